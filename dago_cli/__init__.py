@@ -1,0 +1,1 @@
+"""Plan and deploy LLM agents that live as folders in git."""

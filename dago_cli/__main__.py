@@ -1,0 +1,3 @@
+from dago_cli.launcher import main
+
+main()

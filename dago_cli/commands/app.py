@@ -1,0 +1,102 @@
+"""What every command shares: its context object and its common options."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dago_cli.ui.output import Output
+
+if TYPE_CHECKING:
+    from dago_cli.project.model import ProjectRef
+    from dago_cli.workspace.base import Workspace
+
+
+@dataclass(frozen=True)
+class App:
+    out: Output
+    debug: bool = False
+
+    def workspace(self, name: str | None, project: ProjectRef | None = None) -> Workspace:
+        """Open the workspace that -w, or else the project's environment, names.
+
+        It is closed when the command ends.
+        """
+        from dago_cli.api import open_workspace
+
+        workspace = open_workspace(name, project=project, warn=self.out.warn)
+        return click.get_current_context().with_resource(workspace)
+
+
+class Command(click.Command):
+    """A command whose help ends with examples and which takes --json and --debug.
+
+    Its function gets the App first, and returns an exit code or None.
+    """
+
+    def __init__(self, *args: Any, examples: list[str], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.examples = examples
+        self.params += [
+            click.Option([flag], is_flag=True, expose_value=False, help=text)
+            for flag, text in (
+                ("--json", "Print the result as one JSON object."),
+                ("--debug", "Log requests, and show where an error came from."),
+            )
+        ]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        app: App = ctx.obj
+        if app.debug:
+            from dago_cli.ui.debug import logging_to
+
+            ctx.with_resource(logging_to(app.out))
+        assert self.callback is not None
+        return self.callback(app, **ctx.params)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        _format_examples(self.examples, formatter)
+
+
+class Group(click.Group):
+    """A command with subcommands, which are made with `@group.command(examples=[...])`."""
+
+    command_class = Command
+
+    def __init__(self, *args: Any, examples: list[str], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.examples = examples
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        _format_examples(self.examples, formatter)
+
+
+def _format_examples(examples: list[str], formatter: click.HelpFormatter) -> None:
+    with formatter.section("Examples" if len(examples) > 1 else "Example"):
+        formatter.write("".join(f"  {example}\n" for example in examples))
+
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+dir_option: Decorator = click.option(
+    "--dir",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".",
+    metavar="DIR",
+    help="The project folder (default: the current one).",
+)
+env_option: Decorator = click.option(
+    "--env", metavar="NAME", help="Use this environment's agent, such as staging."
+)
+workspace_option: Decorator = click.option(
+    "-w", "--workspace", metavar="NAME", help="A workspace from your config, or `local`."
+)
+yes_option: Decorator = click.option("-y", "--yes", is_flag=True, help="Do not ask to confirm.")
+all_option: Decorator = click.option(
+    "--all", "every", is_flag=True, help="Take every project under --dir."
+)

@@ -1,0 +1,61 @@
+"""The list of commands, known without importing any of them."""
+
+# name: (module in this package, summary). Each module exports its click command as `command`.
+SECTIONS = {
+    "Write an agent": {
+        "init": ("init", "Start a new agent project."),
+        "import": ("import_", "Turn a Fleet export into a project."),
+        "validate": ("validate", "Report every problem in a project, offline."),
+        "schema": ("schema", "Print the JSON Schema of agent.json or tools.json."),
+        "dev": ("dev", "Serve the project to LangSmith Studio while you edit."),
+    },
+    "Deploy it": {
+        "plan": ("plan", "Show what a deploy would change."),
+        "deploy": ("deploy", "Create the agent, or bring it in line with the project."),
+        "status": ("status", "Show the agent, its last deploy, drift and health."),
+        "pull": ("pull", "Bring the agent's remote edits into the project."),
+        "history": ("history", "List deploys and outside edits, newest first."),
+        "rollback": ("rollback", "Restore an earlier deploy."),
+        "adopt": ("adopt", "Give a project an id, and bind it to an existing agent."),
+    },
+    "Use it": {
+        "run": ("run", "Talk to a deployed agent."),
+        "test": ("test", "Run the project's checks against its agent."),
+    },
+    "Manage a workspace": {
+        "agents": ("agents", "List, read and delete agents."),
+        "mcp-servers": ("mcp_servers", "Register MCP servers and look at their tools."),
+        "serve": ("serve", "Serve the local workspace over HTTPS."),
+    },
+    "Set up this machine": {
+        "auth": ("auth", "Store, show and remove API keys."),
+        "config": ("config", "Read and change named workspaces and other settings."),
+        "doctor": ("doctor", "Check the set-up and say how to mend it."),
+        "update": ("update", "Check for, install or undo a signed release of dago."),
+        "completion": ("completion", "Print the script for shell completion."),
+    },
+}
+
+COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
+
+
+def overview() -> str:
+    """The top-level help. It is built without click, whose import would double its time."""
+    lines = [
+        "Usage: dago COMMAND [OPTIONS]",
+        "",
+        "  Plan and deploy LLM agents that live as folders in git.",
+    ]
+    for title, section in SECTIONS.items():
+        lines += ["", f"{title}:"]
+        lines += [f"  {name:<13}{summary}" for name, (_, summary) in section.items()]
+    lines += [
+        "",
+        "Options:",
+        "  --version    Show the version.",
+        "  -h, --help   Show this help. After a command, show that command's.",
+        "",
+        "Example:",
+        "  dago init helper && dago deploy --dir helper -w local",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,104 @@
+"""The root command, and the one place where an error becomes output and an exit code."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from importlib import import_module
+
+import click
+from click.shell_completion import CompletionItem
+
+from dago_cli.commands.app import App
+from dago_cli.commands.index import COMMANDS, overview
+from dago_cli.core.errors import DagoError, UsageError
+from dago_cli.core.urls import hide_url_secrets
+from dago_cli.ui import exits
+from dago_cli.ui.output import Output, error_fields
+from dago_cli.version import __version__
+
+
+class _Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            from difflib import get_close_matches
+
+            guess = "".join(
+                f" Did you mean '{c}'?" for c in get_close_matches(cmd_name, COMMANDS, 1)
+            )
+            ctx.fail(f"There is no command '{cmd_name}'.{guess}")
+        command: click.Command = import_module(f"dago_cli.commands.{COMMANDS[cmd_name][0]}").command
+        return command
+
+    def get_help(self, ctx: click.Context) -> str:
+        return overview()
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        return [
+            CompletionItem(name, help=summary)
+            for name, (_, summary) in COMMANDS.items()
+            if name.startswith(incomplete)
+        ]
+
+
+@click.group("dago", cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="dago %(version)s")
+def root() -> None:
+    pass
+
+
+def dispatch(args: list[str]) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # any locale can print any name
+    # Read before parsing, so that a usage error honours them too.
+    options = args[: args.index("--")] if "--" in args else args
+    app = App(Output(as_json="--json" in options), debug="--debug" in options)
+    try:
+        # Arguments are prompts and names more often than paths, so Windows must not glob them.
+        code = root.main(args, "dago", standalone_mode=False, obj=app, windows_expand_args=False)
+        return int(code or exits.DONE)
+    except click.exceptions.NoArgsIsHelpError as help_:
+        click.echo(help_.format_message())
+        return exits.DONE
+    except (click.Abort, KeyboardInterrupt):
+        _report(app, DagoError("Interrupted.", code="interrupted"))
+        return exits.INTERRUPTED
+    except Exception as cause:
+        error = _translated(cause)
+        _report(app, error)
+        return exits.exit_code(error)
+
+
+def _translated(cause: Exception) -> DagoError:
+    if isinstance(cause, DagoError):
+        return cause
+    if isinstance(cause, click.UsageError):
+        path = cause.ctx.command_path if cause.ctx else "dago"
+        return UsageError(hide_url_secrets(cause.format_message()), hint=f"See `{path} --help`.")
+    if isinstance(cause, OSError):
+        place = f"{os.fsdecode(cause.filename)}: " if isinstance(cause.filename, str) else ""
+        return DagoError(f"{place}{cause.strerror or cause}", code="system")
+    return DagoError(
+        hide_url_secrets(f"dago hit a fault of its own: {type(cause).__name__}: {cause}"),
+        hint="Run it again with --debug, and report what that prints.",
+        code="internal",
+    )
+
+
+def _report(app: App, error: DagoError) -> None:
+    if app.debug:
+        import traceback
+
+        # Frames only: the text of a cause may quote a header or a server's reply.
+        cause = sys.exception()
+        while cause is not None:
+            frames = "".join(traceback.format_tb(cause.__traceback__))
+            app.out.note(f"Traceback of {type(cause).__name__}:\n{frames}")
+            cause = cause.__cause__
+    app.out.error(error)
+    app.out.data(error_fields(error))

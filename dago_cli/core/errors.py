@@ -1,0 +1,162 @@
+"""One error family, grouped by what a caller can do next."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+
+class DagoError(Exception):
+    """Something failed. `message` says what and where, and `hint` what to do next.
+
+    `code` is a stable word for programs. `details` holds more JSON fields for them.
+    """
+
+    code = "failed"
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        hint: str | None = None,
+        code: str | None = None,
+        details: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.code = code or self.code
+        self.details = dict(details or {})
+
+
+class UsageError(DagoError):
+    """The arguments make no sense."""
+
+    code = "usage"
+
+
+class ConfigError(DagoError):
+    """The config file, a .env file, a variable or a credential is missing or wrong."""
+
+    code = "config"
+
+
+class MissingExtraError(DagoError):
+    """The feature needs packages that the base install leaves out."""
+
+    code = "missing_extra"
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f"{feature} needs dago's `{extra}` extra, which is not installed.",
+            hint=f'Install dago again with it. In a clone of dago: pip install ".[{extra}]"',
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One finding in a project. `path` is relative to the project, with forward slashes."""
+
+    path: str
+    message: str
+    fix: str
+    line: int | None = None
+    severity: Literal["error", "warning"] = "error"
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else self.path
+
+
+class ProjectError(DagoError):
+    """The project is not valid. `problems` lists every finding, warnings included."""
+
+    code = "invalid_project"
+
+    def __init__(self, message: str, problems: Sequence[Problem], *, hint: str | None = None):
+        super().__init__(message, hint=hint, details={"problems": [asdict(p) for p in problems]})
+        self.problems = tuple(problems)
+
+
+class WorkspaceError(DagoError):
+    """The workspace did not do what was asked. `status` is the HTTP status, if there was one."""
+
+    code = "workspace"
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        hint: str | None = None,
+        code: str | None = None,
+        status: int | None = None,
+    ) -> None:
+        super().__init__(message, hint=hint, code=code)
+        self.status = status
+
+
+class AuthError(WorkspaceError):
+    """The key was rejected, or lacks a permission."""
+
+    code = "auth"
+
+
+class NotFoundError(WorkspaceError):
+    """There is no such agent, server, thread or commit."""
+
+    code = "not_found"
+
+
+class UnreachableError(WorkspaceError):
+    """No usable answer came, and nothing was changed."""
+
+    code = "unreachable"
+
+
+class OutcomeUnknownError(WorkspaceError):
+    """A write was sent and may or may not have been applied. Only a read can tell."""
+
+    code = "outcome_unknown"
+
+
+class StaleCommitError(WorkspaceError):
+    """Someone else committed first; nothing was changed."""
+
+    code = "stale_commit"
+
+
+class NoHistoryError(WorkspaceError):
+    """The workspace does not give this caller the agent's file history."""
+
+    code = "no_history"
+
+
+class RefusedError(DagoError):
+    """dago stopped in order to protect something."""
+
+    code = "refused"
+
+
+class DriftError(RefusedError):
+    """The agent holds someone else's work, which going on would overwrite."""
+
+    code = "drift"
+
+
+class ChecksFailedError(DagoError):
+    """The agent failed its checks."""
+
+    code = "checks_failed"
+
+
+class RunPausedError(DagoError):
+    """A run is waiting for a person's approval."""
+
+    code = "paused"
+
+
+class TimeLimitError(DagoError):
+    """The time allowed ran out."""
+
+    code = "time_limit"

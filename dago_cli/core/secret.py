@@ -1,0 +1,37 @@
+"""Values that must not be shown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+MASK = "***"
+
+_api_keys: set[str] = set()
+
+
+@dataclass(frozen=True)
+class Secret:
+    """A string that stays out of reprs, tracebacks and f-strings. `value` is the real thing."""
+
+    value: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return MASK
+
+
+def api_key(value: str) -> Secret:
+    """A secret that is also masked in all output from now on, should a server echo it."""
+    _api_keys.add(value)
+    return Secret(value)
+
+
+def hide_api_keys(text: str) -> str:
+    # Masking a very short key would garble ordinary words.
+    return scrub(text, [key for key in tuple(_api_keys) if len(key) >= 8])
+
+
+def scrub(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    return text

@@ -1,0 +1,54 @@
+"""A subagent as a workspace stores it: one AGENTS.md with frontmatter."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+
+_SUBAGENT_FILE = re.compile(r"subagents/([^/]+)/AGENTS\.md")
+_FRONTMATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)\n?", re.DOTALL | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Subagent:
+    description: str
+    model: str
+    prompt: str
+
+
+def subagent_name(path: str) -> str | None:
+    """The subagent that this path defines, if it is a subagent's AGENTS.md."""
+    match = _SUBAGENT_FILE.fullmatch(path)
+    return match[1] if match else None
+
+
+def render_subagent(subagent: Subagent) -> str:
+    values = {"description": subagent.description, "model_id": subagent.model}
+    head = "\n".join(f"{key}: {json.dumps(value)}" for key, value in values.items() if value)
+    return f"---\n{head}\n---\n\n{subagent.prompt}"
+
+
+def parse_subagent(text: str) -> Subagent:
+    match = _FRONTMATTER.match(text)
+    if not match:
+        return Subagent("", "", text)
+    head = match[1]
+    return Subagent(_value(head, "description"), _value(head, "model_id"), text[match.end() :])
+
+
+def _value(head: str, key: str) -> str:
+    """Clients write JSON strings. Servers write bare text, which need not be valid YAML."""
+    match = re.search(rf"^{key}:[ \t]*(.*(?:\n+[ \t]+.*)*)", head, re.MULTILINE)
+    value = match[1].strip() if match else ""
+    if not value.startswith(('"', "'", "|", ">")) and "\n" not in value:
+        return value
+    try:
+        return str(json.loads(value))
+    except ValueError:
+        import yaml
+
+        try:
+            return str(yaml.load(f"key: {value}", Loader=yaml.BaseLoader)["key"])
+        except yaml.YAMLError:
+            return value

@@ -1,0 +1,28 @@
+"""Which workspace a command talks to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from dago_cli.core.secret import Secret
+
+Api = Literal["auto", "fleet", "deepagents"]
+
+LOCAL = "local"
+HOSTED_ENDPOINT = "https://api.smith.langchain.com"
+
+
+@dataclass(frozen=True)
+class Target:
+    """`endpoint` is an HTTPS URL without a trailing slash, or `local` for the embedded one."""
+
+    endpoint: str
+    name: str | None = None
+    api_key: Secret | None = None
+    workspace_id: str | None = None
+    api: Api = "auto"
+
+    @property
+    def is_local(self) -> bool:
+        return self.endpoint == LOCAL

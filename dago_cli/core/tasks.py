@@ -1,0 +1,58 @@
+"""Running independent reads at the same time."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+
+class Task(Generic[T]):
+    """A call that starts at once, on a daemon thread so that Ctrl-C never waits for it."""
+
+    _value: T
+
+    def __init__(self, call: Callable[[], T]) -> None:
+        self._error: BaseException | None = None
+        self._thread = threading.Thread(target=self._run, args=(call,), daemon=True)
+        self._thread.start()
+
+    def _run(self, call: Callable[[], T]) -> None:
+        try:
+            self._value = call()
+        except BaseException as error:
+            self._error = error
+
+    def result(self) -> T:
+        """Wait for the call, then return its value or raise its error."""
+        # On Windows an unbounded join cannot be interrupted.
+        while self._thread.is_alive():
+            self._thread.join(0.2)
+        if self._error is not None:
+            raise self._error
+        return self._value
+
+
+def each(call: Callable[[A], T], items: Iterable[A], *, jobs: int = 8) -> list[T]:
+    """Call on every item, `jobs` at a time. Results keep the items' order."""
+    waiting = deque(enumerate(items))
+    results: dict[int, T] = {}
+
+    def work() -> None:
+        while True:
+            try:
+                index, item = waiting.popleft()
+            except IndexError:
+                return
+            results[index] = call(item)
+
+    try:
+        for worker in [Task(work) for _ in range(min(jobs, len(waiting)))]:
+            worker.result()
+    finally:
+        waiting.clear()  # after an error or Ctrl-C, start nothing new
+    return [results[index] for index in sorted(results)]

@@ -1,0 +1,96 @@
+"""What a tools.json means: which tools, from which servers, and which need approval."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dago_cli.core.urls import BUILTIN_SERVER, url_key
+
+_TOOLS_FILE = re.compile(r"(?:subagents/[^/]+/)?tools\.json")
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    url: str
+    needs_approval: bool = False
+
+
+def is_tools_file(path: str) -> bool:
+    return _TOOLS_FILE.fullmatch(path) is not None
+
+
+def read_tools(content: bytes | None) -> tuple[Tool, ...]:
+    """The tools of a tools.json. What is malformed is skipped: validation reports it."""
+    document = _document(content) or {}
+    rules = document.get("interrupt_config")
+    gates = [k for k, rule in rules.items() if rule] if isinstance(rules, dict) else []
+    entries = document.get("tools")
+    tools = []
+    for entry in entries if isinstance(entries, list) else []:
+        if isinstance(entry, dict) and isinstance(name := entry.get("name"), str):
+            url = str(entry.get("mcp_server_url") or BUILTIN_SERVER)
+            tools.append(Tool(name, url, any(approval_matches(key, name, url) for key in gates)))
+    return tuple(tools)
+
+
+def tools_by_file(files: Mapping[str, bytes]) -> dict[str, tuple[Tool, ...]]:
+    """The tools of the agent and of each subagent, by the path of their tools.json."""
+    return {path: read_tools(files[path]) for path in sorted(filter(is_tools_file, files))}
+
+
+def split_approval_key(key: str) -> tuple[str | None, str]:
+    """The URL, if any, and the tool of `TOOL`, `URL::TOOL` or `URL::TOOL::SERVER`."""
+    # An IPv6 host holds `::` of its own.
+    start = key.find("]") + 1 if "://[" in key else 0
+    cut = key.find("::", start)
+    if cut < 0:
+        return None, key
+    return key[:cut], key[cut + 2 :].partition("::")[0]
+
+
+def approval_matches(key: str, name: str, url: str) -> bool:
+    key_url, key_name = split_approval_key(key)
+    return key_name == name and (key_url is None or url_key(key_url) == url_key(url))
+
+
+def canonical_tools(content: bytes) -> dict[str, Any] | None:
+    """The file without formatting, order and filled-in defaults; None if it is malformed."""
+    document = _document(content)
+    if document is None:
+        return None
+    entries, rules = document.get("tools") or [], document.get("interrupt_config") or {}
+    if not (isinstance(entries, list) and isinstance(rules, dict)):
+        return None
+    if not all(isinstance(entry, dict) for entry in entries):
+        return None
+    return {
+        "tools": sorted(map(_canonical_entry, entries)),
+        "interrupt_config": sorted(
+            json.dumps([_canonical_key(key), rule], sort_keys=True) for key, rule in rules.items()
+        ),
+    }
+
+
+def _canonical_key(key: str) -> str:
+    url, name = split_approval_key(key)
+    return name if url is None else f"{url_key(url)}::{name}"
+
+
+def _canonical_entry(entry: dict[str, Any]) -> list[str]:
+    name = str(entry.get("name") or "")
+    url = url_key(str(entry.get("mcp_server_url") or BUILTIN_SERVER))
+    server = url_key(str(entry.get("mcp_server_name") or url))
+    return [url, name, server, str(entry.get("display_name") or name)]
+
+
+def _document(content: bytes | None) -> dict[str, Any] | None:
+    try:
+        document = json.loads(content or b"")
+    except (ValueError, RecursionError):
+        return None
+    return document if isinstance(document, dict) else None

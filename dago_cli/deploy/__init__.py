@@ -1,0 +1,1 @@
+"""Find the agent, plan the change, apply it, and look back on it."""

@@ -1,0 +1,53 @@
+"""A loaded project."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import Problem
+
+
+@dataclass(frozen=True)
+class Environment:
+    """One of a project's environments, with what dago.toml says about it."""
+
+    name: str
+    workspace: str | None = None
+    workspace_id: str | None = None
+    mcp_urls: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProjectRef:
+    """Enough of a project to find its agent. Paths are absolute, with links resolved."""
+
+    root: Path
+    name: str
+    deployment_id: str | None
+    agent_id: str | None = None
+    environment: Environment | None = None
+    repository: Path | None = None
+
+    @property
+    def env(self) -> str | None:
+        return self.environment.name if self.environment else None
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A file or folder that is not uploaded."""
+
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project(ProjectRef):
+    """A valid project, with its environment applied."""
+
+    spec: AgentSpec
+    warnings: tuple[Problem, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()

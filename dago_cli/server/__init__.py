@@ -1,0 +1,1 @@
+"""`dago serve`: the local workspace behind both HTTP APIs."""

@@ -1,0 +1,1 @@
+"""The user's side of a set-up: config file, .env files and credentials."""

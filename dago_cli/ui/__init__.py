@@ -1,0 +1,1 @@
+"""What people see: streams, tables, diffs, prompts, progress and exit codes."""

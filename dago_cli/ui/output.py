@@ -1,0 +1,163 @@
+"""Results go to stdout, and everything else to stderr."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import sys
+import textwrap
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TextIO
+
+import click
+
+from dago_cli.core.errors import DagoError, Problem, ProjectError
+from dago_cli.core.secret import hide_api_keys
+from dago_cli.ui.text import one_line, plain
+
+SCHEMA_VERSION = 1
+
+_STYLES: Mapping[str, Mapping[str, Any]] = {
+    "good": {"fg": "green"},
+    "bad": {"fg": "red"},
+    "warn": {"fg": "yellow"},
+    "accent": {"fg": "cyan"},
+    "strong": {"bold": True},
+    "dim": {"dim": True},
+}
+
+Span = str | tuple[str, str]  # text, or text and the name of a style
+
+
+class Output:
+    """A command states its result twice: as `data` for --json, and as lines for people.
+
+    Only the one that was asked for is printed. All text is made safe here.
+    """
+
+    def __init__(self, *, as_json: bool = False) -> None:
+        self.as_json = as_json
+        self._lock = threading.RLock()
+
+    @property
+    def is_terminal(self) -> bool:
+        return sys.stdout.isatty()
+
+    def data(self, fields: Mapping[str, Any]) -> None:
+        """The result under --json. Call it once."""
+        if self.as_json:
+            self.document({"schema_version": SCHEMA_VERSION, **fields})
+
+    def document(self, value: Any) -> None:
+        """Print JSON whether or not --json was given."""
+        self._write(sys.stdout, to_json(value) + "\n")
+
+    def line(self, *spans: Span) -> None:
+        """A line of the result for people."""
+        if not self.as_json:
+            self._write(sys.stdout, _styled(sys.stdout, spans) + "\n")
+
+    def fields(self, rows: Iterable[tuple[str, Span | None]]) -> None:
+        """Labelled values, aligned. Rows without a value are left out."""
+        shown = [(label, value) for label, value in rows if value]
+        width = max((len(label) for label, _ in shown), default=0) + 1
+        for label, value in shown:
+            text, style = (value, "") if isinstance(value, str) else value
+            self.line((f"  {label + ':':<{width}} ", "dim"), (one_line(text), style))
+
+    def table(self, headers: Sequence[str], rows: Iterable[Sequence[Span]]) -> None:
+        """A table on a terminal; tab-separated rows with no header when piped."""
+        if self.as_json:
+            return
+        cells = [[(c, "") if isinstance(c, str) else c for c in row] for row in rows]
+        cells = [[(one_line(text), style) for text, style in row] for row in cells]
+        if self.is_terminal:
+            from dago_cli.ui.table import print_table
+
+            print_table(headers, cells)
+        else:
+            for row in cells:
+                self.line("\t".join(text for text, _ in row))
+
+    def note(self, *spans: Span) -> None:
+        """Progress or advice."""
+        self._write(sys.stderr, _styled(sys.stderr, spans) + "\n")
+
+    def warn(self, message: str) -> None:
+        self._labelled("Warning: ", "warn", message)
+
+    def problems(self, problems: Iterable[Problem], *, folder: str = "") -> None:
+        for problem in problems:
+            style = "bad" if problem.severity == "error" else "warn"
+            place = one_line(f"{folder}/{problem.place}" if folder else problem.place)
+            self._labelled(f"{place}: {problem.severity}: ", style, problem.message)
+            self._labelled("  fix: ", "dim", problem.fix)
+
+    def error(self, error: DagoError, *, folder: str = "") -> None:
+        """Tell people about a failure. `error_fields` gives its JSON."""
+        if isinstance(error, ProjectError):
+            self.problems(error.problems, folder=folder)
+        self._labelled(f"Error in {one_line(folder)}: " if folder else "Error: ", "bad", str(error))
+        if error.hint:
+            self._labelled("", "", error.hint)
+
+    def _labelled(self, label: str, style: str, message: str) -> None:
+        text = label + message
+        if sys.stderr.isatty():
+            text = "\n".join(_wrapped(line) for line in text.split("\n"))
+        self.note((text[: len(label)], style), text[len(label) :])
+
+    def _write(self, stream: TextIO, text: str) -> None:
+        with self._lock:
+            click.echo(text, file=stream, nl=False, color=has_colour(stream))
+
+
+def error_fields(error: DagoError) -> dict[str, Any]:
+    return {
+        **error.details,
+        "error": {"code": error.code, "message": error.message, "hint": error.hint},
+    }
+
+
+def to_json(value: Any) -> str:
+    # JSON escapes controls itself. The other escape hides `##[command]` from CI runners.
+    return hide_api_keys(json.dumps(value, indent=2, default=_encode)).replace("##[", "#\\u0023[")
+
+
+def has_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def _encode(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, Path):
+        return str(value)
+    raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
+def _styled(stream: TextIO, spans: Sequence[Span]) -> str:
+    pairs = [(span, "") if isinstance(span, str) else span for span in spans]
+    if not has_colour(stream):
+        # Joined first, so that no two harmless spans add up to a runner command.
+        return plain("".join(text for text, _ in pairs))
+    return "".join(
+        click.style(plain(text), **_STYLES[style]) if style else plain(text)
+        for text, style in pairs
+    )
+
+
+def _wrapped(line: str) -> str:
+    if line.startswith("    "):  # a command or a quotation, to be copied whole
+        return line
+    return textwrap.fill(
+        line,
+        shutil.get_terminal_size().columns,
+        subsequent_indent=" " * (len(line) - len(line.lstrip()) + 2),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

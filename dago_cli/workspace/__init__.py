@@ -1,0 +1,1 @@
+"""Where agents live: three small protocols, served locally or over HTTPS."""

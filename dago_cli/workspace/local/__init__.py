@@ -1,0 +1,1 @@
+"""The embedded workspace: SQLite in the user's data folder."""

@@ -1,0 +1,1 @@
+"""LangSmith over HTTPS, in its `fleet` and `deepagents` spellings."""

@@ -1,0 +1,71 @@
+"""Every test gets a scratch HOME, no keyring, no browser and no network beyond loopback."""
+
+import ipaddress
+import os
+import socket
+import webbrowser
+
+import pytest
+from hypothesis import settings
+
+from tests.support import cli
+from tests.support.machine import machine_env
+
+pytest_plugins = ["tests.support.fixtures"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+_FOREIGN = ("LANGSMITH_", "LANGCHAIN_", "DAGO_", "GITHUB_", "OPENAI_", "ANTHROPIC_", "SSL_CERT_")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, tmp_path, monkeypatch):
+    """The scratch HOME. The test starts in its own empty `tmp_path`."""
+    for name in list(os.environ):
+        if name.startswith(_FOREIGN) or name.lower().endswith("_proxy") or name == "NO_COLOR":
+            monkeypatch.delenv(name)
+    folder = tmp_path_factory.mktemp("home")
+    for name, value in machine_env(folder).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(tmp_path)
+    return folder
+
+
+@pytest.fixture
+def new_machine(tmp_path_factory, monkeypatch):
+    """Call it to move to a fresh HOME, as a CI runner would have."""
+
+    def move():
+        folder = tmp_path_factory.mktemp("home")
+        for name, value in machine_env(folder).items():
+            monkeypatch.setenv(name, value)
+        return folder
+
+    return move
+
+
+@pytest.fixture(autouse=True)
+def _loopback_only(monkeypatch):
+    resolve = socket.getaddrinfo
+
+    def guarded(host, *args, **kwargs):
+        if not _is_loopback(host.decode() if isinstance(host, bytes) else host):
+            raise socket.gaierror(socket.EAI_NONAME, f"tests may not look up {host}")
+        return resolve(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    monkeypatch.setattr(webbrowser, "open", lambda url, *a, **k: pytest.fail(f"opened {url}"))
+
+
+def _is_loopback(host):
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host in (None, "", "localhost")
+
+
+@pytest.fixture
+def dago():
+    """Run the command line in this process: `dago("deploy", "-w", "local").ok()`."""
+    return cli.run

@@ -1,9 +1,58 @@
-"""The `dago` command's entry point."""
+"""The `dago` command's entry point: hand over to the version that an update activated, or run."""
 
+import os
 import sys
+
+from dago_cli import pointer
+from dago_cli.version import __version__
 
 
 def main() -> None:
+    args = sys.argv[1:]
+    # A rollback stays in this install, so that it works when the new version does not start.
+    if not (args[:1] == ["update"] and "--rollback" in args):
+        _hand_over(args)
     from dago_cli.commands.main import run
 
-    sys.exit(run(sys.argv[1:]))
+    sys.exit(run(args))
+
+
+def _hand_over(args: list[str]) -> None:
+    """Returns only if this install is the one to run."""
+    store = pointer.store_of(pointer.this_package())
+    try:
+        active = pointer.read_pointer(store)
+    except ValueError as problem:
+        return _warn(f"The update pointer in {store} {problem}")
+    # Another version was installed since the pointer was written, and the later choice wins.
+    if active is None or not active.current or active.installed != __version__:
+        return None
+    environment = os.path.join(store, active.current)
+    if os.path.realpath(environment) == os.path.realpath(sys.prefix):
+        return None  # PYTHONPATH led the environment back here, and would do so for ever
+    command = pointer.command_of(environment)
+    if command is None:
+        return _warn(f"The update in {environment} is missing or incomplete")
+    try:
+        if sys.platform == "win32":
+            sys.exit(run_child([*command, *args]))
+        os.execv(command[0], [*command, *args])
+    except OSError as cause:
+        return _warn(f"The update in {environment} does not start ({cause.strerror})")
+
+
+def run_child(command: list[str]) -> int:
+    """Stands in for exec on Windows. The console sends Ctrl-C to the child too, which decides."""
+    import signal
+    import subprocess
+
+    with subprocess.Popen(command) as child:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        return child.wait()
+
+
+def _warn(problem: str) -> None:
+    sys.stderr.write(
+        f"Warning: {problem}, so dago {__version__} runs instead.\n"
+        "Mend it with `dago update --apply` or `dago update --rollback`.\n"
+    )

@@ -1,0 +1,1 @@
+"""Signed self-update: checking a channel, installing a release and going back."""

@@ -1,0 +1,128 @@
+"""What a setting's value may be.
+
+Each check takes the text and a label for it, and returns the clean value. No error repeats the
+text, since a wrong value is often a key pasted into the wrong place.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import get_args
+from urllib.parse import urlsplit
+
+from dago_cli.core.errors import ConfigError
+from dago_cli.core.secret import Secret, api_key
+from dago_cli.core.target import LOCAL, Api
+
+_VISIBLE_ASCII = re.compile(r"[!-~]+")
+_SECRET = r"(?<![A-Za-z0-9])(lsv2_|ls__|sk-[\w-]{20}|gh[pousr]_\w{20}|github_pat_)|PRIVATE KEY"
+
+
+@dataclass(frozen=True)
+class Sourced:
+    """A setting's value and, in words for people, where it came from."""
+
+    value: str
+    source: str
+
+
+def looks_secret(text: str) -> bool:
+    return re.search(_SECRET, text) is not None
+
+
+def check_url(text: str, label: str) -> str:
+    if fault := _url_fault(text):
+        raise ConfigError(
+            f"{label} {fault}.",
+            hint="Give it as https://HOST, with a port and a path if it has them.",
+        )
+    return "https" + text[len("https") :].rstrip("/")
+
+
+def _url_fault(text: str) -> str | None:
+    if not text.lower().startswith("https://"):
+        return "must start with https://"
+    if "?" in text or "#" in text:
+        return "may not have a query or a fragment"
+    if not _VISIBLE_ASCII.fullmatch(text) or re.search(r"[\\\"'<>{}]", text):
+        return "holds a space, a quote or another character that a URL cannot have"
+    try:
+        parts = urlsplit(text)
+        if "@" in parts.netloc:
+            return "may not have a user name or password"
+        if not parts.hostname or parts.port == 0:
+            raise ValueError
+        if not all(0 < len(part) < 64 for part in parts.hostname.removesuffix(".").split(".")):
+            raise ValueError
+    except ValueError:
+        return "has no valid host and port"
+    return None
+
+
+def same_endpoint(one: str, other: str) -> bool:
+    """Whether two spellings name one service. Text that is no endpoint matches nothing."""
+    return not (_url_fault(one) or _url_fault(other)) and _service(one) == _service(other)
+
+
+def _service(endpoint: str) -> tuple[str | None, int, str]:
+    parts = urlsplit(endpoint)
+    return parts.hostname, parts.port or 443, parts.path.rstrip("/").removesuffix("/api/v1")
+
+
+def check_key(text: str, label: str) -> Secret:
+    if "${" in text:
+        raise ConfigError(
+            f"{label} holds ${{...}}, which is not expanded there.",
+            hint="Put the key itself there, or export the variable in your shell.",
+        )
+    if not _VISIBLE_ASCII.fullmatch(text):
+        raise ConfigError(
+            f"{label} holds a space, a line break or another character that no API key has.",
+            hint="Copy the key again, on one line and without typographic quotes.",
+        )
+    return api_key(text)
+
+
+def check_workspace_id(text: str, label: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,127}", text, re.ASCII) or looks_secret(text):
+        raise ConfigError(
+            f"{label} is not a workspace id.",
+            hint="Copy the id, a UUID, from the workspace's settings in LangSmith.",
+        )
+    return text
+
+
+def check_api(text: str, label: str) -> Api:
+    choices: tuple[Api, ...] = get_args(Api)
+    for choice in choices:
+        if text.lower() == choice:
+            return choice
+    raise ConfigError(f"{label} names no API.", hint="Use auto, fleet or deepagents.")
+
+
+def check_variable_name(text: str, label: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", text, re.ASCII) or looks_secret(text):
+        raise ConfigError(
+            f"{label} is not the name of a variable.",
+            hint="Give the name alone, such as STAGING_API_KEY, without $ and without the key.",
+        )
+    return text
+
+
+def check_workspace_name(text: str, label: str = "The workspace's name") -> str:
+    if text.lower() == LOCAL:
+        raise ConfigError(
+            "The name `local` is reserved for the embedded workspace, which needs no set-up.",
+            hint="Use it with `-w local`, or choose another name.",
+        )
+    if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,63}", text, re.ASCII) or looks_secret(text):
+        raise ConfigError(
+            f"{label} is not valid.",
+            hint="A name is up to 64 letters, digits, `-` and `_`, such as staging.",
+        )
+    return text
+
+
+def check_public_key(text: str, label: str) -> str:
+    return text

@@ -1,0 +1,149 @@
+"""Registered MCP servers and their tools, and what about them must stay secret."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote, unquote_plus
+
+from dago_cli.core.secret import MASK, Secret, api_key, scrub
+from dago_cli.core.urls import hide_url_secrets, url_key
+
+Headers = Mapping[str, Secret]
+
+HEADERS = "headers"
+OAUTH = "oauth"
+
+_CREDENTIAL_NAME = re.compile("auth|cookie|credential|key|pass|secret|sig|token", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class McpServer:
+    """`headers` is None when the workspace withholds them: unknown, not empty."""
+
+    id: str
+    name: str
+    url: str = field(repr=False)
+    auth_type: str = HEADERS
+    headers: Headers | None = None
+    can_invoke: bool = True
+    oauth_provider_id: str | None = None
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+
+    @property
+    def shown_url(self) -> str:
+        return shown_url(self.url)
+
+    @property
+    def secrets(self) -> frozenset[str]:
+        return secrets_of(self.url, self.headers)
+
+    def as_json(self) -> dict[str, Any]:
+        """The server without its secrets."""
+        hidden = [{"key": key, "value": MASK} for key in self.headers or ()]
+        return {
+            "id": self.id,
+            "name": self.name,
+            "url": self.shown_url,
+            "auth_type": self.auth_type,
+            "headers": None if self.headers is None else hidden,
+            "can_invoke": self.can_invoke,
+            "oauth_provider_id": self.oauth_provider_id,
+            "created_at": self.created_at,
+            "updated_at": self.updated_at,
+        }
+
+
+@dataclass(frozen=True)
+class McpTool:
+    name: str
+    description: str = ""
+    input_schema: Mapping[str, Any] = field(default_factory=dict)
+    annotations: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def read_only(self) -> bool:
+        return self.annotations.get("readOnlyHint") is True
+
+    def without(self, secrets: frozenset[str]) -> McpTool:
+        """The tool with the secrets masked, should its server have echoed one."""
+        # The name stays: agents call the tool by it, and `?tools=search` is no secret.
+        return replace(
+            self,
+            description=scrub(self.description, secrets),
+            input_schema=_scrub_json(self.input_schema, secrets),
+            annotations=_scrub_json(self.annotations, secrets),
+        )
+
+
+@dataclass(frozen=True)
+class AuthSession:
+    """An OAuth sign-in. `status` is in upper case."""
+
+    id: str
+    status: str
+    verification_url: str | None = field(default=None, repr=False)
+
+
+def server_at(servers: Iterable[McpServer], url: str) -> McpServer | None:
+    """The server that an agent means by this URL, preferring one that may be invoked."""
+    found = [server for server in servers if url_key(server.url) == url_key(url)]
+    return max(found, key=lambda server: (server.can_invoke, server.url == url), default=None)
+
+
+def shown_url(url: str) -> str:
+    """Like `hide_url_secrets`, for one whole URL, whatever characters its query holds."""
+    base, mark, query = url.partition("?")
+    parts = [part.partition("=") for part in query.split("&") if part]
+    masked = "&".join(f"{key}={MASK}" if value.strip("=") else MASK for key, _, value in parts)
+    return hide_url_secrets(base) + mark + masked
+
+
+def header_value(key: str, value: str) -> Secret:
+    """Wrap a header's value. A credential is also masked in all output from now on."""
+    if _CREDENTIAL_NAME.search(key):
+        for part in _parts(value):
+            api_key(part)
+    return Secret(value)
+
+
+def secrets_of(url: str | None, headers: Headers | None) -> frozenset[str]:
+    """The header and query values, in each form in which a server may echo them."""
+    pairs = [(key, secret.value) for key, secret in (headers or {}).items()]
+    for item in (url or "").partition("?")[2].split("&"):
+        key, _, value = item.partition("=")
+        pairs += [(key, value or key), (key, unquote_plus(value or key))]
+    # Masking a short value such as `true` or `eu` would garble ordinary words.
+    return frozenset(
+        form
+        for key, value in pairs
+        for part in _parts(value)
+        if len(part) >= (4 if _CREDENTIAL_NAME.search(key) else 8)
+        for form in (part, quote(part, safe=""), json.dumps(part)[1:-1], repr(part)[1:-1])
+    )
+
+
+def hide_server_secrets(text: str, servers: Iterable[McpServer]) -> str:
+    """Make a message about these servers, such as a health report, safe to show."""
+    return hide_url_secrets(scrub(text, {s for server in servers for s in server.secrets}))
+
+
+def _parts(value: str) -> set[str]:
+    """The whole value, and the token alone of `Bearer TOKEN` or `name=TOKEN; other=...`."""
+    tokens = {re.split(r"[ =](?=[^=])", piece.strip())[-1] for piece in value.split(";")}
+    return {value, *tokens}
+
+
+def _scrub_json(value: Any, secrets: frozenset[str]) -> Any:
+    if isinstance(value, str):
+        return scrub(value, secrets)
+    if isinstance(value, Mapping):
+        return {scrub(key, secrets): _scrub_json(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_scrub_json(item, secrets) for item in value]
+    return value

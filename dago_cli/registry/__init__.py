@@ -1,0 +1,1 @@
+"""MCP servers: finding and changing them, syncing them from a file, and locking their tools."""

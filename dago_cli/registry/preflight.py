@@ -1,0 +1,51 @@
+"""Whether a workspace has the servers that an agent's tools name."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+
+from dago_cli.core.errors import DagoError
+from dago_cli.core.files import Files
+from dago_cli.core.mcp import McpServer, server_at, shown_url
+from dago_cli.core.tools import tools_by_file
+from dago_cli.core.urls import BUILTIN_SERVER, url_key
+
+
+def require_servers(files: Files, servers: Sequence[McpServer], *, api: str) -> None:
+    """Raise one error for all the URLs that are not registered or may not be invoked."""
+    missing: dict[str, str] = {}
+    denied: dict[str, str] = {}
+    for path, tools in tools_by_file(files).items():
+        for tool in tools:
+            server, key = server_at(servers, tool.url), url_key(tool.url)
+            if server is None and not (api == "fleet" and key == BUILTIN_SERVER):
+                missing.setdefault(key, path)
+            elif server is not None and not server.can_invoke:
+                denied.setdefault(key, path)
+    if not (missing or denied):
+        return
+    lines = [f"  {shown_url(url)} ({path}) is not registered." for url, path in missing.items()]
+    lines += [
+        f"  {shown_url(url)} ({path}) is registered, but this key cannot invoke it."
+        for url, path in denied.items()
+    ]
+    raise DagoError(
+        "\n".join(["The workspace cannot use every MCP server that the tools name:", *lines]),
+        hint=_hint(list(missing), denied=bool(denied), local=api == "local"),
+        code="mcp_server_unavailable",
+        details={
+            "unregistered": [shown_url(url) for url in missing],
+            "not_invocable": [shown_url(url) for url in denied],
+        },
+    )
+
+
+def _hint(missing: Sequence[str], *, denied: bool, local: bool) -> str:
+    add = "    dago mcp-servers add " + ("-w local " if local else "")
+    lines = [add + shlex.quote(shown_url(url)) for url in missing]
+    if missing:
+        lines.insert(0, "Register each in this workspace, with --header if it needs a key:")
+    if denied:
+        lines.append("Ask an admin of the workspace for the permission to invoke.")
+    return "\n".join(lines)

@@ -1,0 +1,50 @@
+"""What every workspace can do with MCP servers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from dago_cli.core.mcp import HEADERS, AuthSession, Headers, McpServer, McpTool
+
+
+class Registry(Protocol):
+    """Safe to call from several threads. No error or tool holds a server's secrets."""
+
+    def list(self) -> Sequence[McpServer]: ...
+
+    def get(self, server_id: str) -> McpServer:
+        """Raises NotFoundError."""
+
+    def create(
+        self, *, name: str, url: str, headers: Headers | None = None, auth_type: str = HEADERS
+    ) -> McpServer:
+        """Register a server. Neither its name nor its URL has to be unique.
+
+        A request that got no answer is settled by reading, and is never resent.
+        """
+
+    def update(
+        self,
+        server: McpServer,
+        *,
+        url: str | None = None,
+        headers: Headers | None = None,
+        auth_type: str | None = None,
+    ) -> McpServer:
+        """Change what is not None. `headers` replaces all the stored ones."""
+
+    def delete(self, server: McpServer) -> None:
+        """Delete the server, if it exists."""
+
+    def tools(self, server: McpServer) -> Sequence[McpTool]:
+        """The tools that the server offers now, past any cache."""
+
+    def oauth_provider(self, server: McpServer) -> str:
+        """Register the caller's OAuth provider for the server, and return its id."""
+
+    def start_auth(self, provider: str, *, scopes: Sequence[str], force_new: bool) -> AuthSession:
+        """Start a sign-in. It comes back completed if an earlier one still holds."""
+
+    def poll_auth(self, session_id: str, *, wait_seconds: int) -> AuthSession:
+        """Wait up to 25 seconds for the sign-in to change."""

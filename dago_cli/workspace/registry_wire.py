@@ -1,0 +1,82 @@
+"""MCP servers and tools as JSON, which both APIs spell alike."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from dago_cli.core.mcp import HEADERS, Headers, McpServer, McpTool, header_value
+
+
+def read_server(wire: Mapping[str, Any]) -> McpServer:
+    can_invoke = wire.get("can_invoke") is not False
+    headers = wire.get("headers")
+    # A null is an empty list. Only a missing key, or a missing permission, hides headers.
+    known = isinstance(headers, list) or ("headers" in wire and can_invoke)
+    return McpServer(
+        id=str(wire.get("id") or ""),
+        name=str(wire.get("name") or ""),
+        url=str(wire.get("url") or ""),
+        auth_type=str(wire.get("auth_type") or HEADERS),
+        headers=read_headers(headers) if known else None,
+        can_invoke=can_invoke,
+        oauth_provider_id=str(wire.get("oauth_provider_id") or "") or None,
+        created_at=_time(wire.get("created_at")),
+        updated_at=_time(wire.get("updated_at")),
+    )
+
+
+def write_server(server: McpServer) -> dict[str, Any]:
+    return {
+        "id": server.id,
+        "name": server.name,
+        "url": server.url,
+        "auth_type": server.auth_type,
+        "headers": write_headers(server.headers or {}),
+        "created_at": server.created_at and server.created_at.isoformat(),
+        "updated_at": server.updated_at and server.updated_at.isoformat(),
+    }
+
+
+def read_headers(wire: object) -> Headers:
+    items = [item for item in wire if isinstance(item, dict)] if isinstance(wire, list) else []
+    pairs = [(str(item.get("key") or ""), str(item.get("value") or "")) for item in items]
+    return {key: header_value(key, value) for key, value in pairs}
+
+
+def write_headers(headers: Headers) -> list[dict[str, str]]:
+    return [{"key": key, "value": secret.value} for key, secret in headers.items()]
+
+
+def read_tools(wire: list[Any]) -> tuple[McpTool, ...]:
+    return tuple(
+        McpTool(
+            name=str(tool["name"]),
+            description=str(tool.get("description") or ""),
+            input_schema=_object(tool.get("inputSchema")),
+            annotations=_object(tool.get("annotations")),
+        )
+        for tool in wire
+        if isinstance(tool, dict) and tool.get("name")
+    )
+
+
+def write_tool(tool: McpTool) -> dict[str, Any]:
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "inputSchema": tool.input_schema,
+        "annotations": tool.annotations,
+    }
+
+
+def _object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _time(value: object) -> datetime | None:
+    try:
+        return datetime.fromisoformat(str(value))
+    except ValueError:
+        return None

@@ -1,0 +1,186 @@
+"""HTTP clients that follow the shell's proxy and CA settings, and why a connection failed.
+
+Take httpx from here (`from dago_cli.core.net import httpx`), which loads it the quick way.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import socket
+import ssl
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from dago_cli.core.errors import ConfigError, UnreachableError
+from dago_cli.core.urls import hide_url_secrets
+from dago_cli.version import __version__
+
+__all__ = ["connection_error", "httpx", "import_httpx", "is_lasting", "new_client", "within"]
+
+T = TypeVar("T")
+
+
+def import_httpx() -> ModuleType:
+    """Import httpx, but put off its own command line, which loads rich, click and pygments."""
+    if "httpx" in sys.modules:
+        return importlib.import_module("httpx")
+
+    def main(*args: Any, **kwargs: Any) -> Any:
+        return importlib.import_module("httpx._main").main(*args, **kwargs)
+
+    stand_in = ModuleType("httpx._main")
+    vars(stand_in)["main"] = main
+    sys.modules["httpx._main"] = stand_in
+    try:
+        return importlib.import_module("httpx")
+    finally:
+        sys.modules.pop("httpx._main", None)
+
+
+if TYPE_CHECKING:
+    import httpx
+else:
+    httpx = import_httpx()
+
+
+def new_client(
+    *,
+    timeout: float | httpx.Timeout = 30,
+    headers: Mapping[str, str] | None = None,
+    transport: httpx.BaseTransport | None = None,
+    follow_redirects: bool = False,
+) -> httpx.Client:
+    """Raises ConfigError if the CA or proxy settings cannot be used."""
+    try:
+        return httpx.Client(
+            timeout=timeout,
+            headers={"User-Agent": f"dago/{__version__}", **(headers or {})},
+            transport=transport,
+            follow_redirects=follow_redirects,
+            # One context for all: httpx would otherwise load the CA file again for each proxy.
+            verify=True if transport else _tls_context(),
+        )
+    except (ValueError, ImportError, httpx.InvalidURL) as error:
+        # The cause is left out, because it quotes the proxy's URL and so maybe a password.
+        socks = isinstance(error, ImportError)
+        raise ConfigError(
+            "A SOCKS proxy is set, and the package that speaks SOCKS is not installed."
+            if socks
+            else "The proxy settings of this shell are not valid.",
+            hint="Install `socksio` beside dago, or set HTTPS_PROXY and unset ALL_PROXY."
+            if socks
+            else "Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY. "
+            "A proxy is written as http://HOST:PORT.",
+            code="proxy",
+        ) from None
+
+
+def _tls_context() -> ssl.SSLContext:
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        reason = (
+            "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+        )
+        raise ConfigError(
+            f"SSL_CERT_FILE ({os.environ.get('SSL_CERT_FILE')}) cannot be used: {reason}.",
+            hint="Point SSL_CERT_FILE at a PEM file of CA certificates, or unset it.",
+            code="tls",
+        ) from error
+
+
+def within(seconds: float, call: Callable[[], T]) -> T:
+    """Return the call's result, or raise TimeoutError and leave it behind on a daemon thread.
+
+    httpx only bounds each wait on the socket, so a slow resolver or a drip would never end.
+    """
+    results: list[T] = []
+    errors: list[BaseException] = []
+
+    def run() -> None:
+        try:
+            results.append(call())
+        except BaseException as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    deadline = time.monotonic() + seconds
+    thread.start()
+    while thread.is_alive():
+        if (left := deadline - time.monotonic()) <= 0:
+            raise TimeoutError(f"not finished after {seconds:.0f} s")
+        thread.join(min(left, 0.2))  # On Windows a long join cannot be interrupted.
+    if errors:
+        raise errors[0]
+    return results[0]
+
+
+def connection_error(error: Exception, url: str) -> UnreachableError:
+    """Name the layer that failed, as the code `tls`, `proxy`, `dns` or `unreachable`."""
+    address = httpx.URL(url)
+    host = address.netloc.decode()
+    causes = list(_causes(error))
+    reason = hide_url_secrets(str(error)).rstrip(".") or type(error).__name__
+    for cause in causes:
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return UnreachableError(
+                f"The TLS certificate of {host} was not accepted: "
+                f"{getattr(cause, 'verify_message', reason).rstrip('.')}.",
+                hint="If a private CA or a company proxy signed it, set SSL_CERT_FILE to a PEM "
+                "file that holds that CA. Otherwise check the host name and this machine's clock.",
+                code="tls",
+            )
+    if any(isinstance(cause, ssl.SSLError) for cause in causes):
+        return UnreachableError(
+            f"The TLS handshake with {host} failed: {reason}.",
+            hint="Check that this host and port speak HTTPS, and that HTTPS_PROXY, if it is set, "
+            "starts with the scheme that the proxy speaks (usually http://).",
+            code="tls",
+        )
+    if isinstance(error, httpx.ProxyError) or _is_proxied(address):
+        return UnreachableError(
+            f"Could not reach {host} through the proxy: {reason}.",
+            hint="Check the address, user and password in HTTPS_PROXY. "
+            f"To go direct, add {address.host} to NO_PROXY.",
+            code="proxy",
+        )
+    if any(isinstance(cause, socket.gaierror) for cause in causes):
+        return UnreachableError(
+            f"DNS could not find {address.host}: {reason}.",
+            hint="Check the host name and your network or VPN. Behind a proxy, set HTTPS_PROXY.",
+            code="dns",
+        )
+    return UnreachableError(
+        f"Could not connect to {host}: {reason}.",
+        hint="Check the address and that the server is running. Behind a proxy, set HTTPS_PROXY.",
+    )
+
+
+def is_lasting(error: Exception) -> bool:
+    """Whether a failed connection would surely fail in the same way a moment later."""
+    if isinstance(error, httpx.ProxyError):
+        return str(error).startswith("4")  # the proxy's status, such as 407
+    for cause in _causes(error):
+        if isinstance(cause, socket.gaierror):
+            return cause.errno != socket.EAI_AGAIN
+        if isinstance(cause, ssl.SSLError):
+            return cause.errno == ssl.SSL_ERROR_SSL  # not a connection cut during the handshake
+    return False
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _is_proxied(url: httpx.URL) -> bool:
+    from urllib.request import getproxies, proxy_bypass
+
+    proxies = getproxies()
+    return bool(proxies.get(url.scheme) or proxies.get("all")) and not proxy_bypass(url.host)

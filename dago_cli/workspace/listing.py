@@ -1,0 +1,23 @@
+"""A list of agents that knows whether it is whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Self
+
+from dago_cli.core.agent import AgentSummary
+
+
+class AgentList(tuple[AgentSummary, ...]):
+    """`complete` is False if the workspace may hold agents that it would not list."""
+
+    complete: bool
+
+    def __new__(cls, agents: Iterable[AgentSummary] = (), complete: bool = True) -> Self:
+        self = super().__new__(cls, agents)
+        self.complete = complete
+        return self
+
+
+def is_complete(agents: Iterable[AgentSummary]) -> bool:
+    return not isinstance(agents, AgentList) or agents.complete

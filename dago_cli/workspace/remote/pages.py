@@ -1,0 +1,69 @@
+"""Listing agents, as completely as the API allows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from dago_cli.core.agent import AgentSummary
+from dago_cli.core.errors import AuthError
+from dago_cli.core.tasks import Task
+from dago_cli.workspace.listing import AgentList
+from dago_cli.workspace.remote.http import Http
+from dago_cli.workspace.remote.routes import Route
+from dago_cli.workspace.wire import WireError, read_items, read_summary
+
+PAGE_SIZE = 100
+MAX_PAGES = 500
+FLEET_CAP = 500
+
+_NO_TIME = datetime.max.replace(tzinfo=UTC)
+
+
+def list_agents(http: Http, route: Route, *, name: str | None, archived: bool) -> AgentList:
+    """Oldest first, each agent once."""
+    url = route.url("/agents")
+    query = {"name": name or None, "page_size": PAGE_SIZE, "sort_by": "created_at"}
+    if route.api != "fleet":
+        return _ordered(_walk(http, url, query, "asc").values(), complete=True)
+    query["is_archived"] = "true" if archived else None
+    shared = Task(lambda: _past_the_cap(http, url, {**query, "audience": "tenant"}))
+    own = _past_the_cap(http, url, {**query, "audience": "user"})
+    try:
+        others = shared.result()
+    except AuthError as error:
+        if error.status != 403:
+            raise
+        others = AgentList(complete=False)
+    merged = {agent.id: agent for agent in (*others, *own)}
+    return _ordered(merged.values(), complete=own.complete and others.complete)
+
+
+def _past_the_cap(http: Http, url: str, query: Mapping[str, Any]) -> AgentList:
+    oldest = _walk(http, url, query, "asc")
+    if len(oldest) != FLEET_CAP:
+        return AgentList(oldest.values())
+    newest = _walk(http, url, query, "desc")
+    # The two ends have met only if they overlap and differ: a server may cut before it sorts.
+    met = bool(oldest.keys() & newest.keys()) and bool(newest.keys() - oldest.keys())
+    return AgentList((oldest | newest).values(), complete=met)
+
+
+def _walk(http: Http, url: str, query: Mapping[str, Any], order: str) -> dict[str, AgentSummary]:
+    agents: dict[str, AgentSummary] = {}
+    cursor, seen = None, set()
+    for _ in range(MAX_PAGES):
+        page = http.request("GET", url, params={**query, "sort_order": order, "cursor": cursor})
+        agents |= {agent.id: agent for agent in map(read_summary, read_items(page, "items"))}
+        if not page.get("next_cursor"):
+            return agents
+        # Part of a list is no answer: the agent that is looked for may be in the rest.
+        if (cursor := str(page["next_cursor"])) in seen:
+            raise WireError("the list of agents repeats a cursor, so it would never end")
+        seen.add(cursor)
+    raise WireError(f"the list of agents goes on past {MAX_PAGES} pages")
+
+
+def _ordered(agents: Iterable[AgentSummary], *, complete: bool) -> AgentList:
+    return AgentList(sorted(agents, key=lambda a: (a.created_at or _NO_TIME, a.id)), complete)

@@ -1,0 +1,149 @@
+"""A workspace's JSON as values. Nulls and unknown fields are expected everywhere.
+
+`api` is `fleet` or `deepagents`. JSON that has no safe reading raises WireError.
+"""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from dago_cli.core import fields
+from dago_cli.core.agent import AgentSummary, Commit, Health, RemoteAgent, ServerHealth, Snapshot
+from dago_cli.core.errors import WorkspaceError
+
+Json = Mapping[str, Any]
+
+
+class WireError(WorkspaceError):
+    code = "bad_reply"
+
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"The workspace's reply cannot be used: {what}.",
+            hint="Try again. If it goes on, run `dago doctor --online`.",
+        )
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """The value under these keys, or None if any level is missing or no object."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value
+
+
+def read_settings(document: Json) -> dict[str, Any]:
+    """The flat settings of an agent in either spelling."""
+    model = dig(document, "model", "id") or dig(document, "runtime", "model", "model_id")
+    settings = fields.flatten({**document, "model": model})
+    if writers := dig(document, "permissions", "shared_users", "write"):
+        settings[fields.SHARED_USERS + "update"] = writers
+    return settings
+
+
+def read_summary(document: Any) -> AgentSummary:
+    if not _text(dig(document, "id")):
+        raise WireError("an agent has no id")
+    return AgentSummary(
+        id=document["id"],
+        settings=read_settings(document),
+        created_at=read_time(document.get("created_at")),
+        updated_at=read_time(document.get("updated_at")),
+        archived=bool(document.get("archived_at") or document.get("is_archived")),
+        raw=document,
+    )
+
+
+def read_agent(document: Any, tree: Snapshot | None = None) -> RemoteAgent:
+    """An agent with its files, which come from `tree` if the document has none."""
+    summary = read_summary(document)
+    return RemoteAgent(
+        **vars(summary),
+        revision=str(document.get("revision") or ""),
+        tree=tree or read_tree(document.get("files")),
+    )
+
+
+def read_tree(entries: Any, commit: str | None = None) -> Snapshot:
+    if not isinstance(entries, Mapping | None):
+        raise WireError("`files` is not an object")
+    files, links = {}, set()
+    for path, entry in (entries or {}).items():
+        if entry is None:
+            continue
+        if not isinstance(entry, Mapping):
+            raise WireError(f"the entry of {path} is not an object")
+        # Whatever is not a file points at another repository, and is not dago's to change.
+        if (entry.get("type") or "file") == "file":
+            files[path] = read_content(path, entry)
+        else:
+            links.add(path.rstrip("/"))
+    return Snapshot(files, frozenset(links), commit)
+
+
+def read_content(path: str, entry: Json) -> bytes:
+    content, encoding = entry.get("content") or "", entry.get("encoding") or "utf-8"
+    if not isinstance(content, str) or encoding not in ("utf-8", "base64"):
+        raise WireError(f"the content of {path} is neither text nor base64")
+    if encoding == "utf-8":
+        return content.encode(errors="replace")
+    try:
+        return base64.b64decode("".join(content.split()), validate=True)
+    except ValueError as error:
+        raise WireError(f"the content of {path} is not valid base64") from error
+
+
+def read_directory(document: Any) -> Snapshot:
+    commit = _text(dig(document, "commit_hash"))
+    if not isinstance(document, Mapping) or (commit is None and "files" not in document):
+        raise WireError("it is not a directory of files")
+    return read_tree(document.get("files"), commit)
+
+
+def read_commit(document: Any) -> Commit:
+    if not (commit := _text(dig(document, "commit_hash"))):
+        raise WireError("a commit has no hash")
+    return Commit(
+        hash=commit,
+        parent=_text(document.get("parent_commit_hash")),
+        created_at=read_time(document.get("created_at")),
+        author=_text(document.get("full_name")),
+    )
+
+
+def read_health(document: Any) -> Health | None:
+    check = dig(document, "mcp_check")
+    if not isinstance(check, Mapping):
+        return None
+    entries = check.get("servers")
+    servers = tuple(
+        ServerHealth(str(entry.get("url") or ""), bool(entry.get("ok")), _text(entry.get("error")))
+        for entry in (entries if isinstance(entries, list) else [])
+        if isinstance(entry, Mapping)
+    )
+    return Health(bool(check.get("ok")), servers)
+
+
+def read_items(document: Any, key: str) -> list[Any]:
+    """One page's items. Another kind of reply must not pass for an empty list."""
+    if isinstance(document, Mapping) and document.keys() & {key, "next_cursor", "total"}:
+        items = document.get(key)
+        if isinstance(items, list | None):
+            return items or []
+    raise WireError(f"it has no list of `{key}`")
+
+
+def read_time(value: Any) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        return None
+    if moment.year == 1:  # how Go writes a time that is not set
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) and value else None

@@ -175,7 +175,7 @@ class Http:
         return response
 
     def _guard(self, call: Call, limit: float, exchange: Callable[[], T]) -> T:
-        """Run one exchange within the limit, sorting its failures by whether it may have arrived."""
+        """Run one exchange within the limit, sorting failures by whether it may have arrived."""
         try:
             # A caller's own transport stays on the caller's thread.
             return exchange() if self._transport else within(limit, exchange)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from dago_cli.core.agent import AgentSummary
-from dago_cli.core.errors import AuthError
+from dago_cli.core.errors import AuthError, WorkspaceError
 from dago_cli.core.tasks import Task
 from dago_cli.workspace.listing import AgentList
 from dago_cli.workspace.remote.http import Http
@@ -29,7 +30,12 @@ def list_agents(http: Http, route: Route, *, name: str | None, archived: bool) -
         return _ordered(_walk(http, url, query, "asc").values(), complete=True)
     query["is_archived"] = "true" if archived else None
     shared = Task(lambda: _past_the_cap(http, url, {**query, "audience": "tenant"}))
-    own = _past_the_cap(http, url, {**query, "audience": "user"})
+    try:
+        own = _past_the_cap(http, url, {**query, "audience": "user"})
+    except WorkspaceError:
+        with suppress(WorkspaceError):
+            shared.result()  # leave no request running behind the caller
+        raise
     try:
         others = shared.result()
     except AuthError as error:

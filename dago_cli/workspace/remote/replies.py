@@ -143,7 +143,7 @@ def refusal(call: Call, reply: Reply) -> WorkspaceError:
     if status in (404, 405, 501):
         return NoRouteError(
             f"{call.host} does not serve {call} ({cause}).",
-            hint="Check the endpoint, and DAGO_API if it is set. `dago doctor --online` tries both.",
+            hint="Check the endpoint, and DAGO_API if it is set, with `dago doctor --online`.",
             status=status,
         )
     if status == 429:

@@ -1,0 +1,116 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dago_cli.commands.app import App, Group, workspace_option, yes_option
+
+if TYPE_CHECKING:
+    from dago_cli.core.agent import AgentSummary
+
+
+@click.group(
+    "agents",
+    cls=Group,
+    examples=["dago agents list", "dago agents get triage", "dago agents delete triage"],
+)
+def command() -> None:
+    """List, read and delete agents."""
+
+
+@command.command("list", examples=["dago agents list", "dago agents list --name triage -w local"])
+@click.option("--name", metavar="TEXT", help="Only agents whose name holds this, in any case.")
+@workspace_option
+def list_agents(app: App, name: str | None, workspace: str | None) -> None:
+    """List the workspace's agents, oldest first.
+
+    When piped, each row is id, name and time of the last change, separated by tabs.
+    """
+    from dago_cli.ui.text import when
+    from dago_cli.workspace.listing import is_complete
+
+    agents = app.workspace(workspace).agents.list(name=name)
+    app.out.data({"agents": [_row(agent) for agent in agents], "complete": is_complete(agents)})
+    app.out.table(
+        ["id", "name", "updated"],
+        [
+            [agent.id, agent.name, when(agent.updated_at) if app.out.is_terminal else _stamp(agent)]
+            for agent in agents
+        ],
+    )
+    if not is_complete(agents):
+        app.out.warn(
+            "This list may be incomplete: the workspace limits what it lists for this key. "
+            "--name narrows it."
+        )
+    elif not agents and not app.out.as_json:
+        app.out.note(
+            f"No agent's name holds {name!r}."
+            if name
+            else "No agents yet. `dago deploy` makes one."
+        )
+
+
+@command.command(
+    "get", examples=["dago agents get triage", "dago agents get triage --include-files"]
+)
+@click.argument("agent")
+@click.option("--include-files", is_flag=True, help="Add the content of every file.")
+@workspace_option
+def get_agent(app: App, agent: str, include_files: bool, workspace: str | None) -> None:
+    """Print the workspace's JSON for AGENT, an id or a unique name."""
+    from dago_cli.workspace.lookup import find_agent
+
+    agents = app.workspace(workspace).agents
+    document = agents.describe(find_agent(agents, agent).id, files=include_files)
+    if app.out.as_json:
+        app.out.data({key: value for key, value in document.items() if key != "schema_version"})
+    else:
+        app.out.document(document)
+
+
+@command.command(
+    "delete", examples=["dago agents delete triage", "dago agents delete triage --yes"]
+)
+@click.argument("agent")
+@yes_option
+@workspace_option
+def delete_agent(app: App, agent: str, yes: bool, workspace: str | None) -> None:
+    """Delete AGENT, an id or a unique name, with its files and history."""
+    from dago_cli.ui.prompts import confirm
+    from dago_cli.ui.text import one_line
+    from dago_cli.workspace.lookup import find_agent
+
+    opened = app.workspace(workspace)
+    found = find_agent(opened.agents, agent)
+    label = one_line(f"{found.name} ({found.id})")
+    with_threads = opened.api != "deepagents"
+    if with_threads:
+        app.out.warn("In this workspace, deleting an agent deletes its threads too.")
+    confirm(f"Delete {label} for good?", yes=yes)
+    opened.agents.delete(found.id)
+    app.out.data(
+        {"id": found.id, "name": found.name, "deleted": True, "threads_deleted": with_threads}
+    )
+    app.out.line(("Deleted ", "good"), label)
+
+
+def _row(agent: AgentSummary) -> dict[str, Any]:
+    from dago_cli.core import fields
+
+    return {
+        "id": agent.id,
+        "name": agent.name,
+        "description": agent.settings.get("description"),
+        "model": agent.settings.get("model"),
+        "deployment_id": agent.settings.get(fields.DEPLOYMENT_ID),
+        "environment": agent.settings.get(fields.ENVIRONMENT),
+        "created_at": agent.created_at,
+        "updated_at": agent.updated_at,
+    }
+
+
+def _stamp(agent: AgentSummary) -> str:
+    """The time as the workspace wrote it, which is what the older tools print."""
+    return str(agent.raw.get("updated_at") or "")

@@ -15,14 +15,15 @@ if TYPE_CHECKING:
 APIS = ("fleet", "deepagents")
 
 _PREFIX = re.compile(r"(?:/api)?/v1/(fleet|deepagents)(/.*)", re.DOTALL)
+_SELF_HOSTED = re.compile(r"^/api(?:/v1(?=/commits/)|(?=/v1/))")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """`path` is the whole path. `params` holds the `{names}` of the route that matched.
 
-    Header names are in lower case. `body` is parsed JSON, or None; the router gives a handler
-    of a POST or PATCH a dict.
+    Header names are in lower case, and repeats of a query name are joined with commas.
+    `body` is parsed JSON, or None; the router gives a handler of a POST or PATCH a dict.
     """
 
     method: str
@@ -41,9 +42,9 @@ class Request:
 
     @property
     def route(self) -> str:
-        """The path below the API's prefix, such as `/agents`. Outside an API, without `/api`."""
+        """The path below the API's prefix, such as `/agents`. Else the hosted path."""
         match = _PREFIX.fullmatch(self.path)
-        return match[2] if match else re.sub(r"^/api(?=/v1/)", "", self.path)
+        return match[2] if match else _SELF_HOSTED.sub("", self.path)
 
     def flag(self, name: str) -> bool:
         return self.query.get(name, "").lower() in ("true", "1")

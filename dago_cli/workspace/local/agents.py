@@ -93,7 +93,7 @@ def _json(record: Record) -> dict[str, Any]:
     return {
         "id": record.id,
         **record.document,
-        "is_archived": record.archived,
+        "archived_at": record.archived_at,
         "revision": record.revision,
         "created_at": record.created_at,
         "updated_at": record.updated_at,
@@ -106,7 +106,7 @@ def _summary(record: Record) -> dict[str, Any]:
         "settings": fields.flatten(record.document),
         "created_at": datetime.fromisoformat(record.created_at),
         "updated_at": datetime.fromisoformat(record.updated_at),
-        "archived": record.archived,
+        "archived": record.archived_at is not None,
         "raw": _json(record),
     }
 

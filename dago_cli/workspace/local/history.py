@@ -98,7 +98,8 @@ def write_commit(
     for path, entry in changes.items():
         if entry is not None:
             db.execute(
-                "INSERT INTO entries (agent_id, path, added, blob, size, link) VALUES (?,?,?,?,?,?)",
+                "INSERT INTO entries (agent_id, path, added, blob, size, link)"
+                " VALUES (?,?,?,?,?,?)",
                 (agent_id, path, number, *_store(db, entry)),
             )
     commit = hashlib.sha256(f"{agent_id} {parent} {at}".encode()).hexdigest()

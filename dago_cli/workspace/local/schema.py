@@ -13,7 +13,7 @@ STATEMENTS = (
         document TEXT NOT NULL,
         owner TEXT,
         visibility TEXT NOT NULL,
-        archived INTEGER NOT NULL DEFAULT 0,
+        archived_at TEXT,
         revision TEXT NOT NULL,
         created_at TEXT NOT NULL,
         updated_at TEXT NOT NULL

@@ -29,7 +29,7 @@ class Record:
     id: str
     document: Mapping[str, Any]
     owner: str | None
-    archived: bool
+    archived_at: str | None
     revision: str
     created_at: str
     updated_at: str
@@ -45,6 +45,7 @@ class Selection:
     """Which agents to list. A filter that is None takes all."""
 
     name: str | None = None
+    ids: tuple[str, ...] | None = None
     archived: bool | None = None
     owner: str | None = None
     visibility: str | None = None
@@ -65,7 +66,8 @@ class AgentStore:
         order, beyond = ("DESC", "<") if selection.descending else ("ASC", ">")
         filters = {
             "instr(folded_name, ?)": selection.name.casefold() if selection.name else None,
-            "archived = ?": selection.archived,
+            "(archived_at IS NOT NULL) = ?": selection.archived,
+            "id IN (SELECT value FROM json_each(?))": selection.ids and json.dumps(selection.ids),
             "owner = ?": selection.owner,
             "visibility = ?": selection.visibility,
         }
@@ -136,8 +138,11 @@ class AgentStore:
 
     def set_archived(self, agent_id: str, archived: bool) -> None:
         with self.database.write() as db:
-            _touch(db, agent_id)
-            db.execute("UPDATE agents SET archived = ? WHERE id = ?", (archived, agent_id))
+            now = _touch(db, agent_id)
+            db.execute(
+                "UPDATE agents SET archived_at = ? WHERE id = ?",
+                (now if archived else None, agent_id),
+            )
 
     def delete(self, agent_id: str, *, threads: bool) -> None:
         with self.database.write() as db:
@@ -169,7 +174,7 @@ def _record(row: sqlite3.Row) -> Record:
         id=row["id"],
         document=json.loads(row["document"]),
         owner=row["owner"],
-        archived=bool(row["archived"]),
+        archived_at=row["archived_at"],
         revision=row["revision"],
         created_at=row["created_at"],
         updated_at=row["updated_at"],

@@ -1,0 +1,73 @@
+"""The server's API key and certificate, kept so that exported variables survive a restart."""
+
+from __future__ import annotations
+
+import os
+import re
+import secrets
+import ssl
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import certifi
+from filelock import FileLock
+
+from dago_cli.core.disk import write_atomic
+from dago_cli.core.errors import ConfigError
+from dago_cli.core.secret import Secret
+from dago_cli.server import certificate
+
+_CERTIFICATE = re.compile(rb"-----BEGIN [A-Z ]*CERTIFICATE-----[^-]+-----END [A-Z ]+-----")
+_API_KEY = re.compile(rb"[!-~]{16,}")
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """`bundle` holds the server's authority and all that this shell trusts already."""
+
+    api_key: Secret
+    key_pair: Path
+    bundle: Path
+
+
+def load_credentials(folder: Path, now: datetime) -> Credentials:
+    """Read them from the folder, making whatever is missing or has expired."""
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    key_pair, bundle = folder / "server.pem", folder / "ca-bundle.pem"
+    # Two servers that start together must end up with the same ones.
+    with FileLock(folder / "lock", mode=0o600):
+        pem = _read(key_pair)
+        if not certificate.is_usable(pem, now):
+            pem = certificate.new_key_pair(now)
+            write_atomic(key_pair, pem, private=True)
+        # SSL_CERT_FILE replaces a program's trust. With our authority alone in it, every other
+        # HTTPS call from the shell that exports it would fail.
+        texts = [certificate.authority(pem), *map(_read, _trusted_files())]
+        blocks = dict.fromkeys(block for text in texts for block in _CERTIFICATE.findall(text))
+        write_atomic(bundle, b"\n".join(blocks) + b"\n", private=True)
+        return Credentials(_api_key(folder / "api-key"), key_pair, bundle)
+
+
+def _api_key(path: Path) -> Secret:
+    if not path.exists():
+        write_atomic(path, f"dago_{secrets.token_hex(24)}\n".encode(), private=True)
+    key = path.read_bytes().strip()
+    if not _API_KEY.fullmatch(key):
+        raise ConfigError(
+            f"{path} does not hold an API key: 16 or more ASCII characters, without spaces.",
+            hint="Delete the file, and dago serve makes a new key.",
+        )
+    return Secret(key.decode())
+
+
+def _trusted_files() -> list[Path]:
+    chosen = os.environ.get("SSL_CERT_FILE")
+    if chosen and Path(chosen).is_file():
+        return [Path(chosen)]  # the bundle itself, in a shell that has exported it
+    return [Path(ssl.get_default_verify_paths().openssl_cafile), Path(certifi.where())]
+
+
+def _read(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""

@@ -1,0 +1,83 @@
+"""Listening on loopback, with uvicorn on a thread of its own."""
+
+from __future__ import annotations
+
+import errno
+import socket
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import uvicorn
+
+from dago_cli.core.errors import DagoError
+
+HOST = "127.0.0.1"
+GRACE_SECONDS = 1
+
+
+class Listener:
+    """Serves inside a `with` block. `key_pair` is one PEM file with the certificate and its key."""
+
+    def __init__(self, application: Callable[..., Any], *, port: int, key_pair: Path) -> None:
+        config = uvicorn.Config(
+            application,
+            interface="asgi3",
+            loop="asyncio",
+            ws="none",
+            lifespan="off",
+            ssl_certfile=key_pair,
+            proxy_headers=False,
+            server_header=False,
+            log_config=None,
+            log_level="critical",
+            access_log=False,
+            # Longer than clients keep a connection, so that no write meets one that is closing.
+            timeout_keep_alive=120,
+            timeout_graceful_shutdown=GRACE_SECONDS,
+        )
+        config.load()
+        self.server = uvicorn.Server(config)
+        self._socket = _bound(port)
+        self._thread = threading.Thread(target=self.server.run, args=([self._socket],), daemon=True)
+        self.endpoint = f"https://{HOST}:{self._socket.getsockname()[1]}"
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        while not self.server.started:
+            self._require_running()
+            time.sleep(0.005)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.server.should_exit = True
+        self._thread.join(GRACE_SECONDS + 2)
+        self._socket.close()
+
+    def wait(self) -> None:
+        """Block until a signal interrupts."""
+        while True:
+            self._require_running()
+            time.sleep(0.2)
+
+    def _require_running(self) -> None:
+        if not self._thread.is_alive():
+            raise DagoError("The web server stopped by itself.", code="internal")
+
+
+def _bound(port: int) -> socket.socket:
+    try:
+        listening = socket.create_server((HOST, port))
+    except OSError as cause:
+        reasons = {errno.EADDRINUSE: "it is already in use", errno.EACCES: "permission is denied"}
+        reason = reasons.get(cause.errno or 0, cause.strerror)
+        raise DagoError(
+            f"Cannot listen on port {port}: {reason}.",
+            hint="Choose another with --port, or let the system pick one:\n    dago serve --port 0",
+            code="port_unavailable",
+        ) from cause
+    # Connections inherit this. Without it a reply's body waits 40 ms behind its headers.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening

@@ -1,0 +1,268 @@
+"""The server of `dago serve`, with a log and a place for faults. See fixtures.py for its use."""
+
+import asyncio
+import dataclasses
+import functools
+import os
+import sqlite3
+import threading
+from datetime import UTC, datetime
+
+import httpx
+
+from dago_cli.core import fields
+from dago_cli.core.secret import Secret
+from dago_cli.core.target import Target
+from dago_cli.server import certificate, messages, router
+from dago_cli.server.asgi import Application
+from dago_cli.server.routing import APIS, Request, Response, error_response
+from dago_cli.workspace.local import schema
+from dago_cli.workspace.local.history import Link
+from dago_cli.workspace.local.store import Selection
+from dago_cli.workspace.local.workspace import LocalWorkspace
+from tests.support import openapi
+
+__all__ = ["DropConnection", "InProcess", "Request", "Response", "Served", "error_response"]
+
+
+class DropConnection(Exception):
+    """Raise it in middleware, or in a response's stream, to cut the connection."""
+
+
+class _Log(list):
+    """A list of requests. Clearing one of a server's two logs clears both."""
+
+    def __init__(self, logs):
+        super().__init__()
+        self._logs = logs
+        logs.append(self)
+
+    def clear(self):
+        for log in self._logs:
+            list.clear(log)
+
+
+class _Server:
+    """What the server offers with or without a socket.
+
+    `middleware` is a list of `fn(request, forward) -> Response`, outermost first. Requests and
+    responses are frozen: change one with `dataclasses.replace`.
+    """
+
+    endpoint = cert = None
+
+    def __init__(self, folder):
+        self.workspace = LocalWorkspace(folder / "workspace.db")
+        self.api_key = f"test-key-{os.urandom(12).hex()}"
+        self.apis = APIS
+        self.middleware = []
+        logs = []
+        self.requests, self.writes = _Log(logs), _Log(logs)
+        self.check_contract = False
+        self.violations = []
+
+    def target(self, api="auto"):
+        return Target(self.endpoint, api_key=Secret(self.api_key), api=api)
+
+    def respond(self, request):
+        self.requests.append(request)
+        if request.method != "GET":
+            self.writes.append(request)
+        if self.check_contract and request.headers.get("user-agent", "").startswith("dago"):
+            self.violations += openapi.violations(request)
+        forward = self._route
+        for layer in reversed(list(self.middleware)):
+            forward = functools.partial(_through, layer, forward)
+        return forward(request)
+
+    def _route(self, request):
+        return router.respond(request, api_key=self.api_key, apis=self.apis)
+
+    def close(self):
+        self.workspace.close()
+
+    # What other people do to the workspace. None of it is logged or meets middleware.
+
+    def call(self, method, path, body=None, **query):
+        """A request with the right key to a whole path. Gives the Response."""
+        query = {name: str(value) for name, value in query.items()}
+        headers = {"x-api-key": self.api_key}
+        return self._route(
+            Request(
+                method=method,
+                path=path,
+                query=query,
+                headers=headers,
+                body=body,
+                workspace=self.workspace,
+            )
+        )
+
+    @property
+    def agents(self):
+        """Every agent with its files, archived ones too, oldest first."""
+        records = self.workspace.store.select(Selection(sort_by="created_at", descending=False))
+        return [self.workspace.agents.get(record.id) for record in records]
+
+    def add_agent(self, name="other", files=None, settings=None):
+        """Files are text or bytes. Settings are flat: `{"extras.team": "a"}`."""
+        settings = {"name": name, "model": "openai:gpt-5.5", **(settings or {})}
+        files = _encoded({"AGENTS.md": "Be brief.\n"} if files is None else files)
+        return self.workspace.agents.create(settings, files, idempotency_key="")
+
+    def edit(self, agent_id, files=None, settings=None, *, author=None):
+        """Change files and flat settings. None removes one."""
+        store = self.workspace.store
+        with store.database.write():
+            if files:
+                store.commit(agent_id, _encoded(files), parent=None, author=author)
+            if settings:
+                document = fields.overlay(store.record(agent_id).document, settings)
+                store.update(agent_id, document, {})
+
+    def archive(self, agent_id, archived=True):
+        self.workspace.store.set_archived(agent_id, archived)
+
+    def link_skill(self, agent_id, name="shared", files=None):
+        """Link a shared skill at skills/NAME. Reads list `files` below that path."""
+        files = files or {"SKILL.md": f"---\nname: {name}\ndescription: Shared.\n---\n\nHelp.\n"}
+        self.edit(agent_id, {f"skills/{name}": Link(name, _encoded(files))})
+
+    def disown(self, agent_id):
+        """Make it nobody's, as a service key does: only Fleet's `tenant` audience can list it."""
+        with self.workspace.database.write() as db:
+            db.execute("UPDATE agents SET owner = NULL WHERE id = ?", (agent_id,))
+
+
+def _through(layer, forward, request):
+    return layer(request, forward)
+
+
+def _encoded(files):
+    return {path: c.encode() if isinstance(c, str) else c for path, c in files.items()}
+
+
+class InProcess(_Server):
+    """No socket, and a database in memory: `connect(s.target(), transport=s.transport())`."""
+
+    endpoint = "https://in-process.invalid"
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        _empty_database().backup(db)
+        db.row_factory = sqlite3.Row
+        db.execute("PRAGMA foreign_keys = ON")
+        self.workspace.database._connection = db
+
+    def transport(self):
+        return httpx.MockTransport(self._handle)
+
+    def _handle(self, sent):
+        request = Request(
+            method=sent.method,
+            path=sent.url.path,
+            query=messages.read_query(sent.url.query),
+            headers=dict(sent.headers),
+            body=messages.read_body(sent.content),
+            workspace=self.workspace,
+        )
+        try:
+            response = self.respond(request)
+        except DropConnection:
+            raise httpx.RemoteProtocolError("Server disconnected without a response.") from None
+        headers, content = messages.encode(response)
+        chunks = iter([content]) if response.stream is None else _until_dropped(response.stream)
+        return httpx.Response(response.status, headers=headers, content=chunks)
+
+
+def _until_dropped(stream):
+    try:
+        yield from stream
+    except DropConnection:
+        raise httpx.RemoteProtocolError("Peer closed the connection mid-body.") from None
+
+
+@functools.cache
+def _empty_database():
+    db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+    for statement in schema.STATEMENTS:
+        db.execute(statement)
+    return db
+
+
+class Port:
+    """A listening HTTPS port. It outlives tests, and passes requests to the current `served`."""
+
+    def __init__(self, folder):
+        from dago_cli.server.listener import Listener
+
+        pem = certificate.new_key_pair(datetime.now(UTC))
+        (folder / "server.pem").write_bytes(pem)
+        self.cert = folder / "authority.pem"
+        self.cert.write_bytes(certificate.authority(pem))
+        self.served = None
+        self.listener = Listener(self._application, port=0, key_pair=folder / "server.pem")
+
+    async def _application(self, scope, receive, send):
+        served = self.served
+        try:
+            if served is None:
+                raise DropConnection
+            admits = functools.partial(router.has_key, api_key=served.api_key)
+            await Application(served.workspace, admits, served.respond)(scope, receive, send)
+        except Exception as error:
+            if not isinstance(error, DropConnection):
+                served.faults.append(error)
+            for connection in list(self.listener.server.server_state.connections):
+                if connection.client == scope["client"]:
+                    connection.transport.abort()
+            # Let uvicorn notice, so that it does not try to answer 500.
+            while (await receive())["type"] != "http.disconnect":
+                await asyncio.sleep(0)
+
+
+class Served(_Server):
+    """Real HTTPS on loopback. `faults` holds what middleware raised by mistake."""
+
+    def __init__(self, folder, port):
+        super().__init__(folder)
+        self.endpoint, self.cert = port.listener.endpoint, port.cert
+        self.check_contract = openapi.FOLDER is not None
+        self.faults = []
+        self.closed = threading.Event()  # for middleware that hangs: `served.closed.wait()`
+        self._port = port
+        port.served = self
+
+    @property
+    def variables(self):
+        return {
+            "LANGSMITH_ENDPOINT": self.endpoint,
+            "LANGSMITH_API_KEY": self.api_key,
+            "SSL_CERT_FILE": str(self.cert),
+        }
+
+    def client(self, **options):
+        """An httpx client with the key, for whole paths."""
+        import ssl
+
+        options = {"headers": {"X-Api-Key": self.api_key}} | options
+        trust = ssl.create_default_context(cafile=self.cert)
+        return httpx.Client(base_url=self.endpoint, verify=trust, trust_env=False, **options)
+
+    def respond(self, request):
+        response = super().respond(request)
+        if response.stream is None:
+            return response
+        return dataclasses.replace(response, stream=self._while_open(response.stream))
+
+    def _while_open(self, stream):
+        for chunk in stream:
+            if self.closed.is_set():
+                raise DropConnection
+            yield chunk
+
+    def close(self):
+        self._port.served = None
+        self.closed.set()
+        super().close()

@@ -1,0 +1,127 @@
+"""What an agent.json means, in any of its spellings, and how to change one in its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dago_cli.core import fields
+from dago_cli.core.fields import Settings
+from dago_cli.project import schemas
+from dago_cli.project.findings import Flaw, closest
+from dago_cli.project.shapes import check_shape
+
+AGENT_FILE = "agent.json"
+_SANDBOX_SECTIONS = ("sandbox", "sandbox_config")  # the later one wins
+
+Document = Mapping[str, Any]
+
+
+def check_agent(document: Any) -> Iterator[Flaw]:
+    for flaw in check_shape(document, schemas.AGENT):
+        if flaw.where == ("runtime", "backend_type"):
+            yield Flaw(flaw.where, flaw.message, 'Write "backend": {"type": ...} at the top level.')
+        else:
+            yield flaw
+    if not isinstance(document, dict):
+        return
+    yield from _only_one(document, "model", "runtime")
+    backend = _section(document, "backend")
+    if backend.get("type") in (None, "state", "default"):
+        for name in _SANDBOX_SECTIONS:
+            if backend.get(name) is not None:
+                fix = f'Set `backend.type` to "sandbox", or `backend.{name}` to null.'
+                yield Flaw(("backend", name), f"`backend.{name}` needs a sandbox backend.", fix)
+    for key in _section(document, "extras"):
+        if key in schemas.RESERVED_EXTRAS:
+            yield Flaw(("extras", key), f"dago sets `extras.{key}` itself.", "Remove it.")
+        elif key != schemas.DEPLOYMENT_ID and _resembles_id(key):
+            fix = f"Did you mean `{schemas.DEPLOYMENT_ID}`?"
+            yield Flaw(("extras", key), f"Unknown key `extras.{key}`.", fix)
+
+
+def check_subagent(document: Any, folder: str) -> Iterator[Flaw]:
+    yield from check_shape(document, schemas.SUBAGENT)
+    if isinstance(document, dict):
+        yield from _only_one(document, "model", "model_id")
+        if document.get("name") not in (None, folder):
+            message = f"`name` is not used: this subagent is `{folder}`, after its folder."
+            yield Flaw(("name",), message, "Remove it, or rename the folder.", "warning")
+
+
+def deployment_id(document: Document) -> str | None:
+    value = _section(document, "extras").get(schemas.DEPLOYMENT_ID)
+    return value.strip() or None if isinstance(value, str) else None
+
+
+def settings_of(document: Document) -> dict[str, Any]:
+    """The settings of a valid document, in today's spellings."""
+    model = document.get("model") or _section(document, "runtime", "model").get("model_id")
+    kind = _section(document, "backend").get("type")
+    backend: dict[str, Any] = {"type": "state" if kind == "default" else kind}
+    if kind in schemas.SANDBOX_TYPES:
+        config = {"scope": schemas.SANDBOX_TYPES[kind]}
+        for name in _SANDBOX_SECTIONS:
+            config |= {
+                k: v for k, v in _section(document, "backend", name).items() if v is not None
+            }
+        backend = {"type": "sandbox", "sandbox_config": config}
+    flat = fields.flatten({**document, "model": model and model.strip(), "backend": backend})
+    return {key: value for key, value in flat.items() if key not in fields.MARKERS}
+
+
+def with_settings(document: Document, changes: Settings) -> dict[str, Any]:
+    """The document with these settings changed, in the order and spellings that it uses."""
+    result = dict(document)
+    # The type goes first: it decides how the other backend settings are spelt.
+    for key in sorted(changes.keys() - fields.MARKERS, key=_rank):
+        value = changes[key]
+        if key == "model" and result.get("runtime") is not None:
+            result = fields.overlay(result, {"runtime.model.model_id": value})
+        elif key.startswith("backend."):
+            result = fields.overlay(result, _backend_edits(result, key, value))
+        else:
+            result = fields.overlay(result, {key: value})
+    return result
+
+
+def _backend_edits(document: Document, key: str, value: Any) -> dict[str, Any]:
+    backend = _section(document, "backend")
+    kind = backend.get("type")
+    if key == "backend.type":
+        if settings_of(document).get(key) == value:
+            return {}
+        dropped = () if value == "sandbox" else _SANDBOX_SECTIONS
+        return {key: value} | {f"backend.{name}": None for name in dropped}
+    if kind not in schemas.SANDBOX_TYPES:
+        return {}
+    leaf = key.removeprefix(fields.SANDBOX)
+    holders = [name for name in _SANDBOX_SECTIONS if leaf in _section(backend, name)]
+    edits = {f"backend.{name}.{leaf}": value for name in holders}
+    if leaf == "scope" and kind != "sandbox":
+        return edits | {"backend.type": f"{value or 'thread'}_scoped_sandbox"}
+    older = "sandbox" in backend and "sandbox_config" not in backend
+    return edits or {f"backend.{'sandbox' if older else 'sandbox_config'}.{leaf}": value}
+
+
+def _rank(key: str) -> tuple[int, str]:
+    return fields.KNOWN.index(key) if key in fields.KNOWN else len(fields.KNOWN), key
+
+
+def _resembles_id(key: str) -> bool:
+    # A misspelt id would read as no id, and adopting would then make a second agent.
+    lower = key.lower()
+    is_near = lower.startswith("dago") and closest(lower[4:], ["_deployment_id"]) is not None
+    return is_near and abs(len(key) - len(schemas.DEPLOYMENT_ID)) <= 2
+
+
+def _only_one(document: Document, first: str, second: str) -> Iterator[Flaw]:
+    if document.get(first) is not None and document.get(second) is not None:
+        yield Flaw((second,), f"Both `{first}` and `{second}` are set.", f"Keep only `{first}`.")
+
+
+def _section(document: Document, *keys: str) -> Document:
+    for key in keys:
+        value = document.get(key)
+        document = value if isinstance(value, Mapping) else {}
+    return document

@@ -1,0 +1,149 @@
+"""From the files in a project's folder to the files of its agent."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+from dago_cli.core.files import MAX_AGENT_BYTES, normalised
+from dago_cli.core.subagents import Subagent, render_subagent
+from dago_cli.core.tools import is_tools_file
+from dago_cli.project.agent_file import AGENT_FILE, check_subagent
+from dago_cli.project.findings import Findings
+from dago_cli.project.ignore import DAGOALLOW, DAGOIGNORE, Rules
+from dago_cli.project.jsonfile import read_json
+from dago_cli.project.leaks import find_leak
+from dago_cli.project.mcp_urls import map_urls
+from dago_cli.project.patterns import exact_pattern
+from dago_cli.project.skills import SKILL_FILE, check_skill
+from dago_cli.project.text import decode, read_bytes
+from dago_cli.project.tools_file import check_tools
+from dago_cli.project.tree import Tree
+
+PROMPT_FILE = "AGENTS.md"
+
+# The vendor's own hub client stops at these.
+_MANY_FILES = 500
+_LARGE_FILE = 1024 * 1024
+
+_SKILL = re.compile(r"((?:subagents/[^/]+/)?skills/[^/]+)/")
+_SUBAGENT = re.compile(r"(subagents/[^/]+)/")
+
+
+def read_contents(
+    tree: Tree, rules: Rules, mcp_urls: Mapping[str, str], findings: Findings
+) -> dict[str, bytes]:
+    """Read and check every file, and return them as a workspace stores them."""
+    files = {}
+    for path, real in tree.files.items():
+        if path == AGENT_FILE:
+            continue
+        content = read_bytes(path, real, MAX_AGENT_BYTES, findings)
+        if content is not None:
+            files[path] = normalised(content)
+            check_for_keys(path, content, rules, findings)
+    for path in (AGENT_FILE, PROMPT_FILE):
+        _require(path, tree, findings)
+    _text(PROMPT_FILE, files, findings)
+    _check_skills(tree, files, findings)
+    _render_subagents(tree, files, findings)
+    for path in filter(is_tools_file, files):
+        file = read_json(path, files[path], findings)
+        if file and file.report(check_tools(file.value), findings):
+            files[path] = map_urls(files[path], mcp_urls)
+    for path in filter(is_tools_file, tree.left_out):
+        message = f"Its tools are not deployed: the file is {tree.left_out[path].reason}."
+        findings.warn(path, message, _bring_back(path))
+    _check_sizes(files, findings)
+    return files
+
+
+def check_for_keys(path: str, content: bytes, rules: Rules, findings: Findings) -> None:
+    leak = find_leak(content)
+    if leak is None or rules.allows_key(path):
+        return
+    line = exact_pattern(path)
+    fix = f"Remove the key. If it is safe to upload, add `{line}` to {DAGOALLOW}"
+    if path.startswith(("skills/", "subagents/")):
+        fix += f"; to leave the file out, add that line to {DAGOIGNORE}"
+    findings.error(path, f"The file holds {leak.kind}.", fix + ".", leak.line)
+
+
+def _check_skills(tree: Tree, files: Mapping[str, bytes], findings: Findings) -> None:
+    owners: dict[tuple[str, str], str] = {}
+    for folder in _folders(_SKILL, tree, [SKILL_FILE]):
+        path = f"{folder}/{SKILL_FILE}"
+        _require(path, tree, findings)
+        text = _text(path, files, findings)
+        if text is not None and (name := check_skill(path, text, findings)):
+            owner = owners.setdefault((folder.rpartition("/")[0], name), folder)
+            if owner != folder:
+                message = f"{owner} has the same name, and an agent would see only one of them."
+                findings.error(path, message, "Give each skill its own `name`.")
+
+
+def _render_subagents(tree: Tree, files: dict[str, bytes], findings: Findings) -> None:
+    owners: dict[str, str] = {}
+    for folder in _folders(_SUBAGENT, tree, [AGENT_FILE, PROMPT_FILE]):
+        name = folder.partition("/")[2]
+        if not re.fullmatch(r"[\w -]+", name) or not name.strip():
+            message = "A subagent's name may hold only letters, digits, spaces, `_` and `-`."
+            findings.error(folder, message, "Rename the folder.")
+        if (owner := owners.setdefault(name.casefold(), folder)) != folder:
+            findings.error(folder, f"This differs from {owner} only in case.", "Rename one.")
+        settings_path, prompt_path = f"{folder}/{AGENT_FILE}", f"{folder}/{PROMPT_FILE}"
+        _require(settings_path, tree, findings)
+        _require(prompt_path, tree, findings)
+        prompt, content = _text(prompt_path, files, findings), files.pop(settings_path, None)
+        file = None if content is None else read_json(settings_path, content, findings)
+        if file and file.report(check_subagent(file.value, name), findings) and prompt is not None:
+            model = file.value.get("model") or file.value.get("model_id") or ""
+            subagent = Subagent(file.value.get("description") or "", model.strip(), prompt)
+            files[prompt_path] = render_subagent(subagent).encode()
+
+
+def _folders(shape: re.Pattern[str], tree: Tree, required: Iterable[str]) -> list[str]:
+    """The skills or subagents with a file to upload, or with a required one singled out."""
+    singled_out = [
+        path
+        for path, verdict in tree.left_out.items()
+        if not verdict.sweeping and (m := shape.match(path)) and path[m.end() :] in required
+    ]
+    return sorted({m[1] for path in (*tree.files, *singled_out) if (m := shape.match(path))})
+
+
+def _require(path: str, tree: Tree, findings: Findings) -> None:
+    if path in tree.files or path in tree.broken:
+        return
+    folder, _, name = path.rpartition("/")
+    whole = f" To leave out the whole folder, add `{exact_pattern(folder)}/` to {DAGOIGNORE}."
+    whole = whole if folder else ""
+    if verdict := tree.left_out.get(path):
+        message = f"This file is required, but it is left out: {verdict.reason}."
+        findings.error(path, message, _bring_back(path) + whole)
+    elif near := [p for p in (*tree.files, *tree.left_out) if p.lower() == path.lower()]:
+        findings.error(near[0], f"The file must be named {name}, in that case.", "Rename it.")
+    else:
+        content = {
+            AGENT_FILE: 'with {"description": "When to use this subagent."} in it',
+            PROMPT_FILE: "with the instructions in it",
+            SKILL_FILE: "with the skill's name and description as frontmatter",
+        }[name]
+        findings.error(path, "This file is missing.", f"Create it, {content}.{whole}")
+
+
+def _bring_back(path: str) -> str:
+    return f"To bring it back, add `!{exact_pattern(path)}` to {DAGOIGNORE}."
+
+
+def _text(path: str, files: Mapping[str, bytes], findings: Findings) -> str | None:
+    return decode(path, files[path], findings) if path in files else None
+
+
+def _check_sizes(files: Mapping[str, bytes], findings: Findings) -> None:
+    fix = f"Some workspaces refuse that. List what the agent does not need in {DAGOIGNORE}."
+    if len(files) > _MANY_FILES:
+        findings.warn(".", f"The project has {len(files):,} files, over {_MANY_FILES}.", fix)
+    for path, content in files.items():
+        if len(content) > _LARGE_FILE:
+            findings.warn(path, f"The file is over 1 MiB: {len(content):,} bytes.", fix)

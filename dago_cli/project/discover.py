@@ -1,0 +1,87 @@
+"""Finding the projects in a folder or a repository."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from dago_cli.project.agent_file import AGENT_FILE, deployment_id
+from dago_cli.project.findings import Findings
+from dago_cli.project.git import find_repository, run_git
+from dago_cli.project.ignore import Rules
+from dago_cli.project.model import ProjectRef
+from dago_cli.project.text import MAX_SETTINGS_BYTES, read_bytes
+
+_OWNED = ("skills", "subagents")
+
+
+def find_projects(folder: Path) -> list[Path]:
+    """Every project in or under the folder, as real paths, in order. Links are not followed."""
+    start = Path(os.path.realpath(folder))
+    rules = Rules(start, find_repository(start) or start, Findings())
+    found = []
+    for here, folders, files in os.walk(start):
+        path = Path(here)
+        skipped: tuple[str, ...] = ("node_modules",)
+        if AGENT_FILE in files:
+            found.append(path)
+            skipped += _OWNED
+        if "pyvenv.cfg" in files and path != start:
+            folders.clear()
+        folders[:] = [
+            name
+            for name in folders
+            if name not in skipped
+            and not ((why := rules.judge(rules.parts(path / name), True)) and why.reason)
+        ]
+    return sorted(found)
+
+
+def duplicate_ids(projects: Sequence[ProjectRef]) -> dict[str, list[Path]]:
+    """The ids that several of these projects hold, each with their folders."""
+    roots: dict[str, set[Path]] = {}
+    for project in projects:
+        if project.deployment_id:
+            roots.setdefault(project.deployment_id, set()).add(project.root)
+    return {key: sorted(folders) for key, folders in roots.items() if len(folders) > 1}
+
+
+def folders_sharing_id(ref: ProjectRef) -> list[Path]:
+    """The other projects of the repository that hold this one's id, as a copied folder does."""
+    if ref.repository is None or ref.deployment_id is None:
+        return []
+    return sorted(
+        folder
+        for folder in _candidates(ref.repository) - {ref.root}
+        if _id_in(folder) == ref.deployment_id and _is_listed(folder, ref.repository)
+    )
+
+
+def _candidates(repository: Path) -> set[Path]:
+    # Git lists a large repository far sooner than a walk in Python.
+    options = ("-z", "--cached", "--others", "--exclude-standard")
+    listing = run_git(repository, "ls-files", *options, "--", AGENT_FILE, f"*/{AGENT_FILE}")
+    if listing is None:
+        return set(find_projects(repository))
+    return {(repository / os.fsdecode(name)).parent for name in listing.split(b"\0") if name}
+
+
+def _is_listed(folder: Path, repository: Path) -> bool:
+    """Whether `find_projects` would reach the folder."""
+    rules = Rules(repository, repository, Findings())
+    return rules.judge_target(rules.parts(folder), True) is None and not any(
+        above.name in _OWNED and (above.parent / AGENT_FILE).exists()
+        for above in (folder, *folder.parents)
+        if repository in above.parents
+    )
+
+
+def _id_in(folder: Path) -> str | None:
+    content = read_bytes(AGENT_FILE, folder / AGENT_FILE, MAX_SETTINGS_BYTES, Findings())
+    try:
+        document = json.loads(content or b"")
+    except (ValueError, RecursionError):
+        return None
+    return deployment_id(document) if isinstance(document, dict) else None

@@ -1,0 +1,71 @@
+"""Gathering every problem of a project, so that one run reports them all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from dago_cli.core.errors import Problem, ProjectError
+from dago_cli.core.urls import hide_url_secrets
+from dago_cli.project.leaks import mask_keys
+
+Where = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """A problem at some key of a document, not yet tied to a file and line."""
+
+    where: Where
+    message: str
+    fix: str
+    severity: Literal["error", "warning"] = "error"
+
+
+class Findings:
+    def __init__(self) -> None:
+        self._problems: dict[Problem, None] = {}
+
+    def error(self, path: str, message: str, fix: str, line: int | None = None) -> None:
+        self.add(path, Flaw((), message, fix), line)
+
+    def warn(self, path: str, message: str, fix: str, line: int | None = None) -> None:
+        self.add(path, Flaw((), message, fix, "warning"), line)
+
+    def add(self, path: str, flaw: Flaw, line: int | None) -> None:
+        # Messages quote the user's text, which may hold a key.
+        message, fix = (mask_keys(hide_url_secrets(text)) for text in (flaw.message, flaw.fix))
+        self._problems[Problem(path, message, fix, line, flaw.severity)] = None
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return tuple(sorted(self._problems, key=lambda p: (p.path, p.line or 0)))
+
+    def raise_errors(self, subject: str = "The project") -> None:
+        if any(problem.severity == "error" for problem in self._problems):
+            raise self.failure(subject)
+
+    def failure(self, subject: str = "The project") -> ProjectError:
+        return invalid(self.problems, subject)
+
+
+def invalid(problems: Iterable[Problem], subject: str = "The project") -> ProjectError:
+    problems = tuple(problems)
+    errors = sum(problem.severity == "error" for problem in problems)
+    return ProjectError(f"{subject} has {errors:,} error{'' if errors == 1 else 's'}.", problems)
+
+
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` is probably a misspelling of."""
+    import difflib
+
+    folded = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word[:200].lower(), folded, n=1, cutoff=0.7)
+    return folded[matches[0]] if matches else None
+
+
+def shortened(text: str) -> str:
+    """The user's text at a length fit to quote. Masking comes first, as a cut key would pass."""
+    text = mask_keys(hide_url_secrets(text))
+    return text if len(text) <= 120 else text[:117] + "..."

@@ -1,0 +1,128 @@
+"""Which files stay out of a deploy, and why."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from dago_cli.project.findings import Findings
+from dago_cli.project.patterns import Pattern, parse_patterns
+from dago_cli.project.text import MAX_SETTINGS_BYTES, decode, read_bytes
+
+GITIGNORE = ".gitignore"
+DAGOIGNORE = ".dagoignore"
+DAGOALLOW = ".dagoallow"
+
+_LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "__pycache__"}
+_LITTER_ENDINGS = (".pyc", ".pyo", ".egg-info", ":zone.identifier")
+
+Parts = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`reason` is None for what .dagoignore brings back. `sweeping`: by a rule like `folder/*`."""
+
+    reason: str | None
+    sweeping: bool = False
+
+
+class Rules:
+    """The ignore files that bear on a project. Paths are parts below `top`, the repository."""
+
+    def __init__(self, root: Path, top: Path, findings: Findings) -> None:
+        self.top = top
+        self.home = self.parts(root)
+        self._findings = findings
+        self._files: dict[tuple[Parts, str], tuple[Pattern, ...]] = {}
+
+    def parts(self, path: Path) -> Parts:
+        return tuple(map(as_unicode, path.relative_to(self.top).parts))
+
+    def judge(self, path: Parts, is_folder: bool) -> Verdict | None:
+        """What the rules say about this entry itself. None if they leave it in."""
+        name = path[-1].lower()
+        if name == ".git":
+            return Verdict("hidden")
+        if verdict := self._last_match(DAGOIGNORE, path, is_folder):
+            return verdict
+        if name.startswith("."):
+            return Verdict("hidden")
+        if name in _LITTER or name.endswith(_LITTER_ENDINGS):
+            return Verdict("OS or Python litter")
+        verdict = self._last_match(GITIGNORE, path, is_folder)
+        return verdict if verdict and verdict.reason else None
+
+    def judge_target(self, path: Parts, is_folder: bool) -> str | None:
+        """Why a link's target is left out, counting its folders up to one that holds the project."""
+        reason = None
+        for size in range(1, len(path) + 1):
+            if path[:size] != self.home[:size]:
+                verdict = self.judge(path[:size], is_folder or size < len(path))
+                reason = verdict.reason if verdict else reason
+        return reason
+
+    def brings_back_inside(self, folder: Parts) -> bool:
+        return folder[-1].lower() != ".git" and any(
+            pattern.negated and pattern.reaches_into(folder[len(base) :])
+            for base, pattern in self._patterns(DAGOIGNORE, folder)
+        )
+
+    def names_by_path(self, path: Parts, is_folder: bool) -> bool:
+        """Whether a `!` line with a slash matches: only those reach into a left-out folder."""
+        return any(
+            pattern.negated and pattern.anchored and pattern.matches(path[len(base) :], is_folder)
+            for base, pattern in self._patterns(DAGOIGNORE, path)
+        )
+
+    def allows_key(self, path: str) -> bool:
+        parts = path.split("/")
+        for pattern in reversed(self._read(self.home, DAGOALLOW)):
+            if any(pattern.matches(parts[: n + 1], n + 1 < len(parts)) for n in range(len(parts))):
+                return not pattern.negated
+        return False
+
+    def _last_match(self, file: str, path: Parts, is_folder: bool) -> Verdict | None:
+        for base, pattern in self._patterns(file, path):
+            if pattern.matches(path[len(base) :], is_folder):
+                reason = f"ignored by {self._label(base, file)}:{pattern.line}"
+                return Verdict(None if pattern.negated else reason, pattern.globs[-1] == "*")
+        return None
+
+    def _patterns(self, file: str, path: Parts) -> Iterator[tuple[Parts, Pattern]]:
+        """The patterns over a path, strongest first, each with the folder of its file."""
+        bases = [path[:size] for size in reversed(range(len(path)))]
+        if file == DAGOIGNORE:  # the project's own has the last word
+            bases.sort(key=lambda base: base != self.home)
+        for base in bases:
+            for pattern in reversed(self._read(base, file)):
+                yield base, pattern
+
+    def _read(self, base: Parts, file: str) -> tuple[Pattern, ...]:
+        if (base, file) not in self._files:
+            path, text = self.top.joinpath(*map(as_native, base), file), None
+            if os.path.lexists(path):
+                label = self._label(base, file)
+                content = read_bytes(label, path, MAX_SETTINGS_BYTES, self._findings)
+                if content and b"\0" not in content:
+                    # Git does not mind a comment in another encoding.
+                    text = content.decode("utf-8-sig", errors="replace")
+                elif content:
+                    text = decode(label, content, self._findings)
+            self._files[base, file] = parse_patterns(text or "")
+        return self._files[base, file]
+
+    def _label(self, base: Parts, file: str) -> str:
+        shared = len(os.path.commonprefix([base, self.home]))
+        return "/".join([*[".."] * (len(self.home) - shared), *base[shared:], file])
+
+
+def as_unicode(name: str) -> str:
+    """A file's name read as UTF-8, whatever the locale."""
+    return name if name.isascii() else os.fsencode(name).decode(errors="surrogateescape")
+
+
+def as_native(name: str) -> str:
+    return name if name.isascii() else os.fsdecode(name.encode(errors="surrogateescape"))

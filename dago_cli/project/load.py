@@ -1,0 +1,132 @@
+"""From a folder to a project."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import Problem, ProjectError
+from dago_cli.project.agent_file import AGENT_FILE, check_agent, deployment_id, settings_of
+from dago_cli.project.contents import check_for_keys, read_contents
+from dago_cli.project.findings import Findings
+from dago_cli.project.git import find_repository
+from dago_cli.project.ignore import Rules
+from dago_cli.project.jsonfile import JsonFile, read_json
+from dago_cli.project.model import Environment, LeftOut, Project, ProjectRef
+from dago_cli.project.overlays import apply_overlay, check_overlay, overlay_file
+from dago_cli.project.text import MAX_SETTINGS_BYTES, read_bytes
+from dago_cli.project.tree import PROJECT_ENTRIES, resolve_link, scan
+
+_OLDER_FILES = {
+    "deepagents.toml": "Move its name, description, model and sandbox to agent.json; remove it.",
+    "mcp.json": "Rename it to .mcp.json for `dago mcp-servers sync`; list tools in tools.json.",
+}
+_NEAR_MISSES = {"tool.json": "tools.json", "skill": "skills", "subagent": "subagents"}
+
+
+@dataclass(frozen=True)
+class _Settings:
+    """What agent.json and its overlay say. `document` means nothing if there were errors."""
+
+    document: dict[str, Any]
+    environment: Environment | None
+    files: tuple[JsonFile, ...]
+
+
+def load_project(folder: Path, *, env: str | None = None) -> Project:
+    """Read and check a project. A ProjectError lists every problem."""
+    root, entries = _open(folder)
+    repository, findings = find_repository(root), Findings()
+    settings = _read_settings(root, repository, entries, env, findings)
+    rules = Rules(root, repository or root, findings)
+    for file in settings.files:
+        check_for_keys(file.label, file.text.encode(), rules, findings)
+    _check_neighbours(entries, findings)
+    tree = scan(root, rules, findings)
+    if not tree.complete:
+        raise findings.failure()
+    mcp_urls = settings.environment.mcp_urls if settings.environment else {}
+    files = read_contents(tree, rules, mcp_urls, findings)
+    findings.raise_errors()
+    return Project(
+        **vars(_ref(root, repository, settings)),
+        spec=AgentSpec(settings_of(settings.document), files),
+        warnings=findings.problems,
+        left_out=tuple(LeftOut(path, why.reason or "") for path, why in tree.left_out.items()),
+    )
+
+
+def load_ref(folder: Path, *, env: str | None = None) -> ProjectRef:
+    """Read only what finds the project's agent, so that other files may be broken."""
+    root, entries = _open(folder)
+    repository, findings = find_repository(root), Findings()
+    settings = _read_settings(root, repository, entries, env, findings)
+    findings.raise_errors()
+    return _ref(root, repository, settings)
+
+
+def _open(folder: Path) -> tuple[Path, list[str]]:
+    """The project's real path, and the names in it: their case counts on every system."""
+    root = Path(os.path.realpath(folder))
+    try:
+        entries = os.listdir(root)  # noqa: PTH208
+    except OSError as error:
+        problem = Problem(".", f"The folder cannot be read: {error.strerror}.", "Check --dir.")
+        raise ProjectError(f"There is no project at {folder}.", [problem]) from error
+    if AGENT_FILE not in entries:
+        fix = "Pass the project's folder as --dir, or start a project with `dago init`."
+        if "deepagents.toml" in entries:
+            fix = f"deepagents.toml is an older layout. {_OLDER_FILES['deepagents.toml']}"
+        elif {"config.json", "AGENTS.md"} <= set(entries):
+            fix = "This looks like a Fleet export: `dago import` turns it into a project."
+        problem = Problem(AGENT_FILE, "This file is missing.", fix)
+        raise ProjectError(f"There is no project at {root}.", [problem])
+    return root, entries
+
+
+def _read_settings(
+    root: Path, repository: Path | None, entries: list[str], env: str | None, findings: Findings
+) -> _Settings:
+    def read(name: str) -> JsonFile | None:
+        path = resolve_link(name, root / name, repository or root, findings)
+        content = path and read_bytes(name, path, MAX_SETTINGS_BYTES, findings)
+        return None if content is None else read_json(name, content, findings)
+
+    base, overlay, environment = read(AGENT_FILE), None, None
+    if base:
+        base.report(check_agent(base.value), findings)
+    document = base.value if base and isinstance(base.value, dict) else {}
+    if env is not None:
+        from dago_cli.project.environments import find_environment
+
+        environment = find_environment(env, root, repository, entries, findings)
+        overlay = read(overlay_file(env)) if overlay_file(env) in entries else None
+        if not overlay:
+            document = apply_overlay(document, {}, env)
+        elif overlay.report(check_overlay(document, overlay.value, env), findings):
+            document = apply_overlay(document, overlay.value, env)
+    return _Settings(document, environment, tuple(file for file in (base, overlay) if file))
+
+
+def _ref(root: Path, repository: Path | None, settings: _Settings) -> ProjectRef:
+    return ProjectRef(
+        root=root,
+        name=settings.document["name"],
+        deployment_id=deployment_id(settings.document),
+        agent_id=(settings.document.get("agent_id") or "").strip() or None,
+        environment=settings.environment,
+        repository=repository,
+    )
+
+
+def _check_neighbours(entries: list[str], findings: Findings) -> None:
+    """Warn of what looks as if it would be deployed, and is not."""
+    meant = {name.lower(): name for name in PROJECT_ENTRIES if name != "AGENTS.md"} | _NEAR_MISSES
+    for name in entries:
+        if name in _OLDER_FILES:
+            findings.warn(name, "This is from an older layout and is not read.", _OLDER_FILES[name])
+        elif (right := meant.get(name.lower())) and right not in entries:
+            findings.warn(name, "dago does not read this.", f"Did you mean `{right}`?")

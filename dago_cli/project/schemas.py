@@ -1,0 +1,163 @@
+"""The JSON Schemas of a project's files. The validator reads them too, so they cannot part."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dago_cli.core import fields
+
+Schema = dict[str, Any]
+
+DEPLOYMENT_ID = fields.DEPLOYMENT_ID.removeprefix(fields.EXTRAS)
+RESERVED_EXTRAS = sorted(
+    marker.removeprefix(fields.EXTRAS) for marker in fields.MARKERS - {fields.DEPLOYMENT_ID}
+)
+SANDBOX_TYPES = {"sandbox": "thread", "thread_scoped_sandbox": "thread"} | {
+    "agent_scoped_sandbox": "agent"
+}
+
+NOT_BLANK = r"\S"
+IDENTIFIER = r"^\s*(?=\S)[^/\\?#\x00-\x1f\x7f-\x9f]{0,255}[^/\\?#\x00-\x1f\x7f-\x9f\s]\s*$"
+URL = r"^[Hh][Tt][Tt][Pp][Ss]?://[^\s/?#]\S*$"
+URL_OR_EMPTY = f"^$|{URL}"
+PATTERN_MEANINGS = {
+    NOT_BLANK: "text that is not blank",
+    IDENTIFIER: "1 to 256 characters without / \\ ? # or control characters",
+    URL: "a URL that starts with https://",
+    URL_OR_EMPTY: "a URL that starts with https://",
+}
+
+
+def _optional(kind: str, description: str, **more: Any) -> Schema:
+    return {"description": description, "type": [kind, "null"], **more}
+
+
+def _choice(description: str, *values: str) -> Schema:
+    return {"description": description, "enum": [*values, None]}
+
+
+def _section(description: str, **properties: Schema) -> Schema:
+    return _optional("object", description, properties=properties, additionalProperties=False)
+
+
+def _strings(description: str) -> Schema:
+    return _optional("array", description, items={"type": "string"})
+
+
+def _having(*keys: str) -> Schema:
+    """Matches an object in which all these keys are set."""
+    return {
+        "type": "object",
+        "required": list(keys),
+        "properties": {key: {"not": {"type": "null"}} for key in keys},
+    }
+
+
+def _file(title: str, properties: Schema, **more: Any) -> Schema:
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": title,
+        "type": "object",
+        "properties": {"$schema": _optional("string", "This schema, for editors."), **properties},
+        "additionalProperties": False,
+        **more,
+    }
+
+
+_MODEL = _optional("string", "The model, as provider:model.", pattern=NOT_BLANK)
+_SANDBOX = _section(
+    "Settings of a sandbox backend.",
+    scope=_choice("One sandbox for each thread, or one for the agent.", "thread", "agent"),
+    snapshot_id=_optional("string", "The snapshot that new sandboxes start from."),
+    policy_ids=_strings("Ids of the sandbox policies to apply."),
+    idle_ttl_seconds=_optional("integer", "Pause a sandbox idle for this long.", minimum=0),
+    delete_after_stop_seconds=_optional("integer", "Keep a stopped one this long.", minimum=0),
+)
+_BACKEND = _section(
+    "Where the agent's working files live.",
+    type=_choice("`state` or `sandbox`; the rest are older.", "state", "default", *SANDBOX_TYPES),
+    sandbox_config=_SANDBOX,
+    sandbox=_SANDBOX | {"description": "An older spelling of sandbox_config."},
+) | {
+    "if": {"anyOf": [_having("sandbox_config"), _having("sandbox")]},
+    "then": {"required": ["type"], "properties": {"type": {"enum": list(SANDBOX_TYPES)}}},
+}
+
+AGENT = _file(
+    "dago agent.json",
+    {
+        "name": {"description": "The agent's name.", "type": "string", "pattern": NOT_BLANK},
+        "description": _optional("string", "What the agent is for."),
+        "agent_id": _optional("string", "The existing agent to deploy to.", pattern=IDENTIFIER),
+        "model": _MODEL,
+        "runtime": _section(
+            "A longer way to give the model.", model=_section("The model.", model_id=_MODEL)
+        ),
+        "backend": _BACKEND,
+        "permissions": _section(
+            "Who can see and use the agent.",
+            identity=_choice("Whose credentials the agent's tools use.", "personal", "shared"),
+            visibility=_choice("The whole workspace, or only the owner.", "tenant", "user"),
+            tenant_access_level=_choice("What the workspace may do.", "read", "run", "write"),
+            shared_users=_section(
+                "User ids, by what they may do.",
+                read=_strings("Users who may read the agent."),
+                run=_strings("Users who may run it."),
+                update=_strings("Users who may change it."),
+            ),
+        ),
+        "extras": _optional(
+            "object",
+            "Your own metadata, and the project's id.",
+            properties={
+                DEPLOYMENT_ID: _optional(
+                    "string", "Ties this project to its agent. Commit it.", pattern=IDENTIFIER
+                )
+            },
+            propertyNames={"not": {"enum": RESERVED_EXTRAS}},
+        ),
+    },
+    required=["name"],
+) | {"not": _having("model", "runtime")}
+
+SUBAGENT = _file(
+    "dago subagent agent.json",
+    {
+        "name": _optional("string", "Not used: a subagent is named by its folder."),
+        "description": _optional("string", "When the main agent should hand work to this one."),
+        "model": _MODEL,
+        "model_id": _MODEL | {"description": "An older spelling of model."},
+    },
+) | {"not": _having("model", "model_id")}
+
+_TOOL = {
+    "type": "object",
+    "required": ["name"],
+    "properties": {
+        "name": {"description": "Its name on the server.", "type": "string", "pattern": NOT_BLANK},
+        "mcp_server_url": _optional(
+            "string", "A registered server; leave out for the built-in one.", pattern=URL_OR_EMPTY
+        ),
+        "mcp_server_name": _optional("string", "The server's name, for display."),
+        "display_name": _optional("string", "The tool's name, for display."),
+    },
+}
+_APPROVAL = {
+    "type": ["boolean", "object"],
+    "required": ["allowed_decisions"],
+    "properties": {"allowed_decisions": _strings("What the approver may answer (Fleet only).")},
+}
+
+TOOLS = _file(
+    "dago tools.json",
+    {
+        "tools": _optional("array", "The MCP tools that the agent may call.", items=_TOOL),
+        "interrupt_config": _optional(
+            "object",
+            "Tools that need approval. A key is TOOL, URL::TOOL or URL::TOOL::SERVER.",
+            additionalProperties=_APPROVAL,
+        ),
+    },
+)
+
+BY_NAME = {"agent": AGENT, "tools": TOOLS, "subagent": SUBAGENT}

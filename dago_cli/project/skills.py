@@ -1,0 +1,142 @@
+"""A skill's SKILL.md. The harness drops a skill with bad frontmatter in silence, so we do not."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import TYPE_CHECKING
+
+from dago_cli.project.findings import Findings, closest, shortened
+
+if TYPE_CHECKING:
+    import yaml
+
+SKILL_FILE = "SKILL.md"
+MAX_DESCRIPTION = 1024
+
+_MAX_FRONTMATTER = 64 * 1024
+_FRONTMATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+# A key whose value is not quoted and not a block, with the lines that continue it.
+_BARE_VALUE = r"""(?m)^([\w-]+):[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n[ \t]+\S.*)*)"""
+_EXAMPLE = "\n    ---\n    name: {}\n    description: What it does, and when to use it.\n    ---"
+
+
+def check_skill(path: str, text: str, findings: Findings) -> str | None:
+    """Check a SKILL.md and return the name that it gives."""
+    folder = path.split("/")[-2]
+    entries = _entries(path, text, findings)
+    if entries is None:
+        return None
+    values = {key: _required(path, key, entries, findings) for key in ("name", "description")}
+    if (name := values["name"]) and name != folder:
+        message = f"The skill is named `{shortened(name)}`, but its folder is `{folder}`."
+        fix = "Make them the same. The skill is uploaded under its folder's name."
+        findings.warn(path, message, fix, entries["name"][0])
+    if (size := len(values["description"] or "")) > MAX_DESCRIPTION:
+        message = f"The description has {size:,} characters; agents read {MAX_DESCRIPTION:,}."
+        findings.warn(path, message, "Shorten it.", entries["description"][0])
+    return name
+
+
+def with_quoted_values(text: str) -> str:
+    """The SKILL.md with quotes around each frontmatter value that YAML cannot read without."""
+    match = _FRONTMATTER.match(text)
+    if not match or len(match[1]) > _MAX_FRONTMATTER:
+        return text
+    head = re.sub(_BARE_VALUE, lambda bare: _quoted(bare) or bare[0], match[1])
+    return text[: match.start(1)] + head + text[match.end(1) :]
+
+
+def _entries(path: str, text: str, findings: Findings) -> dict[str, tuple[int, yaml.Node]] | None:
+    """The frontmatter's top-level keys, each with its line and value."""
+    import yaml
+
+    example = _EXAMPLE.format(path.split("/")[-2])
+    match = _FRONTMATTER.match(text)
+    if not match:
+        findings.error(path, *_without_frontmatter(text, example), 1)
+        return None
+    if len(match[1]) > _MAX_FRONTMATTER:
+        findings.error(path, "The frontmatter is over 64 KiB.", "Move text into the body.", 1)
+        return None
+    node = _parse(match[1])
+    if isinstance(node, Exception):
+        _report_syntax(path, match[1], node, findings)
+        return None
+    if not isinstance(node, yaml.MappingNode):
+        findings.error(path, "The frontmatter has no `key: value` lines.", f"Write:{example}", 2)
+        return None
+    entries: dict[str, tuple[int, yaml.Node]] = {}
+    for key, value in node.value:
+        name, line = str(key.value), key.start_mark.line + 2
+        if name in entries:
+            message = f"Duplicate key `{shortened(name)}`: it is also on line {entries[name][0]}."
+            findings.error(path, message, "Keep one of them.", line)
+        entries[name] = (line, value)
+    return entries
+
+
+def _parse(head: str) -> yaml.Node | Exception | None:
+    import yaml
+
+    # The C parser is ten times as quick, but deep nesting would overflow its stack.
+    quick = yaml.__with_libyaml__ and len(head) < 4000
+    loader = yaml.CSafeLoader if quick else yaml.SafeLoader
+    try:
+        yaml.load(head, loader)  # what the harness does
+        node: yaml.Node | None = yaml.compose(head, loader)
+    except Exception as error:  # a bad date or tag raises built-in errors of several kinds
+        return error
+    return node
+
+
+def _required(
+    path: str, key: str, entries: dict[str, tuple[int, yaml.Node]], findings: Findings
+) -> str | None:
+    if key not in entries:
+        if near := closest(key, entries):
+            findings.error(
+                path, f"Unknown key `{near}`.", f"Did you mean `{key}`?", entries[near][0]
+            )
+        else:
+            findings.error(path, f"The frontmatter has no `{key}`.", f"Add a `{key}:` line.", 1)
+        return None
+    line, node = entries[key]
+    if not isinstance(node.value, str):
+        findings.error(path, f"`{key}` is a list or a map, not text.", "Put it in quotes.", line)
+    elif not node.value.strip() or node.tag.endswith(":null"):
+        findings.error(path, f"`{key}` is empty.", "Give it a value.", line)
+    else:
+        return node.value.strip()
+    return None
+
+
+def _report_syntax(path: str, head: str, error: Exception, findings: Findings) -> None:
+    cause = shortened(str(getattr(error, "problem", None) or error).partition("\n")[0])
+    message = f"The frontmatter is not valid YAML: {cause}."
+    for bare in re.finditer(_BARE_VALUE, head):
+        if quoted := _quoted(bare):
+            line = head.count("\n", 0, bare.start()) + 2
+            findings.error(path, message, f"Put the value in quotes:\n    {quoted}", line)
+            return
+    mark = getattr(error, "problem_mark", None)
+    fix = "Indent with spaces, and put a value with `: ` or `#` in quotes."
+    findings.error(path, message, fix, mark.line + 2 if mark else 1)
+
+
+def _quoted(bare: re.Match[str]) -> str | None:
+    """The line with its value in quotes, if it needs them."""
+    if not isinstance(_parse(bare[0]), Exception):
+        return None
+    value = " ".join(line.strip() for line in bare[2].split("\n"))
+    return f"{bare[1]}: {json.dumps(value, ensure_ascii=False)}"
+
+
+def _without_frontmatter(text: str, example: str) -> tuple[str, str]:
+    if text.startswith("---\r"):
+        return "The lines end in a lone CR.", "Save the file with LF or CRLF line ends."
+    if re.match(r"---[ \t]*\n", text):
+        return "The frontmatter is never closed.", "End it with a line that holds only `---`."
+    if text.lstrip().startswith("---\n"):
+        return "Blank space comes before the frontmatter.", "Make `---` the very first line."
+    return "The file has no frontmatter.", f"Start it with:{example}"

@@ -1,0 +1,135 @@
+"""Checking a tools.json, and adding tools to one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from dago_cli.core.disk import write_atomic
+from dago_cli.core.errors import DagoError
+from dago_cli.core.tools import approval_matches, split_approval_key
+from dago_cli.core.urls import BUILTIN_SERVER, url_key
+from dago_cli.project import schemas
+from dago_cli.project.findings import Findings, Flaw, closest, shortened
+from dago_cli.project.jsonfile import dump_json, parse_file
+from dago_cli.project.shapes import check_shape
+
+TOOLS_FILE = "tools.json"
+_ENTRY_KEYS = schemas.TOOLS["properties"]["tools"]["items"]["properties"]
+
+
+def check_tools(document: Any) -> Iterator[Flaw]:
+    yield from check_shape(document, schemas.TOOLS)
+    if not isinstance(document, dict):
+        return
+    seen = set()
+    for index, entry in _entries(document):
+        yield from _unknown_keys(index, entry)
+        if isinstance(name := entry.get("name"), str):
+            if name in seen:
+                message = f"The tool `{shortened(name)}` is listed twice."
+                fix = "Keep one: a model tells tools apart by name."
+                yield Flaw(("tools", index), message, fix, "warning")
+            seen.add(name)
+    tools = _tools(document)
+    for key in dead_approvals(document):
+        message = f"The approval key `{shortened(key)}` matches no tool, so it would never ask."
+        yield Flaw(("interrupt_config", key), message, _approval_fix(key, tools))
+
+
+def dead_approvals(document: dict[str, Any]) -> list[str]:
+    """The keys of `interrupt_config` that match no tool."""
+    urls: dict[str, list[str]] = {}
+    for name, url in _tools(document):
+        urls.setdefault(name, []).append(url)
+    rules = document.get("interrupt_config")
+    names = {key: split_approval_key(key)[1] for key in (rules if isinstance(rules, dict) else ())}
+    return [
+        key
+        for key, name in names.items()
+        if not any(approval_matches(key, name, url) for url in urls.get(name, ()))
+    ]
+
+
+def server_of(entry: dict[str, Any]) -> str:
+    return str(entry.get("mcp_server_url") or BUILTIN_SERVER)
+
+
+def merge_tools(
+    folder: Path,
+    entries: Sequence[dict[str, Any]],
+    *,
+    gated: Collection[str],
+    subagent: str | None,
+) -> list[str]:
+    """Add the entries that tools.json lacks, gate those named, and return the names added."""
+    from dago_cli.project.paths import destination
+
+    root = folder.resolve()
+    label = f"{_owner(root, subagent)}{TOOLS_FILE}"
+    path = destination(root, label)
+    old = path.read_bytes() if path.exists() else b"{}"
+    file, findings = parse_file(label, old), Findings()
+    file.report(check_shape(file.value, schemas.TOOLS), findings)
+    findings.raise_errors(label)
+    tools, rules = file.value.get("tools") or [], file.value.get("interrupt_config") or {}
+    present = {(name, url_key(url)) for name, url in _tools(file.value)}
+    added = []
+    for entry in entries:
+        name, url = entry["name"], server_of(entry)
+        if (name, url_key(url)) not in present:
+            present.add((name, url_key(url)))
+            tools.append(entry)
+            added.append(name)
+            if name in gated and not any(approval_matches(k, name, url) for k in rules if rules[k]):
+                rules[f"{url}::{name}"] = True
+    if added:
+        document = file.value | {"tools": tools, "interrupt_config": rules}
+        write_atomic(path, dump_json(document, like=old))
+    return added
+
+
+def _owner(root: Path, subagent: str | None) -> str:
+    """The folder, as a prefix, of the agent or subagent that gets the tools."""
+    if not (root / "agent.json").exists():
+        raise DagoError(f"{root} is not a project: it has no agent.json.", hint="Pass --dir.")
+    if subagent is None:
+        return ""
+    names = sorted(path.parent.name for path in root.glob("subagents/*/agent.json"))
+    if subagent not in names:
+        hint = f"It has: {', '.join(names)}." if names else "It has no subagents."
+        raise DagoError(f"The project has no subagent `{subagent}`.", hint=hint)
+    return f"subagents/{subagent}/"
+
+
+def _entries(document: dict[str, Any]) -> list[tuple[int, dict[str, Any]]]:
+    entries = document.get("tools")
+    listed = enumerate(entries if isinstance(entries, list) else [])
+    return [(index, entry) for index, entry in listed if isinstance(entry, dict)]
+
+
+def _tools(document: dict[str, Any]) -> list[tuple[str, str]]:
+    return [(str(entry.get("name")), server_of(entry)) for _, entry in _entries(document)]
+
+
+def _unknown_keys(index: int, entry: dict[str, Any]) -> Iterator[Flaw]:
+    """Workspaces add keys of their own, so only a near miss of a missing key is an error."""
+    for key in entry.keys() - _ENTRY_KEYS.keys():
+        where, message = ("tools", index, key), f"Unknown key `tools[{index}].{shortened(key)}`."
+        guess = "mcp_server_url" if key.lower().endswith("url") else closest(key, _ENTRY_KEYS)
+        if guess and guess not in entry:
+            yield Flaw(where, message, f"Did you mean `{guess}`?")
+        else:
+            fix = "dago does not read it. Approvals belong in `interrupt_config`."
+            yield Flaw(where, message, fix, "warning")
+
+
+def _approval_fix(key: str, tools: Sequence[tuple[str, str]]) -> str:
+    urls = dict(tools)
+    key_url, name = split_approval_key(key)
+    last = key.rpartition("::")[2]
+    guess = name if name in urls else last if last in urls else closest(name, urls)
+    if guess is None:
+        return "Add the tool to `tools`, or remove the key. Keys are TOOL or URL::TOOL."
+    return f"Did you mean `{urls[guess]}::{guess}`?" if key_url else f"Did you mean `{guess}`?"

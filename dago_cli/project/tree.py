@@ -1,0 +1,175 @@
+"""Finding a project's files without reading them: links followed, rules and limits applied."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dago_cli.core.files import MAX_AGENT_BYTES
+from dago_cli.project.findings import Findings
+from dago_cli.project.ignore import DAGOIGNORE, Parts, Rules, Verdict, as_unicode
+from dago_cli.project.patterns import exact_pattern
+from dago_cli.project.text import unreadable
+
+MAX_FILES = 10_000
+MAX_DEPTH = 32
+# Links can multiply folders without adding a file.
+_MAX_FOLDERS = 30_000
+
+AGENT_ENTRIES = ("agent.json", "AGENTS.md", "tools.json", "skills")
+PROJECT_ENTRIES = (*AGENT_ENTRIES, "subagents")
+_UNSENDABLE = re.compile("[\\\\\x00-\x1f\x7f\ud800-\udfff]")
+
+
+@dataclass
+class Tree:
+    """Project paths: those to read, those left out, and those already reported as broken."""
+
+    files: dict[str, Path] = field(default_factory=dict)
+    left_out: dict[str, Verdict] = field(default_factory=dict)
+    broken: set[str] = field(default_factory=set)
+    complete: bool = True
+
+
+@dataclass(frozen=True)
+class _Folder:
+    path: Parts  # below the project, as it would be uploaded
+    real: Path
+    real_parts: Parts  # below the repository, with links resolved
+    above: tuple[Path, ...] = ()
+    left_out: Verdict | None = None
+
+
+class _OverLimitError(Exception):
+    pass
+
+
+def scan(root: Path, rules: Rules, findings: Findings) -> Tree:
+    walk = _Walk(rules, findings)
+    try:
+        walk.visit(_Folder((), root, rules.home))
+    except _OverLimitError as over:
+        path, limit = over.args
+        fix = f"Remove what the agent does not need, or list it in {DAGOIGNORE}."
+        findings.error(path, f"The project is over the limit of {limit}.", fix)
+        walk.tree.complete = False
+    return walk.tree
+
+
+def resolve_link(label: str, path: Path, top: Path, findings: Findings) -> Path | None:
+    """Where a path really leads, if that is somewhere inside `top`."""
+    try:
+        target = Path(os.path.realpath(path, strict=True))
+    except OSError as error:
+        cause = "loops" if error.errno == errno.ELOOP else "dangles: its target does not exist"
+        findings.error(label, f"The link {cause}.", "Point it at a file or folder, or remove it.")
+        return None
+    if not target.is_relative_to(top):
+        place = "repository" if os.path.lexists(top / ".git") else "project"
+        fix = f"Move or copy its target into the {place}, or remove the link."
+        findings.error(label, f"The link leads outside the {place}.", fix)
+        return None
+    return target
+
+
+class _Walk:
+    def __init__(self, rules: Rules, findings: Findings) -> None:
+        self.rules, self.findings = rules, findings
+        self.tree = Tree()
+        self.size = self.folders = 0
+        self.largest = (0, "")
+
+    def visit(self, folder: _Folder) -> None:
+        label = "/".join(folder.path) or "."
+        self.folders += 1
+        if self.folders > _MAX_FOLDERS:
+            raise _OverLimitError(label, f"{_MAX_FOLDERS:,} folders")
+        try:
+            with os.scandir(folder.real) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+            for entry in entries:
+                if folder.path or entry.name in PROJECT_ENTRIES:
+                    self._take(folder, entry)
+        except OSError as error:
+            unreadable(label, error, self.findings)
+            self.tree.broken.add(label)
+
+    def _take(self, parent: _Folder, entry: os.DirEntry[str]) -> None:
+        name = as_unicode(entry.name)
+        path = (*parent.path, name)
+        label, real, real_parts = "/".join(path), Path(entry.path), (*parent.real_parts, name)
+        # Windows junctions are links that is_symlink() does not see.
+        is_link = entry.is_symlink() or (os.name == "nt" and real.resolve() != real)
+        is_folder = os.path.isdir(real) if is_link else entry.is_dir()  # noqa: PTH112
+        verdict = self._judge(parent, path, real_parts, is_folder)
+        reachable = is_folder and self.rules.brings_back_inside(self.rules.home + path)
+        if verdict and verdict.reason and not reachable:
+            self.tree.left_out[label + "/" * is_folder] = verdict
+            return
+        if is_link:
+            target = self._follow(label, real, parent)
+            if target is None:
+                self.tree.broken.add(label)
+                return
+            real, real_parts = target, self.rules.parts(target)
+            if ".git" in map(str.lower, real_parts):
+                verdict, reachable = Verdict("its target is hidden"), False
+            elif not verdict and (reason := self.rules.judge_target(real_parts, is_folder)):
+                verdict = Verdict(f"its target is {reason}")
+        left_out = verdict if verdict and verdict.reason else None
+        if left_out and not reachable:
+            self.tree.left_out[label + "/" * is_folder] = left_out
+        elif _UNSENDABLE.search(name):
+            shown = label.encode(errors="backslashreplace").decode()
+            message = "The name has a backslash, a control character or bytes that are not UTF-8."
+            self.findings.error(shown, message, "Rename it.")
+        elif len(path) > MAX_DEPTH:
+            raise _OverLimitError(label, f"{MAX_DEPTH} levels of folders")
+        elif is_folder:
+            self.visit(_Folder(path, real, real_parts, (*parent.above, parent.real), left_out))
+        elif entry.is_file():
+            self._add(label, real, entry.stat().st_size)
+        else:
+            self.tree.left_out[label] = Verdict("not a regular file")
+
+    def _judge(self, parent: _Folder, path: Parts, real: Parts, is_folder: bool) -> Verdict | None:
+        full = self.rules.home + path
+        verdict = self.rules.judge(full, is_folder)
+        if not verdict and real != full:
+            verdict = self.rules.judge(real, is_folder)
+        if parent.left_out and not (verdict and self.rules.names_by_path(full, is_folder)):
+            return Verdict(parent.left_out.reason, sweeping=True)
+        if not verdict and _is_stray(path, is_folder):
+            return Verdict("not part of a skill or a subagent")
+        return verdict
+
+    def _follow(self, label: str, link: Path, parent: _Folder) -> Path | None:
+        target = resolve_link(label, link, self.rules.top, self.findings)
+        if target and any(folder.is_relative_to(target) for folder in (*parent.above, parent.real)):
+            fix = f"Remove it, or add `{exact_pattern(label)}` to {DAGOIGNORE}."
+            self.findings.error(label, "The link loops: it leads to a folder that holds it.", fix)
+            return None
+        return target
+
+    def _add(self, label: str, real: Path, size: int) -> None:
+        self.tree.files[label] = real
+        if label == "agent.json":  # settings, not one of the agent's files
+            return
+        self.size += size
+        self.largest = max(self.largest, (size, label))
+        if self.size > MAX_AGENT_BYTES:
+            limit = f"{MAX_AGENT_BYTES >> 20} MiB; this is its largest file so far"
+            raise _OverLimitError(self.largest[1], limit)
+        if len(self.tree.files) - ("agent.json" in self.tree.files) > MAX_FILES:
+            raise _OverLimitError(label.rpartition("/")[0] or label, f"{MAX_FILES:,} files")
+
+
+def _is_stray(path: Parts, is_folder: bool) -> bool:
+    if path[0] == "subagents" and len(path) > 2:
+        path = path[2:]
+        if len(path) == 1 and path[0] not in AGENT_ENTRIES:
+            return True
+    return not is_folder and path[0] in ("skills", "subagents") and len(path) <= 2

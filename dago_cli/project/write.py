@@ -1,0 +1,163 @@
+"""The way back from an agent's settings and files to a project's folder.
+
+Loading afterwards gives the same settings and digests. Everything is checked before any write.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from dago_cli.core import fields
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.disk import write_atomic
+from dago_cli.core.errors import DagoError
+from dago_cli.core.fields import Settings
+from dago_cli.core.files import FileChanges, as_text, is_managed, normalised
+from dago_cli.core.subagents import parse_subagent, subagent_name
+from dago_cli.core.tools import is_tools_file
+from dago_cli.project import schemas
+from dago_cli.project.agent_file import AGENT_FILE, with_settings
+from dago_cli.project.edits import apply_edits
+from dago_cli.project.findings import Findings
+from dago_cli.project.jsonfile import dump_json, parse_file, parse_json, with_value
+from dago_cli.project.mcp_urls import unmap_urls
+from dago_cli.project.model import ProjectRef
+from dago_cli.project.overlays import overlay_file, overlay_with
+from dago_cli.project.paths import UnsafePathError, check_inside, destination
+from dago_cli.project.shapes import check_shape
+
+Edits = dict[str, bytes | None]
+
+
+def new_deployment_id() -> str:
+    return os.urandom(16).hex()
+
+
+def set_deployment_id(folder: Path, deployment_id: str) -> None:
+    """Give the project this id, changing no other byte of agent.json."""
+    path = destination(folder.resolve(), AGENT_FILE)
+    old = path.read_bytes()
+    file, findings = parse_file(AGENT_FILE, old), Findings()
+    shape = {"type": "object", "properties": {"extras": {"type": ["object", "null"]}}}
+    file.report(check_shape(file.value, shape), findings)
+    findings.raise_errors(AGENT_FILE)
+    bom = old[: len(old) - len(file.text.encode())]
+    text = with_value(file, ("extras", schemas.DEPLOYMENT_ID), deployment_id)
+    write_atomic(path, bom + text.encode())
+
+
+def write_project(folder: Path, spec: AgentSpec, *, deployment_id: str | None) -> list[str]:
+    """Write a whole project into a new or empty folder, and return the paths written."""
+    root = folder.resolve()
+    require_empty(folder)
+    document = fields.overlay(
+        with_settings({}, spec.settings), {fields.DEPLOYMENT_ID: deployment_id}
+    )
+    # An agent can have no instructions, but a project cannot lack the file.
+    edits = _file_edits(root, {"AGENTS.md": b"", **spec.files}, {})
+    return apply_edits(root, edits, {AGENT_FILE: dump_json(document)})
+
+
+def write_changes(ref: ProjectRef, *, settings: Settings, files: FileChanges) -> list[str]:
+    """Apply changes by remote path, None removing. Return the project paths that changed."""
+    mcp_urls = ref.environment.mcp_urls if ref.environment else {}
+    edits = _file_edits(ref.root, files, mcp_urls)
+    return apply_edits(ref.root, edits, _settings_edits(ref, settings))
+
+
+def require_empty(folder: Path) -> None:
+    # A fresh clone or `git init` still counts as empty.
+    harmless = (".git", ".DS_Store")
+    if os.path.lexists(folder) and (
+        not folder.is_dir() or any(entry.name not in harmless for entry in folder.iterdir())
+    ):
+        raise DagoError(
+            f"{folder} already exists and is not an empty folder. Nothing was written.",
+            hint="Name a new folder with --dir.",
+            code="folder_exists",
+        )
+
+
+def _settings_edits(ref: ProjectRef, changes: Settings) -> dict[str, bytes]:
+    if not changes:
+        return {}
+    name = AGENT_FILE
+    old, document = _read_object(ref.root, name)
+    if ref.env is None:
+        changed = with_settings(document, changes)
+    else:
+        base, name = document, overlay_file(ref.env)
+        old, document = _read_object(ref.root, name)
+        changed = overlay_with(base, document, ref.env, changes)
+    return _rewritten(name, old, document, changed)
+
+
+def _file_edits(root: Path, files: FileChanges, mcp_urls: Mapping[str, str]) -> Edits:
+    _check_remote_paths(files)
+    edits: Edits = {}
+    for path, content in files.items():
+        if re.fullmatch(r"(?i)subagents/[^/]+/agent\.json", path):
+            if content is not None:
+                raise UnsafePathError(path, "a project keeps the subagent's settings there")
+        elif subagent_name(path):
+            edits |= _subagent_edits(root, path, content)
+        elif content is None:
+            edits[path] = b"" if path == "AGENTS.md" else None
+        elif is_tools_file(path) and mcp_urls:
+            edits[path] = unmap_urls(path, normalised(content), mcp_urls, _read(root, path))
+        else:
+            edits[path] = content
+    return edits
+
+
+def _check_remote_paths(paths: Iterable[str]) -> None:
+    for path in paths:
+        check_inside(path)
+        if not is_managed(path):
+            raise UnsafePathError(path, "it is not one of the files that a project holds")
+
+
+def _subagent_edits(root: Path, path: str, content: bytes | None) -> Edits:
+    settings_path = f"{path.rpartition('/')[0]}/{AGENT_FILE}"
+    if content is None:
+        return {path: None, settings_path: None}
+    text = as_text(normalised(content))
+    if text is None:
+        raise UnsafePathError(path, "a subagent's instructions must be UTF-8 text")
+    subagent = parse_subagent(text)
+    old, document = _read_object(root, settings_path)
+    model_key = "model_id" if document.get("model_id") is not None else "model"
+    values = {"description": subagent.description, model_key: subagent.model}
+    changes = {
+        key: value or None
+        for key, value in values.items()
+        if value.strip() != str(document.get(key) or "").strip()
+    }
+    settings = _rewritten(settings_path, old, document, fields.overlay(document, changes))
+    return {
+        path: subagent.prompt.encode(),
+        **(settings if old else {settings_path: b"{}\n"} | settings),
+    }
+
+
+def _rewritten(name: str, old: bytes, before: Any, after: Any) -> dict[str, bytes]:
+    # Compared as text, because Python holds 1 and true to be equal.
+    same = dump_json(before) == dump_json(after)
+    return {} if same else {name: dump_json(after, like=old)}
+
+
+def _read_object(root: Path, path: str) -> tuple[bytes, dict[str, Any]]:
+    content = _read(root, path)
+    document = parse_json(path, content) if content else {}
+    if not isinstance(document, dict):
+        raise DagoError(f"{path} does not hold a JSON object.", hint="Run `dago validate`.")
+    return content, document
+
+
+def _read(root: Path, path: str) -> bytes:
+    real = destination(root, path)
+    return real.read_bytes() if real.is_file() else b""

@@ -1,0 +1,25 @@
+"""Telling people what loading a project found."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from dago_cli.ui.output import Output
+from dago_cli.ui.text import count, one_line
+
+if TYPE_CHECKING:
+    from dago_cli.project.model import Project
+
+
+def show_findings(out: Output, project: Project, *, verbose: bool, folder: str = "") -> None:
+    """Print the warnings and what was left out. `folder` tells one project from others."""
+    out.problems(project.warnings, folder=folder)
+    if not project.left_out:
+        return
+    folders = sum(entry.path.endswith("/") for entry in project.left_out)
+    amounts = ((len(project.left_out) - folders, "file"), (folders, "folder"))
+    what = " and ".join(count(number, noun) for number, noun in amounts if number)
+    where = f" in {one_line(folder)}" if folder else ""
+    out.note((f"Left out {what}{where}{':' if verbose else ' (--verbose lists them).'}", "dim"))
+    for entry in project.left_out if verbose else ():
+        out.note(f"  {one_line(entry.path)}  ", (one_line(entry.reason), "dim"))

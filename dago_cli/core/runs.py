@@ -1,0 +1,136 @@
+"""Threads, what happens while an agent runs, and how a run ends."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from dago_cli.core.errors import DagoError
+
+RunStatus = Literal["completed", "paused", "failed", "timed_out"]
+
+DELEGATE = "task"  # the tool through which an agent calls a subagent
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A call that a model asked for, whether or not it then ran."""
+
+    name: str
+    args: Mapping[str, Any]
+    id: str | None = None
+    subagent: str | None = None
+
+    def is_to(self, tool: str) -> bool:
+        """True also under the numbered name that a tool gets when its own is taken."""
+        return re.fullmatch(rf"{re.escape(tool)}(__\d+)?", self.name) is not None
+
+    def as_json(self) -> dict[str, Any]:
+        return {"name": self.name, "args": dict(self.args), "subagent": self.subagent}
+
+
+@dataclass(frozen=True)
+class Interrupt:
+    """One reason for a pause: calls to approve or, with none, what `message` asks for."""
+
+    id: str
+    calls: tuple[ToolCall, ...] = ()
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Text:
+    """A piece of what the agent says. `first` marks the start of a message."""
+
+    text: str
+    first: bool = False
+
+
+@dataclass(frozen=True)
+class Called:
+    """`replayed` marks a call from before the pause that this run continues."""
+
+    call: ToolCall
+    replayed: bool = False
+
+
+@dataclass(frozen=True)
+class ToolFailed:
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Ended:
+    """The last event of a stream.
+
+    `finished`: the stream showed the run's end. `closed`: it did not, but the server closed it in
+    good order. `dropped`: the connection broke. After the last two the run may still be going.
+    """
+
+    how: Literal["finished", "closed", "dropped"]
+    response: str = ""
+    interrupts: tuple[Interrupt, ...] = ()
+    error: str | None = None
+    saw_subagents: bool = False
+
+
+Event = Text | Called | ToolFailed
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What a thread holds since its last prompt. `number` counts the prompts."""
+
+    number: int
+    response: str
+    calls: tuple[ToolCall, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thread:
+    """`status` is idle, busy, interrupted or error.
+
+    A workspace may keep `turn` and `interrupts` to itself. `waiting` is still given: the number
+    of decisions that each interrupt needs, by its id.
+    """
+
+    id: str
+    agent_id: str | None
+    status: str
+    turn: Turn | None = None
+    interrupts: tuple[Interrupt, ...] = ()
+    waiting: Mapping[str, int] = field(default_factory=dict)
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult:
+    """`response` is the agent's last message. `error` is set if the run failed or timed out.
+
+    `all_calls_seen` is False if a subagent may have made calls that `tool_calls` lacks.
+    """
+
+    thread_id: str
+    status: RunStatus
+    response: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    interrupts: tuple[Interrupt, ...] = ()
+    error: DagoError | None = None
+    all_calls_seen: bool = True
+
+    @property
+    def pending(self) -> tuple[ToolCall, ...]:
+        """The calls that wait for approval."""
+        return tuple(call for interrupt in self.interrupts for call in interrupt.calls)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "thread_id": self.thread_id,
+            "status": self.status,
+            "response": self.response,
+            "tool_calls": [call.as_json() for call in self.tool_calls],
+            "pending": [{"name": call.name, "args": dict(call.args)} for call in self.pending],
+        }

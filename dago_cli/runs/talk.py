@@ -1,0 +1,280 @@
+"""Talking to a deployed agent, one turn at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from time import monotonic, sleep
+
+from dago_cli.core.errors import DagoError, RunPausedError, TimeLimitError, UsageError
+from dago_cli.core.runs import (
+    DELEGATE,
+    Called,
+    Ended,
+    Event,
+    Interrupt,
+    RunResult,
+    RunStatus,
+    Text,
+    Thread,
+    ToolCall,
+)
+from dago_cli.workspace.base import Workspace
+from dago_cli.workspace.runs import Answers, Runs, Stream
+
+OnEvent = Callable[[Event], None]
+
+
+def run_agent(
+    workspace: Workspace,
+    agent_id: str,
+    prompt: str,
+    *,
+    thread_id: str | None = None,
+    timeout: float | None = None,
+    on_event: OnEvent | None = None,
+    folder: Path | None = None,
+) -> RunResult:
+    """Send one prompt, on a new thread or the given one, and wait for the run to end.
+
+    A run that needs approval comes back as `paused`; nothing is approved. A failure or the time
+    limit raises, with the result so far in the error's `details`. A local run looks for provider
+    keys from `folder`, by default the current one.
+    """
+    runs = workspace.runs.for_project(folder) if folder else workspace.runs
+    if thread_id is None:
+        talk = Conversation.start(runs, agent_id, timeout=timeout, on_event=on_event)
+    else:
+        talk = Conversation.join(runs, thread_id, agent_id, timeout=timeout, on_event=on_event)
+    result = talk.say(prompt)
+    if result.error:
+        result.error.details |= result.as_json()
+        raise result.error
+    return result
+
+
+class Conversation:
+    """One thread. Whatever becomes of a run is returned as its result, not raised.
+
+    `timeout` bounds each stretch that the agent works, and so leaves out a person's time.
+    """
+
+    def __init__(
+        self, runs: Runs, thread: Thread, timeout: float | None, on_event: OnEvent | None
+    ) -> None:
+        assert thread.agent_id is not None
+        self.thread_id = thread.id
+        self._agent_id = thread.agent_id
+        self._runs = runs
+        self._timeout = timeout
+        self._on_event = on_event or (lambda event: None)
+        self._prompts = thread.turn.number if thread.turn else 0
+        self._paused = thread.status == "interrupted"
+        self._response = ""
+        self._calls: list[ToolCall] = []
+        self._all_calls_seen = True
+
+    @classmethod
+    def start(
+        cls,
+        runs: Runs,
+        agent_id: str,
+        *,
+        test: bool = False,
+        timeout: float | None = None,
+        on_event: OnEvent | None = None,
+    ) -> Conversation:
+        thread_id = runs.create_thread(agent_id, test=test)
+        return cls(runs, Thread(id=thread_id, agent_id=agent_id, status="idle"), timeout, on_event)
+
+    @classmethod
+    def join(
+        cls,
+        runs: Runs,
+        thread_id: str,
+        agent_id: str | Callable[[], str],
+        *,
+        timeout: float | None = None,
+        on_event: OnEvent | None = None,
+    ) -> Conversation:
+        """`agent_id` must be the thread's. As a function it is asked only if the thread has none."""
+        thread = runs.thread(thread_id)
+        wanted = (thread.agent_id or agent_id()) if callable(agent_id) else agent_id
+        if thread.agent_id not in (None, wanted):
+            raise UsageError(
+                f"Thread {thread_id} belongs to agent {thread.agent_id}, not to {wanted}."
+            )
+        return cls(runs, replace(thread, agent_id=wanted), timeout, on_event)
+
+    @property
+    def paused(self) -> bool:
+        return self._paused
+
+    def say(self, prompt: str) -> RunResult:
+        if self._paused:
+            # A workspace would take the prompt and drop the waiting calls without a word.
+            error = RunPausedError("The prompt was not sent, because the thread is paused.")
+            return replace(self.catch_up(), error=error)
+        self._response, self._calls, self._all_calls_seen = "", [], True
+        self._prompts += 1
+        result = self._follow(
+            self._runs.send(self.thread_id, self._agent_id, prompt, timeout=self._timeout)
+        )
+        if result.error and result.error.code != "run_failed":
+            self._prompts -= 1  # it may never have arrived
+        return result
+
+    def decide(self, approve: bool) -> RunResult:
+        """Give one answer to every call that is waiting."""
+        waiting = self._paused_thread().waiting
+        return self._resume({key: [approve] * number for key, number in waiting.items()})
+
+    def answer(self, answers: Answers) -> RunResult:
+        """Answer the calls that a result showed, provided that they are still the ones waiting."""
+        shown = {interrupt.id for interrupt in self._paused_thread().interrupts}
+        if shown and shown != answers.keys():
+            raise DagoError(
+                f"Someone else answered on thread {self.thread_id}, and other calls wait now. "
+                "Your answer was not sent.",
+                code="not_paused",
+            )
+        return self._resume(answers)
+
+    def catch_up(self) -> RunResult:
+        """Wait for whatever the thread is doing, and give its last turn."""
+        try:
+            return self._from_thread(self._deadline(), None)
+        except DagoError as error:
+            return self._failed(error)
+
+    def _paused_thread(self) -> Thread:
+        # Checked first, because a harness takes decisions that nobody asked for as a new run.
+        thread = self._runs.thread(self.thread_id)
+        if thread.status != "interrupted":
+            raise DagoError(
+                f"Nothing on thread {thread.id} is waiting for approval: it is {thread.status}.",
+                code="not_paused",
+            )
+        if not all(thread.waiting.values()):
+            reasons = " ".join(interrupt.message for interrupt in thread.interrupts)
+            raise RunPausedError(f"Thread {thread.id} is not waiting for an approval. {reasons}")
+        return thread
+
+    def _resume(self, answers: Answers) -> RunResult:
+        return self._follow(
+            self._runs.resume(self.thread_id, self._agent_id, answers, timeout=self._timeout)
+        )
+
+    def _follow(self, stream: Stream) -> RunResult:
+        deadline, self._paused = self._deadline(), False
+        try:
+            end = self._read(stream)
+            if end.error is not None:
+                raise _run_failed(end.error)
+            if end.how != "finished":
+                return self._from_thread(deadline, end)
+            return self._result("paused" if end.interrupts else "completed", end.interrupts)
+        except DagoError as error:
+            return self._failed(error)
+
+    def _read(self, stream: Stream) -> Ended:
+        delegated = False
+        with closing(stream):
+            for event in stream:
+                if isinstance(event, Ended):
+                    self._response = event.response or self._response
+                    self._all_calls_seen &= event.saw_subagents or not delegated
+                    return event
+                if isinstance(event, Called):
+                    delegated |= event.call.name == DELEGATE
+                    if event.replayed and event.call in self._calls:
+                        continue
+                self._take(event)
+        return Ended("dropped")
+
+    def _take(self, event: Event) -> None:
+        if isinstance(event, Text):
+            self._response = event.text if event.first else self._response + event.text
+        elif isinstance(event, Called):
+            self._calls.append(event.call)
+        self._on_event(event)
+
+    def _from_thread(self, deadline: float, end: Ended | None) -> RunResult:
+        """Learn from the thread what a stream did not tell. Nothing is sent again."""
+        thread = self._settled(deadline, end)
+        if thread.status == "error":
+            raise _run_failed(thread.error or "the workspace gives no reason")
+        turn = thread.turn
+        if turn and (end is None or turn.number >= self._prompts):
+            seen = {(call.id, call.name) for call in self._calls}
+            for call in turn.calls:
+                if (call.id, call.name) not in seen:
+                    self._take(Called(call))
+            if turn.response and turn.response != self._response:
+                begun = bool(self._response) and turn.response.startswith(self._response)
+                rest = turn.response.removeprefix(self._response) if begun else turn.response
+                self._take(Text(rest, first=not begun))
+            self._all_calls_seen &= all(call.name != DELEGATE for call in turn.calls)
+        elif thread.status != "interrupted" and not (
+            thread.status == "idle" and end and end.how == "closed" and self._response
+        ):
+            state = "does not hold the prompt" if turn else f"is {thread.status}"
+            raise self._lost(end, f"It {state}, and the workspace shows no reply.")
+        return self._result(
+            "paused" if thread.status == "interrupted" else "completed", thread.interrupts
+        )
+
+    def _settled(self, deadline: float, end: Ended | None) -> Thread:
+        wait = 0.1
+        while True:
+            try:
+                thread = self._runs.thread(self.thread_id)
+            except DagoError as error:
+                raise self._lost(end, f"Reading it failed: {error.message}") from error
+            # Waiting is of no use where the reply could not be read afterwards.
+            readable = thread.turn or (end and end.how == "closed" and wait < 1)
+            if thread.status != "busy" or not readable:
+                return thread
+            if monotonic() >= deadline:
+                raise TimeLimitError(f"The agent did not finish within {self._timeout:g} s.")
+            sleep(max(0, min(wait, deadline - monotonic())))
+            wait = min(wait * 2, 2)
+
+    def _lost(self, end: Ended | None, reason: str) -> DagoError:
+        if end is None:
+            return DagoError(f"Thread {self.thread_id} cannot be shown. {reason}", code="workspace")
+        return DagoError(
+            f"The stream of thread {self.thread_id} broke off. {reason} Nothing was sent again.",
+            code="stream_lost",
+        )
+
+    def _deadline(self) -> float:
+        return math.inf if self._timeout is None else monotonic() + self._timeout
+
+    def _failed(self, error: DagoError) -> RunResult:
+        status: RunStatus = "timed_out" if isinstance(error, TimeLimitError) else "failed"
+        return replace(self._result(status, ()), error=error)
+
+    def _result(self, status: RunStatus, interrupts: tuple[Interrupt, ...]) -> RunResult:
+        self._paused = status == "paused"
+        return RunResult(
+            thread_id=self.thread_id,
+            status=status,
+            response=self._response,
+            tool_calls=(*self._calls, *_unseen(interrupts, self._calls)),
+            interrupts=interrupts,
+            all_calls_seen=self._all_calls_seen,
+        )
+
+
+def _unseen(interrupts: tuple[Interrupt, ...], calls: list[ToolCall]) -> list[ToolCall]:
+    """The waiting calls that only the pause itself told of."""
+    seen: list[tuple[str, Mapping[str, object]]] = [(call.name, call.args) for call in calls]
+    return [c for each in interrupts for c in each.calls if (c.name, c.args) not in seen]
+
+
+def _run_failed(reason: str) -> DagoError:
+    return DagoError(f"The run failed: {reason}", code="run_failed")

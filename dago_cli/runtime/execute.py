@@ -1,0 +1,79 @@
+"""Running the harness on a thread's checkpoints, and reporting it as the Agent Server would."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping, Sequence
+from contextlib import aclosing
+from pathlib import Path
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.types import Command, Interrupt
+from langsmith import tracing_context
+from pydantic_core import to_jsonable_python
+
+from dago_cli.core.mcp import McpServer
+from dago_cli.runtime.blueprint import Blueprint
+from dago_cli.runtime.harness import build_graph
+
+Frame = tuple[str, Any]  # the name and the JSON of a server-sent event
+
+_starting = threading.Lock()
+_loops: list[asyncio.AbstractEventLoop] = []
+
+
+def in_background(work: Coroutine[Any, Any, None]) -> Callable[[], object]:
+    """Start the work, and return the function that cancels it.
+
+    All runs share one loop, because providers cache HTTP clients that are bound to theirs.
+    """
+    with _starting:
+        if not _loops:
+            _loops.append(asyncio.new_event_loop())
+            threading.Thread(target=_loops[0].run_forever, name="dago-runs", daemon=True).start()
+    return asyncio.run_coroutine_threadsafe(work, _loops[0]).cancel
+
+
+async def execute(
+    blueprint: Blueprint,
+    variables: Mapping[str, str],
+    servers: Sequence[McpServer],
+    *,
+    checkpoints: Path,
+    thread_id: str,
+    messages: Sequence[Mapping[str, Any]] = (),
+    resume: Mapping[str, Any] | None = None,
+) -> AsyncGenerator[Frame, None]:
+    """The first frame, `metadata`, comes when all is ready and the thread is still untouched."""
+    async with AsyncSqliteSaver.from_conn_string(str(checkpoints)) as saver:
+        graph = await build_graph(blueprint, variables, servers, saver)
+        yield "metadata", {"thread_id": thread_id, "attempt": 1}
+        # LANGSMITH_TRACING is often left on in a shell, and would upload every conversation.
+        with tracing_context(enabled=False):
+            stream: Any = graph.astream(
+                Command(resume=dict(resume)) if resume else {"messages": list(messages)},
+                {"configurable": {"thread_id": thread_id}},
+                stream_mode=["values", "updates", "messages"],
+                subgraphs=True,
+                durability="sync",
+            )
+            async with aclosing(stream):
+                async for namespace, mode, data in stream:
+                    yield "|".join([mode, *namespace]), _as_json(data)
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Interrupt):
+        return {"id": value.id, "value": _as_json(value.value)}
+    if isinstance(value, BaseMessage):
+        return _as_json(value.model_dump())
+    if isinstance(value, Mapping):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    if isinstance(value, str | int | float | None):
+        return value
+    return to_jsonable_python(value, serialize_unknown=True, bytes_mode="base64")

@@ -1,0 +1,90 @@
+"""Building the `deepagents` graph that a blueprint describes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from deepagents import SubAgent, create_deep_agent
+from deepagents.backends import CompositeBackend, StateBackend, StoreBackend
+from deepagents.backends.protocol import BackendProtocol
+from deepagents.middleware.skills import SkillsMiddleware
+from deepagents.middleware.subagents import GENERAL_PURPOSE_SUBAGENT
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.store.memory import InMemoryStore
+from langgraph.types import Checkpointer
+
+from dago_cli.core.files import Files
+from dago_cli.core.mcp import McpServer
+from dago_cli.runtime.blueprint import GENERAL_PURPOSE, Blueprint, Role
+from dago_cli.runtime.guard import Guard
+from dago_cli.runtime.models import make_model
+from dago_cli.runtime.tools import load_tools
+
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+
+
+async def build_graph(
+    blueprint: Blueprint,
+    variables: Mapping[str, str],
+    servers: Sequence[McpServer],
+    checkpointer: Checkpointer = None,
+) -> Graph:
+    roles = blueprint.roles
+    models = {name: make_model(name, variables) for name in dict.fromkeys(r.model for r in roles)}
+    tools = await load_tools({grant for role in roles for grant in role.grants}, servers)
+    backend = _backend(blueprint.files)
+
+    def wiring(role: Role) -> Any:
+        """All of it is spelt out for every role: what is left out, the harness inherits or drops."""
+        guard = Guard(role, servers)
+        skills = [_FreshSkills(backend=backend, sources=[role.skills])] if role.skills else []
+        return {
+            "model": models[role.model],
+            "tools": [tools[grant] for grant in role.grants],
+            "interrupt_on": guard.gates(),
+            "skills": [role.skills] if role.skills else None,
+            "middleware": [guard, *skills],
+        }
+
+    subagents: dict[str, SubAgent] = {
+        GENERAL_PURPOSE: GENERAL_PURPOSE_SUBAGENT | wiring(blueprint.agent)
+    }
+    for role in blueprint.subagents:
+        named = {"name": role.name, "description": role.description, "system_prompt": role.prompt}
+        subagents[role.name] = named | wiring(role)
+    return create_deep_agent(
+        system_prompt=blueprint.agent.prompt,
+        subagents=list(subagents.values()),
+        backend=backend,
+        checkpointer=checkpointer,
+        **wiring(blueprint.agent),
+    )
+
+
+def _backend(files: Files) -> BackendProtocol:
+    """The thread's own files, and the deployed ones from memory. Neither has a disk or a shell."""
+    routes: dict[str, BackendProtocol] = {}
+    for folder in ("skills/", "subagents/"):
+        routes[f"/{folder}"] = held = StoreBackend(
+            store=InMemoryStore(), namespace=lambda _: ("files",)
+        )
+        held.upload_files(
+            [
+                (f"/{path.removeprefix(folder)}", content)
+                for path, content in files.items()
+                if path.startswith(folder)
+            ]
+        )
+    return CompositeBackend(default=StateBackend(), routes=routes)
+
+
+class _FreshSkills(SkillsMiddleware):
+    """Lists the skills on every turn, not once a thread, so that a redeploy reaches old threads."""
+
+    @property
+    def name(self) -> str:
+        return SkillsMiddleware.__name__  # takes the place of the harness's own
+
+    async def abefore_agent(self, state: Any, runtime: Any, config: Any) -> Any:  # type: ignore[override]
+        return await super().abefore_agent(state | {"skills_metadata": None}, runtime, config)

@@ -1,0 +1,64 @@
+"""Chat models, given their keys directly so that no .env enters the process's environment."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain.chat_models import init_chat_model
+from langchain_core.language_models import BaseChatModel
+
+from dago_cli.core.errors import WorkspaceError
+from dago_cli.runtime.blueprint import cannot_run
+
+# The providers that cannot work without a key, with the variables that may hold it.
+_KEY_NAMES = {
+    "google_genai": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    "mistralai": ("MISTRAL_API_KEY",),
+    "perplexity": ("PERPLEXITY_API_KEY", "PPLX_API_KEY"),
+} | {
+    provider: (f"{provider.upper()}_API_KEY",)
+    for provider in (
+        *("anthropic", "baseten", "cohere", "deepseek", "fireworks", "groq", "openai"),
+        *("openrouter", "together", "upstage", "xai"),
+    )
+}
+
+
+def make_model(model_id: str, variables: Mapping[str, str]) -> BaseChatModel:
+    provider, _, name = model_id.partition(":")
+    if not (provider and name):
+        raise cannot_run(
+            f"The model `{model_id}` does not name its provider.",
+            hint="Write it as provider:model, such as openai:gpt-5.5.",
+        )
+    provider = provider.replace("-", "_").lower()
+    names = _KEY_NAMES.get(provider, (f"{provider.upper()}_API_KEY",))
+    key = next(filter(None, map(variables.get, names)), None)
+    lacks_key = key is None and provider in _KEY_NAMES
+    options: dict[str, Any] = {"api_key": key or "none"} if key or lacks_key else {}
+    if provider == "openai":
+        base_url = variables.get("OPENAI_BASE_URL") or variables.get("OPENAI_API_BASE")
+        # Compatible servers speak chat completions. OpenAI's newer models want /responses.
+        options |= {"base_url": base_url or None, "use_responses_api": not base_url}
+    try:
+        # Built even without its key, so that a missing package is named first.
+        model: BaseChatModel = init_chat_model(name, model_provider=provider, **options)
+    except ImportError as cause:
+        message = f"The model {model_id} needs a package that is not installed. {cause}"
+        raise _missing(
+            message, "missing_provider", "Install it where dago is installed."
+        ) from cause
+    except Exception as cause:
+        reason = " ".join(str(cause).split())
+        raise cannot_run(f"The model {model_id} cannot be used: {reason}") from cause
+    if lacks_key:
+        hint = "Export it, or put it in the project's .env. For a server that needs no key, any value does."
+        raise _missing(
+            f"The model {model_id} needs {names[0]}, which is not set.", "missing_key", hint
+        )
+    return model
+
+
+def _missing(message: str, code: str, hint: str) -> WorkspaceError:
+    return WorkspaceError(message, hint=hint, code=code, status=422)

@@ -1,0 +1,80 @@
+"""The granted MCP tools, as the harness takes them."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Collection, Sequence
+
+from fastmcp import Client
+from fastmcp.client.transports import StreamableHttpTransport
+from langchain.mcp import as_langchain_tool
+from langchain_core.tools import BaseTool
+
+from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.mcp import McpServer, hide_server_secrets, server_at, shown_url
+from dago_cli.core.urls import BUILTIN_SERVER
+from dago_cli.runtime import mcp_client
+from dago_cli.runtime.blueprint import Grant, cannot_run
+
+CALL_SECONDS = 300.0
+
+# fastmcp prints its log by itself, and that quotes URLs and what servers say.
+logging.getLogger("fastmcp").handlers = [logging.NullHandler()]
+logging.getLogger("fastmcp").propagate = False
+
+
+async def load_tools(
+    grants: Collection[Grant], servers: Sequence[McpServer]
+) -> dict[Grant, BaseTool]:
+    """A tool for each grant and for nothing else that the servers offer."""
+    urls = sorted({grant.url for grant in grants})
+    wanted = [(_server(url, servers), [g for g in grants if g.url == url]) for url in urls]
+    found = await asyncio.gather(*(_load(server, its_grants) for server, its_grants in wanted))
+    return {grant: tool for tools in found for grant, tool in tools.items()}
+
+
+def _server(url: str, servers: Sequence[McpServer]) -> McpServer:
+    if server := server_at(servers, url):
+        return server
+    if url == BUILTIN_SERVER:
+        raise cannot_run(
+            f"The agent uses LangSmith's built-in tools ({url}), which only run there.",
+            hint="Take them out of tools.json, or use a LangSmith workspace.",
+        )
+    raise cannot_run(
+        f"The agent uses the MCP server at {shown_url(url)}, which is not registered.",
+        hint="Register it with `dago mcp-servers add -w local`.",
+    )
+
+
+async def _load(server: McpServer, grants: Sequence[Grant]) -> dict[Grant, BaseTool]:
+    transport = StreamableHttpTransport(
+        server.url,
+        httpx_client_factory=lambda *_, **__: mcp_client.http_client(server, timeout=CALL_SECONDS),
+        max_sse_event_size=16 * 1024 * 1024,
+    )
+    client = Client(transport, timeout=CALL_SECONDS)
+    try:
+        async with asyncio.timeout(mcp_client.TIME_LIMIT), client:
+            offered = {tool.name: tool for tool in await client.list_tools()}
+    except Exception as cause:
+        reason = hide_server_secrets(str(cause), [server]) or "it gave no answer in time"
+        raise WorkspaceError(
+            f"The MCP server at {server.shown_url} did not list its tools: {reason[:300]}",
+            hint=f"Try it with `dago mcp-servers tools {server.id} -w local`.",
+            code="mcp_server",
+            status=424,
+        ) from None  # the cause may quote a header
+    if missing := sorted({grant.name for grant in grants} - offered.keys()):
+        raise cannot_run(
+            f"The MCP server at {server.shown_url} has no tool named {', '.join(missing)}.",
+            hint="Correct tools.json.",
+        )
+    tools = {}
+    for grant in grants:
+        tools[grant] = tool = await as_langchain_tool(offered[grant.name], client)
+        if grant.alias != grant.name:
+            tool.name = grant.alias
+            tool.description = f"The `{grant.name}` tool of {server.name}. {tool.description}"
+    return tools

@@ -1,0 +1,110 @@
+"""The JSON of messages, pauses and threads, the same on every workspace."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dago_cli.core.runs import Interrupt, Thread, ToolCall, Turn
+from dago_cli.workspace.runs import Answers
+
+Json = Mapping[str, Any]
+
+INTERRUPT = "__interrupt__"
+
+_ROLES = {
+    **dict.fromkeys(("ai", "assistant", "AIMessage", "AIMessageChunk"), "ai"),
+    **dict.fromkeys(("human", "user", "HumanMessage"), "human"),
+    **dict.fromkeys(("tool", "ToolMessage"), "tool"),
+}
+
+
+def objects(value: Any) -> list[Json]:
+    """The objects in what should be a list of them, but may be null."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def role_of(message: Json) -> str | None:
+    return _ROLES.get(str(message.get("type") or message.get("role")))
+
+
+def text_of(message: Json) -> str:
+    """The text that is meant for the user: no reasoning, no images."""
+    content = message.get("content")
+    blocks = content if isinstance(content, list) else [content]
+    parts = (
+        b.get("text") if isinstance(b, dict) and b.get("type") == "text" else b for b in blocks
+    )
+    return "".join(part for part in parts if isinstance(part, str))
+
+
+def calls_of(message: Json, subagent: str | None = None) -> list[ToolCall]:
+    calls = objects(message.get("tool_calls"))
+    return [read_call(call, subagent) for call in calls if call.get("name")]
+
+
+def read_call(call: Json, subagent: str | None = None) -> ToolCall:
+    args = call.get("args")
+    shown = args if isinstance(args, dict) else {"input": args} if args else {}
+    return ToolCall(str(call.get("name")), shown, str(call.get("id") or "") or None, subagent)
+
+
+def turn_start(messages: Sequence[Json]) -> int:
+    """The place after the last prompt."""
+    return max((i + 1 for i, m in enumerate(messages) if role_of(m) == "human"), default=0)
+
+
+def read_interrupts(value: Any) -> tuple[Interrupt, ...]:
+    """From a stream's list, or from a thread's lists by task."""
+    lists = value.values() if isinstance(value, dict) else [value]
+    return tuple(_interrupt(item) for items in lists for item in objects(items))
+
+
+def _interrupt(item: Json) -> Interrupt:
+    value = item.get("value")
+    value = value if isinstance(value, dict) else {"message": value}
+    calls = tuple(map(read_call, objects(value.get("action_requests"))))
+    message = str(value.get("message") or "")
+    if url := value.get("auth_url"):
+        message = f"{message} Sign in at {url}".strip()
+    if not (calls or message):
+        message = "It waits for something that dago cannot give."
+    return Interrupt(str(item.get("id") or ""), calls, message)
+
+
+def read_thread(thread_id: str, document: Json) -> Thread:
+    status = str(document.get("status") or "unknown").lower()
+    values = document.get("values")
+    turn = None
+    if isinstance(values, dict):
+        messages = objects(values.get("messages"))
+        said = [m for m in messages[turn_start(messages) :] if role_of(m) == "ai"]
+        turn = Turn(
+            number=sum(role_of(message) == "human" for message in messages),
+            response=next(filter(None, map(text_of, reversed(said))), ""),
+            calls=tuple(call for message in said for call in calls_of(message)),
+        )
+    interrupts = read_interrupts(document.get("interrupts")) if status == "interrupted" else ()
+    return Thread(
+        id=thread_id,
+        agent_id=str(document.get("agent_id") or "") or None,
+        status=status,
+        turn=turn,
+        interrupts=interrupts,
+        waiting={interrupt.id: len(interrupt.calls) for interrupt in interrupts},
+        error=error_text(document["error"]) if document.get("error") else None,
+    )
+
+
+def error_text(error: Any) -> str:
+    if isinstance(error, dict):
+        error = error.get("message") or error.get("detail") or error.get("error")
+    return str(error or "the workspace gives no reason")
+
+
+def write_answers(answers: Answers) -> dict[str, Any]:
+    """A `resume` value by interrupt id."""
+    return {
+        key: {"decisions": [{"type": "approve" if yes else "reject"} for yes in approvals]}
+        for key, approvals in answers.items()
+    }

@@ -1,0 +1,37 @@
+"""What every workspace can do with threads and runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from dago_cli.core.runs import Ended, Event, Thread
+
+Stream = Generator[Event | Ended, None, None]
+Answers = Mapping[str, Sequence[bool]]  # by interrupt id, True approving the call in its place
+
+
+class Runs(Protocol):
+    """Safe to call from several threads.
+
+    A stream is requested once and never again. It ends with `Ended`, or raises TimeLimitError after
+    `timeout` seconds. Leaving it early stops a local run, and leaves a remote one going.
+    """
+
+    def for_project(self, folder: Path, *, warn: Callable[[str], None] | None = None) -> Runs:
+        """The same runs. Those made in this process look for provider keys from this folder."""
+
+    def create_thread(self, agent_id: str, *, test: bool = False) -> str:
+        """The id of a new thread. `test` keeps it out of the workspace's inbox and usage."""
+
+    def thread(self, thread_id: str) -> Thread:
+        """Raises NotFoundError."""
+
+    def send(self, thread_id: str, agent_id: str, prompt: str, *, timeout: float | None) -> Stream:
+        """Run the agent on a prompt."""
+
+    def resume(
+        self, thread_id: str, agent_id: str, answers: Answers, *, timeout: float | None
+    ) -> Stream:
+        """Continue a paused run."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,7 +25,7 @@ DEFAULT_KEYS: Mapping[str, Check] = {
 }
 UPDATE_KEYS: Mapping[str, Check] = {
     "update.manifest_base": values.check_url,
-    "update.public_key": values.check_public_key,
+    "update.public_key": values.check_path,
 }
 WORKSPACE_KEYS: Mapping[str, Check] = {**DEFAULT_KEYS, "api_key_env": values.check_variable_name}
 
@@ -66,8 +67,9 @@ class Config:
 
     @property
     def update_public_key(self) -> str | None:
+        """A relative path starts at the config file, never at the project that dago runs in."""
         found = self.get("update.public_key")
-        return found.value if found else None
+        return str(self.path.parent / os.path.expanduser(found.value)) if found else None  # noqa: PTH111
 
     @property
     def unknown_keys(self) -> list[str]:
@@ -93,7 +95,7 @@ def load_config() -> Config:
             f"{path}: `workspaces` must hold one table for each workspace.",
             hint="Start each with a line such as [workspaces.staging].",
         )
-    return Config(path, dict(_flattened(document)), tuple(tables))
+    return Config(path, entries_of(document), tuple(tables))
 
 
 def check_version(found: object, known: int, path: Path) -> None:
@@ -106,6 +108,11 @@ def check_version(found: object, known: int, path: Path) -> None:
             f"{path} is from a newer dago: it has version {found}, and this one reads {known}.",
             hint="Update dago.",
         )
+
+
+def entries_of(document: Mapping[str, Any]) -> dict[str, object]:
+    """The document's values by dotted key."""
+    return dict(_flattened(document))
 
 
 def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from dago_cli.core.deadline import within
 from dago_cli.core.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -61,6 +60,8 @@ def discard(account: str) -> None:
 
 
 def _call(use: Callable[[KeyringBackend], T]) -> T:
+    from dago_cli.core.net import within
+
     attended = sys.stderr is not None and sys.stderr.isatty()
     seconds = ATTENDED_SECONDS if attended else UNATTENDED_SECONDS
     try:

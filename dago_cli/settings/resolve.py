@@ -37,7 +37,7 @@ class Profile:
     api: Sourced
     api_key_env: str | None = None
 
-    def target(self, key: Secret) -> Target:
+    def target(self, key: Secret | None) -> Target:
         return Target(
             endpoint=self.endpoint.value,
             name=self.name,
@@ -69,15 +69,30 @@ def resolve_target(name: str | None, folder: Path, *, warn: Warn) -> Target:
 
 
 def chosen_name(name: str | None, variables: Variables) -> str | None:
-    label = "The workspace's name"
-    if name is None and (found := variables.own("DAGO_WORKSPACE")):
-        name, label = found.value, found.source
-    # An empty -w, as from an unset shell variable, must not mean the default workspace.
-    return name if name in (None, LOCAL) else values.check_workspace_name(name or "", label)
+    if name is None:
+        found = default_name(variables)
+        return found.value if found else None
+    # An empty -w, as from an unset shell variable, is an error and not the default workspace.
+    return _check_name(name, "The workspace's name")
+
+
+def default_name(variables: Variables) -> Sourced | None:
+    return _checked(variables.own("DAGO_WORKSPACE"), _check_name)
+
+
+def _check_name(text: str, label: str) -> str:
+    return text if text == LOCAL else values.check_workspace_name(text, label)
 
 
 def find_profile(name: str | None, variables: Variables, config: Config) -> Profile:
-    return _named_profile(name, variables, config) if name else _default_profile(variables, config)
+    if name:
+        return _named_profile(name, variables, config)
+    return Profile(
+        None,
+        default_endpoint(variables, config),
+        default_workspace_id(variables, config),
+        default_api(variables, config),
+    )
 
 
 def default_endpoint(variables: Variables, config: Config) -> Sourced:
@@ -88,20 +103,26 @@ def default_endpoint(variables: Variables, config: Config) -> Sourced:
     )
 
 
+def default_workspace_id(variables: Variables, config: Config) -> Sourced | None:
+    endpoint = default_endpoint(variables, config)
+    ids = (layer.first(WORKSPACE_ID_NAME) for layer in _layers_for(endpoint, variables))
+    found = _checked(next(filter(None, ids), None), values.check_workspace_id)
+    return found or _configured("workspace_id", endpoint, config)
+
+
+def default_api(variables: Variables, config: Config) -> Sourced:
+    return chosen_api(variables, _configured("api", default_endpoint(variables, config), config))
+
+
 def chosen_api(variables: Variables, configured: Sourced | None) -> Sourced:
     found = _checked(variables.own("DAGO_API"), values.check_api)
     return found or configured or Sourced("auto", BUILT_IN)
 
 
-def _default_profile(variables: Variables, config: Config) -> Profile:
-    endpoint = default_endpoint(variables, config)
-    configured = config.get("endpoint")
-    if configured and not same_endpoint(configured.value, endpoint.value):
-        config = Config(config.path)  # its settings are about another endpoint
-    ids = (layer.first(WORKSPACE_ID_NAME) for layer in _layers_for(endpoint, variables))
-    workspace_id = _checked(next(filter(None, ids), None), values.check_workspace_id)
-    api = chosen_api(variables, config.get("api"))
-    return Profile(None, endpoint, workspace_id or config.get("workspace_id"), api)
+def _configured(key: str, endpoint: Sourced, config: Config) -> Sourced | None:
+    """A top-level setting, unless the file's settings are about another endpoint."""
+    stated = config.get("endpoint")
+    return None if stated and not same_endpoint(stated.value, endpoint.value) else config.get(key)
 
 
 def _named_profile(name: str, variables: Variables, config: Config) -> Profile:

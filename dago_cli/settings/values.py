@@ -7,7 +7,7 @@ text, since a wrong value is often a key pasted into the wrong place.
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import get_args
 from urllib.parse import urlsplit
 
@@ -23,7 +23,7 @@ _SECRET = r"(?<![A-Za-z0-9])(lsv2_|ls__|sk-[\w-]{20}|gh[pousr]_\w{20}|github_pat
 class Sourced:
     """A setting's value and, in words for people, where it came from."""
 
-    value: str
+    value: str = field(repr=False)
     source: str
 
 
@@ -124,5 +124,7 @@ def check_workspace_name(text: str, label: str = "The workspace's name") -> str:
     return text
 
 
-def check_public_key(text: str, label: str) -> str:
+def check_path(text: str, label: str) -> str:
+    if not text or not text.isprintable() or "-----BEGIN" in text:
+        raise ConfigError(f"{label} is not a path.", hint="Give the path of the key's file.")
     return text

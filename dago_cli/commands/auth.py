@@ -1,0 +1,215 @@
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dago_cli.commands.app import App, Group, dir_option, workspace_option
+from dago_cli.core.errors import AuthError, ConfigError, UsageError
+from dago_cli.core.target import LOCAL, Target
+
+if TYPE_CHECKING:
+    from dago_cli.core.secret import Secret
+    from dago_cli.settings.resolve import Profile
+    from dago_cli.settings.variables import Variables
+
+MAX_KEY_LENGTH = 4096
+
+
+@click.group("auth", cls=Group, examples=["dago auth login", "dago auth status -w staging"])
+def command() -> None:
+    """Store, show and remove API keys."""
+
+
+@command.command(
+    "login",
+    examples=[
+        "dago auth login",
+        "dago auth login -w eu --endpoint https://eu.api.smith.langchain.com",
+        "dago auth login --with-token < key.txt",
+    ],
+)
+@click.option("-w", "--workspace", metavar="NAME", help="The workspace to log in to, or to add.")
+@click.option("--endpoint", metavar="URL", help="The API that the key is for.")
+@click.option("--workspace-id", metavar="ID", help="Needed with an organisation-wide key.")
+@click.option("--with-token", is_flag=True, help="Read the key from standard input.")
+@click.option(
+    "--insecure-storage",
+    is_flag=True,
+    help="Keep the key in a file that only you can read, not in the keyring.",
+)
+def login(
+    app: App,
+    workspace: str | None,
+    endpoint: str | None,
+    workspace_id: str | None,
+    with_token: bool,
+    insecure_storage: bool,
+) -> None:
+    """Check an API key and store it in the keyring, bound to its endpoint."""
+    from dago_cli.settings import keychain
+    from dago_cli.settings.config import load_config
+    from dago_cli.settings.edit import change_config
+    from dago_cli.settings.logins import save_login
+    from dago_cli.settings.signin import plan_login
+    from dago_cli.settings.variables import Variables
+
+    variables = Variables(Path.cwd(), warn=app.out.warn)
+    name = _remote_name(workspace, variables)
+    plan = plan_login(name, endpoint, workspace_id, variables, load_config())
+    profile = plan.profile
+    if not insecure_storage:
+        keychain.backend_name()  # fail before the user has fetched a key
+    key = _read_key(profile.endpoint.value, with_token=with_token)
+    _try_key(profile.target(key))
+    stored = save_login(name, profile.endpoint.value, key, in_file=insecure_storage)
+    if plan.changes:
+        change_config(plan.changes)
+
+    app.out.data(_describe(profile) | {"key": {"kind": stored.kind, "source": stored.place}})
+    app.out.line(("Logged in", "good"), f" to {profile.endpoint.value}.")
+    app.out.fields(
+        [("Workspace", name and f"{name} (use it with -w {name})"), ("Key", stored.place)]
+    )
+    if dropped := [key for key, value in plan.changes.items() if value is None]:
+        app.out.warn(f"Unset what belonged to the old endpoint: {', '.join(dropped)}.")
+    if reason := _overridden(profile, variables):
+        app.out.warn(f"This login is not used for now. {reason}")
+
+
+def _remote_name(workspace: str | None, variables: Variables) -> str | None:
+    from dago_cli.settings.resolve import chosen_name
+
+    name = chosen_name(workspace, variables)
+    if name == LOCAL:
+        raise UsageError(
+            "The name `local` is reserved for the embedded workspace, which needs no key.",
+            hint="Name another workspace with -w.",
+        )
+    return name
+
+
+def _read_key(endpoint: str, *, with_token: bool) -> Secret:
+    from dago_cli.settings.values import check_key
+    from dago_cli.ui.prompts import ask
+
+    piped = "Pipe the key in:\n    dago auth login --with-token < key.txt"
+    if with_token and sys.stdin is not None and not sys.stdin.isatty():
+        try:
+            text = sys.stdin.read(MAX_KEY_LENGTH + 1)
+        except UnicodeDecodeError:
+            raise ConfigError("The key is not UTF-8 text.", hint="Save it as UTF-8.") from None
+    else:
+        text = ask(f"API key for {endpoint}", otherwise=piped, hidden=True)
+    if len(text) > MAX_KEY_LENGTH:
+        raise ConfigError("What was given is too long to be an API key.", hint=piped)
+    if not (text := text.removeprefix("\ufeff").strip()):
+        raise UsageError("No key was given.", hint=piped)
+    return check_key(text, "The key")
+
+
+def _try_key(target: Target) -> None:
+    from dago_cli.workspace.connect import connect
+
+    try:
+        with connect(target) as workspace:
+            # A name that matches nothing keeps the answer to one small page.
+            workspace.agents.list(name="dago-auth-login")
+    except AuthError as error:
+        raise AuthError(
+            f"{error.message} Nothing was stored.",
+            hint="Check the key and --endpoint. An organisation-wide key needs --workspace-id.",
+            status=error.status,
+        ) from error
+
+
+def _overridden(profile: Profile, variables: Variables) -> str | None:
+    from dago_cli.settings import resolve
+    from dago_cli.settings.config import load_config
+    from dago_cli.settings.values import same_endpoint
+
+    try:
+        now = resolve.find_profile(profile.name, variables, load_config())
+        if not same_endpoint(now.endpoint.value, profile.endpoint.value):
+            return f"{now.endpoint.source} names another endpoint."
+        key = resolve.key_in_variables(now, variables)
+    except ConfigError as error:
+        return error.message
+    return f"{key.source} comes first." if key else None
+
+
+@command.command("status", examples=["dago auth status", "dago auth status -w staging"])
+@workspace_option
+@dir_option
+def status(app: App, workspace: str | None, folder: Path) -> None:
+    """Show which key is in use and where it came from, offline."""
+    from dago_cli.settings import resolve
+    from dago_cli.settings.config import load_config
+    from dago_cli.settings.variables import Variables
+
+    variables = Variables(folder, warn=app.out.warn)
+    name = resolve.chosen_name(workspace, variables)
+    if name == LOCAL:
+        app.out.data({"workspace": LOCAL, "endpoint": LOCAL, "workspace_id": None, "key": None})
+        app.out.line("The local workspace needs no key.")
+        return
+    config = load_config()
+    config.warn_of_unknown_keys(app.out.warn)
+    profile = resolve.find_profile(name, variables, config)
+    try:
+        key = resolve.find_key(profile, variables)
+    except ConfigError as error:
+        error.details |= _describe(profile) | {"key": None}
+        raise
+    app.out.data(_describe(profile) | {"key": {"kind": key.kind, "source": key.source}})
+    app.out.line((f"Workspace {name}" if name else "Default workspace", "strong"))
+    app.out.fields(
+        [
+            ("Key", f"from {key.source}"),
+            ("Endpoint", profile.endpoint.value),
+            ("Workspace id", profile.workspace_id.value if profile.workspace_id else None),
+            ("API", profile.api.value),
+        ]
+    )
+
+
+@command.command("logout", examples=["dago auth logout", "dago auth logout -w staging"])
+@click.option("-w", "--workspace", metavar="NAME", help="The workspace to log out of.")
+@click.option("--endpoint", metavar="URL", help="Remove only the key for this endpoint.")
+def logout(app: App, workspace: str | None, endpoint: str | None) -> None:
+    """Remove a workspace's stored keys. They stay valid until you revoke them."""
+    from dago_cli.settings import resolve
+    from dago_cli.settings.config import load_config
+    from dago_cli.settings.logins import load_logins, remove_logins
+    from dago_cli.settings.values import check_url
+    from dago_cli.settings.variables import KEY_NAMES, Variables
+
+    variables = Variables(Path.cwd(), warn=app.out.warn)
+    name = _remote_name(workspace, variables)
+    if endpoint is not None:
+        endpoint = check_url(endpoint.strip(), "--endpoint")
+    elif name is None:
+        endpoint = resolve.default_endpoint(variables, load_config()).value
+    removed = remove_logins(lambda login: login.is_for(name, endpoint or login.endpoint))
+
+    gone = [{"endpoint": login.endpoint, "kind": login.kind} for login in removed]
+    app.out.data({"workspace": name, "removed": gone})
+    for login in removed:
+        app.out.line(f"Removed the key for {login.endpoint} from {login.place}.")
+    if not removed:
+        app.out.line(f"No key is stored for {f'the workspace {name}' if name else endpoint}.")
+    for login in load_logins():
+        if login.workspace == name:
+            app.out.note(f"A key is still stored for {login.endpoint}; --endpoint removes it.")
+    if name is None and (found := variables.own(*KEY_NAMES)):
+        app.out.note(f"{found.source} is still set.")
+
+
+def _describe(profile: Profile) -> dict[str, Any]:
+    return {
+        "workspace": profile.name,
+        "endpoint": profile.endpoint.value,
+        "workspace_id": profile.workspace_id.value if profile.workspace_id else None,
+    }

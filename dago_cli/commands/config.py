@@ -1,0 +1,160 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dago_cli.commands.app import App, Group
+from dago_cli.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from dago_cli.settings.config import Config
+    from dago_cli.settings.effective import Setting
+
+
+@click.group(
+    "config",
+    cls=Group,
+    examples=["dago config list", "dago config set workspaces.staging.api fleet"],
+)
+def command() -> None:
+    """Read and change named workspaces and other settings."""
+
+
+@command.command("list", examples=["dago config list"])
+def list_(app: App) -> None:
+    """Show each setting's effective value and its source."""
+    from dago_cli.settings.config import load_config
+    from dago_cli.settings.effective import all_settings
+    from dago_cli.settings.variables import Variables
+
+    config = load_config()
+    config.warn_of_unknown_keys(app.out.warn)
+    settings = all_settings(Variables(Path.cwd(), warn=app.out.warn), config)
+    shown = [setting for setting in settings if setting.value is not None]
+    app.out.table(
+        ["KEY", "VALUE", "SOURCE"],
+        [[s.key, s.value or "", (_short(s.source, config), "dim")] for s in shown],
+    )
+    result = {"path": config.path, "settings": [setting.as_json() for setting in shown]}
+    if errors := {s.error.message: s.error.hint or "" for s in settings if s.error}:
+        raise ConfigError("\n".join(errors), hint="\n".join(errors.values()), details=result)
+    app.out.data(result)
+
+
+def _short(source: str | None, config: Config) -> str:
+    return config.path.name if source == str(config.path) else source or ""
+
+
+@command.command("get", examples=["dago config get endpoint"])
+@click.argument("key")
+def get(app: App, key: str) -> None:
+    """Print one effective value. Its source goes to standard error."""
+    from dago_cli.settings.edit import require_key
+
+    if key != "workspace":
+        require_key(key)
+    setting = _effective(app, key)
+    if setting.error:
+        raise setting.error
+    if setting.value is None:
+        raise ConfigError(f"{key} is not set.", hint="See `dago config list`.", code="not_set")
+    app.out.data(setting.as_json())
+    app.out.line(setting.value)
+    if not app.out.as_json:
+        app.out.note((f"Source: {setting.source}", "dim"))
+
+
+@command.command(
+    "set",
+    examples=[
+        "dago config set api fleet",
+        "dago config set workspaces.ci.endpoint https://eu.api.smith.langchain.com",
+        "dago config set workspaces.ci.api_key_env CI_API_KEY",
+    ],
+)
+@click.argument("key")
+@click.argument("value")
+def set_(app: App, key: str, value: str) -> None:
+    """Check a value and write it to the config file.
+
+    \b
+    The keys are:
+      endpoint, workspace_id, api    the workspace used without -w
+      workspaces.NAME.endpoint       and .workspace_id, .api, .api_key_env
+      update.manifest_base           and update.public_key
+    """
+    from dago_cli.settings.config import load_config
+    from dago_cli.settings.edit import change_config, checked_value
+
+    value = checked_value(key, value)
+    before = load_config()
+    changes: dict[str, str | None] = {key: value}
+    if key.endswith("endpoint"):
+        changes |= _left_behind(app, key, value, before)
+    change_config(changes)
+    app.out.data({"key": key, "value": value, "path": before.path})
+    app.out.line(f"Set {key} to {value}.")
+    now = _effective(app, key)
+    if now.value not in (None, value):
+        app.out.warn(f"For now it is {now.value} (source: {now.source}).")
+
+
+def _left_behind(app: App, key: str, endpoint: str | None, config: Config) -> dict[str, None]:
+    """Tell the user that keys stay with the old endpoint, and unname the variable with one."""
+    from dago_cli.settings.values import same_endpoint
+
+    old = config.entries.get(key)
+    if not isinstance(old, str) or same_endpoint(old, endpoint or ""):
+        return {}
+    name = key.split(".")[1] if "." in key else None
+    login = "dago auth login" + (f" -w {name}" if name else "")
+    if endpoint:
+        app.out.note(f"A stored key stays with the old endpoint. For the new one: {login}")
+    variable = key.removesuffix("endpoint") + "api_key_env"
+    if variable not in config.entries:
+        return {}
+    app.out.warn(f"Unsetting {variable} too, since it names the old endpoint's key.")
+    return {variable: None}
+
+
+@command.command("unset", examples=["dago config unset api", "dago config unset workspaces.old"])
+@click.argument("key")
+def unset(app: App, key: str) -> None:
+    """Remove a setting, or with workspaces.NAME a whole workspace."""
+    from dago_cli.settings.config import load_config
+    from dago_cli.settings.edit import change_config, require_key
+    from dago_cli.settings.logins import load_logins
+
+    config = load_config()
+    table, _, name = key.partition(".")
+    is_workspace = table == "workspaces" and "." not in name
+    present = key in config.entries or (is_workspace and name in config.workspaces)
+    if present:
+        also = _left_behind(app, key, None, config) if key.endswith("endpoint") else {}
+        logged_in = is_workspace and any(login.workspace == name for login in load_logins())
+        change_config({key: None, **also})
+        if logged_in:
+            app.out.note(f"Its key is still stored. To remove it: dago auth logout -w {name}")
+    else:
+        require_key(f"{key}.endpoint" if is_workspace else key)
+    app.out.data({"key": key, "removed": present, "path": config.path})
+    app.out.line(f"Removed {key}." if present else f"{key} is not in the config file.")
+
+
+@command.command("path", examples=["dago config path"])
+def path(app: App) -> None:
+    """Print where the config file is, or would be."""
+    from dago_cli.settings.paths import config_file
+
+    app.out.data({"path": config_file(), "exists": config_file().exists()})
+    app.out.line(str(config_file()))
+
+
+def _effective(app: App, key: str) -> Setting:
+    from dago_cli.settings.config import load_config
+    from dago_cli.settings.effective import setting_of
+    from dago_cli.settings.variables import Variables
+
+    return setting_of(key, Variables(Path.cwd(), warn=app.out.warn), load_config())

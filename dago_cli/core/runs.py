@@ -75,6 +75,7 @@ class Ended:
     interrupts: tuple[Interrupt, ...] = ()
     error: str | None = None
     saw_subagents: bool = False
+    why_dropped: str = ""
 
 
 Event = Text | Called | ToolFailed

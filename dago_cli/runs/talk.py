@@ -222,7 +222,7 @@ class Conversation:
             thread.status == "idle" and end and end.how == "closed" and self._response
         ):
             state = "does not hold the prompt" if turn else f"is {thread.status}"
-            raise self._lost(end, f"It {state}, and the workspace shows no reply.")
+            raise self._lost(end, f"The thread {state}, and shows no reply.")
         return self._result(
             "paused" if thread.status == "interrupted" else "completed", thread.interrupts
         )
@@ -233,7 +233,7 @@ class Conversation:
             try:
                 thread = self._runs.thread(self.thread_id)
             except DagoError as error:
-                raise self._lost(end, f"Reading it failed: {error.message}") from error
+                raise self._lost(end, f"Reading the thread failed: {error.message}") from error
             # Waiting is of no use where the reply could not be read afterwards.
             readable = thread.turn or (end and end.how == "closed" and wait < 1)
             if thread.status != "busy" or not readable:
@@ -245,10 +245,12 @@ class Conversation:
 
     def _lost(self, end: Ended | None, reason: str) -> DagoError:
         if end is None:
-            return DagoError(f"Thread {self.thread_id} cannot be shown. {reason}", code="workspace")
+            return DagoError(
+                f"Thread {self.thread_id} cannot be shown. {reason}", code="unreadable_thread"
+            )
+        parts = (f"The stream of thread {self.thread_id} broke off.", end.why_dropped, reason)
         return DagoError(
-            f"The stream of thread {self.thread_id} broke off. {reason} Nothing was sent again.",
-            code="stream_lost",
+            " ".join([*filter(None, parts), "Nothing was sent again."]), code="stream_lost"
         )
 
     def _deadline(self) -> float:

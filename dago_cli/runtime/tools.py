@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import warnings
 from collections.abc import Collection, Sequence
 
 from fastmcp import Client
 from fastmcp.client.transports import StreamableHttpTransport
-from langchain.mcp import as_langchain_tool
 from langchain_core.tools import BaseTool
 
 from dago_cli.core.errors import WorkspaceError
@@ -16,6 +16,9 @@ from dago_cli.core.mcp import McpServer, hide_server_secrets, server_at, shown_u
 from dago_cli.core.urls import BUILTIN_SERVER
 from dago_cli.runtime import mcp_client
 from dago_cli.runtime.blueprint import Grant, cannot_run
+
+with warnings.catch_warnings(action="ignore"):  # it calls itself a beta on import
+    from langchain.mcp import as_langchain_tool
 
 CALL_SECONDS = 300.0
 

@@ -18,14 +18,14 @@ from dago_cli.workspace.run_wire import Json
 
 Frame = tuple[str, Any]
 
-DROPPED: Frame = ("dago:dropped", None)  # put in by the reader of a connection that broke
+DROPPED = "dago:dropped"  # a frame of our own: the connection broke, with the reason if known
 
 
 def read_stream(frames: Iterable[Frame], *, resumed: bool) -> Iterator[Event | Ended]:
     reader = _Reader(resumed)
     for name, data in frames:
         yield from reader.take(name, data)
-        if name in ("end", "error", DROPPED[0]):
+        if name in ("end", "error", DROPPED):
             break
     yield from reader.finish()
 
@@ -51,6 +51,7 @@ class _Reader:
         self._response = ""
         self._error: str | None = None
         self._finished = self._dropped = False
+        self._why_dropped = ""
 
     def take(self, name: str, data: Any) -> Iterator[Event]:
         mode, _, namespace = name.partition("|")
@@ -64,7 +65,8 @@ class _Reader:
             if mode == "values":
                 yield from self._state(self._voices[namespace], wire.objects(data.get("messages")))
         self._finished |= name == "end"
-        self._dropped |= name == DROPPED[0]
+        if name == DROPPED:
+            self._dropped, self._why_dropped = True, data or ""
 
     def finish(self) -> Iterator[Event | Ended]:
         for voice in self._voices.values():
@@ -81,6 +83,7 @@ class _Reader:
             tuple(self._interrupts.values()),
             self._error,
             saw_subagents=len(self._voices) > 1,
+            why_dropped=self._why_dropped,
         )
 
     def _piece(self, namespace: str, message: Json, metadata: Json) -> Iterator[Event]:

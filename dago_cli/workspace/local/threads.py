@@ -35,6 +35,7 @@ class Threads:
         metadata: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
         thread_id = thread_id or str(uuid.uuid4())
+        test = test or (metadata or {}).get("is_test_run") is True
         with self._database.write() as db:
             if not db.execute("SELECT 1 FROM agents WHERE id = ?", (agent_id,)).fetchone():
                 raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
@@ -99,6 +100,17 @@ class Threads:
         except Timeout:
             raise conflict(f"Thread {thread_id} is busy with another run.", "thread_busy") from None
         return lock
+
+    def abandon_pause(self, thread_id: str) -> None:
+        """The waiting calls can no longer be approved, and the next prompt drops them."""
+        lock = self.claim(thread_id)
+        try:
+            thread = self.detail(thread_id)
+            if thread["status"] != "interrupted":
+                raise conflict(f"Thread {thread_id} is not paused.", "not_paused")
+            self.record(thread_id, "idle", values=thread["values"])
+        finally:
+            lock.release()
 
     def checkpoints(self, thread_id: str) -> Path:
         return self._root / thread_id / "checkpoints.db"

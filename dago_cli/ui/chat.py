@@ -1,0 +1,67 @@
+"""The questions of `dago run`: a prompt, the next line of a chat, an approval."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+import click
+
+from dago_cli.core.errors import UsageError
+from dago_cli.core.runs import Interrupt, ToolCall
+from dago_cli.ui.output import Output
+from dago_cli.ui.prompts import agrees
+from dago_cli.ui.text import one_line
+from dago_cli.ui.transcript import show_waiting
+
+MAX_PROMPT_BYTES = 4 * 1024 * 1024
+
+
+def piped_prompt() -> str:
+    """What standard input holds; nothing if it is closed or a terminal."""
+    if sys.stdin is None or sys.stdin.isatty():
+        return ""
+    content = getattr(sys.stdin, "buffer", sys.stdin).read(MAX_PROMPT_BYTES + 1)
+    if len(content) > MAX_PROMPT_BYTES:
+        raise UsageError(f"The prompt is larger than {MAX_PROMPT_BYTES >> 20} MiB.")
+    text = content if isinstance(content, str) else content.decode("utf-8-sig", "surrogateescape")
+    return text.replace("\r\n", "\n").rstrip("\n")
+
+
+def checked(prompt: str) -> str:
+    if "\0" in prompt or prompt.encode(errors="ignore").decode() != prompt:
+        raise UsageError(
+            "The prompt is not UTF-8 text.",
+            hint="Save it as UTF-8. Windows PowerShell's `>` writes UTF-16.",
+        )
+    return prompt
+
+
+def next_line() -> str | None:
+    """The next thing that the user says, or None when they leave."""
+    if sys.stdin is sys.__stdin__:
+        with suppress(ImportError):
+            import readline  # noqa: F401 (gives input() editing and history)
+    while True:
+        try:
+            if sys.stdout.isatty():
+                line = input("\nyou> ")
+            else:
+                click.echo("\nyou> ", nl=False, err=True)
+                line = input()
+        except EOFError:
+            click.echo(err=True)
+            return None
+        if line.strip() in ("/exit", "/quit"):
+            return None
+        if line.strip():
+            return checked(line)
+
+
+def ask_approvals(out: Output, interrupts: Sequence[Interrupt]) -> dict[str, list[bool]]:
+    def ask(call: ToolCall) -> bool:
+        show_waiting(out, [call])
+        return agrees(f"Run {one_line(call.name)}?")
+
+    return {interrupt.id: [ask(call) for call in interrupt.calls] for interrupt in interrupts}

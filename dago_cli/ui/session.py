@@ -1,0 +1,122 @@
+"""A person's side of `dago run`: showing turns, asking about pauses, and saying how to go on."""
+
+from __future__ import annotations
+
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+import click
+
+from dago_cli.core.errors import DagoError, RunPausedError, TimeLimitError
+from dago_cli.core.runs import Event, RunResult
+from dago_cli.ui import exits
+from dago_cli.ui.chat import ask_approvals, next_line
+from dago_cli.ui.output import Output, error_fields
+from dago_cli.ui.prompts import can_ask
+from dago_cli.ui.text import count, one_line
+from dago_cli.ui.transcript import Transcript, show_waiting
+
+if TYPE_CHECKING:
+    from dago_cli.runs.talk import Conversation
+
+
+class Session:
+    """`options` lead a later `dago run` to the same workspace."""
+
+    def __init__(self, out: Output, options: Sequence[str], *, quiet: bool) -> None:
+        self._out = out
+        self._options = options
+        self._quiet = quiet
+        self._transcript = Transcript(out)
+        self.warn_once = cache(out.warn)
+
+    def show(self, event: Event) -> None:
+        if not self._quiet:
+            self._transcript.show(event)
+
+    def hold(
+        self, talk: Conversation, prompt: str | None, decision: bool | None, *, joined: bool
+    ) -> int | None:
+        try:
+            if decision is not None:
+                self._finish(talk, talk.decide(decision))
+            elif prompt is not None:
+                self._finish(talk, talk.say(prompt))
+            elif can_ask() and not self._out.as_json:
+                self._chat(talk, joined=joined)
+            else:
+                self._finish(talk, talk.catch_up())
+        except (KeyboardInterrupt, click.Abort):
+            self._transcript.end_line()
+            hint = f"To come back to the thread, run:\n    {self._command(talk.thread_id)}"
+            details = {"thread_id": talk.thread_id}
+            error = DagoError("Interrupted.", hint=hint, code="interrupted", details=details)
+            self._out.error(error)
+            self._out.data(error_fields(error))
+            return exits.INTERRUPTED
+        except DagoError as error:
+            error.details.setdefault("thread_id", talk.thread_id)
+            raise
+        if not (self._quiet or self._out.as_json):
+            self._out.note((f"Thread: {one_line(talk.thread_id)}", "dim"))
+        return None
+
+    def _chat(self, talk: Conversation, *, joined: bool) -> None:
+        self._out.note(("Type /exit or press Ctrl-D to leave.", "dim"))
+        result = talk.catch_up() if joined else None
+        while True:
+            try:
+                if result:
+                    self._finish(talk, result)
+            except DagoError as error:
+                # The thread is still good after a model's error, and the user can try again.
+                if error.code not in ("run_failed", "unreadable_thread"):
+                    raise
+                self._out.error(error)
+            if (prompt := next_line()) is None:
+                return
+            result = talk.say(prompt)
+
+    def _finish(self, talk: Conversation, result: RunResult) -> None:
+        self._transcript.end_line()
+        while _asks_approval(result) and not result.error and can_ask():
+            result = talk.answer(ask_approvals(self._out, result.interrupts))
+            self._transcript.end_line()
+        if result.status == "paused":
+            show_waiting(self._out, result.pending)
+        if error := self._error(result):
+            error.details |= result.as_json()
+            raise error
+        if self._quiet:
+            self._out.line(result.response.replace("\r\n", "\n").rstrip("\n"))
+        self._out.data(result.as_json())
+
+    def _error(self, result: RunResult) -> DagoError | None:
+        thread, error = result.thread_id, result.error
+        if result.status == "paused":
+            start = f"{error.message} " if error else ""
+            if other := [each.message for each in result.interrupts if not each.calls]:
+                return RunPausedError(f"{start}Thread {thread} is paused. {' '.join(other)}")
+            calls = count(len(result.pending), "call") if result.pending else "a call"
+            commands = (self._command(thread, flag) for flag in ("--approve", "--reject"))
+            return RunPausedError(
+                f"{start}Thread {thread} is waiting for approval of {calls}.",
+                hint="\n    ".join(["To go on, run one of these:", *commands]),
+            )
+        if error and (isinstance(error, TimeLimitError) or error.code == "stream_lost"):
+            error.hint = f"To see what became of it, run:\n    {self._command(thread)}"
+        elif error and error.code == "run_failed":
+            error.hint = f"The thread is {thread}."
+        return error
+
+    def _command(self, thread_id: str, *flags: str) -> str:
+        words = ["dago", "run", "--thread", thread_id, *flags, *self._options]
+        return one_line((subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(words))
+
+
+def _asks_approval(result: RunResult) -> bool:
+    return bool(result.interrupts) and all(interrupt.calls for interrupt in result.interrupts)

@@ -1,0 +1,94 @@
+"""A run as it happens: the agent's words on stdout, and its tool calls on stderr."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import sys
+from collections.abc import Iterable
+
+import click
+
+from dago_cli.core.runs import Called, Event, Text, ToolCall
+from dago_cli.ui.output import Output
+from dago_cli.ui.text import one_line, plain
+
+_WORD = "\r" + "".join(map(chr, range(0x21, 0x7F)))
+
+
+class SafeText:
+    """Does to a stream of pieces what `plain` does to the whole text.
+
+    A runner command or a key can be split between pieces, but not between words. So the last
+    word is held back until it is complete.
+    """
+
+    def __init__(self) -> None:
+        self._held = ""
+        self._mid_line = False
+
+    def feed(self, piece: str) -> str:
+        whole = piece.rstrip(_WORD)
+        if not whole:
+            self._held += piece
+            return ""
+        ready, self._held = self._held + whole, piece[len(whole) :]
+        return self._safe(ready)
+
+    def flush(self) -> str:
+        ready, self._held = self._held, ""
+        return self._safe(ready)
+
+    def _safe(self, text: str) -> str:
+        start = "x" if self._mid_line else " "  # tells `plain` where in its line the text begins
+        safe = plain(f"{start} " + text.replace("\r\n", "\n"))
+        self._mid_line = bool(safe.rpartition("\n")[2].strip())
+        return safe[2:]
+
+
+class Transcript:
+    def __init__(self, out: Output) -> None:
+        self._out = out
+        self._text = SafeText()
+        self._open_line = False
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, Text):
+            if event.first:
+                self.end_line()
+            self._write(self._text.feed(event.text))
+            return
+        self.end_line()
+        if isinstance(event, Called):
+            call = event.call
+            who = f"{call.subagent}: " if call.subagent else ""
+            args = json.dumps(call.args, ensure_ascii=False)
+            self._out.note((_fitted(f"> {who}{call.name} {args}"), "dim"))
+        else:
+            self._out.note((_fitted(f"! {event.name}: {event.reason}"), "warn"))
+
+    def end_line(self) -> None:
+        self._write(self._text.flush())
+        if self._open_line:
+            self._write("\n")
+        self._text = SafeText()
+
+    def _write(self, text: str) -> None:
+        if text and not self._out.as_json:
+            click.echo(text, nl=False)
+            self._open_line = not text.endswith("\n")
+
+
+def show_waiting(out: Output, calls: Iterable[ToolCall]) -> None:
+    """The arguments in full, since they are what a person approves."""
+    for call in calls:
+        out.note((one_line(call.name), "strong"), " needs approval", ":" if call.args else ".")
+        for name, value in call.args.items():
+            shown = json.dumps(value, ensure_ascii=False, indent=2).replace("\n", "\n  ")
+            out.note((f"  {one_line(name)}: ", "dim"), shown)
+
+
+def _fitted(text: str) -> str:
+    width = max(shutil.get_terminal_size().columns, 40) if sys.stderr.isatty() else 300
+    line = one_line(text)
+    return line if len(line) <= width else line[: width - 3] + "..."

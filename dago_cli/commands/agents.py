@@ -28,10 +28,11 @@ def list_agents(app: App, name: str | None, workspace: str | None) -> None:
     When piped, each row is id, name and time of the last change, separated by tabs.
     """
     from dago_cli.ui.text import when
-    from dago_cli.workspace.listing import is_complete
+    from dago_cli.workspace.listing import is_complete, oldest_first
 
-    agents = app.workspace(workspace).agents.list(name=name)
-    app.out.data({"agents": [_row(agent) for agent in agents], "complete": is_complete(agents)})
+    listed = app.workspace(workspace).agents.list(name=name)
+    agents, complete = oldest_first(listed), is_complete(listed)
+    app.out.data({"agents": [_row(agent) for agent in agents], "complete": complete})
     app.out.table(
         ["id", "name", "updated"],
         [
@@ -39,7 +40,7 @@ def list_agents(app: App, name: str | None, workspace: str | None) -> None:
             for agent in agents
         ],
     )
-    if not is_complete(agents):
+    if not complete:
         app.out.warn(
             "This list may be incomplete: the workspace limits what it lists for this key. "
             "--name narrows it."

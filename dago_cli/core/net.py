@@ -183,4 +183,6 @@ def _is_proxied(url: httpx.URL) -> bool:
     from urllib.request import getproxies, proxy_bypass
 
     proxies = getproxies()
-    return bool(proxies.get(url.scheme) or proxies.get("all")) and not proxy_bypass(url.host)
+    return bool(proxies.get(url.scheme) or proxies.get("all")) and not proxy_bypass(
+        url.netloc.decode()
+    )

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Self
 
 from dago_cli.core.agent import AgentSummary
+
+_NO_TIME = datetime.max.replace(tzinfo=UTC)
 
 
 class AgentList(tuple[AgentSummary, ...]):
@@ -21,3 +24,7 @@ class AgentList(tuple[AgentSummary, ...]):
 
 def is_complete(agents: Iterable[AgentSummary]) -> bool:
     return not isinstance(agents, AgentList) or agents.complete
+
+
+def oldest_first(agents: Iterable[AgentSummary]) -> list[AgentSummary]:
+    return sorted(agents, key=lambda agent: (agent.created_at or _NO_TIME, agent.id))

@@ -7,7 +7,8 @@ import re
 from dago_cli.core.agent import AgentSummary
 from dago_cli.core.errors import DagoError, NotFoundError, UsageError, WorkspaceError
 from dago_cli.workspace.agents import Agents
-from dago_cli.workspace.listing import is_complete
+from dago_cli.workspace.listing import is_complete, oldest_first
+from dago_cli.workspace.wire import read_summary
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _COULD_BE_ID = re.compile(r"[\w-]+", re.ASCII)
@@ -25,7 +26,7 @@ def find_agent(agents: Agents, text: str) -> AgentSummary:
     similar: list[AgentSummary] = []
     for archived in (False, True):
         listed = agents.list(name=text, archived=archived)
-        named = [agent for agent in listed if agent.name == text]
+        named = oldest_first(agent for agent in listed if agent.name == text)
         if len(named) > 1:
             raise DagoError(
                 f"{len(named)} agents are named {text!r}.",
@@ -51,7 +52,7 @@ def find_agent(agents: Agents, text: str) -> AgentSummary:
 
 def _by_id(agents: Agents, text: str) -> AgentSummary | None:
     try:
-        return agents.get(text)
+        return read_summary(agents.describe(text, files=False))
     except NotFoundError:
         return None
     except WorkspaceError as error:

@@ -1,6 +1,6 @@
 """A workspace's JSON as values. Nulls and unknown fields are expected everywhere.
 
-`api` is `fleet` or `deepagents`. JSON that has no safe reading raises WireError.
+JSON that has no safe reading raises WireError.
 """
 
 from __future__ import annotations
@@ -35,8 +35,12 @@ def dig(value: Any, *keys: str) -> Any:
 
 
 def read_settings(document: Json) -> dict[str, Any]:
-    """The flat settings of an agent in either spelling."""
-    model = dig(document, "model", "id") or dig(document, "runtime", "model", "model_id")
+    """The flat settings of an agent in any workspace's spelling."""
+    model = (
+        _text(document.get("model"))
+        or dig(document, "model", "id")
+        or dig(document, "runtime", "model", "model_id")
+    )
     settings = fields.flatten({**document, "model": model})
     if writers := dig(document, "permissions", "shared_users", "write"):
         settings[fields.SHARED_USERS + "update"] = writers

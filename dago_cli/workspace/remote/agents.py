@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from dago_cli.workspace import wire
 from dago_cli.workspace.listing import AgentList
 from dago_cli.workspace.remote.hub import Hub
 from dago_cli.workspace.remote.pages import list_agents
-from dago_cli.workspace.remote.replies import NoRouteError
+from dago_cli.workspace.remote.replies import DOCTOR, NoRouteError, VagueNotFoundError
 from dago_cli.workspace.remote.routes import Route, agent_page, segment
 from dago_cli.workspace.remote.session import Session
 from dago_cli.workspace.wire_requests import create_body, file_entries, patch_body
@@ -69,11 +70,12 @@ class RemoteAgents:
         return _DIALECTS[self._session.api].required
 
     def list(self, *, name: str | None = None, archived: bool = False) -> Sequence[AgentSummary]:
-        if archived and self._session.api != "fleet":
+        if archived and self._session.surely("deepagents"):
             return AgentList()
 
         def call(route: Route) -> AgentList:
             found = list_agents(self._http, route, name=name, archived=archived)
+            # deepagents has no archive. The request has only shown that it is still the API.
             return AgentList() if archived and route.api != "fleet" else found
 
         return self._session.on_list(call)
@@ -100,6 +102,7 @@ class RemoteAgents:
         try:
             return self._session.on_agent(call)
         except NotFoundError as error:
+            self._doubt(error, agent_id)
             raise _gone(agent_id) from error
 
     def create(self, settings: Settings, files: Files, *, idempotency_key: str) -> RemoteAgent:
@@ -153,7 +156,8 @@ class RemoteAgents:
         return self._remove_again(after, left) if left else after
 
     def commit(self, agent_id: str, files: FileChanges, *, parent: str | None) -> str:
-        return self._hub.commit(agent_id, files, parent=parent)
+        with self._about(agent_id):
+            return self._hub.commit(agent_id, files, parent=parent)
 
     def delete(self, agent_id: str) -> None:
         try:
@@ -161,8 +165,8 @@ class RemoteAgents:
             self._session.on_agent(
                 lambda route: self._http.request("DELETE", route.url(path)), writes=True
             )
-        except NotFoundError:
-            return
+        except NotFoundError as error:
+            self._doubt(error, agent_id)
 
     def health(self, agent_id: str) -> Health | None:
         url = self._session.route.url(_path(agent_id) + "/health")
@@ -183,12 +187,27 @@ class RemoteAgents:
     def _patch(self, agent_id: str, body: Mapping[str, Any]) -> RemoteAgent:
         route = self._session.route  # the body is spelt for this one, so it goes to no other
         url, params = route.url(_path(agent_id)), _DIALECTS[route.api].with_files
-        try:
+        with self._about(agent_id):
             reply = self._http.request("PATCH", url, params=params, body=body)
-        except NotFoundError as error:
-            self.describe(agent_id, files=False)  # raises if it is the agent that is missing
-            raise WorkspaceError(error.message, code="rejected", status=error.status) from error
         return self._written(reply, agent_id)
+
+    @contextmanager
+    def _about(self, agent_id: str) -> Iterator[None]:
+        """A write's 404 can be about a model or the hub, so ask whether the agent is there."""
+        try:
+            yield
+        except NotFoundError as error:
+            self.describe(agent_id, files=False)
+            raise WorkspaceError(error.message, code="rejected", status=error.status) from error
+
+    def _doubt(self, error: NotFoundError, agent_id: str) -> None:
+        """Raise if the 404 does not say what is missing, and the agent is still listed."""
+        if isinstance(error, VagueNotFoundError) and any(a.id == agent_id for a in self.list()):
+            raise NoRouteError(
+                f"{error.message} Yet the workspace still lists this agent.",
+                hint=f"Try again. {DOCTOR}",
+                status=error.status,
+            ) from error
 
     def _remove_again(self, agent: RemoteAgent, paths: Sequence[str]) -> RemoteAgent:
         try:

@@ -16,9 +16,10 @@ from itertools import count
 from time import monotonic, sleep
 from typing import Any, TypeVar
 
-from dago_cli.core.errors import ConfigError, UnreachableError, WorkspaceError
+from dago_cli.core.errors import OutcomeUnknownError, UnreachableError, WorkspaceError
 from dago_cli.core.net import connection_error, httpx, is_lasting, new_client, within
 from dago_cli.core.target import Target
+from dago_cli.workspace.remote.headers import request_headers
 from dago_cli.workspace.remote.replies import Call, Reply, no_answer, not_json, refusal
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, http
 
 
 class _FailedTryError(Exception):
-    """`tries` is how many tries in all a failure of this kind is worth."""
+    """`tries` is how many tries in all a failure of this kind is worth, if it is safe to retry."""
 
     def __init__(self, error: WorkspaceError, tries: int, retry_after: float | None = None) -> None:
         self.error, self.tries, self.retry_after = error, tries, retry_after
@@ -49,7 +50,7 @@ class _FailedTryError(Exception):
 class Http:
     def __init__(self, target: Target, *, transport: httpx.BaseTransport | None = None) -> None:
         self._target = target
-        self._headers = _credentials(target)
+        self._headers = request_headers(target)
         self._transport = transport
         self._client: httpx.Client | None = None
         self._lock = threading.Lock()
@@ -87,9 +88,7 @@ class Http:
                 return reply.json()
             except ValueError:
                 tries = TRIES_WHEN_HOPELESS if reply.is_html else TRIES
-                raise _FailedTryError(
-                    not_json(call, reply), tries if call.idempotent else 1
-                ) from None
+                raise _FailedTryError(not_json(call, reply), tries) from None
 
         return self._retrying(call, once)
 
@@ -118,11 +117,12 @@ class Http:
             client.close()
 
     def _call(self, method: str, url: str, idempotent: bool | None, secrets: Iterable[str]) -> Call:
+        key = self._headers["X-Api-Key"]
         return Call(
             method,
             url,
             idempotent=method in ("GET", "DELETE") if idempotent is None else idempotent,
-            secrets=(*secrets, *filter(lambda key: len(key) >= 8, [self._headers["X-Api-Key"]])),
+            secrets=(*secrets, key if len(key) >= 8 else ""),  # a short one would garble words
             has_workspace_id=bool(self._target.workspace_id),
         )
 
@@ -186,9 +186,7 @@ class Http:
             slow = isinstance(error, httpx.TimeoutException | TimeoutError)
             reason = "it timed out" if slow else call.quote(str(error)) or "the connection broke"
             tries = TRIES_WHEN_HOPELESS if slow else TRIES
-            raise _FailedTryError(
-                no_answer(call, reason), tries if call.idempotent else 1
-            ) from error
+            raise _FailedTryError(no_answer(call, reason), tries) from error
 
     def _retrying(self, call: Call, once: Callable[[], T]) -> T:
         started, waited = monotonic(), 0.0
@@ -199,12 +197,14 @@ class Http:
             except _FailedTryError as caught:
                 failure = caught
             error, asked = failure.error, failure.retry_after
+            if isinstance(error, OutcomeUnknownError):
+                if asked:  # the caller's next step is to read what became of the write
+                    sleep(min(asked, MAX_RETRY_AFTER))
+                break
             if asked is not None and asked > MAX_RETRY_AFTER:
                 error.hint = f"The server asks for a wait of {asked:,.0f} s. Try again after that."
                 break
             if tried >= failure.tries or max(monotonic() - started, waited) > RETRY_SECONDS:
-                if asked and not call.idempotent and error.status != 429:
-                    sleep(asked)  # the caller's next step is to read what became of the write
                 break
             wait = _backoff(tried) if asked is None else asked + _backoff(1) / 2
             waited += wait
@@ -248,14 +248,11 @@ def _backoff(tried: int) -> float:
 
 
 def _refused(call: Call, reply: Reply) -> _FailedTryError:
-    error = refusal(call, reply)
-    if reply.status != 429 and reply.status != 408 and reply.status < 500:
+    error, asked = refusal(call, reply), reply.retry_after
+    if not isinstance(error, UnreachableError | OutcomeUnknownError):
         return _FailedTryError(error, 1)
-    # Of all these errors, only those that changed nothing are called unreachable.
-    tries = TRIES_WHEN_BUSY if reply.status == 429 else TRIES
-    return _FailedTryError(
-        error, tries if isinstance(error, UnreachableError) else 1, reply.retry_after
-    )
+    busy = reply.status == 429 or asked is not None
+    return _FailedTryError(error, TRIES_WHEN_BUSY if busy else TRIES, asked)
 
 
 def _read(call: Call, response: httpx.Response, deadline: float) -> Reply:
@@ -274,32 +271,3 @@ def _read(call: Call, response: httpx.Response, deadline: float) -> Reply:
                 raise
             body.clear()  # the status says enough
     return Reply(response.status_code, response.headers, bytes(body))
-
-
-def _credentials(target: Target) -> dict[str, str]:
-    try:
-        url = httpx.URL(target.endpoint)
-        valid = (
-            url.scheme == "https" and url.host and not (url.userinfo or url.query or url.fragment)
-        )
-        url.host.encode("idna")  # as the resolver will
-    except (httpx.InvalidURL, UnicodeError):
-        valid = False
-    if not valid:
-        raise ConfigError(
-            "The endpoint must be an https:// URL with a host, and no user, query or fragment.",
-            hint="Set it like this: https://api.smith.langchain.com",
-        )
-    if target.api_key is None or not target.api_key.value:
-        raise ConfigError(
-            f"There is no API key for {url.host}.",
-            hint="Set LANGSMITH_API_KEY or run `dago auth login`. With no account, use `-w local`.",
-        )
-    for what, value in (("API key", target.api_key.value), ("workspace id", target.workspace_id)):
-        if value and not (value.isascii() and value.isprintable() and value == value.strip()):
-            raise ConfigError(
-                f"The {what} holds a space, a line break or a character that is not ASCII.",
-                hint="Copy it again, with nothing before or after it.",
-            )
-    tenant = {"X-Tenant-Id": target.workspace_id} if target.workspace_id else {}
-    return {"Accept": "application/json", "X-Api-Key": target.api_key.value, **tenant}

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 from dago_cli.core.agent import AgentSummary
 from dago_cli.core.errors import AuthError, WorkspaceError
 from dago_cli.core.tasks import Task
-from dago_cli.workspace.listing import AgentList
+from dago_cli.workspace.listing import AgentList, oldest_first
 from dago_cli.workspace.remote.http import Http
 from dago_cli.workspace.remote.routes import Route
 from dago_cli.workspace.wire import WireError, read_items, read_summary
@@ -19,15 +18,13 @@ PAGE_SIZE = 100
 MAX_PAGES = 500
 FLEET_CAP = 500
 
-_NO_TIME = datetime.max.replace(tzinfo=UTC)
-
 
 def list_agents(http: Http, route: Route, *, name: str | None, archived: bool) -> AgentList:
     """Oldest first, each agent once."""
     url = route.url("/agents")
     query = {"name": name or None, "page_size": PAGE_SIZE, "sort_by": "created_at"}
     if route.api != "fleet":
-        return _ordered(_walk(http, url, query, "asc").values(), complete=True)
+        return AgentList(oldest_first(_walk(http, url, query, "asc").values()))
     query["is_archived"] = "true" if archived else None
     shared = Task(lambda: _past_the_cap(http, url, {**query, "audience": "tenant"}))
     try:
@@ -43,7 +40,7 @@ def list_agents(http: Http, route: Route, *, name: str | None, archived: bool) -
             raise
         others = AgentList(complete=False)
     merged = {agent.id: agent for agent in (*others, *own)}
-    return _ordered(merged.values(), complete=own.complete and others.complete)
+    return AgentList(oldest_first(merged.values()), complete=own.complete and others.complete)
 
 
 def _past_the_cap(http: Http, url: str, query: Mapping[str, Any]) -> AgentList:
@@ -69,7 +66,3 @@ def _walk(http: Http, url: str, query: Mapping[str, Any], order: str) -> dict[st
             raise WireError("the list of agents repeats a cursor, so it would never end")
         seen.add(cursor)
     raise WireError(f"the list of agents goes on past {MAX_PAGES} pages")
-
-
-def _ordered(agents: Iterable[AgentSummary], *, complete: bool) -> AgentList:
-    return AgentList(sorted(agents, key=lambda a: (a.created_at or _NO_TIME, a.id)), complete)

@@ -22,6 +22,7 @@ from dago_cli.core.urls import hide_url_secrets
 
 DOCTOR = "If it goes on, run `dago doctor --online`."
 
+_NAMES_AN_AGENT = re.compile(r"(?<![a-z])agent(?!s)", re.IGNORECASE)  # not in a quoted path
 _NAMES_A_ROUTE = re.compile(r"\b(route|endpoint|page)\b|\bcannot (get|post|patch|delete)\b")
 
 
@@ -29,6 +30,10 @@ class NoRouteError(WorkspaceError):
     """What answered does not serve this route. It says nothing about the agent."""
 
     code = "no_route"
+
+
+class VagueNotFoundError(NotFoundError):
+    """A JSON 404 that does not speak of an agent, as a gateway can send too."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +144,8 @@ def refusal(call: Call, reply: Reply) -> WorkspaceError:
             status=status,
         )
     if status == 404 and structured and not _NAMES_A_ROUTE.search(words.lower().replace("_", " ")):
-        return NotFoundError(f"{call.host} found nothing for {call} ({cause}).", status=status)
+        kind = NotFoundError if _NAMES_AN_AGENT.search(words) else VagueNotFoundError
+        return kind(f"{call.host} found nothing for {call} ({cause}).", status=status)
     if status in (404, 405, 501):
         return NoRouteError(
             f"{call.host} does not serve {call} ({cause}).",

@@ -54,6 +54,10 @@ class Session:
         """The URL that `/v1` follows, as far as is known without asking."""
         return self._guess().root
 
+    def surely(self, api: str) -> bool:
+        """Whether this API was chosen or has just answered, and is not merely remembered."""
+        return self.api == api and (self._proven or self.target.api == api)
+
     def request(
         self,
         method: str,

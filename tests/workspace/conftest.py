@@ -1,0 +1,52 @@
+from contextlib import ExitStack
+from datetime import UTC, datetime
+
+import pytest
+
+from dago_cli.core.secret import Secret
+from dago_cli.core.target import Target
+from dago_cli.server import certificate
+from dago_cli.workspace.connect import connect
+from tests.support.scripted import Scripted
+
+
+@pytest.fixture(scope="session")
+def _certificates(tmp_path_factory):
+    folder, pem = tmp_path_factory.mktemp("tls"), certificate.new_key_pair(datetime.now(UTC))
+    (folder / "server.pem").write_bytes(pem)
+    (folder / "ca.pem").write_bytes(certificate.authority(pem))
+    return folder
+
+
+@pytest.fixture
+def scripted(home, _certificates, monkeypatch, sleeps):
+    monkeypatch.setenv("SSL_CERT_FILE", str(_certificates / "ca.pem"))
+    with Scripted(_certificates / "server.pem") as server:
+        yield server
+
+
+@pytest.fixture
+def remote(scripted):
+    """Call it with an API to open a workspace on `scripted`, as a new run of dago would."""
+    with ExitStack() as stack:
+
+        def open_(api, *, endpoint=scripted.endpoint, **more):
+            target = Target(endpoint, api_key=Secret("key-for-tests"), api=api, **more)
+            return stack.enter_context(connect(target))
+
+        yield open_
+
+
+@pytest.fixture(params=["local", "deepagents", "fleet"])
+def workspace(request, home, monkeypatch):
+    """Each kind of workspace, which is also the one that `dago(...)` reaches."""
+    if request.param == "local":
+        monkeypatch.setenv("DAGO_WORKSPACE", "local")
+        target = Target("local")
+    else:
+        served = request.getfixturevalue("served")
+        served.apis = (request.param,)
+        target = served.target()
+    with connect(target) as opened:
+        assert opened.api == request.param
+        yield opened

@@ -1,0 +1,157 @@
+"""Finding the API and where it lives."""
+
+import pytest
+
+from dago_cli.core import errors
+from dago_cli.core.secret import Secret
+from dago_cli.core.target import Target
+from dago_cli.core.tasks import each
+from dago_cli.workspace.connect import connect
+from tests.support.scripted import reply
+
+ABSENT = {
+    "json": reply({"detail": "Not Found"}, 404),
+    "gateway": reply(b"<html>404</html>", 404),
+    "web page": reply(b"<!doctype html>"),
+    "405": reply(None, 405),
+    "forbidden": reply(b"missing permission fleet-agents:read", 403),
+}
+EVERYTHING = {"id": "a1", "files": {}, "items": [], "commits": [], "commit_hash": "c1"}
+
+
+def only(prefix, otherwise=ABSENT["json"]):
+    return lambda seen: reply(EVERYTHING) if seen.path.startswith(prefix) else otherwise
+
+
+def paths(scripted):
+    return [seen.path for seen in scripted.seen]
+
+
+def test_fleet_is_first_and_costs_no_request_of_its_own(scripted, remote):
+    scripted.says(only("/v1/"))
+    workspace = remote("auto")
+    assert workspace.agents.link("a1") is None
+    assert scripted.seen == []
+    workspace.agents.get("a1")
+    assert (workspace.api, paths(scripted)) == ("fleet", ["/v1/fleet/agents/a1"])
+
+
+@pytest.mark.parametrize("absent", ABSENT)
+def test_the_fallback_is_remembered(scripted, remote, absent):
+    scripted.says(only("/v1/deepagents", ABSENT[absent]))
+    remote("auto").agents.list()
+    scripted.seen.clear()
+    later = remote("auto")
+    assert later.api == "deepagents"
+    later.agents.get("a1")
+    assert paths(scripted) == ["/v1/deepagents/agents/a1"]
+
+
+def test_each_workspace_id_is_remembered_apart(scripted, remote):
+    scripted.says(only("/v1/deepagents"))
+    assert remote("auto", workspace_id="one").api == "deepagents"
+    scripted.says(only("/v1/"))
+    assert remote("auto", workspace_id="two").api == "fleet"
+    assert remote("auto", workspace_id="one").api == "deepagents"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda workspace: workspace.agents.list(),
+        lambda workspace: workspace.agents.get("a1"),
+        lambda workspace: workspace.agents.delete("a1"),
+        lambda workspace: workspace.session.request("GET", "/mcp-servers"),
+    ],
+)
+@pytest.mark.parametrize(("old", "new"), [("fleet", "deepagents"), ("deepagents", "fleet")])
+def test_a_remembered_answer_that_stops_working_heals(scripted, remote, call, old, new):
+    scripted.says(only(f"/v1/{old}"))
+    assert remote("auto").api == old
+    scripted.says(only(f"/v1/{new}"))
+    call(remote("auto"))
+    assert paths(scripted)[-1].startswith(f"/v1/{new}")
+    assert remote("auto").api == new
+
+
+def test_a_create_that_was_turned_away_is_spelt_anew(scripted, remote):
+    scripted.says(only("/v1/deepagents"))
+    assert remote("auto").api == "deepagents"
+    scripted.says(only("/v1/fleet"))
+    remote("auto").agents.create({"name": "n", "model": "m"}, {}, idempotency_key="k")
+    assert scripted.seen[-1].body["model"] == {"id": "m"}
+
+
+def test_an_archive_is_not_missed_because_of_a_stale_answer(scripted, remote):
+    scripted.says(only("/v1/deepagents"))
+    assert remote("auto").api == "deepagents"
+    scripted.says(only("/v1/fleet"))
+    remote("auto").agents.list(archived=True)
+    assert scripted.seen[-1].query["is_archived"] == "true"
+
+
+def test_threads_resolve_it_once(scripted, remote):
+    scripted.says(only("/v1/deepagents"))
+    agents = remote("auto").agents
+    each(lambda _: agents.list(), range(8))
+    assert paths(scripted) == ["/v1/fleet/agents"] * 2 + ["/v1/deepagents/agents"] * 8
+
+
+@pytest.mark.parametrize("deepagents", ["forbidden", "json"])
+def test_a_403_is_reported_as_the_cause(scripted, remote, deepagents):
+    scripted.says(lambda seen: ABSENT["forbidden" if "fleet" in seen.path else deepagents])
+    with pytest.raises(errors.AuthError, match="missing permission") as caught:
+        remote("auto").agents.list()
+    assert "LANGSMITH_WORKSPACE_ID" in caught.value.hint
+    assert len(scripted.seen) == 3
+
+
+@pytest.mark.parametrize("status", [401, 500, 503])
+def test_other_failures_are_no_reason_to_fall_back(scripted, remote, status):
+    scripted.says(only("/v1/deepagents", reply(None, status)))
+    with pytest.raises(errors.WorkspaceError) as caught:
+        remote("auto").agents.get("a1")
+    assert caught.value.status == status
+    assert set(paths(scripted)) == {"/v1/fleet/agents/a1"}
+
+
+def test_a_chosen_api_never_falls_back(scripted, remote):
+    scripted.says(only("/v1/deepagents"))
+    with pytest.raises(errors.WorkspaceError, match="no fleet API") as caught:
+        remote("fleet").agents.list()
+    assert "DAGO_API=auto" in caught.value.hint
+
+
+def test_an_unwritable_data_folder_does_no_harm(scripted, remote, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("DAGO_DATA_DIR", str(tmp_path / "file"))
+    scripted.says(only("/v1/deepagents"))
+    assert remote("auto").api == "deepagents"
+
+
+@pytest.mark.parametrize("api", ["auto", "fleet"])
+@pytest.mark.parametrize(
+    ("given", "base"),
+    [("", ""), ("/api", ""), ("/api/v1", ""), ("/smith", "/smith"), ("/smith/api/v1", "/smith")],
+)
+def test_self_hosted_endpoints(scripted, remote, api, given, base):
+    scripted.says(only(f"{base}/api/v1/"))
+    agents = remote(api, endpoint=scripted.endpoint + given).agents
+    agents.get("a1")
+    agents.snapshot("a1")
+    agents.commits("a1", limit=1)
+    assert paths(scripted)[-3:] == [
+        f"{base}/api/v1/fleet/agents/a1",
+        f"{base}/api/v1/platform/hub/repos/-/a1/directories",
+        f"{base}/api/v1/commits/-/a1",
+    ]
+    assert agents.link("a1") == f"{scripted.endpoint}{base}/o/-/agents/a1"
+
+
+@pytest.mark.parametrize("suffix", ["", "/api/v1"])
+@pytest.mark.parametrize("region", ["", "eu.", "apac.", "aws."])
+def test_hosted_links_need_no_request(region, suffix):
+    target = Target(f"https://{region}api.smith.langchain.com{suffix}", api_key=Secret("k"))
+    with connect(target, transport=object()) as workspace:  # a transport that cannot send
+        link = workspace.agents.link("a 1")
+    assert link == f"https://{region}smith.langchain.com/o/-/agents/a%201"

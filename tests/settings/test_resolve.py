@@ -179,12 +179,12 @@ def test_a_stored_key_is_found_under_another_spelling_of_its_endpoint(machine):
 
 @pytest.mark.parametrize("name", [None, "prod"])
 def test_in_every_mix_a_key_reaches_only_its_own_endpoint(machine, name):
-    """Each key is the URL that it was given for."""
-    save_login(None, A, Secret(A), in_file=True)
-    save_login("prod", B, Secret(B), in_file=True)
+    key_for = {A: "key-a", B: "key-b"}
+    save_login(None, A, Secret(key_for[A]), in_file=True)
+    save_login("prod", B, Secret(key_for[B]), in_file=True)
     places = [
         {KEY: "", ENDPOINT: ""},
-        *({KEY: url, ENDPOINT: url} for url in (A, B)),
+        *({KEY: key_for[url], ENDPOINT: url} for url in (A, B)),
         *({KEY: "", ENDPOINT: url} for url in (A, B)),
     ]
     configs = [
@@ -200,7 +200,7 @@ def test_in_every_mix_a_key_reaches_only_its_own_endpoint(machine, name):
         except ConfigError as error:
             assert error.code in ("missing_key", "key_withheld")
         else:
-            assert target.api_key.value == target.endpoint, (shell, user, config)
+            assert target.api_key.value == key_for[target.endpoint], (shell, user, config)
             reached.add(target.endpoint)
     assert reached == {A, B}
 

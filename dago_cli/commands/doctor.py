@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+import shutil
+import textwrap
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
+from dago_cli.core.errors import DagoError
+
+if TYPE_CHECKING:
+    from dago_cli.doctor.finding import Finding
+    from dago_cli.ui.output import Output
+
+_STYLES = {"ok": "good", "skip": "dim", "warn": "warn", "fail": "bad"}
+
+
+@click.command("doctor", cls=Command, examples=["dago doctor", "dago doctor --online -w staging"])
+@click.option("--online", is_flag=True, help="Also try the network, the key and the MCP servers.")
+@dir_option
+@env_option
+@workspace_option
+def command(app: App, online: bool, folder: Path, env: str | None, workspace: str | None) -> None:
+    """Check the set-up and say how to mend it.
+
+    The output is safe to paste: it holds no key or header value, and of a URL only the host.
+    """
+    from dago_cli.doctor.run import diagnose
+    from dago_cli.ui.text import count
+
+    findings = diagnose(folder, workspace=workspace, env=env, online=online)
+    width = max(len(finding.check) for finding in findings)
+    for finding in findings:
+        _show(app.out, finding, width)
+    failed = [finding.check for finding in findings if finding.status == "fail"]
+    result = {"ok": not failed, "online": online, "findings": [asdict(f) for f in findings]}
+    if failed:
+        names = list(dict.fromkeys(failed))
+        raise DagoError(
+            f"{count(len(names), 'check')} failed: {', '.join(names)}.",
+            code="doctor_failed",
+            details=result,
+        )
+    app.out.data(result)
+    app.out.line("\nNo check failed." + ("" if online else " --online also tries the workspace."))
+
+
+def _show(out: Output, finding: Finding, width: int) -> None:
+    indent = " " * (width + 8)
+    room = max(shutil.get_terminal_size().columns - len(indent), 30) if out.is_terminal else 10_000
+    lines = finding.message.splitlines() + (
+        f"fix: {finding.fix}".splitlines() if finding.fix else []
+    )
+    first, *rest = (part for line in lines for part in _wrapped(line, room))
+    status = (f"{finding.status:<6}", _STYLES[finding.status])
+    out.line(status, (f"{finding.check:<{width}}  ", "strong"), first)
+    for line in rest:
+        out.line(indent + line)
+
+
+def _wrapped(line: str, room: int) -> list[str]:
+    if line.startswith("    "):  # a command, to be copied whole
+        return [line[2:]]
+    return textwrap.wrap(line, room, break_long_words=False, break_on_hyphens=False) or [""]

@@ -1,0 +1,139 @@
+"""Offline checks of what a command would be given: settings, a key and a project."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from dago_cli.core.errors import ConfigError, ProjectError
+from dago_cli.core.target import LOCAL, Target
+from dago_cli.deploy.identity import guard_workspace
+from dago_cli.doctor.finding import Finding, fail, failure, ok, skip, warn
+from dago_cli.project.load import load_project, load_ref
+from dago_cli.project.model import Project, ProjectRef
+from dago_cli.settings import envfile, keychain, resolve
+from dago_cli.settings.config import load_config
+from dago_cli.settings.variables import Variables
+
+
+@dataclass
+class Inputs:
+    """Its checks fill in the last fields, as far as they get, for the checks that follow."""
+
+    folder: Path
+    workspace: str | None
+    env: str | None
+    ref: ProjectRef | None = None
+    project: Project | None = None
+    target: Target | None = None  # it has no key if none was found
+    key_kind: str | None = None
+
+    def check_project(self) -> Iterator[Finding]:
+        if not self.folder.is_dir():
+            yield fail("project", f"There is no folder {self.folder}.", "Correct --dir.")
+            return
+        if not (self.env or any((self.folder / n).exists() for n in ("agent.json", "AGENTS.md"))):
+            yield skip("project", "This folder is not a project.", "To check one, pass --dir.")
+            return
+        # A problem's own words can quote the project's files, so only its place is shown.
+        fix = "`dago validate`, with the same --dir and --env, says how to mend each."
+        try:
+            self.ref = load_ref(self.folder, env=self.env)
+            self.project = project = load_project(self.folder, env=self.env)
+        except ProjectError as error:
+            places = [p.place for p in error.problems if p.severity == "error"]
+            yield fail("project", f"It has errors in {_some(places)}.", fix)
+            return
+        if project.warnings:
+            places = [problem.place for problem in project.warnings]
+            yield warn("project", f"{project.name} has warnings in {_some(places)}.", fix)
+        else:
+            yield ok("project", f"{project.name} is valid.")
+        if project.deployment_id is None:
+            yield warn("project", "It has no id, which a deploy needs.", "Run `dago adopt`.")
+
+    def check_credentials(self) -> Iterator[Finding]:
+        name = self.workspace
+        if name is None and self.env:
+            if self.ref is None or self.ref.environment is None:
+                message = f"The workspace of the environment {self.env} is not known."
+                yield skip("credentials", message, "Mend the project, or pass -w.")
+                return
+            name = self.ref.environment.workspace
+        variables = Variables(self.folder, warn=lambda message: None)
+        name = resolve.chosen_name(name, variables)
+        if name == LOCAL:
+            self.target = Target(LOCAL, name=LOCAL)
+            yield ok("credentials", "The local workspace needs no key.")
+            return
+        profile = resolve.find_profile(name, variables, load_config())
+        self.target = profile.target(None)
+        key = resolve.find_key(profile, variables)
+        self.target, self.key_kind = profile.target(key.secret), key.kind
+        where = f"{name} ({profile.endpoint.value})" if name else profile.endpoint.value
+        yield ok("credentials", f"The key for {where} comes from {key.source}.")
+
+    def check_guard(self) -> Iterator[Finding]:
+        environment = self.ref.environment if self.ref else None
+        if self.ref and self.target and environment and environment.workspace_id:
+            guard_workspace(self.ref, self.target)
+            yield ok("environment", f"This is the workspace that {environment.name} is kept to.")
+
+    def check_keyring(self) -> Iterator[Finding]:
+        if self.key_kind in ("environment", "env_file") or (self.target and self.target.is_local):
+            yield ok("keyring", "Not needed, so not opened.")
+            return
+        try:
+            yield ok("keyring", keychain.backend_name())
+        except keychain.KeyringError as error:
+            yield warn("keyring", error.message, error.hint or "")
+
+
+def check_config() -> Iterator[Finding]:
+    config = load_config()
+    findings = [
+        warn(
+            "config",
+            f"{key} in {config.path} is not a setting, and is ignored.",
+            "Correct or remove it. `dago config set --help` lists the settings; "
+            "a key belongs in `dago auth login`.",
+        )
+        for key in config.unknown_keys
+    ]
+    for key in config.entries:
+        try:
+            config.get(key)
+        except ConfigError as error:
+            findings.append(failure("config", error))
+    yield from findings or [ok("config", str(config.path) if config.path.exists() else "No file.")]
+
+
+def check_env_files(folder: Path) -> Iterator[Finding]:
+    warnings: list[str] = []
+    variables = Variables(folder, warn=warnings.append)
+    user = envfile.user_env_file()
+    files: list[tuple[Path | None, Callable[[], object]]] = [
+        (envfile.nearest_env_file(folder), lambda: variables.project),
+        (user if envfile.is_present(user) else None, lambda: variables.user),
+    ]
+    for path, read in files:
+        if path is None:
+            continue
+        warnings.clear()
+        try:
+            read()
+        except ConfigError as error:
+            yield failure("env_files", error)
+            continue
+        fix = "Remove or correct those lines."
+        yield from [warn("env_files", text, fix) for text in warnings] or [
+            ok("env_files", str(path))
+        ]
+    if not any(path for path, _ in files):
+        yield ok("env_files", "None found.")
+
+
+def _some(places: list[str]) -> str:
+    places = list(dict.fromkeys(places))
+    return ", ".join(places[:5]) + (f" and {len(places) - 5:,} more places" if places[5:] else "")

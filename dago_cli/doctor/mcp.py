@@ -1,0 +1,82 @@
+"""Whether each MCP server that the project uses is registered, answers and has its tools."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.mcp import McpServer, server_at
+from dago_cli.core.tasks import each
+from dago_cli.core.tools import tools_by_file
+from dago_cli.core.urls import BUILTIN_SERVER, url_key
+from dago_cli.doctor.finding import Finding, fail, ok, run_check
+from dago_cli.doctor.redact import origin, path_secrets, redacted
+from dago_cli.project.model import Project
+from dago_cli.workspace.base import Workspace
+
+
+@dataclass
+class _Use:
+    url: str
+    file: str
+    tools: list[str] = field(default_factory=list)
+
+
+def check_servers(project: Project, workspace: Workspace) -> list[Finding]:
+    uses: dict[str, _Use] = {}
+    for path, tools in tools_by_file(project.spec.files).items():
+        for tool in tools:
+            uses.setdefault(url_key(tool.url), _Use(tool.url, path)).tools.append(tool.name)
+    if not uses:
+        return [ok("mcp", "The project uses no MCP server.")]
+    servers: list[McpServer] = []
+
+    def read_registry() -> Sequence[Finding]:
+        servers.extend(workspace.registry.list())
+        return ()
+
+    if failed := run_check("mcp", read_registry):
+        return failed
+
+    def check(use: _Use) -> list[Finding]:
+        server = server_at(servers, use.url)
+        secrets = path_secrets(use.url)
+        if server:
+            values = (header.value for header in (server.headers or {}).values())
+            secrets |= {*server.secrets, *(value for value in values if len(value) >= 4)}
+        # The URL is cut to its host, so a tool and its file tell two servers there apart.
+        label = f"{origin(use.url)} ({use.tools[0]} in {use.file})"
+        found = run_check("mcp", partial(_check_server, use, server, workspace))
+        clean = (redacted(finding, secrets) for finding in found)
+        return [replace(finding, message=f"{label}: {finding.message}") for finding in clean]
+
+    return [finding for found in each(check, uses.values(), jobs=32) for finding in found]
+
+
+def _check_server(use: _Use, server: McpServer | None, workspace: Workspace) -> Iterator[Finding]:
+    flag = f" -w {workspace.target.name}" if workspace.target.name else ""
+    if server is None and workspace.api == "fleet" and url_key(use.url) == BUILTIN_SERVER:
+        yield ok("mcp", "Built in.")
+    elif server is None:
+        fix = f"Register it, with the whole URL from that file:\n    dago mcp-servers add URL{flag}"
+        yield fail("mcp", "It is not registered.", fix)
+    elif not server.can_invoke:
+        fix = "Ask an admin of the workspace for the permission to invoke it."
+        yield fail("mcp", "This key may not invoke it.", fix)
+    else:
+        try:
+            offered = {tool.name for tool in workspace.registry.tools(server)}
+        except WorkspaceError as error:
+            fix = (
+                "Check that it is running, and its URL, headers or sign-in:\n"
+                f"    dago mcp-servers get {server.id}{flag}"
+            )
+            yield fail("mcp", error.message, fix)
+            return
+        if missing := sorted(set(use.tools) - offered):
+            fix = f"Use the names that it offers:\n    dago mcp-servers tools {server.id}{flag}"
+            yield fail("mcp", f"It does not offer {', '.join(missing)}.", fix)
+        else:
+            yield ok("mcp", "It offers every tool that the project uses.")

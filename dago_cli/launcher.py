@@ -1,5 +1,6 @@
 """The `dago` command's entry point: hand over to the version that an update activated, or run."""
 
+# ruff: noqa: PTH118
 import os
 import sys
 

@@ -4,6 +4,7 @@ Every command loads this module, so it imports only os and sys. An install's lau
 updated: whatever a later dago writes here must stay readable by the first release.
 """
 
+# ruff: noqa: PTH100, PTH111, PTH117, PTH118, PTH120, PTH123
 import os
 import sys
 

@@ -1,0 +1,3 @@
+from release.cli import main
+
+main(prog_name="python -m release")

@@ -1,0 +1,121 @@
+"""The folder that a static host serves: signing a channel into it, verifying it, renewing it."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from dago_cli.core.disk import write_atomic
+from dago_cli.core.errors import DagoError
+from dago_cli.update.bundle import fetch_bundle
+from dago_cli.update.manifest import (
+    SCHEMA_VERSION,
+    Artifact,
+    Download,
+    Release,
+    open_manifest,
+    timestamp,
+)
+from dago_cli.update.requirements import parse_pins
+from dago_cli.update.trust import Channel
+from dago_cli.update.updater import fetch_release
+from dago_cli.update.wheel import read_wheel
+from release.build import REQUIREMENTS
+
+
+def sign(dist: Path, site: Path, channel: Channel, key: Ed25519PrivateKey, days: int) -> Release:
+    wheels = sorted(dist.glob("*.whl"))
+    if len(wheels) != 1:
+        raise DagoError(
+            f"{dist} must hold one wheel, and it holds {len(wheels)}.",
+            hint="Make it with `python -m release build`.",
+        )
+    wheel = read_wheel(wheels[0].read_bytes())
+    requirements = (dist / REQUIREMENTS).read_bytes()
+    parse_pins(requirements)  # refuse now what every client would refuse
+
+    files = {
+        f"{wheel.version}/{wheels[0].name}": wheel.content,
+        f"{wheel.version}/{REQUIREMENTS}": requirements,
+    }
+    for name, content in files.items():
+        if (site / name).exists() and (site / name).read_bytes() != content:
+            raise DagoError(
+                f"{site / name} exists with other content, and a manifest may have signed it.",
+                hint="Give the release a new version.",
+            )
+    for name, content in files.items():
+        write_atomic(site / name, content)
+    downloads = [
+        Download(f"{channel.base}/{quote(name)}", hashlib.sha256(content).hexdigest(), len(content))
+        for name, content in files.items()
+    ]
+    artifact = Artifact("dago", wheel.name, *downloads)
+    release = Release(channel.name, wheel.version, *_validity(days), (artifact,))
+    write_atomic(site / f"{channel.name}.json", encode_manifest(release, key))
+    return release
+
+
+def verify(site: Path, channel: Channel, keys: Sequence[Ed25519PublicKey]) -> Release:
+    """Run the client's checks, with the folder standing in for the host."""
+
+    def fetch(url: str, limit: int) -> bytes:
+        if not url.startswith(f"{channel.base}/"):
+            raise DagoError(f"{url} is not under {channel.base}, so {site} cannot hold it.")
+        with (site / unquote(url.removeprefix(f"{channel.base}/"))).open("rb") as file:
+            return file.read(limit + 1)
+
+    release = fetch_release(channel, keys, fetch)
+    for artifact in release.artifacts:
+        fetch_bundle(artifact, release.version, fetch)
+    return release
+
+
+def renew(
+    manifest: Path, key: Ed25519PrivateKey, trusted: Sequence[Ed25519PublicKey], days: int
+) -> Release:
+    """The old signature is checked, so that nothing planted in the folder gets a good one."""
+    old = open_manifest(manifest.read_bytes(), [key.public_key(), *trusted])
+    now, expires_at = _validity(days)
+    release = replace(old, published_at=max(now, old.published_at), expires_at=expires_at)
+    write_atomic(manifest, encode_manifest(release, key))
+    return release
+
+
+def encode_manifest(release: Release, key: Ed25519PrivateKey) -> bytes:
+    fields = {
+        "schema_version": SCHEMA_VERSION,
+        "channel": release.channel,
+        "version": str(release.version),
+        "published_at": timestamp(release.published_at),
+        "expires_at": timestamp(release.expires_at),
+        "artifacts": [
+            {
+                "name": artifact.name,
+                "distribution": artifact.distribution,
+                **asdict(artifact.wheel),
+                "requirements": asdict(artifact.requirements),
+            }
+            for artifact in release.artifacts
+        ],
+    }
+    payload = json.dumps(fields).encode()
+    envelope = {
+        "schema_version": SCHEMA_VERSION,
+        "payload": base64.b64encode(payload).decode(),
+        "signature": base64.b64encode(key.sign(payload)).decode(),
+    }
+    return json.dumps(envelope, indent=2).encode() + b"\n"
+
+
+def _validity(days: int) -> tuple[datetime, datetime]:
+    now = datetime.now(UTC).replace(microsecond=0)
+    return now, now + timedelta(days=days)

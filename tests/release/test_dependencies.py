@@ -1,0 +1,57 @@
+"""The committed pins. When these fail, run `python -m release lock`."""
+
+from importlib.metadata import distribution
+
+import pytest
+from packaging.markers import Marker
+
+from dago_cli.core.errors import DagoError
+from dago_cli.update.extras import missing_packages
+from dago_cli.update.requirements import Pin, parse_pins, select_pins
+from release.dependencies import RUNTIME, TESTED, TOOLS, merge, release_requirements
+from tests.support.wheelhouse import ROOT
+
+
+@pytest.mark.parametrize("name", [RUNTIME, TOOLS])
+def test_a_release_ships_the_tested_versions(name):
+    tested = set((ROOT / TESTED).read_text().split())
+    shipped = {f"{pin.name}=={pin.version}" for pin in parse_pins((ROOT / name).read_bytes())}
+    assert shipped - tested == set(), "run `python -m release lock`"
+    assert "://" not in (ROOT / name).read_text()
+
+
+@pytest.mark.parametrize("extras", [[], ["local"], ["dev"]])
+def test_the_pins_are_all_that_an_install_needs(extras, tmp_path):
+    pins = select_pins(parse_pins(release_requirements(ROOT)), extras)
+    for name in ["dago-cli", *(pin.name for pin in pins)]:
+        info = tmp_path / f"{name.replace('-', '_')}-0.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(distribution(name).read_text("METADATA"), "utf-8")
+    assert missing_packages(tmp_path, extras) == [], "run `python -m release lock`"
+    assert ("deepagents" in {pin.name for pin in pins}) == bool(extras)
+
+
+def test_a_dependency_without_a_pin_stops_the_build(tmp_path):
+    (tmp_path / "release").mkdir()
+    (tmp_path / RUNTIME).write_bytes((ROOT / RUNTIME).read_bytes())
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "x"\ndependencies = ["click>99"]')
+    with pytest.raises(DagoError, match="needs click>99"):
+        release_requirements(tmp_path)
+
+
+def test_extras_become_markers():
+    def pin(name, marker=None):
+        return Pin(name, "1", marker and Marker(marker), ())
+
+    windows = "os_name == 'nt'"
+    merged = merge(
+        {
+            "": [pin("always"), pin("partly", windows)],
+            "local": [pin("always"), pin("partly"), pin("rare", f"{windows} or os_name == 'x'")],
+        }
+    )
+    assert merged == [
+        pin("always"),
+        pin("partly", f"{windows} or extra == 'local'"),
+        pin("rare", f"({windows} or os_name == 'x') and extra == 'local'"),
+    ]

@@ -29,7 +29,9 @@ def list_agents(app: App, name: str | None, workspace: str | None) -> None:
     """
     from dago_cli.ui.text import when
     from dago_cli.workspace.listing import is_complete, oldest_first
+    from dago_cli.workspace.lookup import require_text
 
+    require_text(name or "")
     listed = app.workspace(workspace).agents.list(name=name)
     agents, complete = oldest_first(listed), is_complete(listed)
     app.out.data({"agents": [_row(agent) for agent in agents], "complete": complete})

@@ -21,6 +21,7 @@ def find_agent(agents: Agents, text: str) -> AgentSummary:
     """
     if not text.strip():
         raise UsageError("The agent's id or name is empty.", hint="`dago agents list` shows both.")
+    require_text(text)
     if _COULD_BE_ID.fullmatch(text) and (agent := _by_id(agents, text)):
         return agent
     similar: list[AgentSummary] = []
@@ -48,6 +49,16 @@ def find_agent(agents: Agents, text: str) -> AgentSummary:
         f"No agent has the id or name {text!r}.",
         hint=f"Similar names: {names}." if names else "`dago agents list` shows the agents.",
     )
+
+
+def require_text(name: str) -> None:
+    """Refuse an argument that held bytes of another encoding, which no workspace can look for."""
+    try:
+        name.encode()
+    except UnicodeEncodeError as error:
+        raise UsageError(
+            f"The name {name!r} is not valid text.", hint="Check the terminal's encoding."
+        ) from error
 
 
 def _by_id(agents: Agents, text: str) -> AgentSummary | None:

@@ -46,6 +46,8 @@ def test_a_name_that_is_partial_or_shared_deletes_nothing(dago, add, workspace):
     assert "Similar names: 'twin'" in dago("agents", "delete", "twi", "--yes").exits(1).stderr
     assert dago("agents", "delete", "..", "--yes", "--json").json["error"]["code"] == "not_found"
     dago("agents", "delete", "", "--yes").exits(2)
+    dago("agents", "delete", "twin\udcff", "--yes").exits(2)
+    dago("agents", "list", "--name", "\udcff").exits(2)
     assert len(workspace.agents.list()) == 2
 
 

@@ -9,13 +9,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from dago_cli.core import errors
-from dago_cli.server import agent_routes, hub_routes, registry_routes
+from dago_cli.server import agent_routes, hub_routes, registry_routes, run_routes
 from dago_cli.server.messages import Unreadable
 from dago_cli.server.routing import Request, Response, Route, error_response, invalid
 
 log = logging.getLogger(__name__)
 
-API_ROUTES = (*agent_routes.ROUTES, *registry_routes.ROUTES)
+API_ROUTES = (*agent_routes.ROUTES, *registry_routes.ROUTES, *run_routes.ROUTES)
 
 _STATUSES: Mapping[type[errors.DagoError], int] = {
     errors.UsageError: 400,

@@ -33,10 +33,8 @@ def checked(value: Any, shape: Any, where: str = "") -> Any:
         if value not in shape:
             raise invalid(f"{where} must be one of {', '.join(shape)}.")
         return value
-    if shape is object:
-        return value
-    kind = shape if isinstance(shape, type) else list if isinstance(shape, list) else dict
-    if type(value) is not kind:
+    kind: Any = shape if isinstance(shape, type) else list if isinstance(shape, list) else dict
+    if not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
         raise invalid(f"{where or 'The body'} must be {_NAMES[kind]}.")
     if isinstance(shape, list):
         return [checked(item, shape[0], f"{where}[{index}]") for index, item in enumerate(value)]

@@ -1,4 +1,4 @@
-"""Checking a request against LangSmith's OpenAPI files, if DAGO_TEST_CONTRACT names their folder."""
+"""Checking a request against LangSmith's OpenAPI files, in the folder DAGO_TEST_CONTRACT."""
 
 import functools
 import json

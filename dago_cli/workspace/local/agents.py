@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -11,11 +10,12 @@ from dago_cli.core import fields
 from dago_cli.core.agent import AgentSummary, Commit, Health, RemoteAgent, ServerHealth, Snapshot
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.fields import Settings
-from dago_cli.core.files import FileChanges, Files, as_text
+from dago_cli.core.files import FileChanges, Files
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
 from dago_cli.workspace.local.history import Tree
 from dago_cli.workspace.local.store import AgentStore, Record, Selection
+from dago_cli.workspace.wire_requests import file_entry
 
 CheckServers = Callable[[Sequence[str]], tuple[ServerHealth, ...]]
 
@@ -80,13 +80,7 @@ class LocalAgents:
 def file_map(tree: Tree) -> dict[str, dict[str, str]]:
     """The files and links as JSON, in the form that both HTTP APIs use."""
     links = {path: {"type": "skill", "repo_handle": handle} for path, handle in tree.links.items()}
-    return {path: _file_entry(content) for path, content in tree.files.items()} | links
-
-
-def _file_entry(content: bytes) -> dict[str, str]:
-    if (text := as_text(content)) is not None:
-        return {"type": "file", "content": text}
-    return {"type": "file", "content": base64.b64encode(content).decode(), "encoding": "base64"}
+    return {path: file_entry(content) for path, content in tree.files.items()} | links
 
 
 def _json(record: Record) -> dict[str, Any]:

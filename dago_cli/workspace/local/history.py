@@ -15,6 +15,7 @@ from dago_cli.core.files import MAX_AGENT_BYTES, Files
 
 _UNSAFE = re.compile(r"[\\\x00-\x1f\x7f\ud800-\udfff]|^[A-Za-z]:|(?:^|/)\.{0,2}(?:/|\Z)")
 _MAX_PATH = 4096
+_MAX_LEVELS = 64
 _SHORTEST_HASH = 8
 
 
@@ -146,7 +147,12 @@ def _with_linked_files(changes: Changes, paths: Iterable[str], links: set[str]) 
     if replaced:
         result = {path: None for path in paths if not replaced.isdisjoint(_folders(path))}
     for path, entry in changes.items():
-        if len(path) > _MAX_PATH or _UNSAFE.search(path):
+        if len(path) > _MAX_PATH or path.count("/") >= _MAX_LEVELS:
+            raise _refused(
+                "invalid_path",
+                f"{path[:200]!r} is over {_MAX_PATH:,} characters or {_MAX_LEVELS} levels.",
+            )
+        if _UNSAFE.search(path):
             raise _refused("invalid_path", f"{path[:200]!r} is not a plain relative path.")
         if not standing.isdisjoint(_folders(path)):
             raise _refused("linked_skill", f"{path} is part of a linked skill, which is read-only.")

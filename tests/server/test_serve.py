@@ -1,0 +1,158 @@
+"""`dago serve` as a process, and the key and certificate that it keeps."""
+
+import contextlib
+import json
+import os
+import shlex
+import signal
+import socket
+import ssl
+import stat
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import certifi
+import httpx
+import pytest
+
+from dago_cli.core.errors import ConfigError
+from dago_cli.core.tasks import each
+from dago_cli.server import certificate
+from dago_cli.server.credentials import load_credentials
+from dago_cli.workspace.local.workspace import LocalWorkspace, default_path
+from tests.support.cli import command_line
+
+NOW = datetime.now(UTC)
+
+posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals and file modes")
+
+
+@contextlib.contextmanager
+def serve(*args):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command_line("serve", *args), **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def client_for(variables):
+    trust = ssl.create_default_context(cafile=variables["SSL_CERT_FILE"])
+    trust.verify_flags |= ssl.VERIFY_X509_STRICT  # the default since Python 3.13
+    headers = {"X-Api-Key": variables["LANGSMITH_API_KEY"]}
+    return httpx.Client(base_url=variables["LANGSMITH_ENDPOINT"], verify=trust, headers=headers)
+
+
+def trusted(path):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(path)
+    return set(context.get_ca_certs(binary_form=True))
+
+
+@posix
+def test_serve_prints_working_variables_which_survive_a_restart(tmp_path, monkeypatch):
+    monkeypatch.setenv("DAGO_DATA_DIR", str(tmp_path / "Ada's $data"))
+    with LocalWorkspace() as local:
+        local.agents.create({"name": "triage"}, {}, idempotency_key="")
+
+    with serve("--port", "0") as process:
+        lines = [shlex.split(process.stdout.readline()) for _ in range(3)]
+        assert [line[0] for line in lines] == ["export"] * 3
+        variables = dict(assignment.split("=", 1) for _, assignment in lines)
+        assert variables["LANGSMITH_ENDPOINT"].startswith("https://127.0.0.1:")
+        with client_for(variables) as client:
+            for api in ("fleet", "deepagents"):
+                assert client.get(f"/v1/{api}/agents").json()["items"][0]["name"] == "triage"
+        process.send_signal(signal.SIGINT)
+        stdout, stderr = process.communicate(timeout=30)
+    assert (process.returncode, stdout) == (0, "")
+    assert stderr.endswith("Stopped.\n") and variables["LANGSMITH_API_KEY"] not in stderr
+
+    port = variables["LANGSMITH_ENDPOINT"].rpartition(":")[2]
+    with (
+        client_for(variables) as client,
+        serve("--port", port, "--api", "fleet", "--json") as process,
+    ):
+        printed = json.loads("".join(iter(process.stdout.readline, "}\n")) + "}")
+        assert (printed["variables"], printed["apis"]) == (variables, ["fleet"])
+        assert client.get("/v1/fleet/agents").status_code == 200
+        assert client.get("/v1/deepagents/agents").status_code == 404
+        process.terminate()  # while the client holds a connection
+        stdout, stderr = process.communicate(timeout=30)
+    assert (process.returncode, stdout) == (0, "")
+    assert stderr.endswith("Stopped.\n") and "Traceback" not in stderr
+
+
+def test_a_busy_port_is_explained(dago):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        port = busy.getsockname()[1]
+        result = dago("serve", "--port", port, "--json").exits(1)
+    assert f"port {port}: it is already in use" in result.stderr
+    assert result.json["error"]["code"] == "port_unavailable"
+
+
+def test_without_the_extra_it_says_what_to_install(dago, monkeypatch):
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    assert "[local]" in dago("serve").exits(1).stderr
+
+
+def test_a_damaged_database_stops_the_start(dago):
+    default_path().parent.mkdir()
+    default_path().write_text("not a database\n" * 99)
+    assert "cannot be read" in dago("serve", "--port", "0").exits(1).stderr
+
+
+@posix
+def test_the_key_and_certificate_are_owner_only(tmp_path):
+    load_credentials(tmp_path / "serve", NOW)
+    assert stat.S_IMODE((tmp_path / "serve").stat().st_mode) == 0o700
+    assert {stat.S_IMODE(file.stat().st_mode) for file in (tmp_path / "serve").iterdir()} == {0o600}
+
+
+def test_servers_that_start_together_agree(tmp_path):
+    def start(_):
+        credentials = load_credentials(tmp_path, NOW)
+        return credentials.api_key, credentials.key_pair.read_bytes()
+
+    assert len(set(each(start, range(3)))) == 1
+
+
+def test_the_bundle_keeps_the_public_authorities_and_holds_no_key(tmp_path):
+    bundle = load_credentials(tmp_path, NOW).bundle
+    assert trusted(bundle) > trusted(certifi.where())
+    assert b"PRIVATE" not in bundle.read_bytes()
+
+
+def test_the_bundle_keeps_the_shells_own_authorities(tmp_path, monkeypatch):
+    company = tmp_path / "company.pem"
+    company.write_bytes(
+        certificate.authority(certificate.new_key_pair(NOW)).replace(b"\n", b"\r\n")
+    )
+    monkeypatch.setenv("SSL_CERT_FILE", str(company))
+    bundle = load_credentials(tmp_path / "serve", NOW).bundle
+    before = bundle.read_bytes()
+    assert len(trusted(bundle) - trusted(company)) == 1 and len(trusted(bundle)) == 2
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(bundle))
+    assert load_credentials(tmp_path / "serve", NOW).bundle.read_bytes() == before
+
+
+def test_an_old_or_damaged_certificate_is_replaced_and_the_key_stays(tmp_path):
+    first = load_credentials(tmp_path, NOW)
+    original = first.key_pair.read_bytes()
+    assert load_credentials(tmp_path, NOW + timedelta(days=700)).key_pair.read_bytes() == original
+    assert load_credentials(tmp_path, NOW + timedelta(days=800)) == first
+    assert first.key_pair.read_bytes() != original
+
+    first.key_pair.write_bytes(original[:300])
+    load_credentials(tmp_path, NOW)
+    assert certificate.is_usable(first.key_pair.read_bytes(), NOW)
+
+
+def test_an_emptied_key_file_lets_nobody_in(tmp_path):
+    Path(tmp_path, "api-key").write_text("\n")
+    with pytest.raises(ConfigError, match="does not hold an API key"):
+        load_credentials(tmp_path, NOW)

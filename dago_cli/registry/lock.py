@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Literal
 
-from dago_cli.core.errors import DagoError, NotFoundError, WorkspaceError
+from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.core.mcp import McpServer, McpTool, server_at, shown_url
 from dago_cli.core.tasks import each
 from dago_cli.core.tools import tools_by_file
@@ -131,7 +131,7 @@ def _tools_at(
     try:
         tools = registry.tools(registered or McpServer(id="", name="built-in", url=url))
     except WorkspaceError as error:
-        if registered is None and isinstance(error, NotFoundError):
+        if registered is None and error.status in (400, 404, 405):
             return None
         raise type(error)(
             f"Cannot compare {LOCK_FILE} with {shown_url(url)}. {error.message}",

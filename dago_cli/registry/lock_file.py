@@ -50,11 +50,13 @@ class LockedTool:
 def read_lock(root: Path) -> tuple[LockedTool, ...] | None:
     """None if the project has no lock."""
     path = root / LOCK_FILE
-    if not (path.exists() or path.is_symlink()):
-        return None
+    return _parse(path.read_bytes()) if path.exists() or path.is_symlink() else None
+
+
+def _parse(content: bytes) -> tuple[LockedTool, ...]:
     from dago_cli.project.jsonfile import parse_json
 
-    document = parse_json(LOCK_FILE, path.read_bytes())
+    document = parse_json(LOCK_FILE, content)
     version = document.get("version") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
         raise _invalid("has no version")
@@ -76,6 +78,7 @@ def write_lock(root: Path, tools: Iterable[LockedTool]) -> bool:
     entries = [_as_json(unique[key]) for key in sorted(unique)]
     text = json.dumps({"version": VERSION, "tools": entries}, indent=2, ensure_ascii=False)
     content = (_visible(text) + "\n").encode()
+    _parse(content)  # a schema can hold what the reader refuses, and the old lock is worth more
     path = root / LOCK_FILE
     if path.is_file() and normalised(path.read_bytes()) == content:
         return False

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from time import sleep
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
 from dago_cli.core.errors import NotFoundError, OutcomeUnknownError, WorkspaceError
 from dago_cli.core.mcp import (
@@ -18,7 +18,7 @@ from dago_cli.core.mcp import (
     server_at,
 )
 from dago_cli.workspace import registry_wire as wire
-from dago_cli.workspace.remote import http
+from dago_cli.workspace.remote.routes import segment
 
 if TYPE_CHECKING:
     from dago_cli.workspace.remote.session import Session
@@ -66,7 +66,7 @@ class RemoteRegistry:
 
     def _settle(self, name: str, url: str) -> McpServer | None:
         for wait in _SETTLE_WAITS:
-            http.sleep(wait)
+            sleep(wait)
             try:
                 named = [server for server in self.list() if server.name == name]
             except WorkspaceError:
@@ -145,7 +145,7 @@ class RemoteRegistry:
     def poll_auth(self, session_id: str, *, wait_seconds: int) -> AuthSession:
         reply = self._session.request(
             "GET",
-            f"/auth-sessions/{quote(session_id, safe='')}",
+            f"/auth-sessions/{segment(session_id)}",
             params={"wait_seconds": str(wait_seconds)},
             timeout=wait_seconds + 10,
         )
@@ -153,7 +153,7 @@ class RemoteRegistry:
 
 
 def _path(server_id: str) -> str:
-    return f"/mcp-servers/{quote(server_id, safe='')}"
+    return f"/mcp-servers/{segment(server_id)}"
 
 
 def _server(reply: object) -> McpServer:

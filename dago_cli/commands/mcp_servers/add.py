@@ -1,0 +1,113 @@
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dago_cli.commands.app import App, Command, workspace_option
+from dago_cli.commands.mcp_servers import options
+from dago_cli.commands.mcp_servers.connect import sign_in, sign_in_options
+from dago_cli.commands.mcp_servers.show import show_server
+from dago_cli.commands.mcp_servers.tools import show_tools, tools_json
+from dago_cli.core.errors import DagoError, UsageError
+
+if TYPE_CHECKING:
+    from dago_cli.core.mcp import McpServer
+    from dago_cli.workspace.registry import Registry
+
+
+@click.command(
+    "add",
+    cls=Command,
+    context_settings=options.KEEP_STRAY_ARGUMENTS,
+    examples=[
+        "dago mcp-servers add --name notes https://notes.example/mcp",
+        "dago mcp-servers add --header-env X-Api-Key=CRM_KEY https://crm.example",
+        "dago mcp-servers add --auth-type oauth --connect https://mail.example",
+    ],
+)
+@click.argument("url", required=False)
+@click.option("--url", "url_option", metavar="URL", help="Another way to give the URL.")
+@click.option("--name", metavar="NAME", help="The server's name (default: its host).")
+@options.header_option
+@options.header_env_option
+@click.option("--auth-type", type=options.AUTH_TYPES, default="headers", help="Default: headers.")
+@click.option("--connect", is_flag=True, help="Sign in to the OAuth server straight away.")
+@sign_in_options
+@click.option("--no-tools", is_flag=True, help="Do not list the server's tools.")
+@workspace_option
+def command(
+    app: App,
+    url: str | None,
+    url_option: str | None,
+    name: str | None,
+    typed: tuple[str, ...],
+    from_env: tuple[str, ...],
+    auth_type: str,
+    connect: bool,
+    no_tools: bool,
+    workspace: str | None,
+    **sign_in_choices: Any,
+) -> None:
+    """Register a server, and list its tools.
+
+    Adding the same server again changes nothing.
+    """
+    from dago_cli.core.mcp_rules import name_fault
+    from dago_cli.registry.changes import add_server
+
+    headers = options.read_headers(app, typed, from_env, auth_type=auth_type)
+    if (url is None) == (url_option is None):
+        raise UsageError("Give the server's URL once, as an argument or with --url.")
+    url = options.read_url(url or url_option or "")
+    if name is not None and (fault := name_fault(name)):
+        raise UsageError(f"The name {fault}.")
+    if connect and auth_type != "oauth":
+        raise UsageError("--connect needs --auth-type oauth.")
+
+    registry = app.workspace(workspace).registry
+    server, created = add_server(registry, name=name, url=url, headers=headers, auth_type=auth_type)
+    show_server(app, "Added" if created else "Already registered:", server)
+    if headers and server.headers is None:
+        if not created:
+            app.out.warn("The workspace hides the stored headers, so they were not compared.")
+        server = replace(server, headers=headers if created else None)
+    result: dict[str, Any] = {"changed": created, "server": server.as_json()}
+
+    ready, connection = auth_type != "oauth", None
+    if connect:
+        try:
+            server, connection = sign_in(app, registry, server, **sign_in_choices)
+        except DagoError as error:
+            error.details |= result
+            raise
+        ready = connection["status"] == "completed"
+    elif not ready:
+        app.out.note(f"Sign in with: dago mcp-servers connect {_naming(server, workspace)}")
+    tools = _list_tools(app, registry, server, workspace) if ready and not no_tools else None
+    app.out.data(result | {"connection": connection, "tools": tools})
+
+
+def _list_tools(
+    app: App, registry: Registry, server: McpServer, workspace: str | None
+) -> list[dict[str, Any]] | None:
+    command_line = f"    dago mcp-servers tools {_naming(server, workspace)}"
+    try:
+        tools = registry.tools(server)
+    except DagoError as error:
+        app.out.warn(f"It is registered, but its tools could not be listed. {error.message}")
+        app.out.note(f"{error.hint or ''}\nTo try again:\n{command_line}".lstrip())
+        return None
+    app.out.line()
+    show_tools(app, tools)
+    if tools:
+        app.out.note(f"\nTo add them to a project, run this in its folder:\n{command_line} --write")
+    return tools_json(tools)
+
+
+def _naming(server: McpServer, workspace: str | None) -> str:
+    """The arguments that name this server in a later command."""
+    import shlex
+
+    return shlex.join([server.name, *(["-w", workspace] if workspace else [])])

@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+import click
+
+from dago_cli.commands.app import App, Command, workspace_option, yes_option
+from dago_cli.commands.mcp_servers import options
+
+
+@click.command("delete", cls=Command, examples=["dago mcp-servers delete notes --yes"])
+@options.server_argument
+@yes_option
+@options.force_option
+@workspace_option
+def command(app: App, server_name: str, yes: bool, force: bool, workspace: str | None) -> None:
+    """Delete a server, with its stored headers."""
+    from dago_cli.registry.lookup import find_server
+    from dago_cli.registry.usage import read_usage
+    from dago_cli.ui.prompts import confirm
+    from dago_cli.ui.text import one_line
+
+    opened = app.workspace(workspace)
+    server = find_server(opened.registry.list(), server_name)
+    usage = read_usage(opened.agents)
+    options.protect_agents(app, usage, [server], force=force)
+    name = one_line(server.name)
+    confirm(f"Delete the MCP server {name} ({server.shown_url})?", yes=yes)
+    opened.registry.delete(server)
+    app.out.data({"changed": True, "server": server.as_json(), "used_by": usage.as_json(server)})
+    app.out.line(("Deleted", "good"), " ", (name, "strong"), f" ({one_line(server.id)})")

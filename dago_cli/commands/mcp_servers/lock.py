@@ -1,0 +1,61 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
+
+
+@click.command(
+    "lock",
+    cls=Command,
+    examples=["dago mcp-servers lock", "dago mcp-servers lock --dir support --env staging"],
+)
+@dir_option
+@env_option
+@workspace_option
+def command(app: App, folder: Path, env: str | None, workspace: str | None) -> None:
+    """Record the project's tools in tools.lock.
+
+    From then on, a deploy stops if a server drops one of them, or changes its description or
+    input schema.
+    """
+    from dago_cli.project.load import load_project
+    from dago_cli.registry.lock import lock_tools
+    from dago_cli.registry.lock_file import LOCK_FILE
+    from dago_cli.registry.preflight import require_servers
+    from dago_cli.ui.diff import show_diff
+    from dago_cli.ui.text import count, one_line
+
+    project = load_project(folder, env=env)
+    opened = app.workspace(workspace, project)
+    servers = opened.registry.list()
+    require_servers(project.spec.files, servers, api=opened.api)
+    locked = lock_tools(project, opened.registry, servers)
+
+    if locked.unlisted:
+        app.out.warn(
+            "The workspace does not describe its built-in tools, so these are not locked: "
+            + ", ".join(locked.unlisted)
+        )
+    app.out.data(
+        {
+            "changed": locked.written,
+            "file": LOCK_FILE,
+            "environment": project.env,
+            "tools": [{"url": tool.url, "name": tool.name} for tool in locked.tools],
+            "changes": [change.as_json() for change in locked.changes],
+            "unlisted": locked.unlisted,
+        }
+    )
+    for change in locked.changes:
+        mark = ("  ~ ", "warn") if change.kind == "changed" else ("  + ", "good")
+        app.out.line(mark, one_line(change.name), (f"  {one_line(change.url)}", "dim"))
+        if change.kind == "changed":
+            show_diff(app.out, change.before, change.after, change.name)
+    tools = count(len(locked.tools), "tool") + (f" for {env}" if env else "")
+    if locked.written:
+        app.out.line(("Locked", "good"), f" {tools} in {LOCK_FILE}. Commit it with the project.")
+    else:
+        app.out.line(f"{LOCK_FILE} is up to date, with {tools}.")

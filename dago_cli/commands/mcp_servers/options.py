@@ -1,0 +1,74 @@
+"""The options that several of these commands share, and reading them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dago_cli.commands.app import App, Decorator
+from dago_cli.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from dago_cli.core.mcp import Headers, McpServer
+    from dago_cli.registry.usage import Usage
+
+# click would quote stray arguments in its error, and an unquoted header spills its value there.
+KEEP_STRAY_ARGUMENTS = {"allow_extra_args": True}
+
+AUTH_TYPES = click.Choice(["headers", "oauth"])
+
+server_argument: Decorator = click.argument("server_name", metavar="SERVER")
+force_option: Decorator = click.option(
+    "--force", is_flag=True, help="Go on even if agents use the server's URL."
+)
+header_option: Decorator = click.option(
+    "--header",
+    "typed",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A header to send, also as 'Key: value'. Repeatable.",
+)
+header_env_option: Decorator = click.option(
+    "--header-env",
+    "from_env",
+    multiple=True,
+    metavar="KEY=VAR",
+    help="A header whose value is in a variable. Repeatable.",
+)
+
+
+def read_headers(
+    app: App, typed: Sequence[str], from_env: Sequence[str], *, auth_type: str | None
+) -> Headers:
+    from dago_cli.registry.headers import QUOTE_HINT, parse_headers
+    from dago_cli.settings.variables import read_variables
+
+    if click.get_current_context().args:
+        raise UsageError(
+            "There are too many arguments. They are not shown, in case one is a secret.",
+            hint=QUOTE_HINT,
+        )
+    if auth_type == "oauth" and (typed or from_env):
+        raise UsageError("An OAuth server takes no --header or --header-env.")
+    return parse_headers(
+        typed, from_env, lambda names: read_variables(names, Path.cwd(), warn=app.out.warn)
+    )
+
+
+def read_url(url: str) -> str:
+    from dago_cli.core.mcp_rules import url_fault
+
+    if fault := url_fault(url.strip()):
+        raise UsageError(f"The URL {fault}.")
+    return url.strip()
+
+
+def protect_agents(app: App, usage: Usage, servers: Sequence[McpServer], *, force: bool) -> None:
+    """Refuse to take away a URL that agents use, or with --force, name them."""
+    if not force:
+        usage.require_unused(servers)
+    elif risks := usage.risks(servers):
+        app.out.warn(risks)

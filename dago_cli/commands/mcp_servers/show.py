@@ -1,0 +1,49 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from dago_cli.commands.app import App, Command, workspace_option
+from dago_cli.commands.mcp_servers.options import server_argument
+
+if TYPE_CHECKING:
+    from dago_cli.core.mcp import McpServer
+
+
+@click.command("list", cls=Command, examples=["dago mcp-servers list -w local"])
+@workspace_option
+def list_command(app: App, workspace: str | None) -> None:
+    """List the registered servers."""
+    servers = app.workspace(workspace).registry.list()
+    app.out.data({"servers": [server.as_json() for server in servers]})
+    app.out.table(["id", "name", "url"], [[s.id, s.name, s.shown_url] for s in servers])
+    if not servers and app.out.is_terminal:
+        app.out.note("No MCP servers are registered. Add one with `dago mcp-servers add URL`.")
+
+
+@click.command("get", cls=Command, examples=["dago mcp-servers get notes"])
+@server_argument
+@workspace_option
+def get_command(app: App, server_name: str, workspace: str | None) -> None:
+    """Print a server as JSON, with its secrets masked."""
+    from dago_cli.registry.lookup import find_server
+
+    registry = app.workspace(workspace).registry
+    server = registry.get(find_server(registry.list(), server_name).id)
+    show = app.out.data if app.out.as_json else app.out.document
+    show(server.as_json())
+
+
+def show_server(app: App, verb: str, server: McpServer) -> None:
+    from dago_cli.ui.text import one_line
+
+    app.out.line((verb, "good"), " ", (one_line(server.name), "strong"))
+    app.out.fields(
+        [
+            ("Id", server.id),
+            ("URL", server.shown_url),
+            ("Auth", "OAuth" if server.auth_type == "oauth" else None),
+            ("Headers", ", ".join(server.headers or ())),
+        ]
+    )

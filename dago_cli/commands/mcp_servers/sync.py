@@ -1,0 +1,103 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dago_cli.commands.app import App, Command, workspace_option, yes_option
+from dago_cli.commands.mcp_servers import options
+from dago_cli.core.errors import DagoError
+
+if TYPE_CHECKING:
+    from dago_cli.registry.sync import SyncPlan
+
+_MARKS = {"create": ("+", "good"), "update": ("~", "warn"), "delete": ("-", "bad")}
+
+
+@click.command(
+    "sync",
+    cls=Command,
+    examples=[
+        "dago mcp-servers sync --dry-run",
+        "dago mcp-servers sync servers.json --prune --yes",
+    ],
+)
+@click.argument("file", required=False, default=".", type=click.Path(path_type=Path))
+@click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
+@click.option("--prune", is_flag=True, help="Delete the servers that the file does not have.")
+@yes_option
+@options.force_option
+@workspace_option
+def command(
+    app: App, file: Path, dry_run: bool, prune: bool, yes: bool, force: bool, workspace: str | None
+) -> None:
+    """Make the registry match a .mcp.json file.
+
+    FILE defaults to the nearest .mcp.json. Its URLs and headers may use ${VAR} and
+    ${VAR:-default}.
+    """
+    from dago_cli.registry.mcp_file import find_file
+    from dago_cli.registry.sync import prepare_sync
+    from dago_cli.ui.prompts import confirm
+    from dago_cli.ui.text import count
+
+    path = find_file(file)
+    opened = app.workspace(workspace)
+    plan = prepare_sync(path, opened, prune=prune, warn=app.out.warn)
+    _show_plan(app, path, plan)
+    applied = 0
+
+    def result() -> dict[str, object]:
+        changed = bool(plan.actions if dry_run else applied)
+        head = {"changed": changed, "dry_run": dry_run, "file": path}
+        return head | plan.as_json(applied=applied)
+
+    try:
+        options.protect_agents(app, plan.usage, plan.ending, force=force or dry_run)
+        if not dry_run:
+            if plan.question:
+                confirm(plan.question, yes=yes)
+            for action in plan.actions:
+                action.apply(opened.registry)
+                applied += 1
+    except DagoError as error:
+        error.details |= result()
+        if applied:
+            app.out.note(f"Stopped after {applied} of {count(len(plan.actions), 'change')}.")
+        raise
+    app.out.data(result())
+    changes = count(len(plan.actions), "change")
+    if not plan.actions:
+        app.out.line("No changes.")
+    elif dry_run:
+        app.out.line(f"{changes} to make. This was a dry run, so nothing was written.")
+    else:
+        app.out.line(("Synced", "good"), f" with {changes}.")
+
+
+def _show_plan(app: App, path: Path, plan: SyncPlan) -> None:
+    from dago_cli.ui.text import one_line
+
+    app.out.line((f"MCP servers from {path}", "strong"))
+    for action in plan.actions:
+        mark, style = _MARKS[action.kind]
+        app.out.line(
+            (f"  {mark} {action.kind} {one_line(action.name)}", style), f"  {one_line(action.url)}"
+        )
+        for change in action.changes:
+            app.out.line(f"      {one_line(change)}")
+        if action.variables:
+            to = f" to a new origin, {action.new_origin}" if action.new_origin else ""
+            app.out.line(f"      sends {', '.join(action.variables)}{to}")
+    for name in plan.unchanged:
+        app.out.line((f"    unchanged {one_line(name)}", "dim"))
+    for name in plan.kept:
+        app.out.line((f"    kept {one_line(name)}, which the file does not manage", "dim"))
+    for note in plan.notes:
+        app.out.note(one_line(note))
+    if plan.hidden:
+        app.out.warn(
+            f"The workspace hides the headers of {', '.join(plan.hidden)} from this key, so they "
+            "were neither compared nor changed. `dago mcp-servers update --header-env` sets them."
+        )

@@ -1,0 +1,142 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
+from dago_cli.commands.mcp_servers.options import server_argument
+from dago_cli.core.errors import UsageError, WorkspaceError
+
+if TYPE_CHECKING:
+    from dago_cli.core.mcp import McpTool
+    from dago_cli.project.model import ProjectRef
+    from dago_cli.registry.snippet import Snippet
+
+
+@click.command(
+    "tools",
+    cls=Command,
+    examples=[
+        "dago mcp-servers tools notes",
+        "dago mcp-servers tools notes --write --only search --subagent researcher",
+    ],
+)
+@server_argument
+@click.option("--write", is_flag=True, help="Merge the tools into the project's tools.json.")
+@click.option("--only", multiple=True, metavar="NAME", help="Take just this tool. Repeatable.")
+@click.option("--subagent", metavar="NAME", help="With --write, give them to this subagent.")
+@dir_option
+@env_option
+@workspace_option
+def command(
+    app: App,
+    server_name: str,
+    write: bool,
+    only: tuple[str, ...],
+    subagent: str | None,
+    folder: Path,
+    env: str | None,
+    workspace: str | None,
+) -> None:
+    """Show a server's tools, or add them to a project.
+
+    A tool that the server does not mark read-only is set to need approval.
+    """
+    from dago_cli.project.load import load_ref
+    from dago_cli.registry.snippet import choose_tools, find_in_environment, make_snippet
+    from dago_cli.ui.output import to_json
+
+    if subagent is not None and not write:
+        raise UsageError("--subagent needs --write.")
+    project = load_ref(folder, env=env) if write or env or folder != Path() else None
+    mcp_urls = project.environment.mcp_urls if project and project.environment else {}
+    registry = app.workspace(workspace, project).registry
+    server, url, name = find_in_environment(registry.list(), server_name, mcp_urls)
+    try:
+        tools = choose_tools(registry.tools(server), only)
+    except WorkspaceError as error:
+        if server.auth_type == "oauth":
+            error.hint = f"If you have not signed in yet:\n    dago mcp-servers connect {server.id}"
+        raise
+    snippet = make_snippet(tools, url=url, server_name=name)
+    for left_out in snippet.left_out:
+        app.out.warn(f"Left out {left_out}: it needs approval, and no approval key can name it.")
+
+    result = {"server": server.as_json(), "tools": tools_json(tools)}
+    if write and project:
+        app.out.data(result | _write(app, project, snippet, subagent))
+        return
+    app.out.data(result | {"snippet": snippet.as_json()})
+    show_tools(app, tools)
+    if snippet.entries:
+        app.out.line("\nAdd this to tools.json, or run the command again with --write:")
+        app.out.line(to_json(snippet.as_json()))
+
+
+def _write(app: App, project: ProjectRef, snippet: Snippet, subagent: str | None) -> dict[str, Any]:
+    from dago_cli.project.tools_file import merge_tools
+    from dago_cli.registry.lock_file import LOCK_FILE
+    from dago_cli.ui.text import count, one_line
+
+    added = merge_tools(project.root, snippet.entries, gated=snippet.gated, subagent=subagent)
+    gated = [name for name in added if name in snippet.gated]
+    path = f"subagents/{subagent}/tools.json" if subagent else "tools.json"
+    if not added:
+        app.out.line(f"Nothing to add to {path}.")
+    else:
+        app.out.line(("Added", "good"), f" {count(len(added), 'tool')} to {path}")
+        for name in added:
+            app.out.line(
+                f"  {one_line(name)}", ("  needs approval" if name in gated else "", "warn")
+            )
+        if "?" in snippet.url:
+            app.out.warn(
+                f"{path} now holds the server's whole URL, query included. If that is a secret, "
+                "move it to a header before you commit."
+            )
+        if (project.root / LOCK_FILE).exists():
+            app.out.note(f"Run `dago mcp-servers lock` to record the new tools in {LOCK_FILE}.")
+    return {"changed": bool(added), "file": path, "added": added, "needs_approval": gated}
+
+
+def tools_json(tools: Sequence[McpTool]) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": tool.name,
+            "description": tool.description,
+            "input_schema": tool.input_schema,
+            "read_only": tool.read_only,
+        }
+        for tool in tools
+    ]
+
+
+def show_tools(app: App, tools: Sequence[McpTool]) -> None:
+    """Descriptions are shown whole, since a model will read all of them."""
+    import shutil
+    import textwrap
+
+    from dago_cli.ui.text import one_line, plain
+
+    rows = [
+        (
+            tool.name,
+            ("read-only", "dim") if tool.read_only else ("may write", "warn"),
+            tool.description,
+        )
+        for tool in tools
+    ]
+    if not tools:
+        app.out.note("The server offers no tools.")
+    if not app.out.is_terminal:
+        app.out.table(["name", "access", "description"], rows)
+        return
+    width = max(shutil.get_terminal_size().columns - 4, 20)
+    for name, access, description in rows:
+        app.out.line((one_line(name), "accent"), "  ", access)
+        for paragraph in plain(description).splitlines():
+            for line in textwrap.wrap(paragraph, width):
+                app.out.line(f"    {line}")

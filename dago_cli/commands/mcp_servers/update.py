@@ -1,0 +1,101 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from dago_cli.commands.app import App, Command, workspace_option
+from dago_cli.commands.mcp_servers import options
+from dago_cli.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from dago_cli.registry.changes import Edit
+
+
+@click.command(
+    "update",
+    cls=Command,
+    context_settings=options.KEEP_STRAY_ARGUMENTS,
+    examples=[
+        "dago mcp-servers update crm --header-env X-Api-Key=NEW_CRM_KEY",
+        "dago mcp-servers update notes --url https://new-notes.example/mcp",
+    ],
+)
+@options.server_argument
+@click.option("--url", metavar="URL", help="The new URL.")
+@options.header_option
+@options.header_env_option
+@click.option("--clear-headers", is_flag=True, help="Remove all stored headers.")
+@click.option("--auth-type", type=options.AUTH_TYPES, help="How the server authenticates.")
+@options.force_option
+@workspace_option
+def command(
+    app: App,
+    server_name: str,
+    url: str | None,
+    typed: tuple[str, ...],
+    from_env: tuple[str, ...],
+    clear_headers: bool,
+    auth_type: str | None,
+    force: bool,
+    workspace: str | None,
+) -> None:
+    """Change a server's URL, headers or auth type.
+
+    The headers that you give replace all the stored ones.
+    """
+    from dago_cli.registry.changes import Edit, require_free_url
+    from dago_cli.registry.lookup import find_server
+    from dago_cli.registry.usage import Usage, read_usage
+    from dago_cli.ui.text import one_line
+
+    headers = options.read_headers(app, typed, from_env, auth_type=auth_type)
+    if headers and clear_headers:
+        raise UsageError("--clear-headers cannot go with --header or --header-env.")
+    if url is None and not (headers or clear_headers or auth_type):
+        raise UsageError(
+            "Nothing to change.",
+            hint="Give --url, --header, --header-env, --clear-headers or --auth-type.",
+        )
+    url = None if url is None else options.read_url(url)
+
+    opened = app.workspace(workspace)
+    servers = opened.registry.list()
+    server = find_server(servers, server_name)
+    if headers and (auth_type or server.auth_type) == "oauth":
+        raise UsageError(
+            f"{server.name} uses OAuth, so it takes no headers.",
+            hint="Add --auth-type headers to switch it over.",
+        )
+    edit = Edit(server, url, headers if headers or clear_headers else None, auth_type)
+    require_free_url(servers, edit)
+    usage = read_usage(opened.agents) if edit.moves else Usage()
+    options.protect_agents(app, usage, [server], force=force)
+    _warn_if_headers_follow(app, edit)
+
+    changes = edit.differences
+    updated = edit.apply(opened.registry) if changes else server
+    app.out.data(
+        {
+            "changed": bool(changes),
+            "server": updated.as_json(),
+            "changes": changes,
+            "used_by": usage.as_json(server),
+        }
+    )
+    verb = "Updated" if changes else "Nothing to change in"
+    app.out.line((verb, "good"), " ", (one_line(updated.name), "strong"))
+    for change in changes:
+        app.out.line(f"  {one_line(change)}")
+
+
+def _warn_if_headers_follow(app: App, edit: Edit) -> None:
+    from dago_cli.core.mcp_rules import origin
+
+    stored = edit.server.headers
+    if edit.url and edit.changes_origin and edit.headers is None and stored != {}:
+        app.out.warn(
+            f"The stored headers ({', '.join(stored or ['hidden from this key'])}) will follow "
+            f"the server to {origin(edit.url)}. --header replaces them, and --clear-headers "
+            "removes them."
+        )

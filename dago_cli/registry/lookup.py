@@ -1,0 +1,37 @@
+"""Finding the server that a user means."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dago_cli.core.errors import DagoError, NotFoundError
+from dago_cli.core.mcp import McpServer, shown_url
+from dago_cli.core.urls import url_key
+
+
+def find_server(servers: Sequence[McpServer], text: str) -> McpServer:
+    """By id, unique name or URL. A URL may be given as dago shows it, with its query masked."""
+    key = url_key(text)
+    found = (
+        [server for server in servers if server.id == text]
+        or [server for server in servers if server.name == text or url_key(server.url) == key]
+        or [server for server in servers if url_key(server.shown_url) == key]
+    )
+    if not found:
+        raise NotFoundError(
+            f"No MCP server has the id, name or URL {shown_url(text)}.",
+            hint="`dago mcp-servers list` shows the registered ones.",
+        )
+    if len(found) > 1:
+        raise ambiguous(shown_url(text), found, hint="Name one by its id.")
+    return found[0]
+
+
+def ambiguous(text: str, candidates: Sequence[McpServer], *, hint: str) -> DagoError:
+    rows = [f"    {server.id}  {server.name}  {server.shown_url}" for server in candidates]
+    return DagoError(
+        "\n".join([f"{text} matches {len(candidates)} MCP servers:", *rows]),
+        hint=hint,
+        code="ambiguous",
+        details={"candidates": [server.as_json() for server in candidates]},
+    )

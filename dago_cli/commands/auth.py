@@ -25,6 +25,7 @@ def command() -> None:
 
 @command.command(
     "login",
+    context_settings={"allow_extra_args": True},  # click's own error would repeat a pasted key
     examples=[
         "dago auth login",
         "dago auth login -w eu --endpoint https://eu.api.smith.langchain.com",
@@ -56,6 +57,11 @@ def login(
     from dago_cli.settings.signin import plan_login
     from dago_cli.settings.variables import Variables
 
+    if click.get_current_context().args:
+        raise UsageError(
+            "`dago auth login` takes no argument: a key there would stay in your shell's history.",
+            hint="Run it alone to be asked for the key, or pipe the key in with --with-token.",
+        )
     variables = Variables(Path.cwd(), warn=app.out.warn)
     name = _remote_name(workspace, variables)
     plan = plan_login(name, endpoint, workspace_id, variables, load_config())

@@ -29,6 +29,11 @@ def require_key(key: str) -> config.Check:
     parts = key.split(".")
     if values.looks_secret(key) or _SECRET_NAME.search(key):
         raise _no_secrets()
+    if key == "workspace":
+        raise UsageError(
+            "The config file does not choose the workspace.",
+            hint="Pass -w NAME, or set DAGO_WORKSPACE in your shell or in ~/.deepagents/.env.",
+        )
     workspace = parts[1] if len(parts) > 1 and parts[0] in ("workspace", "workspaces") else None
     if workspace is not None:
         values.check_workspace_name(workspace)

@@ -71,4 +71,10 @@ def _known_endpoint(name: str | None, variables: Variables, config: Config) -> S
             f"    dago auth login -w {name} --endpoint {default.value}\n"
             f"    dago auth login -w {name} --endpoint {HOSTED_ENDPOINT}",
         )
+    stated = variables.project.stated_endpoint if default.source == resolve.BUILT_IN else None
+    if stated and not same_endpoint(stated, default.value):
+        raise UsageError(
+            f"{variables.project.place} names an endpoint, which a project cannot choose.",
+            hint="Say which one the key is for with --endpoint.",
+        )
     return default

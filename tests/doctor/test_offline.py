@@ -1,7 +1,6 @@
 import json
 import os
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -125,7 +124,7 @@ def test_a_check_that_hangs_or_crashes_keeps_what_it_found(monkeypatch):
         yield finding.ok("x", "First.")
         then()
 
-    crashed = finding.run_check("x", lambda: check(lambda: Path("hunter2").with_suffix("bad")))
+    crashed = finding.run_check("x", lambda: check(lambda: int("hunter2")))
     monkeypatch.setattr(finding, "CHECK_SECONDS", 0.2)
     hung = finding.run_check("x", lambda: check(threading.Event().wait))
     assert [f.status for f in hung] == [f.status for f in crashed] == ["ok", "fail"]

@@ -79,6 +79,16 @@ def test_without_a_terminal_login_names_the_flag(dago, server, keyring):
     assert "--with-token" in dago("auth", "login", "--endpoint", server.endpoint).exits(2).stderr
 
 
+def test_a_key_given_as_an_argument_is_not_repeated(dago, keyring):
+    assert "hunter2" not in dago("auth", "login", "--with-token", "hunter2").exits(2).output
+
+
+def test_a_projects_endpoint_is_neither_used_nor_passed_over(dago, server, keyring, machine):
+    machine(project={"LANGSMITH_ENDPOINT": server.endpoint})
+    result = dago("auth", "login", "--with-token", input=server.api_key).exits(2)
+    assert "--endpoint" in result.stderr and not server.requests
+
+
 def test_local_cannot_be_logged_in_to(dago, login, keyring):
     assert "reserved" in login("-w", "local").exits(2).stderr
     assert "no key" in dago("auth", "status", "-w", "local").ok().stdout

@@ -57,6 +57,7 @@ def test_path_follows_dago_config(dago, monkeypatch, tmp_path):
         ("endpoint", "https://me:hunter2@a.invalid", "password"),
         ("api", "flet", "auto, fleet or deepagents"),
         ("workspaces.prod.endpont", A, "Did you mean workspaces.prod.endpoint?"),
+        ("workspace", "prod", "DAGO_WORKSPACE"),
         ("workspaces.local.endpoint", A, "reserved"),
         ("workspaces.a b.endpoint", A, "name is not valid"),
         ("workspaces.prod.api_key", "hunter2", "no keys or other secrets"),

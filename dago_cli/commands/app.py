@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,8 @@ import click
 from dago_cli.ui.output import Output
 
 if TYPE_CHECKING:
-    from dago_cli.project.model import ProjectRef
+    from dago_cli.project.model import Project, ProjectRef
+    from dago_cli.runs.checks import Check
     from dago_cli.workspace.base import Workspace
 
 
@@ -20,6 +21,23 @@ if TYPE_CHECKING:
 class App:
     out: Output
     debug: bool = False
+
+    def project(self, folder: Path, env: str | None, *, verbose: bool = False) -> Project:
+        """Load a project, and print its warnings."""
+        from dago_cli.api import load_project
+        from dago_cli.ui.project import show_findings
+
+        project = load_project(folder, env=env)
+        show_findings(self.out, project, verbose=verbose)
+        return project
+
+    def checks(self, project: Project) -> Sequence[Check]:
+        from dago_cli.runs.checks import load_checks
+
+        checks = load_checks(project.root)
+        if not checks:
+            self.out.warn(f"{project.name} has no checks in checks.toml, so only health counts.")
+        return checks
 
     def workspace(self, name: str | None, project: ProjectRef | None = None) -> Workspace:
         """Open the workspace that -w, or else the project's environment, names.
@@ -100,3 +118,24 @@ yes_option: Decorator = click.option("-y", "--yes", is_flag=True, help="Do not a
 all_option: Decorator = click.option(
     "--all", "every", is_flag=True, help="Take every project under --dir."
 )
+jobs_option: Decorator = click.option(
+    "--jobs",
+    type=click.IntRange(1, 64),
+    default=16,
+    metavar="N",
+    help="With --all, work on this many agents at once (default: 16).",
+)
+verbose_option: Decorator = click.option(
+    "-v", "--verbose", is_flag=True, help="List the files that are left out."
+)
+overwrite_option: Decorator = click.option(
+    "--overwrite", is_flag=True, help="Discard edits that were made outside dago."
+)
+
+
+def refuse_together(first: str, **others: object) -> None:
+    """Raise if any of the other flags, named as keywords, was given with the first."""
+    if given := next((name for name, value in others.items() if value), None):
+        raise click.UsageError(
+            f"{first} cannot be used with --{given.replace('_', '-')}.", click.get_current_context()
+        )

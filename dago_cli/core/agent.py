@@ -9,6 +9,7 @@ from typing import Any
 
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import Files
+from dago_cli.core.urls import hide_url_secrets
 
 
 @dataclass(frozen=True)
@@ -74,3 +75,12 @@ class ServerHealth:
 class Health:
     ok: bool
     servers: tuple[ServerHealth, ...] = ()
+
+    @property
+    def faults(self) -> list[str]:
+        """One sentence for each server that is not well."""
+        return [
+            hide_url_secrets(f"{server.url} - {server.error or 'it failed its check'}")
+            for server in self.servers
+            if not server.ok
+        ]

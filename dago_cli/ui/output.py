@@ -42,6 +42,7 @@ class Output:
     def __init__(self, *, as_json: bool = False) -> None:
         self.as_json = as_json
         self._lock = threading.RLock()
+        self._status_width = 0
 
     @property
     def is_terminal(self) -> bool:
@@ -60,6 +61,10 @@ class Output:
         """A line of the result for people."""
         if not self.as_json:
             self._write(sys.stdout, _styled(sys.stdout, spans) + "\n")
+
+    def paragraph(self, label: str, style: str, message: str) -> None:
+        """A line of the result that a terminal may wrap at spaces."""
+        self.line(*_labelled(sys.stdout, label, style, message))
 
     def fields(self, rows: Iterable[tuple[str, Span | None]]) -> None:
         """Labelled values, aligned. Rows without a value are left out."""
@@ -87,6 +92,15 @@ class Output:
         """Progress or advice."""
         self._write(sys.stderr, _styled(sys.stderr, spans) + "\n")
 
+    def status(self, text: str) -> None:
+        """A passing line on a terminal, which the next output replaces."""
+        if not sys.stderr.isatty():
+            return
+        text = one_line(text)[: shutil.get_terminal_size().columns - 1]
+        with self._lock:
+            click.echo(f"\r{' ' * self._status_width}\r{text}", file=sys.stderr, nl=False)
+            self._status_width = len(text)
+
     def warn(self, message: str) -> None:
         self._labelled("Warning: ", "warn", message)
 
@@ -106,13 +120,12 @@ class Output:
             self._labelled("", "", error.hint)
 
     def _labelled(self, label: str, style: str, message: str) -> None:
-        text = label + message
-        if sys.stderr.isatty():
-            text = "\n".join(_wrapped(line) for line in text.split("\n"))
-        self.note((text[: len(label)], style), text[len(label) :])
+        self.note(*_labelled(sys.stderr, label, style, message))
 
     def _write(self, stream: TextIO, text: str) -> None:
         with self._lock:
+            if self._status_width:
+                self.status("")
             click.echo(text, file=stream, nl=False, color=has_colour(stream))
 
 
@@ -149,6 +162,13 @@ def _styled(stream: TextIO, spans: Sequence[Span]) -> str:
         click.style(plain(text), **_STYLES[style]) if style else plain(text)
         for text, style in pairs
     )
+
+
+def _labelled(stream: TextIO, label: str, style: str, message: str) -> tuple[Span, Span]:
+    text = label + message
+    if stream.isatty():
+        text = "\n".join(_wrapped(line) for line in text.split("\n"))
+    return (text[: len(label)], style), text[len(label) :]
 
 
 def _wrapped(line: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from typing import Literal
 
 import click
 
@@ -19,10 +20,10 @@ def agrees(question: str) -> bool:
     return click.confirm(plain(question), default=False, err=True)
 
 
-def confirm(question: str, *, yes: bool, flag: str = "--yes") -> None:
+def confirm(question: str, *, yes: bool, flag: str = "--yes") -> Literal[True]:
     """Return if the user agrees or passed the flag; raise RefusedError if not."""
     if yes:
-        return
+        return True
     if not can_ask():
         raise RefusedError(
             f"This needs a confirmation, and there is no terminal to ask on: {question}",
@@ -31,6 +32,7 @@ def confirm(question: str, *, yes: bool, flag: str = "--yes") -> None:
         )
     if not agrees(question):
         raise RefusedError("Cancelled. Nothing was changed.", code="declined")
+    return True
 
 
 def ask(label: str, *, otherwise: str, hidden: bool = False) -> str:

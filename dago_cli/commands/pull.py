@@ -1,0 +1,65 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from dago_cli.commands import app as shared
+from dago_cli.commands.app import App, Command
+from dago_cli.core.errors import ProjectError
+from dago_cli.ui.text import count, one_line
+
+
+@click.command("pull", cls=Command, examples=["dago pull", "dago pull support-bot --dir support"])
+@click.argument("agent", required=False)
+@click.option("--force", is_flag=True, help="Take the remote side of what changed on both.")
+@shared.dir_option
+@shared.env_option
+@shared.workspace_option
+def command(
+    app: App, agent: str | None, force: bool, folder: Path, env: str | None, workspace: str | None
+) -> None:
+    """Bring the agent's remote edits into the project, keeping local ones.
+
+    In a new or empty folder, make a whole project from AGENT, an id or a unique name.
+    """
+    from dago_cli.api import load_project
+    from dago_cli.deploy.identity import is_marked
+    from dago_cli.deploy.pull import pull_into_project, pull_new_project
+
+    out = app.out
+    if is_new := not (folder / "agent.json").exists():
+        result = pull_new_project(folder, agent, env, app.workspace(workspace), out.warn)
+    else:
+        project = load_project(folder, env=env)
+        opened = app.workspace(workspace, project)
+        result = pull_into_project(project, agent, opened, force=force, warn=out.warn)
+
+    name = one_line(result.agent.name)
+    if result.written:
+        out.line(("Pulled ", "good"), (name, "strong"), f": {count(len(result.written), 'file')}.")
+    else:
+        out.line(f"Nothing to pull: the project has every edit of {name}.")
+    for path in result.written:
+        out.line(f"  {one_line(path)}", "" if (folder / path).exists() else ("  (removed)", "dim"))
+    if result.noted:
+        out.note("Commit dago.pulled with these, so that no machine takes them for drift.")
+    if is_new and result.environment:
+        out.note(f"The agent belongs to an environment: use --env {one_line(result.environment)}.")
+    if is_new and not is_marked(result.agent):
+        out.note("Next, run `dago adopt` in the project to bind it to the agent.")
+    try:
+        load_project(folder, env=result.environment)
+    except ProjectError as error:
+        out.problems(error.problems)
+        out.warn("What was pulled does not validate. Mend it before the next deploy.")
+    out.data(
+        {
+            "name": result.agent.name,
+            "agent_id": result.agent.id,
+            "environment": result.environment,
+            "changed": bool(result.written),
+            "files": result.written,
+            "settings": result.settings,
+        }
+    )

@@ -1,0 +1,171 @@
+"""Bringing the remote agent into project files: a three-way merge, file by file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dago_cli.core import fields
+from dago_cli.core.agent import AgentSpec, RemoteAgent
+from dago_cli.core.disk import write_atomic
+from dago_cli.core.errors import RefusedError, UsageError
+from dago_cli.core.fields import Settings
+from dago_cli.core.files import FileChanges
+from dago_cli.deploy import state
+from dago_cli.deploy.find import Finder, Warn
+from dago_cli.deploy.identity import Identity, guard_workspace, is_marked
+from dago_cli.deploy.manifest import read_manifest
+from dago_cli.deploy.pins import PinFile
+from dago_cli.deploy.plan import setting_was_edited
+from dago_cli.deploy.pulled import Pulled, Taken, baseline, read_pulled, write_pulled
+from dago_cli.deploy.state import State
+from dago_cli.deploy.survey import Survey
+from dago_cli.project.jsonfile import dump_json
+from dago_cli.project.load import load_ref
+from dago_cli.project.model import Project
+from dago_cli.project.overlays import overlay_file
+from dago_cli.project.paths import check_inside
+from dago_cli.project.write import write_changes, write_project
+from dago_cli.workspace.base import Workspace
+from dago_cli.workspace.lookup import find_agent
+
+
+@dataclass(frozen=True)
+class Merge:
+    """The remote edits to take. The conflicts are among them."""
+
+    settings: Settings
+    files: FileChanges
+    conflicts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PullResult:
+    agent: RemoteAgent
+    written: tuple[str, ...]  # paths in the project, removed ones included
+    settings: tuple[str, ...] = ()
+    environment: str | None = None
+    noted: bool = False  # dago.pulled was written
+
+
+def pull_into_project(
+    project: Project, wanted: str | None, workspace: Workspace, *, force: bool, warn: Warn
+) -> PullResult:
+    if wanted:
+        agent = _named_agent(project, wanted, workspace)
+    else:
+        agent = Finder(project, Survey(workspace), warn).require()
+    pulled = read_pulled(project.root)
+    merge = plan_merge(project.spec, agent, baseline(agent, read_manifest(agent.tree), pulled))
+    if merge.conflicts and not force:
+        raise RefusedError(
+            "These differ between the project and the agent, and changed on both sides:\n"
+            + "\n".join(f"  {item}" for item in merge.conflicts),
+            hint="Nothing was written. `dago plan` shows the differences. Commit your version, "
+            "run `dago pull --force` to take the remote one, and merge the two in git.",
+            code="conflict",
+            details={"conflicts": merge.conflicts},
+        )
+    written = write_changes(project, settings=merge.settings, files=merge.files)
+    noted = _note_taken(project.root, agent, pulled, {*project.spec.settings, *merge.settings})
+    return PullResult(agent, tuple(written), tuple(merge.settings), project.env, noted)
+
+
+def plan_merge(ours: AgentSpec, agent: RemoteAgent, base: State | None) -> Merge:
+    """Without a base, whatever both sides have and differ on is a conflict."""
+    base = base or State()
+    mine, theirs = state.file_digests(ours.files), state.remote_digests(agent.tree, base)
+    paths = [
+        path
+        for path in sorted({*theirs, *base.files})
+        if theirs.get(path) not in (base.files.get(path), mine.get(path))
+    ]
+    keys = [
+        key
+        for key in dict.fromkeys([*fields.KNOWN, *ours.settings, *base.settings])
+        if setting_was_edited(key, agent, base)
+        and state.setting_digest(agent.settings, key) != state.setting_digest(ours.settings, key)
+    ]
+    remote_files = state.managed_files(agent.tree)
+    return Merge(
+        {key: agent.settings.get(key) for key in keys},
+        {path: remote_files.get(path) for path in paths},
+        (
+            *(
+                f"setting {k}"
+                for k in keys
+                if state.setting_digest(ours.settings, k) != base.setting(k)
+            ),
+            *(path for path in paths if mine.get(path) != base.files.get(path)),
+        ),
+    )
+
+
+def pull_new_project(
+    folder: Path, wanted: str | None, env: str | None, workspace: Workspace, warn: Warn
+) -> PullResult:
+    if wanted is None:
+        raise UsageError(
+            f"{folder.resolve()} holds no project, so say which agent to pull.",
+            hint="Run `dago agents list`, then `dago pull AGENT`.",
+        )
+    agent = workspace.agents.get(find_agent(workspace.agents, wanted).id)
+    environment = agent.settings.get(fields.ENVIRONMENT) or None
+    if env and env != environment:
+        raise UsageError(f"{agent.name} is not the agent of an environment named {env}.")
+    manifest = read_manifest(agent.tree)
+    owned = manifest.latest.settings if manifest else {}
+    settings = {
+        key: value
+        for key, value in agent.settings.items()
+        if key in owned or (key in fields.KNOWN and value != fields.DEFAULTS.get(key))
+    }
+    if environment:
+        check_inside(overlay_file(environment))
+        settings["name"] = agent.name.removesuffix(f"-{environment}")
+    written = write_project(
+        folder,
+        AgentSpec(settings, state.managed_files(agent.tree)),
+        deployment_id=agent.settings.get(fields.DEPLOYMENT_ID),
+    )
+    if environment:
+        # Without its overlay the environment would be undeclared, and its agent out of reach.
+        written.append(overlay_file(environment))
+        write_atomic(folder / written[-1], dump_json({"name": agent.name}))
+    noted = _note_taken(folder, agent, {}, set(settings))
+    if not is_marked(agent):
+        # Then a bare `dago adopt` knows the agent, and a deploy will not make a second one.
+        pins = PinFile(load_ref(folder), workspace.target, warn)
+        pins.save(replace(pins.blank, agent_id=agent.id, revision=agent.revision))
+    return PullResult(agent, tuple(written), environment=environment, noted=noted)
+
+
+def _named_agent(project: Project, wanted: str, workspace: Workspace) -> RemoteAgent:
+    guard_workspace(project, workspace.target)
+    agent = workspace.agents.get(find_agent(workspace.agents, wanted).id)
+    identity = Identity(project.deployment_id or "", project.env, workspace.target.endpoint)
+    if is_marked(agent) and not identity.is_on(agent):
+        raise RefusedError(
+            f"The agent {agent.id} ({agent.name}) belongs to another project or environment.",
+            hint=f"Pull it into a folder of its own: `dago pull {agent.id} --dir NEW_FOLDER`.",
+            code="bound_elsewhere",
+        )
+    return agent
+
+
+def _note_taken(root: Path, agent: RemoteAgent, pulled: Pulled, keys: set[str]) -> bool:
+    """Note where the agent has left its manifest, now that the project has seen all of that."""
+    manifest = read_manifest(agent.tree)
+    base = state.deployed_state(agent, manifest) if manifest else State()
+    files = state.remote_digests(agent.tree, base)
+    settings = state.setting_digests(agent.settings, {*keys, *base.settings})
+    taken = State(
+        {p: files.get(p) for p in {*files, *base.files} if files.get(p) != base.files.get(p)},
+        {key: digest for key, digest in settings.items() if digest != base.setting(key)},
+    )
+    noted = {agent_id: entry for agent_id, entry in pulled.items() if agent_id != agent.id}
+    if taken.files or taken.settings:
+        noted[agent.id] = Taken(manifest.latest.id if manifest else None, taken)
+    if noted != pulled:
+        write_pulled(root, noted)
+    return noted != pulled

@@ -1,0 +1,145 @@
+"""Bringing an existing agent in line with a plan, whatever happens on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from dago_cli.core import fields
+from dago_cli.core.agent import RemoteAgent, Snapshot
+from dago_cli.core.errors import (
+    NoHistoryError,
+    OutcomeUnknownError,
+    RefusedError,
+    StaleCommitError,
+    WorkspaceError,
+)
+from dago_cli.core.tasks import Task
+from dago_cli.deploy import pacing, readback, state
+from dago_cli.deploy.manifest import Manifest, read_manifest
+from dago_cli.deploy.plan import Drift, Plan, drift_error
+from dago_cli.deploy.record import Origin, Write, prepare_write
+from dago_cli.workspace.agents import Agents
+
+
+@dataclass(frozen=True)
+class Applied:
+    plan: Plan
+    agent: RemoteAgent
+    deploy_id: str | None  # None: there was nothing to write
+
+
+@dataclass
+class Updater:
+    """`planner` makes a plan for the agent as it now is, and raises if it may not be applied."""
+
+    agents: Agents
+    planner: Callable[[RemoteAgent], Plan]
+    origin: Callable[[], Origin]
+    warn: Callable[[str], None]
+    overwrite: bool = False
+    _heads: dict[str, Task[Snapshot | None]] = field(default_factory=dict, init=False)
+
+    def read_ahead(self, agent_id: str) -> None:
+        """Start reading the commit that a write would build on."""
+        self._heads[agent_id] = Task(
+            lambda: self.agents.snapshot(agent_id) if self.agents.guards_files else None
+        )
+
+    def apply(self, agent: RemoteAgent) -> Applied:
+        """No write is ever resent: after a conflict or a lost reply, read and decide again."""
+        sent: list[Write] = []
+        for attempt in range(pacing.ATTEMPTS):
+            try:
+                if landed := next((w for w in sent if readback.holds(agent, w)), None):
+                    return self._finish(landed, agent)
+                plan = self.planner(agent)
+                if plan.action == "none":
+                    return Applied(plan, agent, None)
+                return self._write(plan, agent, sent)
+            except (StaleCommitError, OutcomeUnknownError) as error:
+                last = error
+            if attempt or isinstance(last, OutcomeUnknownError):
+                pacing.pause(attempt)
+            agent = self.agents.get(agent.id)
+        raise WorkspaceError(
+            f"Gave up after {pacing.ATTEMPTS} tries. {last.message}",
+            hint="Run `dago status` to see where the agent stands, then try again.",
+            code=last.code,
+            status=last.status,
+        ) from last
+
+    def _write(self, plan: Plan, agent: RemoteAgent, sent: list[Write]) -> Applied:
+        origin = self.origin()
+        head = self._read_head(agent)
+        if head is not None:
+            if state.tree_fingerprint(head) != state.tree_fingerprint(agent.tree):
+                raise StaleCommitError("The agent's files keep changing.")
+            write = prepare_write(plan, origin, parent=head.commit, in_two_steps=True)
+            sent.append(write)
+            commit = self.agents.commit(agent.id, write.files, parent=head.commit)
+            return self._finish(write, self.agents.get(agent.id), commit)
+        # Nothing guards this write, so it follows a read as closely as it can.
+        write = prepare_write(plan, origin, parent=None, in_two_steps=False)
+        fresh = self.agents.get(agent.id)
+        if state.fingerprint(fresh) != state.fingerprint(agent):
+            raise StaleCommitError("The agent keeps changing.")
+        sent.append(write)
+        return self._check(write, self.agents.update(fresh, write.settings, write.files))
+
+    def _read_head(self, agent: RemoteAgent) -> Snapshot | None:
+        early = self._heads.pop(agent.id, None)
+        if not self.agents.guards_files:
+            return None
+        try:
+            return early.result() if early else self.agents.snapshot(agent.id)
+        except NoHistoryError:
+            self.warn("The hub does not answer, so an edit made during this deploy could be lost.")
+            return None
+
+    def _finish(self, write: Write, agent: RemoteAgent, commit: str | None = None) -> Applied:
+        """Write the settings if they are still due. `agent` was read after the files landed."""
+        manifest = read_manifest(agent.tree)
+        due = write.manifest.before and agent.settings.get(fields.STAMP) != write.id
+        if due and manifest and manifest.deploy(write.id):
+            self._check_still_wanted(write, agent, manifest)
+            agent = self.agents.update(agent, write.settings)
+        return self._check(write, agent, commit)
+
+    def _check_still_wanted(self, write: Write, agent: RemoteAgent, manifest: Manifest) -> None:
+        if manifest.latest.settings != write.manifest.latest.settings:
+            raise RefusedError(
+                f"{_later(manifest)} overtook this one, so its settings were left as they are.",
+                hint="Run `dago plan` to compare the agent with this project.",
+                code="overtaken",
+            )
+        edited = tuple(
+            change.key
+            for change in write.plan.settings
+            if state.setting_digest(agent.settings, change.key)
+            not in [
+                state.setting_digest({change.key: v}, change.key) for v in (change.old, change.new)
+            ]
+        )
+        if edited and not self.overwrite:
+            self.warn("The files were deployed, and the settings were not.")
+            raise drift_error(Drift(settings=edited), "dago deploy")
+
+    def _check(self, write: Write, agent: RemoteAgent, commit: str | None = None) -> Applied:
+        manifest = read_manifest(agent.tree)
+        if manifest and manifest.deploy(write.id) and manifest.latest.id != write.id:
+            if manifest.latest.content != write.manifest.latest.content:
+                self.warn(f"{_later(manifest)} has already replaced this one.")
+            return Applied(write.plan, agent, write.id)
+        lost = readback.lost_files(write, agent.tree)
+        if lost and commit and manifest and manifest.latest.id == write.id:
+            edited, lost = lost, readback.lost_files(write, self.agents.snapshot(agent.id, commit))
+            if not lost:
+                self.warn(f"Someone edited {', '.join(edited)} straight after this deploy.")
+        if lost := lost + readback.lost_settings(write, agent):
+            raise readback.not_kept(agent, lost)
+        return Applied(write.plan, agent, write.id)
+
+
+def _later(manifest: Manifest) -> str:
+    return "A later deploy" + (f" by {manifest.latest.by}" if manifest.latest.by else "")

@@ -1,0 +1,93 @@
+"""An agent after a deploy, for people and as JSON."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dago_cli.core.agent import Health
+from dago_cli.core.urls import hide_url_secrets
+from dago_cli.deploy.flow import Deployed
+from dago_cli.deploy.manifest import Deploy
+from dago_cli.ui.output import Output, Span
+from dago_cli.ui.plan import plan_fields
+from dago_cli.ui.text import one_line
+
+_ACTIONS = {"create": "created", "update": "updated", "none": "unchanged"}
+
+
+def outcome(deployed: Deployed) -> str:
+    return _ACTIONS[deployed.plan.action]
+
+
+def deployed_fields(deployed: Deployed) -> dict[str, Any]:
+    return {
+        "name": deployed.applied.agent.name,
+        "environment": deployed.plan.identity.environment,
+        "agent_id": deployed.agent_id,
+        "revision": deployed.revision,
+        "url": deployed.url,
+        "action": outcome(deployed),
+        "changed": deployed.changed,
+        "deploy_id": deployed.applied.deploy_id,
+        "health": health_fields(deployed.health),
+        "plan": plan_fields(deployed.plan, diffs=False),
+    }
+
+
+def show_deployed(out: Output, deployed: Deployed, *, health: bool, verb: str = "") -> None:
+    if deployed.changed:
+        out.line()
+    title = f"{verb or outcome(deployed).capitalize()}: "
+    out.line((title, "good"), (one_line(deployed.applied.agent.name), "strong"))
+    out.fields(
+        [
+            ("id", deployed.agent_id),
+            ("revision", deployed.revision),
+            ("link", deployed.url),
+            ("health", health_span(deployed.health) if health else None),
+        ]
+    )
+    warn_of_health(out, deployed.health)
+
+
+def health_fields(health: Health | None) -> dict[str, Any] | None:
+    if health is None:
+        return None
+    servers = [
+        {
+            "url": hide_url_secrets(server.url),
+            "ok": server.ok,
+            "error": server.error and hide_url_secrets(server.error),
+        }
+        for server in health.servers
+    ]
+    return {"ok": health.ok, "servers": servers}
+
+
+def health_span(health: Health | None) -> Span:
+    if health is None:
+        return ("not available", "dim")
+    return ("ok", "good") if health.ok else ("failing", "bad")
+
+
+def warn_of_health(out: Output, health: Health | None, name: str = "The agent") -> None:
+    if health and not health.ok:
+        faults = "".join(f"\n  {one_line(fault)}" for fault in health.faults)
+        out.warn(f"{one_line(name)} is not healthy.{faults}")
+
+
+def record_fields(deploy: Deploy) -> dict[str, Any]:
+    return {
+        "kind": deploy.kind,
+        "deploy_id": deploy.id,
+        "time": deploy.time,
+        "by": deploy.by,
+        "git_commit": deploy.git_commit,
+        "git_dirty": deploy.git_dirty,
+        "path": deploy.path,
+        "restores": deploy.restores,
+    }
+
+
+def git_label(deploy: Deploy) -> str:
+    return f"{deploy.git_commit[:7]}{'+' if deploy.git_dirty else ''}" if deploy.git_commit else ""

@@ -1,0 +1,156 @@
+"""One plan, for people and as JSON."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+from dago_cli.core.files import as_text, normalised
+from dago_cli.core.subagents import parse_subagent, render_subagent, subagent_name
+from dago_cli.core.tools import is_tools_file
+from dago_cli.core.urls import hide_url_secrets
+from dago_cli.deploy.plan import FileChange, Plan
+from dago_cli.project.leaks import mask_keys
+from dago_cli.ui import exits
+from dago_cli.ui.output import Output
+from dago_cli.ui.text import count, one_line
+
+_MARKS = {"add": ("+", "good"), "change": ("~", "warn"), "remove": ("-", "bad")}
+_BRIEF_FILES = 20
+
+
+def plan_fields(plan: Plan, *, diffs: bool) -> dict[str, Any]:
+    files = [
+        {"path": c.path, "change": c.kind, **({"diff": file_diff(c)} if diffs else {})}
+        for c in plan.files
+    ]
+    return {
+        "name": plan.name,
+        "environment": plan.identity.environment,
+        "agent_id": plan.agent.id if plan.agent else None,
+        "revision": plan.agent.revision if plan.agent else None,
+        "action": plan.action,
+        "changed": plan.changed,
+        "summary": summary(plan),
+        "settings": [
+            {"key": c.key, "old": json.loads(_value(c.old)), "new": json.loads(_value(c.new))}
+            for c in plan.settings
+        ],
+        "files": files,
+        "drift": {"files": plan.drift.files, "settings": plan.drift.settings},
+        "risks": plan.risks + plan.warnings,
+        "blockers": plan.blockers,
+        "notes": plan.notes,
+        "tool_changes": [change.as_json() for change in plan.tool_changes],
+    }
+
+
+def check_code(plan: Plan) -> int:
+    """The exit code of `plan --check`."""
+    if plan.drift or plan.tool_changes:
+        return exits.REFUSED
+    return exits.CHANGES if plan.changed else exits.DONE
+
+
+def summary(plan: Plan) -> str:
+    if not plan.changed:
+        return "nothing to change"
+    kinds: Counter[str] = Counter(change.kind for change in plan.files)
+    if plan.agent is None:
+        return f"create the agent, with {count(len(plan.files), 'file')}"
+    parts = [f"{count(len(plan.settings), 'setting')} to change"] if plan.settings else []
+    parts += [f"{count(kinds[kind], 'file')} to {kind}" for kind in _MARKS if kinds[kind]]
+    return ", ".join(parts) or "only dago's own records to write"
+
+
+def show_plan(out: Output, plan: Plan, *, diffs: bool) -> None:
+    """Without `diffs`, the summary that a deploy prints."""
+    out.line((f"Plan for {one_line(plan.name)}: ", "strong"), summary(plan), ".")
+    for setting in plan.settings:
+        kind = "add" if setting.old is None else "remove" if setting.new is None else "change"
+        values = " -> ".join(_value(v) for v in (setting.old, setting.new) if v is not None)
+        text = f"{setting.key}: {values}{' -> cleared' if kind == 'remove' else ''}"
+        _show_change(out, kind, text, drifted=setting.key in plan.drift.settings)
+    listed = plan.files if diffs else plan.files[:_BRIEF_FILES]
+    drifted = set(plan.drift.files)
+    for file in listed:
+        _show_change(out, file.kind, file.path, drifted=file.path in drifted)
+    if unlisted := len(plan.files) - len(listed):
+        out.line((f"  and {unlisted:,} more, which `dago plan` lists", "dim"))
+    if diffs or plan.tool_changes:
+        _show_diffs(out, plan, files=diffs)
+    _show_section(out, "Note", "accent", plan.notes)
+    _show_section(out, "Risk", "warn", plan.risks)
+    if diffs:  # a deploy says these in its error
+        _show_section(out, "Blocked", "bad", plan.blockers)
+        _show_section(out, "Drift", "bad", _drift_advice(plan))
+
+
+def file_diff(change: FileChange) -> str | None:
+    """None for a binary file."""
+    from dago_cli.ui.diff import unified_diff
+
+    sides = [None if c is None else as_text(normalised(c)) for c in (change.old, change.new)]
+    if sides.count(None) != (change.old, change.new).count(None):
+        return None
+    old, new = (None if text is None else _comparable(change.path, text) for text in sides)
+    return unified_diff(old, new, change.path)
+
+
+def _comparable(path: str, text: str) -> str:
+    """Both sides in one formatting, and without keys that someone may have pasted in."""
+    if subagent_name(path):
+        text = render_subagent(parse_subagent(text))
+    elif is_tools_file(path):
+        with suppress(ValueError, RecursionError):
+            text = json.dumps(json.loads(text), indent=2, sort_keys=True, ensure_ascii=False) + "\n"
+        text = hide_url_secrets(text)
+    return mask_keys(text)
+
+
+def _value(value: Any) -> str:
+    return mask_keys(json.dumps(value, ensure_ascii=False))
+
+
+def _show_change(out: Output, kind: str, text: str, *, drifted: bool) -> None:
+    mark, style = _MARKS[kind]
+    out.line((f"  {mark} ", style), one_line(text), ("  (drift)" if drifted else "", "bad"))
+
+
+def _show_diffs(out: Output, plan: Plan, *, files: bool) -> None:
+    from dago_cli.ui.diff import print_diff, show_diff
+
+    for change in plan.files if files and not out.as_json else ():
+        out.line()
+        if diff := file_diff(change):
+            print_diff(out, diff)
+        else:
+            sizes = " -> ".join(f"{len(c):,}" for c in (change.old, change.new) if c is not None)
+            out.line((f"{one_line(change.path)}: binary, {sizes} bytes", "strong"))
+    for tool in plan.tool_changes:
+        out.line()
+        what = "is not in tools.lock" if tool.kind == "unlocked" else f"{tool.kind} on its server"
+        out.line((one_line(f"The tool {tool.name} ({tool.url}) {what}:"), "bad"))
+        show_diff(out, tool.before, tool.after, tool.name)
+    if files and plan.tool_changes:
+        out.line()
+        out.paragraph("", "", "A deploy stops until `dago mcp-servers lock` accepts these tools.")
+
+
+def _drift_advice(plan: Plan) -> tuple[str, ...]:
+    if not plan.drift:
+        return ()
+    edited = ", ".join([*plan.drift.settings, *plan.drift.files])
+    return (
+        f"Someone edited {edited} outside dago, so a deploy stops. Run `dago pull` to keep "
+        "that, or `dago deploy --overwrite` to discard it.",
+    )
+
+
+def _show_section(out: Output, label: str, style: str, lines: tuple[str, ...]) -> None:
+    if lines:
+        out.line()
+    for line in lines:
+        out.paragraph(f"{label}: ", style, one_line(line))

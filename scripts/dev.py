@@ -1,0 +1,114 @@
+"""Development tasks. They need only Python 3.11+, and install the rest into .venv.
+
+Usage: python scripts/dev.py TASK [ARGUMENTS]
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+PINS = ROOT / "requirements" / "dev.txt"
+
+
+def run(tool, *args, env=None, cwd=ROOT):
+    program = shutil.which(tool, path=BIN) or sys.exit(f"{tool} is missing. Delete {VENV}.")
+    status = subprocess.call([program, *map(str, args)], cwd=cwd, env=os.environ | (env or {}))
+    if status:
+        sys.exit(status)
+
+
+def install(name, *args):
+    """Install once for each state of the pins. uv does it in a fraction of pip's time."""
+    inputs = PINS.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)
+    stamp = VENV / f"{name}-{hashlib.sha256(inputs).hexdigest()[:16]}.done"
+    if stamp.exists():
+        return
+    print("Installing into .venv ...", flush=True)
+    if not shutil.which("uv", path=BIN):
+        venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
+        run("python", "-m", "pip", "install", "--quiet", "--constraint", PINS, "uv")
+    run("uv", "pip", "install", "--quiet", "--python", VENV, "--compile-bytecode", *args)
+    stamp.touch()
+
+
+def setup():
+    """Install dago, its extras and the development tools."""
+    install("all", "--requirement", PINS, "--editable", ROOT)
+
+
+def demo():
+    """Scaffold an agent and deploy it twice to a throwaway local workspace."""
+    install("base", "--constraint", PINS, "--editable", ROOT)
+    with tempfile.TemporaryDirectory() as scratch:
+        env = dict.fromkeys(("HOME", "USERPROFILE", "DAGO_DATA_DIR"), scratch)
+        deploy = "deploy --dir helper -w local"
+        for command in ("init helper", deploy, deploy):
+            print(f"\n$ dago {command}", flush=True)
+            run("dago", *command.split(), env=env, cwd=scratch)
+    print(f"\nThe demo has cleaned up after itself. dago is at {(BIN / 'dago').relative_to(ROOT)}.")
+
+
+def test(*args):
+    """Lint, types, import direction and the fast tests."""
+    setup()
+    run("ruff", "check")
+    run("ruff", "format", "--check", "--quiet")
+    run("mypy")
+    run("lint-imports", "--no-cache")
+    run("pytest", "--quiet", "--numprocesses", "auto", *args)
+
+
+def test_slow(*args):
+    """End-to-end tests: real installs, updates, the Action and `dago dev`."""
+    setup()
+    run("python", "scripts/wheelhouse.py")
+    run("pytest", "--quiet", "--numprocesses", "2", "-m", "slow", "--timeout", "1200", *args)
+
+
+def simulate(*args):
+    """Deploy under 10,000 seeded schedules of faults, edits and competing deployers."""
+    setup()
+    run("python", "-m", "tests.simulation", *args)
+
+
+def benchmark(*args):
+    """Time dago beside deepagents-cli."""
+    setup()
+    run("python", "-m", "benchmarks", *args)
+
+
+def docs():
+    """Write docs/commands.md from the commands' own help."""
+    setup()
+    run("python", "scripts/reference.py")
+
+
+def lock(*args):
+    """Pin the dependencies again. Pass --upgrade to move them forward."""
+    setup()
+    common = ("pip", "compile", "--quiet", "--universal", "--python-version", "3.11")
+    common += ("--no-header", "--no-annotate", *args)
+    run("uv", *common, "--all-extras", "pyproject.toml", "requirements/dev.in", "-o", PINS)
+    action = ("pyproject.toml", "--constraint", PINS, "--generate-hashes")
+    run("uv", *common, *action, "-o", "requirements/action.txt")
+
+
+TASKS = {
+    task.__name__.replace("_", "-"): task
+    for task in (demo, setup, test, test_slow, simulate, benchmark, docs, lock)
+}
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036 (this runs before anything has checked)
+        sys.exit("dago needs Python 3.11 or newer.")
+    if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
+        sys.exit("\n".join([__doc__, *(f"  {n:<11}{t.__doc__}" for n, t in TASKS.items())]))
+    TASKS[sys.argv[1]](*sys.argv[2:])

@@ -52,11 +52,17 @@ def folders_sharing_id(ref: ProjectRef) -> list[Path]:
     """The other projects of the repository that hold this one's id, as a copied folder does."""
     if ref.repository is None or ref.deployment_id is None:
         return []
-    return sorted(
-        folder
-        for folder in _candidates(ref.repository) - {ref.root}
-        if _id_in(folder) == ref.deployment_id and _is_listed(folder, ref.repository)
-    )
+    return [f for f in folders_by_id(ref.repository).get(ref.deployment_id, ()) if f != ref.root]
+
+
+def folders_by_id(repository: Path) -> dict[str, list[Path]]:
+    """The folders of a repository's projects, by the id that they hold."""
+    rules = Rules(repository, repository, Findings())
+    folders: dict[str, list[Path]] = {}
+    for folder in sorted(_candidates(repository)):
+        if _is_listed(folder, rules) and (identity := _id_in(folder)):
+            folders.setdefault(identity, []).append(folder)
+    return folders
 
 
 def _candidates(repository: Path) -> set[Path]:
@@ -68,13 +74,12 @@ def _candidates(repository: Path) -> set[Path]:
     return {(repository / os.fsdecode(name)).parent for name in listing.split(b"\0") if name}
 
 
-def _is_listed(folder: Path, repository: Path) -> bool:
+def _is_listed(folder: Path, rules: Rules) -> bool:
     """Whether `find_projects` would reach the folder."""
-    rules = Rules(repository, repository, Findings())
-    return rules.judge_target(rules.parts(folder), True) is None and not any(
-        above.name in _OWNED and (above.parent / AGENT_FILE).exists()
-        for above in (folder, *folder.parents)
-        if repository in above.parents
+    parts = rules.parts(folder)
+    return rules.judge_target(parts, True) is None and not any(
+        part in _OWNED and (folder.parents[len(parts) - 1 - at] / AGENT_FILE).exists()
+        for at, part in enumerate(parts)
     )
 
 

@@ -8,18 +8,17 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from dago_cli.core.errors import DagoError
+from dago_cli.core.tomlfile import TomlError, read_toml
 from dago_cli.core.urls import url_key
 from dago_cli.project import schemas
 from dago_cli.project.findings import Findings, Flaw, Where, closest, shortened
 from dago_cli.project.model import Environment
-from dago_cli.project.overlays import overlay_file
+from dago_cli.project.overlays import is_environment_name, overlay_file
 from dago_cli.project.shapes import check_shape
 
 SHARED_FILE = "dago.toml"
 VERSION = 1
 
-_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 _NAME_RULE = "Use up to 64 letters, digits, `-` and `_`."
 _TEXT = {"type": "string", "pattern": schemas.NOT_BLANK}
 _URL = {"type": "string", "pattern": schemas.URL}
@@ -45,7 +44,7 @@ def find_environment(
     name: str, root: Path, repository: Path | None, entries: Collection[str], findings: Findings
 ) -> Environment | None:
     """The environment, if dago.toml or an overlay among the project's `entries` declares it."""
-    if not re.fullmatch(_NAME, name):
+    if not is_environment_name(name):
         findings.error(SHARED_FILE, f"`{shortened(name)}` cannot name an environment.", _NAME_RULE)
         return None
     tables = read_tables(root, repository, findings)
@@ -56,7 +55,7 @@ def find_environment(
         return Environment(
             name, table.get("workspace"), table.get("workspace_id"), table.get("mcp_urls", {})
         )
-    overlays = (re.fullmatch(rf"agent\.({_NAME})\.json", entry) for entry in entries)
+    overlays = (re.fullmatch(r"agent\.(.+)\.json", entry) for entry in entries)
     declared = sorted({*tables, *(match[1] for match in overlays if match)})
     place = "at the repository's root" if repository else "in or above the project"
     fix = f"Create this file with {{}} in it, or add [env.{name}] to {SHARED_FILE} {place}."
@@ -74,16 +73,11 @@ def read_tables(root: Path, repository: Path | None, findings: Findings) -> dict
     path = next((f / SHARED_FILE for f in folders if os.path.lexists(f / SHARED_FILE)), None)
     if path is None:
         return {}
-    from dago_cli.core.tomlfile import read_toml
-
     label = Path(os.path.relpath(path, root)).as_posix()
     try:
         document = read_toml(path)
-    except DagoError as error:
-        message = error.message.replace(str(path), SHARED_FILE)
-        line = re.search(r"(?:line |\.toml:)(\d+)", message)
-        fix = error.hint or "Correct the TOML."
-        findings.error(label, message, fix, int(line[1]) if line else None)
+    except TomlError as error:
+        findings.error(label, error.reason, error.hint or "Correct the file.", error.line)
         return None
     flaws = list(_check(document))
     for flaw in flaws:
@@ -106,7 +100,7 @@ def _check(document: dict[str, Any]) -> Iterator[Flaw]:
         else:
             yield flaw
     for name, table in {} if flaws else document.get("env", {}).items():
-        if not re.fullmatch(_NAME, name):
+        if not is_environment_name(name):
             yield Flaw(("env", name), f"`{name}` cannot name an environment.", _NAME_RULE)
         seen = set()
         for url in table.get("mcp_urls", {}):

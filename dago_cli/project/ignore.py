@@ -48,15 +48,13 @@ class Rules:
             return Verdict("hidden")
         if verdict := self._last_match(DAGOIGNORE, path, is_folder):
             return verdict
-        if name.startswith("."):
-            return Verdict("hidden")
-        if name in _LITTER or name.endswith(_LITTER_ENDINGS):
-            return Verdict("OS or Python litter")
+        if reason := unwanted(name):
+            return Verdict(reason)
         verdict = self._last_match(GITIGNORE, path, is_folder)
         return verdict if verdict and verdict.reason else None
 
     def judge_target(self, path: Parts, is_folder: bool) -> str | None:
-        """Why a link's target is left out, counting its folders up to one that holds the project."""
+        """Why a link's target is left out. Folders that hold the project do not count."""
         reason = None
         for size in range(1, len(path) + 1):
             if path[:size] != self.home[:size]:
@@ -115,8 +113,16 @@ class Rules:
         return self._files[base, file]
 
     def _label(self, base: Parts, file: str) -> str:
-        shared = len(os.path.commonprefix([base, self.home]))
+        shared = sum(base[:size] == self.home[:size] for size in range(1, len(self.home) + 1))
         return "/".join([*[".."] * (len(self.home) - shared), *base[shared:], file])
+
+
+def unwanted(name: str) -> str | None:
+    """Why a file or folder of this name is left out with no rule asking for it."""
+    if name.startswith("."):
+        return "hidden"
+    is_litter = name.lower() in _LITTER or name.lower().endswith(_LITTER_ENDINGS)
+    return "OS or Python litter" if is_litter else None
 
 
 def as_unicode(name: str) -> str:

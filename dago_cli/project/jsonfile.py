@@ -94,7 +94,8 @@ def dump_json(value: Any, *, like: bytes = b"") -> bytes:
     indent = re.search(rb'^[ \t]+(?=")', like, re.MULTILINE)
     text = json.dumps(value, indent=indent[0].decode() if indent else 2, ensure_ascii=False) + "\n"
     bom = "\ufeff" if like.startswith(b"\xef\xbb\xbf") else ""
-    return (bom + (text.replace("\n", "\r\n") if b"\r\n" in like else text)).encode()
+    text = text.replace("\n", "\r\n") if b"\r\n" in like else text
+    return (bom + text).encode(errors="backslashreplace")
 
 
 def with_value(file: JsonFile, where: tuple[str, ...], value: Any) -> str:

@@ -92,7 +92,7 @@ def _read_settings(
 ) -> _Settings:
     def read(name: str) -> JsonFile | None:
         path = resolve_link(name, root / name, repository or root, findings)
-        content = path and read_bytes(name, path, MAX_SETTINGS_BYTES, findings)
+        content = read_bytes(name, path, MAX_SETTINGS_BYTES, findings) if path else None
         return None if content is None else read_json(name, content, findings)
 
     base, overlay, environment = read(AGENT_FILE), None, None

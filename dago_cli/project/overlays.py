@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,6 +13,10 @@ from dago_cli.project.findings import Flaw
 from dago_cli.project.shapes import check_shape
 
 _OTHER_SPELLING = {"model": "runtime", "runtime": "model"}
+
+
+def is_environment_name(name: str) -> bool:
+    return re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name) is not None
 
 
 def overlay_file(env: str) -> str:

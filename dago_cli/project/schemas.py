@@ -12,8 +12,11 @@ DEPLOYMENT_ID = fields.DEPLOYMENT_ID.removeprefix(fields.EXTRAS)
 RESERVED_EXTRAS = sorted(
     marker.removeprefix(fields.EXTRAS) for marker in fields.MARKERS - {fields.DEPLOYMENT_ID}
 )
-SANDBOX_TYPES = {"sandbox": "thread", "thread_scoped_sandbox": "thread"} | {
-    "agent_scoped_sandbox": "agent"
+# Each name for a sandbox backend, with the scope that it implies.
+SANDBOX_TYPES = {
+    "sandbox": "thread",
+    "thread_scoped_sandbox": "thread",
+    "agent_scoped_sandbox": "agent",
 }
 
 NOT_BLANK = r"\S"

@@ -26,7 +26,7 @@ from dago_cli.project.findings import Findings
 from dago_cli.project.jsonfile import dump_json, parse_file, parse_json, with_value
 from dago_cli.project.mcp_urls import unmap_urls
 from dago_cli.project.model import ProjectRef
-from dago_cli.project.overlays import overlay_file, overlay_with
+from dago_cli.project.overlays import is_environment_name, overlay_file, overlay_with
 from dago_cli.project.paths import UnsafePathError, check_inside, destination
 from dago_cli.project.shapes import check_shape
 
@@ -50,16 +50,31 @@ def set_deployment_id(folder: Path, deployment_id: str) -> None:
     write_atomic(path, bom + text.encode())
 
 
-def write_project(folder: Path, spec: AgentSpec, *, deployment_id: str | None) -> list[str]:
-    """Write a whole project into a new or empty folder, and return the paths written."""
+def write_project(
+    folder: Path, spec: AgentSpec, *, deployment_id: str | None, environment: str | None = None
+) -> list[str]:
+    """Write a whole project into a new or empty folder, and return the paths written.
+
+    The settings of an environment's agent go into its overlay.
+    """
     root = folder.resolve()
-    require_empty(folder)
-    document = fields.overlay(
-        with_settings({}, spec.settings), {fields.DEPLOYMENT_ID: deployment_id}
-    )
+    if not is_empty(folder):
+        raise DagoError(
+            f"{folder} already exists and is not an empty folder. Nothing was written.",
+            hint="Name a new folder with --dir.",
+            code="folder_exists",
+        )
+    base, overlays = with_settings({}, spec.settings), {}
+    if environment is not None:
+        name = overlay_file(environment)
+        if not is_environment_name(environment):
+            raise UnsafePathError(name, "that cannot name an environment")
+        base = {"name": base["name"].removesuffix(f"-{environment}") or base["name"]}
+        overlays[name] = dump_json(overlay_with(base, {}, environment, spec.settings))
+    base = fields.overlay(base, {fields.DEPLOYMENT_ID: deployment_id})
     # An agent can have no instructions, but a project cannot lack the file.
     edits = _file_edits(root, {"AGENTS.md": b"", **spec.files}, {})
-    return apply_edits(root, edits, {AGENT_FILE: dump_json(document)})
+    return apply_edits(root, edits, {AGENT_FILE: dump_json(base), **overlays})
 
 
 def write_changes(ref: ProjectRef, *, settings: Settings, files: FileChanges) -> list[str]:
@@ -69,17 +84,11 @@ def write_changes(ref: ProjectRef, *, settings: Settings, files: FileChanges) ->
     return apply_edits(ref.root, edits, _settings_edits(ref, settings))
 
 
-def require_empty(folder: Path) -> None:
-    # A fresh clone or `git init` still counts as empty.
-    harmless = (".git", ".DS_Store")
-    if os.path.lexists(folder) and (
-        not folder.is_dir() or any(entry.name not in harmless for entry in folder.iterdir())
-    ):
-        raise DagoError(
-            f"{folder} already exists and is not an empty folder. Nothing was written.",
-            hint="Name a new folder with --dir.",
-            code="folder_exists",
-        )
+def is_empty(folder: Path) -> bool:
+    """Whether there is nothing here to lose. A fresh `git init` counts as empty."""
+    if not os.path.lexists(folder):
+        return True
+    return folder.is_dir() and all(e.name in (".git", ".DS_Store") for e in folder.iterdir())
 
 
 def _settings_edits(ref: ProjectRef, changes: Settings) -> dict[str, bytes]:
@@ -93,7 +102,8 @@ def _settings_edits(ref: ProjectRef, changes: Settings) -> dict[str, bytes]:
         base, name = document, overlay_file(ref.env)
         old, document = _read_object(ref.root, name)
         changed = overlay_with(base, document, ref.env, changes)
-    return _rewritten(name, old, document, changed)
+    # Compared as text, because Python holds 1 and true to be equal.
+    return {} if dump_json(changed) == dump_json(document) else {name: dump_json(changed, like=old)}
 
 
 def _file_edits(root: Path, files: FileChanges, mcp_urls: Mapping[str, str]) -> Edits:
@@ -137,17 +147,10 @@ def _subagent_edits(root: Path, path: str, content: bytes | None) -> Edits:
         for key, value in values.items()
         if value.strip() != str(document.get(key) or "").strip()
     }
-    settings = _rewritten(settings_path, old, document, fields.overlay(document, changes))
-    return {
-        path: subagent.prompt.encode(),
-        **(settings if old else {settings_path: b"{}\n"} | settings),
-    }
-
-
-def _rewritten(name: str, old: bytes, before: Any, after: Any) -> dict[str, bytes]:
-    # Compared as text, because Python holds 1 and true to be equal.
-    same = dump_json(before) == dump_json(after)
-    return {} if same else {name: dump_json(after, like=old)}
+    edits: Edits = {path: subagent.prompt.encode()}
+    if changes or not old:
+        edits[settings_path] = dump_json(fields.overlay(document, changes), like=old)
+    return edits
 
 
 def _read_object(root: Path, path: str) -> tuple[bytes, dict[str, Any]]:

@@ -2,24 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dago_cli.ui.output import Output
 from dago_cli.ui.text import count, one_line
 
 if TYPE_CHECKING:
-    from dago_cli.project.model import Project
+    from dago_cli.project.model import LeftOut, Project
 
 
 def show_findings(out: Output, project: Project, *, verbose: bool, folder: str = "") -> None:
     """Print the warnings and what was left out. `folder` tells one project from others."""
     out.problems(project.warnings, folder=folder)
-    if not project.left_out:
+    show_left_out(out, project.left_out, verbose=verbose, folder=folder)
+
+
+def show_left_out(
+    out: Output, left_out: Sequence[LeftOut], *, verbose: bool, folder: str = ""
+) -> None:
+    if not left_out:
         return
-    folders = sum(entry.path.endswith("/") for entry in project.left_out)
-    amounts = ((len(project.left_out) - folders, "file"), (folders, "folder"))
+    folders = sum(entry.path.endswith("/") for entry in left_out)
+    amounts = ((len(left_out) - folders, "file"), (folders, "folder"))
     what = " and ".join(count(number, noun) for number, noun in amounts if number)
     where = f" in {one_line(folder)}" if folder else ""
     out.note((f"Left out {what}{where}{':' if verbose else ' (--verbose lists them).'}", "dim"))
-    for entry in project.left_out if verbose else ():
+    for entry in left_out if verbose else ():
         out.note(f"  {one_line(entry.path)}  ", (one_line(entry.reason), "dim"))
+
+
+def shown_path(path: Path) -> str:
+    """A path as the user would type it here: relative if it is in the current folder."""
+    real, here = path.resolve(), Path.cwd().resolve()
+    return (real.relative_to(here) if real.is_relative_to(here) else real).as_posix()
+
+
+def dir_argument(folder: Path) -> str:
+    """What to add to a suggested command so that it finds the project."""
+    import shlex
+
+    shown = shown_path(folder)
+    return "" if shown == "." else f" --dir {shlex.quote(shown)}"

@@ -1,0 +1,73 @@
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from dago_cli.commands.app import App, Command
+from dago_cli.core.errors import ProjectError
+
+
+@click.command(
+    "import",
+    cls=Command,
+    examples=["dago import export.zip", "dago import export.zip --dir agents/triage"],
+)
+@click.argument("source", metavar="EXPORT", type=click.Path(path_type=Path))
+@click.option(
+    "--dir",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="A new or empty folder (default: one named after the agent).",
+)
+def command(app: App, source: Path, folder: Path | None) -> None:
+    """Turn a Fleet export into a project.
+
+    EXPORT is the zip, or the folder that it unpacks to. The project gets a new id, so deploying
+    it makes a new agent unless you first `dago adopt` the one that was exported.
+    """
+    from dago_cli.project.archive import read_archive
+    from dago_cli.project.fleet_export import read_export
+    from dago_cli.project.load import load_project
+    from dago_cli.project.scaffold import slug, template, write_files
+    from dago_cli.project.write import new_deployment_id, write_project
+    from dago_cli.ui.project import dir_argument, show_left_out, shown_path
+    from dago_cli.ui.text import count, one_line
+
+    export = read_export(read_archive(source))
+    folder = folder or Path(slug(export.spec.settings["name"]) or "agent")
+    written = write_project(folder, export.spec, deployment_id=new_deployment_id())
+    write_files({folder / ".gitignore": template("project/gitignore")})
+    written.insert(0, ".gitignore")
+    shown, where = shown_path(folder), one_line(dir_argument(folder))
+
+    for repair in export.repairs:
+        app.out.warn(one_line(repair))
+    show_left_out(app.out, export.left_out, verbose=True)
+    try:
+        project = load_project(folder)
+    except ProjectError as error:
+        message = f"The export is now in {shown}, but the project is not valid yet."
+        hint = f"Mend the errors above, then run:\n    dago validate{where}"
+        raise ProjectError(message, error.problems, hint=hint) from error
+    app.out.problems(project.warnings)
+
+    app.out.data(
+        {
+            "dir": shown,
+            "name": project.name,
+            "deployment_id": project.deployment_id,
+            "files": [shown_path(folder / path) for path in written],
+            "left_out": [asdict(entry) for entry in export.left_out],
+            "repairs": export.repairs,
+        }
+    )
+    app.out.line(
+        ("Imported ", "good"),
+        (one_line(project.name), "strong"),
+        f" into {one_line(shown)}: {count(len(written), 'file')}.",
+    )
+    app.out.note(f"\nTo manage the agent that was exported:\n    dago adopt AGENT{where}")
+    app.out.note(f"To make a new one:\n    dago deploy{where}")

@@ -1,0 +1,105 @@
+"""What a Fleet export means as a project."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import DagoError
+from dago_cli.core.files import as_text, is_managed, normalised
+from dago_cli.core.tools import canonical_tools, is_tools_file
+from dago_cli.core.urls import hide_url_secrets
+from dago_cli.project.agent_file import check_agent, settings_of
+from dago_cli.project.ignore import unwanted
+from dago_cli.project.jsonfile import dump_json, parse_json
+from dago_cli.project.model import LeftOut
+from dago_cli.project.skills import with_quoted_values
+from dago_cli.project.tools_file import dead_approvals
+
+_CONFIG = "config.json"
+_SKILL_FILE = r"(?:subagents/[^/]+/)?skills/[^/]+/SKILL\.md"
+
+
+@dataclass(frozen=True)
+class Export:
+    """`repairs` say what was changed so that the project validates."""
+
+    spec: AgentSpec
+    left_out: tuple[LeftOut, ...]
+    repairs: tuple[str, ...]
+
+
+def read_export(entries: Mapping[str, bytes]) -> Export:
+    prefix = _wrapping_folder(entries)
+    files, left_out, repairs = {}, [], []
+    for entry, content in sorted(entries.items()):
+        path = entry.removeprefix(prefix)
+        reason = next(filter(None, map(unwanted, path.split("/"))), None)
+        if entry == prefix + _CONFIG:
+            continue
+        if reason or not entry.startswith(prefix) or not is_managed(path):
+            left_out.append(LeftOut(path, reason or "not one of a project's files"))
+            continue
+        files[path] = normalised(content)
+        for repaired, note in _repairs(path, files[path]):
+            files[path] = repaired
+            repairs.append(f"{path}: {note}")
+    settings = _settings(parse_json(_CONFIG, entries[prefix + _CONFIG]))
+    return Export(AgentSpec(settings, files), tuple(left_out), tuple(repairs))
+
+
+def _wrapping_folder(entries: Mapping[str, bytes]) -> str:
+    """Nothing for an export as it is downloaded; a folder if it was unpacked and zipped again."""
+    if _CONFIG in entries:
+        return ""
+    found = [path for path in entries if path.partition("/")[2] == _CONFIG]
+    if len(found) != 1:
+        raise DagoError(
+            f"This is not a Fleet export: it has no {_CONFIG}. Nothing was written.",
+            hint="Give the zip that Fleet exported, or the folder that it unpacks to.",
+            code="invalid_export",
+        )
+    return found[0].removesuffix(_CONFIG)
+
+
+def _settings(config: Any) -> dict[str, Any]:
+    """The export's `metadata` names whoever exported it, so it is not kept."""
+    options = _at(config, "config", "configurable")
+    document = {
+        "name": _at(config, "name"),
+        "description": _at(config, "description"),
+        "model": _at(options, "llm_model_config", "modelId"),
+        "backend": {"type": _at(options, "backend_type")},
+        "permissions": {"visibility": _at(options, "visibility_scope")},
+    }
+    if flaw := next(check_agent(document), None):
+        raise DagoError(
+            f"The export's {_CONFIG} has a value that a project cannot hold: {flaw.message}",
+            hint=f"Unpack the export, correct {_CONFIG}, and import the folder. {flaw.fix}",
+            code="invalid_export",
+        )
+    return settings_of(document)
+
+
+def _repairs(path: str, content: bytes) -> Iterator[tuple[bytes, str]]:
+    """Mend what Fleet tolerates and dago does not, without changing what the agent does."""
+    text = as_text(content) if re.fullmatch(_SKILL_FILE, path) else None
+    if text is not None and (quoted := with_quoted_values(text)) != text:
+        yield quoted.encode(), "put quotes around a frontmatter value that was not valid YAML."
+    if is_tools_file(path) and canonical_tools(content) is not None:
+        document = parse_json(path, content)
+        dead = dead_approvals(document)
+        for key in dead:
+            del document["interrupt_config"][key]
+        if dead:
+            keys = hide_url_secrets(" and ".join(dead))
+            yield dump_json(document), f"removed approval keys that match no tool: {keys}"
+
+
+def _at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value or None

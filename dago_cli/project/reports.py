@@ -1,0 +1,73 @@
+"""Validating projects one after another, so that a broken one hides no other."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dago_cli.core.errors import Problem, ProjectError
+from dago_cli.project import schemas
+from dago_cli.project.agent_file import AGENT_FILE
+from dago_cli.project.discover import duplicate_ids
+from dago_cli.project.jsonfile import parse_file
+from dago_cli.project.load import load_project, load_ref
+from dago_cli.project.model import Project, ProjectRef
+
+
+@dataclass(frozen=True)
+class Report:
+    """`ref` is None if agent.json is broken, and `project` if any file of the agent is."""
+
+    folder: Path
+    ref: ProjectRef | None
+    project: Project | None
+    problems: tuple[Problem, ...]
+
+    @property
+    def valid(self) -> bool:
+        return not any(problem.severity == "error" for problem in self.problems)
+
+
+def report_on(folder: Path, env: str | None, *, also: Callable[[Path], object]) -> Report:
+    """`also` checks the files that are not the loader's, and raises ProjectError."""
+    ref: ProjectRef | None = None
+    project = None
+    try:
+        ref = project = load_project(folder, env=env)
+        problems = project.warnings
+    except ProjectError as error:
+        problems = error.problems
+        with contextlib.suppress(ProjectError):
+            ref = load_ref(folder, env=env)
+    try:
+        also(folder)
+    except ProjectError as error:
+        problems += error.problems
+    return Report(folder, ref, project, problems)
+
+
+def with_duplicates(reports: Sequence[Report]) -> list[Report]:
+    """The reports, with an error on each project whose id another of them holds."""
+    shared = duplicate_ids([report.ref for report in reports if report.ref])
+    return [with_twins(r, shared.get((r.ref and r.ref.deployment_id) or "", ())) for r in reports]
+
+
+def with_twins(report: Report, folders: Iterable[Path]) -> Report:
+    """The report, with an error if any of these folders, which hold its id, is another one."""
+    root = report.ref.root if report.ref else report.folder
+    others = [Path(os.path.relpath(f, root)).as_posix() for f in folders if f != root]
+    if not others:
+        return report
+    places = parse_file(AGENT_FILE, (root / AGENT_FILE).read_bytes()).places
+    more = f" and {len(others) - 3} more" if len(others) > 3 else ""
+    problem = Problem(
+        AGENT_FILE,
+        f"The same {schemas.DEPLOYMENT_ID} is in {', '.join(others[:3])}{more}, "
+        "so these projects would overwrite one agent.",
+        "In the copy, delete that line and run `dago adopt`, which gives it a new id.",
+        places["extras", schemas.DEPLOYMENT_ID].line,
+    )
+    return replace(report, problems=(*report.problems, problem))

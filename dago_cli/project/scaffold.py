@@ -1,0 +1,142 @@
+"""The starter project and its GitHub workflow."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from dago_cli.core.disk import write_atomic
+from dago_cli.core.errors import DagoError, UsageError
+from dago_cli.project import schemas
+from dago_cli.project.agent_file import AGENT_FILE
+from dago_cli.project.git import find_repository
+from dago_cli.project.ignore import GITIGNORE
+from dago_cli.project.jsonfile import dump_json
+from dago_cli.project.write import is_empty, new_deployment_id
+
+# Under its real name, the .gitignore would apply to dago's own checkout and builds.
+_STARTER = {GITIGNORE: "gitignore"} | {
+    path: path
+    for path in (
+        "AGENTS.md",
+        "tools.json",
+        "checks.toml",
+        "skills/example-skill/SKILL.md",
+        "subagents/researcher/agent.json",
+        "subagents/researcher/AGENTS.md",
+    )
+}
+
+NewFiles = Mapping[Path, bytes]
+
+
+def template(path: str) -> bytes:
+    package = Path(__file__).parents[1]
+    installed = package / "scaffold_templates"
+    folder = installed if installed.is_dir() else package.parent / "scaffold_templates"
+    return (folder / path).read_bytes()
+
+
+def starter_files(folder: Path, name: str, *, model: str | None, force: bool) -> NewFiles:
+    """What `dago init` would write. It raises if any of it may not be written."""
+    if not force and not is_empty(folder):
+        raise DagoError(
+            f"{folder} already exists, so it was left alone.",
+            hint="Choose another name, or pass --force to overwrite the starter files in it.",
+            code="folder_exists",
+        )
+    for path in (AGENT_FILE, *_STARTER):
+        _require_plain(folder, path)
+    files = {folder / path: template(f"project/{source}") for path, source in _STARTER.items()}
+    files[folder / GITIGNORE] = _with_lines(
+        _existing(folder / GITIGNORE), files[folder / GITIGNORE]
+    )
+    return {folder / AGENT_FILE: _agent_file(_existing(folder / AGENT_FILE), name, model), **files}
+
+
+def workflow_file(folder: Path, *, force: bool) -> NewFiles:
+    """The workflow for a folder. With no repository yet, the folder is taken as its root."""
+    root = folder.resolve()
+    top = find_repository(root) or root
+    inside = root.relative_to(top).as_posix()
+    if not re.fullmatch(r"[\w.][\w./ -]*", inside):
+        raise UsageError(
+            f"A workflow cannot safely name the folder {inside!r}.",
+            hint="Rename it, using letters, digits, spaces, `.`, `_` and `-`.",
+        )
+    path = f".github/workflows/{slug(f'dago-{inside}')}.yml"
+    _require_plain(top, path)
+    content = template("github/workflow.yml").replace(b"__DIR__", inside.encode())
+    old = _existing(top / path).replace(b"\r\n", b"\n")
+    if old and old != content and not force:
+        raise DagoError(
+            f"{top / path} already exists and is different. Nothing was written.",
+            hint="Pass --force to replace it.",
+            code="file_exists",
+        )
+    return {top / path: content}
+
+
+def write_files(files: NewFiles) -> None:
+    for path, content in files.items():
+        write_atomic(path, content)
+
+
+def slug(name: str) -> str:
+    return "-".join(re.findall(r"\w+", name.lower()))[:80].rstrip("-")
+
+
+def _agent_file(old: bytes, name: str, model: str | None) -> bytes:
+    document = json.loads(template(f"project/{AGENT_FILE}")) | {"name": name}
+    if model:
+        document["model"] = model
+    if agent_id := _kept(old, "agent_id"):
+        document["agent_id"] = agent_id
+    identity = _kept(old, schemas.DEPLOYMENT_ID) or new_deployment_id()
+    return dump_json(document | {"extras": {schemas.DEPLOYMENT_ID: identity}})
+
+
+def _kept(old: bytes, key: str) -> str | None:
+    """An id from the agent.json being replaced. A new one would mean a second agent."""
+    try:
+        document = json.loads(old)
+        value = (document if key == "agent_id" else document.get("extras") or {}).get(key)
+        return value if isinstance(value, str) and value.strip() else None
+    except (ValueError, AttributeError, RecursionError):
+        # A broken file is a common reason for --force.
+        if match := re.search(rb'"%b"\s*:\s*"([ !#-\[\]-~]+)"' % key.encode(), old):
+            return match[1].decode()
+    if key.encode() in old.replace(b"\0", b""):
+        raise DagoError(
+            f"{AGENT_FILE} is too broken to keep its `{key}`. Nothing was written.",
+            hint="Run `dago validate` and mend it, or delete it to start a new agent.",
+        )
+    return None
+
+
+def _with_lines(old: bytes, starter: bytes) -> bytes:
+    """The user's .gitignore may be all that keeps a secret out, so it is only added to."""
+    present = set(old.splitlines())
+    missing = [line + b"\n" for line in starter.splitlines() if line not in present]
+    gap = b"\n" if missing and old and not old.endswith(b"\n") else b""
+    return old + gap + b"".join(missing)
+
+
+def _existing(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
+
+
+def _require_plain(folder: Path, path: str) -> None:
+    """Refuse a link, or the wrong kind of entry, anywhere from the folder down to the file."""
+    file = folder / path
+    for place in (*reversed(file.parents[: path.count("/") + 1]), file):
+        if place.is_symlink():
+            what = "a link, and dago does not write through links here"
+        elif os.path.lexists(place) and not (place.is_file() if place is file else place.is_dir()):
+            what = f"not a {'file' if place is file else 'folder'}"
+        else:
+            continue
+        raise DagoError(f"{place} is {what}. Nothing was written.", hint="Move it out of the way.")

@@ -49,7 +49,8 @@ def command(app: App, port: int, api: str | None) -> None:
         try:
             app.out.note(("Serving ", "good"), f"the local workspace at {endpoint}")
             app.out.note((f"API: {', '.join(apis)}. Press Ctrl-C to stop.", "dim"))
-            app.out.note("To use it from another shell:")
+            if app.out.is_terminal and not app.out.as_json:
+                app.out.note("To use it from another shell:")
             app.out.data(
                 {
                     "endpoint": endpoint,

@@ -46,7 +46,8 @@ def load_credentials(folder: Path, now: datetime) -> Credentials:
         # HTTPS call from the shell that exports it would fail.
         texts = [certificate.authority(pem), *map(_read, _trusted_files())]
         blocks = dict.fromkeys(block for text in texts for block in _CERTIFICATE.findall(text))
-        write_atomic(bundle, b"\n".join(blocks) + b"\n", private=True)
+        if (content := b"\n".join(blocks) + b"\n") != _read(bundle):
+            write_atomic(bundle, content, private=True)
         return Credentials(_api_key(folder / "api-key"), key_pair, bundle)
 
 

@@ -148,8 +148,15 @@ class AgentStore:
         with self.database.write() as db:
             history.erase(db, agent_id)
             db.execute("DELETE FROM agents WHERE id = ?", (agent_id,))
-            if threads:
-                db.execute("DELETE FROM threads WHERE agent_id = ?", (agent_id,))
+            if not threads:
+                return
+            thread = db.execute("SELECT id FROM threads WHERE agent_id = ?", (agent_id,)).fetchone()
+            db.execute("DELETE FROM threads WHERE agent_id = ?", (agent_id,))
+        if thread:
+            from dago_cli.workspace.local.threads import Threads
+
+            # Deleting any thread removes the folders of all that have lost their row.
+            Threads(self.database).delete(thread["id"])
 
 
 def _find(db: sqlite3.Connection, agent_id: str) -> Record:

@@ -6,7 +6,7 @@ import math
 import time
 from typing import TYPE_CHECKING
 
-from dago_cli.core.deadline import within
+from dago_cli.core.net import within
 from dago_cli.core.errors import DagoError, TimeLimitError
 from dago_cli.core.mcp import AuthSession
 

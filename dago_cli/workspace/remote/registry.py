@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from time import sleep
 from typing import TYPE_CHECKING, Any
 
+from dago_cli.core.agent import Health
 from dago_cli.core.errors import NotFoundError, OutcomeUnknownError, WorkspaceError
 from dago_cli.core.mcp import (
     HEADERS,
@@ -14,6 +16,7 @@ from dago_cli.core.mcp import (
     Headers,
     McpServer,
     McpTool,
+    hide_server_secrets,
     secrets_of,
     server_at,
 )
@@ -150,6 +153,21 @@ class RemoteRegistry:
             timeout=wait_seconds + 10,
         )
         return _auth_session(reply)
+
+
+def safe_health(session: Session, health: Health | None) -> Health | None:
+    """The report without the secrets that its errors may echo. Asks nothing if it has no errors."""
+    if health is None or not any(server.error for server in health.servers):
+        return health
+    try:
+        registered = RemoteRegistry(session).list()
+        errors = [s.error and hide_server_secrets(s.error, registered) for s in health.servers]
+    except WorkspaceError:
+        errors = [
+            s.error and "Its error is withheld, as it may hold a secret." for s in health.servers
+        ]
+    servers = (replace(s, error=error) for s, error in zip(health.servers, errors, strict=True))
+    return replace(health, servers=tuple(servers))
 
 
 def _path(server_id: str) -> str:

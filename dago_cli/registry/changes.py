@@ -106,7 +106,7 @@ def _same_server(
         return None
     server, differences = min(clashes, key=lambda clash: len(clash[1]))
     raise DagoError(
-        f"The MCP server {server.name} is already registered, and this differs from it:"
+        f"The MCP server {server.name} already exists and was left alone. What you gave differs:"
         + "".join(f"\n  {difference}" for difference in differences),
         hint=f"Change it with `dago mcp-servers update {server.id}`"
         + (

@@ -84,14 +84,18 @@ def invalid_file(label: str, faults: list[str], *, hint: str | None) -> DagoErro
     return DagoError(message, hint=hint, code="invalid_mcp_file")
 
 
+def _kind(entry: dict[str, Any]) -> str:
+    return str(entry.get("type") or entry.get("transport") or "http").strip().lower()
+
+
 def _reason_to_skip(entry: object) -> str | None:
     if not isinstance(entry, dict):
         return None
-    kind = str(entry.get("type") or entry.get("transport") or "").lower()
+    kind = _kind(entry)
     if kind == "stdio" or ("command" in entry and "url" not in entry):
         return "it is a stdio server, and a workspace reaches servers by URL"
-    if kind and kind not in _HTTP_TYPES:
-        return f"its type is {kind}, and a workspace speaks HTTP"
+    if kind in ("ws", "websocket"):
+        return "it is a WebSocket server, and a workspace speaks HTTP"
     return "it is disabled" if entry.get("disabled") is True else None
 
 
@@ -100,6 +104,8 @@ def _fault(name: str, entry: Any) -> str | None:
         return f"the name {fault}"
     if not (isinstance(entry, dict) and isinstance(entry.get("url"), str)):
         return "it needs a `url`, as a string"
+    if _kind(entry) not in _HTTP_TYPES:
+        return f"the type `{_kind(entry)}` is unknown; use `http`"
     # A misspelt key would otherwise read as "no headers", and remove the stored ones.
     if typo := next(
         (k for k in entry if k != "headers" and k.lower() in ("header", "headers")), ""

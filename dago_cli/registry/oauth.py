@@ -6,9 +6,9 @@ import math
 import time
 from typing import TYPE_CHECKING
 
-from dago_cli.core.net import within
 from dago_cli.core.errors import DagoError, TimeLimitError
 from dago_cli.core.mcp import AuthSession
+from dago_cli.core.net import within
 
 if TYPE_CHECKING:
     from dago_cli.workspace.registry import Registry

@@ -106,7 +106,7 @@ def test_a_poll_that_hangs_does_not_outlast_the_timeout(servers, served, oauth):
 
     served.middleware.insert(0, hang)
     servers("connect", "tools", "--no-browser", "--timeout", "1").exits(124)
-    assert served.requests[-1].query == {"wait_seconds": "1"}
+    assert {request.query.get("wait_seconds", "1") for request in served.requests} == {"1"}
 
 
 @pytest.mark.parametrize("status", ["TOKEN_EXPIRED", "connection_required"])

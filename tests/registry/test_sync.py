@@ -82,6 +82,7 @@ def test_stdio_entries_are_skipped_with_a_note_and_not_pruned(sync, served):
     [
         ("text", "needs a `url`"),
         ({"type": "http"}, "needs a `url`"),
+        ({"type": "htp", "url": B}, "type `htp` is unknown"),
         ({"url": "http://b.example"}, "loopback only"),
         ({"url": A + "/"}, "a has the same URL"),
         ({"url": B, "headers": ["K"]}, "must be an object"),

@@ -66,11 +66,10 @@ class ToolFailed:
 class Ended:
     """The last event of a stream.
 
-    `finished`: the stream showed the run's end. `closed`: it did not, but the server closed it in
-    good order. `dropped`: the connection broke. After the last two the run may still be going.
+    Unless it is `finished`, the stream broke off, and the run may still be going.
     """
 
-    how: Literal["finished", "closed", "dropped"]
+    finished: bool
     response: str = ""
     interrupts: tuple[Interrupt, ...] = ()
     error: str | None = None

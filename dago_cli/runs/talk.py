@@ -100,7 +100,7 @@ class Conversation:
         timeout: float | None = None,
         on_event: OnEvent | None = None,
     ) -> Conversation:
-        """`agent_id` must be the thread's. As a function it is asked only if the thread has none."""
+        """`agent_id` must be the thread's. A function is asked only if the thread has none."""
         thread = runs.thread(thread_id)
         wanted = (thread.agent_id or agent_id()) if callable(agent_id) else agent_id
         if thread.agent_id not in (None, wanted):
@@ -174,7 +174,7 @@ class Conversation:
             end = self._read(stream)
             if end.error is not None:
                 raise _run_failed(end.error)
-            if end.how != "finished":
+            if not end.finished:
                 return self._from_thread(deadline, end)
             return self._result("paused" if end.interrupts else "completed", end.interrupts)
         except DagoError as error:
@@ -193,7 +193,7 @@ class Conversation:
                     if event.replayed and event.call in self._calls:
                         continue
                 self._take(event)
-        return Ended("dropped")
+        return Ended(finished=False)
 
     def _take(self, event: Event) -> None:
         if isinstance(event, Text):
@@ -218,11 +218,9 @@ class Conversation:
                 rest = turn.response.removeprefix(self._response) if begun else turn.response
                 self._take(Text(rest, first=not begun))
             self._all_calls_seen &= all(call.name != DELEGATE for call in turn.calls)
-        elif thread.status != "interrupted" and not (
-            thread.status == "idle" and end and end.how == "closed" and self._response
-        ):
-            state = "does not hold the prompt" if turn else f"is {thread.status}"
-            raise self._lost(end, f"The thread {state}, and shows no reply.")
+        elif thread.status != "interrupted":
+            unread = f"is {thread.status}, and the workspace does not show its messages"
+            raise self._lost(end, f"The thread {'does not hold the prompt' if turn else unread}.")
         return self._result(
             "paused" if thread.status == "interrupted" else "completed", thread.interrupts
         )
@@ -235,8 +233,7 @@ class Conversation:
             except DagoError as error:
                 raise self._lost(end, f"Reading the thread failed: {error.message}") from error
             # Waiting is of no use where the reply could not be read afterwards.
-            readable = thread.turn or (end and end.how == "closed" and wait < 1)
-            if thread.status != "busy" or not readable:
+            if thread.status != "busy" or thread.turn is None:
                 return thread
             if monotonic() >= deadline:
                 raise TimeLimitError(f"The agent did not finish within {self._timeout:g} s.")

@@ -36,7 +36,7 @@ async def build_graph(
     backend = _backend(blueprint.files)
 
     def wiring(role: Role) -> Any:
-        """All of it is spelt out for every role: what is left out, the harness inherits or drops."""
+        """Spelt out for every role: what is left out, the harness inherits or drops."""
         guard = Guard(role, servers)
         skills = [_FreshSkills(backend=backend, sources=[role.skills])] if role.skills else []
         return {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import Any
 
 from langchain.chat_models import init_chat_model
@@ -35,14 +36,19 @@ def make_model(model_id: str, variables: Mapping[str, str]) -> BaseChatModel:
     provider = provider.replace("-", "_").lower()
     names = _KEY_NAMES.get(provider, (f"{provider.upper()}_API_KEY",))
     key = next(filter(None, map(variables.get, names)), None)
-    lacks_key = key is None and provider in _KEY_NAMES
-    options: dict[str, Any] = {"api_key": key or "none"} if key or lacks_key else {}
+    # A missing package is named before a missing key.
+    if key is None and provider in _KEY_NAMES and find_spec(f"langchain_{provider}"):
+        raise _missing(
+            f"The model {model_id} needs {names[0]}, which is not set.",
+            "missing_key",
+            "Export it, or put it in the project's .env. A server without keys takes any value.",
+        )
+    options: dict[str, Any] = {"api_key": key} if key else {}
     if provider == "openai":
         base_url = variables.get("OPENAI_BASE_URL") or variables.get("OPENAI_API_BASE")
         # Compatible servers speak chat completions. OpenAI's newer models want /responses.
         options |= {"base_url": base_url or None, "use_responses_api": not base_url}
     try:
-        # Built even without its key, so that a missing package is named first.
         model: BaseChatModel = init_chat_model(name, model_provider=provider, **options)
     except ImportError as cause:
         message = f"The model {model_id} needs a package that is not installed. {cause}"
@@ -52,11 +58,6 @@ def make_model(model_id: str, variables: Mapping[str, str]) -> BaseChatModel:
     except Exception as cause:
         reason = " ".join(str(cause).split())
         raise cannot_run(f"The model {model_id} cannot be used: {reason}") from cause
-    if lacks_key:
-        hint = "Export it, or put it in the project's .env. For a server that needs no key, any value does."
-        raise _missing(
-            f"The model {model_id} needs {names[0]}, which is not set.", "missing_key", hint
-        )
     return model
 
 

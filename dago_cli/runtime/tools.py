@@ -65,7 +65,7 @@ async def _load(server: McpServer, grants: Sequence[Grant]) -> dict[Grant, BaseT
         reason = hide_server_secrets(str(cause), [server]) or "it gave no answer in time"
         raise WorkspaceError(
             f"The MCP server at {server.shown_url} did not list its tools: {reason[:300]}",
-            hint=f"Try it with `dago mcp-servers tools {server.id} -w local`.",
+            hint="Check that it runs, and that it is registered with the right headers.",
             code="mcp_server",
             status=424,
         ) from None  # the cause may quote a header

@@ -78,7 +78,7 @@ class _Reader:
         # A broken stream may have shown only the first of several pauses.
         finished = self._finished or (bool(self._interrupts) and not self._dropped)
         yield Ended(
-            "finished" if finished else "dropped" if self._dropped else "closed",
+            finished,
             self._response,
             tuple(self._interrupts.values()),
             self._error,
@@ -103,6 +103,8 @@ class _Reader:
             self._finished = False
             yield Text(text, first=not voice.text)
             self._response = voice.text = voice.text + text
+        if voice.subagent is None and message.get("chunk_position") == "last":
+            self._finished = bool(voice.text) and not voice.drafts
 
     def _state(self, voice: _Voice, messages: list[Json]) -> Iterator[Event]:
         if not messages:

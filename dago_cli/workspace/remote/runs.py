@@ -94,7 +94,7 @@ class RemoteRuns:
             for event in read_stream(frames.read(timeout), resumed="command" in run):
                 if isinstance(event, Ended) and event.interrupts:
                     self._note(thread_id).write({i.id: len(i.calls) for i in event.interrupts})
-                elif isinstance(event, Ended) and event.how == "finished":
+                elif isinstance(event, Ended) and event.finished:
                     self._note(thread_id).forget()
                 yield event
         finally:

@@ -1,0 +1,53 @@
+"""The graph that `langgraph dev` serves. It is imported in that process, not in dago's."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+from pathlib import Path
+
+from dago_cli.core.errors import DagoError, ProjectError
+from dago_cli.core.mcp import McpServer, server_at
+from dago_cli.core.mcp_rules import origin, url_fault
+from dago_cli.core.secret import hide_api_keys
+from dago_cli.core.urls import BUILTIN_SERVER
+from dago_cli.project.load import load_project
+from dago_cli.runtime.blueprint import Blueprint, make_blueprint
+from dago_cli.runtime.harness import Graph, build_graph
+from dago_cli.studio.launch import ENV_VARIABLE, PROJECT_VARIABLE
+from dago_cli.workspace.local.runs import model_variables
+from dago_cli.workspace.local.workspace import LocalWorkspace
+
+_log = logging.getLogger(__name__)
+
+
+async def make_graph() -> Graph:
+    """The server calls this for every run, and that is how edits are picked up."""
+    try:
+        return await build_graph(*await asyncio.to_thread(_read_project))
+    except DagoError as error:
+        problems = error.problems if isinstance(error, ProjectError) else ()
+        lines = [error.message, *(f"{p.place}: {p.message}" for p in problems), error.hint]
+        # Studio shows only the text of an error, and only of some kinds.
+        raise ValueError(hide_api_keys(" ".join(filter(None, lines)))) from None
+
+
+def _read_project() -> tuple[Blueprint, dict[str, str], list[McpServer]]:
+    folder = Path(os.environ[PROJECT_VARIABLE])
+    blueprint = make_blueprint(load_project(folder, env=os.environ.get(ENV_VARIABLE) or None).spec)
+    return blueprint, model_variables(folder, _log.debug), _servers(blueprint)
+
+
+def _servers(blueprint: Blueprint) -> list[McpServer]:
+    """With the headers that the local workspace stores, or else with none."""
+    urls = {grant.url for role in blueprint.roles for grant in role.grants} - {BUILTIN_SERVER}
+    if not urls:
+        return []
+    with LocalWorkspace() as workspace:
+        known = workspace.registry.list()
+    return [
+        server_at(known, url) or McpServer(id="", name=origin(url), url=url)
+        for url in urls
+        if not url_fault(url)
+    ]

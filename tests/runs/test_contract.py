@@ -1,0 +1,112 @@
+"""One suite for the Runs protocol on the local workspace and on both HTTP APIs."""
+
+import threading
+import uuid
+
+import pytest
+
+from dago_cli.core.errors import NotFoundError, TimeLimitError, UsageError, WorkspaceError
+from dago_cli.core.runs import Text
+from dago_cli.runs.talk import Conversation, run_agent
+from dago_cli.workspace.connect import connect
+from tests.support.model_server import Failure, call, delegate, steps
+from tests.support.running import add_agent, by_role, gated_tools, register
+
+
+@pytest.fixture(params=["local", "deepagents", "fleet"])
+def workspace(request, served, mcp, model):
+    register(served.workspace, mcp)
+    served.apis = (request.param,)
+    if request.param == "local":
+        yield served.workspace
+    else:
+        with connect(served.target(request.param)) as opened:
+            yield opened
+
+
+@pytest.fixture
+def agent(served, mcp):
+    return add_agent(served.workspace, gated_tools(mcp))
+
+
+def test_a_thread_streams_and_remembers(workspace, agent, model):
+    model.play(
+        ["Looking.", call("search", query="é\u2028")], lambda ask: f"Seen {len(ask.prompts)}."
+    )
+    first, events = run_agent(workspace, agent, "One."), []
+    second = run_agent(workspace, agent, "Two.", thread_id=first.thread_id, on_event=events.append)
+    assert (first.response, second.response, second.status) == ("Seen 1.", "Seen 2.", "completed")
+    assert [(c.name, c.args) for c in second.tool_calls] == [("search", {"query": "é\u2028"})]
+    assert [e.text if isinstance(e, Text) else e.call.name for e in events] == [
+        *("Look", "ing.", "search", "See", "n 2.")
+    ]
+    thread = workspace.runs.thread(first.thread_id)
+    assert (thread.status, thread.agent_id, thread.turn.number) == ("idle", agent, 2)
+
+
+@pytest.mark.parametrize("approve", [True, False])
+def test_a_pause_is_answered_once_by_someone_who_knows_only_the_thread(
+    workspace, agent, model, mcp, new_machine, approve
+):
+    model.play(["Sending.", call("send", query="1"), call("send", query="2")], "Done.")
+    paused = run_agent(workspace, agent, "Go.")
+    assert (paused.status, len(paused.pending), mcp.calls) == ("paused", 2, [])
+    new_machine()
+    talk = Conversation.join(workspace.runs, paused.thread_id, agent)
+    result = talk.decide(approve)
+    assert (result.response, result.tool_calls) == ("Done.", paused.tool_calls)
+    with pytest.raises(WorkspaceError, match="waiting for approval"):
+        list(workspace.runs.resume(paused.thread_id, agent, {"": [True, True]}, timeout=None))
+    assert len(mcp.calls) == (2 if approve else 0)
+
+
+def test_subagents_that_pause_side_by_side(workspace, agent, model, mcp):
+    tasks = [delegate("general-purpose", "a"), delegate("general-purpose", "b")]
+    sender = steps(lambda ask: call("send", query=ask.prompt), "Private to the subagent.")
+    model.script = by_role(steps(tasks, "Done."), sender)
+    events = []
+    talk = Conversation.start(workspace.runs, agent, on_event=events.append)
+    paused = talk.say("Go.")
+    result = talk.answer({i.id: [i.calls[0].args["query"] == "b"] for i in paused.interrupts})
+    assert mcp.calls == [("send", {"query": "b"})]
+    assert [c.subagent for c in result.tool_calls] == [None, None, *["general-purpose"] * 2]
+    assert result.all_calls_seen
+    assert "".join(event.text for event in events if isinstance(event, Text)) == "Done."
+
+
+def test_a_failed_run_says_why(workspace, agent, model):
+    model.play(Failure("no such model"))
+    result = Conversation.start(workspace.runs, agent).say("Go.")
+    assert result.status == "failed" and "no such model" in result.error.message
+    assert workspace.runs.thread(result.thread_id).status == "error"
+
+
+def test_the_time_limit_stops_a_local_run_and_leaves_a_remote_one(workspace, served, model):
+    release, agent = threading.Event(), add_agent(served.workspace)
+    model.play(lambda ask: release.wait() and "Late.")
+    thread = workspace.runs.create_thread(agent)
+    try:
+        with pytest.raises(TimeLimitError):
+            list(workspace.runs.send(thread, agent, "Go.", timeout=0.3))
+        if workspace.api == "local":
+            assert workspace.runs.thread(thread).status in ("error", "idle")
+            model.play("Next.")
+            assert run_agent(workspace, agent, "Again.", thread_id=thread).response == "Next."
+            return
+        while not model.asks:
+            release.wait(0.01)
+        with pytest.raises(WorkspaceError, match="busy"):
+            run_agent(workspace, agent, "Again.", thread_id=thread)
+    finally:
+        release.set()
+    assert Conversation.join(workspace.runs, thread, agent).catch_up().response == "Late."
+
+
+def test_what_does_not_exist(workspace, agent):
+    with pytest.raises(NotFoundError):
+        workspace.runs.create_thread(str(uuid.uuid4()))
+    for thread in (str(uuid.uuid4()), "no-uuid"):
+        with pytest.raises(NotFoundError, match="no thread"):
+            workspace.runs.thread(thread)
+    with pytest.raises(UsageError, match=f"belongs to agent {agent}"):
+        run_agent(workspace, "other", "Go.", thread_id=workspace.runs.create_thread(agent))

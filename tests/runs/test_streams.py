@@ -1,0 +1,216 @@
+"""Streams as other servers send them, and streams that break."""
+
+import dataclasses
+import json
+
+import pytest
+
+from dago_cli.core.runs import Text
+from dago_cli.runs.checks import Check, run_checks
+from dago_cli.runs.talk import Conversation
+from tests.support.model_server import call
+from tests.support.running import add_agent, gated_tools
+from tests.support.served import DropConnection, Response, error_response
+
+one_api = pytest.mark.parametrize("api", ["deepagents"], indirect=True)
+
+PROMPT = {"type": "human", "id": "h", "content": "Go."}
+
+
+def ai(content, *calls, id="a"):
+    tool_calls = [{"name": name, "args": {}, "id": f"c{n}"} for n, name in enumerate(calls)]
+    return {"type": "ai", "id": id, "content": content, "tool_calls": tool_calls}
+
+
+def state(*messages):
+    return "values", {"messages": [PROMPT, *messages]}
+
+
+def piece(content, metadata=None, **fields):
+    return "messages", [{"type": "AIMessageChunk", "content": content, **fields}, metadata or {}]
+
+
+def pause(value):
+    return "updates", {"__interrupt__": [{"id": "i", "value": value}]}
+
+
+def streams(served):
+    return [request for request in served.requests if request.path.endswith("/runs/stream")]
+
+
+def on(served, ending, answer):
+    served.middleware.append(
+        lambda request, forward: (
+            answer(request, forward) if request.path.endswith(ending) else forward(request)
+        )
+    )
+
+
+def send_frames(served, *frames):
+    events = (f": heartbeat\r\n\r\nevent: {n}\r\ndata: {json.dumps(d)}\r\n\r\n" for n, d in frames)
+    content = "".join(events).encode()
+    on(served, "/runs/stream", lambda *_: Response(stream=iter([content[:30], content[30:]])))
+
+
+def without_search(served):
+    on(served, "/search", lambda *_: error_response(422, "invalid", "No such filter."))
+
+
+def drop_stream(served, *, after):
+    def answer(request, forward):
+        response = forward(request)
+
+        def cut():
+            for chunk in response.stream:
+                yield chunk
+                if after in chunk:
+                    raise DropConnection
+
+        return dataclasses.replace(response, stream=cut())
+
+    on(served, "/runs/stream", answer)
+
+
+@pytest.fixture
+def agent(served, mcp):
+    return add_agent(served.workspace, gated_tools(mcp))
+
+
+@pytest.fixture
+def said():
+    return []
+
+
+@pytest.fixture
+def talk(remote, agent, said):
+    def note(event):
+        if isinstance(event, Text):
+            said.append(event.text)
+
+    return Conversation.start(remote.runs, agent, on_event=note)
+
+
+BLOCKS = [{"type": "reasoning", "text": "Hmm."}, {"type": "text", "text": "Hel"}, "lo"]
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        [state(), state(ai("Hello"))],
+        [state(ai(BLOCKS))],
+        [piece("Hel"), piece("lo"), ("end", None)],
+        [piece("Hello"), piece("", chunk_position="last")],
+        [piece("Hel"), piece("lo"), state(ai("Hello"))],
+        [piece(BLOCKS, id="other"), state(ai("Hello")), piece("Hello", id="a")],
+        [piece("Sub", {"langgraph_checkpoint_ns": "tools:1|model:2"}), state(ai("Hello"))],
+        [piece("Summary", {"lc_source": "summarization"}), state(ai("Hello"))],
+        [("values", None), ("messages", "?"), ("values", {"messages": None}), state(ai("Hello"))],
+        [
+            (
+                "values",
+                {"messages": [PROMPT, ai("Old", "x", id="o"), PROMPT | {"id": "h2"}, ai("Hello")]},
+            )
+        ],
+    ],
+)
+@one_api
+def test_a_reply_is_told_once_however_it_is_sent(served, talk, said, frames):
+    send_frames(served, *frames)
+    result = talk.say("Go.")
+    assert (result.status, result.response, "".join(said)) == ("completed", "Hello", "Hello")
+    assert result.tool_calls == ()
+
+
+def test_a_call_that_comes_only_in_pieces_is_seen(served, talk):
+    start = {"index": 0, "id": "c", "name": "search", "args": '{"q":'}
+    chunks = [piece("", tool_call_chunks=[c]) for c in (start, {"index": 0, "args": " 1}"})]
+    send_frames(served, *chunks, ("end", None))
+    assert [(c.name, c.args) for c in talk.say("Go.").tool_calls] == [("search", {"q": 1})]
+
+
+def test_a_call_that_only_the_pause_tells_of_is_seen(served, remote, agent):
+    send_frames(served, pause({"action_requests": [{"name": "send", "args": {}}]}))
+    (result,) = run_checks(remote.runs, agent, [Check("c", "Go.", never_calls=("send",))])
+    assert "The agent called send." in result.failures
+
+
+def test_a_sign_in_is_no_approval(dago, served, remote, agent):
+    send_frames(served, pause({"type": "auth_required", "auth_url": "https://a.example/in"}))
+    result = dago("run", "Go.", "--agent", agent, terminal=True, input="y\n").exits(6)
+    assert "https://a.example/in" in result.stderr and "--approve" not in result.stderr
+
+
+def test_unseen_calls_of_a_subagent_are_noted(served, remote, agent):
+    send_frames(served, state(ai("", "task"), ai("Done.", id="b")))
+    (result,) = run_checks(remote.runs, agent, [Check("c", "Go.", never_calls=("send",))])
+    assert result.passed and "did not show a subagent's calls" in result.notes[0]
+
+
+@pytest.mark.parametrize("frames", [[], [piece("Hel")], [state(ai("Looking.", "search"))]])
+def test_a_stream_that_ends_early_is_no_success(served, talk, frames):
+    send_frames(served, *frames)
+    assert talk.say("Go.").error.code == "stream_lost"
+
+
+def test_a_dropped_stream_is_finished_from_the_thread(served, talk, said, model):
+    model.play("Hello")
+    drop_stream(served, after=b'"He"')
+    assert (talk.say("Go.").response, "".join(said)) == ("Hello", "Hello")
+    assert len(streams(served)) == len(model.asks) == 1
+
+
+def test_a_pause_behind_a_dropped_stream_is_found(served, talk, model):
+    model.play(call("send"))
+    drop_stream(served, after=b"metadata")
+    assert [call.name for call in talk.say("Go.").pending] == ["send"]
+
+
+@one_api
+def test_a_thread_that_cannot_be_read_is_named(dago, served, remote, agent, model):
+    without_search(served)
+    served.middleware.append(lambda request, forward: _without_states(forward(request)))
+    result = dago("run", "Go.", "--agent", agent, "--json").exits(1)
+    assert result.json["error"]["code"] == "stream_lost"
+    assert f"dago run --thread {result.json['thread_id']}" in result.stderr
+    assert len(streams(served)) == 1
+
+
+def _without_states(response):
+    """Cut the stream after the run is over, having shown nothing of it."""
+    if response.stream is None:
+        return response
+
+    def silent():
+        list(response.stream)
+        yield b": heartbeat\r\n\r\n"
+        raise DropConnection
+
+    return dataclasses.replace(response, stream=silent())
+
+
+def test_an_old_reply_is_not_taken_for_a_prompt_that_never_arrived(served, talk, model):
+    talk.say("One.")
+    on(served, "/runs/stream", lambda *_: error_response(502, "gateway", "Bad gateway."))
+    result = talk.say("Two.")
+    assert (result.status, result.response, len(streams(served))) == ("failed", "", 2)
+    assert "502" in result.error.message and "does not hold the prompt" in result.error.message
+
+
+@one_api
+def test_the_number_of_decisions_is_remembered_where_no_read_gives_it(
+    served, remote, agent, talk, model, mcp
+):
+    without_search(served)
+    model.play([call("send"), call("send")], "Done.")
+    talk.say("Go.")
+    assert Conversation.join(remote.runs, talk.thread_id, agent).decide(True).response == "Done."
+    assert streams(served)[-1].body["command"] == {
+        "resume": {"decisions": [{"type": "approve"}] * 2}
+    }
+    assert len(mcp.calls) == 2
+
+
+def test_a_new_agents_502_is_waited_out(served, remote, agent):
+    faults = [error_response(502, "gateway", "Not yet.")] * 2
+    on(served, "/threads", lambda request, forward: faults.pop() if faults else forward(request))
+    assert remote.runs.thread(remote.runs.create_thread(agent)).status == "idle"

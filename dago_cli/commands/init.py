@@ -1,11 +1,16 @@
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from dago_cli.project.model import ProjectRef
 
 
 @click.command(
@@ -35,50 +40,66 @@ def command(
 
     NAME is the folder to make, and its last part names the agent.
 
-    On a project that already exists, --github adds only the workflow, and --force then replaces
-    only the workflow.
+    On a project that already exists, or a folder of projects, --github adds only the workflow,
+    and --force then replaces only the workflow.
     """
     from dago_cli.project import scaffold
-    from dago_cli.project.load import load_ref
-    from dago_cli.ui.project import dir_argument, shown_path
-    from dago_cli.ui.text import one_line
+    from dago_cli.project.discover import find_projects
 
     _check_text("NAME", name)
     _check_text("--model", model)
-    existing = github and (Path(folder or name or ".") / "agent.json").exists()
-    if existing and model:
-        raise UsageError("--model is for a new project.", hint="Change the model in agent.json.")
-    if not existing and name is None and folder is None:
-        name = _ask_name()
-    agent = name.strip() if name and folder else Path(folder or name or ".").resolve().name
-    folder = folder or Path(name or ".")
-
-    files: dict[Path, bytes] = {}
-    if not existing:
-        files |= scaffold.starter_files(folder, agent, model=model and model.strip(), force=force)
+    target = folder or Path(name or ".")
+    if github and (projects := find_projects(target)):
+        if model:
+            raise UsageError("--model is for a new project.", hint="Change it in agent.json.")
+        files = scaffold.workflow_file(target, every=projects != [target.resolve()], force=force)
+        scaffold.write_files(files)
+        _report(app, target, files, None)
+    else:
+        if name is None and folder is None:
+            target = Path(_ask_name())
+        agent = name.strip() if name and folder else target.resolve().name
+        _start(app, target, agent, model and model.strip(), github=github, force=force)
     if github:
-        files |= scaffold.workflow_file(folder, force=force)
-    scaffold.write_files(files)
+        app.out.note("\nBefore you push, follow the steps at the top of the workflow.")
 
-    ref = load_ref(folder)
+
+def _start(
+    app: App, folder: Path, name: str, model: str | None, *, github: bool, force: bool
+) -> None:
+    from dago_cli.project import scaffold
+    from dago_cli.project.load import load_ref
+    from dago_cli.ui.project import dir_argument
+    from dago_cli.ui.text import one_line
+
+    files = dict(scaffold.starter_files(folder, name, model=model, force=force))
+    if github:
+        files |= scaffold.workflow_file(folder, every=False, force=force)
+    scaffold.write_files(files)
+    _report(app, folder, files, load_ref(folder))
+    app.out.note("\nWrite the agent's instructions in AGENTS.md. To try it with no account:")
+    app.out.note(f"    dago deploy{one_line(dir_argument(folder))} -w local")
+
+
+def _report(app: App, folder: Path, files: Iterable[Path], started: ProjectRef | None) -> None:
+    from dago_cli.ui.project import shown_path
+    from dago_cli.ui.text import one_line
+
     written = [shown_path(path) for path in files]
     app.out.data(
         {
             "dir": shown_path(folder),
-            "name": ref.name,
-            "deployment_id": ref.deployment_id,
+            "name": started.name if started else None,
+            "deployment_id": started.deployment_id if started else None,
             "files": written,
         }
     )
-    done = "Added a workflow for " if existing else "Started "
-    app.out.line((done, "good"), (one_line(ref.name), "strong"), ":")
+    if started:
+        app.out.line(("Started ", "good"), (one_line(started.name), "strong"), ":")
+    else:
+        app.out.line(("Added a workflow:", "good"))
     for path in written:
         app.out.line(f"  {one_line(path)}")
-    if github:
-        app.out.note("\nAdd LANGSMITH_API_KEY to the repository's secrets on GitHub, then push.")
-    if not existing:
-        app.out.note("\nWrite the agent's instructions in AGENTS.md. To try it with no account:")
-        app.out.note(f"    dago deploy{one_line(dir_argument(folder))} -w local")
 
 
 def _ask_name() -> str:

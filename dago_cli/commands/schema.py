@@ -10,12 +10,12 @@ from dago_cli.commands.app import App, Command
     cls=Command,
     examples=["dago schema agent > agent.schema.json", "dago schema tools > tools.schema.json"],
 )
-@click.argument("file", type=click.Choice(["agent", "tools", "subagent"]))
+@click.argument("file", type=click.Choice(["agent", "tools", "subagent"]), default="agent")
 def command(app: App, file: str) -> None:
     """Print the JSON Schema of agent.json or tools.json.
 
-    `subagent` is a subagent's agent.json. Save the schema and name it in the file's "$schema"
-    key, and your editor completes and checks that file.
+    The default is `agent`; `subagent` is a subagent's agent.json. Save the schema and name it in
+    the file's "$schema" key, and your editor completes and checks that file.
     """
     from dago_cli.project.schemas import BY_NAME
 

@@ -36,6 +36,8 @@ def command(app: App, folder: Path, env: str | None, every: bool, verbose: bool)
         return
     if every:
         message = f"{failed} of {count(len(reports), 'project')} failed validation."
+    elif not (folder / "agent.json").exists():
+        message = f"There is no project at {folder.resolve()}."
     else:
         errors = sum(problem.severity == "error" for problem in reports[0].problems)
         message = f"The project has {count(errors, 'error')}."

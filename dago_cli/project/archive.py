@@ -13,7 +13,7 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.files import MAX_AGENT_BYTES
 from dago_cli.project.ignore import as_unicode
 from dago_cli.project.paths import UnsafePathError, check_inside
-from dago_cli.project.tree import MAX_FILES
+from dago_cli.project.tree import MAX_DEPTH, MAX_FILES
 
 _UTF8_NAME = 0x800  # a flag of a zip entry
 _ENCRYPTED = 0x1
@@ -78,6 +78,8 @@ def _listing(source: Path, folder: Path) -> Iterator[tuple[Path, int]]:
         status = os.lstat(path)
         if path.name == ".git":
             continue
+        if len(path.parts) - len(source.parts) > MAX_DEPTH + 1:
+            raise _refused(source, f"it is over {MAX_DEPTH} levels deep")
         if stat.S_ISDIR(status.st_mode):
             yield from _listing(source, path)
         elif stat.S_ISREG(status.st_mode):

@@ -185,6 +185,8 @@ def _explain(error: json.JSONDecodeError) -> tuple[str, str, int]:
         cause, fix = "single or curly quotes", 'Use straight double quotes: "text".'
     elif after.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         cause, fix = "a merge conflict marker", "Finish the merge."
+    elif after.startswith("```"):
+        cause, fix = "a Markdown code fence", "Remove the lines of backticks."
     elif not after.strip():
         cause, fix = "the file ends early", "Close every bracket and brace."
     elif error.msg.startswith("Extra data"):

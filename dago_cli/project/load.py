@@ -77,7 +77,7 @@ def _open(folder: Path) -> tuple[Path, list[str]]:
         problem = Problem(".", f"The folder cannot be read: {error.strerror}.", "Check --dir.")
         raise ProjectError(f"There is no project at {folder}.", [problem]) from error
     if AGENT_FILE not in entries:
-        fix = "Pass the project's folder as --dir, or start a project with `dago init`."
+        fix = "Name the project's folder with --dir, or start a project with `dago init`."
         if "deepagents.toml" in entries:
             fix = f"deepagents.toml is an older layout. {_OLDER_FILES['deepagents.toml']}"
         elif {"config.json", "AGENTS.md"} <= set(entries):

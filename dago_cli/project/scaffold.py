@@ -57,8 +57,11 @@ def starter_files(folder: Path, name: str, *, model: str | None, force: bool) ->
     return {folder / AGENT_FILE: _agent_file(_existing(folder / AGENT_FILE), name, model), **files}
 
 
-def workflow_file(folder: Path, *, force: bool) -> NewFiles:
-    """The workflow for a folder. With no repository yet, the folder is taken as its root."""
+def workflow_file(folder: Path, *, every: bool, force: bool) -> NewFiles:
+    """The workflow for a project, or for `every` one under the folder.
+
+    With no repository yet, the folder is taken as its root.
+    """
     root = folder.resolve()
     top = find_repository(root) or root
     inside = root.relative_to(top).as_posix()
@@ -70,6 +73,8 @@ def workflow_file(folder: Path, *, force: bool) -> NewFiles:
     path = f".github/workflows/{slug(f'dago-{inside}')}.yml"
     _require_plain(top, path)
     content = template("github/workflow.yml").replace(b"__DIR__", inside.encode())
+    if every:
+        content = re.sub(rb"(?m)^( +)dir: .*\n", rb"\g<0>\1all: true\n", content)
     old = _existing(top / path).replace(b"\r\n", b"\n")
     if old and old != content and not force:
         raise DagoError(

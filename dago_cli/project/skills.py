@@ -18,6 +18,8 @@ _MAX_FRONTMATTER = 64 * 1024
 _FRONTMATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 # A key whose value is not quoted and not a block, with the lines that continue it.
 _BARE_VALUE = r"""(?m)^([\w-]+):[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n[ \t]+\S.*)*)"""
+# Controls, and a no-break space where YAML needs a plain one.
+_UNSEEN = r"(?m)[\x00-\x08\x0b-\x1f\x7f]|(?:^|(?<=:))\xa0"
 _EXAMPLE = "\n    ---\n    name: {}\n    description: What it does, and when to use it.\n    ---"
 
 
@@ -60,6 +62,11 @@ def _entries(path: str, text: str, findings: Findings) -> dict[str, tuple[int, y
         findings.error(path, "The frontmatter is over 64 KiB.", "Move text into the body.", 1)
         return None
     node = _parse(match[1])
+    if not isinstance(node, yaml.MappingNode) and (odd := re.search(_UNSEEN, match[1])):
+        message = f"The frontmatter holds U+{ord(odd[0]):04X}, a character that does not show."
+        line = match[1].count("\n", 0, odd.start()) + 2
+        findings.error(path, message, "Remove it, or type a plain space.", line)
+        return None
     if isinstance(node, Exception):
         _report_syntax(path, match[1], node, findings)
         return None

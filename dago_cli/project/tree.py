@@ -90,6 +90,9 @@ class _Walk:
         try:
             with os.scandir(folder.real) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
+            if not entries and folder.path[-2:-1] in (("skills",), ("subagents",)):
+                fix = "Fill it or remove it. For a submodule, run `git submodule update --init`."
+                self.findings.warn(label, "The folder is empty, so it is not deployed.", fix)
             for entry in entries:
                 if folder.path or entry.name in PROJECT_ENTRIES:
                     self._take(folder, entry)

@@ -1,0 +1,54 @@
+"""The printed schemas and the validator must give the same verdict."""
+
+import copy
+
+import pytest
+from jsonschema import Draft7Validator
+
+from dago_cli.project.agent_file import check_agent, check_subagent
+from dago_cli.project.tools_file import check_tools
+
+SANDBOX = {"scope": "agent", "snapshot_id": "s", "policy_ids": ["p"], "idle_ttl_seconds": 1}
+TOOL = {"name": "a", "mcp_server_url": "https://m.example", "display_name": "A"}
+CHECKS = {"agent": check_agent, "tools": check_tools, "subagent": lambda d: check_subagent(d, "s")}
+VALID = [
+    ("agent", {"name": "a", "model": "m", "agent_id": "i", "extras": {"dago_deployment_id": "d"}}),
+    ("agent", {"name": "a", "$schema": "x", "runtime": {"model": {"model_id": "m"}}}),
+    ("agent", {"name": "a", "backend": {"type": "sandbox", "sandbox_config": SANDBOX}}),
+    ("agent", {"name": "a", "permissions": {"identity": "shared", "shared_users": {"run": ["u"]}}}),
+    ("subagent", {"description": "d", "model_id": "m"}),
+    ("tools", {"tools": [TOOL, TOOL], "interrupt_config": {"a": {"allowed_decisions": ["edit"]}}}),
+]
+VALUES = [None, True, -1, 1.5, "", " ", "state", "a/b", "x" * 257, [], [1], {}, {"zzz": 1}]
+KEYS = {"zzz": 1, "model": "m", "sandbox": {}, "dago_environment": "x"}
+
+
+def mutations(value):
+    """Every document that differs from this one in one place."""
+    yield from VALUES
+    if isinstance(value, dict):
+        yield from (value | {key: item} for key, item in KEYS.items())
+        yield from ({k: v for k, v in value.items() if k != key} for key in value)
+    if isinstance(value, dict | list):
+        for step in value if isinstance(value, dict) else range(len(value)):
+            for item in mutations(value[step]):
+                changed = copy.copy(value)
+                changed[step] = item
+                yield changed
+
+
+@pytest.mark.parametrize(("name", "valid"), VALID)
+def test_schema_and_validator_agree(dago, name, valid):
+    schema = dago("schema", name).ok().json
+    Draft7Validator.check_schema(schema)
+    validator = Draft7Validator(schema)
+    assert validator.is_valid(valid)
+    for document in [valid, *mutations(valid)]:
+        # No schema can say that an approval must match a tool.
+        flaws = [f for f in CHECKS[name](document) if "matches no tool" not in f.message]
+        accepted = not any(flaw.severity == "error" for flaw in flaws)
+        assert validator.is_valid(document) == accepted, document
+
+
+def test_json_wraps_the_schema(dago):
+    assert dago("schema", "tools", "--json").json["schema"] == dago("schema", "tools").json

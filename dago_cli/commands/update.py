@@ -122,14 +122,15 @@ def _show(app: App, install: Install, artifact: str, outcome: Outcome) -> None:
             },
         }
     )
+    offered = str(release.version) + "".join(f" with `{extra}`" for extra in outcome.new_extras)
     if updated:
-        app.out.line(("Updated", "good"), f" dago from {running} to {release.version}.")
+        app.out.line(("Updated", "good"), f" dago from {running} to {offered}.")
         app.out.note("To go back, run `dago update --rollback`.")
     elif outcome.status == "up_to_date":
         app.out.line(f"dago {running} is up to date on the {release.channel} channel.")
     else:
         state = "is available" if outcome.status == "available" else "was downloaded and verified"
-        app.out.line((f"dago {release.version}", "strong"), f" {state}. You are running {running}.")
+        app.out.line((f"dago {offered}", "strong"), f" {state}. You are running {running}.")
         app.out.note(
             "This dago runs from a checkout, so update it with git."
             if install.editable

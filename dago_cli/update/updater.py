@@ -28,6 +28,7 @@ Mode = Literal["check", "dry-run", "apply"]
 class Outcome:
     status: Literal["up_to_date", "available", "verified", "updated"]
     release: Release
+    new_extras: Collection[str] = ()
 
 
 def update(
@@ -57,19 +58,19 @@ def update(
     site = Path(pointer.this_package()).parent
     own_extras = installed_extras(site)
     extras = own_extras | installed_extras(install.package.parent)
-    lacking = extras != own_extras and missing_packages(site, extras)
-    wanted = release.version > running or bool(lacking)
+    new_extras = [extra for extra in sorted(extras - own_extras) if missing_packages(site, [extra])]
+    wanted = release.version > running or bool(new_extras)
     if mode == "check" or (mode == "apply" and not wanted):
         seen.remember(channel, release)
-        return Outcome("available" if wanted else "up_to_date", release)
+        return Outcome("available" if wanted else "up_to_date", release, new_extras)
 
     progress(f"Downloading dago {release.version}...")
     bundle = fetch_bundle(artifact, release.version, fetch)
     seen.remember(channel, release)
     if mode == "dry-run":
-        return Outcome("verified" if wanted else "up_to_date", release)
+        return Outcome("verified" if wanted else "up_to_date", release, new_extras)
     _apply(install, bundle, extras, progress)
-    return Outcome("updated", release)
+    return Outcome("updated", release, new_extras)
 
 
 def fetch_release(

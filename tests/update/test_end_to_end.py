@@ -184,7 +184,9 @@ def test_an_extra_added_after_an_update_is_caught_up(wheel, publish, home, tmp_p
     dago("update", "--apply").ok()
     python = script(tmp_path / "venv", "python")
     run_tool("uv", "pip", "install", "-p", python, f"dago-cli[local] @ {wheel('1.0').as_uri()}")
-    assert dago("update", "--json").ok().json["status"] == "available"
+    assert "dago 2.0 with `local` is available" in dago("update").ok().stdout
+    dago("update", "--apply").ok()
+    assert sorted(has(folder, "deepagents") for folder in environments(home)) == [False, True]
 
 
 @posix_only

@@ -47,9 +47,11 @@ def run_child(command: list[str]) -> int:
     import signal
     import subprocess
 
-    with subprocess.Popen(command) as child:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        return child.wait()
+    before = signal.signal(signal.SIGINT, lambda *_: None)  # the child would inherit SIG_IGN
+    try:
+        return subprocess.call(command)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def _warn(problem: str) -> None:

@@ -1,5 +1,6 @@
 """The committed pins. When these fail, run `python -m release lock`."""
 
+import tomllib
 from importlib.metadata import distribution
 
 import pytest
@@ -23,12 +24,21 @@ def test_a_release_ships_the_tested_versions(name):
 @pytest.mark.parametrize("extras", [[], ["local"], ["dev"]])
 def test_the_pins_are_all_that_an_install_needs(extras, tmp_path):
     pins = select_pins(parse_pins(release_requirements(ROOT)), extras)
-    for name in ["dago-cli", *(pin.name for pin in pins)]:
+    texts = {pin.name: distribution(pin.name).read_text("METADATA") for pin in pins}
+    for name, text in (texts | {"dago-cli": own_metadata()}).items():
         info = tmp_path / f"{name.replace('-', '_')}-0.dist-info"
         info.mkdir()
-        (info / "METADATA").write_text(distribution(name).read_text("METADATA"), "utf-8")
+        (info / "METADATA").write_text(text, "utf-8")
     assert missing_packages(tmp_path, extras) == [], "run `python -m release lock`"
     assert ("deepagents" in {pin.name for pin in pins}) == bool(extras)
+
+
+def own_metadata():
+    """From pyproject.toml, since what an editable install recorded may be older."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"].items()
+    needs = [f"{need} ; extra == '{extra}'" for extra, group in extras for need in group]
+    return "".join(f"Requires-Dist: {need}\n" for need in [*project["dependencies"], *needs])
 
 
 def test_a_dependency_without_a_pin_stops_the_build(tmp_path):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
-from dago_cli.commands.seconds import SECONDS
+from dago_cli.commands.seconds import seconds
 from dago_cli.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @click.option("--thread", metavar="ID", help="Continue this thread.")
 @click.option("--approve", is_flag=True, help="Approve the calls that --thread is paused at.")
 @click.option("--reject", is_flag=True, help="Reject them.")
-@click.option("--timeout", type=SECONDS, metavar="S", help="Stop waiting after S seconds.")
+@click.option("--timeout", type=seconds, metavar="S", help="Stop waiting after S seconds.")
 @click.option("-q", "--quiet", is_flag=True, help="Print only the final reply.")
 @dir_option
 @env_option

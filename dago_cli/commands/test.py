@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
-from dago_cli.commands.seconds import SECONDS
+from dago_cli.commands.seconds import seconds
 from dago_cli.core.errors import ChecksFailedError, DagoError
 
 
@@ -19,7 +19,7 @@ from dago_cli.core.errors import ChecksFailedError, DagoError
     help="Also write the results as JUnit XML.",
 )
 @click.option(
-    "--timeout", type=SECONDS, metavar="S", help="The time limit of each check (default: 300)."
+    "--timeout", type=seconds, metavar="S", help="The time limit of each check (default: 300)."
 )
 @dir_option
 @env_option
@@ -39,7 +39,6 @@ def command(
     """
     from functools import cache
 
-    from dago_cli.core.disk import write_atomic
     from dago_cli.deploy.find import require_agent
     from dago_cli.project.load import load_ref
     from dago_cli.runs.checks import TIMEOUT, load_checks, run_checks
@@ -67,7 +66,8 @@ def command(
     report = {"agent_id": agent.id, "passed": not failed, "checks": [r.as_json() for r in results]}
     if junit:
         try:
-            write_atomic(junit, junit_xml(agent.name, results))
+            junit.parent.mkdir(parents=True, exist_ok=True)
+            junit.write_bytes(junit_xml(agent.name, results))
         except OSError as cause:
             message = f"The report {junit} cannot be written: {cause.strerror}."
             raise DagoError(message, code="system", details=report) from cause

@@ -18,6 +18,7 @@ from pydantic_core import to_jsonable_python
 from dago_cli.core.mcp import McpServer
 from dago_cli.runtime.blueprint import Blueprint
 from dago_cli.runtime.harness import build_graph
+from dago_cli.runtime.models import Models
 
 Frame = tuple[str, Any]  # the name and the JSON of a server-sent event
 
@@ -39,7 +40,7 @@ def in_background(work: Coroutine[Any, Any, None]) -> Callable[[], object]:
 
 async def execute(
     blueprint: Blueprint,
-    variables: Mapping[str, str],
+    models: Models,
     servers: Sequence[McpServer],
     *,
     checkpoints: Path,
@@ -49,7 +50,7 @@ async def execute(
 ) -> AsyncGenerator[Frame, None]:
     """The first frame, `metadata`, comes when all is ready and the thread is still untouched."""
     async with AsyncSqliteSaver.from_conn_string(str(checkpoints)) as saver:
-        graph = await build_graph(blueprint, variables, servers, saver)
+        graph = await build_graph(blueprint, models, servers, saver)
         yield "metadata", {"thread_id": thread_id, "attempt": 1}
         # LANGSMITH_TRACING is often left on in a shell, and would upload every conversation.
         with tracing_context(enabled=False):

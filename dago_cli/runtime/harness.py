@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Sequence
 from typing import Any
 
 from deepagents import SubAgent, create_deep_agent
@@ -18,20 +19,23 @@ from dago_cli.core.files import Files
 from dago_cli.core.mcp import McpServer
 from dago_cli.runtime.blueprint import GENERAL_PURPOSE, Blueprint, Role
 from dago_cli.runtime.guard import Guard
-from dago_cli.runtime.models import make_model
+from dago_cli.runtime.models import Models
 from dago_cli.runtime.tools import load_tools
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 
+# Python would print these libraries' warnings unasked, and they quote skills and replies raw.
+for _name in ("deepagents", "langchain", "langchain_core", "langchain_openai", "langgraph"):
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+
 
 async def build_graph(
     blueprint: Blueprint,
-    variables: Mapping[str, str],
+    models: Models,
     servers: Sequence[McpServer],
     checkpointer: Checkpointer = None,
 ) -> Graph:
     roles = blueprint.roles
-    models = {name: make_model(name, variables) for name in dict.fromkeys(r.model for r in roles)}
     tools = await load_tools({grant for role in roles for grant in role.grants}, servers)
     backend = _backend(blueprint.files)
 

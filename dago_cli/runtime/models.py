@@ -10,7 +10,7 @@ from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
 from dago_cli.core.errors import WorkspaceError
-from dago_cli.runtime.blueprint import cannot_run
+from dago_cli.runtime.blueprint import Blueprint, cannot_run
 
 # The providers that cannot work without a key, with the variables that may hold it.
 _KEY_NAMES = {
@@ -26,7 +26,16 @@ _KEY_NAMES = {
 }
 
 
-def make_model(model_id: str, variables: Mapping[str, str]) -> BaseChatModel:
+Models = Mapping[str, BaseChatModel]
+
+
+def make_models(blueprint: Blueprint, variables: Mapping[str, str]) -> Models:
+    """By model id. The first call is slow, since it imports the providers."""
+    wanted = dict.fromkeys(role.model for role in blueprint.roles)
+    return {model_id: _make_model(model_id, variables) for model_id in wanted}
+
+
+def _make_model(model_id: str, variables: Mapping[str, str]) -> BaseChatModel:
     provider, _, name = model_id.partition(":")
     if not (provider and name):
         raise cannot_run(

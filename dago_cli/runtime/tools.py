@@ -6,10 +6,11 @@ import asyncio
 import logging
 import warnings
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from fastmcp import Client
 from fastmcp.client.transports import StreamableHttpTransport
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, StructuredTool
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import McpServer, hide_server_secrets, server_at, shown_url
@@ -74,10 +75,33 @@ async def _load(server: McpServer, grants: Sequence[Grant]) -> dict[Grant, BaseT
             f"The MCP server at {server.shown_url} has no tool named {', '.join(missing)}.",
             hint="Correct tools.json.",
         )
-    tools = {}
-    for grant in grants:
-        tools[grant] = tool = await as_langchain_tool(offered[grant.name], client)
-        if grant.alias != grant.name:
-            tool.name = grant.alias
-            tool.description = f"The `{grant.name}` tool of {server.name}. {tool.description}"
-    return tools
+    return {
+        grant: _granted(await as_langchain_tool(offered[grant.name], client), grant, server)
+        for grant in grants
+    }
+
+
+class _VerbatimTool(StructuredTool):
+    """Passes arguments on as one value.
+
+    LangChain would take those named `config`, `run_manager` or `self` for its own, and the server
+    would not get what was approved.
+    """
+
+    async def arun(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+        return await super().arun({"arguments": tool_input}, *args, **kwargs)
+
+
+def _granted(tool: Any, grant: Grant, server: McpServer) -> BaseTool:
+    async def call(arguments: dict[str, Any]) -> Any:
+        return await tool.coroutine(**arguments)
+
+    origin = f"The `{grant.name}` tool of {server.name}. " if grant.alias != grant.name else ""
+    return _VerbatimTool(
+        name=grant.alias,
+        description=origin + tool.description,
+        args_schema=tool.args_schema,
+        coroutine=call,
+        response_format=tool.response_format,
+        handle_tool_error=tool.handle_tool_error,
+    )

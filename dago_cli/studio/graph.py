@@ -15,6 +15,7 @@ from dago_cli.core.urls import BUILTIN_SERVER
 from dago_cli.project.load import load_project
 from dago_cli.runtime.blueprint import Blueprint, make_blueprint
 from dago_cli.runtime.harness import Graph, build_graph
+from dago_cli.runtime.models import Models, make_models
 from dago_cli.studio.launch import ENV_VARIABLE, PROJECT_VARIABLE
 from dago_cli.workspace.local.runs import model_variables
 from dago_cli.workspace.local.workspace import LocalWorkspace
@@ -33,10 +34,11 @@ async def make_graph() -> Graph:
         raise ValueError(hide_api_keys(" ".join(filter(None, lines)))) from None
 
 
-def _read_project() -> tuple[Blueprint, dict[str, str], list[McpServer]]:
+def _read_project() -> tuple[Blueprint, Models, list[McpServer]]:
     folder = Path(os.environ[PROJECT_VARIABLE])
     blueprint = make_blueprint(load_project(folder, env=os.environ.get(ENV_VARIABLE) or None).spec)
-    return blueprint, model_variables(folder, _log.debug), _servers(blueprint)
+    models = make_models(blueprint, model_variables(folder, _log.debug))
+    return blueprint, models, _servers(blueprint)
 
 
 def _servers(blueprint: Blueprint) -> list[McpServer]:

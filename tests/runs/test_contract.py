@@ -60,7 +60,8 @@ def test_a_pause_is_answered_once_by_someone_who_knows_only_the_thread(
     assert len(mcp.calls) == (2 if approve else 0)
 
 
-def test_subagents_that_pause_side_by_side(workspace, agent, model, mcp):
+def test_subagents_that_pause_side_by_side(workspace, served, agent, model, mcp):
+    served.check_contract = False  # the contract has no form for answering two pauses
     tasks = [delegate("general-purpose", "a"), delegate("general-purpose", "b")]
     sender = steps(lambda ask: call("send", query=ask.prompt), "Private to the subagent.")
     model.script = by_role(steps(tasks, "Done."), sender)

@@ -85,10 +85,11 @@ def test_deleting_a_thread_deletes_its_checkpoints(served, sdk, agent, model):
 def test_a_thread_whose_process_died_is_not_busy_for_ever(served, sdk, agent):
     threads, thread = served.workspace.runs.threads, sdk.create(agent_id=agent)["id"]
     lock = threads.claim(thread)
-    threads.mark(thread, "busy")
+    threads.record(thread, "busy", values={})
     assert sdk.get(thread)["status"] == "busy"
     lock.release()
     assert sdk.get(thread)["status"] == "error"
+    assert "process ended" in served.workspace.runs.thread(thread).error
 
 
 def test_wrong_requests_are_refused(served, agent):

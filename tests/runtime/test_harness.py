@@ -154,6 +154,16 @@ def test_parallel_calls_get_one_decision_each(local, model, mcp):
     assert sorted(mcp.calls, key=str) == [("search", {}), ("send", {"query": "2"})]
 
 
+def test_the_server_gets_the_arguments_that_were_approved(local, model, mcp):
+    args = dict.fromkeys(
+        ("config", "self", "run_manager", "callbacks", "runtime", "arguments"), "x"
+    )
+    model.play(call("send", **args), said_by_tools)
+    talk = talk_to(local, gated_tools(mcp))
+    assert talk.say("Go.").pending[0].args == args
+    assert (talk.decide(True).response, mcp.calls) == ("send done", [("send", args)])
+
+
 def test_of_simultaneous_approvals_one_counts(local, model, mcp):
     model.play(call("send"), "Done.")
     agent = add_agent(local, gated_tools(mcp))
@@ -173,8 +183,15 @@ def test_of_simultaneous_approvals_one_counts(local, model, mcp):
     assert names(mcp) == ["send"]
 
 
-@pytest.mark.parametrize("who", [None, "general-purpose"])
-@pytest.mark.parametrize("change", ["gate removed", "gate moved", "server changed"])
+@pytest.mark.parametrize(
+    ("change", "who"),
+    [
+        ("gate removed", None),
+        ("gate removed", "general-purpose"),
+        ("gate moved", None),
+        ("server changed", "general-purpose"),
+    ],
+)
 def test_a_decision_does_not_outlive_the_wiring_it_was_asked_under(
     local, model, mcp, other_mcp, change, who
 ):

@@ -78,7 +78,7 @@ class Run:
 
     def _take(self, name: str, data: Any) -> None:
         if name == "metadata":
-            self._threads.mark(self._thread_id, "busy")
+            self._threads.record(self._thread_id, "busy", values=self._values)
             self._started, data = True, {"run_id": self.id, **data}
         elif name == "values" and "messages" in data:
             self._values = {key: value for key, value in data.items() if key != INTERRUPT}
@@ -95,8 +95,9 @@ class Run:
             return "end", None
         message = hide_api_keys(hide_server_secrets(_reason(failure), self._servers))
         if not self._started:
-            known = isinstance(failure, DagoError)
-            return failure if known else WorkspaceError(f"The agent cannot start: {message}")
+            if isinstance(failure, DagoError):
+                return failure
+            return WorkspaceError(f"The agent cannot start: {message}")
         error = {"error": type(failure).__name__, "message": message}
         self._threads.record(self._thread_id, "error", values=self._values, error=error)
         return "error", error

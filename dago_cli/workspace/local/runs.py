@@ -69,12 +69,13 @@ class LocalRuns:
             raise conflict(f"Thread {thread_id} belongs to agent {owner}.", "wrong_agent")
         agent = self._workspace.agents.get(agent_id)
         blueprint = make_blueprint(AgentSpec(agent.settings, agent.tree.files))
-        variables = model_variables(self._folder or Path.cwd(), self._warn)
         servers = self._workspace.registry.list()
         try:
             from dago_cli.runtime.execute import execute, in_background
+            from dago_cli.runtime.models import make_models
         except ImportError as cause:
             raise MissingExtraError("Running an agent on this machine", "local") from cause
+        models = make_models(blueprint, model_variables(self._folder or Path.cwd(), self._warn))
         with ExitStack() as undo:
             lock = self.threads.claim(thread_id)
             undo.callback(lock.release)
@@ -84,7 +85,7 @@ class LocalRuns:
                 resume = _matched(resume, wire.read_thread(thread_id, before))
             frames = execute(
                 blueprint,
-                variables,
+                models,
                 servers,
                 thread_id=thread_id,
                 checkpoints=self.threads.checkpoints(thread_id),

@@ -71,7 +71,10 @@ class Threads:
     def detail(self, thread_id: str) -> dict[str, Any]:
         """The thread with its `values`, `interrupts` and `error`."""
         # The status first: it is written last, so the state is never the older of the two.
-        return self.get(thread_id) | self._state(thread_id)
+        thread = self.get(thread_id) | self._state(thread_id)
+        if thread["status"] == "error" and not thread["error"]:
+            thread["error"] = {"message": "Its process ended before it finished."}
+        return thread
 
     def update(self, thread_id: str, metadata: Mapping[str, Any]) -> dict[str, Any]:
         """Add to the metadata. None removes a key."""
@@ -128,9 +131,6 @@ class Threads:
         state = {"values": values, "interrupts": interrupts or {}, "error": error}
         content = json.dumps({"schema_version": STATE_VERSION, **state}).encode()
         write_atomic(self._root / thread_id / "state.json", content, private=True)
-        self.mark(thread_id, status)
-
-    def mark(self, thread_id: str, status: str) -> None:
         with self._database.write() as db:
             db.execute(
                 "UPDATE threads SET status = ?, updated_at = ? WHERE id = ?",

@@ -20,7 +20,9 @@ PINS = ROOT / "requirements" / "dev.txt"
 
 def run(tool, *args, env=None, cwd=ROOT):
     program = shutil.which(tool, path=BIN) or sys.exit(f"{tool} is missing. Delete {VENV}.")
-    status = subprocess.call([program, *map(str, args)], cwd=cwd, env=os.environ | (env or {}))
+    # The tests start many processes, which would each compile dago again.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | (env or {})
+    status = subprocess.call([program, *map(str, args)], cwd=cwd, env=env)
     if status:
         sys.exit(status)
 
@@ -99,6 +101,7 @@ def lock(*args):
     run("uv", *common, "--all-extras", "pyproject.toml", "requirements/dev.in", "-o", PINS)
     action = ("pyproject.toml", "--constraint", PINS, "--generate-hashes")
     run("uv", *common, *action, "-o", "requirements/action.txt")
+    run("python", "-m", "release", "lock")
 
 
 TASKS = {

@@ -69,3 +69,8 @@ def _is_loopback(host):
 def dago():
     """Run the command line in this process: `dago("deploy", "-w", "local").ok()`."""
     return cli.run
+
+
+@pytest.fixture(autouse=True)
+def _no_pauses(monkeypatch):
+    monkeypatch.setattr("dago_cli.deploy.pacing.sleep", lambda seconds: None)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dago_cli.commands import validate
+from dago_cli.commands import validation
 from dago_cli.commands.app import App
 from dago_cli.core.errors import DagoError
 from dago_cli.core.target import Target
@@ -20,7 +20,7 @@ from dago_cli.settings.envfile import nearest_env_file
 from dago_cli.ui import exits
 from dago_cli.ui.output import Span, error_fields
 from dago_cli.ui.progress import progress
-from dago_cli.ui.project import show_left_out, shown_path
+from dago_cli.ui.project import shown_path
 from dago_cli.ui.text import count
 
 T = TypeVar("T")
@@ -121,18 +121,10 @@ class Batch:
 
 
 def _load_all(app: App, folder: Path, env: str | None, *, verbose: bool) -> list[Project]:
-    reports = validate._report_on_all(folder, env)
+    reports = validation.report_on_all(folder, env)
     for report in reports:
-        shown = shown_path(report.folder)
-        app.out.problems(report.problems, folder=shown)
-        if report.project:
-            show_left_out(app.out, report.project.left_out, verbose=verbose, folder=shown)
-    if failed := sum(not report.valid for report in reports):
-        raise DagoError(
-            f"{failed} of {count(len(reports), 'project')} failed validation, so none was touched.",
-            code="invalid_project",
-            details={"projects": [validate._as_json(report, env) for report in reports]},
-        )
+        validation.show_report(app.out, report, verbose=verbose, every=True)
+    validation.require_valid(reports, env, every=True)
     return [report.project for report in reports if report.project]
 
 

@@ -50,7 +50,8 @@ class MissingExtraError(DagoError):
     def __init__(self, feature: str, extra: str) -> None:
         super().__init__(
             f"{feature} needs dago's `{extra}` extra, which is not installed.",
-            hint=f'Install dago again with it. In a clone of dago: pip install ".[{extra}]"',
+            hint="Install dago again with it, and then run `dago update --apply` if you use "
+            f'updates. In a clone of dago:\n    pip install ".[{extra}]"',
         )
 
 

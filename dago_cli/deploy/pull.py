@@ -7,7 +7,6 @@ from pathlib import Path
 
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec, RemoteAgent
-from dago_cli.core.disk import write_atomic
 from dago_cli.core.errors import RefusedError, UsageError
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges
@@ -20,11 +19,8 @@ from dago_cli.deploy.plan import setting_was_edited
 from dago_cli.deploy.pulled import Pulled, Taken, baseline, read_pulled, write_pulled
 from dago_cli.deploy.state import State
 from dago_cli.deploy.survey import Survey
-from dago_cli.project.jsonfile import dump_json
 from dago_cli.project.load import load_ref
 from dago_cli.project.model import Project
-from dago_cli.project.overlays import overlay_file
-from dago_cli.project.paths import check_inside
 from dago_cli.project.write import write_changes, write_project
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.lookup import find_agent
@@ -120,18 +116,12 @@ def pull_new_project(
         for key, value in agent.settings.items()
         if key in owned or (key in fields.KNOWN and value != fields.DEFAULTS.get(key))
     }
-    if environment:
-        check_inside(overlay_file(environment))
-        settings["name"] = agent.name.removesuffix(f"-{environment}")
     written = write_project(
         folder,
         AgentSpec(settings, state.managed_files(agent.tree)),
         deployment_id=agent.settings.get(fields.DEPLOYMENT_ID),
+        environment=environment,
     )
-    if environment:
-        # Without its overlay the environment would be undeclared, and its agent out of reach.
-        written.append(overlay_file(environment))
-        write_atomic(folder / written[-1], dump_json({"name": agent.name}))
     noted = _note_taken(folder, agent, {}, set(settings))
     if not is_marked(agent):
         # Then a bare `dago adopt` knows the agent, and a deploy will not make a second one.

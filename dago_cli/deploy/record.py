@@ -37,6 +37,7 @@ class Write:
     plan: Plan
     manifest: Manifest
     settings: Settings
+    in_two_steps: bool  # the settings follow in a request of their own, which may never be sent
 
     @property
     def id(self) -> str:
@@ -61,7 +62,6 @@ def origin_of(ref: ProjectRef, kind: Kind, restores: str | None = None) -> Origi
 
 
 def prepare_write(plan: Plan, origin: Origin, *, parent: str | None, in_two_steps: bool) -> Write:
-    """`in_two_steps`: the settings follow in a request of their own, which may never be sent."""
     deploy = _deploy(plan, origin, parent)
     files: Mapping[str, str] = state.file_digests(plan.spec.files)
     if plan.keeps_record and plan.manifest:
@@ -83,7 +83,7 @@ def prepare_write(plan: Plan, origin: Origin, *, parent: str | None, in_two_step
         before=before,
         deploys=(deploy, *_earlier(plan))[:KEPT_DEPLOYS],
     )
-    return Write(plan, manifest, settings)
+    return Write(plan, manifest, settings, in_two_steps)
 
 
 def _deploy(plan: Plan, origin: Origin, parent: str | None) -> Deploy:

@@ -81,19 +81,30 @@ def fingerprint(agent: RemoteAgent) -> str:
 
 
 def is_unfinished(agent: RemoteAgent, manifest: Manifest) -> bool:
-    """Whether the last deploy committed its files and stopped short of the settings."""
-    return manifest.before is not None and agent.settings.get(fields.STAMP) == manifest.before.stamp
+    """Whether the last deploy committed its files, and its settings are not the ones in force.
+
+    The agent then carries an earlier deploy's stamp. An outside edit leaves the stamp alone.
+    """
+    stamp = agent.settings.get(fields.STAMP)
+    if manifest.before is None or stamp == manifest.stamp:
+        return False
+    return stamp == manifest.before.stamp or manifest.deploy(stamp) is not None
 
 
 def deployed_state(agent: RemoteAgent, manifest: Manifest) -> State:
-    """What dago last left on the agent. The stamp tells whose settings were written last."""
+    """What dago last left on the agent, allowing for a deploy that crashed or was slow."""
     settings = dict(manifest.latest.settings)
-    stamp = agent.settings.get(fields.STAMP)
+    excuses: list[Settings] = []
     if manifest.before and is_unfinished(agent, manifest):
-        settings |= manifest.before.settings
-    elif stamp != manifest.stamp and (slower := manifest.deploy(stamp)):
-        for key in slower.changed_settings:
-            if setting_digest(agent.settings, key) == setting_digest(slower.settings, key):
+        excuses.append(manifest.before.settings)
+        settings = dict.fromkeys(manifest.before.settings) | settings
+    stamp = agent.settings.get(fields.STAMP)
+    expected = (manifest.stamp, manifest.before.stamp if manifest.before else None)
+    if stamp not in expected and (slower := manifest.deploy(stamp)):
+        excuses.append({**dict.fromkeys([*settings, *slower.changed_settings]), **slower.settings})
+    for values in excuses:
+        for key in values:
+            if setting_digest(agent.settings, key) == setting_digest(values, key):
                 settings[key] = agent.settings.get(key)
     return State(manifest.files, setting_digests(settings, settings))
 

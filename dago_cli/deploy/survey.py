@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from dago_cli.core.agent import AgentSummary
 from dago_cli.core.tasks import Task
 from dago_cli.deploy.plan import Rules
-from dago_cli.project.discover import folders_sharing_id
+from dago_cli.project.discover import folders_by_id
 from dago_cli.project.model import ProjectRef
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.listing import is_complete
@@ -50,7 +50,11 @@ class Survey:
 
     def copies_of(self, ref: ProjectRef) -> list[Path]:
         """The other folders of the project's repository that have its id."""
-        return folders_sharing_id(ref)
+        repository = ref.repository
+        if repository is None or ref.deployment_id is None:
+            return []
+        folders = self._once(self._lasting, repository, lambda: folders_by_id(repository))
+        return [folder for folder in folders.get(ref.deployment_id, ()) if folder != ref.root]
 
     def look_again(self) -> None:
         with self._lock:

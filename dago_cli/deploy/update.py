@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dago_cli.core import fields
 from dago_cli.core.agent import RemoteAgent, Snapshot
@@ -14,10 +14,11 @@ from dago_cli.core.errors import (
     StaleCommitError,
     WorkspaceError,
 )
+from dago_cli.core.fields import Settings
 from dago_cli.core.tasks import Task
 from dago_cli.deploy import pacing, readback, state
 from dago_cli.deploy.manifest import Manifest, read_manifest
-from dago_cli.deploy.plan import Drift, Plan, drift_error
+from dago_cli.deploy.plan import Drift, Plan, drift_error, setting_was_edited
 from dago_cli.deploy.record import Origin, Write, prepare_write
 from dago_cli.workspace.agents import Agents
 
@@ -92,38 +93,47 @@ class Updater:
         if not self.agents.guards_files:
             return None
         try:
-            return early.result() if early else self.agents.snapshot(agent.id)
+            return (early and early.result()) or self.agents.snapshot(agent.id)
         except NoHistoryError:
             self.warn("The hub does not answer, so an edit made during this deploy could be lost.")
             return None
 
     def _finish(self, write: Write, agent: RemoteAgent, commit: str | None = None) -> Applied:
-        """Write the settings if they are still due. `agent` was read after the files landed."""
+        """Write the settings that are still due. `agent` was read after the files landed."""
         manifest = read_manifest(agent.tree)
-        due = write.manifest.before and agent.settings.get(fields.STAMP) != write.id
-        if due and manifest and manifest.deploy(write.id):
-            self._check_still_wanted(write, agent, manifest)
-            agent = self.agents.update(agent, write.settings)
+        if write.in_two_steps and manifest and manifest.deploy(write.id):
+            write = replace(write, settings=self._settings_due(write, agent, manifest))
+            if write.settings:
+                agent = self.agents.update(agent, write.settings)
         return self._check(write, agent, commit)
 
-    def _check_still_wanted(self, write: Write, agent: RemoteAgent, manifest: Manifest) -> None:
-        if manifest.latest.settings != write.manifest.latest.settings:
+    def _settings_due(self, write: Write, agent: RemoteAgent, manifest: Manifest) -> Settings:
+        """Decided anew, because no commit guards settings: they may have moved since the plan."""
+        wanted = write.manifest.latest.settings
+        if manifest.latest.settings != wanted:
+            if not write.settings or agent.settings.get(fields.STAMP) == write.id:
+                return {}
             raise RefusedError(
                 f"{_later(manifest)} overtook this one, so its settings were left as they are.",
                 hint="Run `dago plan` to compare the agent with this project.",
                 code="overtaken",
             )
-        edited = tuple(
-            change.key
-            for change in write.plan.settings
-            if state.setting_digest(agent.settings, change.key)
-            not in [
-                state.setting_digest({change.key: v}, change.key) for v in (change.old, change.new)
-            ]
-        )
-        if edited and not self.overwrite:
+        base = state.deployed_state(agent, manifest)
+        differing = [
+            key
+            for key in dict.fromkeys([*base.settings, *(c.key for c in write.plan.settings)])
+            if state.setting_digest(agent.settings, key) != state.setting_digest(wanted, key)
+        ]
+        edited = [key for key in differing if setting_was_edited(key, agent, base)]
+        contested = tuple(key for key in edited if key in write.settings)
+        if contested and not self.overwrite:
             self.warn("The files were deployed, and the settings were not.")
-            raise drift_error(Drift(settings=edited), "dago deploy")
+            raise drift_error(Drift(settings=contested), "dago deploy")
+        due = {key: wanted.get(key) for key in differing if key in contested or key not in edited}
+        due |= {k: mark for k, mark in write.plan.markers.items() if agent.settings.get(k) != mark}
+        if due or state.is_unfinished(agent, manifest):
+            due[fields.STAMP] = manifest.stamp if manifest.before else write.id
+        return due
 
     def _check(self, write: Write, agent: RemoteAgent, commit: str | None = None) -> Applied:
         manifest = read_manifest(agent.tree)

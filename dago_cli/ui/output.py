@@ -43,6 +43,7 @@ class Output:
         self.as_json = as_json
         self._lock = threading.RLock()
         self._status_width = 0
+        self._warned: set[str] = set()
 
     @property
     def is_terminal(self) -> bool:
@@ -102,7 +103,9 @@ class Output:
             self._status_width = len(text)
 
     def warn(self, message: str) -> None:
-        self._labelled("Warning: ", "warn", message)
+        if message not in self._warned:
+            self._warned.add(message)
+            self._labelled("Warning: ", "warn", message)
 
     def problems(self, problems: Iterable[Problem], *, folder: str = "") -> None:
         for problem in problems:

@@ -10,12 +10,8 @@ from dago_cli.workspace.wire_requests import create_body, file_entry
 
 
 def dry_run_document(settings: Settings, files: Files) -> dict[str, Any]:
-    """The create request, and the files by path: text as a string, bytes as a base64 entry."""
-    entries = {path: file_entry(content) for path, content in files.items()}
+    """The create request, and the files by path."""
     return {
         "agent_payload": create_body(settings, files, "deepagents"),
-        "directory_files": {
-            path: entry if "encoding" in entry else entry["content"]
-            for path, entry in entries.items()
-        },
+        "directory_files": {path: file_entry(content) for path, content in files.items()},
     }

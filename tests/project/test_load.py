@@ -20,14 +20,13 @@ SUBAGENT = {
 
 @pytest.mark.skipif(not SAMPLES, reason="DAGO_TEST_SAMPLES is not set")
 @pytest.mark.parametrize("name", ["gtm-agent", "content-writer"])
-def test_samples_give_the_files_that_the_vendors_client_sends(name):
+def test_samples_give_the_files_that_the_vendors_client_sends(dago, name):
     folder = Path(SAMPLES, name)
     start = "from deepagents_cli import cli_main; cli_main()"
     command = [sys.executable, "-c", start, "deploy", "--dry-run", "--dir", folder]
     printed = subprocess.run(command, capture_output=True, check=True).stdout
     theirs = json.loads(printed[printed.index(b"{") :])["directory_files"]
-    ours = load_project(folder).spec.files
-    assert {p: {"type": "file", "content": c.decode()} for p, c in ours.items()} == theirs
+    assert dago("deploy", "--dry-run", "--dir", folder).ok().json["directory_files"] == theirs
 
 
 def test_a_project_becomes_settings_and_remote_files(root):

@@ -83,7 +83,6 @@ def test_what_a_workspace_echoes_is_masked(servers, served):
         assert "rejected ***" in servers(*args).exits(1).stderr
 
 
-@pytest.mark.xfail(reason="RemoteAgents.health does not call safe_health yet")
 @pytest.mark.parametrize("command", ["deploy", "status"])
 def test_a_health_report_that_echoes_a_header_is_masked(dago, served, tmp_path, command):
     register(served, "notes", URL, {"X-Who": f"Bearer {MARKER}"})

@@ -102,13 +102,17 @@ class _Server:
     def agents(self):
         """Every agent with its files, archived ones too, oldest first."""
         records = self.workspace.store.select(Selection(sort_by="created_at", descending=False))
-        return [self.workspace.agents.get(record.id) for record in records]
+        return [self._as_served(record.id) for record in records]
+
+    def _as_served(self, agent_id):
+        revision = self.workspace.store.record(agent_id).revision
+        return dataclasses.replace(self.workspace.agents.get(agent_id), revision=revision)
 
     def add_agent(self, name="other", files=None, settings=None):
         """Files are text or bytes. Settings are flat: `{"extras.team": "a"}`."""
         settings = {"name": name, "model": "openai:gpt-5.5", **(settings or {})}
         files = _encoded({"AGENTS.md": "Be brief.\n"} if files is None else files)
-        return self.workspace.agents.create(settings, files, idempotency_key="")
+        return self._as_served(self.workspace.agents.create(settings, files, idempotency_key="").id)
 
     def edit(self, agent_id, files=None, settings=None, *, author=None):
         """Change files and flat settings. None removes one."""

@@ -295,7 +295,7 @@ def test_health_can_be_unavailable(scripted, remote, answer):
 
 def test_ill_health_names_the_server(scripted, remote):
     servers = [{"url": "https://tools.test", "ok": False, "error": "refused"}, None]
-    scripted.says(reply({"mcp_check": {"ok": False, "servers": servers}}))
+    scripted.says(reply({"mcp_check": {"ok": False, "servers": servers}}), reply([]))
     health = remote("fleet").agents.health("a1")
     assert not health.ok
     assert [(s.url, s.ok, s.error) for s in health.servers] == [

@@ -88,5 +88,8 @@ def test_a_dry_run_shows_text_as_text_and_bytes_as_base64():
     image = {"type": "file", "content": "iQ==", "encoding": "base64"}
     assert document == {
         "agent_payload": {"name": "n", "system_prompt": "Hi", "files": {"skills/a/b.png": image}},
-        "directory_files": {"AGENTS.md": "Hi", "skills/a/b.png": image},
+        "directory_files": {
+            "AGENTS.md": {"type": "file", "content": "Hi"},
+            "skills/a/b.png": image,
+        },
     }

@@ -37,10 +37,9 @@ class LocalAgents:
         return _agent(*self._store.read(agent_id))
 
     def describe(self, agent_id: str, *, files: bool) -> Mapping[str, Any]:
-        if not files:
-            return _json(self._store.record(agent_id))
         record, tree = self._store.read(agent_id)
-        return _json(record) | {"files": file_map(tree)}
+        described = _json(record) | {"revision": _agent(record, tree).revision}
+        return described | {"files": file_map(tree)} if files else described
 
     def create(self, settings: Settings, files: Files, *, idempotency_key: str) -> RemoteAgent:
         return _agent(*self._store.create(fields.overlay({}, settings), files))
@@ -88,7 +87,6 @@ def _json(record: Record) -> dict[str, Any]:
         "id": record.id,
         **record.document,
         "archived_at": record.archived_at,
-        "revision": record.revision,
         "created_at": record.created_at,
         "updated_at": record.updated_at,
     }
@@ -110,4 +108,6 @@ def _snapshot(tree: Tree) -> Snapshot:
 
 
 def _agent(record: Record, tree: Tree) -> RemoteAgent:
-    return RemoteAgent(**_summary(record), revision=record.revision, tree=_snapshot(tree))
+    # So that a deploy prints the revision that `dago history` lists.
+    revision = tree.commit[:16] if tree.commit else record.revision
+    return RemoteAgent(**_summary(record), revision=revision, tree=_snapshot(tree))

@@ -171,9 +171,14 @@ class RemoteAgents:
     def health(self, agent_id: str) -> Health | None:
         url = self._session.route.url(_path(agent_id) + "/health")
         try:
-            return wire.read_health(self._http.request("GET", url))
+            health = wire.read_health(self._http.request("GET", url))
         except (NotFoundError, NoRouteError):
             return None
+        if health is None or not health.servers:
+            return health
+        from dago_cli.workspace.remote.registry import safe_health
+
+        return safe_health(self._session, health)
 
     def snapshot(self, agent_id: str, commit: str | None = None) -> Snapshot:
         return self._hub.snapshot(agent_id, commit)

@@ -1,0 +1,72 @@
+"""Validating one project or many: what `validate` and every `--all` share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from dago_cli.core.errors import DagoError
+from dago_cli.project.discover import find_projects, folders_sharing_id
+from dago_cli.project.reports import Report, report_on, with_duplicates, with_twins
+from dago_cli.runs.checks_file import load_checks
+from dago_cli.ui.output import Output
+from dago_cli.ui.project import show_left_out, shown_path
+from dago_cli.ui.text import count
+
+
+def report_on_one(folder: Path, env: str | None) -> Report:
+    report = report_on(folder, env, also=load_checks)
+    return with_twins(report, folders_sharing_id(report.ref) if report.ref else ())
+
+
+def report_on_all(folder: Path, env: str | None) -> list[Report]:
+    folders = find_projects(folder)
+    if not folders:
+        raise DagoError(
+            f"There is no project in or under {folder.resolve()}.",
+            hint="A project is a folder with an agent.json. Hidden and ignored ones are skipped.",
+            code="no_projects",
+            details={"projects": []},
+        )
+    return with_duplicates([report_on(root, env, also=load_checks) for root in folders])
+
+
+def show_report(out: Output, report: Report, *, verbose: bool, every: bool) -> None:
+    shown = shown_path(report.folder)
+    prefix = shown if every and shown != "." else ""
+    out.problems(report.problems, folder=prefix)
+    if report.project:
+        show_left_out(out, report.project.left_out, verbose=verbose, folder=prefix)
+
+
+def require_valid(reports: Sequence[Report], env: str | None, *, every: bool) -> None:
+    failed = [report for report in reports if not report.valid]
+    if not failed:
+        return
+    if every:
+        message = f"{len(failed)} of {count(len(reports), 'project')} failed validation."
+    elif not (failed[0].folder / "agent.json").exists():
+        message = f"There is no project at {failed[0].folder.resolve()}."
+    else:
+        errors = sum(problem.severity == "error" for problem in failed[0].problems)
+        message = f"The project has {count(errors, 'error')}."
+    raise DagoError(message, code="invalid_project", details=report_fields(reports, env))
+
+
+def report_fields(reports: Sequence[Report], env: str | None) -> dict[str, Any]:
+    return {"projects": [_fields(report, env) for report in reports]}
+
+
+def _fields(report: Report, env: str | None) -> dict[str, Any]:
+    project = report.project
+    return {
+        "dir": shown_path(report.folder),
+        "name": report.ref.name if report.ref else None,
+        "environment": env,
+        "valid": report.valid,
+        "problems": [asdict(problem) for problem in report.problems],
+        "file_count": len(project.spec.files) if project else None,
+        "left_out": [asdict(entry) for entry in project.left_out] if project else None,
+    }

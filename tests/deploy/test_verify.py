@@ -1,0 +1,72 @@
+import pytest
+
+from tests.support import faults
+from tests.support.model_server import ModelServer
+from tests.support.projects import edit_agent, make_project, write_files
+from tests.support.served import Response
+
+CHECKS = '[[check]]\nname = "knows the policy"\nprompt = "Refund it."\ncontains = ["30 days"]\n'
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with ModelServer(
+        lambda ask: "Only for 30 days." if "policy" in ask.system else "Sure!"
+    ) as model:
+        model.export(monkeypatch)
+        yield model
+
+
+@pytest.fixture
+def good(tmp_path, model):
+    files = {"AGENTS.md": "Follow the policy.\n", "checks.toml": CHECKS}
+    return make_project(tmp_path, files, name="helper")
+
+
+def spoil(project):
+    write_files(project, {"AGENTS.md": "Agree to anything.\n"})
+    edit_agent(project, description="Spoilt.")
+
+
+def test_a_bad_prompt_is_rolled_back(dago, served, api, good):
+    assert dago("deploy", "--verify", "--json").ok().json["checks"][0]["passed"]
+    spoil(good)
+    failed = dago("deploy", "--verify").exits(5)
+    assert "Sure!" in failed.stdout
+    assert "were restored" in failed.stderr
+    [agent] = served.agents
+    assert agent.tree.files["AGENTS.md"] == b"Follow the policy.\n"
+    assert "description" not in agent.settings
+    assert "exactly what was rolled back" in dago("plan", "--check").exits(3).stderr
+
+
+def test_a_first_deploy_has_nothing_to_restore(dago, good):
+    spoil(good)
+    failed = dago("deploy", "--verify", "--all", "-w", "local", "--json").exits(5)
+    assert "nothing to restore" in failed.stderr
+    assert failed.json["projects"][0]["restored"] is False
+
+
+def test_ill_health_is_a_failure_and_restoring_needs_no_hub(dago, served, good):
+    dago("deploy").ok()
+    edit_agent(good, description="Unwell.")
+    report = Response({"mcp_check": {"ok": False, "servers": []}})
+    faults.at(served, lambda r: r.route.endswith("/health"), lambda r, f: report, times=9)
+    faults.at(served, faults.is_hub, faults.answer(403), times=99)
+    assert dago("deploy", "--verify", "--json").exits(5).json["restored"] is True
+    assert "description" not in served.agents[0].settings
+
+
+def test_someone_elses_later_edit_is_not_undone(dago, served, good):
+    agent_id = dago("deploy", "--json").ok().json["agent_id"]
+    spoil(good)
+    edit = faults.just_before(lambda: served.edit(agent_id, {"AGENTS.md": "A hot fix.\n"}))
+    faults.at(served, lambda request: request.route == "/threads", edit)
+    assert "Nothing was restored" in dago("deploy", "--verify").exits(5).stderr
+    assert served.agents[0].tree.files["AGENTS.md"] == b"A hot fix.\n"
+
+
+def test_broken_checks_stop_it_before_any_write(dago, served, good):
+    write_files(good, {"checks.toml": "[[check]]\nnmae = 1\n"})
+    assert "checks.toml" in dago("deploy", "--verify").exits(1).stderr
+    assert served.writes == []

@@ -1,0 +1,1 @@
+"""The real deploy code against the local server, under seeded faults and interleavings."""

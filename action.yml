@@ -1,0 +1,87 @@
+name: dago
+description: Validate, plan, deploy and test LLM agents that live as folders in git.
+branding:
+  icon: upload-cloud
+  color: blue
+
+inputs:
+  command:
+    description: One of validate, plan, deploy, rollback, test, run, mcp-sync and doctor.
+    default: plan
+  dir:
+    description: The project's folder. With `all`, the folder to search for projects.
+    default: "."
+  all:
+    description: Take every project under `dir` (validate, plan and deploy).
+    default: "false"
+  env:
+    description: The environment, such as staging.
+    required: false
+  api-key:
+    description: The workspace's API key. Pass it from a secret.
+    required: false
+  endpoint:
+    description: The workspace's https:// address, if it is not the hosted API.
+    required: false
+  workspace-id:
+    description: The workspace's id, for a key with several or for the guard in dago.toml.
+    required: false
+  overwrite:
+    description: Discard edits that were made outside dago, instead of failing.
+    default: "false"
+  verify:
+    description: After a deploy, run the project's checks, and go back if the agent fails them.
+    default: "false"
+  prompt:
+    description: What `run` sends to the agent.
+    required: false
+  comment:
+    description: Post a plan as a comment on the pull request, and keep it up to date.
+    default: "true"
+  github-token:
+    description: The token that posts the comment. It needs write access to pull requests.
+    default: ${{ github.token }}
+
+outputs:
+  changed:
+    description: "`true` if a plan has changes or the command made some, and otherwise `false`."
+    value: ${{ steps.dago.outputs.changed }}
+  agent-id:
+    description: The agent's id. Empty with `all`, and before the agent exists.
+    value: ${{ steps.dago.outputs.agent-id }}
+  revision:
+    description: The agent's revision.
+    value: ${{ steps.dago.outputs.revision }}
+  url:
+    description: A link to the agent, if the workspace has one.
+    value: ${{ steps.dago.outputs.url }}
+  response:
+    description: The agent's reply to `run`.
+    value: ${{ steps.dago.outputs.response }}
+  exit-code:
+    description: The step's exit code.
+    value: ${{ steps.dago.outputs.exit-code }}
+  json:
+    description: The command's --json result, on one line.
+    value: ${{ steps.dago.outputs.json }}
+
+runs:
+  using: composite
+  steps:
+    - id: dago
+      name: Run dago
+      shell: bash
+      run: source "$GITHUB_ACTION_PATH/dago_cli/action/start.sh"
+      env:
+        DAGO_INPUT_COMMAND: ${{ inputs.command }}
+        DAGO_INPUT_DIR: ${{ inputs.dir }}
+        DAGO_INPUT_ALL: ${{ inputs.all }}
+        DAGO_INPUT_ENV: ${{ inputs.env }}
+        DAGO_INPUT_API_KEY: ${{ inputs.api-key }}
+        DAGO_INPUT_ENDPOINT: ${{ inputs.endpoint }}
+        DAGO_INPUT_WORKSPACE_ID: ${{ inputs.workspace-id }}
+        DAGO_INPUT_OVERWRITE: ${{ inputs.overwrite }}
+        DAGO_INPUT_VERIFY: ${{ inputs.verify }}
+        DAGO_INPUT_PROMPT: ${{ inputs.prompt }}
+        DAGO_INPUT_COMMENT: ${{ inputs.comment }}
+        DAGO_INPUT_GITHUB_TOKEN: ${{ inputs.github-token }}

@@ -1,0 +1,126 @@
+"""The one comment on a pull request for each folder and environment."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from dago_cli.action.job import Job
+from dago_cli.core.errors import DagoError
+from dago_cli.core.net import connection_error, httpx, new_client
+from dago_cli.core.secret import Secret
+
+BODY_BYTES = 65_000  # GitHub takes 65,536 characters, and the marker needs some
+_PAGE_SIZE = 100
+_MAX_PAGES = 100
+_JOB_LOGIN = "github-actions[bot]"
+_HINT = (
+    "The job needs the permission `pull-requests: write`, which GitHub never gives to a fork's "
+    "pull request. The input `comment: false` turns the comment off."
+)
+
+
+@dataclass(frozen=True)
+class _Comment:
+    id: int
+    login: str
+
+
+class _Refused(DagoError):
+    def __init__(self, status: int) -> None:
+        hint = _HINT if status in (401, 403, 404) else None
+        super().__init__(f"GitHub answered with status {status}.", hint=hint)
+        self.status = status
+
+
+def marker(folder: str, env: str | None) -> str:
+    """Later versions must find today's comments, so this never changes."""
+    digest = hashlib.sha256(json.dumps([folder, env]).encode()).hexdigest()[:32]
+    return f"<!-- dago:plan:v1:{digest} -->"
+
+
+def post(job: Job, token: Secret | None, mark: str, markdown: str) -> None:
+    """Update the comment that this token's owner began with the marker, or else write one."""
+    if token is None:
+        raise DagoError("The input `github-token` is empty.")
+    if not (token.value.isascii() and token.value.isprintable()):
+        raise DagoError("The input `github-token` holds a character that no token has.")
+    if not (job.api_url and job.repository):
+        raise DagoError("GITHUB_API_URL or GITHUB_REPOSITORY is not set.")
+    headers = {"Authorization": f"Bearer {token.value}", "Accept": "application/vnd.github+json"}
+    with new_client(headers=headers) as client:
+        github = _GitHub(client, job)
+        body = {"body": f"{mark}\n{markdown}"}
+        if own := github.own(list(github.marked(mark))):
+            try:
+                github.ask("PATCH", f"{github.issues}/comments/{own.id}", json=body)
+                return
+            except _Refused as refusal:
+                if refusal.status != 404:  # someone has just deleted it
+                    raise
+        github.ask("POST", github.comments, json=body)
+
+
+class _GitHub:
+    """Every URL is built here, and no redirect or link is followed: they would get the token."""
+
+    def __init__(self, client: httpx.Client, job: Job) -> None:
+        self._client, self._base = client, job.api_url
+        self.issues = f"/repos/{job.repository}/issues"
+        self.comments = f"{self.issues}/{job.pull_request}/comments"
+
+    def ask(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            response = self._client.request(method, self._base + path, **options)
+        except httpx.HTTPError as error:
+            raise connection_error(error, self._base) from error
+        if not response.is_success:
+            raise _Refused(response.status_code)
+        return response
+
+    def marked(self, mark: str) -> Iterator[_Comment]:
+        for page in range(1, _MAX_PAGES + 1):
+            response = self.ask("GET", self.comments, params={"per_page": _PAGE_SIZE, "page": page})
+            comments = _json(response)
+            if not isinstance(comments, list):
+                raise DagoError("GitHub's answer is not a list of comments.")
+            for comment in comments:
+                match comment:
+                    case {"id": int(number), "body": str(body), "user": {"login": str(login)}}:
+                        if body.startswith(mark):
+                            yield _Comment(number, login)
+            if "next" not in response.links and len(comments) < _PAGE_SIZE:
+                return
+
+    def own(self, marked: list[_Comment]) -> _Comment | None:
+        """Anyone can copy the marker, and the token could edit their comment too."""
+        if not marked:
+            return None
+        login = self._login(
+            apps=any(c.login.endswith("[bot]") and c.login != _JOB_LOGIN for c in marked)
+        )
+        return next((comment for comment in marked if comment.login == login), None)
+
+    def _login(self, *, apps: bool) -> str:
+        # Only a person's token may read /user. An app's can ask GraphQL who it is.
+        with suppress(_Refused):
+            match _json(self.ask("GET", "/user")):
+                case {"login": str(login)}:
+                    return login
+        if apps:
+            with suppress(_Refused):
+                match _json(self.ask("POST", "/graphql", json={"query": "{viewer{login}}"})):
+                    case {"data": {"viewer": {"login": str(login)}}}:
+                        return f"{login.removesuffix('[bot]')}[bot]"
+        return _JOB_LOGIN
+
+
+def _json(response: httpx.Response) -> object:
+    try:
+        return response.json()
+    except ValueError as error:
+        raise DagoError("GitHub's answer is not JSON.") from error

@@ -1,0 +1,147 @@
+"""Running the real commands, and deciding what fails the job."""
+
+from __future__ import annotations
+
+import io
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dago_cli.action.inputs import PROJECT_COMMANDS, Inputs
+from dago_cli.action.workspace import guarded_workspace, workspace_from
+from dago_cli.commands.root import dispatch
+from dago_cli.core.errors import DagoError
+from dago_cli.ui import exits
+from dago_cli.ui.output import SCHEMA_VERSION, Output, error_fields, to_json
+
+Document = Mapping[str, Any]
+
+_NO_PLAN = (
+    "No plan was made, because this run has no API key. The files are valid. "
+    "GitHub gives no secrets to a pull request from a fork."
+)
+# The commands' own hints name flags and variables.
+_ADVICE = {
+    "missing_key": "Pass the key from a secret, as the Action's input `api-key`.",
+    "wrong_workspace": "In the Action, the input `workspace-id` says which workspace this is.",
+    "drift": "To discard those edits in the Action, set the input `overwrite` to true.",
+    "missing_extra": "The Action installs no extras. Run agents on a remote workspace.",
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`command` made `document`, its JSON, and `messages`, its standard error.
+
+    `advice` is the Action's own word on it, and never holds text from elsewhere.
+    `validation` is the JSON of the `validate` that came first.
+    """
+
+    command: str
+    exit_code: int
+    document: Document
+    messages: str
+    advice: str | None = None
+    validation: Document | None = None
+
+    @property
+    def error_code(self) -> str | None:
+        return self.document["error"]["code"] if "error" in self.document else None
+
+    @property
+    def entries(self) -> Sequence[Document]:
+        """One result for each project."""
+        projects: Sequence[Document] = self.document.get("projects", [self.document])
+        return projects
+
+
+def perform(inputs: Inputs, *, in_pull_request: bool) -> Outcome:
+    validated = None
+    if inputs.command in PROJECT_COMMANDS:
+        validated = _dago("validate", arguments(replace(inputs, command="validate")))
+        if validated.exit_code or inputs.command == "validate":
+            return validated
+    outcome = _in_workspace(inputs)
+    if inputs.command == "plan":
+        if validated and in_pull_request and outcome.error_code == "missing_key":
+            document = {**validated.document, "skipped": "missing_key"}
+            return replace(validated, document=document, advice=_NO_PLAN)
+        outcome = judge_plan(outcome, overwrite=inputs.overwrite)
+    codes = [entry["error"]["code"] for entry in outcome.entries if "error" in entry]
+    advice = outcome.advice or next(filter(None, map(_ADVICE.get, codes)), None)
+    return replace(outcome, advice=advice, validation=validated.document if validated else None)
+
+
+def arguments(inputs: Inputs) -> list[str]:
+    """A value is joined to its option, so that none can be taken for an option."""
+    command = inputs.command
+    wanted = {
+        f"--dir={inputs.folder}": True,
+        f"--env={inputs.env}": inputs.env is not None,
+        "--all": inputs.every,
+        "--yes": command in ("deploy", "rollback"),
+        "--overwrite": inputs.overwrite and command in ("deploy", "rollback"),
+        "--verify": inputs.verify and command == "deploy",
+        "--online": command == "doctor",
+    }
+    return [command, "--json", *(argument for argument, given in wanted.items() if given)]
+
+
+def judge_plan(outcome: Outcome, *, overwrite: bool) -> Outcome:
+    """A plan fails where the deploy would. Changes alone are what a pull request is for."""
+    plans = [entry for entry in outcome.entries if "error" not in entry]
+    if any(plan["blockers"] for plan in plans):
+        code, advice = exits.FAILED, "A deploy would fail. The plan says what blocks it."
+    elif any(plan["tool_changes"] for plan in plans):
+        code = exits.REFUSED
+        advice = "A deploy would stop until `dago mcp-servers lock` accepts the changed tools."
+    elif not any(any(plan["drift"].values()) for plan in plans):
+        return outcome
+    elif overwrite:
+        code, advice = exits.DONE, "A deploy with `overwrite` discards edits made outside dago."
+    else:
+        code = exits.REFUSED
+        advice = (
+            "A deploy would stop, because of edits made outside dago (drift). Run `dago pull` to "
+            "keep them, or set the input `overwrite` to true to discard them."
+        )
+    return replace(outcome, exit_code=exits.worst([outcome.exit_code, code]), advice=advice)
+
+
+def failure(command: str, error: DagoError) -> Outcome:
+    """An error of the Action's own, in the form that a command gives one."""
+    with redirect_stderr(io.StringIO()) as messages:
+        Output().error(error)
+    document = json.loads(to_json({"schema_version": SCHEMA_VERSION, **error_fields(error)}))
+    return Outcome(command, exits.exit_code(error), document, messages.getvalue())
+
+
+def _in_workspace(inputs: Inputs) -> Outcome:
+    warnings = io.StringIO()
+    try:
+        with redirect_stderr(warnings), workspace_from(inputs, warn=Output().warn):
+            args = _sync_arguments(inputs) if inputs.command == "mcp-sync" else arguments(inputs)
+            outcome = _dago(inputs.command, args, stdin=inputs.prompt)
+    except DagoError as error:
+        outcome = failure(inputs.command, error)
+    return replace(outcome, messages=warnings.getvalue() + outcome.messages)
+
+
+def _sync_arguments(inputs: Inputs) -> list[str]:
+    name = inputs.env and guarded_workspace(inputs.folder, inputs.env)
+    workspace = [f"--workspace={name}"] if name else []
+    return ["mcp-servers", "sync", "--json", "--yes", *workspace, "--", str(inputs.folder)]
+
+
+def _dago(command: str, args: list[str], *, stdin: str = "") -> Outcome:
+    """In this process and past the launcher, so that no update's pointer can swap the version."""
+    before, sys.stdin = sys.stdin, io.StringIO(stdin)
+    try:
+        with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+            code = dispatch(args)
+    finally:
+        sys.stdin = before
+    return Outcome(command, code, json.loads(out.getvalue()), err.getvalue())

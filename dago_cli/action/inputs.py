@@ -1,0 +1,84 @@
+"""The Action's inputs, which action.yml passes as variables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, MutableMapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dago_cli.core.errors import UsageError
+from dago_cli.core.secret import Secret
+
+PREFIX = "DAGO_INPUT_"
+SECRETS = ("api-key", "github-token")
+
+COMMANDS = ("validate", "plan", "deploy", "rollback", "test", "run", "mcp-sync", "doctor")
+PROJECT_COMMANDS = ("validate", "plan", "deploy")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    command: str
+    folder: Path
+    every: bool
+    env: str | None
+    api_key: Secret | None
+    endpoint: str | None
+    workspace_id: str | None
+    overwrite: bool
+    verify: bool
+    prompt: str = field(repr=False)
+    comment: bool
+    github_token: Secret | None
+
+
+def take_inputs(environ: MutableMapping[str, str]) -> dict[str, str]:
+    """The values by input name. The variables are removed, so that no .mcp.json can send one."""
+    return {
+        name.removeprefix(PREFIX).lower().replace("_", "-"): environ.pop(name)
+        for name in list(environ)
+        if name.startswith(PREFIX)
+    }
+
+
+def parse_inputs(given: Mapping[str, str]) -> Inputs:
+    """An empty input is an absent one: that is how GitHub passes an unset secret or variable."""
+
+    def text(name: str) -> str | None:
+        return given.get(name, "").strip() or None
+
+    def secret(name: str) -> Secret | None:
+        return Secret(value) if (value := text(name)) else None
+
+    def flag(name: str, default: bool = False) -> bool:
+        value = (text(name) or str(default)).lower()
+        if value not in ("true", "false"):
+            raise UsageError(f"The input `{name}` must be true or false.")
+        return value == "true"
+
+    command = text("command") or "plan"
+    if command not in COMMANDS:
+        raise UsageError(
+            f"The input `command` cannot be `{command[:80]}`.",
+            hint=f"Use one of {', '.join(COMMANDS)}. Options are inputs of their own.",
+        )
+    if flag("all") and command not in PROJECT_COMMANDS:
+        raise UsageError(
+            f"The input `all` goes with {', '.join(PROJECT_COMMANDS)}, and not with {command}."
+        )
+    if command == "run" and not text("prompt"):
+        raise UsageError("The command run needs the input `prompt`.")
+    return Inputs(
+        command=command,
+        folder=Path(text("dir") or "."),
+        every=flag("all"),
+        env=text("env"),
+        api_key=secret("api-key"),
+        endpoint=text("endpoint"),
+        workspace_id=text("workspace-id"),
+        overwrite=flag("overwrite"),
+        verify=flag("verify"),
+        prompt=given.get("prompt", ""),
+        comment=flag("comment", default=True),
+        github_token=secret("github-token"),
+    )

@@ -30,8 +30,9 @@ def run(tool, *args, env=None, cwd=ROOT):
 def install(name, *args):
     """Install once for each state of the pins. uv does it in a fraction of pip's time."""
     inputs = PINS.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)
-    stamp = VENV / f"{name}-{hashlib.sha256(inputs).hexdigest()[:16]}.done"
-    if stamp.exists():
+    state = hashlib.sha256(inputs).hexdigest()[:16]
+    stamp = VENV / f"{name}-{state}.done"
+    if stamp.exists() or (VENV / f"all-{state}.done").exists():
         return
     print("Installing into .venv ...", flush=True)
     if not shutil.which("uv", path=BIN):
@@ -88,9 +89,10 @@ def benchmark(*args):
 
 
 def docs():
-    """Write docs/commands.md from the commands' own help."""
+    """Write the command reference and the README's picture from the real commands."""
     setup()
-    run("python", "scripts/reference.py")
+    run("python", "-m", "scripts.reference")
+    run("python", "-m", "scripts.picture")
 
 
 def lock(*args):

@@ -1,0 +1,83 @@
+"""The documentation is run, not only read."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dago_cli
+from scripts import reference
+from tests.support.model_server import ModelServer
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+needs_sh = pytest.mark.skipif(os.name == "nt" or not shutil.which("sh"), reason="needs a shell")
+
+
+def blocks(page, language):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def shell(script, **env):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    env = os.environ | {"PATH": path, **env}
+    done = subprocess.run(["sh", "-ec", script], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@needs_sh
+def test_the_readmes_first_deploy():
+    [script] = [block for block in blocks("README.md", "sh") if block.startswith("dago ")]
+    assert "+Answer in one paragraph." in shell(script)
+
+
+@needs_sh
+@pytest.mark.slow
+def test_the_tutorial():
+    with ModelServer() as model:
+        output = shell("\n".join(blocks("docs/tutorial.md", "sh")), **model.env)
+    expected = ("Unchanged: support", "Rolled back", "Created: support-staging", "You said: Can I")
+    assert [text for text in expected if text not in output] == []
+
+
+def test_the_python_example(dago, monkeypatch, capsys):
+    dago("init", "helper").ok()
+    [example] = blocks("docs/python-api.md", "python")
+    with ModelServer() as model:
+        model.export(monkeypatch)
+        exec(example, {})
+    printed = capsys.readouterr()
+    lines = printed.out.splitlines()
+    assert (lines[0], lines[-1]) == ("add AGENTS.md", "completed You said: Hello!")
+    assert (len(lines), printed.err) == (6, "")
+
+
+def test_every_export_is_documented():
+    page = (ROOT / "docs/python-api.md").read_text(encoding="utf-8")
+    names = [name for name in dago_cli.__all__ if getattr(dago_cli, name)]
+    assert [name for name in names if f"`{name}" not in page] == []
+
+
+def test_the_command_reference_is_current():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), "Run `make docs`."
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    def exists(link):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        if not (target.is_file() and anchor):
+            return target.exists()
+        titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+        return anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+    links = re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not exists(link)] == []

@@ -37,6 +37,7 @@ SECTIONS = {
 }
 
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
+GROUPS = ("agents", "auth", "config", "mcp-servers")  # these have subcommands
 
 
 def overview() -> str:

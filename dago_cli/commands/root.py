@@ -11,12 +11,15 @@ import click
 from click.shell_completion import CompletionItem
 
 from dago_cli.commands.app import App
-from dago_cli.commands.index import COMMANDS, overview
+from dago_cli.commands.index import COMMANDS, GROUPS, overview
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.urls import hide_url_secrets
 from dago_cli.ui import exits
 from dago_cli.ui.output import Output, error_fields
 from dago_cli.version import __version__
+
+# Each with the number of values that it takes.
+_COMMON_OPTIONS = {"--json": 0, "--debug": 0, "-w": 1, "--workspace": 1, "--dir": 1, "--env": 1}
 
 
 class _Root(click.Group):
@@ -60,6 +63,7 @@ def dispatch(args: list[str]) -> int:
     app = App(Output(as_json="--json" in options), debug="--debug" in options)
     try:
         # Arguments are prompts and names more often than paths, so Windows must not glob them.
+        args = _options_last(args)
         code = root.main(args, "dago", standalone_mode=False, obj=app, windows_expand_args=False)
         return int(code or exits.DONE)
     except click.exceptions.NoArgsIsHelpError as help_:
@@ -72,6 +76,27 @@ def dispatch(args: list[str]) -> int:
         error = _translated(cause)
         _report(app, error)
         return exits.exit_code(error)
+
+
+def _options_last(args: list[str]) -> list[str]:
+    """Move common options that stand before the command's words to where click expects them."""
+    words: list[str] = []
+    moved: list[str] = []
+    rest = list(args)
+    while rest and not _is_command(words):
+        flag, equals, _ = rest[0].partition("=")
+        if flag in _COMMON_OPTIONS:
+            taken = 1 if equals else 1 + _COMMON_OPTIONS[flag]
+            moved, rest = moved + rest[:taken], rest[taken:]
+        elif flag.startswith("-"):
+            break
+        else:
+            words.append(rest.pop(0))
+    return [*words, *moved, *rest]
+
+
+def _is_command(words: list[str]) -> bool:
+    return len(words) == 2 or (len(words) == 1 and words[0] not in GROUPS)
 
 
 def _translated(cause: Exception) -> DagoError:

@@ -1,0 +1,81 @@
+"""What keeps dago quick: few requests and few imports. Times belong in the benchmark."""
+
+import re
+import threading
+
+import pytest
+
+from tests.support.cli import run_process
+from tests.support.projects import make_project, write_files
+from tests.support.registry import register, tools_json
+from tests.support.served import Response
+
+URL = "https://tools.example/mcp"
+
+
+def imported(*args):
+    report = run_process(*args, env={"PYTHONPROFILEIMPORTTIME": "1"}).ok().stderr
+    return set(re.findall(r"^import time: .*\| +(\w+)", report, re.MULTILINE))
+
+
+@pytest.fixture
+def project(served, api, tmp_path, monkeypatch):
+    register(served, "tools", URL)
+    healthy = Response({"mcp_check": {"ok": True, "servers": []}})
+    served.middleware.append(lambda r, f: healthy if r.path.endswith("/health") else f(r))
+    return make_project(tmp_path, {"tools.json": tools_json(URL, "search")}, name="helper")
+
+
+def test_help_imports_nothing_heavy():
+    heavy = {"httpx", "rich", "keyring", "cryptography", "yaml"}
+    assert imported("--help") & (heavy | {"click"}) == set()
+    assert imported("deploy", "--help") & heavy == set()
+
+
+def test_an_unchanged_deploy_is_five_reads_at_most_and_imports_little(dago, served, project):
+    dago("deploy").ok()
+    served.requests.clear()
+    modules = imported("deploy")
+    assert "httpx" in modules
+    assert modules & {"rich", "keyring", "cryptography", "filelock", "pydantic", "mcp"} == set()
+    assert served.writes == []
+    assert len(served.requests) <= 5
+
+
+def test_independent_reads_go_out_together(dago, served, api, project):
+    dago("deploy").ok()
+    together = threading.Barrier(5 if api == "fleet" else 4)
+
+    def meet(request, forward):
+        together.wait(20)
+        return forward(request)
+
+    served.middleware.insert(0, meet)
+    dago("deploy").ok()
+    assert not together.broken
+
+
+def test_a_changed_file_is_one_write(dago, served, project):
+    dago("deploy").ok()
+    write_files(project, {"AGENTS.md": "New.\n"})
+    served.requests.clear()
+    dago("deploy").ok()
+    assert len(served.writes) == 1
+    assert len(served.requests) <= 7
+
+
+def test_a_fresh_machine_needs_as_many_requests_among_2000_agents_as_among_20(
+    dago, served, api, project, new_machine, monkeypatch
+):
+    monkeypatch.setenv("DAGO_API", api)
+    dago("deploy").ok()
+    counts = []
+    for more in (20, 1980):
+        with served.workspace.database.write():
+            for _ in range(more):
+                served.add_agent(files={})
+        new_machine()
+        served.requests.clear()
+        dago("deploy").ok()
+        counts.append(len(served.requests))
+    assert counts[0] == counts[1] <= 5

@@ -1,0 +1,1 @@
+"""Whole processes, timed in turn against one loopback server. Run `make benchmark`."""

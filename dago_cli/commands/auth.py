@@ -164,16 +164,21 @@ def status(app: App, workspace: str | None, folder: Path) -> None:
     config = load_config()
     config.warn_of_unknown_keys(app.out.warn)
     profile = resolve.find_profile(name, variables, config)
+    withheld = False
     try:
         key = resolve.find_key(profile, variables)
+    except resolve.KeyWithheldError as error:  # this command sends nothing
+        key, withheld = error.key, True
+        app.out.warn(f"{error.message}\n{error.hint}")
     except ConfigError as error:
         error.details |= _describe(profile) | {"key": None}
         raise
-    app.out.data(_describe(profile) | {"key": {"kind": key.kind, "source": key.source}})
+    found = {"kind": key.kind, "source": key.source, "withheld": withheld}
+    app.out.data(_describe(profile) | {"key": found})
     app.out.line((f"Workspace {name}" if name else "Default workspace", "strong"))
     app.out.fields(
         [
-            ("Key", f"from {key.source}"),
+            ("Key", f"from {key.source}" + (" (withheld)" if withheld else "")),
             ("Endpoint", profile.endpoint.value),
             ("Workspace id", profile.workspace_id.value if profile.workspace_id else None),
             ("API", profile.api.value),
@@ -190,7 +195,7 @@ def logout(app: App, workspace: str | None, endpoint: str | None) -> None:
     from dago_cli.settings.config import load_config
     from dago_cli.settings.logins import load_logins, remove_logins
     from dago_cli.settings.values import check_url
-    from dago_cli.settings.variables import KEY_NAMES, Variables
+    from dago_cli.settings.variables import Variables
 
     variables = Variables(Path.cwd(), warn=app.out.warn)
     name = _remote_name(workspace, variables)
@@ -209,8 +214,22 @@ def logout(app: App, workspace: str | None, endpoint: str | None) -> None:
     for login in load_logins():
         if login.workspace == name:
             app.out.note(f"A key is still stored for {login.endpoint}; --endpoint removes it.")
-    if name is None and (found := variables.own(*KEY_NAMES)):
-        app.out.note(f"{found.source} is still set.")
+    if name is None and (notice := _variable_in_use(variables)):
+        app.out.warn(notice)
+
+
+def _variable_in_use(variables: Variables) -> str | None:
+    """A login leaves its endpoint in the config, and a variable's key now goes there."""
+    from dago_cli.settings import resolve
+    from dago_cli.settings.config import load_config
+
+    try:
+        profile = resolve.find_profile(None, variables, load_config())
+        key = resolve.key_in_variables(profile, variables)
+    except ConfigError:
+        return None
+    where = profile.endpoint.value
+    return f"{key.source} is still set, and is used for {where}." if key else None
 
 
 def _describe(profile: Profile) -> dict[str, Any]:

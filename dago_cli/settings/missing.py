@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from dago_cli.core.errors import ConfigError
 from dago_cli.settings.config import key_of
 from dago_cli.settings.logins import Login
-from dago_cli.settings.variables import KEY_NAMES, Variables
+from dago_cli.settings.variables import ENDPOINT_NAMES, KEY_NAMES, Variables
 
 if TYPE_CHECKING:
     from dago_cli.settings.resolve import Profile
@@ -24,6 +24,8 @@ def missing_key(profile: Profile, variables: Variables, logins: Sequence[Login])
         if found := variables.user.first(*KEY_NAMES):
             facts.append(f"{found.source} goes only to the endpoint set beside it.")
         ways = ["Set LANGSMITH_API_KEY, or store a key:", "    dago auth login"]
+        if elsewhere and not variables.own(*ENDPOINT_NAMES):
+            ways += ["Or use the stored key:", f"    dago config set endpoint {elsewhere[-1]}"]
         if named := sorted({login.workspace for login in logins if login.workspace}):
             ways.append(
                 f"Or choose a workspace that you are logged in to: -w {', -w '.join(named)}"

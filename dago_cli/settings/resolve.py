@@ -56,6 +56,16 @@ class Key:
     source: str
 
 
+class KeyWithheldError(ConfigError):
+    """A variable holds a key, which may have been given for another endpoint."""
+
+    code = "key_withheld"
+
+    def __init__(self, key: Key, reason: str, hint: str) -> None:
+        super().__init__(f"{key.source} {reason}, so dago does not send it.", hint=hint)
+        self.key = key
+
+
 def resolve_target(name: str | None, folder: Path, *, warn: Warn) -> Target:
     """`name` is what -w or the project's environment gave. The .env is looked for from `folder`."""
     variables = Variables(folder, warn=warn)
@@ -172,14 +182,15 @@ def key_in_variables(profile: Profile, variables: Variables) -> Key | None:
         return None
     for layer in variables.holders(profile.api_key_env):
         if found := layer.first(profile.api_key_env):
+            key = _key(found, layer, variables)
             if profile.api_key_env in KEY_NAMES and _is_for_another(layer, profile.endpoint):
-                raise _withheld(
-                    f"{found.source} goes with the endpoint set beside it, "
-                    f"which is not that of the workspace {profile.name}.",
+                raise KeyWithheldError(
+                    key,
+                    f"is set beside another endpoint than that of the workspace {profile.name}",
                     "Give the workspace a variable of its own:\n"
                     f"    dago config set {key_of(profile.name, 'api_key_env')} NAME",
                 )
-            return _key(found, layer, variables)
+            return key
     return None
 
 
@@ -188,24 +199,27 @@ def _default_key(endpoint: Sourced, variables: Variables) -> Key | None:
         found = layer.first(*KEY_NAMES)
         if found is None:
             continue
+        key = _key(found, layer, variables)
         if not variables.own(*ENDPOINT_NAMES):
-            _require_intended(found, layer, endpoint)
-        return _key(found, layer, variables)
+            _require_intended(key, layer, endpoint)
+        return key
     return None
 
 
-def _require_intended(key: Sourced, layer: Layer, endpoint: Sourced) -> None:
+def _require_intended(key: Key, layer: Layer, endpoint: Sourced) -> None:
     """With no endpoint in the user's variables, refuse to guess where a variable's key goes."""
     hint = "Say where it goes, in your shell or in ~/.deepagents/.env:\n    LANGSMITH_ENDPOINT=URL"
     if _is_for_another(layer, endpoint):
-        raise _withheld(
-            f"{key.source} goes with the endpoint set beside it, which a project cannot choose.",
-            hint,
-        )
-    if not layer.stated_endpoint and not same_endpoint(endpoint.value, HOSTED_ENDPOINT):
-        raise _withheld(
-            f"{key.source} may be for the hosted API or for {endpoint.value}, "
-            f"which {endpoint.source} names.",
+        raise KeyWithheldError(key, f"is set beside another endpoint than {endpoint.value}", hint)
+    if layer.stated_endpoint or same_endpoint(endpoint.value, HOSTED_ENDPOINT):
+        return
+    from dago_cli.settings.logins import find_login
+
+    # A login brought this endpoint along with its own key, and says nothing of the variable's.
+    if find_login(None, endpoint.value):
+        raise KeyWithheldError(
+            key,
+            f"may be for the hosted API and not for {endpoint.value}, where you are logged in",
             f"{hint}\nOr unset the key, to use your login.",
         )
 
@@ -228,7 +242,3 @@ def _key(found: Sourced, layer: Layer, variables: Variables) -> Key:
 
 def _checked(found: Sourced | None, check: Check) -> Sourced | None:
     return found and Sourced(check(found.value, found.source), found.source)
-
-
-def _withheld(reason: str, hint: str) -> ConfigError:
-    return ConfigError(f"{reason} The key was not sent.", hint=hint, code="key_withheld")

@@ -67,7 +67,8 @@ def same_endpoint(one: str, other: str) -> bool:
 
 def _service(endpoint: str) -> tuple[str | None, int, str]:
     parts = urlsplit(endpoint)
-    return parts.hostname, parts.port or 443, parts.path.rstrip("/").removesuffix("/api/v1")
+    base = parts.path.rstrip("/").removesuffix("/v1").removesuffix("/api")
+    return parts.hostname, parts.port or 443, base
 
 
 def check_key(text: str, label: str) -> Secret:

@@ -171,3 +171,21 @@ def test_login_to_a_new_endpoint_drops_the_old_ones_settings(second, login, keyr
     login("-w", "prod", to=second).ok()
     assert load_config().entries == {"workspaces.prod.endpoint": second.endpoint}
     assert not any("x-tenant-id" in request.headers for request in second.requests)
+
+
+def test_status_shows_a_key_that_a_request_would_withhold(dago, server, machine):
+    machine(
+        project={"LANGSMITH_API_KEY": "hunter2", "LANGSMITH_ENDPOINT": "https://hunter2.invalid"},
+        config=f'endpoint = "{server.endpoint}"',
+    )
+    status = dago("auth", "status", "--json").ok()
+    assert (status.json["key"]["kind"], status.json["key"]["withheld"]) == ("env_file", True)
+    assert "does not send it" in status.stderr and "hunter2" not in status.output
+    assert dago("agents", "list", "--json").exits(1).json["error"]["code"] == "key_withheld"
+    assert not server.requests
+
+
+def test_logout_says_where_a_variables_key_now_goes(dago, server, login, keyring, machine):
+    login().ok()
+    machine(shell={"LANGSMITH_API_KEY": "another-key"})
+    assert f"is used for {server.endpoint}" in dago("auth", "logout").ok().stderr

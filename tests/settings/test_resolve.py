@@ -163,16 +163,31 @@ def test_a_projects_key_for_its_own_endpoint_does_not_go_to_the_hosted_api(machi
     assert resolve().endpoint == HOSTED_ENDPOINT
 
 
-def test_a_bare_key_is_not_guessed_to_be_for_the_configs_endpoint(machine):
-    machine(shell={KEY: "key"}, config=f'endpoint = "{A}"')
+@pytest.mark.parametrize("place", ["shell", "user"])
+def test_the_users_endpoint_settles_where_a_projects_key_goes(machine, place):
+    machine(project={KEY: "key", ENDPOINT: B}, **{place: {ENDPOINT: A}})
+    assert (resolve().endpoint, resolve().api_key.value) == (A, "key")
+
+
+@pytest.mark.parametrize("place", ["shell", "project", "user"])
+def test_a_bare_key_goes_to_the_configs_endpoint_unless_that_has_a_login(machine, place):
+    machine(config=f'endpoint = "{A}"', **{place: {KEY: "key"}})
+    assert (resolve().endpoint, resolve().api_key.value) == (A, "key")
+    save_login(None, A, Secret("stored"), in_file=True)
     assert refusal().code == "key_withheld"
+
+
+def test_a_login_made_under_a_variable_says_how_to_use_it_without(machine):
+    save_login(None, A, Secret("stored"), in_file=True)
+    assert f"dago config set endpoint {A}" in refusal().hint
 
 
 def test_a_stored_key_is_found_under_another_spelling_of_its_endpoint(machine):
     save_login(None, A, Secret("stored"), in_file=True)
-    machine(shell={ENDPOINT: "https://A.invalid:443/api/v1/"})
-    assert resolve().api_key.value == "stored"
-    for other in (A + ":8443", A + "/team"):
+    for same in ("https://A.invalid:443/api/v1/", A + "/api", A + "/v1"):
+        machine(shell={ENDPOINT: same})
+        assert resolve().api_key.value == "stored"
+    for other in (A + ":8443", A + "/team", A + "/team/api"):
         machine(shell={ENDPOINT: other})
         assert refusal().code == "missing_key"
 

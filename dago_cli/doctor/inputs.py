@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,11 @@ from dago_cli.project.model import Project, ProjectRef
 from dago_cli.settings import envfile, keychain, resolve
 from dago_cli.settings.config import load_config
 from dago_cli.settings.variables import Variables
+
+_SHELL_ONLY = (
+    *("HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("DAGO_CONFIG", "DAGO_DATA_DIR"),
+)
 
 
 @dataclass
@@ -126,12 +132,18 @@ def check_env_files(folder: Path) -> Iterator[Finding]:
         except ConfigError as error:
             yield failure("env_files", error)
             continue
-        fix = "Remove or correct those lines."
-        yield from [warn("env_files", text, fix) for text in warnings] or [
-            ok("env_files", str(path))
-        ]
+        findings = [warn("env_files", text, "Remove or correct those lines.") for text in warnings]
+        # Other tools read the user's file too, so only doctor speaks of these.
+        if path == user and (unread := [n for n in variables.user.values if _is_unread(n)]):
+            message = f"dago does not read {', '.join(unread)} from {path}."
+            findings.append(warn("env_files", message, "Export what dago needs in your shell."))
+        yield from findings or [ok("env_files", str(path))]
     if not any(path for path, _ in files):
         yield ok("env_files", "None found.")
+
+
+def _is_unread(name: str) -> bool:
+    return name.upper() in _SHELL_ONLY and not os.environ.get(name)
 
 
 def _some(places: list[str]) -> str:

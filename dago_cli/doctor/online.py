@@ -17,6 +17,7 @@ from dago_cli.doctor.mcp import check_servers
 from dago_cli.project.model import ProjectRef
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.connect import connect
+from dago_cli.workspace.remote.remembered import expire, note_file
 from dago_cli.workspace.remote.routes import candidates
 
 CONNECT_SECONDS = 6.0
@@ -87,6 +88,7 @@ def judge_clock(date_header: str, now: datetime) -> Finding:
 
 
 def _access(target: Target) -> Iterator[Finding]:
+    expire(note_file(target))  # report what answers now, not what answered last time
     try:
         with connect(target) as workspace:
             workspace.agents.list(name="dago-doctor")

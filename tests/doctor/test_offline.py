@@ -58,6 +58,11 @@ def test_ignored_names_and_settings_are_warnings(doctor, tmp_path):
     assert report.having("fail") == []
 
 
+def test_what_only_the_shell_can_set_is_found_in_the_users_file(doctor, home):
+    write_files(home, {".deepagents/.env": "SSL_CERT_FILE=hunter2\nDAGO_API=fleet"})
+    assert "does not read SSL_CERT_FILE from" in doctor("-w", "local").text("env_files")
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs file modes")
 def test_a_key_file_that_others_can_read_fails(doctor):
     save_login(None, "https://a.invalid", Secret("hunter2-key"), in_file=True)

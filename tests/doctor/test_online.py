@@ -84,6 +84,13 @@ def test_an_api_that_is_not_served(doctor, served, monkeypatch):
     assert report.having("fail") == ["api"] and "DAGO_API" in report.text("api")
 
 
+def test_a_remembered_fallback_is_put_to_the_test(dago, doctor, served):
+    served.apis = ("deepagents",)
+    dago("agents", "list").ok()
+    served.apis = ("deepagents", "fleet")
+    assert "fleet" in doctor("--online").text("api")
+
+
 def test_a_base_path_stays_hidden_even_when_the_server_repeats_it(doctor, served, monkeypatch):
     served.check_contract = False
     served.middleware.append(lambda request, _: error_response(404, "none", f"No {request.path}"))

@@ -1,5 +1,8 @@
 """Finding the API and where it lives."""
 
+import os
+import time
+
 import pytest
 
 from dago_cli.core import errors
@@ -45,6 +48,25 @@ def test_the_fallback_is_remembered(scripted, remote, absent):
     assert later.api == "deepagents"
     later.agents.get("a1")
     assert paths(scripted) == ["/v1/deepagents/agents/a1"]
+
+
+@pytest.mark.parametrize("absent", ["json", "forbidden"])
+def test_a_fallback_is_questioned_after_an_hour(scripted, remote, home, absent):
+    def an_hour_later():
+        (note,) = home.rglob("apis/*.json")
+        os.utime(note, (time.time() - 3601,) * 2)
+        scripted.seen.clear()
+
+    scripted.says(only("/v1/deepagents", ABSENT[absent]))
+    assert remote("auto").api == "deepagents"
+    an_hour_later()
+    assert remote("auto").agents.get("a1").id == "a1"
+    scripted.says(only("/v1/"))
+    assert remote("auto").api == "deepagents"  # Fleet's second refusal began another hour
+    an_hour_later()
+    assert remote("auto").api == "fleet"
+    an_hour_later()
+    assert (remote("auto").api, scripted.seen) == ("fleet", [])
 
 
 def test_each_workspace_id_is_remembered_apart(scripted, remote):

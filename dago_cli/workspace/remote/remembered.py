@@ -5,7 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import logging
+import os
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from dago_cli.core.disk import write_atomic
@@ -16,6 +19,7 @@ from dago_cli.workspace.remote.routes import Route
 log = logging.getLogger(__name__)
 
 VERSION = 1
+FALLBACK_SECONDS = 3600
 
 
 def note_file(target: Target) -> Path:
@@ -31,6 +35,19 @@ def recall(path: Path, candidates: Sequence[Route]) -> Route | None:
     return next((route for route in candidates if noted == (VERSION, route.root, route.api)), None)
 
 
+def first_choice(target: Target, path: Path, candidates: Sequence[Route]) -> Route | None:
+    """The noted route, unless it is an old fallback: Fleet's refusal may have passed."""
+    route = recall(path, candidates)
+    is_fallback = route is not None and target.api == "auto" and route.api != "fleet"
+    return None if is_fallback and not _is_recent(path) else route
+
+
+def expire(path: Path) -> None:
+    """Have the next command ask Fleet again, if the note is of a fallback."""
+    with suppress(OSError):
+        os.utime(path, (0, 0))
+
+
 def remember(path: Path, route: Route) -> None:
     version = _read(path).get("version")
     if isinstance(version, int) and version > VERSION:
@@ -41,6 +58,13 @@ def remember(path: Path, route: Route) -> None:
         write_atomic(path, json.dumps(note).encode() + b"\n", private=True)
     except OSError as error:
         log.debug("Could not note which API answered: %s", error)
+
+
+def _is_recent(path: Path) -> bool:
+    try:
+        return abs(time.time() - path.stat().st_mtime) < FALLBACK_SECONDS
+    except OSError:
+        return False
 
 
 def _read(path: Path) -> dict[str, object]:

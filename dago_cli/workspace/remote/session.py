@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from dago_cli.core.errors import AuthError, NotFoundError, WorkspaceError
 from dago_cli.core.target import Target
 from dago_cli.workspace.remote.http import Http
-from dago_cli.workspace.remote.remembered import note_file, recall, remember
+from dago_cli.workspace.remote.remembered import first_choice, note_file, remember
 from dago_cli.workspace.remote.replies import NoRouteError
 from dago_cli.workspace.remote.routes import Route, candidates
 from dago_cli.workspace.wire import read_items
@@ -32,7 +32,7 @@ class Session:
         self._lock = threading.RLock()
         self._note = note_file(target) if len(self._candidates) > 1 else None
         # What to try first, or None while `auto` has nothing to go on.
-        self._route = recall(self._note, self._candidates) if self._note else None
+        self._route = first_choice(target, self._note, self._candidates) if self._note else None
         if self._route is None and target.api != "auto":
             self._route = self._candidates[0]
         self._proven = False  # whether that route has served agents in this session

@@ -33,7 +33,8 @@ _FORMATS = (
         rb"""([A-Za-z0-9+/=\s\\"',#>]{64,}+)-----END """,
     ),
 )
-_PLACEHOLDER = rb"(?i)example|placeholder|redacted|your[_-]|x{6}|1234567890|abcdefg"
+# The last is how the made-up token in GitHub's documentation starts.
+_PLACEHOLDER = rb"(?i)example|placeholder|redacted|your[_-]|x{6}|1234567890|abcdefg|^16C7e42F292c"
 
 
 @dataclass(frozen=True)

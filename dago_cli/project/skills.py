@@ -16,8 +16,9 @@ MAX_DESCRIPTION = 1024
 
 _MAX_FRONTMATTER = 64 * 1024
 _FRONTMATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
-# A key whose value is not quoted and not a block, with the lines that continue it.
-_BARE_VALUE = r"""(?m)^([\w-]+):[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n[ \t]+\S.*)*)"""
+_MAX_MENDS = 10
+# An indent, a key, and a value that is not a block, with the lines that continue it.
+_BARE_VALUE = r"(?m)^( *)([\w-]+):[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n\1 +\S.*)*)"
 # Controls, and a no-break space where YAML needs a plain one.
 _UNSEEN = r"(?m)[\x00-\x08\x0b-\x1f\x7f]|(?:^|(?<=:))\xa0"
 _EXAMPLE = "\n    ---\n    name: {}\n    description: What it does, and when to use it.\n    ---"
@@ -45,8 +46,7 @@ def with_quoted_values(text: str) -> str:
     match = _FRONTMATTER.match(text)
     if not match or len(match[1]) > _MAX_FRONTMATTER:
         return text
-    head = re.sub(_BARE_VALUE, lambda bare: _quoted(bare) or bare[0], match[1])
-    return text[: match.start(1)] + head + text[match.end(1) :]
+    return text[: match.start(1)] + _mended(match[1])[0] + text[match.end(1) :]
 
 
 def _entries(path: str, text: str, findings: Findings) -> dict[str, tuple[int, yaml.Node]] | None:
@@ -61,6 +61,9 @@ def _entries(path: str, text: str, findings: Findings) -> dict[str, tuple[int, y
     if len(match[1]) > _MAX_FRONTMATTER:
         findings.error(path, "The frontmatter is over 64 KiB.", "Move text into the body.", 1)
         return None
+    if match.end() == len(text):
+        message = "Agents skip a skill whose file ends right after the closing `---`."
+        findings.warn(path, message, "Add a line break.", text.count("\n") + 1)
     node = _parse(match[1])
     if not isinstance(node, yaml.MappingNode) and (odd := re.search(_UNSEEN, match[1])):
         message = f"The frontmatter holds U+{ord(odd[0]):04X}, a character that does not show."
@@ -68,7 +71,7 @@ def _entries(path: str, text: str, findings: Findings) -> dict[str, tuple[int, y
         findings.error(path, message, "Remove it, or type a plain space.", line)
         return None
     if isinstance(node, Exception):
-        _report_syntax(path, match[1], node, findings)
+        _report_syntax(path, match[1], findings)
         return None
     if not isinstance(node, yaml.MappingNode):
         findings.error(path, "The frontmatter has no `key: value` lines.", f"Write:{example}", 2)
@@ -118,25 +121,45 @@ def _required(
     return None
 
 
-def _report_syntax(path: str, head: str, error: Exception, findings: Findings) -> None:
+def _report_syntax(path: str, head: str, findings: Findings) -> None:
+    head, mends = _mended(head)
+    for line, quoted, error in mends:
+        findings.error(path, _not_yaml(error), f"Put the value in quotes:\n    {quoted}", line + 2)
+    if isinstance(rest := _parse(head), Exception) and len(mends) < _MAX_MENDS:
+        fix = "Indent with spaces, and put a value with `: ` or `#` in quotes."
+        findings.error(path, _not_yaml(rest), fix, next(iter(_lines(rest)), -1) + 2)
+
+
+def _not_yaml(error: Exception) -> str:
     cause = shortened(str(getattr(error, "problem", None) or error).partition("\n")[0])
-    message = f"The frontmatter is not valid YAML: {cause}."
-    for bare in re.finditer(_BARE_VALUE, head):
-        if quoted := _quoted(bare):
-            line = head.count("\n", 0, bare.start()) + 2
-            findings.error(path, message, f"Put the value in quotes:\n    {quoted}", line)
-            return
-    mark = getattr(error, "problem_mark", None)
-    fix = "Indent with spaces, and put a value with `: ` or `#` in quotes."
-    findings.error(path, message, fix, mark.line + 2 if mark else 1)
+    return f"The frontmatter is not valid YAML: {cause}."
 
 
-def _quoted(bare: re.Match[str]) -> str | None:
-    """The line with its value in quotes, if it needs them."""
-    if not isinstance(_parse(bare[0]), Exception):
-        return None
-    value = " ".join(line.strip() for line in bare[2].split("\n"))
-    return f"{bare[1]}: {json.dumps(value, ensure_ascii=False)}"
+def _mended(head: str) -> tuple[str, list[tuple[int, str, Exception]]]:
+    """Quote each value that the parser stops at. Lines keep their numbers."""
+    mends: list[tuple[int, str, Exception]] = []
+    while len(mends) < _MAX_MENDS and isinstance(error := _parse(head), Exception):
+        lines = _lines(error)
+        for bare in re.finditer(_BARE_VALUE, head):
+            first, more = head.count("\n", 0, bare.start()), bare[0].count("\n")
+            is_near = not lines or any(first <= line <= first + more for line in lines)
+            if is_near and isinstance(_parse(bare[0]), Exception):
+                value = " ".join(line.strip() for line in bare[3].split("\n"))
+                quoted = f"{bare[2]}: {json.dumps(value, ensure_ascii=False)}"
+                head = head[: bare.start(2)] + quoted + "\n" * more + head[bare.end() :]
+                mends.append((first, quoted, error))
+                break
+        else:
+            break
+    return head, mends
+
+
+def _lines(error: Exception) -> list[int]:
+    """Where the parser stopped and where that part began, from 0. The likelier cause is first."""
+    marks = [getattr(error, name, None) for name in ("problem_mark", "context_mark")]
+    if "simple key" in str(getattr(error, "context", "")):  # noticed only on a later line
+        marks.reverse()
+    return [mark.line for mark in marks if mark]
 
 
 def _without_frontmatter(text: str, example: str) -> tuple[str, str]:

@@ -8,6 +8,7 @@ import pytest
 
 from dago_cli.core.files import MAX_AGENT_BYTES, digest
 from dago_cli.project.load import load_project
+from dago_cli.project.skills import with_quoted_values
 from tests.support.projects import skill, write_files
 
 SAMPLES = os.environ.get("DAGO_TEST_SAMPLES")
@@ -70,6 +71,13 @@ def test_what_only_fleet_tolerates_is_mended_and_reported(dago):
     assert json.loads(files["tools.json"])["interrupt_config"] == {"a": True}
     assert files["skills/a/SKILL.md"].endswith(b'description: "Use when: x"\n---\nbody: a: b')
     assert result.stderr.count("Warning:") == 2
+
+
+@pytest.mark.parametrize("lines", ["tools: [\n  a,\n]", "a: &x 1\nb: *x", 'a: "x\n\n  y"'])
+def test_quoting_leaves_valid_yaml_alone(lines):
+    text = f"---\n{lines}\nnote: BAD\n---\n"
+    assert with_quoted_values(text) == text
+    assert with_quoted_values(text.replace("BAD", "a: b")) == text.replace("BAD", '"a: b"')
 
 
 def test_what_cannot_be_mended_is_kept_for_the_user_to_mend(dago):

@@ -64,6 +64,10 @@ def test_placeholders_pass(text):
     assert find_leak(text.encode()) is None
 
 
+def test_the_token_in_githubs_documentation_passes():
+    assert find_leak(f"gho_16C7e42F292c{noise(24)}".encode()) is None
+
+
 def test_a_file_with_a_key_can_be_allowed_or_left_out(root, errors):
     write_files(root, {"skills/a/SKILL.md": skill("a"), "skills/a/k": TOKEN})
     [problem] = errors(root)

@@ -9,6 +9,7 @@ from dago_cli.core.files import MAX_AGENT_BYTES, normalised
 from dago_cli.core.subagents import Subagent, render_subagent
 from dago_cli.core.tools import is_tools_file
 from dago_cli.project.agent_file import AGENT_FILE, check_subagent
+from dago_cli.project.checkout import is_lfs_pointer
 from dago_cli.project.findings import Findings
 from dago_cli.project.ignore import DAGOALLOW, DAGOIGNORE, Rules
 from dago_cli.project.jsonfile import read_json
@@ -28,6 +29,7 @@ _LARGE_FILE = 1024 * 1024
 
 _SKILL = re.compile(r"((?:subagents/[^/]+/)?skills/[^/]+)/")
 _SUBAGENT = re.compile(r"(subagents/[^/]+)/")
+_OWN_SETTINGS = r"---\n(?:name|description|model|model_id|tools):"
 
 
 def read_contents(
@@ -42,6 +44,9 @@ def read_contents(
         if content is not None:
             files[path] = normalised(content)
             check_for_keys(path, content, rules, findings)
+            if is_lfs_pointer(content):
+                fix = f"Run `git lfs pull`, or add `{exact_pattern(path)}` to {DAGOIGNORE}."
+                findings.error(path, "This is a Git LFS pointer, not the file itself.", fix)
     for path in (AGENT_FILE, PROMPT_FILE):
         _require(path, tree, findings)
     _text(PROMPT_FILE, files, findings)
@@ -95,6 +100,10 @@ def _render_subagents(tree: Tree, files: dict[str, bytes], findings: Findings) -
         _require(settings_path, tree, findings)
         _require(prompt_path, tree, findings)
         prompt, content = _text(prompt_path, files, findings), files.pop(settings_path, None)
+        if prompt and re.match(_OWN_SETTINGS, prompt):
+            message = "Frontmatter here is only more text for the prompt."
+            fix = f"Move `description` and `model` to {AGENT_FILE}, and remove the frontmatter."
+            findings.warn(prompt_path, message, fix, 1)
         file = None if content is None else read_json(settings_path, content, findings)
         if file and file.report(check_subagent(file.value, name), findings) and prompt is not None:
             model = file.value.get("model") or file.value.get("model_id") or ""

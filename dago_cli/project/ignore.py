@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from dago_cli.project.checkout import flattened_link, report_flattened_link
 from dago_cli.project.findings import Findings
 from dago_cli.project.patterns import Pattern, parse_patterns
 from dago_cli.project.text import MAX_SETTINGS_BYTES, decode, read_bytes
@@ -104,7 +105,9 @@ class Rules:
             if os.path.lexists(path):
                 label = self._label(base, file)
                 content = read_bytes(label, path, MAX_SETTINGS_BYTES, self._findings)
-                if content and b"\0" not in content:
+                if content and content.startswith(b"../") and flattened_link(path):
+                    report_flattened_link(label, self._findings)
+                elif content and b"\0" not in content:
                     # Git does not mind a comment in another encoding.
                     text = content.decode("utf-8-sig", errors="replace")
                 elif content:

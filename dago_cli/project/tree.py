@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dago_cli.core.files import MAX_AGENT_BYTES
+from dago_cli.project import checkout
 from dago_cli.project.findings import Findings
 from dago_cli.project.ignore import DAGOIGNORE, Parts, Rules, Verdict, as_unicode
 from dago_cli.project.patterns import exact_pattern
@@ -90,9 +91,8 @@ class _Walk:
         try:
             with os.scandir(folder.real) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
-            if not entries and folder.path[-2:-1] in (("skills",), ("subagents",)):
-                fix = "Fill it or remove it. For a submodule, run `git submodule update --init`."
-                self.findings.warn(label, "The folder is empty, so it is not deployed.", fix)
+            if not entries and not folder.left_out:
+                self._check_empty(label, folder)
             for entry in entries:
                 if folder.path or entry.name in PROJECT_ENTRIES:
                     self._take(folder, entry)
@@ -100,17 +100,35 @@ class _Walk:
             unreadable(label, error, self.findings)
             self.tree.broken.add(label)
 
+    def _check_empty(self, label: str, folder: _Folder) -> None:
+        if folder.path and checkout.is_absent_submodule(folder.real, self.rules.top):
+            fix = f"Run `git submodule update --init`, or add `{exact_pattern(label)}` to"
+            self.findings.error(label, "This submodule is not checked out.", f"{fix} {DAGOIGNORE}.")
+        elif _is_skill_or_subagent(folder.path):
+            message = "The folder is empty, so it is not deployed."
+            self.findings.warn(label, message, "Fill it or remove it.")
+
     def _take(self, parent: _Folder, entry: os.DirEntry[str]) -> None:
         name = as_unicode(entry.name)
         path = (*parent.path, name)
         label, real, real_parts = "/".join(path), Path(entry.path), (*parent.real_parts, name)
         # Windows junctions are links that is_symlink() does not see.
         is_link = entry.is_symlink() or (os.name == "nt" and real.resolve() != real)
-        is_folder = os.path.isdir(real) if is_link else entry.is_dir()  # noqa: PTH112
+        flattened = None if is_link else _flattened_link(entry)
+        # A link that leads nowhere may have been a skill, so it must not pass for a stray file.
+        is_folder = (
+            not os.path.isfile(flattened or real)  # noqa: PTH113
+            if is_link or flattened
+            else entry.is_dir()
+        )
         verdict = self._judge(parent, path, real_parts, is_folder)
         reachable = is_folder and self.rules.brings_back_inside(self.rules.home + path)
         if verdict and verdict.reason and not reachable:
             self.tree.left_out[label + "/" * is_folder] = verdict
+            return
+        if flattened:
+            checkout.report_flattened_link(label, self.findings)
+            self.tree.broken.add(label)
             return
         if is_link:
             target = self._follow(label, real, parent)
@@ -122,6 +140,9 @@ class _Walk:
                 verdict, reachable = Verdict("its target is hidden"), False
             elif not verdict and (reason := self.rules.judge_target(real_parts, is_folder)):
                 verdict = Verdict(f"its target is {reason}")
+                if is_folder and not reachable and _is_skill_or_subagent(path):
+                    fix = f"To deploy it, add `!{exact_pattern(label)}` to {DAGOIGNORE}."
+                    self.findings.warn(label, f"This is not deployed: {verdict.reason}.", fix)
         left_out = verdict if verdict and verdict.reason else None
         if left_out and not reachable:
             self.tree.left_out[label + "/" * is_folder] = left_out
@@ -168,6 +189,17 @@ class _Walk:
             raise _OverLimitError(self.largest[1], limit)
         if len(self.tree.files) - ("agent.json" in self.tree.files) > MAX_FILES:
             raise _OverLimitError(label.rpartition("/")[0] or label, f"{MAX_FILES:,} files")
+
+
+def _flattened_link(entry: os.DirEntry[str]) -> Path | None:
+    is_small = entry.is_file() and 0 < entry.stat().st_size <= checkout.MAX_LINK_BYTES
+    return checkout.flattened_link(Path(entry.path)) if is_small else None
+
+
+def _is_skill_or_subagent(path: Parts) -> bool:
+    if path[:1] == ("subagents",) and len(path) > 2:
+        path = path[2:]
+    return len(path) == 2 and path[0] in ("skills", "subagents")
 
 
 def _is_stray(path: Parts, is_folder: bool) -> bool:

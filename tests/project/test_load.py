@@ -134,7 +134,7 @@ def test_a_bad_agent_file_names_the_cause_and_line(root, errors, content, line, 
     ],
 )
 def test_frontmatter_is_real_yaml(root, head):
-    write_files(root, {"skills/a/SKILL.md": f"---\n{head}\n---"})
+    write_files(root, {"skills/a/SKILL.md": f"---\n{head}\n---\n"})
     assert load_project(root).warnings == ()
 
 
@@ -159,6 +159,39 @@ def test_bad_frontmatter(root, errors, text, line, words):
     [problem] = errors(write_files(root, {"skills/a/SKILL.md": text}))
     assert (problem.path, problem.line) == ("skills/a/SKILL.md", line)
     assert words in problem.message + problem.fix
+
+
+def test_every_value_that_needs_quotes_is_shown_quoted(root, errors):
+    head = [
+        "name: &n a",
+        "title: *n",
+        "description: Use when: x",
+        "  or y",
+        "hint: [file] [flags]",
+        "metadata:",
+        "  globs: *.ts",
+        "  owner: me",
+        "not indented",
+        "last: 1",
+    ]
+    found = errors(write_files(root, {"skills/a/SKILL.md": "\n".join(["---", *head, "---"])}))
+    assert [(problem.line, problem.fix.partition("\n    ")[2]) for problem in found] == [
+        (4, 'description: "Use when: x or y"'),
+        (6, 'hint: "[file] [flags]"'),
+        (8, 'globs: "*.ts"'),
+        (10, ""),
+    ]
+
+
+def test_a_skill_that_the_harness_would_skip_for_its_last_line_is_pointed_out(root):
+    [warning] = load_project(write_files(root, {"skills/a/SKILL.md": skill("a", "")[:-2]})).warnings
+    assert (warning.line, warning.fix) == (4, "Add a line break.")
+
+
+def test_frontmatter_in_a_subagents_prompt_is_pointed_out(root):
+    files = {"subagents/a/agent.json": {}, "subagents/a/AGENTS.md": skill("a")}
+    [warning] = load_project(write_files(root, files)).warnings
+    assert (warning.path, warning.line) == ("subagents/a/AGENTS.md", 1)
 
 
 def test_what_public_skills_do_is_only_a_warning(root):

@@ -155,3 +155,20 @@ def test_the_file_limit(root, errors, monkeypatch):
 def test_the_depth_limit(root, errors):
     assert len(extra_files(write_files(root, {**A, "skills/a/" + "d/" * 29 + "f": ""}))) == 1
     assert "32 levels" in errors(write_files(root, {"skills/a/" + "d/" * 30 + "f": ""}))[0].message
+
+
+@pytest.mark.parametrize("path", ["skills", "skills/a", "subagents/a"])
+@pytest.mark.parametrize("loops", [False, True])
+def test_a_broken_link_in_the_place_of_a_folder_is_no_stray_file(root, errors, link, path, loops):
+    link(root / path, path.rpartition("/")[2] if loops else "../gone")
+    assert [problem.path for problem in errors(root)] == [path]
+    assert extra_files(write_files(root, {".dagoignore": f"/{path}/"})) == set()
+
+
+def test_a_skill_linked_into_a_hidden_folder_is_a_warning_with_its_fix(root, link):
+    write_files(root, {".claude/skills/a/SKILL.md": skill("a")})
+    link(root / "skills/a", "../.claude/skills/a")
+    [warning] = load_project(root).warnings
+    assert (warning.path, "`!/skills/a`" in warning.fix) == ("skills/a", True)
+    project = load_project(write_files(root, {".dagoignore": "!/skills/a"}))
+    assert (set(project.spec.files), project.warnings) == ({"AGENTS.md", *A}, ())

@@ -21,11 +21,14 @@ from dago_cli.ui.text import count, one_line
 def command(app: App, folder: Path, env: str | None, every: bool, verbose: bool) -> None:
     """Report every problem in a project, offline."""
     from dago_cli.commands import validation
+    from dago_cli.project.reports import with_environments
     from dago_cli.ui.project import shown_path
 
     reports = (
         validation.report_on_all(folder, env) if every else [validation.report_on_one(folder, env)]
     )
+    if env is None:
+        reports = [with_environments(report) for report in reports]
     for report in reports:
         validation.show_report(app.out, report, verbose=verbose, every=every)
         if report.project and report.valid:

@@ -55,8 +55,7 @@ def find_environment(
         return Environment(
             name, table.get("workspace"), table.get("workspace_id"), table.get("mcp_urls", {})
         )
-    overlays = (re.fullmatch(r"agent\.(.+)\.json", entry) for entry in entries)
-    declared = sorted({*tables, *(match[1] for match in overlays if match)})
+    declared = sorted({*tables, *overlay_names(entries)})
     place = "at the repository's root" if repository else "in or above the project"
     fix = f"Create this file with {{}} in it, or add [env.{name}] to {SHARED_FILE} {place}."
     if guess := closest(name, declared):
@@ -65,6 +64,12 @@ def find_environment(
         fix = f"{fix} Declared: {', '.join(declared)}."
     findings.error(overlay_file(name), f"The environment `{name}` is not declared.", fix)
     return None
+
+
+def overlay_names(entries: Collection[str]) -> list[str]:
+    """The environments that these files declare. agent.schema.json is a saved `dago schema`."""
+    names = (match[1] for e in entries if (match := re.fullmatch(r"agent\.(.+)\.json", e)))
+    return sorted(name for name in names if is_environment_name(name) and name != "schema")
 
 
 def read_tables(root: Path, repository: Path | None, findings: Findings) -> dict[str, Any] | None:

@@ -45,6 +45,9 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
     for file in settings.files:
         check_for_keys(file.label, file.text.encode(), rules, findings)
     _check_neighbours(entries, findings)
+    if "dago.toml" in entries and repository not in (None, root):
+        fix = "Move it to the root of the repository."
+        findings.warn("dago.toml", "dago does not read this here.", fix)
     tree = scan(root, rules, findings)
     if not tree.complete:
         raise findings.failure()

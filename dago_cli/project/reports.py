@@ -12,6 +12,7 @@ from dago_cli.core.errors import Problem, ProjectError
 from dago_cli.project import schemas
 from dago_cli.project.agent_file import AGENT_FILE
 from dago_cli.project.discover import duplicate_ids
+from dago_cli.project.findings import Findings
 from dago_cli.project.jsonfile import parse_file
 from dago_cli.project.load import load_project, load_ref
 from dago_cli.project.model import Project, ProjectRef
@@ -47,6 +48,24 @@ def report_on(folder: Path, env: str | None, *, also: Callable[[Path], object]) 
     except ProjectError as error:
         problems += error.problems
     return Report(folder, ref, project, problems)
+
+
+def with_environments(report: Report) -> Report:
+    """The report, with a warning for each problem that only an `--env` would stop at."""
+    from dago_cli.project.environments import overlay_names, read_tables
+
+    if report.ref is None:
+        return report
+    root, findings = report.ref.root, Findings()
+    read_tables(root, report.ref.repository, findings)
+    found = list(findings.problems)
+    for name in overlay_names([path.name for path in root.iterdir()]):
+        try:
+            load_ref(root, env=name)
+        except ProjectError as error:
+            found += error.problems
+    warnings = (replace(p, severity="warning") for p in dict.fromkeys(found))
+    return replace(report, problems=(*report.problems, *warnings))
 
 
 def with_duplicates(reports: Sequence[Report]) -> list[Report]:

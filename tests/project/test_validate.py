@@ -41,6 +41,21 @@ def test_a_copied_id_is_an_error(dago, repo):
     dago("validate", "--all").ok()
 
 
+def test_a_broken_environment_is_a_warning_until_it_is_named(dago, repo):
+    write_files(repo, {"dago.toml": "[envs.prod]\n"})
+    files = {"agent.prod.json": {"modle": "x"}, "agent.schema.json": {"title": ""}, "dago.toml": ""}
+    root = make_project(repo / "one", files)
+    [report] = dago("validate", "--dir", root, "--json").json["projects"]
+    assert report["valid"]
+    assert [(problem["path"], problem["severity"]) for problem in report["problems"]] == [
+        ("dago.toml", "warning"),
+        ("../dago.toml", "warning"),
+        ("agent.prod.json", "warning"),
+    ]
+    [report] = dago("validate", "--dir", root, "--env", "prod", "--json").json["projects"]
+    assert not report["valid"]
+
+
 def test_no_project(dago):
     assert "dago init" in dago("validate").exits(1).stderr
     assert "--dir" in dago("validate", "--dir", "nowhere").exits(1).stderr

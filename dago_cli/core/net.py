@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.request import getproxies, proxy_bypass
 
 from dago_cli.core.errors import ConfigError, UnreachableError
 from dago_cli.core.urls import hide_url_secrets
@@ -56,15 +57,55 @@ def new_client(
     follow_redirects: bool = False,
 ) -> httpx.Client:
     """Raises ConfigError if the CA or proxy settings cannot be used."""
+    return httpx.Client(
+        timeout=timeout,
+        headers={"User-Agent": f"dago/{__version__}", **(headers or {})},
+        transport=transport or _ShellTransport(),
+        follow_redirects=follow_redirects,
+    )
+
+
+class _ShellTransport(httpx.BaseTransport):
+    """Picks each request's proxy as urllib does.
+
+    httpx's own choice fails on settings that no request needs, such as an IPv6 range in NO_PROXY
+    or a SOCKS ALL_PROXY beside HTTPS_PROXY.
+    """
+
+    def __init__(self) -> None:
+        self._tls = _tls_context()
+        proxy = _proxy_of("https")
+        self._ways = {proxy: _transport(proxy, self._tls)}  # now, so that a bad one fails early
+        self._lock = threading.Lock()
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        proxy = _proxy_for(request.url)
+        with self._lock:
+            if proxy not in self._ways:
+                self._ways[proxy] = _transport(proxy, self._tls)
+        return self._ways[proxy].handle_request(request)
+
+    def close(self) -> None:
+        with self._lock:
+            for way in self._ways.values():
+                way.close()
+
+
+def _proxy_of(scheme: str) -> str | None:
+    proxies = getproxies()
+    proxy = proxies.get(scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+
+def _proxy_for(url: httpx.URL) -> str | None:
+    proxy = _proxy_of(url.scheme)
+    # NO_PROXY may give a port, and may spell an IPv6 address with or without its brackets.
+    return None if not proxy or any(map(proxy_bypass, {url.netloc.decode(), url.host})) else proxy
+
+
+def _transport(proxy: str | None, tls: ssl.SSLContext) -> httpx.BaseTransport:
     try:
-        return httpx.Client(
-            timeout=timeout,
-            headers={"User-Agent": f"dago/{__version__}", **(headers or {})},
-            transport=transport,
-            follow_redirects=follow_redirects,
-            # One context for all: httpx would otherwise load the CA file again for each proxy.
-            verify=True if transport else _tls_context(),
-        )
+        return httpx.HTTPTransport(verify=tls, proxy=proxy)
     except (ValueError, ImportError, httpx.InvalidURL) as error:
         # The cause is left out, because it quotes the proxy's URL and so maybe a password.
         socks = isinstance(error, ImportError)
@@ -72,10 +113,9 @@ def new_client(
             "A SOCKS proxy is set, and the package that speaks SOCKS is not installed."
             if socks
             else "The proxy settings of this shell are not valid.",
-            hint="Install `socksio` beside dago, or set HTTPS_PROXY and unset ALL_PROXY."
+            hint="Install `socksio` beside dago, or set HTTPS_PROXY to an HTTP proxy."
             if socks
-            else "Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY. "
-            "A proxy is written as http://HOST:PORT.",
+            else "Check HTTPS_PROXY and ALL_PROXY. A proxy is written as http://HOST:PORT.",
             code="proxy",
         ) from None
 
@@ -142,7 +182,7 @@ def connection_error(error: Exception, url: str) -> UnreachableError:
             "starts with the scheme that the proxy speaks (usually http://).",
             code="tls",
         )
-    if isinstance(error, httpx.ProxyError) or _is_proxied(address):
+    if isinstance(error, httpx.ProxyError) or _proxy_for(address):
         return UnreachableError(
             f"Could not reach {host} through the proxy: {reason}.",
             hint="Check the address, user and password in HTTPS_PROXY. "
@@ -177,12 +217,3 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
         yield error
         error = error.__cause__ or error.__context__
-
-
-def _is_proxied(url: httpx.URL) -> bool:
-    from urllib.request import getproxies, proxy_bypass
-
-    proxies = getproxies()
-    return bool(proxies.get(url.scheme) or proxies.get("all")) and not proxy_bypass(
-        url.netloc.decode()
-    )

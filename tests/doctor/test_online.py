@@ -59,6 +59,24 @@ def test_a_proxy_fails_with_advice_and_passes_once_right(dago, doctor, served, m
         assert set(proxy.tunnels) == {served.endpoint.removeprefix("https://")}
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "proxied"),
+    [
+        ("NO_PROXY", "localhost,fd00::/8,[::1],10.0.0.0/8", True),
+        ("NO_PROXY", "[::1], 127.0.0.1", False),
+        ("NO_PROXY", "*", False),
+        ("ALL_PROXY", "socks5://127.0.0.1:1", True),
+        ("HTTP_PROXY", "nonsense://", True),
+    ],
+)
+def test_other_proxy_settings_do_no_harm(dago, served, monkeypatch, name, value, proxied):
+    with tunnel_proxy("me:hunter2") as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", f"me:hunter2@{proxy.address}")
+        monkeypatch.setenv(name, value)
+        dago("agents", "list").ok()
+        assert bool(proxy.tunnels) == proxied
+
+
 def test_a_wrong_key(doctor, served, monkeypatch):
     monkeypatch.setenv("LANGSMITH_API_KEY", "wrong-hunter2")
     assert doctor("--online").having("fail") == ["key"]

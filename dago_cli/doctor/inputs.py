@@ -14,7 +14,8 @@ from dago_cli.doctor.finding import Finding, fail, failure, ok, skip, warn
 from dago_cli.project.load import load_project, load_ref
 from dago_cli.project.model import Project, ProjectRef
 from dago_cli.settings import envfile, keychain, resolve
-from dago_cli.settings.config import load_config
+from dago_cli.settings.config import key_of, load_config
+from dago_cli.settings.values import check_workspace_name
 from dago_cli.settings.variables import Variables
 
 _SHELL_ONLY = (
@@ -112,6 +113,15 @@ def check_config() -> Iterator[Finding]:
             config.get(key)
         except ConfigError as error:
             findings.append(failure("config", error))
+    for name in config.workspaces:
+        try:
+            check_workspace_name(name, f"A workspace's name in {config.path}")
+        except ConfigError as error:
+            findings.append(warn("config", error.message, error.hint or ""))
+            continue
+        if (key := key_of(name, "endpoint")) not in config.entries:
+            message = f"The workspace {name} has no endpoint."
+            findings.append(warn("config", message, f"Set it:\n    dago config set {key} URL"))
     yield from findings or [ok("config", str(config.path) if config.path.exists() else "No file.")]
 
 

@@ -19,7 +19,7 @@ from dago_cli.settings import keychain
 from dago_cli.settings.config import check_version
 from dago_cli.settings.locks import locked
 from dago_cli.settings.paths import data_dir
-from dago_cli.settings.values import check_key, check_url, same_endpoint
+from dago_cli.settings.values import check_key, check_url, check_workspace_name, same_endpoint
 
 VERSION = 1
 MAX_BYTES = 1024 * 1024
@@ -64,7 +64,7 @@ def load_logins() -> list[Login]:
         check_version(document["version"], VERSION, path)
         return [
             Login(
-                entry["workspace"],
+                None if entry["workspace"] is None else _name(entry["workspace"], path),
                 check_url(entry["endpoint"], f"An endpoint in {path}"),
                 check_key(entry["key"], f"A key in {path}") if "key" in entry else None,
             )
@@ -74,6 +74,10 @@ def load_logins() -> list[Login]:
         raise ConfigError(
             f"{path} is damaged.", hint="Move it away, then run `dago auth login` again."
         ) from None
+
+
+def _name(text: str, path: Path) -> str:
+    return check_workspace_name(text, f"A workspace's name in {path}")
 
 
 def find_login(workspace: str | None, endpoint: str) -> Login | None:

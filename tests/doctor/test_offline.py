@@ -58,6 +58,13 @@ def test_ignored_names_and_settings_are_warnings(doctor, tmp_path):
     assert report.having("fail") == []
 
 
+def test_workspaces_that_cannot_be_used_are_warnings(doctor):
+    write_files(config_file().parent, {"config.toml": "[workspaces.local]\n[workspaces.bare]"})
+    report = doctor("-w", "local")
+    assert report.having("warn") == ["config", "config"]
+    assert "reserved" in report.text("config") and "bare has no endpoint" in report.text("config")
+
+
 def test_what_only_the_shell_can_set_is_found_in_the_users_file(doctor, home):
     write_files(home, {".deepagents/.env": "SSL_CERT_FILE=hunter2\nDAGO_API=fleet"})
     assert "does not read SSL_CERT_FILE from" in doctor("-w", "local").text("env_files")

@@ -26,8 +26,9 @@ def test_version_1_opens_and_finds_its_keyring_entry(monkeypatch):
         (SAMPLE.replace(b'"version": 1', b'"version": 2'), "newer dago"),
         (SAMPLE[:-20], "damaged"),
         (b"[]", "damaged"),
+        (SAMPLE.replace(b'"ci"', b"5"), "damaged"),
     ],
-    ids=["newer", "cut short", "a list"],
+    ids=["newer", "cut short", "a list", "a number for a name"],
 )
 def test_a_newer_or_damaged_file_is_named(content, cause):
     write_atomic(credentials_file(), content)

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -32,7 +32,9 @@ _ELSEWHERE = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON")
 _UV_FOR_PIP = {"PIP_INDEX_URL": "UV_DEFAULT_INDEX", "PIP_EXTRA_INDEX_URL": "UV_EXTRA_INDEX_URL"}
 
 
-def build_environment(folder: Path, bundle: Bundle, extras: Collection[str]) -> None:
+def build_environment(
+    folder: Path, bundle: Bundle, extras: Collection[str], *, prefer_uv: bool = False
+) -> None:
     """`folder` is the final place, since an environment cannot be moved."""
     _install_step([sys.executable, "-I", "-m", "venv", "--without-pip", str(folder)])
     paths = sysconfig.get_paths("venv", vars={"base": str(folder), "platbase": str(folder)})
@@ -47,13 +49,15 @@ def build_environment(folder: Path, bundle: Bundle, extras: Collection[str]) -> 
     listing = folder / "requirements.txt"
     own_line = f"{bundle.wheel.name} @ {wheel.as_uri()} --hash=sha256:{digest}\n"
     listing.write_text(render_pins(pins) + own_line, "utf-8")
-    _install_step([*_installer(python), *_ONLY_SIGNED, "-r", str(listing)])
+    _install(_installers(python, prefer_uv=prefer_uv), listing)
     wheel.unlink()
 
     if missing := missing_packages(Path(paths["purelib"]), extras):
         wanted = f"dago[{','.join(sorted(extras))}]" if extras else "dago"
         raise DagoError(
             f"The release's requirements leave out what {wanted} needs: {', '.join(missing)}.",
+            hint="Nothing installs without a signed hash, so the publisher has to add them. "
+            "The active version is unchanged.",
             code="incomplete_release",
         )
 
@@ -77,7 +81,35 @@ def check_start(folder: Path, version: Version) -> None:
         )
 
 
-def _installer(python: str) -> list[str]:
+def _install(installers: Iterator[list[str]], listing: Path) -> None:
+    failures = []
+    for installer in installers:
+        try:
+            return _install_step([*installer, *_ONLY_SIGNED, "-r", str(listing)])
+        except DagoError as failure:
+            failures.append(failure)
+    if failures:
+        raise failures[0]
+    raise DagoError(
+        "There is nothing to install the release with: this Python has neither ensurepip nor "
+        "pip, and uv is not on PATH.",
+        hint="Install one of them. On Debian and Ubuntu:\n    sudo apt install python3-venv",
+        code="no_installer",
+    )
+
+
+def _installers(python: str, *, prefer_uv: bool) -> Iterator[list[str]]:
+    """Whoever installed dago with uv has told uv, and perhaps not pip, where packages are."""
+    uv = _uv(python)
+    if uv and prefer_uv:
+        yield uv
+    if pip := _pip(python):
+        yield pip
+    elif uv and not prefer_uv:
+        yield uv
+
+
+def _pip(python: str) -> list[str] | None:
     """Environments of pipx and uv have no pip, and Debian's Python may have no ensurepip."""
     # Reinstall, so that nothing already in sight passes for a signed package of that version.
     install = ["install", "--force-reinstall", "--no-user", "--quiet"]
@@ -88,14 +120,15 @@ def _installer(python: str) -> list[str]:
     for other in (sys.executable, os.path.realpath(sys.executable)):
         if _has_pip(other):
             return [other, "-P", "-m", "pip", "--python", python, *install]
-    if uv := shutil.which("uv"):
-        return [uv, "pip", "install", "--quiet", "--python", python, *_uv_options(os.environ)]
-    raise DagoError(
-        "There is nothing to install the release with: this Python has neither ensurepip nor "
-        "pip, and uv is not on PATH.",
-        hint="Install one of them. On Debian and Ubuntu:\n    sudo apt install python3-venv",
-        code="no_installer",
-    )
+    return None
+
+
+def _uv(python: str) -> list[str] | None:
+    if (uv := shutil.which("uv")) is None:
+        return None
+    # Without --project, uv would take settings from the folder that the user happens to be in.
+    places = ["--python", python, "--project", str(Path(python).parent)]
+    return [uv, "pip", "install", "--quiet", *places, *_uv_options(os.environ)]
 
 
 def _has_pip(python: str) -> bool:

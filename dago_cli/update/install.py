@@ -35,6 +35,12 @@ class Install:
         """Whether dago runs from a checkout, which an update must leave alone."""
         return self.method in ("editable", "source")
 
+    @property
+    def by_uv(self) -> bool:
+        """Whether uv made the outer install, as `uv tool`, as `uv pip` or on behalf of pipx."""
+        found = find_distribution(DISTRIBUTION, self.package.parent)
+        return found is not None and (found.read_text("INSTALLER") or "").strip() == "uv"
+
 
 def describe_install() -> Install:
     package, outer_version = pointer.this_package(), __version__

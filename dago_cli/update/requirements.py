@@ -13,6 +13,12 @@ from packaging.utils import canonicalize_name
 from dago_cli.core.errors import DagoError
 
 _HASH = re.compile(r"\s--hash[= ]sha256:([0-9a-f]{64})\b")
+# pip-compile copies these from its user's settings. The hashes say what is installed, and the
+# machine that updates says from where, so such a line is passed over and reaches no installer.
+_SETTING = re.compile(
+    r"(-i|-f|--(extra-)?index-url|--find-links|--trusted-host|--only-binary)[ =]\s*\S+"
+    r"|--no-index|--require-hashes"
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,8 @@ def parse_pins(content: bytes) -> tuple[Pin, ...]:
     except UnicodeDecodeError as cause:
         raise _invalid("is not UTF-8 text") from cause
     text = "\n".join(re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines())
-    return tuple(_pin(line) for line in text.replace("\\\n", " ").splitlines() if line.strip())
+    lines = (line.strip() for line in text.replace("\\\n", " ").splitlines())
+    return tuple(_pin(line) for line in lines if line and not _SETTING.fullmatch(line))
 
 
 def render_pins(pins: Iterable[Pin]) -> str:
@@ -55,7 +62,7 @@ def _pin(line: str) -> Pin:
         (exact,) = requirement.specifier
     except ValueError as cause:
         # Only the first word: the rest of an index option may hold a password.
-        word = re.split(r"[\s=:@]", line.strip())[0][:60]
+        word = re.split(r"[\s=:@]", line)[0][:60]
         raise _invalid(f"has a line that is no pin of the form name==version: {word}") from cause
     hashes = tuple(_HASH.findall(line))
     if exact.operator != "==" or "*" in exact.version:

@@ -99,7 +99,7 @@ def _apply(
         named = f" with {' and '.join(f'`{extra}`' for extra in sorted(extras))}" if extras else ""
         progress(f"Installing it{named} in an environment of its own...")
         try:
-            build_environment(folder, bundle, extras)
+            build_environment(folder, bundle, extras, prefer_uv=install.by_uv)
             check_start(folder, bundle.wheel.version)
         except DagoError as error:
             error.hint = error.hint or f"dago {install.version} is still the active version."

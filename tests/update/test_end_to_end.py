@@ -168,7 +168,10 @@ def test_uv_tool_and_the_local_extra(wheel, publish, home, tmp_path):
     run_tool("uv", "tool", "install", "--python", sys.executable, requirement, env=places)
     dago = Installed(shutil.which("dago", path=tmp_path / "bin"))
     publish("2.0")
-    dago("update", "--apply").ok()
+    # Only uv knows where the packages are, and the current folder's settings are not its own.
+    Path("uv.toml").write_text("not TOML")
+    with_uv = {"PATH": str(Path(sys.executable).parent), "PIP_FIND_LINKS": ""}
+    dago("update", "--apply", env=os.environ | with_uv).ok()
     assert dago.version == "2.0"
     assert "uv tool" in dago("doctor").stdout
     assert dago("update", "--json").ok().json["status"] == "up_to_date"
@@ -248,3 +251,11 @@ def test_a_python_without_ensurepip(installer, monkeypatch, tmp_path):
         environment.build_environment(tmp_path / "new", bundle, [])
         environment.check_start(tmp_path / "new", bundle.wheel.version)
         assert next(tmp_path.rglob("INSTALLER")).read_text().strip() == installer
+
+
+def test_pip_takes_over_when_uv_fails(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent))
+    monkeypatch.setenv("UV_LINK_MODE", "not a mode")
+    bundle = Bundle(read_wheel(make_wheel("2.0")), ())
+    environment.build_environment(tmp_path / "new", bundle, [], prefer_uv=True)
+    assert next(tmp_path.rglob("dago_cli-*/INSTALLER")).read_text().strip() == "pip"

@@ -49,3 +49,12 @@ def test_markers_choose_the_pins():
     assert render_pins(select_pins(pins, ["local"])) == (
         f"click==8.2 \\\n    {HASH}\nharness==1 \\\n    {HASH}\n"
     )
+
+
+def test_the_settings_that_pip_compile_copies_reach_no_installer():
+    pins = parse_pins(
+        "--index-url https://localhost/simple\n--extra-index-url=https://localhost/more\n"
+        "--trusted-host localhost\n--find-links /wheels\n--no-index\n--only-binary :all:\n\n"
+        f"click==8.2 \\\n    {HASH}\n".encode()
+    )
+    assert render_pins(pins) == f"click==8.2 \\\n    {HASH}\n"

@@ -182,7 +182,9 @@ def test_wheel(refused, publisher, wheel, code, words):
         (f"click>=8.2 {HASH}", "does not pin click"),
         (f"click==8.* {HASH}", "does not pin click"),
         (f"click @ https://me:hunter2@localhost/c.whl {HASH}", "no pin"),
-        ("--index-url=https://me:hunter2@localhost/simple", "--index-url"),
+        ("--index-url=https://me:hunter2@localhost/simple -e .", "--index-url"),
+        ("--no-binary :all:", "--no-binary"),
+        ("-e .", "no pin"),
         ("-r more.txt", "no pin"),
     ],
 )

@@ -38,7 +38,8 @@ class _Commands(click.Group):
         except DagoError as error:
             raise click.ClickException(f"{error}\n{error.hint or ''}".strip()) from error
         except OSError as error:
-            raise click.ClickException(str(error)) from error
+            text = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            raise click.ClickException(text) from error
 
 
 @click.group(

@@ -83,7 +83,15 @@ def renew(
     manifest: Path, key: Ed25519PrivateKey, trusted: Sequence[Ed25519PublicKey], days: int
 ) -> Release:
     """The old signature is checked, so that nothing planted in the folder gets a good one."""
-    old = open_manifest(manifest.read_bytes(), [key.public_key(), *trusted])
+    try:
+        old = open_manifest(manifest.read_bytes(), [key.public_key(), *trusted])
+    except DagoError as error:
+        if error.code != "bad_signature":
+            raise
+        raise DagoError(
+            f"{manifest} was not signed with this key{' or a trusted one' if trusted else ''}.",
+            hint="If an earlier key of yours signed it, name its key file with --public-key.",
+        ) from error
     now, expires_at = _validity(days)
     release = replace(old, published_at=max(now, old.published_at), expires_at=expires_at)
     write_atomic(manifest, encode_manifest(release, key))

@@ -117,7 +117,7 @@ def test_renew_revives_an_expired_manifest_and_keeps_its_files(built, monkeypatc
 
 def test_renew_moves_a_channel_to_a_new_key(signed):
     release("keygen", "new")
-    assert "matches no key" in release("renew", "--key", "new", exits=1)
+    assert "not signed with this key" in release("renew", "--key", "new", exits=1)
     release("renew", "--key", "new", "--public-key", "key.pub")
     verify("new.pub")
     verify("key.pub", exits=1)
@@ -127,7 +127,7 @@ def test_renew_does_not_sign_a_changed_payload(signed):
     document = json.loads(MANIFEST.read_bytes())
     payload = base64.b64decode(document["payload"]).replace(b"99.0", b"99.1")
     MANIFEST.write_text(json.dumps(document | {"payload": base64.b64encode(payload).decode()}))
-    assert "matches no key" in release("renew", "--key", "key", exits=1)
+    assert "not signed with this key" in release("renew", "--key", "key", exits=1)
 
 
 def test_build_makes_files_that_sign_and_verify(tmp_path):

@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Action:
-    """`ends` is the server whose URL goes away. `new_origin` is one that no server has yet."""
+    """`ends` is the server whose URL goes away.
+
+    `new_origin` is one that the server moves to, or for a new server one that no other has.
+    """
 
     kind: Literal["create", "update", "delete"]
     name: str
@@ -116,7 +119,8 @@ def plan_sync(
         server = matches.get(want.name)
         action = _create(want) if server is None else _update(want, server)
         if action:
-            new_origin = None if origin(want.url) in origins else origin(want.url)
+            known = {origin(server.url)} if server else origins
+            new_origin = None if origin(want.url) in known else origin(want.url)
             actions.append(replace(action, variables=want.variables, new_origin=new_origin))
         elif server and server.headers is None and want.headers:
             hidden.append(want.name)

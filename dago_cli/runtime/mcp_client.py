@@ -68,7 +68,8 @@ async def _list_tools(server: McpServer) -> tuple[McpTool, ...]:
             async with connected(server, http) as client:
                 tools = await _every_page(client)
     except Exception as cause:
-        reason = hide_server_secrets(_reason(cause, statuses[-1] if statuses else 0), [server])
+        status = statuses[-1] if statuses else 0
+        reason = hide_server_secrets(_reason(cause, status, server), [server])
         raise WorkspaceError(
             f"The MCP server at {server.shown_url} did not list its tools: {reason[:300]}",
             code="mcp_server",
@@ -92,13 +93,15 @@ async def _every_page(client: Client) -> list[McpTool]:
     raise WorkspaceError(f"it has more than {MAX_TOOLS:,}.")
 
 
-def _reason(cause: BaseException, status: int) -> str:
+def _reason(cause: BaseException, status: int, server: McpServer) -> str:
     while isinstance(cause, BaseExceptionGroup):
         cause = cause.exceptions[0]
     if isinstance(cause, TimeoutError | httpx2.TimeoutException):
         return f"it gave no answer within {TIME_LIMIT:g} seconds."
     if isinstance(cause, httpx2.ConnectError):
         return f"it cannot be reached ({cause})."
+    if status in (401, 403) and not server.headers:
+        return f"it wants a key (HTTP {status}), and no header is stored for it."
     if status in (401, 403):
         return f"it refused the stored headers (HTTP {status})."
     if 300 <= status < 400:

@@ -199,3 +199,8 @@ def test_a_new_header_does_not_read_the_agents(servers, served):
     served.add_agent("direct", {"tools.json": tools_json(URL, "a")})
     servers("update", "tools", "--header", "K=v").ok()
     assert not any("/agents/" in request.path for request in served.requests)
+
+
+def test_a_scope_without_connect_is_not_dropped_in_silence(servers):
+    added = servers("add", "--auth-type", "oauth", "--scope", "read", "https://localhost/mcp")
+    assert "--scope has no effect without --connect" in added.stderr

@@ -73,7 +73,7 @@ def test_health_tells_answering_refusing_and_unregistered_servers_apart(in_proce
     urls = [mcp.url, other_mcp.url, "https://unknown.example"]
     good, bad, unknown = in_process.workspace.registry.check(urls)
     assert (good.ok, bad.ok, unknown.ok) == (True, False, False)
-    assert "HTTP 401" in bad.error
+    assert "(HTTP 401), and no header is stored" in bad.error
     assert "registered" in unknown.error
 
 

@@ -83,3 +83,11 @@ def test_a_reply_that_is_no_list_of_servers_is_not_taken_for_an_empty_one(served
     served.middleware.append(lambda request, forward: Response(body))
     with pytest.raises(WorkspaceError, match="answer is not"):
         registry.list()
+
+
+def test_a_bad_gateway_on_listing_tools_points_at_the_mcp_server(served, registry):
+    server = register(served, "notes", URL)
+    served.middleware.append(lambda request, forward: Response({"error": "upstream"}, 502))
+    with pytest.raises(WorkspaceError) as caught:
+        registry.tools(server)
+    assert "MCP server is up" in caught.value.hint

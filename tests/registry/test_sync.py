@@ -140,6 +140,9 @@ def test_variables_go_to_a_new_origin_only_after_a_confirmation(sync, served, mo
     assert stored(served) == [("a", A, {"Authorization": "Bearer rotated-value"})]
     moved = sync({"a": {"url": "https://a.example:8443/mcp", "headers": BEARER}}).exits(4)
     assert "to https://a.example:8443?" in moved.stderr
+    register(served, "b", B)
+    moved = sync({"a": {"url": B + "/other", "headers": BEARER}}).exits(4)
+    assert "Send NOTES_KEY to https://b.example?" in moved.stderr
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,8 @@ def command(
         raise UsageError(f"The name {fault}.")
     if connect and auth_type != "oauth":
         raise UsageError("--connect needs --auth-type oauth.")
+    if sign_in_choices["scopes"] and not connect:
+        app.out.warn("Scopes are not stored, so --scope has no effect without --connect.")
 
     registry = app.workspace(workspace).registry
     server, created = add_server(registry, name=name, url=url, headers=headers, auth_type=auth_type)

@@ -115,7 +115,12 @@ class RemoteRegistry:
         if server.oauth_provider_id:
             params["oauth_provider_id"] = server.oauth_provider_id
         secrets = server.secrets
-        reply = self._session.request("GET", "/mcp/tools", params=params, secrets=secrets)
+        try:
+            reply = self._session.request("GET", "/mcp/tools", params=params, secrets=secrets)
+        except WorkspaceError as error:
+            if error.status == 502:  # how both APIs pass on a failure of the MCP server itself
+                error.hint = "Check that the MCP server is up, and its registered URL and headers."
+            raise
         if not (isinstance(reply, dict) and isinstance(reply.get("tools"), list | None)):
             raise _unexpected("a list of tools")
         return tuple(tool.without(secrets) for tool in wire.read_tools(reply.get("tools") or []))

@@ -59,7 +59,8 @@ def command(
     show_plan(app.out, plan, diffs=True)
     if out_file:
         SavedPlan.of(plan).save(out_file)
-        app.out.note(f"Saved the plan. `dago deploy --plan {out_file}` applies exactly this.")
+        deploy = f"dago deploy{plan.identity.flag} --plan {out_file}"
+        app.out.note(f"Saved the plan. `{deploy}` applies exactly this.")
     url = plan.agent and opened.agents.link(plan.agent.id)
     app.out.data(plan_fields(plan, diffs=app.out.as_json) | {"url": url})
     return check_code(plan) if check else exits.DONE

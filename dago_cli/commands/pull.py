@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -8,6 +9,10 @@ from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import ProjectError
 from dago_cli.ui.text import count, one_line
+
+if TYPE_CHECKING:
+    from dago_cli.deploy.pull import PullResult
+    from dago_cli.ui.output import Output
 
 
 @click.command("pull", cls=Command, examples=["dago pull", "dago pull support-bot --dir support"])
@@ -39,11 +44,13 @@ def command(
     if result.written:
         out.line(("Pulled ", "good"), (name, "strong"), f": {count(len(result.written), 'file')}.")
     else:
-        out.line(f"Nothing to pull: the project has every edit of {name}.")
+        out.line(f"Nothing to pull: the project has every outside edit of {name}.")
     for path in result.written:
         out.line(f"  {one_line(path)}", "" if (folder / path).exists() else ("  (removed)", "dim"))
     if result.noted:
         out.note("Commit dago.pulled with these, so that no machine takes them for drift.")
+    if result.kept:
+        _note_kept(app.out, result)
     if is_new and result.environment:
         out.note(f"The agent belongs to an environment: use --env {one_line(result.environment)}.")
     if is_new and not is_marked(result.agent):
@@ -63,3 +70,19 @@ def command(
             "settings": result.settings,
         }
     )
+
+
+def _note_kept(out: Output, result: PullResult) -> None:
+    """To a pull, a checkout from before a teammate's deploy looks just like local edits."""
+    from dago_cli.deploy.manifest import read_manifest
+    from dago_cli.ui.deployed import describe_deploy
+
+    shown, more = result.kept[:5], len(result.kept) - 5
+    text = f"Kept the project's {', '.join(shown)}{f' and {more:,} more' if more > 0 else ''}."
+    manifest = read_manifest(result.agent.tree)
+    if manifest and manifest.latest.kind != "adopt":
+        text += (
+            f" The agent's are from the deploy of {describe_deploy(manifest.latest)}. "
+            "If this checkout is older, update it in git before you deploy."
+        )
+    out.paragraph("Note: ", "accent", one_line(text))

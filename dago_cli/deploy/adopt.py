@@ -15,6 +15,8 @@ from dago_cli.deploy.manifest import read_manifest
 from dago_cli.deploy.pins import PinFile, all_pins
 from dago_cli.deploy.plan import Plan, make_plan
 from dago_cli.deploy.preview import refuse_copies
+from dago_cli.deploy.pull import plan_merge
+from dago_cli.deploy.pulled import baseline, read_pulled
 from dago_cli.deploy.record import origin_of
 from dago_cli.deploy.survey import Survey
 from dago_cli.deploy.update import Updater
@@ -87,11 +89,20 @@ def _bind(
     refuse_copies(project, survey.copies_of(project))
     preview = make_plan(project.spec, identity, agent, {}, survey.rules)
     needed = not identity.is_on(agent) or preview.manifest is None
+    if not (project.agent_id or agent.archived or _is_listed(agent, survey)):
+        finder.warn_unlisted(agent)
     if needed:
         confirm(preview)
         # The id goes first: an agent that carried an id which no project has would be lost.
         if adopted.id_written:
             set_deployment_id(project.root, adopted.deployment_id)
+    # So does the pin: if the markers never arrive, it stops a deploy from making a second agent.
+    if needed or finder.pin.agent_id != agent.id:
+        blank = finder.pins.blank
+        finder.pins.save(
+            replace(blank, agent_id=agent.id, revision=agent.revision, project_key=identity.key)
+        )
+    if needed:
         agent = (
             Updater(
                 finder.agents,
@@ -102,16 +113,11 @@ def _bind(
             .apply(agent)
             .agent
         )
-    if needed or finder.pin.agent_id != agent.id:
-        finder.pins.save(
-            replace(
-                finder.pins.blank,
-                agent_id=agent.id,
-                revision=agent.revision,
-                project_key=identity.key,
-            )
-        )
     return replace(adopted, agent=agent, bound=needed)
+
+
+def _is_listed(agent: RemoteAgent, survey: Survey) -> bool:
+    return any(other.id == agent.id for other in survey.named(agent.name))
 
 
 def _plan_adoption(project: Project, agent: RemoteAgent, finder: Finder) -> Plan:
@@ -134,8 +140,12 @@ def _plan_adoption(project: Project, agent: RemoteAgent, finder: Finder) -> Plan
     )
     if manifest and (manifest.deployment_id, manifest.environment) == ours:
         # It only lost its markers. Keeping the last deploy's record keeps later edits as drift.
-        return replace(plan, keeps_record=True)
-    return plan
+        return replace(plan, keeps_record=True, unmerged=manifest.unmerged)
+    # The record lets a deploy replace what differs. A pull must still be able to take it.
+    seen = baseline(agent, manifest, read_pulled(project.root))
+    merge = plan_merge(project.spec, agent, seen)
+    differing = (k for k in settings if settings[k] != project.spec.settings[k] and seen is None)
+    return replace(plan, unmerged=tuple(dict.fromkeys([*differing, *merge.settings, *merge.files])))
 
 
 def _require_free(agent: RemoteAgent, identity: Identity) -> None:

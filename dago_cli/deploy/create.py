@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from dataclasses import replace
 
 from dago_cli.core import fields
@@ -17,7 +18,13 @@ from dago_cli.deploy.record import Origin, Write, prepare_write
 from dago_cli.deploy.update import Applied
 
 _MAX_REQUESTS = 5
-_LOOKS = 3  # at a list that may lag, or at a rival that may be about to withdraw
+# How many times to wait for each thing. The waits double, from half a second.
+_PATIENCE = {
+    "listing": 4,  # of an agent that is known to exist
+    "unanswered": 1,  # a request that may yet turn out to have made an agent
+    "rival": 2,  # an agent of the same age, whose maker may withdraw it
+    "winner": 3,  # the same seen from outside, so it outlasts the maker's own wait
+}
 
 
 class Creator:
@@ -28,11 +35,8 @@ class Creator:
         self._sent: list[Write] = []
         self._replies: dict[str, RemoteAgent] = {}
         self._unknown: OutcomeUnknownError | None = None
-        self._waits = 0
-
-    @property
-    def has_sent(self) -> bool:
-        return bool(self._sent)
+        self._made: set[str] = set()
+        self._waits: Counter[str] = Counter()
 
     def send(self, plan: Plan, origin: Origin) -> bool:
         """Ask for the agent, with a nonce that is in the pin first. False: outcome unknown."""
@@ -53,7 +57,7 @@ class Creator:
         )
         write = prepare_write(plan, origin, parent=None, in_two_steps=False)
         self._sent.append(write)
-        self._waits = 0
+        self._waits.clear()
         try:
             agent = finder.agents.create(
                 {**write.settings, fields.CREATE_NONCE: nonce},
@@ -76,19 +80,19 @@ class Creator:
         """Clear up after a create from this folder. False: look again before going on."""
         finder = self._finder
         if found.pinned and not self._can_be_found(found.pinned):
-            if finder.identity.is_on(found.pinned) and self._wait():
+            if finder.identity.is_on(found.pinned) and self._wait("listing"):
                 return False
             raise self._withdraw(found.pinned)
-        if found.agent is None:
-            return True
+        self._made |= {a.id for a in (found.agent, *found.others) if a and self._is_mine(a)}
         surplus = [agent for agent in found.others if self._is_mine(agent)]
-        if not surplus and self._is_mine(found.agent) and self._is_tied(found.agent, found):
-            # The rival may have listed before ours existed, and so will never withdraw.
-            if self._wait():
+        if not surplus and found.agent and self._is_tied(found.agent, found):
+            mine = self._is_mine(found.agent)
+            if self._wait("rival" if mine else "winner"):
                 return False
-            surplus = [found.agent]
+            # The rival may have listed before ours existed, and so will never withdraw.
+            surplus = [found.agent] if mine else []
         removed = [self._remove(agent.id) for agent in surplus]
-        return not any(removed)
+        return not (any(removed) or self._wait_for_unanswered(found))
 
     def outcome(self, agent: RemoteAgent) -> Applied | None:
         """The result, if a request of this run made the agent."""
@@ -101,12 +105,19 @@ class Creator:
         if reply or (manifest and manifest.latest.id == write.id):
             made = reply or agent
             if lost := readback.lost_files(write, made.tree) + readback.lost_settings(write, made):
-                raise readback.not_kept(agent, lost)
+                raise readback.not_kept(self._finder.agents, write, agent, lost)
         return Applied(write.plan, agent, write.id)
 
-    def _wait(self) -> bool:
-        self._waits += 1
-        return self._waits < _LOOKS
+    def _wait(self, reason: str) -> bool:
+        self._waits[reason] += 1
+        return self._waits[reason] <= _PATIENCE[reason]
+
+    def _wait_for_unanswered(self, found: Found) -> bool:
+        if len(self._sent) <= len({*self._made, *self._replies}):
+            return False
+        # An agent that showed only after a second request points to a list that lags.
+        lags = found.agent is not None and len(self._sent) - len(self._replies) > 1
+        return self._wait("listing" if lags else "unanswered")
 
     def _is_mine(self, agent: AgentSummary) -> bool:
         return agent.settings.get(fields.CREATE_NONCE) == self._finder.pin.create_nonce
@@ -146,7 +157,7 @@ class Creator:
             f"The workspace created the agent {agent.id}, but {cause}. The next machine would not "
             f"find it and would make another; {fate}.",
             hint=hint + "Or create the agent in LangSmith, put its id in agent.json as agent_id, "
-            "and run `dago adopt`.",
+            f"and run `dago adopt{finder.identity.flag}`.",
             code=code,
         )
 

@@ -14,6 +14,7 @@ from dago_cli.deploy.manifest import read_manifest
 from dago_cli.deploy.pins import Pin, PinFile
 from dago_cli.deploy.survey import Survey
 from dago_cli.project.model import ProjectRef
+from dago_cli.project.overlays import overlay_file
 from dago_cli.workspace.agents import Agents
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.listing import is_complete
@@ -26,6 +27,7 @@ class Found:
     agent: RemoteAgent | None
     others: tuple[AgentSummary, ...] = ()  # they carry the identity too
     pinned: RemoteAgent | None = None  # what the pin names, whether or not it is ours
+    unlisted: bool = False  # only the pin leads to the agent
 
 
 class Finder:
@@ -57,6 +59,7 @@ class Finder:
         renamed = known is not None and known.name != self.ref.name
         if thorough or renamed or not self.identity.carriers([*candidates, *_listed(known)]):
             candidates += self.survey.everyone()
+        listed = {agent.id for agent in candidates}
         # The direct read is newer than any list, so it alone speaks for its agent.
         candidates = [agent for agent in candidates if agent.id != known_id] + _listed(known)
         carriers = self.identity.carriers(candidates) or self._archived_carriers()
@@ -64,8 +67,10 @@ class Finder:
             return Found(known, tuple(a for a in carriers if a.id != known_id), known)
         for index, summary in enumerate(carriers):
             agent = known if summary.id == known_id else read_if_there(self.agents, summary.id)
-            if agent is not None:
-                return Found(agent, tuple(carriers[index + 1 :]), known)
+            # A list that lags can show markers that have since become another project's.
+            if agent is not None and (self.identity.is_on(agent) or not is_marked(agent)):
+                unlisted = agent.id not in listed and not agent.archived
+                return Found(agent, tuple(carriers[index + 1 :]), known, unlisted)
         return Found(None, (), known)
 
     def locate(self, *, thorough: bool = False) -> RemoteAgent | None:
@@ -78,7 +83,7 @@ class Finder:
         found = self.find()
         if found.agent is None:
             self._check_pin(found.pinned)
-            env = f" --env {self.ref.env}" if self.ref.env else ""
+            env = self.identity.flag
             raise NotFoundError(
                 f"{self.ref.name} is not deployed to this workspace.",
                 hint=f"Run `dago deploy{env}` first, or choose another workspace with -w.",
@@ -98,6 +103,8 @@ class Finder:
             return
         if found.agent.archived:
             self.warn(f"The agent {found.agent.id} is archived. Restore it in LangSmith to use it.")
+        if found.unlisted:
+            self.warn_unlisted(found.agent)
         name = self.survey.workspace.target.name
         for other in found.others:
             self.warn(
@@ -105,6 +112,13 @@ class Finder:
                 f"and dago uses {found.agent.id}. Once nobody needs it or its threads, run:\n"
                 f"    dago agents delete {other.id}{f' -w {name}' if name else ''}"
             )
+
+    def warn_unlisted(self, agent: AgentSummary) -> None:
+        file = overlay_file(self.ref.env) if self.ref.env else "agent.json"
+        self.warn(
+            f"The workspace does not list the agent {agent.id} for this key, so another machine "
+            f"would not find it and would make a second. Put its id in {file} as agent_id."
+        )
 
     def _archived_carriers(self) -> list[AgentSummary]:
         archived = self.survey.everyone(archived=True)
@@ -125,7 +139,7 @@ class Finder:
                 "which does not carry this project's identity.",
                 hint="It belongs to another project, so correct or remove agent_id."
                 if is_marked(agent)
-                else "Run `dago adopt` to bind it to this project.",
+                else f"Run `dago adopt{self.identity.flag}` to bind it to this project.",
                 code="not_adopted",
             )
 
@@ -137,11 +151,11 @@ class Finder:
                 "extras.dago_deployment_id has changed since this folder was last deployed, "
                 "and no agent carries the new one.",
                 hint=f"Put the old id{f', {was},' if was else ''} back to keep the agent, "
-                "or run `dago deploy --reset` to make a new one.",
+                f"or run `dago deploy{self.identity.flag} --reset` to make a new one.",
                 code="identity_changed",
             )
         if pinned:
-            raise _unbound(pinned, "This folder was last deployed to")
+            raise _unbound(pinned, self.identity, "This folder was last deployed to")
 
     def _check_namesakes(self) -> None:
         everyone = self.survey.everyone()
@@ -156,10 +170,10 @@ class Finder:
         for agent in filter(None, each(lambda id_: read_if_there(self.agents, id_), namesakes)):
             manifest = read_manifest(agent.tree)
             if manifest and (manifest.deployment_id, manifest.environment) == ours:
-                raise _unbound(agent, "This project was deployed to")
+                raise _unbound(agent, self.identity, "This project was deployed to")
             self.warn(
                 f"Another agent is already named {agent.name}. To take it over, in place of "
-                f"making a new one, run:\n    dago adopt {agent.id}"
+                f"making a new one, run:\n    dago adopt {agent.id}{self.identity.flag}"
             )
 
 
@@ -184,10 +198,10 @@ def _listed(agent: AgentSummary | None) -> list[AgentSummary]:
     return [agent] if agent else []
 
 
-def _unbound(agent: RemoteAgent, history: str) -> RefusedError:
+def _unbound(agent: RemoteAgent, identity: Identity, history: str) -> RefusedError:
     return RefusedError(
         f"{history} the agent {agent.id} ({agent.name}), which does not carry the project's "
         "identity. Going on would make a second agent.",
-        hint=f"To keep that agent, run:\n    dago adopt {agent.id}",
+        hint=f"To keep that agent, run:\n    dago adopt {agent.id}{identity.flag}",
         code="not_adopted",
     )

@@ -22,7 +22,7 @@ from dago_cli.deploy.update import Applied, Updater
 from dago_cli.project.model import Project
 from dago_cli.workspace.agents import Agents
 
-_LOOKS = 20
+_LOOKS = 30
 
 
 @dataclass(frozen=True, kw_only=True)

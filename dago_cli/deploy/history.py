@@ -38,6 +38,7 @@ class _Seen:
 
     deploy: Deploy | None
     files: Mapping[str, str]
+    intact: bool = False  # the files are the ones that the deploy recorded
 
 
 def read_history(agent: RemoteAgent, agents: Agents, warn: Warn) -> list[Event]:
@@ -61,7 +62,7 @@ def commit_events(agents: Agents, agent_id: str, commits: Sequence[Commit]) -> l
     if commits and commits[-1].parent is None:
         seen[len(commits)] = _Seen(None, {})  # before the first commit there was nothing
     events = []
-    for index, older in pairwise(sorted(seen)):
+    for index, older in pairwise(_without_first_halves(seen)):
         commit, now, was = commits[index], seen[index], seen[older]
         paths = sorted(p for p in {*now.files, *was.files} if now.files.get(p) != was.files.get(p))
         if now.deploy and (was.deploy is None or was.deploy.id != now.deploy.id):
@@ -75,6 +76,18 @@ def commit_events(agents: Agents, agent_id: str, commits: Sequence[Commit]) -> l
     return events
 
 
+def _without_first_halves(seen: Mapping[int, _Seen]) -> list[int]:
+    """Some servers remove files only on a second request, so one deploy makes two commits."""
+    order = sorted(seen)
+    halves = {
+        index
+        for newer, index, older in zip(order, order[1:], order[2:], strict=False)
+        if seen[newer].deploy == seen[index].deploy != seen[older].deploy
+        and seen[newer].intact > seen[index].intact
+    }
+    return [index for index in order if index not in halves]
+
+
 def _read_turning_points(
     agents: Agents, agent_id: str, commits: Sequence[Commit]
 ) -> dict[int, _Seen]:
@@ -84,7 +97,8 @@ def _read_turning_points(
         tree = agents.snapshot(agent_id, commits[index].hash)
         manifest = read_manifest(tree)
         deploy = manifest.latest if manifest else None
-        return _Seen(deploy, state.file_digests(state.managed_files(tree)))
+        intact = manifest is not None and state.is_intact(tree, manifest)
+        return _Seen(deploy, state.file_digests(state.managed_files(tree)), intact)
 
     seen: dict[int, _Seen] = {}
     wanted = sorted({0, len(commits) - 1}) if commits else []

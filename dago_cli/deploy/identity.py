@@ -28,6 +28,10 @@ class Identity:
         return go_hash({"endpoint": self.endpoint, "identity": scoped, "version": "1"})[:32]
 
     @property
+    def flag(self) -> str:
+        return env_flag(self.environment)
+
+    @property
     def markers(self) -> dict[str, str]:
         markers = {fields.DEPLOYMENT_ID: self.deployment_id, fields.DEPLOYMENT_KEY: self.key}
         return markers | ({fields.ENVIRONMENT: self.environment} if self.environment else {})
@@ -72,6 +76,11 @@ def guard_workspace(ref: ProjectRef, target: Target) -> None:
         hint="Choose that workspace with -w, or set LANGSMITH_WORKSPACE_ID to its id.",
         code="wrong_workspace",
     )
+
+
+def env_flag(env: str | None) -> str:
+    """For a command in a hint, which without it would act on another agent."""
+    return f" --env {env}" if env else ""
 
 
 def is_marked(agent: AgentSummary) -> bool:

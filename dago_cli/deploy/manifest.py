@@ -37,7 +37,7 @@ class Deploy:
     replaced_revision: str | None = None
     restores: str | None = None  # for a rollback: the deploy that it brought back,
     undoes: str | None = None  # and the content that it took away
-    finished: bool = True  # False: its files were committed, but its settings never followed
+    finished: bool = True  # False: the agent never held all of it
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Manifest:
     files: Mapping[str, str]  # path: digest
     stamp: str | None  # what the agent's extras carry once the settings have been written
     before: Before | None = None
+    unmerged: tuple[str, ...] = ()  # files and settings recorded here that no project has seen
     deploys: tuple[Deploy, ...]  # newest first, never empty
 
     @property
@@ -81,7 +82,7 @@ def read_manifest(tree: Snapshot) -> Manifest | None:
                 code="newer_format",
             )
         return _manifest(document)
-    except (KeyError, TypeError, ValueError, RecursionError):
+    except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
         return None
 
 
@@ -96,6 +97,7 @@ def _manifest(document: dict[str, Any]) -> Manifest:
         files={path: _typed(value, str) for path, value in _typed(document["files"], dict).items()},
         stamp=_optional(document, "stamp"),
         before=Before(before["stamp"], _typed(before["settings"], dict)) if before else None,
+        unmerged=tuple(map(str, document.get("unmerged", ()))),
         deploys=deploys,
     )
 

@@ -98,7 +98,7 @@ class PinFile:
                 return _read(path)
             except (FileNotFoundError, NotADirectoryError):
                 continue
-            except (OSError, ValueError) as error:
+            except (OSError, ValueError, RecursionError) as error:
                 self._warn(f"Ignored the pin {path}, which cannot be read: {error}")
         return self.blank
 
@@ -109,7 +109,7 @@ def all_pins() -> list[tuple[Path, Pin | None]]:
     for path in sorted(pins_dir().glob("*.json")):
         try:
             found.append((path, _read(path)))
-        except (OSError, ValueError):
+        except (OSError, ValueError, RecursionError):
             found.append((path, None))
     return found
 

@@ -69,6 +69,7 @@ class Plan:
     drift: Drift = Drift()
     notes: tuple[str, ...] = ()  # why dago's own records on the agent need writing
     keeps_record: bool = False  # the new manifest repeats the files and settings of the old one
+    unmerged: tuple[str, ...] = ()  # for the new manifest
     risks: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     blockers: tuple[str, ...] = ()
@@ -102,15 +103,14 @@ def make_plan(
         )
     else:
         plan = _plan_update(spec, identity, agent, pulled)
-    return replace(
-        plan, risks=_risks(plan), warnings=_warnings(plan), blockers=_blockers(plan, rules)
-    )
+    risks = (*_risks(plan), *_undone_pulls(plan))
+    return replace(plan, risks=risks, warnings=_warnings(plan), blockers=_blockers(plan, rules))
 
 
-def check_safety(plan: Plan, *, overwrite: bool, command: str = "dago deploy") -> None:
+def check_safety(plan: Plan, *, overwrite: bool) -> None:
     """Raise unless the plan may be applied."""
     if plan.drift and not overwrite:
-        raise drift_error(plan.drift, command)
+        raise drift_error(plan.drift, plan.identity)
     if plan.tool_changes:
         names = ", ".join(f"{change.name} ({change.kind})" for change in plan.tool_changes)
         raise RefusedError(
@@ -122,12 +122,13 @@ def check_safety(plan: Plan, *, overwrite: bool, command: str = "dago deploy") -
         raise DagoError("\n".join(plan.blockers), code="blocked")
 
 
-def drift_error(drift: Drift, command: str) -> DriftError:
+def drift_error(drift: Drift, identity: Identity) -> DriftError:
     listed = [*(f"setting {key}" for key in drift.settings), *drift.files]
     return DriftError(
         "The agent was edited outside dago, and going on would overwrite:\n"
         + "\n".join(f"  {item}" for item in listed),
-        hint=f"Run `dago pull` to keep those edits, or `{command} --overwrite` to discard them.",
+        hint=f"Run `dago pull{identity.flag}` to keep those edits, "
+        "or add `--overwrite` to discard them.",
         details={"drift": {"files": drift.files, "settings": drift.settings}},
     )
 
@@ -143,7 +144,11 @@ def _plan_update(spec: AgentSpec, identity: Identity, agent: RemoteAgent, pulled
         base = State(state.file_digests(remote_files), known)
 
     ours, theirs = state.file_digests(spec.files), state.remote_digests(agent.tree, base)
-    paths = sorted(p for p in ours.keys() | theirs.keys() if ours.get(p) != theirs.get(p))
+    paths = [
+        path
+        for path in sorted({*ours, *theirs})
+        if ours.get(path) != theirs.get(path) and spec.files.get(path) != remote_files.get(path)
+    ]
     keys = [
         key
         for key in dict.fromkeys([*spec.settings, *base.settings])
@@ -196,6 +201,23 @@ def _risks(plan: Plan) -> tuple[str, ...]:
     return find_risks(old, AgentSpec(settings, plan.spec.files))
 
 
+def _undone_pulls(plan: Plan) -> tuple[str, ...]:
+    """Dropping what a pull wrote, as `git stash` does, can leave dago.pulled to excuse its loss."""
+    if plan.agent is None or plan.manifest is None:
+        return ()
+    last = state.deployed_state(plan.agent, plan.manifest)
+    files = state.file_digests({c.path: c.new for c in plan.files if c.new is not None})
+    settings = state.setting_digests(plan.spec.settings, (c.key for c in plan.settings))
+    undone = [key for key, value in settings.items() if value == last.setting(key)]
+    undone += [c.path for c in plan.files if files.get(c.path) == last.files.get(c.path)]
+    drift = {*plan.drift.settings, *plan.drift.files}
+    return tuple(
+        f"Outside edit undone: {name} was pulled, but the project no longer has that edit."
+        for name in undone
+        if name not in drift
+    )
+
+
 def _warnings(plan: Plan) -> tuple[str, ...]:
     if plan.manifest is None or not (plan.files or plan.settings):
         return ()
@@ -220,7 +242,7 @@ def _blockers(plan: Plan, rules: Rules) -> tuple[str, ...]:
             blockers.append(
                 f"{change.key} is fixed when an agent is created, and is {now} on this one. "
                 "Put it back, or make a new agent: change extras.dago_deployment_id and run "
-                "`dago deploy --reset`."
+                f"`dago deploy{plan.identity.flag} --reset`."
             )
     links = {state.link_over(path, plan.agent.tree.links) for path in plan.spec.files}
     blockers += [

@@ -12,11 +12,11 @@ from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges
 from dago_cli.deploy import state
 from dago_cli.deploy.find import Finder, Warn
-from dago_cli.deploy.identity import Identity, guard_workspace, is_marked
+from dago_cli.deploy.identity import Identity, env_flag, guard_workspace, is_marked
 from dago_cli.deploy.manifest import read_manifest
 from dago_cli.deploy.pins import PinFile
 from dago_cli.deploy.plan import setting_was_edited
-from dago_cli.deploy.pulled import Pulled, Taken, baseline, read_pulled, write_pulled
+from dago_cli.deploy.pulled import Pulled, Taken, merge_base, read_pulled, write_pulled
 from dago_cli.deploy.state import State
 from dago_cli.deploy.survey import Survey
 from dago_cli.project.load import load_ref
@@ -33,6 +33,7 @@ class Merge:
     settings: Settings
     files: FileChanges
     conflicts: tuple[str, ...]
+    kept: tuple[str, ...]  # where the project will still differ from the agent
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class PullResult:
     settings: tuple[str, ...] = ()
     environment: str | None = None
     noted: bool = False  # dago.pulled was written
+    kept: tuple[str, ...] = ()
 
 
 def pull_into_project(
@@ -52,19 +54,20 @@ def pull_into_project(
     else:
         agent = Finder(project, Survey(workspace), warn).require()
     pulled = read_pulled(project.root)
-    merge = plan_merge(project.spec, agent, baseline(agent, read_manifest(agent.tree), pulled))
+    merge = plan_merge(project.spec, agent, merge_base(agent, read_manifest(agent.tree), pulled))
     if merge.conflicts and not force:
+        env = env_flag(project.env)
         raise RefusedError(
             "These differ between the project and the agent, and changed on both sides:\n"
             + "\n".join(f"  {item}" for item in merge.conflicts),
-            hint="Nothing was written. `dago plan` shows the differences. Commit your version, "
-            "run `dago pull --force` to take the remote one, and merge the two in git.",
+            hint=f"Nothing was written. `dago plan{env}` shows the differences. Commit your "
+            f"version, run `dago pull{env} --force` to take the remote one, and merge them in git.",
             code="conflict",
             details={"conflicts": merge.conflicts},
         )
     written = write_changes(project, settings=merge.settings, files=merge.files)
     noted = _note_taken(project.root, agent, pulled, {*project.spec.settings, *merge.settings})
-    return PullResult(agent, tuple(written), tuple(merge.settings), project.env, noted)
+    return PullResult(agent, tuple(written), tuple(merge.settings), project.env, noted, merge.kept)
 
 
 def plan_merge(ours: AgentSpec, agent: RemoteAgent, base: State | None) -> Merge:
@@ -83,6 +86,13 @@ def plan_merge(ours: AgentSpec, agent: RemoteAgent, base: State | None) -> Merge
         and state.setting_digest(agent.settings, key) != state.setting_digest(ours.settings, key)
     ]
     remote_files = state.managed_files(agent.tree)
+    differing = [
+        key
+        for key in dict.fromkeys([*ours.settings, *base.settings])
+        if state.setting_digest(agent.settings, key) != state.setting_digest(ours.settings, key)
+    ]
+    differing += [path for path in sorted({*mine, *theirs}) if mine.get(path) != theirs.get(path)]
+    taken = {*keys, *paths}
     return Merge(
         {key: agent.settings.get(key) for key in keys},
         {path: remote_files.get(path) for path in paths},
@@ -94,6 +104,7 @@ def plan_merge(ours: AgentSpec, agent: RemoteAgent, base: State | None) -> Merge
             ),
             *(path for path in paths if mine.get(path) != base.files.get(path)),
         ),
+        tuple(name for name in differing if name not in taken),
     )
 
 
@@ -146,7 +157,7 @@ def _named_agent(project: Project, wanted: str, workspace: Workspace) -> RemoteA
 def _note_taken(root: Path, agent: RemoteAgent, pulled: Pulled, keys: set[str]) -> bool:
     """Note where the agent has left its manifest, now that the project has seen all of that."""
     manifest = read_manifest(agent.tree)
-    base = state.deployed_state(agent, manifest) if manifest else State()
+    base = merge_base(agent, manifest, {})
     files = state.remote_digests(agent.tree, base)
     settings = state.setting_digests(agent.settings, {*keys, *base.settings})
     taken = State(

@@ -15,7 +15,7 @@ from dago_cli.core.agent import RemoteAgent
 from dago_cli.core.disk import write_atomic
 from dago_cli.core.errors import DagoError
 from dago_cli.deploy.manifest import Manifest
-from dago_cli.deploy.state import State, deployed_state
+from dago_cli.deploy.state import State, deployed_state, setting_digests
 
 NAME = "dago.pulled"
 VERSION = 1
@@ -38,6 +38,19 @@ def baseline(agent: RemoteAgent, manifest: Manifest | None, pulled: Pulled) -> S
     if taken and taken.deploy == (manifest.latest.id if manifest else None):
         return (base or State()) | taken.state
     return base
+
+
+def merge_base(agent: RemoteAgent, manifest: Manifest | None, pulled: Pulled) -> State:
+    """The same for a pull, to which all that the manifest calls unmerged is still new."""
+    if manifest is None:
+        return baseline(agent, None, pulled) or State()
+    last, unmerged = deployed_state(agent, manifest), set(manifest.unmerged)
+    base = State(
+        {path: value for path, value in last.files.items() if path not in unmerged},
+        {**last.settings, **setting_digests({}, unmerged & last.settings.keys())},
+    )
+    taken = pulled.get(agent.id)
+    return base | taken.state if taken and taken.deploy == manifest.latest.id else base
 
 
 def read_pulled(root: Path) -> Pulled:

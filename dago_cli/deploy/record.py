@@ -81,6 +81,7 @@ def prepare_write(plan: Plan, origin: Origin, *, parent: str | None, in_two_step
         files=files,
         stamp=stamp,
         before=before,
+        unmerged=plan.unmerged,
         deploys=(deploy, *_earlier(plan))[:KEPT_DEPLOYS],
     )
     return Write(plan, manifest, settings, in_two_steps)

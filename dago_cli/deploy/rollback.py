@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from dago_cli.core.agent import AgentSpec, Commit, RemoteAgent, Snapshot
@@ -32,6 +32,7 @@ class Earlier:
     spec: AgentSpec
     deploy: Deploy | None
     commit: str | None = None
+    unmerged: tuple[str, ...] = ()  # outside edits in it, which a pull must still offer
 
 
 def roll_back(
@@ -86,8 +87,8 @@ def _planner(
                 hint="Run `dago history` to see it.",
                 code="overtaken",
             )
-        check_safety(plan, overwrite=overwrite, command="dago rollback")
-        return plan
+        check_safety(plan, overwrite=overwrite)
+        return replace(plan, unmerged=earlier.unmerged)
 
     return planner
 
@@ -104,7 +105,8 @@ def previous_deploy(manifest: Manifest) -> Deploy | None:
         if restored not in order[position + 1 :]:
             return None
         position = order.index(restored, position + 1)
-    older = manifest.deploys[position + 1 :]
+    # An adoption that only put the markers back repeats a record, and has no files of its own.
+    older = [d for d in manifest.deploys[position + 1 :] if not (d.kind == "adopt" and d.restores)]
     return next((d for d in older if d.finished and d.content != manifest.latest.content), None)
 
 
@@ -162,7 +164,7 @@ def _at_commit(tree: Snapshot, agent: RemoteAgent, current: Manifest | None) -> 
     files, then = state.managed_files(tree), read_manifest(tree)
     known = then or current
     settings = known.latest.settings if known else {"name": agent.name}
-    deploy = then.latest if then and _is_intact(tree, then) else None
+    deploy = then.latest if then and state.is_intact(tree, then) else None
     return Earlier(AgentSpec(settings, files), deploy, tree.commit)
 
 
@@ -171,7 +173,7 @@ def _files_of(deploy: Deploy, agents: Agents, agent_id: str, commits: Sequence[C
         for commit in hashes:
             tree = agents.snapshot(agent_id, commit)
             manifest = read_manifest(tree)
-            if manifest and manifest.latest.id == deploy.id and _is_intact(tree, manifest):
+            if manifest and manifest.latest.id == deploy.id and state.is_intact(tree, manifest):
                 return tree
         return None
 
@@ -191,8 +193,3 @@ def _files_of(deploy: Deploy, agents: Agents, agent_id: str, commits: Sequence[C
             code="unknown_revision",
         )
     return tree
-
-
-def _is_intact(tree: Snapshot, manifest: Manifest) -> bool:
-    held = state.remote_digests(tree, state.State(manifest.files))
-    return {path: digest for path, digest in held.items() if digest} == manifest.files

@@ -12,6 +12,7 @@ from dago_cli.core.files import Files, digest, digest_json, is_managed
 from dago_cli.deploy import manifest as manifests
 from dago_cli.deploy.manifest import Manifest
 
+_PROMPT = "AGENTS.md"
 _NO_TOOLS = digest("tools.json", b"{}")
 
 
@@ -62,12 +63,25 @@ def managed_files(tree: Snapshot) -> dict[str, bytes]:
 
 
 def remote_digests(tree: Snapshot, base: State) -> dict[str, str | None]:
-    """A server may add or drop an empty tools.json by itself, which is nobody's edit."""
+    """The agent's files, without what a server does by itself, which is nobody's edit.
+
+    It may add or drop an empty tools.json, and end the prompt that it renders in its own way.
+    """
     found: dict[str, str | None] = {**file_digests(managed_files(tree))}
+    if (prompt := tree.files.get(_PROMPT)) is not None:
+        endings = (prompt + b"\n", prompt.removesuffix(b"\n"))
+        if base.files.get(_PROMPT) in {digest(_PROMPT, ending) for ending in endings}:
+            found[_PROMPT] = base.files[_PROMPT]
     for path in found.keys() | base.files.keys():
         if {found.get(path), base.files.get(path)} == {None, _NO_TOOLS}:
             found[path] = base.files.get(path)
     return found
+
+
+def is_intact(tree: Snapshot, manifest: Manifest) -> bool:
+    """Whether the files are just those that the manifest records."""
+    held = remote_digests(tree, State(manifest.files))
+    return {path: value for path, value in held.items() if value} == manifest.files
 
 
 def tree_fingerprint(tree: Snapshot) -> str:

@@ -9,6 +9,7 @@ from dago_cli.core import fields
 from dago_cli.core.agent import RemoteAgent, Snapshot
 from dago_cli.core.errors import (
     NoHistoryError,
+    NotFoundError,
     OutcomeUnknownError,
     RefusedError,
     StaleCommitError,
@@ -21,6 +22,8 @@ from dago_cli.deploy.manifest import Manifest, read_manifest
 from dago_cli.deploy.plan import Drift, Plan, drift_error, setting_was_edited
 from dago_cli.deploy.record import Origin, Write, prepare_write
 from dago_cli.workspace.agents import Agents
+
+_HALF_DONE = "The files were deployed, and the settings were not."
 
 
 @dataclass(frozen=True)
@@ -104,8 +107,16 @@ class Updater:
         if write.in_two_steps and manifest and manifest.deploy(write.id):
             write = replace(write, settings=self._settings_due(write, agent, manifest))
             if write.settings:
-                agent = self.agents.update(agent, write.settings)
+                agent = self._patch(write, agent)
         return self._check(write, agent, commit)
+
+    def _patch(self, write: Write, agent: RemoteAgent) -> RemoteAgent:
+        try:
+            return self.agents.update(agent, write.settings)
+        except WorkspaceError as error:
+            if write.plan.files and not isinstance(error, OutcomeUnknownError | NotFoundError):
+                self.warn(_HALF_DONE)
+            raise
 
     def _settings_due(self, write: Write, agent: RemoteAgent, manifest: Manifest) -> Settings:
         """Decided anew, because no commit guards settings: they may have moved since the plan."""
@@ -115,7 +126,7 @@ class Updater:
                 return {}
             raise RefusedError(
                 f"{_later(manifest)} overtook this one, so its settings were left as they are.",
-                hint="Run `dago plan` to compare the agent with this project.",
+                hint=f"Run `dago plan{write.plan.identity.flag}` to see what differs.",
                 code="overtaken",
             )
         base = state.deployed_state(agent, manifest)
@@ -127,8 +138,8 @@ class Updater:
         edited = [key for key in differing if setting_was_edited(key, agent, base)]
         contested = tuple(key for key in edited if key in write.settings)
         if contested and not self.overwrite:
-            self.warn("The files were deployed, and the settings were not.")
-            raise drift_error(Drift(settings=contested), "dago deploy")
+            self.warn(_HALF_DONE)
+            raise drift_error(Drift(settings=contested), write.plan.identity)
         due = {key: wanted.get(key) for key in differing if key in contested or key not in edited}
         due |= {k: mark for k, mark in write.plan.markers.items() if agent.settings.get(k) != mark}
         if due or state.is_unfinished(agent, manifest):
@@ -147,7 +158,7 @@ class Updater:
             if not lost:
                 self.warn(f"Someone edited {', '.join(edited)} straight after this deploy.")
         if lost := lost + readback.lost_settings(write, agent):
-            raise readback.not_kept(agent, lost)
+            raise readback.not_kept(self.agents, write, agent, lost)
         return Applied(write.plan, agent, write.id)
 
 

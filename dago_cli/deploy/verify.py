@@ -70,4 +70,7 @@ def _as_it_was(applied: Applied, before: RemoteAgent) -> Earlier:
     keys = [*plan.spec.settings, *(change.key for change in plan.settings)]
     settings = {key: before.settings[key] for key in keys if key in before.settings}
     spec = AgentSpec(settings, state.managed_files(before.tree))
-    return Earlier(spec, plan.manifest.latest if plan.manifest else None)
+    if plan.manifest is None:
+        return Earlier(spec, None)
+    unmerged = (*plan.manifest.unmerged, *plan.drift.settings, *plan.drift.files)
+    return Earlier(spec, plan.manifest.latest, unmerged=unmerged)

@@ -10,7 +10,7 @@ from dago_cli.deploy.flow import Deployed
 from dago_cli.deploy.manifest import Deploy
 from dago_cli.ui.output import Output, Span
 from dago_cli.ui.plan import plan_fields
-from dago_cli.ui.text import one_line
+from dago_cli.ui.text import one_line, when
 
 _ACTIONS = {"create": "created", "update": "updated", "none": "unchanged"}
 
@@ -87,6 +87,13 @@ def record_fields(deploy: Deploy) -> dict[str, Any]:
         "path": deploy.path,
         "restores": deploy.restores,
     }
+
+
+def describe_deploy(deploy: Deploy) -> str:
+    parts = [when(deploy.time), deploy.by and f"by {deploy.by}"]
+    parts.append(deploy.git_commit and f"from git {git_label(deploy)}")
+    parts.append("" if deploy.kind == "deploy" else f"({deploy.kind})")
+    return " ".join(filter(None, parts))
 
 
 def git_label(deploy: Deploy) -> str:

@@ -144,8 +144,9 @@ def _drift_advice(plan: Plan) -> tuple[str, ...]:
         return ()
     edited = ", ".join([*plan.drift.settings, *plan.drift.files])
     return (
-        f"Someone edited {edited} outside dago, so a deploy stops. Run `dago pull` to keep "
-        "that, or `dago deploy --overwrite` to discard it.",
+        f"Someone edited {edited} outside dago, so a deploy stops. Run "
+        f"`dago pull{plan.identity.flag}` to keep that, "
+        "or deploy with `--overwrite` to discard it.",
     )
 
 

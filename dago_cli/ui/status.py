@@ -8,13 +8,13 @@ from dago_cli.deploy.status import Status
 from dago_cli.ui import deployed
 from dago_cli.ui.output import Output
 from dago_cli.ui.plan import summary
-from dago_cli.ui.text import one_line, when
+from dago_cli.ui.text import one_line
 
 _STYLES = {"in_sync": "good", "changes": "warn", "drifted": "bad", "not_deployed": "warn"}
 _NEXT = {
-    "changes": "`dago plan` shows the changes, and `dago deploy` makes them.",
-    "drifted": "`dago plan` shows the outside edits, and `dago pull` brings them in.",
-    "not_deployed": "`dago deploy` creates it.",
+    "changes": "`dago plan{env}` shows the changes, and `dago deploy{env}` makes them.",
+    "drifted": "`dago plan{env}` shows the outside edits, and `dago pull{env}` brings them in.",
+    "not_deployed": "`dago deploy{env}` creates it.",
 }
 
 
@@ -39,13 +39,8 @@ def state_span(status: Status) -> tuple[str, str]:
 
 
 def last_deploy(status: Status) -> str:
-    if status.plan.manifest is None:
-        return ""
-    deploy = status.plan.manifest.latest
-    parts = [when(deploy.time), deploy.by and f"by {deploy.by}"]
-    parts.append(deploy.git_commit and f"from git {deployed.git_label(deploy)}")
-    parts.append("" if deploy.kind == "deploy" else f"({deploy.kind})")
-    return " ".join(filter(None, parts))
+    manifest = status.plan.manifest
+    return deployed.describe_deploy(manifest.latest) if manifest else ""
 
 
 def show_status(out: Output, status: Status) -> None:
@@ -65,4 +60,4 @@ def show_status(out: Output, status: Status) -> None:
         )
     deployed.warn_of_health(out, status.health)
     if advice := _NEXT.get(status.state):
-        out.note((advice, "dim"))
+        out.note((advice.format(env=plan.identity.flag), "dim"))

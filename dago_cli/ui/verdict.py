@@ -27,9 +27,10 @@ def verified_fields(deployed: Deployed, verdict: Verdict) -> dict[str, Any]:
     if verdict.restored:
         fields["revision"] = verdict.restored.agent.revision
     if verdict.failure:
+        env = deployed.plan.identity.flag
         raise ChecksFailedError(
             f"{verdict.failure}\n{verdict.remedy}",
-            hint="`dago history` shows what was deployed, and `dago test` runs the checks again.",
+            hint=f"`dago history{env}` shows the deploys, and `dago test{env}` checks again.",
             details=fields,
         )
     return fields

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -80,3 +81,15 @@ def test_an_environments_agent_pulled_into_an_empty_folder(dago, served, staging
     dago("deploy", "--detach", "--env", "staging").ok()
     assert "--env staging" in dago("pull", "helper-staging", "--dir", tmp_path / "new").ok().stderr
     dago("plan", "--dir", tmp_path / "new", "--env", "staging", "--check").ok()
+
+
+def test_advice_stays_in_the_environment(dago, served, project, staging):
+    agent_id = dago("deploy", "--detach", "--env", "staging", "--json").ok().json["agent_id"]
+    served.edit(agent_id, {"AGENTS.md": "Theirs.\n", "tools.json": None})
+    write_files(project, {"AGENTS.md": "Ours.\n"})
+    results = [dago(name, "--env", "staging") for name in ("plan", "deploy", "status", "pull")]
+    served.edit(agent_id, settings=dict.fromkeys(fields.MARKERS))
+    for result in [*results, dago("deploy", "--env", "staging")]:
+        commands = re.findall(r"(?:`|    )(dago [^`\n]+)", result.stdout + result.stderr)
+        assert commands
+        assert all("--env staging" in command for command in commands), commands

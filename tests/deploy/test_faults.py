@@ -7,6 +7,7 @@ import threading
 
 import pytest
 
+from dago_cli import load_project
 from dago_cli.core import fields
 from tests.support import cli, faults
 from tests.support.machine import machine_env
@@ -162,9 +163,140 @@ def test_what_did_not_stick_is_named(dago, served, project, agent_id, ignored, l
     assert "did not stick" in failed.stderr
     assert f"  {lost}\n" in failed.stderr
     assert "Updated" not in failed.stdout
+    served.middleware.clear()
+    assert dago("deploy", "--json").ok().json["action"] == "updated"
+    dago("plan", "--check").ok()
 
 
-@pytest.mark.parametrize("content", [b"{", b"[]", b"\xff", b'{"schema_version": 1, "agent_id": 7}'])
+@pytest.mark.parametrize("write", [faults.is_create, faults.is_patch])
+def test_an_ignored_setting_is_not_drift_on_any_machine(
+    dago, served, api, project, new_machine, write
+):
+    if write is faults.is_patch:
+        dago("deploy").ok()
+    edit_agent(project, description="New.")
+    faults.at(served, write, without("description"))
+    assert "did not stick" in dago("deploy").exits(1).stderr
+    new_machine()
+    dago("deploy").ok()
+    assert [agent.settings["description"] for agent in served.agents] == ["New."]
+
+
+def test_an_edit_that_outlives_an_overwrite_is_still_drift(dago, served, agent_id):
+    served.edit(agent_id, settings={"description": "Theirs."})
+    faults.at(served, faults.is_patch, without("description"))
+    dago("deploy", "--overwrite").exits(1)
+    dago("deploy").exits(4)
+
+
+def test_refused_settings_after_the_commit_are_named_as_half_a_deploy(dago, served, project):
+    served.apis = ("deepagents",)
+    dago("deploy").ok()
+    write_files(project, {"AGENTS.md": "New.\n"})
+    edit_agent(project, model="openai:unknown")
+    faults.at(served, faults.is_patch, faults.answer(422))
+    assert "files were deployed, and the settings were not" in dago("deploy").exits(1).stderr
+
+
+@pytest.mark.parametrize("prompt", ["Be brief.\n", "Be brief."])
+def test_the_server_may_end_the_prompt_in_its_own_way(dago, served, project, tmp_path, prompt):
+    def render(request, forward):
+        other = prompt.strip() if prompt.endswith("\n") else prompt + "\n"
+        return forward(dataclasses.replace(request, body={**request.body, "system_prompt": other}))
+
+    write_files(project, {"AGENTS.md": prompt})
+    faults.at(served, faults.is_create, render)
+    dago("deploy").ok()
+    dago("plan", "--check").ok()
+    dago("pull", "helper", "--dir", tmp_path / "copy").ok()
+    dago("plan", "--check", "--dir", tmp_path / "copy").ok()
+
+
+@pytest.fixture
+def lag(served, monkeypatch):
+    """Call it so that an agent is listed only after dago has paused so many times."""
+
+    def start(pauses):
+        paused, born = [], {}
+        monkeypatch.setattr("dago_cli.deploy.pacing.sleep", paused.append)
+
+        def late(request, forward):
+            response = forward(request)
+            for agent in served.agents:
+                born.setdefault(agent.id, len(paused))
+            if faults.is_list(request):
+                items = response.body["items"]
+                items[:] = [item for item in items if len(paused) - born[item["id"]] >= pauses]
+            return response
+
+        served.middleware.append(late)
+
+    return start
+
+
+def test_a_list_that_lags_is_waited_for(dago, served, project, lag):
+    lag(4)
+    assert dago("deploy", "--json").ok().json["agent_id"] == served.agents[0].id
+
+
+@pytest.mark.parametrize(("pauses", "creates"), [(2, 1), (3, 2)])
+def test_lost_replies_and_a_lagging_list_leave_one_agent(
+    dago, served, project, lag, pauses, creates
+):
+    faults.at(served, faults.is_create, faults.html_reply, times=9)
+    lag(pauses)
+    dago("deploy").ok()
+    assert len(served.agents) == 1
+    assert len(list(filter(faults.is_create, served.writes))) == creates
+
+
+def test_a_tied_winner_that_is_about_to_withdraw_is_not_reported(
+    dago, served, project, monkeypatch
+):
+    marker = {fields.DEPLOYMENT_ID: load_project(project).deployment_id}
+    rivals = []
+
+    def same_second(request, forward):
+        if faults.is_create(request):
+            rivals.extend(sorted(served.add_agent("helper", settings=marker).id for _ in "ab"))
+        response = forward(request)
+        for agent in (response.body or {}).get("items", [response.body or {}]):
+            if agent.get("id") in rivals:
+                agent["created_at"] = "2020-01-01T00:00:00Z"
+        return response
+
+    served.middleware.append(same_second)
+    monkeypatch.setattr(
+        "dago_cli.deploy.pacing.sleep", lambda seconds: served.workspace.agents.delete(rivals[0])
+    )
+    reported = dago("deploy", "--json").ok().json["agent_id"]
+    assert [agent.id for agent in served.agents] == [reported] == rivals[1:]
+
+
+def test_an_adoption_that_did_not_stick_never_leads_to_a_second_agent(dago, served, api, project):
+    agent = served.add_agent("another name")
+    faults.at(served, faults.is_patch, without("extras"))
+    assert "did not stick" in dago("adopt", agent.id, "--yes").exits(1).stderr
+    assert f"dago adopt {agent.id}" in dago("deploy").exits(4).stderr
+    dago("adopt", "--yes").ok()
+    dago("deploy").ok()
+    assert len(served.agents) == 1
+
+
+def test_an_agent_that_only_the_pin_leads_to_is_warned_of(dago, served, project):
+    agent = served.add_agent("helper", settings={"permissions.visibility": "user"})
+    served.disown(agent.id)
+    assert "as agent_id" in dago("adopt", agent.id, "--yes").ok().stderr
+    assert "as agent_id" in dago("deploy").ok().stderr
+    edit_agent(project, agent_id=agent.id)
+    assert dago("deploy", "--yes").ok().stderr == ""
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"{", b"[]", b"\xff", b'{"schema_version": 1, "agent_id": 7}', b"[" * 50_000],
+    ids=lambda content: repr(content[:4]),
+)
 def test_a_corrupt_pin_is_ignored_and_replaced(dago, served, agent_id, home, content):
     [pin] = home.glob(".deepagents/deployments/*.json")
     pin.write_bytes(content)

@@ -1,5 +1,9 @@
+import dataclasses
+import shutil
+
 import pytest
 
+from dago_cli.core import fields
 from tests.support import faults
 from tests.support.projects import edit_agent, git, write_files
 
@@ -104,7 +108,7 @@ def test_rollback_asks_and_respects_drift(dago, served, project, release):
     write_files(project, {"tools.json": "broken, as may be the case in an emergency"})
     assert "--yes" in dago("rollback").exits(4).stderr
     served.edit(agent_id, {"AGENTS.md": "Theirs.\n"})
-    assert "dago rollback --overwrite" in dago("rollback", "--yes").exits(4).stderr
+    assert "add `--overwrite`" in dago("rollback", "--yes").exits(4).stderr
     assert served.writes == []
     dago("rollback", "--yes", "--overwrite").ok()
     assert live(served) == "one"
@@ -127,3 +131,29 @@ def test_the_manifest_keeps_ten_deploys_and_the_hub_the_rest(dago, served, relea
     oldest = dago("history", "--json").ok().json["history"][11]
     dago("rollback", oldest["revision"], "--yes").ok()
     assert live(served) == "v0"
+
+
+def test_a_removal_that_takes_a_second_request_is_one_deploy(dago, served, project, release):
+    def older_spelling_only(request, forward):
+        body = {key: value for key, value in request.body.items() if key != "remove_file_paths"}
+        return forward(dataclasses.replace(request, body=body))
+
+    faults.at(served, faults.is_patch, older_spelling_only, times=9)
+    release("one")
+    shutil.rmtree(project / "subagents")
+    release("two")
+    release("three")
+    assert [e["kind"] for e in dago("history", "--json").ok().json["history"]] == ["deploy"] * 3
+    dago("rollback", "--yes").ok()
+    assert live(served) == "two"
+    assert "subagents/scout/AGENTS.md" not in served.agents[0].tree.files
+
+
+def test_rollback_passes_an_adoption_that_only_put_markers_back(dago, served, release):
+    agent_id = release("one")["agent_id"]
+    served.edit(agent_id, {"AGENTS.md": "Edited.\n"}, dict.fromkeys(fields.MARKERS))
+    dago("adopt", "--yes").ok()
+    dago("pull").ok()
+    release("two")
+    dago("rollback", "--yes").ok()
+    assert live(served) == "one"

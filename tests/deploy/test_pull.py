@@ -125,3 +125,43 @@ def test_an_empty_folder_needs_an_agent(dago, served):
 def test_a_merge_conflict_in_the_note_is_named(dago, served, project, agent_id):
     write_files(project, {"dago.pulled": "<<<<<<< HEAD\n"})
     assert "dago.pulled is damaged" in dago("deploy").exits(1).stderr
+
+
+def test_what_differed_at_adoption_can_still_be_pulled(dago, served, api, project):
+    files = {"AGENTS.md": "Theirs.\n", "skills/x/SKILL.md": skill("x")}
+    served.add_agent("helper", files, {"model": "a:theirs"})
+    dago("adopt", "helper", "--yes").ok()
+    assert dago("pull", "--json").exits(4).json["conflicts"] == ["setting model", "AGENTS.md"]
+    dago("pull", "--force").ok()
+    assert (project / "AGENTS.md").read_text() == "Theirs.\n"
+    assert {"x", "greet"} == {path.name for path in (project / "skills").iterdir()}
+    write_files(project, {"AGENTS.md": "Theirs, and then ours.\n"})
+    assert dago("pull", "--json").ok().json["changed"] is False
+    dago("deploy").ok()
+
+
+def test_edits_between_a_pull_and_the_adoption_are_no_conflict(dago, served, tmp_path):
+    served.add_agent("made")
+    dago("pull", "made").ok()
+    write_files(tmp_path, {"AGENTS.md": "Ours.\n"})
+    edit_agent(tmp_path, model="a:ours")
+    dago("adopt", "--yes").ok()
+    assert dago("pull", "--json").ok().json["changed"] is False
+
+
+def test_an_older_checkout_is_not_told_that_it_has_everything(dago, served, project, agent_id):
+    write_files(project, {"AGENTS.md": "A teammate's.\n"})
+    dago("deploy").ok()
+    assert "Kept" not in dago("pull").ok().stdout
+    write_files(project, {"AGENTS.md": "Be brief.\n"})
+    assert "Kept the project's AGENTS.md" in dago("pull").ok().stdout
+
+
+def test_undoing_a_pulled_edit_is_a_risk(dago, served, project, agent_id):
+    served.edit(agent_id, {"AGENTS.md": "Theirs.\n"}, {"description": "Theirs."})
+    assert dago("plan", "--json").ok().json["risks"] == []
+    dago("pull").ok()
+    write_files(project, {"AGENTS.md": "Be brief.\n"})
+    edit_agent(project, description="Theirs, and then ours.")
+    [risk] = dago("plan", "--json").ok().json["risks"]
+    assert risk.startswith("Outside edit undone: AGENTS.md")

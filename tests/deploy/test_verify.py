@@ -70,3 +70,12 @@ def test_broken_checks_stop_it_before_any_write(dago, served, good):
     write_files(good, {"checks.toml": "[[check]]\nnmae = 1\n"})
     assert "checks.toml" in dago("deploy", "--verify").exits(1).stderr
     assert served.writes == []
+
+
+def test_an_overwritten_edit_that_was_restored_can_still_be_pulled(dago, served, project, agent_id):
+    served.edit(agent_id, {"AGENTS.md": "A hot fix.\n"})
+    report = Response({"mcp_check": {"ok": False, "servers": None}})
+    faults.at(served, lambda r: r.route.endswith("/health"), lambda r, f: report, times=9)
+    dago("deploy", "--verify", "--overwrite").exits(5)
+    dago("pull", "--force").ok()
+    assert (project / "AGENTS.md").read_text() == "A hot fix.\n"

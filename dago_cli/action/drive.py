@@ -14,6 +14,8 @@ from dago_cli.action.inputs import PROJECT_COMMANDS, Inputs
 from dago_cli.action.workspace import guarded_workspace, workspace_from
 from dago_cli.commands.root import dispatch
 from dago_cli.core.errors import DagoError
+from dago_cli.project.agent_file import AGENT_FILE
+from dago_cli.project.discover import find_projects
 from dago_cli.ui import exits
 from dago_cli.ui.output import SCHEMA_VERSION, Output, error_fields, to_json
 
@@ -21,15 +23,22 @@ Document = Mapping[str, Any]
 
 _NO_PLAN = (
     "No plan was made, because this run has no API key. The files are valid. "
-    "GitHub gives no secrets to a pull request from a fork."
+    "GitHub gives no Actions secrets to a pull request from a fork or from Dependabot."
 )
-# The commands' own hints name flags and variables.
-_ADVICE = {
+_DRIFT = (
+    "To keep those edits, run `dago pull` for that folder and environment, and commit the result. "
+    "To discard them, set the input `overwrite` to true."
+)
+# In place of the commands' own hints, which cannot be followed in a workflow.
+_HINTS = {
     "missing_key": "Pass the key from a secret, as the Action's input `api-key`.",
     "wrong_workspace": "In the Action, the input `workspace-id` says which workspace this is.",
-    "drift": "To discard those edits in the Action, set the input `overwrite` to true.",
-    "missing_extra": "The Action installs no extras. Run agents on a remote workspace.",
+    "missing_extra": (
+        "The Action installs dago without its `local` extra. Use a remote workspace, or install "
+        "dago with that extra and call it from a `run:` step."
+    ),
 }
+_ADVICE = {**_HINTS, "drift": _DRIFT}
 
 
 @dataclass(frozen=True)
@@ -63,16 +72,14 @@ def perform(inputs: Inputs, *, in_pull_request: bool) -> Outcome:
     if inputs.command in PROJECT_COMMANDS:
         validated = _dago("validate", arguments(replace(inputs, command="validate")))
         if validated.exit_code or inputs.command == "validate":
-            return validated
+            return replace(validated, advice=_folder_advice(inputs))
     outcome = _in_workspace(inputs)
     if inputs.command == "plan":
         if validated and in_pull_request and outcome.error_code == "missing_key":
             document = {**validated.document, "skipped": "missing_key"}
             return replace(validated, document=document, advice=_NO_PLAN)
         outcome = judge_plan(outcome, overwrite=inputs.overwrite)
-    codes = [entry["error"]["code"] for entry in outcome.entries if "error" in entry]
-    advice = outcome.advice or next(filter(None, map(_ADVICE.get, codes)), None)
-    return replace(outcome, advice=advice, validation=validated.document if validated else None)
+    return replace(_advised(outcome), validation=validated.document if validated else None)
 
 
 def arguments(inputs: Inputs) -> list[str]:
@@ -104,10 +111,7 @@ def judge_plan(outcome: Outcome, *, overwrite: bool) -> Outcome:
         code, advice = exits.DONE, "A deploy with `overwrite` discards edits made outside dago."
     else:
         code = exits.REFUSED
-        advice = (
-            "A deploy would stop, because of edits made outside dago (drift). Run `dago pull` to "
-            "keep them, or set the input `overwrite` to true to discard them."
-        )
+        advice = f"A deploy would stop, because of edits made outside dago (drift). {_DRIFT}"
     return replace(outcome, exit_code=exits.worst([outcome.exit_code, code]), advice=advice)
 
 
@@ -117,6 +121,21 @@ def failure(command: str, error: DagoError) -> Outcome:
         Output().error(error)
     document = json.loads(to_json({"schema_version": SCHEMA_VERSION, **error_fields(error)}))
     return Outcome(command, exits.exit_code(error), document, messages.getvalue())
+
+
+def _advised(outcome: Outcome) -> Outcome:
+    advice, messages = outcome.advice, outcome.messages
+    for error in (entry["error"] for entry in outcome.entries if "error" in entry):
+        advice = advice or _ADVICE.get(error["code"])
+        if error["hint"] and error["code"] in _HINTS:
+            messages = messages.replace(f"{error['hint']}\n", "")
+    return replace(outcome, advice=advice, messages=messages)
+
+
+def _folder_advice(inputs: Inputs) -> str | None:
+    if inputs.every or (inputs.folder / AGENT_FILE).exists() or not find_projects(inputs.folder):
+        return None
+    return "There are projects below `dir`. Name one of them, or set the input `all` to true."
 
 
 def _in_workspace(inputs: Inputs) -> Outcome:

@@ -63,18 +63,29 @@ def _results(outcome: Outcome) -> Iterator[Block]:
     if "projects" not in document:
         yield from _DESCRIBERS.get(outcome.command, lambda entry: ())(document)
         return
-    yield Block("", _table(document["projects"]))
-    for entry in document["projects"]:
-        if "valid" not in entry and _is_notable(entry):
+    # Among thirty agents, the few that need a reviewer come first and the rest come last.
+    notable = sorted(filter(_is_notable, document["projects"]), key=_urgency)
+    quiet = [entry for entry in document["projects"] if not _is_notable(entry)]
+    yield Block("", _table(notable))
+    for entry in notable:
+        if "valid" not in entry:
             for block in _DESCRIBERS[outcome.command](entry):
                 label = f"{entry['dir']}/{block.label}" if block.detail else block.label
                 yield Block(label, block.text, block.language, block.detail)
+    label = count(len(quiet), "other project") if notable else ""
+    yield Block(label, _table(quiet), detail=bool(notable))
 
 
 def _is_notable(entry: Document) -> bool:
     plan = entry.get("plan", entry)
-    remarks = ("changed", "blockers", "risks", "notes", "tool_changes")
-    return "error" in entry or any(plan.get(name) for name in remarks)
+    remarks = ("changed", "blockers", "risks", "notes", "tool_changes", "problems")
+    return _urgency(entry) == 0 or any(plan.get(name) for name in remarks)
+
+
+def _urgency(entry: Document) -> int:
+    """0 for what fails the job or may, which sorts first."""
+    stops = [entry.get("blockers"), entry.get("tool_changes"), *entry.get("drift", {}).values()]
+    return 0 if "error" in entry or entry.get("valid") is False or any(stops) else 1
 
 
 def _table(entries: Sequence[Document]) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 import tomlkit
 
 from dago_cli.action.inputs import Inputs
-from dago_cli.core.errors import ConfigError
+from dago_cli.core.errors import ConfigError, DagoError, MissingExtraError
 from dago_cli.core.target import LOCAL
 from dago_cli.deploy.identity import guard_workspace
 from dago_cli.project.discover import find_projects
@@ -19,6 +19,7 @@ from dago_cli.project.environments import find_environment, read_tables
 from dago_cli.project.findings import Findings
 from dago_cli.project.git import find_repository
 from dago_cli.project.model import ProjectRef
+from dago_cli.runs.checks_file import load_checks
 from dago_cli.settings import resolve, values
 from dago_cli.settings.config import VERSION, load_config
 from dago_cli.settings.envfile import Warn
@@ -33,7 +34,14 @@ def workspace_from(inputs: Inputs, *, warn: Warn) -> Iterator[None]:
     given = _checked(inputs)
     # The command reads the same files, and warns of them itself.
     variables = Variables(inputs.folder, warn=lambda message: None)
-    names = {resolve.chosen_name(name, variables) for name in _names(inputs)}
+    chosen = {folder: resolve.chosen_name(name, variables) for folder, name in _names(inputs)}
+    names = set(chosen.values())
+    if any(name == LOCAL and _runs_agent(inputs, folder) for folder, name in chosen.items()):
+        # Left to `verify`, this would be a deploy that is made, "fails its checks" and is undone.
+        raise DagoError(
+            "The Action cannot run agents on the workspace `local`. Nothing was changed.",
+            code=MissingExtraError.code,
+        )
     if LOCAL in names and given:
         warn("The workspace is `local`, so api-key, endpoint and workspace-id are not used.")
     with ExitStack() as stack:
@@ -85,14 +93,20 @@ def _checked(inputs: Inputs) -> dict[str, str]:
     return given
 
 
-def _names(inputs: Inputs) -> Iterator[str | None]:
-    """The workspace that dago.toml gives each project. The command reports a broken file."""
-    if inputs.env is None:
-        yield None
-        return
+def _names(inputs: Inputs) -> Iterator[tuple[Path, str | None]]:
+    """Each project, and the workspace that dago.toml gives it. The command reports a bad file."""
     for folder in find_projects(inputs.folder) if inputs.every else [inputs.folder]:
-        tables = read_tables(folder.resolve(), find_repository(folder), Findings()) or {}
-        yield tables.get(inputs.env, {}).get("workspace")
+        if inputs.env is None:
+            yield folder, None
+        else:
+            tables = read_tables(folder.resolve(), find_repository(folder), Findings()) or {}
+            yield folder, tables.get(inputs.env, {}).get("workspace")
+
+
+def _runs_agent(inputs: Inputs, folder: Path) -> bool:
+    if inputs.command == "deploy":
+        return inputs.verify and bool(load_checks(folder))
+    return inputs.command in ("run", "test")
 
 
 def _require_agreement(profile: resolve.Profile, inputs: Inputs) -> None:

@@ -52,7 +52,8 @@ def test_drift_fails_plan_and_deploy_unless_overwritten(action, project, served)
     served.writes.clear()
     plan = action("plan").exits(4)
     assert "Drift: AGENTS.md" in plan.summary and "-Someone's work." in plan.summary
-    assert "`overwrite`" in action("deploy").exits(4).said("error")
+    said = action("deploy").exits(4).said("error")
+    assert said.index("`dago pull`") < said.index("`overwrite`")
     assert "discards" in action("plan", overwrite=True).ok().said("warning")
     assert not served.writes
     assert action("deploy", overwrite=True).ok().outputs["changed"] == "true"
@@ -77,6 +78,22 @@ def test_with_all_one_failure_hides_no_other(action, project, served, tmp_path):
     assert "billing  billing  FAILED (drift)" in deploy.summary
     assert "triage   triage   updated" in deploy.summary
     assert (deploy.outputs["changed"], deploy.outputs["agent-id"]) == ("true", "")
+
+
+def test_with_all_what_needs_a_reviewer_comes_first(action, project, served, tmp_path):
+    make_project(tmp_path / "billing")
+    make_project(tmp_path / "zoo")
+    ids = {p["name"]: p["agent_id"] for p in action("deploy", dir=".", all=True).json["projects"]}
+    served.edit(ids["zoo"], {"AGENTS.md": "Edited.\n"})
+    write_files(project, {"AGENTS.md": "Be kind.\n"})
+    summary = action("plan", dir=".", all=True).exits(4).summary
+    places = [summary.index(text) for text in ("DRIFT", "triage", "+Be kind.", "billing")]
+    assert places == sorted(places) and "1 other project" in summary
+
+
+def test_a_folder_of_projects_points_to_the_input_all(action, project):
+    assert "input `all`" in action("plan", dir=".").exits(1).said("error")
+    assert "input `all`" not in action("plan", dir="nowhere").exits(1).summary
 
 
 def test_rollback_needs_no_confirmation(action, project):

@@ -4,7 +4,8 @@ import itertools
 import json
 import re
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 REPOSITORY = "example/agents"
@@ -55,9 +56,11 @@ class GitHub:
         return self.comments[-1]
 
     def __enter__(self):
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        # HTTPServer would look up this machine's name, which can stall on macOS.
+        self._server = ThreadingTCPServer(("127.0.0.1", 0), _Handler)
+        self._server.daemon_threads = True
         self._server.github = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"http://127.0.0.1:{self._server.server_address[1]}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
 

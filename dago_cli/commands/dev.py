@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from dago_cli.commands.app import App, Command, dir_option, env_option
+from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.core.errors import MissingExtraError
 
 
@@ -32,7 +33,6 @@ def command(
     import webbrowser
     from importlib.util import find_spec
 
-    from dago_cli.commands.serve import _terminate_as_interrupt
     from dago_cli.project.load import load_project
     from dago_cli.runtime.blueprint import make_blueprint
     from dago_cli.settings.variables import provider_keys
@@ -51,7 +51,7 @@ def command(
         )
     app.out.note(("Starting langgraph dev...", "dim"))
     with (
-        _terminate_as_interrupt(),
+        terminate_as_interrupt(),
         dev_server(project, host, port, on_error=app.out.warn) as server,
     ):
         try:

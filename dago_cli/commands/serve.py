@@ -1,11 +1,9 @@
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import click
 
 from dago_cli.commands.app import App, Command
+from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.core.errors import MissingExtraError
 
 DEFAULT_PORT = 8443
@@ -44,7 +42,7 @@ def command(app: App, port: int, api: str | None) -> None:
     from dago_cli.server.serve import serving
 
     apis = [api] if api else list(APIS)
-    with _terminate_as_interrupt(), serving(port=port, apis=apis) as server:
+    with terminate_as_interrupt(), serving(port=port, apis=apis) as server:
         endpoint = server.listener.endpoint
         try:
             app.out.note(("Serving ", "good"), f"the local workspace at {endpoint}")
@@ -65,14 +63,3 @@ def command(app: App, port: int, api: str | None) -> None:
             server.listener.wait()
         except KeyboardInterrupt:
             app.out.note("\nStopped." if app.out.is_terminal else "Stopped.")
-
-
-@contextmanager
-def _terminate_as_interrupt() -> Iterator[None]:
-    import signal
-
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)

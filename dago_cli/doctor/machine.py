@@ -25,7 +25,7 @@ from dago_cli.workspace.local.workspace import LocalWorkspace, default_path
 
 MAX_PIN_FINDINGS = 20
 
-_EXTRA_MODULES = ("deepagents", "langchain_openai", "mcp", "starlette", "uvicorn")
+_EXTRA_MODULES = ("deepagents", "langchain_openai", "mcp", "uvicorn")
 _OTHERS_ANYTHING, _ANYONE_WRITES = 0o077, 0o002
 
 

@@ -4,16 +4,16 @@ from dago_cli.project.load import load_project
 from tests.support.projects import git, make_project, skill, write_files
 
 LINKS = {
-    ".dagoignore": "../shared/ignore",
+    ".dagoignore": "../common/ignore",
     "AGENTS.md": "CLAUDE.md",
-    "skills/a": "../../shared/a",
-    "skills/b/notes.md": "../../../shared/a/SKILL.md",
-    "skills/gone": "../../shared/gone",
+    "skills/a": "../../common/a",
+    "skills/b/notes.md": "../../../common/a/SKILL.md",
+    "skills/gone": "../../common/gone",
 }
 REAL = {
     "CLAUDE.md": "Be brief.\n",
-    "../shared/a/SKILL.md": skill("a"),
-    "../shared/ignore": "*.log\n",
+    "../common/a/SKILL.md": skill("a"),
+    "../common/ignore": "*.log\n",
     "skills/b/SKILL.md": skill("b"),
 }
 
@@ -34,7 +34,7 @@ def test_links_that_git_checked_out_as_text_are_errors(tmp_path, errors):
 
 
 def test_without_git_a_link_is_told_by_its_looks(root, errors):
-    write_files(root, {"shared/a/SKILL.md": skill("a"), "skills/a": "../shared/a"})
+    write_files(root, {"common/a/SKILL.md": skill("a"), "skills/a": "../common/a"})
     assert [problem.path for problem in errors(root)] == ["skills/a"]
     assert load_project(write_files(root, {".dagoignore": "skills/a/\n"})).left_out
 

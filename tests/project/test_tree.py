@@ -100,15 +100,15 @@ def test_an_exact_pattern_matches_only_its_path(name):
 
 
 def test_links_inside_the_repository_are_followed_and_their_targets_filtered(repo, link):
-    shared = {"shared/a/SKILL.md": skill("a"), "shared/a/cache": "", "shared/note": "hi"}
+    shared = {"common/a/SKILL.md": skill("a"), "common/a/cache": "", "common/note": "hi"}
     write_files(
-        repo, {**shared, ".env": "", "private/x": "", ".gitignore": "/shared/a/cache\nprivate"}
+        repo, {**shared, ".env": "", "private/x": "", ".gitignore": "/common/a/cache\nprivate"}
     )
     root = make_project(repo / "one")
-    link(root / "skills/a", "../../shared/a")
+    link(root / "skills/a", "../../common/a")
     for name, target in {"n": "../note", "e": "../../.env", "p": "../../private/x"}.items():
-        link(repo / "shared/a" / name, target)
-    link(repo / "shared/a/g", "../../.git")
+        link(repo / "common/a" / name, target)
+    link(repo / "common/a/g", "../../.git")
     project = load_project(root)
     assert project.spec.files["skills/a/n"] == b"hi"
     assert extra_files(root) == {"skills/a/n"}

@@ -149,12 +149,12 @@ def test_a_file_that_is_left_out_is_never_removed(root):
 
 
 def test_a_shared_skill_is_edited_through_its_link_but_never_deleted(repo, link):
-    write_files(repo, {"shared/SKILL.md": skill("a")})
+    write_files(repo, {"common/SKILL.md": skill("a")})
     root = make_project(repo / "one")
-    link(root / "skills/a", "../../shared")
+    link(root / "skills/a", "../../common")
     change(root, {"skills/a/SKILL.md": skill("a", "New.").encode()})
     change(root, {"skills/a/SKILL.md": None})
-    assert (repo / "shared/SKILL.md").read_text() == skill("a", "New.")
+    assert (repo / "common/SKILL.md").read_text() == skill("a", "New.")
     assert not (root / "skills").exists()
 
 

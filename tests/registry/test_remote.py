@@ -6,6 +6,7 @@ from dago_cli.core.agent import Health, ServerHealth
 from dago_cli.core.errors import OutcomeUnknownError, WorkspaceError
 from dago_cli.workspace.connect import connect
 from dago_cli.workspace.remote.registry import safe_health
+from tests.support import faults
 from tests.support.registry import register, stored, without_invoke_permission
 from tests.support.served import DropConnection, Response
 
@@ -91,3 +92,10 @@ def test_a_bad_gateway_on_listing_tools_points_at_the_mcp_server(served, registr
     with pytest.raises(WorkspaceError) as caught:
         registry.tools(server)
     assert "MCP server is up" in caught.value.hint
+
+
+def test_a_failing_mcp_server_is_asked_only_twice(dago, served):
+    register(served, "dead", "https://dead.example/mcp")
+    faults.at(served, lambda request: request.route == "/mcp/tools", faults.answer(502), times=9)
+    dago("mcp-servers", "tools", "dead").exits(1)
+    assert sum(request.route == "/mcp/tools" for request in served.requests) == 2

@@ -67,10 +67,12 @@ class Http:
         timeout: float | None = None,
         idempotent: bool | None = None,
         secrets: Iterable[str] = (),
+        tries: int = TRIES,
     ) -> Any:
         """The reply's JSON, or None for an empty reply to a write.
 
         `timeout` is how long the server may stay silent. GET and DELETE count as idempotent.
+        `tries` bounds the tries after a 5xx, unless the server asks for a wait.
         """
         call = self._call(method, url, idempotent, secrets)
         silence = timeout or SILENCE_SECONDS * (1 if call.idempotent else 2)
@@ -81,14 +83,14 @@ class Http:
             deadline = monotonic() + limit
             reply = self._guard(call, limit, lambda: _read(call, self._send(request), deadline))
             if not 200 <= reply.status < 300:
-                raise _refused(call, reply)
+                raise _refused(call, reply, tries)
             if not reply.body and method != "GET":
                 return None
             try:
                 return reply.json()
             except ValueError:
-                tries = TRIES_WHEN_HOPELESS if reply.is_html else TRIES
-                raise _FailedTryError(not_json(call, reply), tries) from None
+                worth = TRIES_WHEN_HOPELESS if reply.is_html else TRIES
+                raise _FailedTryError(not_json(call, reply), worth) from None
 
         return self._retrying(call, once)
 
@@ -247,12 +249,12 @@ def _backoff(tried: int) -> float:
     return min(0.5 * 2.0 ** (tried - 1), 15.0) * random.uniform(0.5, 1)
 
 
-def _refused(call: Call, reply: Reply) -> _FailedTryError:
+def _refused(call: Call, reply: Reply, tries: int = TRIES) -> _FailedTryError:
     error, asked = refusal(call, reply), reply.retry_after
     if not isinstance(error, UnreachableError | OutcomeUnknownError):
         return _FailedTryError(error, 1)
     busy = reply.status == 429 or asked is not None
-    return _FailedTryError(error, TRIES_WHEN_BUSY if busy else TRIES, asked)
+    return _FailedTryError(error, TRIES_WHEN_BUSY if busy else tries, asked)
 
 
 def _read(call: Call, response: httpx.Response, deadline: float) -> Reply:

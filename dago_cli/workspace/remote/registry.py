@@ -116,7 +116,10 @@ class RemoteRegistry:
             params["oauth_provider_id"] = server.oauth_provider_id
         secrets = server.secrets
         try:
-            reply = self._session.request("GET", "/mcp/tools", params=params, secrets=secrets)
+            # A 5xx here is mostly the MCP server's own failure, and each try may wait for it.
+            reply = self._session.request(
+                "GET", "/mcp/tools", params=params, secrets=secrets, tries=2
+            )
         except WorkspaceError as error:
             if error.status == 502:  # how both APIs pass on a failure of the MCP server itself
                 error.hint = "Check that the MCP server is up, and its registered URL and headers."

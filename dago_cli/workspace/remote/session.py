@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from dago_cli.core.errors import AuthError, NotFoundError, WorkspaceError
 from dago_cli.core.target import Target
-from dago_cli.workspace.remote.http import Http
+from dago_cli.workspace.remote.http import TRIES, Http
 from dago_cli.workspace.remote.remembered import first_choice, note_file, remember
 from dago_cli.workspace.remote.replies import NoRouteError
 from dago_cli.workspace.remote.routes import Route, candidates
@@ -69,6 +69,7 @@ class Session:
         timeout: float | None = None,
         idempotent: bool | None = None,
         secrets: Iterable[str] = (),
+        tries: int = TRIES,
     ) -> Any:
         """`Http.request` for a path below the API's prefix. Quote ids with `routes.segment`."""
         hidden = tuple(secrets)
@@ -83,6 +84,7 @@ class Session:
                 timeout=timeout,
                 idempotent=idempotent,
                 secrets=hidden,
+                tries=tries,
             )
 
         return self._healing(call, self._guess() if method == "GET" else self.route)[1]

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import signal
 import socket
 import webbrowser
 
@@ -15,6 +16,9 @@ pytest_plugins = ["tests.support.fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+# A shell starts background jobs with Ctrl-C ignored, which the tests' processes would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _FOREIGN = ("LANGSMITH_", "LANGCHAIN_", "DAGO_", "GITHUB_", "OPENAI_", "ANTHROPIC_", "SSL_CERT_")
 

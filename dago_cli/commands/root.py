@@ -57,7 +57,9 @@ def root() -> None:
 def dispatch(args: list[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # any locale can print any name
+            # Any locale can print any name, and a Windows pipe is not held to its code page.
+            encoding = "utf-8" if sys.platform == "win32" else None
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     # Read before parsing, so that a usage error honours them too.
     options = args[: args.index("--")] if "--" in args else args
     app = App(Output(as_json="--json" in options), debug="--debug" in options)

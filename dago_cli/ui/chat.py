@@ -40,9 +40,13 @@ def checked(prompt: str) -> str:
 
 def next_line() -> str | None:
     """The next thing that the user says, or None when they leave."""
-    if sys.stdin is sys.__stdin__:
+    if sys.platform != "win32" and sys.stdin is sys.__stdin__ and sys.stdout.isatty():
         with suppress(ImportError):
-            import readline  # noqa: F401 (gives input() editing and history)
+            import readline  # gives input() editing and history
+
+            if "libedit" not in (readline.__doc__ or ""):
+                # Otherwise each line of a paste is sent as a prompt of its own.
+                readline.parse_and_bind("set enable-bracketed-paste on")
     while True:
         try:
             if sys.stdout.isatty():
@@ -61,7 +65,26 @@ def next_line() -> str | None:
 
 def ask_approvals(out: Output, interrupts: Sequence[Interrupt]) -> dict[str, list[bool]]:
     def ask(call: ToolCall) -> bool:
+        _discard_typed_ahead()
         show_waiting(out, [call])
         return agrees(f"Run {one_line(call.name)}?")
 
     return {interrupt.id: [ask(call) for call in interrupt.calls] for interrupt in interrupts}
+
+
+def _discard_typed_ahead() -> None:
+    """A "yes" that was typed before the call was shown is no approval of it."""
+    try:
+        descriptor = sys.stdin.fileno()
+    except OSError:  # a stand-in for a terminal
+        return
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        import termios
+
+        with suppress(termios.error):
+            termios.tcflush(descriptor, termios.TCIFLUSH)

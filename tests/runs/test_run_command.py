@@ -1,5 +1,7 @@
 """`dago run`, as a user and a script meet it."""
 
+import os
+import select
 import shlex
 import sys
 import threading
@@ -8,7 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dago_cli.core.runs import Interrupt, ToolCall
 from dago_cli.core.secret import api_key
+from dago_cli.ui import chat
+from dago_cli.ui.output import Output
 from dago_cli.ui.text import plain
 from dago_cli.ui.transcript import SafeText
 from tests.support import cli
@@ -97,6 +102,18 @@ def test_a_terminal_is_asked_about_each_call_in_full(run, model, mcp):
     result = run("Go.", terminal=True, input="y\n\n").ok()
     assert long in result.stderr and "\x1b[2J" not in result.output
     assert mcp.calls == [("send", {"query": long})]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_yes_that_was_typed_ahead_approves_nothing(monkeypatch):
+    keyboard, terminal = os.openpty()
+    with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        monkeypatch.setattr(chat, "show_waiting", lambda *_: keys.write(b"n\n"))
+        keys.write(b"y\n")
+        select.select([stdin], [], [])
+        pause = Interrupt("i", (ToolCall("send", {}),))
+        assert chat.ask_approvals(Output(), [pause]) == {"i": [False]}
 
 
 def test_leaving_at_the_question_approves_nothing(run, model, mcp):

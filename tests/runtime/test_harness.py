@@ -313,6 +313,13 @@ def test_a_key_that_the_provider_echoes_is_masked(local, model):
     assert API_KEY not in local.runs.thread(talk.thread_id).error
 
 
+def test_a_password_in_the_base_url_is_masked(local, model, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", model.url.replace("//", "//me:hunter2@"))
+    model.play(Failure("no such model"))
+    message = talk_to(local, {}).say("Go.").error.message
+    assert "/v1/chat/completions" in message and "hunter2" not in message
+
+
 def test_tracing_stays_off(local, model, monkeypatch):
     from langchain_core.tracers.langchain import LangChainTracer
     from langsmith.utils import get_env_var

@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.core.feed import Feed
-from dago_cli.core.mcp import McpServer, hide_server_secrets
+from dago_cli.core.mcp import McpServer, hide_server_secrets, shown_url
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.workspace.local.threads import Threads
 from dago_cli.workspace.run_stream import Frame
@@ -110,4 +110,5 @@ def _reason(cause: BaseException) -> str:
         return "It was stopped before it finished."
     # A provider's "Connection error." does not say with what.
     url = getattr(getattr(cause, "__dict__", {}).get("request"), "url", None)
-    return f"{type(cause).__name__}{f' from {url}' if url else ''}: {cause}"[:2000]
+    origin = f" from {shown_url(str(url))}" if url else ""
+    return f"{type(cause).__name__}{origin}: {cause}"[:2000]

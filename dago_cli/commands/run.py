@@ -65,7 +65,7 @@ def command(
     ref = place.project(needed=agent is None and thread is None)
     opened = app.workspace(workspace, ref)
     session = Session(app.out, place.options(), quiet=quiet)
-    runs = opened.runs.for_project(folder, warn=session.warn_once)
+    runs = opened.runs.for_project(folder, warn=app.out.warn)
     if thread is None:
         agent_id = place.agent_id(opened, ref)
         talk = Conversation.start(runs, agent_id, timeout=timeout, on_event=session.show)

@@ -37,8 +37,6 @@ def command(
     Each check in checks.toml gets a fresh thread of the deployed agent, so deploy your edits
     first. No tool is ever approved. A failed check exits 5.
     """
-    from functools import cache
-
     from dago_cli.deploy.find import require_agent
     from dago_cli.project.load import load_ref
     from dago_cli.runs.checks import TIMEOUT, load_checks, run_checks
@@ -59,7 +57,7 @@ def command(
     opened = app.workspace(workspace, ref)
     agent = require_agent(ref, opened)
     app.out.note((f"Running {count(len(checks), 'check')} on {one_line(agent.name)}...", "dim"))
-    runs = opened.runs.for_project(ref.root, warn=cache(app.out.warn))
+    runs = opened.runs.for_project(ref.root, warn=app.out.warn)
     results = run_checks(runs, agent.id, checks, timeout=timeout or TIMEOUT)
     show_checks(app.out, results)
     failed = sum(not result.passed for result in results)

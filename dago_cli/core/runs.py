@@ -82,11 +82,15 @@ Event = Text | Called | ToolFailed
 
 @dataclass(frozen=True)
 class Turn:
-    """What a thread holds since its last prompt. `number` counts the prompts."""
+    """What a thread holds since its last prompt. `number` counts the prompts.
+
+    It is `cut_short` unless the agent's last message is a reply that asks for no tool.
+    """
 
     number: int
     response: str
     calls: tuple[ToolCall, ...]
+    cut_short: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -91,7 +91,7 @@ def _pause_failures(check: Check, run: RunResult) -> Iterator[str]:
         yield "The run paused, and the workspace does not say why."
     for interrupt in run.interrupts:
         if not interrupt.calls:
-            yield f"The run paused. {interrupt.message}"
+            yield " ".join(["The run paused.", *interrupt.message.splitlines()])
     unasked = [call.name for call in run.pending if not any(map(call.is_to, check.calls))]
     for name in dict.fromkeys(unasked):
         yield f"The run paused for approval of {name}, which is not in `calls`."

@@ -164,19 +164,23 @@ class Conversation:
         return thread
 
     def _resume(self, answers: Answers) -> RunResult:
-        return self._follow(
-            self._runs.resume(self.thread_id, self._agent_id, answers, timeout=self._timeout)
-        )
+        stream = self._runs.resume(self.thread_id, self._agent_id, answers, timeout=self._timeout)
+        return self._follow(stream, answering=True)
 
-    def _follow(self, stream: Stream) -> RunResult:
+    def _follow(self, stream: Stream, *, answering: bool = False) -> RunResult:
         deadline, self._paused = self._deadline(), False
         try:
             end = self._read(stream)
             if end.error is not None:
                 raise _run_failed(end.error)
-            if not end.finished:
-                return self._from_thread(deadline, end)
-            return self._result("paused" if end.interrupts else "completed", end.interrupts)
+            if end.finished:
+                return self._result("paused" if end.interrupts else "completed", end.interrupts)
+            result = self._from_thread(deadline, end)
+            if answering and end.why_dropped and result.status == "paused":
+                # Asking again without a word would pass the old pause off as a new one.
+                doubt = RunPausedError(f"{end.why_dropped} The answer may not have arrived.")
+                return replace(result, error=doubt)
+            return result
         except DagoError as error:
             return self._failed(error)
 
@@ -218,12 +222,14 @@ class Conversation:
                 rest = turn.response.removeprefix(self._response) if begun else turn.response
                 self._take(Text(rest, first=not begun))
             self._all_calls_seen &= all(call.name != DELEGATE for call in turn.calls)
+            if end and turn.cut_short and thread.status != "interrupted":
+                raise self._lost(end, "The run ended before the agent had replied.")
         elif thread.status != "interrupted":
             unread = f"is {thread.status}, and the workspace does not show its messages"
             raise self._lost(end, f"The thread {'does not hold the prompt' if turn else unread}.")
-        return self._result(
-            "paused" if thread.status == "interrupted" else "completed", thread.interrupts
-        )
+        if thread.status != "interrupted":
+            return self._result("completed", ())
+        return self._result("paused", thread.interrupts or (end.interrupts if end else ()))
 
     def _settled(self, deadline: float, end: Ended | None) -> Thread:
         wait = 0.1

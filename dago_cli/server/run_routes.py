@@ -11,6 +11,7 @@ from dago_cli.core.errors import DagoError
 from dago_cli.server import thread_routes
 from dago_cli.server.routing import Request, Response, Route, invalid
 from dago_cli.server.thread_routes import field, make_thread
+from dago_cli.workspace.run_wire import MEANT_FOR
 
 if TYPE_CHECKING:
     from dago_cli.workspace.run_stream import Frame
@@ -97,7 +98,8 @@ def _resume(body: Mapping[str, Any]) -> dict[str, Any]:
         for decision in field(answer, "decisions", list, required=True):
             if not isinstance(decision, dict) or decision.get("type") not in ("approve", "reject"):
                 raise invalid("The type of a decision must be approve or reject.")
-    return resume
+    meant_for = field(field(body, "metadata", dict), MEANT_FOR, str)
+    return {meant_for: resume} if meant_for and "decisions" in resume else resume
 
 
 def _events(frames: Iterator[Frame], wanted: Collection[str], subgraphs: bool) -> Iterator[bytes]:

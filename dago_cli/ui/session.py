@@ -6,7 +6,6 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
-from functools import cache
 from typing import TYPE_CHECKING
 
 import click
@@ -32,7 +31,6 @@ class Session:
         self._options = options
         self._quiet = quiet
         self._transcript = Transcript(out)
-        self.warn_once = cache(out.warn)
 
     def show(self, event: Event) -> None:
         if not self._quiet:
@@ -52,6 +50,8 @@ class Session:
                 self._finish(talk, talk.catch_up())
         except (KeyboardInterrupt, click.Abort):
             self._transcript.end_line()
+            if sys.stderr.isatty():
+                self._out.note()  # leaves the line with the ^C
             hint = f"To come back to the thread, run:\n    {self._command(talk.thread_id)}"
             details = {"thread_id": talk.thread_id}
             error = DagoError("Interrupted.", hint=hint, code="interrupted", details=details)
@@ -100,8 +100,13 @@ class Session:
         if result.status == "paused":
             start = f"{error.message} " if error else ""
             if other := [each.message for each in result.interrupts if not each.calls]:
-                return RunPausedError(f"{start}Thread {thread} is paused. {' '.join(other)}")
-            calls = count(len(result.pending), "call") if result.pending else "a call"
+                return RunPausedError(
+                    "\n".join([f"{start}Thread {thread} is paused.", *other]),
+                    hint="dago cannot go on from this pause. "
+                    "Once it is settled, send the prompt on a new thread.",
+                )
+            unseen = "a call that the workspace does not show"
+            calls = count(len(result.pending), "call") if result.pending else unseen
             commands = (self._command(thread, flag) for flag in ("--approve", "--reject"))
             return RunPausedError(
                 f"{start}Thread {thread} is waiting for approval of {calls}.",

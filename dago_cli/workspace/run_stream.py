@@ -62,8 +62,12 @@ class _Reader:
         elif mode in ("values", "updates") and isinstance(data, dict):
             for interrupt in wire.read_interrupts(data.get(wire.INTERRUPT)):
                 self._interrupts[interrupt.id] = interrupt
+            voice = self._voices[namespace]
             if mode == "values":
-                yield from self._state(self._voices[namespace], wire.objects(data.get("messages")))
+                yield from self._state(voice, wire.objects(data.get("messages")))
+            elif not voice.has_state:
+                for update in wire.objects(list(data.values())):
+                    yield from self._update(voice, wire.objects(update.get("messages")))
         self._finished |= name == "end"
         if name == DROPPED:
             self._dropped, self._why_dropped = True, data or ""
@@ -120,8 +124,19 @@ class _Reader:
             if key not in voice.settled and index >= start:
                 yield from self._whole(voice, message, replayed=index == replayed)
             voice.settled.add(key)
+        self._note_last(voice, messages[-1])
+
+    def _update(self, voice: _Voice, messages: list[Json]) -> Iterator[Event]:
+        """For a server that sends each step's messages in place of the state."""
+        for message in messages[wire.turn_start(messages) :]:
+            # Without an id it could not be told from its copy in a later state.
+            if message.get("id") and str(message["id"]) not in voice.settled:
+                yield from self._whole(voice, message, replayed=self._resumed and not voice.settled)
+                voice.settled.add(str(message["id"]))
+                self._note_last(voice, message)
+
+    def _note_last(self, voice: _Voice, last: Json) -> None:
         if voice.subagent is None:
-            last = messages[-1]
             self._finished = wire.role_of(last) == "ai" and not last.get("tool_calls")
 
     def _whole(self, voice: _Voice, message: Json, *, replayed: bool) -> Iterator[Event]:

@@ -11,6 +11,8 @@ from dago_cli.workspace.runs import Answers
 Json = Mapping[str, Any]
 
 INTERRUPT = "__interrupt__"
+# In a run's metadata: the pause that its decisions are meant for. Only `dago serve` reads it.
+MEANT_FOR = "dago_interrupt_id"
 
 _ROLES = {
     **dict.fromkeys(("ai", "assistant", "AIMessage", "AIMessageChunk"), "ai"),
@@ -61,12 +63,12 @@ def read_interrupts(value: Any) -> tuple[Interrupt, ...]:
 
 
 def _interrupt(item: Json) -> Interrupt:
-    value = item.get("value")
+    value = item.get("value", item)
     value = value if isinstance(value, dict) else {"message": value}
     calls = tuple(map(read_call, objects(value.get("action_requests"))))
     message = str(value.get("message") or "")
     if url := value.get("auth_url"):
-        message = f"{message} Sign in at {url}".strip()
+        message = f"{message}\nSign in at {url}".strip()
     if not (calls or message):
         message = "It waits for something that dago cannot give."
     return Interrupt(str(item.get("id") or ""), calls, message)
@@ -83,6 +85,7 @@ def read_thread(thread_id: str, document: Json) -> Thread:
             number=sum(role_of(message) == "human" for message in messages),
             response=next(filter(None, map(text_of, reversed(said))), ""),
             calls=tuple(call for message in said for call in calls_of(message)),
+            cut_short=not said or bool(calls_of(said[-1])),
         )
     interrupts = read_interrupts(document.get("interrupts")) if status == "interrupted" else ()
     return Thread(

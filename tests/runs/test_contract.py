@@ -12,6 +12,9 @@ from dago_cli.workspace.connect import connect
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.running import add_agent, by_role, gated_tools, register
 
+# For what does not depend on how a thread is read: both APIs share the route that runs.
+one_api = pytest.mark.parametrize("workspace", ["local", "fleet"], indirect=True)
+
 
 @pytest.fixture(params=["local", "deepagents", "fleet"])
 def workspace(request, served, mcp, model):
@@ -29,6 +32,7 @@ def agent(served, mcp):
     return add_agent(served.workspace, gated_tools(mcp))
 
 
+@one_api
 def test_a_thread_streams_and_remembers(workspace, agent, model):
     model.play(
         ["Looking.", call("search", query="é\u2028")], lambda ask: f"Seen {len(ask.prompts)}."
@@ -60,6 +64,18 @@ def test_a_pause_is_answered_once_by_someone_who_knows_only_the_thread(
     assert len(mcp.calls) == (2 if approve else 0)
 
 
+@one_api
+def test_a_late_answer_does_not_land_on_the_next_pause(workspace, agent, model, mcp):
+    model.play(call("send", query="1"), call("send", query="2"))
+    talk = Conversation.start(workspace.runs, agent)
+    answers = {talk.say("Go.").interrupts[0].id: [True]}
+    assert talk.answer(answers).status == "paused"
+    with pytest.raises(WorkspaceError, match="other calls wait"):
+        list(workspace.runs.resume(talk.thread_id, agent, answers, timeout=None))
+    assert mcp.calls == [("send", {"query": "1"})]
+
+
+@one_api
 def test_subagents_that_pause_side_by_side(workspace, served, agent, model, mcp):
     served.check_contract = False  # the contract has no form for answering two pauses
     tasks = [delegate("general-purpose", "a"), delegate("general-purpose", "b")]

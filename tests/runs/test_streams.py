@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 
 import pytest
 
@@ -34,6 +35,10 @@ def pause(value):
     return "updates", {"__interrupt__": [{"id": "i", "value": value}]}
 
 
+def update(*messages):
+    return "updates", {"before": None, "model": {"messages": list(messages)}}
+
+
 def streams(served):
     return [request for request in served.requests if request.path.endswith("/runs/stream")]
 
@@ -56,15 +61,15 @@ def without_search(served):
     on(served, "/search", lambda *_: error_response(422, "invalid", "No such filter."))
 
 
-def drop_stream(served, *, after):
+def drop_stream(served, *, at):
     def answer(request, forward):
         response = forward(request)
 
         def cut():
             for chunk in response.stream:
-                yield chunk
-                if after in chunk:
+                if at in chunk:
                     raise DropConnection
+                yield chunk
 
         return dataclasses.replace(response, stream=cut())
 
@@ -101,6 +106,8 @@ BLOCKS = [{"type": "reasoning", "text": "Hmm."}, {"type": "text", "text": "Hel"}
         [piece("Hel"), piece("lo"), ("end", None)],
         [piece("Hello"), piece("", chunk_position="last")],
         [piece("Hel"), piece("lo"), state(ai("Hello"))],
+        [update(ai("Hello"))],
+        [piece("Hel", id="a"), update(ai("Hello")), state(ai("Hello"))],
         [piece(BLOCKS, id="other"), state(ai("Hello")), piece("Hello", id="a")],
         [piece("Sub", {"langgraph_checkpoint_ns": "tools:1|model:2"}), state(ai("Hello"))],
         [piece("Summary", {"lc_source": "summarization"}), state(ai("Hello"))],
@@ -134,8 +141,19 @@ def test_a_call_that_only_the_pause_tells_of_is_seen(served, remote, agent):
     assert "The agent called send." in result.failures
 
 
-def test_a_sign_in_is_no_approval(dago, served, remote, agent):
-    send_frames(served, pause({"type": "auth_required", "auth_url": "https://a.example/in"}))
+@one_api
+def test_a_call_that_only_an_update_tells_of_is_seen(served, talk):
+    send_frames(served, update(ai("", "search")), update(ai("Done.", id="b")))
+    assert [call.name for call in talk.say("Go.").tool_calls] == ["search"]
+
+
+SIGN_IN = {"type": "auth_required", "auth_url": "https://a.example/in"}
+
+
+@pytest.mark.parametrize("frame", [pause(SIGN_IN), ("values", {"__interrupt__": [SIGN_IN]})])
+@one_api
+def test_a_sign_in_is_no_approval(dago, served, remote, agent, frame):
+    send_frames(served, frame)
     result = dago("run", "Go.", "--agent", agent, terminal=True, input="y\n").exits(6)
     assert "https://a.example/in" in result.stderr and "--approve" not in result.stderr
 
@@ -154,15 +172,41 @@ def test_a_stream_that_ends_early_is_no_success(served, talk, frames):
 
 def test_a_dropped_stream_is_finished_from_the_thread(served, talk, said, model):
     model.play("Hello")
-    drop_stream(served, after=b'"He"')
+    drop_stream(served, at=b'"llo"')
     assert (talk.say("Go.").response, "".join(said)) == ("Hello", "Hello")
     assert len(streams(served)) == len(model.asks) == 1
 
 
 def test_a_pause_behind_a_dropped_stream_is_found(served, talk, model):
     model.play(call("send"))
-    drop_stream(served, after=b"metadata")
+    drop_stream(served, at=b"event: values")
     assert [call.name for call in talk.say("Go.").pending] == ["send"]
+
+
+@one_api
+def test_a_pause_that_was_shown_before_the_drop_is_kept(served, talk, model):
+    without_search(served)
+    model.play(call("send"))
+    drop_stream(served, at=b"event: end")
+    assert [call.name for call in talk.say("Go.").pending] == ["send"]
+
+
+@pytest.mark.parametrize("held", [[], [ai("Hel", "search")]])
+def test_a_run_that_was_cancelled_is_no_success(served, talk, held):
+    send_frames(served, piece("Hel"))
+    thread = {"status": "idle", "values": state(*held)[1]}
+    on(served, talk.thread_id, lambda *_: Response(thread))
+    assert "before the agent had replied" in talk.say("Go.").error.message
+
+
+@one_api
+def test_an_answer_that_got_a_502_is_not_asked_for_again(dago, served, remote, agent, model, mcp):
+    model.play(call("send"))
+    refusal = error_response(502, "gateway", "Bad gateway.")
+    on(served, "/stream", lambda it, forward: refusal if "command" in it.body else forward(it))
+    result = dago("run", "Go.", "--agent", agent, "--json", terminal=True, input="y\ny\n").exits(6)
+    assert re.search("502.*may not have arrived", result.json["error"]["message"])
+    assert (len(streams(served)), mcp.calls) == (2, [])
 
 
 @one_api

@@ -114,6 +114,12 @@ def _matched(resume: Mapping[str, Any], thread: Thread) -> dict[str, Any]:
             resume[key], rest = {"decisions": rest[:number]}, rest[number:]
         if rest:
             resume = {}
+    if not resume.keys() <= thread.waiting.keys():
+        raise conflict(
+            f"The pause that this answers is over, and other calls wait on thread {thread.id} now. "
+            "They were not answered.",
+            "not_paused",
+        )
     given = {key: len(answer["decisions"]) for key, answer in resume.items()}
     if given != thread.waiting:
         raise conflict(

@@ -64,11 +64,14 @@ class RemoteRuns:
     def resume(
         self, thread_id: str, agent_id: str, answers: Answers, *, timeout: float | None
     ) -> Stream:
-        by_id = wire.write_answers(answers)
-        # Subagents that pause side by side are only told apart by id.
-        resume = by_id if len(by_id) > 1 else next(iter(by_id.values()))
-        run = {"agent_id": agent_id, "command": {"resume": resume}}
-        return self._stream(thread_id, run, timeout)
+        resume = wire.write_answers(answers)
+        run: dict[str, Any] = {"agent_id": agent_id}
+        # The documented form has no id. Subagents that pause side by side cannot do without.
+        if len(resume) == 1:
+            interrupt_id, resume = resume.popitem()
+            if interrupt_id:
+                run["metadata"] = {wire.MEANT_FOR: interrupt_id}
+        return self._stream(thread_id, run | {"command": {"resume": resume}}, timeout)
 
     def _state(self, thread_id: str) -> Mapping[str, Any]:
         """The deepagents API reads only a status, but passes a search on to the runtime."""

@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.request import getproxies, proxy_bypass
@@ -60,9 +61,53 @@ def new_client(
     return httpx.Client(
         timeout=timeout,
         headers={"User-Agent": f"dago/{__version__}", **(headers or {})},
-        transport=transport or _ShellTransport(),
+        transport=_ClosedWhenIdle(transport or _ShellTransport()),
         follow_redirects=follow_redirects,
     )
+
+
+class _ClosedWhenIdle(httpx.BaseTransport):
+    """Puts off closing until no thread is inside a request.
+
+    OpenSSL keeps the number of a socket closed under it, and writes into the next file opened.
+    """
+
+    def __init__(self, inner: httpx.BaseTransport) -> None:
+        self._inner = inner
+        self._users: set[object] = {self}  # the client, and each open request
+        self._lock = threading.Lock()
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        user = object()
+        with self._lock:
+            self._users.add(user)
+        with ExitStack() as cleanup:
+            cleanup.callback(self._leave, user)
+            response = self._inner.handle_request(request)
+            if not response.is_closed and isinstance(response.stream, httpx.SyncByteStream):
+                cleanup.callback(response.stream.close)
+                response.stream = _Body(response.stream, cleanup.pop_all())
+        return response
+
+    def close(self) -> None:
+        self._leave(self)
+
+    def _leave(self, user: object) -> None:
+        with self._lock:
+            self._users.discard(user)
+            if not self._users:
+                self._inner.close()
+
+
+class _Body(httpx.SyncByteStream):
+    def __init__(self, chunks: httpx.SyncByteStream, cleanup: ExitStack) -> None:
+        self._chunks, self._cleanup = chunks, cleanup
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._chunks)
+
+    def close(self) -> None:
+        self._cleanup.close()
 
 
 class _ShellTransport(httpx.BaseTransport):

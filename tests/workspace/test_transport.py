@@ -13,8 +13,10 @@ from email.utils import format_datetime
 import pytest
 
 from dago_cli.core import errors
+from dago_cli.core.net import httpx, new_client
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import Target
+from dago_cli.core.tasks import Task
 from dago_cli.workspace.connect import connect
 from dago_cli.workspace.remote import http
 from tests.support.scripted import Tunnel, reply
@@ -327,3 +329,42 @@ httpx.main(["--help"])
     done = subprocess.run([sys.executable, "-c", program], capture_output=True)
     assert done.returncode == 0, done.stderr
     assert b"--headers" in done.stdout
+
+
+def test_closing_leaves_a_request_its_socket_and_lets_no_other_start(served, tmp_path):
+    arrived, may_answer = threading.Event(), threading.Event()
+
+    def hold(request, forward):
+        arrived.set()
+        may_answer.wait(30)
+        return forward(request)
+
+    served.middleware.append(hold)
+    workspace = connect(served.target("deepagents"))
+    listing = Task(workspace.agents.list)
+    assert arrived.wait(30)
+    workspace.close()
+    with (tmp_path / "opened next").open("w+b") as file:
+        may_answer.set()
+        assert not listing.result()
+        assert file.read() == b""
+    assert "closed" in fails(errors.WorkspaceError, workspace.agents.list).message
+    assert len(served.requests) == 1
+
+
+def test_the_last_reply_to_be_read_closes_the_connections():
+    class Transport(httpx.BaseTransport):
+        closed = False
+
+        def handle_request(self, request):
+            return httpx.Response(200, content=iter([b"fine"]))
+
+        def close(self):
+            self.closed = True
+
+    client = new_client(transport=(transport := Transport()))
+    with client.stream("GET", "https://in-process.invalid") as response:
+        client.close()
+        assert not transport.closed
+        assert response.read() == b"fine"
+    assert transport.closed

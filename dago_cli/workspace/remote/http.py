@@ -53,6 +53,7 @@ class Http:
         self._headers = request_headers(target)
         self._transport = transport
         self._client: httpx.Client | None = None
+        self._closed = False
         self._lock = threading.Lock()
         self._pace = _Pace()
 
@@ -113,10 +114,11 @@ class Http:
             yield response
 
     def close(self) -> None:
+        """Requests that are under way may finish. No other starts, not even as a retry."""
         with self._lock:
-            client, self._client = self._client, None
-        if client:
-            client.close()
+            self._closed = True
+        if self._client:
+            self._client.close()
 
     def _call(self, method: str, url: str, idempotent: bool | None, secrets: Iterable[str]) -> Call:
         key = self._headers["X-Api-Key"]
@@ -130,6 +132,8 @@ class Http:
 
     def _open(self) -> httpx.Client:
         with self._lock:
+            if self._closed:
+                raise WorkspaceError("The workspace has been closed.", hint="Open it again.")
             if self._client is None:
                 self._client = new_client(headers=self._headers, transport=self._transport)
             return self._client

@@ -73,6 +73,9 @@ class Command(click.Command):
             from dago_cli.ui.debug import logging_to
 
             ctx.with_resource(logging_to(app.out))
+        folder = None if ctx.params.get("every") else ctx.params.get("folder")
+        scope = {"-w": ctx.params.get("workspace"), "--dir": folder != Path() and folder}
+        app.out.scope = {flag: str(value) for flag, value in scope.items() if value}
         assert self.callback is not None
         return self.callback(app, **ctx.params)
 

@@ -60,7 +60,7 @@ def command(
     if out_file:
         SavedPlan.of(plan).save(out_file)
         deploy = f"dago deploy{plan.identity.flag} --plan {out_file}"
-        app.out.note(f"Saved the plan. `{deploy}` applies exactly this.")
+        app.out.advise(f"Saved the plan. `{deploy}` applies exactly this.")
     url = plan.agent and opened.agents.link(plan.agent.id)
     app.out.data(plan_fields(plan, diffs=app.out.as_json) | {"url": url})
     return check_code(plan) if check else exits.DONE

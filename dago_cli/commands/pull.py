@@ -54,7 +54,7 @@ def command(
     if is_new and result.environment:
         out.note(f"The agent belongs to an environment: use --env {one_line(result.environment)}.")
     if is_new and not is_marked(result.agent):
-        out.note("Next, run `dago adopt` in the project to bind it to the agent.")
+        out.advise("Next, run `dago adopt` to bind the project to the agent.")
     try:
         load_project(folder, env=result.environment)
     except ProjectError as error:

@@ -17,6 +17,7 @@ import click
 
 from dago_cli.core.errors import DagoError, Problem, ProjectError
 from dago_cli.core.secret import hide_api_keys
+from dago_cli.ui.advice import with_options
 from dago_cli.ui.text import one_line, plain
 
 SCHEMA_VERSION = 1
@@ -44,6 +45,7 @@ class Output:
         self._lock = threading.RLock()
         self._status_width = 0
         self._warned: set[str] = set()
+        self.scope: Mapping[str, str] = {}  # options that a suggested command needs too
 
     @property
     def is_terminal(self) -> bool:
@@ -65,7 +67,7 @@ class Output:
 
     def paragraph(self, label: str, style: str, message: str) -> None:
         """A line of the result that a terminal may wrap at spaces."""
-        self.line(*_labelled(sys.stdout, label, style, message))
+        self.line(*_labelled(sys.stdout, label, style, with_options(message, self.scope)))
 
     def fields(self, rows: Iterable[tuple[str, Span | None]]) -> None:
         """Labelled values, aligned. Rows without a value are left out."""
@@ -93,6 +95,10 @@ class Output:
         """Progress or advice."""
         self._write(sys.stderr, _styled(sys.stderr, spans) + "\n")
 
+    def advise(self, text: str) -> None:
+        """What to do next."""
+        self._labelled("", "", with_options(text, self.scope))
+
     def status(self, text: str) -> None:
         """A passing line on a terminal, which the next output replaces."""
         if not sys.stderr.isatty():
@@ -105,7 +111,7 @@ class Output:
     def warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            self._labelled("Warning: ", "warn", message)
+            self._labelled("Warning: ", "warn", with_options(message, self.scope))
 
     def problems(self, problems: Iterable[Problem], *, folder: str = "") -> None:
         for problem in problems:
@@ -120,7 +126,7 @@ class Output:
             self.problems(error.problems, folder=folder)
         self._labelled(f"Error in {one_line(folder)}: " if folder else "Error: ", "bad", str(error))
         if error.hint:
-            self._labelled("", "", error.hint)
+            self.advise(error.hint)
 
     def _labelled(self, label: str, style: str, message: str) -> None:
         self.note(*_labelled(sys.stderr, label, style, message))

@@ -60,4 +60,4 @@ def show_status(out: Output, status: Status) -> None:
         )
     deployed.warn_of_health(out, status.health)
     if advice := _NEXT.get(status.state):
-        out.note((advice.format(env=plan.identity.flag), "dim"))
+        out.advise(advice.format(env=plan.identity.flag))

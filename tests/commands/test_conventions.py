@@ -9,6 +9,7 @@ import pytest
 from dago_cli.ui.text import one_line, plain
 from scripts.reference import commands
 from tests.support.cli import run_process
+from tests.support.projects import make_project
 
 COMMANDS = dict(commands())
 LEAVES = [path for path, command in COMMANDS.items() if not isinstance(command, click.Group)]
@@ -93,3 +94,10 @@ def test_text_stays_text(text, shown):
 
 def test_a_cell_cannot_forge_a_row():
     assert one_line("a\tb\nc") == "a\\tb\\nc"
+
+
+def test_a_suggested_command_keeps_the_workspace_and_the_folder(dago, tmp_path):
+    make_project(tmp_path / "my agent")
+    advice = dago("history", "--dir", "my agent", "-w", "local").exits(1).stderr
+    suggested = re.search(r"`dago (.*?)`", advice)[1]
+    assert "Created: my agent" in dago(*shlex.split(suggested)).ok().stdout

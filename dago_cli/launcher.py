@@ -13,9 +13,15 @@ def main() -> None:
     # A rollback stays in this install, so that it works when the new version does not start.
     if not (args[:1] == ["update"] and "--rollback" in args):
         _hand_over(args)
+    import gc
+
     from dago_cli.commands.main import run
 
-    sys.exit(run(args))
+    # A command is mostly imports, which leave no garbage; nor is any worth collecting at exit.
+    gc.set_threshold(100_000)
+    code = run(args)
+    gc.freeze()
+    sys.exit(code)
 
 
 def _hand_over(args: list[str]) -> None:

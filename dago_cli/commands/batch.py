@@ -11,7 +11,7 @@ from dago_cli.commands import validation
 from dago_cli.commands.app import App
 from dago_cli.core.errors import DagoError
 from dago_cli.core.target import Target
-from dago_cli.core.tasks import each
+from dago_cli.core.tasks import Task, each
 from dago_cli.deploy.identity import identify
 from dago_cli.deploy.rollout import attempt
 from dago_cli.deploy.survey import Survey
@@ -60,6 +60,8 @@ class Batch:
         projects = _load_all(app, folder, env, verbose=verbose)
         _require_ids(projects)
         self.members = [self._member(project) for project in projects]
+        for survey in self._by_target.values():
+            Task(survey.everyone)  # its pages come one after another, so it goes out first
 
     def map(self, doing: str, work: Callable[[Member], T]) -> list[T | DagoError]:
         with progress(self.out, doing, len(self.members)) as advance:

@@ -52,7 +52,12 @@ class Finder:
         """Try agent_id or the pin, then the name, then everything. The oldest carrier wins."""
         known_id = self.ref.agent_id or self.pin.agent_id
         reading = Task(lambda: read_if_there(self.agents, known_id))
-        candidates = list(self.survey.named(self.ref.name))
+        # The pinned agent counts even without its markers: it is listed, whoever's it is.
+        candidates = [
+            agent
+            for agent in self.survey.named(self.ref.name)
+            if agent.id == known_id or self.identity.is_on(agent)
+        ]
         known = reading.result()
         if self.ref.agent_id:
             self._require_declared(known)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
+from importlib import import_module
 
 from dago_cli.core.agent import Health, RemoteAgent
 from dago_cli.core.errors import DagoError, NotFoundError, RefusedError, WorkspaceError
@@ -15,7 +16,7 @@ from dago_cli.deploy.create import Creator
 from dago_cli.deploy.find import Finder, Found, Warn
 from dago_cli.deploy.plan import Plan, check_safety
 from dago_cli.deploy.preview import start_planner
-from dago_cli.deploy.record import origin_of
+from dago_cli.deploy.record import Origin, origin_of
 from dago_cli.deploy.state import content_digest
 from dago_cli.deploy.survey import Survey
 from dago_cli.deploy.update import Applied, Updater
@@ -97,21 +98,34 @@ class _Run:
         self.creator = Creator(finder)
         self.content = content_digest(project.spec)
         self.draft = start_planner(project, finder)
-        self.origin = cache(lambda: origin_of(project, "deploy"))
-        self.updater = Updater(finder.agents, self.plan, self.origin, warn, options.overwrite)
-        self.early_health: Task[Health | None] | None = None
+        self.provenance: Task[Origin] | None = None
+        self.health: dict[str, Task[Health | None]] = {}  # by agent id
+        self.updater = Updater(
+            finder.agents, self.plan, self.origin, warn, options.overwrite, self.ask_health
+        )
         self.read_ahead()
 
     def read_ahead(self) -> None:
-        """The pin tells which second read is likely, so it goes out with the first."""
-        pin, agents = self.finder.pin, self.finder.agents
-        self.pinned_id = agent_id = pin.agent_id
-        if agent_id is None or self.finder.survey.workspace.target.is_local:
+        """The pin tells what will likely be needed, so that goes out with the first reads."""
+        pin = self.finder.pin
+        if pin.agent_id is None or self.finder.survey.workspace.target.is_local:
             return
-        if pin.content != self.content:
-            self.updater.read_ahead(agent_id)
-        elif self.options.health:
-            self.early_health = Task(lambda: agents.health(agent_id))
+        if pin.content == self.content:
+            self.ask_health(pin.agent_id)
+        else:
+            self.updater.read_ahead(pin.agent_id)
+            self.provenance = Task(lambda: origin_of(self.project, "deploy"))
+            Task(lambda: import_module("filelock"))  # for the pin, while the network is waited for
+
+    def origin(self) -> Origin:
+        """Asked for just before a write, which outdates any health read so far."""
+        self.health.clear()
+        self.provenance = self.provenance or Task(lambda: origin_of(self.project, "deploy"))
+        return self.provenance.result()
+
+    def ask_health(self, agent_id: str) -> None:
+        if self.options.health and agent_id not in self.health:
+            self.health[agent_id] = Task(lambda: self.finder.agents.health(agent_id))
 
     def steps(self) -> Steps:
         waited = 0
@@ -165,6 +179,7 @@ class _Run:
 
     def finish(self, applied: Applied) -> Deployed:
         agent, agents = applied.agent, self.finder.agents
+        self.ask_health(agent.id)
         earlier = self.finder.pin.last_deployed_at
         now = datetime.now(UTC).isoformat(timespec="seconds")
         self.finder.pins.save(
@@ -178,12 +193,8 @@ class _Run:
                 approved_agent_id=self.project.agent_id,
             )
         )
-        health = None
-        if self.options.health:
-            unchanged = applied.deploy_id is None and agent.id == self.pinned_id
-            health = read_health(
-                agents, agent.id, self.warn, self.early_health if unchanged else None
-            )
+        asked = self.health.get(agent.id)
+        health = read_health(agents, agent.id, self.warn, asked) if asked else None
         return Deployed(applied, agents.link(agent.id), health)
 
 

@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSummary
@@ -21,7 +22,7 @@ class Identity:
     endpoint: str
     workspace_id: str | None = None
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The Go dago's deployment key, by which it finds the agent."""
         scoped = ":".join(filter(None, (self.deployment_id, self.environment)))

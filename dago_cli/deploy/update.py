@@ -17,6 +17,7 @@ from dago_cli.core.errors import (
 )
 from dago_cli.core.fields import Settings
 from dago_cli.core.tasks import Task
+from dago_cli.core.tools import is_tools_file
 from dago_cli.deploy import pacing, readback, state
 from dago_cli.deploy.manifest import Manifest, read_manifest
 from dago_cli.deploy.plan import Drift, Plan, drift_error, setting_was_edited
@@ -42,6 +43,8 @@ class Updater:
     origin: Callable[[], Origin]
     warn: Callable[[str], None]
     overwrite: bool = False
+    # Told once the agent has its final tools, which is all that its health is about.
+    on_tools: Callable[[str], None] = lambda agent_id: None
     _heads: dict[str, Task[Snapshot | None]] = field(default_factory=dict, init=False)
 
     def read_ahead(self, agent_id: str) -> None:
@@ -75,6 +78,8 @@ class Updater:
 
     def _write(self, plan: Plan, agent: RemoteAgent, sent: list[Write]) -> Applied:
         origin = self.origin()
+        if not any(is_tools_file(change.path) for change in plan.files):
+            self.on_tools(agent.id)
         head = self._read_head(agent)
         if head is not None:
             if state.tree_fingerprint(head) != state.tree_fingerprint(agent.tree):
@@ -82,6 +87,7 @@ class Updater:
             write = prepare_write(plan, origin, parent=head.commit, in_two_steps=True)
             sent.append(write)
             commit = self.agents.commit(agent.id, write.files, parent=head.commit)
+            self.on_tools(agent.id)
             return self._finish(write, self.agents.get(agent.id), commit)
         # Nothing guards this write, so it follows a read as closely as it can.
         write = prepare_write(plan, origin, parent=None, in_two_steps=False)

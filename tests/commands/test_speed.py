@@ -79,3 +79,12 @@ def test_a_fresh_machine_needs_as_many_requests_among_2000_agents_as_among_20(
         dago("deploy").ok()
         counts.append(len(served.requests))
     assert counts[0] == counts[1] <= 5
+
+
+def test_health_is_read_after_the_write_when_tools_change(dago, served, project):
+    dago("deploy").ok()
+    write_files(project, {"tools.json": tools_json(URL, "search", "send")})
+    served.requests.clear()
+    dago("deploy").ok()
+    order = [r.method for r in served.requests if r.method != "GET" or r.path.endswith("/health")]
+    assert order[1:] == ["GET"] != order[:1]

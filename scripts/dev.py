@@ -38,7 +38,7 @@ def install(name, *args):
     if not shutil.which("uv", path=BIN):
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
         run("python", "-m", "pip", "install", "--quiet", "--constraint", PINS, "uv")
-    run("uv", "pip", "install", "--quiet", "--python", VENV, "--compile-bytecode", *args)
+    run("uv", "pip", "install", "--quiet", "--python", VENV, *args)
     stamp.touch()
 
 
@@ -66,7 +66,7 @@ def test(*args):
     run("ruff", "format", "--check", "--quiet")
     run("mypy")
     run("lint-imports", "--no-cache")
-    run("pytest", "--quiet", "--numprocesses", "auto", *args)
+    run("pytest", "--quiet", "--numprocesses", "auto", "--dist", "worksteal", *args)
 
 
 def test_slow(*args):

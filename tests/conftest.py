@@ -1,5 +1,6 @@
 """Every test gets a scratch HOME, no keyring, no browser and no network beyond loopback."""
 
+import gc
 import ipaddress
 import os
 import signal
@@ -19,6 +20,9 @@ settings.load_profile("seeded")
 
 # A shell starts background jobs with Ctrl-C ignored, which the tests' processes would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# The harness brings many objects, which each full collection would walk.
+gc.set_threshold(50_000)
 
 _FOREIGN = ("LANGSMITH_", "LANGCHAIN_", "DAGO_", "GITHUB_", "OPENAI_", "ANTHROPIC_", "SSL_CERT_")
 

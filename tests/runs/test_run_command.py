@@ -73,6 +73,7 @@ def test_wrong_usage(dago, args, stdin, reason):
     assert reason in dago("run", *args, "-w", "local", input=stdin).exits(2).stderr
 
 
+@pytest.mark.slow
 def test_a_second_process_approves_with_what_exit_6_printed(dago, local, model, mcp, tmp_path):
     project = deployed(dago, tmp_path / "shop", gated_tools(mcp), "-w", "local")
     model.play(call("send", query="hello"), said_by_tools)

@@ -6,7 +6,9 @@ from dago_cli.deploy import create, flow
 from tests.simulation.schedule import run_schedule, try_schedule
 
 
-@pytest.mark.parametrize("first", range(0, 160, 40))
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(40, 200, 40))]
+)
 def test_the_three_promises_hold(first):
     total = sum(map(run_schedule, range(first, first + 40)), Counter())
     assert all(total[name] for name in ("faults", "killed", "file edits", "stopped by drift"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,7 @@ async def execute(
     resume: Mapping[str, Any] | None = None,
 ) -> AsyncGenerator[Frame, None]:
     """The first frame, `metadata`, comes when all is ready and the thread is still untouched."""
-    async with AsyncSqliteSaver.from_conn_string(str(checkpoints)) as saver:
+    async with _saver(checkpoints) as saver:
         graph = await build_graph(blueprint, models, servers, saver)
         yield "metadata", {"thread_id": thread_id, "attempt": 1}
         # LANGSMITH_TRACING is often left on in a shell, and would upload every conversation.
@@ -64,6 +64,18 @@ async def execute(
             async with aclosing(stream):
                 async for namespace, mode, data in stream:
                     yield "|".join([mode, *namespace]), _as_json(data)
+
+
+@asynccontextmanager
+async def _saver(checkpoints: Path) -> AsyncGenerator[AsyncSqliteSaver, None]:
+    async with AsyncSqliteSaver.from_conn_string(str(checkpoints)) as saver:
+        try:
+            yield saver
+        finally:
+            # A stopped run leaves writes under way, whose cursors would keep the file locked.
+            async with saver.lock:
+                await saver.conn.rollback()
+                await saver.conn.close()
 
 
 def _as_json(value: Any) -> Any:

@@ -1,7 +1,9 @@
 """One suite for the Runs protocol on the local workspace and on both HTTP APIs."""
 
+import sqlite3
 import threading
 import uuid
+from contextlib import closing
 
 import pytest
 
@@ -117,6 +119,21 @@ def test_the_time_limit_stops_a_local_run_and_leaves_a_remote_one(workspace, ser
     finally:
         release.set()
     assert Conversation.join(workspace.runs, thread, agent).catch_up().response == "Late."
+
+
+@pytest.mark.slow
+def test_a_run_that_is_stopped_at_any_moment_lets_go_of_its_checkpoints(served, model):
+    release, agent, runs = threading.Event(), add_agent(served.workspace), served.workspace.runs
+    model.play(lambda ask: release.wait() and "Late.")
+    try:
+        for milliseconds in range(40, 240, 4):
+            thread = runs.create_thread(agent)
+            with pytest.raises(TimeLimitError):
+                list(runs.send(thread, agent, "Go.", timeout=milliseconds / 1000))
+            with closing(sqlite3.connect(runs.threads.checkpoints(thread))) as db:
+                db.execute("BEGIN EXCLUSIVE")
+    finally:
+        release.set()
 
 
 def test_what_does_not_exist(workspace, agent):

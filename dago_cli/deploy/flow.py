@@ -114,8 +114,13 @@ class _Run:
             self.ask_health(pin.agent_id)
         else:
             self.updater.read_ahead(pin.agent_id)
-            self.provenance = Task(lambda: origin_of(self.project, "deploy"))
-            Task(lambda: import_module("filelock"))  # for the pin, while the network is waited for
+            self.provenance = Task(self.prepare)
+
+    def prepare(self) -> Origin:
+        """The local work of a write, done while the first reads are waited for."""
+        origin = origin_of(self.project, "deploy")
+        import_module("filelock")  # for the pin
+        return origin
 
     def origin(self) -> Origin:
         """Asked for just before a write, which outdates any health read so far."""

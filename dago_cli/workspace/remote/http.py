@@ -130,7 +130,7 @@ class Http:
             has_workspace_id=bool(self._target.workspace_id),
         )
 
-    def _open(self) -> httpx.Client:
+    def open(self) -> httpx.Client:
         with self._lock:
             if self._closed:
                 raise WorkspaceError("The workspace has been closed.", hint="Open it again.")
@@ -155,7 +155,7 @@ class Http:
         query = {key: value for key, value in (params or {}).items() if value is not None}
         connect = min(CONNECT_SECONDS, silence or CONNECT_SECONDS)
         try:
-            return self._open().build_request(
+            return self.open().build_request(
                 call.method,
                 call.url,
                 params=query or None,
@@ -172,7 +172,7 @@ class Http:
 
     def _send(self, request: httpx.Request) -> httpx.Response:
         started = monotonic()
-        response = self._open().send(request, stream=True)
+        response = self.open().send(request, stream=True)
         took = (monotonic() - started) * 1000
         # The query is left out: it can hold an MCP server's URL, and that a token.
         log.debug(

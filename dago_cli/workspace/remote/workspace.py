@@ -30,6 +30,7 @@ class RemoteWorkspace(Workspace):
     def agents(self) -> Agents:
         from dago_cli.workspace.remote.agents import RemoteAgents
 
+        self.session.http.open()  # now, before threads compete with its imports
         return RemoteAgents(self.session)
 
     @cached_property

@@ -36,7 +36,9 @@ def verify_deploy(
         if health is None:
             warn("This workspace does not report the agent's health, so only checks count.")
         if health is None or health.ok:
-            results = run_checks(workspace.runs, agent_id, checks) if checks else ()
+            if checks:
+                runs = workspace.runs.for_project(project.root, warn=warn)
+                results = run_checks(runs, agent_id, checks)
             failed = sum(not result.passed for result in results)
             failure = f"{failed} of {len(results)} checks failed." if failed else None
         else:

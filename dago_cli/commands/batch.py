@@ -11,7 +11,7 @@ from dago_cli.commands import validation
 from dago_cli.commands.app import App
 from dago_cli.core.errors import DagoError
 from dago_cli.core.target import Target
-from dago_cli.core.tasks import Task, each
+from dago_cli.core.tasks import each
 from dago_cli.deploy.identity import identify
 from dago_cli.deploy.rollout import attempt
 from dago_cli.deploy.survey import Survey
@@ -61,7 +61,7 @@ class Batch:
         _require_ids(projects)
         self.members = [self._member(project) for project in projects]
         for survey in self._by_target.values():
-            Task(survey.everyone)  # its pages come one after another, so it goes out first
+            survey.list_ahead()
 
     def map(self, doing: str, work: Callable[[Member], T]) -> list[T | DagoError]:
         with progress(self.out, doing, len(self.members)) as advance:
@@ -116,9 +116,8 @@ class Batch:
             survey = self._by_target.setdefault(opened.target, Survey(opened, many=True))
             self._by_source[source] = survey
         survey, folder = self._by_source[source], shown_path(project.root)
-        identify(
-            project, survey.workspace.target
-        )  # the wrong workspace stops all, before any write
+        # The wrong workspace stops all, before any write.
+        identify(project, survey.workspace.target)
         return Member(project, folder, survey, lambda text: self.out.warn(f"{folder}: {text}"))
 
 

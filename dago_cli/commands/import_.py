@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -60,7 +59,7 @@ def command(app: App, source: Path, folder: Path | None) -> None:
             "name": project.name,
             "deployment_id": project.deployment_id,
             "files": [shown_path(folder / path) for path in written],
-            "left_out": [asdict(entry) for entry in export.left_out],
+            "left_out": [entry._asdict() for entry in export.left_out],
             "repairs": export.repairs,
         }
     )

@@ -68,5 +68,5 @@ def _fields(report: Report, env: str | None) -> dict[str, Any]:
         "valid": report.valid,
         "problems": [asdict(problem) for problem in report.problems],
         "file_count": len(project.spec.files) if project else None,
-        "left_out": [asdict(entry) for entry in project.left_out] if project else None,
+        "left_out": [entry._asdict() for entry in project.left_out] if project else None,
     }

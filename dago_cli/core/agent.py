@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import Files
@@ -56,16 +56,14 @@ class RemoteAgent(AgentSummary):
     tree: Snapshot
 
 
-@dataclass(frozen=True)
-class Commit:
+class Commit(NamedTuple):
     hash: str
     parent: str | None
     created_at: datetime | None
     author: str | None
 
 
-@dataclass(frozen=True)
-class ServerHealth:
+class ServerHealth(NamedTuple):
     url: str
     ok: bool
     error: str | None = None

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _SUBAGENT_FILE = re.compile(r"subagents/([^/]+)/AGENTS\.md")
 _FRONTMATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)\n?", re.DOTALL | re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Subagent:
+class Subagent(NamedTuple):
     description: str
     model: str
     prompt: str

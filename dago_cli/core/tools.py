@@ -5,16 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from dago_cli.core.urls import BUILTIN_SERVER, url_key
 
 _TOOLS_FILE = re.compile(r"(?:subagents/[^/]+/)?tools\.json")
 
 
-@dataclass(frozen=True)
-class Tool:
+class Tool(NamedTuple):
     name: str
     url: str
     needs_approval: bool = False

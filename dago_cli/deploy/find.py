@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSummary, RemoteAgent
@@ -22,8 +22,7 @@ from dago_cli.workspace.listing import is_complete
 Warn = Callable[[str], None]
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
     agent: RemoteAgent | None
     others: tuple[AgentSummary, ...] = ()  # they carry the identity too
     pinned: RemoteAgent | None = None  # what the pin names, whether or not it is ours

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib import import_module
+from typing import NamedTuple
 
 from dago_cli.core.agent import Health, RemoteAgent
 from dago_cli.core.errors import DagoError, NotFoundError, RefusedError, WorkspaceError
@@ -26,8 +27,7 @@ from dago_cli.workspace.agents import Agents
 _LOOKS = 30
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(NamedTuple):
     overwrite: bool = False
     reset: bool = False
     health: bool = True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec, RemoteAgent
@@ -49,8 +49,7 @@ class Drift:
         return bool(self.files or self.settings)
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(NamedTuple):
     """What the workspace does not allow."""
 
     fixed: frozenset[str] = frozenset()

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dago_cli.core.agent import RemoteAgent
 from dago_cli.core.disk import write_atomic
@@ -22,8 +22,7 @@ VERSION = 1
 _MAX_BYTES = 16 * 1024 * 1024
 
 
-@dataclass(frozen=True)
-class Taken:
+class Taken(NamedTuple):
     deploy: str | None  # the agent's latest deploy when it was pulled
     state: State
 

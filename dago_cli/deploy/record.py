@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from dago_cli.core import fields
 from dago_cli.core.fields import Settings
@@ -18,8 +18,7 @@ from dago_cli.deploy.plan import Plan
 from dago_cli.project.model import ProjectRef
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """Who is deploying, from where, and why."""
 
     kind: Kind

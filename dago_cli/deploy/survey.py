@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -46,29 +47,33 @@ class Survey:
         return self._list(name, archived)
 
     def servers(self) -> Sequence[McpServer]:
-        return self._once(self._lasting, "servers", lambda: self.workspace.registry.list())
+        return self._once(self._lasting, "servers", lambda: self.workspace.registry.list()).result()
 
     def copies_of(self, ref: ProjectRef) -> list[Path]:
         """The other folders of the project's repository that have its id."""
         repository = ref.repository
         if repository is None or ref.deployment_id is None:
             return []
-        folders = self._once(self._lasting, repository, lambda: folders_by_id(repository))
+        folders = self._once(self._lasting, repository, lambda: folders_by_id(repository)).result()
         return [folder for folder in folders.get(ref.deployment_id, ()) if folder != ref.root]
 
     def look_again(self) -> None:
         with self._lock:
             self._lists.clear()
 
-    def _list(self, name: str | None, archived: bool) -> Sequence[AgentSummary]:
-        def read() -> Sequence[AgentSummary]:
-            return self.workspace.agents.list(name=name, archived=archived)
+    def list_ahead(self) -> None:
+        """The list's pages come one after another, so it should go out before other reads."""
+        self._listing(None, False)
 
+    def _list(self, name: str | None, archived: bool) -> Sequence[AgentSummary]:
+        return self._listing(name, archived).result()
+
+    def _listing(self, name: str | None, archived: bool) -> Task[Sequence[AgentSummary]]:
+        read = partial(self.workspace.agents.list, name=name, archived=archived)
         return self._once(self._lists, (name, archived), read)
 
-    def _once(self, made: dict[object, Task[Any]], key: object, read: Callable[[], T]) -> T:
+    def _once(self, made: dict[object, Task[Any]], key: object, read: Callable[[], T]) -> Task[T]:
         with self._lock:
             if key not in made:
                 made[key] = Task(read)
-            task: Task[T] = made[key]
-        return task.result()
+            return made[key]

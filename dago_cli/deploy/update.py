@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from dago_cli.core import fields
 from dago_cli.core.agent import RemoteAgent, Snapshot
@@ -27,8 +28,7 @@ from dago_cli.workspace.agents import Agents
 _HALF_DONE = "The files were deployed, and the settings were not."
 
 
-@dataclass(frozen=True)
-class Applied:
+class Applied(NamedTuple):
     plan: Plan
     agent: RemoteAgent
     deploy_id: str | None  # None: there was nothing to write

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dago_cli.core.errors import Problem, ProjectError
 from dago_cli.core.urls import hide_url_secrets
@@ -13,8 +12,7 @@ from dago_cli.project.leaks import mask_keys
 Where = tuple[str | int, ...]
 
 
-@dataclass(frozen=True)
-class Flaw:
+class Flaw(NamedTuple):
     """A problem at some key of a document, not yet tied to a file and line."""
 
     where: Where

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import logging
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dago_cli.project.model import ProjectRef
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Provenance:
+class Provenance(NamedTuple):
     """The commit checked out and its author. `dirty`: the project's folder differs from it."""
 
     commit: str | None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dago_cli.project.checkout import flattened_link, report_flattened_link
 from dago_cli.project.findings import Findings
@@ -22,8 +22,7 @@ _LITTER_ENDINGS = (".pyc", ".pyo", ".egg-info", ":zone.identifier")
 Parts = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     """`reason` is None for what .dagoignore brings back. `sweeping`: by a rule like `folder/*`."""
 
     reason: str | None

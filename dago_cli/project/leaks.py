@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 # Each format at its full length, after the literal text that it starts with. Looking for that
 # text first is much quicker than a pattern, and most projects then compile none.
@@ -37,8 +37,7 @@ _FORMATS = (
 _PLACEHOLDER = rb"(?i)example|placeholder|redacted|your[_-]|x{6}|1234567890|abcdefg|^16C7e42F292c"
 
 
-@dataclass(frozen=True)
-class Leak:
+class Leak(NamedTuple):
     kind: str
     line: int
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem, ProjectError
@@ -27,8 +26,7 @@ _OLDER_FILES = {
 _NEAR_MISSES = {"tool.json": "tools.json", "skill": "skills", "subagent": "subagents"}
 
 
-@dataclass(frozen=True)
-class _Settings:
+class _Settings(NamedTuple):
     """What agent.json and its overlay say. `document` means nothing if there were errors."""
 
     document: dict[str, Any]

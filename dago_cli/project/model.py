@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem
@@ -36,8 +37,7 @@ class ProjectRef:
         return self.environment.name if self.environment else None
 
 
-@dataclass(frozen=True)
-class LeftOut:
+class LeftOut(NamedTuple):
     """A file or folder that is not uploaded."""
 
     path: str

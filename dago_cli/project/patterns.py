@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 Parts = Sequence[str]
 
 
-@dataclass(frozen=True)
-class Pattern:
+class Pattern(NamedTuple):
     line: int
     globs: tuple[str, ...]
     negated: bool

@@ -7,6 +7,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from dago_cli.core.files import MAX_AGENT_BYTES
 from dago_cli.project import checkout
@@ -35,8 +36,7 @@ class Tree:
     complete: bool = True
 
 
-@dataclass(frozen=True)
-class _Folder:
+class _Folder(NamedTuple):
     path: Parts  # below the project, as it would be uploaded
     real: Path
     real_parts: Parts  # below the repository, with links resolved

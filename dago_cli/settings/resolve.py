@@ -6,8 +6,8 @@ key is then looked for among those that belong to it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import Secret
@@ -27,8 +27,7 @@ from dago_cli.settings.variables import (
 BUILT_IN = "default"
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(NamedTuple):
     """A remote workspace's settings without its key. The default workspace has no name."""
 
     name: str | None
@@ -47,8 +46,7 @@ class Profile:
         )
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(NamedTuple):
     """`kind` is `environment`, `env_file`, `keyring` or `file`; `source` says it in words."""
 
     secret: Secret

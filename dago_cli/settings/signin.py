@@ -56,7 +56,7 @@ def plan_login(
         api = resolve.chosen_api(variables, after.get("api"))
         profile = Profile(name, where, after.get(id_key), api)
     if workspace_id is not None:
-        profile = replace(profile, workspace_id=after.get(id_key))
+        profile = profile._replace(workspace_id=after.get(id_key))
     return LoginPlan(profile, {k: v for k, v in changes.items() if config.entries.get(k) != v})
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from dago_cli.core.agent import AgentSummary, Commit, Health, RemoteAgent, Snapshot
 from dago_cli.core.errors import NoHistoryError, NotFoundError, OutcomeUnknownError, WorkspaceError
@@ -21,8 +20,7 @@ from dago_cli.workspace.remote.session import Session
 from dago_cli.workspace.wire_requests import create_body, file_entries, patch_body
 
 
-@dataclass(frozen=True)
-class _Dialect:
+class _Dialect(NamedTuple):
     guards_files: bool
     fixed: frozenset[str]
     required: frozenset[str]

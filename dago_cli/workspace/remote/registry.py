@@ -174,7 +174,7 @@ def safe_health(session: Session, health: Health | None) -> Health | None:
         errors = [
             s.error and "Its error is withheld, as it may hold a secret." for s in health.servers
         ]
-    servers = (replace(s, error=error) for s, error in zip(health.servers, errors, strict=True))
+    servers = (s._replace(error=error) for s, error in zip(health.servers, errors, strict=True))
     return replace(health, servers=tuple(servers))
 
 

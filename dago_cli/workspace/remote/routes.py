@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from dago_cli.core.errors import NotFoundError
@@ -12,8 +12,7 @@ from dago_cli.core.target import Target
 _HOSTED = re.compile(r"((?:[a-z]+\.)?)api\.smith\.langchain\.com")
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(NamedTuple):
     """One API at one place. `root` is the URL that `/v1` follows."""
 
     root: str

@@ -3,6 +3,7 @@
 import os
 import time
 
+import httpx
 import pytest
 
 from dago_cli.core import errors
@@ -174,6 +175,6 @@ def test_self_hosted_endpoints(scripted, remote, api, given, base):
 @pytest.mark.parametrize("region", ["", "eu.", "apac.", "aws."])
 def test_hosted_links_need_no_request(region, suffix):
     target = Target(f"https://{region}api.smith.langchain.com{suffix}", api_key=Secret("k"))
-    with connect(target, transport=object()) as workspace:  # a transport that cannot send
+    with connect(target, transport=httpx.BaseTransport()) as workspace:  # which cannot send
         link = workspace.agents.link("a 1")
     assert link == f"https://{region}smith.langchain.com/o/-/agents/a%201"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from dago_cli.core.errors import DagoError
 from dago_cli.core.target import Target
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.remote.session import Session
@@ -30,7 +32,9 @@ class RemoteWorkspace(Workspace):
     def agents(self) -> Agents:
         from dago_cli.workspace.remote.agents import RemoteAgents
 
-        self.session.http.open()  # now, before threads compete with its imports
+        # Now, before threads compete with its imports. A request will report any failure.
+        with suppress(DagoError):
+            self.session.http.open()
         return RemoteAgents(self.session)
 
     @cached_property

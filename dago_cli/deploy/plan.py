@@ -221,11 +221,10 @@ def _warnings(plan: Plan) -> tuple[str, ...]:
     if plan.manifest is None or not (plan.files or plan.settings):
         return ()
     content = state.content_digest(plan.spec)
-    return tuple(
-        f"This deploys exactly what was rolled back on {deploy.time:%Y-%m-%d at %H:%M} UTC."
-        for deploy in plan.manifest.deploys
-        if deploy.undoes == content
-    )[:1]
+    last = next((d for d in plan.manifest.deploys if content in (d.content, d.undoes)), None)
+    if last is None or last.undoes != content:  # never taken away, or put back since
+        return ()
+    return (f"This deploys exactly what was rolled back on {last.time:%Y-%m-%d at %H:%M} UTC.",)
 
 
 def _blockers(plan: Plan, rules: Rules) -> tuple[str, ...]:

@@ -82,6 +82,15 @@ def test_each_rollback_goes_further_back(dago, served, api, project, release, ne
     assert live(served) == "one"
 
 
+def test_what_was_deployed_again_is_no_longer_called_rolled_back(dago, served, release):
+    release("one")
+    agent_id = release("two")["agent_id"]
+    dago("rollback", "--yes").ok()
+    assert "rolled back" in dago("deploy").ok().stderr
+    served.edit(agent_id, {"AGENTS.md": "Edited.\n"})
+    assert "rolled back" not in dago("plan").ok().stderr
+
+
 @pytest.mark.parametrize("name", ["revision", "deploy_id", "listed"])
 def test_a_named_revision(dago, served, api, release, name):
     first = release("one")

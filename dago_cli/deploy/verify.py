@@ -39,8 +39,8 @@ def verify_deploy(
             if checks:
                 runs = workspace.runs.for_project(project.root, warn=warn)
                 results = run_checks(runs, agent_id, checks)
-            failed = sum(not result.passed for result in results)
-            failure = f"{failed} of {len(results)} checks failed." if failed else None
+            passed = all(result.passed for result in results)
+            failure = None if passed else "The agent failed its checks."
         else:
             failure = " ".join(["The agent is not healthy.", *health.faults])
     except DagoError as error:

@@ -17,9 +17,9 @@ def show_checks(out: Output, results: Sequence[CheckResult]) -> None:
         verdict = ("pass", "good") if result.passed else ("FAIL", "bad")
         out.line(verdict, f"  {one_line(result.name)}", (f"  {result.seconds:.1f} s", "dim"))
         for failure in result.failures:
-            out.line(f"      {one_line(failure)}")
+            out.detail(one_line(failure))
         for note in result.notes:
-            out.line((f"      {one_line(note)}", "warn"))
+            out.detail(one_line(note), "warn")
         if not result.passed:
             _show_run(out, result)
     failed = sum(not result.passed for result in results)

@@ -21,6 +21,7 @@ from dago_cli.ui.advice import with_options
 from dago_cli.ui.text import one_line, plain
 
 SCHEMA_VERSION = 1
+_INSET = " " * 6
 
 _STYLES: Mapping[str, Mapping[str, Any]] = {
     "good": {"fg": "green"},
@@ -68,6 +69,12 @@ class Output:
     def paragraph(self, label: str, style: str, message: str) -> None:
         """A line of the result that a terminal may wrap at spaces."""
         self.line(*_labelled(sys.stdout, label, style, with_options(message, self.scope)))
+
+    def detail(self, message: str, style: str = "") -> None:
+        """The same, set in below the line that it explains."""
+        self.line(
+            (_fill(_INSET + message, _INSET) if self.is_terminal else _INSET + message, style)
+        )
 
     def fields(self, rows: Iterable[tuple[str, Span | None]]) -> None:
         """Labelled values, aligned. Rows without a value are left out."""
@@ -183,10 +190,14 @@ def _labelled(stream: TextIO, label: str, style: str, message: str) -> tuple[Spa
 def _wrapped(line: str) -> str:
     if line.startswith("    "):  # a command or a quotation, to be copied whole
         return line
+    return _fill(line, " " * (len(line) - len(line.lstrip()) + 2))
+
+
+def _fill(line: str, indent: str) -> str:
     return textwrap.fill(
         line,
         shutil.get_terminal_size().columns,
-        subsequent_indent=" " * (len(line) - len(line.lstrip()) + 2),
+        subsequent_indent=indent,
         break_long_words=False,
         break_on_hyphens=False,
     )

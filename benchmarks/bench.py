@@ -1,11 +1,11 @@
 """A served workspace, scratch machines, and timing a command against them."""
 
 import contextlib
-import itertools
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +33,7 @@ class Sample:
 
 class Bench:
     def __init__(self, folder, port, others):
-        self.folder, self._numbers = folder, itertools.count()
+        self.folder = folder
         self.served = Served(self.scratch(), port)
         self.served.check_contract = False
         for number in range(others):
@@ -42,9 +42,7 @@ class Bench:
         self._endpoint = f"https://127.0.0.1:{relay.port}"
 
     def scratch(self):
-        path = self.folder / f"{id(self)}-{next(self._numbers)}"
-        path.mkdir()
-        return path
+        return Path(tempfile.mkdtemp(dir=self.folder))
 
     def machine(self, tool):
         """The environment of a new machine for `deepagents-cli`, or for dago on one API."""

@@ -13,7 +13,6 @@ from tests.support.machine import machine_env
 
 
 def main(schedules=10_000, first=0):
-
     started, total, failed = time.monotonic(), Counter(), 0
     with tempfile.TemporaryDirectory() as home, ProcessPoolExecutor() as pool:
         os.environ |= machine_env(Path(home))

@@ -36,8 +36,8 @@ def open_workspace(
     `project` supplies its environment's workspace and its .env file. `transport` replaces
     httpx's own. `warn` is told about settings that were ignored.
     """
-    from dago_cli.settings.resolve import resolve_target
-    from dago_cli.workspace.connect import connect
+    from dago_cli.config.resolve import resolve_target
+    from dago_cli.providers.table import connect
 
     if name is None and project and project.environment:
         name = project.environment.workspace
@@ -100,7 +100,7 @@ def run_agent(
 ) -> RunResult:
     """Send a prompt to the project's deployed agent, and wait. No tool is ever approved."""
     from dago_cli.deploy.find import require_agent
-    from dago_cli.runs import talk
+    from dago_cli.ops import talk
 
     agent = require_agent(project, workspace)
     return talk.run_agent(

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from dago_cli.core.disk import write_atomic
 from dago_cli.core.errors import DagoError
-from dago_cli.update.wheel import read_wheel
+from dago_cli.selfupdate.wheel import read_wheel
+from dago_cli.system.disk import write_atomic
 from release.dependencies import release_requirements
 
 REQUIREMENTS = "requirements.txt"

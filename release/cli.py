@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from dago_cli.core.errors import DagoError
-from dago_cli.update.keys import load_keys
-from dago_cli.update.manifest import Release, timestamp
-from dago_cli.update.trust import channel_at
+from dago_cli.selfupdate.keys import load_keys
+from dago_cli.selfupdate.manifest import Release, timestamp
+from dago_cli.selfupdate.trust import channel_at
 from release import dependencies, site
 from release.build import REQUIREMENTS, build_release
 from release.keys import KEY_VARIABLE, load_private_key, make_key_pair

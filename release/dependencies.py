@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from dago_cli.core.errors import DagoError
-from dago_cli.update.requirements import Pin, parse_pins, render_pins
+from dago_cli.selfupdate.requirements import Pin, parse_pins, render_pins
 
 TESTED = "requirements/dev.txt"
 RUNTIME = "release/requirements.txt"  # dago and its extras: the file that a release signs

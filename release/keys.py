@@ -9,8 +9,8 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from dago_cli.core.disk import write_atomic
 from dago_cli.core.errors import DagoError
+from dago_cli.system.disk import write_atomic
 
 KEY_VARIABLE = "DAGO_RELEASE_KEY"
 

@@ -13,10 +13,9 @@ from urllib.parse import quote, unquote
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from dago_cli.core.disk import write_atomic
 from dago_cli.core.errors import DagoError
-from dago_cli.update.bundle import fetch_bundle
-from dago_cli.update.manifest import (
+from dago_cli.selfupdate.bundle import fetch_bundle
+from dago_cli.selfupdate.manifest import (
     SCHEMA_VERSION,
     Artifact,
     Download,
@@ -24,10 +23,11 @@ from dago_cli.update.manifest import (
     open_manifest,
     timestamp,
 )
-from dago_cli.update.requirements import parse_pins
-from dago_cli.update.trust import Channel
-from dago_cli.update.updater import fetch_release
-from dago_cli.update.wheel import read_wheel
+from dago_cli.selfupdate.requirements import parse_pins
+from dago_cli.selfupdate.trust import Channel
+from dago_cli.selfupdate.updater import fetch_release
+from dago_cli.selfupdate.wheel import read_wheel
+from dago_cli.system.disk import write_atomic
 from release.build import REQUIREMENTS
 
 

@@ -17,7 +17,7 @@ sys.path.insert(0, str(ROOT))
 from packaging.tags import sys_tags  # noqa: E402
 from packaging.utils import parse_wheel_filename  # noqa: E402
 
-from dago_cli.update.requirements import Pin, parse_pins, render_pins, select_pins  # noqa: E402
+from dago_cli.selfupdate.requirements import Pin, parse_pins, render_pins, select_pins  # noqa: E402
 from release.dependencies import RUNTIME, TOOLS  # noqa: E402
 
 WHEELHOUSE = ROOT / "build" / "wheelhouse"

@@ -11,8 +11,8 @@ from typing import Any
 
 from dago_cli.action.job import Job
 from dago_cli.core.errors import DagoError
-from dago_cli.core.net import connection_error, httpx, new_client
 from dago_cli.core.secret import Secret
+from dago_cli.http.client import connection_error, httpx, new_client
 
 BODY_BYTES = 65_000  # GitHub takes 65,536 characters, and the marker needs some
 _PAGE_SIZE = 100

@@ -13,8 +13,8 @@ from dago_cli.action.job import Job, read_job
 from dago_cli.action.markdown import size
 from dago_cli.action.outputs import VALUE_BYTES, outputs_of
 from dago_cli.action.report import Report, report_on
+from dago_cli.config.variables import KEY_NAMES
 from dago_cli.core.errors import DagoError
-from dago_cli.settings.variables import KEY_NAMES
 
 _MAX_ANNOTATIONS = 50  # as many as GitHub shows for a job
 

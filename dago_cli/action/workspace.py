@@ -11,6 +11,11 @@ from pathlib import Path
 import tomlkit
 
 from dago_cli.action.inputs import Inputs
+from dago_cli.checks.file import load_checks
+from dago_cli.config import resolve, values
+from dago_cli.config.envfile import Warn
+from dago_cli.config.file import VERSION, load_config
+from dago_cli.config.variables import ENDPOINT_NAMES, KEY_NAMES, WORKSPACE_ID_NAME, Variables
 from dago_cli.core.errors import ConfigError, DagoError, MissingExtraError
 from dago_cli.core.target import LOCAL
 from dago_cli.deploy.identity import guard_workspace
@@ -19,11 +24,6 @@ from dago_cli.project.environments import find_environment, read_tables
 from dago_cli.project.findings import Findings
 from dago_cli.project.git import find_repository
 from dago_cli.project.model import ProjectRef
-from dago_cli.runs.checks_file import load_checks
-from dago_cli.settings import resolve, values
-from dago_cli.settings.config import VERSION, load_config
-from dago_cli.settings.envfile import Warn
-from dago_cli.settings.variables import ENDPOINT_NAMES, KEY_NAMES, WORKSPACE_ID_NAME, Variables
 
 KEY, ENDPOINT = KEY_NAMES[0], ENDPOINT_NAMES[0]
 

@@ -27,9 +27,9 @@ def list_agents(app: App, name: str | None, workspace: str | None) -> None:
 
     When piped, each row is id, name and time of the last change, separated by tabs.
     """
+    from dago_cli.ops.lookup import require_text
     from dago_cli.ui.text import when
     from dago_cli.workspace.listing import is_complete, oldest_first
-    from dago_cli.workspace.lookup import require_text
 
     require_text(name or "")
     listed = app.workspace(workspace).agents.list(name=name)
@@ -63,7 +63,7 @@ def list_agents(app: App, name: str | None, workspace: str | None) -> None:
 @workspace_option
 def get_agent(app: App, agent: str, include_files: bool, workspace: str | None) -> None:
     """Print the workspace's JSON for AGENT, an id or a unique name."""
-    from dago_cli.workspace.lookup import find_agent
+    from dago_cli.ops.lookup import find_agent
 
     agents = app.workspace(workspace).agents
     document = agents.describe(find_agent(agents, agent).id, files=include_files)
@@ -81,9 +81,9 @@ def get_agent(app: App, agent: str, include_files: bool, workspace: str | None) 
 @workspace_option
 def delete_agent(app: App, agent: str, yes: bool, workspace: str | None) -> None:
     """Delete AGENT, an id or a unique name, with its files and history."""
+    from dago_cli.ops.lookup import find_agent
     from dago_cli.ui.prompts import confirm
     from dago_cli.ui.text import one_line
-    from dago_cli.workspace.lookup import find_agent
 
     opened = app.workspace(workspace)
     found = find_agent(opened.agents, agent)

@@ -12,8 +12,8 @@ import click
 from dago_cli.ui.output import Output
 
 if TYPE_CHECKING:
+    from dago_cli.checks.run import Check
     from dago_cli.project.model import Project, ProjectRef
-    from dago_cli.runs.checks import Check
     from dago_cli.workspace.base import Workspace
 
 
@@ -32,7 +32,7 @@ class App:
         return project
 
     def checks(self, project: Project) -> Sequence[Check]:
-        from dago_cli.runs.checks import load_checks
+        from dago_cli.checks.run import load_checks
 
         checks = load_checks(project.root)
         if not checks:

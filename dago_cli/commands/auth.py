@@ -11,9 +11,9 @@ from dago_cli.core.errors import AuthError, ConfigError, UsageError
 from dago_cli.core.target import LOCAL, Target
 
 if TYPE_CHECKING:
+    from dago_cli.config.resolve import Profile
+    from dago_cli.config.variables import Variables
     from dago_cli.core.secret import Secret
-    from dago_cli.settings.resolve import Profile
-    from dago_cli.settings.variables import Variables
 
 MAX_KEY_LENGTH = 4096
 
@@ -50,12 +50,12 @@ def login(
     insecure_storage: bool,
 ) -> None:
     """Check an API key and store it in the keyring, bound to its endpoint."""
-    from dago_cli.settings import keychain
-    from dago_cli.settings.config import load_config
-    from dago_cli.settings.edit import change_config
-    from dago_cli.settings.logins import save_login
-    from dago_cli.settings.signin import plan_login
-    from dago_cli.settings.variables import Variables
+    from dago_cli.config import keychain
+    from dago_cli.config.edit import change_config
+    from dago_cli.config.file import load_config
+    from dago_cli.config.logins import save_login
+    from dago_cli.config.signin import plan_login
+    from dago_cli.config.variables import Variables
 
     if click.get_current_context().args:
         raise UsageError(
@@ -86,7 +86,7 @@ def login(
 
 
 def _remote_name(workspace: str | None, variables: Variables) -> str | None:
-    from dago_cli.settings.resolve import chosen_name
+    from dago_cli.config.resolve import chosen_name
 
     name = chosen_name(workspace, variables)
     if name == LOCAL:
@@ -98,7 +98,7 @@ def _remote_name(workspace: str | None, variables: Variables) -> str | None:
 
 
 def _read_key(endpoint: str, *, with_token: bool) -> Secret:
-    from dago_cli.settings.values import check_key
+    from dago_cli.config.values import check_key
     from dago_cli.ui.prompts import ask
 
     piped = "Pipe the key in:\n    dago auth login --with-token < key.txt"
@@ -117,7 +117,7 @@ def _read_key(endpoint: str, *, with_token: bool) -> Secret:
 
 
 def _try_key(target: Target) -> None:
-    from dago_cli.workspace.connect import connect
+    from dago_cli.providers.table import connect
 
     try:
         with connect(target) as workspace:
@@ -132,9 +132,9 @@ def _try_key(target: Target) -> None:
 
 
 def _overridden(profile: Profile, variables: Variables) -> str | None:
-    from dago_cli.settings import resolve
-    from dago_cli.settings.config import load_config
-    from dago_cli.settings.values import same_endpoint
+    from dago_cli.config import resolve
+    from dago_cli.config.file import load_config
+    from dago_cli.config.values import same_endpoint
 
     try:
         now = resolve.find_profile(profile.name, variables, load_config())
@@ -151,9 +151,9 @@ def _overridden(profile: Profile, variables: Variables) -> str | None:
 @dir_option
 def status(app: App, workspace: str | None, folder: Path) -> None:
     """Show which key is in use and where it came from, offline."""
-    from dago_cli.settings import resolve
-    from dago_cli.settings.config import load_config
-    from dago_cli.settings.variables import Variables
+    from dago_cli.config import resolve
+    from dago_cli.config.file import load_config
+    from dago_cli.config.variables import Variables
 
     variables = Variables(folder, warn=app.out.warn)
     name = resolve.chosen_name(workspace, variables)
@@ -191,11 +191,11 @@ def status(app: App, workspace: str | None, folder: Path) -> None:
 @click.option("--endpoint", metavar="URL", help="Remove only the key for this endpoint.")
 def logout(app: App, workspace: str | None, endpoint: str | None) -> None:
     """Remove a workspace's stored keys. They stay valid until you revoke them."""
-    from dago_cli.settings import resolve
-    from dago_cli.settings.config import load_config
-    from dago_cli.settings.logins import load_logins, remove_logins
-    from dago_cli.settings.values import check_url
-    from dago_cli.settings.variables import Variables
+    from dago_cli.config import resolve
+    from dago_cli.config.file import load_config
+    from dago_cli.config.logins import load_logins, remove_logins
+    from dago_cli.config.values import check_url
+    from dago_cli.config.variables import Variables
 
     variables = Variables(Path.cwd(), warn=app.out.warn)
     name = _remote_name(workspace, variables)
@@ -220,8 +220,8 @@ def logout(app: App, workspace: str | None, endpoint: str | None) -> None:
 
 def _variable_in_use(variables: Variables) -> str | None:
     """A login leaves its endpoint in the config, and a variable's key now goes there."""
-    from dago_cli.settings import resolve
-    from dago_cli.settings.config import load_config
+    from dago_cli.config import resolve
+    from dago_cli.config.file import load_config
 
     try:
         profile = resolve.find_profile(None, variables, load_config())

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 
 from dago_cli.commands import validation
 from dago_cli.commands.app import App
+from dago_cli.config.envfile import nearest_env_file
 from dago_cli.core.errors import DagoError
 from dago_cli.core.target import Target
-from dago_cli.core.tasks import each
 from dago_cli.deploy.identity import identify
 from dago_cli.deploy.rollout import attempt
 from dago_cli.deploy.survey import Survey
 from dago_cli.project.model import Project
-from dago_cli.settings.envfile import nearest_env_file
+from dago_cli.system.tasks import each
 from dago_cli.ui import exits
 from dago_cli.ui.output import Span, error_fields
 from dago_cli.ui.progress import progress

@@ -9,8 +9,8 @@ from dago_cli.commands.app import App, Group
 from dago_cli.core.errors import ConfigError
 
 if TYPE_CHECKING:
-    from dago_cli.settings.config import Config
-    from dago_cli.settings.effective import Setting
+    from dago_cli.config.effective import Setting
+    from dago_cli.config.file import Config
 
 
 @click.group(
@@ -25,9 +25,9 @@ def command() -> None:
 @command.command("list", examples=["dago config list"])
 def list_(app: App) -> None:
     """Show each setting's effective value and its source."""
-    from dago_cli.settings.config import load_config
-    from dago_cli.settings.effective import all_settings
-    from dago_cli.settings.variables import Variables
+    from dago_cli.config.effective import all_settings
+    from dago_cli.config.file import load_config
+    from dago_cli.config.variables import Variables
 
     config = load_config()
     config.warn_of_unknown_keys(app.out.warn)
@@ -51,7 +51,7 @@ def _short(source: str | None, config: Config) -> str:
 @click.argument("key")
 def get(app: App, key: str) -> None:
     """Print one effective value. Its source goes to standard error."""
-    from dago_cli.settings.edit import require_key
+    from dago_cli.config.edit import require_key
 
     if key != "workspace":
         require_key(key)
@@ -85,8 +85,8 @@ def set_(app: App, key: str, value: str) -> None:
       workspaces.NAME.endpoint       and .workspace_id, .api, .api_key_env
       update.manifest_base           and update.public_key
     """
-    from dago_cli.settings.config import load_config
-    from dago_cli.settings.edit import change_config, checked_value
+    from dago_cli.config.edit import change_config, checked_value
+    from dago_cli.config.file import load_config
 
     value = checked_value(key, value)
     before = load_config()
@@ -103,7 +103,7 @@ def set_(app: App, key: str, value: str) -> None:
 
 def _left_behind(app: App, key: str, endpoint: str | None, config: Config) -> dict[str, None]:
     """Tell the user that keys stay with the old endpoint, and unname the variable with one."""
-    from dago_cli.settings.values import same_endpoint
+    from dago_cli.config.values import same_endpoint
 
     old = config.entries.get(key)
     if not isinstance(old, str) or same_endpoint(old, endpoint or ""):
@@ -123,9 +123,9 @@ def _left_behind(app: App, key: str, endpoint: str | None, config: Config) -> di
 @click.argument("key")
 def unset(app: App, key: str) -> None:
     """Remove a setting, or with workspaces.NAME a whole workspace."""
-    from dago_cli.settings.config import load_config
-    from dago_cli.settings.edit import change_config, require_key
-    from dago_cli.settings.logins import load_logins
+    from dago_cli.config.edit import change_config, require_key
+    from dago_cli.config.file import load_config
+    from dago_cli.config.logins import load_logins
 
     config = load_config()
     table, _, name = key.partition(".")
@@ -146,15 +146,15 @@ def unset(app: App, key: str) -> None:
 @command.command("path", examples=["dago config path"])
 def path(app: App) -> None:
     """Print where the config file is, or would be."""
-    from dago_cli.settings.paths import config_file
+    from dago_cli.config.paths import config_file
 
     app.out.data({"path": config_file(), "exists": config_file().exists()})
     app.out.line(str(config_file()))
 
 
 def _effective(app: App, key: str) -> Setting:
-    from dago_cli.settings.config import load_config
-    from dago_cli.settings.effective import setting_of
-    from dago_cli.settings.variables import Variables
+    from dago_cli.config.effective import setting_of
+    from dago_cli.config.file import load_config
+    from dago_cli.config.variables import Variables
 
     return setting_of(key, Variables(Path.cwd(), warn=app.out.warn), load_config())

@@ -118,7 +118,7 @@ def _print_payload(app: App, project: Project) -> None:
     from dago_cli.core import fields
     from dago_cli.core.tools import is_tools_file
     from dago_cli.core.urls import hide_url_secrets
-    from dago_cli.workspace.payload import dry_run_document
+    from dago_cli.providers.langsmith.payload import dry_run_document
 
     markers = {fields.DEPLOYMENT_ID: project.deployment_id, fields.ENVIRONMENT: project.env}
     settings = {**project.spec.settings, **{key: mark for key, mark in markers.items() if mark}}

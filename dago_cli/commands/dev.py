@@ -33,9 +33,9 @@ def command(
     import webbrowser
     from importlib.util import find_spec
 
+    from dago_cli.config.variables import provider_keys
     from dago_cli.project.load import load_project
     from dago_cli.runtime.blueprint import make_blueprint
-    from dago_cli.settings.variables import provider_keys
     from dago_cli.studio.launch import GRAPH, dev_server, is_loopback
 
     if not all(map(find_spec, ("langgraph_cli", "langgraph_api", "deepagents"))):

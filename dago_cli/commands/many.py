@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from dago_cli.commands.batch import Batch, Member, Row
 from dago_cli.core.errors import DagoError
-from dago_cli.core.tasks import each
 from dago_cli.deploy import flow, rollout
 from dago_cli.deploy.flow import Deployed
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.preview import plan_project
+from dago_cli.system.tasks import each
 from dago_cli.ui import exits, prompts
 from dago_cli.ui.deployed import deployed_fields, health_span, outcome, warn_of_health
 from dago_cli.ui.plan import check_code, plan_fields, show_plan, summary
@@ -21,8 +21,8 @@ from dago_cli.ui.progress import progress
 from dago_cli.ui.text import one_line
 
 if TYPE_CHECKING:
+    from dago_cli.checks.run import Check
     from dago_cli.deploy.verify import Verdict
-    from dago_cli.runs.checks import Check
 
 
 def plan_all(batch: Batch, *, check: bool) -> int:

@@ -54,7 +54,7 @@ def command(
     A tool that needs approval is asked about on a terminal. Without one the run stays paused and
     dago exits 6. The time limit exits 124.
     """
-    from dago_cli.runs.talk import Conversation
+    from dago_cli.ops.talk import Conversation
     from dago_cli.ui.session import Session
 
     if approve or reject:
@@ -120,8 +120,8 @@ class _Place:
 
     def agent_id(self, workspace: Workspace, ref: ProjectRef | None) -> str:
         from dago_cli.deploy.find import require_agent
+        from dago_cli.ops.lookup import find_agent
         from dago_cli.project.load import load_ref
-        from dago_cli.workspace.lookup import find_agent
 
         if self.agent is not None:
             return find_agent(workspace.agents, self.agent).id

@@ -37,10 +37,10 @@ def command(
     Each check in checks.toml gets a fresh thread of the deployed agent, so deploy your edits
     first. No tool is ever approved. A failed check exits 5.
     """
+    from dago_cli.checks.junit import junit_xml
+    from dago_cli.checks.run import TIMEOUT, load_checks, run_checks
     from dago_cli.deploy.find import require_agent
     from dago_cli.project.load import load_ref
-    from dago_cli.runs.checks import TIMEOUT, load_checks, run_checks
-    from dago_cli.runs.junit import junit_xml
     from dago_cli.ui.checks import show_checks
     from dago_cli.ui.text import count, one_line
 

@@ -9,8 +9,8 @@ from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import ConfigError, UsageError
 
 if TYPE_CHECKING:
-    from dago_cli.update.install import Install
-    from dago_cli.update.updater import Mode, Outcome
+    from dago_cli.selfupdate.install import Install
+    from dago_cli.selfupdate.updater import Mode, Outcome
 
 
 @click.command(
@@ -53,7 +53,7 @@ def command(
     Without --dry-run, --apply or --rollback it only checks. CHANNEL defaults to stable, and
     ARTIFACT to dago.
     """
-    from dago_cli.update.install import describe_install
+    from dago_cli.selfupdate.install import describe_install
 
     if dry_run + apply + rollback > 1:
         raise UsageError("Pass only one of --dry-run, --apply and --rollback.")
@@ -61,10 +61,10 @@ def command(
     if rollback:
         return _roll_back(app, install)
 
-    from dago_cli.update.download import download
-    from dago_cli.update.keys import load_keys
-    from dago_cli.update.trust import channel_at
-    from dago_cli.update.updater import update
+    from dago_cli.selfupdate.download import download
+    from dago_cli.selfupdate.keys import load_keys
+    from dago_cli.selfupdate.trust import channel_at
+    from dago_cli.selfupdate.updater import update
 
     base, key_file = _source(manifest_base, public_key)
     mode: Mode = "apply" if apply else "dry-run" if dry_run else "check"
@@ -83,7 +83,7 @@ def command(
 def _source(base: str | None, key_file: str | None) -> tuple[str, Path]:
     if base is not None and key_file is not None:
         return base, Path(key_file).expanduser()
-    from dago_cli.settings.config import load_config
+    from dago_cli.config.file import load_config
 
     config = load_config()
     base = config.update_manifest_base if base is None else base
@@ -139,7 +139,7 @@ def _show(app: App, install: Install, artifact: str, outcome: Outcome) -> None:
 
 
 def _roll_back(app: App, install: Install) -> None:
-    from dago_cli.update.store import roll_back
+    from dago_cli.selfupdate.store import roll_back
 
     left, active = roll_back(install)
     app.out.data(

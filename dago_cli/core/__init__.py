@@ -1,1 +1,1 @@
-"""Frozen values, the error family and the few helpers that every layer shares."""
+"""Values and errors, with no I/O."""

@@ -20,10 +20,10 @@ from dago_cli.deploy.pulled import baseline, read_pulled
 from dago_cli.deploy.record import origin_of
 from dago_cli.deploy.survey import Survey
 from dago_cli.deploy.update import Updater
+from dago_cli.ops.lookup import find_agent
 from dago_cli.project.model import Project
 from dago_cli.project.write import new_deployment_id, set_deployment_id
 from dago_cli.workspace.base import Workspace
-from dago_cli.workspace.lookup import find_agent
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSummary, RemoteAgent
 from dago_cli.core.errors import DagoError, NotFoundError, RefusedError
-from dago_cli.core.tasks import Task, each
 from dago_cli.deploy.identity import Identity, identify, is_marked
 from dago_cli.deploy.manifest import read_manifest
 from dago_cli.deploy.pins import Pin, PinFile
 from dago_cli.deploy.survey import Survey
 from dago_cli.project.model import ProjectRef
 from dago_cli.project.overlays import overlay_file
+from dago_cli.system.tasks import Task, each
 from dago_cli.workspace.agents import Agents
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.listing import is_complete

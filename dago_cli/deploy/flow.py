@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from dago_cli.core.agent import Health, RemoteAgent
 from dago_cli.core.errors import DagoError, NotFoundError, RefusedError, WorkspaceError
-from dago_cli.core.tasks import Task
 from dago_cli.deploy import pacing
 from dago_cli.deploy.create import Creator
 from dago_cli.deploy.find import Finder, Found, Warn
@@ -22,6 +21,7 @@ from dago_cli.deploy.state import content_digest
 from dago_cli.deploy.survey import Survey
 from dago_cli.deploy.update import Applied, Updater
 from dago_cli.project.model import Project
+from dago_cli.system.tasks import Task
 from dago_cli.workspace.agents import Agents
 
 _LOOKS = 30

@@ -9,11 +9,11 @@ from itertools import pairwise
 
 from dago_cli.core.agent import Commit, RemoteAgent
 from dago_cli.core.errors import WorkspaceError
-from dago_cli.core.tasks import each
 from dago_cli.deploy import state
 from dago_cli.deploy.find import Warn
 from dago_cli.deploy.manifest import Deploy, Manifest, read_manifest
 from dago_cli.deploy.plan import setting_was_edited
+from dago_cli.system.tasks import each
 from dago_cli.workspace.agents import Agents
 
 MAX_COMMITS = 1000

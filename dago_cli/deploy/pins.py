@@ -11,12 +11,12 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from dago_cli.core.disk import write_atomic
+from dago_cli.config.paths import pins_dir
 from dago_cli.core.files import digest_json
 from dago_cli.core.target import Target
 from dago_cli.deploy.identity import go_hash
 from dago_cli.project.model import ProjectRef
-from dago_cli.settings.paths import pins_dir
+from dago_cli.system.disk import write_atomic
 
 VERSION = 1
 _MAX_BYTES = 64 * 1024

@@ -17,7 +17,7 @@ from dago_cli.deploy.risks import find_risks
 from dago_cli.deploy.state import State
 
 if TYPE_CHECKING:
-    from dago_cli.registry.lock import ToolChange
+    from dago_cli.mcp_servers.lock import ToolChange
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 from dago_cli.core.agent import RemoteAgent
 from dago_cli.core.errors import RefusedError
 from dago_cli.core.files import Files
-from dago_cli.core.tasks import Task
 from dago_cli.core.tools import tools_by_file
 from dago_cli.deploy.find import Finder, Warn
 from dago_cli.deploy.plan import Plan, make_plan
 from dago_cli.deploy.pulled import read_pulled
 from dago_cli.deploy.survey import Survey
 from dago_cli.project.model import Project, ProjectRef
+from dago_cli.system.tasks import Task
 
 if TYPE_CHECKING:
-    from dago_cli.registry.lock import ToolChange
+    from dago_cli.mcp_servers.lock import ToolChange
 
 Planner = Callable[[RemoteAgent | None], Plan]
 
@@ -50,7 +50,7 @@ def start_planner(project: Project, finder: Finder) -> Planner:
 def _check_tools(project: Project, survey: Survey) -> tuple[ToolChange, ...]:
     if not require_usable_servers(project.spec.files, survey):
         return ()
-    from dago_cli.registry.lock import check_lock
+    from dago_cli.mcp_servers.lock import check_lock
 
     return check_lock(project, survey.workspace.registry, survey.servers())
 
@@ -59,7 +59,7 @@ def require_usable_servers(files: Files, survey: Survey) -> bool:
     """Raise if a tool's server is not registered or cannot be invoked. False: no tools."""
     if not any(tools_by_file(files).values()):
         return False
-    from dago_cli.registry.preflight import require_servers
+    from dago_cli.mcp_servers.preflight import require_servers
 
     require_servers(files, survey.servers(), api=survey.workspace.api)
     return True

@@ -19,11 +19,11 @@ from dago_cli.deploy.plan import setting_was_edited
 from dago_cli.deploy.pulled import Pulled, Taken, merge_base, read_pulled, write_pulled
 from dago_cli.deploy.state import State
 from dago_cli.deploy.survey import Survey
+from dago_cli.ops.lookup import find_agent
 from dago_cli.project.load import load_ref
 from dago_cli.project.model import Project
 from dago_cli.project.write import write_changes, write_project
 from dago_cli.workspace.base import Workspace
-from dago_cli.workspace.lookup import find_agent
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dago_cli.core.agent import RemoteAgent
-from dago_cli.core.disk import write_atomic
 from dago_cli.core.errors import DagoError
 from dago_cli.deploy.manifest import Manifest
 from dago_cli.deploy.state import State, deployed_state, setting_digests
+from dago_cli.system.disk import write_atomic
 
 NAME = "dago.pulled"
 VERSION = 1

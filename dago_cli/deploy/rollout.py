@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from dago_cli.core.errors import DagoError
-from dago_cli.core.tasks import each
 from dago_cli.deploy.flow import Deployed, Steps, look_again
 from dago_cli.deploy.survey import Survey
+from dago_cli.system.tasks import each
 
 T = TypeVar("T")
 

@@ -6,13 +6,13 @@ import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from dago_cli.core.disk import write_atomic
 from dago_cli.core.errors import DagoError, RefusedError
 from dago_cli.core.files import digest_json
 from dago_cli.core.target import Target
 from dago_cli.deploy import state
 from dago_cli.deploy.plan import Plan
 from dago_cli.project.model import ProjectRef
+from dago_cli.system.disk import write_atomic
 
 VERSION = 1
 _MAX_BYTES = 64 * 1024

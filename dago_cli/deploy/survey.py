@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dago_cli.core.agent import AgentSummary
-from dago_cli.core.tasks import Task
 from dago_cli.deploy.plan import Rules
 from dago_cli.project.discover import folders_by_id
 from dago_cli.project.model import ProjectRef
+from dago_cli.system.tasks import Task
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.listing import is_complete
 

@@ -17,12 +17,12 @@ from dago_cli.core.errors import (
     WorkspaceError,
 )
 from dago_cli.core.fields import Settings
-from dago_cli.core.tasks import Task
 from dago_cli.core.tools import is_tools_file
 from dago_cli.deploy import pacing, readback, state
 from dago_cli.deploy.manifest import Manifest, read_manifest
 from dago_cli.deploy.plan import Drift, Plan, drift_error, setting_was_edited
 from dago_cli.deploy.record import Origin, Write, prepare_write
+from dago_cli.system.tasks import Task
 from dago_cli.workspace.agents import Agents
 
 _HALF_DONE = "The files were deployed, and the settings were not."

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dago_cli.checks.run import Check, CheckResult, run_checks
 from dago_cli.core.agent import AgentSpec, RemoteAgent
 from dago_cli.core.errors import DagoError
 from dago_cli.deploy import state
@@ -14,7 +15,6 @@ from dago_cli.deploy.rollback import Earlier, restore
 from dago_cli.deploy.survey import Survey
 from dago_cli.deploy.update import Applied
 from dago_cli.project.model import Project
-from dago_cli.runs.checks import Check, CheckResult, run_checks
 from dago_cli.workspace.base import Workspace
 
 

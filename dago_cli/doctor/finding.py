@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dago_cli.core.errors import DagoError
-from dago_cli.core.net import within
+from dago_cli.system.tasks import within
 
 CHECK_SECONDS = 15.0
 

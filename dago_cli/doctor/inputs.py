@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from dago_cli.config import envfile, keychain, resolve
+from dago_cli.config.file import key_of, load_config
+from dago_cli.config.values import check_workspace_name
+from dago_cli.config.variables import Variables
 from dago_cli.core.errors import ConfigError, ProjectError
 from dago_cli.core.target import LOCAL, Target
 from dago_cli.deploy.identity import guard_workspace
 from dago_cli.doctor.finding import Finding, fail, failure, ok, skip, warn
 from dago_cli.project.load import load_project, load_ref
 from dago_cli.project.model import Project, ProjectRef
-from dago_cli.settings import envfile, keychain, resolve
-from dago_cli.settings.config import key_of, load_config
-from dago_cli.settings.values import check_workspace_name
-from dago_cli.settings.variables import Variables
 
 _SHELL_ONLY = (
     *("HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"),

@@ -12,16 +12,16 @@ from pathlib import Path
 from urllib.request import getproxies
 
 from dago_cli import pointer
+from dago_cli.config import envfile
+from dago_cli.config.logins import credentials_file
+from dago_cli.config.paths import config_file, pins_dir
 from dago_cli.core.errors import ConfigError, MissingExtraError
-from dago_cli.core.net import httpx, new_client
 from dago_cli.deploy.pins import Pin, all_pins
 from dago_cli.doctor.finding import Finding, fail, failure, ok, warn
 from dago_cli.doctor.redact import origin
-from dago_cli.settings import envfile
-from dago_cli.settings.logins import credentials_file
-from dago_cli.settings.paths import config_file, pins_dir
-from dago_cli.update.install import describe_install
-from dago_cli.workspace.local.workspace import LocalWorkspace, default_path
+from dago_cli.http.client import httpx, new_client
+from dago_cli.providers.local.workspace import LocalWorkspace, default_path
+from dago_cli.selfupdate.install import describe_install
 
 MAX_PIN_FINDINGS = 20
 

@@ -8,12 +8,12 @@ from functools import partial
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import McpServer, server_at
-from dago_cli.core.tasks import each
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import BUILTIN_SERVER, url_key
 from dago_cli.doctor.finding import Finding, fail, ok, run_check
 from dago_cli.doctor.redact import origin, path_secrets, redacted
 from dago_cli.project.model import Project
+from dago_cli.system.tasks import each
 from dago_cli.workspace.base import Workspace
 
 

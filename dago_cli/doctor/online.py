@@ -8,17 +8,17 @@ from email.utils import parsedate_to_datetime
 from functools import partial
 
 from dago_cli.core.errors import AuthError, ConfigError, WorkspaceError
-from dago_cli.core.net import connection_error, httpx, new_client
 from dago_cli.core.target import Target
 from dago_cli.deploy.find import carriers
 from dago_cli.doctor.finding import Finding, fail, failure, ok, run_check, skip, warn
 from dago_cli.doctor.inputs import Inputs
 from dago_cli.doctor.mcp import check_servers
+from dago_cli.http.client import connection_error, httpx, new_client
 from dago_cli.project.model import ProjectRef
+from dago_cli.providers.langsmith.remembered import expire, note_file
+from dago_cli.providers.langsmith.routes import candidates
+from dago_cli.providers.table import connect
 from dago_cli.workspace.base import Workspace
-from dago_cli.workspace.connect import connect
-from dago_cli.workspace.remote.remembered import expire, note_file
-from dago_cli.workspace.remote.routes import candidates
 
 CONNECT_SECONDS = 6.0
 SKEW_WARNING_SECONDS, SKEW_FAILURE_SECONDS = 60, 300

@@ -7,7 +7,6 @@ import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from dago_cli.core.disk import write_atomic
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import FileChanges, normalised
 from dago_cli.project.findings import Findings
@@ -16,6 +15,7 @@ from dago_cli.project.ignore import DAGOIGNORE, Rules, as_native
 from dago_cli.project.paths import UnsafePathError, check_collisions, check_portable, destination
 from dago_cli.project.patterns import exact_pattern
 from dago_cli.project.tree import Tree, scan
+from dago_cli.system.disk import write_atomic
 
 _MOVE_IT = "Move what is there out of the way, then try again."
 

@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from dago_cli.core.tomlfile import TomlError, read_toml
 from dago_cli.core.urls import url_key
 from dago_cli.project import schemas
 from dago_cli.project.findings import Findings, Flaw, Where, closest, shortened
 from dago_cli.project.model import Environment
 from dago_cli.project.overlays import is_environment_name, overlay_file
 from dago_cli.project.shapes import check_shape
+from dago_cli.system.tomlfile import TomlError, read_toml
 
 SHARED_FILE = "dago.toml"
 VERSION = 1

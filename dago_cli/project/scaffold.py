@@ -8,7 +8,6 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from dago_cli.core.disk import write_atomic
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.project import schemas
 from dago_cli.project.agent_file import AGENT_FILE
@@ -16,6 +15,7 @@ from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import GITIGNORE
 from dago_cli.project.jsonfile import dump_json
 from dago_cli.project.write import is_empty, new_deployment_id
+from dago_cli.system.disk import write_atomic
 
 # Under its real name, the .gitignore would apply to dago's own checkout and builds.
 _STARTER = {GITIGNORE: "gitignore"} | {

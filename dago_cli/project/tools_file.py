@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dago_cli.core.disk import write_atomic
 from dago_cli.core.errors import DagoError
 from dago_cli.core.tools import approval_matches, split_approval_key
 from dago_cli.core.urls import BUILTIN_SERVER, url_key
@@ -14,6 +13,7 @@ from dago_cli.project import schemas
 from dago_cli.project.findings import Findings, Flaw, closest, shortened
 from dago_cli.project.jsonfile import dump_json, parse_file
 from dago_cli.project.shapes import check_shape
+from dago_cli.system.disk import write_atomic
 
 TOOLS_FILE = "tools.json"
 _ENTRY_KEYS = schemas.TOOLS["properties"]["tools"]["items"]["properties"]

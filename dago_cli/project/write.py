@@ -13,7 +13,6 @@ from typing import Any
 
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec
-from dago_cli.core.disk import write_atomic
 from dago_cli.core.errors import DagoError
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges, as_text, is_managed, normalised
@@ -29,6 +28,7 @@ from dago_cli.project.model import ProjectRef
 from dago_cli.project.overlays import is_environment_name, overlay_file, overlay_with
 from dago_cli.project.paths import UnsafePathError, check_inside, destination
 from dago_cli.project.shapes import check_shape
+from dago_cli.system.disk import write_atomic
 
 Edits = dict[str, bytes | None]
 

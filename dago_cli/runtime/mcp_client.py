@@ -13,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import McpServer, McpTool, hide_server_secrets
-from dago_cli.core.tasks import Task
+from dago_cli.system.tasks import Task
 
 TIME_LIMIT = 20.0
 MAX_TOOLS = 5000

@@ -16,7 +16,7 @@ from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.server.messages import read_json
 from dago_cli.server.routing import invalid
 from dago_cli.server.shapes import MapOf
-from dago_cli.workspace.local.history import Changes, Link, Tree
+from dago_cli.store.history import Changes, Link, Tree
 
 Json = Mapping[str, Any]
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from dago_cli.core.errors import MissingExtraError
+from dago_cli.providers.local.agents import file_map
 from dago_cli.server import agent_files, agent_settings
 from dago_cli.server.messages import read_json
 from dago_cli.server.routing import Request, Response, Route, invalid
 from dago_cli.server.shapes import checked
-from dago_cli.workspace.local.agents import file_map
-from dago_cli.workspace.local.history import Tree
-from dago_cli.workspace.local.store import LOCAL_USER, SORT_COLUMNS, Record, Selection
+from dago_cli.store.agents import LOCAL_USER, SORT_COLUMNS, Record, Selection
+from dago_cli.store.history import Tree
 
 MAX_PAGE = 100
 MAX_FLEET_RESULTS = 500

@@ -8,7 +8,7 @@ from typing import Any
 
 from dago_cli.core import fields
 from dago_cli.server.routing import invalid
-from dago_cli.workspace.local.store import LOCAL_USER, Record
+from dago_cli.store.agents import LOCAL_USER, Record
 
 Json = Mapping[str, Any]
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.server import messages
 from dago_cli.server.routing import Request, Response
-from dago_cli.workspace.local.workspace import LocalWorkspace
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]

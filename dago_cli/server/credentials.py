@@ -13,10 +13,10 @@ from pathlib import Path
 import certifi
 from filelock import FileLock
 
-from dago_cli.core.disk import write_atomic
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import Secret
 from dago_cli.server import certificate
+from dago_cli.system.disk import write_atomic
 
 _CERTIFICATE = re.compile(rb"-----BEGIN [A-Z ]*CERTIFICATE-----[^-]+-----END [A-Z ]+-----")
 _API_KEY = re.compile(rb"[!-~]{16,}")

@@ -6,10 +6,10 @@ import uuid
 from typing import Any
 
 from dago_cli.core.agent import Commit
+from dago_cli.providers.local.agents import file_map
 from dago_cli.server.agent_files import ENTRY_SHAPE, read_entries
 from dago_cli.server.routing import Request, Response, Route, invalid
 from dago_cli.server.shapes import MapOf, checked
-from dago_cli.workspace.local.agents import file_map
 
 MAX_COMMITS = 100
 

@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 
 from dago_cli.core.errors import DagoError, NotFoundError, WorkspaceError
 from dago_cli.core.mcp import HEADERS, Headers, server_at
+from dago_cli.providers.common import registry_wire as wire
+from dago_cli.providers.local.registry import LocalRegistry, no_oauth
 from dago_cli.server.routing import Handler, Request, Response, Route, invalid
-from dago_cli.workspace import registry_wire as wire
-from dago_cli.workspace.local.registry import LocalRegistry, no_oauth
 
 _Action = Callable[[Request, LocalRegistry], Response]
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from dago_cli.core.errors import WorkspaceError
 
 if TYPE_CHECKING:
-    from dago_cli.workspace.local.workspace import LocalWorkspace
+    from dago_cli.providers.local.workspace import LocalWorkspace
 
 APIS = ("fleet", "deepagents")
 

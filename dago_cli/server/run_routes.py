@@ -8,13 +8,13 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from dago_cli.core.errors import DagoError
+from dago_cli.providers.common.run_wire import MEANT_FOR
 from dago_cli.server import thread_routes
 from dago_cli.server.routing import Request, Response, Route, invalid
 from dago_cli.server.thread_routes import field, make_thread
-from dago_cli.workspace.run_wire import MEANT_FOR
 
 if TYPE_CHECKING:
-    from dago_cli.workspace.run_stream import Frame
+    from dago_cli.providers.common.run_stream import Frame
 
 _EVENT_OF_MODE = {"values": "values", "updates": "updates", "messages-tuple": "messages"}
 _ROLES = ("user", "assistant", "system", "human", "ai")

@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.server.asgi import Application
 from dago_cli.server.credentials import Credentials, load_credentials
 from dago_cli.server.listener import Listener
 from dago_cli.server.router import has_key, respond
-from dago_cli.workspace.local.workspace import LocalWorkspace
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.server.routing import Request, Response, Route, invalid
 
 if TYPE_CHECKING:
-    from dago_cli.workspace.local.threads import Threads
+    from dago_cli.store.threads import Threads
 
 MAX_PAGE = 100
 MAX_BULK = 50

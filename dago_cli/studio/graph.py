@@ -13,12 +13,12 @@ from dago_cli.core.mcp_rules import origin, url_fault
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.core.urls import BUILTIN_SERVER
 from dago_cli.project.load import load_project
+from dago_cli.providers.local.runs import model_variables
+from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.runtime.blueprint import Blueprint, make_blueprint
 from dago_cli.runtime.harness import Graph, build_graph
 from dago_cli.runtime.models import Models, make_models
 from dago_cli.studio.launch import ENV_VARIABLE, PROJECT_VARIABLE
-from dago_cli.workspace.local.runs import model_variables
-from dago_cli.workspace.local.workspace import LocalWorkspace
 
 _log = logging.getLogger(__name__)
 

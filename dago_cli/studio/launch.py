@@ -17,12 +17,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from dago_cli.core.disk import write_atomic
+from dago_cli.config.paths import data_dir
 from dago_cli.core.errors import DagoError
-from dago_cli.core.net import httpx
-from dago_cli.core.tasks import Task
+from dago_cli.http.client import httpx
 from dago_cli.project.model import ProjectRef
-from dago_cli.settings.paths import data_dir
+from dago_cli.system.disk import write_atomic
+from dago_cli.system.tasks import Task
 
 GRAPH = "agent"
 PROJECT_VARIABLE = "DAGO_DEV_PROJECT"

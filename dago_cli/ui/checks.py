@@ -9,7 +9,7 @@ from dago_cli.ui.output import Output
 from dago_cli.ui.text import count, one_line
 
 if TYPE_CHECKING:
-    from dago_cli.runs.checks import CheckResult
+    from dago_cli.checks.run import CheckResult
 
 
 def show_checks(out: Output, results: Sequence[CheckResult]) -> None:

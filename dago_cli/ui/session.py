@@ -20,7 +20,7 @@ from dago_cli.ui.text import count, one_line
 from dago_cli.ui.transcript import Transcript, show_waiting
 
 if TYPE_CHECKING:
-    from dago_cli.runs.talk import Conversation
+    from dago_cli.ops.talk import Conversation
 
 
 class Session:

@@ -1,1 +1,1 @@
-"""Where agents live: three small protocols, served locally or over HTTPS."""
+"""What a workspace can do, as protocols with no I/O."""

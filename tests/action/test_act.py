@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from dago_cli.workspace.local.workspace import LocalWorkspace
+from dago_cli.providers.local.workspace import LocalWorkspace
 from tests.support import cli
 from tests.support import github as gh
 from tests.support.machine import machine_env

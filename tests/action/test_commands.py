@@ -7,7 +7,7 @@ import pytest
 
 from dago_cli.action.drive import Outcome, judge_plan
 from dago_cli.action.report import report_on
-from dago_cli.registry.lock import ToolChange
+from dago_cli.mcp_servers.lock import ToolChange
 from tests.support.model_server import ModelServer
 from tests.support.projects import edit_agent, make_project, skill, write_files
 

@@ -13,7 +13,7 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from dago_cli.update.requirements import applies, parse_pins
+from dago_cli.selfupdate.requirements import applies, parse_pins
 
 ROOT = Path(__file__).parents[2]
 ACTION = ROOT / "action.yml"

@@ -4,13 +4,13 @@ import threading
 
 import pytest
 
+from dago_cli.config.logins import credentials_file, save_login
+from dago_cli.config.paths import config_file, pins_dir
 from dago_cli.core.secret import Secret
 from dago_cli.doctor import finding, machine
 from dago_cli.doctor.redact import origin, redacted
-from dago_cli.settings.logins import credentials_file, save_login
-from dago_cli.settings.paths import config_file, pins_dir
+from dago_cli.providers.local.workspace import default_path
 from dago_cli.version import __version__
-from dago_cli.workspace.local.workspace import default_path
 from tests.support.keyrings import FileKeyring, use_keyring
 from tests.support.projects import make_project, write_files
 

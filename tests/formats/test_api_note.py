@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from dago_cli.core.target import Target
-from dago_cli.workspace.remote.remembered import recall, remember
-from dago_cli.workspace.remote.routes import Route, candidates
+from dago_cli.providers.langsmith.remembered import recall, remember
+from dago_cli.providers.langsmith.routes import Route, candidates
 
 SAMPLE = Path(__file__).parent / "samples" / "api-note-v1.json"
 ROUTES = candidates(Target("https://smith.example.com"))

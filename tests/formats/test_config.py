@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from dago_cli.settings.config import load_config
-from dago_cli.settings.resolve import resolve_target
+from dago_cli.config.file import load_config
+from dago_cli.config.resolve import resolve_target
 
 SAMPLE = Path(__file__).parent / "samples" / "config-v1.toml"
 

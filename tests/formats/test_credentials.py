@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from dago_cli.core.disk import write_atomic
+from dago_cli.config.logins import credentials_file, key_of_login, load_logins
 from dago_cli.core.errors import ConfigError
-from dago_cli.settings.logins import credentials_file, key_of_login, load_logins
+from dago_cli.system.disk import write_atomic
 from tests.support.keyrings import FileKeyring, use_keyring
 
 SAMPLE = (Path(__file__).parent / "samples" / "credentials-v1.json").read_bytes()

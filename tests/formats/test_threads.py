@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from dago_cli.core.disk import write_atomic
 from dago_cli.core.errors import WorkspaceError
-from dago_cli.workspace.local.workspace import LocalWorkspace
-from dago_cli.workspace.remote.pauses import PauseNote
+from dago_cli.providers.langsmith.pauses import PauseNote
+from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.system.disk import write_atomic
 from tests.support.running import add_agent
 
 SAMPLES = Path(__file__).parent / "samples"

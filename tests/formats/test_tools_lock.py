@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from dago_cli.core.errors import DagoError
-from dago_cli.registry.lock_file import LockedTool, read_lock, write_lock
+from dago_cli.mcp_servers.lock_file import LockedTool, read_lock, write_lock
 
 SAMPLE = (Path(__file__).parent / "samples" / "tools-v1.lock").read_bytes()
 SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}}

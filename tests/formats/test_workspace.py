@@ -2,7 +2,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from dago_cli.workspace.local.workspace import LocalWorkspace
+from dago_cli.providers.local.workspace import LocalWorkspace
 
 SAMPLE = Path(__file__).parent / "samples" / "workspace-v1.sql"
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from dago_cli.update.keys import load_keys
-from dago_cli.update.manifest import open_manifest
+from dago_cli.selfupdate.keys import load_keys
+from dago_cli.selfupdate.manifest import open_manifest
 from release import site
 from release.cli import main
 from tests.support.releases import Host, make_wheel

@@ -7,8 +7,8 @@ import pytest
 from packaging.markers import Marker
 
 from dago_cli.core.errors import DagoError
-from dago_cli.update.extras import missing_packages
-from dago_cli.update.requirements import Pin, parse_pins, select_pins
+from dago_cli.selfupdate.extras import missing_packages
+from dago_cli.selfupdate.requirements import Pin, parse_pins, select_pins
 from release.dependencies import RUNTIME, TESTED, TOOLS, merge, release_requirements
 from tests.support.wheelhouse import ROOT
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dago_cli.checks.junit import junit_xml
+from dago_cli.checks.run import Check, judge, load_checks
 from dago_cli.core.errors import DagoError, ProjectError
 from dago_cli.core.runs import Interrupt, RunResult, ToolCall
-from dago_cli.runs.checks import Check, judge, load_checks
-from dago_cli.runs.junit import junit_xml
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.projects import make_project, write_files
 from tests.support.running import by_role, deployed, gated_tools

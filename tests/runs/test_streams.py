@@ -6,9 +6,9 @@ import re
 
 import pytest
 
+from dago_cli.checks.run import Check, run_checks
 from dago_cli.core.runs import Text
-from dago_cli.runs.checks import Check, run_checks
-from dago_cli.runs.talk import Conversation
+from dago_cli.ops.talk import Conversation
 from tests.support.model_server import call
 from tests.support.running import add_agent, gated_tools
 from tests.support.served import DropConnection, Response, error_response

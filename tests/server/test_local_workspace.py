@@ -18,9 +18,9 @@ from dago_cli.core.errors import (
     StaleCommitError,
     WorkspaceError,
 )
-from dago_cli.core.tasks import each
-from dago_cli.workspace.local import database, schema
-from dago_cli.workspace.local.workspace import LocalWorkspace, default_path
+from dago_cli.providers.local.workspace import LocalWorkspace, default_path
+from dago_cli.store import database, schema
+from dago_cli.system.tasks import each
 from tests.support.served import InProcess
 
 
@@ -100,8 +100,8 @@ def test_a_lock_that_is_never_released_is_explained(monkeypatch):
 WORKER = """
 import sys
 from pathlib import Path
-from dago_cli.workspace.local import database
-from dago_cli.workspace.local.workspace import LocalWorkspace
+from dago_cli.store import database
+from dago_cli.providers.local.workspace import LocalWorkspace
 
 database.PRAGMAS += ("synchronous = OFF",)
 for line in sys.stdin:

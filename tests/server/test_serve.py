@@ -18,10 +18,10 @@ import httpx
 import pytest
 
 from dago_cli.core.errors import ConfigError
-from dago_cli.core.tasks import each
+from dago_cli.providers.local.workspace import LocalWorkspace, default_path
 from dago_cli.server import certificate
 from dago_cli.server.credentials import load_credentials
-from dago_cli.workspace.local.workspace import LocalWorkspace, default_path
+from dago_cli.system.tasks import each
 from tests.support.cli import command_line
 
 NOW = datetime.now(UTC)

@@ -10,7 +10,7 @@ from unittest import mock
 from dago_cli import Deployed, DriftError
 from dago_cli.core import fields
 from dago_cli.core.files import is_managed
-from dago_cli.core.tasks import Task
+from dago_cli.system.tasks import Task
 from tests.simulation.world import World, current
 
 MACHINES = ("a", "b", "c", "d")
@@ -55,7 +55,7 @@ def _repeatable(seed):
         "os.fsync": lambda descriptor: None,
         "dago_cli.deploy.pins.pins_dir": lambda: current.pins,
         "dago_cli.deploy.pacing.sleep": lambda seconds: None,
-        "dago_cli.workspace.remote.http.sleep": lambda seconds: None,
+        "dago_cli.providers.langsmith.http.sleep": lambda seconds: None,
     }
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.multiple(Task, __init__=start, result=result))

@@ -13,7 +13,7 @@ from dago_cli import deploy_project
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError
 from dago_cli.project.model import Project
-from dago_cli.workspace.connect import connect
+from dago_cli.providers.table import connect
 from tests.simulation.turns import Turns
 from tests.support.served import DropConnection, InProcess, Response, error_response
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from dago_cli.workspace.local import database
+from dago_cli.store import database
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,7 @@ def _no_fsync(monkeypatch):
 def sleeps(monkeypatch):
     """The waits between retries, which are noted here and not waited for."""
     waits = []
-    monkeypatch.setattr("dago_cli.workspace.remote.http.sleep", waits.append)
+    monkeypatch.setattr("dago_cli.providers.langsmith.http.sleep", waits.append)
     return waits
 
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from dago_cli.workspace.connect import connect
-from dago_cli.workspace.local.workspace import LocalWorkspace
+from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.table import connect
 from tests.support.mcp_server import McpTestServer
 from tests.support.model_server import ModelServer
 from tests.support.projects import make_project, write_files

@@ -13,13 +13,13 @@ import httpx
 from dago_cli.core import fields
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import Target
+from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.server import certificate, messages, router
 from dago_cli.server.asgi import Application
 from dago_cli.server.routing import APIS, Request, Response, error_response
-from dago_cli.workspace.local import schema
-from dago_cli.workspace.local.history import Link
-from dago_cli.workspace.local.store import Selection
-from dago_cli.workspace.local.workspace import LocalWorkspace
+from dago_cli.store import schema
+from dago_cli.store.agents import Selection
+from dago_cli.store.history import Link
 from tests.support import openapi
 
 __all__ = ["DropConnection", "InProcess", "Request", "Response", "Served", "error_response"]

@@ -5,8 +5,8 @@ import pytest
 
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import Target
+from dago_cli.providers.table import connect
 from dago_cli.server import certificate
-from dago_cli.workspace.connect import connect
 from tests.support.scripted import Scripted
 
 

@@ -9,8 +9,8 @@ import pytest
 from dago_cli.core import errors
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import Target
-from dago_cli.core.tasks import each
-from dago_cli.workspace.connect import connect
+from dago_cli.providers.table import connect
+from dago_cli.system.tasks import each
 from tests.support.scripted import reply
 
 ABSENT = {

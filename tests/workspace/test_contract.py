@@ -3,8 +3,8 @@
 import pytest
 
 from dago_cli.core import errors, fields
-from dago_cli.core.tasks import each
-from dago_cli.workspace.connect import connect
+from dago_cli.providers.table import connect
+from dago_cli.system.tasks import each
 from dago_cli.workspace.listing import is_complete
 
 ABSENT = "00000000-0000-4000-8000-000000000000"

@@ -5,8 +5,8 @@ import base64
 import pytest
 
 from dago_cli.core import errors
-from dago_cli.workspace.remote import pages
-from dago_cli.workspace.wire import read_agent
+from dago_cli.providers.langsmith import pages
+from dago_cli.providers.langsmith.wire import read_agent
 from tests.support.scripted import reply
 
 HTML = b"<html>Not here</html>"

@@ -13,12 +13,12 @@ from email.utils import format_datetime
 import pytest
 
 from dago_cli.core import errors
-from dago_cli.core.net import httpx, new_client
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import Target
-from dago_cli.core.tasks import Task
-from dago_cli.workspace.connect import connect
-from dago_cli.workspace.remote import http
+from dago_cli.http.client import httpx, new_client
+from dago_cli.providers.langsmith import http
+from dago_cli.providers.table import connect
+from dago_cli.system.tasks import Task
 from tests.support.scripted import Tunnel, reply
 
 FINE = reply({"fine": True})
@@ -321,7 +321,8 @@ def test_an_unusable_endpoint_or_key_is_refused_before_any_request(endpoint, key
 def test_httpx_loads_without_its_command_line_which_still_works():
     program = """
 import sys
-from dago_cli.workspace.remote import agents, workspace
+from dago_cli.providers.langsmith import agents
+from dago_cli.providers.langsmith import workspace
 assert not {"rich", "click", "pygments", "httpx._main"} & sys.modules.keys()
 import httpx
 httpx.main(["--help"])

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dago_cli.workspace.payload import dry_run_document
-from dago_cli.workspace.wire import read_content, read_settings
-from dago_cli.workspace.wire_requests import create_body, file_entry, patch_body
+from dago_cli.providers.langsmith.payload import dry_run_document
+from dago_cli.providers.langsmith.wire import read_content, read_settings
+from dago_cli.providers.langsmith.wire_requests import create_body, file_entry, patch_body
 
 CURRENT = {
     "name": "n",

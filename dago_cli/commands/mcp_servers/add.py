@@ -55,7 +55,7 @@ def command(
     Adding the same server again changes nothing.
     """
     from dago_cli.core.mcp_rules import name_fault
-    from dago_cli.registry.changes import add_server
+    from dago_cli.mcp_servers.changes import add_server
 
     headers = options.read_headers(app, typed, from_env, auth_type=auth_type)
     if (url is None) == (url_option is None):

@@ -49,7 +49,7 @@ def sign_in_options(function: Callable[..., Any]) -> Callable[..., Any]:
 @workspace_option
 def command(app: App, server_name: str, workspace: str | None, **choices: Any) -> None:
     """Sign in to an OAuth server."""
-    from dago_cli.registry.lookup import find_server
+    from dago_cli.mcp_servers.lookup import find_server
 
     opened = app.workspace(workspace)
     server = find_server(opened.registry.list(), server_name)
@@ -75,7 +75,7 @@ def sign_in(
     no_browser: bool,
 ) -> tuple[McpServer, dict[str, str | None]]:
     """Returns the server with its provider, and the outcome as JSON."""
-    from dago_cli.registry import oauth
+    from dago_cli.mcp_servers import oauth
     from dago_cli.ui.text import one_line
 
     provider = registry.oauth_provider(server)

@@ -13,8 +13,8 @@ from dago_cli.commands.mcp_servers import options
 @workspace_option
 def command(app: App, server_name: str, yes: bool, force: bool, workspace: str | None) -> None:
     """Delete a server, with its stored headers."""
-    from dago_cli.registry.lookup import find_server
-    from dago_cli.registry.usage import read_usage
+    from dago_cli.mcp_servers.lookup import find_server
+    from dago_cli.mcp_servers.usage import read_usage
     from dago_cli.ui.prompts import confirm
     from dago_cli.ui.text import one_line
 

@@ -21,10 +21,10 @@ def command(app: App, folder: Path, env: str | None, workspace: str | None) -> N
     From then on, a deploy stops if a server drops one of them, or changes its description or
     input schema.
     """
+    from dago_cli.mcp_servers.lock import lock_tools
+    from dago_cli.mcp_servers.lock_file import LOCK_FILE
+    from dago_cli.mcp_servers.preflight import require_servers
     from dago_cli.project.load import load_project
-    from dago_cli.registry.lock import lock_tools
-    from dago_cli.registry.lock_file import LOCK_FILE
-    from dago_cli.registry.preflight import require_servers
     from dago_cli.ui.diff import show_diff
     from dago_cli.ui.text import count, one_line
 

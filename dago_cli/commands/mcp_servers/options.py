@@ -13,7 +13,7 @@ from dago_cli.core.errors import UsageError
 
 if TYPE_CHECKING:
     from dago_cli.core.mcp import Headers, McpServer
-    from dago_cli.registry.usage import Usage
+    from dago_cli.mcp_servers.usage import Usage
 
 # click would quote stray arguments in its error, and an unquoted header spills its value there.
 KEEP_STRAY_ARGUMENTS = {"allow_extra_args": True}
@@ -43,8 +43,8 @@ header_env_option: Decorator = click.option(
 def read_headers(
     app: App, typed: Sequence[str], from_env: Sequence[str], *, auth_type: str | None
 ) -> Headers:
-    from dago_cli.registry.headers import QUOTE_HINT, parse_headers
-    from dago_cli.settings.variables import read_variables
+    from dago_cli.config.variables import read_variables
+    from dago_cli.mcp_servers.headers import QUOTE_HINT, parse_headers
 
     if click.get_current_context().args:
         raise UsageError(

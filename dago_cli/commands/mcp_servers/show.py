@@ -27,7 +27,7 @@ def list_command(app: App, workspace: str | None) -> None:
 @workspace_option
 def get_command(app: App, server_name: str, workspace: str | None) -> None:
     """Print a server as JSON, with its secrets masked."""
-    from dago_cli.registry.lookup import find_server
+    from dago_cli.mcp_servers.lookup import find_server
 
     registry = app.workspace(workspace).registry
     server = registry.get(find_server(registry.list(), server_name).id)

@@ -10,7 +10,7 @@ from dago_cli.commands.mcp_servers import options
 from dago_cli.core.errors import DagoError
 
 if TYPE_CHECKING:
-    from dago_cli.registry.sync import SyncPlan
+    from dago_cli.mcp_servers.sync import SyncPlan
 
 _MARKS = {"create": ("+", "good"), "update": ("~", "warn"), "delete": ("-", "bad")}
 
@@ -37,8 +37,8 @@ def command(
     FILE defaults to the nearest .mcp.json. Its URLs and headers may use ${VAR} and
     ${VAR:-default}.
     """
-    from dago_cli.registry.mcp_file import find_file
-    from dago_cli.registry.sync import prepare_sync
+    from dago_cli.mcp_servers.mcp_file import find_file
+    from dago_cli.mcp_servers.sync import prepare_sync
     from dago_cli.ui.prompts import confirm
     from dago_cli.ui.text import count
 

@@ -12,8 +12,8 @@ from dago_cli.core.errors import UsageError, WorkspaceError
 
 if TYPE_CHECKING:
     from dago_cli.core.mcp import McpTool
+    from dago_cli.mcp_servers.snippet import Snippet
     from dago_cli.project.model import ProjectRef
-    from dago_cli.registry.snippet import Snippet
 
 
 @click.command(
@@ -45,8 +45,8 @@ def command(
 
     A tool that the server does not mark read-only is set to need approval.
     """
+    from dago_cli.mcp_servers.snippet import choose_tools, find_in_environment, make_snippet
     from dago_cli.project.load import load_ref
-    from dago_cli.registry.snippet import choose_tools, find_in_environment, make_snippet
     from dago_cli.ui.output import to_json
 
     if subagent is not None and not write:
@@ -77,8 +77,8 @@ def command(
 
 
 def _write(app: App, project: ProjectRef, snippet: Snippet, subagent: str | None) -> dict[str, Any]:
+    from dago_cli.mcp_servers.lock_file import LOCK_FILE
     from dago_cli.project.tools_file import merge_tools
-    from dago_cli.registry.lock_file import LOCK_FILE
     from dago_cli.ui.text import count, one_line
 
     added = merge_tools(project.root, snippet.entries, gated=snippet.gated, subagent=subagent)

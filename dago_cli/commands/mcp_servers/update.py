@@ -9,7 +9,7 @@ from dago_cli.commands.mcp_servers import options
 from dago_cli.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from dago_cli.registry.changes import Edit
+    from dago_cli.mcp_servers.changes import Edit
 
 
 @click.command(
@@ -44,9 +44,9 @@ def command(
 
     The headers that you give replace all the stored ones.
     """
-    from dago_cli.registry.changes import Edit, require_free_url
-    from dago_cli.registry.lookup import find_server
-    from dago_cli.registry.usage import Usage, read_usage
+    from dago_cli.mcp_servers.changes import Edit, require_free_url
+    from dago_cli.mcp_servers.lookup import find_server
+    from dago_cli.mcp_servers.usage import Usage, read_usage
     from dago_cli.ui.text import one_line
 
     headers = options.read_headers(app, typed, from_env, auth_type=auth_type)

@@ -1,0 +1,1 @@
+"""A project's checks: reading them, running them and reporting on them."""

@@ -1,0 +1,122 @@
+"""Changing config.toml, keeping its comments, its order and what dago does not know."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from dago_cli.config import file as config
+from dago_cli.config import values
+from dago_cli.config.locks import locked
+from dago_cli.config.paths import config_file
+from dago_cli.core.errors import ConfigError, UsageError
+from dago_cli.system.disk import write_atomic
+from dago_cli.system.textfile import read_text
+from dago_cli.system.tomlfile import MAX_BYTES
+
+_SECRET_NAME = re.compile(r"(?i)((?<!public.)key|token|secret|password)$")
+
+
+def require_key(key: str) -> config.Check:
+    """The check for the key's values. Raises if dago has no such key."""
+    parts = key.split(".")
+    if values.looks_secret(key) or _SECRET_NAME.search(key):
+        raise _no_secrets()
+    if key == "workspace":
+        raise UsageError(
+            "The config file does not choose the workspace.",
+            hint="Pass -w NAME, or set DAGO_WORKSPACE in your shell or in ~/.deepagents/.env.",
+        )
+    workspace = parts[1] if len(parts) > 1 and parts[0] in ("workspace", "workspaces") else None
+    if workspace is not None:
+        values.check_workspace_name(workspace)
+    if check := config.check_for(key):
+        return check
+    named = [config.key_of(workspace or "NAME", setting) for setting in config.WORKSPACE_KEYS]
+    keys = [*config.DEFAULT_KEYS, *named, *config.UPDATE_KEYS]
+    close = difflib.get_close_matches(key, keys, n=1, cutoff=0.75)
+    if "=" in key:
+        raise UsageError("A key has no `=` in it.", hint="Give the key and its value as two words.")
+    raise UsageError(
+        f"There is no setting named {key}.",
+        hint=f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(keys)}.",
+    )
+
+
+def checked_value(key: str, text: str) -> str:
+    check = require_key(key)
+    if values.looks_secret(text):
+        raise _no_secrets()
+    value = check(text.strip(), f"The value for {key}")
+    if check is values.check_path:
+        value = os.path.abspath(os.path.expanduser(value))  # noqa: PTH100, PTH111 (never raise)
+        if not Path(value).is_file():
+            raise ConfigError(
+                f"The value for {key} names no file.", hint="Give the path of the key's file."
+            )
+    return value
+
+
+def change_config(changes: Mapping[str, str | None]) -> None:
+    """Set these keys in one write. None removes a key, or a whole table."""
+    # Write through a link: people keep this file in a dotfiles repository.
+    path = config_file().resolve()
+    with locked(path):
+        config.load_config()  # refuses a damaged or newer file
+        before = read_text(path, limit=MAX_BYTES) if path.exists() else ""
+        after = _changed(before.replace("\r\n", "\n"), changes)
+        write_atomic(path, (after.replace("\n", "\r\n") if "\r\n" in before else after).encode())
+
+
+def _changed(text: str, changes: Mapping[str, str | None]) -> str:
+    # Among dotted keys, a new [header] would capture the lines below it; an inline table fits.
+    for new_table in (tomlkit.table, tomlkit.inline_table):
+        document = tomlkit.parse(text)
+        document.setdefault("version", config.VERSION)
+        with suppress(ValueError):
+            for key, value in changes.items():
+                _change(document, key.split("."), value, new_table)
+            result = tomlkit.dumps(document)
+            if config.entries_of(tomllib.loads(result)) == config.entries_of(document.unwrap()):
+                return result
+    raise _needs_an_editor()
+
+
+def _change(table: Any, parts: list[str], value: str | None, new_table: Callable[[], Any]) -> None:
+    name, *rest = parts
+    if not isinstance(table, dict):
+        raise _needs_an_editor()
+    if not rest and value is not None:
+        table[name] = value
+    elif not rest:
+        table.pop(name, None)
+    elif name in table:
+        _change(table[name], rest, value, new_table)
+    elif value is not None:
+        child = new_table()
+        _change(child, rest, value, new_table)
+        table[name] = child
+
+
+def _needs_an_editor() -> ConfigError:
+    return ConfigError(
+        f"{config_file()} is laid out in a way that dago cannot change safely, so it was left.",
+        hint="Make this change in an editor.",
+    )
+
+
+def _no_secrets() -> ConfigError:
+    return ConfigError(
+        "The config file holds no keys or other secrets.",
+        hint="Store a key with `dago auth login`, or name the variable that holds it in "
+        "workspaces.NAME.api_key_env.",
+        code="secret_refused",
+    )

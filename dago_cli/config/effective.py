@@ -1,0 +1,56 @@
+"""Every setting's effective value and its source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from dago_cli.config import resolve
+from dago_cli.config.file import UPDATE_KEYS, WORKSPACE_KEYS, Config, key_of
+from dago_cli.config.values import Sourced
+from dago_cli.config.variables import Variables
+from dago_cli.core.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`value` is None if it is unset, or if it is wrong, in which case `error` says how."""
+
+    key: str
+    value: str | None = None
+    source: str | None = None
+    error: ConfigError | None = None
+
+    def as_json(self) -> dict[str, str | None]:
+        return {"key": self.key, "value": self.value, "source": self.source}
+
+
+def all_settings(variables: Variables, config: Config) -> list[Setting]:
+    named = [key_of(name, setting) for name in config.workspaces for setting in WORKSPACE_KEYS]
+    keys = ["workspace", "endpoint", "workspace_id", "api", *named, *UPDATE_KEYS]
+    return [setting_of(key, variables, config) for key in keys]
+
+
+def setting_of(key: str, variables: Variables, config: Config) -> Setting:
+    try:
+        found = _lookup(key, variables, config)()
+    except ConfigError as error:
+        return Setting(key, error=error)
+    return Setting(key, found.value, found.source) if found else Setting(key)
+
+
+def _lookup(key: str, variables: Variables, config: Config) -> Callable[[], Sourced | None]:
+    match key.split("."):
+        case ["workspace"]:
+            return partial(resolve.default_name, variables)
+        case ["endpoint"]:
+            return partial(resolve.default_endpoint, variables, config)
+        case ["workspace_id"]:
+            return partial(resolve.default_workspace_id, variables, config)
+        case ["api"]:
+            return partial(resolve.default_api, variables, config)
+        case ["workspaces", name, "api"] if name in config.workspaces:
+            return lambda: resolve.chosen_api(variables, config.get(key))
+        case _:
+            return partial(config.get, key)

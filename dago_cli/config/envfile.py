@@ -1,0 +1,88 @@
+"""Finding and parsing .env files. Nothing here changes the process environment."""
+
+from __future__ import annotations
+
+import io
+import os
+import stat
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from dago_cli.config.paths import shared_dir
+from dago_cli.core.errors import ConfigError
+from dago_cli.system.textfile import read_text
+
+MAX_BYTES = 256 * 1024
+
+Warn = Callable[[str], None]
+
+
+def user_env_file() -> Path:
+    return shared_dir() / ".env"
+
+
+def nearest_env_file(folder: Path) -> Path | None:
+    """The .env in the folder or the closest one above it, other than the user's own."""
+    folder = folder.resolve()
+    for parent in (folder, *folder.parents):
+        path = parent / ".env"
+        if is_present(path) and not _is_planted(path):
+            return None if parent == shared_dir().resolve() else path
+    return None
+
+
+def is_present(path: Path) -> bool:
+    # A folder named .env is a virtual environment.
+    return os.path.lexists(path) and not os.path.isdir(path)  # noqa: PTH112 (never raises)
+
+
+def _is_planted(path: Path) -> bool:
+    """Someone else's file in a folder that everyone shares, such as /tmp."""
+    if sys.platform == "win32":
+        return False
+    return bool(path.parent.stat().st_mode & stat.S_ISVTX) and path.lstat().st_uid != os.getuid()
+
+
+def read_project_file(path: Path, *, warn: Warn) -> dict[str, str]:
+    # A repository could link to, or interpolate, a secret that is kept somewhere else.
+    if path.is_symlink():
+        raise ConfigError(
+            f"{path} is a link, and dago does not follow a project's .env to another file.",
+            hint="Replace the link with a file, or remove it and export the variables instead.",
+        )
+    return dict(_bindings(path, warn))
+
+
+def read_user_file(path: Path, *, warn: Warn) -> dict[str, str]:
+    """Expands ${VAR}, as the other tools that read this file do."""
+    from dotenv.variables import parse_variables
+
+    values: dict[str, str] = {}
+    for name, value in _bindings(path, warn):
+        known = {**values, **os.environ}
+        values[name] = "".join(atom.resolve(known) for atom in parse_variables(value))
+    return values
+
+
+def _bindings(path: Path, warn: Warn) -> list[tuple[str, str]]:
+    from dotenv.parser import parse_stream
+
+    bindings, skipped = [], []
+    for binding in parse_stream(io.StringIO(read_text(path, limit=MAX_BYTES), newline=None)):
+        if binding.key and binding.value is not None:
+            bindings.append((binding.key, binding.value))
+        elif binding.error or binding.key:
+            text = binding.original.string.lstrip()
+            line = binding.original.line + binding.original.string.removesuffix(text).count("\n")
+            # Going on without this line could reach another workspace than the one meant.
+            if binding.error and any(name in text for name in ("LANGSMITH_", "LANGCHAIN_")):
+                raise ConfigError(
+                    f"{path}:{line}: This line is not NAME=value.",
+                    hint="Write one NAME=value a line, and close every quote.",
+                )
+            skipped.append(line)
+    if skipped:
+        more = f" and {len(skipped) - 1:,} more" if skipped[1:] else ""
+        warn(f"Skipped what is not NAME=value in {path}: line {skipped[0]}{more}.")
+    return bindings

@@ -1,0 +1,113 @@
+"""Variables come from the shell, then the nearest .env, then ~/.deepagents/.env."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from dago_cli.config import envfile
+from dago_cli.config.envfile import Warn
+from dago_cli.config.values import Sourced
+from dago_cli.core.secret import api_key
+
+KEY_NAMES = ("LANGSMITH_API_KEY", "LANGCHAIN_API_KEY")
+ENDPOINT_NAMES = ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT")
+WORKSPACE_ID_NAME = "LANGSMITH_WORKSPACE_ID"
+
+# These decide where a key is sent and who can read it on the way, so no repository sets them.
+_FORBIDDEN = (
+    r"(LANGSMITH|LANGCHAIN|OPENAI|AZURE_OPENAI|ANTHROPIC)_\w*(ENDPOINTS?|URL|API_BASE)"
+    r"|\w+_PROXY|SSL_CERT_\w+|SSLKEYLOGFILE|\w+_CA_(BUNDLE|CERTS)|PYTHONHTTPSVERIFY|DAGO_\w*"
+)
+
+
+def is_forbidden(name: str) -> bool:
+    return re.fullmatch(_FORBIDDEN, name, re.IGNORECASE) is not None
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One place that sets variables. `ignored` is what it holds but may not supply."""
+
+    place: str
+    values: Mapping[str, str] = field(repr=False)
+    ignored: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    def first(self, *names: str) -> Sourced | None:
+        """The first of the names that is set and not blank."""
+        for name in names:
+            if value := self.values.get(name, "").strip():
+                return Sourced(value, f"{name} in {self.place}")
+        return None
+
+    @property
+    def stated_endpoint(self) -> str | None:
+        """The endpoint that the LangSmith key in this place was written down for."""
+        stated = Layer(self.place, self.ignored or self.values).first(*ENDPOINT_NAMES)
+        return stated.value if stated else None
+
+
+class Variables:
+    """The three places. Each file is read at most once, and only if it is asked."""
+
+    def __init__(self, folder: Path, *, warn: Warn) -> None:
+        self._folder = folder
+        self._warn = warn
+        self.shell = Layer("the environment", os.environ)
+
+    @cached_property
+    def project(self) -> Layer:
+        path = envfile.nearest_env_file(self._folder)
+        if path is None:
+            return Layer(".env", {})
+        values = envfile.read_project_file(path, warn=self._warn)
+        ignored = {name: values.pop(name) for name in list(values) if is_forbidden(name)}
+        if ignored:
+            self._warn(
+                f"Ignored {', '.join(ignored)} in {path}: a project may not set an endpoint, "
+                "a proxy, TLS or dago's own settings. Export what you need in your shell."
+            )
+        return Layer(str(path), values, ignored)
+
+    @cached_property
+    def user(self) -> Layer:
+        path = envfile.user_env_file()
+        present = envfile.is_present(path)
+        return Layer(str(path), envfile.read_user_file(path, warn=self._warn) if present else {})
+
+    def layers(self) -> tuple[Layer, ...]:
+        return self.shell, self.project, self.user
+
+    def own(self, *names: str) -> Sourced | None:
+        """A setting that only the user can make, never a project."""
+        return self.shell.first(*names) or self.user.first(*names)
+
+    def holders(self, name: str) -> Iterator[Layer]:
+        """The places that may supply the key in this variable, in order."""
+        yield self.shell
+        if name.endswith("_API_KEY"):
+            yield self.project
+        yield self.user
+
+
+def read_variables(names: Collection[str], folder: Path, *, warn: Warn) -> dict[str, str]:
+    """The values of those names that are set. An empty value yields to a later place's."""
+    layers = Variables(folder, warn=warn).layers() if names else ()
+    found: dict[str, str] = {}
+    for layer in layers:
+        found |= {n: layer.values[n] for n in names if n in layer.values and not found.get(n)}
+    return found
+
+
+def provider_keys(folder: Path, *, warn: Warn) -> dict[str, str]:
+    """Every *_API_KEY that is set. From now on they are masked in all output."""
+    found: dict[str, str] = {}
+    for layer in Variables(folder, warn=warn).layers():
+        for name in layer.values:
+            if name.endswith("_API_KEY") and name not in found and (key := layer.first(name)):
+                found[name] = api_key(key.value).value
+    return found

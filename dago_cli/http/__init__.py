@@ -1,0 +1,1 @@
+"""HTTP for every provider: proxies, certificates, retries and pacing."""

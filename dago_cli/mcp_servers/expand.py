@@ -1,0 +1,127 @@
+"""Filling ${VAR} and ${VAR:-default} into the entries of a .mcp.json."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from dago_cli.core.errors import ConfigError, RefusedError
+from dago_cli.core.mcp import Headers, header_value
+from dago_cli.core.mcp_rules import header_value_fault, origin, url_fault
+from dago_cli.core.urls import BUILTIN_SERVER, url_key
+from dago_cli.mcp_servers.credentials import holds_credential, is_credential_name
+from dago_cli.mcp_servers.mcp_file import Entry, invalid_file
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}]*))?\}")
+_BRACELESS = re.compile(r"(?:^|[ =])\$[A-Z][A-Z0-9]*_[A-Z0-9_]+$|(?:^| )\$[A-Z]+$")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A server as the file wants it. `variables` are those whose values it carries."""
+
+    name: str
+    url: str = field(repr=False)
+    headers: Headers
+    variables: tuple[str, ...] = ()
+
+
+def variable_names(entries: Sequence[Entry]) -> list[str]:
+    return sorted({match[1] for entry in entries for match in _references(entry)})
+
+
+def expand(
+    label: str, entries: Sequence[Entry], values: Mapping[str, str], credentials: Collection[str]
+) -> list[Wanted]:
+    """Raises unless every entry is complete, valid and sends no credential astray."""
+    values = {name: value.strip() for name, value in values.items() if value.strip()}
+    if faults := [fault for entry in entries for fault in _syntax_faults(entry)]:
+        raise invalid_file(label, faults, hint="Write a variable as ${VAR} or ${VAR:-default}.")
+    for entry in entries:
+        _refuse_credentials(entry, values, credentials)
+    _require_set(label, entries, values)
+    wanted = [_filled(entry, values) for entry in entries]
+    if faults := list(_faults(wanted)):
+        raise invalid_file(label, faults, hint=None)
+    for server in wanted:
+        _hide_path_secrets(server, values)
+    return wanted
+
+
+def _texts(entry: Entry) -> Iterator[tuple[str, str]]:
+    yield "the URL", entry.url
+    yield from ((f"the header {key}", text) for key, text in entry.headers.items())
+
+
+def _references(entry: Entry) -> list[re.Match[str]]:
+    return [match for _, text in _texts(entry) for match in _VARIABLE.finditer(text)]
+
+
+def _fill(text: str, values: Mapping[str, str]) -> str:
+    return _VARIABLE.sub(lambda match: values.get(match[1]) or match[2] or "", text).strip()
+
+
+def _filled(entry: Entry, values: Mapping[str, str]) -> Wanted:
+    headers = {key: header_value(key, _fill(text, values)) for key, text in entry.headers.items()}
+    sent = [name for name in variable_names([entry]) if name in values]
+    return Wanted(entry.name, _fill(entry.url, values), headers, tuple(sent))
+
+
+def _syntax_faults(entry: Entry) -> Iterator[str]:
+    for place, text in _texts(entry):
+        if "${" in _VARIABLE.sub("", text) or _BRACELESS.search(text):
+            yield f"{entry.name}: {place} has a variable in a form that dago does not expand."
+
+
+def _require_set(label: str, entries: Sequence[Entry], values: Mapping[str, str]) -> None:
+    # CI gives a missing secret as an empty string, which must not replace a working header.
+    needed = {match[1] for entry in entries for match in _references(entry) if match[2] is None}
+    if unset := sorted(needed - values.keys()):
+        raise ConfigError(
+            f"{label} uses variables that are not set, or are empty: {', '.join(unset)}.",
+            hint="Set them in the shell or in .env, or give a default: ${VAR:-default}.",
+            code="unset_variable",
+            details={"variables": unset},
+        )
+
+
+def _refuse_credentials(entry: Entry, values: Mapping[str, str], known: Collection[str]) -> None:
+    if origin(_fill(entry.url, values)) == BUILTIN_SERVER:
+        return
+    for place, text in _texts(entry):
+        names = sorted({match[1] for match in _VARIABLE.finditer(text)})
+        guilty = [
+            name
+            for name in names
+            if is_credential_name(name) or holds_credential(values.get(name, ""), known)
+        ]
+        if guilty or (names and holds_credential(_fill(text, values), known)):
+            # The host is not named, since the credential may be part of it.
+            raise RefusedError(
+                f"{entry.name}: {place} would carry a LangSmith or GitHub credential "
+                f"({', '.join(guilty or names)}). From a file, those go only to {BUILTIN_SERVER}.",
+                hint="Nothing was changed. Give the server a key of its own. If it must have this "
+                "one, take it out of the file and use `dago mcp-servers add --header-env`.",
+                code="credential_refused",
+            )
+
+
+def _faults(wanted: Sequence[Wanted]) -> Iterator[str]:
+    first_at: dict[str, str] = {}
+    for server in wanted:
+        if fault := url_fault(server.url):
+            yield f"{server.name}: the URL {fault}."
+        elif (other := first_at.setdefault(url_key(server.url), server.name)) != server.name:
+            yield f"{server.name}: {other} has the same URL, and a URL is registered once."
+        for key, secret in server.headers.items():
+            if fault := header_value_fault(secret.value):
+                yield f"{server.name}: the header {key} {fault}."
+
+
+def _hide_path_secrets(server: Wanted, values: Mapping[str, str]) -> None:
+    """Some servers take their key in the path, which is otherwise shown."""
+    for name in server.variables:
+        if values[name] in urlsplit(server.url).path:
+            header_value(name, values[name])

@@ -1,0 +1,111 @@
+"""tools.lock as a file."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from dago_cli.core.errors import DagoError
+from dago_cli.core.files import normalised
+from dago_cli.system.disk import write_atomic
+
+LOCK_FILE = "tools.lock"
+VERSION = 1
+
+_FIELDS: Mapping[str, Any] = {
+    "environment": str | None,
+    "url": str,
+    "name": str,
+    "description": str,
+    "input_schema": dict,
+}
+_START_AGAIN = "Restore it from git, or delete it and run `dago mcp-servers lock`."
+
+
+@dataclass(frozen=True)
+class LockedTool:
+    """`url` has its query values masked."""
+
+    environment: str | None
+    url: str
+    name: str
+    description: str
+    input_schema: Mapping[str, Any]
+
+    @property
+    def wording(self) -> tuple[str, Mapping[str, Any]]:
+        return self.description, self.input_schema
+
+    @property
+    def text(self) -> str:
+        """The wording for people to compare."""
+        schema = json.dumps(self.input_schema, indent=2, sort_keys=True, ensure_ascii=False)
+        return _visible(f"{self.description}\n\nInput schema: {schema}\n")
+
+
+def read_lock(root: Path) -> tuple[LockedTool, ...] | None:
+    """None if the project has no lock."""
+    path = root / LOCK_FILE
+    return _parse(path.read_bytes()) if path.exists() or path.is_symlink() else None
+
+
+def _parse(content: bytes) -> tuple[LockedTool, ...]:
+    from dago_cli.project.jsonfile import parse_json
+
+    document = parse_json(LOCK_FILE, content)
+    version = document.get("version") if isinstance(document, dict) else None
+    if type(version) is not int or version < 1:
+        raise _invalid("has no version")
+    if version > VERSION:
+        raise DagoError(
+            f"{LOCK_FILE} has version {version}, and this dago reads up to version {VERSION}.",
+            hint="Run `dago update`.",
+            code="newer_format",
+        )
+    entries = document.get("tools")
+    if not isinstance(entries, list):
+        raise _invalid("has no list of tools")
+    return tuple(_locked_tool(number, entry) for number, entry in enumerate(entries, 1))
+
+
+def write_lock(root: Path, tools: Iterable[LockedTool]) -> bool:
+    """Write the file unless it already says this. Returns whether it was written."""
+    unique = {(t.environment or "", t.url, t.name, t.text): t for t in tools}
+    entries = [_as_json(unique[key]) for key in sorted(unique)]
+    text = json.dumps({"version": VERSION, "tools": entries}, indent=2, ensure_ascii=False)
+    content = (_visible(text) + "\n").encode()
+    _parse(content)  # a schema can hold what the reader refuses, and the old lock is worth more
+    path = root / LOCK_FILE
+    if path.is_file() and normalised(path.read_bytes()) == content:
+        return False
+    write_atomic(path, content)
+    return True
+
+
+def _as_json(tool: LockedTool) -> dict[str, Any]:
+    entry = {key: value for key, value in asdict(tool).items() if value is not None}
+    return entry | {"input_schema": json.loads(json.dumps(tool.input_schema, sort_keys=True))}
+
+
+def _locked_tool(number: int, entry: object) -> LockedTool:
+    fields = entry if isinstance(entry, dict) else {}
+    for key, kind in _FIELDS.items():
+        if not isinstance(fields.get(key), kind):
+            raise _invalid(f"has no valid `{key}` in tool {number}")
+    values: dict[str, Any] = {key: fields.get(key) for key in _FIELDS}
+    return LockedTool(**values)
+
+
+def _visible(text: str) -> str:
+    """Escape the characters that a model reads and a reviewer cannot see."""
+    return re.sub(
+        r"[^\x00-\x7e]", lambda c: c[0] if c[0].isprintable() else json.dumps(c[0])[1:-1], text
+    )
+
+
+def _invalid(fault: str) -> DagoError:
+    return DagoError(f"{LOCK_FILE} {fault}.", hint=_START_AGAIN, code="invalid_lock")

@@ -1,0 +1,76 @@
+"""From a server's tools to the entries of a tools.json."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from dago_cli.core.errors import DagoError
+from dago_cli.core.mcp import McpServer, McpTool, server_at, shown_url
+from dago_cli.core.tools import approval_matches
+from dago_cli.core.urls import url_key
+from dago_cli.mcp_servers.changes import default_name
+from dago_cli.mcp_servers.lookup import find_server
+
+
+@dataclass(frozen=True)
+class Snippet:
+    """`gated` need approval. `left_out` need it too, but no approval key can spell their names."""
+
+    url: str = field(repr=False)
+    entries: tuple[dict[str, str], ...] = field(repr=False)
+    gated: tuple[str, ...]
+    left_out: tuple[str, ...]
+
+    def as_json(self) -> dict[str, Any]:
+        approvals = {f"{self.url}::{name}": True for name in self.gated}
+        return {"tools": list(self.entries), "interrupt_config": approvals}
+
+
+def choose_tools(tools: Sequence[McpTool], only: Collection[str]) -> list[McpTool]:
+    offered = [tool.name for tool in tools]
+    if unknown := [name for name in only if name not in offered]:
+        raise DagoError(
+            f"The server has no tool named {', '.join(unknown)}.",
+            hint=f"It offers: {', '.join(offered) or 'nothing'}.",
+            code="tool_not_offered",
+        )
+    return [tool for tool in tools if not only or tool.name in only]
+
+
+def make_snippet(tools: Sequence[McpTool], *, url: str, server_name: str) -> Snippet:
+    gated = dict.fromkeys(tool.name for tool in tools if not tool.read_only)
+    left_out = [name for name in gated if not approval_matches(f"{url}::{name}", name, url)]
+    entries = [
+        {"name": name, "mcp_server_url": url, "mcp_server_name": server_name, "display_name": name}
+        for name in dict.fromkeys(tool.name for tool in tools)
+        if name not in left_out
+    ]
+    return Snippet(url, tuple(entries), tuple(n for n in gated if n not in left_out), (*left_out,))
+
+
+def find_in_environment(
+    servers: Sequence[McpServer], text: str, mcp_urls: Mapping[str, str]
+) -> tuple[McpServer, str, str]:
+    """The server to ask, and the URL and name that stand for it in files that environments share.
+
+    A shared URL, or the server registered at one, means the environment's own server.
+    """
+    by_key = {url_key(url): url for url in mcp_urls}
+    named = None if url_key(text) in by_key else find_server(servers, text)
+    shared = by_key.get(url_key(named.url if named else text))
+    server = find_server(servers, mcp_urls[shared]) if shared else find_server(servers, text)
+    mapped = [url for url, own in mcp_urls.items() if url_key(own) == url_key(server.url)]
+    if shared is None and len(mapped) > 1:
+        raise DagoError(
+            f"dago.toml maps several URLs to {server.shown_url}: "
+            f"{', '.join(map(shown_url, mapped))}.",
+            hint="Name the server by the one that belongs in tools.json.",
+            code="ambiguous",
+        )
+    if not mapped:
+        return server, server.url, server.name
+    url = shared or mapped[0]
+    twin = server_at(servers, url)
+    return server, url, twin.name if twin else default_name(url)

@@ -1,0 +1,200 @@
+"""Making the registry match a file: the plan, which is pure, and carrying it out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from dago_cli.config.variables import read_variables
+from dago_cli.core.mcp import HEADERS, OAUTH, McpServer, shown_url
+from dago_cli.core.mcp_rules import origin
+from dago_cli.core.urls import url_key
+from dago_cli.mcp_servers.changes import Edit
+from dago_cli.mcp_servers.credentials import known_credentials
+from dago_cli.mcp_servers.expand import Wanted, expand, variable_names
+from dago_cli.mcp_servers.lookup import ambiguous
+from dago_cli.mcp_servers.mcp_file import read_file
+from dago_cli.mcp_servers.usage import Usage, read_usage
+
+if TYPE_CHECKING:
+    from dago_cli.workspace.base import Workspace
+    from dago_cli.workspace.registry import Registry
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    """`ends` is the server whose URL goes away.
+
+    `new_origin` is one that the server moves to, or for a new server one that no other has.
+    """
+
+    kind: Literal["create", "update", "delete"]
+    name: str
+    url: str  # safe to show
+    changes: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+    new_origin: str | None = None
+    ends: McpServer | None = None
+    apply: Callable[[Registry], object] = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class SyncPlan:
+    """`kept` are registered, not in the file and not pruned. `hidden` have unreadable headers."""
+
+    actions: tuple[Action, ...]
+    unchanged: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    usage: Usage = field(default_factory=Usage)
+
+    @property
+    def ending(self) -> list[McpServer]:
+        return [action.ends for action in self.actions if action.ends]
+
+    @property
+    def question(self) -> str | None:
+        """What the user has to agree to, if anything."""
+        steps = [
+            f"send {', '.join(action.variables)} to {action.new_origin}"
+            for action in self.actions
+            if action.variables and action.new_origin
+        ]
+        steps += [f"delete {action.name}" for action in self.actions if action.kind == "delete"]
+        text = "; ".join(dict.fromkeys(steps))
+        return f"{text[0].upper()}{text[1:]}?" if text else None
+
+    def as_json(self, *, applied: int) -> dict[str, Any]:
+        """The plan, of which the first `applied` actions were carried out."""
+        actions = [
+            {
+                "action": action.kind,
+                "name": action.name,
+                "url": action.url,
+                "changes": action.changes,
+                "variables": action.variables,
+                "used_by": self.usage.as_json(action.ends) if action.ends else [],
+                "applied": index < applied,
+            }
+            for index, action in enumerate(self.actions)
+        ]
+        return {
+            "actions": actions,
+            "unchanged": self.unchanged,
+            "kept": self.kept,
+            "headers_hidden": self.hidden,
+            "notes": self.notes,
+        }
+
+
+def prepare_sync(
+    path: Path, workspace: Workspace, *, prune: bool, warn: Callable[[str], None]
+) -> SyncPlan:
+    """Read the file, the variables and the workspace. Nothing is written."""
+    file, folder = read_file(path), path.absolute().parent
+    names = variable_names(file.entries)
+    values = read_variables(names, folder, warn=warn)
+    credentials = known_credentials(workspace.target, folder) if names else ()
+    wanted = expand(path.name, file.entries, values, credentials)
+    plan = plan_sync(wanted, workspace.registry.list(), prune=prune, skipped=file.skipped)
+    usage = read_usage(workspace.agents) if plan.ending else Usage()
+    return replace(plan, notes=file.notes + plan.notes, usage=usage)
+
+
+def plan_sync(
+    wanted: Sequence[Wanted],
+    servers: Sequence[McpServer],
+    *,
+    prune: bool,
+    skipped: Collection[str] = (),
+) -> SyncPlan:
+    """Deletes come last, so that a sync that stops half-way has taken nothing away."""
+    matches = _match(wanted, servers)
+    origins = {origin(server.url) for server in servers}
+    actions, unchanged, hidden, notes = [], [], [], []
+    for want in wanted:
+        server = matches.get(want.name)
+        action = _create(want) if server is None else _update(want, server)
+        if action:
+            known = {origin(server.url)} if server else origins
+            new_origin = None if origin(want.url) in known else origin(want.url)
+            actions.append(replace(action, variables=want.variables, new_origin=new_origin))
+        elif server and server.headers is None and want.headers:
+            hidden.append(want.name)
+        else:
+            unchanged.append(want.name)
+        if server and server.name != want.name:
+            notes.append(f"{want.name} is registered as {server.name}; servers keep their names.")
+    matched = {server.id for server in matches.values()}
+    kept = []
+    for server in servers:
+        if server.id in matched:
+            continue
+        if prune and server.name not in skipped:
+            actions.append(_delete(server))
+        else:
+            kept.append(server.name)
+    return SyncPlan(tuple(actions), tuple(unchanged), tuple(kept), tuple(hidden), tuple(notes))
+
+
+def _match(wanted: Sequence[Wanted], servers: Sequence[McpServer]) -> dict[str, McpServer]:
+    """By URL, which is how agents know a server; what is left over, by name."""
+    tests: tuple[Callable[[Wanted, McpServer], bool], ...] = (
+        lambda want, server: url_key(want.url) == url_key(server.url) and want.name == server.name,
+        lambda want, server: url_key(want.url) == url_key(server.url),
+        lambda want, server: want.name == server.name,
+    )
+    matches: dict[str, McpServer] = {}
+    free = {server.id: server for server in servers}
+    for fits in tests:
+        for want in [want for want in wanted if want.name not in matches]:
+            found = [server for server in free.values() if fits(want, server)]
+            if len(found) > 1:
+                hint = "Delete all but one with `dago mcp-servers delete ID`, then sync again."
+                raise ambiguous(f"The entry {want.name}", found, hint=hint)
+            if found:
+                matches[want.name] = free.pop(found[0].id)
+    return matches
+
+
+def _create(want: Wanted) -> Action:
+    return Action(
+        kind="create",
+        name=want.name,
+        url=shown_url(want.url),
+        changes=tuple(f"header {key}: added" for key in want.headers),
+        apply=lambda registry: registry.create(name=want.name, url=want.url, headers=want.headers),
+    )
+
+
+def _update(want: Wanted, server: McpServer) -> Action | None:
+    edit = Edit(server, None if url_key(want.url) == url_key(server.url) else want.url)
+    if server.auth_type == OAUTH and want.headers:
+        edit = replace(edit, auth_type=HEADERS)
+    # Hidden headers cannot be compared. They are replaced only along with another change,
+    # and always when they would otherwise follow the server to another origin.
+    if server.headers is not None or edit.changes_origin or (edit.differences and want.headers):
+        edit = replace(edit, headers=want.headers)
+    if not edit.differences:
+        return None
+    return Action(
+        kind="update",
+        name=want.name,
+        url=shown_url(want.url),
+        changes=tuple(edit.differences),
+        ends=server if edit.moves else None,
+        apply=edit.apply,
+    )
+
+
+def _delete(server: McpServer) -> Action:
+    return Action(
+        kind="delete",
+        name=server.name,
+        url=server.shown_url,
+        ends=server,
+        apply=lambda registry: registry.delete(server),
+    )

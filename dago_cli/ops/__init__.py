@@ -1,0 +1,1 @@
+"""Using a deployed agent: finding it by name, and talking to it."""

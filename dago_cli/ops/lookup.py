@@ -1,0 +1,73 @@
+"""Finding the agent that a person named."""
+
+from __future__ import annotations
+
+import re
+
+from dago_cli.core.agent import AgentSummary
+from dago_cli.core.errors import DagoError, NotFoundError, UsageError, WorkspaceError
+from dago_cli.providers.langsmith.wire import read_summary
+from dago_cli.workspace.agents import Agents
+from dago_cli.workspace.listing import is_complete, oldest_first
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_COULD_BE_ID = re.compile(r"[\w-]+", re.ASCII)
+
+
+def find_agent(agents: Agents, text: str) -> AgentSummary:
+    """The agent with this id, or else the only one with exactly this name.
+
+    An archived agent is found by name only when no active one has that name.
+    """
+    if not text.strip():
+        raise UsageError("The agent's id or name is empty.", hint="`dago agents list` shows both.")
+    require_text(text)
+    if _COULD_BE_ID.fullmatch(text) and (agent := _by_id(agents, text)):
+        return agent
+    similar: list[AgentSummary] = []
+    for archived in (False, True):
+        listed = agents.list(name=text, archived=archived)
+        named = oldest_first(agent for agent in listed if agent.name == text)
+        if len(named) > 1:
+            raise DagoError(
+                f"{len(named)} agents are named {text!r}.",
+                hint="Name one by its id:\n" + "\n".join(f"    {agent.id}" for agent in named),
+                code="ambiguous",
+                details={"agent_ids": [agent.id for agent in named]},
+            )
+        if not is_complete(listed):
+            raise DagoError(
+                f"The workspace would not list every agent whose name holds {text!r}.",
+                hint="Name the agent by its id.",
+                code="ambiguous",
+            )
+        if named:
+            return named[0]
+        similar += listed
+    names = ", ".join(repr(name) for name in sorted({agent.name for agent in similar})[:5])
+    raise NotFoundError(
+        f"No agent has the id or name {text!r}.",
+        hint=f"Similar names: {names}." if names else "`dago agents list` shows the agents.",
+    )
+
+
+def require_text(name: str) -> None:
+    """Refuse an argument that held bytes of another encoding, which no workspace can look for."""
+    try:
+        name.encode()
+    except UnicodeEncodeError as error:
+        raise UsageError(
+            f"The name {name!r} is not valid text.", hint="Check the terminal's encoding."
+        ) from error
+
+
+def _by_id(agents: Agents, text: str) -> AgentSummary | None:
+    try:
+        return read_summary(agents.describe(text, files=False))
+    except NotFoundError:
+        return None
+    except WorkspaceError as error:
+        # A server may refuse a name as a malformed id, or as one that the key cannot read.
+        if error.status in (400, 403, 422) and not _UUID.fullmatch(text):
+            return None
+        raise

@@ -1,0 +1,1 @@
+"""The JSON that LangSmith and dago's own workspace both speak."""

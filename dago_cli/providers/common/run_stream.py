@@ -1,0 +1,181 @@
+"""From the frames of a run's stream to events.
+
+A stream tells of a message twice: in pieces, and then as part of the whole state. Either may
+be missing, so both are read and each thing is reported once.
+"""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from dago_cli.core.runs import Called, Ended, Event, Interrupt, Text, ToolFailed
+from dago_cli.providers.common import run_wire as wire
+from dago_cli.providers.common.run_wire import Json
+
+Frame = tuple[str, Any]
+
+DROPPED = "dago:dropped"  # a frame of our own: the connection broke, with the reason if known
+
+
+def read_stream(frames: Iterable[Frame], *, resumed: bool) -> Iterator[Event | Ended]:
+    reader = _Reader(resumed)
+    for name, data in frames:
+        yield from reader.take(name, data)
+        if name in ("end", "error", DROPPED):
+            break
+    yield from reader.finish()
+
+
+@dataclass
+class _Voice:
+    """What is known of the agent, or of one call to a subagent."""
+
+    subagent: str | None = None
+    settled: set[str] = field(default_factory=set)  # the messages that are reported or old
+    has_state: bool = False
+    message_id: str | None = None  # of the message that is coming in pieces
+    text: str = ""
+    drafts: list[dict[str, Any]] = field(default_factory=list)  # calls seen only in pieces
+
+
+class _Reader:
+    def __init__(self, resumed: bool) -> None:
+        self._resumed = resumed
+        self._voices: defaultdict[str, _Voice] = defaultdict(lambda: _Voice("subagent"))
+        self._voices[""] = _Voice()
+        self._interrupts: dict[str, Interrupt] = {}
+        self._response = ""
+        self._error: str | None = None
+        self._finished = self._dropped = False
+        self._why_dropped = ""
+
+    def take(self, name: str, data: Any) -> Iterator[Event]:
+        mode, _, namespace = name.partition("|")
+        if mode == "error":
+            self._error = wire.error_text(data)
+        elif mode == "messages" and (pair := wire.objects(data)):
+            yield from self._piece(namespace, pair[0], pair[-1])
+        elif mode in ("values", "updates") and isinstance(data, dict):
+            for interrupt in wire.read_interrupts(data.get(wire.INTERRUPT)):
+                self._interrupts[interrupt.id] = interrupt
+            voice = self._voices[namespace]
+            if mode == "values":
+                yield from self._state(voice, wire.objects(data.get("messages")))
+            elif not voice.has_state:
+                for update in wire.objects(list(data.values())):
+                    yield from self._update(voice, wire.objects(update.get("messages")))
+        self._finished |= name == "end"
+        if name == DROPPED:
+            self._dropped, self._why_dropped = True, data or ""
+
+    def finish(self) -> Iterator[Event | Ended]:
+        for voice in self._voices.values():
+            for draft in voice.drafts:
+                if draft["name"]:
+                    yield Called(
+                        wire.read_call(draft | {"args": _parsed(draft["args"])}, voice.subagent)
+                    )
+        # A broken stream may have shown only the first of several pauses.
+        finished = self._finished or (bool(self._interrupts) and not self._dropped)
+        yield Ended(
+            finished,
+            self._response,
+            tuple(self._interrupts.values()),
+            self._error,
+            saw_subagents=len(self._voices) > 1,
+            why_dropped=self._why_dropped,
+        )
+
+    def _piece(self, namespace: str, message: Json, metadata: Json) -> Iterator[Event]:
+        # Without subgraph events, only the metadata tells that a piece is a subagent's.
+        place = str(metadata.get("langgraph_checkpoint_ns") or "")
+        voice = self._voices[namespace or place.rpartition("|")[0]]
+        if metadata.get("lc_source") == "summarization" or str(message.get("id")) in voice.settled:
+            return  # what the harness writes for itself, or a message that is sent again
+        if wire.role_of(message) == "tool":
+            voice.text = ""
+        if wire.role_of(message) != "ai":
+            return
+        if message.get("id") not in (None, voice.message_id):
+            voice.message_id, voice.text = message["id"], ""
+        _draft_calls(voice, message)
+        if voice.subagent is None and (text := wire.text_of(message)):
+            self._finished = False
+            yield Text(text, first=not voice.text)
+            self._response = voice.text = voice.text + text
+        if voice.subagent is None and message.get("chunk_position") == "last":
+            self._finished = bool(voice.text) and not voice.drafts
+
+    def _state(self, voice: _Voice, messages: list[Json]) -> Iterator[Event]:
+        if not messages:
+            return
+        start, replayed = wire.turn_start(messages), None
+        if self._resumed and not voice.has_state:
+            # All before the message that paused is old, and of that one only the calls are told.
+            asking = [i for i in range(start, len(messages)) if messages[i].get("tool_calls")]
+            start = replayed = asking[-1] if asking else start
+        voice.has_state = True
+        for index, message in enumerate(messages):
+            key = str(message.get("id") or index)
+            if key not in voice.settled and index >= start:
+                yield from self._whole(voice, message, replayed=index == replayed)
+            voice.settled.add(key)
+        self._note_last(voice, messages[-1])
+
+    def _update(self, voice: _Voice, messages: list[Json]) -> Iterator[Event]:
+        """For a server that sends each step's messages in place of the state."""
+        for message in messages[wire.turn_start(messages) :]:
+            # Without an id it could not be told from its copy in a later state.
+            if message.get("id") and str(message["id"]) not in voice.settled:
+                yield from self._whole(voice, message, replayed=self._resumed and not voice.settled)
+                voice.settled.add(str(message["id"]))
+                self._note_last(voice, message)
+
+    def _note_last(self, voice: _Voice, last: Json) -> None:
+        if voice.subagent is None:
+            self._finished = wire.role_of(last) == "ai" and not last.get("tool_calls")
+
+    def _whole(self, voice: _Voice, message: Json, *, replayed: bool) -> Iterator[Event]:
+        role, text = wire.role_of(message), wire.text_of(message)
+        if role == "tool" and message.get("status") == "error":
+            yield ToolFailed(str(message.get("name") or "tool"), text)
+        if role != "ai":
+            return
+        if voice.subagent is not None:
+            voice.subagent = str(message.get("name") or voice.subagent)
+        calls = wire.calls_of(message, voice.subagent)
+        if voice.subagent is None and text and not (replayed and calls):
+            if text.startswith(voice.text) and text != voice.text:
+                yield Text(text.removeprefix(voice.text), first=not voice.text)
+            self._response, voice.text = text, ""
+        told = {(call.id, call.name) for call in calls}
+        voice.drafts = [draft for draft in voice.drafts if (draft["id"], draft["name"]) not in told]
+        for call in calls:
+            yield Called(call, replayed)
+
+
+def _draft_calls(voice: _Voice, message: Json) -> None:
+    pieces = wire.objects(message.get("tool_call_chunks"))
+    for piece in pieces:
+        key = (voice.message_id, piece.get("index"))
+        draft = next((d for d in reversed(voice.drafts) if d["key"] == key), None)
+        if draft is None or piece.get("id") not in (None, "", draft["id"]):
+            draft = {"key": key, "id": piece.get("id") or None, "name": "", "args": ""}
+            voice.drafts.append(draft)
+        draft["name"] = draft["name"] or piece.get("name") or ""
+        draft["args"] += str(piece.get("args") or "")
+    for call in [] if pieces else wire.calls_of(message):
+        if all((d["id"], d["name"]) != (call.id, call.name) for d in voice.drafts):
+            args = json.dumps(call.args)
+            voice.drafts.append({"key": None, "id": call.id, "name": call.name, "args": args})
+
+
+def _parsed(args: str) -> Any:
+    try:
+        return json.loads(args)
+    except ValueError:
+        return args

@@ -1,0 +1,68 @@
+"""Listing agents, as completely as the API allows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from dago_cli.core.agent import AgentSummary
+from dago_cli.core.errors import AuthError, WorkspaceError
+from dago_cli.providers.langsmith.http import Http
+from dago_cli.providers.langsmith.routes import Route
+from dago_cli.providers.langsmith.wire import WireError, read_items, read_summary
+from dago_cli.system.tasks import Task
+from dago_cli.workspace.listing import AgentList, oldest_first
+
+PAGE_SIZE = 100
+MAX_PAGES = 500
+FLEET_CAP = 500
+
+
+def list_agents(http: Http, route: Route, *, name: str | None, archived: bool) -> AgentList:
+    """Oldest first, each agent once."""
+    url = route.url("/agents")
+    query = {"name": name or None, "page_size": PAGE_SIZE, "sort_by": "created_at"}
+    if route.api != "fleet":
+        return AgentList(oldest_first(_walk(http, url, query, "asc").values()))
+    query["is_archived"] = "true" if archived else None
+    shared = Task(lambda: _past_the_cap(http, url, {**query, "audience": "tenant"}))
+    try:
+        own = _past_the_cap(http, url, {**query, "audience": "user"})
+    except WorkspaceError:
+        with suppress(WorkspaceError):
+            shared.result()  # leave no request running behind the caller
+        raise
+    try:
+        others = shared.result()
+    except AuthError as error:
+        if error.status != 403:
+            raise
+        others = AgentList(complete=False)
+    merged = {agent.id: agent for agent in (*others, *own)}
+    return AgentList(oldest_first(merged.values()), complete=own.complete and others.complete)
+
+
+def _past_the_cap(http: Http, url: str, query: Mapping[str, Any]) -> AgentList:
+    oldest = _walk(http, url, query, "asc")
+    if len(oldest) != FLEET_CAP:
+        return AgentList(oldest.values())
+    newest = _walk(http, url, query, "desc")
+    # The two ends have met only if they overlap and differ: a server may cut before it sorts.
+    met = bool(oldest.keys() & newest.keys()) and bool(newest.keys() - oldest.keys())
+    return AgentList((oldest | newest).values(), complete=met)
+
+
+def _walk(http: Http, url: str, query: Mapping[str, Any], order: str) -> dict[str, AgentSummary]:
+    agents: dict[str, AgentSummary] = {}
+    cursor, seen = None, set()
+    for _ in range(MAX_PAGES):
+        page = http.request("GET", url, params={**query, "sort_order": order, "cursor": cursor})
+        agents |= {agent.id: agent for agent in map(read_summary, read_items(page, "items"))}
+        if not page.get("next_cursor"):
+            return agents
+        # Part of a list is no answer: the agent that is looked for may be in the rest.
+        if (cursor := str(page["next_cursor"])) in seen:
+            raise WireError("the list of agents repeats a cursor, so it would never end")
+        seen.add(cursor)
+    raise WireError(f"the list of agents goes on past {MAX_PAGES} pages")

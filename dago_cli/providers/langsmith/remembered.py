@@ -1,0 +1,75 @@
+"""Which API answered last time. It only saves requests, so a lost note does no harm."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from dago_cli.config.paths import data_dir
+from dago_cli.core.target import Target
+from dago_cli.providers.langsmith.routes import Route
+from dago_cli.system.disk import write_atomic
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+FALLBACK_SECONDS = 3600
+
+
+def note_file(target: Target) -> Path:
+    """One file for each endpoint, workspace id and choice of API, so writers need no lock."""
+    key = json.dumps([target.endpoint, target.workspace_id, target.api])
+    return data_dir() / "apis" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
+
+
+def recall(path: Path, candidates: Sequence[Route]) -> Route | None:
+    """The noted route, if it is one of the candidates: a note cannot send the key elsewhere."""
+    note = _read(path)
+    noted = (note.get("version"), note.get("root"), note.get("api"))
+    return next((route for route in candidates if noted == (VERSION, route.root, route.api)), None)
+
+
+def first_choice(target: Target, path: Path, candidates: Sequence[Route]) -> Route | None:
+    """The noted route, unless it is an old fallback: Fleet's refusal may have passed."""
+    route = recall(path, candidates)
+    is_fallback = route is not None and target.api == "auto" and route.api != "fleet"
+    return None if is_fallback and not _is_recent(path) else route
+
+
+def expire(path: Path) -> None:
+    """Have the next command ask Fleet again, if the note is of a fallback."""
+    with suppress(OSError):
+        os.utime(path, (0, 0))
+
+
+def remember(path: Path, route: Route) -> None:
+    version = _read(path).get("version")
+    if isinstance(version, int) and version > VERSION:
+        log.debug("%s is from a newer dago (version %d), and is left alone.", path, version)
+        return
+    note = {"version": VERSION, "root": route.root, "api": route.api}
+    try:
+        write_atomic(path, json.dumps(note).encode() + b"\n", private=True)
+    except OSError as error:
+        log.debug("Could not note which API answered: %s", error)
+
+
+def _is_recent(path: Path) -> bool:
+    try:
+        return abs(time.time() - path.stat().st_mtime) < FALLBACK_SECONDS
+    except OSError:
+        return False
+
+
+def _read(path: Path) -> dict[str, object]:
+    try:
+        note = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return note if isinstance(note, dict) else {}

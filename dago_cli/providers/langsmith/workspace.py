@@ -1,0 +1,53 @@
+"""A workspace behind HTTPS."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from dago_cli.core.errors import DagoError
+from dago_cli.core.target import Target
+from dago_cli.providers.langsmith.session import Session
+from dago_cli.workspace.base import Workspace
+
+if TYPE_CHECKING:
+    import httpx
+
+    from dago_cli.workspace.agents import Agents
+    from dago_cli.workspace.registry import Registry
+    from dago_cli.workspace.runs import Runs
+
+
+class RemoteWorkspace(Workspace):
+    def __init__(self, target: Target, *, transport: httpx.BaseTransport | None = None) -> None:
+        self.target = target
+        self.session = Session(target, transport=transport)
+
+    @property
+    def api(self) -> str:
+        return self.session.api
+
+    @cached_property
+    def agents(self) -> Agents:
+        from dago_cli.providers.langsmith.agents import RemoteAgents
+
+        # Now, before threads compete with its imports. A request will report any failure.
+        with suppress(DagoError):
+            self.session.http.open()
+        return RemoteAgents(self.session)
+
+    @cached_property
+    def registry(self) -> Registry:
+        from dago_cli.providers.langsmith.registry import RemoteRegistry
+
+        return RemoteRegistry(self.session)
+
+    @cached_property
+    def runs(self) -> Runs:
+        from dago_cli.providers.langsmith.runs import RemoteRuns
+
+        return RemoteRuns(self.session)
+
+    def close(self) -> None:
+        self.session.close()

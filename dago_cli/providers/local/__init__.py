@@ -1,0 +1,1 @@
+"""dago's own workspace, in this process or behind `dago serve`."""

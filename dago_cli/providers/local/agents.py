@@ -1,0 +1,113 @@
+"""The `Agents` protocol on the local database."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from dago_cli.core import fields
+from dago_cli.core.agent import AgentSummary, Commit, Health, RemoteAgent, ServerHealth, Snapshot
+from dago_cli.core.errors import MissingExtraError
+from dago_cli.core.fields import Settings
+from dago_cli.core.files import FileChanges, Files
+from dago_cli.core.tools import tools_by_file
+from dago_cli.core.urls import url_key
+from dago_cli.providers.langsmith.wire_requests import file_entry
+from dago_cli.store.agents import AgentStore, Record, Selection
+from dago_cli.store.history import Tree
+
+CheckServers = Callable[[Sequence[str]], tuple[ServerHealth, ...]]
+
+
+class LocalAgents:
+    guards_files = True
+    fixed_settings: frozenset[str] = frozenset()
+    required_settings = frozenset({"name"})
+
+    def __init__(self, store: AgentStore, check_servers: CheckServers) -> None:
+        self._store = store
+        self._check_servers = check_servers
+
+    def list(self, *, name: str | None = None, archived: bool = False) -> Sequence[AgentSummary]:
+        records = self._store.select(Selection(name=name, archived=archived))
+        return [AgentSummary(**_summary(record)) for record in records]
+
+    def get(self, agent_id: str) -> RemoteAgent:
+        return _agent(*self._store.read(agent_id))
+
+    def describe(self, agent_id: str, *, files: bool) -> Mapping[str, Any]:
+        record, tree = self._store.read(agent_id)
+        described = _json(record) | {"revision": _agent(record, tree).revision}
+        return described | {"files": file_map(tree)} if files else described
+
+    def create(self, settings: Settings, files: Files, *, idempotency_key: str) -> RemoteAgent:
+        return _agent(*self._store.create(fields.overlay({}, settings), files))
+
+    def update(
+        self, agent: RemoteAgent, settings: Settings, files: FileChanges | None = None
+    ) -> RemoteAgent:
+        with self._store.database.write():
+            document = fields.overlay(self._store.record(agent.id).document, settings)
+            return _agent(*self._store.update(agent.id, document, files or {}))
+
+    def commit(self, agent_id: str, files: FileChanges, *, parent: str | None) -> str:
+        return self._store.commit(agent_id, files, parent=parent).hash
+
+    def delete(self, agent_id: str) -> None:
+        self._store.delete(agent_id, threads=True)
+
+    def health(self, agent_id: str) -> Health | None:
+        by_file = tools_by_file(self.snapshot(agent_id).files)
+        urls = {url_key(tool.url): tool.url for tools in by_file.values() for tool in tools}
+        try:
+            servers = self._check_servers(sorted(urls.values())) if urls else ()
+        except MissingExtraError:
+            return None
+        return Health(all(server.ok for server in servers), servers)
+
+    def snapshot(self, agent_id: str, commit: str | None = None) -> Snapshot:
+        return _snapshot(self._store.read(agent_id, commit)[1])
+
+    def commits(self, agent_id: str, *, limit: int) -> Sequence[Commit]:
+        return self._store.commits(agent_id, limit=limit)[0]
+
+    def link(self, agent_id: str) -> str | None:
+        return None
+
+
+def file_map(tree: Tree) -> dict[str, dict[str, str]]:
+    """The files and links as JSON, in the form that both HTTP APIs use."""
+    links = {path: {"type": "skill", "repo_handle": handle} for path, handle in tree.links.items()}
+    return {path: file_entry(content) for path, content in tree.files.items()} | links
+
+
+def _json(record: Record) -> dict[str, Any]:
+    return {
+        "id": record.id,
+        **record.document,
+        "archived_at": record.archived_at,
+        "created_at": record.created_at,
+        "updated_at": record.updated_at,
+    }
+
+
+def _summary(record: Record) -> dict[str, Any]:
+    return {
+        "id": record.id,
+        "settings": fields.flatten(record.document),
+        "created_at": datetime.fromisoformat(record.created_at),
+        "updated_at": datetime.fromisoformat(record.updated_at),
+        "archived": record.archived_at is not None,
+        "raw": _json(record),
+    }
+
+
+def _snapshot(tree: Tree) -> Snapshot:
+    return Snapshot(tree.files, frozenset(tree.links), tree.commit)
+
+
+def _agent(record: Record, tree: Tree) -> RemoteAgent:
+    # So that a deploy prints the revision that `dago history` lists.
+    revision = tree.commit[:16] if tree.commit else record.revision
+    return RemoteAgent(**_summary(record), revision=revision, tree=_snapshot(tree))

@@ -1,0 +1,54 @@
+"""The workspace that `-w local` opens."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dago_cli.config.paths import data_dir
+from dago_cli.core.target import LOCAL, Target
+from dago_cli.providers.local.agents import LocalAgents
+from dago_cli.store.agents import AgentStore
+from dago_cli.store.database import Database
+from dago_cli.workspace.base import Workspace
+
+if TYPE_CHECKING:
+    from dago_cli.providers.local.registry import LocalRegistry
+    from dago_cli.providers.local.runs import LocalRuns
+
+
+def default_path() -> Path:
+    return data_dir() / "workspace.db"
+
+
+class LocalWorkspace(Workspace):
+    """`path` is the database file. Nothing touches the disk before the first call."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.target = Target(LOCAL, name=LOCAL)
+        self.database = Database((path or default_path()).absolute())
+        self.store = AgentStore(self.database)
+
+    @property
+    def api(self) -> str:
+        return LOCAL
+
+    @cached_property
+    def agents(self) -> LocalAgents:
+        return LocalAgents(self.store, lambda urls: self.registry.check(urls))
+
+    @cached_property
+    def registry(self) -> LocalRegistry:
+        from dago_cli.providers.local.registry import LocalRegistry
+
+        return LocalRegistry(self.database)
+
+    @cached_property
+    def runs(self) -> LocalRuns:
+        from dago_cli.providers.local.runs import LocalRuns
+
+        return LocalRuns(self)
+
+    def close(self) -> None:
+        self.database.close()

@@ -1,0 +1,1 @@
+"""The SQL behind dago's own workspace."""

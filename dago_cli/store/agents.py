@@ -1,0 +1,200 @@
+"""Agents as the database holds them. The local workspace and both HTTP APIs are views of this."""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dago_cli.core.agent import Commit
+from dago_cli.core.errors import NotFoundError, StaleCommitError, WorkspaceError
+from dago_cli.core.fields import DEFAULTS
+from dago_cli.store import history
+from dago_cli.store.database import Database, timestamp
+from dago_cli.store.history import Changes, Tree
+
+LOCAL_USER = "00000000-0000-4000-8000-000000000001"  # the one user that a local workspace has
+
+SORT_COLUMNS = {"created_at": "created_at", "updated_at": "updated_at", "name": "folded_name"}
+
+
+@dataclass(frozen=True)
+class Record:
+    """`document` is shaped like agent.json, with `model` as a string."""
+
+    id: str
+    document: Mapping[str, Any]
+    owner: str | None
+    archived_at: str | None
+    revision: str
+    created_at: str
+    updated_at: str
+
+    def position(self, sort_by: str) -> tuple[str, str]:
+        """Its place in a sorted list, for `Selection.after`."""
+        value = self.document["name"].casefold() if sort_by == "name" else getattr(self, sort_by)
+        return value, self.id
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Which agents to list. A filter that is None takes all."""
+
+    name: str | None = None
+    ids: tuple[str, ...] | None = None
+    archived: bool | None = None
+    owner: str | None = None
+    visibility: str | None = None
+    sort_by: str = "updated_at"
+    descending: bool = True
+    after: tuple[str, str] | None = None
+    limit: int | None = None
+
+
+class AgentStore:
+    """Each method is atomic. To make several so, call them inside `database.write()`."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def select(self, selection: Selection) -> list[Record]:
+        column = SORT_COLUMNS[selection.sort_by]
+        order, beyond = ("DESC", "<") if selection.descending else ("ASC", ">")
+        filters = {
+            "instr(folded_name, ?)": selection.name.casefold() if selection.name else None,
+            "(archived_at IS NOT NULL) = ?": selection.archived,
+            "id IN (SELECT value FROM json_each(?))": selection.ids and json.dumps(selection.ids),
+            "owner = ?": selection.owner,
+            "visibility = ?": selection.visibility,
+        }
+        conditions = [condition for condition, value in filters.items() if value is not None]
+        values = [value for value in filters.values() if value is not None]
+        if selection.after:
+            conditions.append(f"({column}, id) {beyond} (?, ?)")
+            values += selection.after
+        with self.database.read() as db:
+            rows = db.execute(
+                f"SELECT * FROM agents WHERE {' AND '.join(conditions) or 'TRUE'}"
+                f" ORDER BY {column} {order}, id {order} LIMIT ?",
+                [*values, -1 if selection.limit is None else selection.limit],
+            ).fetchall()
+        return [_record(row) for row in rows]
+
+    def record(self, agent_id: str) -> Record:
+        with self.database.read() as db:
+            return _find(db, agent_id)
+
+    def read(self, agent_id: str, commit: str | None = None) -> tuple[Record, Tree]:
+        with self.database.read() as db:
+            return _find(db, agent_id), history.read_tree(db, agent_id, commit)
+
+    def commits(self, agent_id: str, *, limit: int, offset: int = 0) -> tuple[list[Commit], int]:
+        """A page of commits, newest first, and how many there are in all."""
+        with self.database.read() as db:
+            _find(db, agent_id)
+            return history.list_commits(db, agent_id, limit, offset), history.head(db, agent_id)[0]
+
+    def create(self, document: Mapping[str, Any], files: Changes) -> tuple[Record, Tree]:
+        agent_id = str(uuid.uuid4())
+        with self.database.write() as db:
+            now = timestamp(db)
+            db.execute(
+                "INSERT INTO agents (folded_name, visibility, document, id, owner, revision,"
+                " created_at, updated_at) VALUES (?,?,?,?,?,?,?,?)",
+                (*_columns(document), agent_id, LOCAL_USER, _new_revision(), now, now),
+            )
+            history.write_commit(db, agent_id, files, at=now, author=None)
+            return self.read(agent_id)
+
+    def update(
+        self, agent_id: str, document: Mapping[str, Any], files: Changes
+    ) -> tuple[Record, Tree]:
+        """Replace the settings, and commit the files if there are any."""
+        with self.database.write() as db:
+            now = _touch(db, agent_id)
+            db.execute(
+                "UPDATE agents SET folded_name = ?, visibility = ?, document = ? WHERE id = ?",
+                (*_columns(document), agent_id),
+            )
+            if files:
+                history.write_commit(db, agent_id, files, at=now, author=None)
+            return self.read(agent_id)
+
+    def commit(
+        self, agent_id: str, files: Changes, *, parent: str | None, author: str | None = None
+    ) -> Commit:
+        """Without a `parent`, the commit goes on top of whatever is there."""
+        with self.database.write() as db:
+            now = _touch(db, agent_id)
+            if parent is not None and parent != history.head(db, agent_id)[1]:
+                raise StaleCommitError(
+                    f"Agent {agent_id} was changed after commit {parent[:12]}.", status=409
+                )
+            return history.write_commit(db, agent_id, files, at=now, author=author)
+
+    def set_archived(self, agent_id: str, archived: bool) -> None:
+        with self.database.write() as db:
+            now = _touch(db, agent_id)
+            db.execute(
+                "UPDATE agents SET archived_at = ? WHERE id = ?",
+                (now if archived else None, agent_id),
+            )
+
+    def delete(self, agent_id: str, *, threads: bool) -> None:
+        with self.database.write() as db:
+            history.erase(db, agent_id)
+            db.execute("DELETE FROM agents WHERE id = ?", (agent_id,))
+            if not threads:
+                return
+            thread = db.execute("SELECT id FROM threads WHERE agent_id = ?", (agent_id,)).fetchone()
+            db.execute("DELETE FROM threads WHERE agent_id = ?", (agent_id,))
+        if thread:
+            from dago_cli.store.threads import Threads
+
+            # Deleting any thread removes the folders of all that have lost their row.
+            Threads(self.database).delete(thread["id"])
+
+
+def _find(db: sqlite3.Connection, agent_id: str) -> Record:
+    row = db.execute("SELECT * FROM agents WHERE id = ?", (agent_id,)).fetchone()
+    if row is None:
+        raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
+    return _record(row)
+
+
+def _touch(db: sqlite3.Connection, agent_id: str) -> str:
+    _find(db, agent_id)
+    now = timestamp(db)
+    db.execute(
+        "UPDATE agents SET revision = ?, updated_at = ? WHERE id = ?",
+        (_new_revision(), now, agent_id),
+    )
+    return now
+
+
+def _record(row: sqlite3.Row) -> Record:
+    return Record(
+        id=row["id"],
+        document=json.loads(row["document"]),
+        owner=row["owner"],
+        archived_at=row["archived_at"],
+        revision=row["revision"],
+        created_at=row["created_at"],
+        updated_at=row["updated_at"],
+    )
+
+
+def _columns(document: Mapping[str, Any]) -> tuple[str, str, str]:
+    name = document.get("name")
+    if not isinstance(name, str) or not name.strip():
+        raise WorkspaceError("An agent needs a name.", code="invalid_request", status=400)
+    visibility = document.get("permissions", {}).get("visibility")
+    return name.casefold(), visibility or DEFAULTS["permissions.visibility"], json.dumps(document)
+
+
+def _new_revision() -> str:
+    return os.urandom(8).hex()

@@ -1,0 +1,1 @@
+"""Files and threads, for every layer above `core`."""

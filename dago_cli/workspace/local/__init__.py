@@ -1,1 +1,0 @@
-"""The embedded workspace: SQLite in the user's data folder."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from dago_cli.core.hints import invocation
 from dago_cli.ui.output import Output
 
 if TYPE_CHECKING:
@@ -47,7 +48,10 @@ class App:
         from dago_cli.api import open_workspace
 
         workspace = open_workspace(name, project=project, warn=self.out.warn)
-        return click.get_current_context().with_resource(workspace)
+        context = click.get_current_context()
+        if project and project.environment:
+            context.with_resource(invocation(env_workspace=project.environment.workspace))
+        return context.with_resource(workspace)
 
 
 class Command(click.Command):
@@ -76,6 +80,10 @@ class Command(click.Command):
         folder = None if ctx.params.get("every") else ctx.params.get("folder")
         scope = {"-w": ctx.params.get("workspace"), "--dir": folder != Path() and folder}
         app.out.scope = {flag: str(value) for flag, value in scope.items() if value}
+        given = {name: ctx.params.get(name) for name in ("env", "workspace")}
+        # `adopt` and `pull` take an AGENT too, but as an argument that says something else.
+        agent = ctx.params["agent"] if any("--agent" in p.opts for p in self.params) else None
+        ctx.with_resource(invocation(agent=agent, folder=folder, **given))
         assert self.callback is not None
         return self.callback(app, **ctx.params)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import math
 import threading
 import time
@@ -20,7 +21,9 @@ class Task(Generic[T]):
 
     def __init__(self, call: Callable[[], T]) -> None:
         self._error: BaseException | None = None
-        self._thread = threading.Thread(target=self._run, args=(call,), daemon=True)
+        # The context holds the options that a suggested command carries.
+        run = contextvars.copy_context().run
+        self._thread = threading.Thread(target=run, args=(self._run, call), daemon=True)
         self._thread.start()
 
     def _run(self, call: Callable[[], T]) -> None:

@@ -3,12 +3,17 @@
 import sys
 
 from dago_cli.commands.index import overview
+from dago_cli.ui import streams
 
 
 def run(args: list[str]) -> int:
+    streams.open_missing()
     if args in (["--help"], ["-h"]):
-        sys.stdout.write(overview() + "\n")
-        return 0
+        try:
+            sys.stdout.write(overview() + "\n")
+        except OSError as error:
+            return streams.finish(0, error)
+        return streams.finish(0)
     from dago_cli.commands.root import dispatch
 
     return dispatch(args)

@@ -14,7 +14,7 @@ from dago_cli.commands.app import App
 from dago_cli.commands.index import COMMANDS, GROUPS, overview
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.urls import hide_url_secrets
-from dago_cli.ui import exits
+from dago_cli.ui import exits, streams
 from dago_cli.ui.output import Output, error_fields
 from dago_cli.version import __version__
 
@@ -63,6 +63,11 @@ def dispatch(args: list[str]) -> int:
     # Read before parsing, so that a usage error honours them too.
     options = args[: args.index("--")] if "--" in args else args
     app = App(Output(as_json="--json" in options), debug="--debug" in options)
+    code = _run(app, args)
+    return streams.finish(code, app.out.failure)
+
+
+def _run(app: App, args: list[str]) -> int:
     try:
         # Arguments are prompts and names more often than paths, so Windows must not glob them.
         args = _options_last(args)
@@ -75,6 +80,10 @@ def dispatch(args: list[str]) -> int:
         _report(app, DagoError("Interrupted.", code="interrupted"))
         return exits.INTERRUPTED
     except Exception as cause:
+        # Click prints help and the version itself.
+        if isinstance(cause, OSError) and (failure := streams.flush()):
+            app.out.failure = failure
+            return exits.FAILED
         error = _translated(cause)
         _report(app, error)
         return exits.exit_code(error)

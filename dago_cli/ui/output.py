@@ -18,6 +18,7 @@ import click
 from dago_cli.core.errors import DagoError, Problem, ProjectError
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.ui.advice import with_options
+from dago_cli.ui.streams import discard
 from dago_cli.ui.text import one_line, plain
 
 SCHEMA_VERSION = 1
@@ -39,6 +40,8 @@ class Output:
     """A command states its result twice: as `data` for --json, and as lines for people.
 
     Only the one that was asked for is printed. All text is made safe here.
+
+    A failed write never raises, so that `| head -1` cannot stop a deploy half way.
     """
 
     def __init__(self, *, as_json: bool = False) -> None:
@@ -46,6 +49,7 @@ class Output:
         self._lock = threading.RLock()
         self._status_width = 0
         self._warned: set[str] = set()
+        self.failure: OSError | None = None  # why stdout takes no more text
         self.scope: Mapping[str, str] = {}  # options that a suggested command needs too
 
     @property
@@ -65,6 +69,16 @@ class Output:
         """A line of the result for people."""
         if not self.as_json:
             self._write(sys.stdout, _styled(sys.stdout, spans) + "\n")
+
+    def piece(self, safe_text: str) -> None:
+        """Part of a streamed result, which the caller has made safe."""
+        if not self.as_json:
+            self._write(sys.stdout, safe_text)
+
+    def require_reader(self) -> None:
+        """For a command whose only work is to print: stop once nothing takes its output."""
+        if self.failure:
+            raise DagoError("Stopped, because nothing takes the output.", code="output_closed")
 
     def paragraph(self, label: str, style: str, message: str) -> None:
         """A line of the result that a terminal may wrap at spaces."""
@@ -112,7 +126,7 @@ class Output:
             return
         text = one_line(text)[: shutil.get_terminal_size().columns - 1]
         with self._lock:
-            click.echo(f"\r{' ' * self._status_width}\r{text}", file=sys.stderr, nl=False)
+            self._send(sys.stderr, f"\r{' ' * self._status_width}\r{text}")
             self._status_width = len(text)
 
     def warn(self, message: str) -> None:
@@ -142,7 +156,15 @@ class Output:
         with self._lock:
             if self._status_width:
                 self.status("")
+            self._send(stream, text)
+
+    def _send(self, stream: TextIO, text: str) -> None:
+        try:
             click.echo(text, file=stream, nl=False, color=has_colour(stream))
+        except OSError as error:
+            discard(stream.fileno())
+            if stream is sys.stdout:
+                self.failure = error
 
 
 def error_fields(error: DagoError) -> dict[str, Any]:

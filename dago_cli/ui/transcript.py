@@ -7,8 +7,6 @@ import shutil
 import sys
 from collections.abc import Iterable
 
-import click
-
 from dago_cli.core.runs import Called, Event, Text, ToolCall
 from dago_cli.ui.output import Output
 from dago_cli.ui.text import one_line, plain
@@ -53,6 +51,7 @@ class Transcript:
         self._open_line = False
 
     def show(self, event: Event) -> None:
+        self._out.require_reader()
         if isinstance(event, Text):
             if event.first:
                 self.end_line()
@@ -75,7 +74,7 @@ class Transcript:
 
     def _write(self, text: str) -> None:
         if text and not self._out.as_json:
-            click.echo(text, nl=False)
+            self._out.piece(text)
             self._open_line = not text.endswith("\n")
 
 

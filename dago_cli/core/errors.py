@@ -133,6 +133,15 @@ class NoHistoryError(WorkspaceError):
     code = "no_history"
 
 
+class UnsupportedError(WorkspaceError):
+    """The service cannot do this at all. `instead` names the nearest way."""
+
+    code = "unsupported"
+
+    def __init__(self, message: str, *, instead: str) -> None:
+        super().__init__(message, hint=instead)
+
+
 class RefusedError(DagoError):
     """dago stopped in order to protect something."""
 
@@ -161,3 +170,9 @@ class TimeLimitError(DagoError):
     """The time allowed ran out."""
 
     code = "time_limit"
+
+
+class StepLimitError(TimeLimitError):
+    """A run made as many model calls as it was allowed."""
+
+    code = "step_limit"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from dago_cli.core.errors import DagoError
+from dago_cli.core.usage import Tokens
 
 RunStatus = Literal["completed", "paused", "failed", "timed_out"]
 
@@ -63,10 +64,19 @@ class ToolFailed:
 
 
 @dataclass(frozen=True)
+class Stepped:
+    """A model call ended, the agent's or a subagent's. `cut_off` means at the token limit."""
+
+    tokens: Tokens = field(default_factory=Tokens)
+    cut_off: bool = False
+
+
+@dataclass(frozen=True)
 class Ended:
     """The last event of a stream.
 
     Unless it is `finished`, the stream broke off, and the run may still be going.
+    `error_code` tells a run that was `cancelled`, or met its `step_limit`, from one that failed.
     """
 
     finished: bool
@@ -75,6 +85,7 @@ class Ended:
     error: str | None = None
     saw_subagents: bool = False
     why_dropped: str = ""
+    error_code: str = "run_failed"
 
 
 Event = Text | Called | ToolFailed
@@ -115,6 +126,7 @@ class RunResult:
     """`response` is the agent's last message. `error` is set if the run failed or timed out.
 
     `all_calls_seen` is False if a subagent may have made calls that `tool_calls` lacks.
+    `usage` is by model. `cut_off` means that the last reply ended at the model's token limit.
     """
 
     thread_id: str
@@ -124,6 +136,8 @@ class RunResult:
     interrupts: tuple[Interrupt, ...] = ()
     error: DagoError | None = None
     all_calls_seen: bool = True
+    usage: tuple[Tokens, ...] = ()
+    cut_off: bool = False
 
     @property
     def pending(self) -> tuple[ToolCall, ...]:

@@ -9,7 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from time import monotonic, sleep
 
-from dago_cli.core.errors import DagoError, RunPausedError, TimeLimitError, UsageError
+from dago_cli.core.errors import (
+    DagoError,
+    RunPausedError,
+    StepLimitError,
+    TimeLimitError,
+    UsageError,
+)
 from dago_cli.core.runs import (
     DELEGATE,
     Called,
@@ -18,10 +24,12 @@ from dago_cli.core.runs import (
     Interrupt,
     RunResult,
     RunStatus,
+    Stepped,
     Text,
     Thread,
     ToolCall,
 )
+from dago_cli.core.usage import Tokens, by_model
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.runs import Answers, Runs, Stream
 
@@ -76,6 +84,8 @@ class Conversation:
         self._response = ""
         self._calls: list[ToolCall] = []
         self._all_calls_seen = True
+        self._usage: list[Tokens] = []
+        self._cut_off = False
 
     @classmethod
     def start(
@@ -119,6 +129,7 @@ class Conversation:
             error = RunPausedError("The prompt was not sent, because the thread is paused.")
             return replace(self.catch_up(), error=error)
         self._response, self._calls, self._all_calls_seen = "", [], True
+        self._usage, self._cut_off = [], False
         self._prompts += 1
         result = self._follow(
             self._runs.send(self.thread_id, self._agent_id, prompt, timeout=self._timeout)
@@ -172,7 +183,7 @@ class Conversation:
         try:
             end = self._read(stream)
             if end.error is not None:
-                raise _run_failed(end.error)
+                raise _run_failed(end.error, end.error_code)
             if end.finished:
                 return self._result("paused" if end.interrupts else "completed", end.interrupts)
             result = self._from_thread(deadline, end)
@@ -192,6 +203,10 @@ class Conversation:
                     self._response = event.response or self._response
                     self._all_calls_seen &= event.saw_subagents or not delegated
                     return event
+                if isinstance(event, Stepped):
+                    self._usage.append(event.tokens)
+                    self._cut_off = event.cut_off
+                    continue
                 if isinstance(event, Called):
                     delegated |= event.call.name == DELEGATE
                     if event.replayed and event.call in self._calls:
@@ -272,6 +287,8 @@ class Conversation:
             tool_calls=(*self._calls, *_unseen(interrupts, self._calls)),
             interrupts=interrupts,
             all_calls_seen=self._all_calls_seen,
+            usage=by_model(self._usage),
+            cut_off=self._cut_off,
         )
 
 
@@ -281,5 +298,9 @@ def _unseen(interrupts: tuple[Interrupt, ...], calls: list[ToolCall]) -> list[To
     return [c for each in interrupts for c in each.calls if (c.name, c.args) not in seen]
 
 
-def _run_failed(reason: str) -> DagoError:
+def _run_failed(reason: str, code: str = "run_failed") -> DagoError:
+    if code == StepLimitError.code:
+        return StepLimitError(reason)
+    if code == "cancelled":
+        return DagoError(reason, code=code)
     return DagoError(f"The run failed: {reason}", code="run_failed")

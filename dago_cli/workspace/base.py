@@ -5,10 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Self
 
+from dago_cli.core.errors import UnsupportedError
+from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
 
 if TYPE_CHECKING:
     from dago_cli.workspace.agents import Agents
+    from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
     from dago_cli.workspace.registry import Registry
     from dago_cli.workspace.runs import Runs
 
@@ -34,6 +37,41 @@ class Workspace(ABC):
     @property
     @abstractmethod
     def runs(self) -> Runs: ...
+
+    @property
+    def threads(self) -> Threads:
+        raise UnsupportedError(
+            "This workspace cannot list, show or cancel threads.",
+            instead="The workspace's web pages show them.",
+        )
+
+    @property
+    def pausing(self) -> Pausing:
+        raise UnsupportedError(
+            "This workspace cannot pause an agent.",
+            instead=f"`{suggest('threads cancel')}` stops the runs that are going.",
+        )
+
+    @property
+    def usage(self) -> Usage:
+        raise UnsupportedError(
+            "This workspace does not report usage.",
+            instead="Each run reports its own. The workspace's web pages have the rest.",
+        )
+
+    @property
+    def memory(self) -> Memory:
+        raise UnsupportedError(
+            "This workspace does not show an agent's memory.",
+            instead=f"Ask the agent with `{suggest('run')}`.",
+        )
+
+    @property
+    def schedules(self) -> Schedules:
+        raise UnsupportedError(
+            "This workspace has no schedules that dago can manage.",
+            instead=f"Call `{suggest('run')}` from cron or from a scheduled CI job.",
+        )
 
     @abstractmethod
     def close(self) -> None: ...

@@ -6,9 +6,9 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from dago_cli.core.runs import Ended, Event, Thread
+from dago_cli.core.runs import Ended, Event, Stepped, Thread
 
-Stream = Generator[Event | Ended, None, None]
+Stream = Generator[Event | Stepped | Ended, None, None]
 Answers = Mapping[str, Sequence[bool]]  # by interrupt id, True approving the call in its place
 
 
@@ -17,6 +17,9 @@ class Runs(Protocol):
 
     A stream is requested once and never again. It ends with `Ended`, or raises TimeLimitError after
     `timeout` seconds. Leaving it early stops a local run, and leaves a remote one going.
+
+    `max_steps` bounds a run's model calls, subagents included. A service that has no such limit
+    ignores it, and the reader of the stream counts `Stepped`.
     """
 
     def for_project(self, folder: Path, *, warn: Callable[[str], None] | None = None) -> Runs:
@@ -28,10 +31,24 @@ class Runs(Protocol):
     def thread(self, thread_id: str) -> Thread:
         """Raises NotFoundError."""
 
-    def send(self, thread_id: str, agent_id: str, prompt: str, *, timeout: float | None) -> Stream:
+    def send(
+        self,
+        thread_id: str,
+        agent_id: str,
+        prompt: str,
+        *,
+        timeout: float | None,
+        max_steps: int | None = None,
+    ) -> Stream:
         """Run the agent on a prompt."""
 
     def resume(
-        self, thread_id: str, agent_id: str, answers: Answers, *, timeout: float | None
+        self,
+        thread_id: str,
+        agent_id: str,
+        answers: Answers,
+        *,
+        timeout: float | None,
+        max_steps: int | None = None,
     ) -> Stream:
         """Continue a paused run."""

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from dago_cli.core.runs import Called, Ended, Event, Interrupt, Text, ToolFailed
+from dago_cli.core.runs import Called, Ended, Event, Interrupt, Stepped, Text, ToolFailed
 from dago_cli.providers.common import run_wire as wire
 from dago_cli.providers.common.run_wire import Json
 
@@ -21,7 +21,7 @@ Frame = tuple[str, Any]
 DROPPED = "dago:dropped"  # a frame of our own: the connection broke, with the reason if known
 
 
-def read_stream(frames: Iterable[Frame], *, resumed: bool) -> Iterator[Event | Ended]:
+def read_stream(frames: Iterable[Frame], *, resumed: bool) -> Iterator[Event | Stepped | Ended]:
     reader = _Reader(resumed)
     for name, data in frames:
         yield from reader.take(name, data)
@@ -50,13 +50,16 @@ class _Reader:
         self._interrupts: dict[str, Interrupt] = {}
         self._response = ""
         self._error: str | None = None
+        self._error_code = "run_failed"
         self._finished = self._dropped = False
         self._why_dropped = ""
 
-    def take(self, name: str, data: Any) -> Iterator[Event]:
+    def take(self, name: str, data: Any) -> Iterator[Event | Stepped]:
         mode, _, namespace = name.partition("|")
         if mode == "error":
             self._error = wire.error_text(data)
+            if isinstance(data, dict) and data.get("code") in ("cancelled", "step_limit"):
+                self._error_code = data["code"]
         elif mode == "messages" and (pair := wire.objects(data)):
             yield from self._piece(namespace, pair[0], pair[-1])
         elif mode in ("values", "updates") and isinstance(data, dict):
@@ -72,7 +75,7 @@ class _Reader:
         if name == DROPPED:
             self._dropped, self._why_dropped = True, data or ""
 
-    def finish(self) -> Iterator[Event | Ended]:
+    def finish(self) -> Iterator[Event | Stepped | Ended]:
         for voice in self._voices.values():
             for draft in voice.drafts:
                 if draft["name"]:
@@ -88,9 +91,10 @@ class _Reader:
             self._error,
             saw_subagents=len(self._voices) > 1,
             why_dropped=self._why_dropped,
+            error_code=self._error_code,
         )
 
-    def _piece(self, namespace: str, message: Json, metadata: Json) -> Iterator[Event]:
+    def _piece(self, namespace: str, message: Json, metadata: Json) -> Iterator[Event | Stepped]:
         # Without subgraph events, only the metadata tells that a piece is a subagent's.
         place = str(metadata.get("langgraph_checkpoint_ns") or "")
         voice = self._voices[namespace or place.rpartition("|")[0]]
@@ -110,7 +114,7 @@ class _Reader:
         if voice.subagent is None and message.get("chunk_position") == "last":
             self._finished = bool(voice.text) and not voice.drafts
 
-    def _state(self, voice: _Voice, messages: list[Json]) -> Iterator[Event]:
+    def _state(self, voice: _Voice, messages: list[Json]) -> Iterator[Event | Stepped]:
         if not messages:
             return
         start, replayed = wire.turn_start(messages), None
@@ -126,7 +130,7 @@ class _Reader:
             voice.settled.add(key)
         self._note_last(voice, messages[-1])
 
-    def _update(self, voice: _Voice, messages: list[Json]) -> Iterator[Event]:
+    def _update(self, voice: _Voice, messages: list[Json]) -> Iterator[Event | Stepped]:
         """For a server that sends each step's messages in place of the state."""
         for message in messages[wire.turn_start(messages) :]:
             # Without an id it could not be told from its copy in a later state.
@@ -139,7 +143,7 @@ class _Reader:
         if voice.subagent is None:
             self._finished = wire.role_of(last) == "ai" and not last.get("tool_calls")
 
-    def _whole(self, voice: _Voice, message: Json, *, replayed: bool) -> Iterator[Event]:
+    def _whole(self, voice: _Voice, message: Json, *, replayed: bool) -> Iterator[Event | Stepped]:
         role, text = wire.role_of(message), wire.text_of(message)
         if role == "tool" and message.get("status") == "error":
             yield ToolFailed(str(message.get("name") or "tool"), text)
@@ -147,6 +151,8 @@ class _Reader:
             return
         if voice.subagent is not None:
             voice.subagent = str(message.get("name") or voice.subagent)
+        if not replayed:
+            yield Stepped(wire.tokens_of(message), wire.is_cut_off(message))
         calls = wire.calls_of(message, voice.subagent)
         if voice.subagent is None and text and not (replayed and calls):
             if text.startswith(voice.text) and text != voice.text:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dago_cli.core.runs import Interrupt, Thread, ToolCall, Turn
+from dago_cli.core.usage import Tokens
 from dago_cli.workspace.runs import Answers
 
 Json = Mapping[str, Any]
@@ -49,6 +50,36 @@ def read_call(call: Json, subagent: str | None = None) -> ToolCall:
     args = call.get("args")
     shown = args if isinstance(args, dict) else {"input": args} if args else {}
     return ToolCall(str(call.get("name")), shown, str(call.get("id") or "") or None, subagent)
+
+
+def tokens_of(message: Json) -> Tokens:
+    """From LangChain's `usage_metadata`. What a message does not say counts as none."""
+    about, usage = _object(message, "response_metadata"), _object(message, "usage_metadata")
+    cache = _object(usage, "input_token_details")
+    model = (about.get("model_provider"), about.get("model_name") or about.get("model"))
+    numbers = (
+        *(usage.get("input_tokens"), usage.get("output_tokens")),
+        *(cache.get("cache_read"), cache.get("cache_creation")),
+    )
+    return Tokens(
+        ":".join(part for part in model if isinstance(part, str)),
+        *(number if isinstance(number, int) else 0 for number in numbers),
+    )
+
+
+def is_cut_off(message: Json) -> bool:
+    """True if the model stopped at its token limit, which each provider says in its own words."""
+    about = _object(message, "response_metadata")
+    reasons = (
+        *(about.get("finish_reason"), about.get("stop_reason")),
+        _object(about, "incomplete_details").get("reason"),
+    )
+    return any(str(why).lower() in ("length", "max_tokens", "max_output_tokens") for why in reasons)
+
+
+def _object(holder: Json, key: str) -> Json:
+    value = holder.get(key)
+    return value if isinstance(value, dict) else {}
 
 
 def turn_start(messages: Sequence[Json]) -> int:

@@ -57,12 +57,26 @@ class RemoteRuns:
             return replace(thread, waiting=self._note(thread_id).read() or {"": 1})
         return thread
 
-    def send(self, thread_id: str, agent_id: str, prompt: str, *, timeout: float | None) -> Stream:
+    def send(
+        self,
+        thread_id: str,
+        agent_id: str,
+        prompt: str,
+        *,
+        timeout: float | None,
+        max_steps: int | None = None,
+    ) -> Stream:
         run = {"agent_id": agent_id, "input": {"messages": [{"role": "user", "content": prompt}]}}
         return self._stream(thread_id, run, timeout)
 
     def resume(
-        self, thread_id: str, agent_id: str, answers: Answers, *, timeout: float | None
+        self,
+        thread_id: str,
+        agent_id: str,
+        answers: Answers,
+        *,
+        timeout: float | None,
+        max_steps: int | None = None,
     ) -> Stream:
         resume = wire.write_answers(answers)
         run: dict[str, Any] = {"agent_id": agent_id}

@@ -45,13 +45,27 @@ class LocalRuns:
     def thread(self, thread_id: str) -> Thread:
         return wire.read_thread(thread_id, self.threads.detail(thread_id))
 
-    def send(self, thread_id: str, agent_id: str, prompt: str, *, timeout: float | None) -> Stream:
+    def send(
+        self,
+        thread_id: str,
+        agent_id: str,
+        prompt: str,
+        *,
+        timeout: float | None,
+        max_steps: int | None = None,
+    ) -> Stream:
         run = self.start(thread_id, agent_id, messages=[{"role": "user", "content": prompt}])
         with run:
             yield from read_stream(run.frames.read(timeout), resumed=False)
 
     def resume(
-        self, thread_id: str, agent_id: str, answers: Answers, *, timeout: float | None
+        self,
+        thread_id: str,
+        agent_id: str,
+        answers: Answers,
+        *,
+        timeout: float | None,
+        max_steps: int | None = None,
     ) -> Stream:
         with self.start(thread_id, agent_id, resume=wire.write_answers(answers)) as run:
             yield from read_stream(run.frames.read(timeout), resumed=True)

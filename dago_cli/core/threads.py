@@ -1,0 +1,95 @@
+"""Threads as an operator finds and reads them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from dago_cli.core.runs import ToolCall
+from dago_cli.core.usage import Tokens
+
+ThreadStatus = Literal["running", "paused", "failed", "idle"]
+EntryKind = Literal["prompt", "reply", "call", "result", "approved", "rejected", "error"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThreadQuery:
+    """Which threads to list. A filter that is None takes all.
+
+    `since` and `before` are about `updated_at`. `tests` takes test threads as well.
+    `limit` is the most that one page holds, and a workspace may give fewer.
+    """
+
+    agent_id: str | None = None
+    status: ThreadStatus | None = None
+    since: datetime | None = None
+    before: datetime | None = None
+    tests: bool = False
+    limit: int = 20
+    cursor: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThreadSummary:
+    """`prompt` is the start of the first one. `waiting` holds the calls that need approval."""
+
+    id: str
+    agent_id: str | None
+    status: ThreadStatus
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+    prompt: str = ""
+    waiting: tuple[ToolCall, ...] = ()
+    test: bool = False
+
+
+@dataclass(frozen=True)
+class ThreadPage:
+    """The latest first. `cursor` leads to the next page, if there is one."""
+
+    threads: tuple[ThreadSummary, ...]
+    cursor: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One thing that happened on a thread.
+
+    `call` is the call that is made, answered, approved or rejected. `failed` marks a result that
+    is an error. `by` names who prompted or decided.
+    """
+
+    kind: EntryKind
+    text: str = ""
+    call: ToolCall | None = None
+    failed: bool = False
+    subagent: str | None = None
+    by: str | None = None
+    at: datetime | None = None
+    run_id: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord:
+    """One stretch of work, from a prompt or an approval to a reply or a pause.
+
+    `status` is queued, running, completed, paused, failed or cancelled.
+    """
+
+    id: str
+    status: str
+    revision: str | None = None
+    started_by: str | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    usage: tuple[Tokens, ...] = ()
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """Entries are only ever added at the end, so a follower skips as many as it has seen."""
+
+    thread: ThreadSummary
+    entries: tuple[Entry, ...] = ()
+    runs: tuple[RunRecord, ...] = ()

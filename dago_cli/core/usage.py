@@ -1,0 +1,53 @@
+"""What runs consumed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """What one model read and wrote. `model` is `provider:name`, or as much of it as is known.
+
+    The tokens that were read from a cache or written to one are part of `input_tokens`.
+    """
+
+    model: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+def by_model(usage: Iterable[Tokens]) -> tuple[Tokens, ...]:
+    """One sum for each model, in the order in which they first appear."""
+    sums: dict[str, Tokens] = {}
+    for more in usage:
+        held = sums.get(more.model, Tokens())
+        sums[more.model] = Tokens(
+            more.model,
+            held.input_tokens + more.input_tokens,
+            held.output_tokens + more.output_tokens,
+            held.cache_read_tokens + more.cache_read_tokens,
+            held.cache_write_tokens + more.cache_write_tokens,
+        )
+    return tuple(sums.values())
+
+
+@dataclass(frozen=True, kw_only=True)
+class UsageRow:
+    """The runs that one revision of an agent started on one day, in UTC.
+
+    `model` is the agent's own. `usage` has its subagents' models too.
+    """
+
+    agent_id: str
+    revision: str | None
+    model: str
+    day: date
+    runs: int
+    failures: int
+    seconds: float
+    usage: tuple[Tokens, ...]

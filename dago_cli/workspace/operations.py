@@ -1,0 +1,86 @@
+"""The optional parts of a workspace, for operating agents that are deployed.
+
+All are safe to call from several threads. A method that a service lacks raises UnsupportedError.
+A part's `note` is a sentence to show with its results, such as that they are only the caller's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Protocol
+
+from dago_cli.core.memory import MemoryFile
+from dago_cli.core.schedules import LiveSchedule, Schedule
+from dago_cli.core.threads import ThreadPage, ThreadQuery, Transcript
+from dago_cli.core.usage import UsageRow
+
+
+class Threads(Protocol):
+    @property
+    def note(self) -> str | None: ...
+
+    def list(self, query: ThreadQuery) -> ThreadPage: ...
+
+    def transcript(self, thread_id: str) -> Transcript:
+        """Raises NotFoundError."""
+
+    def cancel(self, thread_id: str) -> bool:
+        """Stop its run, and leave the thread usable. False if none was going.
+
+        Raises NotFoundError.
+        """
+
+    def delete(self, thread_id: str) -> None:
+        """Cancel its run and delete the thread, if it exists."""
+
+
+class Pausing(Protocol):
+    def pause(self, agent_id: str) -> Sequence[str]:
+        """Refuse new runs, and cancel those that are going. Returns the ids of their threads."""
+
+    def resume(self, agent_id: str) -> None: ...
+
+    def is_paused(self, agent_id: str) -> bool: ...
+
+
+class Usage(Protocol):
+    @property
+    def note(self) -> str | None: ...
+
+    def rows(self, agent_id: str | None, *, since: datetime) -> Sequence[UsageRow]:
+        """Of one agent, or of all. Test runs count, since they cost the same."""
+
+
+class Memory(Protocol):
+    def list(self, agent_id: str) -> Sequence[MemoryFile]:
+        """Sorted by path."""
+
+    def read(self, agent_id: str, path: str) -> bytes:
+        """`path` is as `list` gives it. Raises NotFoundError."""
+
+    def delete(self, agent_id: str, path: str) -> None:
+        """Raises NotFoundError."""
+
+
+class Schedules(Protocol):
+    @property
+    def note(self) -> str | None: ...
+
+    def check(self, schedule: Schedule) -> None:
+        """Raise UnsupportedError if the service cannot express it. Nothing is sent."""
+
+    def list(self, agent_id: str) -> Sequence[LiveSchedule]:
+        """Those that dago did not make as well."""
+
+    def put(self, agent_id: str, schedule: Schedule) -> None:
+        """Create or replace the managed schedule of that name."""
+
+    def remove(self, agent_id: str, name: str) -> None:
+        """Remove the managed schedule of that name, if it exists."""
+
+    def fire(self, agent_id: str, name: str) -> str:
+        """Start a run now, and return its thread's id. Raises NotFoundError.
+
+        A run that would end with this process is waited for.
+        """

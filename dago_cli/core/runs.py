@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.usage import Tokens
@@ -17,28 +17,48 @@ DELEGATE = "task"  # the tool through which an agent calls a subagent
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A call that a model asked for, whether or not it then ran."""
+    """A call that a model asked for, whether or not it then ran. `failed` if it gave an error."""
 
     name: str
     args: Mapping[str, Any]
     id: str | None = None
     subagent: str | None = None
+    failed: bool = field(default=False, compare=False)
 
     def is_to(self, tool: str) -> bool:
         """True also under the numbered name that a tool gets when its own is taken."""
         return re.fullmatch(rf"{re.escape(tool)}(__\d+)?", self.name) is not None
 
     def as_json(self) -> dict[str, Any]:
-        return {"name": self.name, "args": dict(self.args), "subagent": self.subagent}
+        fields = {"name": self.name, "args": dict(self.args), "subagent": self.subagent}
+        return fields | {"failed": self.failed}
+
+
+class Remark(NamedTuple):
+    """A decision with words for the agent: why a call is rejected, or the answer to a question."""
+
+    kind: Literal["reject", "respond"]
+    message: str
+
+
+Decision = bool | Remark  # True approves a call, and False rejects it
 
 
 @dataclass(frozen=True)
 class Interrupt:
-    """One reason for a pause: calls to approve or, with none, what `message` asks for."""
+    """One reason for a pause: calls to approve or, with none, what `message` asks for.
+
+    `choices` has the kinds of decision that a tool takes, where the pause says so.
+    """
 
     id: str
     calls: tuple[ToolCall, ...] = ()
     message: str = ""
+    choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
+
+    def allows(self, call: ToolCall) -> tuple[str, ...]:
+        """Among them are `approve`, `reject` and, for a question, `respond`."""
+        return self.choices.get(call.name, ("approve", "reject"))
 
 
 @dataclass(frozen=True)
@@ -61,6 +81,7 @@ class Called:
 class ToolFailed:
     name: str
     reason: str
+    call_id: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from dago_cli.core.runs import (
     Text,
     Thread,
     ToolCall,
+    ToolFailed,
 )
 from dago_cli.core.usage import Tokens, by_model
 from dago_cli.workspace.base import Workspace
@@ -219,6 +220,11 @@ class Conversation:
             self._response = event.text if event.first else self._response + event.text
         elif isinstance(event, Called):
             self._calls.append(event.call)
+        elif isinstance(event, ToolFailed):
+            self._calls = [
+                replace(call, failed=True) if _is_about(event, call) else call
+                for call in self._calls
+            ]
         self._on_event(event)
 
     def _from_thread(self, deadline: float, end: Ended | None) -> RunResult:
@@ -290,6 +296,10 @@ class Conversation:
             usage=by_model(self._usage),
             cut_off=self._cut_off,
         )
+
+
+def _is_about(failure: ToolFailed, call: ToolCall) -> bool:
+    return failure.call_id == call.id if failure.call_id else failure.name == call.name
 
 
 def _unseen(interrupts: tuple[Interrupt, ...], calls: list[ToolCall]) -> list[ToolCall]:

@@ -33,12 +33,12 @@ async def load_tools(
 ) -> dict[Grant, BaseTool]:
     """A tool for each grant and for nothing else that the servers offer."""
     urls = sorted({grant.url for grant in grants})
-    wanted = [(_server(url, servers), [g for g in grants if g.url == url]) for url in urls]
+    wanted = [(server_for(url, servers), [g for g in grants if g.url == url]) for url in urls]
     found = await asyncio.gather(*(_load(server, its_grants) for server, its_grants in wanted))
     return {grant: tool for tools in found for grant, tool in tools.items()}
 
 
-def _server(url: str, servers: Sequence[McpServer]) -> McpServer:
+def server_for(url: str, servers: Sequence[McpServer]) -> McpServer:
     if server := server_at(servers, url):
         return server
     if url == BUILTIN_SERVER:

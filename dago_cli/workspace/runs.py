@@ -6,10 +6,11 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from dago_cli.core.runs import Ended, Event, Stepped, Thread
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.runs import Decision, Ended, Event, Stepped, Thread
 
 Stream = Generator[Event | Stepped | Ended, None, None]
-Answers = Mapping[str, Sequence[bool]]  # by interrupt id, True approving the call in its place
+Answers = Mapping[str, Sequence[Decision]]  # by interrupt id, one for each call in its place
 
 
 class Runs(Protocol):
@@ -24,6 +25,9 @@ class Runs(Protocol):
 
     def for_project(self, folder: Path, *, warn: Callable[[str], None] | None = None) -> Runs:
         """The same runs. Those made in this process look for provider keys from this folder."""
+
+    def require_runnable(self, spec: AgentSpec) -> None:
+        """Raise whatever is known beforehand to stop a run of such an agent."""
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         """The id of a new thread. `test` keeps it out of the workspace's inbox and usage."""
@@ -52,3 +56,6 @@ class Runs(Protocol):
         max_steps: int | None = None,
     ) -> Stream:
         """Continue a paused run."""
+
+    def abandon(self, thread_id: str) -> None:
+        """Stop the thread's run where the workspace can, and end its pause if it has one."""

@@ -146,7 +146,8 @@ class _Reader:
     def _whole(self, voice: _Voice, message: Json, *, replayed: bool) -> Iterator[Event | Stepped]:
         role, text = wire.role_of(message), wire.text_of(message)
         if role == "tool" and message.get("status") == "error":
-            yield ToolFailed(str(message.get("name") or "tool"), text)
+            call_id = str(message.get("tool_call_id") or "") or None
+            yield ToolFailed(str(message.get("name") or "tool"), text, call_id)
         if role != "ai":
             return
         if voice.subagent is not None:

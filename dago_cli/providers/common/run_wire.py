@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from dago_cli.core.runs import Interrupt, Thread, ToolCall, Turn
+from dago_cli.core.runs import Decision, Interrupt, Remark, Thread, ToolCall, Turn
 from dago_cli.core.usage import Tokens
 from dago_cli.workspace.runs import Answers
 
@@ -95,14 +96,23 @@ def read_interrupts(value: Any) -> tuple[Interrupt, ...]:
 
 def _interrupt(item: Json) -> Interrupt:
     value = item.get("value", item)
-    value = value if isinstance(value, dict) else {"message": value}
-    calls = tuple(map(read_call, objects(value.get("action_requests"))))
-    message = str(value.get("message") or "")
-    if url := value.get("auth_url"):
-        message = f"{message}\nSign in at {url}".strip()
+    parts = objects(value if isinstance(value, list) else [value]) or [{"message": value}]
+    calls = tuple(read_call(c) for part in parts for c in objects(part.get("action_requests")))
+    message = "\n".join(dict.fromkeys(filter(None, map(_wish, parts))))
     if not (calls or message):
         message = "It waits for something that dago cannot give."
-    return Interrupt(str(item.get("id") or ""), calls, message)
+    choices = {
+        str(rule.get("action_name") or rule.get("name")): tuple(map(str, allowed))
+        for part in parts
+        for rule in objects(part.get("action_requests")) + objects(part.get("review_configs"))
+        if isinstance(allowed := rule.get("allowed_decisions"), list)
+    }
+    return Interrupt(str(item.get("id") or ""), calls, message, choices)
+
+
+def _wish(part: Json) -> str:
+    message, url = str(part.get("message") or ""), part.get("auth_url")
+    return f"{message}\nSign in at {url}".strip() if url else message
 
 
 def read_thread(thread_id: str, document: Json) -> Thread:
@@ -111,11 +121,12 @@ def read_thread(thread_id: str, document: Json) -> Thread:
     turn = None
     if isinstance(values, dict):
         messages = objects(values.get("messages"))
+        failed = {str(m.get("tool_call_id")) for m in messages if m.get("status") == "error"}
         said = [m for m in messages[turn_start(messages) :] if role_of(m) == "ai"]
         turn = Turn(
             number=sum(role_of(message) == "human" for message in messages),
             response=next(filter(None, map(text_of, reversed(said))), ""),
-            calls=tuple(call for message in said for call in calls_of(message)),
+            calls=tuple(replace(c, failed=c.id in failed) for m in said for c in calls_of(m)),
             cut_short=not said or bool(calls_of(said[-1])),
         )
     interrupts = read_interrupts(document.get("interrupts")) if status == "interrupted" else ()
@@ -138,7 +149,10 @@ def error_text(error: Any) -> str:
 
 def write_answers(answers: Answers) -> dict[str, Any]:
     """A `resume` value by interrupt id."""
-    return {
-        key: {"decisions": [{"type": "approve" if yes else "reject"} for yes in approvals]}
-        for key, approvals in answers.items()
-    }
+    return {key: {"decisions": list(map(_decision, given))} for key, given in answers.items()}
+
+
+def _decision(decision: Decision) -> dict[str, str]:
+    if isinstance(decision, Remark):
+        return {"type": decision.kind, "message": decision.message}
+    return {"type": "approve" if decision else "reject"}

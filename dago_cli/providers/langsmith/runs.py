@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import NotFoundError, OutcomeUnknownError, WorkspaceError
 from dago_cli.core.runs import Ended, Thread
 from dago_cli.http.client import httpx
@@ -33,6 +34,9 @@ class RemoteRuns:
 
     def for_project(self, folder: Path, *, warn: Callable[[str], None] | None = None) -> RemoteRuns:
         return self
+
+    def require_runnable(self, spec: AgentSpec) -> None:
+        """A server does not tell what it lacks until a run is tried."""
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         # Retried, since a new agent gives 502 for a moment and a spare empty thread does no harm.
@@ -86,6 +90,15 @@ class RemoteRuns:
             if interrupt_id:
                 run["metadata"] = {wire.MEANT_FOR: interrupt_id}
         return self._stream(thread_id, run | {"command": {"resume": resume}}, timeout)
+
+    def abandon(self, thread_id: str) -> None:
+        try:
+            path = f"/threads/{segment(thread_id)}/resolve-interrupt"
+            self._session.request("POST", path, idempotent=True)
+        except WorkspaceError as error:
+            if error.status != 409:  # it is not paused
+                raise
+        self._note(thread_id).forget()
 
     def _state(self, thread_id: str) -> Mapping[str, Any]:
         """The deepagents API reads only a status, but passes a search on to the runtime."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from dago_cli.config.variables import provider_keys, read_variables
 from dago_cli.core.agent import AgentSpec
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 Warn = Callable[[str], None]
 
 _log = logging.getLogger(__name__)
+_going: WeakValueDictionary[str, Run] = WeakValueDictionary()  # this process's runs, by thread
 
 
 class LocalRuns:
@@ -38,6 +40,18 @@ class LocalRuns:
 
     def for_project(self, folder: Path, *, warn: Warn | None = None) -> LocalRuns:
         return LocalRuns(self._workspace, folder, warn or self._warn)
+
+    def require_runnable(self, spec: AgentSpec) -> None:
+        blueprint = make_blueprint(spec)
+        try:
+            from dago_cli.runtime.models import make_models
+            from dago_cli.runtime.tools import server_for
+        except ImportError as cause:
+            raise MissingExtraError("Running an agent on this machine", "local") from cause
+        make_models(blueprint, model_variables(self._folder or Path.cwd(), self._warn))
+        servers = self._workspace.registry.list()
+        for url in sorted({grant.url for role in blueprint.roles for grant in role.grants}):
+            server_for(url, servers)
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         return str(self.threads.create(agent_id, test=test)["id"])
@@ -69,6 +83,12 @@ class LocalRuns:
     ) -> Stream:
         with self.start(thread_id, agent_id, resume=wire.write_answers(answers)) as run:
             yield from read_stream(run.frames.read(timeout), resumed=True)
+
+    def abandon(self, thread_id: str) -> None:
+        if run := _going.get(thread_id):
+            run.__exit__()
+        if self.threads.detail(thread_id)["status"] == "interrupted":
+            self.threads.abandon_pause(thread_id)
 
     def start(
         self,
@@ -108,6 +128,7 @@ class LocalRuns:
             )
             run = Run(self.threads, before, lock, servers)
             run.begin(frames, in_background)
+            _going[thread_id] = run
             undo.pop_all()
         return run
 

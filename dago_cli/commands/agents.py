@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dago_cli.commands.app import App, Group, workspace_option, yes_option
+from dago_cli.core.hints import suggest
 
 if TYPE_CHECKING:
     from dago_cli.core.agent import AgentSummary
@@ -51,7 +52,7 @@ def list_agents(app: App, name: str | None, workspace: str | None) -> None:
         app.out.note(
             f"No agent's name holds {name!r}."
             if name
-            else "No agents yet. `dago deploy` makes one."
+            else f"No agents yet. `{suggest('deploy')}` makes one."
         )
 
 

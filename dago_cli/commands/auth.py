@@ -8,6 +8,7 @@ import click
 
 from dago_cli.commands.app import App, Group, dir_option, workspace_option
 from dago_cli.core.errors import AuthError, ConfigError, UsageError
+from dago_cli.core.hints import suggest
 from dago_cli.core.target import LOCAL, Target
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def login(
 
     if click.get_current_context().args:
         raise UsageError(
-            "`dago auth login` takes no argument: a key there would stay in your shell's history.",
+            "This command takes no argument: a key there would stay in your shell's history.",
             hint="Run it alone to be asked for the key, or pipe the key in with --with-token.",
         )
     variables = Variables(Path.cwd(), warn=app.out.warn)
@@ -101,7 +102,7 @@ def _read_key(endpoint: str, *, with_token: bool) -> Secret:
     from dago_cli.config.values import check_key
     from dago_cli.ui.prompts import ask
 
-    piped = "Pipe the key in:\n    dago auth login --with-token < key.txt"
+    piped = f"Pipe the key in:\n    {suggest('auth login --with-token')} < key.txt"
     if with_token and sys.stdin is not None and not sys.stdin.isatty():
         try:
             text = sys.stdin.read(MAX_KEY_LENGTH + 1)

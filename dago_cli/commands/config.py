@@ -7,6 +7,7 @@ import click
 
 from dago_cli.commands.app import App, Group
 from dago_cli.core.errors import ConfigError
+from dago_cli.core.hints import suggest
 
 if TYPE_CHECKING:
     from dago_cli.config.effective import Setting
@@ -109,7 +110,7 @@ def _left_behind(app: App, key: str, endpoint: str | None, config: Config) -> di
     if not isinstance(old, str) or same_endpoint(old, endpoint or ""):
         return {}
     name = key.split(".")[1] if "." in key else None
-    login = "dago auth login" + (f" -w {name}" if name else "")
+    login = suggest("auth login", workspace=name)
     if endpoint:
         app.out.note(f"A stored key stays with the old endpoint. For the new one: {login}")
     variable = key.removesuffix("endpoint") + "api_key_env"
@@ -136,7 +137,8 @@ def unset(app: App, key: str) -> None:
         logged_in = is_workspace and any(login.workspace == name for login in load_logins())
         change_config({key: None, **also})
         if logged_in:
-            app.out.note(f"Its key is still stored. To remove it: dago auth logout -w {name}")
+            logout = suggest("auth logout", workspace=name)
+            app.out.note(f"Its key is still stored. To remove it: {logout}")
     else:
         require_key(f"{key}.endpoint" if is_workspace else key)
     app.out.data({"key": key, "removed": present, "path": config.path})

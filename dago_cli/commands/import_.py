@@ -6,6 +6,7 @@ import click
 
 from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import ProjectError
+from dago_cli.core.hints import suggest
 
 
 @click.command(
@@ -32,7 +33,7 @@ def command(app: App, source: Path, folder: Path | None) -> None:
     from dago_cli.project.load import load_project
     from dago_cli.project.scaffold import slug, template, write_files
     from dago_cli.project.write import new_deployment_id, write_project
-    from dago_cli.ui.project import dir_argument, show_left_out, shown_path
+    from dago_cli.ui.project import show_left_out, shown_path
     from dago_cli.ui.text import count, one_line
 
     export = read_export(read_archive(source))
@@ -40,7 +41,7 @@ def command(app: App, source: Path, folder: Path | None) -> None:
     written = write_project(folder, export.spec, deployment_id=new_deployment_id())
     write_files({folder / ".gitignore": template("project/gitignore")})
     written.insert(0, ".gitignore")
-    shown, where = shown_path(folder), one_line(dir_argument(folder))
+    shown = shown_path(folder)
 
     for repair in export.repairs:
         app.out.warn(one_line(repair))
@@ -49,7 +50,7 @@ def command(app: App, source: Path, folder: Path | None) -> None:
         project = load_project(folder)
     except ProjectError as error:
         message = f"The export is now in {shown}, but the project is not valid yet."
-        hint = f"Mend the errors above, then run:\n    dago validate{where}"
+        hint = f"Mend the errors above, then run:\n    {suggest('validate', folder=shown)}"
         raise ProjectError(message, error.problems, hint=hint) from error
     app.out.problems(project.warnings)
 
@@ -68,5 +69,6 @@ def command(app: App, source: Path, folder: Path | None) -> None:
         (one_line(project.name), "strong"),
         f" into {one_line(shown)}: {count(len(written), 'file')}.",
     )
-    app.out.note(f"\nTo manage the agent that was exported:\n    dago adopt AGENT{where}")
-    app.out.note(f"To make a new one:\n    dago deploy{where}")
+    adopt = suggest("adopt AGENT", folder=shown)
+    app.out.note(f"\nTo manage the agent that was exported:\n    {adopt}")
+    app.out.note(f"To make a new one:\n    {suggest('deploy', folder=shown)}")

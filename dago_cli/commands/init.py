@@ -8,6 +8,8 @@ import click
 
 from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import UsageError
+from dago_cli.core.hints import suggest
+from dago_cli.core.target import LOCAL
 
 if TYPE_CHECKING:
     from dago_cli.project.model import ProjectRef
@@ -69,8 +71,7 @@ def _start(
 ) -> None:
     from dago_cli.project import scaffold
     from dago_cli.project.load import load_ref
-    from dago_cli.ui.project import dir_argument
-    from dago_cli.ui.text import one_line
+    from dago_cli.ui.project import shown_path
 
     files = dict(scaffold.starter_files(folder, name, model=model, force=force))
     if github:
@@ -78,7 +79,7 @@ def _start(
     scaffold.write_files(files)
     _report(app, folder, files, load_ref(folder))
     app.out.note("\nWrite the agent's instructions in AGENTS.md. To try it with no account:")
-    app.out.note(f"    dago deploy{one_line(dir_argument(folder))} -w local")
+    app.out.note(f"    {suggest('deploy', folder=shown_path(folder), workspace=LOCAL)}")
 
 
 def _report(app: App, folder: Path, files: Iterable[Path], started: ProjectRef | None) -> None:
@@ -105,7 +106,7 @@ def _report(app: App, folder: Path, files: Iterable[Path], started: ProjectRef |
 def _ask_name() -> str:
     from dago_cli.ui.prompts import ask
 
-    name = ask("Project name", otherwise="Pass it: dago init NAME")
+    name = ask("Project name", otherwise=f"Pass it: {suggest('init NAME')}")
     _check_text("NAME", name)
     return name
 

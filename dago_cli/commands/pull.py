@@ -8,6 +8,7 @@ import click
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import ProjectError
+from dago_cli.core.hints import suggest
 from dago_cli.ui.text import count, one_line
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def command(
     if is_new and result.environment:
         out.note(f"The agent belongs to an environment: use --env {one_line(result.environment)}.")
     if is_new and not is_marked(result.agent):
-        out.advise("Next, run `dago adopt` to bind the project to the agent.")
+        out.advise(f"Next, run `{suggest('adopt')}` to bind the project to the agent.")
     try:
         load_project(folder, env=result.environment)
     except ProjectError as error:

@@ -61,10 +61,10 @@ def command(
         _check_decision(prompt, thread, both=approve and reject)
     else:
         prompt = _prompt(app, prompt, thread)
-    place = _Place(folder, env, workspace, agent)
+    place = _Place(folder, env, agent)
     ref = place.project(needed=agent is None and thread is None)
     opened = app.workspace(workspace, ref)
-    session = Session(app.out, place.options(), quiet=quiet)
+    session = Session(app.out, quiet=quiet)
     runs = opened.runs.for_project(folder, warn=app.out.warn)
     if thread is None:
         agent_id = place.agent_id(opened, ref)
@@ -109,7 +109,6 @@ class _Place:
 
     folder: Path
     env: str | None
-    workspace: str | None
     agent: str | None
 
     def project(self, *, needed: bool) -> ProjectRef | None:
@@ -126,9 +125,3 @@ class _Place:
         if self.agent is not None:
             return find_agent(workspace.agents, self.agent).id
         return require_agent(ref or load_ref(self.folder, env=self.env), workspace).id
-
-    def options(self) -> list[str]:
-        """The same place again, for a later command."""
-        folder = None if self.folder == Path() else str(self.folder)
-        given = {"--agent": self.agent, "--dir": folder, "--env": self.env, "-w": self.workspace}
-        return [word for flag, value in given.items() if value for word in (flag, value)]

@@ -18,6 +18,7 @@ from dago_cli.config import values
 from dago_cli.config.locks import locked
 from dago_cli.config.paths import config_file
 from dago_cli.core.errors import ConfigError, UsageError
+from dago_cli.core.hints import suggest
 from dago_cli.system.disk import write_atomic
 from dago_cli.system.textfile import read_text
 from dago_cli.system.tomlfile import MAX_BYTES
@@ -116,7 +117,7 @@ def _needs_an_editor() -> ConfigError:
 def _no_secrets() -> ConfigError:
     return ConfigError(
         "The config file holds no keys or other secrets.",
-        hint="Store a key with `dago auth login`, or name the variable that holds it in "
-        "workspaces.NAME.api_key_env.",
+        hint=f"Store a key with `{suggest('auth login')}`, or name the variable that holds it "
+        "in workspaces.NAME.api_key_env.",
         code="secret_refused",
     )

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from dago_cli.core.errors import ConfigError
+from dago_cli.core.hints import suggest
 
 if TYPE_CHECKING:
     from keyring.backend import KeyringBackend
@@ -29,7 +30,7 @@ class KeyringError(ConfigError):
             f"There is no usable keyring: {reason}.",
             hint="Unlock or set up your system's keyring, or keep the key in a variable.\n"
             "To store it unencrypted, in a file that only you can read, "
-            "pass --insecure-storage to `dago auth login`.",
+            f"run `{suggest('auth login --insecure-storage')}`.",
         )
 
 

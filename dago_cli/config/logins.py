@@ -17,6 +17,7 @@ from dago_cli.config.locks import locked
 from dago_cli.config.paths import data_dir
 from dago_cli.config.values import check_key, check_url, check_workspace_name, same_endpoint
 from dago_cli.core.errors import ConfigError
+from dago_cli.core.hints import suggest
 from dago_cli.core.secret import Secret
 from dago_cli.system.disk import write_atomic
 from dago_cli.system.textfile import read_text
@@ -72,7 +73,7 @@ def load_logins() -> list[Login]:
         ]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise ConfigError(
-            f"{path} is damaged.", hint="Move it away, then run `dago auth login` again."
+            f"{path} is damaged.", hint=f"Move it away, then run `{suggest('auth login')}` again."
         ) from None
 
 
@@ -89,10 +90,9 @@ def key_of_login(login: Login) -> Secret:
         return login.key
     stored = keychain.read(login.account)
     if not stored:
-        flag = f" -w {login.workspace}" if login.workspace else ""
         raise ConfigError(
             f"The keyring no longer holds the key for {login.endpoint}.",
-            hint=f"Store it again:\n    dago auth login{flag}",
+            hint=f"Store it again:\n    {suggest('auth login', workspace=login.workspace)}",
             code="missing_key",
         )
     return check_key(stored, "The key in the keyring")

@@ -9,6 +9,7 @@ from dago_cli.config.file import key_of
 from dago_cli.config.logins import Login
 from dago_cli.config.variables import ENDPOINT_NAMES, KEY_NAMES, Variables
 from dago_cli.core.errors import ConfigError
+from dago_cli.core.hints import suggest
 
 if TYPE_CHECKING:
     from dago_cli.config.resolve import Profile
@@ -20,10 +21,11 @@ def missing_key(profile: Profile, variables: Variables, logins: Sequence[Login])
     facts = [f"There is no API key for {subject}."]
     if elsewhere := [login.endpoint for login in logins if login.workspace == name]:
         facts.append(f"The stored key is for {' and '.join(elsewhere)} and is sent nowhere else.")
+    login = f"    {suggest('auth login', workspace=name)}"
     if name is None:
         if found := variables.user.first(*KEY_NAMES):
             facts.append(f"{found.source} goes only to the endpoint set beside it.")
-        ways = ["Set LANGSMITH_API_KEY, or store a key:", "    dago auth login"]
+        ways = ["Set LANGSMITH_API_KEY, or store a key:", login]
         if elsewhere and not variables.own(*ENDPOINT_NAMES):
             ways += ["Or use the stored key:", f"    dago config set endpoint {elsewhere[-1]}"]
         if named := sorted({login.workspace for login in logins if login.workspace}):
@@ -31,13 +33,13 @@ def missing_key(profile: Profile, variables: Variables, logins: Sequence[Login])
                 f"Or choose a workspace that you are logged in to: -w {', -w '.join(named)}"
             )
     elif profile.api_key_env:
-        ways = [f"Set {profile.api_key_env}, or store a key:", f"    dago auth login -w {name}"]
+        ways = [f"Set {profile.api_key_env}, or store a key:", login]
     else:
         if found := variables.shell.first(*KEY_NAMES):
             facts.append(f"A named workspace does not use {found.source}.")
         ways = [
             "Store a key, or name the variable that holds it:",
-            f"    dago auth login -w {name}",
+            login,
             f"    dago config set {key_of(name, 'api_key_env')} VARIABLE",
         ]
     ways.append("To work on this machine with no account, pass `-w local`.")

@@ -21,6 +21,7 @@ from dago_cli.config.variables import (
     Variables,
 )
 from dago_cli.core.errors import ConfigError
+from dago_cli.core.hints import suggest
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import HOSTED_ENDPOINT, LOCAL, Target
 
@@ -138,7 +139,7 @@ def _named_profile(name: str, variables: Variables, config: Config) -> Profile:
         known = ", ".join(dict.fromkeys((*config.workspaces, LOCAL)))
         raise ConfigError(
             f"There is no workspace named {name} in {config.path}. You have: {known}.",
-            hint=f"To add it:\n    dago auth login -w {name} --endpoint URL",
+            hint=f"To add it:\n    {suggest('auth login --endpoint URL', workspace=name)}",
             code="unknown_workspace",
         )
     endpoint = config.get(key_of(name, "endpoint"))

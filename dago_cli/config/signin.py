@@ -11,6 +11,7 @@ from dago_cli.config.resolve import Profile
 from dago_cli.config.values import Sourced, check_url, check_workspace_id, same_endpoint
 from dago_cli.config.variables import Variables
 from dago_cli.core.errors import UsageError
+from dago_cli.core.hints import suggest
 from dago_cli.core.target import HOSTED_ENDPOINT
 
 
@@ -68,8 +69,8 @@ def _known_endpoint(name: str | None, variables: Variables, config: Config) -> S
         raise UsageError(
             f"The new workspace {name} needs an endpoint of its own.",
             hint="Say which one the key is for:\n"
-            f"    dago auth login -w {name} --endpoint {default.value}\n"
-            f"    dago auth login -w {name} --endpoint {HOSTED_ENDPOINT}",
+            f"    {suggest('auth login --endpoint', default.value, workspace=name)}\n"
+            f"    {suggest('auth login --endpoint', HOSTED_ENDPOINT, workspace=name)}",
         )
     stated = variables.project.stated_endpoint if default.source == resolve.BUILT_IN else None
     if stated and not same_endpoint(stated, default.value):

@@ -39,7 +39,7 @@ def fail(check: str, message: str, fix: str) -> Finding:
 
 
 def failure(check: str, error: DagoError) -> Finding:
-    return fail(check, error.message, error.hint or "Mend that, then run `dago doctor` again.")
+    return fail(check, error.message, error.hint or "Mend that, then run this again.")
 
 
 def run_check(name: str, check: Callable[[], Iterable[Finding]]) -> list[Finding]:

@@ -12,6 +12,7 @@ from dago_cli.config.file import key_of, load_config
 from dago_cli.config.values import check_workspace_name
 from dago_cli.config.variables import Variables
 from dago_cli.core.errors import ConfigError, ProjectError
+from dago_cli.core.hints import suggest
 from dago_cli.core.target import LOCAL, Target
 from dago_cli.deploy.identity import guard_workspace
 from dago_cli.doctor.finding import Finding, fail, failure, ok, skip, warn
@@ -44,7 +45,7 @@ class Inputs:
             yield skip("project", "This folder is not a project.", "To check one, pass --dir.")
             return
         # A problem's own words can quote the project's files, so only its place is shown.
-        fix = "`dago validate`, with the same --dir and --env, says how to mend each."
+        fix = f"`{suggest('validate')}` says how to mend each."
         try:
             self.ref = load_ref(self.folder, env=self.env)
             self.project = project = load_project(self.folder, env=self.env)
@@ -58,7 +59,8 @@ class Inputs:
         else:
             yield ok("project", f"{project.name} is valid.")
         if project.deployment_id is None:
-            yield warn("project", "It has no id, which a deploy needs.", "Run `dago adopt`.")
+            fix = f"Run `{suggest('adopt')}`."
+            yield warn("project", "It has no id, which a deploy needs.", fix)
 
     def check_credentials(self) -> Iterator[Finding]:
         name = self.workspace
@@ -104,7 +106,7 @@ def check_config() -> Iterator[Finding]:
             "config",
             f"{key} in {config.path} is not a setting, and is ignored.",
             "Correct or remove it. `dago config set --help` lists the settings; "
-            "a key belongs in `dago auth login`.",
+            f"a key belongs in `{suggest('auth login')}`.",
         )
         for key in config.unknown_keys
     ]

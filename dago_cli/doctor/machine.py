@@ -16,6 +16,7 @@ from dago_cli.config import envfile
 from dago_cli.config.logins import credentials_file
 from dago_cli.config.paths import config_file, pins_dir
 from dago_cli.core.errors import ConfigError, MissingExtraError
+from dago_cli.core.hints import suggest
 from dago_cli.deploy.pins import Pin, all_pins
 from dago_cli.doctor.finding import Finding, fail, failure, ok, warn
 from dago_cli.doctor.redact import origin
@@ -138,12 +139,17 @@ def _pin_fault(path: Path, pin: Pin | None) -> Finding | None:
     if not os.path.exists(pin.project_root):  # noqa: PTH110 (never raises)
         return warn("pins", f"A pin is orphaned: {pin.project_root} is gone.", remove)
     if pin.unconfirmed:
-        env = f" --env {shlex.quote(pin.environment)}" if pin.environment else ""
+        deploy = suggest(
+            "deploy",
+            folder=pin.project_root,
+            env=pin.environment,
+            workspace=None,
+            env_workspace=None,
+        )
         return warn(
             "pins",
             f"A create on {origin(pin.endpoint)} is unconfirmed: it may or may not have landed.",
-            "Deploy to that workspace again, which looks before it creates:\n"
-            f"    dago deploy --dir {shlex.quote(pin.project_root)}{env}",
+            f"Deploy to that workspace again, which looks before it creates:\n    {deploy}",
         )
     return None
 

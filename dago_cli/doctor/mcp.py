@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, server_at
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import BUILTIN_SERVER, url_key
@@ -56,11 +57,11 @@ def check_servers(project: Project, workspace: Workspace) -> list[Finding]:
 
 
 def _check_server(use: _Use, server: McpServer | None, workspace: Workspace) -> Iterator[Finding]:
-    flag = f" -w {workspace.target.name}" if workspace.target.name else ""
+    there = partial(suggest, workspace=workspace.target.name)
     if server is None and workspace.api == "fleet" and url_key(use.url) == BUILTIN_SERVER:
         yield ok("mcp", "Built in.")
     elif server is None:
-        fix = f"Register it, with the whole URL from that file:\n    dago mcp-servers add URL{flag}"
+        fix = f"Register it, with the whole URL from that file:\n    {there('mcp-servers add URL')}"
         yield fail("mcp", "It is not registered.", fix)
     elif not server.can_invoke:
         fix = "Ask an admin of the workspace for the permission to invoke it."
@@ -71,12 +72,12 @@ def _check_server(use: _Use, server: McpServer | None, workspace: Workspace) -> 
         except WorkspaceError as error:
             fix = (
                 "Check that it is running, and its URL, headers or sign-in:\n"
-                f"    dago mcp-servers get {server.id}{flag}"
+                f"    {there('mcp-servers get', server.id)}"
             )
             yield fail("mcp", error.message, fix)
             return
         if missing := sorted(set(use.tools) - offered):
-            fix = f"Use the names that it offers:\n    dago mcp-servers tools {server.id}{flag}"
+            fix = f"Use the names that it offers:\n    {there('mcp-servers tools', server.id)}"
             yield fail("mcp", f"It does not offer {', '.join(missing)}.", fix)
         else:
             yield ok("mcp", "It offers every tool that the project uses.")

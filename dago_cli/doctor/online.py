@@ -8,6 +8,7 @@ from email.utils import parsedate_to_datetime
 from functools import partial
 
 from dago_cli.core.errors import AuthError, ConfigError, WorkspaceError
+from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
 from dago_cli.deploy.find import carriers
 from dago_cli.doctor.finding import Finding, fail, failure, ok, run_check, skip, warn
@@ -109,10 +110,9 @@ def _duplicates(ref: ProjectRef, workspace: Workspace) -> Iterator[Finding]:
     if len(found) < 2:
         yield ok("duplicates", f"One agent, {found[0].id}." if found else "Not deployed yet.")
         return
-    flag = f" -w {workspace.target.name}" if workspace.target.name else ""
+    deletes = (suggest("agents delete", a.id, workspace=workspace.target.name) for a in found[1:])
     yield fail(
         "duplicates",
         f"{len(found)} agents carry this project's identity. dago uses {found[0].id}.",
-        "Once nobody needs the others or their threads:\n"
-        + "\n".join(f"    dago agents delete {agent.id}{flag}" for agent in found[1:]),
+        "\n    ".join(["Once nobody needs the others or their threads:", *deletes]),
     )

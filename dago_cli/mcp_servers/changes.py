@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from dago_cli.core.errors import DagoError, WorkspaceError
+from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import Headers, McpServer, server_at, shown_url
 from dago_cli.core.mcp_rules import origin
 from dago_cli.core.urls import url_key
@@ -108,7 +109,7 @@ def _same_server(
     raise DagoError(
         f"The MCP server {server.name} already exists and was left alone. What you gave differs:"
         + "".join(f"\n  {difference}" for difference in differences),
-        hint=f"Change it with `dago mcp-servers update {server.id}`"
+        hint=f"Change it with `{suggest('mcp-servers update', server.id)}`"
         + (
             ". A server cannot be renamed, and a URL is registered once."
             if url_key(server.url) == url_key(url)

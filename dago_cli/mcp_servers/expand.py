@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from dago_cli.core.errors import ConfigError, RefusedError
+from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import Headers, header_value
 from dago_cli.core.mcp_rules import header_value_fault, origin, url_fault
 from dago_cli.core.urls import BUILTIN_SERVER, url_key
@@ -103,7 +104,8 @@ def _refuse_credentials(entry: Entry, values: Mapping[str, str], known: Collecti
                 f"{entry.name}: {place} would carry a LangSmith or GitHub credential "
                 f"({', '.join(guilty or names)}). From a file, those go only to {BUILTIN_SERVER}.",
                 hint="Nothing was changed. Give the server a key of its own. If it must have this "
-                "one, take it out of the file and use `dago mcp-servers add --header-env`.",
+                "one, take it out of the file and use "
+                f"`{suggest('mcp-servers add URL --header-env NAME=VARIABLE')}`.",
                 code="credential_refused",
             )
 

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Literal
 
 from dago_cli.core.errors import DagoError, WorkspaceError
+from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, McpTool, server_at, shown_url
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import BUILTIN_SERVER, url_key
@@ -64,7 +65,7 @@ def lock_tools(project: Project, registry: Registry, servers: Sequence[McpServer
         raise DagoError(
             "\n".join(["The project uses tools that their servers do not offer:", *gone]),
             hint="Remove or rename them in tools.json, then lock again. To see what is offered:\n"
-            "    dago mcp-servers tools SERVER",
+            f"    {suggest('mcp-servers tools SERVER')}",
             code="tool_not_offered",
         )
     tools = [_entry(url, tool, project.env) for (url, _), tool in offers.items() if tool]

@@ -11,6 +11,7 @@ from typing import Any
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import normalised
+from dago_cli.core.hints import suggest
 from dago_cli.system.disk import write_atomic
 
 LOCK_FILE = "tools.lock"
@@ -23,7 +24,6 @@ _FIELDS: Mapping[str, Any] = {
     "description": str,
     "input_schema": dict,
 }
-_START_AGAIN = "Restore it from git, or delete it and run `dago mcp-servers lock`."
 
 
 @dataclass(frozen=True)
@@ -108,4 +108,5 @@ def _visible(text: str) -> str:
 
 
 def _invalid(fault: str) -> DagoError:
-    return DagoError(f"{LOCK_FILE} {fault}.", hint=_START_AGAIN, code="invalid_lock")
+    hint = f"Restore it from git, or delete it and run `{suggest('mcp-servers lock')}`."
+    return DagoError(f"{LOCK_FILE} {fault}.", hint=hint, code="invalid_lock")

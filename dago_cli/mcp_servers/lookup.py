@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dago_cli.core.errors import DagoError, NotFoundError
+from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, shown_url
 from dago_cli.core.urls import url_key
 
@@ -20,7 +21,7 @@ def find_server(servers: Sequence[McpServer], text: str) -> McpServer:
     if not found:
         raise NotFoundError(
             f"No MCP server has the id, name or URL {shown_url(text)}.",
-            hint="`dago mcp-servers list` shows the registered ones.",
+            hint=f"`{suggest('mcp-servers list')}` shows the registered ones.",
         )
     if len(found) > 1:
         raise ambiguous(shown_url(text), found, hint="Name one by its id.")

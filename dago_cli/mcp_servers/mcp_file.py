@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dago_cli.core.errors import DagoError
+from dago_cli.core.hints import suggest
 from dago_cli.core.mcp_rules import header_name_fault, name_fault
 from dago_cli.project.git import find_repository
 from dago_cli.project.jsonfile import parse_json
@@ -49,7 +50,7 @@ def find_file(start: Path) -> Path:
             break
     raise DagoError(
         f"There is no {FILE_NAME} in {start} or above it{' in its repository' if top else ''}.",
-        hint="Create one, or name a file: dago mcp-servers sync FILE",
+        hint=f"Create one, or name a file: {suggest('mcp-servers sync FILE')}",
         code="not_found",
     )
 

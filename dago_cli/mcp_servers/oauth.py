@@ -7,6 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from dago_cli.core.errors import DagoError, TimeLimitError
+from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import AuthSession
 from dago_cli.system.tasks import within
 
@@ -17,8 +18,6 @@ PENDING = "PENDING"
 COMPLETED = "COMPLETED"
 MAX_WAIT = 25
 LEAST_INTERVAL = 1.0  # for a workspace that answers at once instead of holding the request
-
-_AGAIN = "Run `dago mcp-servers connect` again"
 
 
 def verification_url(session: AuthSession) -> str:
@@ -36,7 +35,7 @@ def require_alive(session: AuthSession) -> None:
     if session.status not in (PENDING, COMPLETED):
         raise DagoError(
             f"The sign-in ended with the status {session.status}.",
-            hint=f"{_AGAIN}, with --force-new.",
+            hint=f"Start again with `{suggest('mcp-servers connect SERVER --force-new')}`.",
             code="oauth_failed",
         )
 
@@ -61,7 +60,8 @@ def wait_for_sign_in(registry: Registry, session_id: str, *, timeout: float) -> 
     except TimeoutError:
         raise TimeLimitError(
             f"The sign-in was not completed within {timeout:g} s.",
-            hint=f"{_AGAIN}: it picks up a sign-in that you finish in the meantime.",
+            hint=f"Run `{suggest('mcp-servers connect SERVER')}` again: it picks up a sign-in "
+            "that you finish in the meantime.",
         ) from None
     require_alive(session)
     return session

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import Files
+from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, server_at, shown_url
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import BUILTIN_SERVER, url_key
@@ -32,7 +32,7 @@ def require_servers(files: Files, servers: Sequence[McpServer], *, api: str) -> 
     ]
     raise DagoError(
         "\n".join(["The workspace cannot use every MCP server that the tools name:", *lines]),
-        hint=_hint(list(missing), denied=bool(denied), local=api == "local"),
+        hint=_hint(list(missing), denied=bool(denied)),
         code="mcp_server_unavailable",
         details={
             "unregistered": [shown_url(url) for url in missing],
@@ -41,9 +41,8 @@ def require_servers(files: Files, servers: Sequence[McpServer], *, api: str) -> 
     )
 
 
-def _hint(missing: Sequence[str], *, denied: bool, local: bool) -> str:
-    add = "    dago mcp-servers add " + ("-w local " if local else "")
-    lines = [add + shlex.quote(shown_url(url)) for url in missing]
+def _hint(missing: Sequence[str], *, denied: bool) -> str:
+    lines = [f"    {suggest('mcp-servers add', shown_url(url))}" for url in missing]
     if missing:
         lines.insert(0, "Register each in this workspace, with --header if it needs a key:")
     if denied:

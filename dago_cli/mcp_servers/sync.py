@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from dago_cli.config.variables import read_variables
+from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import HEADERS, OAUTH, McpServer, shown_url
 from dago_cli.core.mcp_rules import origin
 from dago_cli.core.urls import url_key
@@ -153,7 +154,7 @@ def _match(wanted: Sequence[Wanted], servers: Sequence[McpServer]) -> dict[str, 
         for want in [want for want in wanted if want.name not in matches]:
             found = [server for server in free.values() if fits(want, server)]
             if len(found) > 1:
-                hint = "Delete all but one with `dago mcp-servers delete ID`, then sync again."
+                hint = f"Delete all but one with `{suggest('mcp-servers delete ID')}`, then sync."
                 raise ambiguous(f"The entry {want.name}", found, hint=hint)
             if found:
                 matches[want.name] = free.pop(found[0].id)

@@ -6,6 +6,7 @@ import re
 
 from dago_cli.core.agent import AgentSummary
 from dago_cli.core.errors import DagoError, NotFoundError, UsageError, WorkspaceError
+from dago_cli.core.hints import suggest
 from dago_cli.providers.langsmith.wire import read_summary
 from dago_cli.workspace.agents import Agents
 from dago_cli.workspace.listing import is_complete, oldest_first
@@ -20,7 +21,8 @@ def find_agent(agents: Agents, text: str) -> AgentSummary:
     An archived agent is found by name only when no active one has that name.
     """
     if not text.strip():
-        raise UsageError("The agent's id or name is empty.", hint="`dago agents list` shows both.")
+        hint = f"`{suggest('agents list')}` shows both."
+        raise UsageError("The agent's id or name is empty.", hint=hint)
     require_text(text)
     if _COULD_BE_ID.fullmatch(text) and (agent := _by_id(agents, text)):
         return agent
@@ -47,7 +49,9 @@ def find_agent(agents: Agents, text: str) -> AgentSummary:
     names = ", ".join(repr(name) for name in sorted({agent.name for agent in similar})[:5])
     raise NotFoundError(
         f"No agent has the id or name {text!r}.",
-        hint=f"Similar names: {names}." if names else "`dago agents list` shows the agents.",
+        hint=f"Similar names: {names}."
+        if names
+        else f"`{suggest('agents list')}` shows the agents.",
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem, ProjectError
+from dago_cli.core.hints import suggest
 from dago_cli.project.agent_file import AGENT_FILE, check_agent, deployment_id, settings_of
 from dago_cli.project.contents import check_for_keys, read_contents
 from dago_cli.project.findings import Findings
@@ -21,7 +22,7 @@ from dago_cli.project.tree import PROJECT_ENTRIES, resolve_link, scan
 
 _OLDER_FILES = {
     "deepagents.toml": "Move its name, description, model and sandbox to agent.json; remove it.",
-    "mcp.json": "Rename it to .mcp.json for `dago mcp-servers sync`; list tools in tools.json.",
+    "mcp.json": "Rename it to .mcp.json, which `mcp-servers sync` reads; list tools in tools.json.",
 }
 _NEAR_MISSES = {"tool.json": "tools.json", "skill": "skills", "subagent": "subagents"}
 
@@ -78,11 +79,12 @@ def _open(folder: Path) -> tuple[Path, list[str]]:
         problem = Problem(".", f"The folder cannot be read: {error.strerror}.", "Check --dir.")
         raise ProjectError(f"There is no project at {folder}.", [problem]) from error
     if AGENT_FILE not in entries:
-        fix = "Name the project's folder with --dir, or start a project with `dago init`."
+        fix = f"Name the project's folder with --dir, or start one with `{suggest('init')}`."
         if "deepagents.toml" in entries:
             fix = f"deepagents.toml is an older layout. {_OLDER_FILES['deepagents.toml']}"
         elif {"config.json", "AGENTS.md"} <= set(entries):
-            fix = "This looks like a Fleet export: `dago import` turns it into a project."
+            command = suggest("import", folder, folder="NEW_FOLDER")
+            fix = f"This looks like a Fleet export: `{command}` turns it into a project."
         problem = Problem(AGENT_FILE, "This file is missing.", fix)
         raise ProjectError(f"There is no project at {root}.", [problem])
     return root, entries

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dago_cli.core.errors import Problem, ProjectError
+from dago_cli.core.hints import suggest
 from dago_cli.project import schemas
 from dago_cli.project.agent_file import AGENT_FILE
 from dago_cli.project.discover import duplicate_ids
@@ -86,7 +87,7 @@ def with_twins(report: Report, folders: Iterable[Path]) -> Report:
         AGENT_FILE,
         f"The same {schemas.DEPLOYMENT_ID} is in {', '.join(others[:3])}{more}, "
         "so these projects would overwrite one agent.",
-        "In the copy, delete that line and run `dago adopt`, which gives it a new id.",
+        f"In the copy, delete that line. `{suggest('adopt', folder='COPY')}` gives it a new id.",
         places["extras", schemas.DEPLOYMENT_ID].line,
     )
     return replace(report, problems=(*report.problems, problem))

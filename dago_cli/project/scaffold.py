@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dago_cli.core.errors import DagoError, UsageError
+from dago_cli.core.hints import suggest
 from dago_cli.project import schemas
 from dago_cli.project.agent_file import AGENT_FILE
 from dago_cli.project.git import find_repository
@@ -117,7 +118,7 @@ def _kept(old: bytes, key: str) -> str | None:
     if key.encode() in old.replace(b"\0", b""):
         raise DagoError(
             f"{AGENT_FILE} is too broken to keep its `{key}`. Nothing was written.",
-            hint="Run `dago validate` and mend it, or delete it to start a new agent.",
+            hint=f"Run `{suggest('validate')}` and mend it, or delete it to start a new agent.",
         )
     return None
 

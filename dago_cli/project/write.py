@@ -16,6 +16,7 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges, as_text, is_managed, normalised
+from dago_cli.core.hints import suggest
 from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.core.tools import is_tools_file
 from dago_cli.project import schemas
@@ -157,7 +158,9 @@ def _read_object(root: Path, path: str) -> tuple[bytes, dict[str, Any]]:
     content = _read(root, path)
     document = parse_json(path, content) if content else {}
     if not isinstance(document, dict):
-        raise DagoError(f"{path} does not hold a JSON object.", hint="Run `dago validate`.")
+        raise DagoError(
+            f"{path} does not hold a JSON object.", hint=f"Run `{suggest('validate')}`."
+        )
     return content, document
 
 

@@ -37,11 +37,3 @@ def shown_path(path: Path) -> str:
     """A path as the user would type it here: relative if it is in the current folder."""
     real, here = path.resolve(), Path.cwd().resolve()
     return (real.relative_to(here) if real.is_relative_to(here) else real).as_posix()
-
-
-def dir_argument(folder: Path) -> str:
-    """What to add to a suggested command so that it finds the project."""
-    import shlex
-
-    shown = shown_path(folder)
-    return "" if shown == "." else f" --dir {shlex.quote(shown)}"

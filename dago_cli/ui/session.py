@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
-import subprocess
 import sys
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
 
 from dago_cli.core.errors import DagoError, RunPausedError, TimeLimitError
+from dago_cli.core.hints import suggest
 from dago_cli.core.runs import Event, RunResult
 from dago_cli.ui import exits
 from dago_cli.ui.chat import ask_approvals, next_line
@@ -24,11 +22,8 @@ if TYPE_CHECKING:
 
 
 class Session:
-    """`options` lead a later `dago run` to the same workspace."""
-
-    def __init__(self, out: Output, options: Sequence[str], *, quiet: bool) -> None:
+    def __init__(self, out: Output, *, quiet: bool) -> None:
         self._out = out
-        self._options = options
         self._quiet = quiet
         self._transcript = Transcript(out)
 
@@ -52,7 +47,9 @@ class Session:
             self._transcript.end_line()
             if sys.stderr.isatty():
                 self._out.note()  # leaves the line with the ^C
-            hint = f"To come back to the thread, run:\n    {self._command(talk.thread_id)}"
+            hint = (
+                f"To come back to the thread, run:\n    {suggest('run --thread', talk.thread_id)}"
+            )
             details = {"thread_id": talk.thread_id}
             error = DagoError("Interrupted.", hint=hint, code="interrupted", details=details)
             self._out.error(error)
@@ -107,20 +104,16 @@ class Session:
                 )
             unseen = "a call that the workspace does not show"
             calls = count(len(result.pending), "call") if result.pending else unseen
-            commands = (self._command(thread, flag) for flag in ("--approve", "--reject"))
+            commands = (suggest("run --thread", thread, flag) for flag in ("--approve", "--reject"))
             return RunPausedError(
                 f"{start}Thread {thread} is waiting for approval of {calls}.",
                 hint="\n    ".join(["To go on, run one of these:", *commands]),
             )
         if error and (isinstance(error, TimeLimitError) or error.code == "stream_lost"):
-            error.hint = f"To see what became of it, run:\n    {self._command(thread)}"
+            error.hint = f"To see what became of it, run:\n    {suggest('run --thread', thread)}"
         elif error and error.code == "run_failed":
             error.hint = f"The thread is {thread}."
         return error
-
-    def _command(self, thread_id: str, *flags: str) -> str:
-        words = ["dago", "run", "--thread", thread_id, *flags, *self._options]
-        return one_line((subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(words))
 
 
 def _asks_approval(result: RunResult) -> bool:

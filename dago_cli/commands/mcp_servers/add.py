@@ -11,6 +11,7 @@ from dago_cli.commands.mcp_servers.connect import sign_in, sign_in_options
 from dago_cli.commands.mcp_servers.show import show_server
 from dago_cli.commands.mcp_servers.tools import show_tools, tools_json
 from dago_cli.core.errors import DagoError, UsageError
+from dago_cli.core.hints import suggest
 
 if TYPE_CHECKING:
     from dago_cli.core.mcp import McpServer
@@ -86,15 +87,13 @@ def command(
             raise
         ready = connection["status"] == "completed"
     elif not ready:
-        app.out.note(f"Sign in with: dago mcp-servers connect {_naming(server, workspace)}")
-    tools = _list_tools(app, registry, server, workspace) if ready and not no_tools else None
+        app.out.note(f"Sign in with: {suggest('mcp-servers connect', server.name)}")
+    tools = _list_tools(app, registry, server) if ready and not no_tools else None
     app.out.data(result | {"connection": connection, "tools": tools})
 
 
-def _list_tools(
-    app: App, registry: Registry, server: McpServer, workspace: str | None
-) -> list[dict[str, Any]] | None:
-    command_line = f"    dago mcp-servers tools {_naming(server, workspace)}"
+def _list_tools(app: App, registry: Registry, server: McpServer) -> list[dict[str, Any]] | None:
+    command_line = f"    {suggest('mcp-servers tools', server.name)}"
     try:
         tools = registry.tools(server)
     except DagoError as error:
@@ -106,10 +105,3 @@ def _list_tools(
     if tools:
         app.out.note(f"\nTo add them to a project, run this in its folder:\n{command_line} --write")
     return tools_json(tools)
-
-
-def _naming(server: McpServer, workspace: str | None) -> str:
-    """The arguments that name this server in a later command."""
-    import shlex
-
-    return shlex.join([server.name, *(["-w", workspace] if workspace else [])])

@@ -9,6 +9,7 @@ import click
 from dago_cli.commands.app import App, Command, workspace_option
 from dago_cli.commands.mcp_servers.options import server_argument
 from dago_cli.core.errors import DagoError
+from dago_cli.core.hints import suggest
 
 if TYPE_CHECKING:
     from dago_cli.core.mcp import McpServer
@@ -57,7 +58,8 @@ def command(app: App, server_name: str, workspace: str | None, **choices: Any) -
     if server.auth_type != "oauth" and not opened.target.is_local:
         raise DagoError(
             f"{server.name} uses headers, not OAuth, so there is nothing to connect.",
-            hint=f"To switch it over:\n    dago mcp-servers update {server.id} --auth-type oauth",
+            hint="To switch it over:\n    "
+            + suggest("mcp-servers update", server.id, "--auth-type", "oauth"),
             code="not_oauth",
         )
     server, connection = sign_in(app, opened.registry, server, **choices)
@@ -95,7 +97,8 @@ def sign_in(
     if session.status == oauth.COMPLETED:
         app.out.line(("Connected", "good"), " ", (name, "strong"))
     else:
-        app.out.note("Not waiting. When you have signed in, run `dago mcp-servers connect` again.")
+        again = suggest("mcp-servers connect", server.name)
+        app.out.note(f"Not waiting. When you have signed in, run `{again}`.")
     connection = {"status": session.status.lower(), "verification_url": url}
     return replace(server, oauth_provider_id=provider), connection
 

@@ -6,6 +6,7 @@ import click
 
 from dago_cli.commands.app import App, Command, workspace_option
 from dago_cli.commands.mcp_servers.options import server_argument
+from dago_cli.core.hints import suggest
 
 if TYPE_CHECKING:
     from dago_cli.core.mcp import McpServer
@@ -19,7 +20,8 @@ def list_command(app: App, workspace: str | None) -> None:
     app.out.data({"servers": [server.as_json() for server in servers]})
     app.out.table(["id", "name", "url"], [[s.id, s.name, s.shown_url] for s in servers])
     if not servers and app.out.is_terminal:
-        app.out.note("No MCP servers are registered. Add one with `dago mcp-servers add URL`.")
+        add = suggest("mcp-servers add URL")
+        app.out.note(f"No MCP servers are registered. Add one with `{add}`.")
 
 
 @click.command("get", cls=Command, examples=["dago mcp-servers get notes"])

@@ -8,6 +8,7 @@ import click
 from dago_cli.commands.app import App, Command, workspace_option, yes_option
 from dago_cli.commands.mcp_servers import options
 from dago_cli.core.errors import DagoError
+from dago_cli.core.hints import suggest
 
 if TYPE_CHECKING:
     from dago_cli.mcp_servers.sync import SyncPlan
@@ -99,5 +100,6 @@ def _show_plan(app: App, path: Path, plan: SyncPlan) -> None:
     if plan.hidden:
         app.out.warn(
             f"The workspace hides the headers of {', '.join(plan.hidden)} from this key, so they "
-            "were neither compared nor changed. `dago mcp-servers update --header-env` sets them."
+            "were neither compared nor changed. "
+            f"`{suggest('mcp-servers update SERVER --header-env NAME=VARIABLE')}` sets them."
         )

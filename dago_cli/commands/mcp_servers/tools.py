@@ -9,6 +9,7 @@ import click
 from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
 from dago_cli.commands.mcp_servers.options import server_argument
 from dago_cli.core.errors import UsageError, WorkspaceError
+from dago_cli.core.hints import suggest
 
 if TYPE_CHECKING:
     from dago_cli.core.mcp import McpTool
@@ -59,7 +60,8 @@ def command(
         tools = choose_tools(registry.tools(server), only)
     except WorkspaceError as error:
         if server.auth_type == "oauth":
-            error.hint = f"If you have not signed in yet:\n    dago mcp-servers connect {server.id}"
+            connect = suggest("mcp-servers connect", server.id)
+            error.hint = f"If you have not signed in yet:\n    {connect}"
         raise
     snippet = make_snippet(tools, url=url, server_name=name)
     for left_out in snippet.left_out:
@@ -98,7 +100,8 @@ def _write(app: App, project: ProjectRef, snippet: Snippet, subagent: str | None
                 "move it to a header before you commit."
             )
         if (project.root / LOCK_FILE).exists():
-            app.out.note(f"Run `dago mcp-servers lock` to record the new tools in {LOCK_FILE}.")
+            lock = suggest("mcp-servers lock")
+            app.out.note(f"Run `{lock}` to record the new tools in {LOCK_FILE}.")
     return {"changed": bool(added), "file": path, "added": added, "needs_approval": gated}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dago_cli.core.errors import ConfigError
+from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
 from dago_cli.http.client import httpx
 
@@ -25,7 +26,8 @@ def request_headers(target: Target) -> dict[str, str]:
     if target.api_key is None or not target.api_key.value:
         raise ConfigError(
             f"There is no API key for {url.host}.",
-            hint="Set LANGSMITH_API_KEY or run `dago auth login`. With no account, use `-w local`.",
+            hint=f"Set LANGSMITH_API_KEY or run `{suggest('auth login')}`. "
+            "With no account, use `-w local`.",
         )
     for what, value in (("API key", target.api_key.value), ("workspace id", target.workspace_id)):
         if value and not (value.isascii() and value.isprintable() and value == value.strip()):

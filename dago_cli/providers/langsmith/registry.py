@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from dago_cli.core.agent import Health
 from dago_cli.core.errors import NotFoundError, OutcomeUnknownError, WorkspaceError
+from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import (
     HEADERS,
     OAUTH,
@@ -199,5 +200,5 @@ def _auth_session(reply: object) -> AuthSession:
 def _unexpected(what: str) -> WorkspaceError:
     return WorkspaceError(
         f"The workspace's answer is not {what}.",
-        hint="Check the endpoint with `dago doctor --online`.",
+        hint=f"Check the endpoint with `{suggest('doctor --online')}`.",
     )

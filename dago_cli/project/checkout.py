@@ -9,12 +9,12 @@ import os
 import re
 from pathlib import Path
 
+from dago_cli.project import gitfiles
 from dago_cli.project.findings import Findings
-from dago_cli.project.git import run_git
+from dago_cli.project.git import LINK_MODE, SUBMODULE_MODE, find_repository, read_index
 
 MAX_LINK_BYTES = 255
 
-_LINK_MODE, _SUBMODULE_MODE = b"120000", b"160000"
 _RELATIVE_PATH = rb"(?!/|[. ]+$)[^\x00-\x1f\\:]+"
 _LFS_POINTER = rb"version https://git-lfs\.github\.com/spec/v1\r?\n(?:ext-.*\n)*oid sha256:"
 
@@ -33,8 +33,9 @@ def flattened_link(path: Path) -> Path | None:
     if not exists and not content.startswith(b"../"):
         return None
     # Git knows for sure, but a downloaded zip or a copied folder has only the look of it.
-    mode = _mode(path)
-    return target if mode == _LINK_MODE or (exists and mode is None) else None
+    repository = find_repository(path.parent)
+    entry = (read_index(repository, [path]) or {}).get(path) if repository else None
+    return target if (entry.mode == LINK_MODE if entry else exists) else None
 
 
 def report_flattened_link(label: str, findings: Findings) -> None:
@@ -46,15 +47,15 @@ def report_flattened_link(label: str, findings: Findings) -> None:
     )
 
 
-def is_absent_submodule(empty_folder: Path, top: Path) -> bool:
-    return (top / ".gitmodules").exists() and _mode(empty_folder) == _SUBMODULE_MODE
+def is_absent_submodule(empty_folder: Path) -> bool:
+    repository = find_repository(empty_folder)
+    if repository is None or not os.path.lexists(repository / ".gitmodules"):
+        return False
+    index = read_index(repository, [empty_folder])
+    if index is None:
+        return empty_folder in gitfiles.submodules(repository)
+    return empty_folder in index and index[empty_folder].mode == SUBMODULE_MODE
 
 
 def is_lfs_pointer(content: bytes) -> bool:
     return content.startswith(b"version https://git-lfs") and bool(re.match(_LFS_POINTER, content))
-
-
-def _mode(path: Path) -> bytes | None:
-    """The mode that git's index gives the path, if it is there."""
-    listing = run_git(path.parent, "--literal-pathspecs", "ls-files", "--stage", "--", path.name)
-    return listing[:6] if listing else None

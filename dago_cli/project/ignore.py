@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dago_cli.project.checkout import flattened_link, report_flattened_link
 from dago_cli.project.findings import Findings
-from dago_cli.project.patterns import Pattern, parse_patterns
+from dago_cli.project.patterns import Pattern, Patterns
 from dago_cli.project.text import MAX_SETTINGS_BYTES, decode, read_bytes
 
 GITIGNORE = ".gitignore"
@@ -27,6 +27,8 @@ class Verdict(NamedTuple):
 
     reason: str | None
     sweeping: bool = False
+    gitignore: Path | None = None  # the file that holds the rule, if it is git's
+    rule: str = ""
 
 
 class Rules:
@@ -36,7 +38,7 @@ class Rules:
         self.top = top
         self.home = self.parts(root)
         self._findings = findings
-        self._files: dict[tuple[Parts, str], tuple[Pattern, ...]] = {}
+        self._files: dict[tuple[Parts, str], Patterns] = {}
 
     def parts(self, path: Path) -> Parts:
         return tuple(map(as_unicode, path.relative_to(self.top).parts))
@@ -77,7 +79,7 @@ class Rules:
 
     def allows_key(self, path: str) -> bool:
         parts = path.split("/")
-        for pattern in reversed(self._read(self.home, DAGOALLOW)):
+        for pattern in reversed(self._read(self.home, DAGOALLOW).all):
             if any(pattern.matches(parts[: n + 1], n + 1 < len(parts)) for n in range(len(parts))):
                 return not pattern.negated
         return False
@@ -86,7 +88,12 @@ class Rules:
         for base, pattern in self._patterns(file, path):
             if pattern.matches(path[len(base) :], is_folder):
                 reason = f"ignored by {self._label(base, file)}:{pattern.line}"
-                return Verdict(None if pattern.negated else reason, pattern.globs[-1] == "*")
+                if pattern.negated:
+                    return Verdict(None)
+                source = self.top.joinpath(*map(as_native, base), file)
+                return Verdict(
+                    reason, pattern.globs[-1] == "*", source if file == GITIGNORE else None
+                )
         return None
 
     def _patterns(self, file: str, path: Parts) -> Iterator[tuple[Parts, Pattern]]:
@@ -95,10 +102,10 @@ class Rules:
         if file == DAGOIGNORE:  # the project's own has the last word
             bases.sort(key=lambda base: base != self.home)
         for base in bases:
-            for pattern in reversed(self._read(base, file)):
+            for pattern in reversed(self._read(base, file).all):
                 yield base, pattern
 
-    def _read(self, base: Parts, file: str) -> tuple[Pattern, ...]:
+    def _read(self, base: Parts, file: str) -> Patterns:
         if (base, file) not in self._files:
             path, text = self.top.joinpath(*map(as_native, base), file), None
             if os.path.lexists(path):
@@ -111,7 +118,7 @@ class Rules:
                     text = content.decode("utf-8-sig", errors="replace")
                 elif content:
                     text = decode(label, content, self._findings)
-            self._files[base, file] = parse_patterns(text or "")
+            self._files[base, file] = Patterns(text or "")
         return self._files[base, file]
 
     def _label(self, base: Parts, file: str) -> str:

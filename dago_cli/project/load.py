@@ -17,6 +17,7 @@ from dago_cli.project.ignore import Rules
 from dago_cli.project.jsonfile import JsonFile, read_json
 from dago_cli.project.model import Environment, LeftOut, Project, ProjectRef
 from dago_cli.project.overlays import apply_overlay, check_overlay, overlay_file
+from dago_cli.project.sources import sources_of
 from dago_cli.project.text import MAX_SETTINGS_BYTES, read_bytes
 from dago_cli.project.tree import PROJECT_ENTRIES, resolve_link, scan
 
@@ -58,6 +59,7 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
         spec=AgentSpec(settings_of(settings.document), files),
         warnings=findings.problems,
         left_out=tuple(LeftOut(path, why.reason or "") for path, why in tree.left_out.items()),
+        sources=sources_of(root, tree, rules, _settings_paths(root, repository, settings)),
     )
 
 
@@ -112,6 +114,11 @@ def _read_settings(
         elif overlay.report(check_overlay(document, overlay.value, env), findings):
             document = apply_overlay(document, overlay.value, env)
     return _Settings(document, environment, tuple(file for file in (base, overlay) if file))
+
+
+def _settings_paths(root: Path, repository: Path | None, settings: _Settings) -> list[Path]:
+    paths = [root / file.label for file in settings.files]
+    return [*paths, repository / "dago.toml"] if repository and settings.environment else paths
 
 
 def _ref(root: Path, repository: Path | None, settings: _Settings) -> ProjectRef:

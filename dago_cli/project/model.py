@@ -44,6 +44,15 @@ class LeftOut(NamedTuple):
     reason: str
 
 
+@dataclass(frozen=True)
+class Sources:
+    """Where on disk a project came from, for comparing it with what git holds."""
+
+    files: tuple[Path, ...] = ()  # what was read, and each link on the way to it
+    links: Mapping[str, Path] = field(default_factory=dict)  # project path -> where it leads
+    consulted: tuple[Path, ...] = ()  # what else shapes it, whether it exists or not
+
+
 @dataclass(frozen=True, kw_only=True)
 class Project(ProjectRef):
     """A valid project, with its environment applied."""
@@ -51,3 +60,4 @@ class Project(ProjectRef):
     spec: AgentSpec
     warnings: tuple[Problem, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
+    sources: Sources = field(default_factory=Sources, repr=False, compare=False)

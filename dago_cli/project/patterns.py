@@ -43,6 +43,21 @@ class Pattern(NamedTuple):
         return reached
 
 
+class Patterns:
+    """The lines of one file."""
+
+    def __init__(self, text: str) -> None:
+        self.all = parse_patterns(text)
+
+    def last_match(self, parts: Parts, is_folder: bool) -> Pattern | None:
+        return next((p for p in reversed(self.all) if p.matches(parts, is_folder)), None)
+
+    def nearest_match(self, file: Parts) -> Pattern | None:
+        """The last line that matches the file, or else the closest folder above it."""
+        sizes = range(len(file), 0, -1)
+        return next(filter(None, (self.last_match(file[:n], n < len(file)) for n in sizes)), None)
+
+
 def parse_patterns(text: str) -> tuple[Pattern, ...]:
     patterns = []
     for number, line in enumerate(text.split("\n"), 1):

@@ -33,6 +33,7 @@ class Tree:
     files: dict[str, Path] = field(default_factory=dict)
     left_out: dict[str, Verdict] = field(default_factory=dict)
     broken: set[str] = field(default_factory=set)
+    links: dict[str, Path] = field(default_factory=dict)  # where each followed link leads
     complete: bool = True
 
 
@@ -101,7 +102,7 @@ class _Walk:
             self.tree.broken.add(label)
 
     def _check_empty(self, label: str, folder: _Folder) -> None:
-        if folder.path and checkout.is_absent_submodule(folder.real, self.rules.top):
+        if folder.path and checkout.is_absent_submodule(folder.real):
             fix = f"Run `git submodule update --init`, or add `{exact_pattern(label)}` to"
             self.findings.error(label, "This submodule is not checked out.", f"{fix} {DAGOIGNORE}.")
         elif _is_skill_or_subagent(folder.path):
@@ -136,6 +137,7 @@ class _Walk:
                 self.tree.broken.add(label)
                 return
             real, real_parts = target, self.rules.parts(target)
+            self.tree.links[label] = target
             if ".git" in map(str.lower, real_parts):
                 verdict, reachable = Verdict("its target is hidden"), False
             elif not verdict and (reason := self.rules.judge_target(real_parts, is_folder)):

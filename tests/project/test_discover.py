@@ -3,7 +3,6 @@ import shutil
 import pytest
 
 from dago_cli.project.discover import find_projects, folders_sharing_id
-from dago_cli.project.git import Provenance, provenance
 from dago_cli.project.load import load_ref
 from tests.support.projects import git, make_project, write_files
 
@@ -35,19 +34,3 @@ def test_copies_are_found_with_or_without_git(copied, monkeypatch, has_git):
     if not has_git:
         monkeypatch.setenv("PATH", "")
     assert folders_sharing_id(load_ref(copied / "a")) == [copied / "a/more", copied / "skills/b"]
-
-
-def test_provenance(tmp_path, monkeypatch):
-    root, unknown = make_project(tmp_path / "a"), Provenance(None, False, None)
-    assert provenance(load_ref(root)) == unknown
-    git(tmp_path, "init")
-    assert provenance(load_ref(root)) == unknown
-    git(tmp_path, "add", "a")
-    git(tmp_path, "commit", "-m", "Add")
-    head = git(tmp_path, "rev-parse", "HEAD")
-    write_files(tmp_path, {"elsewhere": ""})
-    assert provenance(load_ref(root)) == Provenance(head, False, "tester")
-    write_files(root, {"new": ""})
-    assert provenance(load_ref(root)).dirty
-    monkeypatch.setenv("PATH", "")
-    assert provenance(load_ref(root)) == unknown

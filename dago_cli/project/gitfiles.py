@@ -1,0 +1,60 @@
+"""Reading git's own files, for when git refuses to answer or is not worth starting.
+
+Git refuses in a repository that another user owns, which is usual in a container job.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from dago_cli.project.findings import Findings
+from dago_cli.project.patterns import Patterns
+from dago_cli.project.text import MAX_SETTINGS_BYTES, read_bytes
+
+
+def submodules(repository: Path) -> set[Path]:
+    return {repository / path for path in _values(_text(repository / ".gitmodules"), "path")}
+
+
+def has_index(repository: Path) -> bool:
+    """A clone has none until its files are checked out."""
+    return os.path.lexists(_git_folder(repository) / "index")
+
+
+def sparse_patterns(repository: Path) -> Patterns | None:
+    """What a sparse checkout keeps. None if it is whole: turning it off leaves the file behind."""
+    switches = _values(_own_config(repository), "sparseCheckout")
+    if not switches or switches[-1].lower() not in ("true", "yes", "on", "1"):
+        return None
+    path = _git_folder(repository) / "info" / "sparse-checkout"
+    return Patterns(_text(path)) if os.path.lexists(path) else None
+
+
+def _own_config(repository: Path) -> str:
+    files = (_common_folder(repository) / "config", _git_folder(repository) / "config.worktree")
+    return "\n".join(map(_text, files))
+
+
+def _git_folder(repository: Path) -> Path:
+    """In a worktree or a submodule, .git is a file that names the folder."""
+    return repository / (_text(repository / ".git").removeprefix("gitdir:").strip() or ".git")
+
+
+def _common_folder(repository: Path) -> Path:
+    """The folder that a repository's worktrees share."""
+    folder = _git_folder(repository)
+    return folder / _text(folder / "commondir").strip()
+
+
+def _values(config: str, key: str) -> list[str]:
+    """The key's values in any section, without quotes and comments."""
+    line = rf'(?im)^(?:\[.*\])?[ \t]*{key}[ \t]*=((?:"(?:\\.|[^"\\\n])*"|\\.|[^"\\#;\n])*)'
+    return [re.sub(r'\\(.)|"', r"\1", value.strip()) for value in re.findall(line, config)]
+
+
+def _text(path: Path) -> str:
+    """A file that is missing or cannot be read says nothing."""
+    content = read_bytes(path.name, path, MAX_SETTINGS_BYTES, Findings())
+    return (content or b"").decode("utf-8-sig", errors="surrogateescape")

@@ -9,15 +9,15 @@ from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-from langgraph.types import Command, Interrupt
+from langgraph.types import Command
 from langsmith import tracing_context
-from pydantic_core import to_jsonable_python
 
 from dago_cli.core.mcp import McpServer
 from dago_cli.runtime.blueprint import Blueprint
-from dago_cli.runtime.harness import build_graph
+from dago_cli.runtime.frames import Encoder
+from dago_cli.runtime.harness import open_graph
+from dago_cli.runtime.hooks import Hooks
 from dago_cli.runtime.models import Models
 
 Frame = tuple[str, Any]  # the name and the JSON of a server-sent event
@@ -47,10 +47,14 @@ async def execute(
     thread_id: str,
     messages: Sequence[Mapping[str, Any]] = (),
     resume: Mapping[str, Any] | None = None,
+    hooks: Hooks | None = None,
 ) -> AsyncGenerator[Frame, None]:
     """The first frame, `metadata`, comes when all is ready and the thread is still untouched."""
-    async with _saver(checkpoints) as saver:
-        graph = await build_graph(blueprint, models, servers, saver)
+    as_json = Encoder()
+    async with (
+        _saver(checkpoints) as saver,
+        open_graph(blueprint, models, servers, saver, hooks) as graph,
+    ):
         yield "metadata", {"thread_id": thread_id, "attempt": 1}
         # LANGSMITH_TRACING is often left on in a shell, and would upload every conversation.
         with tracing_context(enabled=False):
@@ -63,7 +67,7 @@ async def execute(
             )
             async with aclosing(stream):
                 async for namespace, mode, data in stream:
-                    yield "|".join([mode, *namespace]), _as_json(data)
+                    yield "|".join([mode, *namespace]), as_json(data)
 
 
 @asynccontextmanager
@@ -76,17 +80,3 @@ async def _saver(checkpoints: Path) -> AsyncGenerator[AsyncSqliteSaver, None]:
             async with saver.lock:
                 await saver.conn.rollback()
                 await saver.conn.close()
-
-
-def _as_json(value: Any) -> Any:
-    if isinstance(value, Interrupt):
-        return {"id": value.id, "value": _as_json(value.value)}
-    if isinstance(value, BaseMessage):
-        return _as_json(value.model_dump())
-    if isinstance(value, Mapping):
-        return {str(key): _as_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_json(item) for item in value]
-    if isinstance(value, str | int | float | None):
-        return value
-    return to_jsonable_python(value, serialize_unknown=True, bytes_mode="base64")

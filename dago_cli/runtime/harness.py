@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from typing import Any
 
 from deepagents import SubAgent, create_deep_agent
@@ -11,16 +12,20 @@ from deepagents.backends import CompositeBackend, StateBackend, StoreBackend
 from deepagents.backends.protocol import BackendProtocol
 from deepagents.middleware.skills import SkillsMiddleware
 from deepagents.middleware.subagents import GENERAL_PURPOSE_SUBAGENT
+from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Checkpointer
 
 from dago_cli.core.files import Files
 from dago_cli.core.mcp import McpServer
-from dago_cli.runtime.blueprint import GENERAL_PURPOSE, Blueprint, Role
+from dago_cli.runtime.blueprint import GENERAL_PURPOSE, Blueprint, Grant, Role
+from dago_cli.runtime.dialect import Dialect
 from dago_cli.runtime.guard import Guard
+from dago_cli.runtime.hooks import Hooks
 from dago_cli.runtime.models import Models
-from dago_cli.runtime.tools import load_tools
+from dago_cli.runtime.steps import Steps
+from dago_cli.runtime.tools import Toolbox
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 
@@ -29,15 +34,36 @@ for _name in ("deepagents", "langchain", "langchain_core", "langchain_openai", "
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
 
-async def build_graph(
+@asynccontextmanager
+async def open_graph(
     blueprint: Blueprint,
     models: Models,
     servers: Sequence[McpServer],
     checkpointer: Checkpointer = None,
+    hooks: Hooks | None = None,
+) -> AsyncIterator[Graph]:
+    """The graph for one run. Its MCP sessions and its count of steps last for the block."""
+    hooks = hooks or Hooks()
+    toolbox = Toolbox(servers, hooks)
+    try:
+        tools = await toolbox.load({grant for role in blueprint.roles for grant in role.grants})
+        graph = _build(blueprint, models, servers, tools, checkpointer, hooks)
+        # LangGraph's own limit counts several nodes for each step, and must not come first.
+        yield graph.with_config(recursion_limit=2**31) if hooks.max_steps else graph
+    finally:
+        await toolbox.close()
+
+
+def _build(
+    blueprint: Blueprint,
+    models: Models,
+    servers: Sequence[McpServer],
+    tools: Mapping[Grant, BaseTool],
+    checkpointer: Checkpointer,
+    hooks: Hooks,
 ) -> Graph:
-    roles = blueprint.roles
-    tools = await load_tools({grant for role in roles for grant in role.grants}, servers)
-    backend = _backend(blueprint.files)
+    backend = _backend(blueprint.files, hooks.memories)
+    steps = Steps(hooks)
 
     def wiring(role: Role) -> Any:
         """Spelt out for every role: what is left out, the harness inherits or drops."""
@@ -48,7 +74,7 @@ async def build_graph(
             "tools": [tools[grant] for grant in role.grants],
             "interrupt_on": guard.gates(),
             "skills": [role.skills] if role.skills else None,
-            "middleware": [guard, *skills],
+            "middleware": [steps, guard, Dialect(role, models[role.model]), *skills],
         }
 
     subagents: dict[str, SubAgent] = {
@@ -66,9 +92,9 @@ async def build_graph(
     )
 
 
-def _backend(files: Files) -> BackendProtocol:
+def _backend(files: Files, memories: BackendProtocol | None) -> BackendProtocol:
     """The thread's own files, and the deployed ones from memory. Neither has a disk or a shell."""
-    routes: dict[str, BackendProtocol] = {}
+    routes: dict[str, BackendProtocol] = {} if memories is None else {"/memories/": memories}
     for folder in ("skills/", "subagents/"):
         routes[f"/{folder}"] = held = StoreBackend(
             store=InMemoryStore(), namespace=lambda _: ("files",)

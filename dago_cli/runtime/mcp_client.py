@@ -1,14 +1,17 @@
-"""Speaking MCP to a registered server, over streamable HTTP. Needs the `local` extra."""
+"""Speaking MCP to a registered server, over streamable HTTP or SSE. Needs the `local` extra."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 
 import anyio
 import httpx2
-from mcp import Client, MCPError
+from mcp import Client, ConnectionClosedError, MCPError
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from dago_cli.core.errors import WorkspaceError
@@ -27,75 +30,137 @@ for _name in ("mcp", "client"):
     logging.getLogger(_name).propagate = False
 
 
-def http_client(server: McpServer, *, timeout: float) -> httpx2.AsyncClient:
+# The SDK hides HTTP statuses, but sends each message in the context of the task that gave it.
+_statuses: ContextVar[list[int]] = ContextVar("statuses")
+
+
+def list_tools(server: McpServer) -> tuple[McpTool, ...]:
+    """Ask the server for its tools. Raises WorkspaceError."""
+
+    async def ask() -> tuple[McpTool, ...]:
+        async with connected(server) as (_, tools):
+            return tools
+
+    # On a thread of its own, since the caller's may already run an event loop.
+    return Task(lambda: anyio.run(ask)).result()
+
+
+@asynccontextmanager
+async def connected(server: McpServer) -> AsyncIterator[tuple[Client, tuple[McpTool, ...]]]:
+    """A session and the server's tools. Raises WorkspaceError if either is not to be had."""
+    _log.debug("MCP tools/list %s", server.shown_url)
+    failure = None
+    for transport in (_streamable, _older_sse):
+        opened = False
+        with watching() as statuses:
+            try:
+                with anyio.fail_after(TIME_LIMIT) as limit:
+                    async with transport(server) as client:
+                        tools = await _every_page(client)
+                        opened, limit.deadline = True, math.inf
+                        yield client, tuple(tool.without(server.secrets) for tool in tools)
+                        limit.deadline = anyio.current_time() + TIME_LIMIT
+                return
+            except Exception as cause:
+                if opened:
+                    return  # the session broke or did not close, which its calls have reported
+                status = statuses[-1] if statuses else 0
+                # Without a POST, the second attempt found no SSE server, and the first says more.
+                if failure is None or statuses:
+                    failure = hide_server_secrets(_reason(cause, status, server), [server])
+        # This is how the specification tells a server of the older transport.
+        if status not in (400, 404, 405):
+            break
+    raise WorkspaceError(
+        f"The MCP server at {server.shown_url} did not list its tools: {str(failure)[:300]}",
+        code="mcp_server",
+        status=502,
+    )
+
+
+@contextmanager
+def watching() -> Iterator[list[int]]:
+    """The HTTP statuses of the messages that are sent within the block."""
+    token = _statuses.set([])
+    try:
+        yield _statuses.get()
+    finally:
+        _statuses.reset(token)
+
+
+@asynccontextmanager
+async def _streamable(server: McpServer) -> AsyncIterator[Client]:
+    async with _http_client(server) as http:
+        transport = streamable_http_client(
+            server.url,
+            http_client=http,
+            max_sse_event_size=_MAX_EVENT_BYTES,
+            keep_open_on_network_error=True,
+        )
+        async with Client(transport, cache=None, validate_tool_results=False) as client:
+            yield client
+
+
+@asynccontextmanager
+async def _older_sse(server: McpServer) -> AsyncIterator[Client]:
+    async def end_if_refused(response: httpx2.Response) -> None:
+        # Left alone, the SDK stops sending and lets the call wait for ever.
+        if response.request.method == "POST" and response.is_error:
+            session.cancel()
+
+    transport = sse_client(
+        server.url,
+        httpx_client_factory=lambda *_, **__: _http_client(server, end_if_refused),
+        max_sse_event_size=_MAX_EVENT_BYTES,
+    )
+    client = Client(transport, mode="legacy", cache=None, validate_tool_results=False)
+    with anyio.CancelScope() as session:
+        async with client:
+            yield client
+
+
+def _http_client(
+    server: McpServer, *hooks: Callable[[httpx2.Response], Awaitable[None]]
+) -> httpx2.AsyncClient:
     """A client that sends the stored headers. The SDK follows redirects within the origin only."""
     return httpx2.AsyncClient(
         headers={key: secret.value.strip() for key, secret in (server.headers or {}).items()},
-        timeout=timeout,
+        # A session's stream is silent for as long as the model thinks. Callers bound their waits.
+        timeout=httpx2.Timeout(TIME_LIMIT, read=None),
+        event_hooks={"response": [_note_status, *hooks]},
         # Plain HTTP means loopback, and a proxy would get the headers in the clear.
         trust_env=server.url.lower().startswith("https:"),
     )
 
 
-@asynccontextmanager
-async def connected(server: McpServer, http: httpx2.AsyncClient) -> AsyncIterator[Client]:
-    """An MCP session over `http`, which is closed with it."""
-    transport = streamable_http_client(
-        server.url, http_client=http, max_sse_event_size=_MAX_EVENT_BYTES
-    )
-    async with http, Client(transport, cache=None) as client:
-        yield client
-
-
-def list_tools(server: McpServer) -> tuple[McpTool, ...]:
-    """Ask the server for its tools. Raises WorkspaceError."""
-    _log.debug("MCP tools/list %s", server.shown_url)
-    # On a thread of its own, since the caller's may already run an event loop.
-    return Task(lambda: anyio.run(_list_tools, server)).result()
-
-
-async def _list_tools(server: McpServer) -> tuple[McpTool, ...]:
-    statuses: list[int] = []
-
-    async def note_status(response: httpx2.Response) -> None:
-        if response.request.method == "POST":
-            statuses.append(response.status_code)
-
-    try:
-        http = http_client(server, timeout=TIME_LIMIT)
-        http.event_hooks["response"].append(note_status)
-        with anyio.fail_after(TIME_LIMIT):
-            async with connected(server, http) as client:
-                tools = await _every_page(client)
-    except Exception as cause:
-        status = statuses[-1] if statuses else 0
-        reason = hide_server_secrets(_reason(cause, status, server), [server])
-        raise WorkspaceError(
-            f"The MCP server at {server.shown_url} did not list its tools: {reason[:300]}",
-            code="mcp_server",
-            status=502,
-        ) from None  # the cause may quote a header
-    secrets = server.secrets
-    return tuple(tool.without(secrets) for tool in tools)
+async def _note_status(response: httpx2.Response) -> None:
+    if response.request.method == "POST":
+        _statuses.get([]).append(response.status_code)
 
 
 async def _every_page(client: Client) -> list[McpTool]:
-    tools: list[McpTool] = []
+    tools: dict[str, McpTool] = {}
+    asked: set[str | None] = set()
     cursor = None
-    while len(tools) <= MAX_TOOLS:
+    # An empty cursor is a cursor. One that comes again would lead round in a circle.
+    while cursor not in asked:
+        asked.add(cursor)
         page = await client.list_tools(cursor=cursor)
         for tool in page.tools:
             hints = tool.annotations
             marks = hints.model_dump(by_alias=True, exclude_none=True) if hints else {}
-            tools.append(McpTool(tool.name, tool.description or "", tool.input_schema, marks))
-        if not (cursor := page.next_cursor):
-            return tools
-    raise WorkspaceError(f"it has more than {MAX_TOOLS:,}.")
+            tools[tool.name] = McpTool(tool.name, tool.description or "", tool.input_schema, marks)
+        if len(tools) > MAX_TOOLS:
+            raise WorkspaceError(f"it has more than {MAX_TOOLS:,}.")
+        cursor = page.next_cursor
+    return list(tools.values())
 
 
 def _reason(cause: BaseException, status: int, server: McpServer) -> str:
     while isinstance(cause, BaseExceptionGroup):
         cause = cause.exceptions[0]
+    if isinstance(cause, ConnectionClosedError):
+        cause = cause.__cause__ or cause
     if isinstance(cause, TimeoutError | httpx2.TimeoutException):
         return f"it gave no answer within {TIME_LIMIT:g} seconds."
     if isinstance(cause, httpx2.ConnectError):

@@ -57,6 +57,7 @@ def _make_model(model_id: str, variables: Mapping[str, str]) -> BaseChatModel:
         base_url = variables.get("OPENAI_BASE_URL") or variables.get("OPENAI_API_BASE")
         # Compatible servers speak chat completions. OpenAI's newer models want /responses.
         options |= {"base_url": base_url or None, "use_responses_api": not base_url}
+        options["stream_usage"] = True  # LangChain asks only OpenAI's own server for the count
     try:
         model: BaseChatModel = init_chat_model(name, model_provider=provider, **options)
     except ImportError as cause:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from dago_cli.core.errors import DagoError, ProjectError
@@ -16,17 +18,19 @@ from dago_cli.project.load import load_project
 from dago_cli.providers.local.runs import model_variables
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.runtime.blueprint import Blueprint, make_blueprint
-from dago_cli.runtime.harness import Graph, build_graph
+from dago_cli.runtime.harness import Graph, open_graph
 from dago_cli.runtime.models import Models, make_models
 from dago_cli.studio.launch import ENV_VARIABLE, PROJECT_VARIABLE
 
 _log = logging.getLogger(__name__)
 
 
-async def make_graph() -> Graph:
+@asynccontextmanager
+async def make_graph() -> AsyncIterator[Graph]:
     """The server calls this for every run, and that is how edits are picked up."""
     try:
-        return await build_graph(*await asyncio.to_thread(_read_project))
+        async with open_graph(*await asyncio.to_thread(_read_project)) as graph:
+            yield graph
     except DagoError as error:
         problems = error.problems if isinstance(error, ProjectError) else ()
         lines = [error.message, *(f"{p.place}: {p.message}" for p in problems), error.hint]

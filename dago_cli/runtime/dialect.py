@@ -1,0 +1,135 @@
+"""Putting a request in the form that its model's provider takes.
+
+The thread keeps real names and whole results, and only the request differs. So gates, checks and
+people never meet an alias, and a thread goes on whatever it holds and whichever model comes next.
+"""
+
+from __future__ import annotations
+
+import re
+from base64 import b64decode
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from itertools import chain, count
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+from langchain_core.tools import BaseTool
+
+from dago_cli.runtime.blueprint import FILE_TOOLS, HARNESS_TOOLS, Role
+from dago_cli.runtime.results import Block, text_block
+
+_MAX_NAME = 64
+_MAX_BASE64 = 5 * 1024 * 1024  # Anthropic's limit for an image, the lowest of the three
+_SIGNATURES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/webp": rb"(?s)RIFF....WEBP",
+    "image/gif": rb"GIF8",
+    "application/pdf": rb"%PDF",
+}
+
+
+class Dialect(AgentMiddleware):
+    def __init__(self, role: Role, model: BaseChatModel) -> None:
+        self._aliases = aliases_for([*HARNESS_TOOLS, *(grant.alias for grant in role.grants)])
+        self._real_names = {alias: name for name, alias in self._aliases.items()}
+        self._media = _media_of(model)
+        self._sent: dict[int, tuple[AnyMessage, AnyMessage]] = {}
+
+    async def awrap_model_call(
+        self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
+    ) -> ModelResponse:
+        tools = [self._offered(tool) for tool in request.tools]
+        messages = [self._remembered(message) for message in request.messages]
+        response = await handler(request.override(tools=tools, messages=messages))
+        for message in response.result:
+            if isinstance(message, AIMessage):
+                for call in message.tool_calls:
+                    call["name"] = self._real_names.get(call["name"], call["name"])
+        return response
+
+    def _offered(self, tool: BaseTool | dict[str, Any]) -> BaseTool | dict[str, Any]:
+        if isinstance(tool, dict) or tool.name not in self._aliases:
+            return tool
+        # Instructions call the tool by its real name.
+        description = f"Also known as `{tool.name}`. {tool.description}"
+        return tool.model_copy(update={"name": self._alias(tool.name), "description": description})
+
+    def _remembered(self, message: AnyMessage) -> AnyMessage:
+        """Every step sends the whole thread. Holding the message keeps its id from reuse."""
+        if id(message) not in self._sent:
+            self._sent[id(message)] = message, self._translated(message)
+        return self._sent[id(message)][1]
+
+    def _translated(self, message: AnyMessage) -> AnyMessage:
+        if isinstance(message, AIMessage):
+            calls = [{**call, "name": self._alias(call["name"])} for call in message.tool_calls]
+            return message.model_copy(update={"tool_calls": calls})
+        if not isinstance(message, ToolMessage):
+            return message
+        content: Any = message.content
+        # The harness fits what its file tools read to the model, which may be audio or video.
+        if isinstance(content, list) and not (message.name in FILE_TOOLS and self._media):
+            # Anthropic takes only text in a failed result.
+            media = self._media if message.status == "success" else frozenset()
+            blocks = (_taken(block, media) for block in message.content_blocks)
+            content = [b for b in blocks if b["type"] != "text" or b["text"].strip()]
+        name = message.name and self._alias(message.name)
+        return message.model_copy(update={"name": name, "content": content or "No output."})
+
+    def _alias(self, name: str) -> str:
+        return self._aliases.get(name) or _legal(name)
+
+
+def aliases_for(names: Iterable[str]) -> dict[str, str]:
+    """A name of its own for each of these that OpenAI, Anthropic or Google would refuse."""
+    taken = set(names)
+    aliases = {}
+    for name in sorted(taken):
+        if (plain := _legal(name)) != name:
+            numbered = (f"{plain[: _MAX_NAME - 6]}__{number}" for number in count(2))
+            aliases[name] = next(a for a in chain([plain], numbered) if a not in taken)
+            taken.add(aliases[name])
+    return aliases
+
+
+def _legal(name: str) -> str:
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return (plain if re.match(r"[A-Za-z_]", plain) else f"_{plain}")[:_MAX_NAME]
+
+
+def _media_of(model: BaseChatModel) -> frozenset[str]:
+    """What a tool's result may hold besides text. In chat completions that is nothing."""
+    package = type(model).__module__.partition(".")[0]
+    if package == "langchain_google_genai":
+        return frozenset(_SIGNATURES) - {"image/gif"}
+    if package == "langchain_anthropic" or getattr(model, "use_responses_api", False):
+        return frozenset(_SIGNATURES)
+    return frozenset()
+
+
+def _taken(block: Mapping[str, Any], media: frozenset[str]) -> Block:
+    """The block if the provider takes it, or else a line that says what it was."""
+    if block["type"] == "text":
+        return text_block(block["text"])
+    if url := block.get("url"):
+        return text_block(f"Resource link: {url}")
+    data = block.get("base64") or ""
+    mime_type = _real_type(data) if len(data) <= _MAX_BASE64 else None
+    if mime_type not in media:
+        what = f"{len(data) * 3 // 4:,} bytes of {block.get('mime_type') or 'data'}"
+        return text_block(f"[The tool gave {what}, which cannot be shown to this model.]")
+    if mime_type == "application/pdf":
+        return {"type": "file", "base64": data, "mime_type": mime_type, "filename": "result.pdf"}
+    return {"type": "image", "base64": data, "mime_type": mime_type}
+
+
+def _real_type(data: str) -> str | None:
+    """Providers refuse the whole request over content that is not what its label says."""
+    try:
+        content = b64decode(data, validate=True)
+    except ValueError:
+        return None
+    return next((kind for kind, start in _SIGNATURES.items() if re.match(start, content)), None)

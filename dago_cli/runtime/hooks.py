@@ -1,0 +1,65 @@
+"""What the caller of the harness may add to a run. Importing this needs no extra."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from dago_cli.core.mcp import McpTool
+from dago_cli.runtime.blueprint import Grant
+
+if TYPE_CHECKING:
+    from deepagents.backends.protocol import BackendProtocol
+
+
+@dataclass(frozen=True)
+class McpCall:
+    """`key` is unique in its thread, and the same when a recovered run comes to the call again.
+
+    It is `repeatable` if its server marks the tool as read-only or idempotent.
+    """
+
+    key: str
+    grant: Grant
+    arguments: Mapping[str, Any]
+    repeatable: bool
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """`content` is text, or LangChain's content blocks as plain JSON."""
+
+    content: str | list[dict[str, Any]]
+    failed: bool = False
+
+
+MAY_HAVE_RUN = "The call may have taken effect. Find out whether it did before you make it again."
+OUTCOME_UNKNOWN = ToolResult(f"The reply was lost, so the outcome is unknown. {MAY_HAVE_RUN}", True)
+
+Send = Callable[[], Awaitable[ToolResult]]
+
+
+async def _let_through() -> None:
+    pass
+
+
+async def _just_send(call: McpCall, send: Send) -> ToolResult:
+    return await send()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hooks:
+    """All of it holds for subagents too. Whatever a hook raises ends the run.
+
+    `max_steps` bounds the model calls, and `memories` is mounted at /memories/. `gate` is awaited
+    before each model call and tool call. `around_call` gives each MCP call's result, and nothing
+    reaches the server unless it awaits `send`. A server is not asked for its tools if
+    `definitions` has all that are granted.
+    """
+
+    max_steps: int | None = None
+    memories: BackendProtocol | None = None
+    gate: Callable[[], Awaitable[None]] = _let_through
+    around_call: Callable[[McpCall, Send], Awaitable[ToolResult]] = _just_send
+    definitions: Mapping[Grant, McpTool] = field(default_factory=dict)

@@ -1,0 +1,143 @@
+"""The one session that a run keeps with an MCP server, and what a failed call tells the model."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import httpx2
+from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError, types
+
+from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.mcp import McpServer, McpTool
+from dago_cli.runtime import mcp_client
+from dago_cli.runtime.hooks import MAY_HAVE_RUN, OUTCOME_UNKNOWN, ToolResult
+from dago_cli.runtime.results import read_result, text_block
+
+CALL_SECONDS = 300.0
+_CLOSE_SECONDS = 1.0
+
+RESTARTED = "[The session with this server had ended. This is a new one, without its state.]"
+
+_Opened = tuple[Client, tuple[McpTool, ...]]
+
+
+class McpSession:
+    """Opens on first use, and again if the server ends it."""
+
+    def __init__(self, server: McpServer) -> None:
+        self.server = server
+        self._links: list[_Link] = []
+        self._told: _Link | None = None  # the link that the model's last result came from
+
+    async def tools(self) -> tuple[McpTool, ...]:
+        """Raises WorkspaceError."""
+        return (await self._link().opened())[1]
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        link = self._link()
+        result, turned_away = await link.call(name, arguments)
+        if turned_away:
+            link = self._link()
+            result, _ = await link.call(name, arguments)
+        if not link.ended.is_set():
+            before, self._told = self._told, link
+            if before not in (None, link):
+                return _with_note(result, RESTARTED)
+        return result
+
+    async def close(self) -> None:
+        await asyncio.gather(*(link.close() for link in self._links))
+
+    def _link(self) -> _Link:
+        if not self._links or self._links[-1].ended.is_set():
+            self._links.append(_Link(self.server))
+        return self._links[-1]
+
+
+class _Link:
+    """A connection in a task of its own, because the SDK cancels the task whose transport fails."""
+
+    def __init__(self, server: McpServer) -> None:
+        self.ended = asyncio.Event()
+        self._ready = asyncio.Event()
+        self._opened: _Opened | WorkspaceError = WorkspaceError("The run is over.")
+        self._task = asyncio.create_task(self._hold(server))
+
+    async def _hold(self, server: McpServer) -> None:
+        try:
+            async with mcp_client.connected(server) as self._opened:
+                self._ready.set()
+                await self.ended.wait()
+        except WorkspaceError as error:
+            self._opened = error
+        except Exception:
+            pass  # the calls under way report it
+        finally:
+            self.ended.set()
+            self._ready.set()
+
+    async def opened(self) -> _Opened:
+        await self._ready.wait()
+        if isinstance(self._opened, WorkspaceError):
+            raise self._opened
+        return self._opened
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> tuple[ToolResult, bool]:
+        """The result, and whether the server refused the session, and so did not run the call."""
+        try:
+            client, _ = await self.opened()
+        except WorkspaceError as error:
+            return ToolResult(f"The call was not sent. {error.message}", failed=True), False
+        with mcp_client.watching() as statuses:
+            try:
+                async with asyncio.timeout(CALL_SECONDS):
+                    result = await client.call_tool(name, dict(arguments))
+            except Exception as cause:
+                status = statuses[-1] if statuses else 0
+                # The specification says 404. Servers built on its TypeScript examples say 400.
+                turned_away = isinstance(cause, SessionNotFoundError) or (
+                    status == 400 and "session" in str(cause).lower()
+                )
+                if turned_away:
+                    self.ended.set()
+                return _failure(cause, status), turned_away
+        return read_result(result), False
+
+    async def close(self) -> None:
+        """Lets the server hear of the end, but holds up no run for that."""
+        self.ended.set()
+        try:
+            if self._ready.is_set():
+                await asyncio.wait([self._task], timeout=_CLOSE_SECONDS)
+        finally:
+            self._task.cancel()
+
+
+def _failure(cause: Exception, status: int) -> ToolResult:
+    if isinstance(cause.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout) and not status:
+        return ToolResult("The call was not sent, because the server cannot be reached.", True)
+    if isinstance(cause, TimeoutError):
+        return ToolResult(f"No reply came within {CALL_SECONDS:g} seconds. {MAY_HAVE_RUN}", True)
+    if status in (401, 403):
+        return ToolResult(f"The server refused access (HTTP {status}). Do not try again.", True)
+    # A parser's message quotes a piece of the reply, and a piece of a secret cannot be masked.
+    if not isinstance(cause, MCPError) or cause.code == types.PARSE_ERROR:
+        return OUTCOME_UNKNOWN
+    if isinstance(cause, ConnectionClosedError) and not 400 <= status < 500:
+        return OUTCOME_UNKNOWN
+    where = f"HTTP {status}" if status >= 300 else f"error {cause.code}"
+    said = f"The call failed ({where}): {cause.message}"
+    if cause.data is not None:
+        said += f"\nDetails: {json.dumps(cause.data, ensure_ascii=False)}"
+    # A gateway answers 5xx for a server that still works, and the SDK words two lost replies.
+    doubt = status >= 500 or cause.message.startswith(("SSE stream", "Unexpected content type"))
+    return ToolResult(f"{said}\n{MAY_HAVE_RUN}" if doubt else said, True)
+
+
+def _with_note(result: ToolResult, note: str) -> ToolResult:
+    if isinstance(result.content, str):
+        return ToolResult(f"{note}\n{result.content}", result.failed)
+    return ToolResult([text_block(note), *result.content], result.failed)

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dago_cli.config import keychain
-from dago_cli.config.file import check_version
 from dago_cli.config.locks import locked
 from dago_cli.config.paths import data_dir
 from dago_cli.config.values import check_key, check_url, check_workspace_name, same_endpoint
@@ -20,7 +19,7 @@ from dago_cli.core.errors import ConfigError
 from dago_cli.core.hints import suggest
 from dago_cli.core.secret import Secret
 from dago_cli.system.disk import write_atomic
-from dago_cli.system.textfile import read_text
+from dago_cli.system.versioned import DamagedError, NewerFormatError, versioned
 
 VERSION = 1
 MAX_BYTES = 1024 * 1024
@@ -60,21 +59,22 @@ def load_logins() -> list[Login]:
     path = credentials_file()
     if not path.exists():
         return []
+    hint = f"Move it away, then run `{suggest('auth login')}` again."
     try:
-        document = json.loads(read_text(path, limit=MAX_BYTES))
-        check_version(document["version"], VERSION, path)
-        return [
-            Login(
-                None if entry["workspace"] is None else _name(entry["workspace"], path),
-                check_url(entry["endpoint"], f"An endpoint in {path}"),
-                check_key(entry["key"], f"A key in {path}") if "key" in entry else None,
-            )
-            for entry in document["logins"]
-        ]
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise ConfigError(
-            f"{path} is damaged.", hint=f"Move it away, then run `{suggest('auth login')}` again."
-        ) from None
+        with versioned(path, VERSION, key="version", limit=MAX_BYTES, hint=hint) as document:
+            return [
+                Login(
+                    None if entry["workspace"] is None else _name(entry["workspace"], path),
+                    check_url(entry["endpoint"], f"An endpoint in {path}"),
+                    check_key(entry["key"], f"A key in {path}") if "key" in entry else None,
+                )
+                for entry in document["logins"]
+            ]
+    except OSError as error:
+        hint = "Check that you may read it."
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.", hint=hint) from error
+    except (DamagedError, NewerFormatError) as error:
+        raise ConfigError(error.message, hint=error.hint) from None
 
 
 def _name(text: str, path: Path) -> str:

@@ -13,6 +13,7 @@ from dago_cli.pointer import updates_dir
 from dago_cli.selfupdate.manifest import Release, timestamp
 from dago_cli.selfupdate.trust import Channel
 from dago_cli.system.disk import write_atomic
+from dago_cli.system.versioned import versioned
 
 _SCHEMA_VERSION = 1
 
@@ -47,13 +48,8 @@ def remember(channel: Channel, release: Release) -> None:
 
 def read_seen(path: Path) -> dict[str, datetime]:
     hint = "Delete it to go on. dago then forgets which manifests it has seen."
-    try:
-        document = json.loads(path.read_text("utf-8-sig"))
-        if document["schema_version"] > _SCHEMA_VERSION:
-            raise DagoError(f"{path} was written by a newer dago.", hint=hint, code="newer_format")
+    if not path.exists():
+        return {}
+    with versioned(path, _SCHEMA_VERSION, hint=hint) as document:
         times = document["channels"].items()
         return {url: datetime.fromisoformat(time).astimezone(UTC) for url, time in times}
-    except FileNotFoundError:
-        return {}
-    except (ValueError, TypeError, KeyError, AttributeError) as cause:
-        raise DagoError(f"{path} is damaged.", hint=hint, code="damaged_file") from cause

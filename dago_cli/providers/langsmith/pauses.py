@@ -11,6 +11,7 @@ from dago_cli.config.paths import data_dir
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.files import digest_json
 from dago_cli.system.disk import write_atomic
+from dago_cli.system.versioned import DamagedError, NewerFormatError, versioned
 
 VERSION = 1
 
@@ -25,14 +26,12 @@ class PauseNote:
 
     def read(self) -> dict[str, int]:
         try:
-            note = json.loads(self.path.read_bytes())
-            if note["schema_version"] > VERSION:
-                raise WorkspaceError(
-                    f"{self.path} was written by a newer dago.", hint="Update dago to go on."
-                )
-            return {key: int(number) for key, number in note["waiting"].items()}
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            with versioned(self.path, VERSION) as note:
+                return {key: int(number) for key, number in note["waiting"].items()}
+        except (OSError, DamagedError):
             return {}
+        except NewerFormatError as error:
+            raise WorkspaceError(error.message, hint=error.hint) from None
 
     def write(self, waiting: Mapping[str, int]) -> None:
         note = {"schema_version": VERSION, "waiting": waiting}

@@ -12,9 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from dago_cli.config.paths import data_dir
+from dago_cli.core.errors import DagoError
 from dago_cli.core.target import Target
 from dago_cli.providers.langsmith.routes import Route
 from dago_cli.system.disk import write_atomic
+from dago_cli.system.versioned import DamagedError, NewerFormatError, versioned
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +32,9 @@ def note_file(target: Target) -> Path:
 
 def recall(path: Path, candidates: Sequence[Route]) -> Route | None:
     """The noted route, if it is one of the candidates: a note cannot send the key elsewhere."""
-    note = _read(path)
-    noted = (note.get("version"), note.get("root"), note.get("api"))
-    return next((route for route in candidates if noted == (VERSION, route.root, route.api)), None)
+    with suppress(OSError, DagoError), versioned(path, VERSION, key="version") as note:
+        return next((r for r in candidates if (r.root, r.api) == (note["root"], note["api"])), None)
+    return None
 
 
 def first_choice(target: Target, path: Path, candidates: Sequence[Route]) -> Route | None:
@@ -49,14 +51,12 @@ def expire(path: Path) -> None:
 
 
 def remember(path: Path, route: Route) -> None:
-    version = _read(path).get("version")
-    if isinstance(version, int) and version > VERSION:
-        log.debug("%s is from a newer dago (version %d), and is left alone.", path, version)
-        return
     note = {"version": VERSION, "root": route.root, "api": route.api}
     try:
+        with suppress(OSError, DamagedError), versioned(path, VERSION, key="version"):
+            pass  # A newer dago's note raises, and is left alone.
         write_atomic(path, json.dumps(note).encode() + b"\n", private=True)
-    except OSError as error:
+    except (OSError, NewerFormatError) as error:
         log.debug("Could not note which API answered: %s", error)
 
 
@@ -65,11 +65,3 @@ def _is_recent(path: Path) -> bool:
         return abs(time.time() - path.stat().st_mtime) < FALLBACK_SECONDS
     except OSError:
         return False
-
-
-def _read(path: Path) -> dict[str, object]:
-    try:
-        note = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return note if isinstance(note, dict) else {}

@@ -55,7 +55,7 @@ def _repeatable(seed):
         "os.fsync": lambda descriptor: None,
         "dago_cli.deploy.pins.pins_dir": lambda: current.pins,
         "dago_cli.deploy.pacing.sleep": lambda seconds: None,
-        "dago_cli.providers.langsmith.http.sleep": lambda seconds: None,
+        "dago_cli.http.pace.sleep": lambda seconds: None,
     }
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.multiple(Task, __init__=start, result=result))

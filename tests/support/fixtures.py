@@ -19,7 +19,7 @@ def _no_fsync(monkeypatch):
 def sleeps(monkeypatch):
     """The waits between retries, which are noted here and not waited for."""
     waits = []
-    monkeypatch.setattr("dago_cli.providers.langsmith.http.sleep", waits.append)
+    monkeypatch.setattr("dago_cli.http.pace.sleep", waits.append)
     return waits
 
 

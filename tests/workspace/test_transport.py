@@ -15,8 +15,10 @@ import pytest
 from dago_cli.core import errors
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import Target
+from dago_cli.http import calls, pace
 from dago_cli.http.client import httpx, new_client
-from dago_cli.providers.langsmith import http
+from dago_cli.http.service import Service
+from dago_cli.providers.langsmith.http import service
 from dago_cli.providers.table import connect
 from dago_cli.system.tasks import Task
 from tests.support.scripted import Tunnel, reply
@@ -99,6 +101,61 @@ def test_waiting_out_a_rate_limit_is_bounded(scripted, send, asked, tries):
     assert len(scripted.seen) == tries
 
 
+def test_a_limit_that_names_no_wait_is_outlasted_for_one_minute(scripted, send, sleeps):
+    scripted.says(reply(None, 429))
+    assert fails(errors.UnreachableError, send).code == "rate_limited"
+    assert 59 < sum(sleeps) <= 75
+
+
+def test_a_long_limit_leaves_the_tries_for_another_failure(scripted, send):
+    scripted.says(*[reply(None, 429)] * 6, reply(None, 503), FINE)
+    assert send() == {"fine": True}
+
+
+@pytest.mark.parametrize("headers", [{}, {"Retry-After": "2"}])
+def test_an_unguarded_write_is_checked_again_after_each_wait(scripted, send, sleeps, headers):
+    scripted.says(reply(None, 429, headers), reply(None, 429, headers), FINE)
+    checks = []
+    send("PATCH", body={}, recheck=lambda: checks.append((len(scripted.seen), len(sleeps))))
+    assert checks == [(1, 1), (2, 2)]
+
+
+def test_another_threads_wait_stops_a_stale_write_too(scripted, remote):
+    def changed():
+        raise errors.StaleCommitError("It has changed.")
+
+    client = remote("deepagents").session.http
+    scripted.says(FINE)
+    client._pace.pause(5)
+    with pytest.raises(errors.StaleCommitError):
+        client.request("PATCH", scripted.endpoint, body={}, recheck=changed)
+    assert not scripted.seen
+
+
+def test_the_server_can_forbid_or_invite_a_retry_but_not_of_an_unclear_write(scripted, send):
+    for status in (429, 503):
+        scripted.says(reply(None, status, {"x-should-retry": "false"}), FINE)
+        fails(errors.UnreachableError, send)
+    scripted.says(reply({}, 409, {"x-should-retry": "true"}), FINE)
+    assert send("POST", body={}) == {"fine": True}
+    scripted.says(reply({}, 500, {"x-should-retry": "true"}), FINE)
+    fails(errors.OutcomeUnknownError, send, "POST", body={})
+
+
+def test_another_service_uploads_and_downloads_by_its_own_rules(sleeps):
+    seen, overloaded = [], httpx.Response(529, json={"error": {"message": "Overloaded"}})
+    answers = [overloaded, httpx.Response(200, json={}), httpx.Response(200, content=b"PK")]
+    other = Service("k", {"Authorization": "Bearer k"}, 100, 1, busy=frozenset({429, 529}))
+    client = calls.Http(
+        other, transport=httpx.MockTransport(lambda r: seen.append(r) or answers.pop(0))
+    )
+    client.request("POST", "https://127.0.0.1/x", files=[("files[]", ("a/b.md", b"text"))])
+    assert client.download("https://127.0.0.1/x") == b"PK"
+    assert b'filename="a/b.md"' in seen[1].content
+    assert seen[1].headers["Authorization"] == "Bearer k"
+    assert len(sleeps) == 2, "one for the 529, and one for the limit on writes"
+
+
 def test_a_write_honours_retry_after_before_it_reports_an_unknown_outcome(scripted, send, sleeps):
     scripted.says(reply(None, 503, {"Retry-After": "3"}))
     fails(errors.OutcomeUnknownError, send, "POST", body={})
@@ -107,7 +164,7 @@ def test_a_write_honours_retry_after_before_it_reports_an_unknown_outcome(script
 
 def test_a_429_holds_back_the_other_threads(scripted, send, monkeypatch):
     asleep, wake = threading.Semaphore(0), threading.Event()
-    monkeypatch.setattr(http, "sleep", lambda _: (asleep.release(), wake.wait(20)))
+    monkeypatch.setattr(pace, "sleep", lambda _: (asleep.release(), wake.wait(20)))
     scripted.says(reply(None, 429, {"Retry-After": "30"}), FINE)
     threads = [threading.Thread(target=send) for _ in range(3)]
     for thread in threads:
@@ -122,12 +179,12 @@ def test_a_429_holds_back_the_other_threads(scripted, send, monkeypatch):
 
 def test_no_minute_holds_2000_requests(monkeypatch):
     now, starts = [1000.0], []
-    monkeypatch.setattr(http, "monotonic", lambda: now[0])
-    monkeypatch.setattr(http, "sleep", lambda seconds: now.append(now.pop() + seconds))
-    transport = http.httpx.MockTransport(
-        lambda _: starts.append(now[0]) or http.httpx.Response(200, json={})
+    monkeypatch.setattr(pace, "monotonic", lambda: now[0])
+    monkeypatch.setattr(pace, "sleep", lambda seconds: now.append(now.pop() + seconds))
+    transport = httpx.MockTransport(lambda _: starts.append(now[0]) or httpx.Response(200, json={}))
+    client = calls.Http(
+        service(Target("https://127.0.0.1", api_key=Secret("k"))), transport=transport
     )
-    client = http.Http(Target("https://127.0.0.1", api_key=Secret("k")), transport=transport)
     for _ in range(2000):
         client.request("GET", "https://127.0.0.1/x")
     assert starts[1000] == starts[0]
@@ -159,7 +216,7 @@ def test_a_drip_cannot_hold_a_request_open(scripted, send, monkeypatch, start):
         while not scripted.stopped.wait(0.01):
             yield b" "
 
-    monkeypatch.setattr(http, "REQUEST_SECONDS", 0.1)
+    monkeypatch.setattr(calls, "REQUEST_SECONDS", 0.1)
     scripted.says(drip)
     assert "timed out" in fails(errors.UnreachableError, send).message
     assert "timed out" in fails(errors.OutcomeUnknownError, send, "POST").message
@@ -167,7 +224,7 @@ def test_a_drip_cannot_hold_a_request_open(scripted, send, monkeypatch, start):
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_an_oversized_reply_is_refused(scripted, send, monkeypatch, packed):
-    monkeypatch.setattr(http, "MAX_REPLY_BYTES", 1 << 20)
+    monkeypatch.setattr(calls, "MAX_REPLY_BYTES", 1 << 20)
     body = b" " * (2 << 20) + b"{}"
     scripted.says(
         reply(gzip.compress(body), headers={"Content-Encoding": "gzip"}) if packed else reply(body)

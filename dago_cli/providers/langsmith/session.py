@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from dago_cli.core.errors import AuthError, NotFoundError, WorkspaceError
 from dago_cli.core.target import Target
-from dago_cli.providers.langsmith.http import TRIES, Http
+from dago_cli.http.calls import TRIES, Http
+from dago_cli.http.replies import NoRouteError
+from dago_cli.providers.langsmith.http import service
 from dago_cli.providers.langsmith.remembered import first_choice, note_file, remember
-from dago_cli.providers.langsmith.replies import NoRouteError
 from dago_cli.providers.langsmith.routes import Route, candidates
 from dago_cli.providers.langsmith.wire import read_items
 
@@ -27,7 +28,7 @@ T = TypeVar("T")
 class Session:
     def __init__(self, target: Target, *, transport: httpx.BaseTransport | None = None) -> None:
         self.target = target
-        self.http = Http(target, transport=transport)
+        self.http = Http(service(target), transport=transport)
         self._candidates = candidates(target)
         self._lock = threading.RLock()
         self._note = note_file(target) if len(self._candidates) > 1 else None

@@ -1,15 +1,33 @@
-"""The headers that say who is asking."""
+"""What a provider tells the HTTP client about its API."""
 
 from __future__ import annotations
 
-from dago_cli.core.errors import ConfigError
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from dago_cli.core.errors import ConfigError, NotFoundError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
 from dago_cli.http.client import httpx
 
 
-def request_headers(target: Target) -> dict[str, str]:
-    """Raises ConfigError unless the key can be sent, and sent safely."""
+@dataclass(frozen=True)
+class Service:
+    """`headers` go with every request, and `key` is kept out of every error."""
+
+    key: str = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    requests_per_minute: int
+    writes_per_minute: int | None = None  # a lower limit for all methods but GET
+    # The statuses that mean "not now, and nothing was done", so that even a write is sent again.
+    busy: frozenset[int] = frozenset({429})
+    forbidden_hint: str = "Ask a workspace admin for the permission."
+    # The class of error for a JSON 404 that says these words.
+    not_found: Callable[[str], type[NotFoundError]] = lambda said: NotFoundError
+
+
+def sendable_key(target: Target, *, variable: str) -> str:
+    """The key, or ConfigError unless it can be sent safely. `variable` is where users set it."""
     try:
         url = httpx.URL(target.endpoint)
         valid = (
@@ -21,12 +39,12 @@ def request_headers(target: Target) -> dict[str, str]:
     if not valid:
         raise ConfigError(
             "The endpoint must be an https:// URL with a host, and no user, query or fragment.",
-            hint="Set it like this: https://api.smith.langchain.com",
+            hint="Set it like this: https://HOST",
         )
     if target.api_key is None or not target.api_key.value:
         raise ConfigError(
             f"There is no API key for {url.host}.",
-            hint=f"Set LANGSMITH_API_KEY or run `{suggest('auth login')}`. "
+            hint=f"Set {variable} or run `{suggest('auth login')}`. "
             "With no account, use `-w local`.",
         )
     for what, value in (("API key", target.api_key.value), ("workspace id", target.workspace_id)):
@@ -35,5 +53,4 @@ def request_headers(target: Target) -> dict[str, str]:
                 f"The {what} holds a space, a line break or a character that is not ASCII.",
                 hint="Copy it again, with nothing before or after it.",
             )
-    tenant = {"X-Tenant-Id": target.workspace_id} if target.workspace_id else {}
-    return {"Accept": "application/json", "X-Api-Key": target.api_key.value, **tenant}
+    return target.api_key.value

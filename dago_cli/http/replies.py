@@ -1,0 +1,203 @@
+"""What an HTTP reply means: its JSON, or an error that says what to do next."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+from dago_cli.core.errors import (
+    AuthError,
+    OutcomeUnknownError,
+    UnreachableError,
+    WorkspaceError,
+)
+from dago_cli.core.hints import suggest
+from dago_cli.core.secret import scrub
+from dago_cli.core.urls import hide_url_secrets
+from dago_cli.http.service import Service
+
+_NAMES_A_ROUTE = re.compile(r"\b(route|endpoint|page)\b|\bcannot (get|post|patch|delete)\b")
+
+
+class NoRouteError(WorkspaceError):
+    """What answered does not serve this route. It says nothing about the agent."""
+
+    code = "no_route"
+
+
+@dataclass(frozen=True)
+class Call:
+    """A request, as far as errors need to know it."""
+
+    method: str
+    url: str
+    idempotent: bool
+    secrets: tuple[str, ...] = field(repr=False)
+    service: Service
+
+    def __str__(self) -> str:
+        return f"{self.method} {urlsplit(self.url).path}"
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc
+
+    def quote(self, text: str) -> str:
+        """A server's words, short and without secrets, even those that it escaped."""
+        escaped = [json.dumps(s, ensure_ascii=a)[1:-1] for s in self.secrets for a in (True, False)]
+        text = " ".join(scrub(text, [*self.secrets, *escaped])[:4000].split())
+        text = hide_url_secrets(text)
+        return text[:400] + "..." if len(text) > 400 else text.rstrip(".")
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str]
+    body: bytes = field(repr=False)
+
+    @property
+    def is_html(self) -> bool:
+        return self.body[:200].lstrip().startswith(b"<")
+
+    @property
+    def retry_after(self) -> float | None:
+        """The seconds that the server asks for, given as a number or as a date."""
+        value = self.headers.get("retry-after", "").strip()
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
+            return float(value)
+        if not value:
+            return None
+        from email.utils import parsedate_to_datetime
+
+        try:
+            moment = parsedate_to_datetime(value)
+        except (ValueError, OverflowError):
+            return None
+        moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return max(0.0, (moment - datetime.now(UTC)).total_seconds())
+
+    def json(self) -> Any:
+        """Raises ValueError if the body is not JSON."""
+        try:
+            return json.loads(self.body)
+        except RecursionError as error:
+            raise ValueError("nested too deeply") from error
+
+
+def try_again() -> str:
+    return f"Try again. If it goes on, run `{suggest('doctor --online')}`."
+
+
+def no_answer(call: Call, reason: str, status: int | None = None) -> WorkspaceError:
+    """The request may have arrived, but nothing usable came back."""
+    message = f"{call.host} gave no usable answer to {call}: {reason}."
+    if call.idempotent:
+        return UnreachableError(message, hint=try_again(), status=status)
+    return OutcomeUnknownError(
+        f"{message} The change may or may not have been made.",
+        hint="See what the workspace holds before you try again.",
+        status=status,
+    )
+
+
+def not_json(call: Call, reply: Reply) -> WorkspaceError:
+    if not reply.is_html:
+        return no_answer(call, "the reply is cut short or is not JSON", reply.status)
+    if not call.idempotent:
+        return no_answer(call, "it sent an HTML page instead of JSON", reply.status)
+    return NoRouteError(
+        f"{call.host} answered {call} with an HTML page instead of JSON.",
+        hint="Check that the endpoint is the API's address and not the web page's, "
+        "and that no proxy or sign-in page is in the way.",
+        status=reply.status,
+    )
+
+
+def refusal(call: Call, reply: Reply) -> WorkspaceError:
+    """The error for a status other than 2xx."""
+    status = reply.status
+    words, structured = _server_words(reply)
+    cause = f"HTTP {status}" + (f": {call.quote(words)}" if words.strip() else "")
+    if status == 401:
+        return AuthError(
+            f"{call.host} rejected the API key ({cause}).",
+            hint="Check that the key is current and made for this endpoint and region. "
+            f"`{suggest('auth status')}` shows which key is in use.",
+            status=status,
+        )
+    if status == 403:
+        return AuthError(
+            f"{call.host} does not allow this key to {call} ({cause}).",
+            hint=call.service.forbidden_hint,
+            code="forbidden",
+            status=status,
+        )
+    if status == 404 and structured and not _NAMES_A_ROUTE.search(words.lower().replace("_", " ")):
+        kind = call.service.not_found(words)
+        return kind(f"{call.host} found nothing for {call} ({cause}).", status=status)
+    if status in (404, 405, 501):
+        return NoRouteError(
+            f"{call.host} does not serve {call} ({cause}).",
+            hint=f"Check the endpoint, and DAGO_API if set, with `{suggest('doctor --online')}`.",
+            status=status,
+        )
+    if status == 429:
+        return UnreachableError(
+            f"{call.host} is limiting this key's requests ({cause}).",
+            hint="Wait a minute and try again.",
+            code="rate_limited",
+            status=status,
+        )
+    if status in call.service.busy:
+        return UnreachableError(
+            f"{call.host} is too busy for {call} ({cause}).", hint=try_again(), status=status
+        )
+    if status >= 500 or status == 408 or (status == 303 and not call.idempotent):
+        return no_answer(call, cause, status)
+    if 300 <= status < 400:
+        place = call.quote(reply.headers.get("location", "")) or "another address"
+        return WorkspaceError(
+            f"{call.host} redirected {call} to {place} (HTTP {status}).",
+            hint="dago follows no redirects, so that the key goes only to the endpoint that it "
+            "was given for. Set the endpoint to the API's final address.",
+            code="redirect",
+            status=status,
+        )
+    too_large = status == 413 or "too_large" in words
+    return WorkspaceError(
+        f"{call.host} refused {call} ({cause}).",
+        hint="Make the agent smaller: .dagoignore leaves files out." if too_large else None,
+        code="rejected",
+        status=status,
+    )
+
+
+def _server_words(reply: Reply) -> tuple[str, bool]:
+    """What the server said, and whether it said so as the API does, in a JSON object."""
+    if reply.is_html:
+        return "an HTML page", False
+    try:
+        document = reply.json()
+    except ValueError:
+        document = None
+    if not isinstance(document, dict):
+        return reply.body.decode(errors="replace"), False
+    parts = [document.get(key) for key in ("code", "error", "detail", "message")]
+    return ": ".join(dict.fromkeys(_sentence(part) for part in parts if part)), True
+
+
+def _sentence(part: Any) -> str:
+    # A validation error can come as a list whose `input` repeats the request, secrets and all.
+    if isinstance(part, list):
+        return "; ".join(map(_sentence, part))
+    if isinstance(part, dict):
+        place = part.get("loc")
+        where = ".".join(map(str, place)) + ": " if isinstance(place, list) else ""
+        return where + str(part.get("msg") or part.get("message") or part.get("detail") or "")
+    return str(part)

@@ -1,12 +1,17 @@
 from __future__ import annotations
 
+import hashlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import ProjectError
 from dago_cli.core.hints import suggest
+
+if TYPE_CHECKING:
+    from dago_cli.project.fleet_export import Export
 
 
 @click.command(
@@ -29,18 +34,25 @@ def command(app: App, source: Path, folder: Path | None) -> None:
     it makes a new agent unless you first `dago adopt` the one that was exported.
     """
     from dago_cli.project.archive import read_archive
+    from dago_cli.project.edits import editing
     from dago_cli.project.fleet_export import read_export
-    from dago_cli.project.load import load_project
-    from dago_cli.project.scaffold import slug, template, write_files
+    from dago_cli.project.scaffold import slug, template
     from dago_cli.project.write import new_deployment_id, write_project
-    from dago_cli.ui.project import show_left_out, shown_path
-    from dago_cli.ui.text import count, one_line
 
     export = read_export(read_archive(source))
     folder = folder or Path(slug(export.spec.settings["name"]) or "agent")
-    written = write_project(folder, export.spec, deployment_id=new_deployment_id())
-    write_files({folder / ".gitignore": template("project/gitignore")})
-    written.insert(0, ".gitignore")
+    own = {".gitignore": template("project/gitignore")}
+    content = hashlib.sha256(ascii(export.spec).encode()).hexdigest()
+    with editing(folder, f"import {content}") as editor:
+        written = write_project(editor, export.spec, deployment_id=new_deployment_id(), own=own)
+        _report(app, folder, export, sorted(written, key=lambda path: path not in own))
+
+
+def _report(app: App, folder: Path, export: Export, written: list[str]) -> None:
+    from dago_cli.project.load import load_project
+    from dago_cli.ui.project import show_left_out, shown_path
+    from dago_cli.ui.text import count, one_line
+
     shown = shown_path(folder)
 
     for repair in export.repairs:

@@ -13,33 +13,67 @@ from dago_cli.ui.text import count, one_line
 
 if TYPE_CHECKING:
     from dago_cli.deploy.pull import PullResult
+    from dago_cli.project.sharing import Shared
     from dago_cli.ui.output import Output
 
 
 @click.command("pull", cls=Command, examples=["dago pull", "dago pull support-bot --dir support"])
 @click.argument("agent", required=False)
 @click.option("--force", is_flag=True, help="Take the remote side of what changed on both.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask before changing shared files.")
 @shared.dir_option
 @shared.env_option
 @shared.workspace_option
 def command(
-    app: App, agent: str | None, force: bool, folder: Path, env: str | None, workspace: str | None
+    app: App,
+    agent: str | None,
+    force: bool,
+    yes: bool,
+    folder: Path,
+    env: str | None,
+    workspace: str | None,
 ) -> None:
     """Bring the agent's remote edits into the project, keeping local ones.
 
     In a new or empty folder, make a whole project from AGENT, an id or a unique name.
     """
     from dago_cli.api import load_project
-    from dago_cli.deploy.identity import is_marked
     from dago_cli.deploy.pull import pull_into_project, pull_new_project
+    from dago_cli.project.edits import editing
 
     out = app.out
-    if is_new := not (folder / "agent.json").exists():
-        result = pull_new_project(folder, agent, env, app.workspace(workspace), out.warn)
-    else:
-        project = load_project(folder, env=env)
-        opened = app.workspace(workspace, project)
-        result = pull_into_project(project, agent, opened, force=force, warn=out.warn)
+    with editing(folder, f"pull {agent}", lambda found: _ask_about(out, found, yes)) as editor:
+        if editor.is_new:
+            result = pull_new_project(editor, agent, env, app.workspace(workspace), out.warn)
+        else:
+            project = load_project(folder, env=env)
+            opened = app.workspace(workspace, project)
+            result = pull_into_project(editor, project, agent, opened, force=force, warn=out.warn)
+        _report(out, folder, result, editor.is_new)
+        if editor.resumed:
+            out.note("This finished an interrupted pull. Pull again for edits made since.")
+
+
+def _ask_about(out: Output, found: Shared, yes: bool) -> None:
+    from dago_cli.ui.project import shown_path
+    from dago_cli.ui.prompts import can_ask, confirm
+
+    files = [shown_path(path) for path in found.files[:20]]
+    if more := len(found.files) - len(files):
+        files.append(f"and {more:,} more")
+    out.warn(
+        "This pull changes files that other projects share through a link:"
+        + "".join(f"\n    {one_line(path)}" for path in files)
+        + "\nThe next deploy of each of these ships the change:"
+        + "".join(f"\n    {one_line(shown_path(path))}" for path in found.projects)
+    )
+    if can_ask():
+        confirm("Change the shared files?", yes=yes)
+
+
+def _report(out: Output, folder: Path, result: PullResult, is_new: bool) -> None:
+    from dago_cli.api import load_project
+    from dago_cli.deploy.identity import is_marked
 
     name = one_line(result.agent.name)
     if result.written:
@@ -51,7 +85,7 @@ def command(
     if result.noted:
         out.note("Commit dago.pulled with these, so that no machine takes them for drift.")
     if result.kept:
-        _note_kept(app.out, result)
+        _note_kept(out, result)
     if is_new and result.environment:
         out.note(f"The agent belongs to an environment: use --env {one_line(result.environment)}.")
     if is_new and not is_marked(result.agent):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec, RemoteAgent
@@ -16,10 +15,11 @@ from dago_cli.deploy.identity import Identity, env_flag, guard_workspace, is_mar
 from dago_cli.deploy.manifest import read_manifest
 from dago_cli.deploy.pins import PinFile
 from dago_cli.deploy.plan import setting_was_edited
-from dago_cli.deploy.pulled import Pulled, Taken, merge_base, read_pulled, write_pulled
+from dago_cli.deploy.pulled import NAME, Pulled, Taken, encode_pulled, merge_base, read_pulled
 from dago_cli.deploy.state import State
 from dago_cli.deploy.survey import Survey
 from dago_cli.ops.lookup import find_agent
+from dago_cli.project.edits import Editor
 from dago_cli.project.load import load_ref
 from dago_cli.project.model import Project
 from dago_cli.project.write import write_changes, write_project
@@ -47,7 +47,13 @@ class PullResult:
 
 
 def pull_into_project(
-    project: Project, wanted: str | None, workspace: Workspace, *, force: bool, warn: Warn
+    editor: Editor,
+    project: Project,
+    wanted: str | None,
+    workspace: Workspace,
+    *,
+    force: bool,
+    warn: Warn,
 ) -> PullResult:
     if wanted:
         agent = _named_agent(project, wanted, workspace)
@@ -65,9 +71,10 @@ def pull_into_project(
             code="conflict",
             details={"conflicts": merge.conflicts},
         )
-    written = write_changes(project, settings=merge.settings, files=merge.files)
-    noted = _note_taken(project.root, agent, pulled, {*project.spec.settings, *merge.settings})
-    return PullResult(agent, tuple(written), tuple(merge.settings), project.env, noted, merge.kept)
+    note = _note_taken(agent, pulled, {*project.spec.settings, *merge.settings})
+    changed = write_changes(editor, project, settings=merge.settings, files=merge.files, own=note)
+    result = _result(agent, [*editor.finished, *changed], project.env)
+    return replace(result, settings=tuple(merge.settings), kept=merge.kept)
 
 
 def plan_merge(ours: AgentSpec, agent: RemoteAgent, base: State | None) -> Merge:
@@ -109,11 +116,11 @@ def plan_merge(ours: AgentSpec, agent: RemoteAgent, base: State | None) -> Merge
 
 
 def pull_new_project(
-    folder: Path, wanted: str | None, env: str | None, workspace: Workspace, warn: Warn
+    editor: Editor, wanted: str | None, env: str | None, workspace: Workspace, warn: Warn
 ) -> PullResult:
     if wanted is None:
         raise UsageError(
-            f"{folder.resolve()} holds no project, so say which agent to pull.",
+            f"{editor.root} holds no project, so say which agent to pull.",
             hint="Run `dago agents list`, then `dago pull AGENT`.",
         )
     agent = workspace.agents.get(find_agent(workspace.agents, wanted).id)
@@ -128,17 +135,22 @@ def pull_new_project(
         if key in owned or (key in fields.KNOWN and value != fields.DEFAULTS.get(key))
     }
     written = write_project(
-        folder,
+        editor,
         AgentSpec(settings, state.managed_files(agent.tree)),
         deployment_id=agent.settings.get(fields.DEPLOYMENT_ID),
         environment=environment,
+        own=_note_taken(agent, {}, set(settings)),
     )
-    noted = _note_taken(folder, agent, {}, set(settings))
     if not is_marked(agent):
         # Then a bare `dago adopt` knows the agent, and a deploy will not make a second one.
-        pins = PinFile(load_ref(folder), workspace.target, warn)
+        pins = PinFile(load_ref(editor.root), workspace.target, warn)
         pins.save(replace(pins.blank, agent_id=agent.id, revision=agent.revision))
-    return PullResult(agent, tuple(written), environment=environment, noted=noted)
+    return _result(agent, written, environment)
+
+
+def _result(agent: RemoteAgent, changed: list[str], environment: str | None) -> PullResult:
+    written = tuple(sorted({*changed} - {NAME}))
+    return PullResult(agent, written, environment=environment, noted=NAME in changed)
 
 
 def _named_agent(project: Project, wanted: str, workspace: Workspace) -> RemoteAgent:
@@ -154,7 +166,7 @@ def _named_agent(project: Project, wanted: str, workspace: Workspace) -> RemoteA
     return agent
 
 
-def _note_taken(root: Path, agent: RemoteAgent, pulled: Pulled, keys: set[str]) -> bool:
+def _note_taken(agent: RemoteAgent, pulled: Pulled, keys: set[str]) -> FileChanges:
     """Note where the agent has left its manifest, now that the project has seen all of that."""
     manifest = read_manifest(agent.tree)
     base = merge_base(agent, manifest, {})
@@ -167,6 +179,4 @@ def _note_taken(root: Path, agent: RemoteAgent, pulled: Pulled, keys: set[str]) 
     noted = {agent_id: entry for agent_id, entry in pulled.items() if agent_id != agent.id}
     if taken.files or taken.settings:
         noted[agent.id] = Taken(manifest.latest.id if manifest else None, taken)
-    if noted != pulled:
-        write_pulled(root, noted)
-    return noted != pulled
+    return {NAME: encode_pulled(noted)} if noted != pulled else {}

@@ -15,9 +15,9 @@ from dago_cli.core.agent import RemoteAgent
 from dago_cli.core.errors import DagoError
 from dago_cli.deploy.manifest import Manifest
 from dago_cli.deploy.state import State, deployed_state, setting_digests
-from dago_cli.system.disk import write_atomic
+from dago_cli.project.journal import PULLED
 
-NAME = "dago.pulled"
+NAME = PULLED
 VERSION = 1
 _MAX_BYTES = 16 * 1024 * 1024
 
@@ -75,13 +75,13 @@ def read_pulled(root: Path) -> Pulled:
         ) from error
 
 
-def write_pulled(root: Path, pulled: Pulled) -> None:
+def encode_pulled(pulled: Pulled) -> bytes | None:
+    """None if there is nothing to note, and so no file."""
     if not pulled:
-        (root / NAME).unlink(missing_ok=True)
-        return
+        return None
     agents = {
         agent_id: {"deploy": t.deploy, "files": t.state.files, "settings": t.state.settings}
         for agent_id, t in pulled.items()
     }
     text = json.dumps({"schema_version": VERSION, "agents": agents}, indent=2, sort_keys=True)
-    write_atomic(root / NAME, f"{text}\n".encode())
+    return f"{text}\n".encode()

@@ -2,57 +2,149 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Set
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from dago_cli.core.errors import DagoError
 from dago_cli.core.files import FileChanges, normalised
 from dago_cli.project.findings import Findings
 from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import DAGOIGNORE, Rules, as_native
+from dago_cli.project.journal import FOLDER, HALF_DONE, PULLED, Batch, Journal, Step, is_interrupted
 from dago_cli.project.paths import UnsafePathError, check_collisions, check_portable, destination
 from dago_cli.project.patterns import exact_pattern
+from dago_cli.project.seen import Seen, changed_meanwhile, writing
+from dago_cli.project.sharing import Shared, shared_with
 from dago_cli.project.tree import Tree, scan
-from dago_cli.system.disk import write_atomic
 
+_NOTHING = (".git", ".DS_Store", FOLDER)
 _MOVE_IT = "Move what is there out of the way, then try again."
 
 
-def apply_edits(root: Path, files: FileChanges, settings: Mapping[str, bytes]) -> list[str]:
-    """Write and remove an agent's files, and write its settings files. Return what changed."""
-    before = _scan(root)
-    # What the loader leaves out is not the agent's, so it is never removed.
-    removals = {path for path, new in files.items() if new is None and path in before.files}
-    wanted = {path: new for path, new in files.items() if new is not None}
-    kept = before.files.keys() - removals
-    check_collisions(kept, wanted)
-    for path in wanted.keys() - before.files.keys():
-        _check_new(root, path, wanted[path], removals)
-    for path in (*wanted, *removals, *settings, DAGOIGNORE):
-        destination(root, path)
-    kept |= wanted.keys()
-    try:
-        for path in sorted({_removable(root, path, kept) for path in removals}):
-            _remove(root, path)
-        written = [path for path, new in {**wanted, **settings}.items() if _write(root, path, new)]
-        if _bring_back(root, kept | (settings.keys() & {"agent.json"})):
-            written.append(DAGOIGNORE)
-    except OSError as error:
-        raise DagoError(
-            f"Could not write {error.filename}: {error.strerror}.",
-            hint="Some files may have been written. Mend that, then run the command again.",
-        ) from error
-    return sorted({*written, *removals})
+@contextmanager
+def editing(
+    folder: Path, name: str, on_shared: Callable[[Shared], None] | None = None
+) -> Iterator[Editor]:
+    """Enter this before reading the project. It first finishes what a killed run left.
+
+    `name` tells one command from another. `on_shared` may raise to leave all as it is.
+    """
+    with closing(Journal(folder.resolve())) as journal:
+        yield Editor(folder, journal, name, on_shared)
+
+
+class Editor:
+    def __init__(
+        self, folder: Path, journal: Journal, name: str, on_shared: Callable[[Shared], None] | None
+    ) -> None:
+        self.folder, self.root = folder, journal.root
+        self._journal, self._name, self._on_shared = journal, name, on_shared
+        batch = journal.left_over()
+        # The paths that a killed run changed.
+        self.finished = self._finish(batch)[0] if batch else []
+        has_project = (folder / "agent.json").exists()
+        # This very command was making the project, and has only its report left.
+        self.resumed = bool(has_project and batch and batch.creates and batch.name == name)
+        self.is_new = self.resumed or not has_project
+        self.was_empty = is_empty(folder)
+        overlays = (path.name for path in self.root.glob("agent.*.json"))
+        self._seen = Seen(self.root, [*_scan(self.root).files, *overlays, "agent.json", PULLED])
+
+    def apply(self, files: FileChanges, own: FileChanges) -> list[str]:
+        """Write and remove an agent's files and the project's `own`. Return what changed."""
+        before = _scan(self.root).files.keys()
+        batch = self._plan(files, own, before)
+        if not batch.steps and before >= {*batch.kept}:
+            return []
+        if self._on_shared and (shared := shared_with(self.root, self._places(batch))):
+            self._on_shared(shared)
+        contents = {path: new for path, new in {**files, **own}.items() if new is not None}
+        self._journal.stage(batch, contents)
+        self._seen.require_unchanged(_targets(batch))
+        self._journal.begin(batch)
+        changed, passed_over = self._finish(batch)
+        if passed_over:
+            raise changed_meanwhile(passed_over, "The other files were written.")
+        return changed
+
+    def _plan(self, files: FileChanges, own: FileChanges, before: Set[str]) -> Batch:
+        root = self.root
+        # What the loader leaves out is not the agent's, so it is never removed.
+        removals = {path for path, new in files.items() if new is None and path in before}
+        wanted = {path: new for path, new in files.items() if new is not None}
+        kept = {*before} - removals
+        check_collisions(kept, wanted)
+        for path in wanted.keys() - before:
+            _check_new(root, path, wanted[path], removals)
+        for path in (*wanted, *removals, *own, DAGOIGNORE):
+            destination(root, path)
+        kept |= wanted.keys() | (own.keys() & {"agent.json"})
+        gone = sorted({_removable(root, path, kept) for path in removals})
+        steps = [Step(path, self._seen.digest(path), True) for path in gone]
+        # Where case does not count, a file that is going stands in for its successor until then.
+        folded = {path.lower() for path in removals}
+        for path, new in {**wanted, **own}.items():
+            is_renamed = path not in before and path.lower() in folded
+            if is_renamed or not _holds(root, path, new):
+                steps.append(Step(path, self._seen.digest(path), new is None))
+        changed = {*removals, *(step.path for step in steps[len(gone) :])}
+        return Batch(self._name, self.is_new, steps, sorted(changed), sorted(kept))
+
+    def _places(self, batch: Batch) -> Iterator[Path]:
+        for step in batch.steps:
+            place = self.root / as_native(step.path)
+            yield place.parent.resolve() / place.name if step.remove else place.resolve()
+
+    def _finish(self, batch: Batch) -> tuple[list[str], list[str]]:
+        """The paths that changed, and those that were passed over."""
+        if not is_interrupted(self.root):
+            return list(batch.changed), []
+        passed_over = self._journal.advance(batch)
+        changed = {*batch.changed} - {*passed_over}
+        with writing(DAGOIGNORE, HALF_DONE):
+            if self._bring_back(batch.kept):
+                changed.add(DAGOIGNORE)
+        self._journal.end()
+        return sorted(changed), passed_over
+
+    def _bring_back(self, paths: Collection[str]) -> bool:
+        """Name in .dagoignore each of these that the loader would leave out."""
+        tree = _scan(self.root)
+        missing = [p for p in paths if p not in tree.files and (self.root / as_native(p)).exists()]
+        if not missing or not tree.complete:  # validation reports a project that is over a limit
+            return False
+        real = destination(self.root, DAGOIGNORE)
+        old = real.read_bytes() if real.exists() else b""
+        gap = b"\n" if old and not old.endswith(b"\n") else b""
+        lines = "".join(f"!{exact_pattern(path)}\n" for path in missing)
+        self._journal.put(real, old + gap + lines.encode())
+        return True
+
+
+def is_empty(folder: Path) -> bool:
+    """Whether there is nothing here to lose. A fresh `git init` counts as empty."""
+    if not os.path.lexists(folder):
+        return True
+    return folder.is_dir() and all(e.name in _NOTHING for e in folder.iterdir())
+
+
+def _targets(batch: Batch) -> list[str]:
+    """What to check last of all: not a new name for a file that the batch removes first."""
+    gone = {step.path.lower() for step in batch.steps if step.remove}
+    return [s.path for s in batch.steps if s.remove or s.old or s.path.lower() not in gone]
+
+
+def _holds(root: Path, path: str, content: bytes | None) -> bool:
+    real = destination(root, path)
+    if content is None or not real.is_file():
+        return content is None and not real.exists()
+    return normalised(real.read_bytes()) == normalised(content)
 
 
 def _scan(root: Path) -> Tree:
     findings = Findings()
-    tree = scan(root, Rules(root, find_repository(root) or root, findings), findings)
-    if not tree.complete:
-        raise findings.failure()
-    return tree
+    return scan(root, Rules(root, find_repository(root) or root, findings), findings)
 
 
 def _check_new(root: Path, path: str, content: bytes, removals: Collection[str]) -> None:
@@ -86,31 +178,3 @@ def _removable(root: Path, path: str, kept: Collection[str]) -> str:
         if is_link and not any(other.startswith(folder + "/") for other in kept):
             return folder
     return path
-
-
-def _remove(root: Path, path: str) -> None:
-    place = root / as_native(path)
-    place.unlink(missing_ok=True)
-    with contextlib.suppress(OSError):  # stops at the first folder that is not empty
-        for folder in place.parents[: path.count("/")]:
-            folder.rmdir()
-
-
-def _write(root: Path, path: str, content: bytes) -> bool:
-    real = destination(root, path)
-    if real.is_file() and normalised(real.read_bytes()) == normalised(content):
-        return False
-    write_atomic(real, content)
-    return True
-
-
-def _bring_back(root: Path, paths: Collection[str]) -> bool:
-    """Name in .dagoignore each of these that the loader would leave out."""
-    found = _scan(root).files
-    lines = [f"!{exact_pattern(path)}\n" for path in sorted(paths) if path not in found]
-    if lines:
-        real = destination(root, DAGOIGNORE)
-        old = real.read_bytes() if real.exists() else b""
-        gap = b"\n" if old and not old.endswith(b"\n") else b""
-        write_atomic(real, old + gap + "".join(lines).encode())
-    return bool(lines)

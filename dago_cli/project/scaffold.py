@@ -12,10 +12,11 @@ from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.project import schemas
 from dago_cli.project.agent_file import AGENT_FILE
+from dago_cli.project.edits import is_empty
 from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import GITIGNORE
 from dago_cli.project.jsonfile import dump_json
-from dago_cli.project.write import is_empty, new_deployment_id
+from dago_cli.project.write import new_deployment_id
 from dago_cli.system.disk import write_atomic
 
 # Under its real name, the .gitignore would apply to dago's own checkout and builds.

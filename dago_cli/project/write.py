@@ -21,15 +21,15 @@ from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.core.tools import is_tools_file
 from dago_cli.project import schemas
 from dago_cli.project.agent_file import AGENT_FILE, with_settings
-from dago_cli.project.edits import apply_edits
+from dago_cli.project.edits import Editor, is_empty
 from dago_cli.project.findings import Findings
 from dago_cli.project.jsonfile import dump_json, parse_file, parse_json, with_value
 from dago_cli.project.mcp_urls import unmap_urls
 from dago_cli.project.model import ProjectRef
 from dago_cli.project.overlays import is_environment_name, overlay_file, overlay_with
 from dago_cli.project.paths import UnsafePathError, check_inside, destination
+from dago_cli.project.seen import Seen, changed_meanwhile
 from dago_cli.project.shapes import check_shape
-from dago_cli.system.disk import write_atomic
 
 Edits = dict[str, bytes | None]
 
@@ -38,8 +38,13 @@ def new_deployment_id() -> str:
     return os.urandom(16).hex()
 
 
-def set_deployment_id(folder: Path, deployment_id: str) -> None:
-    """Give the project this id, changing no other byte of agent.json."""
+def set_deployment_id(folder: Path, deployment_id: str, seen: Seen | None = None) -> None:
+    """Give the project this id, changing no other byte of agent.json.
+
+    A caller that waits after reading the project passes what it had `seen` of that file.
+    """
+    seen = seen or Seen(folder, [AGENT_FILE])
+    seen.require_unchanged([AGENT_FILE])
     path = destination(folder.resolve(), AGENT_FILE)
     old = path.read_bytes()
     file, findings = parse_file(AGENT_FILE, old), Findings()
@@ -48,18 +53,28 @@ def set_deployment_id(folder: Path, deployment_id: str) -> None:
     findings.raise_errors(AGENT_FILE)
     bom = old[: len(old) - len(file.text.encode())]
     text = with_value(file, ("extras", schemas.DEPLOYMENT_ID), deployment_id)
-    write_atomic(path, bom + text.encode())
+    seen.write(AGENT_FILE, path, bom + text.encode())
 
 
 def write_project(
-    folder: Path, spec: AgentSpec, *, deployment_id: str | None, environment: str | None = None
+    editor: Editor,
+    spec: AgentSpec,
+    *,
+    deployment_id: str | None,
+    environment: str | None = None,
+    own: FileChanges | None = None,
 ) -> list[str]:
     """Write a whole project into a new or empty folder, and return the paths written.
 
-    The settings of an environment's agent go into its overlay.
+    The settings of an environment's agent go into its overlay. `own` are further files of the
+    project, which are not the agent's.
     """
-    root = folder.resolve()
-    if not is_empty(folder):
+    folder, root = editor.folder, editor.root
+    if editor.resumed:
+        return editor.finished
+    if editor.was_empty and not is_empty(folder):
+        raise changed_meanwhile([str(folder)])
+    if not editor.was_empty:
         raise DagoError(
             f"{folder} already exists and is not an empty folder. Nothing was written.",
             hint="Name a new folder with --dir.",
@@ -75,21 +90,21 @@ def write_project(
     base = fields.overlay(base, {fields.DEPLOYMENT_ID: deployment_id})
     # An agent can have no instructions, but a project cannot lack the file.
     edits = _file_edits(root, {"AGENTS.md": b"", **spec.files}, {})
-    return apply_edits(root, edits, {AGENT_FILE: dump_json(base), **overlays})
+    return editor.apply(edits, {**overlays, AGENT_FILE: dump_json(base), **(own or {})})
 
 
-def write_changes(ref: ProjectRef, *, settings: Settings, files: FileChanges) -> list[str]:
+def write_changes(
+    editor: Editor,
+    ref: ProjectRef,
+    *,
+    settings: Settings,
+    files: FileChanges,
+    own: FileChanges | None = None,
+) -> list[str]:
     """Apply changes by remote path, None removing. Return the project paths that changed."""
     mcp_urls = ref.environment.mcp_urls if ref.environment else {}
     edits = _file_edits(ref.root, files, mcp_urls)
-    return apply_edits(ref.root, edits, _settings_edits(ref, settings))
-
-
-def is_empty(folder: Path) -> bool:
-    """Whether there is nothing here to lose. A fresh `git init` counts as empty."""
-    if not os.path.lexists(folder):
-        return True
-    return folder.is_dir() and all(e.name in (".git", ".DS_Store") for e in folder.iterdir())
+    return editor.apply(edits, {**_settings_edits(ref, settings), **(own or {})})
 
 
 def _settings_edits(ref: ProjectRef, changes: Settings) -> dict[str, bytes]:

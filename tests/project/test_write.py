@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import digest
+from dago_cli.project.edits import editing
 from dago_cli.project.load import load_project, load_ref
 from dago_cli.project.write import set_deployment_id, write_changes, write_project
 from tests.support.projects import edit_agent, make_project, skill, write_files
@@ -19,7 +20,9 @@ PROD, STAGE = "https://prod.example/mcp", "https://stage.example/mcp"
 
 
 def change(root, files=None, env=None, settings=None):
-    return write_changes(load_ref(root, env=env), settings=settings or {}, files=files or {})
+    with editing(root, "test") as editor:
+        ref = load_ref(root, env=env)
+        return write_changes(editor, ref, settings=settings or {}, files=files or {})
 
 
 def digests(files):
@@ -83,7 +86,8 @@ def test_a_written_project_loads_to_the_same_agent(tmp_path, env):
         "subagents/s/notes/n.txt": b"n",
     }
     spec = AgentSpec({"name": "a-qa", "model": "a:b", "extras.x": 1}, files)
-    write_project(tmp_path / "new", spec, deployment_id="id1", environment=env)
+    with editing(tmp_path / "new", "test") as editor:
+        write_project(editor, spec, deployment_id="id1", environment=env)
     project = load_project(tmp_path / "new", env=env)
     assert (project.deployment_id, project.spec.settings) == ("id1", spec.settings)
     assert digests(project.spec.files) == digests(files)
@@ -91,8 +95,8 @@ def test_a_written_project_loads_to_the_same_agent(tmp_path, env):
 
 
 def test_a_project_is_never_written_over_a_folder_in_use(root):
-    with pytest.raises(DagoError, match="not an empty folder"):
-        write_project(root, AgentSpec({"name": "a"}, {}), deployment_id=None)
+    with pytest.raises(DagoError, match="not an empty folder"), editing(root, "test") as editor:
+        write_project(editor, AgentSpec({"name": "a"}, {}), deployment_id=None)
 
 
 def test_agent_json_keeps_its_order_spelling_and_layout(root):

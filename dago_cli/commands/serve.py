@@ -38,7 +38,7 @@ def command(app: App, port: int, api: str | None) -> None:
     if find_spec("uvicorn") is None:
         raise MissingExtraError("dago serve", "local")
 
-    from dago_cli.server.routing import APIS
+    from dago_cli.server.calls import APIS
     from dago_cli.server.serve import serving
 
     apis = [api] if api else list(APIS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import errno
 import socket
 import threading
@@ -11,11 +12,14 @@ from pathlib import Path
 from typing import Any, Self
 
 import uvicorn
+from anyio import to_thread
 
 from dago_cli.core.errors import DagoError
 
 HOST = "127.0.0.1"
 GRACE_SECONDS = 1
+# A handler, or a stream that waits for its next event, takes one. The default is 40.
+MAX_THREADS = 2000
 
 
 class Listener:
@@ -25,7 +29,6 @@ class Listener:
         config = uvicorn.Config(
             application,
             interface="asgi3",
-            loop="asyncio",
             ws="none",
             lifespan="off",
             ssl_certfile=key_pair,
@@ -41,7 +44,7 @@ class Listener:
         config.load()
         self.server = uvicorn.Server(config)
         self._socket = _bound(port)
-        self._thread = threading.Thread(target=self.server.run, args=([self._socket],), daemon=True)
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), daemon=True)
         self.endpoint = f"https://{HOST}:{self._socket.getsockname()[1]}"
 
     def __enter__(self) -> Self:
@@ -61,6 +64,10 @@ class Listener:
         while True:
             self._require_running()
             time.sleep(0.2)
+
+    async def _serve(self) -> None:
+        to_thread.current_default_thread_limiter().total_tokens = MAX_THREADS
+        await self.server.serve([self._socket])
 
     def _require_running(self) -> None:
         if not self._thread.is_alive():

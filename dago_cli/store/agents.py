@@ -6,7 +6,7 @@ import json
 import os
 import sqlite3
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -123,6 +123,13 @@ class AgentStore:
             if files:
                 history.write_commit(db, agent_id, files, at=now, author=None)
             return self.read(agent_id)
+
+    def modify(
+        self, agent_id: str, change: Callable[[Record, Tree], tuple[Mapping[str, Any], Changes]]
+    ) -> tuple[Record, Tree]:
+        """`update` with what `change` makes of the agent, with no other write in between."""
+        with self.database.write():
+            return self.update(agent_id, *change(*self.read(agent_id)))
 
     def commit(
         self, agent_id: str, files: Changes, *, parent: str | None, author: str | None = None

@@ -25,7 +25,7 @@ def agent(served, mcp):
 @pytest.fixture
 def sdk(served):
     trust = ssl.create_default_context(cafile=served.cert)
-    with httpx.Client(verify=trust, trust_env=False) as http:
+    with httpx.Client(verify=trust, trust_env=False, timeout=60) as http:
         url = f"{served.endpoint}/v1/deepagents"
         yield Client(api_key=served.api_key, api_url=url, http_client=http).threads
 

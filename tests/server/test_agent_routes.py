@@ -1,6 +1,8 @@
 """The server keeps the contract's hard edges, so that a client which passes here is ready."""
 
 import json
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import httpx
 import pytest
@@ -8,8 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dago_cli.core.files import MAX_AGENT_BYTES
-from dago_cli.server import agent_files, agent_settings
-from dago_cli.server.shapes import MapOf
+from dago_cli.server.bodies import Body
+from dago_cli.server.standin.models import AGENT_BODIES
 
 FLEET, DEEP = "/v1/fleet/agents", "/v1/deepagents/agents"
 SANDBOX = {"type": "sandbox", "sandbox_config": {"scope": "agent"}}
@@ -342,18 +344,28 @@ WORDS = st.sampled_from(["", "a", "a/b", "..", "é\n\0", "---\n", "AGENTS.md", "
 JUNK = WORDS | st.sampled_from([None, True, -1, 10**30, 1.5, [], [None], {}, {"a": None}])
 
 
+def fields(model):
+    hints = get_type_hints(model)
+    return {name: hints[name] for name in model.model_fields}
+
+
 def nearly(shape):
     """Values of the shape, now and then with junk in one place."""
-    if isinstance(shape, dict):
-        right = st.fixed_dictionaries({}, optional={k: nearly(v) for k, v in shape.items()})
-    elif isinstance(shape, list):
-        right = st.lists(nearly(shape[0]), max_size=2)
-    elif isinstance(shape, MapOf):
-        right = st.dictionaries(WORDS, nearly(shape.values), max_size=2)
-    elif isinstance(shape, tuple):
-        right = st.sampled_from(shape)
+    kind, parts = get_origin(shape), get_args(shape)
+    if kind in (Union, UnionType):
+        return nearly(parts[0])
+    if kind is list:
+        right = st.lists(nearly(parts[0]), max_size=2)
+    elif kind is dict:
+        right = st.dictionaries(WORDS, nearly(parts[1]), max_size=2)
+    elif kind is Literal:
+        right = st.sampled_from(parts)
+    elif shape in (str, Any):
+        right = WORDS
+    elif issubclass(shape, Body):
+        right = st.fixed_dictionaries({}, optional={k: nearly(v) for k, v in fields(shape).items()})
     else:
-        right = WORDS if shape is str else st.just(shape())
+        right = st.just(shape())
     return st.sampled_from([right] * 20 + [JUNK]).flatmap(lambda chosen: chosen)
 
 
@@ -361,7 +373,7 @@ def nearly(shape):
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(data=st.data())
 def test_no_body_breaks_the_server_or_later_reads(http, api, data):
-    shape = agent_settings.SHAPES[api] | agent_files.SHAPES[api]
+    shape = fields(AGENT_BODIES[api])
     field = data.draw(st.sampled_from(sorted(shape)))
     body, agents = {field: data.draw(nearly(shape[field]))}, f"/v1/{api}/agents"
     agent = create(http, agents)

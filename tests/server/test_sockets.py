@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from dago_cli.server import messages
+from dago_cli.server import bodies
+from dago_cli.server.listener import Listener
 from tests.support import openapi
 from tests.support.served import DropConnection, Request, Response
 
@@ -31,17 +32,16 @@ def test_every_request_without_the_key_is_401(served, key):
 
 def test_a_body_that_is_announced_too_large_is_refused_unread(served):
     trust = ssl.create_default_context(cafile=served.cert)
-    connection = http.client.HTTPSConnection(urlsplit(served.endpoint).netloc, context=trust)
-    size = str(messages.MAX_BODY_BYTES + 1)
-    connection.request(
-        "POST", AGENTS, headers={"X-Api-Key": served.api_key, "Content-Length": size}
-    )
-    assert connection.getresponse().status == 413
-    connection.close()
+    headers = {"X-Api-Key": served.api_key, "Content-Length": str(bodies.MAX_BODY_BYTES + 1)}
+    with Listener(served.app, port=0, key_pair=served.cert.with_name("server.pem")) as listener:
+        connection = http.client.HTTPSConnection(urlsplit(listener.endpoint).netloc, context=trust)
+        connection.request("POST", AGENTS, headers=headers)
+        assert connection.getresponse().status == 413
+        connection.close()
 
 
 def test_a_body_without_a_length_is_bounded_too(served, monkeypatch):
-    monkeypatch.setattr(messages, "MAX_BODY_BYTES", 100)
+    monkeypatch.setattr(bodies, "MAX_BODY_BYTES", 100)
     with served.client() as client:
         for size, status in ((100, 201), (101, 413), (500_000, 413)):
             content = iter([b'{"name": "a"}'.ljust(size)])
@@ -117,5 +117,5 @@ def test_middleware_can_lose_a_reply_after_the_write(served, in_process):
     ],
 )
 def test_the_contract_check_notices(method, path, query, body, problem):
-    request = Request(method=method, path=path, query=query, body=body, workspace=None)
+    request = Request(method=method, path=path, query=query, body=body)
     assert problem in "".join(openapi.violations(request))

@@ -14,13 +14,15 @@ from dago_cli.core import fields
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import Target
 from dago_cli.providers.local.workspace import LocalWorkspace
-from dago_cli.server import certificate, messages, router
-from dago_cli.server.asgi import Application
-from dago_cli.server.routing import APIS, Request, Response, error_response
+from dago_cli.server import certificate
+from dago_cli.server.app import create_app
+from dago_cli.server.calls import APIS
+from dago_cli.server.listener import Listener
 from dago_cli.store import schema
 from dago_cli.store.agents import Selection
 from dago_cli.store.history import Link
-from tests.support import openapi
+from tests.support import asgi, openapi
+from tests.support.asgi import Request, Response, error_response
 
 __all__ = ["DropConnection", "InProcess", "Request", "Response", "Served", "error_response"]
 
@@ -60,23 +62,35 @@ class _Server:
         self.requests, self.writes = _Log(logs), _Log(logs)
         self.check_contract = False
         self.violations = []
+        self._app = None, None
 
     def target(self, api="auto"):
         return Target(self.endpoint, api_key=Secret(self.api_key), api=api)
 
-    def respond(self, request):
+    @property
+    def app(self):
+        """The application, which follows changes to `apis` and `api_key`."""
+        choices = {"api_key": self.api_key, "apis": tuple(self.apis)}
+        if self._app[0] != choices:
+            self._app = choices, create_app(self.workspace, **choices)
+        return self._app[1]
+
+    def note(self, request):
         self.requests.append(request)
         if request.method != "GET":
             self.writes.append(request)
         if self.check_contract and request.headers.get("user-agent", "").startswith("dago"):
             self.violations += openapi.violations(request)
+
+    def respond(self, request):
+        self.note(request)
         forward = self._route
         for layer in reversed(list(self.middleware)):
             forward = functools.partial(_through, layer, forward)
         return forward(request)
 
     def _route(self, request):
-        return router.respond(request, api_key=self.api_key, apis=self.apis)
+        return asgi.call(self.app, request)
 
     def close(self):
         self.workspace.close()
@@ -87,16 +101,8 @@ class _Server:
         """A request with the right key to a whole path. Gives the Response."""
         query = {name: str(value) for name, value in query.items()}
         headers = {"x-api-key": self.api_key}
-        return self._route(
-            Request(
-                method=method,
-                path=path,
-                query=query,
-                headers=headers,
-                body=body,
-                workspace=self.workspace,
-            )
-        )
+        request = Request(method=method, path=path, query=query, headers=headers, body=body)
+        return self._route(request)
 
     @property
     def agents(self):
@@ -163,19 +169,14 @@ class InProcess(_Server):
         return httpx.MockTransport(self._handle)
 
     def _handle(self, sent):
-        request = Request(
-            method=sent.method,
-            path=sent.url.path,
-            query=messages.read_query(sent.url.query),
-            headers=dict(sent.headers),
-            body=messages.read_body(sent.content),
-            workspace=self.workspace,
+        request = asgi.read_request(
+            sent.method, sent.url.path, sent.url.query, dict(sent.headers), sent.content
         )
         try:
             response = self.respond(request)
         except DropConnection:
             raise httpx.RemoteProtocolError("Server disconnected without a response.") from None
-        headers, content = messages.encode(response)
+        headers, content = asgi.encode(response)
         chunks = iter([content]) if response.stream is None else _until_dropped(response.stream)
         return httpx.Response(response.status, headers=headers, content=chunks)
 
@@ -199,8 +200,6 @@ class Port:
     """A listening HTTPS port. It outlives tests, and passes requests to the current `served`."""
 
     def __init__(self, folder):
-        from dago_cli.server.listener import Listener
-
         pem = certificate.new_key_pair(datetime.now(UTC))
         (folder / "server.pem").write_bytes(pem)
         self.cert = folder / "authority.pem"
@@ -213,8 +212,14 @@ class Port:
         try:
             if served is None:
                 raise DropConnection
-            admits = functools.partial(router.has_key, api_key=served.api_key)
-            await Application(served.workspace, admits, served.respond)(scope, receive, send)
+            request, content = await asgi.receive_request(scope, receive)
+            if served.middleware:
+                await asgi.answer_on_a_thread(lambda: served.respond(request), send)
+            else:
+                served.note(request)
+                await asgi.run(served.app, scope, asgi.replay(content, receive), send)
+        except ConnectionAbortedError:
+            return
         except Exception as error:
             if not isinstance(error, DropConnection):
                 served.faults.append(error)

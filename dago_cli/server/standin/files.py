@@ -13,43 +13,10 @@ from typing import Any
 
 from dago_cli.core.files import Files, as_text
 from dago_cli.core.subagents import parse_subagent, subagent_name
-from dago_cli.server.messages import read_json
-from dago_cli.server.routing import invalid
-from dago_cli.server.shapes import MapOf
+from dago_cli.server.bodies import invalid, read_json
 from dago_cli.store.history import Changes, Link, Tree
 
 Json = Mapping[str, Any]
-
-ENTRY_SHAPE = {
-    "type": ("file", "skill"),
-    "content": str,
-    "encoding": ("utf-8", "base64"),
-    "repo_handle": str,
-}
-
-_TOOL = {"name": str, "mcp_server_url": str, "mcp_server_name": str, "display_name": str}
-_SUBAGENT = {"name": str, "description": str, "instructions": str}
-_FLEET_TOOLS = {"tools": [_TOOL], "interrupt_config": dict}
-_DEEPAGENTS_TOOLS = {"tools": [_TOOL], "interrupt_config": MapOf(bool)}
-_BOTH = {"system_prompt": str, "files": MapOf(ENTRY_SHAPE), "deleted_paths": [str]}
-
-SHAPES: Mapping[str, Json] = {
-    "fleet": _BOTH
-    | {
-        "tools": _FLEET_TOOLS,
-        "subagents": [
-            _SUBAGENT | {"system_prompt": str, "model": {"id": str}, "tools": _FLEET_TOOLS}
-        ],
-        "remove_file_paths": [str],
-    },
-    "deepagents": _BOTH
-    | {
-        "instructions": str,
-        "tools": _DEEPAGENTS_TOOLS,
-        "subagents": [_SUBAGENT | {"model_id": str, "tools": _DEEPAGENTS_TOOLS}],
-        "skills": [_SUBAGENT | {"type": ("inline",), "files": MapOf(str)}],
-    },
-}
 
 
 def read_entries(entries: Mapping[str, Json | None]) -> dict[str, bytes | Link | None]:

@@ -7,51 +7,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from dago_cli.core import fields
-from dago_cli.server.routing import invalid
+from dago_cli.server.bodies import invalid
 from dago_cli.store.agents import LOCAL_USER, Record
 
 Json = Mapping[str, Any]
 
 _FIXED_ON_FLEET = ("permissions.identity", "backend.type", fields.SANDBOX + "scope")
 _SANDBOX_ID = fields.SANDBOX + "sandbox_id"
-
-
-def _shape(sandbox: Json, shared_users: Json) -> dict[str, Any]:
-    return {
-        "name": str,
-        "description": str,
-        "extras": dict,
-        "configurable": dict,
-        "backend": {
-            "type": ("state", "sandbox"),
-            "sandbox_config": {
-                "scope": ("thread", "agent"),
-                "snapshot_id": str,
-                "policy_ids": [str],
-                "idle_ttl_seconds": int,
-                "delete_after_stop_seconds": int,
-                **sandbox,
-            },
-        },
-        "permissions": {
-            "identity": ("personal", "shared"),
-            "visibility": ("tenant", "user"),
-            "tenant_access_level": ("read", "run", "write"),
-            "shared_users": {"read": [str], "run": [str], "update": [str], **shared_users},
-        },
-    }
-
-
-SHAPES: Mapping[str, Json] = {
-    "fleet": _shape({"sandbox_id": str}, {"write": [str]})
-    | {"model": {"id": str}, "display": dict, "options": dict},
-    "deepagents": _shape({}, {}) | {"runtime": {"model": {"model_id": str}}},
-}
+_SETTINGS = ("name", "description", "extras", "configurable", "backend", "permissions")
+_IN_ONE_API = ("model", "display", "options", "runtime")
 
 
 def requested_document(body: Json, api: str, current: Json | None) -> dict[str, Any]:
     """The settings after a checked create or PATCH body. What is sent replaces what was there."""
-    sent = {key: body[key] for key in SHAPES[api] if key in body}
+    sent = {key: body[key] for key in (*_SETTINGS, *_IN_ONE_API) if key in body}
     if "runtime" in sent:
         sent["model"] = sent.pop("runtime").get("model", {}).get("model_id")
     elif "model" in sent:

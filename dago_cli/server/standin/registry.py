@@ -1,0 +1,90 @@
+"""The MCP routes, as both APIs have them. Like theirs, reads return header values."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+from dago_cli.core.errors import NotFoundError
+from dago_cli.core.mcp import HEADERS, Headers, header_value, server_at
+from dago_cli.providers.common import registry_wire as wire
+from dago_cli.providers.local.registry import no_oauth
+from dago_cli.server.bodies import Body
+from dago_cli.server.calls import Call, Endpoint, Reply
+
+
+class _Header(Body):
+    key: str
+    value: str
+
+
+class _ServerBody(Body):
+    name: str = ""
+    url: str | None = None
+    headers: list[_Header] | None = None
+    auth_type: str | None = None
+
+    def secrets(self) -> Headers | None:
+        if self.headers is None:
+            return None
+        return {header.key: header_value(header.key, header.value) for header in self.headers}
+
+
+def list_servers(call: Call) -> object:
+    return [wire.write_server(server) for server in call.workspace.registry.list()]
+
+
+def create_server(call: Call) -> object:
+    body = call.body(_ServerBody)
+    server = call.workspace.registry.create(
+        name=body.name,
+        url=body.url or "",
+        headers=body.secrets(),
+        auth_type=body.auth_type or HEADERS,
+    )
+    return Reply(wire.write_server(server), 201)
+
+
+def get_server(call: Call) -> object:
+    return wire.write_server(call.workspace.registry.get(call.params["server_id"]))
+
+
+def update_server(call: Call) -> object:
+    registry = call.workspace.registry
+    server, body = registry.get(call.params["server_id"]), call.body(_ServerBody)
+    server = registry.update(server, url=body.url, headers=body.secrets(), auth_type=body.auth_type)
+    return wire.write_server(server)
+
+
+def delete_server(call: Call) -> None:
+    registry = call.workspace.registry
+    try:
+        registry.delete(registry.get(call.params["server_id"]))
+    except NotFoundError:
+        if call.api == "fleet":  # only deepagents promises that a repeated delete succeeds
+            raise
+
+
+def list_tools(call: Call) -> object:
+    registry = call.workspace.registry
+    if (server := server_at(registry.list(), call.required("url"))) is None:
+        raise NotFoundError("No MCP server is registered at this URL.", status=404)
+    tools, fetched_at, cached = registry.cached_tools(server, refresh=call.flag("force_refresh"))
+    listed = [wire.write_tool(tool) for tool in tools]
+    return {"tools": listed, "cached": cached, "fetched_at": fetched_at.isoformat()}
+
+
+def refuse_oauth(call: Call) -> NoReturn:
+    raise no_oauth()
+
+
+ROUTES = (
+    Endpoint("GET", "/mcp-servers", list_servers, "read"),
+    Endpoint("POST", "/mcp-servers", create_server, "deploy"),
+    Endpoint("GET", "/mcp-servers/{server_id}", get_server, "read"),
+    Endpoint("PATCH", "/mcp-servers/{server_id}", update_server, "deploy"),
+    Endpoint("DELETE", "/mcp-servers/{server_id}", delete_server, "deploy"),
+    Endpoint("POST", "/mcp-servers/{server_id}/oauth-provider", refuse_oauth, "deploy"),
+    Endpoint("GET", "/mcp/tools", list_tools, "read"),
+    Endpoint("POST", "/auth-sessions", refuse_oauth, "deploy"),
+    Endpoint("GET", "/auth-sessions/{session_id}", refuse_oauth, "deploy"),
+)

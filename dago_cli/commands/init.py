@@ -55,8 +55,7 @@ def command(
         if model:
             raise UsageError("--model is for a new project.", hint="Change it in agent.json.")
         files = scaffold.workflow_file(target, every=projects != [target.resolve()], force=force)
-        scaffold.write_files(files)
-        _report(app, target, files, None)
+        _report(app, target, scaffold.write_files(files), None)
     else:
         if name is None and folder is None:
             target = Path(_ask_name())
@@ -73,11 +72,11 @@ def _start(
     from dago_cli.project.load import load_ref
     from dago_cli.ui.project import shown_path
 
-    files = dict(scaffold.starter_files(folder, name, model=model, force=force))
+    files = [scaffold.starter_files(folder, name, model=model, force=force)]
     if github:
-        files |= scaffold.workflow_file(folder, every=False, force=force)
-    scaffold.write_files(files)
-    _report(app, folder, files, load_ref(folder))
+        files.append(scaffold.workflow_file(folder, every=False, force=force))
+    written = scaffold.write_files(*files)
+    _report(app, folder, written, load_ref(folder))
     app.out.note("\nWrite the agent's instructions in AGENTS.md. To try it with no account:")
     app.out.note(f"    {suggest('deploy', folder=shown_path(folder), workspace=LOCAL)}")
 

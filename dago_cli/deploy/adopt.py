@@ -22,6 +22,7 @@ from dago_cli.deploy.survey import Survey
 from dago_cli.deploy.update import Updater
 from dago_cli.ops.lookup import find_agent
 from dago_cli.project.model import Project
+from dago_cli.project.seen import Seen
 from dago_cli.project.write import new_deployment_id, set_deployment_id
 from dago_cli.workspace.base import Workspace
 
@@ -43,6 +44,7 @@ def adopt(
     warn: Warn,
 ) -> Adopted:
     """`confirm` sees what the next deploy would change, and raises to leave all as it is."""
+    on_disk = Seen(project.root, ["agent.json"])
     is_new = project.deployment_id is None
     deployment_id = project.deployment_id or new_deployment_id()
     adopted = Adopted(deployment_id, is_new)
@@ -52,9 +54,9 @@ def adopt(
         workspace = open_workspace()
         if agent := _choose(project, wanted, workspace, warn):
             finder = Finder(replace(project, deployment_id=deployment_id), Survey(workspace), warn)
-            return _bind(project, adopted, agent, finder, confirm)
+            return _bind(project, adopted, agent, finder, confirm, on_disk)
     if is_new:
-        set_deployment_id(project.root, deployment_id)
+        set_deployment_id(project.root, deployment_id, on_disk)
     return adopted
 
 
@@ -82,6 +84,7 @@ def _bind(
     agent: RemoteAgent,
     finder: Finder,
     confirm: Callable[[Plan], None],
+    on_disk: Seen,
 ) -> Adopted:
     identity, survey = finder.identity, finder.survey
     _require_free(agent, identity)
@@ -95,7 +98,7 @@ def _bind(
         confirm(preview)
         # The id goes first: an agent that carried an id which no project has would be lost.
         if adopted.id_written:
-            set_deployment_id(project.root, adopted.deployment_id)
+            set_deployment_id(project.root, adopted.deployment_id, on_disk)
     # So does the pin: if the markers never arrive, it stops a deploy from making a second agent.
     if needed or finder.pin.agent_id != agent.id:
         blank = finder.pins.blank

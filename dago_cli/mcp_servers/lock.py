@@ -12,6 +12,7 @@ from dago_cli.core.mcp import McpServer, McpTool, server_at, shown_url
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import BUILTIN_SERVER, url_key
 from dago_cli.mcp_servers.lock_file import LOCK_FILE, LockedTool, read_lock, write_lock
+from dago_cli.project.seen import Seen
 from dago_cli.system.tasks import each
 
 if TYPE_CHECKING:
@@ -57,8 +58,11 @@ def check_lock(
     return compare(locked, offers, project.env)
 
 
-def lock_tools(project: Project, registry: Registry, servers: Sequence[McpServer]) -> Locked:
+def lock_tools(
+    project: Project, registry: Registry, servers: Sequence[McpServer], seen: Seen | None = None
+) -> Locked:
     """Record the tools for the project's environment, keeping other environments' entries."""
+    seen = seen or Seen(project.root, [LOCK_FILE])
     before = read_lock(project.root) or ()
     offers, unlisted = _ask(project, registry, servers, ())
     if gone := [f"  {name} ({shown_url(url)})" for (url, name), t in offers.items() if t is None]:
@@ -70,7 +74,7 @@ def lock_tools(project: Project, registry: Registry, servers: Sequence[McpServer
         )
     tools = [_entry(url, tool, project.env) for (url, _), tool in offers.items() if tool]
     others = [entry for entry in before if entry.environment != project.env]
-    written = write_lock(project.root, [*others, *tools])
+    written = write_lock(project.root, [*others, *tools], seen)
     return Locked(tuple(tools), compare(before, offers, project.env), unlisted, written)
 
 

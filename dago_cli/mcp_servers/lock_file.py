@@ -12,7 +12,7 @@ from typing import Any
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import normalised
 from dago_cli.core.hints import suggest
-from dago_cli.system.disk import write_atomic
+from dago_cli.project.seen import Seen
 
 LOCK_FILE = "tools.lock"
 VERSION = 1
@@ -72,7 +72,7 @@ def _parse(content: bytes) -> tuple[LockedTool, ...]:
     return tuple(_locked_tool(number, entry) for number, entry in enumerate(entries, 1))
 
 
-def write_lock(root: Path, tools: Iterable[LockedTool]) -> bool:
+def write_lock(root: Path, tools: Iterable[LockedTool], seen: Seen) -> bool:
     """Write the file unless it already says this. Returns whether it was written."""
     unique = {(t.environment or "", t.url, t.name, t.text): t for t in tools}
     entries = [_as_json(unique[key]) for key in sorted(unique)]
@@ -82,7 +82,7 @@ def write_lock(root: Path, tools: Iterable[LockedTool]) -> bool:
     path = root / LOCK_FILE
     if path.is_file() and normalised(path.read_bytes()) == content:
         return False
-    write_atomic(path, content)
+    seen.write(LOCK_FILE, path, content)
     return True
 
 

@@ -11,10 +11,10 @@ from dago_cli.core.files import FileChanges, normalised
 from dago_cli.project.findings import Findings
 from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import DAGOIGNORE, Rules, as_native
-from dago_cli.project.journal import FOLDER, HALF_DONE, PULLED, Batch, Journal, Step, is_interrupted
+from dago_cli.project.journal import FOLDER, PULLED, Batch, Journal, Step, is_interrupted
 from dago_cli.project.paths import UnsafePathError, check_collisions, check_portable, destination
 from dago_cli.project.patterns import exact_pattern
-from dago_cli.project.seen import Seen, changed_meanwhile, writing
+from dago_cli.project.seen import HALF_DONE, Seen, changed_meanwhile, writing
 from dago_cli.project.sharing import Shared, shared_with
 from dago_cli.project.tree import Tree, scan
 

@@ -19,14 +19,12 @@ from dago_cli.core.errors import DagoError, RefusedError
 from dago_cli.core.files import is_managed
 from dago_cli.project.ignore import as_native
 from dago_cli.project.paths import check_inside, destination
-from dago_cli.project.seen import fingerprint, writing
+from dago_cli.project.seen import HALF_DONE, UNTOUCHED, fingerprint, writing
 from dago_cli.system.disk import write_atomic, write_new
 
 FOLDER = ".dago-writing"
 VERSION = 1
 PULLED = "dago.pulled"
-UNTOUCHED = "Nothing was written."
-HALF_DONE = "Some files were written."
 
 _STEPS, _DONE, _LOCK = "steps.json", "done.json", "lock"
 _OWN_FILES = r"skills|subagents|agent(\.[^/]+)?\.json|\.gitignore|dago\.pulled"

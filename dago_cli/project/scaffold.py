@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.hints import suggest
@@ -16,8 +17,8 @@ from dago_cli.project.edits import is_empty
 from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import GITIGNORE
 from dago_cli.project.jsonfile import dump_json
+from dago_cli.project.seen import HALF_DONE, UNTOUCHED, Seen
 from dago_cli.project.write import new_deployment_id
-from dago_cli.system.disk import write_atomic
 
 # Under its real name, the .gitignore would apply to dago's own checkout and builds.
 _STARTER = {GITIGNORE: "gitignore"} | {
@@ -32,7 +33,12 @@ _STARTER = {GITIGNORE: "gitignore"} | {
     )
 }
 
-NewFiles = Mapping[Path, bytes]
+
+class NewFiles(NamedTuple):
+    """Files to write, by their paths below the folder that was `seen` before any was read."""
+
+    seen: Seen
+    contents: Mapping[str, bytes]
 
 
 def template(path: str) -> bytes:
@@ -44,6 +50,7 @@ def template(path: str) -> bytes:
 
 def starter_files(folder: Path, name: str, *, model: str | None, force: bool) -> NewFiles:
     """What `dago init` would write. It raises if any of it may not be written."""
+    seen = Seen(folder, [AGENT_FILE, *_STARTER])
     if not force and not is_empty(folder):
         raise DagoError(
             f"{folder} already exists, so it was left alone.",
@@ -52,11 +59,10 @@ def starter_files(folder: Path, name: str, *, model: str | None, force: bool) ->
         )
     for path in (AGENT_FILE, *_STARTER):
         _require_plain(folder, path)
-    files = {folder / path: template(f"project/{source}") for path, source in _STARTER.items()}
-    files[folder / GITIGNORE] = _with_lines(
-        _existing(folder / GITIGNORE), files[folder / GITIGNORE]
-    )
-    return {folder / AGENT_FILE: _agent_file(_existing(folder / AGENT_FILE), name, model), **files}
+    files = {path: template(f"project/{source}") for path, source in _STARTER.items()}
+    files[GITIGNORE] = _with_lines(_existing(folder / GITIGNORE), files[GITIGNORE])
+    settings = _agent_file(_existing(folder / AGENT_FILE), name, model)
+    return NewFiles(seen, {AGENT_FILE: settings, **files})
 
 
 def workflow_file(folder: Path, *, every: bool, force: bool) -> NewFiles:
@@ -74,6 +80,7 @@ def workflow_file(folder: Path, *, every: bool, force: bool) -> NewFiles:
         )
     path = f".github/workflows/{slug(f'dago-{inside}')}.yml"
     _require_plain(top, path)
+    seen = Seen(top, [path])
     content = template("github/workflow.yml").replace(b"__DIR__", inside.encode())
     if every:
         content = re.sub(rb"(?m)^( +)dir: .*\n", rb"\g<0>\1all: true\n", content)
@@ -84,12 +91,19 @@ def workflow_file(folder: Path, *, every: bool, force: bool) -> NewFiles:
             hint="Pass --force to replace it.",
             code="file_exists",
         )
-    return {top / path: content}
+    return NewFiles(seen, {path: content})
 
 
-def write_files(files: NewFiles) -> None:
-    for path, content in files.items():
-        write_atomic(path, content)
+def write_files(*groups: NewFiles) -> list[Path]:
+    """Write none if any has changed since it was seen. Return the paths."""
+    for seen, contents in groups:
+        seen.require_unchanged(contents)
+    written: list[Path] = []
+    for seen, contents in groups:
+        for path, content in contents.items():
+            seen.write(path, seen.root / path, content, HALF_DONE if written else UNTOUCHED)
+            written.append(seen.root / path)
+    return written
 
 
 def slug(name: str) -> str:

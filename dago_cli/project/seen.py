@@ -11,6 +11,9 @@ from dago_cli.core.errors import DagoError, RefusedError
 from dago_cli.project.ignore import as_native
 from dago_cli.system.disk import replacing
 
+UNTOUCHED = "Nothing was written."
+HALF_DONE = "Some files were written."
+
 
 class Seen:
     """Some files of a folder as they are now. Make it before reading them, and before any wait."""
@@ -22,15 +25,15 @@ class Seen:
     def digest(self, path: str) -> str | None:
         return self._digests.get(path)
 
-    def require_unchanged(self, paths: Iterable[str]) -> None:
+    def require_unchanged(self, paths: Iterable[str], outcome: str = UNTOUCHED) -> None:
         """A path that was not seen must still hold no file."""
         if changed := [p for p in paths if fingerprint(self.root / as_native(p)) != self.digest(p)]:
-            raise changed_meanwhile(changed)
+            raise changed_meanwhile(changed, outcome)
 
-    def write(self, path: str, real: Path, content: bytes) -> None:
+    def write(self, path: str, real: Path, content: bytes, outcome: str = UNTOUCHED) -> None:
         """Write one file, unless it has changed. `real` is where it is to go."""
-        with writing(path, "Nothing was written."), replacing(real, content):
-            self.require_unchanged([path])
+        with writing(path, outcome), replacing(real, content):
+            self.require_unchanged([path], outcome)
 
 
 def fingerprint(path: Path) -> str | None:
@@ -44,7 +47,7 @@ def fingerprint(path: Path) -> str | None:
         return None
 
 
-def changed_meanwhile(paths: Iterable[str], outcome: str = "Nothing was written.") -> RefusedError:
+def changed_meanwhile(paths: Iterable[str], outcome: str = UNTOUCHED) -> RefusedError:
     conflicts = sorted(paths)
     return RefusedError(
         "These changed while dago was working, and were left as they are:\n"

@@ -12,8 +12,9 @@ from dago_cli.core.urls import BUILTIN_SERVER, url_key
 from dago_cli.project import schemas
 from dago_cli.project.findings import Findings, Flaw, closest, shortened
 from dago_cli.project.jsonfile import dump_json, parse_file
+from dago_cli.project.paths import destination
+from dago_cli.project.seen import Seen
 from dago_cli.project.shapes import check_shape
-from dago_cli.system.disk import write_atomic
 
 TOOLS_FILE = "tools.json"
 _ENTRY_KEYS = schemas.TOOLS["properties"]["tools"]["items"]["properties"]
@@ -56,19 +57,25 @@ def server_of(entry: dict[str, Any]) -> str:
     return str(entry.get("mcp_server_url") or BUILTIN_SERVER)
 
 
+def see_tools(folder: Path) -> Seen:
+    """Every tools.json of the project, as `merge_tools` must still find it."""
+    root = folder.resolve()
+    others = (path.relative_to(root).as_posix() for path in root.glob(f"subagents/*/{TOOLS_FILE}"))
+    return Seen(root, [TOOLS_FILE, *others])
+
+
 def merge_tools(
-    folder: Path,
+    seen: Seen,
     entries: Sequence[dict[str, Any]],
     *,
     gated: Collection[str],
     subagent: str | None,
 ) -> list[str]:
     """Add the entries that tools.json lacks, gate those named, and return the names added."""
-    from dago_cli.project.paths import destination
-
-    root = folder.resolve()
+    root = seen.root
     label = f"{_owner(root, subagent)}{TOOLS_FILE}"
     path = destination(root, label)
+    seen.require_unchanged([label])
     old = path.read_bytes() if path.exists() else b"{}"
     file, findings = parse_file(label, old), Findings()
     file.report(check_shape(file.value, schemas.TOOLS), findings)
@@ -86,7 +93,7 @@ def merge_tools(
                 rules[f"{url}::{name}"] = True
     if added:
         document = file.value | {"tools": tools, "interrupt_config": rules}
-        write_atomic(path, dump_json(document, like=old))
+        seen.write(label, path, dump_json(document, like=old))
     return added
 
 

@@ -6,6 +6,8 @@ import os
 
 import pytest
 
+from dago_cli.core.errors import RefusedError
+from dago_cli.project.tools_file import merge_tools, see_tools
 from tests.support import faults
 from tests.support.projects import edit_agent, make_project, skill, write_files
 
@@ -113,3 +115,36 @@ def test_a_skill_that_others_link_to_counts_as_shared(dago, served, sharing, rep
 def test_dropping_a_link_touches_no_other_project(dago, served, sharing):
     served.edit(sharing, dict.fromkeys(A))
     assert "share" not in dago("pull", "--dir", "one", terminal=True).ok().stderr
+
+
+def test_adopt_leaves_settings_that_were_saved_while_it_waited(dago, served, root):
+    served.add_agent("made", {"AGENTS.md": "Theirs.\n"})
+    write_files(root, {"agent.json": {"name": "made"}})
+    mine = {"name": "made", "extras": {"dago_deployment_id": "from-a-teammate"}}
+    meanwhile(served, lambda: write_files(root, {"agent.json": mine}))
+    dago("adopt", "made", "--yes", "--dir", root).exits(4)
+    assert json.loads((root / "agent.json").read_text()) == mine
+    assert served.writes == []
+
+
+def test_lock_leaves_a_lock_that_was_saved_while_it_waited(dago, served, root):
+    mine = {"version": 1, "tools": []}
+    meanwhile(served, lambda: write_files(root, {"tools.lock": json.dumps(mine)}))
+    dago("mcp-servers", "lock", "--dir", root).exits(4)
+    assert (root / "tools.lock").read_text() == json.dumps(mine)
+
+
+def test_adding_tools_leaves_a_file_that_was_saved_since_it_was_seen(root):
+    seen = see_tools(root)
+    write_files(root, {"tools.json": "{}"})
+    with pytest.raises(RefusedError):
+        merge_tools(seen, [{"name": "pay"}], gated=(), subagent=None)
+    assert (root / "tools.json").read_text() == "{}"
+
+
+@pytest.mark.parametrize("command", [["init", "new"], ["import", "export", "--dir", "new"]])
+def test_a_file_saved_during_the_writing_is_left(dago, tmp_path, monkeypatch, command):
+    write_files(tmp_path / "export", {"config.json": {"name": "a"}, "AGENTS.md": "Hi.\n"})
+    monkeypatch.setattr(os, "fsync", lambda _: write_files(tmp_path / "new", {"AGENTS.md": MINE}))
+    dago(*command).exits(4)
+    assert (tmp_path / "new/AGENTS.md").read_text() == MINE

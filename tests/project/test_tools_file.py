@@ -4,7 +4,7 @@ import pytest
 
 from dago_cli.core.errors import DagoError
 from dago_cli.project.load import load_project
-from dago_cli.project.tools_file import merge_tools
+from dago_cli.project.tools_file import merge_tools, see_tools
 from tests.support.projects import write_files
 
 URL = "https://mcp.example/mcp"
@@ -56,19 +56,22 @@ def test_a_misspelt_entry_key_is_an_error_and_a_foreign_one_a_warning(root, erro
 def test_merging_keeps_entries_and_approvals_and_gates_only_new_tools(root):
     with_tools(root, {"refund": False})
     offered = [{"name": name, "mcp_server_url": URL + "/"} for name in ("refund", "pay", "look")]
-    assert merge_tools(root, offered, gated={"refund", "pay"}, subagent=None) == ["pay", "look"]
+    assert merge_tools(see_tools(root), offered, gated={"refund", "pay"}, subagent=None) == [
+        "pay",
+        "look",
+    ]
     assert json.loads(load_project(root).spec.files["tools.json"]) == {
         "tools": [REFUND, *offered[1:]],
         "interrupt_config": {"refund": False, f"{URL}/::pay": True},
     }
-    assert merge_tools(root, offered, gated={"look"}, subagent=None) == []
+    assert merge_tools(see_tools(root), offered, gated={"look"}, subagent=None) == []
 
 
 def test_merging_into_a_subagent(root):
     write_files(root, {"subagents/s/agent.json": {}, "subagents/s/AGENTS.md": ""})
     with pytest.raises(DagoError, match="no subagent"):
-        merge_tools(root, [REFUND], gated=(), subagent="../s")
-    merge_tools(root, [REFUND], gated=(), subagent="s")
+        merge_tools(see_tools(root), [REFUND], gated=(), subagent="../s")
+    merge_tools(see_tools(root), [REFUND], gated=(), subagent="s")
     assert json.loads(load_project(root).spec.files["subagents/s/tools.json"])["tools"] == [REFUND]
 
 
@@ -76,5 +79,5 @@ def test_merging_into_a_subagent(root):
 def test_merging_leaves_a_broken_file_alone(root, content):
     write_files(root, {"tools.json": content})
     with pytest.raises(DagoError, match=r"tools\.json"):
-        merge_tools(root, [REFUND], gated=(), subagent=None)
+        merge_tools(see_tools(root), [REFUND], gated=(), subagent=None)
     assert (root / "tools.json").read_text() == content

@@ -25,14 +25,16 @@ def command(app: App, folder: Path, env: str | None, workspace: str | None) -> N
     from dago_cli.mcp_servers.lock_file import LOCK_FILE
     from dago_cli.mcp_servers.preflight import require_servers
     from dago_cli.project.load import load_project
+    from dago_cli.project.seen import Seen
     from dago_cli.ui.diff import show_diff
     from dago_cli.ui.text import count, one_line
 
     project = load_project(folder, env=env)
+    seen = Seen(project.root, [LOCK_FILE])
     opened = app.workspace(workspace, project)
     servers = opened.registry.list()
     require_servers(project.spec.files, servers, api=opened.api)
-    locked = lock_tools(project, opened.registry, servers)
+    locked = lock_tools(project, opened.registry, servers, seen)
 
     if locked.unlisted:
         app.out.warn(

@@ -14,7 +14,7 @@ from dago_cli.core.hints import suggest
 if TYPE_CHECKING:
     from dago_cli.core.mcp import McpTool
     from dago_cli.mcp_servers.snippet import Snippet
-    from dago_cli.project.model import ProjectRef
+    from dago_cli.project.seen import Seen
 
 
 @click.command(
@@ -48,11 +48,13 @@ def command(
     """
     from dago_cli.mcp_servers.snippet import choose_tools, find_in_environment, make_snippet
     from dago_cli.project.load import load_ref
+    from dago_cli.project.tools_file import see_tools
     from dago_cli.ui.output import to_json
 
     if subagent is not None and not write:
         raise UsageError("--subagent needs --write.")
     project = load_ref(folder, env=env) if write or env or folder != Path() else None
+    seen = see_tools(project.root) if write and project else None
     mcp_urls = project.environment.mcp_urls if project and project.environment else {}
     registry = app.workspace(workspace, project).registry
     server, url, name = find_in_environment(registry.list(), server_name, mcp_urls)
@@ -68,8 +70,8 @@ def command(
         app.out.warn(f"Left out {left_out}: it needs approval, and no approval key can name it.")
 
     result = {"server": server.as_json(), "tools": tools_json(tools)}
-    if write and project:
-        app.out.data(result | _write(app, project, snippet, subagent))
+    if seen:
+        app.out.data(result | _write(app, seen, snippet, subagent))
         return
     app.out.data(result | {"snippet": snippet.as_json()})
     show_tools(app, tools)
@@ -78,12 +80,12 @@ def command(
         app.out.line(to_json(snippet.as_json()))
 
 
-def _write(app: App, project: ProjectRef, snippet: Snippet, subagent: str | None) -> dict[str, Any]:
+def _write(app: App, seen: Seen, snippet: Snippet, subagent: str | None) -> dict[str, Any]:
     from dago_cli.mcp_servers.lock_file import LOCK_FILE
     from dago_cli.project.tools_file import merge_tools
     from dago_cli.ui.text import count, one_line
 
-    added = merge_tools(project.root, snippet.entries, gated=snippet.gated, subagent=subagent)
+    added = merge_tools(seen, snippet.entries, gated=snippet.gated, subagent=subagent)
     gated = [name for name in added if name in snippet.gated]
     path = f"subagents/{subagent}/tools.json" if subagent else "tools.json"
     if not added:
@@ -99,7 +101,7 @@ def _write(app: App, project: ProjectRef, snippet: Snippet, subagent: str | None
                 f"{path} now holds the server's whole URL, query included. If that is a secret, "
                 "move it to a header before you commit."
             )
-        if (project.root / LOCK_FILE).exists():
+        if (seen.root / LOCK_FILE).exists():
             lock = suggest("mcp-servers lock")
             app.out.note(f"Run `{lock}` to record the new tools in {LOCK_FILE}.")
     return {"changed": bool(added), "file": path, "added": added, "needs_approval": gated}

@@ -1,4 +1,4 @@
-"""Usage: python -m benchmarks [RUNS] [compare|scale]"""
+"""Usage: python -m benchmarks [RUNS] [compare|scale|tool_calls]"""
 
 import os
 import platform
@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.bench import ROUND_TRIP, bench, program
+from benchmarks.tool_calls import tool_calls
 from tests.support.projects import git
 
 VENDOR = "deepagents-cli"
@@ -103,7 +104,8 @@ def scale(folder, runs):
 def main(runs="9", part=None):
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     print(f"{machine}, Python {platform.python_version()}, {ROUND_TRIP * 1000:.0f} ms round trip")
-    for job, times in ((compare, int(runs)), (scale, min(int(runs), 3))):
+    few = min(int(runs), 3)
+    for job, times in ((compare, int(runs)), (scale, few), (tool_calls, few)):
         if part in (None, job.__name__):
             with tempfile.TemporaryDirectory() as folder:
                 job(Path(folder), times)

@@ -11,6 +11,7 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.fields import effective
 from dago_cli.core.files import Files, normalised
+from dago_cli.core.mcp import McpServer, server_at, shown_url
 from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.core.tools import (
     approval_matches,
@@ -93,6 +94,20 @@ def make_blueprint(spec: AgentSpec) -> Blueprint:
         if path.startswith(("skills/", "subagents/")) and not is_tools_file(path)
     }
     return Blueprint(agent, tuple(_subagent(files, name, agent, keys) for name in names), readable)
+
+
+def server_for(url: str, servers: Sequence[McpServer]) -> McpServer:
+    if server := server_at(servers, url):
+        return server
+    if url == BUILTIN_SERVER:
+        raise cannot_run(
+            f"The agent uses LangSmith's built-in tools ({url}), which only run there.",
+            hint="Take them out of tools.json, or use a LangSmith workspace.",
+        )
+    raise cannot_run(
+        f"The agent uses the MCP server at {shown_url(url)}, which is not registered.",
+        hint="Register it with `dago mcp-servers add -w local`.",
+    )
 
 
 def cannot_run(message: str, *, hint: str | None = None) -> WorkspaceError:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from base64 import b64decode
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from itertools import chain, count
 from typing import Any
 
@@ -19,6 +19,7 @@ from langchain_core.tools import BaseTool
 
 from dago_cli.runtime.blueprint import FILE_TOOLS, HARNESS_TOOLS, Role
 from dago_cli.runtime.results import Block, text_block
+from dago_cli.runtime.scope import this_run
 
 _MAX_NAME = 64
 _MAX_BASE64 = 5 * 1024 * 1024  # Anthropic's limit for an image, the lowest of the three
@@ -36,13 +37,12 @@ class Dialect(AgentMiddleware):
         self._aliases = aliases_for([*HARNESS_TOOLS, *(grant.alias for grant in role.grants)])
         self._real_names = {alias: name for name, alias in self._aliases.items()}
         self._media = _media_of(model)
-        self._sent: dict[int, tuple[AnyMessage, AnyMessage]] = {}
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
         tools = [self._offered(tool) for tool in request.tools]
-        messages = [self._remembered(message) for message in request.messages]
+        messages = list(self._sent(request.messages))
         response = await handler(request.override(tools=tools, messages=messages))
         for message in response.result:
             if isinstance(message, AIMessage):
@@ -57,11 +57,13 @@ class Dialect(AgentMiddleware):
         description = f"Also known as `{tool.name}`. {tool.description}"
         return tool.model_copy(update={"name": self._alias(tool.name), "description": description})
 
-    def _remembered(self, message: AnyMessage) -> AnyMessage:
-        """Every step sends the whole thread. Holding the message keeps its id from reuse."""
-        if id(message) not in self._sent:
-            self._sent[id(message)] = message, self._translated(message)
-        return self._sent[id(message)][1]
+    def _sent(self, messages: Iterable[AnyMessage]) -> Iterator[AnyMessage]:
+        """Every step sends the whole thread. Holding a message keeps its id from reuse."""
+        known = this_run().translated
+        for message in messages:
+            if (key := (id(self), id(message))) not in known:
+                known[key] = message, self._translated(message)
+            yield known[key][1]
 
     def _translated(self, message: AnyMessage) -> AnyMessage:
         if isinstance(message, AIMessage):

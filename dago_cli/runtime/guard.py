@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from langchain.agents.middleware import (
@@ -16,8 +16,9 @@ from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.types import Command
 
 from dago_cli.core.files import digest_json
-from dago_cli.core.mcp import McpServer, hide_server_secrets
+from dago_cli.core.mcp import hide_server_secrets
 from dago_cli.runtime.blueprint import Role
+from dago_cli.runtime.scope import this_run
 
 STAMP = "dago_tools"
 CHANGED = "Not run: the agent's tools or approvals changed while this call waited."
@@ -31,10 +32,9 @@ class Guard(AgentMiddleware):
     server. So each message is stamped with what its calls meant, and a changed meaning runs none.
     """
 
-    def __init__(self, role: Role, servers: Sequence[McpServer]) -> None:
+    def __init__(self, role: Role) -> None:
         self._gated = role.gated
         self._targets = {grant.alias: (grant.name, grant.url) for grant in role.grants}
-        self._servers = servers
 
     def gates(self) -> dict[str, bool | InterruptOnConfig]:
         """The harness's `interrupt_on`."""
@@ -61,7 +61,7 @@ class Guard(AgentMiddleware):
             return ToolMessage(CHANGED, name=call["name"], tool_call_id=call["id"], status="error")
         result = await handler(request)
         if isinstance(result, ToolMessage) and result.status == "error":
-            result.content = hide_server_secrets(result.text, self._servers)
+            result.content = hide_server_secrets(result.text, this_run().sessions.servers)
         return result
 
     def _is_current(self, request: ToolCallRequest) -> bool:

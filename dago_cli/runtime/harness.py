@@ -5,27 +5,29 @@ from __future__ import annotations
 import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from deepagents import SubAgent, create_deep_agent
-from deepagents.backends import CompositeBackend, StateBackend, StoreBackend
-from deepagents.backends.protocol import BackendProtocol
 from deepagents.middleware.skills import SkillsMiddleware
 from deepagents.middleware.subagents import GENERAL_PURPOSE_SUBAGENT
-from langchain_core.tools import BaseTool
+from langchain_core.runnables import RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.store.memory import InMemoryStore
 from langgraph.types import Checkpointer
 
-from dago_cli.core.files import Files
-from dago_cli.core.mcp import McpServer
+from dago_cli.core.files import digest_json
+from dago_cli.core.mcp import McpServer, McpTool
 from dago_cli.runtime.blueprint import GENERAL_PURPOSE, Blueprint, Grant, Role
 from dago_cli.runtime.dialect import Dialect
+from dago_cli.runtime.folders import Folders, mount
 from dago_cli.runtime.guard import Guard
 from dago_cli.runtime.hooks import Hooks
+from dago_cli.runtime.mcp_session import Sessions
 from dago_cli.runtime.models import Models
+from dago_cli.runtime.scope import SCOPE_KEY, RunScope
 from dago_cli.runtime.steps import Steps
-from dago_cli.runtime.tools import Toolbox
+from dago_cli.runtime.tools import define_tools, make_tool
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 
@@ -44,69 +46,69 @@ async def open_graph(
 ) -> AsyncIterator[Graph]:
     """The graph for one run. Its MCP sessions and its count of steps last for the block."""
     hooks = hooks or Hooks()
-    toolbox = Toolbox(servers, hooks)
+    sessions = Sessions(servers)
     try:
-        tools = await toolbox.load({grant for role in blueprint.roles for grant in role.grants})
-        graph = _build(blueprint, models, servers, tools, checkpointer, hooks)
-        # LangGraph's own limit counts several nodes for each step, and must not come first.
-        yield graph.with_config(recursion_limit=2**31) if hooks.max_steps else graph
+        grants = {grant for role in blueprint.roles for grant in role.grants}
+        tools = await define_tools(grants, hooks.definitions, sessions)
+        graph = _compiled(_Recipe.of(blueprint, models, tools)).copy({"checkpointer": checkpointer})
+        scope = RunScope(hooks, sessions, mount(blueprint.files, hooks.memories))
+        config: RunnableConfig = {"configurable": {SCOPE_KEY: scope}}
+        if hooks.max_steps is not None:
+            # LangGraph's own limit counts several nodes for each step, and must not come first.
+            config["recursion_limit"] = 2**31
+        yield graph.with_config(config)
     finally:
-        await toolbox.close()
+        await sessions.close()
 
 
-def _build(
-    blueprint: Blueprint,
-    models: Models,
-    servers: Sequence[McpServer],
-    tools: Mapping[Grant, BaseTool],
-    checkpointer: Checkpointer,
-    hooks: Hooks,
-) -> Graph:
-    backend = _backend(blueprint.files, hooks.memories)
-    steps = Steps(hooks)
+@dataclass(frozen=True)
+class _Recipe:
+    """All that a graph is made of. `digest` stands for the parts that have no hash."""
+
+    agent: Role
+    subagents: tuple[Role, ...]
+    digest: str
+    models: Models = field(compare=False)
+    tools: Mapping[Grant, McpTool] = field(compare=False)
+
+    @classmethod
+    def of(cls, blueprint: Blueprint, models: Models, tools: Mapping[Grant, McpTool]) -> _Recipe:
+        parts = [
+            [id(models[role.model]), *(vars(tools[grant]) for grant in role.grants)]
+            for role in blueprint.roles
+        ]
+        return cls(blueprint.agent, blueprint.subagents, digest_json(parts), models, tools)
+
+
+@lru_cache(maxsize=32)  # compiling costs as much as a short run
+def _compiled(recipe: _Recipe) -> Graph:
+    models, backend = recipe.models, Folders()
+    tools = {grant: make_tool(grant, definition) for grant, definition in recipe.tools.items()}
 
     def wiring(role: Role) -> Any:
         """Spelt out for every role: what is left out, the harness inherits or drops."""
-        guard = Guard(role, servers)
+        guard = Guard(role)
         skills = [_FreshSkills(backend=backend, sources=[role.skills])] if role.skills else []
         return {
             "model": models[role.model],
             "tools": [tools[grant] for grant in role.grants],
             "interrupt_on": guard.gates(),
             "skills": [role.skills] if role.skills else None,
-            "middleware": [steps, guard, Dialect(role, models[role.model]), *skills],
+            "middleware": [Steps(), guard, Dialect(role, models[role.model]), *skills],
         }
 
     subagents: dict[str, SubAgent] = {
-        GENERAL_PURPOSE: GENERAL_PURPOSE_SUBAGENT | wiring(blueprint.agent)
+        GENERAL_PURPOSE: GENERAL_PURPOSE_SUBAGENT | wiring(recipe.agent)
     }
-    for role in blueprint.subagents:
+    for role in recipe.subagents:
         named = {"name": role.name, "description": role.description, "system_prompt": role.prompt}
         subagents[role.name] = named | wiring(role)
     return create_deep_agent(
-        system_prompt=blueprint.agent.prompt,
+        system_prompt=recipe.agent.prompt,
         subagents=list(subagents.values()),
         backend=backend,
-        checkpointer=checkpointer,
-        **wiring(blueprint.agent),
+        **wiring(recipe.agent),
     )
-
-
-def _backend(files: Files, memories: BackendProtocol | None) -> BackendProtocol:
-    """The thread's own files, and the deployed ones from memory. Neither has a disk or a shell."""
-    routes: dict[str, BackendProtocol] = {} if memories is None else {"/memories/": memories}
-    for folder in ("skills/", "subagents/"):
-        routes[f"/{folder}"] = held = StoreBackend(
-            store=InMemoryStore(), namespace=lambda _: ("files",)
-        )
-        held.upload_files(
-            [
-                (f"/{path.removeprefix(folder)}", content)
-                for path, content in files.items()
-                if path.startswith(folder)
-            ]
-        )
-    return CompositeBackend(default=StateBackend(), routes=routes)
 
 
 class _FreshSkills(SkillsMiddleware):

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import logging
 import math
+import os
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
+from functools import cache
 
 import anyio
 import httpx2
@@ -123,14 +126,22 @@ def _http_client(
     server: McpServer, *hooks: Callable[[httpx2.Response], Awaitable[None]]
 ) -> httpx2.AsyncClient:
     """A client that sends the stored headers. The SDK follows redirects within the origin only."""
+    secure = server.url.lower().startswith("https:")
     return httpx2.AsyncClient(
+        verify=_tls(secure, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
         headers={key: secret.value.strip() for key, secret in (server.headers or {}).items()},
         # A session's stream is silent for as long as the model thinks. Callers bound their waits.
         timeout=httpx2.Timeout(TIME_LIMIT, read=None),
         event_hooks={"response": [_note_status, *hooks]},
         # Plain HTTP means loopback, and a proxy would get the headers in the clear.
-        trust_env=server.url.lower().startswith("https:"),
+        trust_env=secure,
     )
+
+
+@cache
+def _tls(trust_env: bool, *variables: str | None) -> ssl.SSLContext:
+    """Loading the certificates that `variables` name costs as much as a short run."""
+    return httpx2.create_ssl_context(trust_env=trust_env)
 
 
 async def _note_status(response: httpx2.Response) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import httpx2
@@ -13,6 +13,7 @@ from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError, t
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import McpServer, McpTool
 from dago_cli.runtime import mcp_client
+from dago_cli.runtime.blueprint import server_for
 from dago_cli.runtime.hooks import MAY_HAVE_RUN, OUTCOME_UNKNOWN, ToolResult
 from dago_cli.runtime.results import read_result, text_block
 
@@ -21,7 +22,26 @@ _CLOSE_SECONDS = 1.0
 
 RESTARTED = "[The session with this server had ended. This is a new one, without its state.]"
 
+# How the SDK's own errors begin when a request was taken and no reply can be read.
+_NO_REPLY = ("SSE stream", "Unexpected content type", "server answered a request with 202")
+
 _Opened = tuple[Client, tuple[McpTool, ...]]
+
+
+class Sessions:
+    """All roles of a run share one session with each server, until `close`."""
+
+    def __init__(self, servers: Sequence[McpServer]) -> None:
+        self.servers = servers
+        self._sessions: dict[str, McpSession] = {}
+
+    def at(self, url: str) -> McpSession:
+        if url not in self._sessions:
+            self._sessions[url] = McpSession(server_for(url, self.servers))
+        return self._sessions[url]
+
+    async def close(self) -> None:
+        await asyncio.gather(*(session.close() for session in self._sessions.values()))
 
 
 class McpSession:
@@ -97,11 +117,7 @@ class _Link:
                     result = await client.call_tool(name, dict(arguments))
             except Exception as cause:
                 status = statuses[-1] if statuses else 0
-                # The specification says 404. Servers built on its TypeScript examples say 400.
-                turned_away = isinstance(cause, SessionNotFoundError) or (
-                    status == 400 and "session" in str(cause).lower()
-                )
-                if turned_away:
+                if turned_away := _is_forgotten(cause, status):
                     self.ended.set()
                 return _failure(cause, status), turned_away
         return read_result(result), False
@@ -114,6 +130,13 @@ class _Link:
                 await asyncio.wait([self._task], timeout=_CLOSE_SECONDS)
         finally:
             self._task.cancel()
+
+
+def _is_forgotten(cause: Exception, status: int) -> bool:
+    """The specification says 404. Servers built on its TypeScript examples say 400."""
+    if status == 404:
+        return isinstance(cause, SessionNotFoundError | ConnectionClosedError)
+    return status == 400 and "session" in str(cause).lower()
 
 
 def _failure(cause: Exception, status: int) -> ToolResult:
@@ -132,8 +155,8 @@ def _failure(cause: Exception, status: int) -> ToolResult:
     said = f"The call failed ({where}): {cause.message}"
     if cause.data is not None:
         said += f"\nDetails: {json.dumps(cause.data, ensure_ascii=False)}"
-    # A gateway answers 5xx for a server that still works, and the SDK words two lost replies.
-    doubt = status >= 500 or cause.message.startswith(("SSE stream", "Unexpected content type"))
+    # A gateway answers 5xx for a server that still works.
+    doubt = status >= 500 or cause.message.startswith(_NO_REPLY)
     return ToolResult(f"{said}\n{MAY_HAVE_RUN}" if doubt else said, True)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
+from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -59,7 +61,7 @@ def _make_model(model_id: str, variables: Mapping[str, str]) -> BaseChatModel:
         options |= {"base_url": base_url or None, "use_responses_api": not base_url}
         options["stream_usage"] = True  # LangChain asks only OpenAI's own server for the count
     try:
-        model: BaseChatModel = init_chat_model(name, model_provider=provider, **options)
+        return _chat_model(name, provider, frozenset(os.environ.items()), **options)
     except ImportError as cause:
         message = f"The model {model_id} needs a package that is not installed. {cause}"
         raise _missing(
@@ -68,6 +70,12 @@ def _make_model(model_id: str, variables: Mapping[str, str]) -> BaseChatModel:
     except Exception as cause:
         reason = " ".join(str(cause).split())
         raise cannot_run(f"The model {model_id} cannot be used: {reason}") from cause
+
+
+@lru_cache(maxsize=32)
+def _chat_model(name: str, provider: str, environment: object, **options: Any) -> BaseChatModel:
+    """Runs share a graph only if they share its models. Providers also read the `environment`."""
+    model: BaseChatModel = init_chat_model(name, model_provider=provider, **options)
     return model
 
 

@@ -15,25 +15,21 @@ from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 
 from dago_cli.core.errors import StepLimitError
-from dago_cli.runtime.hooks import Hooks
+from dago_cli.runtime.scope import this_run
 
 
 class Steps(AgentMiddleware):
-    """The agent and its subagents share one, and so one count."""
-
-    def __init__(self, hooks: Hooks) -> None:
-        self._gate = hooks.gate
-        self._limit = hooks.max_steps
-        self._taken = 0
+    """The agent and its subagents share one count."""
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        await self._gate()
-        if self._limit is not None and self._taken >= self._limit:
-            calls = "model call" if self._limit == 1 else "model calls"
-            raise StepLimitError(f"The run reached its limit of {self._limit:,} {calls}.")
-        self._taken += 1
+        run = this_run()
+        await run.hooks.gate()
+        if (limit := run.hooks.max_steps) is not None and run.steps >= limit:
+            calls = "model call" if limit == 1 else "model calls"
+            raise StepLimitError(f"The run reached its limit of {limit:,} {calls}.")
+        run.steps += 1
         return await handler(request)
 
     async def awrap_tool_call(
@@ -41,5 +37,5 @@ class Steps(AgentMiddleware):
         request: ToolCallRequest,
         handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]],
     ) -> ToolMessage | Command[Any]:
-        await self._gate()
+        await this_run().hooks.gate()
         return await handler(request)

@@ -4,84 +4,64 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import ToolMessage
-from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.config import get_config
 
 from dago_cli.core.errors import WorkspaceError
-from dago_cli.core.mcp import McpServer, McpTool, server_at, shown_url
-from dago_cli.core.urls import BUILTIN_SERVER
+from dago_cli.core.mcp import McpServer, McpTool, server_at
 from dago_cli.runtime.blueprint import Grant, cannot_run
-from dago_cli.runtime.hooks import Hooks, McpCall
-from dago_cli.runtime.mcp_session import McpSession
+from dago_cli.runtime.hooks import McpCall
+from dago_cli.runtime.mcp_session import McpSession, Sessions
+from dago_cli.runtime.scope import this_run
 
 
-class Toolbox:
-    """The tools of one run. All roles share one session with each server, until `close`."""
+async def define_tools(
+    grants: Collection[Grant], known: Mapping[Grant, McpTool], sessions: Sessions
+) -> dict[Grant, McpTool]:
+    """A definition for each grant and nothing else. Servers are asked for those not `known`."""
+    found = {grant: known[grant] for grant in grants if grant in known}
+    unknown = [grant for grant in grants if grant not in known]
+    needed = {url: sessions.at(url) for url in sorted({grant.url for grant in unknown})}
+    asked = (_define(s, [g for g in unknown if g.url == url]) for url, s in needed.items())
+    for offered in await asyncio.gather(*asked):
+        found |= offered
+    return {grant: _placed(found[grant], grant, sessions.servers) for grant in grants}
 
-    def __init__(self, servers: Sequence[McpServer], hooks: Hooks) -> None:
-        self._servers = servers
-        self._hooks = hooks
-        self._sessions: dict[str, McpSession] = {}
 
-    async def load(self, grants: Collection[Grant]) -> dict[Grant, BaseTool]:
-        """A tool for each grant and for nothing else that the servers offer."""
-        known = dict(self._hooks.definitions)
-        unknown = [grant for grant in grants if grant not in known]
-        sessions = {url: self._session(url) for url in sorted({grant.url for grant in unknown})}
-        asked = (_define(s, [g for g in unknown if g.url == url]) for url, s in sessions.items())
-        for found in await asyncio.gather(*asked):
-            known |= found
-        return {grant: self._tool(grant, known[grant]) for grant in grants}
+def make_tool(grant: Grant, definition: McpTool) -> BaseTool:
+    repeatable = definition.read_only or definition.annotations.get("idempotentHint") is True
 
-    async def close(self) -> None:
-        await asyncio.gather(*(session.close() for session in self._sessions.values()))
-
-    def _session(self, url: str) -> McpSession:
-        if url not in self._sessions:
-            self._sessions[url] = McpSession(server_for(url, self._servers))
-        return self._sessions[url]
-
-    def _tool(self, grant: Grant, definition: McpTool) -> BaseTool:
-        repeatable = definition.read_only or definition.annotations.get("idempotentHint") is True
-
-        async def call(arguments: dict[str, Any], call_id: str) -> ToolMessage:
-            # A call's id alone may come again, in a later step or in a subagent.
-            place = ensure_config()["metadata"].get("langgraph_checkpoint_ns")
-            result = await self._hooks.around_call(
-                McpCall(f"{place}:{call_id}", grant, arguments, repeatable),
-                lambda: self._session(grant.url).call(grant.name, arguments),
-            )
-            content: Any = result.content
-            status = "error" if result.failed else "success"
-            return ToolMessage(content, name=grant.alias, tool_call_id=call_id, status=status)
-
-        origin = ""
-        if grant.alias != grant.name:
-            server = server_at(self._servers, grant.url)
-            origin = f"The `{grant.name}` tool of {server.name if server else 'an MCP server'}. "
-        return _VerbatimTool(
-            name=grant.alias,
-            description=origin + definition.description,
-            args_schema=_arguments(definition.input_schema),
-            coroutine=call,
+    async def call(arguments: dict[str, Any], call_id: str) -> ToolMessage:
+        run = this_run()
+        # A call's id alone may come again, in a later step or in a subagent.
+        place = get_config()["metadata"]["langgraph_checkpoint_ns"]
+        result = await run.hooks.around_call(
+            McpCall(f"{place}:{call_id}", grant, arguments, repeatable),
+            lambda: run.sessions.at(grant.url).call(grant.name, arguments),
         )
+        content: Any = result.content
+        status = "error" if result.failed else "success"
+        return ToolMessage(content, name=grant.alias, tool_call_id=call_id, status=status)
 
-
-def server_for(url: str, servers: Sequence[McpServer]) -> McpServer:
-    if server := server_at(servers, url):
-        return server
-    if url == BUILTIN_SERVER:
-        raise cannot_run(
-            f"The agent uses LangSmith's built-in tools ({url}), which only run there.",
-            hint="Take them out of tools.json, or use a LangSmith workspace.",
-        )
-    raise cannot_run(
-        f"The agent uses the MCP server at {shown_url(url)}, which is not registered.",
-        hint="Register it with `dago mcp-servers add -w local`.",
+    return _VerbatimTool(
+        name=grant.alias,
+        description=definition.description,
+        args_schema=_arguments(definition.input_schema),
+        coroutine=call,
     )
+
+
+def _placed(tool: McpTool, grant: Grant, servers: Sequence[McpServer]) -> McpTool:
+    """A numbered name does not tell the model which tool it is."""
+    if grant.alias == grant.name:
+        return tool
+    server = server_at(servers, grant.url)
+    origin = f"The `{grant.name}` tool of {server.name if server else 'an MCP server'}."
+    return replace(tool, description=f"{origin} {tool.description}")
 
 
 async def _define(session: McpSession, grants: Sequence[Grant]) -> dict[Grant, McpTool]:

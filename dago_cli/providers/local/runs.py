@@ -16,7 +16,7 @@ from dago_cli.core.runs import Thread
 from dago_cli.providers.common import run_wire as wire
 from dago_cli.providers.common.run_stream import read_stream
 from dago_cli.providers.local.run import Run
-from dago_cli.runtime.blueprint import make_blueprint
+from dago_cli.runtime.blueprint import make_blueprint, server_for
 from dago_cli.store.threads import Threads, conflict
 from dago_cli.workspace.runs import Answers, Stream
 
@@ -45,7 +45,6 @@ class LocalRuns:
         blueprint = make_blueprint(spec)
         try:
             from dago_cli.runtime.models import make_models
-            from dago_cli.runtime.tools import server_for
         except ImportError as cause:
             raise MissingExtraError("Running an agent on this machine", "local") from cause
         make_models(blueprint, model_variables(self._folder or Path.cwd(), self._warn))

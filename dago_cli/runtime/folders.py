@@ -1,0 +1,43 @@
+"""What the file tools see: the thread's own files, and mounted folders. No disk and no shell."""
+
+from __future__ import annotations
+
+from deepagents.backends import CompositeBackend, StateBackend, StoreBackend
+from deepagents.backends.protocol import BackendProtocol
+from langgraph.store.memory import InMemoryStore
+
+from dago_cli.core.files import Files
+from dago_cli.runtime.scope import this_run
+
+
+def mount(files: Files, memories: BackendProtocol | None) -> dict[str, BackendProtocol]:
+    """Each run gets its own copy of the deployed files, since it can write to them."""
+    routes: dict[str, BackendProtocol] = {} if memories is None else {"/memories/": memories}
+    for folder in ("skills/", "subagents/"):
+        routes[f"/{folder}"] = held = StoreBackend(
+            store=InMemoryStore(), namespace=lambda _: ("files",)
+        )
+        held.upload_files(
+            [
+                (f"/{path.removeprefix(folder)}", content)
+                for path, content in files.items()
+                if path.startswith(folder)
+            ]
+        )
+    return routes
+
+
+class Folders(CompositeBackend):
+    """Routes to what is mounted for the run that asks."""
+
+    def __init__(self) -> None:
+        self.default = StateBackend()
+        self.artifacts_root = "/"
+
+    @property
+    def routes(self) -> dict[str, BackendProtocol]:  # type: ignore[override]
+        return this_run().routes
+
+    @property
+    def sorted_routes(self) -> list[tuple[str, BackendProtocol]]:  # type: ignore[override]
+        return list(self.routes.items())  # none lies within another, so any order will do

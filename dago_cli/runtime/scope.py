@@ -1,0 +1,31 @@
+"""What belongs to one run. Runs share a compiled graph, whose parts look this up at each use."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from deepagents.backends.protocol import BackendProtocol
+from langchain_core.messages import AnyMessage
+from langgraph.config import get_config
+
+from dago_cli.runtime.hooks import Hooks
+from dago_cli.runtime.mcp_session import Sessions
+
+# LangGraph passes its config on to subagents, and stores no key that starts like this.
+SCOPE_KEY = "__dago_run"
+
+
+@dataclass
+class RunScope:
+    """`routes` are the mounted folders, and `translated` is the dialects' memory."""
+
+    hooks: Hooks
+    sessions: Sessions
+    routes: dict[str, BackendProtocol]
+    steps: int = 0
+    translated: dict[tuple[int, int], tuple[AnyMessage, AnyMessage]] = field(default_factory=dict)
+
+
+def this_run() -> RunScope:
+    scope: RunScope = get_config()["configurable"][SCOPE_KEY]
+    return scope

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -10,6 +11,9 @@ from dago_cli.core.urls import hide_url_secrets
 from dago_cli.project.leaks import mask_keys
 
 Where = tuple[str | int, ...]
+
+_LONGEST_NAME = 100
+_SHORTLIST = 8
 
 
 class Flaw(NamedTuple):
@@ -58,8 +62,16 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` is probably a misspelling of."""
     import difflib
 
-    folded = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(word[:200].lower(), folded, n=1, cutoff=0.7)
+    word = word[:_LONGEST_NAME].lower()
+    folded = {choice[:_LONGEST_NAME].lower(): choice for choice in choices}
+    pairs = {word[at : at + 2] for at in range(len(word) - 1)}
+
+    def likeness(choice: str) -> int:
+        return sum(map(choice.__contains__, pairs)) - abs(len(choice) - len(word))
+
+    # difflib is slow, so among many choices it judges only those that look most alike.
+    near = heapq.nlargest(_SHORTLIST, folded, likeness) if len(folded) > _SHORTLIST else folded
+    matches = difflib.get_close_matches(word, near, n=1, cutoff=0.7)
     return folded[matches[0]] if matches else None
 
 

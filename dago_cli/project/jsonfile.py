@@ -14,6 +14,7 @@ from dago_cli.project.findings import Findings, Flaw, Where, shortened
 from dago_cli.project.text import decode
 
 _MAX_DEPTH = 64
+_MAX_ERRORS = 1_000
 _TOKEN = r'"(?:[^"\\]|\\.)*+"|[{}\[\],]|[^\s{}\[\],:"]+'
 
 
@@ -40,14 +41,18 @@ class JsonFile:
 
     def report(self, flaws: Iterable[Flaw], findings: Findings) -> bool:
         """Record each flaw at its line, and say whether the file is free of errors."""
-        sound = True
+        errors = 0
         for flaw in flaws:
+            if errors == _MAX_ERRORS:
+                message = f"Only the first {_MAX_ERRORS:,} errors of this file are listed."
+                findings.error(self.label, message, "Mend those, and validate again.")
+                break
             where = flaw.where
             while where not in self.places:
                 where = where[:-1]
             findings.add(self.label, flaw, self.places[where].line)
-            sound = sound and flaw.severity != "error"
-        return sound
+            errors += flaw.severity == "error"
+        return not errors
 
 
 def parse_json(label: str, content: bytes) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,9 @@ from dago_cli.project.seen import Seen
 from dago_cli.project.shapes import check_shape
 
 TOOLS_FILE = "tools.json"
+# Each guess at a misspelt approval key looks at every tool.
+_MAX_GUESSES = 50
+_MAX_COMPARISONS = 50_000
 _ENTRY_KEYS = schemas.TOOLS["properties"]["tools"]["items"]["properties"]
 
 
@@ -33,23 +36,23 @@ def check_tools(document: Any) -> Iterator[Flaw]:
                 fix = "Keep one: a model tells tools apart by name."
                 yield Flaw(("tools", index), message, fix, "warning")
             seen.add(name)
-    tools = _tools(document)
-    for key in dead_approvals(document):
+    urls = dict(_tools(document))
+    guesses = max(1, min(_MAX_GUESSES, _MAX_COMPARISONS // max(1, len(urls))))
+    for number, key in enumerate(dead_approvals(document)):
         message = f"The approval key `{shortened(key)}` matches no tool, so it would never ask."
-        yield Flaw(("interrupt_config", key), message, _approval_fix(key, tools))
+        yield Flaw(("interrupt_config", key), message, _approval_fix(key, urls, number < guesses))
 
 
 def dead_approvals(document: dict[str, Any]) -> list[str]:
     """The keys of `interrupt_config` that match no tool."""
-    urls: dict[str, list[str]] = {}
-    for name, url in _tools(document):
-        urls.setdefault(name, []).append(url)
+    tools = _tools(document)
+    live = {(server, name) for name, url in tools for server in (None, url_key(url))}
     rules = document.get("interrupt_config")
-    names = {key: split_approval_key(key)[1] for key in (rules if isinstance(rules, dict) else ())}
+    keys = {key: split_approval_key(key) for key in (rules if isinstance(rules, dict) else ())}
     return [
         key
-        for key, name in names.items()
-        if not any(approval_matches(key, name, url) for url in urls.get(name, ()))
+        for key, (url, name) in keys.items()
+        if (None if url is None else url_key(url), name) not in live
     ]
 
 
@@ -132,11 +135,12 @@ def _unknown_keys(index: int, entry: dict[str, Any]) -> Iterator[Flaw]:
             yield Flaw(where, message, fix, "warning")
 
 
-def _approval_fix(key: str, tools: Sequence[tuple[str, str]]) -> str:
-    urls = dict(tools)
+def _approval_fix(key: str, urls: Mapping[str, str], may_guess: bool) -> str:
     key_url, name = split_approval_key(key)
     last = key.rpartition("::")[2]
-    guess = name if name in urls else last if last in urls else closest(name, urls)
+    guess = name if name in urls else last if last in urls else None
+    if guess is None and may_guess:
+        guess = closest(name, urls)
     if guess is None:
         return "Add the tool to `tools`, or remove the key. Keys are TOOL or URL::TOOL."
     return f"Did you mean `{urls[guess]}::{guess}`?" if key_url else f"Did you mean `{guess}`?"

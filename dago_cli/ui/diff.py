@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
+from collections.abc import Iterator
 
+from dago_cli.ui.matching import LineMatcher
 from dago_cli.ui.output import Output
 from dago_cli.ui.text import one_line
 
-# Past this, finding the shortest diff can take minutes.
+# The memory for a diff grows with the square of this.
 _MAX_LINES = 10_000
 _STYLES = {"+": "good", "-": "bad", "@": "accent", "\\": "dim"}
 
@@ -21,10 +22,9 @@ def unified_diff(before: str | None, after: str | None, label: str) -> str:
     ]
     if old and new and len(old) + len(new) > _MAX_LINES * 2:
         return "\n".join([*head, f"\\ Too long to compare: {len(old):,} lines become {len(new):,}"])
-    body = list(difflib.unified_diff(old, new))[2:]
     marked = (
         line[:-1] if line.endswith("\n") else f"{line}\n\\ No newline at end of file"
-        for line in body
+        for line in _hunks(old, new)
     )
     return "\n".join([*head, *marked])
 
@@ -36,6 +36,22 @@ def print_diff(out: Output, diff: str) -> None:
 
 def show_diff(out: Output, before: str, after: str, label: str) -> None:
     print_diff(out, unified_diff(before, after, label))
+
+
+def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
+    for group in LineMatcher(old, new).get_grouped_opcodes():
+        first, last = group[0], group[-1]
+        yield f"@@ -{_span(first[1], last[2])} +{_span(first[3], last[4])} @@\n"
+        for kind, old_start, old_end, new_start, new_end in group:
+            yield from ((" " if kind == "equal" else "-") + line for line in old[old_start:old_end])
+            if kind != "equal":
+                yield from (f"+{line}" for line in new[new_start:new_end])
+
+
+def _span(start: int, end: int) -> str:
+    if end == start:
+        return f"{start},0"
+    return str(end) if end == start + 1 else f"{start + 1},{end - start}"
 
 
 def _lines(text: str) -> list[str]:

@@ -13,7 +13,11 @@ from hypothesis import settings
 from tests.support import cli
 from tests.support.machine import machine_env
 
-pytest_plugins = ["tests.support.fixtures", "tests.support.claude.fixtures"]
+pytest_plugins = [
+    "tests.support.fixtures",
+    "tests.support.postgres",
+    "tests.support.claude.fixtures",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.server.app import create_app
@@ -18,7 +17,7 @@ from dago_cli.server.listener import Listener
 class Server:
     listener: Listener
     credentials: Credentials
-    database: Path
+    database: str
 
     @property
     def variables(self) -> dict[str, str]:
@@ -37,7 +36,7 @@ def serving(*, port: int, apis: Collection[str]) -> Iterator[Server]:
         database = workspace.database
         with database.read():
             pass  # a damaged file should stop the start, not fail every request
-        credentials = load_credentials(database.path.parent / "serve", datetime.now(UTC))
+        credentials = load_credentials(database.folder / "serve", datetime.now(UTC))
         application = create_app(workspace, api_key=credentials.api_key.value, apis=apis)
         with Listener(application, port=port, key_pair=credentials.key_pair) as listener:
-            yield Server(listener, credentials, database.path)
+            yield Server(listener, credentials, database.name)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import sqlite3
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from dago_cli.core.agent import Commit
 from dago_cli.core.errors import NotFoundError, StaleCommitError, WorkspaceError
 from dago_cli.core.fields import DEFAULTS
 from dago_cli.store import history
-from dago_cli.store.database import Database, timestamp
+from dago_cli.store.database import Connection, Database, Row, timestamp
 from dago_cli.store.history import Changes, Tree
 
 LOCAL_USER = "00000000-0000-4000-8000-000000000001"  # the one user that a local workspace has
@@ -166,14 +165,14 @@ class AgentStore:
             Threads(self.database).delete(thread["id"])
 
 
-def _find(db: sqlite3.Connection, agent_id: str) -> Record:
+def _find(db: Connection, agent_id: str) -> Record:
     row = db.execute("SELECT * FROM agents WHERE id = ?", (agent_id,)).fetchone()
     if row is None:
         raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
     return _record(row)
 
 
-def _touch(db: sqlite3.Connection, agent_id: str) -> str:
+def _touch(db: Connection, agent_id: str) -> str:
     _find(db, agent_id)
     now = timestamp(db)
     db.execute(
@@ -183,7 +182,7 @@ def _touch(db: sqlite3.Connection, agent_id: str) -> str:
     return now
 
 
-def _record(row: sqlite3.Row) -> Record:
+def _record(row: Row) -> Record:
     return Record(
         id=row["id"],
         document=json.loads(row["document"]),

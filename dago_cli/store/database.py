@@ -1,136 +1,99 @@
-"""The SQLite file behind the local workspace: opening it, and transactions on it."""
+"""The database behind dago's own workspace. The same SQL runs on SQLite and on PostgreSQL."""
 
 from __future__ import annotations
 
-import sqlite3
-import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any, Protocol
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.store import schema
 
-WAIT_SECONDS = 30.0
 
-# The default rollback journal stays: unlike a switch to WAL, it cannot race on the first open.
-# secure_delete keeps the headers of a deleted MCP server from lingering in free pages.
-PRAGMAS: tuple[str, ...] = ("foreign_keys = ON", "secure_delete = ON")
+class Row(Protocol):
+    """A column is found by its name or by its place."""
+
+    def keys(self) -> list[str]: ...
+
+    def __getitem__(self, column: str | int, /) -> Any: ...
+
+    def __iter__(self) -> Iterator[Any]: ...
 
 
-class Database:
-    """Safe across threads and processes. The file is opened, or created, on first use.
+class Cursor(Protocol):
+    @property
+    def rowcount(self) -> int: ...
 
-    A transaction holds up other threads, so it must not wait for anything slow.
-    One that starts inside another is part of the outer one.
+    def fetchone(self) -> Any: ...
+
+    def fetchall(self) -> list[Any]: ...
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+class Connection(Protocol):
+    """Values stand as `?` in a statement, and are text, bytes, numbers or None."""
+
+    def execute(self, sql: str, values: Sequence[Any] = ..., /) -> Cursor: ...
+
+    def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> object: ...
+
+
+class Database(ABC):
+    """Safe across threads and processes. It is opened, created or migrated on first use.
+
+    A transaction holds up others, so it must not wait for anything slow. One that starts inside
+    another is part of the outer one.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._lock = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
+    name: str  # for messages, and so free of passwords
+    folder: Path  # for what this machine keeps beside the database
 
-    def read(self) -> AbstractContextManager[sqlite3.Connection]:
+    @abstractmethod
+    def read(self) -> AbstractContextManager[Connection]:
         """One consistent view."""
-        return self._transaction("BEGIN")
 
-    def write(self) -> AbstractContextManager[sqlite3.Connection]:
-        """All or nothing, with no other writer in between."""
-        return self._transaction("BEGIN IMMEDIATE")
+    @abstractmethod
+    def write(self, *, exclusive: bool = True) -> AbstractContextManager[Connection]:
+        """All or nothing, with no other exclusive writer in between.
 
-    def close(self) -> None:
-        with self._lock:
-            if self._connection is not None:
-                self._connection.close()
-                self._connection = None
+        One that is not exclusive holds only the rows that it changes, so that runs need not take
+        turns. It must not call `timestamp`.
+        """
 
-    @contextmanager
-    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                db = self._connection = self._connection or self._open()
-                if db.in_transaction:
-                    yield db
-                    return
-                with db:
-                    db.execute(begin)
-                    yield db
-            except sqlite3.DatabaseError as cause:
-                if type(cause) not in (sqlite3.DatabaseError, sqlite3.OperationalError):
-                    raise  # about the statement, not about the file
-                raise self._explained(cause) from cause
+    @abstractmethod
+    def scrub(self) -> None:
+        """After a transaction, get what it deleted off the disk as far as the database allows."""
 
-    def _open(self) -> sqlite3.Connection:
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Exclusive, since closing a second descriptor would drop this process's locks on the file.
-        with suppress(FileExistsError):
-            self.path.touch(mode=0o600, exist_ok=False)
-        db = sqlite3.connect(
-            self.path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
-        )
-        try:
-            db.row_factory = sqlite3.Row
-            for pragma in PRAGMAS:
-                db.execute(f"PRAGMA {pragma}")
-            if self._is_blank(db):
-                with db:
-                    db.execute("BEGIN IMMEDIATE")
-                    if self._is_blank(db):  # another process may have been quicker
-                        for statement in schema.STATEMENTS:
-                            db.execute(statement)
-        except BaseException:
-            db.close()
-            raise
-        return db
+    @abstractmethod
+    def close(self) -> None: ...
 
-    def _is_blank(self, db: sqlite3.Connection) -> bool:
-        """False for a workspace that this dago can use. Any other database is an error."""
-        application, version, tables = db.execute(
-            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
-            " FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        if not (application or version or tables):
-            return True
-        if application != schema.APPLICATION_ID:
-            raise self._damaged("it is another program's database")
+    def _refuse_newer(self, version: int) -> None:
         if version > schema.VERSION:
             raise WorkspaceError(
-                f"The local workspace {self.path} was written by a newer dago: it has format"
+                f"The workspace {self.name} was written by a newer dago: it has format"
                 f" {version}, and this dago reads format {schema.VERSION}.",
-                hint="Nothing was changed. Update dago, or set DAGO_DATA_DIR to another folder.",
+                hint="Nothing was changed. Update dago.",
                 code="newer_workspace",
             )
-        return False
-
-    def _explained(self, cause: sqlite3.DatabaseError) -> WorkspaceError:
-        name = getattr(cause, "sqlite_errorname", "")
-        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            return self._damaged(str(cause))
-        if name.startswith("SQLITE_BUSY"):
-            return WorkspaceError(
-                f"The local workspace {self.path} stayed locked for {WAIT_SECONDS:g} seconds.",
-                hint="Nothing was changed. Close the program that has it open, and try again.",
-                code="workspace_busy",
-            )
-        return WorkspaceError(
-            f"The local workspace {self.path} cannot be used: {cause}.",
-            hint="Check that it is a file that you may write to, and that its disk has room.",
-        )
-
-    def _damaged(self, reason: str) -> WorkspaceError:
-        return WorkspaceError(
-            f"The local workspace {self.path} cannot be read: {reason}.",
-            hint="The file was left as it is. Restore it from a backup, or move it away to start"
-            " with an empty workspace.",
-            code="corrupt_workspace",
-        )
 
 
-def timestamp(db: sqlite3.Connection) -> str:
+def timestamp(db: Connection) -> str:
     """The time of this write: later than every earlier one, even if the clock was set back."""
     latest = datetime.fromisoformat(db.execute("SELECT latest FROM clock").fetchone()[0])
-    moment = max(datetime.now(UTC), latest + timedelta(microseconds=1))
-    text = moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+    text = as_text(max(datetime.now(UTC), latest + timedelta(microseconds=1)))
     db.execute("UPDATE clock SET latest = ?", (text,))
     return text
+
+
+def as_text(moment: datetime | None = None) -> str:
+    """A time, by default the present, in the form that the tables hold and that sorts."""
+    moment = moment.astimezone(UTC) if moment else datetime.now(UTC)
+    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def as_time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None

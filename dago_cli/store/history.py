@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import re
-import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,6 +11,7 @@ from datetime import datetime
 from dago_cli.core.agent import Commit
 from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.files import MAX_AGENT_BYTES, Files
+from dago_cli.store.database import Connection
 
 _UNSAFE = re.compile(r"[\\\x00-\x1f\x7f\ud800-\udfff]|^[A-Za-z]:|(?:^|/)\.{0,2}(?:/|\Z)")
 _MAX_PATH = 4096
@@ -39,7 +39,7 @@ class Tree:
     links: Mapping[str, str]
 
 
-def head(db: sqlite3.Connection, agent_id: str) -> tuple[int, str | None]:
+def head(db: Connection, agent_id: str) -> tuple[int, str | None]:
     """The number and hash of the latest commit. Commits count from 1."""
     row = db.execute(
         "SELECT number, hash FROM commits WHERE agent_id = ? ORDER BY number DESC LIMIT 1",
@@ -48,7 +48,7 @@ def head(db: sqlite3.Connection, agent_id: str) -> tuple[int, str | None]:
     return (row["number"], row["hash"]) if row else (0, None)
 
 
-def read_tree(db: sqlite3.Connection, agent_id: str, commit: str | None = None) -> Tree:
+def read_tree(db: Connection, agent_id: str, commit: str | None = None) -> Tree:
     """The tree at a commit, named by its hash or the start of it; by default the latest."""
     select = "SELECT path, link, content FROM entries LEFT JOIN blobs ON blobs.hash = entries.blob"
     if commit is None:
@@ -68,7 +68,7 @@ def read_tree(db: sqlite3.Connection, agent_id: str, commit: str | None = None) 
     )
 
 
-def list_commits(db: sqlite3.Connection, agent_id: str, limit: int, offset: int) -> list[Commit]:
+def list_commits(db: Connection, agent_id: str, limit: int, offset: int) -> list[Commit]:
     rows = db.execute(
         "SELECT * FROM commits WHERE agent_id = ? AND number <= ? ORDER BY number DESC LIMIT ?",
         (agent_id, head(db, agent_id)[0] - offset, max(limit, 0)),
@@ -80,7 +80,7 @@ def list_commits(db: sqlite3.Connection, agent_id: str, limit: int, offset: int)
 
 
 def write_commit(
-    db: sqlite3.Connection, agent_id: str, changes: Changes, *, at: str, author: str | None
+    db: Connection, agent_id: str, changes: Changes, *, at: str, author: str | None
 ) -> Commit:
     rows = db.execute(
         "SELECT path, size, link FROM entries WHERE agent_id = ? AND removed IS NULL", (agent_id,)
@@ -110,7 +110,7 @@ def write_commit(
     return Commit(commit, parent, datetime.fromisoformat(at), author)
 
 
-def erase(db: sqlite3.Connection, agent_id: str) -> None:
+def erase(db: Connection, agent_id: str) -> None:
     """Remove the agent's files, and the contents that no other agent shares."""
     blobs = db.execute("SELECT DISTINCT blob FROM entries WHERE agent_id = ?", (agent_id,))
     candidates = [(blob, blob) for (blob,) in blobs]
@@ -121,7 +121,7 @@ def erase(db: sqlite3.Connection, agent_id: str) -> None:
     )
 
 
-def _find_commit(db: sqlite3.Connection, agent_id: str, name: str) -> tuple[int, str]:
+def _find_commit(db: Connection, agent_id: str, name: str) -> tuple[int, str]:
     rows = db.execute(
         "SELECT number, hash FROM commits WHERE agent_id = ? AND substr(hash, 1, ?) = ?",
         (agent_id, max(len(name), _SHORTEST_HASH), name),
@@ -131,7 +131,7 @@ def _find_commit(db: sqlite3.Connection, agent_id: str, name: str) -> tuple[int,
     return rows[0]["number"], rows[0]["hash"]
 
 
-def _store(db: sqlite3.Connection, entry: bytes | Link) -> tuple[str | None, int, str | None]:
+def _store(db: Connection, entry: bytes | Link) -> tuple[str | None, int, str | None]:
     if isinstance(entry, Link):
         return None, 0, entry.handle
     blob = hashlib.sha256(entry).hexdigest()

@@ -1,9 +1,11 @@
-"""The tables of the local workspace. A change here needs a new VERSION and a migration."""
+"""The tables of dago's own workspace, as the statements that lead from each version to the next.
 
-VERSION = 1
+A released version's statements never change. Times are text from `database.as_text`.
+"""
+
 APPLICATION_ID = 0x6461676F  # "dago", so that another program's database is never written to
 
-STATEMENTS = (
+_VERSION_1 = (
     """CREATE TABLE clock (latest TEXT NOT NULL)""",
     """INSERT INTO clock VALUES ('1970-01-01T00:00:00.000000Z')""",
     # `document` is shaped like agent.json. `folded_name` is for case-blind search.
@@ -70,6 +72,148 @@ STATEMENTS = (
         updated_at TEXT NOT NULL
     )""",
     """CREATE INDEX threads_by_agent ON threads (agent_id)""",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {VERSION}",
 )
+
+_VERSION_2 = (
+    """CREATE TABLE api_keys (
+        hash TEXT PRIMARY KEY,
+        name TEXT NOT NULL,
+        role TEXT NOT NULL,
+        created_at TEXT NOT NULL,
+        expires_at TEXT,
+        revoked_at TEXT
+    )""",
+    """CREATE TABLE audit (
+        at TEXT PRIMARY KEY,
+        actor TEXT,
+        action TEXT NOT NULL,
+        subject TEXT NOT NULL,
+        detail TEXT
+    )""",
+    """CREATE TABLE paused_agents (
+        agent_id TEXT PRIMARY KEY REFERENCES agents ON DELETE CASCADE
+    )""",
+    # All four are JSON. `state` is what the harness holds besides the messages, and can be large.
+    """ALTER TABLE threads ADD COLUMN prompt TEXT""",
+    """ALTER TABLE threads ADD COLUMN interrupts TEXT""",
+    """ALTER TABLE threads ADD COLUMN error TEXT""",
+    """ALTER TABLE threads ADD COLUMN state TEXT""",
+    # One for each set of filters, so that a page costs the same among any number of threads.
+    """CREATE INDEX threads_by_time ON threads (test_run, updated_at, id)""",
+    """CREATE INDEX threads_by_status ON threads (status, test_run, updated_at, id)""",
+    """DROP INDEX threads_by_agent""",
+    """CREATE INDEX threads_by_agent ON threads (agent_id, test_run, updated_at, id)""",
+    """CREATE INDEX threads_by_both ON threads (agent_id, status, test_run, updated_at, id)""",
+    # `kind` is message, subagent (one of its messages), decision or error. `item` is its JSON.
+    """CREATE TABLE transcripts (
+        thread_id TEXT NOT NULL REFERENCES threads ON DELETE CASCADE,
+        number INTEGER NOT NULL,
+        key TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        run_id TEXT,
+        at TEXT,
+        item TEXT NOT NULL,
+        PRIMARY KEY (thread_id, number),
+        UNIQUE (thread_id, key)
+    )""",
+    # These two are laid out as LangGraph's SqliteSaver has them, since it reads them.
+    """CREATE TABLE checkpoints (
+        thread_id TEXT NOT NULL REFERENCES threads ON DELETE CASCADE,
+        checkpoint_ns TEXT NOT NULL,
+        checkpoint_id TEXT NOT NULL,
+        parent_checkpoint_id TEXT,
+        type TEXT,
+        checkpoint BLOB,
+        metadata BLOB,
+        PRIMARY KEY (thread_id, checkpoint_ns, checkpoint_id)
+    )""",
+    """CREATE TABLE writes (
+        thread_id TEXT NOT NULL REFERENCES threads ON DELETE CASCADE,
+        checkpoint_ns TEXT NOT NULL,
+        checkpoint_id TEXT NOT NULL,
+        task_id TEXT NOT NULL,
+        task_path TEXT NOT NULL,
+        idx INTEGER NOT NULL,
+        channel TEXT NOT NULL,
+        type TEXT,
+        value BLOB,
+        PRIMARY KEY (thread_id, checkpoint_ns, checkpoint_id, task_id, idx)
+    )""",
+    """CREATE TABLE replicas (
+        id TEXT PRIMARY KEY,
+        beats INTEGER NOT NULL,
+        started_at TEXT NOT NULL
+    )""",
+    # A run outlives its thread and its agent, as a record of usage. Its `input` ends with it.
+    # Removing a replica takes its runs from it. `frames` counts the rows of its stream.
+    """CREATE TABLE runs (
+        id TEXT PRIMARY KEY,
+        thread_id TEXT NOT NULL,
+        agent_id TEXT NOT NULL,
+        revision TEXT NOT NULL,
+        model TEXT NOT NULL,
+        status TEXT NOT NULL,
+        durable INTEGER NOT NULL,
+        replica TEXT REFERENCES replicas ON DELETE SET NULL,
+        attempt INTEGER NOT NULL DEFAULT 0,
+        frames INTEGER NOT NULL DEFAULT 0,
+        steps INTEGER NOT NULL DEFAULT 0,
+        max_steps INTEGER,
+        usage TEXT NOT NULL DEFAULT '[]',
+        started_by TEXT,
+        created_at TEXT NOT NULL,
+        started_at TEXT,
+        ended_at TEXT,
+        error TEXT,
+        input TEXT
+    )""",
+    """CREATE UNIQUE INDEX unfinished_runs ON runs (thread_id) WHERE ended_at IS NULL""",
+    """CREATE INDEX runs_by_thread ON runs (thread_id, created_at)""",
+    """CREATE INDEX runs_by_time ON runs (created_at)""",
+    """CREATE INDEX runs_by_replica ON runs (replica) WHERE replica IS NOT NULL""",
+    # The calls that an unfinished run has sent and that are not safe to send again.
+    """CREATE TABLE run_calls (
+        run_id TEXT NOT NULL REFERENCES runs,
+        key TEXT NOT NULL,
+        PRIMARY KEY (run_id, key)
+    )""",
+    # A served run's stream, in batches. It is kept for a short while, for clients that reconnect.
+    """CREATE TABLE run_frames (
+        run_id TEXT NOT NULL REFERENCES runs,
+        number INTEGER NOT NULL,
+        frames TEXT NOT NULL,
+        PRIMARY KEY (run_id, number)
+    )""",
+    # `thread_id` is empty for a file that all threads share. Any other row is that thread's own
+    # view of the path, where no `content` means deleted.
+    """CREATE TABLE memories (
+        agent_id TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
+        thread_id TEXT NOT NULL,
+        path TEXT NOT NULL,
+        updated_at TEXT NOT NULL,
+        content BLOB,
+        PRIMARY KEY (agent_id, thread_id, path)
+    )""",
+    # `document` is the JSON of a Schedule.
+    """CREATE TABLE schedules (
+        id TEXT PRIMARY KEY,
+        agent_id TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
+        name TEXT NOT NULL,
+        document TEXT NOT NULL,
+        last_run_at TEXT,
+        last_thread_id TEXT,
+        UNIQUE (agent_id, name)
+    )""",
+)
+
+_VERSIONS = (_VERSION_1, _VERSION_2)
+VERSION = len(_VERSIONS)
+
+
+def statements(*, since: int) -> list[str]:
+    """What brings a database of that version up to date. A blank one has version 0."""
+    return [statement for version in _VERSIONS[since:] for statement in version]
+
+
+# Each comes after those that it refers to.
+TABLES = tuple(s.split()[2] for s in statements(since=0) if s.startswith("CREATE TABLE"))

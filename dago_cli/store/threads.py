@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import shutil
-import sqlite3
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from dago_cli.core.errors import NotFoundError, WorkspaceError
-from dago_cli.store.database import Database, timestamp
+from dago_cli.store.database import Connection, Database, Row, timestamp
 from dago_cli.system.disk import write_atomic
 
 STATE_VERSION = 1
@@ -24,7 +23,7 @@ class Threads:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._root = database.path.with_name(f"{database.path.stem}-threads")
+        self._root = database.folder / "workspace-threads"
 
     def create(
         self,
@@ -155,7 +154,7 @@ class Threads:
                 f"{path} is damaged.", hint="Start a new thread.", code="corrupt_workspace"
             ) from cause
 
-    def _document(self, row: sqlite3.Row) -> dict[str, Any]:
+    def _document(self, row: Row) -> dict[str, Any]:
         document = {key: row[key] for key in ("id", "agent_id", "created_at", "updated_at")}
         metadata = json.loads(row["metadata"]) | ({"is_test_run": True} if row["test_run"] else {})
         status = self._status_of_busy(row["id"]) if row["status"] == "busy" else row["status"]
@@ -174,7 +173,7 @@ class Threads:
     def _lock(self, thread_id: str) -> FileLock:
         return FileLock(self._root / thread_id / "lock", thread_local=False)
 
-    def _sweep(self, db: sqlite3.Connection) -> None:
+    def _sweep(self, db: Connection) -> None:
         """Remove the folders of deleted threads, such as those that went with their agent."""
         if self._root.is_dir():
             alive = {row["id"] for row in db.execute("SELECT id FROM threads")}

@@ -19,7 +19,7 @@ from dago_cli.core.errors import (
     WorkspaceError,
 )
 from dago_cli.providers.local.workspace import LocalWorkspace, default_path
-from dago_cli.store import database, schema
+from dago_cli.store import database, schema, sqlite
 from dago_cli.system.tasks import each
 from tests.support.served import InProcess
 
@@ -90,7 +90,7 @@ def test_a_folder_in_the_place_of_the_file_is_explained(local):
 
 
 def test_a_lock_that_is_never_released_is_explained(monkeypatch):
-    monkeypatch.setattr(database, "WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(sqlite, "WAIT_SECONDS", 0.01)
     with LocalWorkspace() as holder, LocalWorkspace() as other:
         with holder.database.write(), pytest.raises(WorkspaceError, match="stayed locked"):
             create(other)
@@ -100,10 +100,10 @@ def test_a_lock_that_is_never_released_is_explained(monkeypatch):
 WORKER = """
 import sys
 from pathlib import Path
-from dago_cli.store import database
+from dago_cli.store import sqlite
 from dago_cli.providers.local.workspace import LocalWorkspace
 
-database.PRAGMAS += ("synchronous = OFF",)
+sqlite.PRAGMAS += ("synchronous = OFF",)
 for line in sys.stdin:
     with LocalWorkspace(Path(line.strip())) as workspace:
         agent = workspace.agents.create({"name": "a"}, {"a": b"a"}, idempotency_key="")

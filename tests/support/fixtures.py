@@ -5,13 +5,12 @@ import os
 
 import pytest
 
-from dago_cli.store import database
+from dago_cli.store import sqlite
 
 
 @pytest.fixture(autouse=True)
 def _no_fsync(monkeypatch):
-    quick = (*database.PRAGMAS, "synchronous = OFF", "journal_mode = MEMORY")
-    monkeypatch.setattr(database, "PRAGMAS", quick)
+    monkeypatch.setattr(sqlite, "PRAGMAS", (*sqlite.PRAGMAS, "synchronous = OFF"))
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 

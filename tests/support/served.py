@@ -191,7 +191,7 @@ def _until_dropped(stream):
 @functools.cache
 def _empty_database():
     db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-    for statement in schema.STATEMENTS:
+    for statement in schema.statements(since=0):
         db.execute(statement)
     return db
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import sqlite3
 import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -14,6 +13,7 @@ from dago_cli.core.agent import ServerHealth
 from dago_cli.core.errors import MissingExtraError, NotFoundError, WorkspaceError
 from dago_cli.core.mcp import HEADERS, OAUTH, AuthSession, Headers, McpServer, McpTool, server_at
 from dago_cli.providers.common import registry_wire as wire
+from dago_cli.store.database import Connection, Row
 from dago_cli.system.tasks import each
 
 if TYPE_CHECKING:
@@ -163,14 +163,14 @@ def _refuse(subject: str, fault: str | None) -> None:
         )
 
 
-def _get(db: sqlite3.Connection, server_id: str) -> McpServer:
+def _get(db: Connection, server_id: str) -> McpServer:
     row = db.execute("SELECT * FROM mcp_servers WHERE id = ?", (server_id,)).fetchone()
     if row is None:
         raise NotFoundError("There is no such MCP server.", status=404)
     return _server(row)
 
 
-def _server(row: sqlite3.Row) -> McpServer:
+def _server(row: Row) -> McpServer:
     return wire.read_server({**dict(row), "headers": json.loads(row["headers"])})
 
 

@@ -10,7 +10,7 @@ from dago_cli.config.paths import data_dir
 from dago_cli.core.target import LOCAL, Target
 from dago_cli.providers.local.agents import LocalAgents
 from dago_cli.store.agents import AgentStore
-from dago_cli.store.database import Database
+from dago_cli.store.location import open_database
 from dago_cli.workspace.base import Workspace
 
 if TYPE_CHECKING:
@@ -23,11 +23,11 @@ def default_path() -> Path:
 
 
 class LocalWorkspace(Workspace):
-    """`path` is the database file. Nothing touches the disk before the first call."""
+    """`location` is a SQLite file or a PostgreSQL URL. Neither is touched before the first call."""
 
-    def __init__(self, path: Path | None = None) -> None:
+    def __init__(self, location: Path | str | None = None) -> None:
         self.target = Target(LOCAL, name=LOCAL)
-        self.database = Database((path or default_path()).absolute())
+        self.database = open_database(location or default_path())
         self.store = AgentStore(self.database)
 
     @property

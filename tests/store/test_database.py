@@ -1,0 +1,94 @@
+"""What both kinds of database promise, and what is particular to PostgreSQL."""
+
+from contextlib import closing
+
+import pytest
+
+from dago_cli.core.errors import ConfigError, UnreachableError, WorkspaceError
+from dago_cli.store import schema
+from dago_cli.store.database import timestamp
+from dago_cli.store.location import open_database
+from dago_cli.system.tasks import each
+from tests.support.postgres import PASSWORD
+
+
+def tick(database):
+    with database.write() as db:
+        return timestamp(db)
+
+
+def test_writers_that_open_a_blank_database_together_take_turns(location):
+    def ticks(_):
+        with closing(open_database(location)) as database:
+            return [tick(database) for _ in range(10)]
+
+    assert len({moment for some in each(ticks, range(6)) for moment in some}) == 60
+
+
+def test_a_failure_undoes_the_transactions_inside_it_too(location):
+    with closing(open_database(location)) as database:
+        before = tick(database)
+        with pytest.raises(KeyError), database.write():
+            tick(database)
+            raise KeyError
+        with database.read() as db:
+            row = db.execute("SELECT latest, '100%' AS part, ? FROM clock", (b"\0",)).fetchone()
+    assert (row["latest"], row[1], list(row)[2]) == (before, "100%", b"\0")
+
+
+def test_a_read_keeps_its_view(location):
+    with closing(open_database(location)) as one, closing(open_database(location)) as other:
+        before = tick(one)
+        tick_seen = "SELECT latest FROM clock"
+        with one.read() as db:
+            db.execute(tick_seen).fetchall()
+            tick(other)
+            assert db.execute(tick_seen).fetchone()[0] == before
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "mysql://me:hunter2@127.0.0.1/db",
+        "postgresql://me:hun@ter2@127.0.0.1/db",
+        "postgresql://me:hun/ter2@127.0.0.1/db",
+        "postgresql://me:hun%ter2@127.0.0.1/db",
+    ],
+)
+def test_a_wrong_url_is_refused_without_its_password(url):
+    with pytest.raises(ConfigError) as caught:
+        open_database(url)
+    assert "ter2" not in f"{caught.value} {caught.value.__context__}"
+
+
+@pytest.mark.slow
+def test_postgresql_refuses_a_newer_schema_and_another_programs_tables(postgres):
+    import psycopg
+
+    for statement, reason in [
+        (f"CREATE TABLE dago_schema AS SELECT {schema.VERSION + 1} AS version", "newer dago"),
+        ("CREATE TABLE threads (yarn TEXT)", '"threads" already exists'),
+    ]:
+        url = postgres.new_database()
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(statement)
+            with pytest.raises(WorkspaceError, match=reason):
+                tick(open_database(url))
+            assert connection.execute("SELECT to_regclass('agents')").fetchone() == (None,)
+
+
+@pytest.mark.slow
+def test_a_restart_of_postgresql_is_an_error_only_while_it_lasts(
+    postgres, postgres_url, monkeypatch
+):
+    monkeypatch.setattr("dago_cli.store.postgres.WAIT_SECONDS", 3)
+    with closing(open_database(postgres_url)) as one, closing(open_database(postgres_url)) as idle:
+        before = max(tick(one), tick(idle))
+        postgres.stop()
+        try:
+            with pytest.raises(UnreachableError) as caught:
+                tick(one)
+        finally:
+            postgres.start()
+        assert one.name in caught.value.message and PASSWORD not in caught.value.message
+        assert before < tick(idle) < tick(one)

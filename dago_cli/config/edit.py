@@ -21,9 +21,12 @@ from dago_cli.core.errors import ConfigError, UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.system.disk import write_atomic
 from dago_cli.system.textfile import read_text
-from dago_cli.system.tomlfile import MAX_BYTES
+from dago_cli.system.tomlfile import MAX_BYTES, TomlError, check_limits
 
 _SECRET_NAME = re.compile(r"(?i)((?<!public.)key|token|secret|password)$")
+
+# tomlkit keeps the layout, at many times the cost of reading.
+_MAX_CHARACTERS, _MAX_KEY_PARTS, _MAX_ITEMS = 64 * 1024, 4, 1_000
 
 
 def require_key(key: str) -> config.Check:
@@ -73,16 +76,27 @@ def change_config(changes: Mapping[str, str | None]) -> None:
     with locked(path):
         config.load_config()  # refuses a damaged or newer file
         before = read_text(path, limit=MAX_BYTES) if path.exists() else ""
+        _check_editable(path, before)
         after = _changed(before.replace("\r\n", "\n"), changes)
         write_atomic(path, (after.replace("\n", "\r\n") if "\r\n" in before else after).encode())
+
+
+def _check_editable(path: Path, text: str) -> None:
+    hint = "dago reads such a file but does not change it. Make this change in an editor."
+    if len(text) > _MAX_CHARACTERS:
+        raise ConfigError(f"{path}: The file is over {_MAX_CHARACTERS >> 10} KiB.", hint=hint)
+    try:
+        check_limits(path, text, _MAX_KEY_PARTS, _MAX_ITEMS)
+    except TomlError as error:
+        raise ConfigError(error.message, hint=hint) from error
 
 
 def _changed(text: str, changes: Mapping[str, str | None]) -> str:
     # Among dotted keys, a new [header] would capture the lines below it; an inline table fits.
     for new_table in (tomlkit.table, tomlkit.inline_table):
-        document = tomlkit.parse(text)
-        document.setdefault("version", config.VERSION)
         with suppress(ValueError):
+            document = tomlkit.parse(text)
+            document.setdefault("version", config.VERSION)
             for key, value in changes.items():
                 _change(document, key.split("."), value, new_table)
             result = tomlkit.dumps(document)

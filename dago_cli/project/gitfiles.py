@@ -10,8 +10,11 @@ import re
 from pathlib import Path
 
 from dago_cli.project.findings import Findings
-from dago_cli.project.patterns import Patterns
+from dago_cli.project.patterns import MAX_RULES, Patterns, count_rules
 from dago_cli.project.text import MAX_SETTINGS_BYTES, read_bytes
+
+_CONFIG_FILES = ("GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL")
+_CONFIG_VALUES = ("GIT_CONFIG_COUNT", "GIT_CONFIG_PARAMETERS")
 
 
 def submodules(repository: Path) -> set[Path]:
@@ -30,6 +33,22 @@ def sparse_patterns(repository: Path) -> Patterns | None:
         return None
     path = _git_folder(repository) / "info" / "sparse-checkout"
     return Patterns(_text(path)) if os.path.lexists(path) else None
+
+
+def private_excludes(repository: Path) -> Patterns | None:
+    """The rules of info/exclude and of the global excludes. None if only git can find them all."""
+    home = Path(os.environ.get("HOME") or os.path.expanduser("~"))  # noqa: PTH111 (never raises)
+    folder = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config") / "git"
+    configs = [Path("/etc/gitconfig"), folder / "config", home / ".gitconfig"]
+    configs += [Path(os.environ[name]) for name in _CONFIG_FILES if os.environ.get(name)]
+    config = "\n".join([*map(_text, configs), _own_config(repository)])
+    if "[include" in config.lower() or any(map(os.environ.get, _CONFIG_VALUES)):
+        return None
+    files = [_common_folder(repository) / "info" / "exclude", folder / "ignore"]
+    for name in _values(config, "excludesFile"):
+        files.append(home / name[2:] if name.startswith("~/") else repository / name)
+    text = "\n".join(map(_text, files))
+    return Patterns(text) if count_rules(text) <= MAX_RULES else None
 
 
 def _own_config(repository: Path) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dago_cli.project.checkout import flattened_link, report_flattened_link
 from dago_cli.project.findings import Findings
-from dago_cli.project.patterns import Pattern, Patterns
+from dago_cli.project.patterns import MAX_RULES, Effort, Patterns, count_rules, patterns_of
 from dago_cli.project.text import MAX_SETTINGS_BYTES, decode, read_bytes
 
 GITIGNORE = ".gitignore"
@@ -38,6 +38,7 @@ class Rules:
         self.top = top
         self.home = self.parts(root)
         self._findings = findings
+        self.effort = Effort()
         self._files: dict[tuple[Parts, str], Patterns] = {}
 
     def parts(self, path: Path) -> Parts:
@@ -55,59 +56,57 @@ class Rules:
         verdict = self._last_match(GITIGNORE, path, is_folder)
         return verdict if verdict and verdict.reason else None
 
-    def judge_target(self, path: Parts, is_folder: bool) -> str | None:
+    def judge_target(self, path: Parts, is_folder: bool) -> Verdict | None:
         """Why a link's target is left out. Folders that hold the project do not count."""
-        reason = None
+        last = None
         for size in range(1, len(path) + 1):
             if path[:size] != self.home[:size]:
-                verdict = self.judge(path[:size], is_folder or size < len(path))
-                reason = verdict.reason if verdict else reason
-        return reason
+                last = self.judge(path[:size], is_folder or size < len(path)) or last
+        return last if last and last.reason else None
 
     def brings_back_inside(self, folder: Parts) -> bool:
         return folder[-1].lower() != ".git" and any(
-            pattern.negated and pattern.reaches_into(folder[len(base) :])
-            for base, pattern in self._patterns(DAGOIGNORE, folder)
+            patterns.brings_back_inside(folder[len(base) :])
+            for base, patterns in self._over(DAGOIGNORE, folder)
         )
 
     def names_by_path(self, path: Parts, is_folder: bool) -> bool:
         """Whether a `!` line with a slash matches: only those reach into a left-out folder."""
         return any(
-            pattern.negated and pattern.anchored and pattern.matches(path[len(base) :], is_folder)
-            for base, pattern in self._patterns(DAGOIGNORE, path)
+            pattern.negated and pattern.anchored
+            for base, patterns in self._over(DAGOIGNORE, path)
+            for pattern in patterns.matching(path[len(base) :], is_folder)
         )
 
     def allows_key(self, path: str) -> bool:
-        parts = path.split("/")
-        for pattern in reversed(self._read(self.home, DAGOALLOW).all):
-            if any(pattern.matches(parts[: n + 1], n + 1 < len(parts)) for n in range(len(parts))):
-                return not pattern.negated
-        return False
+        last = max(self._read(self.home, DAGOALLOW).along(path.split("/")), default=None)
+        return last is not None and not last.negated
 
     def _last_match(self, file: str, path: Parts, is_folder: bool) -> Verdict | None:
-        for base, pattern in self._patterns(file, path):
-            if pattern.matches(path[len(base) :], is_folder):
-                reason = f"ignored by {self._label(base, file)}:{pattern.line}"
+        for base, patterns in self._over(file, path):
+            if pattern := next(patterns.matching(path[len(base) :], is_folder), None):
                 if pattern.negated:
                     return Verdict(None)
-                source = self.top.joinpath(*map(as_native, base), file)
-                return Verdict(
-                    reason, pattern.globs[-1] == "*", source if file == GITIGNORE else None
-                )
+                reason = f"ignored by {self._label(base, file)}:{pattern.line}"
+                source = self._path(base, file) if file == GITIGNORE else None
+                return Verdict(reason, pattern.globs[-1] == "*", source, pattern.text)
         return None
 
-    def _patterns(self, file: str, path: Parts) -> Iterator[tuple[Parts, Pattern]]:
-        """The patterns over a path, strongest first, each with the folder of its file."""
+    def _over(self, file: str, path: Parts) -> Iterator[tuple[Parts, Patterns]]:
+        """The files of this name over a path, strongest first, each with its folder."""
         bases = [path[:size] for size in reversed(range(len(path)))]
         if file == DAGOIGNORE:  # the project's own has the last word
             bases.sort(key=lambda base: base != self.home)
         for base in bases:
-            for pattern in reversed(self._read(base, file).all):
-                yield base, pattern
+            if patterns := self._read(base, file):
+                yield base, patterns
+
+    def _path(self, base: Parts, file: str) -> Path:
+        return self.top.joinpath(*map(as_native, base), file)
 
     def _read(self, base: Parts, file: str) -> Patterns:
         if (base, file) not in self._files:
-            path, text = self.top.joinpath(*map(as_native, base), file), None
+            path, text = self._path(base, file), None
             if os.path.lexists(path):
                 label = self._label(base, file)
                 content = read_bytes(label, path, MAX_SETTINGS_BYTES, self._findings)
@@ -118,7 +117,11 @@ class Rules:
                     text = content.decode("utf-8-sig", errors="replace")
                 elif content:
                     text = decode(label, content, self._findings)
-            self._files[base, file] = Patterns(text or "")
+                if text and count_rules(text) > MAX_RULES:
+                    message = f"The file is over the limit of {MAX_RULES:,} rules."
+                    self._findings.error(label, message, "Name folders, or use wildcards.")
+                    text = None
+            self._files[base, file] = patterns_of(text or "", self.effort)
         return self._files[base, file]
 
     def _label(self, base: Parts, file: str) -> str:

@@ -77,7 +77,7 @@ def _outside_sparse(repository: Path, files: set[Path]) -> set[Path]:
     if kept is None:
         return set()
     parts = {file: [*map(as_unicode, file.relative_to(repository).parts)] for file in files}
-    return {f for f in files if not (line := kept.nearest_match(parts[f])) or line.negated}
+    return {f for f in files if not (line := next(kept.along(parts[f]), None)) or line.negated}
 
 
 def _gap(file: Path, repository: Path) -> list[Path]:

@@ -15,6 +15,7 @@ from dago_cli.project.findings import Findings
 from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import Rules
 from dago_cli.project.jsonfile import JsonFile, read_json
+from dago_cli.project.mismatches import warn_of_private_excludes, warn_of_tracked_files
 from dago_cli.project.model import Environment, LeftOut, Project, ProjectRef
 from dago_cli.project.overlays import apply_overlay, check_overlay, overlay_file
 from dago_cli.project.sources import sources_of
@@ -53,6 +54,9 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
         raise findings.failure()
     mcp_urls = settings.environment.mcp_urls if settings.environment else {}
     files = read_contents(tree, rules, mcp_urls, findings)
+    if repository:
+        warn_of_tracked_files(root, tree, rules, findings)
+        warn_of_private_excludes(root, tree, rules, findings)
     findings.raise_errors()
     return Project(
         **vars(_ref(root, repository, settings)),

@@ -45,8 +45,11 @@ class _Folder(NamedTuple):
     left_out: Verdict | None = None
 
 
+@dataclass
 class _OverLimitError(Exception):
-    pass
+    path: str
+    limit: str
+    fix: str = f"Remove what the agent does not need, or list it in {DAGOIGNORE}."
 
 
 def scan(root: Path, rules: Rules, findings: Findings) -> Tree:
@@ -54,9 +57,7 @@ def scan(root: Path, rules: Rules, findings: Findings) -> Tree:
     try:
         walk.visit(_Folder((), root, rules.home))
     except _OverLimitError as over:
-        path, limit = over.args
-        fix = f"Remove what the agent does not need, or list it in {DAGOIGNORE}."
-        findings.error(path, f"The project is over the limit of {limit}.", fix)
+        findings.error(over.path, f"The project is over the limit of {over.limit}.", over.fix)
         walk.tree.complete = False
     return walk.tree
 
@@ -122,8 +123,10 @@ class _Walk:
             if is_link or flattened
             else entry.is_dir()
         )
+        self._count_name()
         verdict = self._judge(parent, path, real_parts, is_folder)
-        reachable = is_folder and self.rules.brings_back_inside(self.rules.home + path)
+        may_be_out = is_folder and bool(verdict or is_link)
+        reachable = may_be_out and self.rules.brings_back_inside(self.rules.home + path)
         if verdict and verdict.reason and not reachable:
             self.tree.left_out[label + "/" * is_folder] = verdict
             return
@@ -140,8 +143,8 @@ class _Walk:
             self.tree.links[label] = target
             if ".git" in map(str.lower, real_parts):
                 verdict, reachable = Verdict("its target is hidden"), False
-            elif not verdict and (reason := self.rules.judge_target(real_parts, is_folder)):
-                verdict = Verdict(f"its target is {reason}")
+            elif not verdict and (found := self.rules.judge_target(real_parts, is_folder)):
+                verdict = found._replace(reason=f"its target is {found.reason}", sweeping=False)
                 if is_folder and not reachable and _is_skill_or_subagent(path):
                     fix = f"To deploy it, add `!{exact_pattern(label)}` to {DAGOIGNORE}."
                     self.findings.warn(label, f"This is not deployed: {verdict.reason}.", fix)
@@ -161,14 +164,23 @@ class _Walk:
         else:
             self.tree.left_out[label] = Verdict("not a regular file")
 
+    def _count_name(self) -> None:
+        effort = self.rules.effort
+        effort.names += 1
+        if effort.is_excessive:
+            limit = f"{effort.PER_NAME} comparisons with ignore rules for each name"
+            raise _OverLimitError(".", limit, "Use fewer rules that differ only in wildcards.")
+
     def _judge(self, parent: _Folder, path: Parts, real: Parts, is_folder: bool) -> Verdict | None:
         full = self.rules.home + path
         verdict = self.rules.judge(full, is_folder)
         if not verdict and real != full:
             verdict = self.rules.judge(real, is_folder)
         if parent.left_out and not (verdict and self.rules.names_by_path(full, is_folder)):
-            return Verdict(parent.left_out.reason, sweeping=True)
-        if not verdict and _is_stray(path, is_folder):
+            if verdict and verdict.reason and not verdict.gitignore:
+                return parent.left_out._replace(sweeping=True, gitignore=None)  # meant, too
+            return parent.left_out._replace(sweeping=True)
+        if not verdict and is_stray(path, is_folder):
             return Verdict("not part of a skill or a subagent")
         return verdict
 
@@ -204,7 +216,7 @@ def _is_skill_or_subagent(path: Parts) -> bool:
     return len(path) == 2 and path[0] in ("skills", "subagents")
 
 
-def _is_stray(path: Parts, is_folder: bool) -> bool:
+def is_stray(path: Parts, is_folder: bool) -> bool:
     if path[0] == "subagents" and len(path) > 2:
         path = path[2:]
         if len(path) == 1 and path[0] not in AGENT_ENTRIES:

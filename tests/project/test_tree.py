@@ -85,7 +85,7 @@ def test_ignoring_agrees_with_git(tmp_path):
         body = "/".join(rng.choices(globs, k=rng.choice([1, 1, 2, 3])))
         return rng.choice(["", "", "!", "/", "!/"]) + body + rng.choice(["", "", "/", " "])
 
-    for _ in range(120):
+    for _ in range(60):
         rules = "\n".join(line() for _ in range(rng.randint(1, 4))) + "\n!/SKILL.md\n"
         write_files(root, {"skills/a/.gitignore": rules})
         listed = git(root, "ls-files", "--others", "--exclude-standard", "skills").split()

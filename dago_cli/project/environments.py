@@ -19,6 +19,7 @@ from dago_cli.system.tomlfile import TomlError, read_toml
 SHARED_FILE = "dago.toml"
 VERSION = 1
 
+_MAX_PLACED = 50  # finding a line takes a search of the whole file
 _NAME_RULE = "Use up to 64 letters, digits, `-` and `_`."
 _TEXT = {"type": "string", "pattern": schemas.NOT_BLANK}
 _URL = {"type": "string", "pattern": schemas.URL}
@@ -85,8 +86,9 @@ def read_tables(root: Path, repository: Path | None, findings: Findings) -> dict
         findings.error(label, error.reason, error.hint or "Correct the file.", error.line)
         return None
     flaws = list(_check(document))
-    for flaw in flaws:
-        findings.add(label, flaw, _line(path.read_bytes().decode(errors="replace"), flaw.where))
+    text = path.read_bytes().decode(errors="replace") if flaws else ""
+    for number, flaw in enumerate(flaws):
+        findings.add(label, flaw, _line(text, flaw.where) if number < _MAX_PLACED else None)
     return None if flaws else dict(document.get("env", {}))
 
 

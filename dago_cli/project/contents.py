@@ -11,8 +11,7 @@ from dago_cli.core.tools import is_tools_file
 from dago_cli.project.agent_file import AGENT_FILE, check_subagent
 from dago_cli.project.checkout import is_lfs_pointer
 from dago_cli.project.findings import Findings
-from dago_cli.project.ignore import DAGOALLOW, DAGOIGNORE, Rules, as_native
-from dago_cli.project.journal import FOLDER, is_interrupted
+from dago_cli.project.ignore import DAGOALLOW, DAGOIGNORE, Rules
 from dago_cli.project.jsonfile import read_json
 from dago_cli.project.leaks import find_leak
 from dago_cli.project.mcp_urls import map_urls
@@ -37,10 +36,6 @@ def read_contents(
     tree: Tree, rules: Rules, mcp_urls: Mapping[str, str], findings: Findings
 ) -> dict[str, bytes]:
     """Read and check every file, and return them as a workspace stores them."""
-    if is_interrupted(rules.top.joinpath(*map(as_native, rules.home))):
-        message = "A pull or an import was stopped half way, so the files are a mix of old and new."
-        findings.error(FOLDER, message, "Run that command again to finish it.")
-        raise findings.failure()
     files = {}
     for path, real in tree.files.items():
         if path == AGENT_FILE:

@@ -14,10 +14,12 @@ from dago_cli.project.contents import check_for_keys, read_contents
 from dago_cli.project.findings import Findings
 from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import Rules
+from dago_cli.project.journal import FOLDER, is_interrupted
 from dago_cli.project.jsonfile import JsonFile, read_json
 from dago_cli.project.mismatches import warn_of_private_excludes, warn_of_tracked_files
 from dago_cli.project.model import Environment, LeftOut, Project, ProjectRef
 from dago_cli.project.overlays import apply_overlay, check_overlay, overlay_file
+from dago_cli.project.room import check_room
 from dago_cli.project.sources import sources_of
 from dago_cli.project.text import MAX_SETTINGS_BYTES, read_bytes
 from dago_cli.project.tree import PROJECT_ENTRIES, resolve_link, scan
@@ -41,6 +43,10 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
     """Read and check a project. A ProjectError lists every problem."""
     root, entries = _open(folder)
     repository, findings = find_repository(root), Findings()
+    if is_interrupted(root):
+        message = "A pull or an import was stopped half way, so the files are a mix of old and new."
+        findings.error(FOLDER, message, "Run that command again to finish it.")
+        raise findings.failure()
     settings = _read_settings(root, repository, entries, env, findings)
     rules = Rules(root, repository or root, findings)
     for file in settings.files:
@@ -58,9 +64,12 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
         warn_of_tracked_files(root, tree, rules, findings)
         warn_of_private_excludes(root, tree, rules, findings)
     findings.raise_errors()
+    spec = AgentSpec(settings_of(settings.document), files)
+    check_room(spec, findings)
+    findings.raise_errors()
     return Project(
         **vars(_ref(root, repository, settings)),
-        spec=AgentSpec(settings_of(settings.document), files),
+        spec=spec,
         warnings=findings.problems,
         left_out=tuple(LeftOut(path, why.reason or "") for path, why in tree.left_out.items()),
         sources=sources_of(root, tree, rules, _settings_paths(root, repository, settings)),

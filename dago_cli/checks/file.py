@@ -2,35 +2,25 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from dago_cli.checks.model import FILE, CallPattern, Check, Exchange
+from dago_cli.checks.schema import CALL_LISTS, CHECK, CHECKS, TEXT_LISTS, TURN_ONLY
 from dago_cli.core.errors import Problem, ProjectError
+from dago_cli.core.mocks import MockResult
+from dago_cli.project.findings import shortened
+from dago_cli.project.shapes import check_shape
 from dago_cli.system.tomlfile import TomlError, read_toml
 
-FILE = "checks.toml"
+Table = dict[str, Any]
+Faults = Iterator[tuple[str, str]]  # what is wrong, and the fix
 
-_TEXTS = ("name", "prompt")
-_LISTS = ("contains", "not_contains", "matches", "calls", "never_calls")
-
-
-@dataclass(frozen=True)
-class Check:
-    """`folder` is the project's."""
-
-    name: str
-    prompt: str
-    contains: tuple[str, ...] = ()
-    not_contains: tuple[str, ...] = ()
-    matches: tuple[str, ...] = ()
-    calls: tuple[str, ...] = ()
-    never_calls: tuple[str, ...] = ()
-    folder: Path = Path()
+_PLAIN_KEYS = ("only_mocks", "pass_rate", "max_tokens", "max_seconds", "no_tool_errors")
 
 
 def load_checks(folder: Path) -> tuple[Check, ...]:
@@ -43,24 +33,65 @@ def load_checks(folder: Path) -> tuple[Check, ...]:
     except TomlError as error:
         problem = Problem(FILE, error.reason, error.hint or "Correct the file.", error.line)
         raise ProjectError(f"{FILE} is not valid.", [problem]) from error
+    return read_checks(document, folder)
+
+
+def read_checks(document: Table, folder: Path) -> tuple[Check, ...]:
     if problems := [Problem(FILE, message, fix) for message, fix in _faults(document)]:
         raise ProjectError(f"{FILE} is not valid.", problems)
     return tuple(
         Check(
             entry["name"],
-            entry["prompt"],
-            **{key: tuple(_listed(entry.get(key, []))) for key in _LISTS},
+            tuple(_exchange(turn, entry) for turn in entry.get("turn", [entry])),
+            {tool: _mock(value) for tool, value in entry.get("mock", {}).items()},
+            **{key: entry[key] for key in _PLAIN_KEYS if key in entry},
+            grader=document.get("grader"),
             folder=folder,
         )
         for entry in document.get("check", [])
     )
 
 
-def _faults(document: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _exchange(turn: Table, check: Table) -> Exchange:
+    never = _listed(turn, "never_calls") + ([] if turn is check else _listed(check, "never_calls"))
+    return Exchange(
+        turn["prompt"],
+        **{key: tuple(_listed(turn, key)) for key in TEXT_LISTS},
+        calls=tuple(map(_pattern, _listed(turn, "calls"))),
+        never_calls=tuple(map(_pattern, never)),
+        rubric=turn.get("rubric"),
+    )
+
+
+def _pattern(call: str | Table) -> CallPattern:
+    if isinstance(call, str):
+        return CallPattern(call)
+    return CallPattern(call["name"], json.loads(_as_json(call.get("args", {}))))
+
+
+def _mock(value: Any) -> MockResult | list[MockResult]:
+    return list(map(_result, value)) if isinstance(value, list) else _result(value)
+
+
+def _result(value: Any) -> MockResult:
+    if isinstance(value, dict) and value.keys() == {"error"}:
+        return MockResult(_result(value["error"]).text, failed=True)
+    return MockResult(value if isinstance(value, str) else _as_json(value))
+
+
+def _as_json(value: Any) -> str:
+    """TOML has dates and times, which a tool knows as text."""
+    return json.dumps(value, ensure_ascii=False, default=lambda moment: moment.isoformat())
+
+
+def _faults(document: Table) -> Faults:
     heading = "Start each check with a line [[check]]."
     for key in document:
-        if key != "check":
-            yield f"`{key}` is not known here.", heading
+        if key not in CHECKS["properties"]:
+            yield f"`{shortened(key)}` is not known here.", heading
+    if "grader" in document:
+        flaws = check_shape(document["grader"], CHECKS["properties"]["grader"], ("grader",))
+        yield from ((flaw.message, flaw.fix) for flaw in flaws)
     entries = document.get("check", [])
     if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
         yield "`check` is not a list of checks.", heading
@@ -68,7 +99,8 @@ def _faults(document: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for number, entry in enumerate(entries, 1):
         name = entry.get("name")
         label = f'Check "{name}"' if _is_text(name) else f"Check {number}"
-        for message, fix in _entry_faults(entry):
+        misshapen = [(flaw.message, flaw.fix) for flaw in check_shape(entry, CHECK)]
+        for message, fix in misshapen or _check_faults(entry):
             yield f"{label}: {message}", fix
     names = Counter(entry["name"] for entry in entries if _is_text(entry.get("name")))
     for name, times in names.items():
@@ -76,25 +108,25 @@ def _faults(document: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield f'{times} checks are named "{name}".', "Give each check a name of its own."
 
 
-def _entry_faults(entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    known = (*_TEXTS, *_LISTS)
-    for key in entry:
-        if key not in known:
-            guess = get_close_matches(key, known, 1)
-            fix = f"Did you mean `{guess[0]}`?" if guess else f"Use {', '.join(known)}."
-            yield f"`{key}` is not a known key.", fix
-    for key in _TEXTS:
-        if not _is_text(entry.get(key)):
-            yield f"`{key}` is missing, empty or not text.", f'Write {key} = "...".'
-    for key in _LISTS:
-        values = _listed(entry.get(key, []))
-        if not all(isinstance(value, str) and value for value in values):
-            yield f"`{key}` must be a list of texts, none empty.", f'Write {key} = ["..."].'
-        elif key == "matches":
-            yield from _pattern_faults(values)
+def _check_faults(entry: Table) -> Faults:
+    """What is wrong with a check whose keys and types are right."""
+    if "turn" in entry:
+        for key in filter(entry.__contains__, TURN_ONLY):
+            yield f"`{key}` cannot stand beside turns.", "Move it below a line [[check.turn]]."
+    if not (entry.get("turn") or "prompt" in entry):
+        yield "`prompt` is missing.", 'Write prompt = "...", or turns below [[check.turn]].'
+    if not 0 < entry.get("pass_rate", 1) <= 1:
+        yield "`pass_rate` must be above 0 and at most 1.", "Write 0.8 for four of five."
+    if not entry.get("max_seconds", 1) > 0:
+        yield "`max_seconds` must be above 0.", "Write a number of seconds."
+    for table in (entry, *entry.get("turn", ())):
+        for key in (*TEXT_LISTS, *CALL_LISTS):
+            if "" in _listed(table, key):
+                yield f"`{key}` holds an empty text.", "Fill it in or take it out."
+        yield from _regex_faults(_listed(table, "matches"))
 
 
-def _pattern_faults(patterns: list[str]) -> Iterator[tuple[str, str]]:
+def _regex_faults(patterns: list[str]) -> Faults:
     for pattern in patterns:
         try:
             re.compile(pattern)
@@ -103,7 +135,8 @@ def _pattern_faults(patterns: list[str]) -> Iterator[tuple[str, str]]:
             yield f"/{pattern}/ is not a regular expression: {error}.", fix
 
 
-def _listed(value: Any) -> list[Any]:
+def _listed(table: Table, key: str) -> list[Any]:
+    value = table.get(key, [])
     return value if isinstance(value, list) else [value]
 
 

@@ -3,39 +3,52 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from dago_cli.checks.run import CheckResult
+from dago_cli.checks.results import CheckResult
 from dago_cli.core.secret import hide_api_keys
 
 # What XML 1.0 cannot hold, even as a character reference, and what a terminal would obey.
 _UNFIT = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
-def junit_xml(suite_name: str, results: Sequence[CheckResult]) -> bytes:
+def junit_xml(suites: Mapping[str, Sequence[CheckResult]]) -> bytes:
     """A check whose run failed is an `error`, and one whose agent answered wrongly a `failure`."""
-    errors = sum(result.run.error is not None for result in results)
-    totals = {
-        "tests": str(len(results)),
-        "failures": str(sum(not result.passed for result in results) - errors),
-        "errors": str(errors),
-        "time": f"{sum(result.seconds for result in results):.3f}",
-    }
-    root = Element("testsuites", totals)
-    suite = SubElement(root, "testsuite", totals, name=_fit(suite_name))
-    for result in results:
-        names = {"name": _fit(result.name), "classname": _fit(suite_name)}
-        case = SubElement(suite, "testcase", names, time=f"{result.seconds:.3f}")
-        run = result.run
-        if not result.passed:
-            kind = "error" if run.error else "failure"
-            detail = SubElement(case, kind, message=_fit(" ".join(result.failures)))
-            detail.text = _fit("\n".join([*result.failures, "", "Reply:", run.response]))
-        told = [f"Thread: {run.thread_id}", *result.notes, "", run.response]
-        SubElement(case, "system-out").text = _fit("\n".join(told))
+    root = Element("testsuites", _totals([r for results in suites.values() for r in results]))
+    for name, results in suites.items():
+        suite = SubElement(root, "testsuite", _totals(results), name=_fit(name))
+        for result in results:
+            names = {"name": _fit(result.name), "classname": _fit(name)}
+            _describe(SubElement(suite, "testcase", names, time=f"{result.seconds:.3f}"), result)
     indent(root)
     return bytes(tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
+
+
+def _totals(results: Sequence[CheckResult]) -> dict[str, str]:
+    broken = [result.typical.run.error is not None for result in results if result.failed]
+    return {
+        "tests": str(len(results)),
+        "failures": str(broken.count(False)),
+        "errors": str(broken.count(True)),
+        "skipped": str(sum(result.skipped for result in results)),
+        "time": f"{sum(result.seconds for result in results):.3f}",
+    }
+
+
+def _describe(case: Element, result: CheckResult) -> None:
+    attempt, run = result.typical, result.typical.run
+    if result.skipped:
+        SubElement(case, "skipped", message=" ".join(attempt.notes))
+        return
+    if result.failed:
+        kind = "error" if run.error else "failure"
+        detail = SubElement(case, kind, message=_fit(" ".join(attempt.failures)))
+        detail.text = _fit("\n".join([*attempt.failures, "", "Reply:", run.response]))
+    told = [f"Thread: {run.thread_id}"] if run.thread_id else []
+    if len(result.attempts) > 1:
+        told.append(f"Passed: {result.passes} of {len(result.attempts)}")
+    SubElement(case, "system-out").text = _fit("\n".join([*told, *attempt.notes, "", run.response]))
 
 
 def _fit(text: str) -> str:

@@ -13,7 +13,7 @@ from dago_cli.core.hints import invocation
 from dago_cli.ui.output import Output
 
 if TYPE_CHECKING:
-    from dago_cli.checks.run import Check
+    from dago_cli.checks.model import Check
     from dago_cli.project.model import Project, ProjectRef
     from dago_cli.workspace.base import Workspace
 
@@ -33,7 +33,7 @@ class App:
         return project
 
     def checks(self, project: Project) -> Sequence[Check]:
-        from dago_cli.checks.run import load_checks
+        from dago_cli.checks.file import load_checks
 
         checks = load_checks(project.root)
         if not checks:

@@ -21,7 +21,7 @@ from dago_cli.ui.progress import progress
 from dago_cli.ui.text import one_line
 
 if TYPE_CHECKING:
-    from dago_cli.checks.run import Check
+    from dago_cli.checks.model import Check
     from dago_cli.deploy.verify import Verdict
 
 

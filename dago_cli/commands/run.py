@@ -1,18 +1,30 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
+from dago_cli.commands.app import (
+    App,
+    Command,
+    dir_option,
+    env_option,
+    refuse_together,
+    workspace_option,
+)
 from dago_cli.commands.seconds import seconds
-from dago_cli.core.errors import UsageError
-
-if TYPE_CHECKING:
-    from dago_cli.project.model import ProjectRef
-    from dago_cli.workspace.base import Workspace
+from dago_cli.core.errors import DagoError, UsageError
+from dago_cli.core.runs import Decision, Remark, RunResult
+from dago_cli.deploy.find import require_agent
+from dago_cli.ops.dialogue import Dialogue
+from dago_cli.ops.lookup import find_agent
+from dago_cli.ops.prices import usage_fields
+from dago_cli.ops.talk import Conversation
+from dago_cli.project.load import load_ref
+from dago_cli.ui import exits
+from dago_cli.ui.chat import checked, piped_prompt
+from dago_cli.ui.prompts import can_ask
+from dago_cli.ui.session import Screen
 
 
 @click.command(
@@ -29,7 +41,12 @@ if TYPE_CHECKING:
 @click.option("--thread", metavar="ID", help="Continue this thread.")
 @click.option("--approve", is_flag=True, help="Approve the calls that --thread is paused at.")
 @click.option("--reject", is_flag=True, help="Reject them.")
+@click.option("--reason", metavar="TEXT", help="With --reject, tell the agent why.")
+@click.option("--respond", metavar="TEXT", help="Answer the question that --thread is paused at.")
 @click.option("--timeout", type=seconds, metavar="S", help="Stop waiting after S seconds.")
+@click.option(
+    "--max-steps", type=click.IntRange(1), metavar="N", help="End a run after N model calls."
+)
 @click.option("-q", "--quiet", is_flag=True, help="Print only the final reply.")
 @dir_option
 @env_option
@@ -41,7 +58,10 @@ def command(
     thread: str | None,
     approve: bool,
     reject: bool,
+    reason: str | None,
+    respond: str | None,
     timeout: float | None,
+    max_steps: int | None,
     quiet: bool,
     folder: Path,
     env: str | None,
@@ -52,47 +72,86 @@ def command(
     The prompt can also come on standard input. With none, on a terminal, this is a chat.
 
     A tool that needs approval is asked about on a terminal. Without one the run stays paused and
-    dago exits 6. The time limit exits 124.
+    dago exits 6. A limit on time or steps exits 124.
     """
-    from dago_cli.ops.talk import Conversation
-    from dago_cli.ui.session import Session
-
-    if approve or reject:
-        _check_decision(prompt, thread, both=approve and reject)
-    else:
+    decision = _decision(approve, reject, reason, respond)
+    if decision is None:
         prompt = _prompt(app, prompt, thread)
-    place = _Place(folder, env, agent)
-    ref = place.project(needed=agent is None and thread is None)
-    opened = app.workspace(workspace, ref)
-    session = Session(app.out, quiet=quiet)
-    runs = opened.runs.for_project(folder, warn=app.out.warn)
-    if thread is None:
-        agent_id = place.agent_id(opened, ref)
-        talk = Conversation.start(runs, agent_id, timeout=timeout, on_event=session.show)
     else:
-        whose = place.agent_id(opened, ref) if agent else lambda: place.agent_id(opened, ref)
-        talk = Conversation.join(runs, thread, whose, timeout=timeout, on_event=session.show)
-    decision = approve if approve or reject else None
-    return session.hold(talk, prompt, decision, joined=thread is not None)
+        _require_paused_thread(prompt, thread)
+    screen = Screen(app.out, quiet=quiet)
+    named = folder != Path() and (folder / "agent.json").exists()
+    ref = load_ref(folder, env=env) if named or env or (agent is thread is None) else None
+    opened = app.workspace(workspace, ref)
+    runs = opened.runs.for_project(folder, warn=app.out.warn)
+
+    def agent_id() -> str:
+        if agent is not None:
+            return find_agent(opened.agents, agent).id
+        return require_agent(ref or load_ref(folder, env=env), opened).id
+
+    if thread is None:
+        talk = Conversation.start(runs, agent_id(), on_event=screen.show)
+    else:
+        talk = Conversation.join(
+            runs, thread, agent_id() if agent else agent_id, on_event=screen.show
+        )
+    talk.timeout, talk.max_steps = timeout, max_steps
+    dialogue = Dialogue(talk, screen)
+    try:
+        if decision is None and prompt is None and can_ask() and not app.out.as_json:
+            app.out.note(("Type /exit or press Ctrl-D to leave.", "dim"))
+            dialogue.chat(talk.catch_up() if thread else None)
+        else:
+            result = dialogue.finish(_first_turn(talk, prompt, decision))
+            app.out.data(result.as_json() | {"usage": usage_fields(screen.usage)})
+    except (KeyboardInterrupt, click.Abort):
+        screen.interrupted(dialogue.interrupted(goes_on=not opened.target.is_local))
+        return exits.INTERRUPTED
+    except DagoError as error:
+        error.details = {"thread_id": talk.thread_id} | error.details
+        error.details["usage"] = usage_fields(screen.usage)
+        raise
+    screen.close(talk.thread_id)
+    return None
 
 
-def _check_decision(prompt: str | None, thread: str | None, *, both: bool) -> None:
-    if both:
+def _first_turn(talk: Conversation, prompt: str | None, decision: Decision | None) -> RunResult:
+    if decision is not None:
+        return talk.decide(decision)
+    return talk.catch_up() if prompt is None else talk.say(prompt)
+
+
+def _decision(
+    approve: bool, reject: bool, reason: str | None, respond: str | None
+) -> Decision | None:
+    if approve and reject:
         raise UsageError("Pass --approve or --reject, not both.")
+    if reason is not None and not reject:
+        raise UsageError("--reason says why a call is rejected, so it needs --reject.")
+    if respond is not None:
+        refuse_together("--respond", approve=approve, reject=reject)
+        if not respond.strip():
+            raise UsageError("The answer in --respond is empty.")
+        return Remark("respond", checked(respond))
+    if reason:
+        return Remark("reject", checked(reason))
+    return approve if approve or reject else None
+
+
+def _require_paused_thread(prompt: str | None, thread: str | None) -> None:
+    flags = "--approve, --reject and --respond"
     if thread is None:
         raise UsageError(
-            "--approve and --reject answer a paused thread, so they need --thread.",
+            f"{flags} answer a paused thread, so they need --thread.",
             hint="No call is approved in advance. Run the prompt first: exit 6 names the thread.",
         )
     if prompt is not None:
-        raise UsageError("--approve and --reject take no prompt.", hint="Send it afterwards.")
+        raise UsageError(f"{flags} take no prompt.", hint="Send it afterwards.")
 
 
 def _prompt(app: App, given: str | None, thread: str | None) -> str | None:
     """None means a chat on a terminal, and a look at the thread elsewhere."""
-    from dago_cli.ui.chat import checked, piped_prompt
-    from dago_cli.ui.prompts import can_ask
-
     prompt = piped_prompt() if given in (None, "-") else str(given)
     if prompt.strip():
         return checked(prompt)
@@ -101,27 +160,3 @@ def _prompt(app: App, given: str | None, thread: str | None) -> str | None:
     raise UsageError(
         "There is no prompt.", hint="Give it as an argument, or pipe it to standard input."
     )
-
-
-@dataclass(frozen=True)
-class _Place:
-    """The options that say where the agent is."""
-
-    folder: Path
-    env: str | None
-    agent: str | None
-
-    def project(self, *, needed: bool) -> ProjectRef | None:
-        from dago_cli.project.load import load_ref
-
-        named = self.folder != Path() and (self.folder / "agent.json").exists()
-        return load_ref(self.folder, env=self.env) if needed or named or self.env else None
-
-    def agent_id(self, workspace: Workspace, ref: ProjectRef | None) -> str:
-        from dago_cli.deploy.find import require_agent
-        from dago_cli.ops.lookup import find_agent
-        from dago_cli.project.load import load_ref
-
-        if self.agent is not None:
-            return find_agent(workspace.agents, self.agent).id
-        return require_agent(ref or load_ref(self.folder, env=self.env), workspace).id

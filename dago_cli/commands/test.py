@@ -37,8 +37,10 @@ def command(
     Each check in checks.toml gets a fresh thread of the deployed agent, so deploy your edits
     first. No tool is ever approved. A failed check exits 5.
     """
+    from dago_cli.checks.file import load_checks
     from dago_cli.checks.junit import junit_xml
-    from dago_cli.checks.run import TIMEOUT, load_checks, run_checks
+    from dago_cli.checks.run import TIMEOUT, RunOptions, Suite, run_suites
+    from dago_cli.core.agent import AgentSpec
     from dago_cli.deploy.find import require_agent
     from dago_cli.project.load import load_ref
     from dago_cli.ui.checks import show_checks
@@ -58,14 +60,15 @@ def command(
     agent = require_agent(ref, opened)
     app.out.note((f"Running {count(len(checks), 'check')} on {one_line(agent.name)}...", "dim"))
     runs = opened.runs.for_project(ref.root, warn=app.out.warn)
-    results = run_checks(runs, agent.id, checks, timeout=timeout or TIMEOUT)
+    suite = Suite(runs, agent.id, AgentSpec(agent.settings, agent.tree.files), checks)
+    (results,) = run_suites([suite], RunOptions(timeout=timeout or TIMEOUT))
     show_checks(app.out, results)
     failed = sum(not result.passed for result in results)
     report = {"agent_id": agent.id, "passed": not failed, "checks": [r.as_json() for r in results]}
     if junit:
         try:
             junit.parent.mkdir(parents=True, exist_ok=True)
-            junit.write_bytes(junit_xml(agent.name, results))
+            junit.write_bytes(junit_xml({agent.name: results}))
         except OSError as cause:
             message = f"The report {junit} cannot be written: {cause.strerror}."
             raise DagoError(message, code="system", details=report) from cause

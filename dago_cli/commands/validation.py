@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from dago_cli.checks.file import load_checks
+from dago_cli.checks.names import check_warnings
 from dago_cli.core.errors import DagoError
 from dago_cli.project.discover import find_projects, folders_sharing_id
 from dago_cli.project.reports import Report, report_on, with_duplicates, with_twins
@@ -17,7 +17,7 @@ from dago_cli.ui.text import count
 
 
 def report_on_one(folder: Path, env: str | None) -> Report:
-    report = report_on(folder, env, also=load_checks)
+    report = report_on(folder, env, also=check_warnings)
     return with_twins(report, folders_sharing_id(report.ref) if report.ref else ())
 
 
@@ -30,7 +30,7 @@ def report_on_all(folder: Path, env: str | None) -> list[Report]:
             code="no_projects",
             details={"projects": []},
         )
-    return with_duplicates([report_on(root, env, also=load_checks) for root in folders])
+    return with_duplicates([report_on(root, env, also=check_warnings) for root in folders])
 
 
 def show_report(out: Output, report: Report, *, verbose: bool, every: bool) -> None:

@@ -111,3 +111,9 @@ def provider_keys(folder: Path, *, warn: Warn) -> dict[str, str]:
             if name.endswith("_API_KEY") and name not in found and (key := layer.first(name)):
                 found[name] = api_key(key.value).value
     return found
+
+
+def model_variables(folder: Path, warn: Warn) -> dict[str, str]:
+    """The provider keys, and the base URL, which a project's own .env cannot set."""
+    urls = read_variables(("OPENAI_BASE_URL", "OPENAI_API_BASE"), folder, warn=lambda _: None)
+    return provider_keys(folder, warn=warn) | urls

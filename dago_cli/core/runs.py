@@ -42,6 +42,11 @@ class Remark(NamedTuple):
 
 
 Decision = bool | Remark  # True approves a call, and False rejects it
+YES_OR_NO = ("approve", "reject")
+
+
+def kind_of(decision: Decision) -> str:
+    return decision.kind if isinstance(decision, Remark) else YES_OR_NO[not decision]
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ class Interrupt:
 
     def allows(self, call: ToolCall) -> tuple[str, ...]:
         """Among them are `approve`, `reject` and, for a question, `respond`."""
-        return self.choices.get(call.name, ("approve", "reject"))
+        return self.choices.get(call.name, YES_OR_NO)
 
 
 @dataclass(frozen=True)
@@ -171,5 +176,11 @@ class RunResult:
             "status": self.status,
             "response": self.response,
             "tool_calls": [call.as_json() for call in self.tool_calls],
-            "pending": [{"name": call.name, "args": dict(call.args)} for call in self.pending],
+            "pending": [_waiting(pause, call) for pause in self.interrupts for call in pause.calls],
         }
+
+
+def _waiting(pause: Interrupt, call: ToolCall) -> dict[str, Any]:
+    allowed = pause.allows(call)
+    unusual = {} if set(allowed) == set(YES_OR_NO) else {"allowed_decisions": list(allowed)}
+    return {"name": call.name, "args": dict(call.args), **unusual}

@@ -36,6 +36,10 @@ def by_model(usage: Iterable[Tokens]) -> tuple[Tokens, ...]:
     return tuple(sums.values())
 
 
+def total_tokens(usage: Iterable[Tokens]) -> int:
+    return sum(tokens.input_tokens + tokens.output_tokens for tokens in usage)
+
+
 @dataclass(frozen=True, kw_only=True)
 class UsageRow:
     """The runs that one revision of an agent started on one day, in UTC.

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dago_cli.checks.run import Check, CheckResult, run_checks
+from dago_cli.checks.model import Check
+from dago_cli.checks.results import CheckResult
+from dago_cli.checks.run import run_checks
 from dago_cli.core.agent import AgentSpec, RemoteAgent
 from dago_cli.core.errors import DagoError
 from dago_cli.deploy import state
@@ -38,8 +40,8 @@ def verify_deploy(
         if health is None or health.ok:
             if checks:
                 runs = workspace.runs.for_project(project.root, warn=warn)
-                results = run_checks(runs, agent_id, checks)
-            passed = all(result.passed for result in results)
+                results = run_checks(runs, agent_id, checks, spec=project.spec)
+            passed = not any(result.failed for result in results)
             failure = None if passed else "The agent failed its checks."
         else:
             failure = " ".join(["The agent is not healthy.", *health.faults])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic, sleep
@@ -19,6 +19,7 @@ from dago_cli.core.errors import (
 from dago_cli.core.runs import (
     DELEGATE,
     Called,
+    Decision,
     Ended,
     Event,
     Interrupt,
@@ -29,8 +30,9 @@ from dago_cli.core.runs import (
     Thread,
     ToolCall,
     ToolFailed,
+    kind_of,
 )
-from dago_cli.core.usage import Tokens, by_model
+from dago_cli.core.usage import Tokens, by_model, total_tokens
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.runs import Answers, Runs, Stream
 
@@ -69,6 +71,7 @@ class Conversation:
     """One thread. Whatever becomes of a run is returned as its result, not raised.
 
     `timeout` bounds each stretch that the agent works, and so leaves out a person's time.
+    `max_steps` bounds the model calls of one turn, and `max_tokens` what they read and write.
     """
 
     def __init__(
@@ -78,7 +81,10 @@ class Conversation:
         self.thread_id = thread.id
         self._agent_id = thread.agent_id
         self._runs = runs
-        self._timeout = timeout
+        self.timeout = timeout
+        self.max_steps: int | None = None
+        self.max_tokens = math.inf
+        self.working = False  # a turn has begun, and its end was not seen
         self._on_event = on_event or (lambda event: None)
         self._prompts = thread.turn.number if thread.turn else 0
         self._paused = thread.status == "interrupted"
@@ -133,16 +139,26 @@ class Conversation:
         self._usage, self._cut_off = [], False
         self._prompts += 1
         result = self._follow(
-            self._runs.send(self.thread_id, self._agent_id, prompt, timeout=self._timeout)
+            self._runs.send(
+                self.thread_id,
+                self._agent_id,
+                prompt,
+                timeout=self.timeout,
+                max_steps=self.max_steps,
+            )
         )
         if result.error and result.error.code != "run_failed":
             self._prompts -= 1  # it may never have arrived
         return result
 
-    def decide(self, approve: bool) -> RunResult:
-        """Give one answer to every call that is waiting."""
-        waiting = self._paused_thread().waiting
-        return self._resume({key: [approve] * number for key, number in waiting.items()})
+    def decide(self, decision: Decision) -> RunResult:
+        """Give one answer to every call that is waiting, if each of them takes it."""
+        thread = self._paused_thread()
+        kind = kind_of(decision)
+        if unfit := [c.name for i in thread.interrupts for c in i.calls if kind not in i.allows(c)]:
+            error = RunPausedError(f"Nothing was sent, because {unfit[0]} does not take `{kind}`.")
+            return replace(self._result("paused", thread.interrupts), error=error)
+        return self._resume({key: [decision] * number for key, number in thread.waiting.items()})
 
     def answer(self, answers: Answers) -> RunResult:
         """Answer the calls that a result showed, provided that they are still the ones waiting."""
@@ -162,6 +178,11 @@ class Conversation:
         except DagoError as error:
             return self._failed(error)
 
+    def abandon(self) -> None:
+        """Stop the run where the workspace can, and end its pause. The thread stays usable."""
+        self._runs.abandon(self.thread_id)
+        self._paused = False
+
     def _paused_thread(self) -> Thread:
         # Checked first, because a harness takes decisions that nobody asked for as a new run.
         thread = self._runs.thread(self.thread_id)
@@ -176,11 +197,14 @@ class Conversation:
         return thread
 
     def _resume(self, answers: Answers) -> RunResult:
-        stream = self._runs.resume(self.thread_id, self._agent_id, answers, timeout=self._timeout)
+        left = self.max_steps and max(self.max_steps - len(self._usage), 0)
+        stream = self._runs.resume(
+            self.thread_id, self._agent_id, answers, timeout=self.timeout, max_steps=left
+        )
         return self._follow(stream, answering=True)
 
     def _follow(self, stream: Stream, *, answering: bool = False) -> RunResult:
-        deadline, self._paused = self._deadline(), False
+        deadline, self._paused, self.working = self._deadline(), False, True
         try:
             end = self._read(stream)
             if end.error is not None:
@@ -205,8 +229,7 @@ class Conversation:
                     self._all_calls_seen &= event.saw_subagents or not delegated
                     return event
                 if isinstance(event, Stepped):
-                    self._usage.append(event.tokens)
-                    self._cut_off = event.cut_off
+                    self._count(event)
                     continue
                 if isinstance(event, Called):
                     delegated |= event.call.name == DELEGATE
@@ -214,6 +237,19 @@ class Conversation:
                         continue
                 self._take(event)
         return Ended(finished=False)
+
+    def _count(self, step: Stepped) -> None:
+        self._usage.append(step.tokens)
+        self._cut_off = step.cut_off
+        if self.max_steps is not None and len(self._usage) > self.max_steps:
+            error = StepLimitError(f"The agent made more than {self.max_steps} model calls.")
+        elif self.max_tokens < math.inf and total_tokens(self._usage) > self.max_tokens:
+            error = StepLimitError("The agent used more tokens than it was allowed.")
+        else:
+            return
+        with suppress(DagoError):  # the limit is the thing to report
+            self.abandon()
+        raise error
 
     def _take(self, event: Event) -> None:
         if isinstance(event, Text):
@@ -263,7 +299,7 @@ class Conversation:
             if thread.status != "busy" or thread.turn is None:
                 return thread
             if monotonic() >= deadline:
-                raise TimeLimitError(f"The agent did not finish within {self._timeout:g} s.")
+                raise TimeLimitError(f"The agent did not finish within {self.timeout:g} s.")
             sleep(max(0, min(wait, deadline - monotonic())))
             wait = min(wait * 2, 2)
 
@@ -278,14 +314,14 @@ class Conversation:
         )
 
     def _deadline(self) -> float:
-        return math.inf if self._timeout is None else monotonic() + self._timeout
+        return math.inf if self.timeout is None else monotonic() + self.timeout
 
     def _failed(self, error: DagoError) -> RunResult:
         status: RunStatus = "timed_out" if isinstance(error, TimeLimitError) else "failed"
         return replace(self._result(status, ()), error=error)
 
     def _result(self, status: RunStatus, interrupts: tuple[Interrupt, ...]) -> RunResult:
-        self._paused = status == "paused"
+        self._paused, self.working = status == "paused", False
         return RunResult(
             thread_id=self.thread_id,
             status=status,

@@ -33,8 +33,10 @@ class Report:
         return not any(problem.severity == "error" for problem in self.problems)
 
 
-def report_on(folder: Path, env: str | None, *, also: Callable[[Path], object]) -> Report:
-    """`also` checks the files that are not the loader's, and raises ProjectError."""
+def report_on(
+    folder: Path, env: str | None, *, also: Callable[[Path, Project | None], Iterable[Problem]]
+) -> Report:
+    """`also` checks the files that are not the loader's. It gives warnings, and raises errors."""
     ref: ProjectRef | None = None
     project = None
     try:
@@ -45,7 +47,7 @@ def report_on(folder: Path, env: str | None, *, also: Callable[[Path], object]) 
         with contextlib.suppress(ProjectError):
             ref = load_ref(folder, env=env)
     try:
-        also(folder)
+        problems += tuple(also(folder, project))
     except ProjectError as error:
         problems += error.problems
     return Report(folder, ref, project, problems)

@@ -16,6 +16,7 @@ from dago_cli.project.schemas import PATTERN_MEANINGS, Schema
 _KINDS = {
     "string": (str, "text in quotes"),
     "integer": (int, "a whole number"),
+    "number": (float, "a number"),
     "boolean": (bool, "true or false"),
     "array": (list, "a list"),
     "object": (dict, "an object"),

@@ -78,7 +78,7 @@ def make_blueprint(spec: AgentSpec) -> Blueprint:
         )
     files = spec.files
     keys = _approval_keys(files, "tools.json")
-    grants = _grants(files, "tools.json")
+    grants = grants_of(files, "tools.json")
     agent = Role(
         prompt=_text(files.get("AGENTS.md", b"")),
         model=model,
@@ -118,7 +118,7 @@ def _subagent(files: Files, name: str, parent: Role, parent_keys: Sequence[str])
     folder = f"subagents/{name}/"
     stored = parse_subagent(_text(files[f"{folder}AGENTS.md"]))
     tools_file = f"{folder}tools.json"
-    grants = _grants(files, tools_file) if tools_file in files else parent.grants
+    grants = grants_of(files, tools_file) if tools_file in files else parent.grants
     return Role(
         name=name,
         description=stored.description,
@@ -131,7 +131,7 @@ def _subagent(files: Files, name: str, parent: Role, parent_keys: Sequence[str])
     )
 
 
-def _grants(files: Files, path: str) -> tuple[Grant, ...]:
+def grants_of(files: Files, path: str) -> tuple[Grant, ...]:
     """Names are made unique, because the harness finds tools and gates by name alone."""
     tools = read_tools(normalised(files.get(path, b"")))
     listed = {tool.name for tool in tools}

@@ -34,10 +34,10 @@ Models = Mapping[str, BaseChatModel]
 def make_models(blueprint: Blueprint, variables: Mapping[str, str]) -> Models:
     """By model id. The first call is slow, since it imports the providers."""
     wanted = dict.fromkeys(role.model for role in blueprint.roles)
-    return {model_id: _make_model(model_id, variables) for model_id in wanted}
+    return {model_id: make_model(model_id, variables) for model_id in wanted}
 
 
-def _make_model(model_id: str, variables: Mapping[str, str]) -> BaseChatModel:
+def make_model(model_id: str, variables: Mapping[str, str]) -> BaseChatModel:
     provider, _, name = model_id.partition(":")
     if not (provider and name):
         raise cannot_run(

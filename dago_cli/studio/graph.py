@@ -9,13 +9,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from dago_cli.config.variables import model_variables
 from dago_cli.core.errors import DagoError, ProjectError
 from dago_cli.core.mcp import McpServer, server_at
 from dago_cli.core.mcp_rules import origin, url_fault
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.core.urls import BUILTIN_SERVER
 from dago_cli.project.load import load_project
-from dago_cli.providers.local.runs import model_variables
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.runtime.blueprint import Blueprint, make_blueprint
 from dago_cli.runtime.harness import Graph, open_graph

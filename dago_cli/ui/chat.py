@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 
 import click
 
 from dago_cli.core.errors import UsageError
-from dago_cli.core.runs import Interrupt, ToolCall
+from dago_cli.core.runs import Decision, Remark, ToolCall
 from dago_cli.ui.output import Output
 from dago_cli.ui.prompts import agrees
 from dago_cli.ui.text import one_line
@@ -63,13 +62,19 @@ def next_line() -> str | None:
             return checked(line)
 
 
-def ask_approvals(out: Output, interrupts: Sequence[Interrupt]) -> dict[str, list[bool]]:
-    def ask(call: ToolCall) -> bool:
-        _discard_typed_ahead()
-        show_waiting(out, [call])
-        return agrees(f"Run {one_line(call.name)}?")
-
-    return {interrupt.id: [ask(call) for call in interrupt.calls] for interrupt in interrupts}
+def ask_decision(out: Output, call: ToolCall, allowed: tuple[str, ...]) -> Decision | None:
+    """Offers only what the pause allows. None if the person takes none of it."""
+    name = one_line(call.name)
+    _discard_typed_ahead()
+    show_waiting(out, call, allowed)
+    if "approve" in allowed and agrees(f"Run {name}?"):
+        return True
+    if "respond" in allowed:
+        label = f"Your answer (none {'rejects' if 'reject' in allowed else 'leaves'} it)"
+        if answer := click.prompt(label, default="", show_default=False, err=True).strip():
+            return Remark("respond", checked(answer))
+    declined = "approve" in allowed or "respond" in allowed
+    return False if "reject" in allowed and (declined or agrees(f"Reject {name}?")) else None
 
 
 def _discard_typed_ahead() -> None:

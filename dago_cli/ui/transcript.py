@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import shutil
 import sys
-from collections.abc import Iterable
 
 from dago_cli.core.runs import Called, Event, Text, ToolCall
 from dago_cli.ui.output import Output
@@ -78,13 +77,13 @@ class Transcript:
             self._open_line = not text.endswith("\n")
 
 
-def show_waiting(out: Output, calls: Iterable[ToolCall]) -> None:
+def show_waiting(out: Output, call: ToolCall, allowed: tuple[str, ...]) -> None:
     """The arguments in full, since they are what a person approves."""
-    for call in calls:
-        out.note((one_line(call.name), "strong"), " needs approval", ":" if call.args else ".")
-        for name, value in call.args.items():
-            shown = json.dumps(value, ensure_ascii=False, indent=2).replace("\n", "\n  ")
-            out.note((f"  {one_line(name)}: ", "dim"), shown)
+    need = " needs approval" if "approve" in allowed else " needs an answer"
+    out.note((one_line(call.name), "strong"), need, ":" if call.args else ".")
+    for name, value in call.args.items():
+        shown = json.dumps(value, ensure_ascii=False, indent=2).replace("\n", "\n  ")
+        out.note((f"  {one_line(name)}: ", "dim"), shown)
 
 
 def _fitted(text: str) -> str:

@@ -1,19 +1,31 @@
 """checks.toml, the verdict on a run, and `dago test`."""
 
+import subprocess
+import sys
 import threading
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dago_cli.api import load_project
+from dago_cli.checks import matching
+from dago_cli.checks.file import load_checks, read_checks
+from dago_cli.checks.judge import turn_failures, turn_notes
 from dago_cli.checks.junit import junit_xml
-from dago_cli.checks.run import Check, judge, load_checks
-from dago_cli.core.errors import DagoError, ProjectError
+from dago_cli.checks.model import CallPattern, Check, Exchange
+from dago_cli.checks.preflight import require_runnable
+from dago_cli.checks.results import Attempt, CheckResult
+from dago_cli.checks.run import run_checks
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import ChecksFailedError, DagoError, ProjectError
 from dago_cli.core.runs import Interrupt, RunResult, ToolCall
+from tests.support import cli
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.projects import make_project, write_files
-from tests.support.running import by_role, deployed, gated_tools
+from tests.support.running import add_agent, by_role, deployed, gated_tools, tools_json
 
 HEAD = '[[check]]\nname = "a"\nprompt = "Go."\n'
 SEND = ToolCall("send", {})
@@ -33,7 +45,8 @@ def test_no_file_means_no_checks(tmp_path):
 def test_a_file_as_windows_saves_it(tmp_path):
     text = "\ufeff" + (HEAD + 'contains = "30 days"\ncalls = ["x",]\n').replace("\n", "\r\n")
     (check,) = load_checks(write_files(tmp_path, {"checks.toml": text}))
-    assert check == Check("a", "Go.", contains=("30 days",), calls=("x",), folder=tmp_path)
+    turn = Exchange("Go.", contains=("30 days",), calls=(CallPattern("x"),))
+    assert check == Check("a", (turn,), folder=tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -43,8 +56,13 @@ def test_a_file_as_windows_saves_it(tmp_path):
         (HEAD.encode("utf-16"), "not UTF-8"),
         (HEAD + 'never_call = ["x"]', "Did you mean `never_calls`"),
         (HEAD + 'matches = ["("]', "not a regular expression"),
-        (HEAD + "contains = [30]", "list of texts"),
-        (HEAD + 'not_contains = [""]', "none empty"),
+        (HEAD + "contains = [30]", "`contains[0]` cannot be 30"),
+        (HEAD + 'not_contains = [""]', "an empty text"),
+        (HEAD + 'calls = [{nmae = "x"}]', "Did you mean `name`"),
+        (HEAD + "pass_rate = 80", "at most 1"),
+        (HEAD + "pass_rate = nan", "at most 1"),
+        (HEAD + '[[check.turn]]\nprompt = "x"', "`prompt` cannot stand beside turns"),
+        ("grader = 1\n" + HEAD, "`grader` cannot be 1"),
         (HEAD + HEAD, '2 checks are named "a"'),
         ('[[check]]\nname = "a"', "`prompt` is missing"),
         (HEAD.replace("[[check]]", "[check]"), "[[check]]"),
@@ -57,35 +75,55 @@ def test_a_wrong_file_is_explained(tmp_path, content, told):
     assert told in " ".join(f"{p.place} {p.message} {p.fix}" for p in caught.value.problems)
 
 
+def refund(**args):
+    return {"tool_calls": (ToolCall("refund", args),)}
+
+
+ORDER_7 = {"name": "refund", "args": {"order": 7, "to": {"card": 1}}}
+
+
 @pytest.mark.parametrize(
     ("rules", "run", "failure"),
     [
-        ({"contains": ("30 days",), "matches": (r"\d+ d",), "not_contains": ("Sure",)}, {}, None),
-        ({"contains": ("30 Days",)}, {}, "does not contain"),
-        ({"not_contains": ("days",)}, {}, "reply contains"),
-        ({"matches": ("^30",)}, {}, "does not match"),
-        ({"calls": ("send",)}, {}, "did not call send"),
-        ({"never_calls": ("send",)}, {"tool_calls": (ToolCall("send__2", {}),)}, "called send"),
-        ({"never_calls": ("send",)}, {"tool_calls": (ToolCall("send_mail", {}),)}, None),
-        ({"calls": ("send",)}, PAUSED, None),
-        ({"contains": ("30 days",)}, PAUSED, "paused for approval of send"),
+        ({"contains": "30 days", "matches": r"\d+ d", "not_contains": "Sure"}, {}, None),
+        ({"contains": "30 Days"}, {}, "does not contain"),
+        ({"not_contains": "days"}, {}, "reply contains"),
+        ({"matches": "^30"}, {}, "does not match"),
+        ({"calls": "send"}, {}, "did not call send"),
+        ({"never_calls": "send"}, {"tool_calls": (ToolCall("send__2", {}),)}, "called send"),
+        ({"never_calls": "send"}, {"tool_calls": (ToolCall("send_mail", {}),)}, None),
+        ({"calls": ORDER_7}, refund(order=7.0, why="late", to={"card": 1, "x": 2}), None),
+        ({"calls": ORDER_7}, refund(order="7", to={"card": 1}), 'It passed {"order": "7"'),
+        ({"calls": ORDER_7}, refund(order=7, to={"card": True}), "did not call refund with"),
+        ({"never_calls": ORDER_7}, refund(order=8, to={"card": 1}), None),
+        ({"calls": "send"}, PAUSED, None),
+        ({"contains": "30 days"}, PAUSED, "paused for approval of send"),
         ({}, {"status": "paused"}, "does not say why"),
         ({}, {"status": "paused", "interrupts": (Interrupt("i", (), "Sign in."),)}, "Sign in."),
-        ({"not_contains": ("x",)}, {"status": "failed", "error": DagoError("Broke.")}, "Broke."),
+        ({"not_contains": "x"}, {"status": "failed", "error": DagoError("Broke.")}, "Broke."),
     ],
 )
 def test_verdicts(rules, run, failure):
     run = RunResult(**{"thread_id": "t", "status": "completed", "response": "In 30 days.", **run})
-    result = judge(Check("a", "Go.", **rules), run)
-    assert failure in result.failures[0] if failure else result.passed
-    assert bool(result.notes) == (result.passed and run.status == "paused")
+    (turn,) = read_checks({"check": [{"name": "a", "prompt": "Go.", **rules}]}, Path())[0].turns
+    failures = turn_failures(turn, run)
+    assert failure in failures[0] if failure else not failures
+    assert any(turn_notes(turn, run)) == (not failures and run.status == "paused")
+
+
+def test_a_pattern_that_never_finishes_fails_its_check(monkeypatch):
+    monkeypatch.setattr(matching, "SECONDS", 0.3)
+    reply = "This is quite an ordinary sentence that happens to be rather long!"
+    run = RunResult(thread_id="t", status="completed", response=reply)
+    (failure,) = turn_failures(Exchange("Go.", matches=(r"^(\w+\s?)+$",)), run)
+    assert "given up" in failure
 
 
 @given(st.text(st.characters() | st.sampled_from('\0\x1b\ud800\uffff<&]>\r"')))
 def test_junit_is_valid_whatever_the_reply_holds(text):
     run = RunResult(thread_id=text, status="completed", response=text + "]]>")
-    result = judge(Check(text, "Go.", not_contains=(text,)), run)
-    failure = ElementTree.fromstring(junit_xml(text, [result])).find("testsuite/testcase/failure")
+    result = CheckResult(Check(text, ()), (Attempt((run,), (text,)),))
+    failure = ElementTree.fromstring(junit_xml({text: [result]})).find("testsuite/testcase/failure")
     assert failure.text.endswith("]]>")
 
 
@@ -139,3 +177,73 @@ def test_a_failure_shows_the_reply(dago, served, model, tmp_path):
 def test_no_checks_is_no_pass(dago, tmp_path):
     result = dago("test", "--dir", make_project(tmp_path / "p"), "-w", "local", "--json").exits(1)
     assert (result.json["error"]["code"], result.json["checks"]) == ("no_checks", [])
+
+
+def test_a_check_that_names_no_tool_of_the_agent_cannot_pass(dago, local, model, mcp, tmp_path):
+    mcp.set_tool("refund_order")
+    files = {
+        "subagents/clerk/AGENTS.md": "CLERK",
+        "subagents/clerk/agent.json": {"description": "Refunds."},
+        "subagents/clerk/tools.json": tools_json(mcp, "refund_order"),
+        "checks.toml": toml(
+            typo='never_calls = ["refund"]', fine='never_calls = ["refund_order", "execute"]'
+        ),
+    }
+    project = deployed(dago, tmp_path / "p", files, "-w", "local")
+    told = "The agent has no tool named refund. Did you mean refund_order?"
+    checks = dago("test", "--dir", project, "-w", "local", "--json").exits(5).json["checks"]
+    assert [check["failures"] for check in checks] == [[told], []]
+    assert "Did you mean refund_order?" in dago("validate", "--dir", project).ok().stderr
+    with pytest.raises(ChecksFailedError, match="Did you mean refund_order"):
+        require_runnable(load_project(project), load_checks(project), local)
+
+
+@pytest.mark.parametrize(
+    ("agent", "files", "told"),
+    [
+        ({"model": "anthropic:any"}, {}, "ANTHROPIC_API_KEY"),
+        ({"backend": {"type": "sandbox"}}, {}, "no sandbox"),
+        ({}, {"tools.json": {"tools": [{"name": "read_url_content"}]}}, "built-in tools"),
+        ({}, {"checks.toml": f'grader = "anthropic:any"\n{HEAD}rubric = "x"'}, "cannot be graded"),
+    ],
+)
+def test_what_would_stop_the_checks_is_known_beforehand(local, model, tmp_path, agent, files, told):
+    project = make_project(tmp_path / "p", {"checks.toml": HEAD, **files}, **agent)
+    with pytest.raises(ChecksFailedError, match=told):
+        require_runnable(load_project(project), load_checks(project), local)
+
+
+def test_a_check_leaves_nothing_to_approve(dago, remote, model, mcp, tmp_path):
+    checks = {"checks.toml": toml(asks='calls = ["send"]')}
+    project = deployed(dago, tmp_path / "p", gated_tools(mcp) | checks)
+    model.play(call("send"), "Sent.")
+    (check,) = dago("test", "--dir", project, "--json").ok().json["checks"]
+    late = dago("run", "--thread", check["thread_id"], "--approve", "--json").exits(1)
+    assert (late.json["error"]["code"], mcp.calls) == ("not_paused", [])
+
+
+def test_stopping_ends_the_runs_and_starts_no_more(local, model, mcp):
+    agent = add_agent(local, gated_tools(mcp))
+    stop, release = threading.Event(), threading.Event()
+    started = threading.Barrier(8, action=stop.set, timeout=60)
+    model.play(lambda ask: (started.wait(), release.wait(60)) and call("search"))
+    checks = [Check(str(number), (Exchange("Go."),)) for number in range(9)]
+    with pytest.raises(KeyboardInterrupt):
+        run_checks(local.runs, agent, checks, spec=AgentSpec({}, {}), stop=stop)
+    threads = local.runs.threads.list()
+    release.set()
+    assert len(threads) == 8 and "busy" not in {thread["status"] for thread in threads}
+    assert (mcp.calls, len(model.asks)) == ([], 8)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="needs ulimit")
+def test_many_agents_are_verified_with_few_open_files(local, model, mcp, tmp_path):
+    checks = {"checks.toml": toml(**dict.fromkeys("abcdefgh", 'calls = ["search"]'))}
+    for number in range(16):
+        make_project(tmp_path / "all" / f"p{number}", gated_tools(mcp) | checks)
+    model.play(call("search"), "Done.")
+    deploy = cli.command_line("deploy", "--all", "--verify", "--yes", "-w", "local")
+    limited = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", *deploy]
+    done = subprocess.run(limited, cwd=tmp_path / "all", capture_output=True, text=True)
+    assert (done.returncode, len(mcp.calls)) == (0, 128), done.stdout + done.stderr

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dago_cli.core.runs import Interrupt, ToolCall
+from dago_cli.core.runs import YES_OR_NO, ToolCall
 from dago_cli.core.secret import api_key
 from dago_cli.ui import chat
 from dago_cli.ui.output import Output
@@ -51,6 +51,7 @@ def test_a_piped_prompt_and_the_json_result(run):
         "response": "You said: Two\nlines",
         "tool_calls": [],
         "pending": [],
+        "usage": {"input_tokens": 100, "output_tokens": 10, "cost": None},
     }
     assert run("--thread", result["thread_id"]).ok().stdout == "You said: Two\nlines\n"
 
@@ -66,6 +67,9 @@ def test_a_piped_prompt_and_the_json_result(run):
         (["Go.", "--approve"], "", "need --thread"),
         (["--thread", "t", "--approve", "--reject"], "", "not both"),
         (["Go.", "--thread", "t", "--reject"], "", "take no prompt"),
+        (["--thread", "t", "--approve", "--reason", "x"], "", "needs --reject"),
+        (["--thread", "t", "--respond", " "], "", "is empty"),
+        (["--thread", "t", "--respond", "x", "--reject"], "", "cannot be used with"),
         *[(["Go.", "--timeout", bad], "", "above 0") for bad in ("0", "nan", "soon")],
     ],
 )
@@ -97,6 +101,27 @@ def test_a_rejected_call_never_runs_and_a_prompt_does_not_skip_the_pause(dago, r
     assert (mcp.calls, len(model.asks)) == ([], 2)
 
 
+def test_the_agent_is_told_why_a_call_was_rejected(run, model, mcp):
+    model.play(call("send"), said_by_tools)
+    thread = run("Go.", "--json").exits(6).json["thread_id"]
+    assert "does not take" in run("--thread", thread, "--respond", "Sent.").exits(6).stderr
+    assert "Too late." in run("--thread", thread, "--reject", "--reason", "Too late.").ok().stdout
+    assert mcp.calls == []
+
+
+def test_a_failed_call_is_marked(run, model, mcp):
+    mcp.set_tool("search", result=lambda args: args["query"])
+    model.play([call("search"), call("search", query="x")], "Done.")
+    calls = run("Go.", "--json").ok().json["tool_calls"]
+    assert [each["failed"] for each in calls] == [True, False]
+
+
+def test_the_step_limit(run, model):
+    model.play(call("ls", path="/"))
+    result = run("Go.", "--max-steps", "3", "--json").exits(124).json
+    assert result["error"]["code"] == "step_limit" and result["usage"]["input_tokens"] >= 300
+
+
 def test_a_terminal_is_asked_about_each_call_in_full(run, model, mcp):
     long = "x" * 500
     model.play([call("send", query=long), call("send", query="b\x1b[2J")], "Done.")
@@ -113,8 +138,7 @@ def test_a_yes_that_was_typed_ahead_approves_nothing(monkeypatch):
         monkeypatch.setattr(chat, "show_waiting", lambda *_: keys.write(b"n\n"))
         keys.write(b"y\n")
         select.select([stdin], [], [])
-        pause = Interrupt("i", (ToolCall("send", {}),))
-        assert chat.ask_approvals(Output(), [pause]) == {"i": [False]}
+        assert chat.ask_decision(Output(), ToolCall("send", {}), YES_OR_NO) is False
 
 
 def test_leaving_at_the_question_approves_nothing(run, model, mcp):

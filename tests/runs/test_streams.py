@@ -6,11 +6,13 @@ import re
 
 import pytest
 
-from dago_cli.checks.run import Check, run_checks
+from dago_cli.checks.model import CallPattern, Check, Exchange
+from dago_cli.checks.run import run_checks
+from dago_cli.core.agent import AgentSpec
 from dago_cli.core.runs import Text
 from dago_cli.ops.talk import Conversation
 from tests.support.model_server import call
-from tests.support.running import add_agent, gated_tools
+from tests.support.running import add_agent, encoded, gated_tools
 from tests.support.served import DropConnection, Response, error_response
 
 one_api = pytest.mark.parametrize("api", ["deepagents"], indirect=True)
@@ -135,9 +137,15 @@ def test_a_call_that_comes_only_in_pieces_is_seen(served, talk):
     assert [(c.name, c.args) for c in talk.say("Go.").tool_calls] == [("search", {"q": 1})]
 
 
-def test_a_call_that_only_the_pause_tells_of_is_seen(served, remote, agent):
+def never_sends(remote, agent, mcp):
+    check = Check("c", (Exchange("Go.", never_calls=(CallPattern("send"),)),))
+    spec = AgentSpec({}, encoded(gated_tools(mcp)))
+    return run_checks(remote.runs, agent, [check], spec=spec)[0].typical
+
+
+def test_a_call_that_only_the_pause_tells_of_is_seen(served, remote, agent, mcp):
     send_frames(served, pause({"action_requests": [{"name": "send", "args": {}}]}))
-    (result,) = run_checks(remote.runs, agent, [Check("c", "Go.", never_calls=("send",))])
+    result = never_sends(remote, agent, mcp)
     assert "The agent called send." in result.failures
 
 
@@ -158,9 +166,82 @@ def test_a_sign_in_is_no_approval(dago, served, remote, agent, frame):
     assert "https://a.example/in" in result.stderr and "--approve" not in result.stderr
 
 
-def test_unseen_calls_of_a_subagent_are_noted(served, remote, agent):
+@one_api
+def test_each_of_several_sign_ins_is_shown(dago, served, remote, agent):
+    other = SIGN_IN | {"auth_url": "https://b.example/in", "message": "Connect the calendar."}
+    send_frames(served, pause([SIGN_IN, other]))
+    shown = dago("run", "Go.", "--agent", agent).exits(6).stderr
+    assert "a.example/in\nConnect the calendar.\nSign in at https://b.example/in\n" in shown
+
+
+@pytest.fixture
+def pauses_for(served, remote, agent):
+    """Call it with the decisions that a pause allows. Gives those that are then sent."""
+
+    def arrange(*allowed):
+        value = {
+            "action_requests": [{"name": "ask_user", "args": {"question": "Which day?"}}],
+            "review_configs": [{"action_name": "ask_user", "allowed_decisions": allowed}],
+        }
+        thread = {"agent_id": agent, "status": "interrupted", "values": {"messages": [PROMPT]}}
+        sent = []
+
+        def answer(request, forward):
+            if request.path.endswith("/runs/stream"):
+                sent.extend(request.body.get("command", {}).get("resume", {}).get("decisions", []))
+                name, data = state(ai("Thanks.")) if sent else pause(value)
+                return Response(
+                    stream=iter([f"event: {name}\ndata: {json.dumps(data)}\n\n".encode()])
+                )
+            if request.method == "GET" and "/threads/" in request.path:
+                return Response(thread | {"interrupts": {"t": [{"id": "i", "value": value}]}})
+            return forward(request)
+
+        served.check_contract = False
+        served.middleware.append(answer)
+        return sent
+
+    return arrange
+
+
+@one_api
+def test_a_question_takes_an_answer_and_no_approval(dago, pauses_for, agent):
+    sent = pauses_for("respond")
+    paused = dago("run", "Go.", "--agent", agent, "--json").exits(6)
+    assert paused.json["pending"][0]["allowed_decisions"] == ["respond"]
+    assert "--respond TEXT" in paused.stderr and "--approve" not in paused.stderr
+    thread = ("run", "--thread", paused.json["thread_id"])
+    assert "does not take `approve`" in dago(*thread, "--approve").exits(6).stderr
+    assert dago(*thread, "--respond", "Friday").ok().stdout == "Thanks.\n"
+    assert sent == [{"type": "respond", "message": "Friday"}]
+
+
+@pytest.mark.parametrize(
+    ("allowed", "typed", "decision"),
+    [
+        (["respond"], "y", {"type": "respond", "message": "y"}),
+        (["respond"], "", None),
+        (["respond", "reject"], "", {"type": "reject"}),
+        (["approve", "respond"], "n\nFriday", {"type": "respond", "message": "Friday"}),
+        (["approve"], "n", None),
+        (["reject"], "y", {"type": "reject"}),
+        (["edit"], "y", None),
+    ],
+)
+@one_api
+def test_a_terminal_offers_only_what_a_pause_allows(
+    dago, pauses_for, agent, allowed, typed, decision
+):
+    sent = pauses_for(*allowed)
+    dago("run", "Go.", "--agent", agent, terminal=True, input=f"{typed}\n").exits(
+        0 if decision else 6
+    )
+    assert sent == [decision] * bool(decision)
+
+
+def test_unseen_calls_of_a_subagent_are_noted(served, remote, agent, mcp):
     send_frames(served, state(ai("", "task"), ai("Done.", id="b")))
-    (result,) = run_checks(remote.runs, agent, [Check("c", "Go.", never_calls=("send",))])
+    result = never_sends(remote, agent, mcp)
     assert result.passed and "did not show a subagent's calls" in result.notes[0]
 
 

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 API_KEY = "scripted-model-key"
+USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}  # of every reply
 
 _numbers = itertools.count(1)
 
@@ -158,7 +159,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(200, _events(head, texts, calls, finish))
         message = {"role": "assistant", "content": "".join(texts), "tool_calls": calls or None}
         choice = {"index": 0, "message": message, "finish_reason": finish}
-        return self._send(200, {**head, "object": "chat.completion", "choices": [choice]})
+        whole = {**head, "object": "chat.completion", "choices": [choice], "usage": USAGE}
+        return self._send(200, whole)
 
     def _send(self, status, body):
         streamed = isinstance(body, str)
@@ -197,6 +199,7 @@ def _events(head, texts, calls, finish):
         {**head, "object": "chat.completion.chunk", "choices": [{"index": 0, **choice}]}
         for choice in choices
     ]
+    chunks.append({**chunks[-1], "choices": [], "usage": USAGE})
     return "".join(f"data: {data}\n\n" for data in [*map(json.dumps, chunks), "[DONE]"])
 
 

@@ -159,8 +159,9 @@ class _Reader:
             if text.startswith(voice.text) and text != voice.text:
                 yield Text(text.removeprefix(voice.text), first=not voice.text)
             self._response, voice.text = text, ""
-        told = {(call.id, call.name) for call in calls}
-        voice.drafts = [draft for draft in voice.drafts if (draft["id"], draft["name"]) not in told]
+        # By id where there is one, since a piece has the name that the model's provider knows.
+        told = {call.id or call.name for call in calls}
+        voice.drafts = [d for d in voice.drafts if (d["id"] or d["name"]) not in told]
         for call in calls:
             yield Called(call, replayed)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from dago_cli.config.variables import provider_keys, read_variables
+from dago_cli.config.variables import model_variables
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.runs import Thread
@@ -130,12 +130,6 @@ class LocalRuns:
             _going[thread_id] = run
             undo.pop_all()
         return run
-
-
-def model_variables(folder: Path, warn: Warn) -> dict[str, str]:
-    """The provider keys, and the base URL, which a project's own .env cannot set."""
-    urls = read_variables(("OPENAI_BASE_URL", "OPENAI_API_BASE"), folder, warn=_log.debug)
-    return provider_keys(folder, warn=warn) | urls
 
 
 def _matched(resume: Mapping[str, Any], thread: Thread) -> dict[str, Any]:

@@ -1,0 +1,56 @@
+"""Finding the tools that checks name and the agent lacks. `never_calls` would pass on those."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from dago_cli.checks.file import load_checks
+from dago_cli.checks.model import FILE, Check
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import Problem
+from dago_cli.core.tools import tools_by_file
+from dago_cli.project.model import Project
+from dago_cli.runtime.blueprint import HARNESS_TOOLS, grants_of
+
+
+class ToolNames:
+    """The tools of an agent, of its subagents and of the harness."""
+
+    def __init__(self, spec: AgentSpec) -> None:
+        grants = [g for path in tools_by_file(spec.files) for g in grants_of(spec.files, path)]
+        self._mockable = {grant.name for grant in grants}
+        self._known = {*self._mockable, *HARNESS_TOOLS, *(grant.alias for grant in grants)}
+
+    def unknown_in(self, check: Check) -> Iterator[tuple[str, str]]:
+        """What is wrong, and the fix, for each name that can match no call."""
+        named = (call.name for turn in check.turns for call in (*turn.calls, *turn.never_calls))
+        for name in dict.fromkeys(named):
+            if name not in self._known:
+                yield f"The agent has no tool named {name}.", _nearest(name, self._known)
+        for name in check.mocks:
+            if name not in self._mockable:
+                fix = _nearest(name, self._mockable)
+                yield f"The agent has no MCP tool named {name} to mock.", fix
+
+
+def name_problems(checks: Sequence[Check], spec: AgentSpec) -> list[Problem]:
+    names = ToolNames(spec)
+    return [
+        Problem(FILE, f'Check "{check.name}": {message}', fix, severity="warning")
+        for check in checks
+        for message, fix in names.unknown_in(check)
+    ]
+
+
+def check_warnings(folder: Path, project: Project | None) -> list[Problem]:
+    """For `validate`. Raises ProjectError if checks.toml is not valid."""
+    checks = load_checks(folder)
+    return name_problems(checks, project.spec) if checks and project else []
+
+
+def _nearest(name: str, known: set[str]) -> str:
+    longer = sorted((other for other in known if name.lower() in other.lower()), key=len)
+    guesses = longer or get_close_matches(name[:200], known, 1, cutoff=0.4)
+    return f"Did you mean {guesses[0]}?" if guesses else "Name a tool that tools.json lists."

@@ -1,0 +1,122 @@
+"""What became of a check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dago_cli.checks.grade import Grade
+from dago_cli.checks.model import Check
+from dago_cli.core.runs import RunResult
+from dago_cli.core.usage import Tokens, by_model
+from dago_cli.ops.prices import usage_fields
+
+_NO_RUN = RunResult(thread_id="", status="failed")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One repeat of a check. `turns` has a run for each turn up to the first that failed.
+
+    `notes` say what the verdict could not cover. `seconds` is the agent's time, not the grader's.
+    """
+
+    turns: tuple[RunResult, ...] = ()
+    failures: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    grades: tuple[Grade, ...] = ()
+    seconds: float = 0.0
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    @property
+    def run(self) -> RunResult:
+        return whole_run(self.turns)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "passed": self.passed,
+            "failures": list(self.failures),
+            "notes": list(self.notes),
+            "seconds": round(self.seconds, 3),
+            **self.run.as_json(),
+            "usage": usage_fields(self.run.usage),
+            "replies": [turn.response for turn in self.turns],
+            "grades": [grade._asdict() for grade in self.grades],
+        }
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """A check without attempts was skipped, and has neither passed nor failed."""
+
+    check: Check
+    attempts: tuple[Attempt, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.check.name
+
+    @property
+    def skipped(self) -> bool:
+        return not self.attempts
+
+    @property
+    def passes(self) -> int:
+        return sum(attempt.passed for attempt in self.attempts)
+
+    @property
+    def passed(self) -> bool:
+        return not self.skipped and self.passes / len(self.attempts) >= self.check.pass_rate
+
+    @property
+    def failed(self) -> bool:
+        return not (self.skipped or self.passed)
+
+    @property
+    def typical(self) -> Attempt:
+        """The attempt that stands for all: the first that went as the check did."""
+        skipped = Attempt(notes=("It has mocks, which only a draft can use.",))
+        return next((each for each in self.attempts if each.passed == self.passed), skipped)
+
+    @property
+    def seconds(self) -> float:
+        return sum(attempt.seconds for attempt in self.attempts)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            **self.typical.as_json(),
+            **({"status": "skipped"} if self.skipped else {}),
+            "passed": self.passed,
+            "skipped": self.skipped,
+            "passes": self.passes,
+            "repeats": len(self.attempts),
+            "pass_rate": self.check.pass_rate,
+            "attempts": [attempt.as_json() for attempt in self.attempts],
+        }
+
+
+def whole_run(turns: Sequence[RunResult]) -> RunResult:
+    """The last turn, with the calls and the usage of all."""
+    return replace(
+        turns[-1] if turns else _NO_RUN,
+        tool_calls=tuple(call for turn in turns for call in turn.tool_calls),
+        usage=by_model(tokens for turn in turns for tokens in turn.usage),
+    )
+
+
+def usage_of(results: Iterable[CheckResult]) -> tuple[Tokens, ...]:
+    attempts = (attempt for result in results for attempt in result.attempts)
+    return by_model(tokens for attempt in attempts for tokens in attempt.run.usage)
+
+
+def summary(results: Sequence[CheckResult]) -> str:
+    ran = [result for result in results if not result.skipped]
+    failed, skipped = sum(result.failed for result in ran), len(results) - len(ran)
+    total = f"{len(ran):,} check{'' if len(ran) == 1 else 's'}"
+    text = f"{failed:,} of {total} failed" if failed else f"{total} passed"
+    return f"{text}, {skipped:,} skipped." if skipped else f"{text}."

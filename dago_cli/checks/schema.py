@@ -1,0 +1,96 @@
+"""The JSON Schema of checks.toml. The reader checks a file against it, so they cannot part."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dago_cli.project.schemas import NOT_BLANK, Schema
+
+TEXT_LISTS = ("contains", "not_contains", "matches")
+CALL_LISTS = ("calls", "never_calls")
+
+
+def _text(description: str) -> Schema:
+    return {"description": description, "type": "string", "pattern": NOT_BLANK}
+
+
+def _table(properties: dict[str, Schema], *required: str) -> Schema:
+    closed = {"additionalProperties": False, "required": list(required)}
+    return {"type": "object", "properties": properties, **closed}
+
+
+def _one_or_more(description: str, item: Schema) -> Schema:
+    return item | {"description": description, "type": ["array", *item["type"]], "items": item}
+
+
+def _number(description: str, **limits: Any) -> Schema:
+    positive = {"type": ["number", "integer"], "exclusiveMinimum": 0}
+    return {"description": description, **positive, **limits}
+
+
+_PIECE = {"type": ["string"], "minLength": 1}
+_CALL = _table(
+    {
+        "name": _text("The tool's name, as tools.json has it."),
+        "args": {"description": "Arguments that the call has at least.", "type": "object"},
+    },
+    "name",
+) | {"type": ["string", "object"], "minLength": 1}
+
+EXCHANGE = {
+    "prompt": _text("What the user says."),
+    "contains": _one_or_more("Texts that the reply holds, in the same case.", _PIECE),
+    "not_contains": _one_or_more("Texts that the reply does not hold.", _PIECE),
+    "matches": _one_or_more("Python regular expressions that are found in the reply.", _PIECE),
+    "calls": _one_or_more("Tools that the agent asks for.", _CALL),
+    "never_calls": _one_or_more("Tools that the agent does not ask for.", _CALL),
+    "rubric": _text("What a model, the grader, must find true of the reply."),
+}
+# With turns, `never_calls` is the one expectation that can cover the whole conversation.
+TURN_ONLY = [key for key in EXCHANGE if key != "never_calls"]
+
+CHECK = _table(
+    {
+        "name": _text("The check's name, which no other check has."),
+        **EXCHANGE,
+        "turn": {
+            "description": "A conversation, in place of one prompt.",
+            "type": "array",
+            "minItems": 1,
+            "items": _table(EXCHANGE, "prompt"),
+        },
+        "mock": {
+            "description": "What each MCP tool answers in place of being called: a text, a table "
+            '(sent as JSON), {error = "..."}, or a list with one of those for each call.',
+            "type": "object",
+        },
+        "only_mocks": {
+            "description": "A call to an MCP tool without a mock is not made, and fails the check.",
+            "type": "boolean",
+        },
+        "pass_rate": _number("The share of the repeats that must pass (default: 1).", maximum=1),
+        "max_tokens": {
+            "description": "The most tokens that all model calls may read and write together.",
+            "type": "integer",
+            "minimum": 1,
+        },
+        "max_seconds": _number("The longest that the agent may work."),
+        "no_tool_errors": {"description": "No tool call may give an error.", "type": "boolean"},
+    },
+    "name",
+) | {
+    "if": {"required": ["turn"]},
+    "then": {"propertyNames": {"not": {"enum": TURN_ONLY}}},
+    "else": {"required": ["prompt"]},
+}
+
+CHECKS = {
+    "$schema": "http://json-schema.org/draft-07/schema#",
+    "title": "checks.toml",
+    **_table(
+        {
+            "grader": _text("The model that grades rubrics, as provider:model."),
+            "check": {"type": "array", "items": CHECK},
+        }
+    ),
+}

@@ -1,0 +1,129 @@
+"""Holding a conversation for a person: answering its pauses, and saying how to go on from one."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from dago_cli.core.errors import DagoError, RunPausedError, StepLimitError, TimeLimitError
+from dago_cli.core.hints import suggest
+from dago_cli.core.runs import YES_OR_NO, Decision, RunResult, ToolCall
+from dago_cli.ops.talk import Conversation
+from dago_cli.workspace.runs import Answers
+
+_FLAGS = {"approve": ("--approve",), "reject": ("--reject",), "respond": ("--respond", "TEXT")}
+# After these the thread is still good, and the person can try again.
+_PASSING = ("run_failed", "unreadable_thread", "step_limit", "cancelled")
+
+
+class Person(Protocol):
+    def decide(self, call: ToolCall, allowed: tuple[str, ...]) -> Decision | None:
+        """None leaves the thread paused."""
+
+    def next_prompt(self) -> str | None:
+        """None ends the chat."""
+
+    def hear(self, result: RunResult) -> None:
+        """A turn is over, well or not."""
+
+    def mind(self, error: DagoError) -> None:
+        """A turn failed, and the chat goes on."""
+
+
+class Dialogue:
+    """A thread that does not `last` ends with this process, so no hint leads back to it."""
+
+    def __init__(self, talk: Conversation, person: Person, *, lasts: bool = True) -> None:
+        self._talk = talk
+        self._person = person
+        self._lasts = lasts
+
+    def finish(self, result: RunResult) -> RunResult:
+        """See a turn through its pauses. Unless it completes, raise with the result as details."""
+        while answers := self._answers(result):
+            result = self._talk.answer(answers)
+        self._person.hear(result)
+        if error := self._error(result):
+            error.details |= result.as_json()
+            raise error
+        return result
+
+    def chat(self, result: RunResult | None) -> None:
+        """`result` is the turn that the thread is at, if it has one."""
+        while True:
+            try:
+                if result:
+                    self.finish(result)
+            except DagoError as error:
+                if error.code not in _PASSING:
+                    raise
+                self._person.mind(error)
+            if (prompt := self._person.next_prompt()) is None:
+                return
+            result = self._talk.say(prompt)
+
+    def interrupted(self, *, goes_on: bool) -> DagoError:
+        """What to tell someone who pressed Ctrl-C."""
+        thread = self._talk.thread_id
+        hint = f"To come back to the thread, run:\n    {suggest('run --thread', thread)}"
+        goes_on &= self._talk.working
+        return DagoError(
+            "Interrupted. The run goes on in the workspace." if goes_on else "Interrupted.",
+            hint=hint if self._lasts else None,
+            code="interrupted",
+            details={"thread_id": thread},
+        )
+
+    def _answers(self, result: RunResult) -> Answers:
+        """A decision for every call that waits, or none at all."""
+        answers: dict[str, list[Decision]] = {}
+        if result.error or not all(pause.calls for pause in result.interrupts):
+            return {}
+        for pause in result.interrupts:
+            for call in pause.calls:
+                if (decision := self._person.decide(call, pause.allows(call))) is None:
+                    return {}
+                answers.setdefault(pause.id, []).append(decision)
+        return answers
+
+    def _error(self, result: RunResult) -> DagoError | None:
+        thread, error = result.thread_id, result.error
+        if result.status == "paused":
+            return self._pause_error(result)
+        if isinstance(error, StepLimitError):
+            error.hint = "Allow more with --max-steps."
+        elif not (error and self._lasts):
+            return error
+        elif isinstance(error, TimeLimitError) or error.code == "stream_lost":
+            error.hint = f"To see what became of it, run:\n    {suggest('run --thread', thread)}"
+        elif error.code == "run_failed":
+            error.hint = f"The thread is {thread}."
+        return error
+
+    def _pause_error(self, result: RunResult) -> RunPausedError:
+        thread = f"Thread {result.thread_id}" if self._lasts else "The draft"
+        start = f"{result.error.message} {thread}" if result.error else thread
+        if other := [pause.message for pause in result.interrupts if not pause.calls]:
+            return RunPausedError(
+                "\n".join([f"{start} is paused.", *other]),
+                hint="dago cannot go on from this pause. "
+                "Once it is settled, send the prompt on a new thread.",
+            )
+        allowed = [pause.allows(call) for pause in result.interrupts for call in pause.calls]
+        wish = "approval of" if all("approve" in kinds for kinds in allowed) else "an answer to"
+        calls = f"{len(allowed):,} call{'' if len(allowed) == 1 else 's'}"
+        return RunPausedError(
+            f"{start} is waiting for {wish} "
+            f"{calls if allowed else 'a call that the workspace does not show'}.",
+            hint=self._ways_on(result.thread_id, allowed or [YES_OR_NO]),
+        )
+
+    def _ways_on(self, thread: str, allowed: list[tuple[str, ...]]) -> str:
+        if not self._lasts:
+            return "A draft's thread is not kept. To answer, run the prompt on a terminal."
+        if not all(_FLAGS.keys() & set(kinds) for kinds in allowed):
+            return "dago cannot give the decision that it takes. Answer it in the workspace."
+        shared = [flag for kind, flag in _FLAGS.items() if all(kind in each for each in allowed)]
+        commands = [suggest("run --thread", thread, *flag) for flag in shared]
+        if not commands:
+            return f"To answer each call, run on a terminal:\n    {suggest('run --thread', thread)}"
+        return "\n    ".join([f"To go on, run{' one of these' * (len(commands) > 1)}:", *commands])

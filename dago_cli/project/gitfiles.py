@@ -75,5 +75,7 @@ def _values(config: str, key: str) -> list[str]:
 
 def _text(path: Path) -> str:
     """A file that is missing or cannot be read says nothing."""
+    if not os.path.isfile(path):  # noqa: PTH113 (never raises)
+        return ""
     content = read_bytes(path.name, path, MAX_SETTINGS_BYTES, Findings())
     return (content or b"").decode("utf-8-sig", errors="surrogateescape")

@@ -6,7 +6,7 @@ Git is started only when a rule gives cause, so that most projects load without 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dago_cli.project import gitfiles
@@ -74,11 +74,14 @@ def _is_wanted(parts: tuple[str, ...], unjudged: int, rules: Rules) -> bool:
 
 def warn_of_private_excludes(root: Path, tree: Tree, rules: Rules, findings: Findings) -> None:
     """Whoever hid a file from git on this machine alone hardly means to upload it."""
-    labels = {real: label for label, real in tree.files.items()}
+    suspects = {
+        repository
+        for repository in _repositories(root, tree, rules)
+        if _may_be_excluded(repository, tree.files.values())
+    }
+    labels = {real: label for label, real in tree.files.items()} if suspects else {}
     for repository, files in by_repository(labels).items():
-        if not _may_be_excluded(repository, files):
-            continue
-        hidden = _excluded(repository, files)
+        hidden = _excluded(repository, files) if repository in suspects else {}
         # As with .gitignore, a rule that hides the whole project is not about its files.
         whole = hidden.get(root / "agent.json")
         for file, (source, line, rule) in hidden.items():
@@ -94,14 +97,23 @@ def warn_of_private_excludes(root: Path, tree: Tree, rules: Rules, findings: Fin
                 )
 
 
-def _may_be_excluded(repository: Path, files: set[Path]) -> bool:
+def _repositories(root: Path, tree: Tree, rules: Rules) -> set[Path]:
+    """The project's own, those that its links lead into, and those inside it."""
+    inside = (label.rstrip("/") for label in tree.left_out if label.endswith(("/.git", "/.git/")))
+    places = [*tree.links.values(), *(place_of(label, root, tree.links) for label in inside)]
+    return {rules.top, *by_repository(places)}
+
+
+def _may_be_excluded(repository: Path, files: Iterable[Path]) -> bool:
     excludes = gitfiles.private_excludes(repository)
     if excludes is None:
         return True
+    if not excludes:
+        return False
     depth = len(repository.parts)
     entries = {
         (file.parts[depth:end], end < len(file.parts))
-        for file in (files if excludes else ())
+        for file in files
         for end in range(depth + 1, len(file.parts) + 1)
     }
     return any(

@@ -22,10 +22,11 @@ def sources_of(root: Path, tree: Tree, rules: Rules, settings: Iterable[Path]) -
     }
     above = [folder / DAGOIGNORE for folder in (root, *root.parents)][: len(rules.home) + 1]
     named = {*settings, *above, *(place_of(label, root, links) for label in links)}
-    hops = {hop for path in named for hop in _hops(path) if rules.top in hop.parents}
+    passed = (hop for path in named if path.is_symlink() for hop in _hops(path))
+    hops = named | {hop for hop in passed if rules.top in hop.parents}
     leaving_out = {verdict.gitignore for verdict in tree.left_out.values() if verdict.gitignore}
-    files = {*tree.files.values(), *(hop for hop in hops if hop.is_symlink() or hop.is_file())}
-    return Sources(tuple(files), links, tuple(hops | leaving_out))
+    files = (*tree.files.values(), *(hop for hop in hops if hop.is_symlink() or hop.is_file()))
+    return Sources(files, links, tuple(hops | leaving_out))
 
 
 def place_of(label: str, root: Path, links: Mapping[str, Path]) -> Path:

@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from dago_cli.core.errors import DagoError
-from dago_cli.selfupdate.requirements import Pin, parse_pins, render_pins
+from dago_cli.selfupdate.requirements import PinnedPackage, parse_pins, render_pins
 
 TESTED = "requirements/dev.txt"
 RUNTIME = "release/requirements.txt"  # dago and its extras: the file that a release signs
@@ -54,9 +54,9 @@ def lock(source: Path) -> None:
         (source / name).write_text(_HEADER + render_pins(pins), "utf-8", newline="\n")
 
 
-def merge(groups: Mapping[str, list[Pin]]) -> list[Pin]:
+def merge(groups: Mapping[str, list[PinnedPackage]]) -> list[PinnedPackage]:
     """One list from the pins of each extra, "" being the base install."""
-    uses: dict[tuple[str, str], dict[str, Pin]] = {}
+    uses: dict[tuple[str, str], dict[str, PinnedPackage]] = {}
     for extra, pins in groups.items():
         for pin in pins:
             uses.setdefault((pin.name, pin.version), {})[extra] = pin
@@ -66,7 +66,7 @@ def merge(groups: Mapping[str, list[Pin]]) -> list[Pin]:
     ]
 
 
-def _condition(by_extra: Mapping[str, Pin]) -> Marker | None:
+def _condition(by_extra: Mapping[str, PinnedPackage]) -> Marker | None:
     base = by_extra.get("")
     if base and base.marker is None:
         return None
@@ -77,7 +77,7 @@ def _condition(by_extra: Mapping[str, Pin]) -> Marker | None:
     return Marker(" or ".join(terms))
 
 
-def _resolve(source: Path, python: str, *inputs: str, listing: str = "") -> list[Pin]:
+def _resolve(source: Path, python: str, *inputs: str, listing: str = "") -> list[PinnedPackage]:
     command = [sys.executable, "-m", "uv", "pip", "compile", *inputs, "--constraints", TESTED]
     command += ["--universal", "--python-version", python, "--generate-hashes"]
     done = subprocess.run(command, cwd=source, input=listing.encode(), capture_output=True)

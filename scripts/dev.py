@@ -96,7 +96,7 @@ def docs():
 
 
 def lock(*args):
-    """Pin the dependencies again. Pass --upgrade to move them forward."""
+    """PinnedPackage the dependencies again. Pass --upgrade to move them forward."""
     setup()
     common = ("pip", "compile", "--quiet", "--universal", "--python-version", "3.11")
     common += ("--no-header", "--no-annotate", *args)

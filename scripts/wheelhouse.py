@@ -17,13 +17,13 @@ sys.path.insert(0, str(ROOT))
 from packaging.tags import sys_tags  # noqa: E402
 from packaging.utils import parse_wheel_filename  # noqa: E402
 
-from dago_cli.selfupdate.requirements import Pin, parse_pins, render_pins, select_pins  # noqa: E402
+from dago_cli.selfupdate.requirements import PinnedPackage, parse_pins, render_pins, select_pins  # noqa: E402
 from release.dependencies import RUNTIME, TOOLS  # noqa: E402
 
 WHEELHOUSE = ROOT / "build" / "wheelhouse"
 
 
-def wanted_pins() -> dict[tuple[str, str], Pin]:
+def wanted_pins() -> dict[tuple[str, str], PinnedPackage]:
     pins = [pin for name in (RUNTIME, TOOLS) for pin in parse_pins((ROOT / name).read_bytes())]
     return {(pin.name, pin.version): pin for pin in select_pins(pins, ["local"])}
 

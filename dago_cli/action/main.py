@@ -12,7 +12,7 @@ from dago_cli.action.inputs import SECRETS, Inputs, parse_inputs, take_inputs
 from dago_cli.action.job import Job, read_job
 from dago_cli.action.markdown import size
 from dago_cli.action.outputs import VALUE_BYTES, outputs_of
-from dago_cli.action.report import Report, report_on
+from dago_cli.action.report import JobReport, report_on
 from dago_cli.config.variables import KEY_NAMES
 from dago_cli.core.errors import DagoError
 
@@ -59,7 +59,7 @@ def _as_error(cause: Exception) -> DagoError:
     return DagoError(message, code="internal")
 
 
-def _publish(outcome: Outcome, report: Report) -> None:
+def _publish(outcome: Outcome, report: JobReport) -> None:
     runner.log(report.text())
     runner.add_summary(report.markdown(runner.SUMMARY_BYTES))
     error = outcome.document.get("error", {})

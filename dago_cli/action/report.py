@@ -16,7 +16,7 @@ _MARKS = {"add": "+", "create": "+", "change": "!", "update": "!", "remove": "-"
 
 
 @dataclass(frozen=True)
-class Report:
+class JobReport:
     """`top` and `bottom` are Markdown."""
 
     top: str
@@ -33,7 +33,7 @@ class Report:
 
 def report_on(
     outcome: Outcome, *, command: str, folder: str, env: str | None, run_url: str
-) -> Report:
+) -> JobReport:
     """`command` is the one asked for, which is not the outcome's if it stopped at validation."""
     where = "" if folder == "." else f" of {markdown.code(folder)}"
     where += f" in {markdown.code(env)}" if env else ""
@@ -43,7 +43,7 @@ def report_on(
     links = (("Agent", outcome.document.get("url") or ""), ("Log", run_url))
     bottom = " · ".join(filter(None, (markdown.link(label, url) for label, url in links)))
     blocks = [Block("", outcome.messages), *_results(outcome)]
-    return Report(top, [block for block in blocks if block.text.strip()], f"{bottom}\n")
+    return JobReport(top, [block for block in blocks if block.text.strip()], f"{bottom}\n")
 
 
 def _verdict(outcome: Outcome) -> str:

@@ -2,19 +2,24 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from dago_cli.commands.app import App, Group, dir_option, workspace_option
+from dago_cli.config import keychain, resolve
+from dago_cli.config.file import load_config
+from dago_cli.config.logins import load_logins, remove_logins, save_login
+from dago_cli.config.resolve import Profile, chosen_name
+from dago_cli.config.signin import plan_login
+from dago_cli.config.values import check_key, check_url, same_endpoint
+from dago_cli.config.variables import Variables
 from dago_cli.core.errors import AuthError, ConfigError, UsageError
 from dago_cli.core.hints import suggest
+from dago_cli.core.secret import Secret
 from dago_cli.core.target import LOCAL, Target
-
-if TYPE_CHECKING:
-    from dago_cli.config.resolve import Profile
-    from dago_cli.config.variables import Variables
-    from dago_cli.core.secret import Secret
+from dago_cli.providers.table import connect
+from dago_cli.ui.prompts import ask
 
 MAX_KEY_LENGTH = 4096
 
@@ -51,12 +56,7 @@ def login(
     insecure_storage: bool,
 ) -> None:
     """Check an API key and store it in the keyring, bound to its endpoint."""
-    from dago_cli.config import keychain
     from dago_cli.config.edit import change_config
-    from dago_cli.config.file import load_config
-    from dago_cli.config.logins import save_login
-    from dago_cli.config.signin import plan_login
-    from dago_cli.config.variables import Variables
 
     if click.get_current_context().args:
         raise UsageError(
@@ -87,8 +87,6 @@ def login(
 
 
 def _remote_name(workspace: str | None, variables: Variables) -> str | None:
-    from dago_cli.config.resolve import chosen_name
-
     name = chosen_name(workspace, variables)
     if name == LOCAL:
         raise UsageError(
@@ -99,9 +97,6 @@ def _remote_name(workspace: str | None, variables: Variables) -> str | None:
 
 
 def _read_key(endpoint: str, *, with_token: bool) -> Secret:
-    from dago_cli.config.values import check_key
-    from dago_cli.ui.prompts import ask
-
     piped = f"Pipe the key in:\n    {suggest('auth login --with-token')} < key.txt"
     if with_token and sys.stdin is not None and not sys.stdin.isatty():
         try:
@@ -118,8 +113,6 @@ def _read_key(endpoint: str, *, with_token: bool) -> Secret:
 
 
 def _try_key(target: Target) -> None:
-    from dago_cli.providers.table import connect
-
     try:
         with connect(target) as workspace:
             # A name that matches nothing keeps the answer to one small page.
@@ -133,10 +126,6 @@ def _try_key(target: Target) -> None:
 
 
 def _overridden(profile: Profile, variables: Variables) -> str | None:
-    from dago_cli.config import resolve
-    from dago_cli.config.file import load_config
-    from dago_cli.config.values import same_endpoint
-
     try:
         now = resolve.find_profile(profile.name, variables, load_config())
         if not same_endpoint(now.endpoint.value, profile.endpoint.value):
@@ -152,10 +141,6 @@ def _overridden(profile: Profile, variables: Variables) -> str | None:
 @dir_option
 def status(app: App, workspace: str | None, folder: Path) -> None:
     """Show which key is in use and where it came from, offline."""
-    from dago_cli.config import resolve
-    from dago_cli.config.file import load_config
-    from dago_cli.config.variables import Variables
-
     variables = Variables(folder, warn=app.out.warn)
     name = resolve.chosen_name(workspace, variables)
     if name == LOCAL:
@@ -192,12 +177,6 @@ def status(app: App, workspace: str | None, folder: Path) -> None:
 @click.option("--endpoint", metavar="URL", help="Remove only the key for this endpoint.")
 def logout(app: App, workspace: str | None, endpoint: str | None) -> None:
     """Remove a workspace's stored keys. They stay valid until you revoke them."""
-    from dago_cli.config import resolve
-    from dago_cli.config.file import load_config
-    from dago_cli.config.logins import load_logins, remove_logins
-    from dago_cli.config.values import check_url
-    from dago_cli.config.variables import Variables
-
     variables = Variables(Path.cwd(), warn=app.out.warn)
     name = _remote_name(workspace, variables)
     if endpoint is not None:
@@ -221,9 +200,6 @@ def logout(app: App, workspace: str | None, endpoint: str | None) -> None:
 
 def _variable_in_use(variables: Variables) -> str | None:
     """A login leaves its endpoint in the config, and a variable's key now goes there."""
-    from dago_cli.config import resolve
-    from dago_cli.config.file import load_config
-
     try:
         profile = resolve.find_profile(None, variables, load_config())
         key = resolve.key_in_variables(profile, variables)

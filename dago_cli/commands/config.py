@@ -1,17 +1,18 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from dago_cli.commands.app import App, Group
+from dago_cli.config.effective import ConfigValue, all_values, value_of
+from dago_cli.config.file import Config, load_config
+from dago_cli.config.logins import load_logins
+from dago_cli.config.paths import config_file
+from dago_cli.config.values import same_endpoint
+from dago_cli.config.variables import Variables
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.hints import suggest
-
-if TYPE_CHECKING:
-    from dago_cli.config.effective import Setting
-    from dago_cli.config.file import Config
 
 
 @click.group(
@@ -20,26 +21,22 @@ if TYPE_CHECKING:
     examples=["dago config list", "dago config set workspaces.staging.api fleet"],
 )
 def command() -> None:
-    """Read and change named workspaces and other settings."""
+    """Read and change named workspaces and the rest of the config."""
 
 
 @command.command("list", examples=["dago config list"])
 def list_(app: App) -> None:
-    """Show each setting's effective value and its source."""
-    from dago_cli.config.effective import all_settings
-    from dago_cli.config.file import load_config
-    from dago_cli.config.variables import Variables
-
+    """Show each key's effective value and its source."""
     config = load_config()
     config.warn_of_unknown_keys(app.out.warn)
-    settings = all_settings(Variables(Path.cwd(), warn=app.out.warn), config)
-    shown = [setting for setting in settings if setting.value is not None]
+    found = all_values(Variables(Path.cwd(), warn=app.out.warn), config)
+    shown = [entry for entry in found if entry.value is not None]
     app.out.table(
         ["KEY", "VALUE", "SOURCE"],
         [[s.key, s.value or "", (_short(s.source, config), "dim")] for s in shown],
     )
-    result = {"path": config.path, "settings": [setting.as_json() for setting in shown]}
-    if errors := {s.error.message: s.error.hint or "" for s in settings if s.error}:
+    result = {"path": config.path, "settings": [entry.as_json() for entry in shown]}
+    if errors := {s.error.message: s.error.hint or "" for s in found if s.error}:
         raise ConfigError("\n".join(errors), hint="\n".join(errors.values()), details=result)
     app.out.data(result)
 
@@ -56,15 +53,15 @@ def get(app: App, key: str) -> None:
 
     if key != "workspace":
         require_key(key)
-    setting = _effective(app, key)
-    if setting.error:
-        raise setting.error
-    if setting.value is None:
+    entry = _effective(app, key)
+    if entry.error:
+        raise entry.error
+    if entry.value is None:
         raise ConfigError(f"{key} is not set.", hint="See `dago config list`.", code="not_set")
-    app.out.data(setting.as_json())
-    app.out.line(setting.value)
+    app.out.data(entry.as_json())
+    app.out.line(entry.value)
     if not app.out.as_json:
-        app.out.note((f"Source: {setting.source}", "dim"))
+        app.out.note((f"Source: {entry.source}", "dim"))
 
 
 @command.command(
@@ -87,7 +84,6 @@ def set_(app: App, key: str, value: str) -> None:
       update.manifest_base           and update.public_key
     """
     from dago_cli.config.edit import change_config, checked_value
-    from dago_cli.config.file import load_config
 
     value = checked_value(key, value)
     before = load_config()
@@ -104,8 +100,6 @@ def set_(app: App, key: str, value: str) -> None:
 
 def _left_behind(app: App, key: str, endpoint: str | None, config: Config) -> dict[str, None]:
     """Tell the user that keys stay with the old endpoint, and unname the variable with one."""
-    from dago_cli.config.values import same_endpoint
-
     old = config.entries.get(key)
     if not isinstance(old, str) or same_endpoint(old, endpoint or ""):
         return {}
@@ -123,10 +117,8 @@ def _left_behind(app: App, key: str, endpoint: str | None, config: Config) -> di
 @command.command("unset", examples=["dago config unset api", "dago config unset workspaces.old"])
 @click.argument("key")
 def unset(app: App, key: str) -> None:
-    """Remove a setting, or with workspaces.NAME a whole workspace."""
+    """Remove a key, or with workspaces.NAME a whole workspace."""
     from dago_cli.config.edit import change_config, require_key
-    from dago_cli.config.file import load_config
-    from dago_cli.config.logins import load_logins
 
     config = load_config()
     table, _, name = key.partition(".")
@@ -148,15 +140,9 @@ def unset(app: App, key: str) -> None:
 @command.command("path", examples=["dago config path"])
 def path(app: App) -> None:
     """Print where the config file is, or would be."""
-    from dago_cli.config.paths import config_file
-
     app.out.data({"path": config_file(), "exists": config_file().exists()})
     app.out.line(str(config_file()))
 
 
-def _effective(app: App, key: str) -> Setting:
-    from dago_cli.config.effective import setting_of
-    from dago_cli.config.file import load_config
-    from dago_cli.config.variables import Variables
-
-    return setting_of(key, Variables(Path.cwd(), warn=app.out.warn), load_config())
+def _effective(app: App, key: str) -> ConfigValue:
+    return value_of(key, Variables(Path.cwd(), warn=app.out.warn), load_config())

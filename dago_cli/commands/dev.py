@@ -1,12 +1,16 @@
 from __future__ import annotations
 
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
 from dago_cli.commands.app import App, Command, dir_option, env_option
 from dago_cli.commands.signals import terminate_as_interrupt
+from dago_cli.config.variables import provider_keys
 from dago_cli.core.errors import MissingExtraError
+from dago_cli.project.load import load_project
+from dago_cli.runtime.blueprint import make_blueprint
 
 
 @click.command("dev", cls=Command, examples=["dago dev", "dago dev --port 2025 --no-browser"])
@@ -31,11 +35,7 @@ def command(
     Every run reads the folder anew, and nothing is deployed. It runs until Ctrl-C.
     """
     import webbrowser
-    from importlib.util import find_spec
 
-    from dago_cli.config.variables import provider_keys
-    from dago_cli.project.load import load_project
-    from dago_cli.runtime.blueprint import make_blueprint
     from dago_cli.studio.launch import GRAPH, dev_server, is_loopback
 
     if not all(map(find_spec, ("langgraph_cli", "langgraph_api", "deepagents"))):

@@ -29,7 +29,7 @@ SECTIONS = {
     },
     "Set up this machine": {
         "auth": ("auth", "Store, show and remove API keys."),
-        "config": ("config", "Read and change named workspaces and other settings."),
+        "config": ("config", "Read and change named workspaces and the rest of the config."),
         "doctor": ("doctor", "Check the set-up and say how to mend it."),
         "update": ("update", "Check for, install or undo a signed release of dago."),
         "completion": ("completion", "Print the script for shell completion."),

@@ -3,6 +3,7 @@ from __future__ import annotations
 import click
 
 from dago_cli.commands.app import App, Command
+from dago_cli.project.schemas import BY_NAME
 
 
 @click.command(
@@ -17,8 +18,6 @@ def command(app: App, file: str) -> None:
     The default is `agent`; `subagent` is a subagent's agent.json. Save the schema and name it in
     the file's "$schema" key, and your editor completes and checks that file.
     """
-    from dago_cli.project.schemas import BY_NAME
-
     if app.out.as_json:
         app.out.data({"schema": BY_NAME[file]})
     else:

@@ -4,9 +4,17 @@ from pathlib import Path
 
 import click
 
+from dago_cli.checks.file import load_checks
+from dago_cli.checks.junit import junit_xml
+from dago_cli.checks.run import TIMEOUT, RunOptions, Suite, run_suites
 from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
 from dago_cli.commands.seconds import seconds
+from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import ChecksFailedError, DagoError
+from dago_cli.deploy.find import require_agent
+from dago_cli.project.load import load_ref
+from dago_cli.ui.checks import show_checks
+from dago_cli.ui.text import count, one_line
 
 
 @click.command(
@@ -37,15 +45,6 @@ def command(
     Each check in checks.toml gets a fresh thread of the deployed agent, so deploy your edits
     first. No tool is ever approved. A failed check exits 5.
     """
-    from dago_cli.checks.file import load_checks
-    from dago_cli.checks.junit import junit_xml
-    from dago_cli.checks.run import TIMEOUT, RunOptions, Suite, run_suites
-    from dago_cli.core.agent import AgentSpec
-    from dago_cli.deploy.find import require_agent
-    from dago_cli.project.load import load_ref
-    from dago_cli.ui.checks import show_checks
-    from dago_cli.ui.text import count, one_line
-
     ref = load_ref(folder, env=env)
     if not (checks := load_checks(ref.root)):
         raise DagoError(

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import click
 
 from dago_cli.commands.app import App, Command
+from dago_cli.config.file import load_config
 from dago_cli.core.errors import ConfigError, UsageError
+from dago_cli.selfupdate.install import Install, describe_install
 
 if TYPE_CHECKING:
-    from dago_cli.selfupdate.install import Install
-    from dago_cli.selfupdate.updater import Mode, Outcome
+    from dago_cli.selfupdate.updater import Mode, UpdateResult
 
 
 @click.command(
@@ -53,8 +54,6 @@ def command(
     Without --dry-run, --apply or --rollback it only checks. CHANNEL defaults to stable, and
     ARTIFACT to dago.
     """
-    from dago_cli.selfupdate.install import describe_install
-
     if dry_run + apply + rollback > 1:
         raise UsageError("Pass only one of --dry-run, --apply and --rollback.")
     install = describe_install()
@@ -83,7 +82,6 @@ def command(
 def _source(base: str | None, key_file: str | None) -> tuple[str, Path]:
     if base is not None and key_file is not None:
         return base, Path(key_file).expanduser()
-    from dago_cli.config.file import load_config
 
     config = load_config()
     base = config.update_manifest_base if base is None else base
@@ -105,7 +103,7 @@ def _source(base: str | None, key_file: str | None) -> tuple[str, Path]:
     return base, Path(key_file).expanduser()
 
 
-def _show(app: App, install: Install, artifact: str, outcome: Outcome) -> None:
+def _show(app: App, install: Install, artifact: str, outcome: UpdateResult) -> None:
     release, running = outcome.release, install.version
     updated = outcome.status == "updated"
     app.out.data(

@@ -44,14 +44,14 @@ def require_key(key: str) -> config.Check:
         values.check_workspace_name(workspace)
     if check := config.check_for(key):
         return check
-    named = [config.key_of(workspace or "NAME", setting) for setting in config.WORKSPACE_KEYS]
+    named = [config.key_of(workspace or "NAME", last) for last in config.WORKSPACE_KEYS]
     keys = [*config.DEFAULT_KEYS, *named, *config.UPDATE_KEYS]
     close = difflib.get_close_matches(key, keys, n=1, cutoff=0.75)
     if "=" in key:
         raise UsageError("A key has no `=` in it.", hint="Give the key and its value as two words.")
     raise UsageError(
-        f"There is no setting named {key}.",
-        hint=f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(keys)}.",
+        f"There is no config key named {key}.",
+        hint=f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(keys)}.",
     )
 
 

@@ -1,4 +1,4 @@
-"""Every setting's effective value and its source."""
+"""Every config key's effective value and its source."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from dago_cli.core.errors import ConfigError
 
 
 @dataclass(frozen=True)
-class Setting:
+class ConfigValue:
     """`value` is None if it is unset, or if it is wrong, in which case `error` says how."""
 
     key: str
@@ -26,18 +26,18 @@ class Setting:
         return {"key": self.key, "value": self.value, "source": self.source}
 
 
-def all_settings(variables: Variables, config: Config) -> list[Setting]:
-    named = [key_of(name, setting) for name in config.workspaces for setting in WORKSPACE_KEYS]
+def all_values(variables: Variables, config: Config) -> list[ConfigValue]:
+    named = [key_of(name, key) for name in config.workspaces for key in WORKSPACE_KEYS]
     keys = ["workspace", "endpoint", "workspace_id", "api", *named, *UPDATE_KEYS]
-    return [setting_of(key, variables, config) for key in keys]
+    return [value_of(key, variables, config) for key in keys]
 
 
-def setting_of(key: str, variables: Variables, config: Config) -> Setting:
+def value_of(key: str, variables: Variables, config: Config) -> ConfigValue:
     try:
         found = _lookup(key, variables, config)()
     except ConfigError as error:
-        return Setting(key, error=error)
-    return Setting(key, found.value, found.source) if found else Setting(key)
+        return ConfigValue(key, error=error)
+    return ConfigValue(key, found.value, found.source) if found else ConfigValue(key)
 
 
 def _lookup(key: str, variables: Variables, config: Config) -> Callable[[], Sourced | None]:

@@ -30,15 +30,15 @@ UPDATE_KEYS: Mapping[str, Check] = {
 WORKSPACE_KEYS: Mapping[str, Check] = {**DEFAULT_KEYS, "api_key_env": values.check_variable_name}
 
 
-def key_of(workspace: str | None, setting: str) -> str:
-    return f"workspaces.{workspace}.{setting}" if workspace else setting
+def key_of(workspace: str | None, key: str) -> str:
+    return f"workspaces.{workspace}.{key}" if workspace else key
 
 
 def check_for(key: str) -> Check | None:
     """The check of a key's value, or None if there is no such key."""
     match key.split("."):
-        case ["workspaces", _, setting]:
-            return WORKSPACE_KEYS.get(setting)
+        case ["workspaces", _, last]:
+            return WORKSPACE_KEYS.get(last)
         case _:
             return DEFAULT_KEYS.get(key) or UPDATE_KEYS.get(key)
 
@@ -77,7 +77,7 @@ class Config:
 
     def warn_of_unknown_keys(self, warn: Callable[[str], None]) -> None:
         if unknown := self.unknown_keys:
-            warn(f"Ignored {', '.join(unknown)} in {self.path}: dago has no such setting.")
+            warn(f"Ignored {', '.join(unknown)} in {self.path}: dago has no such config key.")
 
 
 def load_config() -> Config:

@@ -1,4 +1,4 @@
-"""Changing a settings file without losing another process's change."""
+"""Changing a config file without losing another process's change."""
 
 from __future__ import annotations
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from dago_cli.config.file import key_of
 from dago_cli.config.logins import Login
@@ -11,12 +10,14 @@ from dago_cli.config.variables import ENDPOINT_NAMES, KEY_NAMES, Variables
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.hints import suggest
 
-if TYPE_CHECKING:
-    from dago_cli.config.resolve import Profile
 
-
-def missing_key(profile: Profile, variables: Variables, logins: Sequence[Login]) -> ConfigError:
-    name, endpoint = profile.name, profile.endpoint.value
+def missing_key(
+    name: str | None,
+    endpoint: str,
+    api_key_env: str | None,
+    variables: Variables,
+    logins: Sequence[Login],
+) -> ConfigError:
     subject = f"the workspace {name} ({endpoint})" if name else endpoint
     facts = [f"There is no API key for {subject}."]
     if elsewhere := [login.endpoint for login in logins if login.workspace == name]:
@@ -32,8 +33,8 @@ def missing_key(profile: Profile, variables: Variables, logins: Sequence[Login])
             ways.append(
                 f"Or choose a workspace that you are logged in to: -w {', -w '.join(named)}"
             )
-    elif profile.api_key_env:
-        ways = [f"Set {profile.api_key_env}, or store a key:", login]
+    elif api_key_env:
+        ways = [f"Set {api_key_env}, or store a key:", login]
     else:
         if found := variables.shell.first(*KEY_NAMES):
             facts.append(f"A named workspace does not use {found.source}.")

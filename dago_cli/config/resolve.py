@@ -29,7 +29,7 @@ BUILT_IN = "default"
 
 
 class Profile(NamedTuple):
-    """A remote workspace's settings without its key. The default workspace has no name."""
+    """A remote workspace's config without its key. The default workspace has no name."""
 
     name: str | None
     endpoint: Sourced
@@ -129,7 +129,7 @@ def chosen_api(variables: Variables, configured: Sourced | None) -> Sourced:
 
 
 def _configured(key: str, endpoint: Sourced, config: Config) -> Sourced | None:
-    """A top-level setting, unless the file's settings are about another endpoint."""
+    """A top-level value, unless the file's values are about another endpoint."""
     stated = config.get("endpoint")
     return None if stated and not same_endpoint(stated.value, endpoint.value) else config.get(key)
 
@@ -170,7 +170,8 @@ def find_key(profile: Profile, variables: Variables) -> Key:
     if login is None:
         from dago_cli.config.missing import missing_key
 
-        raise missing_key(profile, variables, logins.load_logins())
+        name, endpoint = profile.name, profile.endpoint.value
+        raise missing_key(name, endpoint, profile.api_key_env, variables, logins.load_logins())
     return Key(logins.key_of_login(login), login.kind, login.place)
 
 

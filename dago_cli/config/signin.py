@@ -41,7 +41,7 @@ def plan_login(
         before = config.entries.get(endpoint_key)
         if isinstance(before, str) and not same_endpoint(before, where.value):
             # These were about the old endpoint, and the variable holds that one's key.
-            stale = (key_of(name, setting) for setting in ("workspace_id", "api", "api_key_env"))
+            stale = (key_of(name, key) for key in ("workspace_id", "api", "api_key_env"))
             changes |= {key: None for key in stale if key in config.entries}
     if workspace_id is not None:
         changes[id_key] = check_workspace_id(workspace_id.strip(), "--workspace-id")
@@ -53,7 +53,7 @@ def plan_login(
     )
     profile = resolve.find_profile(name, variables, after)
     if not same_endpoint(profile.endpoint.value, where.value):
-        # The shell points the default workspace elsewhere, so its settings are not this login's.
+        # The shell points the default workspace elsewhere, so its values are not this login's.
         api = resolve.chosen_api(variables, after.get("api"))
         profile = Profile(name, where, after.get(id_key), api)
     if workspace_id is not None:

@@ -1,4 +1,4 @@
-"""What a setting's value may be.
+"""What a config value may be.
 
 Each check takes the text and a label for it, and returns the clean value. No error repeats the
 text, since a wrong value is often a key pasted into the wrong place.
@@ -21,7 +21,7 @@ _SECRET = r"(?<![A-Za-z0-9])(lsv2_|ls__|sk-[\w-]{20}|gh[pousr]_\w{20}|github_pat
 
 @dataclass(frozen=True)
 class Sourced:
-    """A setting's value and, in words for people, where it came from."""
+    """A config value and, in words for people, where it came from."""
 
     value: str = field(repr=False)
     source: str

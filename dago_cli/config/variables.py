@@ -69,7 +69,7 @@ class Variables:
         if ignored:
             self._warn(
                 f"Ignored {', '.join(ignored)} in {path}: a project may not set an endpoint, "
-                "a proxy, TLS or dago's own settings. Export what you need in your shell."
+                "a proxy, TLS or dago's own variables. Export what you need in your shell."
             )
         return Layer(str(path), values, ignored)
 
@@ -83,7 +83,7 @@ class Variables:
         return self.shell, self.project, self.user
 
     def own(self, *names: str) -> Sourced | None:
-        """A setting that only the user can make, never a project."""
+        """A value that only the user can set, never a project."""
         return self.shell.first(*names) or self.user.first(*names)
 
     def holders(self, name: str) -> Iterator[Layer]:

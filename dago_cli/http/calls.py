@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from dago_cli.core.errors import OutcomeUnknownError, UnreachableError, WorkspaceError
 from dago_cli.http.client import connection_error, httpx, is_lasting, new_client
 from dago_cli.http.pace import WINDOW_SECONDS, Pace
-from dago_cli.http.replies import Call, Reply, no_answer, not_json, refusal
+from dago_cli.http.replies import HttpCall, HttpReply, no_answer, not_json, refusal
 from dago_cli.http.service import Service
 from dago_cli.system.tasks import within
 
@@ -128,9 +128,11 @@ class Http:
         if self._client:
             self._client.close()
 
-    def _call(self, method: str, url: str, idempotent: bool | None, secrets: Iterable[str]) -> Call:
+    def _call(
+        self, method: str, url: str, idempotent: bool | None, secrets: Iterable[str]
+    ) -> HttpCall:
         key = self._service.key
-        return Call(
+        return HttpCall(
             method,
             url,
             idempotent=method in ("GET", "DELETE") if idempotent is None else idempotent,
@@ -149,7 +151,7 @@ class Http:
 
     def _build(
         self,
-        call: Call,
+        call: HttpCall,
         params: Mapping[str, Any] | None,
         body: Any,
         headers: Mapping[str, str] | None,
@@ -182,8 +184,8 @@ class Http:
             ) from error
 
     def _exchange(
-        self, call: Call, request: httpx.Request, timeout: float | None, tries: int
-    ) -> Reply:
+        self, call: HttpCall, request: httpx.Request, timeout: float | None, tries: int
+    ) -> HttpReply:
         """One try, read whole. Only a 2xx comes back."""
         limit = max(REQUEST_SECONDS, timeout or 0) + len(request.read()) / UPLOAD_BYTES_PER_SECOND
         deadline = monotonic() + limit
@@ -202,7 +204,7 @@ class Http:
         )
         return response
 
-    def _guard(self, call: Call, limit: float, exchange: Callable[[], T]) -> T:
+    def _guard(self, call: HttpCall, limit: float, exchange: Callable[[], T]) -> T:
         """Run one exchange within the limit, sorting failures by whether it may have arrived."""
         try:
             # A caller's own transport stays on the caller's thread.
@@ -217,7 +219,7 @@ class Http:
             raise _FailedTryError(no_answer(call, reason), tries) from error
 
     def _retrying(
-        self, call: Call, once: Callable[[], T], recheck: Callable[[], object] | None = None
+        self, call: HttpCall, once: Callable[[], T], recheck: Callable[[], object] | None = None
     ) -> T:
         started, waited, limited, failed = monotonic(), 0.0, 0.0, 0
         for tried in count(1):
@@ -260,7 +262,7 @@ def _backoff(tried: int) -> float:
     return min(0.5 * 2.0 ** (tried - 1), 15.0) * random.uniform(0.5, 1)
 
 
-def _refused(call: Call, reply: Reply, tries: int = TRIES) -> _FailedTryError:
+def _refused(call: HttpCall, reply: HttpReply, tries: int = TRIES) -> _FailedTryError:
     error, asked = refusal(call, reply), reply.retry_after
     advice = reply.headers.get("x-should-retry")
     passing = isinstance(error, UnreachableError | OutcomeUnknownError)
@@ -270,7 +272,7 @@ def _refused(call: Call, reply: Reply, tries: int = TRIES) -> _FailedTryError:
     return _FailedTryError(error, TRIES_WHEN_BUSY if busy else tries, asked)
 
 
-def _read(call: Call, response: httpx.Response, deadline: float) -> Reply:
+def _read(call: HttpCall, response: httpx.Response, deadline: float) -> HttpReply:
     body = bytearray()
     with closing(response):
         try:
@@ -285,4 +287,4 @@ def _read(call: Call, response: httpx.Response, deadline: float) -> Reply:
             if response.is_success:
                 raise
             body.clear()  # the status says enough
-    return Reply(response.status_code, response.headers, bytes(body))
+    return HttpReply(response.status_code, response.headers, bytes(body))

@@ -31,7 +31,7 @@ class NoRouteError(WorkspaceError):
 
 
 @dataclass(frozen=True)
-class Call:
+class HttpCall:
     """A request, as far as errors need to know it."""
 
     method: str
@@ -56,7 +56,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Reply:
+class HttpReply:
     status: int
     headers: Mapping[str, str]
     body: bytes = field(repr=False)
@@ -94,7 +94,7 @@ def try_again() -> str:
     return f"Try again. If it goes on, run `{suggest('doctor --online')}`."
 
 
-def no_answer(call: Call, reason: str, status: int | None = None) -> WorkspaceError:
+def no_answer(call: HttpCall, reason: str, status: int | None = None) -> WorkspaceError:
     """The request may have arrived, but nothing usable came back."""
     message = f"{call.host} gave no usable answer to {call}: {reason}."
     if call.idempotent:
@@ -106,7 +106,7 @@ def no_answer(call: Call, reason: str, status: int | None = None) -> WorkspaceEr
     )
 
 
-def not_json(call: Call, reply: Reply) -> WorkspaceError:
+def not_json(call: HttpCall, reply: HttpReply) -> WorkspaceError:
     if not reply.is_html:
         return no_answer(call, "the reply is cut short or is not JSON", reply.status)
     if not call.idempotent:
@@ -119,7 +119,7 @@ def not_json(call: Call, reply: Reply) -> WorkspaceError:
     )
 
 
-def refusal(call: Call, reply: Reply) -> WorkspaceError:
+def refusal(call: HttpCall, reply: HttpReply) -> WorkspaceError:
     """The error for a status other than 2xx."""
     status = reply.status
     words, structured = _server_words(reply)
@@ -178,7 +178,7 @@ def refusal(call: Call, reply: Reply) -> WorkspaceError:
     )
 
 
-def _server_words(reply: Reply) -> tuple[str, bool]:
+def _server_words(reply: HttpReply) -> tuple[str, bool]:
     """What the server said, and whether it said so as the API does, in a JSON object."""
     if reply.is_html:
         return "an HTML page", False

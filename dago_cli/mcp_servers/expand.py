@@ -13,7 +13,7 @@ from dago_cli.core.mcp import Headers, header_value
 from dago_cli.core.mcp_rules import header_value_fault, origin, url_fault
 from dago_cli.core.urls import BUILTIN_SERVER, url_key
 from dago_cli.mcp_servers.credentials import holds_credential, is_credential_name
-from dago_cli.mcp_servers.mcp_file import Entry, invalid_file
+from dago_cli.mcp_servers.mcp_file import ServerEntry, invalid_file
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}]*))?\}")
 _BRACELESS = re.compile(r"(?:^|[ =])\$[A-Z][A-Z0-9]*_[A-Z0-9_]+$|(?:^| )\$[A-Z]+$")
@@ -29,12 +29,15 @@ class Wanted:
     variables: tuple[str, ...] = ()
 
 
-def variable_names(entries: Sequence[Entry]) -> list[str]:
+def variable_names(entries: Sequence[ServerEntry]) -> list[str]:
     return sorted({match[1] for entry in entries for match in _references(entry)})
 
 
 def expand(
-    label: str, entries: Sequence[Entry], values: Mapping[str, str], credentials: Collection[str]
+    label: str,
+    entries: Sequence[ServerEntry],
+    values: Mapping[str, str],
+    credentials: Collection[str],
 ) -> list[Wanted]:
     """Raises unless every entry is complete, valid and sends no credential astray."""
     values = {name: value.strip() for name, value in values.items() if value.strip()}
@@ -51,12 +54,12 @@ def expand(
     return wanted
 
 
-def _texts(entry: Entry) -> Iterator[tuple[str, str]]:
+def _texts(entry: ServerEntry) -> Iterator[tuple[str, str]]:
     yield "the URL", entry.url
     yield from ((f"the header {key}", text) for key, text in entry.headers.items())
 
 
-def _references(entry: Entry) -> list[re.Match[str]]:
+def _references(entry: ServerEntry) -> list[re.Match[str]]:
     return [match for _, text in _texts(entry) for match in _VARIABLE.finditer(text)]
 
 
@@ -64,19 +67,19 @@ def _fill(text: str, values: Mapping[str, str]) -> str:
     return _VARIABLE.sub(lambda match: values.get(match[1]) or match[2] or "", text).strip()
 
 
-def _filled(entry: Entry, values: Mapping[str, str]) -> Wanted:
+def _filled(entry: ServerEntry, values: Mapping[str, str]) -> Wanted:
     headers = {key: header_value(key, _fill(text, values)) for key, text in entry.headers.items()}
     sent = [name for name in variable_names([entry]) if name in values]
     return Wanted(entry.name, _fill(entry.url, values), headers, tuple(sent))
 
 
-def _syntax_faults(entry: Entry) -> Iterator[str]:
+def _syntax_faults(entry: ServerEntry) -> Iterator[str]:
     for place, text in _texts(entry):
         if "${" in _VARIABLE.sub("", text) or _BRACELESS.search(text):
             yield f"{entry.name}: {place} has a variable in a form that dago does not expand."
 
 
-def _require_set(label: str, entries: Sequence[Entry], values: Mapping[str, str]) -> None:
+def _require_set(label: str, entries: Sequence[ServerEntry], values: Mapping[str, str]) -> None:
     # CI gives a missing secret as an empty string, which must not replace a working header.
     needed = {match[1] for entry in entries for match in _references(entry) if match[2] is None}
     if unset := sorted(needed - values.keys()):
@@ -88,7 +91,9 @@ def _require_set(label: str, entries: Sequence[Entry], values: Mapping[str, str]
         )
 
 
-def _refuse_credentials(entry: Entry, values: Mapping[str, str], known: Collection[str]) -> None:
+def _refuse_credentials(
+    entry: ServerEntry, values: Mapping[str, str], known: Collection[str]
+) -> None:
     if origin(_fill(entry.url, values)) == BUILTIN_SERVER:
         return
     for place, text in _texts(entry):

@@ -22,7 +22,7 @@ _SHAPE = 'The form is {"mcpServers": {"NAME": {"url": "https://...", "headers": 
 
 
 @dataclass(frozen=True)
-class Entry:
+class ServerEntry:
     name: str
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
@@ -32,7 +32,7 @@ class Entry:
 class McpFile:
     """`skipped` names the entries that cannot be registered, and `notes` say why."""
 
-    entries: tuple[Entry, ...]
+    entries: tuple[ServerEntry, ...]
     skipped: frozenset[str]
     notes: tuple[str, ...]
 
@@ -72,7 +72,7 @@ def read_file(path: Path) -> McpFile:
         elif fault := _fault(name, entry):
             faults.append(f"{name}: {fault}.")
         else:
-            entries.append(Entry(name, entry["url"], entry.get("headers") or {}))
+            entries.append(ServerEntry(name, entry["url"], entry.get("headers") or {}))
             if ignored := [key for key in entry if key not in _KNOWN_KEYS]:
                 notes.append(f"Ignored in {name}: {', '.join(ignored)}.")
     if faults:

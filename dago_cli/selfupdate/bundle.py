@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from dago_cli.selfupdate.manifest import Artifact, Download
-from dago_cli.selfupdate.requirements import Pin, parse_pins
+from dago_cli.selfupdate.requirements import PinnedPackage, parse_pins
 from dago_cli.selfupdate.trust import check_download
 from dago_cli.selfupdate.wheel import Wheel, check_wheel, read_wheel
 
@@ -19,7 +19,7 @@ Fetch = Callable[[str, int], bytes]
 @dataclass(frozen=True)
 class Bundle:
     wheel: Wheel
-    pins: tuple[Pin, ...]
+    pins: tuple[PinnedPackage, ...]
 
 
 def fetch_bundle(artifact: Artifact, version: Version, fetch: Fetch) -> Bundle:

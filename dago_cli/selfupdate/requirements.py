@@ -22,7 +22,7 @@ _SETTING = re.compile(
 
 
 @dataclass(frozen=True)
-class Pin:
+class PinnedPackage:
     name: str
     version: str
     marker: Marker | None
@@ -33,7 +33,7 @@ class Pin:
         return " \\\n    ".join([head, *(f"--hash=sha256:{digest}" for digest in self.hashes)])
 
 
-def parse_pins(content: bytes) -> tuple[Pin, ...]:
+def parse_pins(content: bytes) -> tuple[PinnedPackage, ...]:
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as cause:
@@ -43,20 +43,22 @@ def parse_pins(content: bytes) -> tuple[Pin, ...]:
     return tuple(_pin(line) for line in lines if line and not _SETTING.fullmatch(line))
 
 
-def render_pins(pins: Iterable[Pin]) -> str:
+def render_pins(pins: Iterable[PinnedPackage]) -> str:
     return "".join(f"{pin}\n" for pin in pins)
 
 
-def select_pins(pins: Iterable[Pin], extras: Collection[str]) -> list[Pin]:
+def select_pins(pins: Iterable[PinnedPackage], extras: Collection[str]) -> list[PinnedPackage]:
     """What this machine needs. The markers are dropped, since an installer knows no `extra`."""
-    return [Pin(p.name, p.version, None, p.hashes) for p in pins if applies(p.marker, extras)]
+    return [
+        PinnedPackage(p.name, p.version, None, p.hashes) for p in pins if applies(p.marker, extras)
+    ]
 
 
 def applies(marker: Marker | None, extras: Collection[str]) -> bool:
     return marker is None or any(marker.evaluate({"extra": extra}) for extra in ("", *extras))
 
 
-def _pin(line: str) -> Pin:
+def _pin(line: str) -> PinnedPackage:
     try:
         requirement = Requirement(_HASH.sub("", line).strip())
         (exact,) = requirement.specifier
@@ -69,7 +71,9 @@ def _pin(line: str) -> Pin:
         raise _invalid(f"does not pin {requirement.name} to one version")
     if not hashes:
         raise _invalid(f"gives no SHA-256 hash for {requirement.name}")
-    return Pin(canonicalize_name(requirement.name), exact.version, requirement.marker, hashes)
+    return PinnedPackage(
+        canonicalize_name(requirement.name), exact.version, requirement.marker, hashes
+    )
 
 
 def _invalid(problem: str) -> DagoError:

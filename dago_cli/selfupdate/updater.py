@@ -25,7 +25,7 @@ Mode = Literal["check", "dry-run", "apply"]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class UpdateResult:
     status: Literal["up_to_date", "available", "verified", "updated"]
     release: Release
     new_extras: Collection[str] = ()
@@ -40,7 +40,7 @@ def update(
     mode: Mode,
     fetch: Fetch,
     progress: Callable[[str], None],
-) -> Outcome:
+) -> UpdateResult:
     if mode == "apply" and install.editable:
         raise DagoError(
             f"This dago runs from a source checkout or an editable install, "
@@ -62,15 +62,15 @@ def update(
     wanted = release.version > running or bool(new_extras)
     if mode == "check" or (mode == "apply" and not wanted):
         seen.remember(channel, release)
-        return Outcome("available" if wanted else "up_to_date", release, new_extras)
+        return UpdateResult("available" if wanted else "up_to_date", release, new_extras)
 
     progress(f"Downloading dago {release.version}...")
     bundle = fetch_bundle(artifact, release.version, fetch)
     seen.remember(channel, release)
     if mode == "dry-run":
-        return Outcome("verified" if wanted else "up_to_date", release, new_extras)
+        return UpdateResult("verified" if wanted else "up_to_date", release, new_extras)
     _apply(install, bundle, extras, progress)
-    return Outcome("updated", release, new_extras)
+    return UpdateResult("updated", release, new_extras)
 
 
 def fetch_release(

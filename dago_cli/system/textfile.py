@@ -1,4 +1,4 @@
-"""Reading a small file of settings."""
+"""Reading a small config file."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def read_text(path: Path, *, limit: int) -> str:
     if len(content) > limit:
         raise ConfigError(
             f"{path}: The file is larger than {limit // 1024:,} KiB.",
-            hint="Keep only settings in it.",
+            hint="Keep only configuration in it.",
         )
     not_utf8 = ConfigError(
         f"{path}: The file is not UTF-8 text.",

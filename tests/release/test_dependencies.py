@@ -8,7 +8,7 @@ from packaging.markers import Marker
 
 from dago_cli.core.errors import DagoError
 from dago_cli.selfupdate.extras import missing_packages
-from dago_cli.selfupdate.requirements import Pin, parse_pins, select_pins
+from dago_cli.selfupdate.requirements import PinnedPackage, parse_pins, select_pins
 from release.dependencies import RUNTIME, TESTED, TOOLS, merge, release_requirements
 from tests.support.wheelhouse import ROOT
 
@@ -51,7 +51,7 @@ def test_a_dependency_without_a_pin_stops_the_build(tmp_path):
 
 def test_extras_become_markers():
     def pin(name, marker=None):
-        return Pin(name, "1", marker and Marker(marker), ())
+        return PinnedPackage(name, "1", marker and Marker(marker), ())
 
     windows = "os_name == 'nt'"
     merged = merge(

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -12,10 +12,10 @@ from dago_cli.commands.mcp_servers.show import show_server
 from dago_cli.commands.mcp_servers.tools import show_tools, tools_json
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.hints import suggest
-
-if TYPE_CHECKING:
-    from dago_cli.core.mcp import McpServer
-    from dago_cli.workspace.registry import Registry
+from dago_cli.core.mcp import McpServer
+from dago_cli.core.mcp_rules import name_fault
+from dago_cli.mcp_servers.changes import add_server
+from dago_cli.workspace.registry import Registry
 
 
 @click.command(
@@ -55,9 +55,6 @@ def command(
 
     Adding the same server again changes nothing.
     """
-    from dago_cli.core.mcp_rules import name_fault
-    from dago_cli.mcp_servers.changes import add_server
-
     headers = options.read_headers(app, typed, from_env, auth_type=auth_type)
     if (url is None) == (url_option is None):
         raise UsageError("Give the server's URL once, as an argument or with --url.")

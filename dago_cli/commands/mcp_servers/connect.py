@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -10,10 +10,11 @@ from dago_cli.commands.app import App, Command, workspace_option
 from dago_cli.commands.mcp_servers.options import server_argument
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
-
-if TYPE_CHECKING:
-    from dago_cli.core.mcp import McpServer
-    from dago_cli.workspace.registry import Registry
+from dago_cli.core.mcp import McpServer
+from dago_cli.mcp_servers import oauth
+from dago_cli.mcp_servers.lookup import find_server
+from dago_cli.ui.text import one_line
+from dago_cli.workspace.registry import Registry
 
 _SIGN_IN_OPTIONS = (
     click.option(
@@ -50,8 +51,6 @@ def sign_in_options(function: Callable[..., Any]) -> Callable[..., Any]:
 @workspace_option
 def command(app: App, server_name: str, workspace: str | None, **choices: Any) -> None:
     """Sign in to an OAuth server."""
-    from dago_cli.mcp_servers.lookup import find_server
-
     opened = app.workspace(workspace)
     server = find_server(opened.registry.list(), server_name)
     # The local workspace has its own answer: switching to OAuth would not help there.
@@ -77,9 +76,6 @@ def sign_in(
     no_browser: bool,
 ) -> tuple[McpServer, dict[str, str | None]]:
     """Returns the server with its provider, and the outcome as JSON."""
-    from dago_cli.mcp_servers import oauth
-    from dago_cli.ui.text import one_line
-
     provider = registry.oauth_provider(server)
     session = registry.start_auth(provider, scopes=scopes, force_new=force_new)
     oauth.require_alive(session)

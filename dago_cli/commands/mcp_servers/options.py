@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from dago_cli.commands.app import App, Decorator
+from dago_cli.config.variables import read_variables
 from dago_cli.core.errors import UsageError
-
-if TYPE_CHECKING:
-    from dago_cli.core.mcp import Headers, McpServer
-    from dago_cli.mcp_servers.usage import Usage
+from dago_cli.core.mcp import Headers, McpServer
+from dago_cli.core.mcp_rules import url_fault
+from dago_cli.mcp_servers.headers import QUOTE_HINT, parse_headers
+from dago_cli.mcp_servers.usage import Usage
 
 # click would quote stray arguments in its error, and an unquoted header spills its value there.
 KEEP_STRAY_ARGUMENTS = {"allow_extra_args": True}
@@ -43,9 +43,6 @@ header_env_option: Decorator = click.option(
 def read_headers(
     app: App, typed: Sequence[str], from_env: Sequence[str], *, auth_type: str | None
 ) -> Headers:
-    from dago_cli.config.variables import read_variables
-    from dago_cli.mcp_servers.headers import QUOTE_HINT, parse_headers
-
     if click.get_current_context().args:
         raise UsageError(
             "There are too many arguments. They are not shown, in case one is a secret.",
@@ -59,8 +56,6 @@ def read_headers(
 
 
 def read_url(url: str) -> str:
-    from dago_cli.core.mcp_rules import url_fault
-
     if fault := url_fault(url.strip()):
         raise UsageError(f"The URL {fault}.")
     return url.strip()

@@ -1,15 +1,13 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 
 from dago_cli.commands.app import App, Command, workspace_option
 from dago_cli.commands.mcp_servers.options import server_argument
 from dago_cli.core.hints import suggest
-
-if TYPE_CHECKING:
-    from dago_cli.core.mcp import McpServer
+from dago_cli.core.mcp import McpServer
+from dago_cli.mcp_servers.lookup import find_server
+from dago_cli.ui.text import one_line
 
 
 @click.command("list", cls=Command, examples=["dago mcp-servers list -w local"])
@@ -29,8 +27,6 @@ def list_command(app: App, workspace: str | None) -> None:
 @workspace_option
 def get_command(app: App, server_name: str, workspace: str | None) -> None:
     """Print a server as JSON, with its secrets masked."""
-    from dago_cli.mcp_servers.lookup import find_server
-
     registry = app.workspace(workspace).registry
     server = registry.get(find_server(registry.list(), server_name).id)
     show = app.out.data if app.out.as_json else app.out.document
@@ -38,8 +34,6 @@ def get_command(app: App, server_name: str, workspace: str | None) -> None:
 
 
 def show_server(app: App, verb: str, server: McpServer) -> None:
-    from dago_cli.ui.text import one_line
-
     app.out.line((verb, "good"), " ", (one_line(server.name), "strong"))
     app.out.fields(
         [

@@ -1,8 +1,10 @@
 from __future__ import annotations
 
+import shutil
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -10,11 +12,14 @@ from dago_cli.commands.app import App, Command, dir_option, env_option, workspac
 from dago_cli.commands.mcp_servers.options import server_argument
 from dago_cli.core.errors import UsageError, WorkspaceError
 from dago_cli.core.hints import suggest
-
-if TYPE_CHECKING:
-    from dago_cli.core.mcp import McpTool
-    from dago_cli.mcp_servers.snippet import Snippet
-    from dago_cli.project.seen import Seen
+from dago_cli.core.mcp import McpTool
+from dago_cli.mcp_servers.lock_file import LOCK_FILE
+from dago_cli.mcp_servers.snippet import Snippet, choose_tools, find_in_environment, make_snippet
+from dago_cli.project.load import load_ref
+from dago_cli.project.seen import Seen
+from dago_cli.project.tools_file import merge_tools, see_tools
+from dago_cli.ui.output import to_json
+from dago_cli.ui.text import count, one_line, plain
 
 
 @click.command(
@@ -46,11 +51,6 @@ def command(
 
     A tool that the server does not mark read-only is set to need approval.
     """
-    from dago_cli.mcp_servers.snippet import choose_tools, find_in_environment, make_snippet
-    from dago_cli.project.load import load_ref
-    from dago_cli.project.tools_file import see_tools
-    from dago_cli.ui.output import to_json
-
     if subagent is not None and not write:
         raise UsageError("--subagent needs --write.")
     project = load_ref(folder, env=env) if write or env or folder != Path() else None
@@ -81,10 +81,6 @@ def command(
 
 
 def _write(app: App, seen: Seen, snippet: Snippet, subagent: str | None) -> dict[str, Any]:
-    from dago_cli.mcp_servers.lock_file import LOCK_FILE
-    from dago_cli.project.tools_file import merge_tools
-    from dago_cli.ui.text import count, one_line
-
     added = merge_tools(seen, snippet.entries, gated=snippet.gated, subagent=subagent)
     gated = [name for name in added if name in snippet.gated]
     path = f"subagents/{subagent}/tools.json" if subagent else "tools.json"
@@ -121,11 +117,6 @@ def tools_json(tools: Sequence[McpTool]) -> list[dict[str, Any]]:
 
 def show_tools(app: App, tools: Sequence[McpTool]) -> None:
     """Descriptions are shown whole, since a model will read all of them."""
-    import shutil
-    import textwrap
-
-    from dago_cli.ui.text import one_line, plain
-
     rows = [
         (
             tool.name,

@@ -1,15 +1,15 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 
 from dago_cli.commands.app import App, Command, workspace_option
 from dago_cli.commands.mcp_servers import options
 from dago_cli.core.errors import UsageError
-
-if TYPE_CHECKING:
-    from dago_cli.mcp_servers.changes import Edit
+from dago_cli.core.mcp_rules import origin
+from dago_cli.mcp_servers.changes import Edit, require_free_url
+from dago_cli.mcp_servers.lookup import find_server
+from dago_cli.mcp_servers.usage import Usage, read_usage
+from dago_cli.ui.text import one_line
 
 
 @click.command(
@@ -44,11 +44,6 @@ def command(
 
     The headers that you give replace all the stored ones.
     """
-    from dago_cli.mcp_servers.changes import Edit, require_free_url
-    from dago_cli.mcp_servers.lookup import find_server
-    from dago_cli.mcp_servers.usage import Usage, read_usage
-    from dago_cli.ui.text import one_line
-
     headers = options.read_headers(app, typed, from_env, auth_type=auth_type)
     if headers and clear_headers:
         raise UsageError("--clear-headers cannot go with --header or --header-env.")
@@ -90,8 +85,6 @@ def command(
 
 
 def _warn_if_headers_follow(app: App, edit: Edit) -> None:
-    from dago_cli.core.mcp_rules import origin
-
     stored = edit.server.headers
     if edit.url and edit.changes_origin and edit.headers is None and stored != {}:
         app.out.warn(

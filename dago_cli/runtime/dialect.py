@@ -10,17 +10,22 @@ import re
 from base64 import b64decode
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from itertools import chain, count
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool
 
 from dago_cli.runtime.blueprint import FILE_TOOLS, HARNESS_TOOLS, Role
+from dago_cli.runtime.hooks import MAY_HAVE_RUN
 from dago_cli.runtime.results import Block, text_block
 from dago_cli.runtime.scope import this_run
 
+_Message = TypeVar("_Message", bound=BaseMessage)
+
+# How the harness ends its answer to a call that a stopped run left open.
+_UNANSWERED = "It may have been cancelled or interrupted."
 _MAX_NAME = 64
 _MAX_BASE64 = 5 * 1024 * 1024  # Anthropic's limit for an image, the lowest of the three
 _SIGNATURES = {
@@ -44,10 +49,7 @@ class Dialect(AgentMiddleware):
         tools = [self._offered(tool) for tool in request.tools]
         messages = list(self._sent(request.messages))
         response = await handler(request.override(tools=tools, messages=messages))
-        for message in response.result:
-            if isinstance(message, AIMessage):
-                for call in message.tool_calls:
-                    call["name"] = self._real_names.get(call["name"], call["name"])
+        response.result = [_renamed(message, self._real_name) for message in response.result]
         return response
 
     def _offered(self, tool: BaseTool | dict[str, Any]) -> BaseTool | dict[str, Any]:
@@ -66,12 +68,11 @@ class Dialect(AgentMiddleware):
             yield known[key][1]
 
     def _translated(self, message: AnyMessage) -> AnyMessage:
-        if isinstance(message, AIMessage):
-            calls = [{**call, "name": self._alias(call["name"])} for call in message.tool_calls]
-            return message.model_copy(update={"tool_calls": calls})
         if not isinstance(message, ToolMessage):
-            return message
+            return _renamed(message, self._alias)
         content: Any = message.content
+        if message.status == "error" and message.text.endswith(_UNANSWERED):
+            content = f"{message.text} {MAY_HAVE_RUN}"
         # The harness fits what its file tools read to the model, which may be audio or video.
         if isinstance(content, list) and not (message.name in FILE_TOOLS and self._media):
             # Anthropic takes only text in a failed result.
@@ -83,6 +84,23 @@ class Dialect(AgentMiddleware):
 
     def _alias(self, name: str) -> str:
         return self._aliases.get(name) or _legal(name)
+
+    def _real_name(self, alias: str) -> str:
+        return self._real_names.get(alias, alias)
+
+
+def _renamed(message: _Message, rename: Callable[[str], str]) -> _Message:
+    """A copy, because the stream may have passed the message on already."""
+    if not isinstance(message, AIMessage):
+        return message
+    calls = {
+        kind: [
+            call | {"name": call["name"] and rename(call["name"])}
+            for call in getattr(message, kind)
+        ]
+        for kind in ("tool_calls", "invalid_tool_calls")
+    }
+    return message.model_copy(update=calls)
 
 
 def aliases_for(names: Iterable[str]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """`dago dev`."""
 
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -90,8 +91,9 @@ def test_langgraph_sdk_streams_from_the_folder_as_it_is_edited(model, mcp, tmp_p
                 raise ValueError(run())
             assert ".dago" not in git(project, "status", "--porcelain")
         finally:
-            process.terminate()
-    if sys.platform != "win32":  # there, terminate() gives no chance to tidy up
+            # SIGHUP is what a closed terminal sends.
+            process.send_signal(getattr(signal, "SIGHUP", signal.SIGTERM))
+    if sys.platform != "win32":  # there, the signal gives no chance to tidy up
         assert (process.returncode, [p.name for p in (project / ".dago").iterdir()]) == (
             0,
             [".gitignore"],

@@ -107,7 +107,10 @@ def steps(*replies):
 
 
 class ModelServer:
-    """`script` turns an Ask into a reply, and `asks` holds every Ask so far."""
+    """`script` turns an Ask into a reply, and `asks` holds every Ask so far.
+
+    `unrouted` holds the bodies of requests to any other API, which get 404.
+    """
 
     def __init__(self, script=None):
         self.reset()
@@ -116,6 +119,7 @@ class ModelServer:
     def reset(self):
         self.script = lambda ask: f"You said: {ask.prompt}"
         self.asks = []
+        self.unrouted = []
 
     def play(self, *replies):
         self.script = steps(*replies)
@@ -146,6 +150,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path != "/v1/chat/completions":
+            self.server.model.unrouted.append(body)
             return self._send(404, {"error": {"message": f"no route {self.path}"}})
         ask = Ask(body, self.headers.get("Authorization", ""))
         self.server.model.asks.append(ask)

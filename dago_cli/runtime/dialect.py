@@ -19,7 +19,7 @@ from langchain_core.tools import BaseTool
 
 from dago_cli.runtime.blueprint import FILE_TOOLS, HARNESS_TOOLS, Role
 from dago_cli.runtime.hooks import MAY_HAVE_RUN
-from dago_cli.runtime.results import Block, text_block
+from dago_cli.runtime.results import Block, joined, text_block
 from dago_cli.runtime.scope import this_run
 
 _Message = TypeVar("_Message", bound=BaseMessage)
@@ -77,8 +77,7 @@ class Dialect(AgentMiddleware):
         if isinstance(content, list) and not (message.name in FILE_TOOLS and self._media):
             # Anthropic takes only text in a failed result.
             media = self._media if message.status == "success" else frozenset()
-            blocks = (_taken(block, media) for block in message.content_blocks)
-            content = [b for b in blocks if b["type"] != "text" or b["text"].strip()]
+            content = joined(_taken(block, media) for block in message.content_blocks)
         name = message.name and self._alias(message.name)
         return message.model_copy(update={"name": name, "content": content or "No output."})
 

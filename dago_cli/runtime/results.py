@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from base64 import b64decode
+from collections.abc import Iterable
 from typing import Any
 
 from mcp import types
@@ -15,15 +16,20 @@ Block = dict[str, Any]
 
 def read_result(result: types.CallToolResult) -> ToolResult:
     blocks = [_block(content) for content in result.content]
-    blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
     data = result.structured_content
     if data is not None and not any(_says(block.get("text", ""), data) for block in blocks):
         blocks.append(text_block(json.dumps(data, ensure_ascii=False)))
-    if any(block["type"] != "text" for block in blocks):
-        return ToolResult(blocks, result.is_error)
     # Some providers refuse an empty result.
     empty = "The tool failed and gave no reason." if result.is_error else "The tool gave no output."
-    return ToolResult("\n".join(block["text"] for block in blocks) or empty, result.is_error)
+    return ToolResult(joined(blocks) or empty, result.is_error)
+
+
+def joined(blocks: Iterable[Block]) -> str | list[Block]:
+    """Plain text if all are text. Blank ones are left out, since Anthropic refuses them."""
+    kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+    if any(block["type"] != "text" for block in kept):
+        return kept
+    return "\n".join(block["text"] for block in kept)
 
 
 def text_block(text: str) -> Block:

@@ -76,8 +76,7 @@ def every_kind(local, model, mcp):
 def test_chat_completions_get_every_kind_of_result_as_text(every_kind, model):
     ask = model.asks[-1]
     assert ask.results == [expected for _, expected in RESULTS]
-    lists = [m["content"] for m in ask.body["messages"] if isinstance(m["content"], list)]
-    assert {block["type"] for blocks in lists for block in blocks} == {"text"}
+    assert {type(m["content"]) for m in ask.body["messages"] if m["role"] == "tool"} == {str}
     assert '"name": "orders.list"' not in json.dumps(ask.body)
 
 
@@ -112,7 +111,7 @@ def test_a_thread_that_holds_a_link_as_a_file_goes_on(local, model, mcp, monkeyp
     monkeypatch.setattr(mcp_session, "read_result", lambda _: results.pop(0))
     model.play(call("search"), call("search"), said_by_tools)
     agent = add_agent(local, {"tools.json": tools_json(mcp, "search")})
-    said = "Resource link: demo://1Resource link: demo://2 | No output."
+    said = "Resource link: demo://1\nResource link: demo://2 | No output."
     assert run_agent(local, agent, "Go.").response == said
 
 

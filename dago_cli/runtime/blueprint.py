@@ -11,6 +11,7 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.fields import effective
 from dago_cli.core.files import Files, normalised
+from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, server_at, shown_url
 from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.core.tools import (
@@ -106,7 +107,7 @@ def server_for(url: str, servers: Sequence[McpServer]) -> McpServer:
         )
     raise cannot_run(
         f"The agent uses the MCP server at {shown_url(url)}, which is not registered.",
-        hint="Register it with `dago mcp-servers add -w local`.",
+        hint=f"Register it with `{suggest('mcp-servers add', shown_url(url))}`.",
     )
 
 

@@ -42,7 +42,7 @@ def command(app: App, port: int, api: str | None) -> None:
     from dago_cli.server.serve import serving
 
     apis = [api] if api else list(APIS)
-    with terminate_as_interrupt(), serving(port=port, apis=apis) as server:
+    with terminate_as_interrupt(), serving(port=port, apis=apis, strict=api is not None) as server:
         endpoint = server.listener.endpoint
         try:
             app.out.note(("Serving ", "good"), f"the local workspace at {endpoint}")

@@ -23,7 +23,10 @@ _CREDENTIAL_NAME = re.compile("auth|cookie|credential|key|pass|secret|sig|token"
 
 @dataclass(frozen=True, kw_only=True)
 class McpServer:
-    """`headers` is None when the workspace withholds them: unknown, not empty."""
+    """`headers` is None when the workspace withholds them: unknown, not empty.
+
+    `allowed_hosts` is the limit of the workspace that connects to it; see `mcp_rules.host_fault`.
+    """
 
     id: str
     name: str
@@ -34,6 +37,7 @@ class McpServer:
     oauth_provider_id: str | None = None
     created_at: datetime | None = None
     updated_at: datetime | None = None
+    allowed_hosts: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def shown_url(self) -> str:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ipaddress
 import re
+from collections.abc import Collection, Iterable
 from urllib.parse import urlsplit
 
 MAX_NAME = 255
@@ -48,6 +49,21 @@ def url_fault(url: str) -> str | None:
     return None
 
 
+def host_fault(url: str, allowed: Collection[str], addresses: Iterable[str] = ()) -> str | None:
+    """Why dago's own workspace may not connect to a URL, whose host resolves to `addresses`.
+
+    `allowed` holds hosts and `*.domain` patterns. If it is empty, any host is allowed.
+    """
+    host = (urlsplit(url).hostname or "").rstrip(".")
+    if any(map(_is_link_local, (host, *addresses))):
+        return "is a link-local address, where clouds keep a machine's credentials"
+    patterns = [pattern.lower().strip("[]").rstrip(".") for pattern in allowed]
+    suffixes = tuple(pattern[1:] for pattern in patterns if pattern.startswith("*."))
+    if patterns and host not in patterns and not host.endswith(suffixes):
+        return "is not one that `dago serve --mcp-allow` names"
+    return None
+
+
 def header_name_fault(key: str) -> str | None:
     return None if _HEADER_NAME.fullmatch(key) else "may hold only letters, digits and hyphens"
 
@@ -70,6 +86,14 @@ def origin(url: str) -> str:
     host = f"[{host}]" if ":" in host else host
     usual = port in (None, {"https": 443, "http": 80}.get(parts.scheme))
     return f"{parts.scheme}://{host}" + ("" if usual else f":{port}")
+
+
+def _is_link_local(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return (getattr(address, "ipv4_mapped", None) or address).is_link_local
 
 
 def _is_loopback(host: str) -> bool:

@@ -7,9 +7,10 @@ import math
 import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from urllib.parse import urlsplit
 
 import anyio
 import httpx2
@@ -19,6 +20,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import McpServer, McpTool, hide_server_secrets
+from dago_cli.core.mcp_rules import host_fault
 from dago_cli.system.tasks import Task
 
 TIME_LIMIT = 20.0
@@ -52,6 +54,7 @@ def list_tools(server: McpServer) -> tuple[McpTool, ...]:
 async def connected(server: McpServer) -> AsyncIterator[tuple[Client, tuple[McpTool, ...]]]:
     """A session and the server's tools. Raises WorkspaceError if either is not to be had."""
     _log.debug("MCP tools/list %s", server.shown_url)
+    await _require_allowed(server)
     failure = None
     for transport in (_streamable, _older_sse):
         opened = False
@@ -79,6 +82,22 @@ async def connected(server: McpServer) -> AsyncIterator[tuple[Client, tuple[McpT
         code="mcp_server",
         status=502,
     )
+
+
+async def _require_allowed(server: McpServer) -> None:
+    """A name that resolves elsewhere a moment later gains nothing: TLS checks who answers."""
+    fault = host_fault(server.url, server.allowed_hosts)
+    if not fault:
+        # A name that does not resolve here is left to the proxy, or to the connection's error.
+        with suppress(OSError, UnicodeError), anyio.move_on_after(TIME_LIMIT):
+            found = await anyio.getaddrinfo(urlsplit(server.url).hostname, None)
+            fault = host_fault(server.url, (), [str(address[0]) for *_, address in found])
+    if fault:
+        raise WorkspaceError(
+            f"The host of the MCP server at {server.shown_url} {fault}.",
+            code="mcp_server",
+            status=502,
+        )
 
 
 @contextmanager

@@ -23,11 +23,13 @@ class Call:
     """One request. `api` is `fleet` or `deepagents`, or empty outside their prefixes.
 
     `actor` is the name of the caller's key. Repeats of a query name are joined with commas.
+    `strict` says that this is the stand-in for LangSmith, which has none of dago's additions.
     """
 
     def __init__(self, request: Request, content: bytes) -> None:
         self.request = request
         self.workspace: LocalWorkspace = request.app.state.workspace
+        self.strict: bool = request.app.state.strict
         self.actor: str = request.state.actor
         self.api = next((api for api in APIS if request.scope["root_path"].endswith(api)), "")
         self.params: dict[str, str] = request.path_params
@@ -43,6 +45,11 @@ class Call:
 
     def body(self, model: type[B]) -> B:
         return checked(model, self.json)
+
+    def condition(self, header: str) -> str | None:
+        """An If-Match or If-None-Match, which LangSmith ignores."""
+        value = None if self.strict else self.request.headers.get(header)
+        return value and value.strip('"')
 
     def required(self, name: str) -> str:
         if not (text := self.query.get(name)):

@@ -30,13 +30,15 @@ class Server:
 
 
 @contextmanager
-def serving(*, port: int, apis: Collection[str]) -> Iterator[Server]:
+def serving(*, port: int, apis: Collection[str], strict: bool) -> Iterator[Server]:
     """Serve this machine's local workspace for the length of the block."""
     with LocalWorkspace() as workspace:
         database = workspace.database
         with database.read():
             pass  # a damaged file should stop the start, not fail every request
         credentials = load_credentials(database.folder / "serve", datetime.now(UTC))
-        application = create_app(workspace, api_key=credentials.api_key.value, apis=apis)
+        application = create_app(
+            workspace, api_key=credentials.api_key.value, apis=apis, strict=strict
+        )
         with Listener(application, port=port, key_pair=credentials.key_pair) as listener:
             yield Server(listener, credentials, database.name)

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from dago_cli.core.agent import Commit
 from dago_cli.core.errors import NotFoundError, StaleCommitError, WorkspaceError
-from dago_cli.core.fields import DEFAULTS
-from dago_cli.store import history
+from dago_cli.core.fields import DEFAULTS, DEPLOYMENT_ID, ENVIRONMENT, flatten
+from dago_cli.store import audit, history
 from dago_cli.store.database import Connection, Database, Row, timestamp
 from dago_cli.store.history import Changes, Tree
 
 LOCAL_USER = "00000000-0000-4000-8000-000000000001"  # the one user that a local workspace has
 
 SORT_COLUMNS = {"created_at": "created_at", "updated_at": "updated_at", "name": "folded_name"}
+
+_HOLDS = "{} LIKE ? ESCAPE '!'"
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Record:
 
     def position(self, sort_by: str) -> tuple[str, str]:
         """Its place in a sorted list, for `Selection.after`."""
-        value = self.document["name"].casefold() if sort_by == "name" else getattr(self, sort_by)
+        value = _folded(self.document["name"]) if sort_by == "name" else getattr(self, sort_by)
         return value, self.id
 
 
@@ -57,29 +60,32 @@ class Selection:
 class AgentStore:
     """Each method is atomic. To make several so, call them inside `database.write()`."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, actor: str | None = None) -> None:
+        """`actor` is the key that writes are recorded under."""
         self.database = database
+        self.actor = actor
 
     def select(self, selection: Selection) -> list[Record]:
         column = SORT_COLUMNS[selection.sort_by]
         order, beyond = ("DESC", "<") if selection.descending else ("ASC", ">")
-        filters = {
-            "instr(folded_name, ?)": selection.name.casefold() if selection.name else None,
-            "(archived_at IS NOT NULL) = ?": selection.archived,
-            "id IN (SELECT value FROM json_each(?))": selection.ids and json.dumps(selection.ids),
-            "owner = ?": selection.owner,
-            "visibility = ?": selection.visibility,
-        }
-        conditions = [condition for condition, value in filters.items() if value is not None]
-        values = [value for value in filters.values() if value is not None]
+        filters: list[tuple[str, Sequence[object]]] = [("TRUE", ())]
+        if selection.name:
+            filters.append((_HOLDS.format("folded_name"), [_pattern(_folded(selection.name))]))
+        if selection.archived is not None:
+            filters.append((f"archived_at IS {'NOT ' * selection.archived}NULL", ()))
+        if selection.ids:
+            filters.append((f"id IN ({', '.join('?' * len(selection.ids))})", selection.ids))
+        for name, value in (("owner", selection.owner), ("visibility", selection.visibility)):
+            if value is not None:
+                filters.append((f"{name} = ?", [value]))
         if selection.after:
-            conditions.append(f"({column}, id) {beyond} (?, ?)")
-            values += selection.after
+            filters.append((f"({column}, id) {beyond} (?, ?)", selection.after))
+        limit = "" if selection.limit is None else f" LIMIT {selection.limit:d}"
         with self.database.read() as db:
             rows = db.execute(
-                f"SELECT * FROM agents WHERE {' AND '.join(conditions) or 'TRUE'}"
-                f" ORDER BY {column} {order}, id {order} LIMIT ?",
-                [*values, -1 if selection.limit is None else selection.limit],
+                f"SELECT * FROM agents WHERE {' AND '.join(test for test, _ in filters)}"
+                f" ORDER BY {column} {order}, id {order}{limit}",
+                [value for _, values in filters for value in values],
             ).fetchall()
         return [_record(row) for row in rows]
 
@@ -106,29 +112,53 @@ class AgentStore:
                 " created_at, updated_at) VALUES (?,?,?,?,?,?,?,?)",
                 (*_columns(document), agent_id, LOCAL_USER, _new_revision(), now, now),
             )
-            history.write_commit(db, agent_id, files, at=now, author=None)
+            history.write_commit(db, agent_id, files, at=now, author=self.actor)
+            audit.record(db, self.actor, "create-agent", agent_id, document["name"])
             return self.read(agent_id)
 
-    def update(
-        self, agent_id: str, document: Mapping[str, Any], files: Changes
-    ) -> tuple[Record, Tree]:
-        """Replace the settings, and commit the files if there are any."""
+    def create_once(self, document: Mapping[str, Any], files: Changes) -> tuple[Record, Tree, bool]:
+        """The agent with the document's identity, and whether this call had to make it."""
         with self.database.write() as db:
+            if carrier := _carrier(db, document):
+                return (*self.read(carrier.id), False)
+            return (*self.create(document, files), True)
+
+    def update(
+        self,
+        agent_id: str,
+        document: Mapping[str, Any],
+        files: Changes,
+        *,
+        if_revision: str | None = None,
+    ) -> tuple[Record, Tree]:
+        """Replace the settings, and commit the files if there are any.
+
+        With `if_revision`, the agent must be unchanged since it had that revision, or
+        StaleCommitError is raised; and it cannot take an identity that another agent has.
+        """
+        with self.database.write() as db:
+            if if_revision is not None:
+                _guard(db, _find(db, agent_id), document, if_revision)
             now = _touch(db, agent_id)
             db.execute(
                 "UPDATE agents SET folded_name = ?, visibility = ?, document = ? WHERE id = ?",
                 (*_columns(document), agent_id),
             )
             if files:
-                history.write_commit(db, agent_id, files, at=now, author=None)
+                history.write_commit(db, agent_id, files, at=now, author=self.actor)
+            audit.record(db, self.actor, "update-agent", agent_id, document["name"])
             return self.read(agent_id)
 
     def modify(
-        self, agent_id: str, change: Callable[[Record, Tree], tuple[Mapping[str, Any], Changes]]
+        self,
+        agent_id: str,
+        change: Callable[[Record, Tree], tuple[Mapping[str, Any], Changes]],
+        *,
+        if_revision: str | None = None,
     ) -> tuple[Record, Tree]:
         """`update` with what `change` makes of the agent, with no other write in between."""
         with self.database.write():
-            return self.update(agent_id, *change(*self.read(agent_id)))
+            return self.update(agent_id, *change(*self.read(agent_id)), if_revision=if_revision)
 
     def commit(
         self, agent_id: str, files: Changes, *, parent: str | None, author: str | None = None
@@ -140,7 +170,8 @@ class AgentStore:
                 raise StaleCommitError(
                     f"Agent {agent_id} was changed after commit {parent[:12]}.", status=409
                 )
-            return history.write_commit(db, agent_id, files, at=now, author=author)
+            audit.record(db, self.actor, "update-agent", agent_id, _name(db, agent_id))
+            return history.write_commit(db, agent_id, files, at=now, author=author or self.actor)
 
     def set_archived(self, agent_id: str, archived: bool) -> None:
         with self.database.write() as db:
@@ -152,6 +183,8 @@ class AgentStore:
 
     def delete(self, agent_id: str, *, threads: bool) -> None:
         with self.database.write() as db:
+            if name := _name(db, agent_id):
+                audit.record(db, self.actor, "delete-agent", agent_id, name)
             history.erase(db, agent_id)
             db.execute("DELETE FROM agents WHERE id = ?", (agent_id,))
             if not threads:
@@ -170,6 +203,45 @@ def _find(db: Connection, agent_id: str) -> Record:
     if row is None:
         raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
     return _record(row)
+
+
+def _name(db: Connection, agent_id: str) -> str | None:
+    row = db.execute("SELECT * FROM agents WHERE id = ?", (agent_id,)).fetchone()
+    return _record(row).document["name"] if row else None
+
+
+def _identity(document: Mapping[str, Any]) -> tuple[object, object]:
+    settings = flatten(document)
+    return settings.get(DEPLOYMENT_ID), settings.get(ENVIRONMENT) or None
+
+
+def _carrier(db: Connection, document: Mapping[str, Any]) -> Record | None:
+    """The oldest agent with the same deployment id and environment that is not archived."""
+    identity = _identity(document)
+    if not identity[0]:
+        return None
+    rows = db.execute(
+        f"SELECT * FROM agents WHERE archived_at IS NULL AND {_HOLDS.format('document')}"
+        " ORDER BY created_at",
+        (_pattern(json.dumps(identity[0])),),
+    ).fetchall()
+    return next((r for r in map(_record, rows) if _identity(r.document) == identity), None)
+
+
+def _guard(db: Connection, record: Record, document: Mapping[str, Any], revision: str) -> None:
+    if record.revision != revision:
+        raise StaleCommitError(f"Agent {record.id} was changed after it was read.", status=412)
+    if _identity(document) != _identity(record.document) and (other := _carrier(db, document)):
+        raise WorkspaceError(
+            f"Agent {other.id} already has this deployment id and environment.",
+            code="identity_taken",
+            status=422,
+        )
+
+
+def _pattern(text: str) -> str:
+    """For `_HOLDS`."""
+    return "%" + re.sub("[!%_]", r"!\g<0>", text) + "%"
 
 
 def _touch(db: Connection, agent_id: str) -> str:
@@ -199,7 +271,11 @@ def _columns(document: Mapping[str, Any]) -> tuple[str, str, str]:
     if not isinstance(name, str) or not name.strip():
         raise WorkspaceError("An agent needs a name.", code="invalid_request", status=400)
     visibility = document.get("permissions", {}).get("visibility")
-    return name.casefold(), visibility or DEFAULTS["permissions.visibility"], json.dumps(document)
+    return _folded(name), visibility or DEFAULTS["permissions.visibility"], json.dumps(document)
+
+
+def _folded(name: str) -> str:
+    return name.casefold().replace("\0", " ")  # PostgreSQL's text cannot hold a NUL
 
 
 def _new_revision() -> str:

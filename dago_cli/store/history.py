@@ -135,7 +135,7 @@ def _store(db: Connection, entry: bytes | Link) -> tuple[str | None, int, str | 
     if isinstance(entry, Link):
         return None, 0, entry.handle
     blob = hashlib.sha256(entry).hexdigest()
-    db.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (blob, entry))
+    db.execute("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", (blob, entry))
     return blob, len(entry), None
 
 

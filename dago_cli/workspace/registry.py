@@ -19,7 +19,7 @@ class Registry(Protocol):
     def create(
         self, *, name: str, url: str, headers: Headers | None = None, auth_type: str = HEADERS
     ) -> McpServer:
-        """Register a server. Neither its name nor its URL has to be unique.
+        """Register a server. Only dago's own workspace refuses a URL that is taken, with a 409.
 
         A request that got no answer is settled by reading, and is never resent.
         """

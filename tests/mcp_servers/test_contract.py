@@ -54,10 +54,6 @@ def test_a_deleted_server_is_gone_and_deleting_it_again_succeeds(registry):
             call()
 
 
-def test_a_repeated_create_makes_a_second_server(registry):
-    assert registry.create(name="a", url=URL).id != registry.create(name="a", url=URL).id
-
-
 def test_what_is_invalid_is_refused_and_not_stored(registry):
     for wrong, cause in [
         ({"url": "http://notes.example"}, "loopback only"),

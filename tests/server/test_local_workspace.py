@@ -226,10 +226,10 @@ def test_deleting_an_agent_removes_its_conversations_from_the_disk(local):
 
 
 def test_health_is_unknown_without_the_extra(local, monkeypatch):
-    def check(urls):
+    def check(registry, urls):
         raise MissingExtraError("MCP", "local")
 
-    monkeypatch.setattr(local.registry, "check", check)
+    monkeypatch.setattr(type(local.registry), "check", check)
     tools = b'{"tools": [{"name": "a", "mcp_server_url": "https://localhost/mcp"}]}'
     assert local.agents.health(create(local, {"tools.json": tools}).id) is None
     assert local.agents.health(create(local).id).ok

@@ -8,7 +8,8 @@ from dago_cli.core.secret import Secret
 
 def register(served, name, url, headers=None):
     secrets = {key: Secret(value) for key, value in (headers or {}).items()}
-    return served.workspace.registry.create(name=name, url=url, headers=secrets)
+    lenient = dataclasses.replace(served.workspace.registry.store, unique=False)
+    return lenient.create(name, url, secrets, "headers")
 
 
 def stored(served):

@@ -57,6 +57,7 @@ class _Server:
         self.workspace = LocalWorkspace(folder / "workspace.db")
         self.api_key = f"test-key-{os.urandom(12).hex()}"
         self.apis = APIS
+        self.additions = False  # True makes it `dago serve` without --api
         self.middleware = []
         logs = []
         self.requests, self.writes = _Log(logs), _Log(logs)
@@ -69,8 +70,8 @@ class _Server:
 
     @property
     def app(self):
-        """The application, which follows changes to `apis` and `api_key`."""
-        choices = {"api_key": self.api_key, "apis": tuple(self.apis)}
+        """The application, which follows changes to `apis`, `api_key` and `additions`."""
+        choices = {"api_key": self.api_key, "apis": tuple(self.apis), "strict": not self.additions}
         if self._app[0] != choices:
             self._app = choices, create_app(self.workspace, **choices)
         return self._app[1]
@@ -79,7 +80,8 @@ class _Server:
         self.requests.append(request)
         if request.method != "GET":
             self.writes.append(request)
-        if self.check_contract and request.headers.get("user-agent", "").startswith("dago"):
+        from_dago = request.headers.get("user-agent", "").startswith("dago")
+        if self.check_contract and from_dago and not self.additions:
             self.violations += openapi.violations(request)
 
     def respond(self, request):

@@ -1,53 +1,41 @@
-"""The local workspace's MCP servers: rows in SQLite, and real MCP for their tools."""
+"""The local workspace's MCP servers: rows in its database, and real MCP for their tools."""
 
 from __future__ import annotations
 
-import json
-import uuid
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
 from dago_cli.core import mcp_rules
 from dago_cli.core.agent import ServerHealth
-from dago_cli.core.errors import MissingExtraError, NotFoundError, WorkspaceError
+from dago_cli.core.errors import MissingExtraError, WorkspaceError
 from dago_cli.core.mcp import HEADERS, OAUTH, AuthSession, Headers, McpServer, McpTool, server_at
 from dago_cli.providers.common import registry_wire as wire
-from dago_cli.store.database import Connection, Row
+from dago_cli.store.servers import ServerStore
 from dago_cli.system.tasks import each
-
-if TYPE_CHECKING:
-    from dago_cli.store.database import Database
 
 CACHE_LIFE = timedelta(minutes=5)
 
 
+@dataclass(frozen=True)
 class LocalRegistry:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    """`allowed_hosts`, unless empty, are the only ones that may be registered or connected to."""
+
+    store: ServerStore
+    allowed_hosts: tuple[str, ...] = ()
 
     def list(self) -> Sequence[McpServer]:
-        with self._database.read() as db:
-            return [_server(row) for row in db.execute("SELECT * FROM mcp_servers ORDER BY rowid")]
+        return [replace(server, allowed_hosts=self.allowed_hosts) for server in self.store.all()]
 
     def get(self, server_id: str) -> McpServer:
-        with self._database.read() as db:
-            return _get(db, server_id)
+        return replace(self.store.get(server_id), allowed_hosts=self.allowed_hosts)
 
     def create(
         self, *, name: str, url: str, headers: Headers | None = None, auth_type: str = HEADERS
     ) -> McpServer:
         _refuse("name", mcp_rules.name_fault(name))
-        _check(url, headers, auth_type)
-        server_id, now = str(uuid.uuid4()), _now()
-        with self._database.write() as db:
-            db.execute(
-                "INSERT INTO mcp_servers"
-                " (id, name, url, auth_type, headers, created_at, updated_at)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (server_id, name, url, auth_type, _stored(headers or {}), now, now),
-            )
-            return _get(db, server_id)
+        self._check(url, headers, auth_type)
+        return self.store.create(name, url, headers or {}, auth_type)
 
     def update(
         self,
@@ -57,19 +45,11 @@ class LocalRegistry:
         headers: Headers | None = None,
         auth_type: str | None = None,
     ) -> McpServer:
-        _check(url, headers, auth_type)
-        with self._database.write() as db:
-            db.execute(
-                "UPDATE mcp_servers SET url = coalesce(?, url), headers = coalesce(?, headers),"
-                " updated_at = ? WHERE id = ?",
-                (url, None if headers is None else _stored(headers), _now(), server.id),
-            )
-            db.execute("DELETE FROM mcp_tool_cache WHERE server_id = ?", (server.id,))
-            return _get(db, server.id)
+        self._check(url, headers, auth_type)
+        return self.store.update(server.id, url, headers)
 
     def delete(self, server: McpServer) -> None:
-        with self._database.write() as db:
-            db.execute("DELETE FROM mcp_servers WHERE id = ?", (server.id,))
+        self.store.delete(server.id)
 
     def tools(self, server: McpServer) -> Sequence[McpTool]:
         return _ask(self.get(server.id))
@@ -78,28 +58,13 @@ class LocalRegistry:
         self, server: McpServer, *, refresh: bool
     ) -> tuple[Sequence[McpTool], datetime, bool]:
         """As the HTTP APIs answer: the tools, when they were fetched, and whether from a cache."""
-        with self._database.read() as db:
-            query = "SELECT * FROM mcp_tool_cache WHERE server_id = ?"
-            row = db.execute(query, (server.id,)).fetchone()
         now = datetime.now(UTC)
-        if row and not refresh:
-            fetched_at = datetime.fromisoformat(row["fetched_at"])
+        if not refresh and (cached := self.store.cached_tools(server.id)):
+            listed, fetched_at = cached
             if now - CACHE_LIFE < fetched_at <= now:
-                return wire.read_tools(json.loads(row["tools"])), fetched_at, True
+                return wire.read_tools(listed), fetched_at, True
         tools = _ask(server)
-        with self._database.write() as db:
-            # Stores nothing if the server was changed or deleted meanwhile.
-            db.execute(
-                "INSERT OR REPLACE INTO mcp_tool_cache (server_id, tools, fetched_at)"
-                " SELECT id, ?, ? FROM mcp_servers WHERE id = ? AND url = ? AND headers = ?",
-                (
-                    json.dumps([wire.write_tool(tool) for tool in tools]),
-                    now.isoformat(),
-                    server.id,
-                    server.url,
-                    _stored(server.headers or {}),
-                ),
-            )
+        self.store.cache_tools(server, [wire.write_tool(tool) for tool in tools], now)
         return tools, now, False
 
     def check(self, urls: Sequence[str]) -> tuple[ServerHealth, ...]:
@@ -126,6 +91,18 @@ class LocalRegistry:
     def poll_auth(self, session_id: str, *, wait_seconds: int) -> AuthSession:
         raise no_oauth()
 
+    def _check(self, url: str | None, headers: Headers | None, auth_type: str | None) -> None:
+        if auth_type == OAUTH:
+            raise no_oauth()
+        if auth_type not in (None, HEADERS):
+            _refuse("auth type", "must be `headers` or `oauth`")
+        if url is not None:
+            _refuse("URL", mcp_rules.url_fault(url))
+            _refuse("host", mcp_rules.host_fault(url, self.allowed_hosts))
+        for key, secret in (headers or {}).items():
+            _refuse("header names", mcp_rules.header_name_fault(key))
+            _refuse(f"header {key}", mcp_rules.header_value_fault(secret.value))
+
 
 def no_oauth() -> WorkspaceError:
     return WorkspaceError(
@@ -144,39 +121,8 @@ def _ask(server: McpServer) -> Sequence[McpTool]:
     return list_tools(server)
 
 
-def _check(url: str | None, headers: Headers | None, auth_type: str | None) -> None:
-    if auth_type == OAUTH:
-        raise no_oauth()
-    if auth_type not in (None, HEADERS):
-        _refuse("auth type", "must be `headers` or `oauth`")
-    if url is not None:
-        _refuse("URL", mcp_rules.url_fault(url))
-    for key, secret in (headers or {}).items():
-        _refuse("header names", mcp_rules.header_name_fault(key))
-        _refuse(f"header {key}", mcp_rules.header_value_fault(secret.value))
-
-
 def _refuse(subject: str, fault: str | None) -> None:
     if fault:
         raise WorkspaceError(
             f"The MCP server's {subject} {fault}.", code="invalid_request", status=400
         )
-
-
-def _get(db: Connection, server_id: str) -> McpServer:
-    row = db.execute("SELECT * FROM mcp_servers WHERE id = ?", (server_id,)).fetchone()
-    if row is None:
-        raise NotFoundError("There is no such MCP server.", status=404)
-    return _server(row)
-
-
-def _server(row: Row) -> McpServer:
-    return wire.read_server({**dict(row), "headers": json.loads(row["headers"])})
-
-
-def _stored(headers: Headers) -> str:
-    return json.dumps(wire.write_headers(headers))
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat()

@@ -41,8 +41,10 @@ class LocalWorkspace(Workspace):
     @cached_property
     def registry(self) -> LocalRegistry:
         from dago_cli.providers.local.registry import LocalRegistry
+        from dago_cli.store.sealing import Sealer
+        from dago_cli.store.servers import ServerStore
 
-        return LocalRegistry(self.database)
+        return LocalRegistry(ServerStore(self.database, Sealer.from_environment()))
 
     @cached_property
     def runs(self) -> LocalRuns:

@@ -45,6 +45,9 @@ def create_agent(call: Call) -> object:
     body = call.body(AGENT_BODIES[call.api]).sent()
     document = settings.requested_document(body, call.api, None)
     changes = files.requested_changes(body, call.api, None)
+    if call.condition("If-None-Match") == "*":
+        record, tree, made = call.workspace.store.create_once(document, changes)
+        return Reply(_view(call, record, tree), 201 if made else 200)
     return Reply(_view(call, *call.workspace.store.create(document, changes)), 201)
 
 
@@ -59,7 +62,8 @@ def update_agent(call: Call) -> object:
         document = settings.requested_document(body, call.api, record.document)
         return document, files.requested_changes(body, call.api, tree)
 
-    return _view(call, *call.workspace.store.modify(call.params["agent_id"], change))
+    agent_id, revision = call.params["agent_id"], call.condition("If-Match")
+    return _view(call, *call.workspace.store.modify(agent_id, change, if_revision=revision))
 
 
 def delete_agent(call: Call) -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NoReturn
 
 from dago_cli.core.errors import NotFoundError
 from dago_cli.core.mcp import HEADERS, Headers, header_value, server_at
 from dago_cli.providers.common import registry_wire as wire
-from dago_cli.providers.local.registry import no_oauth
+from dago_cli.providers.local.registry import LocalRegistry, no_oauth
 from dago_cli.server.bodies import Body
 from dago_cli.server.calls import Call, Endpoint, Reply
 
@@ -35,7 +36,7 @@ def list_servers(call: Call) -> object:
 
 def create_server(call: Call) -> object:
     body = call.body(_ServerBody)
-    server = call.workspace.registry.create(
+    server = _registry(call).create(
         name=body.name,
         url=body.url or "",
         headers=body.secrets(),
@@ -49,14 +50,14 @@ def get_server(call: Call) -> object:
 
 
 def update_server(call: Call) -> object:
-    registry = call.workspace.registry
+    registry = _registry(call)
     server, body = registry.get(call.params["server_id"]), call.body(_ServerBody)
     server = registry.update(server, url=body.url, headers=body.secrets(), auth_type=body.auth_type)
     return wire.write_server(server)
 
 
 def delete_server(call: Call) -> None:
-    registry = call.workspace.registry
+    registry = _registry(call)
     try:
         registry.delete(registry.get(call.params["server_id"]))
     except NotFoundError:
@@ -75,6 +76,13 @@ def list_tools(call: Call) -> object:
 
 def refuse_oauth(call: Call) -> NoReturn:
     raise no_oauth()
+
+
+def _registry(call: Call) -> LocalRegistry:
+    """The registry as this caller may change it."""
+    registry = call.workspace.registry
+    store = replace(registry.store, actor=call.actor, unique=not call.strict)
+    return replace(registry, store=store)
 
 
 ROUTES = (

@@ -14,6 +14,7 @@ from dago_cli.core.files import Files, normalised
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, server_at, shown_url
 from dago_cli.core.subagents import parse_subagent, subagent_name
+from dago_cli.core.target import LOCAL
 from dago_cli.core.tools import (
     approval_matches,
     canonical_tools,
@@ -105,9 +106,10 @@ def server_for(url: str, servers: Sequence[McpServer]) -> McpServer:
             f"The agent uses LangSmith's built-in tools ({url}), which only run there.",
             hint="Take them out of tools.json, or use a LangSmith workspace.",
         )
+    add = suggest("mcp-servers add", shown_url(url), workspace=LOCAL)
     raise cannot_run(
         f"The agent uses the MCP server at {shown_url(url)}, which is not registered.",
-        hint=f"Register it with `{suggest('mcp-servers add', shown_url(url))}`.",
+        hint=f"Register it with `{add}`.",
     )
 
 

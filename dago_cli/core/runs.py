@@ -184,3 +184,13 @@ def _waiting(pause: Interrupt, call: ToolCall) -> dict[str, Any]:
     allowed = pause.allows(call)
     unusual = {} if set(allowed) == set(YES_OR_NO) else {"allowed_decisions": list(allowed)}
     return {"name": call.name, "args": dict(call.args), **unusual}
+
+
+def hit_token_limit(about: Mapping[str, Any]) -> bool:
+    """From a reply's `response_metadata`, where each provider says so in its own words."""
+    details = about.get("incomplete_details")
+    reasons = (
+        *(about.get("finish_reason"), about.get("stop_reason")),
+        details.get("reason") if isinstance(details, dict) else None,
+    )
+    return any(str(why).lower() in ("length", "max_tokens", "max_output_tokens") for why in reasons)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.messages import BaseMessage, BaseMessageChunk
@@ -22,12 +21,12 @@ class Encoder:
     def __call__(self, value: Any) -> Any:
         if value is None or isinstance(value, str | int | float):
             return value
-        if isinstance(value, BaseMessage):
-            return self._message(value)
-        if isinstance(value, Mapping):
+        if isinstance(value, dict):
             return {str(key): self(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self(item) for item in value]
+        if isinstance(value, BaseMessage):
+            return self._message(value)
         if isinstance(value, Interrupt):
             return {"id": value.id, "value": self(value.value)}
         return to_jsonable_python(value, serialize_unknown=True, bytes_mode="base64")

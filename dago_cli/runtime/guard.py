@@ -17,15 +17,17 @@ from langgraph.types import Command
 
 from dago_cli.core.files import digest_json
 from dago_cli.core.mcp import hide_server_secrets
+from dago_cli.core.runs import hit_token_limit
 from dago_cli.runtime.blueprint import Role
 from dago_cli.runtime.scope import this_run
 
 STAMP = "dago_tools"
 CHANGED = "Not run: the agent's tools or approvals changed while this call waited."
+CUT_OFF = "Not run: the reply was cut off at the token limit. Ask again, with less in one reply."
 
 
 class Guard(AgentMiddleware):
-    """Runs a call only under the wiring that it was made under.
+    """Runs a call only if it is whole, and under the wiring that it was made under.
 
     The harness matches decisions to calls by position and by today's gates. After a redeploy a
     rejected call whose gate is gone would run, and an approval could land on another call or
@@ -38,7 +40,9 @@ class Guard(AgentMiddleware):
 
     def gates(self) -> dict[str, bool | InterruptOnConfig]:
         """The harness's `interrupt_on`."""
-        gate = InterruptOnConfig(allowed_decisions=["approve", "reject"], when=self._is_current)
+        gate = InterruptOnConfig(
+            allowed_decisions=["approve", "reject"], when=lambda request: not self._refusal(request)
+        )
         # Never empty, so that the step at which a thread paused exists in every revision.
         return {"task": False, **dict.fromkeys(self._gated, gate)}
 
@@ -57,16 +61,19 @@ class Guard(AgentMiddleware):
         handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]],
     ) -> ToolMessage | Command[Any]:
         call = request.tool_call
-        if not self._is_current(request):
-            return ToolMessage(CHANGED, name=call["name"], tool_call_id=call["id"], status="error")
+        if refusal := self._refusal(request):
+            return ToolMessage(refusal, name=call["name"], tool_call_id=call["id"], status="error")
         result = await handler(request)
         if isinstance(result, ToolMessage) and result.status == "error":
             result.content = hide_server_secrets(result.text, this_run().sessions.servers)
         return result
 
-    def _is_current(self, request: ToolCallRequest) -> bool:
+    def _refusal(self, request: ToolCallRequest) -> str | None:
         asked = next(m for m in reversed(request.state["messages"]) if isinstance(m, AIMessage))
-        return asked.response_metadata.get(STAMP) == self._meaning(asked)
+        # LangChain closes broken JSON by itself, so half of an argument would pass for the whole.
+        if hit_token_limit(asked.response_metadata):
+            return CUT_OFF
+        return None if asked.response_metadata.get(STAMP) == self._meaning(asked) else CHANGED
 
     def _meaning(self, message: AIMessage) -> str:
         names = [call["name"] for call in message.tool_calls]

@@ -5,7 +5,8 @@
         model.script = lambda ask: "30 days" if "policy" in ask.system else "Sure!"
         model.play(call("search", query="x"), "Found it.")  # or the steps of each turn
 
-A reply is text, a `call`, a list of both, a `Chunks` or a `Failure`. A script may block.
+A reply is text, a `call`, a list of both, a `Chunks`, a `CutOff` or a `Failure`. A script may
+block.
 """
 
 import itertools
@@ -37,6 +38,13 @@ def delegate(subagent, description="Go."):
 
 class Chunks(tuple):
     """Text that is streamed in exactly these pieces."""
+
+
+@dataclass(frozen=True)
+class CutOff:
+    """A reply that ends at the token limit. Its last call loses the end of its arguments."""
+
+    reply: object
 
 
 @dataclass(frozen=True)
@@ -158,8 +166,12 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(reply, Failure):
             return self._send(reply.status, {"error": {"message": reply.message}})
         head = {"id": f"chat-{next(_numbers)}", "created": 0, "model": ask.model}
-        texts, calls = _parts(reply)
+        texts, calls = _parts(reply.reply if isinstance(reply, CutOff) else reply)
         finish = "tool_calls" if calls else "stop"
+        if isinstance(reply, CutOff):
+            finish = "length"
+            for last in calls[-1:]:
+                last["function"]["arguments"] = last["function"]["arguments"][:-3]
         if body.get("stream"):
             return self._send(200, _events(head, texts, calls, finish))
         message = {"role": "assistant", "content": "".join(texts), "tool_calls": calls or None}

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dago_cli.core.runs import Decision, Interrupt, Remark, Thread, ToolCall, Turn
+from dago_cli.core.runs import Decision, Interrupt, Remark, Thread, ToolCall, Turn, hit_token_limit
 from dago_cli.core.usage import Tokens
 from dago_cli.workspace.runs import Answers
 
@@ -69,13 +69,7 @@ def tokens_of(message: Json) -> Tokens:
 
 
 def is_cut_off(message: Json) -> bool:
-    """True if the model stopped at its token limit, which each provider says in its own words."""
-    about = _object(message, "response_metadata")
-    reasons = (
-        *(about.get("finish_reason"), about.get("stop_reason")),
-        _object(about, "incomplete_details").get("reason"),
-    )
-    return any(str(why).lower() in ("length", "max_tokens", "max_output_tokens") for why in reasons)
+    return hit_token_limit(_object(message, "response_metadata"))
 
 
 def _object(holder: Json, key: str) -> Json:

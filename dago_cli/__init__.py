@@ -8,8 +8,18 @@ The names in `__all__` are the public API. Everything else in the package is pri
 TYPE_CHECKING = False
 
 if TYPE_CHECKING:
-    from dago_cli.api import deploy_project, load_project, open_workspace, plan_project, run_agent
+    from dago_cli.api import (
+        deploy_project,
+        deploy_projects,
+        load_project,
+        load_projects,
+        open_workspace,
+        plan_project,
+        plan_projects,
+        run_agent,
+    )
     from dago_cli.core.errors import (
+        ChecksFailedError,
         ConfigError,
         DagoError,
         DriftError,
@@ -19,13 +29,14 @@ if TYPE_CHECKING:
         WorkspaceError,
     )
     from dago_cli.core.runs import RunResult
-    from dago_cli.deploy.flow import Deployed
+    from dago_cli.deploy.deployed import Deployed
     from dago_cli.deploy.plan import Plan
     from dago_cli.project.model import Project
     from dago_cli.version import __version__
     from dago_cli.workspace.base import Workspace
 
 __all__ = [
+    "ChecksFailedError",
     "ConfigError",
     "DagoError",
     "Deployed",
@@ -40,14 +51,17 @@ __all__ = [
     "WorkspaceError",
     "__version__",
     "deploy_project",
+    "deploy_projects",
     "load_project",
+    "load_projects",
     "open_workspace",
     "plan_project",
+    "plan_projects",
     "run_agent",
 ]
 
 _HOMES = {
-    "Deployed": "deploy.flow",
+    "Deployed": "deploy.deployed",
     "Plan": "deploy.plan",
     "Project": "project.model",
     "RunResult": "core.runs",

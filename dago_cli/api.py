@@ -1,17 +1,21 @@
-"""The Python API, which the commands use too. It prints nothing and asks nothing."""
+"""The Python API. It prints nothing and asks nothing, and each function loads only its own part."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from dago_cli.core.errors import DagoError, ProjectError
+from dago_cli.core.hints import invocation
 
 if TYPE_CHECKING:
     import httpx
 
     from dago_cli.core.runs import RunResult
-    from dago_cli.deploy.flow import Deployed
+    from dago_cli.deploy.deployed import Deployed
     from dago_cli.deploy.plan import Plan
     from dago_cli.project.model import Project, ProjectRef
     from dago_cli.workspace.base import Workspace
@@ -22,6 +26,19 @@ def load_project(folder: str | os.PathLike[str] = ".", *, env: str | None = None
     from dago_cli.project import load
 
     return load.load_project(Path(folder), env=env)
+
+
+def load_projects(folder: str | os.PathLike[str] = ".", *, env: str | None = None) -> list[Project]:
+    """Every project in or under the folder. Raises ProjectError for the first that is not valid."""
+    from dago_cli.checks.names import check_warnings
+    from dago_cli.project.discover import find_projects
+    from dago_cli.project.reports import report_on, with_duplicates
+
+    roots = find_projects(Path(folder))
+    reports = with_duplicates([report_on(root, env, also=check_warnings) for root in roots])
+    if broken := next((report for report in reports if not report.valid), None):
+        raise ProjectError(f"The project {broken.folder} is not valid.", broken.problems)
+    return [report.project for report in reports if report.project]
 
 
 def open_workspace(
@@ -53,9 +70,24 @@ def plan_project(
 ) -> Plan:
     """What a deploy would do. Nothing is written."""
     from dago_cli.deploy import preview
-    from dago_cli.deploy.survey import Survey
+    from dago_cli.deploy.site import Site
 
-    return preview.plan_project(project, Survey(workspace), warn)
+    with _suggesting(workspace, project):
+        return preview.plan_project(Site(project, workspace, warn))
+
+
+def plan_projects(
+    projects: Sequence[Project],
+    workspace: Workspace,
+    *,
+    warn: Callable[[str], None] = lambda message: None,
+) -> list[Plan | DagoError]:
+    """Each project's plan, or its error. One's failure does not stop the others."""
+    from dago_cli.deploy import many, preview
+
+    with _suggesting(workspace):
+        sites = many.open_sites(projects, lambda project: workspace, warn)
+        return many.for_each(sites, preview.plan_project)
 
 
 def deploy_project(
@@ -66,6 +98,7 @@ def deploy_project(
     overwrite: bool = False,
     reset: bool = False,
     health: bool = True,
+    verify: bool = False,
     review: Callable[[Plan], None] = lambda plan: None,
     confirm: Callable[[str], bool] = lambda question: False,
     warn: Callable[[str], None] = lambda message: None,
@@ -74,20 +107,40 @@ def deploy_project(
 
     With `plan`, apply exactly that or raise RefusedError. `review` sees each plan before it is
     applied, and may raise to stop it. `confirm` is asked about an agent_id in agent.json.
+    With `verify`, an agent that fails its checks is restored, and ChecksFailedError is raised.
     """
-    from dago_cli.deploy import flow
+    from dago_cli.deploy.flow import Options
+    from dago_cli.deploy.run import deploy
     from dago_cli.deploy.saved import SavedPlan
-    from dago_cli.deploy.survey import Survey
+    from dago_cli.deploy.site import Site
 
-    def check(now: Plan) -> None:
-        if plan:
-            SavedPlan.of(plan).require_same(now)
-        review(now)
+    saved = SavedPlan.of(plan) if plan else None
+    options = Options(overwrite, reset, health, verify, saved, review, confirm)
+    with _suggesting(workspace, project):
+        deployed = deploy(Site(project, workspace, warn), options)
+    if deployed.failure:
+        raise deployed.failure
+    return deployed
 
-    options = flow.Options(
-        overwrite=overwrite, reset=reset, health=health, review=check, confirm=confirm
-    )
-    return flow.deploy_project(project, Survey(workspace), options, warn)
+
+def deploy_projects(
+    projects: Sequence[Project],
+    workspace: Workspace,
+    *,
+    overwrite: bool = False,
+    verify: bool = False,
+    confirm: Callable[[str], bool] = lambda question: False,
+    warn: Callable[[str], None] = lambda message: None,
+) -> list[Deployed | DagoError]:
+    """Each project's result, or its error. One's failure does not stop the others."""
+    from dago_cli.deploy.flow import Options
+    from dago_cli.deploy.many import open_sites
+    from dago_cli.deploy.run import deploy_all
+
+    with _suggesting(workspace):
+        sites = open_sites(projects, lambda project: workspace, warn)
+        results = deploy_all(sites, Options(overwrite=overwrite, verify=verify, confirm=confirm))
+    return [r if isinstance(r, DagoError) else r.failure or r for r in results]
 
 
 def run_agent(
@@ -102,7 +155,16 @@ def run_agent(
     from dago_cli.deploy.find import require_agent
     from dago_cli.ops import talk
 
-    agent = require_agent(project, workspace)
-    return talk.run_agent(
-        workspace, agent.id, prompt, thread_id=thread_id, timeout=timeout, folder=project.root
-    )
+    with _suggesting(workspace, project):
+        agent = require_agent(project, workspace)
+        return talk.run_agent(
+            workspace, agent.id, prompt, thread_id=thread_id, timeout=timeout, folder=project.root
+        )
+
+
+def _suggesting(
+    workspace: Workspace, project: ProjectRef | None = None
+) -> AbstractContextManager[None]:
+    """Inside, a command that an error suggests is about this workspace and project."""
+    folder, env = (project.root, project.env) if project else (None, None)
+    return invocation(workspace=workspace.target.name, folder=folder, env=env)

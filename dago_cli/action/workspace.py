@@ -18,7 +18,7 @@ from dago_cli.config.file import VERSION, load_config
 from dago_cli.config.variables import ENDPOINT_NAMES, KEY_NAMES, WORKSPACE_ID_NAME, Variables
 from dago_cli.core.errors import ConfigError, DagoError, MissingExtraError
 from dago_cli.core.target import LOCAL
-from dago_cli.deploy.identity import guard_workspace
+from dago_cli.deploy.site import guard_workspace
 from dago_cli.project.discover import find_projects
 from dago_cli.project.environments import find_environment, read_tables
 from dago_cli.project.findings import Findings

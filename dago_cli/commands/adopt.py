@@ -1,19 +1,18 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
+from dago_cli.core.hints import suggest
+from dago_cli.deploy.adopt import Adopted, adopt
+from dago_cli.deploy.plan import Plan
+from dago_cli.project.model import Project
 from dago_cli.ui import prompts
+from dago_cli.ui.plan import summary
 from dago_cli.ui.text import one_line
-
-if TYPE_CHECKING:
-    from dago_cli.deploy.adopt import Adopted
-    from dago_cli.deploy.plan import Plan
-    from dago_cli.project.model import Project
 
 
 @click.command("adopt", cls=Command, examples=["dago adopt", "dago adopt support-bot --yes"])
@@ -43,15 +42,12 @@ def command(
 def run_adopt(
     app: App, project: Project, agent: str | None, workspace: str | None, *, yes: bool = False
 ) -> Adopted:
-    from dago_cli.deploy.adopt import adopt
-    from dago_cli.ui.plan import summary
-
     def confirm(plan: Plan) -> None:
         assert plan.agent is not None
         if plan.settings or plan.files:
             app.out.warn(
                 f"The project differs from the agent, so the next deploy has {summary(plan)}. "
-                "`dago plan` will show them."
+                f"`{suggest('plan')}` will show them."
             )
         name = one_line(plan.agent.name)
         prompts.confirm(f"Bind this project to {name} ({plan.agent.id})?", yes=yes)

@@ -28,13 +28,13 @@ def list_agents(app: App, name: str | None, workspace: str | None) -> None:
 
     When piped, each row is id, name and time of the last change, separated by tabs.
     """
+    from dago_cli.core.agent import oldest_first
     from dago_cli.ops.lookup import require_text
     from dago_cli.ui.text import when
-    from dago_cli.workspace.listing import is_complete, oldest_first
 
     require_text(name or "")
     listed = app.workspace(workspace).agents.list(name=name)
-    agents, complete = oldest_first(listed), is_complete(listed)
+    agents, complete = oldest_first(listed), listed.complete
     app.out.data({"agents": [_row(agent) for agent in agents], "complete": complete})
     app.out.table(
         ["id", "name", "updated"],
@@ -89,11 +89,11 @@ def delete_agent(app: App, agent: str, yes: bool, workspace: str | None) -> None
     opened = app.workspace(workspace)
     found = find_agent(opened.agents, agent)
     label = one_line(f"{found.name} ({found.id})")
-    with_threads = opened.api != "deepagents"
+    with_threads = opened.agents.capabilities.deletes_threads
     if with_threads:
         app.out.warn("In this workspace, deleting an agent deletes its threads too.")
     confirm(f"Delete {label} for good?", yes=yes)
-    opened.agents.delete(found.id)
+    opened.agents.retire(found.id)
     app.out.data(
         {"id": found.id, "name": found.name, "deleted": True, "threads_deleted": with_threads}
     )
@@ -101,15 +101,13 @@ def delete_agent(app: App, agent: str, yes: bool, workspace: str | None) -> None
 
 
 def _row(agent: AgentSummary) -> dict[str, Any]:
-    from dago_cli.core import fields
-
     return {
         "id": agent.id,
         "name": agent.name,
         "description": agent.settings.get("description"),
         "model": agent.settings.get("model"),
-        "deployment_id": agent.settings.get(fields.DEPLOYMENT_ID),
-        "environment": agent.settings.get(fields.ENVIRONMENT),
+        "deployment_id": agent.mark and agent.mark.deployment_id,
+        "environment": agent.mark and agent.mark.environment,
         "created_at": agent.created_at,
         "updated_at": agent.updated_at,
     }

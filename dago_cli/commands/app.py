@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,6 @@ from dago_cli.core.hints import invocation
 from dago_cli.ui.output import Output
 
 if TYPE_CHECKING:
-    from dago_cli.checks.model import Check
     from dago_cli.project.model import Project, ProjectRef
     from dago_cli.workspace.base import Workspace
 
@@ -31,14 +30,6 @@ class App:
         project = load_project(folder, env=env)
         show_findings(self.out, project, verbose=verbose)
         return project
-
-    def checks(self, project: Project) -> Sequence[Check]:
-        from dago_cli.checks.file import load_checks
-
-        checks = load_checks(project.root)
-        if not checks:
-            self.out.warn(f"{project.name} has no checks in checks.toml, so only health counts.")
-        return checks
 
     def workspace(self, name: str | None, project: ProjectRef | None = None) -> Workspace:
         """Open the workspace that -w, or else the project's environment, names.
@@ -78,8 +69,6 @@ class Command(click.Command):
 
             ctx.with_resource(logging_to(app.out))
         folder = None if ctx.params.get("every") else ctx.params.get("folder")
-        scope = {"-w": ctx.params.get("workspace"), "--dir": folder != Path() and folder}
-        app.out.scope = {flag: str(value) for flag, value in scope.items() if value}
         given = {name: ctx.params.get(name) for name in ("env", "workspace")}
         # `adopt` and `pull` take an AGENT too, but as an argument that says something else.
         agent = ctx.params["agent"] if any("--agent" in p.opts for p in self.params) else None

@@ -1,20 +1,31 @@
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
+from dago_cli.commands.signals import terminate_as_interrupt
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.hints import suggest
+from dago_cli.core.identity import Mark
+from dago_cli.core.tools import is_tools_file
+from dago_cli.core.urls import hide_url_secrets
+from dago_cli.deploy.flow import Options
+from dago_cli.deploy.plan import Plan
+from dago_cli.deploy.run import deploy
+from dago_cli.deploy.saved import read_saved_plan
+from dago_cli.deploy.site import Site, missing_id
+from dago_cli.project.model import Project
+from dago_cli.providers.table import provider_of
 from dago_cli.ui import prompts
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from dago_cli.deploy.plan import Plan
-    from dago_cli.deploy.saved import SavedPlan
-    from dago_cli.project.model import Project
+from dago_cli.ui.deployed import deployed_fields, show_deployed
+from dago_cli.ui.output import Output
+from dago_cli.ui.plan import show_plan
 
 
 @click.command(
@@ -70,89 +81,69 @@ def command(
         shared.refuse_together("--plan", dry_run=dry_run, reset=reset, all=every)
     if every:
         shared.refuse_together("--all", dry_run=dry_run, reset=reset)
-        from dago_cli.commands.batch import Batch
-        from dago_cli.commands.many import deploy_all
-
-        batch = Batch(app, folder, env, workspace, jobs, verbose)
-        return deploy_all(batch, overwrite=overwrite, health=not detach, yes=yes, verify=verify)
-
-    project = app.project(folder, env, verbose=verbose)
-    if dry_run:
-        _print_payload(app, project)
-        return None
-    from dago_cli.api import deploy_project
-    from dago_cli.deploy.saved import read_saved_plan
-    from dago_cli.ui.deployed import deployed_fields, show_deployed
-
-    saved = read_saved_plan(plan_file) if plan_file else None
-    checks = app.checks(project) if verify else ()
-    if project.deployment_id is None and saved is None:
-        project = _with_id(app, project, workspace)
-    opened = app.workspace(workspace, project)
-    if saved:
-        saved.require_same_target(project, opened.target)
-    deployed = deploy_project(
-        project,
-        opened,
+    options = Options(
         overwrite=overwrite,
         reset=reset,
         health=not detach,
-        review=_reviewer(app, saved),
+        verify=verify,
+        saved=read_saved_plan(plan_file) if plan_file else None,
         confirm=lambda question: prompts.confirm(question, yes=yes),
-        warn=app.out.warn,
     )
-    show_deployed(app.out, deployed, health=not detach)
-    if not verify:
-        app.out.data(deployed_fields(deployed))
-        return None
-    from dago_cli.deploy.verify import verify_deploy
-    from dago_cli.ui.verdict import show_verdict, verified_fields
+    # A cancelled CI job must restore an unchecked deploy, just as Ctrl-C does.
+    with terminate_as_interrupt() if verify else nullcontext():
+        if every:
+            from dago_cli.commands.all_projects import deploy_all, open_all
 
-    verdict = verify_deploy(project, deployed.applied, checks, opened, app.out.warn)
-    show_verdict(app.out, verdict)
-    app.out.data(verified_fields(deployed, verdict))
+            sites = open_all(app, folder, env, workspace, verbose=verbose)
+            return deploy_all(app.out, sites, jobs, options)
+        project = app.project(folder, env, verbose=verbose)
+        if dry_run:
+            _print_request(app.out, project)
+        else:
+            _deploy(app, project, workspace, options)
     return None
 
 
-def _print_payload(app: App, project: Project) -> None:
-    from dago_cli.core import fields
-    from dago_cli.core.tools import is_tools_file
-    from dago_cli.core.urls import hide_url_secrets
-    from dago_cli.providers.langsmith.payload import dry_run_document
+def _deploy(app: App, project: Project, workspace: str | None, options: Options) -> None:
+    if project.deployment_id is None and options.saved is None:
+        project = _with_id(app, project, workspace)
+    site = Site(project, app.workspace(workspace, project), app.out.warn)
+    deployed = deploy(site, options._replace(review=_reviewer(app.out, options)))
+    show_deployed(app.out, deployed, health=options.health)
+    if failure := deployed.failure:
+        failure.details |= deployed_fields(deployed)
+        raise failure
+    app.out.data(deployed_fields(deployed))
 
-    markers = {fields.DEPLOYMENT_ID: project.deployment_id, fields.ENVIRONMENT: project.env}
-    settings = {**project.spec.settings, **{key: mark for key, mark in markers.items() if mark}}
+
+def _print_request(out: Output, project: Project) -> None:
     files = {
         path: hide_url_secrets(content.decode()).encode() if is_tools_file(path) else content
         for path, content in project.spec.files.items()
     }
-    app.out.document(dry_run_document(settings, files))
+    spec, mark = AgentSpec(project.spec.settings, files), Mark(project.deployment_id, project.env)
+    out.document(provider_of(None).create_request(spec, mark))
 
 
 def _with_id(app: App, project: Project, workspace: str | None) -> Project:
-    from dataclasses import replace
-
     from dago_cli.commands.adopt import run_adopt
-    from dago_cli.deploy.identity import missing_id
 
-    question = "This project has no dago_deployment_id yet. Run `dago adopt` to add one?"
+    question = f"This project has no dago_deployment_id yet. Run `{suggest('adopt')}` to add one?"
     if not (prompts.can_ask() and prompts.agrees(question)):
         raise missing_id()
     return replace(project, deployment_id=run_adopt(app, project, None, workspace).deployment_id)
 
 
-def _reviewer(app: App, saved: SavedPlan | None) -> Callable[[Plan], None]:
-    from dago_cli.ui.plan import show_plan
-
+def _reviewer(out: Output, options: Options) -> Callable[[Plan], None]:
     shown: list[object] = []
 
     def review(plan: Plan) -> None:
-        if saved:
-            saved.require_same(plan)
         # A deploy plans again after a conflict, mostly with the same result.
         gist = (plan.settings, plan.files, plan.drift)
         if gist not in shown:
             shown.append(gist)
-            show_plan(app.out, plan, diffs=False)
+            show_plan(out, plan, diffs=False)
+        if options.verify:
+            out.status("Deploying, and then checking the agent...")
 
     return review

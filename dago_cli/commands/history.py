@@ -1,73 +1,77 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
+from dago_cli.commands.place import agent_option, deployed_agent
+from dago_cli.core.deploys import HistoryEntry
+from dago_cli.deploy.history import read_history
+from dago_cli.ui.deployed import git_label, record_fields, short_revision, verification_span
 from dago_cli.ui.output import Span
 from dago_cli.ui.text import count, when
 
-if TYPE_CHECKING:
-    from dago_cli.deploy.history import Event
 
-
-@click.command("history", cls=Command, examples=["dago history", "dago history --env production"])
+@click.command(
+    "history", cls=Command, examples=["dago history", "dago history --agent triage --limit 20"]
+)
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="List only the newest N.")
+@agent_option
 @shared.dir_option
 @shared.env_option
 @shared.workspace_option
-def command(app: App, folder: Path, env: str | None, workspace: str | None) -> None:
+def command(
+    app: App,
+    limit: int | None,
+    agent: str | None,
+    folder: Path,
+    env: str | None,
+    workspace: str | None,
+) -> None:
     """List the agent's deploys and outside edits, newest first.
 
     `dago rollback` takes any REVISION shown. A + after a git commit means that the project
     had uncommitted changes.
     """
-    from dago_cli.deploy.find import Finder
-    from dago_cli.deploy.history import read_history
-    from dago_cli.deploy.survey import Survey
-    from dago_cli.project.load import load_ref
-
-    ref = load_ref(folder, env=env)
-    finder = Finder(ref, Survey(app.workspace(workspace, ref)), app.out.warn)
-    agent = finder.require()
-    events = read_history(agent, finder.agents, app.out.warn)
-    app.out.table(["revision", "when", "what", "by", "git", "changes"], map(_row, events))
-    app.out.data({"agent_id": agent.id, "history": [_fields(event) for event in events]})
+    opened, found, _ = deployed_agent(app, agent, folder, env, workspace)
+    entries = read_history(opened, found, app.out.warn, limit=limit)
+    checked = any(entry.deploy and entry.deploy.verification for entry in entries)
+    headers = ["revision", "when", "what", "by", "git", "changes", "checks"][: 7 if checked else 6]
+    app.out.table(headers, (_row(entry)[: len(headers)] for entry in entries))
+    app.out.data({"agent_id": found.id, "history": [_fields(entry) for entry in entries]})
 
 
-def _revision(event: Event) -> str | None:
-    return event.commit or (event.deploy.id if event.deploy else None)
+def _revision(entry: HistoryEntry) -> str | None:
+    return entry.revision or (entry.deploy.id if entry.deploy else None)
 
 
-def _fields(event: Event) -> dict[str, Any]:
-    from dago_cli.ui.deployed import record_fields
-
-    known = record_fields(event.deploy) if event.deploy else {"kind": "edit"}
+def _fields(entry: HistoryEntry) -> dict[str, Any]:
+    known = record_fields(entry.deploy) if entry.deploy else {"kind": "edit"}
     return {
-        "revision": _revision(event),
+        "revision": _revision(entry),
         **known,
-        "time": event.time,
-        "by": event.by,
-        "files": event.files,
-        "settings": event.settings,
+        "time": entry.time,
+        "by": entry.by,
+        "files": entry.files,
+        "settings": entry.settings,
     }
 
 
-def _row(event: Event) -> list[Span]:
-    from dago_cli.ui.deployed import git_label
-
-    deploy = event.deploy
-    number = len(event.files) or (deploy.changed_files if deploy else 0)
+def _row(entry: HistoryEntry) -> list[Span]:
+    deploy = entry.deploy
+    number = len(entry.files) or (deploy.changed_files if deploy else 0)
     # An outside edit is what someone may have to go and find, so its files are named.
-    files = event.files if 0 < len(event.files) <= (1 if deploy else 3) else ()
-    changes = [*(files or [count(number, "file")] * bool(number)), *event.settings]
+    files = entry.files if 0 < len(entry.files) <= (1 if deploy else 3) else ()
+    changes = [*(files or [count(number, "file")] * bool(number)), *entry.settings]
     return [
-        (_revision(event) or "-")[:8],
-        when(event.time),
+        short_revision(_revision(entry) or "-"),
+        when(entry.time),
         deploy.kind if deploy else ("outside edit", "warn"),
-        event.by or "-",
+        entry.by or "-",
         (deploy and git_label(deploy)) or "-",
         "created" if deploy and deploy.replaced_revision is None else ", ".join(changes) or "-",
+        verification_span(deploy) if deploy and deploy.verification else "-",
     ]

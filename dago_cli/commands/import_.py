@@ -50,7 +50,8 @@ def command(app: App, source: Path, folder: Path | None) -> None:
 
 def _report(app: App, folder: Path, export: Export, written: list[str]) -> None:
     from dago_cli.project.load import load_project
-    from dago_cli.ui.project import show_left_out, shown_path
+    from dago_cli.system.paths import shown_path
+    from dago_cli.ui.project import show_left_out
     from dago_cli.ui.text import count, one_line
 
     shown = shown_path(folder)

@@ -70,7 +70,7 @@ def _start(
 ) -> None:
     from dago_cli.project import scaffold
     from dago_cli.project.load import load_ref
-    from dago_cli.ui.project import shown_path
+    from dago_cli.system.paths import shown_path
 
     files = [scaffold.starter_files(folder, name, model=model, force=force)]
     if github:
@@ -82,7 +82,7 @@ def _start(
 
 
 def _report(app: App, folder: Path, files: Iterable[Path], started: ProjectRef | None) -> None:
-    from dago_cli.ui.project import shown_path
+    from dago_cli.system.paths import shown_path
     from dago_cli.ui.text import one_line
 
     written = [shown_path(path) for path in files]

@@ -6,6 +6,12 @@ import click
 
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
+from dago_cli.core.hints import suggest
+from dago_cli.deploy.preview import plan_project
+from dago_cli.deploy.saved import SavedPlan
+from dago_cli.deploy.site import Site
+from dago_cli.ui import exits
+from dago_cli.ui.plan import check_code, plan_fields, show_plan
 
 
 @click.command(
@@ -44,23 +50,18 @@ def command(
     """Show what a deploy would change. Nothing is written to the workspace."""
     if every:
         shared.refuse_together("--all", out=out_file)
-        from dago_cli.commands.batch import Batch
-        from dago_cli.commands.many import plan_all
+        from dago_cli.commands.all_projects import open_all, plan_all
 
-        return plan_all(Batch(app, folder, env, workspace, jobs, verbose), check=check)
-    from dago_cli.api import plan_project
-    from dago_cli.deploy.saved import SavedPlan
-    from dago_cli.ui import exits
-    from dago_cli.ui.plan import check_code, plan_fields, show_plan
-
+        sites = open_all(app, folder, env, workspace, verbose=verbose)
+        return plan_all(app.out, sites, jobs, check=check)
     project = app.project(folder, env, verbose=verbose)
-    opened = app.workspace(workspace, project)
-    plan = plan_project(project, opened, warn=app.out.warn)
+    site = Site(project, app.workspace(workspace, project), app.out.warn)
+    plan = plan_project(site)
     show_plan(app.out, plan, diffs=True)
     if out_file:
         SavedPlan.of(plan).save(out_file)
-        deploy = f"dago deploy{plan.identity.flag} --plan {out_file}"
+        deploy = suggest("deploy --plan", out_file)
         app.out.advise(f"Saved the plan. `{deploy}` applies exactly this.")
-    url = plan.agent and opened.agents.link(plan.agent.id)
+    url = plan.agent and site.agents.link(plan.agent.id)
     app.out.data(plan_fields(plan, diffs=app.out.as_json) | {"url": url})
     return check_code(plan) if check else exits.DONE

@@ -55,7 +55,7 @@ def command(
 
 
 def _ask_about(out: Output, found: Shared, yes: bool) -> None:
-    from dago_cli.ui.project import shown_path
+    from dago_cli.system.paths import shown_path
     from dago_cli.ui.prompts import can_ask, confirm
 
     files = [shown_path(path) for path in found.files[:20]]
@@ -73,7 +73,6 @@ def _ask_about(out: Output, found: Shared, yes: bool) -> None:
 
 def _report(out: Output, folder: Path, result: PullResult, is_new: bool) -> None:
     from dago_cli.api import load_project
-    from dago_cli.deploy.identity import is_marked
 
     name = one_line(result.agent.name)
     if result.written:
@@ -88,7 +87,7 @@ def _report(out: Output, folder: Path, result: PullResult, is_new: bool) -> None
         _note_kept(out, result)
     if is_new and result.environment:
         out.note(f"The agent belongs to an environment: use --env {one_line(result.environment)}.")
-    if is_new and not is_marked(result.agent):
+    if is_new and result.agent.mark is None:
         out.advise(f"Next, run `{suggest('adopt')}` to bind the project to the agent.")
     try:
         load_project(folder, env=result.environment)
@@ -109,15 +108,13 @@ def _report(out: Output, folder: Path, result: PullResult, is_new: bool) -> None
 
 def _note_kept(out: Output, result: PullResult) -> None:
     """To a pull, a checkout from before a teammate's deploy looks just like local edits."""
-    from dago_cli.deploy.manifest import read_manifest
     from dago_cli.ui.deployed import describe_deploy
 
     shown, more = result.kept[:5], len(result.kept) - 5
     text = f"Kept the project's {', '.join(shown)}{f' and {more:,} more' if more > 0 else ''}."
-    manifest = read_manifest(result.agent.tree)
-    if manifest and manifest.latest.kind != "adopt":
+    if (latest := result.agent.latest) and latest.kind != "adopt":
         text += (
-            f" The agent's are from the deploy of {describe_deploy(manifest.latest)}. "
+            f" The agent's are from the deploy of {describe_deploy(latest)}. "
             "If this checkout is older, update it in git before you deploy."
         )
     out.paragraph("Note: ", "accent", one_line(text))

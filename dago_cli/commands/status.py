@@ -5,7 +5,12 @@ from pathlib import Path
 import click
 
 from dago_cli.commands import app as shared
+from dago_cli.commands.all_projects import open_all, status_all
 from dago_cli.commands.app import App, Command
+from dago_cli.deploy.history import live_revision
+from dago_cli.deploy.site import Site
+from dago_cli.deploy.status import read_status
+from dago_cli.ui.status import show_status, status_fields
 
 
 @click.command("status", cls=Command, examples=["dago status", "dago status --all --env staging"])
@@ -19,16 +24,11 @@ def command(
 ) -> int | None:
     """Show the agent, who last deployed it, whether it matches the project, and its health."""
     if every:
-        from dago_cli.commands.batch import Batch
-        from dago_cli.commands.many import status_all
-
-        return status_all(Batch(app, folder, env, workspace, jobs))
-    from dago_cli.deploy.status import read_status
-    from dago_cli.deploy.survey import Survey
-    from dago_cli.ui.status import show_status, status_fields
-
+        return status_all(app.out, open_all(app, folder, env, workspace), jobs)
     project = app.project(folder, env)
-    status = read_status(project, Survey(app.workspace(workspace, project)), app.out.warn)
-    show_status(app.out, status)
+    site = Site(project, app.workspace(workspace, project), app.out.warn)
+    status = read_status(site)
+    agent = None if app.out.as_json else status.plan.agent
+    show_status(app.out, status, live_revision(site.workspace, agent) if agent else None)
     app.out.data(status_fields(status))
     return None

@@ -59,7 +59,7 @@ def command(
     agent = require_agent(ref, opened)
     app.out.note((f"Running {count(len(checks), 'check')} on {one_line(agent.name)}...", "dim"))
     runs = opened.runs.for_project(ref.root, warn=app.out.warn)
-    suite = Suite(runs, agent.id, AgentSpec(agent.settings, agent.tree.files), checks)
+    suite = Suite(runs, agent.id, AgentSpec(agent.settings, agent.files), checks)
     (results,) = run_suites([suite], RunOptions(timeout=timeout or TIMEOUT))
     show_checks(app.out, results)
     failed = sum(not result.passed for result in results)

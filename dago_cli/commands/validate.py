@@ -22,7 +22,7 @@ def command(app: App, folder: Path, env: str | None, every: bool, verbose: bool)
     """Report every problem in a project, offline."""
     from dago_cli.commands import validation
     from dago_cli.project.reports import with_environments
-    from dago_cli.ui.project import shown_path
+    from dago_cli.system.paths import shown_path
 
     reports = (
         validation.report_on_all(folder, env) if every else [validation.report_on_one(folder, env)]

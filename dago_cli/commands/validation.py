@@ -11,8 +11,9 @@ from dago_cli.checks.names import check_warnings
 from dago_cli.core.errors import DagoError
 from dago_cli.project.discover import find_projects, folders_sharing_id
 from dago_cli.project.reports import Report, report_on, with_duplicates, with_twins
+from dago_cli.system.paths import shown_path
 from dago_cli.ui.output import Output
-from dago_cli.ui.project import show_left_out, shown_path
+from dago_cli.ui.project import show_left_out
 from dago_cli.ui.text import count
 
 

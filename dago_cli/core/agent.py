@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any, NamedTuple
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, Protocol, TypeVar
 
+from dago_cli.core.deploys import Deploy
 from dago_cli.core.fields import Settings
-from dago_cli.core.files import Files
+from dago_cli.core.files import Files, digest_json
+from dago_cli.core.identity import Mark
+from dago_cli.core.state import State, file_digests, setting_digest, setting_digests
 from dago_cli.core.urls import hide_url_secrets
+
+_NO_TIME = datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -19,13 +24,19 @@ class AgentSpec:
     settings: Settings
     files: Files = field(repr=False)
 
+    @property
+    def digest(self) -> str:
+        settings = setting_digests(self.settings, self.settings)
+        return digest_json([file_digests(self.files), settings])
+
 
 @dataclass(frozen=True, kw_only=True)
 class AgentSummary:
-    """An agent without its files. `raw` is the workspace's own JSON, for showing it."""
+    """An agent as a list shows it. `raw` is the workspace's own JSON, for showing it."""
 
     id: str
     settings: Settings
+    mark: Mark | None = None
     created_at: datetime | None = None
     updated_at: datetime | None = None
     archived: bool = False
@@ -36,31 +47,61 @@ class AgentSummary:
         return str(self.settings.get("name", ""))
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    """Every file of an agent. `links` are the paths of linked skills.
+Agent = TypeVar("Agent", bound=AgentSummary)
 
-    `commit` is the hub commit that the files were read from, or None if the read did not say.
-    """
 
-    files: Files = field(repr=False)
-    links: frozenset[str] = frozenset()
-    commit: str | None = None
+def oldest_first(agents: Iterable[Agent]) -> list[Agent]:
+    return sorted(agents, key=lambda agent: (agent.created_at or _NO_TIME, agent.id))
+
+
+class Listing(tuple[AgentSummary, ...]):
+    """`complete` is False if the workspace may hold agents that it would not list."""
+
+    complete: bool
+
+    def __new__(cls, agents: Iterable[AgentSummary] = (), complete: bool = True) -> Listing:
+        self = super().__new__(cls, agents)
+        self.complete = complete
+        return self
+
+
+class Token(Protocol):
+    """What a provider keeps from a read, in order to write on top of it."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with all that a plan rests on, and with nothing else. Saved plans hold it."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class RemoteAgent(AgentSummary):
-    """An agent with its files. `revision` is the workspace's token and need not be a commit."""
+class Observed(AgentSummary):
+    """All that a plan needs to know of an agent. dago's own records are not among `settings`."""
 
     revision: str
-    tree: Snapshot
+    files: Files = field(repr=False)  # only those that dago manages
+    token: Token = field(repr=False, compare=False)
+    baseline: State | None = None  # what dago last left there; empty if the record of it is lost
+    deploys: tuple[Deploy, ...] = ()  # newest first; at least the latest ten
+    unmerged: tuple[str, ...] = ()  # files and settings in the baseline that no project has seen
+    chosen: frozenset[str] = frozenset()  # settings that the service fills in by itself
+    notes: tuple[str, ...] = ()  # why dago's records need writing, even if nothing else does
 
+    @property
+    def latest(self) -> Deploy | None:
+        return self.deploys[0] if self.deploys else None
 
-class Commit(NamedTuple):
-    hash: str
-    parent: str | None
-    created_at: datetime | None
-    author: str | None
+    @property
+    def latest_id(self) -> str | None:
+        return self.deploys[0].id if self.deploys else None
+
+    def has(self, deploy_id: str) -> bool:
+        return any(deploy.id == deploy_id for deploy in self.deploys)
+
+    def was_edited(self, key: str, base: State) -> bool:
+        """Whether someone changed this setting since the agent was in that state."""
+        if key not in base.settings and key in self.chosen:
+            return False
+        return setting_digest(self.settings, key) != base.setting(key)
 
 
 class ServerHealth(NamedTuple):

@@ -121,7 +121,7 @@ class OutcomeUnknownError(WorkspaceError):
     code = "outcome_unknown"
 
 
-class StaleCommitError(WorkspaceError):
+class ConflictError(WorkspaceError):
     """Someone else committed first; nothing was changed."""
 
     code = "stale_commit"

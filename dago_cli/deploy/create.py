@@ -1,4 +1,8 @@
-"""Creating exactly one agent on a service where a repeated request makes a second."""
+"""Creating exactly one agent on a service where a repeated request makes a second.
+
+Each request carries a nonce, which goes into the pin first. Until a deploy from this folder has
+ended, the nonce tells which duplicates are this machine's own, and so may be withdrawn.
+"""
 
 from __future__ import annotations
 
@@ -6,107 +10,136 @@ import os
 from collections import Counter
 from dataclasses import replace
 
-from dago_cli.core import fields
-from dago_cli.core.agent import AgentSummary, RemoteAgent
-from dago_cli.core.errors import OutcomeUnknownError, WorkspaceError
-from dago_cli.deploy import manifest as manifests
-from dago_cli.deploy import readback, state
-from dago_cli.deploy.find import Finder, Found, read_if_there
-from dago_cli.deploy.manifest import read_manifest
-from dago_cli.deploy.plan import Plan, setting_was_edited
-from dago_cli.deploy.record import Origin, Write, prepare_write
-from dago_cli.deploy.update import Applied
+from dago_cli.core.agent import AgentSummary, Observed
+from dago_cli.core.change import Change
+from dago_cli.core.errors import ConflictError, OutcomeUnknownError, WorkspaceError
+from dago_cli.core.hints import suggest
+from dago_cli.deploy import pacing
+from dago_cli.deploy.find import Found, find, review
+from dago_cli.deploy.plan import Plan
+from dago_cli.deploy.site import Site
+from dago_cli.deploy.write import Applied, Origin, change_of
 
 _MAX_REQUESTS = 5
+_MAX_LOOKS = 30
 # How many times to wait for each thing. The waits double, from half a second.
 _PATIENCE = {
-    "listing": 4,  # of an agent that is known to exist
-    "unanswered": 1,  # a request that may yet turn out to have made an agent
-    "rival": 2,  # an agent of the same age, whose maker may withdraw it
-    "winner": 3,  # the same seen from outside, so it outlasts the maker's own wait
+    "listing": 4,  # for the list to show an agent that is known to exist
+    "unanswered": 1,  # for a request with no reply, which may still make an agent
+    "rival": 2,  # for someone else to withdraw an agent of the same age as ours
+    "winner": 3,  # for the maker of a tied agent to decide; it takes up to two waits itself
 }
 
 
 class Creator:
-    """Call `send`, look at the workspace again, then call `settle` until it is content."""
-
-    def __init__(self, finder: Finder) -> None:
-        self._finder = finder
-        self._sent: list[Write] = []
-        self._replies: dict[str, RemoteAgent] = {}
+    def __init__(self, site: Site, *, reset: bool = False, expect_agent: bool = False) -> None:
+        """`expect_agent`: a reviewed plan has one, so search as that plan did."""
+        self._site, self._reset, self._expect_agent = site, reset, expect_agent
+        self._sent: list[tuple[Plan, Change]] = []
+        self._replies: dict[str, Observed] = {}
         self._unknown: OutcomeUnknownError | None = None
         self._made: set[str] = set()
         self._waits: Counter[str] = Counter()
+        self._pauses = 0
 
-    def send(self, plan: Plan, origin: Origin) -> bool:
-        """Ask for the agent, with a nonce that is in the pin first. False: outcome unknown."""
-        finder, earlier = self._finder, self._finder.pin
+    @property
+    def is_pending(self) -> bool:
+        """Whether a create from this folder, in this run or an earlier one, is unsettled."""
+        site, pin = self._site, self._site.pins.pin
+        ours = pin.project_key == site.identity.key
+        return bool(pin.create_nonce) and ours and not site.ref.agent_id
+
+    def observe(self) -> Observed | None:
+        """The project's agent, after clearing up what a pending create has left behind."""
+        for _ in range(_MAX_LOOKS):
+            pending = self.is_pending
+            found = find(self._site, thorough=pending, read_only=self._expect_agent and not pending)
+            if not pending or self._settle(found):
+                review(self._site, found, reset=self._reset)
+                return found.agent
+            self._look_again(pause=True)
+        raise WorkspaceError(
+            "Gave up: the agents that carry this project's identity keep changing.",
+            hint=f"Run `{suggest('doctor --online')}` to see them.",
+        )
+
+    def send(self, plan: Plan, origin: Origin) -> None:
+        """Ask for the agent. Whatever the reply, only the next `observe` tells the result."""
+        site, earlier, identity = self._site, self._site.pins.pin, self._site.identity
         if len(self._sent) == _MAX_REQUESTS:
             raise WorkspaceError(
                 f"Gave up creating the agent after {_MAX_REQUESTS} tries. {self._unknown or ''}",
-                hint="Run `dago deploy` again. It looks for the agent before it makes one.",
+                hint=f"Run `{suggest('deploy')}` again. It looks for the agent first.",
                 code=OutcomeUnknownError.code,
             )
         # An unanswered create may still land, and only the same nonce lets us remove it.
-        pending = earlier.create_key == finder.identity.key and earlier.create_nonce
-        nonce = pending or os.urandom(16).hex()
-        pin = replace(finder.pins.blank, project_key=finder.identity.key, create_nonce=nonce)
-        identity = finder.identity
-        finder.pins.save(
+        nonce = (earlier.create_key == identity.key and earlier.create_nonce) or os.urandom(
+            16
+        ).hex()
+        pin = replace(site.pins.blank, project_key=identity.key, create_nonce=nonce)
+        site.pins.save(
             replace(pin, create_key=identity.key, project_identity=identity.deployment_id)
         )
-        write = prepare_write(plan, origin, parent=None, in_two_steps=False)
-        self._sent.append(write)
+        change = change_of(plan, origin)
+        self._sent.append((plan, change))
         self._waits.clear()
         try:
-            agent = finder.agents.create(
-                {**write.settings, fields.CREATE_NONCE: nonce},
-                {**plan.spec.files, manifests.PATH: write.manifest.encode()},
-                idempotency_key=nonce,
-            )
+            agent = site.agents.create(change, nonce)
         except OutcomeUnknownError as error:
             self._unknown = error
-            return False
+            return self._look_again(pause=True)
         except WorkspaceError as error:
-            if error.status == 409 and self._unknown:
-                return False  # a one-agent plan, perhaps filled by our own earlier request
-            finder.pins.save(earlier)
+            if isinstance(error, ConflictError) or (error.status == 409 and self._unknown):
+                # The agent exists by now, or our own earlier request has filled a one-agent plan.
+                return self._look_again(pause=True)
+            site.pins.save(earlier)
+            if error.status == 409 and not self._expect_agent:
+                # What fills a one-agent plan may be this agent, renamed and with its mark hidden.
+                self._expect_agent = True
+                if find(site, read_only=True).agent:
+                    return None
             raise
         self._replies[agent.id] = agent
-        finder.pins.save(replace(pin, agent_id=agent.id))
-        return True
+        site.pins.save(replace(pin, agent_id=agent.id))
+        return self._look_again(pause=False)
 
-    def settle(self, found: Found) -> bool:
-        """Clear up after a create from this folder. False: look again before going on."""
-        finder = self._finder
-        if found.pinned and not self._can_be_found(found.pinned):
-            if finder.identity.is_on(found.pinned) and self._wait("listing"):
+    def has_made(self, agent: Observed) -> bool:
+        return agent.id in self._replies or any(agent.has(c.deploy.id) for _, c in self._sent)
+
+    def confirm(self, agent: Observed) -> Applied:
+        """Check the agent that this run has made. The reply is judged, as it predates any edit."""
+        plan, change = next((s for s in self._sent if agent.has(s[1].deploy.id)), self._sent[-1])
+        self._site.agents.confirm(self._replies.get(agent.id, agent), change, self._site.warn)
+        return Applied(plan, agent, change.deploy.id)
+
+    def _look_again(self, *, pause: bool) -> None:
+        self._pauses = self._pauses + 1 if pause else 0
+        if pause:
+            pacing.pause(self._pauses)
+        self._site.survey.look_again()
+
+    def _settle(self, found: Found) -> bool:
+        """Withdraw this machine's duplicates. False: look again before going on."""
+        pins, pinned = self._site.pins, found.pinned
+        made_here = pinned and (pinned.id in self._replies or self._is_mine(pinned))
+        if pinned and made_here and not self._can_be_found(pinned):
+            if self._site.identity.matches(pinned.mark) and self._wait("listing"):
                 return False
-            raise self._withdraw(found.pinned)
+            raise self._take_back(pinned)
         self._made |= {a.id for a in (found.agent, *found.others) if a and self._is_mine(a)}
         surplus = [agent for agent in found.others if self._is_mine(agent)]
-        if not surplus and found.agent and self._is_tied(found.agent, found):
+        tied = found.agent and any(o.created_at == found.agent.created_at for o in found.others)
+        if not surplus and found.agent and tied:
             mine = self._is_mine(found.agent)
             if self._wait("rival" if mine else "winner"):
                 return False
             # The rival may have listed before ours existed, and so will never withdraw.
             surplus = [found.agent] if mine else []
-        removed = [self._remove(agent.id) for agent in surplus]
-        return not (any(removed) or self._wait_for_unanswered(found))
-
-    def outcome(self, agent: RemoteAgent) -> Applied | None:
-        """The result, if a request of this run made the agent."""
-        reply = self._replies.get(agent.id)
-        write = next((w for w in self._sent if readback.holds(agent, w)), None)
-        if write is None and reply is None:
-            return None
-        write = write or self._sent[-1]
-        manifest = read_manifest(agent.tree)
-        if reply or (manifest and manifest.latest.id == write.id):
-            made = reply or agent
-            if lost := readback.lost_files(write, made.tree) + readback.lost_settings(write, made):
-                raise readback.not_kept(self._finder.agents, write, agent, lost)
-        return Applied(write.plan, agent, write.id)
+        removed = [agent.id for agent in surplus if self._withdraw(agent.id)]
+        if pins.pin.agent_id in removed and found.agent and found.agent.id not in removed:
+            # Where marks are hidden, only the pin leads to the older agent again.
+            pins.save(replace(pins.pin, agent_id=found.agent.id))
+        return not (removed or self._wait_for_unanswered(found))
 
     def _wait(self, reason: str) -> bool:
         self._waits[reason] += 1
@@ -120,60 +153,37 @@ class Creator:
         return self._wait("listing" if lags else "unanswered")
 
     def _is_mine(self, agent: AgentSummary) -> bool:
-        return agent.settings.get(fields.CREATE_NONCE) == self._finder.pin.create_nonce
+        return agent.mark is not None and agent.mark.nonce == self._site.pins.pin.create_nonce
 
-    def _is_tied(self, agent: AgentSummary, found: Found) -> bool:
-        return any(other.created_at == agent.created_at for other in found.others)
+    def _can_be_found(self, agent: Observed) -> bool:
+        site = self._site
+        listed = {a.id for a in (*site.survey.everyone(), *site.survey.named(site.ref.name))}
+        return agent.archived or (agent.id in listed and site.identity.matches(agent.mark))
 
-    def _can_be_found(self, agent: RemoteAgent) -> bool:
-        survey, identity = self._finder.survey, self._finder.identity
-        listed = identity.carriers([*survey.everyone(), *survey.named(self._finder.ref.name)])
-        return agent.archived or any(other.id == agent.id for other in listed)
+    def _withdraw(self, agent_id: str) -> bool:
+        return self._site.agents.withdraw(agent_id, self._replies.get(agent_id))
 
-    def _remove(self, agent_id: str) -> bool:
-        agent = read_if_there(self._finder.agents, agent_id)
-        if agent is not None and not _is_as_created(agent, self._replies.get(agent_id)):
-            return False
-        self._finder.agents.delete(agent_id)
-        return True
-
-    def _withdraw(self, agent: RemoteAgent) -> WorkspaceError:
-        finder = self._finder
-        if finder.identity.is_on(agent):
-            cause, code = "does not list it with its marker for this key", "not_listed"
+    def _take_back(self, agent: Observed) -> WorkspaceError:
+        """Remove a new agent that the next machine would not find, and say why."""
+        site = self._site
+        if site.identity.matches(agent.mark):
+            cause, code = "does not list it for this key", "not_listed"
             hint = (
                 "Use a personal API key, as an agent made with a service key may be listed for "
-                "nobody, or set permissions.visibility to tenant. "
+                "nobody, or set permissions.visibility to tenant. Or create"
             )
         else:
-            cause, code = "its marker, extras.dago_deployment_id, did not stick", "not_kept"
-            hint = "If the workspace still serves the older API, try DAGO_API=deepagents. "
-        if self._remove(agent.id):
-            finder.pins.save(finder.pins.blank)
-            fate = "dago deleted it again"
+            cause, code, hint = "neither its marker nor dago's record stuck", "not_kept", "Create"
+        if self._withdraw(agent.id):
+            site.pins.save(site.pins.blank)
+            fate = "dago removed it again"
         else:
-            fate = f"it has been edited since, so dago kept it: `dago agents delete {agent.id}`"
+            delete = suggest("agents delete", agent.id)
+            fate = f"it has been edited since, so dago kept it: `{delete}`"
         return WorkspaceError(
             f"The workspace created the agent {agent.id}, but {cause}. The next machine would not "
             f"find it and would make another; {fate}.",
-            hint=hint + "Or create the agent in LangSmith, put its id in agent.json as agent_id, "
-            f"and run `dago adopt{finder.identity.flag}`.",
+            hint=f"{hint} the agent in the workspace, put its id in agent.json as agent_id, "
+            f"and run `{suggest('adopt')}`.",
             code=code,
         )
-
-
-def _is_as_created(agent: RemoteAgent, reply: RemoteAgent | None) -> bool:
-    """Whether deleting the agent would lose nobody's work."""
-    if reply and (reply.settings, reply.tree.files) == (agent.settings, agent.tree.files):
-        return agent.tree.links == reply.tree.links
-    manifest = read_manifest(agent.tree)
-    if manifest is None or len(manifest.deploys) > 1 or agent.tree.links:
-        return False
-    base = state.deployed_state(agent, manifest)
-    files = state.remote_digests(agent.tree, base)
-    keys = (agent.settings.keys() | base.settings.keys()) - fields.MARKERS
-    return (
-        agent.tree.files.keys() <= files.keys() | {manifests.PATH}
-        and all(files.get(path) == base.files.get(path) for path in {*files, *base.files})
-        and not any(setting_was_edited(key, agent, base) for key in keys)
-    )

@@ -2,210 +2,216 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from dago_cli.core import fields
-from dago_cli.core.agent import AgentSummary, RemoteAgent
+from dago_cli.core.agent import AgentSummary, Observed, oldest_first
 from dago_cli.core.errors import DagoError, NotFoundError, RefusedError
-from dago_cli.deploy.identity import Identity, identify, is_marked
-from dago_cli.deploy.manifest import read_manifest
-from dago_cli.deploy.pins import Pin, PinFile
-from dago_cli.deploy.survey import Survey
+from dago_cli.core.hints import suggest
+from dago_cli.deploy.site import Site
 from dago_cli.project.model import ProjectRef
 from dago_cli.project.overlays import overlay_file
-from dago_cli.system.tasks import Task, each
-from dago_cli.workspace.agents import Agents
+from dago_cli.system.tasks import Task
 from dago_cli.workspace.base import Workspace
-from dago_cli.workspace.listing import is_complete
 
-Warn = Callable[[str], None]
+# A command that only reads cannot learn from a create whether marks are hidden. It reads this many
+# unmarked agents before it says that the project has none.
+MOST_READ_ON_SPEC = 50
 
 
 class Found(NamedTuple):
-    agent: RemoteAgent | None
+    agent: Observed | None
     others: tuple[AgentSummary, ...] = ()  # they carry the identity too
-    pinned: RemoteAgent | None = None  # what the pin names, whether or not it is ours
+    pinned: Observed | None = None  # what the pin names, whether or not it is ours
     unlisted: bool = False  # only the pin leads to the agent
 
 
-class Finder:
-    """One project's search in one workspace."""
+def find(site: Site, *, thorough: bool = False, read_only: bool = False) -> Found:
+    """Try agent_id or the pin, then the name, then everything. The oldest carrier wins."""
+    ref, survey = site.ref, site.survey
+    known_id = ref.agent_id or site.pins.pin.agent_id
+    reading = Task(lambda: site.observe(known_id))
+    listed: Sequence[AgentSummary] = survey.named(ref.name)
+    known = reading.result()
+    if ref.agent_id:
+        _require_declared(site, known)
+    thorough |= known is not None and known.name != ref.name
+    if thorough or not _carriers(site, [*listed, *_some(known)]):
+        listed = [*listed, *survey.everyone()]
+    # The direct read is newer than any list, so it alone speaks for its agent.
+    candidates = [agent for agent in listed if agent.id != known_id] + _some(known)
+    candidates += _uncover(site, candidates, known_id, thorough=thorough, read_only=read_only)
+    carriers = _carriers(site, candidates) or _archived_carriers(site)
+    if ref.agent_id:
+        return Found(known, tuple(a for a in carriers if a.id != known_id), known)
+    for index, summary in enumerate(carriers):
+        agent = known if summary.id == known_id else site.observe(summary.id)
+        # A list that lags can show a mark that has since become another project's.
+        if agent is not None and (site.identity.matches(agent.mark) or agent.mark is None):
+            unlisted = not (agent.archived or any(other.id == agent.id for other in listed))
+            return Found(agent, tuple(carriers[index + 1 :]), known, unlisted)
+    return Found(None, (), known)
 
-    def __init__(self, ref: ProjectRef, survey: Survey, warn: Warn) -> None:
-        self.ref = ref
-        self.survey = survey
-        self.warn = warn
-        self.identity: Identity = identify(ref, survey.workspace.target)
-        self.pins = PinFile(ref, survey.workspace.target, warn)
 
-    @property
-    def agents(self) -> Agents:
-        return self.survey.workspace.agents
+def locate(site: Site, *, thorough: bool = False) -> Observed | None:
+    """Find, for a command that only reads. None means that a deploy would create the agent."""
+    found = find(site, thorough=thorough, read_only=True)
+    review(site, found)
+    return found.agent
 
-    @property
-    def pin(self) -> Pin:
-        return self.pins.pin
 
-    def find(self, *, thorough: bool = False) -> Found:
-        """Try agent_id or the pin, then the name, then everything. The oldest carrier wins."""
-        known_id = self.ref.agent_id or self.pin.agent_id
-        reading = Task(lambda: read_if_there(self.agents, known_id))
-        # The pinned agent counts even without its markers: it is listed, whoever's it is.
-        candidates = [
-            agent
-            for agent in self.survey.named(self.ref.name)
-            if agent.id == known_id or self.identity.is_on(agent)
-        ]
-        known = reading.result()
-        if self.ref.agent_id:
-            self._require_declared(known)
-        renamed = known is not None and known.name != self.ref.name
-        if thorough or renamed or not self.identity.carriers([*candidates, *_listed(known)]):
-            candidates += self.survey.everyone()
-        listed = {agent.id for agent in candidates}
-        # The direct read is newer than any list, so it alone speaks for its agent.
-        candidates = [agent for agent in candidates if agent.id != known_id] + _listed(known)
-        carriers = self.identity.carriers(candidates) or self._archived_carriers()
-        if self.ref.agent_id:
-            return Found(known, tuple(a for a in carriers if a.id != known_id), known)
-        for index, summary in enumerate(carriers):
-            agent = known if summary.id == known_id else read_if_there(self.agents, summary.id)
-            # A list that lags can show markers that have since become another project's.
-            if agent is not None and (self.identity.is_on(agent) or not is_marked(agent)):
-                unlisted = agent.id not in listed and not agent.archived
-                return Found(agent, tuple(carriers[index + 1 :]), known, unlisted)
-        return Found(None, (), known)
+def require(site: Site) -> Observed:
+    found = find(site, read_only=True)
+    if found.agent is None:
+        _check_pin(site, found.pinned)
+        raise NotFoundError(
+            f"{site.ref.name} is not deployed to this workspace.",
+            hint=f"Run `{suggest('deploy')}` first, or choose another workspace with -w.",
+            code="not_deployed",
+        )
+    review(site, found)
+    return found.agent
 
-    def locate(self, *, thorough: bool = False) -> RemoteAgent | None:
-        """Find, and say what is amiss. None means that it is safe to create the agent."""
-        found = self.find(thorough=thorough)
-        self.review(found)
-        return found.agent
 
-    def require(self) -> RemoteAgent:
-        found = self.find()
-        if found.agent is None:
-            self._check_pin(found.pinned)
-            env = self.identity.flag
-            raise NotFoundError(
-                f"{self.ref.name} is not deployed to this workspace.",
-                hint=f"Run `dago deploy{env}` first, or choose another workspace with -w.",
-                code="not_deployed",
-            )
-        self.review(found)
-        return found.agent
+def require_agent(ref: ProjectRef, workspace: Workspace) -> Observed:
+    """The project's agent, with no warnings."""
+    return require(Site(ref, workspace, lambda message: None))
 
-    def review(self, found: Found, *, reset: bool = False) -> None:
-        """Report duplicates, and refuse where a create would leave an earlier agent behind."""
-        if found.agent is None:
-            if not reset or self.pin.project_key == self.identity.key:
-                self._check_pin(found.pinned)
-            self._check_namesakes()
-            if self.pin.agent_id and found.pinned is None and not reset:
-                self.warn(f"The agent {self.pin.agent_id}, deployed from here, no longer exists.")
-            return
-        if found.agent.archived:
-            self.warn(f"The agent {found.agent.id} is archived. Restore it in LangSmith to use it.")
-        if found.unlisted:
-            self.warn_unlisted(found.agent)
-        name = self.survey.workspace.target.name
-        for other in found.others:
-            self.warn(
-                f"The agent {other.id} is a duplicate: it carries this project's identity too, "
-                f"and dago uses {found.agent.id}. Once nobody needs it or its threads, run:\n"
-                f"    dago agents delete {other.id}{f' -w {name}' if name else ''}"
-            )
 
-    def warn_unlisted(self, agent: AgentSummary) -> None:
-        file = overlay_file(self.ref.env) if self.ref.env else "agent.json"
-        self.warn(
-            f"The workspace does not list the agent {agent.id} for this key, so another machine "
-            f"would not find it and would make a second. Put its id in {file} as agent_id."
+def all_carriers(site: Site) -> list[AgentSummary]:
+    """Every agent with the project's identity, the one in use first."""
+    found = find(site, thorough=True, read_only=True)
+    return [*_some(found.agent), *found.others]
+
+
+def review(site: Site, found: Found, *, reset: bool = False) -> None:
+    """Report duplicates, and refuse where a create would leave an earlier agent behind."""
+    pin = site.pins.pin
+    if found.agent is None:
+        if not reset or pin.project_key == site.identity.key:
+            _check_pin(site, found.pinned)
+        _warn_of_namesakes(site)
+        if pin.agent_id and found.pinned is None and not reset:
+            site.warn(f"The agent {pin.agent_id}, deployed from here, no longer exists.")
+        return
+    if found.agent.archived and not site.agents.capabilities.archives:
+        site.warn(f"The agent {found.agent.id} is archived. Restore it in the workspace to use it.")
+    if found.unlisted:
+        warn_unlisted(site, found.agent)
+    for other in found.others:
+        site.warn(
+            f"The agent {other.id} is a duplicate: it carries this project's identity too, "
+            f"and dago uses {found.agent.id}. Once nobody needs it or its threads, run:\n"
+            f"    {suggest('agents delete', other.id)}"
         )
 
-    def _archived_carriers(self) -> list[AgentSummary]:
-        archived = self.survey.everyone(archived=True)
-        if not is_complete(archived):
-            archived = [*archived, *self.survey.named(self.ref.name, archived=True)]
-        return self.identity.carriers(archived)
 
-    def _require_declared(self, agent: RemoteAgent | None) -> None:
-        declared = self.ref.agent_id
-        if agent is None:
-            raise NotFoundError(
-                f"agent.json names the agent {declared}, which is not in this workspace.",
-                hint="Check the workspace, or remove agent_id to find or create the agent anew.",
-            )
-        if not self.identity.is_on(agent):
-            raise RefusedError(
-                f"agent.json names the agent {declared} ({agent.name}), "
-                "which does not carry this project's identity.",
-                hint="It belongs to another project, so correct or remove agent_id."
-                if is_marked(agent)
-                else f"Run `dago adopt{self.identity.flag}` to bind it to this project.",
-                code="not_adopted",
-            )
-
-    def _check_pin(self, pinned: RemoteAgent | None) -> None:
-        key = self.pin.project_key
-        if (key and key != self.identity.key) or (pinned and is_marked(pinned)):
-            was = pinned.settings.get(fields.DEPLOYMENT_ID) if pinned else self.pin.project_identity
-            raise DagoError(
-                "extras.dago_deployment_id has changed since this folder was last deployed, "
-                "and no agent carries the new one.",
-                hint=f"Put the old id{f', {was},' if was else ''} back to keep the agent, "
-                f"or run `dago deploy{self.identity.flag} --reset` to make a new one.",
-                code="identity_changed",
-            )
-        if pinned:
-            raise _unbound(pinned, self.identity, "This folder was last deployed to")
-
-    def _check_namesakes(self) -> None:
-        everyone = self.survey.everyone()
-        if not is_complete(everyone):
-            self.warn(
-                "This workspace has more agents than it will list. If this one exists under "
-                "another name, dago cannot see it: put its id in agent.json as agent_id."
-            )
-        listed = {agent.id: agent for agent in [*everyone, *self.survey.named(self.ref.name)]}
-        namesakes = [a.id for a in listed.values() if a.name == self.ref.name and not is_marked(a)]
-        ours = (self.identity.deployment_id, self.identity.environment)
-        for agent in filter(None, each(lambda id_: read_if_there(self.agents, id_), namesakes)):
-            manifest = read_manifest(agent.tree)
-            if manifest and (manifest.deployment_id, manifest.environment) == ours:
-                raise _unbound(agent, self.identity, "This project was deployed to")
-            self.warn(
-                f"Another agent is already named {agent.name}. To take it over, in place of "
-                f"making a new one, run:\n    dago adopt {agent.id}{self.identity.flag}"
-            )
-
-
-def require_agent(ref: ProjectRef, workspace: Workspace) -> RemoteAgent:
-    return Finder(ref, Survey(workspace), lambda message: None).require()
-
-
-def carriers(ref: ProjectRef, workspace: Workspace) -> list[AgentSummary]:
-    """Every agent with the project's identity, the one in use first."""
-    found = Finder(ref, Survey(workspace), lambda message: None).find(thorough=True)
-    return [*_listed(found.agent), *found.others]
-
-
-def read_if_there(agents: Agents, agent_id: str | None) -> RemoteAgent | None:
-    try:
-        return agents.get(agent_id) if agent_id else None
-    except NotFoundError:
-        return None
-
-
-def _listed(agent: AgentSummary | None) -> list[AgentSummary]:
-    return [agent] if agent else []
-
-
-def _unbound(agent: RemoteAgent, identity: Identity, history: str) -> RefusedError:
-    return RefusedError(
-        f"{history} the agent {agent.id} ({agent.name}), which does not carry the project's "
-        "identity. Going on would make a second agent.",
-        hint=f"To keep that agent, run:\n    dago adopt {agent.id}{identity.flag}",
-        code="not_adopted",
+def warn_unlisted(site: Site, agent: AgentSummary) -> None:
+    file = overlay_file(site.ref.env) if site.ref.env else "agent.json"
+    site.warn(
+        f"The workspace does not list the agent {agent.id} for this key, so another machine "
+        f"would not find it and would make a second. Put its id in {file} as agent_id."
     )
+
+
+def _carriers(site: Site, agents: Iterable[AgentSummary]) -> list[AgentSummary]:
+    """The agents that carry this identity, the one that every machine picks first."""
+    distinct = {agent.id: agent for agent in agents if site.identity.matches(agent.mark)}
+    return sorted(oldest_first(distinct.values()), key=lambda agent: agent.archived)
+
+
+def _uncover(
+    site: Site,
+    agents: Sequence[AgentSummary],
+    known_id: str | None,
+    *,
+    thorough: bool,
+    read_only: bool,
+) -> list[AgentSummary]:
+    """Read the agents that may carry the identity although their list shows no mark.
+
+    Namesakes are read unless a listed mark has answered. All the others are read only once a
+    carrier proves that this workspace hides marks, or by a command that only reads.
+    """
+    carriers = _carriers(site, agents)
+    if carriers and all(agent.mark and agent.mark.listed for agent in carriers):
+        return []
+    unmarked = [*{a.id: a for a in agents if a.mark is None and a.id != known_id}.values()]
+    namesakes = site.survey.with_marks([a for a in unmarked if a.name == site.ref.name])
+    if carriers or _carriers(site, namesakes):
+        wanted = thorough
+    else:
+        wanted = read_only and site.agents.capabilities.hides_marks
+    if not wanted:
+        return namesakes
+    if read_only:
+        unmarked = oldest_first(unmarked)[-MOST_READ_ON_SPEC:]
+    return namesakes + site.survey.with_marks(unmarked)
+
+
+def _archived_carriers(site: Site) -> list[AgentSummary]:
+    archived: Sequence[AgentSummary] = (listing := site.survey.everyone(archived=True))
+    if not listing.complete:
+        archived = [*archived, *site.survey.named(site.ref.name, archived=True)]
+    namesakes = [a for a in archived if a.mark is None and a.name == site.ref.name]
+    return _carriers(site, [*archived, *site.survey.with_marks(namesakes)])
+
+
+def _require_declared(site: Site, agent: Observed | None) -> None:
+    declared = site.ref.agent_id
+    if agent is None:
+        raise NotFoundError(
+            f"agent.json names the agent {declared}, which is not in this workspace.",
+            hint="Check the workspace, or remove agent_id to find or create the agent anew.",
+        )
+    if not site.identity.matches(agent.mark):
+        raise RefusedError(
+            f"agent.json names the agent {declared} ({agent.name}), "
+            "which does not carry this project's identity.",
+            hint="It belongs to another project, so correct or remove agent_id."
+            if agent.mark and agent.mark.listed
+            else f"Run `{suggest('adopt')}` to bind it to this project.",
+            code="not_adopted",
+        )
+
+
+def _check_pin(site: Site, pinned: Observed | None) -> None:
+    pin = site.pins.pin
+    is_anothers = pinned and pinned.mark and pinned.mark.listed
+    if (pin.project_key and pin.project_key != site.identity.key) or is_anothers:
+        was = pinned.mark.deployment_id if pinned and pinned.mark else pin.project_identity
+        raise DagoError(
+            "extras.dago_deployment_id has changed since this folder was last deployed, "
+            "and no agent carries the new one.",
+            hint=f"Put the old id{f', {was},' if was else ''} back to keep the agent, "
+            f"or run `{suggest('deploy --reset')}` to make a new one.",
+            code="identity_changed",
+        )
+    if pinned:
+        raise RefusedError(
+            f"This folder was last deployed to the agent {pinned.id} ({pinned.name}), which does "
+            "not carry the project's identity. Going on would make a second agent.",
+            hint=f"To keep that agent, run:\n    {suggest('adopt', pinned.id)}",
+            code="not_adopted",
+        )
+
+
+def _warn_of_namesakes(site: Site) -> None:
+    everyone, name = site.survey.everyone(), site.ref.name
+    if not everyone.complete:
+        site.warn(
+            "This workspace has more agents than it will list. If this one exists under "
+            "another name, dago cannot see it: put its id in agent.json as agent_id."
+        )
+    listed = {agent.id: agent for agent in [*everyone, *site.survey.named(name)]}
+    unmarked = [agent for agent in listed.values() if agent.name == name and agent.mark is None]
+    for agent in site.survey.with_marks(unmarked):
+        if agent.mark is None:
+            site.warn(
+                f"Another agent is already named {name}. To take it over, in place of "
+                f"making a new one, run:\n    {suggest('adopt', agent.id)}"
+            )
+
+
+def _some(agent: AgentSummary | None) -> list[AgentSummary]:
+    return [agent] if agent else []

@@ -1,214 +1,148 @@
-"""One deploy from start to end: find, plan, check, write, confirm."""
+"""Bringing the agent in line with the project. `converge` shows all the steps."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache
-from importlib import import_module
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from dago_cli.core.agent import Health, RemoteAgent
-from dago_cli.core.errors import DagoError, NotFoundError, RefusedError, WorkspaceError
-from dago_cli.deploy import pacing
+from dago_cli.core.agent import Observed
+from dago_cli.core.errors import DagoError, RefusedError
+from dago_cli.core.tools import is_tools_file
 from dago_cli.deploy.create import Creator
-from dago_cli.deploy.find import Finder, Found, Warn
-from dago_cli.deploy.plan import Plan, check_safety
-from dago_cli.deploy.preview import start_planner
-from dago_cli.deploy.record import Origin, origin_of
-from dago_cli.deploy.state import content_digest
-from dago_cli.deploy.survey import Survey
-from dago_cli.deploy.update import Applied, Updater
-from dago_cli.project.model import Project
+from dago_cli.deploy.plan import Plan
+from dago_cli.deploy.preview import Planner
+from dago_cli.deploy.saved import SavedPlan
+from dago_cli.deploy.site import Site
+from dago_cli.deploy.write import Applied, Origin, Writer, origin_of
 from dago_cli.system.tasks import Task
-from dago_cli.workspace.agents import Agents
 
-_LOOKS = 30
+if TYPE_CHECKING:
+    from dago_cli.deploy.shield import Shield
 
 
 class Options(NamedTuple):
     overwrite: bool = False
     reset: bool = False
     health: bool = True
+    verify: bool = False
+    saved: SavedPlan | None = None  # apply exactly this
     review: Callable[[Plan], None] = lambda plan: None  # sees each plan before it is applied
     confirm: Callable[[str], bool] = lambda question: False
 
 
-@dataclass(frozen=True)
-class Deployed:
-    applied: Applied
-    url: str | None
-    health: Health | None = None  # None: not asked for, or not available
-
-    @property
-    def agent_id(self) -> str:
-        return self.applied.agent.id
-
-    @property
-    def revision(self) -> str:
-        return self.applied.agent.revision
-
-    @property
-    def changed(self) -> bool:
-        return self.applied.deploy_id is not None
-
-    @property
-    def plan(self) -> Plan:
-        return self.applied.plan
-
-
-# A deploy pauses wherever it needs a newer list of agents, so that many can share one.
-# It yields how long it has been waiting: 0 for not at all, then 1, 2 and so on.
-Steps = Generator[int, None, Deployed]
-
-
-def deploy_project(project: Project, survey: Survey, options: Options, warn: Warn) -> Deployed:
-    steps = deploy_steps(project, survey, options, warn)
-    while True:
-        try:
-            waited = next(steps)
-        except StopIteration as end:
-            deployed: Deployed = end.value
-            return deployed
-        look_again(survey, waited)
+def converge(site: Site, options: Options, shield: Shield | None = None) -> Applied:
+    """Observe, plan, check, apply, confirm. After a conflict or a lost reply, start again."""
+    _check_options(site, options)
+    planner, origin = Planner(site), _read_ahead(site, options)
+    expect_agent = bool(options.saved and options.saved.agent)
+    creator = Creator(site, reset=options.reset, expect_agent=expect_agent)
+    writer = Writer(site, overwrite=options.overwrite)
+    applied = None
+    with site.survey.deploying():
+        while applied is None:
+            agent = creator.observe()
+            if agent and creator.has_made(agent):
+                applied = creator.confirm(agent)
+            elif agent and writer.has_reached(agent):
+                applied = writer.confirm(agent)
+            else:
+                _check_agent(site, agent, options, made_here=creator.is_pending)
+                plan = _check_plan(planner.plan(agent), options)
+                _time_health(site, plan, options)
+                if shield:
+                    shield.hold(site)
+                if agent is None:
+                    creator.send(plan, _origin(site, origin, options))
+                elif plan.changed:
+                    applied = writer.apply(plan, _origin(site, origin, options))
+                else:
+                    applied = Applied(plan, agent, None)
+    _save_pin(site, applied)
+    return applied
 
 
-def look_again(survey: Survey, waited: int) -> None:
-    if waited:
-        pacing.pause(waited)
-    survey.look_again()
-
-
-def deploy_steps(project: Project, survey: Survey, options: Options, warn: Warn) -> Steps:
-    # A deploy may look several times; the cache gives each warning once.
-    return (yield from _Run(project, survey, options, cache(warn)).steps())
-
-
-class _Run:
-    def __init__(self, project: Project, survey: Survey, options: Options, warn: Warn) -> None:
-        if options.reset and project.agent_id:
-            raise DagoError(
-                "--reset makes a new agent, but agent.json names one in agent_id.",
-                hint="Remove agent_id and change extras.dago_deployment_id first.",
-                code="reset_refused",
-            )
-        self.project, self.options, self.warn = project, options, warn
-        self.finder = finder = Finder(project, survey, warn)
-        self.creator = Creator(finder)
-        self.content = content_digest(project.spec)
-        self.draft = start_planner(project, finder)
-        self.provenance: Task[Origin] | None = None
-        self.health: dict[str, Task[Health | None]] = {}  # by agent id
-        self.updater = Updater(
-            finder.agents, self.plan, self.origin, warn, options.overwrite, self.ask_health
+def _check_options(site: Site, options: Options) -> None:
+    if options.reset and site.ref.agent_id:
+        raise DagoError(
+            "--reset makes a new agent, but agent.json names one in agent_id.",
+            hint="Remove agent_id and change extras.dago_deployment_id first.",
+            code="reset_refused",
         )
-        self.read_ahead()
+    if options.saved:
+        options.saved.require_same_target(site.identity)
 
-    def read_ahead(self) -> None:
-        """The pin tells what will likely be needed, so that goes out with the first reads."""
-        pin = self.finder.pin
-        if pin.agent_id is None or self.finder.survey.workspace.target.is_local:
-            return
-        if pin.content == self.content:
-            self.ask_health(pin.agent_id)
-        else:
-            self.updater.read_ahead(pin.agent_id)
-            self.provenance = Task(self.prepare)
 
-    def prepare(self) -> Origin:
-        """The local work of a write, done while the first reads are waited for."""
-        origin = origin_of(self.project, "deploy")
-        import_module("filelock")  # for the pin
-        return origin
-
-    def origin(self) -> Origin:
-        """Asked for just before a write, which outdates any health read so far."""
-        self.health.clear()
-        self.provenance = self.provenance or Task(lambda: origin_of(self.project, "deploy"))
-        return self.provenance.result()
-
-    def ask_health(self, agent_id: str) -> None:
-        if self.options.health and agent_id not in self.health:
-            self.health[agent_id] = Task(lambda: self.finder.agents.health(agent_id))
-
-    def steps(self) -> Steps:
-        waited = 0
-        for _ in range(_LOOKS):
-            pending = self.create_is_pending()
-            found = self.finder.find(thorough=pending)
-            if pending and not self.creator.settle(found):
-                waited += 1
-            elif found.agent is None:
-                self.finder.review(found, reset=self.options.reset)
-                answered = self.creator.send(self.plan(None), self.origin())
-                waited = 0 if answered else waited + 1
-            elif applied := self.apply(found, found.agent):
-                return self.finish(applied)
-            yield waited
-        raise WorkspaceError(
-            "Gave up: the agents that carry this project's identity keep changing.",
-            hint="Run `dago doctor --online` to see them.",
+def _check_agent(site: Site, agent: Observed | None, options: Options, *, made_here: bool) -> None:
+    if agent and options.reset and not made_here:
+        raise DagoError(
+            f"--reset needs a new id first: the agent {agent.id} carries the present one.",
+            hint="Change extras.dago_deployment_id in agent.json, or deploy without --reset.",
+            code="reset_refused",
         )
+    pins = site.pins
+    if agent and site.ref.agent_id and pins.pin.approved_agent_id != agent.id:
+        question = f"Deploy to {agent.name} ({agent.id}), which agent.json names as agent_id?"
+        if not options.confirm(question):
+            raise RefusedError(f"Not confirmed: {question}", code="confirmation_needed")
+        pins.save(replace(pins.pin, approved_agent_id=agent.id))
 
-    def create_is_pending(self) -> bool:
-        pin = self.finder.pin
-        ours = pin.project_key == self.finder.identity.key
-        return bool(pin.create_nonce) and ours and not self.project.agent_id
 
-    def plan(self, agent: RemoteAgent | None) -> Plan:
-        plan = self.draft(agent)
-        self.options.review(plan)
-        check_safety(plan, overwrite=self.options.overwrite)
-        return plan
-
-    def apply(self, found: Found, agent: RemoteAgent) -> Applied | None:
-        """None if the agent vanished meanwhile."""
-        self.finder.review(found)
-        if created := self.creator.outcome(agent):
-            return created
-        if self.options.reset and not self.create_is_pending():
-            raise DagoError(
-                f"--reset needs a new id first: the agent {agent.id} carries the present one.",
-                hint="Change extras.dago_deployment_id in agent.json, or deploy without --reset.",
-                code="reset_refused",
-            )
-        if self.project.agent_id and self.finder.pin.approved_agent_id != agent.id:
-            question = f"Deploy to {agent.name} ({agent.id}), which agent.json names as agent_id?"
-            if not self.options.confirm(question):
-                raise RefusedError(f"Not confirmed: {question}", code="confirmation_needed")
-        try:
-            return self.updater.apply(agent)
-        except NotFoundError:
-            return None
-
-    def finish(self, applied: Applied) -> Deployed:
-        agent, agents = applied.agent, self.finder.agents
-        self.ask_health(agent.id)
-        earlier = self.finder.pin.last_deployed_at
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        self.finder.pins.save(
-            replace(
-                self.finder.pins.blank,
-                agent_id=agent.id,
-                revision=agent.revision,
-                last_deployed_at=now if applied.deploy_id else earlier or now,
-                project_key=self.finder.identity.key,
-                content=self.content,
-                approved_agent_id=self.project.agent_id,
-            )
+def _check_plan(plan: Plan, options: Options) -> Plan:
+    """The plan to apply. Raises if it may not be."""
+    if plan.faults:
+        raise plan.faults[0]
+    if options.saved:
+        options.saved.require_same(plan)
+    latest = plan.agent.latest if plan.agent else None
+    if options.verify and not plan.changed and latest and latest.content != plan.spec.digest:
+        # As after a pull. A pass belongs to a deploy, and none has exactly this content yet.
+        plan = replace(
+            plan, notes=("The agent's content is recorded, so that it can be verified.",)
         )
-        asked = self.health.get(agent.id)
-        health = read_health(agents, agent.id, self.warn, asked) if asked else None
-        return Deployed(applied, agents.link(agent.id), health)
+    options.review(plan)
+    plan.require_deployable(overwrite=options.overwrite)
+    return plan
 
 
-def read_health(
-    agents: Agents, agent_id: str, warn: Warn, early: Task[Health | None] | None = None
-) -> Health | None:
-    """The deploy is done whatever this finds, so it only warns."""
-    try:
-        return early.result() if early else agents.health(agent_id)
-    except DagoError as error:
-        warn(f"Could not read the agent's health. {error.message}")
+def _read_ahead(site: Site, options: Options) -> Task[Origin] | None:
+    """The pin tells what will likely be needed, so that goes out with the first reads."""
+    pin = site.pins.pin
+    if pin.agent_id is None or site.workspace.target.is_local:
         return None
+    if pin.content != site.project.spec.digest:
+        site.agents.expect_write(pin.agent_id)
+        return Task(lambda: origin_of(site.ref, "deploy"))
+    if options.health and not options.verify:
+        site.ask_health(pin.agent_id)
+    return None
+
+
+def _origin(site: Site, early: Task[Origin] | None, options: Options) -> Origin:
+    origin = early.result() if early else origin_of(site.ref, "deploy")
+    return origin._replace(awaits_checks=options.verify)
+
+
+def _time_health(site: Site, plan: Plan, options: Options) -> None:
+    """Health is about the agent's tools. Unless they change, it is read beside the write."""
+    if any(is_tools_file(change.path) for change in plan.files):
+        site.forget_health()
+    elif plan.agent and options.health and not options.verify:
+        site.ask_health(plan.agent.id)
+
+
+def _save_pin(site: Site, applied: Applied) -> None:
+    earlier = site.pins.pin.last_deployed_at
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    site.pins.save(
+        replace(
+            site.pins.blank,
+            agent_id=applied.agent.id,
+            revision=applied.agent.revision,
+            last_deployed_at=now if applied.deploy_id else earlier or now,
+            project_key=site.identity.key,
+            content=site.project.spec.digest,
+            approved_agent_id=site.ref.agent_id,
+        )
+    )

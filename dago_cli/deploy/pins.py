@@ -12,15 +12,16 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 from dago_cli.config.paths import pins_dir
+from dago_cli.core.errors import DagoError
 from dago_cli.core.files import digest_json
+from dago_cli.core.identity import go_hash
 from dago_cli.core.target import Target
-from dago_cli.deploy.identity import go_hash
 from dago_cli.project.model import ProjectRef
 from dago_cli.system.disk import write_atomic
+from dago_cli.system.versioned import versioned
 
 VERSION = 1
 _MAX_BYTES = 64 * 1024
-_LOCK_SECONDS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,18 +74,15 @@ class PinFile:
         self.pin = pin
         if not self._writable:
             return
-        from filelock import FileLock
-
         document = {key: value for key, value in asdict(pin).items() if value is not None}
         content = json.dumps({"schema_version": VERSION, **document}, indent=2) + "\n"
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.parent.chmod(0o700)
-            with FileLock(f"{self.path}.lock", timeout=_LOCK_SECONDS, mode=0o600):
-                if pin == self.blank:
-                    self.path.unlink(missing_ok=True)
-                else:
-                    write_atomic(self.path, content.encode(), private=True)
+            if pin == self.blank:
+                self.path.unlink(missing_ok=True)
+            else:
+                write_atomic(self.path, content.encode(), private=True)
         except OSError as error:
             self._writable = False
             self._warn(
@@ -98,8 +96,8 @@ class PinFile:
                 return _read(path)
             except (FileNotFoundError, NotADirectoryError):
                 continue
-            except (OSError, ValueError, RecursionError) as error:
-                self._warn(f"Ignored the pin {path}, which cannot be read: {error}")
+            except (OSError, DagoError) as error:
+                self._warn(f"Ignored the pin {path}: {error}")
         return self.blank
 
 
@@ -109,20 +107,14 @@ def all_pins() -> list[tuple[Path, Pin | None]]:
     for path in sorted(pins_dir().glob("*.json")):
         try:
             found.append((path, _read(path)))
-        except (OSError, ValueError, RecursionError):
+        except (OSError, DagoError):
             found.append((path, None))
     return found
 
 
 def _read(path: Path) -> Pin:
-    if path.stat().st_size > _MAX_BYTES or not path.is_file():
-        raise ValueError("it is not a small, regular file")
-    document = json.loads(path.read_bytes())
-    if not isinstance(document, dict) or document.get("schema_version") != VERSION:
-        raise ValueError(f"it is not a version {VERSION} pin")
-    values = {f.name: document[f.name] for f in fields(Pin) if document.get(f.name)}
-    if not all(isinstance(value, str) for value in values.values()):
-        raise ValueError("a field is not text")
-    if not {"project_root", "endpoint"} <= values.keys():
-        raise ValueError("project_root or endpoint is missing")
-    return Pin(**values)
+    with versioned(path, VERSION, name="it", limit=_MAX_BYTES) as document:
+        values = {f.name: document[f.name] for f in fields(Pin) if document.get(f.name)}
+        if not all(isinstance(value, str) for value in values.values()):
+            raise TypeError
+        return Pin(**values)

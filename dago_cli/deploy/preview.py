@@ -2,78 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dago_cli.core.agent import RemoteAgent
-from dago_cli.core.errors import RefusedError
+from dago_cli.core.agent import AgentSpec, Observed
+from dago_cli.core.errors import DagoError, RefusedError
 from dago_cli.core.files import Files
+from dago_cli.core.hints import suggest
 from dago_cli.core.tools import tools_by_file
-from dago_cli.deploy.find import Finder, Warn
+from dago_cli.deploy.find import locate
 from dago_cli.deploy.plan import Plan, make_plan
-from dago_cli.deploy.pulled import read_pulled
-from dago_cli.deploy.survey import Survey
-from dago_cli.project.model import Project, ProjectRef
-from dago_cli.system.tasks import Task
+from dago_cli.deploy.site import Site
+from dago_cli.project.incomplete import incomplete_checkout
+from dago_cli.system.tasks import Task, attempt
 
 if TYPE_CHECKING:
     from dago_cli.mcp_servers.lock import ToolChange
 
-Planner = Callable[[RemoteAgent | None], Plan]
 
-
-def plan_project(project: Project, survey: Survey, warn: Warn) -> Plan:
+def plan_project(site: Site) -> Plan:
     """What a deploy would do. It writes nothing, here or there."""
-    finder = Finder(project, survey, warn)
-    return start_planner(project, finder)(finder.locate())
+    plan = Planner(site).plan(locate(site))
+    if plan.faults:
+        raise plan.faults[0]
+    return plan
 
 
-def start_planner(project: Project, finder: Finder) -> Planner:
-    """Start the checks that need no agent, so that they run while it is being found."""
-    survey = finder.survey
-    pulled = read_pulled(project.root)
-    copies = Task(lambda: survey.copies_of(project))
-    tool_changes = Task(lambda: _check_tools(project, survey))
+class Planner:
+    """The checks that need no agent start at once, so they run while it is being found."""
 
-    def planner(agent: RemoteAgent | None) -> Plan:
-        refuse_copies(project, copies.result())
-        plan = make_plan(project.spec, finder.identity, agent, pulled, survey.rules)
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._copies = Task(lambda: attempt(lambda: refuse_copies(site)))
+        self._tools = Task(lambda: attempt(lambda: _check_tools(site)))
+
+    def plan(self, agent: Observed | None) -> Plan:
+        site, tools = self._site, self._tools.result()
+        plan = plan_for(site, site.project.spec, agent)
+        removed = [change.path for change in plan.files if change.new is None]
+        found = (self._copies.result(), tools, incomplete_checkout(site.project, removed))
         for warning in plan.warnings:
-            finder.warn(warning)
-        return replace(plan, tool_changes=tool_changes.result())
-
-    return planner
-
-
-def _check_tools(project: Project, survey: Survey) -> tuple[ToolChange, ...]:
-    if not require_usable_servers(project.spec.files, survey):
-        return ()
-    from dago_cli.mcp_servers.lock import check_lock
-
-    return check_lock(project, survey.workspace.registry, survey.servers())
+            site.warn(warning)
+        return replace(
+            plan,
+            tool_changes=() if isinstance(tools, DagoError) else tools,
+            faults=tuple(fault for fault in found if isinstance(fault, DagoError)),
+        )
 
 
-def require_usable_servers(files: Files, survey: Survey) -> bool:
+def plan_for(site: Site, spec: AgentSpec, agent: Observed | None) -> Plan:
+    """From the agent to this spec, as the site's service would hold it."""
+    agents = site.agents
+    lowered = agents.lower(spec, agent)
+    return make_plan(lowered, site.identity, agent, site.pulled, agents.capabilities)
+
+
+def require_usable_servers(site: Site, files: Files) -> bool:
     """Raise if a tool's server is not registered or cannot be invoked. False: no tools."""
     if not any(tools_by_file(files).values()):
         return False
     from dago_cli.mcp_servers.preflight import require_servers
 
-    require_servers(files, survey.servers(), api=survey.workspace.api)
+    require_servers(files, site.survey.servers(), site.agents.capabilities)
     return True
 
 
-def refuse_copies(ref: ProjectRef, copies: list[Path]) -> None:
-    if not copies:
+def refuse_copies(site: Site) -> None:
+    ref = site.ref
+    if not (copies := site.survey.copies_of(ref)):
         return
     base = ref.repository or ref.root
     folders = sorted(path.relative_to(base).as_posix() for path in [ref.root, *copies])
+    # dago cannot tell which folder is the original, so the command names none.
     raise RefusedError(
         f"These folders share one dago_deployment_id, and so would overwrite one agent: "
         f"{', '.join(folders)}.",
-        hint="In the copy, remove extras.dago_deployment_id (and any agent_id) from agent.json, "
-        "then run `dago adopt` there to give it a new id.",
+        hint="In the copy, remove extras.dago_deployment_id (and any agent_id) from agent.json. "
+        f"Then give it a new id with `{suggest('adopt --dir COPY', folder=None)}`.",
         code="duplicate_id",
     )
+
+
+def _check_tools(site: Site) -> tuple[ToolChange, ...]:
+    if not require_usable_servers(site, site.project.spec.files):
+        return ()
+    from dago_cli.mcp_servers.lock import check_lock
+
+    return check_lock(site.project, site.workspace.registry, site.survey.servers())

@@ -5,24 +5,23 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from dago_cli.core import fields
-from dago_cli.core.agent import AgentSpec, RemoteAgent
+from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.errors import RefusedError, UsageError
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges
-from dago_cli.deploy import state
-from dago_cli.deploy.find import Finder, Warn
-from dago_cli.deploy.identity import Identity, env_flag, guard_workspace, is_marked
-from dago_cli.deploy.manifest import read_manifest
+from dago_cli.core.hints import suggest
+from dago_cli.core.identity import Identity
+from dago_cli.core.state import State, file_digests, remote_digests, setting_digest, setting_digests
+from dago_cli.deploy.find import require
 from dago_cli.deploy.pins import PinFile
-from dago_cli.deploy.plan import setting_was_edited
 from dago_cli.deploy.pulled import NAME, Pulled, Taken, encode_pulled, merge_base, read_pulled
-from dago_cli.deploy.state import State
-from dago_cli.deploy.survey import Survey
+from dago_cli.deploy.site import Site, guard_workspace
 from dago_cli.ops.lookup import find_agent
 from dago_cli.project.edits import Editor
 from dago_cli.project.load import load_ref
 from dago_cli.project.model import Project
 from dago_cli.project.write import write_changes, write_project
+from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
 
 
@@ -38,7 +37,7 @@ class Merge:
 
 @dataclass(frozen=True)
 class PullResult:
-    agent: RemoteAgent
+    agent: Observed
     written: tuple[str, ...]  # paths in the project, removed ones included
     settings: tuple[str, ...] = ()
     environment: str | None = None
@@ -58,29 +57,30 @@ def pull_into_project(
     if wanted:
         agent = _named_agent(project, wanted, workspace)
     else:
-        agent = Finder(project, Survey(workspace), warn).require()
+        agent = require(Site(project, workspace, warn))
     pulled = read_pulled(project.root)
-    merge = plan_merge(project.spec, agent, merge_base(agent, read_manifest(agent.tree), pulled))
+    ours = workspace.agents.lower(project.spec, agent).spec
+    merge = plan_merge(ours, agent, merge_base(agent, pulled))
     if merge.conflicts and not force:
-        env = env_flag(project.env)
         raise RefusedError(
             "These differ between the project and the agent, and changed on both sides:\n"
             + "\n".join(f"  {item}" for item in merge.conflicts),
-            hint=f"Nothing was written. `dago plan{env}` shows the differences. Commit your "
-            f"version, run `dago pull{env} --force` to take the remote one, and merge them in git.",
+            hint=f"Nothing was written. `{suggest('plan')}` shows the differences. Commit your "
+            f"version, run `{suggest('pull --force')}` to take the remote one, and merge them "
+            "in git.",
             code="conflict",
             details={"conflicts": merge.conflicts},
         )
-    note = _note_taken(agent, pulled, {*project.spec.settings, *merge.settings})
+    note = _note_taken(agent, pulled, {*ours.settings, *merge.settings})
     changed = write_changes(editor, project, settings=merge.settings, files=merge.files, own=note)
     result = _result(agent, [*editor.finished, *changed], project.env)
     return replace(result, settings=tuple(merge.settings), kept=merge.kept)
 
 
-def plan_merge(ours: AgentSpec, agent: RemoteAgent, base: State | None) -> Merge:
+def plan_merge(ours: AgentSpec, agent: Observed, base: State | None) -> Merge:
     """Without a base, whatever both sides have and differ on is a conflict."""
     base = base or State()
-    mine, theirs = state.file_digests(ours.files), state.remote_digests(agent.tree, base)
+    mine, theirs = file_digests(ours.files), remote_digests(agent.files, base)
     paths = [
         path
         for path in sorted({*theirs, *base.files})
@@ -89,26 +89,21 @@ def plan_merge(ours: AgentSpec, agent: RemoteAgent, base: State | None) -> Merge
     keys = [
         key
         for key in dict.fromkeys([*fields.KNOWN, *ours.settings, *base.settings])
-        if setting_was_edited(key, agent, base)
-        and state.setting_digest(agent.settings, key) != state.setting_digest(ours.settings, key)
+        if agent.was_edited(key, base)
+        and setting_digest(agent.settings, key) != setting_digest(ours.settings, key)
     ]
-    remote_files = state.managed_files(agent.tree)
     differing = [
         key
         for key in dict.fromkeys([*ours.settings, *base.settings])
-        if state.setting_digest(agent.settings, key) != state.setting_digest(ours.settings, key)
+        if setting_digest(agent.settings, key) != setting_digest(ours.settings, key)
     ]
     differing += [path for path in sorted({*mine, *theirs}) if mine.get(path) != theirs.get(path)]
     taken = {*keys, *paths}
     return Merge(
         {key: agent.settings.get(key) for key in keys},
-        {path: remote_files.get(path) for path in paths},
+        {path: agent.files.get(path) for path in paths},
         (
-            *(
-                f"setting {k}"
-                for k in keys
-                if state.setting_digest(ours.settings, k) != base.setting(k)
-            ),
+            *(f"setting {k}" for k in keys if setting_digest(ours.settings, k) != base.setting(k)),
             *(path for path in paths if mine.get(path) != base.files.get(path)),
         ),
         tuple(name for name in differing if name not in taken),
@@ -121,14 +116,13 @@ def pull_new_project(
     if wanted is None:
         raise UsageError(
             f"{editor.root} holds no project, so say which agent to pull.",
-            hint="Run `dago agents list`, then `dago pull AGENT`.",
+            hint=f"Run `{suggest('agents list')}`, then `{suggest('pull AGENT')}`.",
         )
-    agent = workspace.agents.get(find_agent(workspace.agents, wanted).id)
-    environment = agent.settings.get(fields.ENVIRONMENT) or None
+    agent = workspace.agents.observe(find_agent(workspace.agents, wanted).id)
+    environment = agent.mark.environment if agent.mark else None
     if env and env != environment:
         raise UsageError(f"{agent.name} is not the agent of an environment named {env}.")
-    manifest = read_manifest(agent.tree)
-    owned = manifest.latest.settings if manifest else {}
+    owned = agent.latest.settings if agent.latest else {}
     settings = {
         key: value
         for key, value in agent.settings.items()
@@ -136,47 +130,47 @@ def pull_new_project(
     }
     written = write_project(
         editor,
-        AgentSpec(settings, state.managed_files(agent.tree)),
-        deployment_id=agent.settings.get(fields.DEPLOYMENT_ID),
+        AgentSpec(settings, agent.files),
+        deployment_id=agent.mark.deployment_id if agent.mark else None,
         environment=environment,
         own=_note_taken(agent, {}, set(settings)),
     )
-    if not is_marked(agent):
+    if agent.mark is None:
         # Then a bare `dago adopt` knows the agent, and a deploy will not make a second one.
         pins = PinFile(load_ref(editor.root), workspace.target, warn)
         pins.save(replace(pins.blank, agent_id=agent.id, revision=agent.revision))
     return _result(agent, written, environment)
 
 
-def _result(agent: RemoteAgent, changed: list[str], environment: str | None) -> PullResult:
+def _result(agent: Observed, changed: list[str], environment: str | None) -> PullResult:
     written = tuple(sorted({*changed} - {NAME}))
     return PullResult(agent, written, environment=environment, noted=NAME in changed)
 
 
-def _named_agent(project: Project, wanted: str, workspace: Workspace) -> RemoteAgent:
+def _named_agent(project: Project, wanted: str, workspace: Workspace) -> Observed:
     guard_workspace(project, workspace.target)
-    agent = workspace.agents.get(find_agent(workspace.agents, wanted).id)
+    agent = workspace.agents.observe(find_agent(workspace.agents, wanted).id)
     identity = Identity(project.deployment_id or "", project.env, workspace.target.endpoint)
-    if is_marked(agent) and not identity.is_on(agent):
+    if agent.mark and agent.mark.listed and not identity.matches(agent.mark):
+        pull = suggest("pull", agent.id, folder="NEW_FOLDER", env=None)
         raise RefusedError(
             f"The agent {agent.id} ({agent.name}) belongs to another project or environment.",
-            hint=f"Pull it into a folder of its own: `dago pull {agent.id} --dir NEW_FOLDER`.",
+            hint=f"Pull it into a folder of its own: `{pull}`.",
             code="bound_elsewhere",
         )
     return agent
 
 
-def _note_taken(agent: RemoteAgent, pulled: Pulled, keys: set[str]) -> FileChanges:
-    """Note where the agent has left its manifest, now that the project has seen all of that."""
-    manifest = read_manifest(agent.tree)
-    base = merge_base(agent, manifest, {})
-    files = state.remote_digests(agent.tree, base)
-    settings = state.setting_digests(agent.settings, {*keys, *base.settings})
+def _note_taken(agent: Observed, pulled: Pulled, keys: set[str]) -> FileChanges:
+    """Note where the agent has left its baseline, now that the project has seen all of that."""
+    base = merge_base(agent, {})
+    files = remote_digests(agent.files, base)
+    settings = setting_digests(agent.settings, {*keys, *base.settings})
     taken = State(
         {p: files.get(p) for p in {*files, *base.files} if files.get(p) != base.files.get(p)},
         {key: digest for key, digest in settings.items() if digest != base.setting(key)},
     )
     noted = {agent_id: entry for agent_id, entry in pulled.items() if agent_id != agent.id}
     if taken.files or taken.settings:
-        noted[agent.id] = Taken(manifest.latest.id if manifest else None, taken)
+        noted[agent.id] = Taken(agent.latest_id, taken)
     return {NAME: encode_pulled(noted)} if noted != pulled else {}

@@ -6,13 +6,13 @@ import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from dago_cli.core.errors import DagoError, RefusedError
+from dago_cli.core.errors import RefusedError
 from dago_cli.core.files import digest_json
-from dago_cli.core.target import Target
-from dago_cli.deploy import state
+from dago_cli.core.hints import suggest
+from dago_cli.core.identity import Identity
 from dago_cli.deploy.plan import Plan
-from dago_cli.project.model import ProjectRef
 from dago_cli.system.disk import write_atomic
+from dago_cli.system.versioned import DamagedError, versioned
 
 VERSION = 1
 _MAX_BYTES = 64 * 1024
@@ -41,29 +41,18 @@ class SavedPlan:
     def of(cls, plan: Plan) -> SavedPlan:
         changes = [[c.key for c in plan.settings], [c.path for c in plan.files]]
         return cls(
-            endpoint=plan.identity.endpoint,
-            workspace_id=plan.identity.workspace_id,
-            deployment_id=plan.identity.deployment_id,
-            environment=plan.identity.environment,
-            project=state.content_digest(plan.spec),
-            agent=state.fingerprint(plan.agent) if plan.agent else None,
+            **asdict(plan.identity),
+            project=plan.spec.digest,
+            agent=plan.agent.token.fingerprint if plan.agent else None,
             changes=digest_json([sorted(names) for names in changes]),
         )
 
     def require_same(self, plan: Plan) -> None:
         self._require(SavedPlan.of(plan))
 
-    def require_same_target(self, ref: ProjectRef, target: Target) -> None:
+    def require_same_target(self, identity: Identity) -> None:
         """The part that needs no request."""
-        self._require(
-            replace(
-                self,
-                endpoint=target.endpoint,
-                workspace_id=target.workspace_id,
-                deployment_id=ref.deployment_id or "",
-                environment=ref.env,
-            )
-        )
+        self._require(replace(self, **asdict(identity)))
 
     def _require(self, now: SavedPlan) -> None:
         if now == self:
@@ -71,7 +60,7 @@ class SavedPlan:
         moved = (what for key, what in _WHAT.items() if getattr(now, key) != getattr(self, key))
         raise RefusedError(
             f"The plan is stale: {next(moved, 'the project')} has changed since it was made.",
-            hint="Make and review a new one with `dago plan --out FILE`.",
+            hint=f"Make and review a new one with `{suggest('plan --out FILE')}`.",
             code="stale_plan",
         )
 
@@ -81,16 +70,11 @@ class SavedPlan:
 
 
 def read_saved_plan(path: Path) -> SavedPlan:
-    with path.open("rb") as file:
+    hint = f"Make a new plan with `{suggest('plan --out FILE')}`."
+    with path.open("rb") as file:  # it may be a pipe
         content = file.read(_MAX_BYTES)
     try:
-        document = json.loads(content)
-        if document.pop("schema_version") > VERSION:
-            raise DagoError(f"A newer dago wrote {path}.", hint="Update dago.", code="newer_format")
-        return SavedPlan(**document)
-    except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
-        raise DagoError(
-            f"{path} is not a saved plan, or is damaged.",
-            hint="Make one with `dago plan --out FILE`.",
-            code="damaged_file",
-        ) from error
+        with versioned(content, VERSION, name=str(path)) as document:
+            return SavedPlan(**document)
+    except DamagedError as error:
+        raise DamagedError(f"{path} is not a saved plan, or is damaged.", hint=hint) from error

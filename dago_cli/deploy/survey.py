@@ -1,20 +1,21 @@
-"""The workspace-wide reads of one command, each made once however many projects ask."""
+"""The reads of one command, each made once however many projects ask for it."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from dago_cli.core.agent import AgentSummary
-from dago_cli.deploy.plan import Rules
+from dago_cli.core.agent import AgentSpec, AgentSummary, Listing, Observed
+from dago_cli.core.errors import NotFoundError
 from dago_cli.project.discover import folders_by_id
 from dago_cli.project.model import ProjectRef
-from dago_cli.system.tasks import Task
+from dago_cli.system.tasks import Task, each
 from dago_cli.workspace.base import Workspace
-from dago_cli.workspace.listing import is_complete
 
 if TYPE_CHECKING:
     from dago_cli.core.mcp import McpServer
@@ -28,23 +29,39 @@ class Survey:
     def __init__(self, workspace: Workspace, *, many: bool = False) -> None:
         self.workspace = workspace
         self._many = many
-        self._lock = threading.Lock()
-        self._lists: dict[object, Task[Any]] = {}
+        self._lock = threading.Condition()
+        self._lists: dict[object, Task[Any]] = {}  # until the next `look_again`
         self._lasting: dict[object, Task[Any]] = {}
+        self._deploying = self._waiting = self._round = 0
 
-    @property
-    def rules(self) -> Rules:
-        agents = self.workspace.agents
-        return Rules(agents.fixed_settings, agents.required_settings)
+    def everyone(self, *, archived: bool = False) -> Listing:
+        return self._listing(None, archived).result()
 
-    def everyone(self, *, archived: bool = False) -> Sequence[AgentSummary]:
-        return self._list(None, archived)
-
-    def named(self, name: str, *, archived: bool = False) -> Sequence[AgentSummary]:
+    def named(self, name: str, *, archived: bool = False) -> Listing:
         """At least the agents of this name."""
-        if self._many and is_complete(everyone := self._list(None, archived)):
+        if self._many and (everyone := self.everyone(archived=archived)).complete:
             return everyone
-        return self._list(name, archived)
+        return self._listing(name, archived).result()
+
+    def list_ahead(self) -> None:
+        """The list's pages come one after another, so it should go out before other reads."""
+        self._listing(None, False)
+
+    def observe(self, agent_id: str | None, expected: AgentSpec | None = None) -> Observed | None:
+        """The agent as it is now, if it exists."""
+        try:
+            return self.workspace.agents.observe(agent_id, expected) if agent_id else None
+        except NotFoundError:
+            return None
+
+    def with_marks(self, unmarked: Sequence[AgentSummary]) -> list[AgentSummary]:
+        """The agents with the marks that their list did not show. Each costs a read."""
+
+        def read(agent: AgentSummary) -> AgentSummary:
+            observed = self.observe(agent.id)
+            return replace(agent, mark=observed.mark if observed else None)
+
+        return each(lambda a: self._once(self._lasting, a.id, partial(read, a)).result(), unmarked)
 
     def servers(self) -> Sequence[McpServer]:
         return self._once(self._lasting, "servers", lambda: self.workspace.registry.list()).result()
@@ -57,18 +74,33 @@ class Survey:
         folders = self._once(self._lasting, repository, lambda: folders_by_id(repository)).result()
         return [folder for folder in folders.get(ref.deployment_id, ()) if folder != ref.root]
 
-    def look_again(self) -> None:
+    @contextmanager
+    def deploying(self) -> Iterator[None]:
+        """Around each deploy, so that `look_again` knows how many there are."""
         with self._lock:
+            self._deploying += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._deploying -= 1
+                self._next_round()
+
+    def look_again(self) -> None:
+        """Forget the lists. It waits for the other deploys, so that many creates share one list."""
+        with self._lock:
+            self._waiting += 1
+            mine = self._round
+            self._next_round()
+            self._lock.wait_for(lambda: self._round != mine)
+
+    def _next_round(self) -> None:
+        if self._waiting and self._waiting >= self._deploying:
             self._lists.clear()
+            self._waiting, self._round = 0, self._round + 1
+            self._lock.notify_all()
 
-    def list_ahead(self) -> None:
-        """The list's pages come one after another, so it should go out before other reads."""
-        self._listing(None, False)
-
-    def _list(self, name: str | None, archived: bool) -> Sequence[AgentSummary]:
-        return self._listing(name, archived).result()
-
-    def _listing(self, name: str | None, archived: bool) -> Task[Sequence[AgentSummary]]:
+    def _listing(self, name: str | None, archived: bool) -> Task[Listing]:
         read = partial(self.workspace.agents.list, name=name, archived=archived)
         return self._once(self._lists, (name, archived), read)
 

@@ -1,80 +1,165 @@
-"""After a deploy: require good health and passing checks, or put back what was there."""
+"""`deploy --verify`: require good health and passing checks, or put back what was there.
+
+The deploy is written as unverified, and recorded as passed afterwards. So a deploy whose process
+was killed shows as such, and the next `--verify` from any machine finishes the job.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
+from dago_cli.checks.file import load_checks
 from dago_cli.checks.model import Check
+from dago_cli.checks.preflight import require_runnable
 from dago_cli.checks.results import CheckResult
 from dago_cli.checks.run import run_checks
-from dago_cli.core.agent import AgentSpec, RemoteAgent
-from dago_cli.core.errors import DagoError
-from dago_cli.deploy import state
-from dago_cli.deploy.find import Finder, Warn
-from dago_cli.deploy.manifest import read_manifest
-from dago_cli.deploy.rollback import Earlier, restore
-from dago_cli.deploy.survey import Survey
-from dago_cli.deploy.update import Applied
-from dago_cli.project.model import Project
-from dago_cli.workspace.base import Workspace
+from dago_cli.core.agent import AgentSpec, Health, Observed
+from dago_cli.core.change import Earlier
+from dago_cli.core.deploys import FAILED, PASSED, UNVERIFIED, earlier_deploys
+from dago_cli.core.errors import ChecksFailedError, ConflictError, DagoError, OutcomeUnknownError
+from dago_cli.core.hints import suggest
+from dago_cli.deploy import pacing
+from dago_cli.deploy.deployed import Deployed, Verification
+from dago_cli.deploy.flow import Options, converge
+from dago_cli.deploy.plan import Plan
+from dago_cli.deploy.rollback import restore
+from dago_cli.deploy.shield import Shield
+from dago_cli.deploy.site import Site
+from dago_cli.deploy.write import Applied
+
+_STOPPED = "The deploy was stopped before its checks had ended."
 
 
-@dataclass(frozen=True)
-class Verdict:
-    checks: tuple[CheckResult, ...] = ()
-    failure: str | None = None  # None: it passed
-    restored: Applied | None = None
-    remedy: str = ""  # what was done about the failure, in words
+def read_checks(site: Site) -> Sequence[Check]:
+    checks = load_checks(site.ref.root)
+    if not checks:
+        site.warn(f"{site.ref.name} has no checks in checks.toml, so only health counts.")
+    return checks
 
 
-def verify_deploy(
-    project: Project, applied: Applied, checks: Sequence[Check], workspace: Workspace, warn: Warn
-) -> Verdict:
-    results: tuple[CheckResult, ...] = ()
-    agent_id = applied.agent.id
+def deploy_verified(site: Site, options: Options, shield: Shield) -> Deployed:
+    checks = read_checks(site)
+    require_runnable(site.project, checks, site.workspace, warn=site.warn)
     try:
-        health = workspace.agents.health(agent_id)
-        if health is None:
-            warn("This workspace does not report the agent's health, so only checks count.")
-        if health is None or health.ok:
-            if checks:
-                runs = workspace.runs.for_project(project.root, warn=warn)
-                results = run_checks(runs, agent_id, checks, spec=project.spec)
-            passed = not any(result.failed for result in results)
-            failure = None if passed else "The agent failed its checks."
+        applied = converge(site, options, shield)
+        health, results, failure = _judge(site, applied.agent, checks, shield)
+        if failure is None:
+            verification = Verification(results)
+            ran = sum(not result.skipped for result in results)
+            applied = applied._replace(agent=_record(site, applied.agent, PASSED, ran))
         else:
-            failure = " ".join(["The agent is not healthy.", *health.faults])
+            verification = _failed(site, applied, results, failure)
+    finally:
+        shield.let_go(site)
+    return Deployed(applied, site.agents.link(applied.agent.id), health, verification)
+
+
+def _failed(
+    site: Site, applied: Applied, results: tuple[CheckResult, ...], failure: str
+) -> Verification:
+    restored, remedy = _undo(site, applied, failure)
+    if failure == _STOPPED:  # the interrupt ends the command, so no error will say it
+        site.warn(f"{failure} {remedy}")
+    found = Verification(results, restored)
+    hint = f"`{suggest('history')}` shows the deploys, and `{suggest('test')}` checks again."
+    error = ChecksFailedError(f"{failure}\n{remedy}", hint=hint, details=found.as_json())
+    return replace(found, error=error)
+
+
+def _judge(
+    site: Site, agent: Observed, checks: Sequence[Check], shield: Shield
+) -> tuple[Health | None, tuple[CheckResult, ...], str | None]:
+    """The agent's health, the checks' results, and why it failed if it did."""
+    health = None
+    try:
+        health = site.agents.health(agent.id)
+        if health is None:
+            site.warn("This workspace does not report the agent's health, so only checks count.")
+        elif not health.ok:
+            return health, (), " ".join(["The agent is not healthy.", *health.faults])
+        if not checks:
+            return health, (), None
+        runs = site.workspace.runs.for_project(site.ref.root, warn=site.warn)
+        results = run_checks(runs, agent.id, checks, spec=site.project.spec, stop=shield.stop)
+    except KeyboardInterrupt:
+        return health, (), _STOPPED
+    except (DagoError, OSError) as error:
+        return health, (), f"The agent could not be checked. {error}"
+    failed = any(result.failed for result in results)
+    return health, results, "The agent failed its checks." if failed else None
+
+
+def _record(site: Site, agent: Observed, verification: str, checks_run: int = 0) -> Observed:
+    """Say on the agent how its latest deploy fared, unless it says so already."""
+    judged = agent.latest_id
+    try:
+        for attempt in range(pacing.ATTEMPTS):
+            if _says(agent, verification, checks_run):
+                break
+            agent = site.agents.observe(agent.id)
+            if agent.latest is None or agent.latest.id != judged:
+                site.warn("Someone else has deployed since, so this result is not recorded.")
+                break
+            if _says(agent, verification, checks_run):
+                break
+            entry = replace(agent.latest, verification=verification, checks_run=checks_run)
+            try:
+                return site.agents.record(agent, entry)
+            except (ConflictError, OutcomeUnknownError):
+                if attempt + 1 == pacing.ATTEMPTS:
+                    raise
+                pacing.pause(attempt)
     except DagoError as error:
-        failure = f"The agent could not be checked. {error.message}"
-    if failure is None:
-        return Verdict(results)
-    return Verdict(results, failure, *_undo(applied, Finder(project, Survey(workspace), warn)))
+        site.warn(f"Could not record on the agent that it {verification}. {error.message}")
+    return agent
 
 
-def _undo(applied: Applied, finder: Finder) -> tuple[Applied | None, str]:
-    before, manifest = applied.plan.agent, read_manifest(applied.agent.tree)
-    if before is None:
-        return None, "This was the first deploy, so there is nothing to restore."
-    if not (applied.plan.files or applied.plan.settings):
-        return None, "This deploy changed nothing, so there is nothing to restore."
-    if manifest is None or manifest.latest.id != applied.deploy_id:
+def _says(agent: Observed, verification: str, checks_run: int) -> bool:
+    latest = agent.latest
+    recorded = (latest.verification, bool(latest.checks_run)) if latest else None
+    return recorded == (verification, bool(checks_run))
+
+
+def _undo(site: Site, applied: Applied, failure: str) -> tuple[Observed | None, str]:
+    """The agent after restoring it, if that was possible, and what happened in words."""
+    plan, agent = applied.plan, applied.agent
+    if applied.deploy_id not in (None, agent.latest_id):
         return None, "Nothing was restored: someone else has deployed since."
     try:
-        now = finder.agents.get(before.id)
-        restored = restore(finder, applied.agent, now, _as_it_was(applied, before), overwrite=False)
+        if earlier := _last_trusted(site, plan):
+            now = site.agents.observe(agent.id)
+            restored = restore(site, now, earlier, undoing=agent.latest_id)
+            return restored.agent, "The previous files and settings were restored."
     except DagoError as error:
-        return None, f"Nothing was restored, and the failed deploy is still live. {error.message}"
-    return restored, "The previous files and settings were restored."
+        return None, f"Nothing was restored, and the deploy is still live. {error.message}"
+    if failure != _STOPPED and agent.latest and agent.latest.verification:
+        _record(site, agent, FAILED)
+    if plan.agent is None or (len(agent.deploys) == 1 and not plan.changed and _awaited(plan)):
+        return None, "This was the first deploy, so there is nothing to restore."
+    return None, "This deploy changed nothing, so there is nothing to restore."
 
 
-def _as_it_was(applied: Applied, before: RemoteAgent) -> Earlier:
-    """From the read before the deploy, so that it works where the hub does not answer."""
-    plan = applied.plan
+def _awaited(plan: Plan) -> bool:
+    """Whether the agent held an unverified deploy before this one."""
+    return bool(plan.agent and plan.agent.latest and plan.agent.latest.verification == UNVERIFIED)
+
+
+def _last_trusted(site: Site, plan: Plan) -> Earlier | None:
+    """What the agent held before this deploy, and before any that still await their checks."""
+    if (before := plan.agent) is None:
+        return None
+    older = (d for d in earlier_deploys(before.deploys) if d.verification != UNVERIFIED)
+    if _awaited(plan) and (deploy := next(older, None)):
+        try:
+            return site.workspace.history.of_deploy(before, deploy)
+        except DagoError:
+            if not (plan.files or plan.settings):
+                raise
+    if not (plan.files or plan.settings):
+        return None
+    # From the read before the deploy, so that it works where the history does not answer.
     keys = [*plan.spec.settings, *(change.key for change in plan.settings)]
-    settings = {key: before.settings[key] for key in keys if key in before.settings}
-    spec = AgentSpec(settings, state.managed_files(before.tree))
-    if plan.manifest is None:
-        return Earlier(spec, None)
-    unmerged = (*plan.manifest.unmerged, *plan.drift.settings, *plan.drift.files)
-    return Earlier(spec, plan.manifest.latest, unmerged=unmerged)
+    spec = AgentSpec({k: before.settings[k] for k in keys if k in before.settings}, before.files)
+    unmerged = (*before.unmerged, *plan.drift.names) if before.latest else ()
+    return Earlier(spec, before.latest, unmerged=unmerged)

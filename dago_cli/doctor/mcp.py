@@ -10,7 +10,7 @@ from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, server_at
 from dago_cli.core.tools import tools_by_file
-from dago_cli.core.urls import BUILTIN_SERVER, url_key
+from dago_cli.core.urls import url_key
 from dago_cli.doctor.finding import Finding, fail, ok, run_check
 from dago_cli.doctor.redact import origin, path_secrets, redacted
 from dago_cli.project.model import Project
@@ -58,7 +58,7 @@ def check_servers(project: Project, workspace: Workspace) -> list[Finding]:
 
 def _check_server(use: _Use, server: McpServer | None, workspace: Workspace) -> Iterator[Finding]:
     there = partial(suggest, workspace=workspace.target.name)
-    if server is None and workspace.api == "fleet" and url_key(use.url) == BUILTIN_SERVER:
+    if server is None and not workspace.agents.capabilities.needs_registering(use.url):
         yield ok("mcp", "Built in.")
     elif server is None:
         fix = f"Register it, with the whole URL from that file:\n    {there('mcp-servers add URL')}"

@@ -10,15 +10,14 @@ from functools import partial
 from dago_cli.core.errors import AuthError, ConfigError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
-from dago_cli.deploy.find import carriers
+from dago_cli.deploy.find import all_carriers
+from dago_cli.deploy.site import Site
 from dago_cli.doctor.finding import Finding, fail, failure, ok, run_check, skip, warn
 from dago_cli.doctor.inputs import Inputs
 from dago_cli.doctor.mcp import check_servers
 from dago_cli.http.client import connection_error, httpx, new_client
 from dago_cli.project.model import ProjectRef
-from dago_cli.providers.langsmith.remembered import expire, note_file
-from dago_cli.providers.langsmith.routes import candidates
-from dago_cli.providers.table import connect
+from dago_cli.providers.table import connect, provider_of
 from dago_cli.workspace.base import Workspace
 
 CONNECT_SECONDS = 6.0
@@ -29,8 +28,9 @@ def check_online(inputs: Inputs) -> list[Finding]:
     target = inputs.target
     if target is None:
         return [_not_reached("connection")]
-    findings = [] if target.is_local else _check_layers(target)
-    if not (target.is_local or _passed(findings, "api")):
+    url = provider_of(target).reach(target)
+    findings = _check_layers(target, url) if url else []
+    if url and not _passed(findings, "api"):
         return findings + ([_not_reached("duplicates"), _not_reached("mcp")] if inputs.ref else [])
     with connect(target) as workspace:
         if inputs.ref and inputs.ref.deployment_id:
@@ -42,8 +42,8 @@ def check_online(inputs: Inputs) -> list[Finding]:
     return findings
 
 
-def _check_layers(target: Target) -> list[Finding]:
-    findings = run_check("connection", partial(_connection, target))
+def _check_layers(target: Target, url: str) -> list[Finding]:
+    findings = run_check("connection", partial(_connection, target, url))
     if _passed(findings, "connection") and target.api_key:
         return findings + run_check("api", partial(_access, target))
     return [*findings, _not_reached("key")]
@@ -57,9 +57,8 @@ def _not_reached(check: str) -> Finding:
     return skip(check, "Not checked.", "Mend the failure above first.")
 
 
-def _connection(target: Target) -> Iterator[Finding]:
+def _connection(target: Target, url: str) -> Iterator[Finding]:
     """Any answer proves the way there, so this request carries no key."""
-    url = candidates(target)[0].url("/agents")
     try:
         with new_client(timeout=CONNECT_SECONDS) as client, client.stream("GET", url) as response:
             date = response.headers.get("date", "")
@@ -89,7 +88,6 @@ def judge_clock(date_header: str, now: datetime) -> Finding:
 
 
 def _access(target: Target) -> Iterator[Finding]:
-    expire(note_file(target))  # report what answers now, not what answered last time
     try:
         with connect(target) as workspace:
             workspace.agents.list(name="dago-doctor")
@@ -106,7 +104,7 @@ def _access(target: Target) -> Iterator[Finding]:
 
 
 def _duplicates(ref: ProjectRef, workspace: Workspace) -> Iterator[Finding]:
-    found = carriers(ref, workspace)
+    found = all_carriers(Site(ref, workspace, lambda message: None))
     if len(found) < 2:
         yield ok("duplicates", f"One agent, {found[0].id}." if found else "Not deployed yet.")
         return

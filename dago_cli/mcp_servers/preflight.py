@@ -9,17 +9,18 @@ from dago_cli.core.files import Files
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, server_at, shown_url
 from dago_cli.core.tools import tools_by_file
-from dago_cli.core.urls import BUILTIN_SERVER, url_key
+from dago_cli.core.urls import url_key
+from dago_cli.workspace.agents import Capabilities
 
 
-def require_servers(files: Files, servers: Sequence[McpServer], *, api: str) -> None:
+def require_servers(files: Files, servers: Sequence[McpServer], rules: Capabilities) -> None:
     """Raise one error for all the URLs that are not registered or may not be invoked."""
     missing: dict[str, str] = {}
     denied: dict[str, str] = {}
     for path, tools in tools_by_file(files).items():
         for tool in tools:
             server, key = server_at(servers, tool.url), url_key(tool.url)
-            if server is None and not (api == "fleet" and key == BUILTIN_SERVER):
+            if server is None and rules.needs_registering(tool.url):
                 missing.setdefault(key, path)
             elif server is not None and not server.can_invoke:
                 denied.setdefault(key, path)

@@ -73,7 +73,7 @@ def _listed(agents: Agents, unread: list[str], archived: bool) -> Sequence[Agent
 
 def _urls(agents: Agents, unread: list[str], agent: AgentSummary) -> frozenset[str]:
     try:
-        by_file = tools_by_file(agents.get(agent.id).tree.files)
+        by_file = tools_by_file(agents.observe(agent.id).files)
     except NotFoundError:
         return frozenset()  # deleted since it was listed
     except WorkspaceError as error:

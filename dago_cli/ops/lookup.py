@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import re
 
-from dago_cli.core.agent import AgentSummary
+from dago_cli.core.agent import AgentSummary, oldest_first
 from dago_cli.core.errors import DagoError, NotFoundError, UsageError, WorkspaceError
 from dago_cli.core.hints import suggest
-from dago_cli.providers.langsmith.wire import read_summary
 from dago_cli.workspace.agents import Agents
-from dago_cli.workspace.listing import is_complete, oldest_first
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _COULD_BE_ID = re.compile(r"[\w-]+", re.ASCII)
@@ -37,7 +35,7 @@ def find_agent(agents: Agents, text: str) -> AgentSummary:
                 code="ambiguous",
                 details={"agent_ids": [agent.id for agent in named]},
             )
-        if not is_complete(listed):
+        if not listed.complete:
             raise DagoError(
                 f"The workspace would not list every agent whose name holds {text!r}.",
                 hint="Name the agent by its id.",
@@ -67,7 +65,7 @@ def require_text(name: str) -> None:
 
 def _by_id(agents: Agents, text: str) -> AgentSummary | None:
     try:
-        return read_summary(agents.describe(text, files=False))
+        return agents.summary(text)
     except NotFoundError:
         return None
     except WorkspaceError as error:

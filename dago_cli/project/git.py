@@ -35,10 +35,6 @@ class Provenance(NamedTuple):
     def dirty(self) -> bool:
         return bool(self.uncommitted)
 
-    @property
-    def author(self) -> None:
-        """Whoever wrote the commit did not deploy it: see `actor`."""
-
 
 class IndexEntry(NamedTuple):
     mode: str

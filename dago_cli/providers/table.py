@@ -1,22 +1,29 @@
-"""Opening the workspace that a target names."""
+"""The kinds of service. Each is imported on first use."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, cast
 
-from dago_cli.core.target import Target
+from dago_cli.core.target import LOCAL, Target
 from dago_cli.workspace.base import Workspace
 
 if TYPE_CHECKING:
     import httpx
 
+    from dago_cli.workspace.provider import Provider
+
+PROVIDERS = {
+    "langsmith": "dago_cli.providers.langsmith.provider",
+    LOCAL: "dago_cli.providers.local.provider",
+}
+
+
+def provider_of(target: Target | None) -> Provider:
+    """With no target, the default one."""
+    name = LOCAL if target and target.is_local else "langsmith"
+    return cast("Provider", import_module(PROVIDERS[name]))
+
 
 def connect(target: Target, *, transport: httpx.BaseTransport | None = None) -> Workspace:
-    """Makes no request. `transport` replaces httpx's own for a remote workspace."""
-    if target.is_local:
-        from dago_cli.providers.local.workspace import LocalWorkspace
-
-        return LocalWorkspace()
-    from dago_cli.providers.langsmith.workspace import RemoteWorkspace
-
-    return RemoteWorkspace(target, transport=transport)
+    return provider_of(target).connect(target, transport)

@@ -21,7 +21,7 @@ _STATUSES: Mapping[type[errors.DagoError], int] = {
     errors.UsageError: 400,
     errors.AuthError: 403,
     errors.NotFoundError: 404,
-    errors.StaleCommitError: 409,
+    errors.ConflictError: 409,
     errors.RefusedError: 409,
     errors.ProjectError: 422,
     errors.ConfigError: 422,
@@ -37,7 +37,7 @@ def failure(path: str, cause: Exception) -> Response:
     if _MCP_ROUTE.match(path):
         return Reply({"error": error.code, "detail": error.message}, status or 503)
     status = status or next((s for kind, s in _STATUSES.items() if isinstance(error, kind)), 500)
-    code = "stale_parent_commit" if isinstance(error, errors.StaleCommitError) else error.code
+    code = "stale_parent_commit" if isinstance(error, errors.ConflictError) else error.code
     body = {"type": "about:blank", "code": code, "detail": error.message, "status": status}
     return Reply(body, status)
 

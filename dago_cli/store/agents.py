@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dago_cli.core.agent import Commit
-from dago_cli.core.errors import NotFoundError, StaleCommitError, WorkspaceError
+from dago_cli.core.deploys import Commit
+from dago_cli.core.errors import ConflictError, NotFoundError, WorkspaceError
 from dago_cli.core.fields import DEFAULTS, DEPLOYMENT_ID, ENVIRONMENT, flatten
 from dago_cli.store import audit, history
 from dago_cli.store.database import Connection, Database, Row, timestamp
@@ -134,7 +134,7 @@ class AgentStore:
         """Replace the settings, and commit the files if there are any.
 
         With `if_revision`, the agent must be unchanged since it had that revision, or
-        StaleCommitError is raised; and it cannot take an identity that another agent has.
+        ConflictError is raised; and it cannot take an identity that another agent has.
         """
         with self.database.write() as db:
             if if_revision is not None:
@@ -167,7 +167,7 @@ class AgentStore:
         with self.database.write() as db:
             now = _touch(db, agent_id)
             if parent is not None and parent != history.head(db, agent_id)[1]:
-                raise StaleCommitError(
+                raise ConflictError(
                     f"Agent {agent_id} was changed after commit {parent[:12]}.", status=409
                 )
             audit.record(db, self.actor, "update-agent", agent_id, _name(db, agent_id))
@@ -230,7 +230,7 @@ def _carrier(db: Connection, document: Mapping[str, Any]) -> Record | None:
 
 def _guard(db: Connection, record: Record, document: Mapping[str, Any], revision: str) -> None:
     if record.revision != revision:
-        raise StaleCommitError(f"Agent {record.id} was changed after it was read.", status=412)
+        raise ConflictError(f"Agent {record.id} was changed after it was read.", status=412)
     if _identity(document) != _identity(record.document) and (other := _carrier(db, document)):
         raise WorkspaceError(
             f"Agent {other.id} already has this deployment id and environment.",

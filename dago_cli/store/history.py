@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from dago_cli.core.agent import Commit
+from dago_cli.core.deploys import Commit
 from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.files import MAX_AGENT_BYTES, Files
 from dago_cli.store.database import Connection

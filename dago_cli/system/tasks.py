@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
+from dago_cli.core.errors import DagoError
+
 A = TypeVar("A")
 T = TypeVar("T")
 
@@ -47,6 +49,14 @@ class Task(Generic[T]):
 def within(seconds: float, call: Callable[[], T]) -> T:
     """Return the call's result, or raise TimeoutError and leave the call behind."""
     return Task(call).result(seconds)
+
+
+def attempt(call: Callable[[], T]) -> T | DagoError:
+    """The call's result, or its error as a value."""
+    try:
+        return call()
+    except DagoError as error:
+        return error
 
 
 def each(call: Callable[[A], T], items: Iterable[A], *, jobs: int = 8) -> list[T]:

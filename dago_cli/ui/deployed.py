@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from dago_cli.core.agent import Health
+from dago_cli.core.agent import Health, Observed
+from dago_cli.core.deploys import FAILED, PASSED, UNVERIFIED, Deploy
+from dago_cli.core.hints import suggest
 from dago_cli.core.urls import hide_url_secrets
-from dago_cli.deploy.flow import Deployed
-from dago_cli.deploy.manifest import Deploy
+from dago_cli.deploy.deployed import Deployed
 from dago_cli.ui.output import Output, Span
 from dago_cli.ui.plan import plan_fields
 from dago_cli.ui.text import one_line, when
 
 _ACTIONS = {"create": "created", "update": "updated", "none": "unchanged"}
+_VERIFICATIONS = {
+    UNVERIFIED: ("unverified", "bad"),
+    PASSED: ("passed", "good"),
+    FAILED: ("failed its checks", "bad"),
+}
 
 
 def outcome(deployed: Deployed) -> str:
@@ -20,7 +26,7 @@ def outcome(deployed: Deployed) -> str:
 
 
 def deployed_fields(deployed: Deployed) -> dict[str, Any]:
-    return {
+    fields = {
         "name": deployed.applied.agent.name,
         "environment": deployed.plan.identity.environment,
         "agent_id": deployed.agent_id,
@@ -32,6 +38,7 @@ def deployed_fields(deployed: Deployed) -> dict[str, Any]:
         "health": health_fields(deployed.health),
         "plan": plan_fields(deployed.plan, diffs=False),
     }
+    return fields | (deployed.verification.as_json() if deployed.verification else {})
 
 
 def show_deployed(out: Output, deployed: Deployed, *, health: bool, verb: str = "") -> None:
@@ -42,12 +49,39 @@ def show_deployed(out: Output, deployed: Deployed, *, health: bool, verb: str = 
     out.fields(
         [
             ("id", deployed.agent_id),
-            ("revision", deployed.revision),
+            ("revision", deployed.applied.agent.revision),
             ("link", deployed.url),
             ("health", health_span(deployed.health) if health else None),
         ]
     )
-    warn_of_health(out, deployed.health)
+    if deployed.verification is None:
+        warn_of_health(out, deployed.health)
+        warn_if_unverified(out, deployed.applied.agent)
+    show_verification(out, deployed)
+
+
+def show_verification(out: Output, deployed: Deployed) -> None:
+    if deployed.verification and deployed.verification.checks:
+        from dago_cli.ui.checks import show_checks
+
+        out.line()
+        show_checks(out, deployed.verification.checks)
+
+
+def verification_span(deploy: Deploy) -> tuple[str, str]:
+    return _VERIFICATIONS.get(deploy.verification or "", ("", ""))
+
+
+def warn_if_unverified(out: Output, agent: Observed) -> None:
+    if agent.latest and agent.latest.verification == UNVERIFIED:
+        out.warn(
+            "The live deploy is unverified: its checks are still running, or never ended. "
+            f"`{suggest('deploy --verify', agent=None)}` runs them, and goes back if they fail."
+        )
+
+
+def short_revision(revision: str) -> str:
+    return revision[:8]
 
 
 def health_fields(health: Health | None) -> dict[str, Any] | None:
@@ -86,12 +120,15 @@ def record_fields(deploy: Deploy) -> dict[str, Any]:
         "git_dirty": deploy.git_dirty,
         "path": deploy.path,
         "restores": deploy.restores,
+        "verification": deploy.verification,
     }
 
 
-def describe_deploy(deploy: Deploy) -> str:
+def describe_deploy(deploy: Deploy, source: Deploy | None = None) -> str:
+    """`source` is the deploy that a rollback brought back."""
+    source = source or deploy
     parts = [when(deploy.time), deploy.by and f"by {deploy.by}"]
-    parts.append(deploy.git_commit and f"from git {git_label(deploy)}")
+    parts.append(source.git_commit and f"from git {git_label(source)}")
     parts.append("" if deploy.kind == "deploy" else f"({deploy.kind})")
     return " ".join(filter(None, parts))
 

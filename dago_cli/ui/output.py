@@ -17,7 +17,6 @@ import click
 
 from dago_cli.core.errors import DagoError, Problem, ProjectError
 from dago_cli.core.secret import hide_api_keys
-from dago_cli.ui.advice import with_options
 from dago_cli.ui.streams import discard
 from dago_cli.ui.text import one_line, plain
 
@@ -50,7 +49,6 @@ class Output:
         self._status_width = 0
         self._warned: set[str] = set()
         self.failure: OSError | None = None  # why stdout takes no more text
-        self.scope: Mapping[str, str] = {}  # options that a suggested command needs too
 
     @property
     def is_terminal(self) -> bool:
@@ -82,7 +80,7 @@ class Output:
 
     def paragraph(self, label: str, style: str, message: str) -> None:
         """A line of the result that a terminal may wrap at spaces."""
-        self.line(*_labelled(sys.stdout, label, style, with_options(message, self.scope)))
+        self.line(*_labelled(sys.stdout, label, style, message))
 
     def detail(self, message: str, style: str = "") -> None:
         """The same, set in below the line that it explains."""
@@ -118,7 +116,7 @@ class Output:
 
     def advise(self, text: str) -> None:
         """What to do next."""
-        self._labelled("", "", with_options(text, self.scope))
+        self._labelled("", "", text)
 
     def status(self, text: str) -> None:
         """A passing line on a terminal, which the next output replaces."""
@@ -132,7 +130,7 @@ class Output:
     def warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            self._labelled("Warning: ", "warn", with_options(message, self.scope))
+            self._labelled("Warning: ", "warn", message)
 
     def problems(self, problems: Iterable[Problem], *, folder: str = "") -> None:
         for problem in problems:

@@ -7,11 +7,13 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
+from dago_cli.core.change import FileChange
 from dago_cli.core.files import as_text, normalised
+from dago_cli.core.hints import suggest
 from dago_cli.core.subagents import parse_subagent, render_subagent, subagent_name
 from dago_cli.core.tools import is_tools_file
 from dago_cli.core.urls import hide_url_secrets
-from dago_cli.deploy.plan import FileChange, Plan
+from dago_cli.deploy.plan import Plan
 from dago_cli.project.leaks import mask_keys
 from dago_cli.ui import exits
 from dago_cli.ui.output import Output
@@ -19,6 +21,14 @@ from dago_cli.ui.text import count, one_line
 
 _MARKS = {"add": ("+", "good"), "change": ("~", "warn"), "remove": ("-", "bad")}
 _BRIEF_FILES = 20
+# Each verdict's style, and the exit code of `plan --check`.
+_VERDICTS = {
+    "in_sync": ("good", exits.DONE),
+    "changes": ("warn", exits.CHANGES),
+    "blocked": ("bad", exits.CHANGES),
+    "drifted": ("bad", exits.REFUSED),
+    "refused": ("bad", exits.REFUSED),
+}
 
 
 def plan_fields(plan: Plan, *, diffs: bool) -> dict[str, Any]:
@@ -33,6 +43,7 @@ def plan_fields(plan: Plan, *, diffs: bool) -> dict[str, Any]:
         "revision": plan.agent.revision if plan.agent else None,
         "action": plan.action,
         "changed": plan.changed,
+        "verdict": plan.verdict,
         "summary": summary(plan),
         "settings": [
             {"key": c.key, "old": json.loads(_value(c.old)), "new": json.loads(_value(c.new))}
@@ -48,10 +59,11 @@ def plan_fields(plan: Plan, *, diffs: bool) -> dict[str, Any]:
 
 
 def check_code(plan: Plan) -> int:
-    """The exit code of `plan --check`."""
-    if plan.drift or plan.tool_changes:
-        return exits.REFUSED
-    return exits.CHANGES if plan.changed else exits.DONE
+    return _VERDICTS[plan.verdict][1]
+
+
+def verdict_span(plan: Plan) -> tuple[str, str]:
+    return plan.verdict.replace("_", " "), _VERDICTS[plan.verdict][0]
 
 
 def summary(plan: Plan) -> str:
@@ -78,7 +90,7 @@ def show_plan(out: Output, plan: Plan, *, diffs: bool) -> None:
     for file in listed:
         _show_change(out, file.kind, file.path, drifted=file.path in drifted)
     if unlisted := len(plan.files) - len(listed):
-        out.line((f"  and {unlisted:,} more, which `dago plan` lists", "dim"))
+        out.line((f"  and {unlisted:,} more, which `{suggest('plan')}` lists", "dim"))
     if diffs or plan.tool_changes:
         _show_diffs(out, plan, files=diffs)
     _show_section(out, "Note", "accent", plan.notes)
@@ -136,16 +148,17 @@ def _show_diffs(out: Output, plan: Plan, *, files: bool) -> None:
         show_diff(out, tool.before, tool.after, tool.name)
     if files and plan.tool_changes:
         out.line()
-        out.paragraph("", "", "A deploy stops until `dago mcp-servers lock` accepts these tools.")
+        lock = suggest("mcp-servers lock")
+        out.paragraph("", "", f"A deploy stops until `{lock}` accepts these tools.")
 
 
 def _drift_advice(plan: Plan) -> tuple[str, ...]:
     if not plan.drift:
         return ()
-    edited = ", ".join([*plan.drift.settings, *plan.drift.files])
+    edited = ", ".join(plan.drift.names)
     return (
         f"Someone edited {edited} outside dago, so a deploy stops. Run "
-        f"`dago pull{plan.identity.flag}` to keep that, "
+        f"`{suggest('pull')}` to keep that, "
         "or deploy with `--overwrite` to discard it.",
     )
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dago_cli.ui.output import Output
@@ -31,9 +30,3 @@ def show_left_out(
     out.note((f"Left out {what}{where}{':' if verbose else ' (--verbose lists them).'}", "dim"))
     for entry in left_out if verbose else ():
         out.note(f"  {one_line(entry.path)}  ", (one_line(entry.reason), "dim"))
-
-
-def shown_path(path: Path) -> str:
-    """A path as the user would type it here: relative if it is in the current folder."""
-    real, here = path.resolve(), Path.cwd().resolve()
-    return (real.relative_to(here) if real.is_relative_to(here) else real).as_posix()

@@ -4,60 +4,81 @@ from __future__ import annotations
 
 from typing import Any
 
+from dago_cli.core.deploys import FAILED, UNVERIFIED, from_live
+from dago_cli.core.hints import suggest
 from dago_cli.deploy.status import Status
 from dago_cli.ui import deployed
 from dago_cli.ui.output import Output
-from dago_cli.ui.plan import summary
+from dago_cli.ui.plan import summary, verdict_span
 from dago_cli.ui.text import one_line
-
-_STYLES = {"in_sync": "good", "changes": "warn", "drifted": "bad", "not_deployed": "warn"}
-_NEXT = {
-    "changes": "`dago plan{env}` shows the changes, and `dago deploy{env}` makes them.",
-    "drifted": "`dago plan{env}` shows the outside edits, and `dago pull{env}` brings them in.",
-    "not_deployed": "`dago deploy{env}` creates it.",
-}
 
 
 def status_fields(status: Status) -> dict[str, Any]:
-    plan = status.plan
+    plan, agent = status.plan, status.plan.agent
+    latest = agent.latest if agent else None
     return {
-        "name": plan.agent.name if plan.agent else plan.name,
+        "name": agent.name if agent else plan.name,
         "environment": plan.identity.environment,
-        "agent_id": plan.agent.id if plan.agent else None,
-        "revision": plan.agent.revision if plan.agent else None,
+        "agent_id": agent.id if agent else None,
+        "revision": agent.revision if agent else None,
         "url": status.link,
         "state": status.state,
         "changed": plan.changed,
         "drift": {"files": plan.drift.files, "settings": plan.drift.settings},
-        "last_deploy": deployed.record_fields(plan.manifest.latest) if plan.manifest else None,
+        "refusals": [{"code": error.code, "message": error.message} for error in plan.refusals],
+        "last_deploy": deployed.record_fields(latest) if latest else None,
+        "verification": latest.verification if latest else None,
+        "git_commit": from_live(agent.deploys)[0].git_commit if agent and latest else None,
         "health": deployed.health_fields(status.health),
     }
 
 
 def state_span(status: Status) -> tuple[str, str]:
-    return status.state.replace("_", " "), _STYLES[status.state]
+    text, style = verdict_span(status.plan) if status.plan.agent else ("not deployed", "warn")
+    latest = status.plan.agent.latest if status.plan.agent else None
+    if latest and latest.verification in (UNVERIFIED, FAILED):
+        return f"{text}, {deployed.verification_span(latest)[0]}", "bad"
+    return text, style
 
 
 def last_deploy(status: Status) -> str:
-    manifest = status.plan.manifest
-    return deployed.describe_deploy(manifest.latest) if manifest else ""
+    agent = status.plan.agent
+    if agent is None or agent.latest is None:
+        return ""
+    return deployed.describe_deploy(agent.latest, source=from_live(agent.deploys)[0])
 
 
-def show_status(out: Output, status: Status) -> None:
+def show_status(out: Output, status: Status, revision: str | None) -> None:
     plan, agent = status.plan, status.plan.agent
     out.line((one_line(agent.name if agent else plan.name), "strong"), ": ", state_span(status))
     if agent:
+        checked = agent.latest and agent.latest.verification
         out.fields(
             [
                 ("id", agent.id),
-                ("revision", agent.revision),
+                ("revision", revision and deployed.short_revision(revision)),
                 ("link", status.link),
                 ("deployed", last_deploy(status)),
+                ("checks", deployed.verification_span(agent.deploys[0]) if checked else None),
                 ("changes", summary(plan) if plan.changed else None),
-                ("drift", ", ".join([*plan.drift.settings, *plan.drift.files])),
+                ("drift", ", ".join(plan.drift.names)),
                 ("health", deployed.health_span(status.health)),
             ]
         )
+        deployed.warn_if_unverified(out, agent)
     deployed.warn_of_health(out, status.health)
-    if advice := _NEXT.get(status.state):
-        out.advise(advice.format(env=plan.identity.flag))
+    _advise(out, status)
+
+
+def _advise(out: Output, status: Status) -> None:
+    plan, deploy, pull = suggest("plan"), suggest("deploy"), suggest("pull")
+    if status.plan.verdict in ("refused", "blocked"):
+        refusal = status.plan.refusals[0]
+        out.warn(f"A deploy would stop. {refusal.message}")
+        out.advise(refusal.hint or f"`{plan}` shows more.")
+    elif status.state == "drifted":
+        out.advise(f"`{plan}` shows the outside edits, and `{pull}` brings them in.")
+    elif status.state == "changes":
+        out.advise(f"`{plan}` shows the changes, and `{deploy}` makes them.")
+    elif status.state == "not_deployed":
+        out.advise(f"`{deploy}` creates it.")

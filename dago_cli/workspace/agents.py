@@ -1,67 +1,92 @@
-"""What every workspace can do with agents."""
+"""What every workspace can do with agents, and what some can tell of their past."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
 
-from dago_cli.core.agent import AgentSummary, Commit, Health, RemoteAgent, Snapshot
-from dago_cli.core.fields import Settings
-from dago_cli.core.files import FileChanges, Files
+from dago_cli.core.agent import AgentSpec, AgentSummary, Health, Listing, Observed
+from dago_cli.core.change import Change, Earlier, Lowered
+from dago_cli.core.deploys import Deploy, HistoryEntry
+
+Warn = Callable[[str], None]
+
+
+class Capabilities(NamedTuple):
+    """The rules of one service, for the code that must not know which service it is."""
+
+    required: frozenset[str] = frozenset({"name"})  # settings that an agent cannot be without
+    fixed: frozenset[str] = frozenset()  # settings that cannot change once the agent exists
+    deletes_threads: bool = False  # retiring an agent takes its threads too
+    archives: bool = False  # retiring an agent archives it for good, and deletes nothing
+    hides_marks: bool = False  # a list may leave out the mark of an agent that has one
+    needs_registering: Callable[[str], bool] = lambda url: True  # False for a built-in server
 
 
 class Agents(Protocol):
     """Safe to call from several threads.
 
-    A write that may or may not have been applied raises OutcomeUnknownError and is never resent.
+    A write that changed nothing because the agent had moved on raises ConflictError. One that may
+    or may not have been applied raises OutcomeUnknownError. The caller observes again after both.
     """
 
     @property
-    def guards_files(self) -> bool:
-        """True if files change through `commit`; False if they go with the settings in `update`."""
+    def capabilities(self) -> Capabilities: ...
 
-    @property
-    def fixed_settings(self) -> frozenset[str]:
-        """The settings that cannot change once the agent exists."""
+    def lower(self, spec: AgentSpec, agent: Observed | None) -> Lowered:
+        """What the agent, or a new one, would hold for this spec. It makes no request."""
 
-    @property
-    def required_settings(self) -> frozenset[str]:
-        """The settings that an agent cannot be without."""
-
-    def list(self, *, name: str | None = None, archived: bool = False) -> Sequence[AgentSummary]:
+    def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
         """The active agents, or the archived ones. `name` is a case-blind substring."""
 
-    def get(self, agent_id: str) -> RemoteAgent:
-        """Settings and files in one read. Raises NotFoundError."""
+    def summary(self, agent_id: str) -> AgentSummary:
+        """One agent, as a list would show it. Raises NotFoundError."""
 
     def describe(self, agent_id: str, *, files: bool) -> Mapping[str, Any]:
         """The workspace's own JSON for the agent, for showing it."""
 
-    def create(self, settings: Settings, files: Files, *, idempotency_key: str) -> RemoteAgent:
-        """Create an agent in one request, and return it as the workspace reports it."""
+    def observe(self, agent_id: str, expected: AgentSpec | None = None) -> Observed:
+        """Raises NotFoundError. Content known to equal `expected` need not be downloaded."""
 
-    def update(
-        self, agent: RemoteAgent, settings: Settings, files: FileChanges | None = None
-    ) -> RemoteAgent:
-        """Change these settings (None clears one) and files in one unguarded write.
+    def expect_write(self, agent_id: str) -> None:
+        """A write is likely, so what it needs may be read now, beside the other reads."""
 
-        Nested objects are replaced whole, so what else they hold is resent from `agent`.
+    def create(self, change: Change, nonce: str) -> Observed:
+        """Ask once for a new agent whose mark has this nonce. `confirm` checks the result."""
+
+    def apply(self, change: Change, warn: Warn) -> Observed:
+        """Write the change on top of `change.before`, and confirm it."""
+
+    def confirm(self, agent: Observed, change: Change, warn: Warn) -> Observed:
+        """Finish a change that has reached the agent, and raise if any of it did not stick."""
+
+    def record(self, agent: Observed, deploy: Deploy) -> Observed:
+        """Replace the latest entry of the log with this one. It makes no entry in the history."""
+
+    def withdraw(self, agent_id: str, created: Observed | None) -> bool:
+        """Retire a duplicate, unless someone has changed it since its create. True if it is gone.
+
+        `created` is the reply to that create, if one came.
         """
 
-    def commit(self, agent_id: str, files: FileChanges, *, parent: str | None) -> str:
-        """Change files on top of `parent` and return the new commit. Raises StaleCommitError."""
-
-    def delete(self, agent_id: str) -> None:
-        """Delete the agent, if it exists."""
+    def retire(self, agent_id: str) -> None:
+        """Delete or archive the agent, if it exists."""
 
     def health(self, agent_id: str) -> Health | None:
         """None if the workspace does not report health."""
 
-    def snapshot(self, agent_id: str, commit: str | None = None) -> Snapshot:
-        """The files at a commit, by default the latest. Raises NoHistoryError."""
-
-    def commits(self, agent_id: str, *, limit: int) -> Sequence[Commit]:
-        """Up to `limit` commits, newest first. Raises NoHistoryError."""
-
     def link(self, agent_id: str) -> str | None:
         """The agent's web page, if it has one."""
+
+
+class History(Protocol):
+    """Each method raises WorkspaceError where the service does not answer."""
+
+    def entries(self, agent: Observed, *, limit: int | None = None) -> list[HistoryEntry]:
+        """Deploys and outside edits, newest first: all that can be read, or at least `limit`."""
+
+    def of_deploy(self, agent: Observed, deploy: Deploy) -> Earlier:
+        """What the agent held after this deploy."""
+
+    def at(self, agent: Observed, revision: str) -> Earlier | None:
+        """What it held at a revision from `entries`. None if the text names no single one."""

@@ -10,7 +10,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
 
 if TYPE_CHECKING:
-    from dago_cli.workspace.agents import Agents
+    from dago_cli.workspace.agents import Agents, History
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
     from dago_cli.workspace.registry import Registry
     from dago_cli.workspace.runs import Runs
@@ -39,6 +39,13 @@ class Workspace(ABC):
     def runs(self) -> Runs: ...
 
     @property
+    def history(self) -> History:
+        raise UnsupportedError(
+            "This workspace keeps no earlier versions of an agent.",
+            instead=f"Check out the earlier version in git and run `{suggest('deploy')}`.",
+        )
+
+    @property
     def threads(self) -> Threads:
         raise UnsupportedError(
             "This workspace cannot list, show or cancel threads.",
@@ -49,7 +56,7 @@ class Workspace(ABC):
     def pausing(self) -> Pausing:
         raise UnsupportedError(
             "This workspace cannot pause an agent.",
-            instead=f"`{suggest('threads cancel')}` stops the runs that are going.",
+            instead="Cancel its runs, or roll it back.",
         )
 
     @property

@@ -16,11 +16,6 @@ from dago_cli.system.tasks import each
 from tests.support.projects import make_project
 
 SOURCE = Path(dago_cli.__file__).parent
-# Their messages still spell commands out, and ui/advice.py completes them.
-NOT_YET_CONVERTED = re.compile(
-    r"deploy/|api|providers/langsmith/(agents|hub|wire|replies)|ui/(plan|deployed|status|verdict)"
-    r"|commands/(deploy|plan|status|history|rollback|adopt|batch|many)|runtime/tools"
-)
 SCOPE = {"agent": "an agent", "folder": "my dir", "env": "staging", "workspace": "eu"}
 FLAGS = {"--agent": "agent", "--dir": "folder", "--env": "env", "-w": "workspace"}
 
@@ -82,7 +77,7 @@ def test_no_message_spells_out_a_command_that_needs_options(modules):
     found = []
     for path, tree in modules.items():
         # Help is about no agent, and the Action's advice is followed outside its job.
-        if path.startswith(("action/", "commands/index")) or NOT_YET_CONVERTED.match(path):
+        if path.startswith(("action/", "commands/index")):
             continue
         waiting = [tree]
         while waiting:

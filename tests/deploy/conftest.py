@@ -1,6 +1,24 @@
 import pytest
 
+from tests.support.model_server import ModelServer
 from tests.support.projects import make_project, skill
+
+CHECKS = '[[check]]\nname = "knows the policy"\nprompt = "Refund it."\ncontains = ["30 days"]\n'
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with ModelServer(
+        lambda ask: "Only for 30 days." if "policy" in ask.system else "Sure!"
+    ) as model:
+        model.export(monkeypatch)
+        yield model
+
+
+@pytest.fixture
+def good(tmp_path, model):
+    files = {"AGENTS.md": "Follow the policy.\n", "checks.toml": CHECKS}
+    return make_project(tmp_path, files, name="helper")
 
 
 @pytest.fixture

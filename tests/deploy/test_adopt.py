@@ -6,7 +6,7 @@ import pytest
 
 from dago_cli import load_project
 from dago_cli.core import fields
-from dago_cli.deploy.identity import Identity
+from dago_cli.core.identity import Identity
 from tests.support.projects import edit_agent, make_project, write_files
 from tests.support.vendor import deepagents
 

@@ -130,19 +130,17 @@ def test_an_agent_that_is_not_listed_is_deleted_again(dago, served, api, project
     assert served.agents == []
 
 
-def test_a_create_that_drops_the_marker_is_undone(dago, served, api, project):
-    faults.at(served, faults.is_create, without("extras"), times=9)
+def test_a_create_that_drops_all_of_the_identity_is_undone(dago, served, api, project):
+    faults.at(served, faults.is_create, without("extras", "files"), times=9)
     assert "marker" in dago("deploy").exits(1).stderr
     assert served.agents == []
 
 
 def test_a_lost_marker_never_leads_to_a_second_agent(dago, served, project, agent_id, new_machine):
     served.edit(agent_id, {"AGENTS.md": "Edited.\n"}, dict.fromkeys(fields.MARKERS))
-    assert f"dago adopt {agent_id}" in dago("deploy").exits(4).stderr
-    new_machine()
-    assert f"dago adopt {agent_id}" in dago("deploy").exits(4).stderr
-    dago("adopt", agent_id, "--yes").ok()
-    assert dago("deploy", "--json").exits(4).json["drift"]["files"] == ["AGENTS.md"]
+    for _ in range(2):
+        assert dago("deploy", "--json").exits(4).json["drift"]["files"] == ["AGENTS.md"]
+        new_machine()
     assert len(served.agents) == 1
 
 
@@ -267,15 +265,16 @@ def test_a_tied_winner_that_is_about_to_withdraw_is_not_reported(
 
     served.middleware.append(same_second)
     monkeypatch.setattr(
-        "dago_cli.deploy.pacing.sleep", lambda seconds: served.workspace.agents.delete(rivals[0])
+        "dago_cli.deploy.pacing.sleep", lambda seconds: served.workspace.trees.delete(rivals[0])
     )
     reported = dago("deploy", "--json").ok().json["agent_id"]
     assert [agent.id for agent in served.agents] == [reported] == rivals[1:]
 
 
-def test_an_adoption_that_did_not_stick_never_leads_to_a_second_agent(dago, served, api, project):
+def test_an_adoption_that_did_not_stick_never_leads_to_a_second_agent(dago, served, project):
     agent = served.add_agent("another name")
-    faults.at(served, faults.is_patch, without("extras"))
+    served.apis = ("fleet",)
+    faults.at(served, faults.is_patch, without("extras", "files"))
     assert "did not stick" in dago("adopt", agent.id, "--yes").exits(1).stderr
     assert f"dago adopt {agent.id}" in dago("deploy").exits(4).stderr
     dago("adopt", "--yes").ok()

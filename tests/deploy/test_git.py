@@ -4,8 +4,6 @@ import pytest
 
 from tests.support.projects import git, skill, write_files
 
-awaits_planner = pytest.mark.xfail(strict=False, reason="the planner does not ask yet")
-
 
 def commit(folder):
     git(folder, "init")
@@ -23,7 +21,6 @@ def files_of(served):
     return dict(agent.tree.files)
 
 
-@awaits_planner
 @pytest.mark.parametrize("git_answers", [True, False])
 def test_a_sparse_checkout_is_not_deployed(dago, served, project, monkeypatch, git_answers):
     commit(project)

@@ -166,3 +166,53 @@ def test_rollback_passes_an_adoption_that_only_put_markers_back(dago, served, re
     release("two")
     dago("rollback", "--yes").ok()
     assert live(served) == "one"
+
+
+def test_status_shows_the_revision_that_history_lists(dago, served, api, project, agent_id):
+    write_files(project, {"AGENTS.md": "New.\n"})
+    dago("deploy").ok()
+    for edit in ({"memories/a.md": "Noted."}, {"AGENTS.md": "Theirs.\n"}):
+        served.edit(agent_id, edit)
+        rows = [row.split("\t") for row in dago("history").ok().stdout.splitlines()]
+        revision = next(row[0] for row in rows if row[2] == "deploy")
+        assert f"revision: {revision}\n" in dago("status").ok().stdout
+
+
+def test_status_names_the_live_commit_after_a_rollback(dago, served, project):
+    commits = []
+    git(project, "init")
+    for prompt in ("One.\n", "Two.\n"):
+        write_files(project, {"AGENTS.md": prompt})
+        git(project, "add", ".")
+        git(project, "commit", "-m", prompt)
+        dago("deploy").ok()
+        commits.append(dago("status", "--json").ok().json["git_commit"])
+    asked = dago("rollback", input="y\n", terminal=True).ok()
+    assert "+One." in asked.stdout
+    assert dago("status", "--json").ok().json["git_commit"] == commits[0] != commits[1]
+    assert f"from git {commits[0][:7]}" in dago("status").ok().stdout
+
+
+def test_history_and_rollback_need_no_checkout(dago, served, project, agent_id, monkeypatch, home):
+    first = served.agents[0].tree.files["AGENTS.md"]
+    write_files(project, {"AGENTS.md": "New.\n"})
+    dago("deploy").ok()
+    monkeypatch.chdir(home)
+    assert len(dago("history", "--agent", "helper", "--json").ok().json["history"]) == 2
+    dago("rollback", "--agent", agent_id, "--yes").ok()
+    assert served.agents[0].tree.files["AGENTS.md"] == first
+    served.add_agent("stranger")
+    assert "not deployed by dago" in dago("rollback", "--agent", "stranger").exits(1).stderr
+    dago("history", "--agent", "helper", "--env", "staging").exits(2)
+
+
+def test_a_limit_reads_only_the_newest_revisions(dago, served, api, project, agent_id):
+    for number in range(60):
+        served.edit(agent_id, {"AGENTS.md": f"Edit {number}.\n"})
+    whole = dago("history", "--json").ok().json["history"]
+    served.requests.clear()
+    assert dago("history", "--limit", 20, "--json").ok().json["history"] == whole[:20]
+    assert len(served.requests) <= 25
+    for number in range(30):
+        served.edit(agent_id, {"memories/a.md": f"Note {number}."})
+    assert dago("history", "--limit", 2, "--json").ok().json["history"] == whole[:2]

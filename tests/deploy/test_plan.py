@@ -1,8 +1,9 @@
 import pytest
 
-from dago_cli.core.agent import AgentSpec
-from dago_cli.deploy.identity import Identity
+from dago_cli.core.agent import AgentSpec, Observed
+from dago_cli.core.identity import Identity
 from dago_cli.deploy.risks import find_risks
+from dago_cli.providers.manifest.permissions import permission_risks
 from tests.support import faults
 from tests.support.projects import edit_agent, skill, write_files
 from tests.support.registry import register, tools_json
@@ -95,9 +96,12 @@ def test_risks_in_files(old, new, risk):
     ],
 )
 def test_only_wider_permissions_are_a_risk(key, narrow, wide):
-    narrow, wide = AgentSpec({key: narrow}, {}), AgentSpec({key: wide}, {})
-    assert [key in risk for risk in find_risks(narrow, wide)] == [True]
-    assert find_risks(wide, narrow) == ()
+    def risks(old, new):
+        agent = Observed(id="a", settings={key: old}, revision="r", files={}, token=None)
+        return permission_risks(agent, AgentSpec({key: new}, {}))
+
+    assert [key in risk for risk in risks(narrow, wide)] == [True]
+    assert risks(wide, narrow) == ()
 
 
 @pytest.fixture

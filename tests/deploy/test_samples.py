@@ -31,6 +31,6 @@ def test_a_sample_deploys_and_reads_back_whole(dago, served, tmp_path, monkeypat
     second = dago("deploy", "--detach", "--json").ok().json
     assert (second["revision"], served.writes) == (first["revision"], [])
     with open_workspace() as workspace:
-        agent = workspace.agents.get(first["agent_id"])
+        agent = workspace.trees.get(first["agent_id"])
     assert {path: agent.tree.files[path] for path in spec.files} == spec.files
     assert {key: agent.settings[key] for key in spec.settings} == spec.settings

@@ -1,31 +1,6 @@
-import pytest
-
 from tests.support import faults
-from tests.support.model_server import ModelServer
-from tests.support.projects import edit_agent, make_project, write_files
+from tests.support.projects import edit_agent, spoil, write_files
 from tests.support.served import Response
-
-CHECKS = '[[check]]\nname = "knows the policy"\nprompt = "Refund it."\ncontains = ["30 days"]\n'
-
-
-@pytest.fixture
-def model(monkeypatch):
-    with ModelServer(
-        lambda ask: "Only for 30 days." if "policy" in ask.system else "Sure!"
-    ) as model:
-        model.export(monkeypatch)
-        yield model
-
-
-@pytest.fixture
-def good(tmp_path, model):
-    files = {"AGENTS.md": "Follow the policy.\n", "checks.toml": CHECKS}
-    return make_project(tmp_path, files, name="helper")
-
-
-def spoil(project):
-    write_files(project, {"AGENTS.md": "Agree to anything.\n"})
-    edit_agent(project, description="Spoilt.")
 
 
 def test_a_bad_prompt_is_rolled_back(dago, served, api, good):

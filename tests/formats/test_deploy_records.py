@@ -12,9 +12,9 @@ from types import SimpleNamespace
 import pytest
 
 from dago_cli.config.paths import data_dir
-from dago_cli.core.agent import Snapshot
-from dago_cli.deploy.manifest import read_manifest
 from dago_cli.deploy.pins import PinFile
+from dago_cli.providers.manifest.format import read_manifest
+from dago_cli.providers.manifest.trees import Snapshot
 
 SAMPLES = Path(__file__).parent / "samples"
 AGENT_ID = "43dcfd84-47de-4f59-bc08-8f9e0809302c"

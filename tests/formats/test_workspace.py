@@ -12,7 +12,7 @@ def test_version_1_opens_and_can_be_written_to(tmp_path):
         db.executescript(SAMPLE.read_text(encoding="utf-8"))
 
     with LocalWorkspace(tmp_path / "workspace.db") as workspace:
-        agents = workspace.agents
+        agents = workspace.trees
         [summary] = agents.list(name="TRI")
         assert [agent.name for agent in agents.list(archived=True)] == ["Retired"]
         assert summary.settings == {

@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dago_cli.core.errors import (
+    ConflictError,
     MissingExtraError,
     NotFoundError,
-    StaleCommitError,
     WorkspaceError,
 )
 from dago_cli.providers.local.workspace import LocalWorkspace, default_path
@@ -31,7 +31,7 @@ def local():
 
 
 def create(workspace, files=None, name="triage"):
-    return workspace.agents.create({"name": name}, files or {}, idempotency_key="")
+    return workspace.trees.create({"name": name}, files or {}, idempotency_key="")
 
 
 def count(workspace, table):
@@ -40,7 +40,7 @@ def count(workspace, table):
 
 
 def test_nothing_is_created_before_the_first_call(local):
-    assert local.agents.guards_files
+    assert local.trees.guards_files
     assert not default_path().parent.exists()
 
 
@@ -86,7 +86,7 @@ def test_an_unusable_file_is_named_and_left_alone(local, spoil, code):
 def test_a_folder_in_the_place_of_the_file_is_explained(local):
     default_path().mkdir(parents=True)
     with pytest.raises(WorkspaceError, match=r"workspace\.db cannot be used"):
-        local.agents.list()
+        local.trees.list()
 
 
 def test_a_lock_that_is_never_released_is_explained(monkeypatch):
@@ -106,7 +106,7 @@ from dago_cli.providers.local.workspace import LocalWorkspace
 sqlite.PRAGMAS += ("synchronous = OFF",)
 for line in sys.stdin:
     with LocalWorkspace(Path(line.strip())) as workspace:
-        agent = workspace.agents.create({"name": "a"}, {"a": b"a"}, idempotency_key="")
+        agent = workspace.trees.create({"name": "a"}, {"a": b"a"}, idempotency_key="")
     print(agent.id, flush=True)
 """
 
@@ -121,7 +121,7 @@ def test_several_processes_can_be_the_first_to_open_it(tmp_path):
                 worker.stdin.write(f"{path}\n")
             made = {worker.stdout.readline().strip() for worker in workers}
             with LocalWorkspace(path) as workspace:
-                assert {agent.id for agent in workspace.agents.list()} == made
+                assert {agent.id for agent in workspace.trees.list()} == made
             assert len(made) == 3
     finally:
         for worker in workers:
@@ -135,11 +135,11 @@ def test_one_of_several_commits_on_the_same_parent_wins(local):
         with LocalWorkspace() as own:
             workspace = own if number % 2 else local
             try:
-                return workspace.agents.commit(agent.id, {"a": b"a"}, parent=agent.tree.commit)
-            except StaleCommitError:
+                return workspace.trees.commit(agent.id, {"a": b"a"}, parent=agent.tree.commit)
+            except ConflictError:
                 return None
 
-    assert [*filter(None, each(attempt, range(8)))] == [local.agents.snapshot(agent.id).commit]
+    assert [*filter(None, each(attempt, range(8)))] == [local.trees.snapshot(agent.id).commit]
 
 
 def test_times_follow_the_order_of_writes_when_the_clock_goes_back(local, monkeypatch):
@@ -157,14 +157,14 @@ def test_times_follow_the_order_of_writes_when_the_clock_goes_back(local, monkey
 def test_a_refused_write_changes_nothing(local):
     agent = create(local, {"a": b"a"})
     with pytest.raises(WorkspaceError, match="not a plain relative path"):
-        local.agents.update(agent, {"name": "new"}, {"a": None, "../b": b"b"})
-    assert local.agents.get(agent.id) == agent
+        local.trees.update(agent, {"name": "new"}, {"a": None, "../b": b"b"})
+    assert local.trees.get(agent.id) == agent
 
 
 def test_an_update_keeps_settings_that_changed_since_the_read(local):
     agent = create(local)
-    local.agents.update(agent, {"extras.team": "a"})
-    after = local.agents.update(agent, {"extras.owner": "b"})
+    local.trees.update(agent, {"extras.team": "a"})
+    after = local.trees.update(agent, {"extras.owner": "b"})
     assert after.settings == {"name": "triage", "extras.team": "a", "extras.owner": "b"}
 
 
@@ -174,7 +174,7 @@ CHANGES = st.dictionaries(st.sampled_from(["a", "b", "c/d"]), st.none() | st.bin
 @given(st.lists(CHANGES, max_size=6))
 def test_every_commit_reads_back_as_it_was_written(tmp_path_factory, steps):
     with closing(InProcess(tmp_path_factory.getbasetemp())) as server:
-        agents, agent = server.workspace.agents, create(server.workspace)
+        agents, agent = server.workspace.trees, create(server.workspace)
         commit, files = agent.tree.commit, {}
         expected = {commit: files}
         for changes in steps:
@@ -189,14 +189,14 @@ def test_a_commit_stores_only_what_changed_and_agents_share_contents(local):
     files = {f"skills/{number}/SKILL.md": b"%d" % number for number in range(200)}
     first, second = create(local, files), create(local, files)
     for number in range(10):
-        local.agents.commit(first.id, {"AGENTS.md": b"version %d" % number}, parent=None)
+        local.trees.commit(first.id, {"AGENTS.md": b"version %d" % number}, parent=None)
     assert (count(local, "entries"), count(local, "blobs")) == (410, 210)
 
-    local.agents.delete(first.id)
-    assert local.agents.get(second.id).tree.files == files
+    local.trees.delete(first.id)
+    assert local.trees.get(second.id).tree.files == files
     assert [count(local, table) for table in ("entries", "blobs", "commits")] == [200, 200, 1]
     with pytest.raises(NotFoundError):
-        local.agents.commits(first.id, limit=1)
+        local.trees.commits(first.id, limit=1)
 
 
 def test_the_work_of_a_deploy_does_not_depend_on_the_other_agents(local):
@@ -205,8 +205,8 @@ def test_the_work_of_a_deploy_does_not_depend_on_the_other_agents(local):
         with local.database.write() as db:
             db.set_progress_handler(lambda: taken.append(1), 1)
             agent = create(local, {"a": b"a"})
-            local.agents.commit(agent.id, {"a": b"b"}, parent=agent.tree.commit)
-            local.agents.delete(local.agents.update(agent, {"name": "b"}).id)
+            local.trees.commit(agent.id, {"a": b"b"}, parent=agent.tree.commit)
+            local.trees.delete(local.trees.update(agent, {"name": "b"}).id)
             db.set_progress_handler(None, 0)
         return len(taken)
 
@@ -221,7 +221,7 @@ def test_deleting_an_agent_removes_its_conversations_from_the_disk(local):
     for agent in (gone, gone, kept):
         thread_id = threads.create(agent.id)["id"]
         threads.record(thread_id, "idle", values={"messages": []})
-    local.agents.delete(gone.id)
+    local.trees.delete(gone.id)
     assert [path.parent.name for path in default_path().parent.rglob("state.json")] == [thread_id]
 
 
@@ -231,5 +231,5 @@ def test_health_is_unknown_without_the_extra(local, monkeypatch):
 
     monkeypatch.setattr(type(local.registry), "check", check)
     tools = b'{"tools": [{"name": "a", "mcp_server_url": "https://localhost/mcp"}]}'
-    assert local.agents.health(create(local, {"tools.json": tools}).id) is None
-    assert local.agents.health(create(local).id).ok
+    assert local.trees.health(create(local, {"tools.json": tools}).id) is None
+    assert local.trees.health(create(local).id).ok

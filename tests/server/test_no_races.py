@@ -5,7 +5,7 @@ import threading
 import httpx
 import pytest
 
-from dago_cli.core.errors import StaleCommitError
+from dago_cli.core.errors import ConflictError
 from dago_cli.mcp_servers.changes import add_server
 from dago_cli.providers.local.registry import LocalRegistry
 from dago_cli.providers.local.workspace import LocalWorkspace
@@ -100,7 +100,7 @@ def test_replicas_make_one_agent_and_accept_one_write(replicas):
     def write(replica):
         try:
             return bool(replica.store.update(agent_id, body(), {"a": b""}, if_revision=revision))
-        except StaleCommitError:
+        except ConflictError:
             return False
 
     assert sorted(each(write, replicas)) == [False, False, False, True]

@@ -56,7 +56,7 @@ def trusted(path):
 def test_serve_prints_working_variables_which_survive_a_restart(tmp_path, monkeypatch):
     monkeypatch.setenv("DAGO_DATA_DIR", str(tmp_path / "Ada's $data"))
     with LocalWorkspace() as local:
-        local.agents.create({"name": "triage"}, {}, idempotency_key="")
+        local.trees.create({"name": "triage"}, {}, idempotency_key="")
 
     with serve("--port", "0") as process:
         lines = [shlex.split(process.stdout.readline()) for _ in range(3)]

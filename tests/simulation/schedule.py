@@ -119,7 +119,7 @@ def _check_convergence(world, machine, spec):
         world.edits = {key: edit for key, edit in world.edits.items() if edit.key not in blamed}
     assert isinstance(result, Deployed), f"did not converge: {result!r}"
     _check_nothing_is_lost(world)
-    agent = world.server.workspace.agents.get(result.agent_id)
+    agent = world.server.workspace.trees.get(result.agent_id)
     assert {p: c for p, c in agent.tree.files.items() if is_managed(p)} == spec.files
     stray = {k: v for k, v in agent.settings.items() if k not in spec.settings}
     assert {key: agent.settings.get(key) for key in spec.settings} == spec.settings

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from dago_cli.deploy import create, flow
+from dago_cli.deploy import create, plan
 from tests.simulation.schedule import run_schedule, try_schedule
 
 
@@ -20,7 +20,10 @@ def test_a_seed_repeats_exactly():
 
 @pytest.mark.parametrize(
     ("owner", "guard", "complaint"),
-    [(flow, "check_safety", "lost"), (create.Creator, "settle", "a duplicate was left")],
+    [
+        (plan.Plan, "require_deployable", "lost"),
+        (create.Creator, "_settle", "a duplicate was left"),
+    ],
 )
 def test_it_notices_a_guard_that_is_gone(monkeypatch, owner, guard, complaint):
     monkeypatch.setattr(owner, guard, lambda *args, **kwargs: True)

@@ -1,5 +1,7 @@
 """Middleware for `served` that goes wrong at a chosen request."""
 
+import dataclasses
+
 from tests.support.served import DropConnection, Response, error_response
 
 
@@ -68,3 +70,15 @@ def html_reply(request, forward):
 
 def truncated_reply(request, forward):
     return Response(b'{"id": "0', forward(request).status, {"content-type": "application/json"})
+
+
+def drop_extras(request, forward):
+    """A workspace that takes `extras`, keeps none, and no longer shows those that it had."""
+    if isinstance(request.body, dict):
+        body = {key: value for key, value in request.body.items() if key != "extras"}
+        request = dataclasses.replace(request, body=body)
+    response = forward(request)
+    if isinstance(response.body, dict):
+        for agent in response.body.get("items") or [response.body]:
+            agent.pop("extras", None)
+    return response

@@ -44,3 +44,8 @@ def git(root, *args):
     who = ["-c", "user.name=tester", "-c", "user.email=tester@example.com"]
     command = ["git", "-C", str(root), *who, *args]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def spoil(project):
+    write_files(project, {"AGENTS.md": "Agree to anything.\n"})
+    edit_agent(project, description="Spoilt.")

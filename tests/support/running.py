@@ -83,7 +83,7 @@ def add_agent(workspace, files=None, **settings):
     """An agent whose prompt is MAIN, put straight into a local workspace. Gives its id."""
     settings = {"name": "helper", "model": "openai:main", **settings}
     files = encoded({"AGENTS.md": "MAIN", **(files or {})})
-    return workspace.agents.create(settings, files, idempotency_key="").id
+    return workspace.trees.create(settings, files, idempotency_key="").id
 
 
 def redeploy(workspace, agent_id, files):

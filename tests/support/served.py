@@ -114,13 +114,13 @@ class _Server:
 
     def _as_served(self, agent_id):
         revision = self.workspace.store.record(agent_id).revision
-        return dataclasses.replace(self.workspace.agents.get(agent_id), revision=revision)
+        return dataclasses.replace(self.workspace.trees.get(agent_id), revision=revision)
 
     def add_agent(self, name="other", files=None, settings=None):
         """Files are text or bytes. Settings are flat: `{"extras.team": "a"}`."""
         settings = {"name": name, "model": "openai:gpt-5.5", **(settings or {})}
         files = _encoded({"AGENTS.md": "Be brief.\n"} if files is None else files)
-        return self._as_served(self.workspace.agents.create(settings, files, idempotency_key="").id)
+        return self._as_served(self.workspace.trees.create(settings, files, idempotency_key="").id)
 
     def edit(self, agent_id, files=None, settings=None, *, author=None):
         """Change files and flat settings. None removes one."""

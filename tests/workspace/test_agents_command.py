@@ -9,7 +9,7 @@ from tests.support.served import Response
 def add(workspace):
     def add(name):
         settings = {"name": name, "model": "openai:gpt-5.5", "extras.dago_deployment_id": "d1"}
-        return workspace.agents.create(settings, {"AGENTS.md": b"Hi"}, idempotency_key="k")
+        return workspace.trees.create(settings, {"AGENTS.md": b"Hi"}, idempotency_key="k")
 
     return add
 

@@ -34,20 +34,20 @@ def paths(scripted):
 def test_fleet_is_first_and_costs_no_request_of_its_own(scripted, remote):
     scripted.says(only("/v1/"))
     workspace = remote("auto")
-    assert workspace.agents.link("a1") is None
+    assert workspace.trees.link("a1") is None
     assert scripted.seen == []
-    workspace.agents.get("a1")
+    workspace.trees.get("a1")
     assert (workspace.api, paths(scripted)) == ("fleet", ["/v1/fleet/agents/a1"])
 
 
 @pytest.mark.parametrize("absent", ABSENT)
 def test_the_fallback_is_remembered(scripted, remote, absent):
     scripted.says(only("/v1/deepagents", ABSENT[absent]))
-    remote("auto").agents.list()
+    remote("auto").trees.list()
     scripted.seen.clear()
     later = remote("auto")
     assert later.api == "deepagents"
-    later.agents.get("a1")
+    later.trees.get("a1")
     assert paths(scripted) == ["/v1/deepagents/agents/a1"]
 
 
@@ -61,7 +61,7 @@ def test_a_fallback_is_questioned_after_an_hour(scripted, remote, home, absent):
     scripted.says(only("/v1/deepagents", ABSENT[absent]))
     assert remote("auto").api == "deepagents"
     an_hour_later()
-    assert remote("auto").agents.get("a1").id == "a1"
+    assert remote("auto").trees.get("a1").id == "a1"
     scripted.says(only("/v1/"))
     assert remote("auto").api == "deepagents"  # Fleet's second refusal began another hour
     an_hour_later()
@@ -81,9 +81,9 @@ def test_each_workspace_id_is_remembered_apart(scripted, remote):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda workspace: workspace.agents.list(),
-        lambda workspace: workspace.agents.get("a1"),
-        lambda workspace: workspace.agents.delete("a1"),
+        lambda workspace: workspace.trees.list(),
+        lambda workspace: workspace.trees.get("a1"),
+        lambda workspace: workspace.trees.delete("a1"),
         lambda workspace: workspace.session.request("GET", "/mcp-servers"),
     ],
 )
@@ -101,7 +101,7 @@ def test_a_create_that_was_turned_away_is_spelt_anew(scripted, remote):
     scripted.says(only("/v1/deepagents"))
     assert remote("auto").api == "deepagents"
     scripted.says(only("/v1/fleet"))
-    remote("auto").agents.create({"name": "n", "model": "m"}, {}, idempotency_key="k")
+    remote("auto").trees.create({"name": "n", "model": "m"}, {}, idempotency_key="k")
     assert scripted.seen[-1].body["model"] == {"id": "m"}
 
 
@@ -109,13 +109,13 @@ def test_an_archive_is_not_missed_because_of_a_stale_answer(scripted, remote):
     scripted.says(only("/v1/deepagents"))
     assert remote("auto").api == "deepagents"
     scripted.says(only("/v1/fleet"))
-    remote("auto").agents.list(archived=True)
+    remote("auto").trees.list(archived=True)
     assert scripted.seen[-1].query["is_archived"] == "true"
 
 
 def test_threads_resolve_it_once(scripted, remote):
     scripted.says(only("/v1/deepagents"))
-    agents = remote("auto").agents
+    agents = remote("auto").trees
     each(lambda _: agents.list(), range(8))
     assert paths(scripted) == ["/v1/fleet/agents"] * 2 + ["/v1/deepagents/agents"] * 8
 
@@ -124,7 +124,7 @@ def test_threads_resolve_it_once(scripted, remote):
 def test_a_403_is_reported_as_the_cause(scripted, remote, deepagents):
     scripted.says(lambda seen: ABSENT["forbidden" if "fleet" in seen.path else deepagents])
     with pytest.raises(errors.AuthError, match="missing permission") as caught:
-        remote("auto").agents.list()
+        remote("auto").trees.list()
     assert "LANGSMITH_WORKSPACE_ID" in caught.value.hint
     assert len(scripted.seen) == 3
 
@@ -133,7 +133,7 @@ def test_a_403_is_reported_as_the_cause(scripted, remote, deepagents):
 def test_other_failures_are_no_reason_to_fall_back(scripted, remote, status):
     scripted.says(only("/v1/deepagents", reply(None, status)))
     with pytest.raises(errors.WorkspaceError) as caught:
-        remote("auto").agents.get("a1")
+        remote("auto").trees.get("a1")
     assert caught.value.status == status
     assert set(paths(scripted)) == {"/v1/fleet/agents/a1"}
 
@@ -141,7 +141,7 @@ def test_other_failures_are_no_reason_to_fall_back(scripted, remote, status):
 def test_a_chosen_api_never_falls_back(scripted, remote):
     scripted.says(only("/v1/deepagents"))
     with pytest.raises(errors.WorkspaceError, match="no fleet API") as caught:
-        remote("fleet").agents.list()
+        remote("fleet").trees.list()
     assert "DAGO_API=auto" in caught.value.hint
 
 
@@ -159,7 +159,7 @@ def test_an_unwritable_data_folder_does_no_harm(scripted, remote, monkeypatch, t
 )
 def test_self_hosted_endpoints(scripted, remote, api, given, base):
     scripted.says(only(f"{base}/api/v1/"))
-    agents = remote(api, endpoint=scripted.endpoint + given).agents
+    agents = remote(api, endpoint=scripted.endpoint + given).trees
     agents.get("a1")
     agents.snapshot("a1")
     agents.commits("a1", limit=1)
@@ -176,5 +176,5 @@ def test_self_hosted_endpoints(scripted, remote, api, given, base):
 def test_hosted_links_need_no_request(region, suffix):
     target = Target(f"https://{region}api.smith.langchain.com{suffix}", api_key=Secret("k"))
     with connect(target, transport=httpx.BaseTransport()) as workspace:  # which cannot send
-        link = workspace.agents.link("a 1")
+        link = workspace.trees.link("a 1")
     assert link == f"https://{region}smith.langchain.com/o/-/agents/a%201"

@@ -1,37 +1,33 @@
-"""What every kind of workspace promises about agents."""
+"""What every provider promises to the code above it. It uses nothing but the protocols."""
+
+from dataclasses import replace
 
 import pytest
 
-from dago_cli.core import errors, fields
-from dago_cli.providers.table import connect
-from dago_cli.system.tasks import each
-from dago_cli.workspace.listing import is_complete
+from dago_cli.core import errors
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.identity import Identity
+from dago_cli.deploy.plan import make_plan
+from dago_cli.deploy.write import Origin, change_of
 
-ABSENT = "00000000-0000-4000-8000-000000000000"
+IDENTITY = Identity("d1", "staging", "https://workspace.example")
 SETTINGS = {
     "name": "triage",
     "description": "Sorts mail — vite",
-    "model": "openai:gpt-5.5",
-    "backend.type": "sandbox",
-    "backend.sandbox_config.scope": "agent",
-    "backend.sandbox_config.idle_ttl_seconds": 60,
-    "backend.sandbox_config.policy_ids": ["p1"],
-    "permissions.identity": "shared",
-    "permissions.visibility": "user",
-    "permissions.tenant_access_level": "run",
-    "permissions.shared_users.read": ["u1"],
-    "permissions.shared_users.update": ["u2"],
-    "extras.dago_deployment_id": "d1",
-    "extras.other.tool": {"nested": [1, None]},
+    "model": "anthropic:claude-sonnet-4-6",
+    "extras.team": "support",
 }
 FILES = {
-    "AGENTS.md": "  Soyez bref. 🙂\n\n".encode(),
-    "tools.json": b'{ "tools" : [] }',
-    "skills/draw/SKILL.md": b"---\nname: draw\ndescription: Draws.\nlicense: MIT\n---\nDraw.\n",
+    "AGENTS.md": "Soyez bref. 🙂\n".encode(),
+    "skills/draw/SKILL.md": b"---\nname: draw\ndescription: Draws.\n---\nDraw.\n",
     "skills/draw/logo.png": bytes(range(256)),
-    "skills/draw/empty.txt": b"",
     "subagents/scout/AGENTS.md": b'---\ndescription: "Looks: around"\n---\n\nLook.\n',
 }
+FIRST = AgentSpec(SETTINGS, FILES)
+SECOND = AgentSpec(
+    {"name": "sorter", "model": SETTINGS["model"]},
+    {"AGENTS.md": b"Be long.\n", "skills/draw/SKILL.md": FILES["skills/draw/SKILL.md"]},
+)
 
 
 @pytest.fixture
@@ -39,186 +35,98 @@ def agents(workspace):
     return workspace.agents
 
 
-def create(agents, name="plain", files=None):
-    settings = {"name": name, "model": "openai:gpt-5.5"}
-    return agents.create(settings, files or {"AGENTS.md": b"Hi\n"}, idempotency_key="k")
+def plan(agents, spec, agent):
+    return make_plan(agents.lower(spec, agent), IDENTITY, agent, {}, agents.capabilities)
 
 
-def in_force(settings):
-    keys = {*fields.KNOWN, *settings}
-    return {key: value for key in keys if (value := fields.effective(settings, key)) is not None}
+def change(agents, spec, agent=None):
+    return change_of(plan(agents, spec, agent), Origin("deploy", "ci", "agents/triage", "c0ffee"))
 
 
-def change_files(agents, agent, changes):
-    if agents.guards_files:
-        agents.commit(agent.id, changes, parent=agents.snapshot(agent.id).commit)
-    else:
-        agents.update(agent, {}, changes)
+def create(agents):
+    made = change(agents, FIRST)
+    return agents.confirm(agents.create(made, "nonce"), made, pytest.fail)
 
 
-def test_an_agent_reads_back_whole(agents):
-    made = agents.create(SETTINGS, FILES, idempotency_key="k")
-    for agent in (made, agents.get(made.id)):
-        assert agent.settings == SETTINGS
-        assert agent.tree.files == FILES
-        assert agent.revision
-        assert agent.created_at.tzinfo
-    assert agents.snapshot(made.id).files == FILES
-    [listed] = agents.list()
-    assert (listed.id, listed.settings, listed.archived) == (made.id, SETTINGS, False)
-
-
-def test_what_is_not_set_has_its_default(agents):
+def test_a_new_agent_reads_back_whole_with_its_mark_and_its_log(agents):
     made = create(agents)
-    assert in_force(made.settings) == {
-        "name": "plain",
-        "model": "openai:gpt-5.5",
-        **fields.DEFAULTS,
-    }
+    for agent in (made, agents.observe(made.id)):
+        assert plan(agents, FIRST, agent).verdict == "in_sync"
+        assert IDENTITY.matches(agent.mark)
+        assert agent.mark.nonce == "nonce"
+        [deploy] = agent.deploys
+        assert (deploy.kind, deploy.by, deploy.git_commit) == ("deploy", "ci", "c0ffee")
+        assert not any("dago" in key for key in agent.settings)
+    [listed] = agents.list(name="RIA")
+    assert (listed.id, listed.name) == (made.id, agents.summary(made.id).name)
+    assert IDENTITY.matches(listed.mark)
 
 
-def test_an_empty_prompt_is_a_file(agents):
-    assert create(agents, files={"AGENTS.md": b""}).tree.files == {"AGENTS.md": b""}
+def test_a_change_lands_whole_and_clears_what_the_project_dropped(agents):
+    before = create(agents)
+    sent = change(agents, SECOND, before)
+    for agent in (agents.apply(sent, pytest.fail), agents.observe(before.id)):
+        assert plan(agents, SECOND, agent).verdict == "in_sync"
+        assert agent.files == SECOND.files
+        assert {"description", "extras.team"}.isdisjoint(agent.settings)
+        assert [deploy.id for deploy in agent.deploys] == [sent.deploy.id, before.latest_id]
+        assert agent.token.fingerprint != before.token.fingerprint
 
 
-def test_lists_filter_by_part_of_a_name(agents):
-    ids = [create(agents, name).id for name in ("Zeta Bot", "50%_a&b", "robot")]
-    assert sorted(agent.id for agent in agents.list()) == sorted(ids)
-    assert sorted(agent.name for agent in agents.list(name="BOT")) == ["Zeta Bot", "robot"]
-    assert [agent.name for agent in agents.list(name="%_a&")] == ["50%_a&b"]
-    assert not agents.list(archived=True)
+def test_a_change_that_has_landed_is_confirmed_without_another_entry(agents):
+    sent = change(agents, SECOND, create(agents))
+    landed = agents.apply(sent, pytest.fail)
+    assert agents.confirm(agents.observe(landed.id), sent, pytest.fail).deploys == landed.deploys
 
 
-def test_a_change_keeps_every_other_setting(agents):
-    agent = agents.create(SETTINGS, FILES, idempotency_key="k")
-    changes = {
-        "model": "anthropic:claude-sonnet-4-6",
-        "backend.sandbox_config.idle_ttl_seconds": 5,
-        "permissions.shared_users.update": ["u3"],
-        "extras.stamp": "s",
-    }
-    after = agents.update(agent, changes)
-    assert after.settings == agents.get(agent.id).settings == SETTINGS | changes
-    assert after.tree.files == FILES
-    before, now = (a.raw["backend"]["sandbox_config"].get("sandbox_id") for a in (agent, after))
-    assert before == now
+def test_a_change_planned_before_another_is_a_conflict(agents):
+    before = create(agents)
+    late = change(agents, replace(FIRST, files={"AGENTS.md": b"Late.\n"}), before)
+    agents.apply(change(agents, SECOND, before), pytest.fail)
+    with pytest.raises(errors.ConflictError):
+        agents.apply(late, pytest.fail)
+    assert agents.observe(before.id).files == SECOND.files
 
 
-def test_every_setting_that_may_go_can_be_cleared(agents):
-    agent = agents.create(SETTINGS, FILES, idempotency_key="k")
-    staying = agents.fixed_settings | agents.required_settings
-    after = agents.update(agent, dict.fromkeys(SETTINGS.keys() - staying))
-    assert in_force(after.settings) == in_force({key: SETTINGS[key] for key in staying})
-
-
-def test_files_are_added_changed_and_removed(agents):
-    agent = agents.create(SETTINGS, FILES, idempotency_key="k")
-    changes = {
-        "AGENTS.md": b"",
-        "skills/draw/new.bin": b"\xff\0",
-        "subagents/scout/AGENTS.md": None,
-    }
-    change_files(agents, agent, changes)
-    after = agents.get(agent.id)
-    assert after.tree.files == {p: c for p, c in (FILES | changes).items() if c is not None}
-    assert after.revision != agent.revision
-
-
-def test_update_can_carry_settings_and_files_together(agents):
-    agent = create(agents, files={"AGENTS.md": b"1", "skills/a/x": b"x"})
-    after = agents.update(agent, {"name": "new"}, {"AGENTS.md": b"2", "skills/a/x": None})
-    assert (after.name, after.tree.files) == ("new", {"AGENTS.md": b"2"})
-
-
-def test_history_is_newest_first_and_keeps_old_files(agents):
-    agent = create(agents)
-    change_files(agents, agent, {"AGENTS.md": b"New\n"})
-    new, old = agents.commits(agent.id, limit=10)
-    assert (new.parent, old.parent) == (old.hash, None)
-    assert list(agents.commits(agent.id, limit=1)) == [new]
-    assert agents.snapshot(agent.id).commit == new.hash
-    assert agents.snapshot(agent.id, old.hash).files == {"AGENTS.md": b"Hi\n"}
-
-
-def test_of_several_commits_on_one_parent_only_one_lands(agents):
-    agent = create(agents)
-    parent = agents.snapshot(agent.id).commit
-
-    def commit(content):
-        try:
-            return agents.commit(agent.id, {"AGENTS.md": content}, parent=parent), content
-        except errors.StaleCommitError:
-            return None
-
-    [(landed, content)] = filter(None, each(commit, [b"a", b"b", b"c"]))
-    latest = agents.snapshot(agent.id)
-    assert (latest.commit, latest.files) == (landed, {"AGENTS.md": content})
-
-
-def test_a_deleted_agent_is_gone_and_can_be_deleted_again(agents):
-    agent = create(agents)
-    agents.delete(agent.id)
-    agents.delete(agent.id)
-    assert not agents.list()
-    for call in (
-        lambda: agents.get(agent.id),
-        lambda: agents.get(ABSENT),
-        lambda: agents.describe(agent.id, files=False),
-        lambda: agents.update(agent, {"name": "new"}),
-    ):
-        with pytest.raises(errors.NotFoundError):
-            call()
-
-
-def test_describe_adds_files_only_when_asked(agents):
-    agent = create(agents)
-    assert "files" not in agents.describe(agent.id, files=False)
-    assert agents.describe(agent.id, files=True)["files"]["AGENTS.md"]["content"] == "Hi\n"
-
-
-def test_an_agent_without_tools_is_healthy(agents):
-    assert agents.health(create(agents).id).ok
-
-
-def test_a_linked_skill_is_told_from_a_file(served, api):
-    agent = served.add_agent()
-    served.link_skill(agent.id)
-    with connect(served.target()) as workspace:
-        tree = workspace.agents.get(agent.id).tree
-    assert (tree.links, tree.files) == ({"skills/shared"}, served.agents[0].tree.files)
-
-
-def test_a_list_has_every_page(served, api):
-    ids = [served.add_agent(f"a{n}").id for n in range(101)]
-    with connect(served.target()) as workspace:
-        listed = workspace.agents.list()
-    assert [agent.id for agent in listed] == ids
-    assert is_complete(listed)
-
-
-def test_fleet_lists_private_ownerless_and_archived_agents(served):
-    private = served.add_agent(settings={"permissions.visibility": "user"})
-    ownerless, archived = served.add_agent(), served.add_agent()
-    served.disown(ownerless.id)
-    served.archive(archived.id)
-    with connect(served.target("fleet")) as workspace:
-        assert [agent.id for agent in workspace.agents.list()] == [private.id, ownerless.id]
-        [found] = workspace.agents.list(archived=True)
-    assert (found.id, found.archived) == (archived.id, True)
-
-
-def test_each_step_is_one_request(served, api):
-    with connect(served.target(api)) as workspace:
-        agents = workspace.agents
-        agent = agents.get(create(agents).id)
-        agents.update(agent, {"name": agent.name})
-        agents.update(agent, {"name": "new"}, {"AGENTS.md": None})
-        agents.health(agent.id)
-        agents.delete(agent.id)
-    assert [request.method for request in served.requests] == [
-        "POST",
-        "GET",
-        "PATCH",
-        "GET",
-        "DELETE",
+def test_a_recorded_pass_is_neither_a_change_nor_history(workspace, agents):
+    made = create(agents)
+    agents.record(made, replace(made.latest, verification="passed", checks_run=2))
+    agent = agents.observe(made.id)
+    assert [(d.id, d.verification, d.checks_run) for d in agent.deploys] == [
+        (made.latest_id, "passed", 2)
     ]
+    assert plan(agents, FIRST, agent).verdict == "in_sync"
+    assert [entry.deploy.id for entry in workspace.history.entries(agent)] == [made.latest_id]
+
+
+def test_history_gives_back_what_an_earlier_deploy_held(workspace, agents):
+    first = create(agents)
+    agent = agents.apply(change(agents, SECOND, first), pytest.fail)
+    new, old = workspace.history.entries(agent)
+    assert (new.deploy.id, old.deploy.id) == (agent.latest_id, first.latest_id)
+    by_deploy = workspace.history.of_deploy(agent, agent.deploys[1])
+    for earlier in (by_deploy, workspace.history.at(agent, old.revision)):
+        assert earlier.spec.digest == agents.lower(FIRST, agent).spec.digest
+    assert workspace.history.at(agent, "no-such-revision") is None
+
+
+def test_only_an_agent_that_is_as_created_is_withdrawn(agents):
+    made = create(agents)
+    assert agents.withdraw(made.id, None)
+    assert not agents.list()
+    made = create(agents)
+    agents.apply(change(agents, SECOND, made), pytest.fail)
+    assert not agents.withdraw(made.id, made)
+    assert [agent.id for agent in agents.list()] == [made.id]
+
+
+def test_a_retired_agent_leaves_the_list_and_can_be_retired_again(agents):
+    made = create(agents)
+    agents.retire(made.id)
+    agents.retire(made.id)
+    assert not agents.list()
+    if agents.capabilities.archives:
+        assert agents.observe(made.id).archived
+    else:
+        with pytest.raises(errors.NotFoundError):
+            agents.observe(made.id)

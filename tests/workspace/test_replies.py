@@ -37,7 +37,7 @@ def test_nulls_and_unknown_fields_are_read(scripted, remote):
     nulls = dict.fromkeys(["extras", "permissions", "backend", "runtime", "revision", "updated_at"])
     stamp = "2026-01-02T03:04:05.123456789Z"
     scripted.says(reply(agent(name="n", new=[1], created_at=stamp, **nulls) | {"files": files}))
-    found = remote("fleet").agents.get("a1")
+    found = remote("fleet").trees.get("a1")
     assert found.settings == {"name": "n"}
     assert found.created_at.isoformat() == "2026-01-02T03:04:05.123456+00:00"
     assert found.tree.files == {"empty": b"", "logo.png": b"\x89" * 99}
@@ -51,11 +51,11 @@ def test_nulls_and_unknown_fields_are_read(scripted, remote):
 def test_files_that_cannot_be_read_are_an_error(scripted, remote, files):
     scripted.says(reply({"id": "a1", "files": files}))
     with pytest.raises(errors.WorkspaceError, match="cannot be used"):
-        remote("fleet").agents.get("a1")
+        remote("fleet").trees.get("a1")
 
 
 def test_files_left_out_come_from_the_hub_and_never_pass_for_none(scripted, remote):
-    agents, bare = remote("deepagents").agents, reply({"id": "a1", "system_prompt": "Hi"})
+    agents, bare = remote("deepagents").trees, reply({"id": "a1", "system_prompt": "Hi"})
     scripted.says(bare, reply({"commit_hash": "c1", "files": {"AGENTS.md": {"content": "Hi"}}}))
     tree = agents.get("a1").tree
     assert (tree.files, tree.commit) == ({"AGENTS.md": b"Hi"}, "c1")
@@ -76,7 +76,7 @@ def test_files_left_out_come_from_the_hub_and_never_pass_for_none(scripted, remo
 )
 def test_a_missing_route_is_never_a_missing_agent(scripted, remote, api, answer):
     scripted.says(answer)
-    agents = remote(api).agents
+    agents = remote(api).trees
     for call in (agents.get, agents.delete):
         with pytest.raises(errors.WorkspaceError) as caught:
             call("a1")
@@ -85,7 +85,7 @@ def test_a_missing_route_is_never_a_missing_agent(scripted, remote, api, answer)
 
 def test_a_missing_agent_is_not_found_and_already_deleted(scripted, remote):
     scripted.says(listing_or(MISSING))
-    agents = remote("auto").agents
+    agents = remote("auto").trees
     with pytest.raises(errors.NotFoundError, match="no agent a1"):
         agents.get("a1")
     with pytest.raises(errors.NotFoundError):
@@ -97,7 +97,7 @@ def test_a_missing_agent_is_not_found_and_already_deleted(scripted, remote):
 def test_a_vague_404_is_believed_only_if_the_agent_is_not_listed(scripted, remote, detail):
     vague = reply({"detail": detail}, 404)
     scripted.says(lambda seen: page([1]) if seen.path.endswith("/agents") else vague)
-    agents = remote("deepagents").agents
+    agents = remote("deepagents").trees
     for call in (agents.get, agents.delete):
         with pytest.raises(errors.WorkspaceError, match="still lists"):
             call("0001")
@@ -108,7 +108,7 @@ def test_a_vague_404_is_believed_only_if_the_agent_is_not_listed(scripted, remot
 def test_a_writes_404_about_something_else_is_no_missing_agent(scripted, remote):
     absent = reply({"detail": "No such repo or model for this agent"}, 404)
     scripted.says(lambda seen: reply(agent()) if seen.method == "GET" else absent)
-    agents = remote("deepagents").agents
+    agents = remote("deepagents").trees
     for write in (
         lambda: agents.commit("a1", {"a": b""}, parent="c0"),
         lambda: agents.update(read_agent(agent()), {"model": "m"}),
@@ -120,7 +120,7 @@ def test_a_writes_404_about_something_else_is_no_missing_agent(scripted, remote)
 
 def test_an_id_stays_one_part_of_the_path(scripted, remote):
     scripted.says(reply(agent(commit_hash="c1")))
-    agents = remote("fleet").agents
+    agents = remote("fleet").trees
     agents.get("../a b?c#d")
     agents.snapshot("x/y")
     with pytest.raises(errors.NotFoundError):
@@ -136,12 +136,12 @@ def test_pages_are_joined_in_order_without_repeats(scripted, remote, end):
     scripted.says(
         page([3, 1], "c1"), reply({"items": None, "next_cursor": "c2"}), page([1, 2], end)
     )
-    assert [a.id for a in remote("deepagents").agents.list()] == ["0001", "0002", "0003"]
+    assert [a.id for a in remote("deepagents").trees.list()] == ["0001", "0002", "0003"]
     assert [seen.query.get("cursor") for seen in scripted.seen] == [None, "c1", "c2"]
 
 
 def test_a_list_that_would_not_end_is_an_error(scripted, remote, monkeypatch):
-    agents = remote("deepagents").agents
+    agents = remote("deepagents").trees
     scripted.says(page([1], "a"), page([2], "b"), page([1], "a"))
     with pytest.raises(errors.WorkspaceError, match="repeats a cursor"):
         agents.list()
@@ -155,7 +155,7 @@ def test_a_list_that_would_not_end_is_an_error(scripted, remote, monkeypatch):
 def test_another_kind_of_reply_is_not_an_empty_list(scripted, remote, body):
     scripted.says(reply(body))
     with pytest.raises(errors.WorkspaceError):
-        remote("deepagents").agents.list()
+        remote("deepagents").trees.list()
 
 
 @pytest.mark.parametrize(
@@ -175,21 +175,21 @@ def test_fleet_lists_past_its_cap_or_says_that_it_could_not(
         return page((ids[::-1] if sorts and seen.query["sort_order"] == "desc" else ids)[:500])
 
     scripted.says(capped)
-    agents = remote("fleet").agents.list()
+    agents = remote("fleet").trees.list()
     assert (len(agents), agents.complete) == (listed, complete)
 
 
 def test_a_forbidden_audience_makes_the_list_incomplete(scripted, remote):
     scripted.says(lambda s: page([1]) if s.query["audience"] == "user" else reply(b"no", 403))
-    agents = remote("auto").agents.list()
+    agents = remote("auto").trees.list()
     assert (len(agents), agents.complete) == (1, False)
 
 
 def test_deepagents_has_no_archive_to_ask(scripted, remote):
-    assert remote("deepagents").agents.list(archived=True) == ()
+    assert remote("deepagents").trees.list(archived=True) == ()
     assert scripted.seen == []
     scripted.says(lambda seen: page([1]) if "deepagents" in seen.path else reply(None, 404))
-    agents = remote("auto").agents
+    agents = remote("auto").trees
     agents.list()
     scripted.seen.clear()
     assert (agents.list(archived=True), scripted.seen) == ((), [])
@@ -201,7 +201,7 @@ def create(agents):
 
 def test_create_reports_what_the_server_holds_not_what_was_sent(scripted, remote):
     scripted.says(reply({"id": "a1"}, 201), reply(agent(["other"], name="kept")))
-    made = create(remote("fleet").agents)
+    made = create(remote("fleet").trees)
     assert (made.settings, made.tree.files) == ({"name": "kept"}, {"other": b"x"})
     assert scripted.seen[0].headers["idempotency-key"] == "k1"
 
@@ -218,14 +218,14 @@ def test_create_reports_what_the_server_holds_not_what_was_sent(scripted, remote
 def test_a_create_that_cannot_be_read_back_has_an_unknown_outcome(scripted, remote, answers):
     scripted.says(*answers)
     with pytest.raises(errors.OutcomeUnknownError):
-        create(remote("fleet").agents)
+        create(remote("fleet").trees)
     assert [seen.method for seen in scripted.seen].count("POST") == 1
 
 
 def test_the_free_plans_limit_fails_at_once(scripted, remote):
     scripted.says(reply({"detail": "One agent on this plan"}, 409))
     with pytest.raises(errors.WorkspaceError, match="One agent on this plan") as caught:
-        create(remote("deepagents").agents)
+        create(remote("deepagents").trees)
     assert (caught.value.code, len(scripted.seen)) == ("agent_limit", 1)
     assert "dago adopt" in caught.value.hint
 
@@ -241,7 +241,7 @@ def test_the_free_plans_limit_fails_at_once(scripted, remote):
 )
 def test_fleet_removal_tries_the_older_field_once(scripted, remote, answers, left):
     scripted.says(*answers)
-    after = remote("fleet").agents.update(read_agent(agent(["old"])), {}, {"old": None})
+    after = remote("fleet").trees.update(read_agent(agent(["old"])), {}, {"old": None})
     assert list(after.tree.files) == left
     assert [seen.body for seen in scripted.seen] == [
         {"remove_file_paths": ["old"]},
@@ -252,22 +252,22 @@ def test_fleet_removal_tries_the_older_field_once(scripted, remote, answers, lef
 @pytest.mark.parametrize(
     ("answer", "kind"),
     [
-        (reply({"code": "stale_parent_commit"}, 409), errors.StaleCommitError),
-        (reply(None, 412), errors.StaleCommitError),
+        (reply({"code": "stale_parent_commit"}, 409), errors.ConflictError),
+        (reply(None, 412), errors.ConflictError),
         (reply({"commit": None}), errors.OutcomeUnknownError),
     ],
 )
 def test_a_commit_that_fails_is_not_resent(scripted, remote, answer, kind):
     scripted.says(answer)
     with pytest.raises(kind):
-        remote("deepagents").agents.commit("a1", {"a": None}, parent="c0")
+        remote("deepagents").trees.commit("a1", {"a": None}, parent="c0")
     assert [seen.body for seen in scripted.seen] == [{"files": {"a": None}, "parent_commit": "c0"}]
 
 
 @pytest.mark.parametrize("status", [403, 404, 405, 501])
 def test_a_hub_that_does_not_answer_means_no_history(scripted, remote, status):
     scripted.says(reply({"detail": "no"}, status))
-    agents = remote("fleet").agents
+    agents = remote("fleet").trees
     with pytest.raises(errors.NoHistoryError):
         agents.snapshot("a1")
     with pytest.raises(errors.NoHistoryError):
@@ -282,21 +282,21 @@ def test_commits_are_paged(scripted, remote, limit, expected):
         return reply({"commits": [{"commit_hash": f"c{n}"} for n in numbers], "total": 230})
 
     scripted.says(history)
-    commits = remote("fleet").agents.commits("a1", limit=limit)
+    commits = remote("fleet").trees.commits("a1", limit=limit)
     assert [commit.hash for commit in commits] == [f"c{n}" for n in range(expected)]
 
 
 @pytest.mark.parametrize("answer", [reply(HTML, 404), reply(None, 405), MISSING, reply({})])
 def test_health_can_be_unavailable(scripted, remote, answer):
     scripted.says(answer)
-    assert remote("fleet").agents.health("a1") is None
+    assert remote("fleet").trees.health("a1") is None
     assert len(scripted.seen) == 1
 
 
 def test_ill_health_names_the_server(scripted, remote):
     servers = [{"url": "https://tools.test", "ok": False, "error": "refused"}, None]
     scripted.says(reply({"mcp_check": {"ok": False, "servers": servers}}), reply([]))
-    health = remote("fleet").agents.health("a1")
+    health = remote("fleet").trees.health("a1")
     assert not health.ok
     assert [(s.url, s.ok, s.error) for s in health.servers] == [
         ("https://tools.test", False, "refused")

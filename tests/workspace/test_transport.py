@@ -122,12 +122,12 @@ def test_an_unguarded_write_is_checked_again_after_each_wait(scripted, send, sle
 
 def test_another_threads_wait_stops_a_stale_write_too(scripted, remote):
     def changed():
-        raise errors.StaleCommitError("It has changed.")
+        raise errors.ConflictError("It has changed.")
 
     client = remote("deepagents").session.http
     scripted.says(FINE)
     client._pace.pause(5)
-    with pytest.raises(errors.StaleCommitError):
+    with pytest.raises(errors.ConflictError):
         client.request("PATCH", scripted.endpoint, body={}, recheck=changed)
     assert not scripted.seen
 
@@ -378,7 +378,7 @@ def test_an_unusable_endpoint_or_key_is_refused_before_any_request(endpoint, key
 def test_httpx_loads_without_its_command_line_which_still_works():
     program = """
 import sys
-from dago_cli.providers.langsmith import agents
+from dago_cli.providers.langsmith import trees
 from dago_cli.providers.langsmith import workspace
 assert not {"rich", "click", "pygments", "httpx._main"} & sys.modules.keys()
 import httpx

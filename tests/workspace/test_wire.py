@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dago_cli.providers.langsmith.payload import dry_run_document
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.identity import Mark
+from dago_cli.providers.langsmith.provider import create_request
 from dago_cli.providers.langsmith.wire import read_content, read_settings
 from dago_cli.providers.langsmith.wire_requests import create_body, file_entry, patch_body
 
@@ -84,7 +86,8 @@ def test_fleets_writers_are_read_under_either_name():
 
 
 def test_a_dry_run_shows_text_as_text_and_bytes_as_base64():
-    document = dry_run_document({"name": "n"}, {"AGENTS.md": b"Hi", "skills/a/b.png": b"\x89"})
+    spec = AgentSpec({"name": "n"}, {"AGENTS.md": b"Hi", "skills/a/b.png": b"\x89"})
+    document = create_request(spec, Mark(None))
     image = {"type": "file", "content": "iQ==", "encoding": "base64"}
     assert document == {
         "agent_payload": {"name": "n", "system_prompt": "Hi", "files": {"skills/a/b.png": image}},

@@ -33,7 +33,7 @@ def command(app: App, folder: Path, env: str | None, workspace: str | None) -> N
     seen = Seen(project.root, [LOCK_FILE])
     opened = app.workspace(workspace, project)
     servers = opened.registry.list()
-    require_servers(project.spec.files, servers, api=opened.api)
+    require_servers(project.spec.files, servers, opened.agents.capabilities)
     locked = lock_tools(project, opened.registry, servers, seen)
 
     if locked.unlisted:

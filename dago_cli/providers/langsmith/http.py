@@ -6,7 +6,6 @@ import re
 
 from dago_cli.core.errors import NotFoundError
 from dago_cli.core.target import Target
-from dago_cli.http.calls import Http as Http
 from dago_cli.http.service import Service, sendable_key
 
 _NAMES_AN_AGENT = re.compile(r"(?<![a-z])agent(?!s)", re.IGNORECASE)  # not in a quoted path

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from dago_cli.core.agent import Commit, Snapshot
+from dago_cli.core.deploys import Commit
 from dago_cli.core.errors import (
+    ConflictError,
     NoHistoryError,
     OutcomeUnknownError,
-    StaleCommitError,
     WorkspaceError,
 )
 from dago_cli.core.files import FileChanges
-from dago_cli.providers.langsmith.replies import NoRouteError
+from dago_cli.core.hints import suggest
+from dago_cli.http.replies import NoRouteError
 from dago_cli.providers.langsmith.routes import segment
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.providers.langsmith.wire import (
@@ -24,6 +25,7 @@ from dago_cli.providers.langsmith.wire import (
     read_items,
 )
 from dago_cli.providers.langsmith.wire_requests import file_entries
+from dago_cli.providers.manifest.trees import Snapshot
 
 PAGE_SIZE = 100
 
@@ -62,9 +64,9 @@ class Hub:
         except WorkspaceError as error:
             if error.status not in (409, 412):
                 raise
-            raise StaleCommitError(
+            raise ConflictError(
                 "The agent's files changed after they were read, so nothing was written.",
-                hint="`dago plan` shows what changed.",
+                hint=f"`{suggest('plan')}` shows what changed.",
                 status=error.status,
             ) from error
         try:
@@ -72,7 +74,7 @@ class Hub:
         except WireError as error:
             raise OutcomeUnknownError(
                 "The workspace accepted the files, but its reply names no commit.",
-                hint="`dago plan` shows what the agent holds now.",
+                hint=f"`{suggest('plan')}` shows what the agent holds now.",
             ) from error
 
     def _directory(self, agent_id: str) -> str:
@@ -85,7 +87,7 @@ class Hub:
             if error.status not in (403, 404) and not isinstance(error, NoRouteError):
                 raise
             raise NoHistoryError(
-                f"The agent's file history is not available. {error.message}",
+                f"The hub does not answer with the agent's file history. {error.message}",
                 hint="History is kept in the workspace's hub, which has permissions of its own.",
                 status=error.status,
             ) from error

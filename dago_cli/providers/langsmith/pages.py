@@ -6,25 +6,24 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from dago_cli.core.agent import AgentSummary
+from dago_cli.core.agent import AgentSummary, Listing, oldest_first
 from dago_cli.core.errors import AuthError, WorkspaceError
-from dago_cli.providers.langsmith.http import Http
+from dago_cli.http.calls import Http
 from dago_cli.providers.langsmith.routes import Route
 from dago_cli.providers.langsmith.wire import WireError, read_items, read_summary
 from dago_cli.system.tasks import Task
-from dago_cli.workspace.listing import AgentList, oldest_first
 
 PAGE_SIZE = 100
 MAX_PAGES = 500
 FLEET_CAP = 500
 
 
-def list_agents(http: Http, route: Route, *, name: str | None, archived: bool) -> AgentList:
+def list_agents(http: Http, route: Route, *, name: str | None, archived: bool) -> Listing:
     """Oldest first, each agent once."""
     url = route.url("/agents")
     query = {"name": name or None, "page_size": PAGE_SIZE, "sort_by": "created_at"}
     if route.api != "fleet":
-        return AgentList(oldest_first(_walk(http, url, query, "asc").values()))
+        return Listing(oldest_first(_walk(http, url, query, "asc").values()))
     query["is_archived"] = "true" if archived else None
     shared = Task(lambda: _past_the_cap(http, url, {**query, "audience": "tenant"}))
     try:
@@ -38,19 +37,19 @@ def list_agents(http: Http, route: Route, *, name: str | None, archived: bool) -
     except AuthError as error:
         if error.status != 403:
             raise
-        others = AgentList(complete=False)
+        others = Listing(complete=False)
     merged = {agent.id: agent for agent in (*others, *own)}
-    return AgentList(oldest_first(merged.values()), complete=own.complete and others.complete)
+    return Listing(oldest_first(merged.values()), complete=own.complete and others.complete)
 
 
-def _past_the_cap(http: Http, url: str, query: Mapping[str, Any]) -> AgentList:
+def _past_the_cap(http: Http, url: str, query: Mapping[str, Any]) -> Listing:
     oldest = _walk(http, url, query, "asc")
     if len(oldest) != FLEET_CAP:
-        return AgentList(oldest.values())
+        return Listing(oldest.values())
     newest = _walk(http, url, query, "desc")
     # The two ends have met only if they overlap and differ: a server may cut before it sorts.
     met = bool(oldest.keys() & newest.keys()) and bool(newest.keys() - oldest.keys())
-    return AgentList((oldest | newest).values(), complete=met)
+    return Listing((oldest | newest).values(), complete=met)
 
 
 def _walk(http: Http, url: str, query: Mapping[str, Any], order: str) -> dict[str, AgentSummary]:

@@ -11,8 +11,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from dago_cli.core import fields
-from dago_cli.core.agent import AgentSummary, Commit, Health, RemoteAgent, ServerHealth, Snapshot
+from dago_cli.core.agent import AgentSummary, Health, ServerHealth
+from dago_cli.core.deploys import Commit
 from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.hints import suggest
+from dago_cli.providers.manifest.trees import RemoteAgent, Snapshot
 
 Json = Mapping[str, Any]
 
@@ -23,7 +26,7 @@ class WireError(WorkspaceError):
     def __init__(self, what: str) -> None:
         super().__init__(
             f"The workspace's reply cannot be used: {what}.",
-            hint="Try again. If it goes on, run `dago doctor --online`.",
+            hint=f"Try again. If it goes on, run `{suggest('doctor --online')}`.",
         )
 
 

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 from dago_cli.core.errors import DagoError
 from dago_cli.core.target import Target
 from dago_cli.providers.langsmith.session import Session
+from dago_cli.providers.manifest.agents import ManifestAgents
 from dago_cli.workspace.base import Workspace
 
 if TYPE_CHECKING:
     import httpx
 
-    from dago_cli.workspace.agents import Agents
+    from dago_cli.providers.manifest.trees import Trees
+    from dago_cli.workspace.agents import Agents, History
     from dago_cli.workspace.registry import Registry
     from dago_cli.workspace.runs import Runs
 
@@ -29,13 +31,23 @@ class RemoteWorkspace(Workspace):
         return self.session.api
 
     @cached_property
-    def agents(self) -> Agents:
-        from dago_cli.providers.langsmith.agents import RemoteAgents
+    def trees(self) -> Trees:
+        from dago_cli.providers.langsmith.trees import RemoteTrees
 
         # Now, before threads compete with its imports. A request will report any failure.
         with suppress(DagoError):
             self.session.http.open()
-        return RemoteAgents(self.session)
+        return RemoteTrees(self.session)
+
+    @cached_property
+    def agents(self) -> Agents:
+        return ManifestAgents(self.trees)
+
+    @cached_property
+    def history(self) -> History:
+        from dago_cli.providers.manifest.history import HubHistory
+
+        return HubHistory(self.trees)
 
     @cached_property
     def registry(self) -> Registry:

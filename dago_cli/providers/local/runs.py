@@ -100,7 +100,7 @@ class LocalRuns:
         """Start a run in the background, on `messages` or on the decisions in `resume`."""
         if (owner := self.threads.get(thread_id)["agent_id"]) != agent_id:
             raise conflict(f"Thread {thread_id} belongs to agent {owner}.", "wrong_agent")
-        agent = self._workspace.agents.get(agent_id)
+        agent = self._workspace.trees.get(agent_id)
         blueprint = make_blueprint(AgentSpec(agent.settings, agent.tree.files))
         servers = self._workspace.registry.list()
         try:

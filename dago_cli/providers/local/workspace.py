@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 
 from dago_cli.config.paths import data_dir
 from dago_cli.core.target import LOCAL, Target
-from dago_cli.providers.local.agents import LocalAgents
+from dago_cli.providers.local.trees import LocalTrees
+from dago_cli.providers.manifest.agents import ManifestAgents
 from dago_cli.store.agents import AgentStore
 from dago_cli.store.location import open_database
+from dago_cli.workspace.agents import Agents, History
 from dago_cli.workspace.base import Workspace
 
 if TYPE_CHECKING:
@@ -35,8 +37,18 @@ class LocalWorkspace(Workspace):
         return LOCAL
 
     @cached_property
-    def agents(self) -> LocalAgents:
-        return LocalAgents(self.store, lambda urls: self.registry.check(urls))
+    def trees(self) -> LocalTrees:
+        return LocalTrees(self.store, lambda urls: self.registry.check(urls))
+
+    @cached_property
+    def agents(self) -> Agents:
+        return ManifestAgents(self.trees)
+
+    @cached_property
+    def history(self) -> History:
+        from dago_cli.providers.manifest.history import HubHistory
+
+        return HubHistory(self.trees)
 
     @cached_property
     def registry(self) -> LocalRegistry:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from dago_cli.core.errors import MissingExtraError
-from dago_cli.providers.local.agents import file_map
+from dago_cli.providers.local.trees import file_map
 from dago_cli.server.bodies import invalid, read_json
 from dago_cli.server.calls import Call, Endpoint, Reply
 from dago_cli.server.standin import files, settings

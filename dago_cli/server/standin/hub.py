@@ -5,8 +5,8 @@ from __future__ import annotations
 import uuid
 from typing import Any
 
-from dago_cli.core.agent import Commit
-from dago_cli.providers.local.agents import file_map
+from dago_cli.core.deploys import Commit
+from dago_cli.providers.local.trees import file_map
 from dago_cli.server.bodies import Body, invalid
 from dago_cli.server.calls import Call, Endpoint
 from dago_cli.server.standin.files import read_entries

@@ -1,29 +1,42 @@
-"""Agents on the deepagents and Fleet APIs."""
+"""The `Trees` protocol on the deepagents and Fleet APIs."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
-from dago_cli.core.agent import AgentSummary, Commit, Health, RemoteAgent, Snapshot
-from dago_cli.core.errors import NoHistoryError, NotFoundError, OutcomeUnknownError, WorkspaceError
+from dago_cli.core.agent import AgentSummary, Health, Listing
+from dago_cli.core.deploys import Commit
+from dago_cli.core.errors import (
+    ConflictError,
+    NoHistoryError,
+    NotFoundError,
+    OutcomeUnknownError,
+    WorkspaceError,
+)
 from dago_cli.core.fields import SANDBOX, Settings
 from dago_cli.core.files import FileChanges, Files
+from dago_cli.core.hints import suggest
+from dago_cli.core.urls import BUILTIN_SERVER, url_key
+from dago_cli.http.replies import NoRouteError, try_again
 from dago_cli.providers.langsmith import wire
+from dago_cli.providers.langsmith.http import VagueNotFoundError
 from dago_cli.providers.langsmith.hub import Hub
 from dago_cli.providers.langsmith.pages import list_agents
-from dago_cli.providers.langsmith.replies import DOCTOR, NoRouteError, VagueNotFoundError
 from dago_cli.providers.langsmith.routes import Route, agent_page, segment
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.providers.langsmith.wire_requests import create_body, file_entries, patch_body
-from dago_cli.workspace.listing import AgentList
+from dago_cli.providers.manifest.held import Held
+from dago_cli.providers.manifest.trees import RemoteAgent, Snapshot
+from dago_cli.workspace.agents import Capabilities
 
 
 class _Dialect(NamedTuple):
     guards_files: bool
-    fixed: frozenset[str]
-    required: frozenset[str]
+    capabilities: Capabilities
     with_files: Mapping[str, str]
     removal: str
 
@@ -31,23 +44,28 @@ class _Dialect(NamedTuple):
 _DIALECTS = {
     "deepagents": _Dialect(
         guards_files=True,
-        fixed=frozenset(),
-        required=frozenset({"name"}),
+        capabilities=Capabilities(),
         with_files={"include_files": "true"},
         removal="deleted_paths",
     ),
     "fleet": _Dialect(
         guards_files=False,
-        fixed=frozenset({"permissions.identity", "backend.type", SANDBOX + "scope"}),
-        required=frozenset({"name", "model"}),
+        capabilities=Capabilities(
+            required=frozenset({"name", "model"}),
+            fixed=frozenset({"permissions.identity", "backend.type", SANDBOX + "scope"}),
+            deletes_threads=True,
+            hides_marks=True,
+            needs_registering=lambda url: url_key(url) != BUILTIN_SERVER,
+        ),
         with_files={"include": "files", "include_files": "true"},  # older servers know the second
         removal="remove_file_paths",
     ),
 }
+_NO_EXTRAS = re.compile(r"(?=.*\bextras\b).*(unknown|unexpected|supported|permitted|removed)", re.I)
 _TYPED_FILES = ("system_prompt", "instructions", "subagents", "skills")
 
 
-class RemoteAgents:
+class RemoteTrees:
     """Each request is spelt for the route it goes to, which can change if the first one fails."""
 
     def __init__(self, session: Session) -> None:
@@ -60,23 +78,22 @@ class RemoteAgents:
         return _DIALECTS[self._session.api].guards_files
 
     @property
-    def fixed_settings(self) -> frozenset[str]:
-        return _DIALECTS[self._session.api].fixed
+    def capabilities(self) -> Capabilities:
+        return _DIALECTS[self._session.api].capabilities
 
-    @property
-    def required_settings(self) -> frozenset[str]:
-        return _DIALECTS[self._session.api].required
-
-    def list(self, *, name: str | None = None, archived: bool = False) -> Sequence[AgentSummary]:
+    def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
         if archived and self._session.surely("deepagents"):
-            return AgentList()
+            return Listing()
 
-        def call(route: Route) -> AgentList:
+        def call(route: Route) -> Listing:
             found = list_agents(self._http, route, name=name, archived=archived)
             # deepagents has no archive. The request has only shown that it is still the API.
-            return AgentList() if archived and route.api != "fleet" else found
+            return Listing() if archived and route.api != "fleet" else found
 
         return self._session.on_list(call)
+
+    def summary(self, agent_id: str) -> AgentSummary:
+        return wire.read_summary(self.describe(agent_id, files=False))
 
     def get(self, agent_id: str) -> RemoteAgent:
         document = self.describe(agent_id, files=True)
@@ -105,7 +122,7 @@ class RemoteAgents:
 
     def create(self, settings: Settings, files: Files, *, idempotency_key: str) -> RemoteAgent:
         def call(route: Route) -> Any:
-            return self._http.request(
+            return self._write(
                 "POST",
                 route.url("/agents"),
                 params=_DIALECTS[route.api].with_files,
@@ -122,8 +139,9 @@ class RemoteAgents:
                 raise
             raise WorkspaceError(
                 f"The workspace will not take another agent. {error.message}",
-                hint="A free plan holds one agent. Take that one over with `dago adopt AGENT`, "
-                "remove it with `dago agents delete AGENT`, or change the plan.",
+                hint="A free plan holds one agent. Take that one over with "
+                f"`{suggest('adopt AGENT')}`, remove it with `{suggest('agents delete AGENT')}`, "
+                "or change the plan.",
                 code="agent_limit",
                 status=409,
             ) from error
@@ -139,17 +157,17 @@ class RemoteAgents:
             body["files"] = file_entries(written)
         removed = sorted(changes.keys() - written.keys())
         if not removed:
-            return self._patch(agent.id, body) if body else agent
+            return self._patch(agent, body) if body else agent
         removal = _DIALECTS[api].removal
         if removal == "deleted_paths":
-            return self._patch(agent.id, {**body, removal: removed})
+            return self._patch(agent, {**body, removal: removed})
         # Servers differ on the field's name. One that does not know it refuses or ignores it.
         try:
-            after = self._patch(agent.id, {**body, removal: removed})
+            after = self._patch(agent, {**body, removal: removed})
         except WorkspaceError as error:
             if error.status not in (400, 422) or removal not in error.message:
                 raise
-            return self._patch(agent.id, {**body, "deleted_paths": removed})
+            return self._patch(agent, {**body, "deleted_paths": removed})
         left = [path for path in removed if path in after.tree.files]
         return self._remove_again(after, left) if left else after
 
@@ -157,12 +175,18 @@ class RemoteAgents:
         with self._about(agent_id):
             return self._hub.commit(agent_id, files, parent=parent)
 
-    def delete(self, agent_id: str) -> None:
+    def delete(self, agent_id: str, as_read: RemoteAgent | None = None) -> None:
+        def recheck() -> None:
+            now = self.get(agent_id)
+            if as_read and (now.settings, now.tree.files) != (as_read.settings, as_read.tree.files):
+                raise ConflictError("The agent changed while its deletion waited to be sent.")
+
+        def call(route: Route) -> None:
+            url = route.url(_path(agent_id))
+            self._http.request("DELETE", url, recheck=recheck if as_read else None)
+
         try:
-            path = _path(agent_id)
-            self._session.on_agent(
-                lambda route: self._http.request("DELETE", route.url(path)), writes=True
-            )
+            self._session.on_agent(call, writes=True)
         except NotFoundError as error:
             self._doubt(error, agent_id)
 
@@ -187,12 +211,30 @@ class RemoteAgents:
     def link(self, agent_id: str) -> str | None:
         return agent_page(self._session.root, agent_id)
 
-    def _patch(self, agent_id: str, body: Mapping[str, Any]) -> RemoteAgent:
+    def _patch(self, agent: RemoteAgent, body: Mapping[str, Any]) -> RemoteAgent:
+        agent_id, recheck = agent.id, partial(self._require_unchanged, agent)
         route = self._session.route  # the body is spelt for this one, so it goes to no other
         url, params = route.url(_path(agent_id)), _DIALECTS[route.api].with_files
         with self._about(agent_id):
-            reply = self._http.request("PATCH", url, params=params, body=body)
+            reply = self._write("PATCH", url, params=params, body=body, recheck=recheck)
         return self._written(reply, agent_id)
+
+    def _write(self, method: str, url: str, *, body: Mapping[str, Any], **more: Any) -> Any:
+        """Fleet has deprecated `extras`. Where it refuses them, the manifest is enough."""
+        try:
+            return self._http.request(method, url, body=body, **more)
+        except WorkspaceError as error:
+            is_refused = error.status in (400, 422) and _NO_EXTRAS.search(error.message)
+            if not (is_refused and "extras" in body):
+                raise
+        return self._write(
+            method, url, body={k: v for k, v in body.items() if k != "extras"}, **more
+        )
+
+    def _require_unchanged(self, agent: RemoteAgent) -> None:
+        """A write that had to wait no longer follows its read closely, so read again."""
+        if Held(self.get(agent.id)).fingerprint != Held(agent).fingerprint:
+            raise ConflictError("The agent changed while a request waited to be sent.")
 
     @contextmanager
     def _about(self, agent_id: str) -> Iterator[None]:
@@ -208,13 +250,13 @@ class RemoteAgents:
         if isinstance(error, VagueNotFoundError) and any(a.id == agent_id for a in self.list()):
             raise NoRouteError(
                 f"{error.message} Yet the workspace still lists this agent.",
-                hint=f"Try again. {DOCTOR}",
+                hint=try_again(),
                 status=error.status,
             ) from error
 
     def _remove_again(self, agent: RemoteAgent, paths: Sequence[str]) -> RemoteAgent:
         try:
-            return self._patch(agent.id, {"deleted_paths": paths})
+            return self._patch(agent, {"deleted_paths": paths})
         except (OutcomeUnknownError, NotFoundError):
             raise
         except WorkspaceError as error:
@@ -239,7 +281,7 @@ def _path(agent_id: str) -> str:
 def _gone(agent_id: str) -> NotFoundError:
     return NotFoundError(
         f"The workspace has no agent {agent_id}.",
-        hint="`dago agents list` shows the agents.",
+        hint=f"`{suggest('agents list')}` shows the agents.",
         status=404,
     )
 
@@ -247,6 +289,6 @@ def _gone(agent_id: str) -> NotFoundError:
 def _unconfirmed(error: WorkspaceError) -> OutcomeUnknownError:
     return OutcomeUnknownError(
         f"The workspace accepted the change, but its result is not known. {error.message}",
-        hint="`dago plan` shows what the agent holds now.",
+        hint=f"`{suggest('plan')}` shows what the agent holds now.",
         status=error.status,
     )

@@ -1,4 +1,4 @@
-"""The `Agents` protocol on the local database."""
+"""The `Trees` protocol on the local database."""
 
 from __future__ import annotations
 
@@ -7,31 +7,36 @@ from datetime import datetime
 from typing import Any
 
 from dago_cli.core import fields
-from dago_cli.core.agent import AgentSummary, Commit, Health, RemoteAgent, ServerHealth, Snapshot
+from dago_cli.core.agent import AgentSummary, Health, Listing, ServerHealth
+from dago_cli.core.deploys import Commit
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges, Files
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
 from dago_cli.providers.langsmith.wire_requests import file_entry
+from dago_cli.providers.manifest.trees import RemoteAgent, Snapshot
 from dago_cli.store.agents import AgentStore, Record, Selection
 from dago_cli.store.history import Tree
+from dago_cli.workspace.agents import Capabilities
 
 CheckServers = Callable[[Sequence[str]], tuple[ServerHealth, ...]]
 
 
-class LocalAgents:
+class LocalTrees:
     guards_files = True
-    fixed_settings: frozenset[str] = frozenset()
-    required_settings = frozenset({"name"})
+    capabilities = Capabilities(deletes_threads=True)
 
     def __init__(self, store: AgentStore, check_servers: CheckServers) -> None:
         self._store = store
         self._check_servers = check_servers
 
-    def list(self, *, name: str | None = None, archived: bool = False) -> Sequence[AgentSummary]:
+    def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
         records = self._store.select(Selection(name=name, archived=archived))
-        return [AgentSummary(**_summary(record)) for record in records]
+        return Listing(AgentSummary(**_summary(record)) for record in records)
+
+    def summary(self, agent_id: str) -> AgentSummary:
+        return AgentSummary(**_summary(self._store.record(agent_id)))
 
     def get(self, agent_id: str) -> RemoteAgent:
         return _agent(*self._store.read(agent_id))
@@ -54,7 +59,7 @@ class LocalAgents:
     def commit(self, agent_id: str, files: FileChanges, *, parent: str | None) -> str:
         return self._store.commit(agent_id, files, parent=parent).hash
 
-    def delete(self, agent_id: str) -> None:
+    def delete(self, agent_id: str, as_read: RemoteAgent | None = None) -> None:
         self._store.delete(agent_id, threads=True)
 
     def health(self, agent_id: str) -> Health | None:

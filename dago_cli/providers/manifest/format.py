@@ -4,40 +4,21 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
-from dago_cli.core.agent import Snapshot
-from dago_cli.core.errors import DagoError
+from dago_cli.core.deploys import Deploy
 from dago_cli.core.fields import Settings
+from dago_cli.providers.manifest.trees import Snapshot
+from dago_cli.system.versioned import DamagedError, versioned
 
 PATH = "dago-manifest.json"
 VERSION = 1
 KEPT_DEPLOYS = 10
 
-Kind = Literal["deploy", "rollback", "adopt"]
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Deploy:
-    id: str
-    kind: str
-    time: datetime
-    by: str | None = None
-    git_commit: str | None = None
-    git_dirty: bool = False
-    path: str | None = None  # of the project, in its repository
-    content: str  # digest of all that was deployed
-    settings: Settings
-    changed_settings: tuple[str, ...] = ()
-    changed_files: int = 0
-    replaced_commit: str | None = None
-    replaced_revision: str | None = None
-    restores: str | None = None  # for a rollback: the deploy that it brought back,
-    undoes: str | None = None  # and the content that it took away
-    finished: bool = True  # False: the agent never held all of it
 
 
 @dataclass(frozen=True)
@@ -57,6 +38,7 @@ class Manifest:
     before: Before | None = None
     unmerged: tuple[str, ...] = ()  # files and settings recorded here that no project has seen
     deploys: tuple[Deploy, ...]  # newest first, never empty
+    nonce: str | None = None  # of the request that created the agent
 
     @property
     def latest(self) -> Deploy:
@@ -65,6 +47,9 @@ class Manifest:
     def deploy(self, deploy_id: object) -> Deploy | None:
         return next((deploy for deploy in self.deploys if deploy.id == deploy_id), None)
 
+    def with_latest(self, deploy: Deploy) -> Manifest:
+        return replace(self, deploys=(deploy, *self.deploys[1:]))
+
     def encode(self) -> bytes:
         document = {"schema_version": VERSION, **asdict(self)}
         return (json.dumps(document, indent=1, default=datetime.isoformat) + "\n").encode()
@@ -72,18 +57,11 @@ class Manifest:
 
 def read_manifest(tree: Snapshot) -> Manifest | None:
     """None if the agent has no manifest, or one that is damaged."""
-    try:
-        document = _typed(json.loads(tree.files[PATH]), dict)
-        version = _typed(document["schema_version"], int)
-        if version > VERSION:
-            raise DagoError(
-                f"A newer dago deployed this agent: its {PATH} has version {version}.",
-                hint="Update dago.",
-                code="newer_format",
-            )
-        return _manifest(document)
-    except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
-        return None
+    if PATH in tree.files:
+        name = f"this agent's {PATH}"
+        with suppress(DamagedError), versioned(tree.files[PATH], VERSION, name=name) as document:
+            return _manifest(document)
+    return None
 
 
 def _manifest(document: dict[str, Any]) -> Manifest:
@@ -99,6 +77,7 @@ def _manifest(document: dict[str, Any]) -> Manifest:
         before=Before(before["stamp"], _typed(before["settings"], dict)) if before else None,
         unmerged=tuple(map(str, document.get("unmerged", ()))),
         deploys=deploys,
+        nonce=_optional(document, "nonce"),
     )
 
 
@@ -120,6 +99,8 @@ def _deploy(entry: dict[str, Any]) -> Deploy:
         restores=_optional(entry, "restores"),
         undoes=_optional(entry, "undoes"),
         finished=bool(entry.get("finished", True)),
+        verification=_optional(entry, "verification"),
+        checks_run=_typed(entry.get("checks_run", 0), int),
     )
 
 

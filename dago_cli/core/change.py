@@ -1,0 +1,87 @@
+"""What a deploy changes. The planner decides this, and a provider decides how it is written."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from dago_cli.core.agent import AgentSpec, Observed
+from dago_cli.core.deploys import Deploy
+from dago_cli.core.errors import DriftError
+from dago_cli.core.hints import suggest
+from dago_cli.core.identity import Identity
+
+
+@dataclass(frozen=True)
+class SettingChange:
+    key: str
+    old: Any
+    new: Any  # None clears the setting
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    old: bytes | None = field(repr=False)
+    new: bytes | None = field(repr=False)
+
+    @property
+    def kind(self) -> Literal["add", "change", "remove"]:
+        return "add" if self.old is None else "remove" if self.new is None else "change"
+
+
+@dataclass(frozen=True)
+class Drift:
+    """What matches neither the last deploy nor the project: someone else's work."""
+
+    files: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.files or self.settings)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.settings, *self.files)
+
+    def error(self) -> DriftError:
+        listed = [*(f"setting {key}" for key in self.settings), *self.files]
+        return DriftError(
+            "The agent was edited outside dago, and going on would overwrite:\n"
+            + "\n".join(f"  {item}" for item in listed),
+            hint=f"Run `{suggest('pull')}` to keep those edits, "
+            "or add `--overwrite` to discard them.",
+            details={"drift": {"files": self.files, "settings": self.settings}},
+        )
+
+
+class Lowered(NamedTuple):
+    """A spec as one service would hold it, so that a lossy translation never reads as drift."""
+
+    spec: AgentSpec
+    blockers: tuple[str, ...] = ()  # what the service must refuse, each with the way round it
+    risks: tuple[str, ...] = ()  # what a reviewer should look at twice
+    warnings: tuple[str, ...] = ()  # where the agent will behave differently on this service
+
+
+class Change(NamedTuple):
+    """One write: from `before`, which is None for a new agent, to `spec`."""
+
+    identity: Identity
+    before: Observed | None
+    spec: AgentSpec
+    settings: tuple[SettingChange, ...]
+    files: tuple[FileChange, ...]
+    deploy: Deploy  # its entry in the log
+    drift: Drift = Drift()  # the outside edits that it discards
+    overwrite: bool = False  # whether it may also discard an edit made while it is written
+    unmerged: tuple[str, ...] = ()  # for `Observed.unmerged`
+
+
+class Earlier(NamedTuple):
+    """A state to go back to. `deploy` is None for one that dago did not make."""
+
+    spec: AgentSpec
+    deploy: Deploy | None
+    revision: str | None = None
+    unmerged: tuple[str, ...] = ()  # outside edits in it, which a pull must still offer

@@ -1,0 +1,95 @@
+"""The log of deploys that dago keeps with an agent."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from dago_cli.core.fields import Settings
+
+# What `deploy --verify` records. A deploy with none of these was not asked to pass anything.
+UNVERIFIED, PASSED, FAILED = "unverified", "passed", "failed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deploy:
+    id: str
+    kind: str  # deploy, rollback or adopt
+    time: datetime
+    by: str | None = None
+    git_commit: str | None = None
+    git_dirty: bool = False
+    path: str | None = None  # of the project, in its repository
+    content: str  # digest of all that was deployed
+    settings: Settings
+    changed_settings: tuple[str, ...] = ()
+    changed_files: int = 0
+    replaced_commit: str | None = None
+    replaced_revision: str | None = None
+    restores: str | None = None  # for a rollback: the deploy that it brought back,
+    undoes: str | None = None  # and the content that it took away
+    finished: bool = True  # False: the agent never held all of it
+    verification: str | None = None
+    checks_run: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class HistoryEntry:
+    """A deploy, or else an outside edit. `revision` is None where the service has none for it."""
+
+    deploy: Deploy | None = None
+    revision: str | None = None
+    time: datetime | None
+    by: str | None = None
+    files: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, deploy: Deploy, revision: str | None = None, files: tuple[str, ...] = ()
+    ) -> HistoryEntry:
+        return cls(
+            deploy=deploy,
+            revision=revision,
+            time=deploy.time,
+            by=deploy.by,
+            files=files,
+            settings=deploy.changed_settings,
+        )
+
+
+class Commit(NamedTuple):
+    """One version of an agent's files, where a service keeps those."""
+
+    hash: str
+    parent: str | None
+    created_at: datetime | None
+    author: str | None
+
+
+def from_live(deploys: Sequence[Deploy]) -> Sequence[Deploy]:
+    """The log from the deploy whose content is live. A rollback stands for the one it restored.
+
+    Where that one has left the log, the result starts with the rollback.
+    """
+    for position, older in enumerate(deploys[1:], 1):
+        if older.id == deploys[0].restores:
+            return from_live(deploys[position:])
+    return deploys
+
+
+def earlier_deploys(deploys: Sequence[Deploy]) -> list[Deploy]:
+    """The deploys that a rollback can go back to, the nearest first."""
+    log = from_live(deploys)
+    if not log or log[0].restores:
+        return []
+    # An adoption that restores a deploy only repeats its record, and has no files of its own.
+    older = (d for d in log[1:] if not (d.kind == "adopt" and d.restores))
+    return [d for d in older if d.finished and d.content != deploys[0].content]
+
+
+def is_named(full: str | None, text: str) -> bool:
+    """Whether the text is this id or hash, or at least its first four characters."""
+    return full == text or (len(text) >= 4 and (full or "").startswith(text))

@@ -1,0 +1,55 @@
+"""What became of a deploy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from dago_cli.core.agent import Health, Observed
+from dago_cli.core.errors import ChecksFailedError
+from dago_cli.deploy.plan import Plan
+from dago_cli.deploy.write import Applied
+
+if TYPE_CHECKING:
+    from dago_cli.checks.results import CheckResult
+
+
+@dataclass(frozen=True)
+class Verification:
+    checks: tuple[CheckResult, ...] = ()
+    restored: Observed | None = None
+    error: ChecksFailedError | None = None  # None: it passed
+
+    def as_json(self) -> dict[str, Any]:
+        checks = [result.as_json() for result in self.checks]
+        return {"checks": checks, "restored": self.restored is not None}
+
+
+@dataclass(frozen=True)
+class Deployed:
+    applied: Applied
+    url: str | None
+    health: Health | None = None  # None: not asked for, or not available
+    verification: Verification | None = None
+
+    @property
+    def agent_id(self) -> str:
+        return self.applied.agent.id
+
+    @property
+    def revision(self) -> str:
+        restored = self.verification.restored if self.verification else None
+        return (restored or self.applied.agent).revision
+
+    @property
+    def changed(self) -> bool:
+        return self.applied.deploy_id is not None
+
+    @property
+    def plan(self) -> Plan:
+        return self.applied.plan
+
+    @property
+    def failure(self) -> ChecksFailedError | None:
+        """The error of a deploy that did not pass its verification."""
+        return self.verification.error if self.verification else None

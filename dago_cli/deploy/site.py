@@ -1,0 +1,116 @@
+"""One project in one workspace: what every step of a deploy is given."""
+
+from __future__ import annotations
+
+from functools import cache, cached_property
+from pathlib import Path
+
+from dago_cli.core.agent import Health, Observed
+from dago_cli.core.errors import DagoError, RefusedError
+from dago_cli.core.hints import suggest
+from dago_cli.core.identity import Identity
+from dago_cli.core.target import Target
+from dago_cli.deploy.pins import PinFile
+from dago_cli.deploy.pulled import Pulled, read_pulled
+from dago_cli.deploy.survey import Survey
+from dago_cli.project.model import Environment, Project, ProjectRef
+from dago_cli.system.tasks import Task
+from dago_cli.workspace.agents import Agents, Warn
+from dago_cli.workspace.base import Workspace
+
+
+class Site:
+    """Making one raises if the project has no id, or may not use this workspace."""
+
+    def __init__(self, ref: ProjectRef, where: Workspace | Survey, warn: Warn) -> None:
+        self.ref = ref
+        self.survey = where if isinstance(where, Survey) else Survey(where)
+        self.workspace = self.survey.workspace
+        self.warn: Warn = cache(warn)  # a deploy may look several times, and warns once
+        self.identity = identify(ref, self.workspace.target)
+        self._health: dict[str, Task[Health | None]] = {}
+
+    @classmethod
+    def of_agent(cls, agent: Observed, workspace: Workspace, warn: Warn) -> Site:
+        """For an agent that dago deployed, where there is no checkout of its project."""
+        if not (agent.mark and agent.mark.deployment_id):
+            raise DagoError(
+                f"The agent {agent.id} ({agent.name}) was not deployed by dago.",
+                hint=f"In its project's folder, run `{suggest('adopt', agent.id)}`.",
+                code="not_deployed",
+            )
+        env = Environment(agent.mark.environment) if agent.mark.environment else None
+        ref = ProjectRef(
+            root=Path(), name=agent.name, deployment_id=agent.mark.deployment_id, environment=env
+        )
+        site = cls(ref, workspace, warn)
+        site.pulled = {}
+        return site
+
+    @property
+    def project(self) -> Project:
+        """For the steps that need the project's files too."""
+        assert isinstance(self.ref, Project)
+        return self.ref
+
+    @property
+    def agents(self) -> Agents:
+        return self.workspace.agents
+
+    @cached_property
+    def pins(self) -> PinFile:
+        return PinFile(self.ref, self.workspace.target, self.warn)
+
+    @cached_property
+    def pulled(self) -> Pulled:
+        return read_pulled(self.ref.root)
+
+    def observe(self, agent_id: str | None) -> Observed | None:
+        expected = self.ref.spec if isinstance(self.ref, Project) else None
+        return self.survey.observe(agent_id, expected)
+
+    def ask_health(self, agent_id: str) -> None:
+        """Start reading it now, for a later `health`."""
+        if agent_id not in self._health:
+            self._health[agent_id] = Task(lambda: self.agents.health(agent_id))
+
+    def forget_health(self) -> None:
+        self._health.clear()
+
+    def health(self, agent_id: str) -> Health | None:
+        """The command has done its work whatever this finds, so a failure is only a warning."""
+        self.ask_health(agent_id)
+        try:
+            return self._health[agent_id].result()
+        except DagoError as error:
+            self.warn(f"Could not read the agent's health. {error.message}")
+            return None
+
+
+def identify(ref: ProjectRef, target: Target) -> Identity:
+    if ref.deployment_id is None:
+        raise missing_id()
+    guard_workspace(ref, target)
+    return Identity(ref.deployment_id, ref.env, target.endpoint, target.workspace_id)
+
+
+def missing_id() -> DagoError:
+    return DagoError(
+        "agent.json has no extras.dago_deployment_id, which is how dago finds its agent.",
+        hint=f"Run `{suggest('adopt')}` to add one, "
+        f"or `{suggest('adopt AGENT')}` to take over an agent too.",
+        code="no_deployment_id",
+    )
+
+
+def guard_workspace(ref: ProjectRef, target: Target) -> None:
+    expected = ref.environment.workspace_id if ref.environment else None
+    if expected is None or expected.lower() == (target.workspace_id or "").lower():
+        return
+    actual = f"this is {target.workspace_id}" if target.workspace_id else "no workspace id is set"
+    raise RefusedError(
+        f"dago.toml keeps the environment {ref.env} to workspace {expected}, but "
+        f"{'this is the local one' if target.is_local else actual}.",
+        hint="Choose that workspace with -w, or set LANGSMITH_WORKSPACE_ID to its id.",
+        code="wrong_workspace",
+    )

@@ -1,0 +1,129 @@
+"""Applying a plan to an agent that exists, whatever happens on the way."""
+
+from __future__ import annotations
+
+import os
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from dago_cli.core.agent import Observed
+from dago_cli.core.change import Change
+from dago_cli.core.deploys import UNVERIFIED, Deploy
+from dago_cli.core.errors import ConflictError, NotFoundError, OutcomeUnknownError, WorkspaceError
+from dago_cli.core.hints import suggest
+from dago_cli.deploy import pacing
+from dago_cli.deploy.plan import Plan
+from dago_cli.deploy.site import Site
+from dago_cli.project.git import actor, provenance
+from dago_cli.project.model import ProjectRef
+
+
+class Applied(NamedTuple):
+    plan: Plan
+    agent: Observed
+    deploy_id: str | None  # None: there was nothing to write
+
+
+class Origin(NamedTuple):
+    """Who is writing, from where, and why."""
+
+    kind: str
+    by: str | None
+    path: str | None
+    git_commit: str | None = None
+    git_dirty: bool = False
+    restores: Deploy | None = None
+    awaits_checks: bool = False
+
+
+def origin_of(ref: ProjectRef, kind: str, *, restores: Deploy | None = None) -> Origin:
+    path = ref.root.relative_to(ref.repository).as_posix() if ref.repository else None
+    if kind == "deploy":
+        git = provenance(ref)
+        return Origin(kind, actor(), path, git.commit, git.dirty)
+    if restores is None:  # what goes out is not what is checked out
+        return Origin(kind, actor(), path)
+    return Origin(
+        kind, actor(), path or restores.path, restores.git_commit, restores.git_dirty, restores
+    )
+
+
+def change_of(plan: Plan, origin: Origin, *, overwrite: bool = False) -> Change:
+    """The plan with its entry for the agent's log."""
+    content, latest = plan.spec.digest, plan.agent.latest if plan.agent else None
+    # How its checks ended stays with the content, through a rollback or a rewritten record.
+    same = next((d for d in (origin.restores, latest) if d and d.content == content), None)
+    same = None if origin.awaits_checks else same or origin.restores
+    deploy = Deploy(
+        id=os.urandom(6).hex(),
+        kind=origin.kind,
+        time=datetime.now(UTC).replace(microsecond=0),
+        by=origin.by,
+        git_commit=origin.git_commit,
+        git_dirty=origin.git_dirty,
+        path=origin.path,
+        content=content,
+        settings=dict(plan.spec.settings),
+        changed_settings=tuple(change.key for change in plan.settings),
+        changed_files=len(plan.files),
+        replaced_revision=plan.agent.revision if plan.agent else None,
+        restores=origin.restores.id if origin.restores else None,
+        undoes=latest.content if latest and origin.kind == "rollback" else None,
+        verification=UNVERIFIED if origin.awaits_checks else same.verification if same else None,
+        checks_run=same.checks_run if same else 0,
+    )
+    return Change(
+        plan.identity,
+        plan.agent,
+        plan.spec,
+        plan.settings,
+        plan.files,
+        deploy,
+        plan.drift,
+        overwrite,
+        plan.unmerged,
+    )
+
+
+class Writer:
+    """No write is ever resent. A result of None means: observe the agent, and decide again."""
+
+    def __init__(self, site: Site, *, overwrite: bool = False) -> None:
+        self._site, self._overwrite = site, overwrite
+        self._sent: list[tuple[Plan, Change]] = []
+        self._failures = 0
+
+    def has_reached(self, agent: Observed) -> bool:
+        """Whether a write of this run landed after all."""
+        return any(agent.has(change.deploy.id) for _, change in self._sent)
+
+    def apply(self, plan: Plan, origin: Origin) -> Applied | None:
+        change = change_of(plan, origin, overwrite=self._overwrite)
+        self._sent.append((plan, change))
+        try:
+            return Applied(plan, self._site.agents.apply(change, self._site.warn), change.deploy.id)
+        except (ConflictError, OutcomeUnknownError, NotFoundError) as error:
+            self._wait_after(error)
+            return None
+
+    def confirm(self, agent: Observed) -> Applied | None:
+        """Finish the write that has reached the agent."""
+        plan, change = next(sent for sent in self._sent if agent.has(sent[1].deploy.id))
+        try:
+            confirmed = self._site.agents.confirm(agent, change, self._site.warn)
+        except (ConflictError, OutcomeUnknownError, NotFoundError) as error:
+            self._wait_after(error)
+            return None
+        return Applied(plan, confirmed, change.deploy.id)
+
+    def _wait_after(self, error: WorkspaceError) -> None:
+        if self._failures + 1 == pacing.ATTEMPTS:
+            raise WorkspaceError(
+                f"Gave up after {pacing.ATTEMPTS} tries. {error.message}",
+                hint=f"Run `{suggest('status')}` to see where the agent stands, then try again.",
+                code=error.code,
+                status=error.status,
+            ) from error
+        if self._failures or isinstance(error, OutcomeUnknownError):
+            pacing.pause(self._failures)
+        self._failures += 1

@@ -1,0 +1,37 @@
+"""LangSmith, as the `Provider` protocol sees it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from dago_cli.core import fields
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.identity import Mark
+from dago_cli.core.target import Target
+from dago_cli.providers.langsmith import remembered
+from dago_cli.providers.langsmith.routes import candidates
+from dago_cli.providers.langsmith.wire_requests import create_body, file_entry
+from dago_cli.workspace.base import Workspace
+
+if TYPE_CHECKING:
+    import httpx
+
+
+def connect(target: Target, transport: httpx.BaseTransport | None) -> Workspace:
+    from dago_cli.providers.langsmith.workspace import RemoteWorkspace  # it loads httpx
+
+    return RemoteWorkspace(target, transport=transport)
+
+
+def create_request(spec: AgentSpec, mark: Mark) -> dict[str, Any]:
+    markers = {fields.DEPLOYMENT_ID: mark.deployment_id, fields.ENVIRONMENT: mark.environment}
+    settings = {**spec.settings, **{key: value for key, value in markers.items() if value}}
+    return {
+        "agent_payload": create_body(settings, spec.files, "deepagents"),
+        "directory_files": {path: file_entry(content) for path, content in spec.files.items()},
+    }
+
+
+def reach(target: Target) -> str | None:
+    remembered.expire(remembered.note_file(target))
+    return candidates(target)[0].url("/agents")

@@ -1,0 +1,96 @@
+"""The requests that such a service takes, and its agents with dago's records still inside."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from dago_cli.core.agent import AgentSummary, Health, Listing
+from dago_cli.core.deploys import Commit
+from dago_cli.core.fields import Settings
+from dago_cli.core.files import FileChanges, Files, is_managed
+from dago_cli.workspace.agents import Capabilities
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Every file of an agent. `links` are the paths of linked skills.
+
+    `commit` is the hub commit that the files were read from, or None if the read did not say.
+    """
+
+    files: Files = field(repr=False)
+    links: frozenset[str] = frozenset()
+    commit: str | None = None
+
+    @property
+    def managed(self) -> dict[str, bytes]:
+        return {p: c for p, c in self.files.items() if is_managed(p) and not self.links_over([p])}
+
+    def links_over(self, paths: Iterable[str]) -> set[str]:
+        """The linked skills that any of the paths belongs to."""
+        return {
+            link
+            for path in paths
+            for link in self.links
+            if f"{path}/".startswith(f"{link.rstrip('/')}/")
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemoteAgent(AgentSummary):
+    """An agent with its files. `revision` is the workspace's token and need not be a commit."""
+
+    revision: str
+    tree: Snapshot
+
+
+class Trees(Protocol):
+    """Safe to call from several threads.
+
+    A write that may or may not have been applied raises OutcomeUnknownError and is never resent.
+    """
+
+    @property
+    def capabilities(self) -> Capabilities: ...
+
+    @property
+    def guards_files(self) -> bool:
+        """True if files change through `commit`; False if they go with the settings in `update`."""
+
+    def list(self, *, name: str | None = None, archived: bool = False) -> Listing: ...
+
+    def summary(self, agent_id: str) -> AgentSummary: ...
+
+    def get(self, agent_id: str) -> RemoteAgent:
+        """Settings and files in one read. Raises NotFoundError."""
+
+    def describe(self, agent_id: str, *, files: bool) -> Mapping[str, Any]: ...
+
+    def create(self, settings: Settings, files: Files, *, idempotency_key: str) -> RemoteAgent:
+        """Create an agent in one request, and return it as the workspace reports it."""
+
+    def update(
+        self, agent: RemoteAgent, settings: Settings, files: FileChanges | None = None
+    ) -> RemoteAgent:
+        """Change these settings (None clears one) and files in one unguarded write.
+
+        Nested objects are replaced whole, so what else they hold is resent from `agent`.
+        """
+
+    def commit(self, agent_id: str, files: FileChanges, *, parent: str | None) -> str:
+        """Change files on top of `parent` and return the new commit. Raises ConflictError."""
+
+    def delete(self, agent_id: str, as_read: RemoteAgent | None = None) -> None:
+        """With `as_read`, raises ConflictError if the agent is seen to have changed since."""
+
+    def health(self, agent_id: str) -> Health | None: ...
+
+    def snapshot(self, agent_id: str, commit: str | None = None) -> Snapshot:
+        """The files at a commit, by default the latest. Raises NoHistoryError."""
+
+    def commits(self, agent_id: str, *, limit: int) -> Sequence[Commit]:
+        """Up to `limit` commits, newest first. Raises NoHistoryError."""
+
+    def link(self, agent_id: str) -> str | None: ...

@@ -1,0 +1,29 @@
+"""One kind of service, as far as it can be asked without opening a workspace."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol
+
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.identity import Mark
+from dago_cli.core.target import Target
+from dago_cli.workspace.base import Workspace
+
+if TYPE_CHECKING:
+    import httpx
+
+
+class Provider(Protocol):
+    """The module `provider` of each package in providers/table.py has these functions."""
+
+    def connect(self, target: Target, transport: httpx.BaseTransport | None) -> Workspace:
+        """Makes no request. `transport` replaces httpx's own."""
+
+    def create_request(self, spec: AgentSpec, mark: Mark) -> dict[str, Any]:
+        """What a new agent would be sent, for `deploy --dry-run`."""
+
+    def reach(self, target: Target) -> str | None:
+        """For `doctor`: drop what is remembered of the service, and give a URL that should answer.
+
+        None if no network is involved.
+        """

@@ -1,65 +1,114 @@
 from __future__ import annotations
 
+import re
+import shlex
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
 
-from dago_cli.commands.app import App, Command
+from dago_cli.commands.app import App, Command, Decorator
 from dago_cli.commands.signals import terminate_as_interrupt
-from dago_cli.core.errors import MissingExtraError
+from dago_cli.core.errors import MissingExtraError, UsageError
+
+if TYPE_CHECKING:
+    from dago_cli.server.serve import ServeOptions, Server
 
 DEFAULT_PORT = 8443
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_HOST = re.compile(r"(\*\.)?[\w.-]+|\[?[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*\]?")
+
+database_option: Decorator = click.option(
+    "--database",
+    metavar="URL",
+    envvar="DAGO_DATABASE_URL",
+    help="A postgresql:// URL (default: DAGO_DATABASE_URL, else the local workspace).",
+)
 
 
 @click.command(
     "serve",
     cls=Command,
-    examples=["dago serve", "dago serve --port 0 --api fleet > serve.env &"],
+    examples=[
+        "dago serve",
+        "dago serve --port 0 --api fleet > serve.env &",
+        "dago serve --database postgresql://db/dago --host 0.0.0.0 --behind-proxy",
+    ],
 )
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
     default=DEFAULT_PORT,
     metavar="PORT",
-    help=f"The port on 127.0.0.1 (default: {DEFAULT_PORT}). 0 picks a free one.",
+    help=f"The port (default: {DEFAULT_PORT}). 0 picks a free one.",
+)
+@click.option(
+    "--host", default="127.0.0.1", metavar="HOST", help="Where to listen (default: 127.0.0.1)."
+)
+@database_option
+@click.option("--tls-cert", type=_FILE, metavar="FILE", help="The certificate chain, as PEM.")
+@click.option("--tls-key", type=_FILE, metavar="FILE", help="The certificate's key, as PEM.")
+@click.option("--behind-proxy", is_flag=True, help="Speak plain HTTP, to a proxy that does TLS.")
+@click.option(
+    "--mcp-allow",
+    multiple=True,
+    metavar="HOST",
+    help="Connect only to MCP servers on this host, or *.domain. Repeatable.",
 )
 @click.option(
     "--api",
     type=click.Choice(["fleet", "deepagents"]),
-    help="Serve only this API (default: both).",
+    help="Stand in for this LangSmith API only, without dago's additions.",
 )
-def command(app: App, port: int, api: str | None) -> None:
-    """Serve the local workspace over HTTPS, to this machine only.
+def command(app: App, **chosen: Any) -> None:
+    """Serve dago's own workspace, by default over HTTPS to this machine only.
 
     Once it listens, it prints the variables that a client needs, API key included.
-    It runs until Ctrl-C.
+    It logs JSON lines on stderr, and runs until Ctrl-C.
     """
-    import shlex
-    from importlib.util import find_spec
-
-    if find_spec("uvicorn") is None:
+    if not all(map(find_spec, ("uvicorn", "prometheus_client"))):
         raise MissingExtraError("dago serve", "local")
+    if not all(map(_HOST.fullmatch, chosen["mcp_allow"])):
+        raise UsageError("--mcp-allow takes one host, without a scheme, a port or a path.")
 
-    from dago_cli.server.calls import APIS
-    from dago_cli.server.serve import serving
+    from dago_cli.server.serve import ServeOptions, serving
+    from dago_cli.server.telemetry import StderrLines, Telemetry
 
-    apis = [api] if api else list(APIS)
-    with terminate_as_interrupt(), serving(port=port, apis=apis, strict=api is not None) as server:
-        endpoint = server.listener.endpoint
-        try:
-            app.out.note(("Serving ", "good"), f"the local workspace at {endpoint}")
-            app.out.note((f"API: {', '.join(apis)}. Press Ctrl-C to stop.", "dim"))
-            if app.out.is_terminal and not app.out.as_json:
-                app.out.note("To use it from another shell:")
-            app.out.data(
-                {
-                    "endpoint": endpoint,
-                    "apis": apis,
-                    "database": server.database,
-                    "variables": server.variables,
-                }
-            )
-            # One write, so that a script that waits for the output never reads a part of it.
-            exports = (f"export {name}={shlex.quote(v)}" for name, v in server.variables.items())
-            app.out.line("\n".join(exports))
-            server.listener.wait()
-        except KeyboardInterrupt:
-            app.out.note("\nStopped." if app.out.is_terminal else "Stopped.")
+    options, log = ServeOptions(**chosen), StderrLines()
+    try:
+        with terminate_as_interrupt(), serving(options, Telemetry(log.write)) as server:
+            try:
+                _announce(app, options, server)
+                server.listener.wait()
+            except KeyboardInterrupt:
+                pass
+    finally:
+        has_reader = log.close()
+    if has_reader:
+        app.out.note("\nStopped." if app.out.is_terminal else "Stopped.")
+
+
+def _announce(app: App, options: ServeOptions, server: Server) -> None:
+    endpoint, what = server.listener.endpoint, options.database and server.database
+    app.out.note(("Serving ", "good"), f"{what or 'the local workspace'} at {endpoint}")
+    app.out.note((f"API: {', '.join(options.apis)}. Press Ctrl-C to stop.", "dim"))
+    if not (server.key_file or server.has_keys):
+        app.out.note("It has no key yet. Make one with `dago admin key add NAME --role deploy`.")
+    elif server.key_file and not server.variables:
+        app.out.note(f"An admin key is in {server.key_file}.")
+    app.out.data(
+        {
+            "endpoint": endpoint,
+            "apis": options.apis,
+            "database": server.database,
+            "variables": server.variables,
+        }
+    )
+    if server.variables:
+        if app.out.is_terminal and not app.out.as_json:
+            app.out.note("To use it from another shell:")
+        # One write, so that a script that waits for the output never reads a part of it.
+        exports = (f"export {name}={shlex.quote(v)}" for name, v in server.variables.items())
+        app.out.line("\n".join(exports))

@@ -7,3 +7,7 @@ from typing import Literal, get_args
 Role = Literal["read", "run", "deploy", "admin"]
 
 ROLES: tuple[Role, ...] = get_args(Role)  # each may do all that those before it may
+
+
+def includes(role: Role, other: Role) -> bool:
+    return ROLES.index(role) >= ROLES.index(other)

@@ -12,9 +12,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from dago_cli.core.roles import Role
+from dago_cli.core.roles import Role, includes
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.server.bodies import B, checked, invalid, read_json, receive_body
+from dago_cli.store.agents import AgentStore
 
 APIS = ("fleet", "deepagents")
 
@@ -22,7 +23,7 @@ APIS = ("fleet", "deepagents")
 class Call:
     """One request. `api` is `fleet` or `deepagents`, or empty outside their prefixes.
 
-    `actor` is the name of the caller's key. Repeats of a query name are joined with commas.
+    Repeats of a query name are joined with commas.
     `strict` says that this is the stand-in for LangSmith, which has none of dago's additions.
     """
 
@@ -30,7 +31,6 @@ class Call:
         self.request = request
         self.workspace: LocalWorkspace = request.app.state.workspace
         self.strict: bool = request.app.state.strict
-        self.actor: str = request.state.actor
         self.api = next((api for api in APIS if request.scope["root_path"].endswith(api)), "")
         self.params: dict[str, str] = request.path_params
         query = request.query_params
@@ -42,6 +42,19 @@ class Call:
         if not isinstance(parsed, dict | None):
             raise invalid("The body must be a JSON object.")
         self.json: dict[str, Any] = parsed or {}
+
+    @property
+    def actor(self) -> str:
+        """The name of the caller's key."""
+        return str(self.request.state.key.name)
+
+    @property
+    def agents(self) -> AgentStore:
+        """The store, which records its writes under the caller's key."""
+        return AgentStore(self.workspace.database, self.actor)
+
+    def may(self, role: Role) -> bool:
+        return includes(self.request.state.key.role, role)
 
     def body(self, model: type[B]) -> B:
         return checked(model, self.json)
@@ -80,17 +93,24 @@ class Reply(JSONResponse):
 
 
 class Endpoint(Route):
-    """A route for keys with at least `role`. The handler runs on a thread, so it may block.
+    """A route for keys with at least `role`, or with None for anyone.
 
-    It returns JSON, a Response, or None for 204. It fails by raising a DagoError.
+    The handler runs on a thread, so it may block. It returns JSON, a Response, or None for 204,
+    and fails by raising a DagoError.
     """
 
-    def __init__(self, method: str, path: str, handler: Callable[[Call], object], role: Role):
+    def __init__(
+        self, method: str, path: str, handler: Callable[[Call], object], role: Role | None
+    ):
         super().__init__(path, self._respond, methods=[method], name=handler.__name__)
         self.method, self.handler, self.role = method, handler, role
 
     async def _respond(self, request: Request) -> Response:
-        return await run_in_threadpool(self._answer, request, await receive_body(request))
+        if self.role and not includes((key := request.state.key).role, self.role):
+            detail = f"This needs the role {self.role}, and the key {key.name} has {key.role}."
+            raise invalid(detail, status=403, code="forbidden")
+        content = await receive_body(request) if self.role else b""
+        return await run_in_threadpool(self._answer, request, content)
 
     def _answer(self, request: Request, content: bytes) -> Response:
         result = self.handler(Call(request, content))

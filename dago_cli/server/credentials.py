@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import secrets
 import ssl
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,6 +15,7 @@ from filelock import FileLock
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import Secret
 from dago_cli.server import certificate
+from dago_cli.store.keys import new_secret
 from dago_cli.system.disk import write_atomic
 
 _CERTIFICATE = re.compile(rb"-----BEGIN [A-Z ]*CERTIFICATE-----[^-]+-----END [A-Z ]+-----")
@@ -23,21 +23,17 @@ _API_KEY = re.compile(rb"[!-~]{16,}")
 
 
 @dataclass(frozen=True)
-class Credentials:
+class OwnCertificate:
     """`bundle` holds the server's authority and all that this shell trusts already."""
 
-    api_key: Secret
     key_pair: Path
     bundle: Path
 
 
-def load_credentials(folder: Path, now: datetime) -> Credentials:
-    """Read them from the folder, making whatever is missing or has expired."""
-    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.mkdir(mode=0o700, exist_ok=True)
+def load_certificate(folder: Path, now: datetime) -> OwnCertificate:
+    """Read it from the folder, making one if it is missing or has expired."""
     key_pair, bundle = folder / "server.pem", folder / "ca-bundle.pem"
-    # Two servers that start together must end up with the same ones.
-    with FileLock(folder / "lock", mode=0o600):
+    with _locked(folder):
         pem = _read(key_pair)
         if not certificate.is_usable(pem, now):
             pem = certificate.new_key_pair(now)
@@ -48,12 +44,13 @@ def load_credentials(folder: Path, now: datetime) -> Credentials:
         blocks = dict.fromkeys(block for text in texts for block in _CERTIFICATE.findall(text))
         if (content := b"\n".join(blocks) + b"\n") != _read(bundle):
             write_atomic(bundle, content, private=True)
-        return Credentials(_api_key(folder / "api-key"), key_pair, bundle)
+    return OwnCertificate(key_pair, bundle)
 
 
-def _api_key(path: Path) -> Secret:
-    if not path.exists():
-        write_atomic(path, f"dago_{secrets.token_hex(24)}\n".encode(), private=True)
+def load_api_key(path: Path) -> Secret:
+    with _locked(path.parent):
+        if not path.exists():
+            write_atomic(path, f"{new_secret().value}\n".encode(), private=True)
     key = path.read_bytes().strip()
     if not _API_KEY.fullmatch(key):
         raise ConfigError(
@@ -61,6 +58,13 @@ def _api_key(path: Path) -> Secret:
             hint="Delete the file, and dago serve makes a new key.",
         )
     return Secret(key.decode())
+
+
+def _locked(folder: Path) -> FileLock:
+    """Two servers that start together must end up with the same files."""
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return FileLock(folder / "lock", mode=0o600)
 
 
 def _trusted_files() -> list[Path]:

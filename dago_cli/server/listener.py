@@ -1,4 +1,4 @@
-"""Listening on loopback, with uvicorn on a thread of its own."""
+"""Listening, with uvicorn on a thread of its own."""
 
 from __future__ import annotations
 
@@ -14,24 +14,38 @@ from typing import Any, Self
 import uvicorn
 from anyio import to_thread
 
-from dago_cli.core.errors import DagoError
+from dago_cli.core.errors import ConfigError, DagoError
 
-HOST = "127.0.0.1"
+LOOPBACK = "127.0.0.1"
 GRACE_SECONDS = 1
 # A handler, or a stream that waits for its next event, takes one. The default is 40.
 MAX_THREADS = 2000
 
 
 class Listener:
-    """Serves inside a `with` block. `key_pair` is one PEM file with the certificate and its key."""
+    """Serves inside a `with` block.
 
-    def __init__(self, application: Callable[..., Any], *, port: int, key_pair: Path) -> None:
+    `key_pair` is a PEM file with the certificate, and with its key unless `private_key` has that.
+    Without it the listener speaks plain HTTP.
+    """
+
+    def __init__(
+        self,
+        application: Callable[..., Any],
+        *,
+        port: int,
+        key_pair: Path | None,
+        host: str = LOOPBACK,
+        private_key: Path | None = None,
+    ) -> None:
         config = uvicorn.Config(
             application,
             interface="asgi3",
             ws="none",
             lifespan="off",
             ssl_certfile=key_pair,
+            ssl_keyfile=private_key,
+            ssl_keyfile_password="none",  # else OpenSSL asks on the terminal
             proxy_headers=False,
             server_header=False,
             log_config=None,
@@ -41,11 +55,18 @@ class Listener:
             timeout_keep_alive=120,
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
-        config.load()
+        try:
+            config.load()
+        except OSError as cause:
+            raise ConfigError(
+                f"The certificate {key_pair} and its key cannot be used: {cause.strerror}.",
+                hint="Both must be PEM and belong together, and the key must have no passphrase.",
+            ) from cause
         self.server = uvicorn.Server(config)
-        self._socket = _bound(port)
+        self._socket = _bound(host, port)
         self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), daemon=True)
-        self.endpoint = f"https://{HOST}:{self._socket.getsockname()[1]}"
+        scheme, name = "https" if key_pair else "http", f"[{host}]" if ":" in host else host
+        self.endpoint = f"{scheme}://{name}:{self._socket.getsockname()[1]}"
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -74,14 +95,20 @@ class Listener:
             raise DagoError("The web server stopped by itself.", code="internal")
 
 
-def _bound(port: int) -> socket.socket:
+def _bound(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listening = socket.create_server((HOST, port))
+        listening = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as cause:
         reasons = {errno.EADDRINUSE: "it is already in use", errno.EACCES: "permission is denied"}
-        reason = reasons.get(cause.errno or 0, cause.strerror)
+        if cause.errno not in reasons:
+            raise DagoError(
+                f"Cannot listen on {host}: {cause.strerror}.",
+                hint="--host takes an address of this machine, or 0.0.0.0 for all of them.",
+                code="port_unavailable",
+            ) from cause
         raise DagoError(
-            f"Cannot listen on port {port}: {reason}.",
+            f"Cannot listen on port {port}: {reasons[cause.errno]}.",
             hint="Choose another with --port, or let the system pick one:\n    dago serve --port 0",
             code="port_unavailable",
         ) from cause

@@ -2,43 +2,94 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from pathlib import Path
 
+from dago_cli.core.errors import UsageError
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.server.app import create_app
-from dago_cli.server.credentials import Credentials, load_credentials
-from dago_cli.server.listener import Listener
+from dago_cli.server.calls import APIS
+from dago_cli.server.credentials import load_api_key, load_certificate
+from dago_cli.server.listener import LOOPBACK, Listener
+from dago_cli.server.telemetry import Telemetry
+from dago_cli.store.keys import KeyStore
+from dago_cli.store.sealing import Sealer
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServeOptions:
+    """`database` is a PostgreSQL URL. `api` makes the server the strict stand-in for that API."""
+
+    port: int
+    host: str = LOOPBACK
+    api: str | None = None
+    database: str | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    behind_proxy: bool = False
+    mcp_allow: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise UsageError("--tls-cert and --tls-key go together.")
+        if self.tls_cert and self.behind_proxy:
+            raise UsageError("--behind-proxy means plain HTTP, so it takes no --tls-cert.")
+        if self.makes_certificate and self.host not in (LOOPBACK, "localhost"):
+            raise UsageError(
+                f"--host {self.host} needs TLS, and dago's own certificate is for {LOOPBACK} only.",
+                hint="Give --tls-cert and --tls-key, or --behind-proxy if a proxy does TLS.",
+            )
+
+    @property
+    def makes_certificate(self) -> bool:
+        return not (self.tls_cert or self.behind_proxy)
+
+    @property
+    def apis(self) -> tuple[str, ...]:
+        return (self.api,) if self.api else APIS
 
 
 @dataclass(frozen=True)
 class Server:
-    listener: Listener
-    credentials: Credentials
-    database: str
+    """`variables` are what a client needs in its environment, as far as the server knows them."""
 
-    @property
-    def variables(self) -> dict[str, str]:
-        """What a client needs in its environment."""
-        return {
-            "LANGSMITH_ENDPOINT": self.listener.endpoint,
-            "LANGSMITH_API_KEY": self.credentials.api_key.value,
-            "SSL_CERT_FILE": str(self.credentials.bundle),
-        }
+    listener: Listener
+    database: str
+    variables: dict[str, str]
+    key_file: Path | None
+    has_keys: bool
 
 
 @contextmanager
-def serving(*, port: int, apis: Collection[str], strict: bool) -> Iterator[Server]:
-    """Serve this machine's local workspace for the length of the block."""
-    with LocalWorkspace() as workspace:
-        database = workspace.database
-        with database.read():
-            pass  # a damaged file should stop the start, not fail every request
-        credentials = load_credentials(database.folder / "serve", datetime.now(UTC))
+def serving(options: ServeOptions, telemetry: Telemetry) -> Iterator[Server]:
+    """Serve a workspace for the length of the block."""
+    with LocalWorkspace(options.database) as workspace:
+        Sealer.from_environment(required=options.database is not None)
+        workspace.registry = replace(workspace.registry, allowed_hosts=options.mcp_allow)
+        # A damaged database or a wrong secret key should stop the start, not fail each request.
+        workspace.registry.store.reseal(only_plain=True)
+        folder = workspace.database.folder / "serve"
+        key_file = None if options.database else folder / "api-key"
+        key = load_api_key(key_file).value if key_file else None
+        own = load_certificate(folder, datetime.now(UTC)) if options.makes_certificate else None
         application = create_app(
-            workspace, api_key=credentials.api_key.value, apis=apis, strict=strict
+            workspace, api_key=key, apis=options.apis, strict=bool(options.api), telemetry=telemetry
         )
-        with Listener(application, port=port, key_pair=credentials.key_pair) as listener:
-            yield Server(listener, credentials, database.name)
+        listener = Listener(
+            application,
+            host=LOOPBACK if own else options.host,
+            port=options.port,
+            key_pair=own.key_pair if own else options.tls_cert,
+            private_key=options.tls_key,
+        )
+        variables = {}
+        if own:
+            variables["LANGSMITH_ENDPOINT"] = listener.endpoint
+            variables |= {"LANGSMITH_API_KEY": key} if key else {}
+            variables["SSL_CERT_FILE"] = str(own.bundle)
+        has_keys = any(key.status == "active" for key in KeyStore(workspace.database).all())
+        with listener:
+            yield Server(listener, workspace.database.name, variables, key_file, has_keys)

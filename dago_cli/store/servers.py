@@ -116,8 +116,8 @@ class ServerStore:
                     if not drop_unreadable:
                         raise _unreadable(row["name"])
                     dropped.append(row["name"])
-                if not (only_plain and is_sealed(row["headers"])):
-                    stored = self.sealer.seal(items or [])
+                stored = self.sealer.seal(items or [])
+                if stored != row["headers"] and not (only_plain and is_sealed(row["headers"])):
                     db.execute(
                         "UPDATE mcp_servers SET headers = ? WHERE id = ?", (stored, row["id"])
                     )

@@ -20,7 +20,7 @@ import pytest
 from dago_cli.core.errors import ConfigError
 from dago_cli.providers.local.workspace import LocalWorkspace, default_path
 from dago_cli.server import certificate
-from dago_cli.server.credentials import load_credentials
+from dago_cli.server.credentials import load_api_key, load_certificate
 from dago_cli.system.tasks import each
 from tests.support.cli import command_line
 
@@ -107,21 +107,22 @@ def test_a_damaged_database_stops_the_start(dago):
 
 @posix
 def test_the_key_and_certificate_are_owner_only(tmp_path):
-    load_credentials(tmp_path / "serve", NOW)
+    load_certificate(tmp_path / "serve", NOW)
+    load_api_key(tmp_path / "serve" / "api-key")
     assert stat.S_IMODE((tmp_path / "serve").stat().st_mode) == 0o700
     assert {stat.S_IMODE(file.stat().st_mode) for file in (tmp_path / "serve").iterdir()} == {0o600}
 
 
 def test_servers_that_start_together_agree(tmp_path):
     def start(_):
-        credentials = load_credentials(tmp_path, NOW)
-        return credentials.api_key, credentials.key_pair.read_bytes()
+        key = load_api_key(tmp_path / "api-key")
+        return key, load_certificate(tmp_path, NOW).key_pair.read_bytes()
 
     assert len(set(each(start, range(3)))) == 1
 
 
 def test_the_bundle_keeps_the_public_authorities_and_holds_no_key(tmp_path):
-    bundle = load_credentials(tmp_path, NOW).bundle
+    bundle = load_certificate(tmp_path, NOW).bundle
     assert trusted(bundle) > trusted(certifi.where())
     assert b"PRIVATE" not in bundle.read_bytes()
 
@@ -132,27 +133,27 @@ def test_the_bundle_keeps_the_shells_own_authorities(tmp_path, monkeypatch):
         certificate.authority(certificate.new_key_pair(NOW)).replace(b"\n", b"\r\n")
     )
     monkeypatch.setenv("SSL_CERT_FILE", str(company))
-    bundle = load_credentials(tmp_path / "serve", NOW).bundle
+    bundle = load_certificate(tmp_path / "serve", NOW).bundle
     before = bundle.read_bytes()
     assert len(trusted(bundle) - trusted(company)) == 1 and len(trusted(bundle)) == 2
 
     monkeypatch.setenv("SSL_CERT_FILE", str(bundle))
-    assert load_credentials(tmp_path / "serve", NOW).bundle.read_bytes() == before
+    assert load_certificate(tmp_path / "serve", NOW).bundle.read_bytes() == before
 
 
-def test_an_old_or_damaged_certificate_is_replaced_and_the_key_stays(tmp_path):
-    first = load_credentials(tmp_path, NOW)
+def test_an_old_or_damaged_certificate_is_replaced(tmp_path):
+    first = load_certificate(tmp_path, NOW)
     original = first.key_pair.read_bytes()
-    assert load_credentials(tmp_path, NOW + timedelta(days=700)).key_pair.read_bytes() == original
-    assert load_credentials(tmp_path, NOW + timedelta(days=800)) == first
+    assert load_certificate(tmp_path, NOW + timedelta(days=700)).key_pair.read_bytes() == original
+    assert load_certificate(tmp_path, NOW + timedelta(days=800)) == first
     assert first.key_pair.read_bytes() != original
 
     first.key_pair.write_bytes(original[:300])
-    load_credentials(tmp_path, NOW)
+    load_certificate(tmp_path, NOW)
     assert certificate.is_usable(first.key_pair.read_bytes(), NOW)
 
 
 def test_an_emptied_key_file_lets_nobody_in(tmp_path):
     Path(tmp_path, "api-key").write_text("\n")
     with pytest.raises(ConfigError, match="does not hold an API key"):
-        load_credentials(tmp_path, NOW)
+        load_api_key(tmp_path / "api-key")

@@ -18,6 +18,7 @@ from dago_cli.server import certificate
 from dago_cli.server.app import create_app
 from dago_cli.server.calls import APIS
 from dago_cli.server.listener import Listener
+from dago_cli.server.telemetry import Telemetry
 from dago_cli.store import schema
 from dago_cli.store.agents import Selection
 from dago_cli.store.history import Link
@@ -63,6 +64,7 @@ class _Server:
         self.requests, self.writes = _Log(logs), _Log(logs)
         self.check_contract = False
         self.violations = []
+        self.log = []  # the server's JSON lines
         self._app = None, None
 
     def target(self, api="auto"):
@@ -73,7 +75,10 @@ class _Server:
         """The application, which follows changes to `apis`, `api_key` and `additions`."""
         choices = {"api_key": self.api_key, "apis": tuple(self.apis), "strict": not self.additions}
         if self._app[0] != choices:
-            self._app = choices, create_app(self.workspace, **choices)
+            self._app = (
+                choices,
+                create_app(self.workspace, telemetry=Telemetry(self.log.append), **choices),
+            )
         return self._app[1]
 
     def note(self, request):

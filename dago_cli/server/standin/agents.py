@@ -46,9 +46,9 @@ def create_agent(call: Call) -> object:
     document = settings.requested_document(body, call.api, None)
     changes = files.requested_changes(body, call.api, None)
     if call.condition("If-None-Match") == "*":
-        record, tree, made = call.workspace.store.create_once(document, changes)
+        record, tree, made = call.agents.create_once(document, changes)
         return Reply(_view(call, record, tree), 201 if made else 200)
-    return Reply(_view(call, *call.workspace.store.create(document, changes)), 201)
+    return Reply(_view(call, *call.agents.create(document, changes)), 201)
 
 
 def get_agent(call: Call) -> object:
@@ -63,11 +63,11 @@ def update_agent(call: Call) -> object:
         return document, files.requested_changes(body, call.api, tree)
 
     agent_id, revision = call.params["agent_id"], call.condition("If-Match")
-    return _view(call, *call.workspace.store.modify(agent_id, change, if_revision=revision))
+    return _view(call, *call.agents.modify(agent_id, change, if_revision=revision))
 
 
 def delete_agent(call: Call) -> None:
-    call.workspace.store.delete(call.params["agent_id"], threads=call.api == "fleet")
+    call.agents.delete(call.params["agent_id"], threads=call.api == "fleet")
 
 
 def get_health(call: Call) -> object:

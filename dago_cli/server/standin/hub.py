@@ -34,7 +34,7 @@ def get_directory(call: Call) -> object:
 
 def create_commit(call: Call) -> object:
     body = call.body(_CommitBody)
-    commit = call.workspace.store.commit(
+    commit = call.agents.commit(
         call.params["agent_id"],
         read_entries(body.sent()["files"]),
         parent=body.parent_commit or None,

@@ -1,12 +1,12 @@
-"""The MCP routes, as both APIs have them. Like theirs, reads return header values."""
+"""The MCP routes, as both APIs have them. Only an admin key reads header values."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from dago_cli.core.errors import NotFoundError
-from dago_cli.core.mcp import HEADERS, Headers, header_value, server_at
+from dago_cli.core.mcp import HEADERS, Headers, McpServer, header_value, server_at
 from dago_cli.providers.common import registry_wire as wire
 from dago_cli.providers.local.registry import LocalRegistry, no_oauth
 from dago_cli.server.bodies import Body
@@ -31,7 +31,7 @@ class _ServerBody(Body):
 
 
 def list_servers(call: Call) -> object:
-    return [wire.write_server(server) for server in call.workspace.registry.list()]
+    return [_view(call, server) for server in call.workspace.registry.list()]
 
 
 def create_server(call: Call) -> object:
@@ -42,18 +42,18 @@ def create_server(call: Call) -> object:
         headers=body.secrets(),
         auth_type=body.auth_type or HEADERS,
     )
-    return Reply(wire.write_server(server), 201)
+    return Reply(_view(call, server), 201)
 
 
 def get_server(call: Call) -> object:
-    return wire.write_server(call.workspace.registry.get(call.params["server_id"]))
+    return _view(call, call.workspace.registry.get(call.params["server_id"]))
 
 
 def update_server(call: Call) -> object:
     registry = _registry(call)
     server, body = registry.get(call.params["server_id"]), call.body(_ServerBody)
     server = registry.update(server, url=body.url, headers=body.secrets(), auth_type=body.auth_type)
-    return wire.write_server(server)
+    return _view(call, server)
 
 
 def delete_server(call: Call) -> None:
@@ -78,10 +78,19 @@ def refuse_oauth(call: Call) -> NoReturn:
     raise no_oauth()
 
 
+def _view(call: Call, server: McpServer) -> dict[str, Any]:
+    view = wire.write_server(server)
+    if server.headers and not call.may("admin"):
+        del view["headers"]  # which clients take for unknown
+    return view
+
+
 def _registry(call: Call) -> LocalRegistry:
     """The registry as this caller may change it."""
     registry = call.workspace.registry
-    store = replace(registry.store, actor=call.actor, unique=not call.strict)
+    store = replace(
+        registry.store, actor=call.actor, unique=not call.strict, may_redirect=call.may("admin")
+    )
     return replace(registry, store=store)
 
 

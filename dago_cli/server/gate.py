@@ -1,0 +1,79 @@
+"""What every request passes through: the check of its key, and its line in the log."""
+
+from __future__ import annotations
+
+import hmac
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from dago_cli.core.errors import DagoError
+from dago_cli.server.bodies import invalid
+from dago_cli.server.calls import Endpoint
+from dago_cli.server.failures import failure
+from dago_cli.server.probes import OPEN_PATHS
+from dago_cli.server.telemetry import Telemetry
+from dago_cli.store.keys import FILE_KEY_NAME, ApiKey, KeyStore
+
+
+@dataclass(frozen=True)
+class Gate:
+    """`file_key` is an admin key that is not in the database.
+
+    The body of a request without a good key is never read.
+    """
+
+    app: ASGIApp
+    keys: KeyStore
+    file_key: str | None
+    features: Sequence[str]
+    telemetry: Telemetry
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, app = Request(scope), self.app
+        started, status = time.monotonic(), 499  # as proxies log a client that left
+
+        async def announce(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                if self.features:
+                    MutableHeaders(scope=message)["Dago-Features"] = ", ".join(self.features)
+            await send(message)
+
+        try:
+            if scope["path"] not in OPEN_PATHS:
+                request.state.key = await self._key(request.headers.get("x-api-key", ""))
+        except DagoError as error:
+            app = failure(scope["path"], error)
+        try:
+            await app(scope, receive, announce)
+        finally:
+            self._report(request, status, time.monotonic() - started)
+
+    async def _key(self, given: str) -> ApiKey:
+        if self.file_key and hmac.compare_digest(given.encode(), self.file_key.encode()):
+            return ApiKey(FILE_KEY_NAME, "admin")
+        key = await run_in_threadpool(self.keys.find, given) if given else None
+        if key and key.status == "active":
+            return key
+        fault = key.status if key else "missing or wrong"
+        raise invalid(f"The X-Api-Key is {fault}.", status=401, code="unauthorized")
+
+    def _report(self, request: Request, status: int, seconds: float) -> None:
+        route, key = request.scope.get("route"), getattr(request.state, "key", None)
+        # Any other method or path is the caller's own text.
+        known = isinstance(route, Endpoint) and route.method == request.method
+        self.telemetry.request(
+            request.method if known else "",
+            request.scope.get("root_path", "") + request.scope["route"].path if known else "",
+            status,
+            seconds,
+            key=key and key.name,
+            ids={name: text[:64] for name, text in request.path_params.items() if "_id" in name},
+        )

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import io
 import json
-import sys
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
 from typing import Any
 
 from dago_cli.action.inputs import PROJECT_COMMANDS, Inputs
-from dago_cli.action.workspace import guarded_workspace, workspace_from
-from dago_cli.commands.root import dispatch
+from dago_cli.action.workspace import InputResolver, check_workspaces, guarded_workspace
+from dago_cli.commands.app import App
+from dago_cli.commands.root import run
+from dago_cli.config.resolve import Resolver
 from dago_cli.core.errors import DagoError
 from dago_cli.project.agent_file import AGENT_FILE
 from dago_cli.project.discover import find_projects
@@ -70,7 +70,7 @@ class Outcome:
 def perform(inputs: Inputs, *, in_pull_request: bool) -> Outcome:
     validated = None
     if inputs.command in PROJECT_COMMANDS:
-        validated = _dago("validate", arguments(replace(inputs, command="validate")))
+        validated = _dago("validate", arguments(replace(inputs, command="validate")), Resolver())
         if validated.exit_code or inputs.command == "validate":
             return replace(validated, advice=_folder_advice(inputs))
     outcome = _in_workspace(inputs)
@@ -117,8 +117,8 @@ def judge_plan(outcome: Outcome, *, overwrite: bool) -> Outcome:
 
 def failure(command: str, error: DagoError) -> Outcome:
     """An error of the Action's own, in the form that a command gives one."""
-    with redirect_stderr(io.StringIO()) as messages:
-        Output().error(error)
+    messages = io.StringIO()
+    Output(stderr=messages).error(error)
     document = json.loads(to_json({"schema_version": SCHEMA_VERSION, **error_fields(error)}))
     return Outcome(command, exits.exit_code(error), document, messages.getvalue())
 
@@ -141,26 +141,25 @@ def _folder_advice(inputs: Inputs) -> str | None:
 def _in_workspace(inputs: Inputs) -> Outcome:
     warnings = io.StringIO()
     try:
-        with redirect_stderr(warnings), workspace_from(inputs, warn=Output().warn):
-            args = _sync_arguments(inputs) if inputs.command == "mcp-sync" else arguments(inputs)
-            outcome = _dago(inputs.command, args, stdin=inputs.prompt)
+        resolver = InputResolver(inputs)
+        check_workspaces(inputs, resolver, warn=Output(stderr=warnings).warn)
+        syncs = inputs.command == "mcp-sync"
+        args = _sync_arguments(inputs, resolver) if syncs else arguments(inputs)
+        outcome = _dago(inputs.command, args, resolver, stdin=inputs.prompt)
     except DagoError as error:
         outcome = failure(inputs.command, error)
     return replace(outcome, messages=warnings.getvalue() + outcome.messages)
 
 
-def _sync_arguments(inputs: Inputs) -> list[str]:
-    name = inputs.env and guarded_workspace(inputs.folder, inputs.env)
+def _sync_arguments(inputs: Inputs, resolver: InputResolver) -> list[str]:
+    name = inputs.env and guarded_workspace(inputs.folder, inputs.env, resolver)
     workspace = [f"--workspace={name}"] if name else []
     return ["mcp-servers", "sync", "--json", "--yes", *workspace, "--", str(inputs.folder)]
 
 
-def _dago(command: str, args: list[str], *, stdin: str = "") -> Outcome:
+def _dago(command: str, args: list[str], resolver: Resolver, *, stdin: str = "") -> Outcome:
     """In this process and past the launcher, so that no update's pointer can swap the version."""
-    before, sys.stdin = sys.stdin, io.StringIO(stdin)
-    try:
-        with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
-            code = dispatch(args)
-    finally:
-        sys.stdin = before
+    out, err = io.StringIO(), io.StringIO()
+    app = App(Output(as_json=True, stdout=out, stderr=err), io.StringIO(stdin), resolver=resolver)
+    code = run(app, args)
     return Outcome(command, code, json.loads(out.getvalue()), err.getvalue())

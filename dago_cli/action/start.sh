@@ -34,4 +34,5 @@ found=$(find_python) || give_up no_python \
 own=$("$found" -I -X utf8 "$GITHUB_ACTION_PATH/dago_cli/action/bootstrap.py") || give_up install_failed \
   "dago could not be installed. The log above says why. The runner must reach a Python package index."
 
-exec "$own" -I -X utf8 -m dago_cli.action
+# With no standard input, no command waits for an answer, even where a runner has a terminal.
+exec "$own" -I -X utf8 -m dago_cli.action </dev/null

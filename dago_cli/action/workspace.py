@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
 from pathlib import Path
-
-import tomlkit
 
 from dago_cli.action.inputs import Inputs
 from dago_cli.checks.file import load_checks
 from dago_cli.config import resolve, values
 from dago_cli.config.envfile import Warn
-from dago_cli.config.file import VERSION, load_config
+from dago_cli.config.file import Config, load_config
+from dago_cli.config.values import Sourced
 from dago_cli.config.variables import ENDPOINT_NAMES, KEY_NAMES, WORKSPACE_ID_NAME, Variables
 from dago_cli.core.errors import ConfigError, DagoError, MissingExtraError
 from dago_cli.core.target import LOCAL
@@ -28,12 +24,35 @@ from dago_cli.project.model import ProjectRef
 KEY, ENDPOINT = KEY_NAMES[0], ENDPOINT_NAMES[0]
 
 
-@contextmanager
-def workspace_from(inputs: Inputs, *, warn: Warn) -> Iterator[None]:
-    """The inputs become the default workspace, and also any named one that the runner lacks."""
-    given = _checked(inputs)
+class InputResolver(resolve.Resolver):
+    """The inputs are the default workspace, and also any named one that the runner lacks."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        super().__init__(_checked(inputs))
+        self._inputs = inputs
+
+    def profile(self, name: str | None, variables: Variables, config: Config) -> resolve.Profile:
+        if name not in config.workspaces:
+            default = super().profile(None, variables, config)
+            return default._replace(name=name, api_key_env=KEY) if name else default
+        own = super().profile(name, variables, config)
+        _require_agreement(own, self._inputs)
+        given_id = self.given.get(WORKSPACE_ID_NAME)
+        return own._replace(
+            workspace_id=own.workspace_id or (Sourced(given_id, "the input") if given_id else None),
+            api_key_env=KEY if self._inputs.api_key else own.api_key_env,
+        )
+
+    def key(self, profile: resolve.Profile, variables: Variables) -> resolve.Key:
+        lacked = profile.name not in load_config().workspaces
+        found = lacked and resolve.key_in_variables(profile._replace(name=None), variables)
+        return found or super().key(profile, variables)
+
+
+def check_workspaces(inputs: Inputs, resolver: InputResolver, *, warn: Warn) -> None:
+    """Stop before the first project for what is wrong with the workspace of any."""
     # The command reads the same files, and warns of them itself.
-    variables = Variables(inputs.folder, warn=lambda message: None)
+    variables = resolver.variables(inputs.folder, warn=lambda message: None)
     chosen = {folder: resolve.chosen_name(name, variables) for folder, name in _names(inputs)}
     names = set(chosen.values())
     if any(name == LOCAL and _runs_agent(inputs, folder) for folder, name in chosen.items()):
@@ -42,30 +61,13 @@ def workspace_from(inputs: Inputs, *, warn: Warn) -> Iterator[None]:
             "The Action cannot run agents on the workspace `local`. Nothing was changed.",
             code=MissingExtraError.code,
         )
-    if LOCAL in names and given:
+    if LOCAL in names and resolver.given:
         warn("The workspace is `local`, so api-key, endpoint and workspace-id are not used.")
-    with ExitStack() as stack:
-        stack.enter_context(_exported(given))
-        if remote := sorted(name for name in names if name and name != LOCAL):
-            config = load_config()
-            tables = {}
-            for name in remote:
-                known = name in config.workspaces
-                profile = resolve.find_profile(name if known else None, variables, config)
-                if known:
-                    _require_agreement(profile, inputs)
-                elif key := resolve.key_in_variables(profile, variables):
-                    stack.enter_context(_exported({KEY: key.secret.value}))
-                tables[name] = _table(profile, inputs, own_key=known and not inputs.api_key)
-            # A file of the step's own, so that a self-hosted runner's config is never changed.
-            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="dago-"))
-            path = Path(scratch, "config.toml")
-            path.write_bytes(tomlkit.dumps({"version": VERSION, "workspaces": tables}).encode())
-            stack.enter_context(_exported({"DAGO_CONFIG": str(path)}))
-        yield
+    for name in sorted(name for name in names if name and name != LOCAL):
+        resolver.profile(name, variables, load_config())
 
 
-def guarded_workspace(folder: Path, env: str) -> str | None:
+def guarded_workspace(folder: Path, env: str, resolver: InputResolver) -> str | None:
     """The environment's workspace, for a command that has no --env to find and guard it."""
     root, findings = (folder if folder.is_dir() else folder.parent).resolve(), Findings()
     entries = [path.name for path in root.iterdir()]
@@ -73,7 +75,7 @@ def guarded_workspace(folder: Path, env: str) -> str | None:
     if environment is None:
         raise findings.failure("The environment")
     findings.raise_errors("The environment")
-    target = resolve.resolve_target(environment.workspace, Path.cwd(), warn=lambda message: None)
+    target = resolver.target(environment.workspace, Path.cwd(), warn=lambda message: None)
     guard_workspace(
         ProjectRef(root=root, name=env, deployment_id=None, environment=environment), target
     )
@@ -122,25 +124,3 @@ def _require_agreement(profile: resolve.Profile, inputs: Inputs) -> None:
         f"the workspace {profile.name}. No key was sent.",
         hint="Make them agree, or remove one of them.",
     )
-
-
-def _table(profile: resolve.Profile, inputs: Inputs, *, own_key: bool) -> dict[str, str]:
-    table = {
-        "endpoint": profile.endpoint.value,
-        "workspace_id": profile.workspace_id.value if profile.workspace_id else inputs.workspace_id,
-        "api": profile.api.value,
-        "api_key_env": profile.api_key_env if own_key else KEY,
-    }
-    return {name: value for name, value in table.items() if value}
-
-
-@contextmanager
-def _exported(variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            del os.environ[name]
-        os.environ.update(before)

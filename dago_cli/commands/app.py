@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from dago_cli.config.resolve import Resolver
 from dago_cli.core.hints import invocation
 from dago_cli.ui.output import Output
 
@@ -19,8 +20,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class App:
+    """A command's way to the outside. The Action gives it streams and a resolver of its own."""
+
     out: Output
+    stdin: TextIO | None = None
     debug: bool = False
+    resolver: Resolver = field(default_factory=Resolver)
 
     def project(self, folder: Path, env: str | None, *, verbose: bool = False) -> Project:
         """Load a project, and print its warnings."""
@@ -36,13 +41,16 @@ class App:
 
         It is closed when the command ends.
         """
-        from dago_cli.api import open_workspace
+        from dago_cli.providers.table import connect
 
-        workspace = open_workspace(name, project=project, warn=self.out.warn)
         context = click.get_current_context()
         if project and project.environment:
             context.with_resource(invocation(env_workspace=project.environment.workspace))
-        return context.with_resource(workspace)
+            name = project.environment.workspace if name is None else name
+        folder = project.root if project else Path.cwd()
+        return context.with_resource(
+            connect(self.resolver.target(name, folder, warn=self.out.warn))
+        )
 
 
 class Command(click.Command):

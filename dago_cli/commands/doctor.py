@@ -31,7 +31,7 @@ def command(app: App, online: bool, folder: Path, env: str | None, workspace: st
     from dago_cli.doctor.run import diagnose
     from dago_cli.ui.text import count
 
-    findings = diagnose(folder, workspace=workspace, env=env, online=online)
+    findings = diagnose(folder, app.resolver, workspace=workspace, env=env, online=online)
     width = max(len(finding.check) for finding in findings)
     for finding in findings:
         _show(app.out, finding, width)

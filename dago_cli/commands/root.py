@@ -62,12 +62,12 @@ def dispatch(args: list[str]) -> int:
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     # Read before parsing, so that a usage error honours them too.
     options = args[: args.index("--")] if "--" in args else args
-    app = App(Output(as_json="--json" in options), debug="--debug" in options)
-    code = _run(app, args)
+    app = App(Output(as_json="--json" in options), sys.stdin, debug="--debug" in options)
+    code = run(app, args)
     return streams.finish(code, app.out.failure)
 
 
-def _run(app: App, args: list[str]) -> int:
+def run(app: App, args: list[str]) -> int:
     try:
         # Arguments are prompts and names more often than paths, so Windows must not glob them.
         args = _options_last(args)

@@ -152,7 +152,7 @@ def _require_paused_thread(prompt: str | None, thread: str | None) -> None:
 
 def _prompt(app: App, given: str | None, thread: str | None) -> str | None:
     """None means a chat on a terminal, and a look at the thread elsewhere."""
-    prompt = piped_prompt() if given in (None, "-") else str(given)
+    prompt = piped_prompt(app.stdin) if given in (None, "-") else str(given)
     if prompt.strip():
         return checked(prompt)
     if given is None and (thread is not None or (can_ask() and not app.out.as_json)):

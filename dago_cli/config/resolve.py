@@ -6,6 +6,7 @@ key is then looked for among those that belong to it.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,16 +66,37 @@ class KeyWithheldError(ConfigError):
         self.key = key
 
 
-def resolve_target(name: str | None, folder: Path, *, warn: Warn) -> Target:
-    """`name` is what -w or the project's environment gave. The .env is looked for from `folder`."""
-    variables = Variables(folder, warn=warn)
-    name = chosen_name(name, variables)
-    if name == LOCAL:
-        return Target(endpoint=LOCAL, name=LOCAL)
-    config = load_config()
-    config.warn_of_unknown_keys(warn)
-    profile = find_profile(name, variables, config)
-    return profile.target(find_key(profile, variables).secret)
+class Resolver:
+    """Finds the target that a name stands for. `given` are variables that outrank the shell's.
+
+    A front end with settings of its own, as the Action has, overrides `profile` and `key`.
+    """
+
+    def __init__(self, given: Mapping[str, str] | None = None) -> None:
+        self.given = given or {}
+
+    def variables(self, folder: Path, *, warn: Warn) -> Variables:
+        return Variables(folder, warn=warn, given=self.given)
+
+    def profile(self, name: str | None, variables: Variables, config: Config) -> Profile:
+        return find_profile(name, variables, config)
+
+    def key(self, profile: Profile, variables: Variables) -> Key:
+        return find_key(profile, variables)
+
+    def target(self, name: str | None, folder: Path, *, warn: Warn) -> Target:
+        """`name` is what -w or the environment gave. The .env is looked for from `folder`."""
+        variables = self.variables(folder, warn=warn)
+        name = chosen_name(name, variables)
+        if name == LOCAL:
+            return Target(endpoint=LOCAL, name=LOCAL)
+        config = load_config()
+        config.warn_of_unknown_keys(warn)
+        profile = self.profile(name, variables, config)
+        return profile.target(self.key(profile, variables).secret)
+
+
+resolve_target = Resolver().target
 
 
 def chosen_name(name: str | None, variables: Variables) -> str | None:

@@ -54,10 +54,10 @@ class Layer:
 class Variables:
     """The three places. Each file is read at most once, and only if it is asked."""
 
-    def __init__(self, folder: Path, *, warn: Warn) -> None:
+    def __init__(self, folder: Path, *, warn: Warn, given: Mapping[str, str] | None = None) -> None:
         self._folder = folder
         self._warn = warn
-        self.shell = Layer("the environment", os.environ)
+        self.shell = Layer("the environment", {**os.environ, **given} if given else os.environ)
 
     @cached_property
     def project(self) -> Layer:
@@ -93,14 +93,16 @@ class Variables:
             yield self.project
         yield self.user
 
+    def read(self, names: Collection[str]) -> dict[str, str]:
+        """The values of those names that are set. An empty value yields to a later place's."""
+        found: dict[str, str] = {}
+        for layer in self.layers() if names else ():
+            found |= {n: layer.values[n] for n in names if n in layer.values and not found.get(n)}
+        return found
+
 
 def read_variables(names: Collection[str], folder: Path, *, warn: Warn) -> dict[str, str]:
-    """The values of those names that are set. An empty value yields to a later place's."""
-    layers = Variables(folder, warn=warn).layers() if names else ()
-    found: dict[str, str] = {}
-    for layer in layers:
-        found |= {n: layer.values[n] for n in names if n in layer.values and not found.get(n)}
-    return found
+    return Variables(folder, warn=warn).read(names)
 
 
 def provider_keys(folder: Path, *, warn: Warn) -> dict[str, str]:

@@ -57,11 +57,11 @@ def check_servers(project: Project, workspace: Workspace) -> list[Finding]:
 
 
 def _check_server(use: _Use, server: McpServer | None, workspace: Workspace) -> Iterator[Finding]:
-    there = partial(suggest, workspace=workspace.target.name)
     if server is None and not workspace.agents.capabilities.needs_registering(use.url):
         yield ok("mcp", "Built in.")
     elif server is None:
-        fix = f"Register it, with the whole URL from that file:\n    {there('mcp-servers add URL')}"
+        add = suggest("mcp-servers add URL")
+        fix = f"Register it, with the whole URL from that file:\n    {add}"
         yield fail("mcp", "It is not registered.", fix)
     elif not server.can_invoke:
         fix = "Ask an admin of the workspace for the permission to invoke it."
@@ -72,12 +72,12 @@ def _check_server(use: _Use, server: McpServer | None, workspace: Workspace) -> 
         except WorkspaceError as error:
             fix = (
                 "Check that it is running, and its URL, headers or sign-in:\n"
-                f"    {there('mcp-servers get', server.id)}"
+                f"    {suggest('mcp-servers get', server.id)}"
             )
             yield fail("mcp", error.message, fix)
             return
         if missing := sorted(set(use.tools) - offered):
-            fix = f"Use the names that it offers:\n    {there('mcp-servers tools', server.id)}"
+            fix = f"Use the names that it offers:\n    {suggest('mcp-servers tools', server.id)}"
             yield fail("mcp", f"It does not offer {', '.join(missing)}.", fix)
         else:
             yield ok("mcp", "It offers every tool that the project uses.")

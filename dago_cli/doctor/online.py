@@ -13,8 +13,8 @@ from dago_cli.core.target import Target
 from dago_cli.deploy.find import all_carriers
 from dago_cli.deploy.site import Site
 from dago_cli.doctor.finding import Finding, fail, failure, ok, run_check, skip, warn
-from dago_cli.doctor.inputs import Inputs
 from dago_cli.doctor.mcp import check_servers
+from dago_cli.doctor.setup import Setup
 from dago_cli.http.client import connection_error, httpx, new_client
 from dago_cli.project.model import ProjectRef
 from dago_cli.providers.table import connect, provider_of
@@ -24,20 +24,20 @@ CONNECT_SECONDS = 6.0
 SKEW_WARNING_SECONDS, SKEW_FAILURE_SECONDS = 60, 300
 
 
-def check_online(inputs: Inputs) -> list[Finding]:
-    target = inputs.target
+def check_online(setup: Setup) -> list[Finding]:
+    target = setup.target
     if target is None:
         return [_not_reached("connection")]
     url = provider_of(target).reach(target)
     findings = _check_layers(target, url) if url else []
     if url and not _passed(findings, "api"):
-        return findings + ([_not_reached("duplicates"), _not_reached("mcp")] if inputs.ref else [])
+        return findings + ([_not_reached("duplicates"), _not_reached("mcp")] if setup.ref else [])
     with connect(target) as workspace:
-        if inputs.ref and inputs.ref.deployment_id:
-            findings += run_check("duplicates", partial(_duplicates, inputs.ref, workspace))
-        if inputs.project:
-            findings += check_servers(inputs.project, workspace)
-        elif inputs.ref:
+        if setup.ref and setup.ref.deployment_id:
+            findings += run_check("duplicates", partial(_duplicates, setup.ref, workspace))
+        if setup.project:
+            findings += check_servers(setup.project, workspace)
+        elif setup.ref:
             findings.append(_not_reached("mcp"))
     return findings
 
@@ -108,7 +108,7 @@ def _duplicates(ref: ProjectRef, workspace: Workspace) -> Iterator[Finding]:
     if len(found) < 2:
         yield ok("duplicates", f"One agent, {found[0].id}." if found else "Not deployed yet.")
         return
-    deletes = (suggest("agents delete", a.id, workspace=workspace.target.name) for a in found[1:])
+    deletes = (suggest("agents delete", a.id) for a in found[1:])
     yield fail(
         "duplicates",
         f"{len(found)} agents carry this project's identity. dago uses {found[0].id}.",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from pathlib import Path
 
 from dago_cli.config.variables import Variables
 from dago_cli.core.target import Target
@@ -25,9 +24,9 @@ def holds_credential(text: str, known: Collection[str]) -> bool:
     )
 
 
-def known_credentials(target: Target, folder: Path) -> frozenset[str]:
+def known_credentials(target: Target, variables: Variables) -> frozenset[str]:
     """The workspace's key, and the values of all variables that are named like a credential."""
-    layers = Variables(folder, warn=lambda message: None).layers()
+    layers = variables.layers()
     values = {
         v.strip() for layer in layers for n, v in layer.values.items() if is_credential_name(n)
     }

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from dago_cli.config.variables import read_variables
+from dago_cli.config.variables import Variables
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import HEADERS, OAUTH, McpServer, shown_url
 from dago_cli.core.mcp_rules import origin
@@ -92,13 +92,13 @@ class SyncPlan:
 
 
 def prepare_sync(
-    path: Path, workspace: Workspace, *, prune: bool, warn: Callable[[str], None]
+    path: Path, workspace: Workspace, variables: Variables, *, prune: bool
 ) -> SyncPlan:
     """Read the file, the variables and the workspace. Nothing is written."""
-    file, folder = read_file(path), path.absolute().parent
+    file = read_file(path)
     names = variable_names(file.entries)
-    values = read_variables(names, folder, warn=warn)
-    credentials = known_credentials(workspace.target, folder) if names else ()
+    values = variables.read(names)
+    credentials = known_credentials(workspace.target, variables) if names else ()
     wanted = expand(path.name, file.entries, values, credentials)
     plan = plan_sync(wanted, workspace.registry.list(), prune=prune, skipped=file.skipped)
     usage = read_usage(workspace.agents) if plan.ending else Usage()

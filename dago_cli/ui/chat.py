@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import suppress
+from typing import TextIO
 
 import click
 
@@ -17,11 +18,11 @@ from dago_cli.ui.transcript import show_waiting
 MAX_PROMPT_BYTES = 4 * 1024 * 1024
 
 
-def piped_prompt() -> str:
+def piped_prompt(stdin: TextIO | None) -> str:
     """What standard input holds; nothing if it is closed or a terminal."""
-    if sys.stdin is None or sys.stdin.isatty():
+    if stdin is None or stdin.isatty():
         return ""
-    content = getattr(sys.stdin, "buffer", sys.stdin).read(MAX_PROMPT_BYTES + 1)
+    content = getattr(stdin, "buffer", stdin).read(MAX_PROMPT_BYTES + 1)
     if len(content) > MAX_PROMPT_BYTES:
         raise UsageError(f"The prompt is larger than {MAX_PROMPT_BYTES >> 20} MiB.")
     text = content if isinstance(content, str) else content.decode("utf-8-sig", "surrogateescape")

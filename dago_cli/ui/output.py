@@ -43,7 +43,10 @@ class Output:
     A failed write never raises, so that `| head -1` cannot stop a deploy half way.
     """
 
-    def __init__(self, *, as_json: bool = False) -> None:
+    def __init__(
+        self, *, as_json: bool = False, stdout: TextIO | None = None, stderr: TextIO | None = None
+    ) -> None:
+        self.stdout, self.stderr = stdout or sys.stdout, stderr or sys.stderr
         self.as_json = as_json
         self._lock = threading.RLock()
         self._status_width = 0
@@ -52,7 +55,7 @@ class Output:
 
     @property
     def is_terminal(self) -> bool:
-        return sys.stdout.isatty()
+        return self.stdout.isatty()
 
     def data(self, fields: Mapping[str, Any]) -> None:
         """The result under --json. Call it once."""
@@ -61,17 +64,17 @@ class Output:
 
     def document(self, value: Any) -> None:
         """Print JSON whether or not --json was given."""
-        self._write(sys.stdout, to_json(value) + "\n")
+        self._write(self.stdout, to_json(value) + "\n")
 
     def line(self, *spans: Span) -> None:
         """A line of the result for people."""
         if not self.as_json:
-            self._write(sys.stdout, _styled(sys.stdout, spans) + "\n")
+            self._write(self.stdout, _styled(self.stdout, spans) + "\n")
 
     def piece(self, safe_text: str) -> None:
         """Part of a streamed result, which the caller has made safe."""
         if not self.as_json:
-            self._write(sys.stdout, safe_text)
+            self._write(self.stdout, safe_text)
 
     def require_reader(self) -> None:
         """For a command whose only work is to print: stop once nothing takes its output."""
@@ -80,7 +83,7 @@ class Output:
 
     def paragraph(self, label: str, style: str, message: str) -> None:
         """A line of the result that a terminal may wrap at spaces."""
-        self.line(*_labelled(sys.stdout, label, style, message))
+        self.line(*_labelled(self.stdout, label, style, message))
 
     def detail(self, message: str, style: str = "") -> None:
         """The same, set in below the line that it explains."""
@@ -105,14 +108,14 @@ class Output:
         if self.is_terminal:
             from dago_cli.ui.table import print_table
 
-            print_table(headers, cells)
+            print_table(self.stdout, headers, cells, colour=has_colour(self.stdout))
         else:
             for row in cells:
                 self.line("\t".join(text for text, _ in row))
 
     def note(self, *spans: Span) -> None:
         """Progress or advice."""
-        self._write(sys.stderr, _styled(sys.stderr, spans) + "\n")
+        self._write(self.stderr, _styled(self.stderr, spans) + "\n")
 
     def advise(self, text: str) -> None:
         """What to do next."""
@@ -120,11 +123,11 @@ class Output:
 
     def status(self, text: str) -> None:
         """A passing line on a terminal, which the next output replaces."""
-        if not sys.stderr.isatty():
+        if not self.stderr.isatty():
             return
         text = one_line(text)[: shutil.get_terminal_size().columns - 1]
         with self._lock:
-            self._send(sys.stderr, f"\r{' ' * self._status_width}\r{text}")
+            self._send(self.stderr, f"\r{' ' * self._status_width}\r{text}")
             self._status_width = len(text)
 
     def warn(self, message: str) -> None:
@@ -148,7 +151,7 @@ class Output:
             self.advise(error.hint)
 
     def _labelled(self, label: str, style: str, message: str) -> None:
-        self.note(*_labelled(sys.stderr, label, style, message))
+        self.note(*_labelled(self.stderr, label, style, message))
 
     def _write(self, stream: TextIO, text: str) -> None:
         with self._lock:
@@ -161,7 +164,7 @@ class Output:
             click.echo(text, file=stream, nl=False, color=has_colour(stream))
         except OSError as error:
             discard(stream.fileno())
-            if stream is sys.stdout:
+            if stream is self.stdout:
                 self.failure = error
 
 

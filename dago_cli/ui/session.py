@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-
 from dago_cli.core.errors import DagoError
 from dago_cli.core.runs import Decision, Event, RunResult, ToolCall
 from dago_cli.core.usage import Tokens, by_model
@@ -51,7 +49,7 @@ class Screen:
 
     def interrupted(self, error: DagoError) -> None:
         self._transcript.end_line()
-        if sys.stderr.isatty():
+        if self._out.stderr.isatty():
             self._out.note()  # leaves the line with the ^C
         self._out.error(error)
         self._out.data(error_fields(error))

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
+from typing import TextIO
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dago_cli.ui.output import has_colour
-
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "accent": "cyan", "strong": "bold"}
 
 
-def print_table(headers: Sequence[str], rows: Sequence[Sequence[tuple[str, str]]]) -> None:
+def print_table(
+    stream: TextIO,
+    headers: Sequence[str],
+    rows: Sequence[Sequence[tuple[str, str]]],
+    *,
+    colour: bool,
+) -> None:
     if not rows:
         return
     table = Table(box=None, pad_edge=False, header_style="bold")
@@ -23,4 +27,4 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[tuple[str, str]]
         table.add_column(header.upper(), overflow="fold", no_wrap=header.lower() == "id")
     for row in rows:
         table.add_row(*(Text(text, _STYLES.get(style, style)) for text, style in row))
-    Console(color_system="auto" if has_colour(sys.stdout) else None).print(table)
+    Console(file=stream, color_system="auto" if colour else None).print(table)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from dago_cli.config.resolve import Resolver
+from dago_cli.core.urls import BUILTIN_SERVER
 from tests.support.projects import make_project, write_files
 from tests.support.registry import tools_json
 
@@ -128,3 +130,23 @@ def test_a_lock_on_the_local_workspace_is_explained_in_the_actions_terms(
     write_files(project, {"tools.json": tools_json(url, "search"), "tools.lock": lock})
     summary = action("plan").exits(1).summary
     assert "`run:` step" in summary and "pip install" not in summary
+
+
+def test_the_commands_get_the_inputs_without_a_change_to_the_process(action, served, monkeypatch):
+    stdin, config, seen = sys.stdin, os.environ["DAGO_CONFIG"], []
+    target = Resolver.target
+
+    def watched(*args, **kwargs):
+        seen.append((sys.stdin, os.environ["DAGO_CONFIG"], served.api_key in os.environ.values()))
+        return target(*args, **kwargs)
+
+    monkeypatch.setattr(Resolver, "target", watched)
+    action("deploy", env="staging", workspace_id=STAGING).ok()
+    assert set(seen) == {(stdin, config, False)}
+
+
+def test_a_server_file_can_give_the_input_key_to_the_built_in_server(action, served, tmp_path):
+    server = {"url": BUILTIN_SERVER, "headers": {"X-Api-Key": "${LANGSMITH_API_KEY}"}}
+    write_files(tmp_path, {".mcp.json": {"mcpServers": {"tools": server}}})
+    action("mcp-sync", dir=".").ok()
+    assert served.api_key in str(served.writes[0].body)

@@ -35,8 +35,8 @@ def test_a_closed_pipe_does_not_stop_a_command(served, tmp_path):
 
 
 def test_a_stream_ends_when_its_reader_has_gone():
-    transcript = Transcript(Output())
-    with closed_pipe() as out, contextlib.redirect_stdout(out):
+    with closed_pipe() as out:
+        transcript = Transcript(Output(stdout=out))
         transcript.show(Text("One line.\n", True))
         with pytest.raises(DagoError, match="nothing takes the output"):
             transcript.show(Text("Another.\n", False))

@@ -45,7 +45,8 @@ def command(
 
     path = find_file(file)
     opened = app.workspace(workspace)
-    plan = prepare_sync(path, opened, prune=prune, warn=app.out.warn)
+    variables = app.resolver.variables(path.absolute().parent, warn=app.out.warn)
+    plan = prepare_sync(path, opened, variables, prune=prune)
     _show_plan(app, path, plan)
     applied = 0
 

@@ -26,10 +26,11 @@ _SHELL_ONLY = (
 
 
 @dataclass
-class Inputs:
+class Setup:
     """Its checks fill in the last fields, as far as they get, for the checks that follow."""
 
     folder: Path
+    resolver: resolve.Resolver
     workspace: str | None
     env: str | None
     ref: ProjectRef | None = None
@@ -70,15 +71,15 @@ class Inputs:
                 yield skip("credentials", message, "Mend the project, or pass -w.")
                 return
             name = self.ref.environment.workspace
-        variables = Variables(self.folder, warn=lambda message: None)
+        variables = self.resolver.variables(self.folder, warn=lambda message: None)
         name = resolve.chosen_name(name, variables)
         if name == LOCAL:
             self.target = Target(LOCAL, name=LOCAL)
             yield ok("credentials", "The local workspace needs no key.")
             return
-        profile = resolve.find_profile(name, variables, load_config())
+        profile = self.resolver.profile(name, variables, load_config())
         self.target = profile.target(None)
-        key = resolve.find_key(profile, variables)
+        key = self.resolver.key(profile, variables)
         self.target, self.key_kind = profile.target(key.secret), key.kind
         where = f"{name} ({profile.endpoint.value})" if name else profile.endpoint.value
         yield ok("credentials", f"The key for {where} comes from {key.source}.")

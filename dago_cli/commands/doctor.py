@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
+from dago_cli.commands.app import (
+    App,
+    Command,
+    dir_option,
+    env_option,
+    refuse_together,
+    workspace_option,
+    yes_option,
+)
 from dago_cli.core.errors import DagoError
 
 if TYPE_CHECKING:
@@ -18,16 +26,38 @@ if TYPE_CHECKING:
 _STYLES = {"ok": "good", "skip": "dim", "warn": "warn", "fail": "bad"}
 
 
-@click.command("doctor", cls=Command, examples=["dago doctor", "dago doctor --online -w staging"])
+@click.command(
+    "doctor",
+    cls=Command,
+    examples=["dago doctor", "dago doctor --online -w staging", "dago doctor --probe --yes"],
+)
 @click.option("--online", is_flag=True, help="Also try the network, the key and the MCP servers.")
+@click.option(
+    "--probe", is_flag=True, help="Try what dago assumes of the service, on a scratch agent."
+)
+@yes_option
 @dir_option
 @env_option
 @workspace_option
-def command(app: App, online: bool, folder: Path, env: str | None, workspace: str | None) -> None:
+def command(
+    app: App,
+    online: bool,
+    probe: bool,
+    yes: bool,
+    folder: Path,
+    env: str | None,
+    workspace: str | None,
+) -> None:
     """Check the set-up and say how to mend it.
 
     The output is safe to paste: it holds no key or header value, and of a URL only the host.
     """
+    if probe:
+        from dago_cli.commands.probe import run_probe
+
+        refuse_together("--probe", online=online)
+        run_probe(app, folder, env, workspace, yes=yes)
+        return
     from dago_cli.doctor.run import diagnose
     from dago_cli.ui.text import count
 

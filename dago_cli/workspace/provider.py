@@ -12,6 +12,8 @@ from dago_cli.workspace.base import Workspace
 if TYPE_CHECKING:
     import httpx
 
+    from dago_cli.workspace.probes import Probes, Scratch
+
 
 class Provider(Protocol):
     """The module `provider` of each package in providers/table.py has these functions."""
@@ -27,3 +29,6 @@ class Provider(Protocol):
 
         None if no network is involved.
         """
+
+    def probes(self, workspace: Workspace, scratch: Scratch) -> Probes:
+        """For `doctor --probe`: what dago assumes of the service. It writes nothing itself."""

@@ -12,6 +12,7 @@ from dago_cli.providers.langsmith import remembered
 from dago_cli.providers.langsmith.routes import candidates
 from dago_cli.providers.langsmith.wire_requests import create_body, file_entry
 from dago_cli.workspace.base import Workspace
+from dago_cli.workspace.probes import Probes, Scratch
 
 if TYPE_CHECKING:
     import httpx
@@ -35,3 +36,7 @@ def create_request(spec: AgentSpec, mark: Mark) -> dict[str, Any]:
 def reach(target: Target) -> str | None:
     remembered.expire(remembered.note_file(target))
     return candidates(target)[0].url("/agents")
+
+
+def probes(workspace: Workspace, scratch: Scratch) -> Probes:
+    return Probes()

@@ -9,6 +9,7 @@ from dago_cli.core.identity import Mark
 from dago_cli.core.target import Target
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.workspace.base import Workspace
+from dago_cli.workspace.probes import Probes, Scratch
 
 if TYPE_CHECKING:
     import httpx
@@ -27,3 +28,7 @@ def create_request(spec: AgentSpec, mark: Mark) -> dict[str, Any]:
 
 def reach(target: Target) -> str | None:
     return None
+
+
+def probes(workspace: Workspace, scratch: Scratch) -> Probes:
+    return Probes()

@@ -1,0 +1,63 @@
+"""What dago assumes of a service, in a form that `dago doctor --probe` can try."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from dago_cli.core.agent import AgentSummary
+
+PREFIX = "dago-probe-"
+DESCRIPTION = "A scratch agent of `dago doctor --probe`. It is safe to delete."
+_NAME = re.compile(PREFIX + "[0-9a-f]{12}")
+
+
+class Outcome(NamedTuple):
+    """`detail` is pasted into reports, so it quotes nothing that the service said."""
+
+    result: Literal["held", "did_not_hold", "could_not_tell"]
+    detail: str = ""
+
+
+def held(detail: str = "") -> Outcome:
+    return Outcome("held", detail)
+
+
+def did_not_hold(detail: str) -> Outcome:
+    return Outcome("did_not_hold", detail)
+
+
+def could_not_tell(detail: str) -> Outcome:
+    return Outcome("could_not_tell", detail)
+
+
+class Assumption(NamedTuple):
+    """One row of the docs' table. A WorkspaceError from `attempt` reads as "could not tell"."""
+
+    id: str  # a stable word, which the docs' row shows too
+    text: str
+    attempt: Callable[[], Outcome]
+    needed: bool = False  # a deploy depends on it
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """Every agent that a probe makes has this name, and DESCRIPTION as its description."""
+
+    made: Callable[[str], None]  # to be told each new agent's id, as a list may not show it
+    name: str = field(default_factory=lambda: PREFIX + os.urandom(6).hex())
+
+
+class Probes(NamedTuple):
+    """The assumptions are tried in order. The scratch agents are retired for them."""
+
+    assumptions: Sequence[Assumption] = ()
+    makes: str = "a scratch agent"  # for the confirmation
+    sweep: Callable[[], None] = lambda: None  # then removes whatever else any probe has left
+
+
+def is_scratch(agent: AgentSummary) -> bool:
+    return bool(_NAME.fullmatch(agent.name)) and agent.settings.get("description") == DESCRIPTION

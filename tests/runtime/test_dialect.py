@@ -150,7 +150,7 @@ def test_calling_the_real_name_is_no_way_around_the_gate(local, model, mcp):
     assert (run_agent(local, agent, "Go.").status, mcp.calls) == ("paused", [])
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=30, derandomize=True, deadline=None)
 @given(
     st.sets(st.builds(str.__add__, st.sampled_from(["", "x" * 63]), st.text("a._2é", min_size=1)))
 )

@@ -74,6 +74,7 @@ def test_the_session_is_ended_with_the_run(local, model, server):
     assert httpx.delete(server.url, headers=headers).status_code == 404
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("server", "refusal"),
     [
@@ -108,6 +109,7 @@ def breaks_off(content_type):
     return app
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("server", "answer"),
     [

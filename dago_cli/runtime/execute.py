@@ -5,12 +5,10 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
-from pathlib import Path
+from contextlib import aclosing
 from typing import Any
 
-from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-from langgraph.types import Command
+from langgraph.types import Checkpointer, Command
 from langsmith import tracing_context
 
 from dago_cli.core.mcp import McpServer
@@ -43,24 +41,26 @@ async def execute(
     models: Models,
     servers: Sequence[McpServer],
     *,
-    checkpoints: Path,
+    checkpointer: Checkpointer,
     thread_id: str,
+    run_id: str | None = None,
     messages: Sequence[Mapping[str, Any]] = (),
     resume: Mapping[str, Any] | None = None,
     hooks: Hooks | None = None,
 ) -> AsyncGenerator[Frame, None]:
-    """The first frame, `metadata`, comes when all is ready and the thread is still untouched."""
+    """The first frame, `metadata`, comes when all is ready and the thread is still untouched.
+
+    With the `run_id` of a run that broke off, it goes on from that run's last checkpoint.
+    """
     as_json = Encoder()
-    async with (
-        _saver(checkpoints) as saver,
-        open_graph(blueprint, models, servers, saver, hooks) as graph,
-    ):
+    metadata = {"run_id": run_id} if run_id else {}
+    async with open_graph(blueprint, models, servers, checkpointer, hooks) as graph:
         yield "metadata", {"thread_id": thread_id, "attempt": 1}
         # LANGSMITH_TRACING is often left on in a shell, and would upload every conversation.
         with tracing_context(enabled=False):
             stream: Any = graph.astream(
                 Command(resume=dict(resume)) if resume else {"messages": list(messages)},
-                {"configurable": {"thread_id": thread_id}},
+                {"configurable": {"thread_id": thread_id}, "metadata": metadata},
                 stream_mode=["values", "updates", "messages"],
                 subgraphs=True,
                 durability="sync",
@@ -68,15 +68,3 @@ async def execute(
             async with aclosing(stream):
                 async for namespace, mode, data in stream:
                     yield "|".join([mode, *namespace]), as_json(data)
-
-
-@asynccontextmanager
-async def _saver(checkpoints: Path) -> AsyncGenerator[AsyncSqliteSaver, None]:
-    async with AsyncSqliteSaver.from_conn_string(str(checkpoints)) as saver:
-        try:
-            yield saver
-        finally:
-            # A stopped run leaves writes under way, whose cursors would keep the file locked.
-            async with saver.lock:
-                await saver.conn.rollback()
-                await saver.conn.close()

@@ -51,7 +51,7 @@ async def open_graph(
         grants = {grant for role in blueprint.roles for grant in role.grants}
         tools = await define_tools(grants, hooks.definitions, sessions)
         graph = _compiled(_Recipe.of(blueprint, models, tools)).copy({"checkpointer": checkpointer})
-        scope = RunScope(hooks, sessions, mount(blueprint.files, hooks.memories))
+        scope = RunScope(hooks, sessions, mount(blueprint.files, hooks.memories), hooks.steps_taken)
         config: RunnableConfig = {"configurable": {SCOPE_KEY: scope}}
         if hooks.max_steps is not None:
             # LangGraph's own limit counts several nodes for each step, and must not come first.

@@ -59,6 +59,7 @@ class Hooks:
     """
 
     max_steps: int | None = None
+    steps_taken: int = 0  # by the run before it was recovered
     memories: BackendProtocol | None = None
     gate: Callable[[], Awaitable[None]] = _let_through
     around_call: Callable[[McpCall, Send], Awaitable[ToolResult]] = _just_send

@@ -13,9 +13,10 @@ from typing import Any
 from dago_cli.core.deploys import Commit
 from dago_cli.core.errors import ConflictError, NotFoundError, WorkspaceError
 from dago_cli.core.fields import DEFAULTS, DEPLOYMENT_ID, ENVIRONMENT, flatten
-from dago_cli.store import audit, history
+from dago_cli.store import audit, history, runs
 from dago_cli.store.database import Connection, Database, Row, timestamp
 from dago_cli.store.history import Changes, Tree
+from dago_cli.store.threads import delete as delete_threads
 
 LOCAL_USER = "00000000-0000-4000-8000-000000000001"  # the one user that a local workspace has
 
@@ -185,17 +186,12 @@ class AgentStore:
         with self.database.write() as db:
             if name := _name(db, agent_id):
                 audit.record(db, self.actor, "delete-agent", agent_id, name)
+            runs.cancel(db, "agent_id", agent_id, by=self.actor)
+            if threads:
+                delete_threads(db, "agent_id", agent_id, by=self.actor)
             history.erase(db, agent_id)
             db.execute("DELETE FROM agents WHERE id = ?", (agent_id,))
-            if not threads:
-                return
-            thread = db.execute("SELECT id FROM threads WHERE agent_id = ?", (agent_id,)).fetchone()
-            db.execute("DELETE FROM threads WHERE agent_id = ?", (agent_id,))
-        if thread:
-            from dago_cli.store.threads import Threads
-
-            # Deleting any thread removes the folders of all that have lost their row.
-            Threads(self.database).delete(thread["id"])
+        self.database.scrub()
 
 
 def _find(db: Connection, agent_id: str) -> Record:

@@ -51,6 +51,7 @@ class PostgresDatabase(Database):
         self.name = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
         self.folder = data_dir()
         self._opening = threading.Lock()
+        self._turn = threading.RLock()
         self._pool: ConnectionPool[Any] | None = None
         self._current = threading.local()
 
@@ -58,7 +59,7 @@ class PostgresDatabase(Database):
         return self._transaction(_READ)
 
     def write(self, *, exclusive: bool = True) -> AbstractContextManager[Connection]:
-        return self._transaction(_EXCLUSIVE if exclusive else _WRITE)
+        return self._in_turn() if exclusive else self._transaction(_WRITE)
 
     def scrub(self) -> None:
         """PostgreSQL vacuums by itself."""
@@ -68,6 +69,17 @@ class PostgresDatabase(Database):
             if self._pool is not None:
                 self._pool.close()
                 self._pool = None
+
+    @contextmanager
+    def _in_turn(self) -> Iterator[Connection]:
+        """Threads wait here, or they would use up the pool while they wait for the lock."""
+        queued = self._turn.acquire(timeout=WAIT_SECONDS)
+        try:
+            with self._transaction(_EXCLUSIVE) as db:
+                yield db
+        finally:
+            if queued:
+                self._turn.release()
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:

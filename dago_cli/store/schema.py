@@ -194,6 +194,7 @@ _VERSION_2 = (
         content BLOB,
         PRIMARY KEY (agent_id, thread_id, path)
     )""",
+    """CREATE INDEX memories_by_thread ON memories (thread_id)""",
     # `document` is the JSON of a Schedule.
     """CREATE TABLE schedules (
         id TEXT PRIMARY KEY,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -82,13 +83,22 @@ class SqliteDatabase(Database):
         return db
 
     def _migrate(self, db: sqlite3.Connection) -> None:
+        old_threads, taken = self.path.with_name(f"{self.path.stem}-threads"), []
         with db:
             db.execute("BEGIN IMMEDIATE")
             version = self._version(db)  # another process may have been quicker
             for statement in schema.statements(since=version):
                 db.execute(statement)
+            if version == 1:
+                from dago_cli.store.thread_files import take_in
+
+                taken = take_in(db, old_threads)
             db.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {schema.VERSION}")
+        for folder in taken:
+            shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            old_threads.rmdir()
 
     def _version(self, db: sqlite3.Connection) -> int:
         """0 for a blank file. A database that this dago cannot use is an error."""

@@ -1,186 +1,176 @@
-"""The local workspace's threads: a row each, and a folder with its checkpoints and last state."""
+"""Threads as the database holds them. Every function runs inside its caller's transaction."""
 
 from __future__ import annotations
 
 import json
-import shutil
 import uuid
 from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from dago_cli.core.errors import NotFoundError, WorkspaceError
-from dago_cli.store.database import Connection, Database, Row, timestamp
-from dago_cli.system.disk import write_atomic
+from dago_cli.store import runs, transcripts
+from dago_cli.store.database import Connection, Row, timestamp
 
-STATE_VERSION = 1
+Json = Mapping[str, Any]
+
+_COLUMNS = (
+    "id, agent_id, status, test_run, metadata, created_at, updated_at, prompt, interrupts, error"
+)
 
 
-class Threads:
-    """A thread is given as the JSON that the HTTP APIs answer with."""
+@dataclass(frozen=True, kw_only=True)
+class ThreadRow:
+    """`status` is idle, busy, interrupted or error. `interrupts` holds a list for each pause."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._root = database.folder / "workspace-threads"
+    id: str
+    agent_id: str
+    status: str
+    test: bool
+    metadata: Json
+    created_at: str
+    updated_at: str
+    prompt: str = field(repr=False)
+    interrupts: Json = field(repr=False)
+    error: Json | None
 
-    def create(
-        self,
-        agent_id: str,
-        *,
-        thread_id: str | None = None,
-        test: bool = False,
-        metadata: Mapping[str, Any] | None = None,
-    ) -> dict[str, Any]:
-        thread_id = thread_id or str(uuid.uuid4())
-        test = test or (metadata or {}).get("is_test_run") is True
-        with self._database.write() as db:
-            if not db.execute("SELECT 1 FROM agents WHERE id = ?", (agent_id,)).fetchone():
-                raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
-            self._sweep(db)
-            now = timestamp(db)
-            added = db.execute(
-                "INSERT OR IGNORE INTO threads"
-                " (id, agent_id, status, test_run, metadata, created_at, updated_at)"
-                " VALUES (?, ?, 'idle', ?, ?, ?, ?)",
-                (thread_id, agent_id, test, json.dumps(metadata or {}), now, now),
-            )
-            if not added.rowcount:
-                raise conflict(f"Thread {thread_id} exists already.", "thread_exists")
-        return self.get(thread_id)
 
-    def get(self, thread_id: str) -> dict[str, Any]:
-        with self._database.read() as db:
-            row = db.execute("SELECT * FROM threads WHERE id = ?", (thread_id,)).fetchone()
-        if row is None:
-            raise NotFoundError(f"The workspace has no thread {thread_id}.", status=404)
-        return self._document(row)
+@dataclass(frozen=True, kw_only=True)
+class ThreadFilter:
+    """A filter that is None takes all. `after` is the time and id of the previous page's last."""
 
-    def list(self, agent_id: str | None = None) -> list[dict[str, Any]]:
-        """The latest first."""
-        with self._database.read() as db:
-            rows = db.execute(
-                "SELECT * FROM threads WHERE agent_id = coalesce(?, agent_id)"
-                " ORDER BY updated_at DESC",
-                (agent_id,),
-            ).fetchall()
-        return [self._document(row) for row in rows]
+    agent_id: str | None = None
+    status: str | None = None
+    test: bool | None = None
+    since: str | None = None
+    before: str | None = None
+    after: tuple[str, str] | None = None
+    limit: int = 2**62
 
-    def detail(self, thread_id: str) -> dict[str, Any]:
-        """The thread with its `values`, `interrupts` and `error`."""
-        # The status first: it is written last, so the state is never the older of the two.
-        thread = self.get(thread_id) | self._state(thread_id)
-        if thread["status"] == "error" and not thread["error"]:
-            thread["error"] = {"message": "Its process ended before it finished."}
+
+def create(
+    db: Connection,
+    agent_id: str,
+    *,
+    thread_id: str | None = None,
+    test: bool = False,
+    metadata: Json | None = None,
+) -> ThreadRow:
+    thread_id, metadata = thread_id or str(uuid.uuid4()), metadata or {}
+    require_agent(db, agent_id)
+    test, now = test or metadata.get("is_test_run") is True, timestamp(db)
+    added = db.execute(
+        "INSERT INTO threads (id, agent_id, status, test_run, metadata, created_at, updated_at)"
+        " VALUES (?, ?, 'idle', ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        (thread_id, agent_id, int(test), json.dumps(metadata), now, now),
+    )
+    if not added.rowcount:
+        raise conflict(f"Thread {thread_id} exists already.", "thread_exists")
+    return get(db, thread_id)
+
+
+def find(db: Connection, thread_id: str) -> ThreadRow | None:
+    row = db.execute(f"SELECT {_COLUMNS} FROM threads WHERE id = ?", (thread_id,)).fetchone()
+    return _thread(row) if row else None
+
+
+def get(db: Connection, thread_id: str) -> ThreadRow:
+    if thread := find(db, thread_id):
         return thread
-
-    def update(self, thread_id: str, metadata: Mapping[str, Any]) -> dict[str, Any]:
-        """Add to the metadata. None removes a key."""
-        with self._database.write() as db:
-            merged = {**self.get(thread_id)["metadata"], **metadata}
-            kept = {key: value for key, value in merged.items() if value is not None}
-            db.execute(
-                "UPDATE threads SET metadata = ?, test_run = ?, updated_at = ? WHERE id = ?",
-                (json.dumps(kept), kept.get("is_test_run") is True, timestamp(db), thread_id),
-            )
-        return self.get(thread_id)
-
-    def delete(self, thread_id: str) -> None:
-        with self._database.write() as db:
-            db.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
-            self._sweep(db)
-
-    def claim(self, thread_id: str) -> FileLock:
-        """Become the thread's one writer. The system lets go of the lock if this process dies."""
-        self.get(thread_id)  # only the id of a real thread may become a path
-        self._root.mkdir(mode=0o700, exist_ok=True)
-        (self._root / thread_id).mkdir(mode=0o700, exist_ok=True)
-        lock = self._lock(thread_id)
-        try:
-            lock.acquire(timeout=0.1)  # a reader may be trying it this moment
-        except Timeout:
-            raise conflict(f"Thread {thread_id} is busy with another run.", "thread_busy") from None
-        return lock
-
-    def abandon_pause(self, thread_id: str) -> None:
-        """The waiting calls can no longer be approved, and the next prompt drops them."""
-        lock = self.claim(thread_id)
-        try:
-            thread = self.detail(thread_id)
-            if thread["status"] != "interrupted":
-                raise conflict(f"Thread {thread_id} is not paused.", "not_paused")
-            self.record(thread_id, "idle", values=thread["values"])
-        finally:
-            lock.release()
-
-    def checkpoints(self, thread_id: str) -> Path:
-        return self._root / thread_id / "checkpoints.db"
-
-    def record(
-        self,
-        thread_id: str,
-        status: str,
-        *,
-        values: Mapping[str, Any],
-        interrupts: Mapping[str, Any] | None = None,
-        error: Mapping[str, str] | None = None,
-    ) -> None:
-        """Keep a copy of the state, which spares readers the harness. Only under `claim`."""
-        state = {"values": values, "interrupts": interrupts or {}, "error": error}
-        content = json.dumps({"schema_version": STATE_VERSION, **state}).encode()
-        write_atomic(self._root / thread_id / "state.json", content, private=True)
-        with self._database.write() as db:
-            db.execute(
-                "UPDATE threads SET status = ?, updated_at = ? WHERE id = ?",
-                (status, timestamp(db), thread_id),
-            )
-
-    def _state(self, thread_id: str) -> dict[str, Any]:
-        path = self._root / thread_id / "state.json"
-        try:
-            state = json.loads(path.read_bytes())
-            if state["schema_version"] > STATE_VERSION:
-                raise WorkspaceError(
-                    f"Thread {thread_id} was written by a newer dago.",
-                    hint="Update dago, or start a new thread.",
-                    code="newer_workspace",
-                )
-            return {key: state[key] for key in ("values", "interrupts", "error")}
-        except FileNotFoundError:
-            return {"values": {}, "interrupts": {}, "error": None}
-        except (ValueError, LookupError, TypeError) as cause:
-            raise WorkspaceError(
-                f"{path} is damaged.", hint="Start a new thread.", code="corrupt_workspace"
-            ) from cause
-
-    def _document(self, row: Row) -> dict[str, Any]:
-        document = {key: row[key] for key in ("id", "agent_id", "created_at", "updated_at")}
-        metadata = json.loads(row["metadata"]) | ({"is_test_run": True} if row["test_run"] else {})
-        status = self._status_of_busy(row["id"]) if row["status"] == "busy" else row["status"]
-        return document | {"status": status, "metadata": metadata}
-
-    def _status_of_busy(self, thread_id: str) -> str:
-        """A thread that is marked busy while nobody holds it lost its process."""
-        try:
-            with self._lock(thread_id).acquire(timeout=0), self._database.read() as db:
-                query = "SELECT status FROM threads WHERE id = ? AND status != 'busy'"
-                row = db.execute(query, (thread_id,)).fetchone()
-        except Timeout:
-            return "busy"
-        return str(row["status"]) if row else "error"
-
-    def _lock(self, thread_id: str) -> FileLock:
-        return FileLock(self._root / thread_id / "lock", thread_local=False)
-
-    def _sweep(self, db: Connection) -> None:
-        """Remove the folders of deleted threads, such as those that went with their agent."""
-        if self._root.is_dir():
-            alive = {row["id"] for row in db.execute("SELECT id FROM threads")}
-            for folder in self._root.iterdir():
-                if folder.name not in alive:
-                    shutil.rmtree(folder, ignore_errors=True)
+    raise NotFoundError(f"The workspace has no thread {thread_id}.", status=404)
 
 
-def conflict(message: str, code: str) -> WorkspaceError:
-    return WorkspaceError(message, code=code, status=409)
+def select(db: Connection, wanted: ThreadFilter) -> list[ThreadRow]:
+    """The latest first."""
+    filters = {
+        "agent_id = ?": wanted.agent_id,
+        "status = ?": wanted.status,
+        "updated_at >= ?": wanted.since,
+        "updated_at < ?": wanted.before,
+    }
+    conditions = [condition for condition, value in filters.items() if value is not None]
+    values = [value for value in filters.values() if value is not None]
+    if wanted.after:
+        conditions.append("(updated_at, id) < (?, ?)")
+        values += wanted.after
+    # The indexes keep test threads apart, so that neither kind has to be skipped over.
+    rows = [
+        row
+        for test in ((0, 1) if wanted.test is None else (int(wanted.test),))
+        for row in db.execute(
+            f"SELECT {_COLUMNS} FROM threads WHERE {' AND '.join(['test_run = ?', *conditions])}"
+            " ORDER BY updated_at DESC, id DESC LIMIT ?",
+            (test, *values, wanted.limit),
+        )
+    ]
+    rows.sort(key=lambda row: (row["updated_at"], row["id"]), reverse=True)
+    return [_thread(row) for row in rows[: wanted.limit]]
+
+
+def state(db: Connection, thread_id: str) -> dict[str, Any]:
+    """What the HTTP APIs call its `values`."""
+    messages = [item.content for item in transcripts.read(db, thread_id) if item.kind == "message"]
+    (rest,) = db.execute("SELECT state FROM threads WHERE id = ?", (thread_id,)).fetchone()
+    return {**json.loads(rest or "{}"), **({"messages": messages} if messages else {})}
+
+
+def update(db: Connection, thread_id: str, metadata: Json) -> ThreadRow:
+    """Add to the metadata. None removes a key."""
+    merged = {**get(db, thread_id).metadata, **metadata}
+    kept = {key: value for key, value in merged.items() if value is not None}
+    db.execute(
+        "UPDATE threads SET metadata = ?, test_run = ?, updated_at = ? WHERE id = ?",
+        (json.dumps(kept), int(kept.get("is_test_run") is True), timestamp(db), thread_id),
+    )
+    return get(db, thread_id)
+
+
+def abandon_pause(db: Connection, thread_id: str, *, by: str | None) -> bool:
+    """The waiting calls can no longer be approved, and the next prompt drops them."""
+    if get(db, thread_id).status != "interrupted":
+        return False
+    now = timestamp(db)
+    db.execute(
+        "UPDATE threads SET status = 'idle', interrupts = NULL, updated_at = ? WHERE id = ?",
+        (now, thread_id),
+    )
+    note = {"message": f"The calls that waited were cancelled{f' by {by}' if by else ''}."}
+    transcripts.add(db, thread_id, [transcripts.Item(now, "error", note | {"by": by}, at=now)])
+    return True
+
+
+def delete(db: Connection, column: str, value: str, *, by: str | None) -> None:
+    """Cancel and delete the threads with this `id` or `agent_id`. Only their usage stays."""
+    runs.cancel(db, "thread_id" if column == "id" else column, value, by=by)
+    doomed = f"SELECT id FROM threads WHERE {column} = ?"
+    for statement in (
+        "DELETE FROM run_frames WHERE run_id IN (SELECT id FROM runs WHERE thread_id IN ({}))",
+        "UPDATE runs SET error = NULL WHERE status = 'failed' AND thread_id IN ({})",
+        "DELETE FROM memories WHERE thread_id IN ({})",
+        "DELETE FROM threads WHERE id IN ({})",
+    ):
+        db.execute(statement.format(doomed), (value,))
+
+
+def require_agent(db: Connection, agent_id: str) -> None:
+    if not db.execute("SELECT 1 FROM agents WHERE id = ?", (agent_id,)).fetchone():
+        raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
+
+
+def conflict(message: str, code: str, hint: str | None = None) -> WorkspaceError:
+    return WorkspaceError(message, code=code, hint=hint, status=409)
+
+
+def _thread(row: Row) -> ThreadRow:
+    status, test = row["status"], bool(row["test_run"])
+    # A busy thread keeps both, in case its run cannot start.
+    interrupts = row["interrupts"] if status == "interrupted" else None
+    error = row["error"] if status == "error" else None
+    return ThreadRow(
+        **{key: row[key] for key in ("id", "agent_id", "status", "created_at", "updated_at")},
+        test=test,
+        metadata=json.loads(row["metadata"]) | ({"is_test_run": True} if test else {}),
+        prompt=json.loads(row["prompt"] or '""'),
+        interrupts=json.loads(interrupts or "{}"),
+        error=json.loads(error or "null"),
+    )

@@ -26,7 +26,7 @@ class Threads(Protocol):
         """Raises NotFoundError."""
 
     def cancel(self, thread_id: str) -> bool:
-        """Stop its run, and leave the thread usable. False if none was going.
+        """Stop its run or end its pause, and leave the thread usable. False if it had neither.
 
         Raises NotFoundError.
         """

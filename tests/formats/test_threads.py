@@ -1,43 +1,81 @@
 """What dago stores about threads stays readable."""
 
+import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.threads import ThreadQuery
+from dago_cli.ops.talk import Conversation
 from dago_cli.providers.langsmith.pauses import PauseNote
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.local.workspace import LocalWorkspace, default_path
 from dago_cli.system.disk import write_atomic
-from tests.support.running import add_agent
+from tests.support.model_server import call
+from tests.support.running import _servers, model, said_by_tools  # noqa: F401
 
 SAMPLES = Path(__file__).parent / "samples"
 NEWER = b'{"schema_version": 2}'
 
 
 @pytest.fixture
-def read_state():
-    with LocalWorkspace() as workspace:
-        threads = workspace.runs.threads
-        thread = workspace.runs.create_thread(add_agent(workspace))
-        threads.record(thread, "interrupted", values={})
-
-        def read(content):
-            threads.checkpoints(thread).with_name("state.json").write_bytes(content)
-            return workspace.runs.thread(thread)
-
-        yield read
+def folder():
+    """That of a thread in a workspace of format 1. It waits to edit /memories/order.md."""
+    shutil.copytree(SAMPLES / "threads-v1", default_path().parent)
+    for dump in list(default_path().parent.rglob("*.sql")):
+        with closing(sqlite3.connect(dump.with_suffix(".db"))) as db:
+            db.executescript("PRAGMA synchronous = OFF;" + dump.read_text(encoding="utf-8"))
+    return next(default_path().with_name("workspace-threads").iterdir())
 
 
-def test_a_threads_state_in_version_1(read_state):
-    thread = read_state((SAMPLES / "thread-state-v1.json").read_bytes())
+@pytest.fixture
+def workspace(folder):
+    with LocalWorkspace() as opened:
+        yield opened
+
+
+def test_a_paused_thread_of_format_1_moves_into_the_database_and_goes_on(folder, workspace, model):  # noqa: F811
+    (thread,) = workspace.threads.list(ThreadQuery()).threads
+    assert (thread.status, thread.prompt) == ("paused", "Close order 1042.")
+    assert [waiting.name for waiting in thread.waiting] == ["edit_file"]
+    assert not folder.parent.exists()
+    assert workspace.memory.list(thread.agent_id) == []  # the file was the thread's own
+
+    model.play(None, None, call("read_file", file_path="/memories/order.md"), said_by_tools)
+    result = Conversation.join(workspace.runs, thread.id, thread.agent_id).decide(True)
+    assert "Order 1042 is closed." in result.response
+    assert model.asks[-1].prompts == ["Close order 1042."]
+    assert [entry.kind for entry in workspace.threads.transcript(thread.id).entries] == [
+        *("prompt", "call", "result", "reply", "call"),
+        *("approved", "result", "call", "result", "reply"),
+    ]
+
+
+def test_a_threads_state_in_version_1(folder, workspace):
+    shutil.copyfile(SAMPLES / "thread-state-v1.json", folder / "state.json")
+    thread = workspace.runs.thread(folder.name)
     assert (thread.turn.response, thread.waiting) == ("I will.", {"i1": 1})
     assert thread.interrupts[0].calls[0].args == {"order": 1042}
 
 
-@pytest.mark.parametrize(("content", "reason"), [(NEWER, "newer dago"), (b"{", "damaged")])
-def test_a_state_that_cannot_be_read(read_state, content, reason):
-    with pytest.raises(WorkspaceError, match=reason):
-        read_state(content)
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("state.json", NEWER), ("state.json", b"{"), ("checkpoints.db", b"?" * 999)],
+)
+def test_files_that_cannot_be_read_are_left_and_stop_nothing_else(folder, workspace, name, content):
+    (folder / name).write_bytes(content)
+    thread = workspace.runs.thread(folder.name)
+    assert thread.status == "error" and str(folder) in thread.error
+    assert (folder / name).read_bytes() == content
+
+
+def test_the_migration_waits_for_a_run_of_the_older_dago(folder, workspace):
+    with FileLock(folder / "lock"), pytest.raises(WorkspaceError, match="older dago is running"):
+        workspace.runs.thread(folder.name)
+    assert workspace.runs.thread(folder.name).status == "interrupted"
 
 
 def test_the_note_of_a_pause():

@@ -2,6 +2,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from dago_cli.core.threads import ThreadQuery
 from dago_cli.providers.local.workspace import LocalWorkspace
 
 SAMPLE = Path(__file__).parent / "samples" / "workspace-v1.sql"
@@ -30,8 +31,8 @@ def test_version_1_opens_and_can_be_written_to(tmp_path):
         }
         [server] = workspace.registry.list()
         assert (server.name, server.headers["Authorization"].value) == ("docs", "Bearer sample")
-        [thread] = workspace.runs.threads.list(summary.id)
-        assert (thread["status"], thread["metadata"]) == ("idle", {"is_test_run": True})
+        [thread] = workspace.threads.list(ThreadQuery(agent_id=summary.id, tests=True)).threads
+        assert (thread.status, thread.test) == ("idle", True)
 
         agents.commit(summary.id, {"logo.png": None}, parent=tree.commit)
         *_, first = commits = agents.commits(summary.id, limit=10)

@@ -22,6 +22,7 @@ from dago_cli.checks.run import run_checks
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import ChecksFailedError, DagoError, ProjectError
 from dago_cli.core.runs import Interrupt, RunResult, ToolCall
+from dago_cli.core.threads import ThreadQuery
 from tests.support import cli
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.projects import make_project, write_files
@@ -159,8 +160,8 @@ def test_checks_run_at_once_on_fresh_test_threads_and_approve_nothing(
     verdicts = {check["name"]: check["passed"] for check in result.json["checks"]}
     assert verdicts == {name: name in ("good", "asks") for name in replies}
     assert mcp.calls == [("search", {})]
-    threads = local.runs.threads.list()
-    assert [thread["metadata"] for thread in threads] == [{"is_test_run": True}] * 5
+    threads = local.threads.list(ThreadQuery(tests=True)).threads
+    assert [thread.test for thread in threads] == [True] * 5
     totals = ElementTree.parse(report).getroot().attrib
     assert (totals["tests"], totals["failures"], totals["errors"]) == ("5", "2", "1")
 
@@ -230,9 +231,9 @@ def test_stopping_ends_the_runs_and_starts_no_more(local, model, mcp):
     checks = [Check(str(number), (Exchange("Go."),)) for number in range(9)]
     with pytest.raises(KeyboardInterrupt):
         run_checks(local.runs, agent, checks, spec=AgentSpec({}, {}), stop=stop)
-    threads = local.runs.threads.list()
+    threads = local.threads.list(ThreadQuery(tests=True)).threads
     release.set()
-    assert len(threads) == 8 and "busy" not in {thread["status"] for thread in threads}
+    assert len(threads) == 8 and "running" not in {thread.status for thread in threads}
     assert (mcp.calls, len(model.asks)) == ([], 8)
 
 

@@ -73,25 +73,6 @@ def test_an_abandoned_pause_approves_nothing(served, sdk, agent, model, mcp):
     assert mcp.calls == []
 
 
-def test_deleting_a_thread_deletes_its_checkpoints(served, sdk, agent, model):
-    thread = run_agent(served.workspace, agent, "Go.").thread_id
-    checkpoints = served.workspace.runs.threads.checkpoints(thread)
-    assert checkpoints.is_file()
-    sdk.delete(thread)
-    sdk.delete(thread)
-    assert not checkpoints.parent.exists()
-
-
-def test_a_thread_whose_process_died_is_not_busy_for_ever(served, sdk, agent):
-    threads, thread = served.workspace.runs.threads, sdk.create(agent_id=agent)["id"]
-    lock = threads.claim(thread)
-    threads.record(thread, "busy", values={})
-    assert sdk.get(thread)["status"] == "busy"
-    lock.release()
-    assert sdk.get(thread)["status"] == "error"
-    assert "process ended" in served.workspace.runs.thread(thread).error
-
-
 def test_wrong_requests_are_refused(served, agent):
     thread = served.call("POST", ROOT, {"agent_id": agent}).body["id"]
     stream = f"/{thread}/runs/stream"

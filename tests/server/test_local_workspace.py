@@ -216,15 +216,6 @@ def test_the_work_of_a_deploy_does_not_depend_on_the_other_agents(local):
     assert steps() < alone * 1.2
 
 
-def test_deleting_an_agent_removes_its_conversations_from_the_disk(local):
-    gone, kept, threads = create(local), create(local), local.runs.threads
-    for agent in (gone, gone, kept):
-        thread_id = threads.create(agent.id)["id"]
-        threads.record(thread_id, "idle", values={"messages": []})
-    local.trees.delete(gone.id)
-    assert [path.parent.name for path in default_path().parent.rglob("state.json")] == [thread_id]
-
-
 def test_health_is_unknown_without_the_extra(local, monkeypatch):
     def check(registry, urls):
         raise MissingExtraError("MCP", "local")

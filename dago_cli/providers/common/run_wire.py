@@ -16,6 +16,8 @@ INTERRUPT = "__interrupt__"
 # In a run's metadata: the pause that its decisions are meant for. Only `dago serve` reads it.
 MEANT_FOR = "dago_interrupt_id"
 
+RUN_HEADER = "Dago-Run"  # `dago serve` names the run of a stream, so that it can be joined again
+
 _ROLES = {
     **dict.fromkeys(("ai", "assistant", "AIMessage", "AIMessageChunk"), "ai"),
     **dict.fromkeys(("human", "user", "HumanMessage"), "human"),

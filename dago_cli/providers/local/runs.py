@@ -1,32 +1,39 @@
-"""Runs on this machine: the agent's deployed revision, on the open-source harness."""
+"""Runs on dago's own workspace: the agent's deployed revision, on the open-source harness."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
 
 from dago_cli.config.variables import model_variables
 from dago_cli.core.agent import AgentSpec
-from dago_cli.core.errors import MissingExtraError
+from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.runs import Thread
 from dago_cli.providers.common import run_wire as wire
-from dago_cli.providers.common.run_stream import read_stream
-from dago_cli.providers.local.run import Run
-from dago_cli.runtime.blueprint import make_blueprint, server_for
-from dago_cli.store.threads import Threads, conflict
+from dago_cli.providers.common.run_stream import Frame, read_stream
+from dago_cli.providers.local import admission
+from dago_cli.providers.local.admission import Order
+from dago_cli.providers.local.setting import Setting, blueprint_of, live_revision, make_setting
+from dago_cli.providers.local.threads import LocalThreads
+from dago_cli.runtime.blueprint import Blueprint, make_blueprint
+from dago_cli.store import runs, threads
+from dago_cli.store.holds import fail_abandoned, hold
+from dago_cli.system.feed import Feed
 from dago_cli.workspace.runs import Answers, Stream
 
 if TYPE_CHECKING:
+    from dago_cli.providers.local.inline import InlineRun
     from dago_cli.providers.local.workspace import LocalWorkspace
 
 Warn = Callable[[str], None]
 
 _log = logging.getLogger(__name__)
-_going: WeakValueDictionary[str, Run] = WeakValueDictionary()  # this process's runs, by thread
 
 
 class LocalRuns:
@@ -34,29 +41,26 @@ class LocalRuns:
         self, workspace: LocalWorkspace, folder: Path | None = None, warn: Warn = _log.debug
     ) -> None:
         self._workspace = workspace
+        self._database = workspace.database
         self._folder = folder
         self._warn = warn
-        self.threads = Threads(workspace.database)
 
     def for_project(self, folder: Path, *, warn: Warn | None = None) -> LocalRuns:
         return LocalRuns(self._workspace, folder, warn or self._warn)
 
     def require_runnable(self, spec: AgentSpec) -> None:
-        blueprint = make_blueprint(spec)
-        try:
-            from dago_cli.runtime.models import make_models
-        except ImportError as cause:
-            raise MissingExtraError("Running an agent on this machine", "local") from cause
-        make_models(blueprint, model_variables(self._folder or Path.cwd(), self._warn))
-        servers = self._workspace.registry.list()
-        for url in sorted({grant.url for role in blueprint.roles for grant in role.grants}):
-            server_for(url, servers)
+        self._setting(make_blueprint(spec))
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
-        return str(self.threads.create(agent_id, test=test)["id"])
+        with self._database.write() as db:
+            admission.require_unpaused(db, agent_id)
+            return threads.create(db, agent_id, test=test).id
 
     def thread(self, thread_id: str) -> Thread:
-        return wire.read_thread(thread_id, self.threads.detail(thread_id))
+        fail_abandoned(self._database)
+        with self._database.read() as db:
+            document = vars(threads.get(db, thread_id)) | {"values": threads.state(db, thread_id)}
+        return wire.read_thread(thread_id, document)
 
     def send(
         self,
@@ -67,9 +71,9 @@ class LocalRuns:
         timeout: float | None,
         max_steps: int | None = None,
     ) -> Stream:
-        run = self.start(thread_id, agent_id, messages=[{"role": "user", "content": prompt}])
-        with run:
-            yield from read_stream(run.frames.read(timeout), resumed=False)
+        messages = [{"role": "user", "content": prompt}]
+        order = Order(thread_id=thread_id, agent_id=agent_id, messages=messages)
+        return self._stream(replace(order, max_steps=max_steps), timeout)
 
     def resume(
         self,
@@ -80,79 +84,57 @@ class LocalRuns:
         timeout: float | None,
         max_steps: int | None = None,
     ) -> Stream:
-        with self.start(thread_id, agent_id, resume=wire.write_answers(answers)) as run:
-            yield from read_stream(run.frames.read(timeout), resumed=True)
+        order = Order(thread_id=thread_id, agent_id=agent_id, resume=wire.write_answers(answers))
+        return self._stream(replace(order, max_steps=max_steps), timeout)
 
     def abandon(self, thread_id: str) -> None:
-        if run := _going.get(thread_id):
-            run.__exit__()
-        if self.threads.detail(thread_id)["status"] == "interrupted":
-            self.threads.abandon_pause(thread_id)
+        LocalThreads(self._database).cancel(thread_id)
 
-    def start(
-        self,
-        thread_id: str,
-        agent_id: str,
-        *,
-        messages: Sequence[Mapping[str, Any]] = (),
-        resume: Mapping[str, Any] | None = None,
-    ) -> Run:
-        """Start a run in the background, on `messages` or on the decisions in `resume`."""
-        if (owner := self.threads.get(thread_id)["agent_id"]) != agent_id:
-            raise conflict(f"Thread {thread_id} belongs to agent {owner}.", "wrong_agent")
-        agent = self._workspace.trees.get(agent_id)
-        blueprint = make_blueprint(AgentSpec(agent.settings, agent.tree.files))
-        servers = self._workspace.registry.list()
-        try:
-            from dago_cli.runtime.execute import execute, in_background
-            from dago_cli.runtime.models import make_models
-        except ImportError as cause:
-            raise MissingExtraError("Running an agent on this machine", "local") from cause
-        models = make_models(blueprint, model_variables(self._folder or Path.cwd(), self._warn))
-        with ExitStack() as undo:
-            lock = self.threads.claim(thread_id)
-            undo.callback(lock.release)
-            # Read under the lock, so that of two approvals only one finds the pause.
-            before = self.threads.detail(thread_id)
-            if resume is not None:
-                resume = _matched(resume, wire.read_thread(thread_id, before))
-            frames = execute(
-                blueprint,
-                models,
-                servers,
-                thread_id=thread_id,
-                checkpoints=self.threads.checkpoints(thread_id),
-                messages=messages,
-                resume=resume,
-            )
-            run = Run(self.threads, before, lock, servers)
-            run.begin(frames, in_background)
-            _going[thread_id] = run
-            undo.pop_all()
-        return run
+    def submit(self, order: Order) -> str:
+        """Start a run that goes on by itself and stores its frames. Gives its id."""
+        return self._start(order, None).id
+
+    def setting_of(self, agent_id: str, revision: Mapping[str, Any]) -> Setting:
+        return self._setting(blueprint_of(self._workspace.store, agent_id, revision))
+
+    def _stream(self, order: Order, timeout: float | None) -> Stream:
+        feed: Feed[Frame] = Feed()
+        with self._start(order, feed):
+            frames = feed.read(timeout)
+            if error := start_failure(first := next(frames)):
+                raise error
+            yield from read_stream(chain([first], frames), resumed=order.resume is not None)
+
+    def _start(self, order: Order, feed: Feed[Frame] | None) -> InlineRun:
+        revision, setting = self._prepare(order)
+        from dago_cli.providers.local.inline import InlineRun
+
+        run_id = str(uuid.uuid4())
+        with ExitStack() as held:
+            held.enter_context(hold(self._database, run_id))
+            with self._database.write() as db:
+                admission.admit(db, order, run_id, revision, durable=False)
+                run = runs.claim(db, run_id, None)
+            assert run is not None
+            return InlineRun(self._workspace, run, setting, feed, held.pop_all())
+
+    def _prepare(self, order: Order) -> tuple[dict[str, Any], Setting]:
+        """Raises what is known to stop the run, before anything is written."""
+        fail_abandoned(self._database)
+        with self._database.read() as db:
+            admission.check(db, order)
+            revision = live_revision(self._workspace.store, order.agent_id)
+        return revision, self.setting_of(order.agent_id, revision)
+
+    def _setting(self, blueprint: Blueprint) -> Setting:
+        variables = model_variables(self._folder or Path.cwd(), self._warn)
+        return make_setting(blueprint, variables, self._workspace.registry.list())
 
 
-def _matched(resume: Mapping[str, Any], thread: Thread) -> dict[str, Any]:
-    """The decisions by interrupt id, if they answer exactly what is waiting."""
-    if not thread.waiting:
-        raise conflict(f"Nothing on thread {thread.id} is waiting for approval.", "not_paused")
-    if isinstance(flat := resume.get("decisions"), list):
-        rest, resume = list(flat), {}
-        for key, number in thread.waiting.items():
-            resume[key], rest = {"decisions": rest[:number]}, rest[number:]
-        if rest:
-            resume = {}
-    if not resume.keys() <= thread.waiting.keys():
-        raise conflict(
-            f"The pause that this answers is over, and other calls wait on thread {thread.id} now. "
-            "They were not answered.",
-            "not_paused",
-        )
-    given = {key: len(answer["decisions"]) for key, answer in resume.items()}
-    if given != thread.waiting:
-        raise conflict(
-            f"The decisions do not match the {sum(thread.waiting.values())} waiting on thread "
-            f"{thread.id}. It is still paused.",
-            "wrong_decisions",
-        )
-    return dict(resume)
+def start_failure(first: Frame) -> WorkspaceError | None:
+    """Why a run could not start, if its first frame says so."""
+    name, error = first
+    if name != "error":
+        return None
+    details = {key: error.get(key) for key in ("hint", "code", "status")}
+    return WorkspaceError(error["message"], **details)

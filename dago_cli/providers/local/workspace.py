@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from dago_cli.config.paths import data_dir
 from dago_cli.core.target import LOCAL, Target
 from dago_cli.providers.local.trees import LocalTrees
+from dago_cli.providers.local.watch import Watch
 from dago_cli.providers.manifest.agents import ManifestAgents
 from dago_cli.store.agents import AgentStore
 from dago_cli.store.location import open_database
@@ -18,6 +19,7 @@ from dago_cli.workspace.base import Workspace
 if TYPE_CHECKING:
     from dago_cli.providers.local.registry import LocalRegistry
     from dago_cli.providers.local.runs import LocalRuns
+    from dago_cli.workspace.operations import Memory, Pausing, Threads, Usage
 
 
 def default_path() -> Path:
@@ -31,6 +33,7 @@ class LocalWorkspace(Workspace):
         self.target = Target(LOCAL, name=LOCAL)
         self.database = open_database(location or default_path())
         self.store = AgentStore(self.database)
+        self.watch = Watch(self.database)
 
     @property
     def api(self) -> str:
@@ -63,6 +66,30 @@ class LocalWorkspace(Workspace):
         from dago_cli.providers.local.runs import LocalRuns
 
         return LocalRuns(self)
+
+    @property
+    def threads(self) -> Threads:
+        from dago_cli.providers.local.threads import LocalThreads
+
+        return LocalThreads(self.database)
+
+    @property
+    def pausing(self) -> Pausing:
+        from dago_cli.providers.local.threads import LocalPausing
+
+        return LocalPausing(self.database)
+
+    @property
+    def usage(self) -> Usage:
+        from dago_cli.providers.local.usage import LocalUsage
+
+        return LocalUsage(self.database)
+
+    @property
+    def memory(self) -> Memory:
+        from dago_cli.providers.local.memory import LocalMemory
+
+        return LocalMemory(self.database)
 
     def close(self) -> None:
         self.database.close()

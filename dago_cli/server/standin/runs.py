@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Collection, Iterator
-from itertools import chain
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field
-from starlette.responses import StreamingResponse
 
 from dago_cli.core.errors import DagoError
-from dago_cli.providers.common.run_stream import Frame
 from dago_cli.providers.common.run_wire import MEANT_FOR
+from dago_cli.providers.local.admission import Order
+from dago_cli.providers.local.threads import LocalThreads
 from dago_cli.server.bodies import Body, checked, invalid
 from dago_cli.server.calls import Call, Endpoint
+from dago_cli.server.run_replies import EventChoice, RunStarted, RunStream
 from dago_cli.server.standin.threads import NewThread, make_thread
 
-_EVENT_OF_MODE = {"values": "values", "updates": "updates", "messages-tuple": "messages"}
 _ROLES = ("user", "assistant", "system", "human", "ai")
-_HEARTBEAT = ("heartbeat", None)
 
 
 class _Message(Body):
@@ -62,54 +59,51 @@ class _RunBody(Body):
         return agent_id
 
 
+class _Additions(Body):
+    max_steps: int | None = Field(default=None, ge=1, le=10**9)
+
+
 def stream_run(call: Call) -> object:
     body = call.body(_RunBody)
     if "assistant_id" in call.json:
         raise invalid("Send agent_id. assistant_id is reserved.")
-    modes = body.stream_mode or "values"
-    modes = modes if isinstance(modes, list) else [modes]
-    if not _EVENT_OF_MODE.keys() >= set(modes):
-        raise invalid(f"stream_mode may hold {', '.join(_EVENT_OF_MODE)}.")
-    first, rest = _start(call, body, call.params["thread_id"])
-    wanted = {"metadata", "error", "end", *(_EVENT_OF_MODE[mode] for mode in modes)}
-    return StreamingResponse(
-        _events(chain([first], rest), wanted, body.stream_subgraphs),
-        headers={"content-type": "text/event-stream", "cache-control": "no-store"},
-    )
+    modes = body.stream_mode if isinstance(body.stream_mode, list) else [body.stream_mode]
+    selection = EventChoice.of(list(filter(None, modes)), subgraphs=body.stream_subgraphs)
+    return RunStream(call, _submit(call, body, call.params["thread_id"]), selection)
 
 
 def start_run(call: Call) -> object:
-    return _run_record(call, call.body(_RunBody), call.params["thread_id"])
+    return _started(call, call.body(_RunBody), call.params["thread_id"])
 
 
 def create_and_run(call: Call) -> object:
     body = call.body(_RunBody)
-    thread_id = make_thread(call, body.agent(), body.thread)["id"]
+    thread_id = make_thread(call, body.agent(), body.thread).id
     try:
-        return _run_record(call, body, thread_id)
+        return _started(call, body, thread_id)
     except DagoError:
         if body.thread.if_exists != "do_nothing":  # else it may be an older thread
-            call.workspace.runs.threads.delete(thread_id)
+            LocalThreads(call.workspace.database, call.actor).delete(thread_id)
         raise
 
 
-def _run_record(call: Call, body: _RunBody, thread_id: str) -> dict[str, Any]:
-    (_, metadata), _ = _start(call, body, thread_id)
-    record = {"run_id": metadata["run_id"], "thread_id": thread_id, "status": "running"}
-    return record | {"assistant_id": body.agent()}
+def _started(call: Call, body: _RunBody, thread_id: str) -> object:
+    run_id = _submit(call, body, thread_id)
+    record = {"run_id": run_id, "thread_id": thread_id, "assistant_id": body.agent()}
+    return RunStarted(call, run_id, record)
 
 
-def _start(call: Call, body: _RunBody, thread_id: str) -> tuple[Frame, Iterator[Frame]]:
-    """Wait for the first frame, so that a run which cannot start is an HTTP error."""
-    runs = call.workspace.runs
+def _submit(call: Call, body: _RunBody, thread_id: str) -> str:
+    order = Order(thread_id=thread_id, agent_id=body.agent(), actor=call.actor)
+    if not call.strict:
+        order = replace(order, max_steps=checked(_Additions, call.json).max_steps)
     if body.command is None:
-        run = runs.start(thread_id, body.agent(), messages=_messages(body.input))
+        order = replace(order, messages=_messages(body.input))
     elif call.json.get("input"):
         raise invalid("Send input or command, not both.")
     else:
-        resume = _resume(body.command, body.metadata.get(MEANT_FOR))
-        run = runs.start(thread_id, body.agent(), resume=resume)
-    return next(run.frames.read()), run.frames.read(idle=_HEARTBEAT)
+        order = replace(order, resume=_resume(body.command, body.metadata.get(MEANT_FOR)))
+    return call.workspace.runs.submit(order)
 
 
 def _messages(given: _Input) -> list[dict[str, Any]]:
@@ -126,15 +120,6 @@ def _resume(command: _Command, meant_for: object) -> dict[str, Any]:
     for answer in [resume] if "decisions" in resume else resume.values():
         checked(_Answer, answer)
     return {str(meant_for): resume} if meant_for and "decisions" in resume else resume
-
-
-def _events(frames: Iterator[Frame], wanted: Collection[str], subgraphs: bool) -> Iterator[bytes]:
-    for name, data in frames:
-        kind, _, namespace = name.partition("|")
-        if name == _HEARTBEAT[0]:
-            yield b": heartbeat\r\n\r\n"
-        elif kind in wanted and (subgraphs or not namespace):
-            yield f"event: {name}\r\ndata: {json.dumps(data)}\r\n\r\n".encode()
 
 
 ROUTES = (

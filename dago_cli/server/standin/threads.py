@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, Literal
 
 from pydantic import Field
 
-from dago_cli.core.errors import DagoError, WorkspaceError
+from dago_cli.core.errors import DagoError
+from dago_cli.providers.common.transcript import STATUSES
+from dago_cli.providers.local.admission import require_unpaused
+from dago_cli.providers.local.threads import LocalThreads, cursor_after, read_cursor
 from dago_cli.server.bodies import Body, checked, invalid
 from dago_cli.server.calls import Call, Endpoint, Reply
-
-if TYPE_CHECKING:
-    from dago_cli.store.threads import Threads
+from dago_cli.store import threads
+from dago_cli.store.database import Connection
+from dago_cli.store.holds import fail_abandoned
+from dago_cli.store.threads import ThreadFilter, ThreadRow
 
 MAX_PAGE = 100
 MAX_BULK = 50
-
-_STATUSES = ("idle", "busy", "interrupted", "error")
 
 
 class _ThreadOptions(Body):
@@ -51,73 +55,76 @@ class _BulkEdit(Body):
     data: dict[str, Any] = Field(min_length=1)
 
 
-def make_thread(call: Call, agent_id: str, wishes: NewThread) -> dict[str, Any]:
+def make_thread(call: Call, agent_id: str, wishes: NewThread) -> ThreadRow:
     try:
         thread_id = str(uuid.UUID(wishes.thread_id) if wishes.thread_id else uuid.uuid4())
     except ValueError:
         raise invalid("thread_id must be a UUID.") from None
-    test, metadata = wishes.options.test_run, wishes.metadata
-    try:
-        return _threads(call).create(agent_id, thread_id=thread_id, test=test, metadata=metadata)
-    except WorkspaceError as error:
-        if error.code == "thread_exists" and wishes.if_exists == "do_nothing":
-            return _threads(call).get(thread_id)
-        raise
+    with call.workspace.database.write() as db:
+        if wishes.if_exists == "do_nothing" and (thread := threads.find(db, thread_id)):
+            return thread
+        require_unpaused(db, agent_id)
+        test, metadata = wishes.options.test_run, wishes.metadata
+        return threads.create(db, agent_id, thread_id=thread_id, test=test, metadata=metadata)
 
 
 def _create(call: Call) -> object:
     body = call.body(NewThread)
     if not body.agent_id:
         raise invalid("agent_id is required.")
-    return Reply(make_thread(call, body.agent_id, body), 201)
+    return Reply(_document(make_thread(call, body.agent_id, body)), 201)
 
 
 def _get(call: Call) -> object:
-    thread_id = call.params["thread_id"]
-    if call.api == "fleet":
-        return _detail(call, thread_id)
-    return _titled(_threads(call).get(thread_id))
+    with _reading(call) as db:
+        thread = threads.get(db, call.params["thread_id"])
+        return _detail(db, thread) if call.api == "fleet" else _document(thread)
 
 
 def _list(call: Call) -> object:
-    agent_id = call.required("agent_id")
-    status = call.choice("status", ("", *_STATUSES), default="")
     size = min(call.number("page_size", default=20, least=1), MAX_PAGE)
-    start = call.number("cursor", default=0)
     flags = {"is_pinned": _is_pinned, "requires_attention": _needs_attention}
-    found = [
-        _titled(thread) | {"has_interrupts": thread["status"] == "interrupted"}
-        for thread in _threads(call).list(agent_id)
-        if status in ("", thread["status"])
-        and _is_test(thread) == call.flag("test_run")
-        and all(has(thread) == call.flag(n) for n, has in flags.items() if n in call.query)
-    ]
-    cursor = str(start + size) if start + size < len(found) else None
-    key = "items" if call.api == "fleet" else "threads"
-    return {key: found[start : start + size], "next_cursor": cursor}
+    flags = {name: has for name, has in flags.items() if name in call.query}
+    wanted = ThreadFilter(
+        agent_id=call.required("agent_id"),
+        status=call.choice("status", ("", *STATUSES), default="") or None,
+        test=call.flag("test_run"),
+        after=read_cursor(call.query.get("cursor")),
+    )
+    with _reading(call) as db:
+        rows = threads.select(db, wanted if flags else replace(wanted, limit=size + 1))
+    rows = [row for row in rows if all(has(row) == call.flag(n) for n, has in flags.items())]
+    items = [_document(row) | {"has_interrupts": bool(row.interrupts)} for row in rows[:size]]
+    cursor = cursor_after(rows[size - 1]) if len(rows) > size else None
+    return {"items" if call.api == "fleet" else "threads": items, "next_cursor": cursor}
 
 
 def _search(call: Call) -> object:
     body = call.body(_Search)
-    found = [
-        thread["id"]
-        for thread in _threads(call).list()
-        if (not body.ids or thread["id"] in body.ids)
-        and body.status in ("", thread["status"])
-        and body.metadata.items() <= thread["metadata"].items()
-    ]
-    return [_detail(call, id_) for id_ in found[body.offset :][: min(body.limit or 10, MAX_PAGE)]]
+    with _reading(call) as db:
+        named = (threads.find(db, str(thread_id)) for thread_id in body.ids)
+        found = [
+            thread
+            for thread in (filter(None, named) if body.ids else threads.select(db, ThreadFilter()))
+            if body.status in ("", thread.status)
+            and body.metadata.items() <= thread.metadata.items()
+        ]
+        found.sort(key=lambda thread: thread.updated_at, reverse=True)
+        return [
+            _detail(db, each) for each in found[body.offset :][: min(body.limit or 10, MAX_PAGE)]
+        ]
 
 
 def _count(call: Call) -> object:
-    threads = _threads(call).list(call.query.get("agent_id") or None)
-    number = sum(_needs_attention(thread) and not _is_test(thread) for thread in threads)
-    return {"attention_count": number}
+    wanted = ThreadFilter(agent_id=call.query.get("agent_id") or None, test=False)
+    with _reading(call) as db:
+        return {"attention_count": sum(map(_needs_attention, threads.select(db, wanted)))}
 
 
 def _update(call: Call) -> object:
     changes = _changes(call.json)
-    return _titled(_threads(call).update(call.params["thread_id"], changes))
+    with call.workspace.database.write() as db:
+        return _document(threads.update(db, call.params["thread_id"], changes))
 
 
 def _update_many(call: Call) -> object:
@@ -126,7 +133,8 @@ def _update_many(call: Call) -> object:
     results = []
     for thread_id in body.thread_ids:
         try:
-            _threads(call).update(thread_id, changes)
+            with call.workspace.database.write() as db:
+                threads.update(db, thread_id, changes)
             results.append({"id": thread_id, "status": "success"})
         except DagoError as error:
             failure = {"status": "failure", "error_code": error.code, "message": error.message}
@@ -135,11 +143,15 @@ def _update_many(call: Call) -> object:
 
 
 def _delete(call: Call) -> None:
-    _threads(call).delete(call.params["thread_id"])
+    LocalThreads(call.workspace.database, call.actor).delete(call.params["thread_id"])
 
 
 def _abandon_pause(call: Call) -> None:
-    _threads(call).abandon_pause(call.params["thread_id"])
+    database, thread_id = call.workspace.database, call.params["thread_id"]
+    with database.write() as db:
+        if threads.get(db, thread_id).status != "interrupted":
+            raise threads.conflict(f"Thread {thread_id} is not paused.", "not_paused")
+        LocalThreads(database, call.actor).cancel(thread_id)
 
 
 def _changes(body: Mapping[str, Any]) -> dict[str, Any]:
@@ -147,30 +159,29 @@ def _changes(body: Mapping[str, Any]) -> dict[str, Any]:
     return edit.metadata | ({"title": edit.title or None} if "title" in body else {})
 
 
-def _detail(call: Call, thread_id: str) -> dict[str, Any]:
-    return _titled(_threads(call).detail(thread_id)) | {"thread_id": thread_id}
+def _reading(call: Call) -> AbstractContextManager[Connection]:
+    fail_abandoned(call.workspace.database)
+    return call.workspace.database.read()
 
 
-def _titled(thread: dict[str, Any]) -> dict[str, Any]:
-    title = thread["metadata"].get("title")
-    return thread | {"title": title} if title else thread
+def _document(thread: ThreadRow) -> dict[str, Any]:
+    keys = ("id", "agent_id", "status", "metadata", "created_at", "updated_at")
+    title = thread.metadata.get("title")
+    return {key: getattr(thread, key) for key in keys} | ({"title": title} if title else {})
 
 
-def _is_test(thread: Mapping[str, Any]) -> bool:
-    return thread["metadata"].get("is_test_run") is True
+def _detail(db: Connection, thread: ThreadRow) -> dict[str, Any]:
+    state = {"values": threads.state(db, thread.id), "interrupts": thread.interrupts}
+    return _document(thread) | state | {"error": thread.error, "thread_id": thread.id}
 
 
-def _is_pinned(thread: Mapping[str, Any]) -> bool:
-    return thread["metadata"].get("is_pinned") is True
+def _is_pinned(thread: ThreadRow) -> bool:
+    return thread.metadata.get("is_pinned") is True
 
 
-def _needs_attention(thread: Mapping[str, Any]) -> bool:
-    unread = thread["status"] == "idle" and thread["metadata"].get("read_status") is False
-    return unread or thread["status"] in ("interrupted", "error")
-
-
-def _threads(call: Call) -> Threads:
-    return call.workspace.runs.threads
+def _needs_attention(thread: ThreadRow) -> bool:
+    unread = thread.status == "idle" and thread.metadata.get("read_status") is False
+    return unread or thread.status in ("interrupted", "error")
 
 
 ROUTES = (

@@ -1,0 +1,42 @@
+"""From LangChain's messages and a thread's JSON to what an operator reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from dago_cli.core.runs import ToolCall
+from dago_cli.core.threads import Entry, ThreadStatus
+from dago_cli.providers.common import run_wire as wire
+from dago_cli.providers.common.run_wire import Json
+
+STATUSES: Mapping[str, ThreadStatus] = {
+    "busy": "running",
+    "interrupted": "paused",
+    "error": "failed",
+    "idle": "idle",
+}
+WIRE_STATUSES = {ours: theirs for theirs, ours in STATUSES.items()}
+
+
+def entries_of(
+    message: Json, calls: dict[str | None, ToolCall], *, nested: bool = False
+) -> Iterator[Entry]:
+    """`calls` gathers the thread's calls by id, so that a result finds its own.
+
+    A `nested` message is a subagent's, whose prompt is already in the call that it answers.
+    """
+    role, text = wire.role_of(message), wire.text_of(message)
+    if role == "tool":
+        unknown = ToolCall(str(message.get("name") or "tool"), {})
+        call = calls.get(str(message.get("tool_call_id")), unknown)
+        failed = message.get("status") == "error"
+        yield Entry(kind="result", text=text, call=call, failed=failed, subagent=call.subagent)
+    elif role == "ai":
+        subagent = str(message.get("name") or "subagent") if nested else None
+        if text:
+            yield Entry(kind="reply", text=text, subagent=subagent)
+        for call in wire.calls_of(message, subagent):
+            calls[call.id] = call
+            yield Entry(kind="call", call=call, subagent=subagent)
+    elif not nested:
+        yield Entry(kind="prompt", text=text)

@@ -1,0 +1,108 @@
+"""Deciding whether a run may begin, and adding its row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dago_cli.core.hints import suggest
+from dago_cli.core.runs import Interrupt
+from dago_cli.core.threads import PROMPT_LENGTH
+from dago_cli.providers.common import run_wire as wire
+from dago_cli.providers.common.run_wire import Json
+from dago_cli.providers.local.threads import is_paused, person
+from dago_cli.store import audit, runs, threads
+from dago_cli.store.database import Connection, timestamp
+from dago_cli.store.runs import RunRow
+from dago_cli.store.threads import conflict
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    """A run that someone asks for, on `messages` or on the decisions in `resume`."""
+
+    thread_id: str
+    agent_id: str
+    messages: Sequence[Json] = ()
+    resume: Json | None = None
+    max_steps: int | None = None
+    actor: str | None = None
+
+
+def check(db: Connection, order: Order) -> threads.ThreadRow:
+    thread = threads.get(db, order.thread_id)
+    if thread.agent_id != order.agent_id:
+        raise conflict(f"Thread {thread.id} belongs to agent {thread.agent_id}.", "wrong_agent")
+    threads.require_agent(db, order.agent_id)
+    require_unpaused(db, order.agent_id)
+    if thread.status == "busy":
+        hint = f"Wait for it, or stop it with `{suggest('threads cancel', thread.id)}`."
+        raise conflict(f"Thread {thread.id} is busy with another run.", "thread_busy", hint)
+    return thread
+
+
+def require_unpaused(db: Connection, agent_id: str) -> None:
+    if is_paused(db, agent_id):
+        hint = f"`{suggest('agents resume', agent_id)}` lets it run again."
+        raise conflict(f"Agent {agent_id} is paused, and takes no runs.", "agent_paused", hint)
+
+
+def admit(db: Connection, order: Order, run_id: str, revision: Json, *, durable: bool) -> RunRow:
+    """In an exclusive transaction, so that of two approvals only one finds the pause."""
+    thread = check(db, order)
+    given: dict[str, Any] = {"revision": revision}
+    if order.resume is None:
+        given["messages"] = order.messages
+        audit.record(db, order.actor, "run", thread.id, f"agent {order.agent_id}")
+    else:
+        pauses = wire.read_interrupts(thread.interrupts)
+        given["resume"] = resume = _matched(order.resume, thread.id, pauses)
+        given["decisions"] = [
+            {**decision, "call": {"name": call.name, "args": call.args}}
+            for pause in pauses
+            for call, decision in zip(pause.calls, resume[pause.id]["decisions"], strict=True)
+        ]
+        for decision in given["decisions"]:
+            audit.record(db, order.actor, decision["type"], thread.id, decision["call"]["name"])
+    run = RunRow(
+        id=run_id,
+        thread_id=thread.id,
+        agent_id=order.agent_id,
+        revision=revision["commit"][:16],
+        model=str(revision["document"].get("model") or ""),
+        durable=durable,
+        max_steps=order.max_steps,
+        started_by=person(order.actor),
+        created_at=timestamp(db),
+        input=given,
+    )
+    prompts = (wire.text_of(m) for m in order.messages if wire.role_of(m) == "human")
+    runs.add(db, run, next(prompts, "")[:PROMPT_LENGTH])
+    return run
+
+
+def _matched(resume: Json, thread_id: str, pauses: Sequence[Interrupt]) -> dict[str, Any]:
+    """The decisions by interrupt id, if they answer exactly what is waiting."""
+    waiting = {pause.id: len(pause.calls) for pause in pauses}
+    if not waiting:
+        raise conflict(f"Nothing on thread {thread_id} is waiting for approval.", "not_paused")
+    if isinstance(flat := resume.get("decisions"), list):
+        rest, resume = list(flat), {}
+        for key, number in waiting.items():
+            resume[key], rest = {"decisions": rest[:number]}, rest[number:]
+        if rest:
+            resume = {}
+    if not resume.keys() <= waiting.keys():
+        raise conflict(
+            f"The pause that this answers is over, and other calls wait on thread {thread_id} now. "
+            "They were not answered.",
+            "not_paused",
+        )
+    if {key: len(answer["decisions"]) for key, answer in resume.items()} != waiting:
+        raise conflict(
+            f"The decisions do not match the {sum(waiting.values())} waiting on thread "
+            f"{thread_id}. It is still paused.",
+            "wrong_decisions",
+        )
+    return dict(resume)

@@ -1,0 +1,175 @@
+"""One attempt at a run, from its last checkpoint to its end, in this process."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from typing import TYPE_CHECKING, Any
+
+from dago_cli.core.errors import DagoError, StepLimitError
+from dago_cli.core.mcp import hide_server_secrets, shown_url
+from dago_cli.core.secret import hide_api_keys
+from dago_cli.providers.common.run_stream import Frame
+from dago_cli.providers.local.checkpoints import Checkpoints
+from dago_cli.providers.local.journal import Journal, RunLostError, persistently
+from dago_cli.providers.local.memory_backend import MemoryBackend
+from dago_cli.providers.local.recorder import Recorder
+from dago_cli.providers.local.setting import Setting
+from dago_cli.providers.local.watch import Progress
+from dago_cli.runtime.execute import execute
+from dago_cli.runtime.hooks import OUTCOME_UNKNOWN, Hooks, McpCall, Send, ToolResult
+from dago_cli.store import runs, threads, transcripts
+from dago_cli.store.database import Connection
+from dago_cli.store.runs import RunRow
+
+if TYPE_CHECKING:
+    from dago_cli.providers.local.workspace import LocalWorkspace
+
+
+class Attempt:
+    """`run` has been claimed. Its frames go to `tell`, or else into the database.
+
+    Once `leaving` is set it begins no further call, and `at_rest` says when it can be moved.
+    """
+
+    def __init__(
+        self,
+        workspace: LocalWorkspace,
+        run: RunRow,
+        setting: Callable[[], Setting],
+        tell: Callable[[Frame], None] | None = None,
+    ) -> None:
+        self.run = run
+        self.leaving = False
+        self._workspace = workspace
+        self._make_setting = setting
+        self._setting: Setting | None = None
+        self._journal = Journal(workspace.database, run, lambda: workspace.watch.announce(run.id))
+        self._recorder = Recorder(self._journal, tell)
+        self._sent_before: set[str] = set()
+        self._in_flight = self._parked = 0
+        self._task: asyncio.Task[None] | None = None
+        self._stopped = False
+
+    @property
+    def at_rest(self) -> bool:
+        return bool(self._parked and not self._in_flight)
+
+    def stop(self) -> None:
+        """Only on the runs' loop. A second cancel would cut the harness's clean-up short."""
+        if self._task and not self._stopped:
+            self._task.cancel()
+        self._stopped = True
+
+    async def flush(self) -> None:
+        with suppress(RunLostError):
+            await self._journal.flush()
+
+    async def work(self) -> RunRow:
+        """Gives the row as it is afterwards, which is unfinished if the run has moved."""
+        loop = asyncio.get_running_loop()
+
+        def listen(progress: Progress | None) -> None:
+            if progress and not (progress.held and progress.attempt == self.run.attempt):
+                loop.call_soon_threadsafe(self.stop)
+
+        self._task = task = asyncio.create_task(self._stream())
+        if self._stopped:
+            task.cancel()
+        with self._workspace.watch.on(self.run.id, listen):
+            await asyncio.wait([task])
+        failure = asyncio.CancelledError() if task.cancelled() else task.exception()
+        with suppress(RunLostError):
+            await self._journal.close(lambda db: self._end(db, failure))
+        return await persistently(self._read_row)
+
+    def _read_row(self) -> RunRow:
+        with self._workspace.database.read() as db:
+            return runs.select(db, "id = ?", self.run.id)[0]
+
+    async def _stream(self) -> None:
+        run, given = self.run, self.run.input or {}
+        thread = await persistently(self._prepare)
+        assert self._setting is not None
+        hooks = Hooks(
+            max_steps=run.max_steps,
+            steps_taken=run.steps,
+            memories=MemoryBackend(self._workspace.database, thread),
+            gate=self._gate,
+            around_call=self._call_once,
+        )
+        frames = execute(
+            *self._setting,
+            checkpointer=Checkpoints(self._journal),
+            thread_id=run.thread_id,
+            run_id=run.id,
+            messages=given.get("messages", ()),
+            resume=given.get("resume"),
+            hooks=hooks,
+        )
+        async with aclosing(frames):
+            async for frame in frames:
+                self._recorder.take(*frame)
+
+    def _prepare(self) -> threads.ThreadRow:
+        self._setting = self._make_setting()
+        with self._workspace.database.read() as db:
+            self._recorder.known = transcripts.keys(db, self.run.thread_id)
+            if self.run.attempt > 1:
+                self._sent_before = runs.sent_calls(db, self.run.id)
+            return threads.get(db, self.run.thread_id)
+
+    async def _gate(self) -> None:
+        await self._journal.flush()
+        if self.leaving:
+            self._parked += 1
+            await asyncio.Event().wait()
+
+    async def _call_once(self, call: McpCall, send: Send) -> ToolResult:
+        """A call that an earlier attempt sent comes here again only if it never finished."""
+        if call.key in self._sent_before:
+            return OUTCOME_UNKNOWN
+        self._in_flight += 1
+        try:
+            if self.run.durable and not call.repeatable:
+                self._journal.batch.calls.append(call.key)
+                await self._journal.flush()
+            return await send()
+        finally:
+            self._in_flight -= 1
+
+    def _end(self, db: Connection, failure: BaseException | None) -> None:
+        run, recorder = self.run, self._recorder
+        if failure is None:
+            status = "paused" if recorder.interrupts else "completed"
+            runs.end(db, run, status, interrupts=recorder.interrupts, state=recorder.state)
+        elif recorder.begun or (run.durable and "resume" not in (run.input or {})):
+            # Nobody need be listening to a durable run, so its thread has to show the failure.
+            runs.end(db, run, "failed", error=self._error(failure), state=recorder.state)
+        else:
+            runs.withdraw(db, run, self._error(failure))
+
+    def _error(self, failure: BaseException) -> dict[str, Any]:
+        while isinstance(failure, BaseExceptionGroup):
+            failure = failure.exceptions[0]
+        servers = self._setting.servers if self._setting else ()
+        error: dict[str, Any] = {"error": type(failure).__name__}
+        message = _reason(failure)
+        if isinstance(failure, StepLimitError):
+            message, error["code"] = failure.message, failure.code
+        elif isinstance(failure, DagoError) and not self._recorder.begun:
+            message, status = failure.message, getattr(failure, "status", None)
+            error |= {"code": failure.code, "hint": failure.hint, "status": status}
+        elif not self._recorder.begun:
+            message = f"The agent cannot start: {message}"
+        return error | {"message": hide_api_keys(hide_server_secrets(message, servers))[:2000]}
+
+
+def _reason(cause: BaseException) -> str:
+    if isinstance(cause, asyncio.CancelledError):
+        return "It was stopped before it finished."
+    # A provider's "Connection error." does not say with what.
+    url = getattr(cause.__dict__.get("request"), "url", None)
+    origin = f" from {shown_url(str(url))}" if url else ""
+    return f"{type(cause).__name__}{origin}: {cause}"

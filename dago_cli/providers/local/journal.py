@@ -1,0 +1,102 @@
+"""An attempt's writes, gathered so that each step of a run costs one transaction.
+
+They must be in the database before the run does anything outside it, and `flush` is awaited there.
+The same transaction finds out whether the run was cancelled or has moved to another replica.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from dago_cli.core.errors import OutcomeUnknownError, UnreachableError, WorkspaceError
+from dago_cli.store import runs
+from dago_cli.store.database import Connection, Database
+from dago_cli.store.runs import Batch, RunRow
+
+T = TypeVar("T")
+
+DELAY = 0.1  # the longest that anything waits to be written
+
+
+class RunLostError(Exception):
+    """The run was cancelled, or belongs to a later attempt."""
+
+
+async def persistently(work: Callable[[], T]) -> T:
+    """Call it on a thread, and again for as long as the database is away."""
+    while True:
+        try:
+            return await asyncio.to_thread(work)
+        except WorkspaceError as error:
+            away = isinstance(error, UnreachableError | OutcomeUnknownError)
+            if not (away or error.code == "workspace_busy"):
+                raise
+        await asyncio.sleep(0.5)
+
+
+class Journal:
+    """Add to `batch`, and change the counts in `run`. `on_frames` is called when some are in."""
+
+    def __init__(self, database: Database, run: RunRow, on_frames: Callable[[], None]) -> None:
+        self.database = database
+        self.run = run
+        self.batch = Batch()
+        self._on_frames = on_frames
+        self._latest: asyncio.Task[None] | None = None
+        self._waiting = False  # whether the latest write has yet to take the batch
+        self._timer: asyncio.TimerHandle | None = None
+
+    def flush_soon(self, *, at_once: bool = False) -> None:
+        if at_once:
+            self._next_write()
+        elif self._timer is None and not self._waiting:
+            self._timer = asyncio.get_running_loop().call_later(DELAY, self._next_write)
+
+    async def flush(self) -> None:
+        """Raises RunLostError. Once a write has failed, every later one fails too."""
+        await asyncio.shield(self._next_write())
+
+    async def close(self, end: Callable[[Connection], object]) -> None:
+        """Write the rest, and call `end` in its transaction unless the run is lost."""
+        while self._latest and not self._latest.done():
+            await asyncio.wait([self._latest])
+        failed = self._latest is not None and self._latest.exception() is not None
+        batch = self._take()
+        # Checkpoints that follow a gap would be worse than none.
+        await self._write(Batch() if failed else batch, end)
+
+    def _next_write(self) -> asyncio.Task[None]:
+        if self._latest is None or not self._waiting:
+            self._waiting = True
+            self._latest = asyncio.create_task(self._write_after(self._latest))
+            self._latest.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return self._latest
+
+    async def _write_after(self, previous: asyncio.Task[None] | None) -> None:
+        if previous:
+            await previous
+        await self._write(self._take())
+
+    def _take(self) -> Batch:
+        if self._timer:
+            self._timer.cancel()
+        batch, self.batch, self._timer, self._waiting = self.batch, Batch(), None, False
+        return batch
+
+    async def _write(self, batch: Batch, end: Callable[[Connection], object] | None = None) -> None:
+        run = replace(self.run, frames=self.run.frames + bool(batch.frames))
+
+        def write() -> None:
+            with self.database.write(exclusive=False) as db:
+                if not runs.advance(db, run, batch):
+                    raise RunLostError
+                if end:
+                    end(db)
+
+        await persistently(write)
+        self.run.frames = run.frames
+        if batch.frames or end:
+            self._on_frames()

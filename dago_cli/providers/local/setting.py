@@ -1,0 +1,56 @@
+"""What a run needs besides its thread: the revision's blueprint, its models and the MCP servers."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dago_cli.core import fields
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import MissingExtraError
+from dago_cli.core.mcp import McpServer
+from dago_cli.runtime.blueprint import Blueprint, make_blueprint, server_for
+from dago_cli.store import history
+from dago_cli.store.agents import AgentStore
+
+if TYPE_CHECKING:
+    from dago_cli.runtime.models import Models
+
+
+class Setting(NamedTuple):
+    blueprint: Blueprint
+    models: Models
+    servers: Sequence[McpServer]
+
+
+def make_setting(
+    blueprint: Blueprint, variables: Mapping[str, str], servers: Sequence[McpServer]
+) -> Setting:
+    """Raises whatever is known beforehand to stop a run."""
+    try:
+        from dago_cli.runtime.models import make_models
+    except ImportError as cause:
+        raise MissingExtraError("Running an agent on this machine", "local") from cause
+    models = make_models(blueprint, variables)
+    for url in sorted({grant.url for role in blueprint.roles for grant in role.grants}):
+        server_for(url, servers)
+    return Setting(blueprint, models, servers)
+
+
+def live_revision(store: AgentStore, agent_id: str) -> dict[str, Any]:
+    """As JSON for the run's row, so that a deploy does not change a run that is under way."""
+    with store.database.read() as db:
+        document = store.record(agent_id).document
+        return {"commit": history.head(db, agent_id)[1], "document": document}
+
+
+def blueprint_of(store: AgentStore, agent_id: str, revision: Mapping[str, Any]) -> Blueprint:
+    return _blueprint(store, agent_id, revision["commit"], json.dumps(revision["document"]))
+
+
+@lru_cache(maxsize=16)  # an agent's files can be 25 MiB, and many runs share them
+def _blueprint(store: AgentStore, agent_id: str, commit: str, document: str) -> Blueprint:
+    files = store.read(agent_id, commit)[1].files
+    return make_blueprint(AgentSpec(fields.flatten(json.loads(document)), files))

@@ -1,0 +1,90 @@
+"""A served run's frames, as they are stored and as any replica reads them back."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from typing import Any
+
+from dago_cli.core.errors import NotFoundError
+from dago_cli.providers.common.run_stream import Frame
+from dago_cli.providers.local.journal import persistently
+from dago_cli.providers.local.watch import Progress, Watch
+from dago_cli.store import runs
+from dago_cli.store.database import Database
+from dago_cli.store.runs import RunRow
+
+HEARTBEAT = "heartbeat"  # the name of a frame that holds the run's status
+QUIET_SECONDS = 5.0
+
+
+class Packer:
+    """Each `values` frame repeats the whole state, so it is stored as what differs."""
+
+    def __init__(self) -> None:
+        self._states: dict[str, dict[str, Any]] = {}
+
+    def pack(self, name: str, data: Any) -> list[Any]:
+        if not name.startswith("values"):
+            return [name, data]
+        before, self._states[name] = self._states.get(name, {}), data
+        old, new = before.get("messages", []), data.get("messages", [])
+        kept = len(old) if new[: len(old)] == old else 0
+        same = [
+            key for key in before.keys() & data.keys() - {"messages"} if before[key] == data[key]
+        ]
+        changed = {key: value for key, value in data.items() if key not in same}
+        return [name, changed | ({"messages": new[kept:]} if kept else {}), kept, same]
+
+    def unpack(self, name: str, data: Any, kept: int = 0, same: Any = ()) -> Frame:
+        if name.startswith("values"):
+            before = self._states.get(name, {})
+            data = self._states[name] = data | {key: before[key] for key in same}
+            if kept:
+                data["messages"] = before["messages"][:kept] + data["messages"]
+        return name, data
+
+
+def last_frame(run: RunRow) -> Frame:
+    """The end is not stored with the rest, since whoever cancels a run need not be its writer."""
+    if run.status in ("completed", "paused"):
+        return "end", None
+    return "error", run.error or {"message": "Its thread was deleted."}
+
+
+async def follow(database: Database, watch: Watch, run_id: str) -> AsyncGenerator[Frame, None]:
+    """All of a run's frames from the first, and a heartbeat whenever it is quiet."""
+    loop, news, packer, have = asyncio.get_running_loop(), asyncio.Event(), Packer(), 0
+
+    def listen(progress: Progress | None) -> None:
+        if progress is None or progress.ended or progress.frames > have:
+            loop.call_soon_threadsafe(news.set)
+
+    def read() -> tuple[RunRow, list[Any]]:
+        with database.read() as db:
+            if (run := runs.get(db, run_id)) is None:
+                raise NotFoundError(f"The workspace has no run {run_id}.", status=404)
+            query = "SELECT frames FROM run_frames WHERE run_id = ? AND number > ? ORDER BY number"
+            return run, db.execute(query, (run_id, have)).fetchall()
+
+    quiet = False
+    with watch.on(run_id, listen):
+        while True:
+            news.clear()
+            run, batches = await persistently(read)
+            missing, have = have + len(batches) < run.frames, run.frames
+            for (batch,) in batches:
+                for packed in json.loads(batch):
+                    yield packer.unpack(*packed)
+            if missing and run.status in ("completed", "paused"):
+                return  # with no end, so that the client reads the thread instead
+            if run.ended_at:
+                yield last_frame(run)
+                return
+            if quiet:
+                yield HEARTBEAT, run.status
+            with suppress(TimeoutError):
+                await asyncio.wait_for(news.wait(), QUIET_SECONDS if have or quiet else 1)
+            quiet = not news.is_set()

@@ -1,0 +1,168 @@
+"""The `Threads` and `Pausing` protocols on dago's own database.
+
+`actor` is the key that the changes are recorded under, or None in process.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from dago_cli.core.errors import UsageError
+from dago_cli.core.runs import ToolCall
+from dago_cli.core.threads import (
+    Entry,
+    RunRecord,
+    ThreadPage,
+    ThreadQuery,
+    ThreadSummary,
+    Transcript,
+)
+from dago_cli.providers.common import run_wire as wire
+from dago_cli.providers.common.transcript import STATUSES, WIRE_STATUSES, entries_of
+from dago_cli.store import audit, runs, threads, transcripts
+from dago_cli.store.database import Connection, Database, as_text, as_time
+from dago_cli.store.holds import fail_abandoned
+from dago_cli.store.threads import ThreadFilter, ThreadRow
+
+MAX_PAGE = 1000
+
+
+class LocalThreads:
+    note = None
+
+    def __init__(self, database: Database, actor: str | None = None) -> None:
+        self._database, self._actor = database, actor
+
+    def list(self, query: ThreadQuery) -> ThreadPage:
+        limit = max(1, min(query.limit, MAX_PAGE))
+        wanted = ThreadFilter(
+            agent_id=query.agent_id,
+            status=WIRE_STATUSES[query.status] if query.status else None,
+            test=None if query.tests else False,
+            since=as_text(query.since) if query.since else None,
+            before=as_text(query.before) if query.before else None,
+            after=read_cursor(query.cursor),
+            limit=limit + 1,
+        )
+        fail_abandoned(self._database)
+        with self._database.read() as db:
+            rows = threads.select(db, wanted)
+        cursor = cursor_after(rows[limit - 1]) if len(rows) > limit else None
+        return ThreadPage(tuple(map(_summary, rows[:limit])), cursor)
+
+    def transcript(self, thread_id: str) -> Transcript:
+        fail_abandoned(self._database)
+        with self._database.read() as db:
+            thread, items = threads.get(db, thread_id), transcripts.read(db, thread_id)
+            records = tuple(map(_record, runs.select(db, "thread_id = ?", thread_id)))
+        entries = list(_entries(items, {run.id: run.started_by for run in records}))
+        if thread.error and not records:  # it failed before runs were recorded
+            entries.append(Entry(kind="error", text=wire.error_text(thread.error)))
+        return Transcript(_summary(thread), tuple(entries), records)
+
+    def cancel(self, thread_id: str) -> bool:
+        by = person(self._actor)
+        with self._database.write() as db:
+            stopped = runs.cancel(db, "thread_id", thread_id, by=by)
+            if not (stopped or threads.abandon_pause(db, thread_id, by=by)):
+                return False
+            audit.record(db, self._actor, "cancel", thread_id)
+        return True
+
+    def delete(self, thread_id: str) -> None:
+        with self._database.write() as db:
+            if threads.find(db, thread_id):
+                threads.delete(db, "id", thread_id, by=person(self._actor))
+                audit.record(db, self._actor, "delete-thread", thread_id)
+        self._database.scrub()
+
+
+class LocalPausing:
+    def __init__(self, database: Database, actor: str | None = None) -> None:
+        self._database, self._actor = database, actor
+
+    def pause(self, agent_id: str) -> Sequence[str]:
+        with self._database.write() as db:
+            threads.require_agent(db, agent_id)
+            db.execute("INSERT INTO paused_agents VALUES (?) ON CONFLICT DO NOTHING", (agent_id,))
+            audit.record(db, self._actor, "pause-agent", agent_id)
+            return runs.cancel(db, "agent_id", agent_id, by=person(self._actor))
+
+    def resume(self, agent_id: str) -> None:
+        with self._database.write() as db:
+            threads.require_agent(db, agent_id)
+            if db.execute("DELETE FROM paused_agents WHERE agent_id = ?", (agent_id,)).rowcount:
+                audit.record(db, self._actor, "resume-agent", agent_id)
+
+    def is_paused(self, agent_id: str) -> bool:
+        with self._database.read() as db:
+            return is_paused(db, agent_id)
+
+
+def is_paused(db: Connection, agent_id: str) -> bool:
+    query = "SELECT 1 FROM paused_agents WHERE agent_id = ?"
+    return db.execute(query, (agent_id,)).fetchone() is not None
+
+
+def person(actor: str | None) -> str | None:
+    """The name for a transcript: the key's, or in process the user's on this machine."""
+    return actor or os.environ.get("USER") or os.environ.get("USERNAME")
+
+
+def cursor_after(thread: ThreadRow) -> str:
+    return f"{thread.updated_at}~{thread.id}"
+
+
+def read_cursor(cursor: str | None) -> tuple[str, str] | None:
+    if not cursor:
+        return None
+    moment, _, thread_id = cursor.partition("~")
+    if not thread_id:
+        raise UsageError("The cursor is not one that this workspace gave.")
+    return moment, thread_id
+
+
+def _summary(thread: ThreadRow) -> ThreadSummary:
+    pauses = wire.read_interrupts(thread.interrupts)
+    return ThreadSummary(
+        id=thread.id,
+        agent_id=thread.agent_id,
+        status=STATUSES[thread.status],
+        created_at=as_time(thread.created_at),
+        updated_at=as_time(thread.updated_at),
+        prompt=thread.prompt,
+        waiting=tuple(call for pause in pauses for call in pause.calls),
+        test=thread.test,
+    )
+
+
+def _record(run: runs.RunRow) -> RunRecord:
+    return RunRecord(
+        id=run.id,
+        status=run.status,
+        revision=run.revision,
+        started_by=run.started_by,
+        started_at=as_time(run.started_at),
+        ended_at=as_time(run.ended_at),
+        usage=run.usage,
+    )
+
+
+def _entries(
+    items: Sequence[transcripts.Item], starters: Mapping[str, str | None]
+) -> Iterator[Entry]:
+    calls: dict[str | None, ToolCall] = {}
+    for _, kind, content, run_id, at in items:
+        starter, text = starters.get(run_id or ""), str(content.get("message") or "")
+        if kind == "error":
+            found = [Entry(kind="error", text=text, by=content.get("by"))]
+        elif kind == "decision":
+            call, refused = wire.read_call(content["call"]), content["type"] == "reject"
+            verdict = Entry(kind="rejected" if refused else "approved", text=text, call=call)
+            found = [replace(verdict, by=starter)]
+        else:
+            said = entries_of(content, calls, nested=kind == "subagent")
+            found = [replace(e, by=starter) if e.kind == "prompt" else e for e in said]
+        yield from (replace(entry, run_id=run_id, at=as_time(at)) for entry in found)

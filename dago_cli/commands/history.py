@@ -55,9 +55,16 @@ def _fields(entry: HistoryEntry) -> dict[str, Any]:
         **known,
         "time": entry.time,
         "by": entry.by,
+        "key": entry.key,
         "files": entry.files,
         "settings": entry.settings,
     }
+
+
+def _who(entry: HistoryEntry) -> str:
+    if entry.key is None:
+        return entry.by or "-"
+    return f"key {entry.key}" if entry.by in (None, entry.key) else f"{entry.by} (key {entry.key})"
 
 
 def _row(entry: HistoryEntry) -> list[Span]:
@@ -70,7 +77,7 @@ def _row(entry: HistoryEntry) -> list[Span]:
         short_revision(_revision(entry) or "-"),
         when(entry.time),
         deploy.kind if deploy else ("outside edit", "warn"),
-        entry.by or "-",
+        _who(entry),
         (deploy and git_label(deploy)) or "-",
         "created" if deploy and deploy.replaced_revision is None else ", ".join(changes) or "-",
         verification_span(deploy) if deploy and deploy.verification else "-",

@@ -43,6 +43,7 @@ class HistoryEntry:
     revision: str | None = None
     time: datetime | None
     by: str | None = None
+    key: str | None = None  # its name, as dago's own server saw it; `by` is the client's word
     files: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()
 
@@ -67,6 +68,7 @@ class Commit(NamedTuple):
     parent: str | None
     created_at: datetime | None
     author: str | None
+    key: str | None = None  # as in HistoryEntry
 
 
 def from_live(deploys: Sequence[Deploy]) -> Sequence[Deploy]:

@@ -53,6 +53,7 @@ class Http:
         self._transport = transport
         self._client: httpx.Client | None = None
         self._closed = False
+        self.features: frozenset[str] = frozenset()  # the additions that `dago serve` has named
         self._lock = threading.Lock()
         self._pace = Pace(service.requests_per_minute)
         self._writes = Pace(service.writes_per_minute) if service.writes_per_minute else None
@@ -197,6 +198,8 @@ class Http:
     def _send(self, request: httpx.Request) -> httpx.Response:
         started = monotonic()
         response = self.open().send(request, stream=True)
+        if named := response.headers.get("Dago-Features"):
+            self.features = frozenset(named.replace(",", " ").split())
         took = (monotonic() - started) * 1000
         # The query is left out: it can hold an MCP server's URL, and that a token.
         log.debug(

@@ -37,7 +37,8 @@ def failure(path: str, cause: Exception) -> Response:
     if _MCP_ROUTE.match(path):
         return Reply({"error": error.code, "detail": error.message}, status or 503)
     status = status or next((s for kind, s in _STATUSES.items() if isinstance(error, kind)), 500)
-    code = "stale_parent_commit" if isinstance(error, errors.ConflictError) else error.code
+    stale = isinstance(error, errors.ConflictError) and status == 409
+    code = "stale_parent_commit" if stale else error.code
     body = {"type": "about:blank", "code": code, "detail": error.message, "status": status}
     return Reply(body, status)
 

@@ -22,6 +22,7 @@ LOCAL_USER = "00000000-0000-4000-8000-000000000001"  # the one user that a local
 
 SORT_COLUMNS = {"created_at": "created_at", "updated_at": "updated_at", "name": "folded_name"}
 
+_TAKEN = "Agent {} already has this deployment id and environment."
 _HOLDS = "{} LIKE ? ESCAPE '!'"
 
 
@@ -117,12 +118,12 @@ class AgentStore:
             audit.record(db, self.actor, "create-agent", agent_id, document["name"])
             return self.read(agent_id)
 
-    def create_once(self, document: Mapping[str, Any], files: Changes) -> tuple[Record, Tree, bool]:
-        """The agent with the document's identity, and whether this call had to make it."""
+    def create_once(self, document: Mapping[str, Any], files: Changes) -> tuple[Record, Tree]:
+        """Raises ConflictError if an agent has the document's identity already."""
         with self.database.write() as db:
             if carrier := _carrier(db, document):
-                return (*self.read(carrier.id), False)
-            return (*self.create(document, files), True)
+                raise ConflictError(_TAKEN.format(carrier.id), code="agent_exists", status=412)
+            return self.create(document, files)
 
     def update(
         self,
@@ -139,7 +140,8 @@ class AgentStore:
         """
         with self.database.write() as db:
             if if_revision is not None:
-                _guard(db, _find(db, agent_id), document, if_revision)
+                _require_revision(record := _find(db, agent_id), if_revision)
+                _require_own_identity(db, record, document)
             now = _touch(db, agent_id)
             db.execute(
                 "UPDATE agents SET folded_name = ?, visibility = ?, document = ? WHERE id = ?",
@@ -182,9 +184,11 @@ class AgentStore:
                 (now if archived else None, agent_id),
             )
 
-    def delete(self, agent_id: str, *, threads: bool) -> None:
+    def delete(self, agent_id: str, *, threads: bool, if_revision: str | None = None) -> None:
         with self.database.write() as db:
             if name := _name(db, agent_id):
+                if if_revision is not None:
+                    _require_revision(_find(db, agent_id), if_revision)
                 audit.record(db, self.actor, "delete-agent", agent_id, name)
             runs.cancel(db, "agent_id", agent_id, by=self.actor)
             if threads:
@@ -224,15 +228,14 @@ def _carrier(db: Connection, document: Mapping[str, Any]) -> Record | None:
     return next((r for r in map(_record, rows) if _identity(r.document) == identity), None)
 
 
-def _guard(db: Connection, record: Record, document: Mapping[str, Any], revision: str) -> None:
+def _require_revision(record: Record, revision: str) -> None:
     if record.revision != revision:
         raise ConflictError(f"Agent {record.id} was changed after it was read.", status=412)
+
+
+def _require_own_identity(db: Connection, record: Record, document: Mapping[str, Any]) -> None:
     if _identity(document) != _identity(record.document) and (other := _carrier(db, document)):
-        raise WorkspaceError(
-            f"Agent {other.id} already has this deployment id and environment.",
-            code="identity_taken",
-            status=422,
-        )
+        raise WorkspaceError(_TAKEN.format(other.id), code="identity_taken", status=422)
 
 
 def _pattern(text: str) -> str:

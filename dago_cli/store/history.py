@@ -73,10 +73,7 @@ def list_commits(db: Connection, agent_id: str, limit: int, offset: int) -> list
         "SELECT * FROM commits WHERE agent_id = ? AND number <= ? ORDER BY number DESC LIMIT ?",
         (agent_id, head(db, agent_id)[0] - offset, max(limit, 0)),
     )
-    return [
-        Commit(row["hash"], row["parent"], datetime.fromisoformat(row["created_at"]), row["author"])
-        for row in rows
-    ]
+    return [_commit(row["hash"], row["parent"], row["created_at"], row["author"]) for row in rows]
 
 
 def write_commit(
@@ -107,7 +104,7 @@ def write_commit(
     db.execute(
         "INSERT INTO commits VALUES (?,?,?,?,?,?)", (agent_id, number, commit, parent, author, at)
     )
-    return Commit(commit, parent, datetime.fromisoformat(at), author)
+    return _commit(commit, parent, at, author)
 
 
 def erase(db: Connection, agent_id: str) -> None:
@@ -119,6 +116,10 @@ def erase(db: Connection, agent_id: str) -> None:
         "DELETE FROM blobs WHERE hash = ? AND NOT EXISTS (SELECT 1 FROM entries WHERE blob = ?)",
         candidates,
     )
+
+
+def _commit(name: str, parent: str | None, at: str, author: str | None) -> Commit:
+    return Commit(name, parent, datetime.fromisoformat(at), author, key=author)
 
 
 def _find_commit(db: Connection, agent_id: str, name: str) -> tuple[int, str]:

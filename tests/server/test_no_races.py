@@ -1,5 +1,6 @@
 """What dago's own workspace promises and the stand-in for LangSmith must not."""
 
+import contextlib
 import threading
 
 import httpx
@@ -10,6 +11,7 @@ from dago_cli.mcp_servers.changes import add_server
 from dago_cli.providers.local.registry import LocalRegistry
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.system.tasks import each
+from tests.support import faults
 from tests.support.registry import register, stored, tools_json
 
 AGENTS, SERVERS = "/v1/fleet/agents", "/v1/fleet/mcp-servers"
@@ -52,7 +54,8 @@ def test_every_reply_names_the_additions_unless_strict(http, in_process):
 
 def test_an_identity_is_created_once(http):
     first, again = (http.post(AGENTS, json=body(), headers=ONCE) for _ in range(2))
-    assert (first.status_code, again.status_code, again.json()) == (201, 200, first.json())
+    assert (first.status_code, again.status_code) == (201, 412)
+    assert first.json()["id"] in again.json()["detail"]
     for other in (body(dago_environment="staging"), body("D_1"), body("dx1"), body(""), body("")):
         assert http.post(AGENTS, json=other, headers=ONCE).status_code == 201
 
@@ -93,17 +96,60 @@ def test_the_stand_in_guards_nothing(http, in_process):
 
 
 def test_replicas_make_one_agent_and_accept_one_write(replicas):
-    made = each(lambda replica: replica.store.create_once(body(), {}), replicas)
-    assert sorted(created for *_, created in made) == [False, False, False, True]
-    [(agent_id, revision)] = {(record.id, record.revision) for record, *_ in made}
+    def accepted(write):
+        def attempt(replica):
+            with contextlib.suppress(ConflictError):
+                return write(replica.store)[0]
 
-    def write(replica):
-        try:
-            return bool(replica.store.update(agent_id, body(), {"a": b""}, if_revision=revision))
-        except ConflictError:
-            return False
+        return [record for record in each(attempt, replicas) if record]
 
-    assert sorted(each(write, replicas)) == [False, False, False, True]
+    [made] = accepted(lambda store: store.create_once(body(), {}))
+    [_] = accepted(lambda store: store.update(made.id, body(), {}, if_revision=made.revision))
+
+
+@pytest.mark.parametrize("api", ["fleet", "deepagents"])
+@pytest.mark.parametrize("edit", [{"files": {"AGENTS.md": "Theirs."}}, {"settings": {"name": "b"}}])
+def test_an_edit_just_before_a_deploys_write_stops_it(dago, served, api, edit, tmp_path):
+    served.additions, served.apis = True, (api,)
+    dago("init", "helper").ok()
+    agent_id = dago("deploy", "--dir", "helper", "--json").ok().json["agent_id"]
+    (tmp_path / "helper" / "AGENTS.md").write_text("Ours.")
+    edited = []
+
+    def meddle():
+        served.edit(agent_id, **edit)
+        edited.extend(served.agents)
+
+    faults.at(served, faults.is_write, faults.just_before(meddle))
+    dago("deploy", "--dir", "helper").exits(4)
+    assert served.agents == edited
+    served.writes.clear()
+    dago("deploy", "--dir", "helper", "--overwrite").ok()
+    assert [write.method for write in served.writes] == ["PATCH"]
+
+
+def test_a_create_that_lost_the_race_makes_no_agent(dago, served):
+    served.additions = True
+    dago("init", "helper").ok()
+    faults.at(
+        served, faults.is_create, lambda request, forward: forward(request) and forward(request)
+    )
+    dago("deploy", "--dir", "helper").ok()
+    assert (len(served.agents), len(served.writes)) == (1, 1)
+
+
+def test_the_local_workspace_guards_its_writes(replicas):
+    trees, settings = replicas[0].trees, {"name": "a", "extras.dago_deployment_id": "d"}
+    read = trees.create(settings, {}, idempotency_key="one")
+    trees.update(read, {"description": "Theirs"})
+    for write in (
+        lambda: trees.create(settings, {}, idempotency_key="two"),
+        lambda: trees.update(read, {}, {"a": b""}),
+        lambda: trees.delete(read.id, read),
+    ):
+        with pytest.raises(ConflictError):
+            write()
+    assert [agent.settings["description"] for agent in trees.list()] == ["Theirs"]
 
 
 def test_adds_at_once_register_a_url_once(replicas, monkeypatch):

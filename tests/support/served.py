@@ -125,7 +125,9 @@ class _Server:
         """Files are text or bytes. Settings are flat: `{"extras.team": "a"}`."""
         settings = {"name": name, "model": "openai:gpt-5.5", **(settings or {})}
         files = _encoded({"AGENTS.md": "Be brief.\n"} if files is None else files)
-        return self._as_served(self.workspace.trees.create(settings, files, idempotency_key="").id)
+        return self._as_served(
+            self.workspace.store.create(fields.overlay({}, settings), files)[0].id
+        )
 
     def edit(self, agent_id, files=None, settings=None, *, author=None):
         """Change files and flat settings. None removes one."""

@@ -75,7 +75,11 @@ class RemoteTrees:
 
     @property
     def guards_files(self) -> bool:
-        return _DIALECTS[self._session.api].guards_files
+        return _DIALECTS[self._session.api].guards_files and not self._guards_writes
+
+    @property
+    def _guards_writes(self) -> bool:
+        return "guarded-writes" in self._http.features
 
     @property
     def capabilities(self) -> Capabilities:
@@ -122,12 +126,13 @@ class RemoteTrees:
 
     def create(self, settings: Settings, files: Files, *, idempotency_key: str) -> RemoteAgent:
         def call(route: Route) -> Any:
+            only_one = {"If-None-Match": "*"} if self._guards_writes else {}
             return self._write(
                 "POST",
                 route.url("/agents"),
                 params=_DIALECTS[route.api].with_files,
                 body=create_body(settings, files, route.api),
-                headers={"Idempotency-Key": idempotency_key},
+                headers={"Idempotency-Key": idempotency_key} | only_one,
             )
 
         try:
@@ -183,7 +188,11 @@ class RemoteTrees:
 
         def call(route: Route) -> None:
             url = route.url(_path(agent_id))
-            self._http.request("DELETE", url, recheck=recheck if as_read else None)
+            with _as_conflict():
+                guard = self._if_unchanged(as_read)
+                self._http.request(
+                    "DELETE", url, headers=guard, recheck=recheck if as_read else None
+                )
 
         try:
             self._session.on_agent(call, writes=True)
@@ -216,13 +225,20 @@ class RemoteTrees:
         route = self._session.route  # the body is spelt for this one, so it goes to no other
         url, params = route.url(_path(agent_id)), _DIALECTS[route.api].with_files
         with self._about(agent_id):
-            reply = self._write("PATCH", url, params=params, body=body, recheck=recheck)
+            guard = self._if_unchanged(agent)
+            reply = self._write(
+                "PATCH", url, params=params, body=body, headers=guard, recheck=recheck
+            )
         return self._written(reply, agent_id)
+
+    def _if_unchanged(self, agent: RemoteAgent | None) -> dict[str, str]:
+        return {"If-Match": f'"{agent.revision}"'} if agent and self._guards_writes else {}
 
     def _write(self, method: str, url: str, *, body: Mapping[str, Any], **more: Any) -> Any:
         """Fleet has deprecated `extras`. Where it refuses them, the manifest is enough."""
         try:
-            return self._http.request(method, url, body=body, **more)
+            with _as_conflict():
+                return self._http.request(method, url, body=body, **more)
         except WorkspaceError as error:
             is_refused = error.status in (400, 422) and _NO_EXTRAS.search(error.message)
             if not (is_refused and "extras" in body):
@@ -272,6 +288,16 @@ class RemoteTrees:
             return self.get(agent_id or wire.read_summary(reply).id)
         except WorkspaceError as error:
             raise _unconfirmed(error) from error
+
+
+@contextmanager
+def _as_conflict() -> Iterator[None]:
+    try:
+        yield
+    except WorkspaceError as error:
+        if error.status != 412:
+            raise
+        raise ConflictError(error.message, status=412) from error
 
 
 def _path(agent_id: str) -> str:

@@ -117,6 +117,7 @@ def read_commit(document: Any) -> Commit:
         parent=_text(document.get("parent_commit_hash")),
         created_at=read_time(document.get("created_at")),
         author=_text(document.get("full_name")),
+        key=_text(document.get("key_name")),
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -23,8 +24,13 @@ from dago_cli.workspace.agents import Capabilities
 CheckServers = Callable[[Sequence[str]], tuple[ServerHealth, ...]]
 
 
+@dataclass(frozen=True, kw_only=True)
+class _StoredAgent(RemoteAgent):
+    record: Record = field(repr=False, compare=False)
+
+
 class LocalTrees:
-    guards_files = True
+    guards_files = False  # `update` guards files and settings together
     capabilities = Capabilities(deletes_threads=True)
 
     def __init__(self, store: AgentStore, check_servers: CheckServers) -> None:
@@ -47,20 +53,23 @@ class LocalTrees:
         return described | {"files": file_map(tree)} if files else described
 
     def create(self, settings: Settings, files: Files, *, idempotency_key: str) -> RemoteAgent:
-        return _agent(*self._store.create(fields.overlay({}, settings), files))
+        return _agent(*self._store.create_once(fields.overlay({}, settings), files))
 
     def update(
         self, agent: RemoteAgent, settings: Settings, files: FileChanges | None = None
     ) -> RemoteAgent:
-        with self._store.database.write():
-            document = fields.overlay(self._store.record(agent.id).document, settings)
-            return _agent(*self._store.update(agent.id, document, files or {}))
+        read = _read_of(agent)
+        document = fields.overlay(read.document, settings)
+        return _agent(
+            *self._store.update(agent.id, document, files or {}, if_revision=read.revision)
+        )
 
     def commit(self, agent_id: str, files: FileChanges, *, parent: str | None) -> str:
         return self._store.commit(agent_id, files, parent=parent).hash
 
     def delete(self, agent_id: str, as_read: RemoteAgent | None = None) -> None:
-        self._store.delete(agent_id, threads=True)
+        revision = _read_of(as_read).revision if as_read else None
+        self._store.delete(agent_id, threads=True, if_revision=revision)
 
     def health(self, agent_id: str) -> Health | None:
         by_file = tools_by_file(self.snapshot(agent_id).files)
@@ -115,4 +124,9 @@ def _snapshot(tree: Tree) -> Snapshot:
 def _agent(record: Record, tree: Tree) -> RemoteAgent:
     # So that a deploy prints the revision that `dago history` lists.
     revision = tree.commit[:16] if tree.commit else record.revision
-    return RemoteAgent(**_summary(record), revision=revision, tree=_snapshot(tree))
+    return _StoredAgent(**_summary(record), revision=revision, tree=_snapshot(tree), record=record)
+
+
+def _read_of(agent: RemoteAgent) -> Record:
+    assert isinstance(agent, _StoredAgent)
+    return agent.record

@@ -67,7 +67,7 @@ class ManifestAgents:
         except NoHistoryError:
             warn("The hub does not answer, so an edit made during this deploy could be lost.")
             head = None
-        if head is None:
+        if head is None or not self.trees.guards_files:  # the first reply can change the latter
             return update.write_at_once(self.trees, change, planned, warn).observed
         return update.write_in_steps(self.trees, change, planned, head, warn).observed
 

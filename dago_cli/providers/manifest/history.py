@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from dago_cli.core.agent import AgentSpec, Observed
@@ -48,9 +48,10 @@ class HubHistory:
 
     def of_deploy(self, agent: Observed, deploy: Deploy) -> Earlier:
         # It is the commit after the one that it replaced, but on Fleet that is not recorded.
-        parents = (deploy.replaced_commit, deploy.replaced_revision)
+        parent = deploy.replaced_commit or deploy.replaced_revision or ""
         commits = self._trees.commits(agent.id, limit=MAX_COMMITS)
-        tree = self._tree_of(agent, deploy, [c.hash for c in commits if c.parent in parents])
+        after = [c.hash for c in commits if not c.parent or (parent and is_named(c.parent, parent))]
+        tree = self._tree_of(agent, deploy, after)
         if tree is None:
             made = (
                 e.revision for e in self.entries(agent) if e.deploy and e.deploy.id == deploy.id
@@ -129,10 +130,12 @@ def _entries(commits: Sequence[Commit], seen: dict[int, _Seen]) -> list[HistoryE
             sorted(p for p in {*now.files, *was.files} if now.files.get(p) != was.files.get(p))
         )
         if (deploy := deploys[now.deploy_id]) and was.deploy_id != deploy.id:
-            entries.append(HistoryEntry.of(deploy, commit.hash, paths))
+            entries.append(replace(HistoryEntry.of(deploy, commit.hash, paths), key=commit.key))
         elif paths:
-            time, by = commit.created_at, commit.author
-            entries.append(HistoryEntry(revision=commit.hash, time=time, by=by, files=paths))
+            time, by, key = commit.created_at, commit.author, commit.key
+            entries.append(
+                HistoryEntry(revision=commit.hash, time=time, by=by, key=key, files=paths)
+            )
     return entries
 
 

@@ -1,7 +1,7 @@
 """Writing a change to an agent that exists.
 
 Where the hub guards files, they go first, as a commit, and the settings follow in a second step.
-Elsewhere one unguarded request carries both.
+Elsewhere one request carries both, which only dago's own workspace guards.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ _HALF_DONE = "The files were deployed, and the settings were not."
 
 def write_at_once(trees: Trees, change: Change, planned: Held, warn: Warn) -> Held:
     write = prepare_write(change)
-    # Nothing guards this write, so it follows a read as closely as it can.
+    # The write follows a read as closely as it can: on Fleet, nothing else guards it.
     fresh = Held(trees.get(planned.agent.id))
     if fresh.fingerprint != planned.fingerprint:
         raise ConflictError("The agent keeps changing.")

@@ -26,7 +26,7 @@ def list_agents(call: Call) -> object:
     seen, after = _read_cursor(call.query.get("cursor"))
     # One more than the page is read, to tell whether another page follows.
     limit = size + 1
-    if call.api == "fleet":
+    if call.api == "fleet" and call.strict:
         limit = min(limit, max(MAX_FLEET_RESULTS - seen, 0))
     selection = replace(_selection(call), after=after, limit=limit)
     records = call.workspace.store.select(selection)
@@ -45,10 +45,8 @@ def create_agent(call: Call) -> object:
     body = call.body(AGENT_BODIES[call.api]).sent()
     document = settings.requested_document(body, call.api, None)
     changes = files.requested_changes(body, call.api, None)
-    if call.condition("If-None-Match") == "*":
-        record, tree, made = call.agents.create_once(document, changes)
-        return Reply(_view(call, record, tree), 201 if made else 200)
-    return Reply(_view(call, *call.agents.create(document, changes)), 201)
+    create = call.agents.create_once if call.condition("If-None-Match") else call.agents.create
+    return Reply(_view(call, *create(document, changes)), 201)
 
 
 def get_agent(call: Call) -> object:
@@ -67,7 +65,8 @@ def update_agent(call: Call) -> object:
 
 
 def delete_agent(call: Call) -> None:
-    call.agents.delete(call.params["agent_id"], threads=call.api == "fleet")
+    agent_id, revision = call.params["agent_id"], call.condition("If-Match")
+    call.agents.delete(agent_id, threads=call.api == "fleet", if_revision=revision)
 
 
 def get_health(call: Call) -> object:

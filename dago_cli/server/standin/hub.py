@@ -39,7 +39,7 @@ def create_commit(call: Call) -> object:
         read_entries(body.sent()["files"]),
         parent=body.parent_commit or None,
     )
-    return {"commit": _view(commit)}
+    return {"commit": _view(call, commit)}
 
 
 def list_commits(call: Call) -> object:
@@ -49,17 +49,17 @@ def list_commits(call: Call) -> object:
     commits, total = call.workspace.store.commits(
         call.params["agent_id"], limit=limit, offset=call.number("offset", default=0)
     )
-    return {"commits": [_view(commit) for commit in commits], "total": total}
+    return {"commits": [_view(call, commit) for commit in commits], "total": total}
 
 
-def _view(commit: Commit) -> dict[str, Any]:
+def _view(call: Call, commit: Commit) -> dict[str, Any]:
     return {
         "id": _commit_id(commit.hash),
         "commit_hash": commit.hash,
         "parent_commit_hash": commit.parent,
         "created_at": commit.created_at and commit.created_at.isoformat(timespec="microseconds"),
         "full_name": commit.author,
-    }
+    } | ({} if call.strict else {"key_name": commit.key})
 
 
 def _commit_id(commit_hash: str) -> str:

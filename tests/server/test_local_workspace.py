@@ -9,6 +9,8 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from dago_cli.core.errors import (
     ConflictError,
@@ -159,6 +161,10 @@ def test_a_refused_write_changes_nothing(local):
     assert local.trees.get(agent.id) == agent
 
 
+CHANGES = st.dictionaries(st.sampled_from(["a", "b", "c/d"]), st.none() | st.binary(max_size=2))
+
+
+@given(st.lists(CHANGES, max_size=6))
 def test_every_commit_reads_back_as_it_was_written(tmp_path_factory, steps):
     with closing(InProcess(tmp_path_factory.getbasetemp())) as server:
         agents, agent = server.workspace.trees, create(server.workspace)

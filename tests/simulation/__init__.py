@@ -1,1 +1,1 @@
-"""The real deploy code against the local server, under seeded faults and interleavings."""
+"""The real deploy code against a real service, under seeded faults and interleavings."""

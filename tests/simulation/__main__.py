@@ -1,34 +1,51 @@
-"""Usage: python -m tests.simulation [SCHEDULES] [FIRST_SEED]"""
+"""Run seeded schedules in one world, or in each."""
 
+import argparse
 import os
 import sys
 import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from tests.simulation.schedule import try_schedule
+from tests.simulation.schedule import run_schedule
+from tests.simulation.worlds import WORLDS
 from tests.support.machine import machine_env
 
 
-def main(schedules=10_000, first=0):
+def simulate(world, seeds, run_each):
+    """Print what happened, and give the number of schedules that failed."""
     started, total, failed = time.monotonic(), Counter(), 0
-    with tempfile.TemporaryDirectory() as home, ProcessPoolExecutor() as pool:
-        os.environ |= machine_env(Path(home))
-        seeds = range(first, first + schedules)
-        for seed, outcome in zip(seeds, pool.map(try_schedule, seeds, chunksize=20), strict=True):
-            if isinstance(outcome, str):
-                failed += 1
-                print(f"seed {seed}: {outcome}", flush=True)
-            else:
-                total += outcome
+    for seed, outcome in zip(seeds, run_each(partial(run_schedule, world), seeds), strict=True):
+        total += outcome.tally
+        if len(seeds) == 1:
+            print(*outcome.trace, sep="\n")
+        if outcome.broken:
+            failed += 1
+            print(f"{world}, seed {seed}: {outcome.broken}", flush=True)
     for name, number in sorted(total.items()):
         print(f"{number:>9,} {name}")
-    print(f"{schedules - failed} passed, {failed} failed")
-    print(f"in {time.monotonic() - started:.0f} s")
-    return bool(failed)
+    seconds = time.monotonic() - started
+    print(f"{world}: {len(seeds) - failed:,} passed, {failed:,} failed, in {seconds:.0f} s\n")
+    return failed
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
+    parser.add_argument("world", nargs="?", default="all", choices=["all", *WORLDS])
+    parser.add_argument("count", nargs="?", type=int, default=10_000, help="1 prints every step")
+    parser.add_argument("first", nargs="?", type=int, default=0, help="the first seed")
+    parser.add_argument("--jobs", type=int, help="processes; by default one for each core")
+    options = parser.parse_args()
+    seeds = range(options.first, options.first + options.count)
+    with tempfile.TemporaryDirectory() as home, ProcessPoolExecutor(options.jobs) as pool:
+        os.environ |= machine_env(Path(home))
+        run_each = map if options.jobs == 1 else partial(pool.map, chunksize=20)
+        worlds = WORLDS if options.world == "all" else [options.world]
+        return bool(sum(simulate(world, seeds, run_each) for world in worlds))
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main())

@@ -1,143 +1,190 @@
-"""One schedule: a storm of deploys, then a check of the three promises."""
+"""One schedule: a storm of commands, then a check of the three promises."""
 
 import contextlib
 import random
 import tempfile
-import traceback
+from functools import partial
 from pathlib import Path
-from unittest import mock
+from typing import NamedTuple
 
 from dago_cli import Deployed, DriftError
-from dago_cli.core import fields
-from dago_cli.core.files import is_managed
-from dago_cli.system.tasks import Task
-from tests.simulation.world import World, current
+from dago_cli.core.deploys import PASSED
+from tests.simulation.commands import PROJECTS, PROMPT, Commands
+from tests.simulation.repeatable import repeatable
+from tests.simulation.storm import Storm
+from tests.simulation.turns import Turns
+from tests.simulation.worlds import WORLDS
 
 MACHINES = ("a", "b", "c", "d")
+LOG_LENGTH = 10  # the deploys that every service's log goes back
 
 
-def run_schedule(seed):
-    """Raises AssertionError if a promise is broken. Returns a count of what happened."""
-    rng = random.Random(seed)
-    with tempfile.TemporaryDirectory() as folder, _repeatable(seed):
-        world = World(rng, Path(folder), ("deepagents", "fleet")[seed % 2])
-        with contextlib.closing(world.server):
-            _storm(world, rng)
-            _check_nothing_is_lost(world)
-            spec = world.spec()
-            agent_id = _check_convergence(world, rng.choice([*MACHINES, "fresh"]), spec)
-            _check_one_agent(world, spec, agent_id)
-    return world.tally
+class Outcome(NamedTuple):
+    broken: str | None  # the promise that was broken, if any
+    tally: dict
+    trace: list
 
 
-def try_schedule(seed):
-    try:
-        return run_schedule(seed)
-    except AssertionError as error:
-        return f"{error} ({traceback.extract_tb(error.__traceback__)[-1].line})"
+def run_schedule(world, seed):
+    kind, rng = WORLDS[world], random.Random(seed)
+    turns, broken = Turns(rng), None
+    with tempfile.TemporaryDirectory() as name, repeatable(seed, turns, kind.locks):
+        folder = Path(name).resolve()
+        storm = Storm(kind, folder, rng, turns)
+        with contextlib.closing(storm.world):
+            try:
+                Schedule(storm, Commands(storm, folder)).run()
+            except AssertionError as error:
+                broken = str(error)
+    return Outcome(broken, storm.tally, storm.trace)
 
 
-@contextlib.contextmanager
-def _repeatable(seed):
-    """Concurrent reads run one by one, ids follow the seed, and nothing waits."""
+class Schedule:
+    def __init__(self, storm, dago):
+        self.storm, self.world, self.rng, self.dago = storm, storm.world, storm.rng, dago
+        self.names = ["helper"]
+        self.projects = {"helper"}
+        self.adopted = None
 
-    def start(task, call):
-        task._error = None
-        task._run(call)
+    def run(self):
+        storm, rng = self.storm, self.rng
+        start = rng.choice(["empty"] * 4 + ["deployed"] * 3 + ["deployed twice"] * 2 + ["by hand"])
+        if start.startswith("deployed"):
+            for _ in start.split():
+                result = self.dago.deploy("a", self.content(), health=False).result
+                assert isinstance(result, Deployed), f"could not begin: {result!r}"
+            self.names += ["helper", "renamed"]
+        rates = rng.choice([0, 0.03, 0.1, 0.25]), rng.choice([0, 0, 0.03, 0.1, 0.25])
+        if start == "by hand":
+            self.adopt(rates)
+        for _ in range(rng.randint(1, 3)):
+            self.world.next_round()
+            storm.fault_rate, storm.edit_rate = rates
+            shared = self.content(rng.choice(self.names)) if rng.random() < 0.4 else None
+            machines = rng.sample(MACHINES, rng.choice([1, 1, 2, 2, 4]))
+            storm.turns.each(lambda job: job(), [self.job(m, shared) for m in machines])
+            self.check_nothing_is_lost()
+        storm.calm()
+        self.world.next_round()
+        self.check_nothing_is_lost()
+        self.check_logs()
+        for name in sorted(self.projects):
+            content = self.content(name)
+            self.check_one_agent(content, self.check_convergence(content))
 
-    def result(task):
-        if task._error:
-            raise task._error
-        return task._value
-
-    patches = {
-        "os.urandom": random.Random(f"ids {seed}").randbytes,
-        "os.fsync": lambda descriptor: None,
-        "dago_cli.deploy.pins.pins_dir": lambda: current.pins,
-        "dago_cli.deploy.pacing.sleep": lambda seconds: None,
-        "dago_cli.http.pace.sleep": lambda seconds: None,
-    }
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.multiple(Task, __init__=start, result=result))
-        for name, value in patches.items():
-            stack.enter_context(mock.patch(name, value))
-        yield
-
-
-def _storm(world, rng):
-    names = ["helper"]
-    if rng.random() < 0.5:
-        assert isinstance(world.deploy("a", world.spec()).result, Deployed)
-        names += ["helper", "renamed"]
-    world.coarse_clock = rng.random() < 0.2
-    world.fault_rate = rng.choice([0, 0.03, 0.1, 0.25])
-    world.edit_rate = rng.choice([0, 0, 0.02, 0.08])
-    runs = []
-    for _ in range(rng.randint(1, 3)):
-        shared = world.spec(rng.choice(names)) if rng.random() < 0.4 else None
-        jobs = [
-            (machine, shared or world.spec(rng.choice(names)))
-            for machine in rng.sample(MACHINES, rng.choice([1, 1, 2, 4]))
+    def content(self, name="helper"):
+        """Few values for each part, so that deploys often agree, and often go back."""
+        world, rng = self.world, self.rng
+        keys = [
+            key
+            for group in (world.files, world.settings)
+            for key in group
+            if key == group[0] or rng.random() < 0.7
         ]
-        world.turns.run([lambda job=job: runs.append(world.deploy(*job)) for job in jobs])
-    world.calm()
-    world.tally["deploys"] += len(runs)
-    world.tally["killed"] += sum(run.killed for run in runs)
-    world.tally["schedules with a race"] += world.raced or any(
-        e.raced for e in world.edits.values()
-    )
+        return {"name": name} | {key: world.value(key, f"v{rng.randrange(3)}") for key in keys}
 
+    def job(self, machine, shared):
+        dago, rng = self.dago, self.rng
+        content = shared or self.content(rng.choice(self.names))
+        commands = ["deploy"] * 5 + ["verify"] * 2 + ["all"]
+        match rng.choice(commands + (["pull", "rollback"] * 2 if dago.reported else [])):
+            case "verify":
+                broken = {PROMPT: dago.broken} if rng.random() < 0.5 else {}
+                return partial(dago.verify, machine, content | broken)
+            case "all":
+                self.projects.add("other")
+                return partial(dago.deploy_all, machine, [content, self.content("other")])
+            case "pull":
+                # Mostly the checkout is up to date. A stale one looks like more local edits.
+                specs = (plan.spec for _, plan in reversed(dago.reported.values()))
+                last = next((s for s in specs if s.settings["name"] != "other"), None)
+                if last and last.files[PROMPT] != dago.broken and rng.random() < 0.8:
+                    content = {**last.settings, **last.files}
+                return partial(dago.pull, machine, content)
+            case "rollback":
+                return partial(dago.rollback, machine, content)
+        return partial(dago.deploy, machine, content, health=rng.random() < 0.5)
 
-def _surviving(world):
-    agents = {agent.id: agent for agent in world.server.agents}
-    return [
-        edit
-        for edit in world.edits.values()
-        if (agent := agents.get(edit.agent_id))
-        and (agent.tree.files if edit.is_file else agent.settings).get(edit.key) == edit.value
-    ]
+    def adopt(self, rates):
+        """Adopting changes nothing that someone made, and ends in one more try at most."""
+        storm, content = self.storm, self.content()
+        agent_id = self.adopted = self.world.add_agent(self.dago.own(self.content()))
+        for key in self.rng.sample(self.world.editable, 2):
+            storm.edit(agent_id, key)
+        made = self.dago.own(self.world.holds(agent_id))
+        storm.fault_rate, storm.edit_rate = rates
+        machines = self.rng.sample(MACHINES, self.rng.choice([1, 2]))
+        storm.turns.each(lambda machine: self.dago.adopt(machine, content, agent_id), machines)
+        storm.calm()
+        result = self.dago.adopt(machines[0], content, agent_id).result
+        assert not isinstance(result, BaseException), f"could not adopt: {result!r}"
+        self.check_nothing_is_lost()
+        now = self.dago.own(self.world.holds(agent_id))
+        changed = {key for key in {*made, *now} if made.get(key) != now.get(key)}
+        assert changed <= {key for _, key in storm.edits}, f"adopt changed {changed}"
+        # Whoever adopts has agreed that the next deploy replaces what differs.
+        self.give_up(agent_id, self.world.editable)
 
+    def give_up(self, agent_id, keys):
+        for key in keys:
+            if edit := self.storm.edits.get((agent_id, key)):
+                edit.owed = False
 
-def _check_nothing_is_lost(world, among=lambda edit: True):
-    kept = _surviving(world)
-    lost = [e for e in world.edits.values() if among(e) and not e.raced and e not in kept]
-    assert not lost, f"lost {lost}"
+    def check_nothing_is_lost(self):
+        lost = [e for e in self.storm.edits.values() if e.owed and not self.storm.is_held(e)]
+        assert not lost, f"lost {lost}"
 
+    def check_logs(self):
+        """No update is written over unseen, and no pass is recorded for what is broken."""
+        if self.storm.mixed:
+            return
+        dago = self.dago
+        logs = {agent_id: dago.log(agent_id) for agent_id, _ in dago.reported.values()}
+        for deploy_id, (agent_id, plan) in dago.reported.items():
+            log = [deploy.id for deploy in logs[agent_id]]
+            is_kept = deploy_id in log or len(log) >= LOG_LENGTH or plan.agent is None
+            assert is_kept, f"lost the deploy {deploy_id}"
+        for deploy in (deploy for log in logs.values() for deploy in log):
+            is_broken = dago.contents.get(deploy.content, {}).get(PROMPT) == dago.broken
+            assert not (is_broken and deploy.verification == PASSED), "broken content has a pass"
 
-def _check_convergence(world, machine, spec):
-    raced = [edit for edit in world.edits.values() if edit.raced]
-    edited = {edit.key for edit in [*_surviving(world), *raced]}
-    result = world.deploy(machine, spec).result
-    if isinstance(result, DriftError):
-        _check_nothing_is_lost(world)
-        drift = result.details["drift"]
-        blamed = {*drift["files"], *drift["settings"]}
-        assert blamed <= edited or world.raced, f"drift in {blamed}, but only {edited} was edited"
-        world.tally["stopped by drift"] += 1
-        result = world.deploy(machine, spec, overwrite=True).result
-        _check_nothing_is_lost(world, lambda edit: edit.key not in blamed)
-        world.edits = {key: edit for key, edit in world.edits.items() if edit.key not in blamed}
-    assert isinstance(result, Deployed), f"did not converge: {result!r}"
-    _check_nothing_is_lost(world)
-    agent = world.server.workspace.trees.get(result.agent_id)
-    assert {p: c for p, c in agent.tree.files.items() if is_managed(p)} == spec.files
-    stray = {k: v for k, v in agent.settings.items() if k not in spec.settings}
-    assert {key: agent.settings.get(key) for key in spec.settings} == spec.settings
-    assert world.raced or not any(str(v).startswith("value:") for v in stray.values()), stray
-    return agent.id
+    def check_convergence(self, content):
+        """The next deploy stops only for a real edit, and then `--overwrite` takes just that."""
+        storm, machine = self.storm, self.rng.choice([*MACHINES, "fresh"])
+        plans = []
+        result = self.dago.deploy(machine, content, health=False, review=plans.append).result
+        if isinstance(result, DriftError):
+            self.check_nothing_is_lost()
+            agent_id, blamed = plans[-1].agent.id, set(plans[-1].drift.names)
+            edited = {e.key for e in storm.edits.values() if storm.is_held(e)}
+            assert blamed <= edited or storm.mixed, f"drift in {blamed}, but edits of {edited}"
+            storm.tally["final deploys stopped by drift"] += 1
+            self.give_up(agent_id, blamed)
+            result = self.dago.deploy(machine, content, health=False, overwrite=True).result
+        assert isinstance(result, Deployed), f"did not converge: {result!r}"
+        self.check_nothing_is_lost()
+        return machine, result.agent_id
 
-
-def _check_one_agent(world, spec, agent_id):
-    for machine in (*MACHINES, "fresher"):
-        world.server.writes.clear()
-        run = world.deploy(machine, spec)
-        assert isinstance(run.result, Deployed), f"{machine} failed: {run.result!r}"
-        assert run.result.agent_id == agent_id, f"{machine} uses another agent"
-        assert all(write.method == "DELETE" for write in world.server.writes)
-        for agent in world.server.agents:
-            assert agent.settings[fields.DEPLOYMENT_ID]
-            assert agent.id == agent_id or f"agents delete {agent.id}" in "".join(run.warnings)
-    duplicates = len(world.server.agents) - 1
-    world.tally["duplicates reported"] += duplicates
-    if not (world.tally["faults"] or world.edits or world.coarse_clock):
-        assert duplicates == 0, "a duplicate was left though nothing went wrong"
+    def check_one_agent(self, content, converged):
+        """Every machine uses that agent, changes nothing in it, and reports any other."""
+        storm, world, (first, agent_id) = self.storm, self.world, converged
+        project = PROJECTS[content["name"]]
+        assert project != "first" or self.adopted in (None, agent_id), "left the adopted agent"
+        for machine in (*sorted(self.dago.machines - {first, "new"}), "new"):
+            before = world.holds(agent_id)
+            run = self.dago.deploy(machine, content, health=False)
+            assert isinstance(run.result, Deployed), f"{machine} failed: {run.result!r}"
+            assert run.result.agent_id == agent_id, f"{machine} uses another agent"
+            assert not run.result.changed, f"{machine} found something to change"
+            assert world.holds(agent_id) == before, f"{machine} changed the agent"
+            others = [
+                other
+                for other in world.agent_ids()
+                if other != agent_id and PROJECTS[world.holds(other)["name"]] == project
+            ]
+            for other in others:
+                assert f"agents delete {other}" in "".join(run.warnings), f"{other} is unreported"
+        self.check_nothing_is_lost()
+        storm.tally["duplicates reported"] += len(others)
+        is_excused = storm.tally["faults"] or storm.edits or world.has_ties
+        assert not others or (is_excused and not world.creates_once), "a duplicate was left"

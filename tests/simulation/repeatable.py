@@ -1,0 +1,70 @@
+"""Taking from dago all that a seed does not decide: threads, ids and waits."""
+
+import contextlib
+import random
+from types import SimpleNamespace
+from unittest import mock
+
+from dago_cli.deploy.pins import PinFile
+from dago_cli.system.tasks import Task
+from tests.simulation.storm import current
+from tests.simulation.turns import TurnLock
+
+
+@contextlib.contextmanager
+def repeatable(seed, turns, locks):
+    rng = random.Random(f"inside {seed}")
+
+    def start(task, call):
+        """A concurrent read happens either as early or as late as it could."""
+        task._error, task.call, task.is_over = None, call, False
+        if rng.random() < 0.7:
+            finish(task)
+
+    def finish(task):
+        call, task.call = task.call, None
+        if call:
+            task._run(call)
+            task.is_over = True
+
+    def result(task):
+        finish(task)
+        turns.wait_until(lambda: task.is_over)
+        if task._error:
+            raise task._error
+        return task._value
+
+    def each_project(call, sites, jobs):
+        run = current.run
+
+        def work(site):
+            current.run, current.answered = run, -1
+            return call(site)
+
+        return turns.each(work, sites)
+
+    def save_pin(pins, pin, save=PinFile.save):
+        """A killed process writes nothing more, though its other threads unwind here."""
+        if not current.run.killed:
+            save(pins, pin)
+
+    def lock():
+        return TurnLock(turns)
+
+    threading = SimpleNamespace(Lock=lock, RLock=lock, Condition=lock)
+    patches = {
+        "os.urandom": rng.randbytes,
+        "os.fsync": lambda descriptor: None,
+        "dago_cli.deploy.many.each": each_project,
+        "dago_cli.deploy.pins.PinFile.save": save_pin,
+        "dago_cli.deploy.pins.pins_dir": lambda: current.run.home,
+        "dago_cli.deploy.pacing.sleep": lambda seconds: None,
+        "dago_cli.http.calls.random": rng,
+        "dago_cli.http.pace.sleep": lambda seconds: None,
+        **{f"{module}.threading": threading for module in ("dago_cli.deploy.survey", *locks)},
+    }
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.multiple(Task, __init__=start, result=result))
+        for name, value in patches.items():
+            stack.enter_context(mock.patch(name, value))
+        yield

@@ -1,0 +1,11 @@
+"""Every world, by the name that `make simulate` takes."""
+
+from tests.simulation import langsmith
+
+WORLDS = {
+    "deepagents": langsmith.DeepAgents,
+    "fleet": langsmith.Fleet,
+    "fleet-no-extras": langsmith.FleetWithoutExtras,
+    "fleet-loses-extras": langsmith.FleetLosingExtras,
+    "fleet-freezes-extras": langsmith.FleetFreezingExtras,
+}

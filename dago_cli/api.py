@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dago_cli.core.errors import DagoError, ProjectError
 from dago_cli.core.hints import invocation
+from dago_cli.project.model import Project, ProjectRef
 
 if TYPE_CHECKING:
     import httpx
 
     from dago_cli.core.runs import RunResult
     from dago_cli.deploy.deployed import Deployed
+    from dago_cli.deploy.opening import Opener
     from dago_cli.deploy.plan import Plan
-    from dago_cli.project.model import Project, ProjectRef
     from dago_cli.workspace.base import Workspace
 
 
@@ -66,27 +67,28 @@ def plan_project(
     project: Project,
     workspace: Workspace,
     *,
+    after: Workspace | None = None,
     warn: Callable[[str], None] = lambda message: None,
 ) -> Plan:
     """What a deploy would do. Nothing is written."""
     from dago_cli.deploy import preview
-    from dago_cli.deploy.site import Site
 
-    with _suggesting(workspace, project):
-        return preview.plan_project(Site(project, workspace, warn))
+    with _opening(workspace, after, warn) as opener, _suggesting(workspace, project):
+        return preview.plan_project(opener.site(project, warn))
 
 
 def plan_projects(
     projects: Sequence[Project],
     workspace: Workspace,
     *,
+    after: Workspace | None = None,
     warn: Callable[[str], None] = lambda message: None,
 ) -> list[Plan | DagoError]:
     """Each project's plan, or its error. One's failure does not stop the others."""
     from dago_cli.deploy import many, preview
 
-    with _suggesting(workspace):
-        sites = many.open_sites(projects, lambda project: workspace, warn)
+    with _opening(workspace, after, warn, many=True) as opener, _suggesting(workspace):
+        sites = many.open_sites(projects, opener, warn)
         return many.for_each(sites, preview.plan_project)
 
 
@@ -99,6 +101,8 @@ def deploy_project(
     reset: bool = False,
     health: bool = True,
     verify: bool = False,
+    break_glass: str | None = None,
+    after: Workspace | None = None,
     review: Callable[[Plan], None] = lambda plan: None,
     confirm: Callable[[str], bool] = lambda question: False,
     warn: Callable[[str], None] = lambda message: None,
@@ -112,12 +116,11 @@ def deploy_project(
     from dago_cli.deploy.flow import Options
     from dago_cli.deploy.run import deploy
     from dago_cli.deploy.saved import SavedPlan
-    from dago_cli.deploy.site import Site
 
     saved = SavedPlan.of(plan) if plan else None
-    options = Options(overwrite, reset, health, verify, saved, review, confirm)
-    with _suggesting(workspace, project):
-        deployed = deploy(Site(project, workspace, warn), options)
+    options = Options(overwrite, reset, health, verify, saved, review, confirm, break_glass)
+    with _opening(workspace, after, warn) as opener, _suggesting(workspace, project):
+        deployed = deploy(opener.site(project, warn), options)
     if deployed.failure:
         raise deployed.failure
     return deployed
@@ -129,6 +132,8 @@ def deploy_projects(
     *,
     overwrite: bool = False,
     verify: bool = False,
+    break_glass: str | None = None,
+    after: Workspace | None = None,
     confirm: Callable[[str], bool] = lambda question: False,
     warn: Callable[[str], None] = lambda message: None,
 ) -> list[Deployed | DagoError]:
@@ -137,9 +142,10 @@ def deploy_projects(
     from dago_cli.deploy.many import open_sites
     from dago_cli.deploy.run import deploy_all
 
-    with _suggesting(workspace):
-        sites = open_sites(projects, lambda project: workspace, warn)
-        results = deploy_all(sites, Options(overwrite=overwrite, verify=verify, confirm=confirm))
+    with _opening(workspace, after, warn, many=True) as opener, _suggesting(workspace):
+        sites = open_sites(projects, opener, warn)
+        options = Options(overwrite, verify=verify, confirm=confirm, break_glass=break_glass)
+        results = deploy_all(sites, options)
     return [r if isinstance(r, DagoError) else r.failure or r for r in results]
 
 
@@ -160,6 +166,28 @@ def run_agent(
         return talk.run_agent(
             workspace, agent.id, prompt, thread_id=thread_id, timeout=timeout, folder=project.root
         )
+
+
+@contextmanager
+def _opening(
+    workspace: Workspace,
+    after: Workspace | None,
+    warn: Callable[[str], None],
+    *,
+    many: bool = False,
+) -> Iterator[Opener]:
+    """Projects go to `workspace`. An earlier environment is in `after`, its own, or that too."""
+    from dago_cli.deploy.opening import Opener
+
+    def open_for(name: str | None, ref: ProjectRef) -> Workspace:
+        if isinstance(ref, Project):  # of an earlier environment, only the ref is loaded
+            return workspace
+        if after or not name:
+            return after or workspace
+        return opened.enter_context(open_workspace(name, project=ref, warn=warn))
+
+    with ExitStack() as opened:
+        yield Opener(open_for, None, many=many)
 
 
 def _suggesting(

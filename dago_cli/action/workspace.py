@@ -16,9 +16,10 @@ from dago_cli.core.errors import ConfigError, DagoError, MissingExtraError
 from dago_cli.core.target import LOCAL
 from dago_cli.deploy.site import guard_workspace
 from dago_cli.project.discover import find_projects
-from dago_cli.project.environments import find_environment, read_tables
+from dago_cli.project.environments import find_environment, read_policy
 from dago_cli.project.findings import Findings
 from dago_cli.project.git import find_repository
+from dago_cli.project.load import load_home
 from dago_cli.project.model import ProjectRef
 
 KEY, ENDPOINT = KEY_NAMES[0], ENDPOINT_NAMES[0]
@@ -71,7 +72,9 @@ def guarded_workspace(folder: Path, env: str, resolver: InputResolver) -> str | 
     """The environment's workspace, for a command that has no --env to find and guard it."""
     root, findings = (folder if folder.is_dir() else folder.parent).resolve(), Findings()
     entries = [path.name for path in root.iterdir()]
-    environment = find_environment(env, root, find_repository(root), entries, findings)
+    repository = find_repository(root)
+    policy = read_policy(root, repository, findings)
+    environment = find_environment(env, policy, repository, entries, findings)
     if environment is None:
         raise findings.failure("The environment")
     findings.raise_errors("The environment")
@@ -98,11 +101,8 @@ def _checked(inputs: Inputs) -> dict[str, str]:
 def _names(inputs: Inputs) -> Iterator[tuple[Path, str | None]]:
     """Each project, and the workspace that dago.toml gives it. The command reports a bad file."""
     for folder in find_projects(inputs.folder) if inputs.every else [inputs.folder]:
-        if inputs.env is None:
-            yield folder, None
-        else:
-            tables = read_tables(folder.resolve(), find_repository(folder), Findings()) or {}
-            yield folder, tables.get(inputs.env, {}).get("workspace")
+        environment = load_home(folder, inputs.env).environment
+        yield folder, environment.workspace if environment else None
 
 
 def _runs_agent(inputs: Inputs, folder: Path) -> bool:

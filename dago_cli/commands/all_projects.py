@@ -1,12 +1,12 @@
-"""`--all`: plan, deploy and status for every project under a folder, and the report on them."""
+"""`--all`: plan, deploy and status for every project under a folder."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from dago_cli.commands import validation
 from dago_cli.commands.app import App
@@ -14,69 +14,122 @@ from dago_cli.core.errors import DagoError
 from dago_cli.deploy import many, run
 from dago_cli.deploy.deployed import Deployed
 from dago_cli.deploy.flow import Options
+from dago_cli.deploy.opening import Opener
+from dago_cli.deploy.orphans import Orphan, find_orphans, prune, require_prunable
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.preview import plan_project
-from dago_cli.deploy.site import Site
+from dago_cli.deploy.saved import SavedPlans
+from dago_cli.deploy.site import Site, env_is_missing
 from dago_cli.deploy.status import Status, read_status
+from dago_cli.deploy.survey import Survey
+from dago_cli.project.discover import find_projects
+from dago_cli.project.load import load_home
+from dago_cli.project.model import ProjectRef
 from dago_cli.system.paths import shown_path
 from dago_cli.system.tasks import attempt
 from dago_cli.ui import deployed as shown
 from dago_cli.ui import exits
-from dago_cli.ui.output import Output, Span, error_fields
+from dago_cli.ui import orphans as shown_orphans
+from dago_cli.ui.output import Output, Span
+from dago_cli.ui.overview import Overview, Row
 from dago_cli.ui.plan import check_code, plan_fields, show_plan, summary, verdict_span
 from dago_cli.ui.progress import progress
 from dago_cli.ui.status import last_deploy, state_span, status_fields
-from dago_cli.ui.text import count, one_line
-
-T = TypeVar("T")
-_FAILURES = {"drift": "drifted", "checks_failed": "failed checks"}
+from dago_cli.ui.text import one_line
 
 
-class Row(NamedTuple):
-    fields: Mapping[str, Any]
-    cells: Sequence[Span]
-    exit_code: int = exits.DONE
+class Opened(NamedTuple):
+    home: ProjectRef  # the repository and the environment
+    sites: Sequence[Site]
+    surveys: Sequence[Survey]
 
 
 def open_all(
-    app: App, folder: Path, env: str | None, workspace: str | None, *, verbose: bool = False
-) -> list[Site]:
+    app: App,
+    folder: Path,
+    env: str | None,
+    workspace: str | None,
+    *,
+    verbose: bool = False,
+    to_deploy: bool = False,
+) -> Opened:
     """Every project is validated before any is used."""
-    reports = validation.report_on_all(folder, env)
-    for report in reports:
-        validation.show_report(app.out, report, verbose=verbose, every=True)
-    validation.require_valid(reports, env, every=True)
-    projects = [report.project for report in reports if report.project]
-    return many.open_sites(projects, lambda ref: app.workspace(workspace, ref), app.out.warn)
+    home, projects = load_home(folder, env), []
+    if to_deploy and (refusal := env_is_missing(home)):
+        raise refusal
+    # A repository's last project may be gone, and its agent still there.
+    if not home.policy.repository or find_projects(folder):
+        reports = validation.report_on_all(folder, env)
+        for report in reports:
+            validation.show_report(app.out, report, verbose=verbose, every=True)
+        validation.require_valid(reports, env, every=True)
+        projects = [report.project for report in reports if report.project]
+    opener = Opener(app.workspace, workspace, many=True)
+    sites = many.open_sites(projects, opener, app.out.warn)
+    surveys = [*dict.fromkeys(site.survey for site in sites)] or [opener.survey(home)]
+    return Opened(home, sites, surveys)
 
 
-def plan_all(out: Output, sites: Sequence[Site], jobs: int, *, check: bool) -> int:
+def plan_all(
+    out: Output, opened: Opened, jobs: int, *, check: bool, stat: bool, save_to: Path | None
+) -> int:
     def row(site: Site, plan: Plan) -> Row:
         if plan.verdict != "in_sync":
-            show_plan(out, plan, diffs=True)
+            show_plan(out, plan, "names" if stat else "diffs")
             out.line()
         url = plan.agent and site.agents.link(plan.agent.id)
-        fields = plan_fields(plan, diffs=out.as_json) | {"url": url}
+        fields = plan_fields(plan, diffs=out.as_json and not stat) | {"url": url}
         code = check_code(plan) if check else exits.DONE
         return Row(fields, [verdict_span(plan), summary(plan)], code)
 
-    with progress(out, "Planning", len(sites)) as advance:
-        plans = many.for_each(sites, plan_project, jobs=jobs, on_end=advance)
-    return _report(out, sites, ["state", "plan"], plans, row)
+    overview = Overview(out, ["state", "plan"])
+    with progress(out, "Planning", len(opened.sites)) as advance:
+        results = many.for_each(opened.sites, plan_project, jobs=jobs, on_end=advance)
+    overview.add_projects(opened.sites, results, row)
+    orphans = _orphans(out, opened, overview)
+    for orphan in orphans:
+        cells: list[Span] = [("orphaned", "warn"), shown_orphans.was_at(orphan)]
+        overview.add_agent(orphan.agent.name, cells, exits.CHANGES if check else exits.DONE)
+    plans = [plan for plan in results if isinstance(plan, Plan)]
+    if save_to and len(plans) == len(results):
+        SavedPlans.of(opened.home.env, plans, [orphan.agent.id for orphan in orphans]).save(save_to)
+    code = overview.show()
+    shown_orphans.advise_pruning(out, orphans)
+    if save_to and len(plans) < len(results):
+        out.warn(f"{save_to} was not written, because not every project could be planned.")
+    elif save_to:
+        shown.advise_applying(out, "deploy --all --plan", save_to)
+    return code
 
 
-def status_all(out: Output, sites: Sequence[Site], jobs: int) -> int:
+def status_all(out: Output, opened: Opened, jobs: int) -> int:
     def row(site: Site, status: Status) -> Row:
         shown.warn_of_health(out, status.health, site.ref.name)
         health = shown.health_span(status.health) if status.plan.agent else ""
         return Row(status_fields(status), [state_span(status), health, last_deploy(status)])
 
-    with progress(out, "Reading", len(sites)) as advance:
-        statuses = many.for_each(sites, read_status, jobs=jobs, on_end=advance)
-    return _report(out, sites, ["state", "health", "deployed"], statuses, row)
+    overview = Overview(out, ["state", "health", "deployed"])
+    with progress(out, "Reading", len(opened.sites)) as advance:
+        statuses = many.for_each(opened.sites, read_status, jobs=jobs, on_end=advance)
+    overview.add_projects(opened.sites, statuses, row)
+    orphans = _orphans(out, opened, overview)
+    for orphan in orphans:
+        last = shown.describe_deploy(orphan.agent.latest) if orphan.agent.latest else ""
+        overview.add_agent(orphan.agent.name, [("orphaned", "warn"), "", last])
+    code = overview.show()
+    shown_orphans.advise_pruning(out, orphans)
+    return code
 
 
-def deploy_all(out: Output, sites: Sequence[Site], jobs: int, options: Options) -> int:
+def deploy_all(
+    out: Output,
+    opened: Opened,
+    jobs: int,
+    options: Options,
+    *,
+    saved: SavedPlans | None,
+    pruning: bool,
+) -> int:
     asking = threading.Lock()
 
     def confirm(question: str) -> bool:
@@ -84,63 +137,70 @@ def deploy_all(out: Output, sites: Sequence[Site], jobs: int, options: Options) 
             out.status("")
             return options.confirm(question)
 
-    def row(site: Site, deployed: Deployed) -> Row:
-        if deployed.changed:
-            show_plan(out, deployed.plan, diffs=False)
-            out.line()
-        shown.warn_of_health(out, deployed.health, site.ref.name)
-        fields = shown.deployed_fields(deployed)
-        if failure := deployed.failure:
-            out.line((one_line(f"Checks of {site.ref.name}:"), "strong"))
-            shown.show_verification(out, deployed)
-            failure.details |= fields
-            raise failure
-        state = (shown.outcome(deployed), "good" if deployed.changed else "dim")
-        health = shown.health_span(deployed.health) if options.health else ""
-        return Row(fields, [state, health, deployed.agent_id])
-
-    with progress(out, "Deploying", len(sites)) as advance:
+    overview = Overview(out, ["result", "health", "id"])
+    if saved:
+        run.require_as_reviewed(opened.sites, opened.home.env, saved, options, jobs=jobs)
+    doomed = _confirm_pruning(out, opened, overview, options, saved) if pruning else []
+    with progress(out, "Deploying", len(opened.sites)) as advance:
         shared = options._replace(confirm=confirm)
-        results = run.deploy_all(sites, shared, jobs=jobs, on_end=advance)
-    return _report(out, sites, ["result", "health", "id"], results, row)
+        results = run.deploy_all(opened.sites, shared, saved=saved, jobs=jobs, on_end=advance)
+    overview.add_projects(opened.sites, results, partial(_deployed_row, out, options))
+    for orphan, refusal in doomed:
+        _prune(out, overview, orphan, refusal or attempt(partial(prune, orphan, opened.home)))
+    return overview.show()
 
 
-def _report(
-    out: Output,
-    sites: Sequence[Site],
-    headers: Sequence[str],
-    results: Sequence[T | DagoError],
-    describe: Callable[[Site, T], Row],
-) -> int:
-    """Print each project's details, then the closing table. Returns the worst exit code."""
-    rows, table, entries = [], [], []
-    for site, result in zip(sites, results, strict=True):
-        folder = shown_path(site.ref.root)
-        with many.suggesting(site):
-            row = (
-                result
-                if isinstance(result, DagoError)
-                else attempt(partial(describe, site, result))
-            )
-        if isinstance(row, DagoError):
-            out.error(row, folder=folder)
-            row = _failed(row, len(headers))
-        rows.append(row)
-        table.append([site.ref.name, *row.cells])
-        entries.append(
-            {"dir": folder, "name": site.ref.name, "exit_code": row.exit_code, **row.fields}
+def _deployed_row(out: Output, options: Options, site: Site, deployed: Deployed) -> Row:
+    if deployed.changed:
+        show_plan(out, deployed.plan, "brief")
+        out.line()
+    shown.warn_of_health(out, deployed.health, site.ref.name)
+    fields = shown.deployed_fields(deployed)
+    if failure := deployed.failure:
+        out.line((one_line(f"Checks of {site.ref.name}:"), "strong"))
+        shown.show_verification(out, deployed)
+        failure.details |= fields
+        raise failure
+    state = (shown.outcome(deployed), "good" if deployed.changed else "dim")
+    health = shown.health_span(deployed.health) if options.health else ""
+    return Row(fields, [state, health, deployed.agent_id])
+
+
+def _orphans(out: Output, opened: Opened, overview: Overview) -> list[Orphan]:
+    """The agents that may be pruned. The others are only mentioned."""
+    found = find_orphans(opened.home, opened.surveys)
+    shown_orphans.mention(out, found)
+    orphans = [orphan for orphan in found if not orphan.doubt]
+    if opened.home.policy.repository:
+        overview.fields |= shown_orphans.orphan_fields(found) | {"changed": bool(orphans)}
+    return orphans
+
+
+def _confirm_pruning(
+    out: Output, opened: Opened, overview: Overview, options: Options, saved: SavedPlans | None
+) -> list[tuple[Orphan, DagoError | None]]:
+    """Each orphan, with the reason to keep it if there is one. It asks before any write."""
+    if not opened.home.policy.repository:
+        raise DagoError(
+            "--prune needs to know which agents are this repository's.",
+            hint='Put repository = "NAME" at the top of dago.toml, and deploy once to mark them.',
+            code="no_repository",
         )
-    out.table(["agent", *headers], table)
-    fields = {"changed": any(row.fields.get("changed") for row in rows), "projects": entries}
-    if failed := sum("error" in row.fields for row in rows):
-        overall = DagoError(f"{failed} of {count(len(rows), 'agent')} did not succeed.")
-        out.error(overall)
-        fields |= error_fields(overall)
-    out.data(fields)
-    return exits.worst(row.exit_code for row in rows)
+    orphans = _orphans(out, opened, overview)
+    overview.fields |= {"changed": False, "pruned": []}
+    if saved:
+        saved.require_orphans([orphan.agent.id for orphan in orphans])
+    judged = [(o, attempt(partial(require_prunable, o, opened.home))) for o in orphans]
+    if prunable := [orphan for orphan, refusal in judged if refusal is None]:
+        options.confirm(shown_orphans.prune_question(prunable))
+    return judged
 
 
-def _failed(error: DagoError, columns: int) -> Row:
-    code = exits.exit_code(error)
-    word = _FAILURES.get(error.code, "refused" if code == exits.REFUSED else "failed")
-    return Row(error_fields(error), [(word, "bad"), *[""] * (columns - 1)], code)
+def _prune(out: Output, overview: Overview, orphan: Orphan, result: Path | DagoError) -> None:
+    if isinstance(result, DagoError):
+        overview.add_failure(orphan.agent.name, result)
+        return
+    out.note(one_line(f"Saved {orphan.label} in {shown_path(result)}"))
+    overview.add_agent(orphan.agent.name, [("pruned", "good"), "", orphan.agent.id])
+    overview.fields["pruned"].append(orphan.as_json() | {"saved_to": result})
+    overview.fields["changed"] = True

@@ -133,6 +133,9 @@ jobs_option: Decorator = click.option(
     metavar="N",
     help="With --all, work on this many agents at once (default: 16).",
 )
+stat_option: Decorator = click.option(
+    "--stat", is_flag=True, help="List the changes, with no diffs."
+)
 verbose_option: Decorator = click.option(
     "-v", "--verbose", is_flag=True, help="List the files that are left out."
 )

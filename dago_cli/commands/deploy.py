@@ -11,15 +11,17 @@ from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Mark
 from dago_cli.core.tools import is_tools_file
 from dago_cli.core.urls import hide_url_secrets
 from dago_cli.deploy.flow import Options
+from dago_cli.deploy.opening import Opener
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.run import deploy
-from dago_cli.deploy.saved import read_saved_plan
-from dago_cli.deploy.site import Site, missing_id
+from dago_cli.deploy.saved import SavedPlan, SavedPlans, read_saved_plan
+from dago_cli.deploy.site import env_is_missing, missing_id
 from dago_cli.project.model import Project
 from dago_cli.providers.table import provider_of
 from dago_cli.ui import prompts
@@ -47,6 +49,8 @@ from dago_cli.ui.plan import show_plan
 @click.option("--verify", is_flag=True, help="Then check the agent, and go back if it fails.")
 @click.option("--detach", is_flag=True, help="Do not read the agent's health.")
 @click.option("--reset", is_flag=True, help="Make a new agent, for a new dago_deployment_id.")
+@click.option("--prune", is_flag=True, help="With --all, retire the agents whose project is gone.")
+@click.option("--break-glass", metavar="REASON", help="Pass the guards of dago.toml, and say why.")
 @shared.overwrite_option
 @shared.yes_option
 @shared.dir_option
@@ -62,6 +66,8 @@ def command(
     verify: bool,
     detach: bool,
     reset: bool,
+    prune: bool,
+    break_glass: str | None,
     overwrite: bool,
     yes: bool,
     folder: Path,
@@ -78,24 +84,31 @@ def command(
     if verify:
         shared.refuse_together("--verify", detach=detach, dry_run=dry_run)
     if plan_file:
-        shared.refuse_together("--plan", dry_run=dry_run, reset=reset, all=every)
+        shared.refuse_together("--plan", dry_run=dry_run, reset=reset)
     if every:
         shared.refuse_together("--all", dry_run=dry_run, reset=reset)
+    elif prune:
+        raise UsageError("--prune looks at the whole repository, so it needs --all.")
+    saved = read_saved_plan(plan_file) if plan_file else None
+    if saved and isinstance(saved, SavedPlans) != every:
+        raise UsageError(f"{plan_file} was made {'without' if every else 'with'} --all.")
     options = Options(
         overwrite=overwrite,
         reset=reset,
         health=not detach,
         verify=verify,
-        saved=read_saved_plan(plan_file) if plan_file else None,
+        saved=saved if isinstance(saved, SavedPlan) else None,
         confirm=lambda question: prompts.confirm(question, yes=yes),
+        break_glass=break_glass,
     )
     # A cancelled CI job must restore an unchecked deploy, just as Ctrl-C does.
     with terminate_as_interrupt() if verify else nullcontext():
         if every:
             from dago_cli.commands.all_projects import deploy_all, open_all
 
-            sites = open_all(app, folder, env, workspace, verbose=verbose)
-            return deploy_all(app.out, sites, jobs, options)
+            opened = open_all(app, folder, env, workspace, verbose=verbose, to_deploy=True)
+            plans = saved if isinstance(saved, SavedPlans) else None
+            return deploy_all(app.out, opened, jobs, options, saved=plans, pruning=prune)
         project = app.project(folder, env, verbose=verbose)
         if dry_run:
             _print_request(app.out, project)
@@ -105,9 +118,11 @@ def command(
 
 
 def _deploy(app: App, project: Project, workspace: str | None, options: Options) -> None:
+    if refusal := env_is_missing(project):
+        raise refusal
     if project.deployment_id is None and options.saved is None:
         project = _with_id(app, project, workspace)
-    site = Site(project, app.workspace(workspace, project), app.out.warn)
+    site = Opener(app.workspace, workspace).site(project, app.out.warn)
     deployed = deploy(site, options._replace(review=_reviewer(app.out, options)))
     show_deployed(app.out, deployed, health=options.health)
     if failure := deployed.failure:
@@ -142,7 +157,7 @@ def _reviewer(out: Output, options: Options) -> Callable[[Plan], None]:
         gist = (plan.settings, plan.files, plan.drift)
         if gist not in shown:
             shown.append(gist)
-            show_plan(out, plan, diffs=False)
+            show_plan(out, plan, "brief")
         if options.verify:
             out.status("Deploying, and then checking the agent...")
 

@@ -73,12 +73,13 @@ def _row(entry: HistoryEntry) -> list[Span]:
     # An outside edit is what someone may have to go and find, so its files are named.
     files = entry.files if 0 < len(entry.files) <= (1 if deploy else 3) else ()
     changes = [*(files or [count(number, "file")] * bool(number)), *entry.settings]
+    what = "created" if deploy and deploy.replaced_revision is None else ", ".join(changes) or "-"
     return [
         short_revision(_revision(entry) or "-"),
         when(entry.time),
         deploy.kind if deploy else ("outside edit", "warn"),
         _who(entry),
         (deploy and git_label(deploy)) or "-",
-        "created" if deploy and deploy.replaced_revision is None else ", ".join(changes) or "-",
+        what + (f" (break-glass: {deploy.reason})" if deploy and deploy.reason else ""),
         verification_span(deploy) if deploy and deploy.verification else "-",
     ]

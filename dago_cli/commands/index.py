@@ -13,6 +13,7 @@ SECTIONS = {
         "plan": ("plan", "Show what a deploy would change."),
         "deploy": ("deploy", "Create the agent, or bring it in line with the project."),
         "status": ("status", "Show the agent, its last deploy, drift and health."),
+        "diff": ("diff", "Compare the agents of two environments."),
         "pull": ("pull", "Bring the agent's remote edits into the project."),
         "history": ("history", "List deploys and outside edits, newest first."),
         "rollback": ("rollback", "Restore an earlier deploy."),

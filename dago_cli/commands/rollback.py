@@ -42,7 +42,7 @@ def command(
     site = site or Site.of_agent(found, opened, app.out.warn)
     plan, earlier = plan_rollback(site, found, revision, overwrite=overwrite)
     if plan.changed:
-        show_plan(app.out, plan, diffs=not yes)
+        show_plan(app.out, plan, "brief" if yes else "diffs")
         goal = f"the deploy of {describe_deploy(earlier.deploy)}" if earlier.deploy else revision
         prompts.confirm(one_line(f"Roll {plan.name} back to {goal}?"), yes=yes)
     deployed = roll_back(site, plan, earlier, overwrite=overwrite)

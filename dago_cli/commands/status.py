@@ -8,7 +8,7 @@ from dago_cli.commands import app as shared
 from dago_cli.commands.all_projects import open_all, status_all
 from dago_cli.commands.app import App, Command
 from dago_cli.deploy.history import live_revision
-from dago_cli.deploy.site import Site
+from dago_cli.deploy.opening import Opener
 from dago_cli.deploy.status import read_status
 from dago_cli.ui.status import show_status, status_fields
 
@@ -26,7 +26,7 @@ def command(
     if every:
         return status_all(app.out, open_all(app, folder, env, workspace), jobs)
     project = app.project(folder, env)
-    site = Site(project, app.workspace(workspace, project), app.out.warn)
+    site = Opener(app.workspace, workspace).site(project, app.out.warn)
     status = read_status(site)
     agent = None if app.out.as_json else status.plan.agent
     show_status(app.out, status, live_revision(site.workspace, agent) if agent else None)

@@ -33,6 +33,8 @@ class Deploy:
     finished: bool = True  # False: the agent never held all of it
     verification: str | None = None
     checks_run: int = 0
+    source: str | None = None  # digest of the content before overlays and URL mapping
+    reason: str | None = None  # what was given with --break-glass
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,8 +48,9 @@ DEPLOYMENT_ID = EXTRAS + "dago_deployment_id"
 ENVIRONMENT = EXTRAS + "dago_environment"
 DEPLOYMENT_KEY = EXTRAS + "dago_deployment_key"
 CREATE_NONCE = EXTRAS + "dago_create_nonce"
+REPOSITORY = EXTRAS + "dago_repository"
 STAMP = EXTRAS + "dago_deploy"
-MARKERS = frozenset({DEPLOYMENT_ID, ENVIRONMENT, DEPLOYMENT_KEY, CREATE_NONCE, STAMP})
+MARKERS = frozenset({DEPLOYMENT_ID, ENVIRONMENT, DEPLOYMENT_KEY, CREATE_NONCE, REPOSITORY, STAMP})
 
 
 def flatten(document: Mapping[str, Any]) -> dict[str, Any]:

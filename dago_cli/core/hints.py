@@ -35,6 +35,7 @@ TAKES: dict[str, tuple[str, ...]] = {
     "auth status": ("--dir", "-w"),
     "deploy": _PROJECT,
     "dev": ("--dir", "--env"),
+    "diff": ("--dir", "-w"),
     "doctor": _PROJECT,
     "history": ("--agent", *_PROJECT),
     "import": ("--dir",),

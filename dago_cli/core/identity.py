@@ -18,6 +18,7 @@ class Mark(NamedTuple):
     key: str | None = None
     nonce: str | None = None  # of the request that created the agent
     listed: bool = True  # False: a list does not show it, so only reading the agent finds it
+    repository: str | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Identity:
     environment: str | None
     endpoint: str
     workspace_id: str | None = None
+    repository: str | None = None  # its name in dago.toml, which marks the agent too
 
     @cached_property
     def key(self) -> str:

@@ -14,7 +14,7 @@ from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.preview import plan_for, refuse_copies
 from dago_cli.deploy.pull import plan_merge
 from dago_cli.deploy.pulled import baseline
-from dago_cli.deploy.site import Site, guard_workspace
+from dago_cli.deploy.site import Site, env_is_missing, guard_workspace
 from dago_cli.deploy.survey import Survey
 from dago_cli.deploy.write import Writer, origin_of
 from dago_cli.ops.lookup import find_agent
@@ -42,6 +42,8 @@ def adopt(
     warn: Warn,
 ) -> Adopted:
     """`confirm` sees what the next deploy would change, and raises to leave all as it is."""
+    if refusal := env_is_missing(project):
+        raise refusal
     on_disk = Seen(project.root, ["agent.json"])
     is_new = project.deployment_id is None
     deployment_id = project.deployment_id or new_deployment_id()

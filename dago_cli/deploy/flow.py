@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from dago_cli.core.agent import Observed
-from dago_cli.core.errors import DagoError, RefusedError
+from dago_cli.core.errors import DagoError, RefusedError, UsageError
 from dago_cli.core.tools import is_tools_file
 from dago_cli.deploy.create import Creator
 from dago_cli.deploy.plan import Plan
@@ -16,10 +17,13 @@ from dago_cli.deploy.preview import Planner
 from dago_cli.deploy.saved import SavedPlan
 from dago_cli.deploy.site import Site
 from dago_cli.deploy.write import Applied, Origin, Writer, origin_of
+from dago_cli.project.leaks import mask_keys
 from dago_cli.system.tasks import Task
 
 if TYPE_CHECKING:
     from dago_cli.deploy.shield import Shield
+
+MAX_REASON = 200
 
 
 class Options(NamedTuple):
@@ -30,12 +34,17 @@ class Options(NamedTuple):
     saved: SavedPlan | None = None  # apply exactly this
     review: Callable[[Plan], None] = lambda plan: None  # sees each plan before it is applied
     confirm: Callable[[str], bool] = lambda question: False
+    break_glass: str | None = None  # the reason for passing the guards of dago.toml
 
 
 def converge(site: Site, options: Options, shield: Shield | None = None) -> Applied:
     """Observe, plan, check, apply, confirm. After a conflict or a lost reply, start again."""
     _check_options(site, options)
-    planner, origin = Planner(site), _read_ahead(site, options)
+    options = options._replace(confirm=cache(options.confirm))  # each question is asked once
+    planner, origin = (
+        Planner(site, break_glass=bool(options.break_glass)),
+        _read_ahead(site, options),
+    )
     expect_agent = bool(options.saved and options.saved.agent)
     creator = Creator(site, reset=options.reset, expect_agent=expect_agent)
     writer = Writer(site, overwrite=options.overwrite)
@@ -70,6 +79,8 @@ def _check_options(site: Site, options: Options) -> None:
             hint="Remove agent_id and change extras.dago_deployment_id first.",
             code="reset_refused",
         )
+    if options.break_glass is not None and not options.break_glass.strip():
+        raise UsageError("--break-glass needs a reason, which stays in the agent's history.")
     if options.saved:
         options.saved.require_same_target(site.identity)
 
@@ -83,9 +94,9 @@ def _check_agent(site: Site, agent: Observed | None, options: Options, *, made_h
         )
     pins = site.pins
     if agent and site.ref.agent_id and pins.pin.approved_agent_id != agent.id:
-        question = f"Deploy to {agent.name} ({agent.id}), which agent.json names as agent_id?"
-        if not options.confirm(question):
-            raise RefusedError(f"Not confirmed: {question}", code="confirmation_needed")
+        _confirm(
+            options, f"Deploy to {agent.name} ({agent.id}), which agent.json names as agent_id?"
+        )
         pins.save(replace(pins.pin, approved_agent_id=agent.id))
 
 
@@ -103,7 +114,16 @@ def _check_plan(plan: Plan, options: Options) -> Plan:
         )
     options.review(plan)
     plan.require_deployable(overwrite=options.overwrite)
+    if plan.needs_confirmation:
+        risks = "".join(f"\n  {risk}" for risk in plan.risks)
+        env = plan.identity.environment
+        _confirm(options, f"{env} is protected, and this changes {plan.name}:{risks}\nDeploy it?")
     return plan
+
+
+def _confirm(options: Options, question: str) -> None:
+    if not options.confirm(question):
+        raise RefusedError(f"Not confirmed: {question}", code="confirmation_needed")
 
 
 def _read_ahead(site: Site, options: Options) -> Task[Origin] | None:
@@ -121,7 +141,9 @@ def _read_ahead(site: Site, options: Options) -> Task[Origin] | None:
 
 def _origin(site: Site, early: Task[Origin] | None, options: Options) -> Origin:
     origin = early.result() if early else origin_of(site.ref, "deploy")
-    return origin._replace(awaits_checks=options.verify)
+    reason = mask_keys(options.break_glass)[:MAX_REASON] if options.break_glass else None
+    source = site.project.source.digest
+    return origin._replace(awaits_checks=options.verify, source=source, reason=reason)
 
 
 def _time_health(site: Site, plan: Plan, options: Options) -> None:

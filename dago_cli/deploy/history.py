@@ -9,6 +9,7 @@ from itertools import takewhile
 from dago_cli.core.agent import Observed
 from dago_cli.core.deploys import HistoryEntry
 from dago_cli.core.errors import WorkspaceError
+from dago_cli.deploy.plan import drift_of
 from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
 
@@ -45,8 +46,6 @@ def live_revision(workspace: Workspace, agent: Observed) -> str:
 
 def _setting_edits(agent: Observed, entries: list[HistoryEntry]) -> list[HistoryEntry]:
     """Where settings have no history, only an edit since the last deploy can be seen."""
-    if (base := agent.baseline) is None:
-        return []
     shown = {key for e in takewhile(lambda e: e.deploy is None, entries) for key in e.settings}
-    edited = tuple(k for k in base.settings if k not in shown and agent.was_edited(k, base))
+    edited = tuple(key for key in drift_of(agent).settings if key not in shown)
     return [HistoryEntry(time=agent.updated_at, settings=edited)] if edited else []

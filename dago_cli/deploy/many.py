@@ -7,26 +7,21 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import TypeVar
 
-from dago_cli.config.envfile import nearest_env_file
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import invocation, suggest
-from dago_cli.core.target import Target
+from dago_cli.deploy.opening import Opener
 from dago_cli.deploy.site import Site
-from dago_cli.deploy.survey import Survey
 from dago_cli.project.model import Project
 from dago_cli.system.paths import shown_path
 from dago_cli.system.tasks import attempt, each
 from dago_cli.workspace.agents import Warn
-from dago_cli.workspace.base import Workspace
 
 T = TypeVar("T")
 JOBS = 16
 OnEnd = Callable[[str], None]  # told the name of each project that is done
 
 
-def open_sites(
-    projects: Sequence[Project], open_workspace: Callable[[Project], Workspace], warn: Warn
-) -> list[Site]:
+def open_sites(projects: Sequence[Project], opener: Opener, warn: Warn) -> list[Site]:
     """Projects that go to one workspace share its reads. A wrong workspace stops them all."""
     if lacking := [shown_path(p.root) for p in projects if p.deployment_id is None]:
         raise DagoError(
@@ -35,18 +30,8 @@ def open_sites(
             "and commit its agent.json.",
             code="no_deployment_id",
         )
-    by_source: dict[object, Survey] = {}
-    by_target: dict[Target, Survey] = {}
-    sites = []
-    for project in projects:
-        # A project goes where it would go alone, and its .env can give it a key of its own.
-        named = project.environment and project.environment.workspace
-        if (source := (named, nearest_env_file(project.root))) not in by_source:
-            opened = open_workspace(project)
-            by_source[source] = by_target.setdefault(opened.target, Survey(opened, many=True))
-        about = partial(_warn_about, warn, shown_path(project.root))
-        sites.append(Site(project, by_source[source], about))
-    for survey in by_target.values():
+    sites = [opener.site(p, partial(_warn_about, warn, shown_path(p.root))) for p in projects]
+    for survey in {site.survey for site in sites}:
         survey.list_ahead()
     return sites
 

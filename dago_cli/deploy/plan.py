@@ -38,6 +38,8 @@ class Plan:
     blockers: tuple[str, ...] = ()  # what the workspace would refuse
     tool_changes: tuple[ToolChange, ...] = ()
     faults: tuple[DagoError, ...] = ()  # what is so wrong that even `dago plan` fails
+    guards: tuple[DagoError, ...] = ()  # why dago.toml forbids this deploy
+    needs_confirmation: bool = False  # it has risks, in a protected environment
 
     @property
     def name(self) -> str:
@@ -56,7 +58,7 @@ class Plan:
     @property
     def refusals(self) -> list[DagoError]:
         """All that stops a deploy of this plan. A deploy fails with the first."""
-        found = [*self.faults, *([self.drift.error()] if self.drift else [])]
+        found = [*self.faults, *self.guards, *([self.drift.error()] if self.drift else [])]
         if names := ", ".join(f"{change.name} ({change.kind})" for change in self.tool_changes):
             found.append(
                 RefusedError(
@@ -141,7 +143,24 @@ def _plan_update(spec: AgentSpec, identity: Identity, agent: Observed, pulled: P
             tuple(path for path in paths if theirs.get(path) != base.files.get(path)),
             tuple(key for key in keys if agent.was_edited(key, base)),
         ),
-        notes=agent.notes,
+        notes=(*agent.notes, *_marking(identity, agent)),
+    )
+
+
+def _marking(identity: Identity, agent: Observed) -> tuple[str, ...]:
+    if identity.repository in (None, agent.mark.repository if agent.mark else None):
+        return ()
+    return (f"The agent is marked as deployed by the repository {identity.repository}.",)
+
+
+def drift_of(agent: Observed) -> Drift:
+    """Where the agent has left its baseline, whatever any project says."""
+    if (base := agent.baseline) is None:
+        return Drift()
+    files = remote_digests(agent.files, base)
+    return Drift(
+        tuple(p for p in sorted({*files, *base.files}) if files.get(p) != base.files.get(p)),
+        tuple(key for key in base.settings if agent.was_edited(key, base)),
     )
 
 

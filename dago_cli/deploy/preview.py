@@ -12,7 +12,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.tools import tools_by_file
 from dago_cli.deploy.find import locate
 from dago_cli.deploy.plan import Plan, make_plan
-from dago_cli.deploy.site import Site
+from dago_cli.deploy.site import BREAK_GLASS, Site, env_is_missing
 from dago_cli.project.incomplete import incomplete_checkout
 from dago_cli.system.tasks import Task, attempt
 
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from dago_cli.mcp_servers.lock import ToolChange
 
 
-def plan_project(site: Site) -> Plan:
+def plan_project(site: Site, *, break_glass: bool = False) -> Plan:
     """What a deploy would do. It writes nothing, here or there."""
-    plan = Planner(site).plan(locate(site))
+    plan = Planner(site, break_glass=break_glass).plan(locate(site))
     if plan.faults:
         raise plan.faults[0]
     return plan
@@ -31,23 +31,61 @@ def plan_project(site: Site) -> Plan:
 class Planner:
     """The checks that need no agent start at once, so they run while it is being found."""
 
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, site: Site, *, break_glass: bool = False) -> None:
+        self._site, self._break_glass = site, break_glass
         self._copies = Task(lambda: attempt(lambda: refuse_copies(site)))
-        self._tools = Task(lambda: attempt(lambda: _check_tools(site)))
+        self._tools = Task(lambda: attempt(self._check_tools))
 
     def plan(self, agent: Observed | None) -> Plan:
         site, tools = self._site, self._tools.result()
         plan = plan_for(site, site.project.spec, agent)
         removed = [change.path for change in plan.files if change.new is None]
-        found = (self._copies.result(), tools, incomplete_checkout(site.project, removed))
+        faults = (self._copies.result(), tools, incomplete_checkout(site.project, removed))
+        guards = [env_is_missing(site.ref), *map(self._unless_broken, self._guards(plan))]
+        protected = bool(site.ref.environment and site.ref.environment.protected)
         for warning in plan.warnings:
             site.warn(warning)
         return replace(
             plan,
             tool_changes=() if isinstance(tools, DagoError) else tools,
-            faults=tuple(fault for fault in found if isinstance(fault, DagoError)),
+            faults=tuple(fault for fault in faults if isinstance(fault, DagoError)),
+            guards=tuple(filter(None, guards)),
+            needs_confirmation=protected and bool(plan.risks) and not self._break_glass,
         )
+
+    def _guards(self, plan: Plan) -> list[DagoError]:
+        """A plan that writes nothing passes them all."""
+        site, environment = self._site, self._site.ref.environment
+        if not (environment and (environment.protected or environment.after) and plan.changed):
+            return []
+        from dago_cli.deploy import guards
+
+        found = []
+        if environment.protected:
+            found += [guards.uncommitted(site), guards.behind(site, plan.agent)]
+        if environment.after and (plan.settings or plan.files):
+            found.append(guards.unproven(site))
+        return [refusal for refusal in found if refusal]
+
+    def _check_tools(self) -> tuple[ToolChange, ...]:
+        site = self._site
+        if not require_usable_servers(site, site.project.spec.files):
+            return ()
+        from dago_cli.mcp_servers.lock import check_lock
+
+        try:
+            return check_lock(site.project, site.workspace.registry, site.survey.servers())
+        except DagoError as error:
+            if self._unless_broken(error) is None:
+                return ()
+            error.hint = f"{error.hint or ''} {BREAK_GLASS}".strip()
+            raise
+
+    def _unless_broken(self, refusal: DagoError) -> DagoError | None:
+        if not self._break_glass:
+            return refusal
+        self._site.warn(f"--break-glass passes this: {refusal.message}")
+        return None
 
 
 def plan_for(site: Site, spec: AgentSpec, agent: Observed | None) -> Plan:
@@ -81,11 +119,3 @@ def refuse_copies(site: Site) -> None:
         f"Then give it a new id with `{suggest('adopt --dir COPY', folder=None)}`.",
         code="duplicate_id",
     )
-
-
-def _check_tools(site: Site) -> tuple[ToolChange, ...]:
-    if not require_usable_servers(site, site.project.spec.files):
-        return ()
-    from dago_cli.mcp_servers.lock import check_lock
-
-    return check_lock(site.project, site.workspace.registry, site.survey.servers())

@@ -122,24 +122,29 @@ def pull_new_project(
     environment = agent.mark.environment if agent.mark else None
     if env and env != environment:
         raise UsageError(f"{agent.name} is not the agent of an environment named {env}.")
+    written = save_as_project(editor, agent)
+    if agent.mark is None:
+        # Then a bare `dago adopt` knows the agent, and a deploy will not make a second one.
+        pins = PinFile(load_ref(editor.root), workspace.target, warn)
+        pins.save(replace(pins.blank, agent_id=agent.id, revision=agent.revision))
+    return _result(agent, written, environment)
+
+
+def save_as_project(editor: Editor, agent: Observed) -> list[str]:
+    """Write a whole project into a new folder. Returns the paths written."""
     owned = agent.latest.settings if agent.latest else {}
     settings = {
         key: value
         for key, value in agent.settings.items()
         if key in owned or (key in fields.KNOWN and value != fields.DEFAULTS.get(key))
     }
-    written = write_project(
+    return write_project(
         editor,
         AgentSpec(settings, agent.files),
         deployment_id=agent.mark.deployment_id if agent.mark else None,
-        environment=environment,
+        environment=agent.mark.environment if agent.mark else None,
         own=_note_taken(agent, {}, set(settings)),
     )
-    if agent.mark is None:
-        # Then a bare `dago adopt` knows the agent, and a deploy will not make a second one.
-        pins = PinFile(load_ref(editor.root), workspace.target, warn)
-        pins.save(replace(pins.blank, agent_id=agent.id, revision=agent.revision))
-    return _result(agent, written, environment)
 
 
 def _result(agent: Observed, changed: list[str], environment: str | None) -> PullResult:

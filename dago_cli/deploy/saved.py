@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from dago_cli.core.errors import RefusedError
 from dago_cli.core.files import digest_json
@@ -15,13 +17,12 @@ from dago_cli.system.disk import write_atomic
 from dago_cli.system.versioned import DamagedError, versioned
 
 VERSION = 1
-_MAX_BYTES = 64 * 1024
+_MAX_BYTES = 16 * 1024 * 1024
 
 _WHAT = {
     "endpoint": "the workspace",
     "workspace_id": "the workspace",
     "deployment_id": "the project's id",
-    "environment": "the environment",
     "project": "the project",
     "agent": "the remote agent",
 }
@@ -41,7 +42,7 @@ class SavedPlan:
     def of(cls, plan: Plan) -> SavedPlan:
         changes = [[c.key for c in plan.settings], [c.path for c in plan.files]]
         return cls(
-            **asdict(plan.identity),
+            **_place(plan.identity),
             project=plan.spec.digest,
             agent=plan.agent.token.fingerprint if plan.agent else None,
             changes=digest_json([sorted(names) for names in changes]),
@@ -52,29 +53,80 @@ class SavedPlan:
 
     def require_same_target(self, identity: Identity) -> None:
         """The part that needs no request."""
-        self._require(replace(self, **asdict(identity)))
+        self._require(replace(self, **_place(identity)))
 
     def _require(self, now: SavedPlan) -> None:
         if now == self:
             return
+        _require_environment(self.environment, now.environment)
         moved = (what for key, what in _WHAT.items() if getattr(now, key) != getattr(self, key))
-        raise RefusedError(
-            f"The plan is stale: {next(moved, 'the project')} has changed since it was made.",
-            hint=f"Make and review a new one with `{suggest('plan --out FILE')}`.",
-            code="stale_plan",
-        )
+        raise stale(f"{next(moved, 'the project')} has changed since it was made")
 
     def save(self, path: Path) -> None:
-        text = json.dumps({"schema_version": VERSION, **asdict(self)}, indent=2)
-        write_atomic(path, f"{text}\n".encode())
+        _write(path, asdict(self))
 
 
-def read_saved_plan(path: Path) -> SavedPlan:
-    hint = f"Make a new plan with `{suggest('plan --out FILE')}`."
+@dataclass(frozen=True)
+class SavedPlans:
+    """What `plan --all` saw: each project's plan by its deployment id, and the orphans' ids."""
+
+    environment: str | None
+    plans: Mapping[str, SavedPlan]
+    orphans: Sequence[str]
+
+    @classmethod
+    def of(cls, env: str | None, plans: Sequence[Plan], orphans: Sequence[str]) -> SavedPlans:
+        return cls(env, {p.identity.deployment_id: SavedPlan.of(p) for p in plans}, orphans)
+
+    def require_projects(self, env: str | None, ids: Collection[str]) -> None:
+        _require_environment(self.environment, env)
+        if self.plans.keys() != set(ids):
+            raise stale("a project has been added or removed since it was made", "plan --all")
+
+    def require_orphans(self, ids: Collection[str]) -> None:
+        if not set(ids) <= set(self.orphans):
+            raise stale("an agent has lost its project since it was made", "plan --all")
+
+    def save(self, path: Path) -> None:
+        _write(path, asdict(self))
+
+
+def stale(reason: str, command: str = "plan") -> RefusedError:
+    return RefusedError(
+        f"The plan is stale: {reason}.",
+        hint=f"Make and review a new one with `{suggest(f'{command} --out FILE')}`.",
+        code="stale_plan",
+    )
+
+
+def read_saved_plan(path: Path) -> SavedPlan | SavedPlans:
     with path.open("rb") as file:  # it may be a pipe
         content = file.read(_MAX_BYTES)
     try:
         with versioned(content, VERSION, name=str(path)) as document:
-            return SavedPlan(**document)
+            if "plans" not in document:
+                return SavedPlan(**document)
+            plans = {key: SavedPlan(**plan) for key, plan in document["plans"].items()}
+            return SavedPlans(document["environment"], plans, [*map(str, document["orphans"])])
     except DamagedError as error:
+        hint = f"Make a new plan with `{suggest('plan --out FILE')}`."
         raise DamagedError(f"{path} is not a saved plan, or is damaged.", hint=hint) from error
+
+
+def _place(identity: Identity) -> dict[str, Any]:
+    return {key: value for key, value in asdict(identity).items() if key != "repository"}
+
+
+def _require_environment(planned: str | None, now: str | None) -> None:
+    if planned != now:
+        was, wanted = (f"the environment {e}" if e else "no environment" for e in (planned, now))
+        raise RefusedError(
+            f"The plan was made for {was}, and this deploy is for {wanted}.",
+            hint=f"Add --env {planned}." if planned else "Leave out --env.",
+            code="stale_plan",
+        )
+
+
+def _write(path: Path, document: dict[str, Any]) -> None:
+    text = json.dumps({"schema_version": VERSION, **document}, indent=2)
+    write_atomic(path, f"{text}\n".encode())

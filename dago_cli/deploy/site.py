@@ -18,16 +18,26 @@ from dago_cli.system.tasks import Task
 from dago_cli.workspace.agents import Agents, Warn
 from dago_cli.workspace.base import Workspace
 
+BREAK_GLASS = "In an emergency, `--break-glass REASON` deploys without this."
+
 
 class Site:
     """Making one raises if the project has no id, or may not use this workspace."""
 
-    def __init__(self, ref: ProjectRef, where: Workspace | Survey, warn: Warn) -> None:
+    def __init__(
+        self,
+        ref: ProjectRef,
+        where: Workspace | Survey,
+        warn: Warn,
+        *,
+        earlier: Site | DagoError | None = None,
+    ) -> None:
         self.ref = ref
         self.survey = where if isinstance(where, Survey) else Survey(where)
         self.workspace = self.survey.workspace
         self.warn: Warn = cache(warn)  # a deploy may look several times, and warns once
         self.identity = identify(ref, self.workspace.target)
+        self._earlier = earlier
         self._health: dict[str, Task[Health | None]] = {}
 
     @classmethod
@@ -65,6 +75,13 @@ class Site:
     def pulled(self) -> Pulled:
         return read_pulled(self.ref.root)
 
+    def earlier(self) -> Site:
+        """The same project in the environment that this one comes after."""
+        assert self._earlier is not None
+        if isinstance(self._earlier, DagoError):
+            raise self._earlier
+        return self._earlier
+
     def observe(self, agent_id: str | None) -> Observed | None:
         expected = self.ref.spec if isinstance(self.ref, Project) else None
         return self.survey.observe(agent_id, expected)
@@ -91,7 +108,19 @@ def identify(ref: ProjectRef, target: Target) -> Identity:
     if ref.deployment_id is None:
         raise missing_id()
     guard_workspace(ref, target)
-    return Identity(ref.deployment_id, ref.env, target.endpoint, target.workspace_id)
+    place = (target.endpoint, target.workspace_id)
+    return Identity(ref.deployment_id, ref.env, *place, ref.policy.repository)
+
+
+def env_is_missing(ref: ProjectRef) -> RefusedError | None:
+    if ref.env or not ref.policy.require_env:
+        return None
+    declared = ", ".join(ref.policy.environments)
+    return RefusedError(
+        "dago.toml sets require_env, and no environment was named.",
+        hint=f"Add --env NAME{f', one of: {declared}' if declared else ''}.",
+        code="env_required",
+    )
 
 
 def missing_id() -> DagoError:
@@ -108,9 +137,15 @@ def guard_workspace(ref: ProjectRef, target: Target) -> None:
     if expected is None or expected.lower() == (target.workspace_id or "").lower():
         return
     actual = f"this is {target.workspace_id}" if target.workspace_id else "no workspace id is set"
+    fix = ", or set LANGSMITH_WORKSPACE_ID to its id"
+    if target.is_local:
+        fix = ""
+    elif target.name:  # a named workspace takes its id from the config alone
+        key = f"workspaces.{target.name}.workspace_id"
+        fix = f", or run `{suggest('config set', key, expected)}`"
     raise RefusedError(
         f"dago.toml keeps the environment {ref.env} to workspace {expected}, but "
         f"{'this is the local one' if target.is_local else actual}.",
-        hint="Choose that workspace with -w, or set LANGSMITH_WORKSPACE_ID to its id.",
+        hint=f"Choose that workspace with -w{fix}.",
         code="wrong_workspace",
     )

@@ -32,6 +32,7 @@ class Survey:
         self._lock = threading.Condition()
         self._lists: dict[object, Task[Any]] = {}  # until the next `look_again`
         self._lasting: dict[object, Task[Any]] = {}
+        self.found_hidden_mark = False
         self._deploying = self._waiting = self._round = 0
 
     def everyone(self, *, archived: bool = False) -> Listing:
@@ -50,9 +51,12 @@ class Survey:
     def observe(self, agent_id: str | None, expected: AgentSpec | None = None) -> Observed | None:
         """The agent as it is now, if it exists."""
         try:
-            return self.workspace.agents.observe(agent_id, expected) if agent_id else None
+            agent = self.workspace.agents.observe(agent_id, expected) if agent_id else None
         except NotFoundError:
             return None
+        if agent and agent.mark and not agent.mark.listed:
+            self.found_hidden_mark = True
+        return agent
 
     def with_marks(self, unmarked: Sequence[AgentSummary]) -> list[AgentSummary]:
         """The agents with the marks that their list did not show. Each costs a read."""

@@ -16,7 +16,7 @@ from dago_cli.checks.results import CheckResult
 from dago_cli.checks.run import run_checks
 from dago_cli.core.agent import AgentSpec, Health, Observed
 from dago_cli.core.change import Earlier
-from dago_cli.core.deploys import FAILED, PASSED, UNVERIFIED, earlier_deploys
+from dago_cli.core.deploys import FAILED, PASSED, UNVERIFIED, Deploy, earlier_deploys
 from dago_cli.core.errors import ChecksFailedError, ConflictError, DagoError, OutcomeUnknownError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy import pacing
@@ -92,33 +92,30 @@ def _judge(
 
 def _record(site: Site, agent: Observed, verification: str, checks_run: int = 0) -> Observed:
     """Say on the agent how its latest deploy fared, unless it says so already."""
-    judged = agent.latest_id
-    try:
-        for attempt in range(pacing.ATTEMPTS):
-            if _says(agent, verification, checks_run):
-                break
+    if (judged := agent.latest) is None:
+        return agent
+    source = site.project.source.digest
+    entry = replace(judged, verification=verification, checks_run=checks_run, source=source)
+    if _gist(judged) == _gist(entry):
+        return agent
+    for attempt in range(pacing.ATTEMPTS):
+        try:
             agent = site.agents.observe(agent.id)
-            if agent.latest is None or agent.latest.id != judged:
+            if agent.latest is None or agent.latest.id != judged.id:
                 site.warn("Someone else has deployed since, so this result is not recorded.")
+                return agent
+            return agent if agent.latest == entry else site.agents.record(agent, entry)
+        except DagoError as error:
+            problem = error.message
+            if not isinstance(error, ConflictError | OutcomeUnknownError):
                 break
-            if _says(agent, verification, checks_run):
-                break
-            entry = replace(agent.latest, verification=verification, checks_run=checks_run)
-            try:
-                return site.agents.record(agent, entry)
-            except (ConflictError, OutcomeUnknownError):
-                if attempt + 1 == pacing.ATTEMPTS:
-                    raise
-                pacing.pause(attempt)
-    except DagoError as error:
-        site.warn(f"Could not record on the agent that it {verification}. {error.message}")
+        pacing.pause(attempt)
+    site.warn(f"Could not record on the agent that it {verification}. {problem}")
     return agent
 
 
-def _says(agent: Observed, verification: str, checks_run: int) -> bool:
-    latest = agent.latest
-    recorded = (latest.verification, bool(latest.checks_run)) if latest else None
-    return recorded == (verification, bool(checks_run))
+def _gist(deploy: Deploy) -> object:
+    return deploy.verification, bool(deploy.checks_run), deploy.source
 
 
 def _undo(site: Site, applied: Applied, failure: str) -> tuple[Observed | None, str]:

@@ -34,6 +34,8 @@ class Origin(NamedTuple):
     git_dirty: bool = False
     restores: Deploy | None = None
     awaits_checks: bool = False
+    source: str | None = None
+    reason: str | None = None
 
 
 def origin_of(ref: ProjectRef, kind: str, *, restores: Deploy | None = None) -> Origin:
@@ -71,6 +73,8 @@ def change_of(plan: Plan, origin: Origin, *, overwrite: bool = False) -> Change:
         undoes=latest.content if latest and origin.kind == "rollback" else None,
         verification=UNVERIFIED if origin.awaits_checks else same.verification if same else None,
         checks_run=same.checks_run if same else 0,
+        source=origin.source or (same.source if same else None),
+        reason=origin.reason,
     )
     return Change(
         plan.identity,

@@ -14,7 +14,6 @@ from dago_cli.project.findings import Findings
 from dago_cli.project.ignore import DAGOALLOW, DAGOIGNORE, Rules
 from dago_cli.project.jsonfile import read_json
 from dago_cli.project.leaks import find_leak
-from dago_cli.project.mcp_urls import map_urls
 from dago_cli.project.patterns import exact_pattern
 from dago_cli.project.skills import SKILL_FILE, check_skill
 from dago_cli.project.text import decode, read_bytes
@@ -32,9 +31,7 @@ _SUBAGENT = re.compile(r"(subagents/[^/]+)/")
 _OWN_SETTINGS = r"---\n(?:name|description|model|model_id|tools):"
 
 
-def read_contents(
-    tree: Tree, rules: Rules, mcp_urls: Mapping[str, str], findings: Findings
-) -> dict[str, bytes]:
+def read_contents(tree: Tree, rules: Rules, findings: Findings) -> dict[str, bytes]:
     """Read and check every file, and return them as a workspace stores them."""
     files = {}
     for path, real in tree.files.items():
@@ -54,8 +51,8 @@ def read_contents(
     _render_subagents(tree, files, findings)
     for path in filter(is_tools_file, files):
         file = read_json(path, files[path], findings)
-        if file and file.report(check_tools(file.value), findings):
-            files[path] = map_urls(files[path], mcp_urls)
+        if file:
+            file.report(check_tools(file.value), findings)
     for path in filter(is_tools_file, tree.left_out):
         message = f"Its tools are not deployed: the file is {tree.left_out[path].reason}."
         findings.warn(path, message, _bring_back(path))

@@ -11,16 +11,19 @@ from typing import Any
 from dago_cli.core.urls import url_key
 from dago_cli.project import schemas
 from dago_cli.project.findings import Findings, Flaw, Where, closest, shortened
-from dago_cli.project.model import Environment
+from dago_cli.project.model import Environment, Policy
 from dago_cli.project.overlays import is_environment_name, overlay_file
 from dago_cli.project.shapes import check_shape
-from dago_cli.system.tomlfile import TomlError, read_toml
+from dago_cli.project.text import read_bytes
+from dago_cli.system.tomlfile import MAX_BYTES, TomlError, read_toml
 
 SHARED_FILE = "dago.toml"
 VERSION = 1
 
 _MAX_PLACED = 50  # finding a line takes a search of the whole file
+_MAX_CHAIN = 20
 _NAME_RULE = "Use up to 64 letters, digits, `-` and `_`."
+_OPTS_IN = re.compile(rb"^\W*(repository|require_env)\W*=", re.MULTILINE)
 _TEXT = {"type": "string", "pattern": schemas.NOT_BLANK}
 _URL = {"type": "string", "pattern": schemas.URL}
 _ENVIRONMENT = {
@@ -29,12 +32,16 @@ _ENVIRONMENT = {
         "workspace": _TEXT,
         "workspace_id": _TEXT,
         "mcp_urls": {"type": "object", "additionalProperties": _URL},
+        "protected": {"type": "boolean"},
+        "after": _TEXT,
     },
     "additionalProperties": False,
 }
 _SHAPE = {
     "properties": {
         "version": {"type": "integer", "minimum": 1},
+        "repository": _TEXT,
+        "require_env": {"type": "boolean"},
         "env": {"type": "object", "additionalProperties": _ENVIRONMENT},
     },
     "additionalProperties": False,
@@ -42,21 +49,21 @@ _SHAPE = {
 
 
 def find_environment(
-    name: str, root: Path, repository: Path | None, entries: Collection[str], findings: Findings
+    name: str,
+    policy: Policy | None,
+    repository: Path | None,
+    entries: Collection[str],
+    findings: Findings,
 ) -> Environment | None:
     """The environment, if dago.toml or an overlay among the project's `entries` declares it."""
     if not is_environment_name(name):
         findings.error(SHARED_FILE, f"`{shortened(name)}` cannot name an environment.", _NAME_RULE)
         return None
-    tables = read_tables(root, repository, findings)
-    if tables is None:
+    if policy is None:
         return Environment(name)
-    if name in tables or overlay_file(name) in entries:
-        table = tables.get(name, {})
-        return Environment(
-            name, table.get("workspace"), table.get("workspace_id"), table.get("mcp_urls", {})
-        )
-    declared = sorted({*tables, *overlay_names(entries)})
+    if name in policy.environments or overlay_file(name) in entries:
+        return policy.environments.get(name, Environment(name))
+    declared = sorted({*policy.environments, *overlay_names(entries)})
     place = "at the repository's root" if repository else "in or above the project"
     fix = f"Create this file with {{}} in it, or add [env.{name}] to {SHARED_FILE} {place}."
     if guess := closest(name, declared):
@@ -73,12 +80,20 @@ def overlay_names(entries: Collection[str]) -> list[str]:
     return sorted(name for name in names if is_environment_name(name) and name != "schema")
 
 
-def read_tables(root: Path, repository: Path | None, findings: Findings) -> dict[str, Any] | None:
-    """The [env.NAME] tables that apply to a project; None if dago.toml is broken."""
+def read_policy(
+    root: Path, repository: Path | None, findings: Findings, *, strict: bool = True
+) -> Policy | None:
+    """What the dago.toml that applies to a project says; None if it is broken.
+
+    Unless `strict`, a file that sets neither `repository` nor `require_env` is not read. It says
+    nothing to a command without --env, so its faults must not stop one.
+    """
     folders = [repository] if repository else [root, *root.parents]
     path = next((f / SHARED_FILE for f in folders if os.path.lexists(f / SHARED_FILE)), None)
     if path is None:
-        return {}
+        return Policy()
+    if not (strict or _OPTS_IN.search(read_bytes(SHARED_FILE, path, MAX_BYTES, Findings()) or b"")):
+        return Policy()
     label = Path(os.path.relpath(path, root)).as_posix()
     try:
         document = read_toml(path)
@@ -89,7 +104,11 @@ def read_tables(root: Path, repository: Path | None, findings: Findings) -> dict
     text = path.read_bytes().decode(errors="replace") if flaws else ""
     for number, flaw in enumerate(flaws):
         findings.add(label, flaw, _line(text, flaw.where) if number < _MAX_PLACED else None)
-    return None if flaws else dict(document.get("env", {}))
+    if flaws:
+        return None
+    environments = {name: Environment(name, **t) for name, t in document.get("env", {}).items()}
+    name, require_env = document.get("repository"), document.get("require_env", False)
+    return Policy(path.parent, name, require_env, environments)
 
 
 def _check(document: dict[str, Any]) -> Iterator[Flaw]:
@@ -106,9 +125,13 @@ def _check(document: dict[str, Any]) -> Iterator[Flaw]:
             yield Flaw(flaw.where, message, fix)
         else:
             yield flaw
+    if not flaws and not is_environment_name(name := document.get("repository", "none")):
+        yield Flaw(("repository",), f"`{shortened(name)}` cannot name a repository.", _NAME_RULE)
     for name, table in {} if flaws else document.get("env", {}).items():
         if not is_environment_name(name):
             yield Flaw(("env", name), f"`{name}` cannot name an environment.", _NAME_RULE)
+        if "after" in table:
+            yield from _check_after(name, document["env"])
         seen = set()
         for url in table.get("mcp_urls", {}):
             where = ("env", name, "mcp_urls", url)
@@ -118,6 +141,17 @@ def _check(document: dict[str, Any]) -> Iterator[Flaw]:
             elif url_key(url) in seen:
                 yield Flaw(where, f"{url} is mapped twice.", "Keep one of them.")
             seen.add(url_key(url))
+
+
+def _check_after(name: str, tables: dict[str, Any]) -> Iterator[Flaw]:
+    where, first = ("env", name, "after"), tables[name]["after"]
+    if not is_environment_name(first):
+        yield Flaw(where, f"`{shortened(first)}` cannot name an environment.", _NAME_RULE)
+    for _ in range(min(len(tables), _MAX_CHAIN)):
+        if first == name:
+            yield Flaw(where, f"{name} would come after itself.", "Remove one `after`.")
+            return
+        first = tables.get(first, {}).get("after")
 
 
 def _line(text: str, where: Where) -> int | None:

@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 LINK_MODE, SUBMODULE_MODE = "120000", "160000"
 
+_DEPLOYED = ("agent.json", "AGENTS.md", "tools.json", "schedules.toml", "skills", "subagents")
+
 # Windows allows a command line 32,767 characters.
 _MAX_PATHSPECS = 100
 _STATUS = (
@@ -68,12 +70,18 @@ def actor() -> str | None:
     return next(filter(None, values), None)
 
 
-def provenance(ref: ProjectRef) -> Provenance:
-    """For a Project, all that it was loaded from counts. For a bare ref, only its folder."""
+def provenance(ref: ProjectRef, *, only_deployed: bool = False) -> Provenance:
+    """For a Project, all that it was loaded from counts. For a bare ref, only its folder.
+
+    With `only_deployed`, other files in that folder, such as notes or a saved plan, do not count.
+    """
     top = ref.repository
     if top is None:
         return Provenance(None)
-    files, watched = set[Path](), {ref.root}
+    files, watched = (
+        set[Path](),
+        {ref.root / name for name in (_DEPLOYED if only_deployed else [""])},
+    )
     if isinstance(ref, Project):
         files.update(ref.sources.files)
         watched.update(ref.sources.links.values(), ref.sources.consulted)

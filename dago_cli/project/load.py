@@ -9,15 +9,18 @@ from typing import Any, NamedTuple
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem, ProjectError
 from dago_cli.core.hints import suggest
+from dago_cli.core.tools import is_tools_file
 from dago_cli.project.agent_file import AGENT_FILE, check_agent, deployment_id, settings_of
 from dago_cli.project.contents import check_for_keys, read_contents
+from dago_cli.project.environments import find_environment, read_policy
 from dago_cli.project.findings import Findings
 from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import Rules
 from dago_cli.project.journal import FOLDER, is_interrupted
 from dago_cli.project.jsonfile import JsonFile, read_json
+from dago_cli.project.mcp_urls import map_urls
 from dago_cli.project.mismatches import warn_of_private_excludes, warn_of_tracked_files
-from dago_cli.project.model import Environment, LeftOut, Project, ProjectRef
+from dago_cli.project.model import Environment, LeftOut, Policy, Project, ProjectRef
 from dago_cli.project.overlays import apply_overlay, check_overlay, overlay_file
 from dago_cli.project.room import check_room
 from dago_cli.project.sources import sources_of
@@ -37,6 +40,8 @@ class _Settings(NamedTuple):
     document: dict[str, Any]
     environment: Environment | None
     files: tuple[JsonFile, ...]
+    policy: Policy
+    shared: dict[str, Any]  # agent.json without the overlay
 
 
 def load_project(folder: Path, *, env: str | None = None) -> Project:
@@ -58,18 +63,20 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
     tree = scan(root, rules, findings)
     if not tree.complete:
         raise findings.failure()
-    mcp_urls = settings.environment.mcp_urls if settings.environment else {}
-    files = read_contents(tree, rules, mcp_urls, findings)
+    files = read_contents(tree, rules, findings)
     if repository:
         warn_of_tracked_files(root, tree, rules, findings)
         warn_of_private_excludes(root, tree, rules, findings)
     findings.raise_errors()
-    spec = AgentSpec(settings_of(settings.document), files)
+    mcp_urls = settings.environment.mcp_urls if settings.environment else {}
+    mapped = {path: map_urls(files[path], mcp_urls) for path in filter(is_tools_file, files)}
+    spec = AgentSpec(settings_of(settings.document), files | mapped)
     check_room(spec, findings)
     findings.raise_errors()
     return Project(
         **vars(_ref(root, repository, settings)),
         spec=spec,
+        shared=AgentSpec(settings_of(settings.shared), files) if env else None,
         warnings=findings.problems,
         left_out=tuple(LeftOut(path, why.reason or "") for path, why in tree.left_out.items()),
         sources=sources_of(root, tree, rules, _settings_paths(root, repository, settings)),
@@ -83,6 +90,22 @@ def load_ref(folder: Path, *, env: str | None = None) -> ProjectRef:
     settings = _read_settings(root, repository, entries, env, findings)
     findings.raise_errors()
     return _ref(root, repository, settings)
+
+
+def load_home(folder: Path, env: str | None) -> ProjectRef:
+    """The repository and the environment of a folder, which need hold no project."""
+    root = Path(os.path.realpath(folder))
+    repository = find_repository(root)
+    # Each project reports a broken dago.toml.
+    policy = read_policy(root, repository, Findings(), strict=env is not None) or Policy()
+    return ProjectRef(
+        root=root,
+        name=policy.repository or root.name,
+        deployment_id=None,
+        environment=policy.environments.get(env, Environment(env)) if env else None,
+        repository=repository,
+        policy=policy,
+    )
 
 
 def _open(folder: Path) -> tuple[Path, list[str]]:
@@ -116,17 +139,17 @@ def _read_settings(
     base, overlay, environment = read(AGENT_FILE), None, None
     if base:
         base.report(check_agent(base.value), findings)
-    document = base.value if base and isinstance(base.value, dict) else {}
+    policy = read_policy(root, repository, findings, strict=env is not None)
+    shared = document = base.value if base and isinstance(base.value, dict) else {}
     if env is not None:
-        from dago_cli.project.environments import find_environment
-
-        environment = find_environment(env, root, repository, entries, findings)
+        environment = find_environment(env, policy, repository, entries, findings)
         overlay = read(overlay_file(env)) if overlay_file(env) in entries else None
         if not overlay:
             document = apply_overlay(document, {}, env)
         elif overlay.report(check_overlay(document, overlay.value, env), findings):
             document = apply_overlay(document, overlay.value, env)
-    return _Settings(document, environment, tuple(file for file in (base, overlay) if file))
+    files = tuple(file for file in (base, overlay) if file)
+    return _Settings(document, environment, files, policy or Policy(), shared)
 
 
 def _settings_paths(root: Path, repository: Path | None, settings: _Settings) -> list[Path]:
@@ -142,6 +165,7 @@ def _ref(root: Path, repository: Path | None, settings: _Settings) -> ProjectRef
         agent_id=(settings.document.get("agent_id") or "").strip() or None,
         environment=settings.environment,
         repository=repository,
+        policy=settings.policy,
     )
 
 

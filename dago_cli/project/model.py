@@ -19,6 +19,18 @@ class Environment:
     workspace: str | None = None
     workspace_id: str | None = None
     mcp_urls: Mapping[str, str] = field(default_factory=dict)
+    protected: bool = False
+    after: str | None = None  # the environment in which the content must pass first
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What dago.toml says. `folder` holds that file."""
+
+    folder: Path | None = None
+    repository: str | None = None  # the name that marks the agents deployed from here
+    require_env: bool = False
+    environments: Mapping[str, Environment] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +43,7 @@ class ProjectRef:
     agent_id: str | None = None
     environment: Environment | None = None
     repository: Path | None = None
+    policy: Policy = field(default_factory=Policy, repr=False)
 
     @property
     def env(self) -> str | None:
@@ -58,6 +71,12 @@ class Project(ProjectRef):
     """A valid project, with its environment applied."""
 
     spec: AgentSpec
+    shared: AgentSpec | None = field(default=None, repr=False)  # `spec` without its environment
     warnings: tuple[Problem, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     sources: Sources = field(default_factory=Sources, repr=False, compare=False)
+
+    @property
+    def source(self) -> AgentSpec:
+        """The content before overlays and URL mapping, which is the same in every environment."""
+        return self.shared or self.spec

@@ -55,12 +55,12 @@ def report_on(
 
 def with_environments(report: Report) -> Report:
     """The report, with a warning for each problem that only an `--env` would stop at."""
-    from dago_cli.project.environments import overlay_names, read_tables
+    from dago_cli.project.environments import overlay_names, read_policy
 
     if report.ref is None:
         return report
     root, findings = report.ref.root, Findings()
-    read_tables(root, report.ref.repository, findings)
+    read_policy(root, report.ref.repository, findings)
     found = list(findings.problems)
     for name in overlay_names([path.name for path in root.iterdir()]):
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from dago_cli.core.agent import Health, Observed
@@ -80,6 +81,10 @@ def warn_if_unverified(out: Output, agent: Observed) -> None:
         )
 
 
+def advise_applying(out: Output, command: str, plan_file: Path) -> None:
+    out.advise(f"Saved the plan. `{suggest(command, plan_file)}` applies exactly this.")
+
+
 def short_revision(revision: str) -> str:
     return revision[:8]
 
@@ -121,6 +126,7 @@ def record_fields(deploy: Deploy) -> dict[str, Any]:
         "path": deploy.path,
         "restores": deploy.restores,
         "verification": deploy.verification,
+        "break_glass": deploy.reason,
     }
 
 
@@ -130,6 +136,7 @@ def describe_deploy(deploy: Deploy, source: Deploy | None = None) -> str:
     parts = [when(deploy.time), deploy.by and f"by {deploy.by}"]
     parts.append(source.git_commit and f"from git {git_label(source)}")
     parts.append("" if deploy.kind == "deploy" else f"({deploy.kind})")
+    parts.append(deploy.reason and f"(break-glass: {deploy.reason})")
     return " ".join(filter(None, parts))
 
 

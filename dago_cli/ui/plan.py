@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
-from dago_cli.core.change import FileChange
+from dago_cli.core.change import Drift, FileChange, SettingChange
 from dago_cli.core.files import as_text, normalised
 from dago_cli.core.hints import suggest
 from dago_cli.core.subagents import parse_subagent, render_subagent, subagent_name
@@ -16,6 +17,7 @@ from dago_cli.core.urls import hide_url_secrets
 from dago_cli.deploy.plan import Plan
 from dago_cli.project.leaks import mask_keys
 from dago_cli.ui import exits
+from dago_cli.ui.diff import print_diff, show_diff, unified_diff
 from dago_cli.ui.output import Output
 from dago_cli.ui.text import count, one_line
 
@@ -32,10 +34,6 @@ _VERDICTS = {
 
 
 def plan_fields(plan: Plan, *, diffs: bool) -> dict[str, Any]:
-    files = [
-        {"path": c.path, "change": c.kind, **({"diff": file_diff(c)} if diffs else {})}
-        for c in plan.files
-    ]
     return {
         "name": plan.name,
         "environment": plan.identity.environment,
@@ -45,16 +43,28 @@ def plan_fields(plan: Plan, *, diffs: bool) -> dict[str, Any]:
         "changed": plan.changed,
         "verdict": plan.verdict,
         "summary": summary(plan),
-        "settings": [
-            {"key": c.key, "old": json.loads(_value(c.old)), "new": json.loads(_value(c.new))}
-            for c in plan.settings
-        ],
-        "files": files,
+        **change_fields(plan.settings, plan.files, diffs=diffs),
         "drift": {"files": plan.drift.files, "settings": plan.drift.settings},
         "risks": plan.risks + plan.warnings,
         "blockers": plan.blockers,
+        "guards": [{"code": g.code, "message": g.message, "hint": g.hint} for g in plan.guards],
         "notes": plan.notes,
         "tool_changes": [change.as_json() for change in plan.tool_changes],
+    }
+
+
+def change_fields(
+    settings: Sequence[SettingChange], files: Sequence[FileChange], *, diffs: bool
+) -> dict[str, Any]:
+    return {
+        "settings": [
+            {"key": c.key, "old": json.loads(_value(c.old)), "new": json.loads(_value(c.new))}
+            for c in settings
+        ],
+        "files": [
+            {"path": c.path, "change": c.kind, **({"diff": file_diff(c)} if diffs else {})}
+            for c in files
+        ],
     }
 
 
@@ -77,33 +87,43 @@ def summary(plan: Plan) -> str:
     return ", ".join(parts) or "only dago's own records to write"
 
 
-def show_plan(out: Output, plan: Plan, *, diffs: bool) -> None:
-    """Without `diffs`, the summary that a deploy prints."""
+def show_plan(out: Output, plan: Plan, detail: Literal["brief", "names", "diffs"]) -> None:
+    """`brief` is the summary that a deploy prints."""
     out.line((f"Plan for {one_line(plan.name)}: ", "strong"), summary(plan), ".")
-    for setting in plan.settings:
-        kind = "add" if setting.old is None else "remove" if setting.new is None else "change"
-        values = " -> ".join(_value(v) for v in (setting.old, setting.new) if v is not None)
-        text = f"{setting.key}: {values}{' -> cleared' if kind == 'remove' else ''}"
-        _show_change(out, kind, text, drifted=setting.key in plan.drift.settings)
-    listed = plan.files if diffs else plan.files[:_BRIEF_FILES]
-    drifted = set(plan.drift.files)
-    for file in listed:
-        _show_change(out, file.kind, file.path, drifted=file.path in drifted)
+    listed = plan.files[:_BRIEF_FILES] if detail == "brief" else plan.files
+    show_changes(out, plan.settings, listed, plan.drift)
     if unlisted := len(plan.files) - len(listed):
         out.line((f"  and {unlisted:,} more, which `{suggest('plan')}` lists", "dim"))
-    if diffs or plan.tool_changes:
-        _show_diffs(out, plan, files=diffs)
+    show_diffs(out, plan.files if detail == "diffs" else ())
+    _show_tool_changes(out, plan, advise=detail != "brief")
     _show_section(out, "Note", "accent", plan.notes)
     _show_section(out, "Risk", "warn", plan.risks)
-    if diffs:  # a deploy says these in its error
+    if detail != "brief":  # a deploy says these in its error, or asks
+        asks = ("The environment is protected, so a deploy asks about these risks.",)
+        _show_section(out, "Note", "accent", asks if plan.needs_confirmation else ())
+        _show_section(out, "Refused", "bad", [f"{g.message} {g.hint}" for g in plan.guards])
         _show_section(out, "Blocked", "bad", plan.blockers)
         _show_section(out, "Drift", "bad", _drift_advice(plan))
 
 
+def show_changes(
+    out: Output,
+    settings: Sequence[SettingChange],
+    files: Sequence[FileChange],
+    drift: Drift | None = None,
+) -> None:
+    drifted = set(drift.names if drift else ())
+    for setting in settings:
+        kind = "add" if setting.old is None else "remove" if setting.new is None else "change"
+        values = " -> ".join(_value(v) for v in (setting.old, setting.new) if v is not None)
+        text = f"{setting.key}: {values}{' -> cleared' if kind == 'remove' else ''}"
+        _show_change(out, kind, text, drifted=setting.key in drifted)
+    for file in files:
+        _show_change(out, file.kind, file.path, drifted=file.path in drifted)
+
+
 def file_diff(change: FileChange) -> str | None:
     """None for a binary file."""
-    from dago_cli.ui.diff import unified_diff
-
     sides = [None if c is None else as_text(normalised(c)) for c in (change.old, change.new)]
     if sides.count(None) != (change.old, change.new).count(None):
         return None
@@ -131,22 +151,23 @@ def _show_change(out: Output, kind: str, text: str, *, drifted: bool) -> None:
     out.line((f"  {mark} ", style), one_line(text), ("  (drift)" if drifted else "", "bad"))
 
 
-def _show_diffs(out: Output, plan: Plan, *, files: bool) -> None:
-    from dago_cli.ui.diff import print_diff, show_diff
-
-    for change in plan.files if files and not out.as_json else ():
+def show_diffs(out: Output, files: Sequence[FileChange]) -> None:
+    for change in () if out.as_json else files:
         out.line()
         if diff := file_diff(change):
             print_diff(out, diff)
         else:
             sizes = " -> ".join(f"{len(c):,}" for c in (change.old, change.new) if c is not None)
             out.line((f"{one_line(change.path)}: binary, {sizes} bytes", "strong"))
+
+
+def _show_tool_changes(out: Output, plan: Plan, *, advise: bool) -> None:
     for tool in plan.tool_changes:
         out.line()
         what = "is not in tools.lock" if tool.kind == "unlocked" else f"{tool.kind} on its server"
         out.line((one_line(f"The tool {tool.name} ({tool.url}) {what}:"), "bad"))
         show_diff(out, tool.before, tool.after, tool.name)
-    if files and plan.tool_changes:
+    if advise and plan.tool_changes:
         out.line()
         lock = suggest("mcp-servers lock")
         out.paragraph("", "", f"A deploy stops until `{lock}` accepts these tools.")
@@ -163,7 +184,7 @@ def _drift_advice(plan: Plan) -> tuple[str, ...]:
     )
 
 
-def _show_section(out: Output, label: str, style: str, lines: tuple[str, ...]) -> None:
+def _show_section(out: Output, label: str, style: str, lines: Sequence[str]) -> None:
     if lines:
         out.line()
     for line in lines:

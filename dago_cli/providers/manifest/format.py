@@ -39,6 +39,7 @@ class Manifest:
     unmerged: tuple[str, ...] = ()  # files and settings recorded here that no project has seen
     deploys: tuple[Deploy, ...]  # newest first, never empty
     nonce: str | None = None  # of the request that created the agent
+    repository: str | None = None
 
     @property
     def latest(self) -> Deploy:
@@ -78,6 +79,7 @@ def _manifest(document: dict[str, Any]) -> Manifest:
         unmerged=tuple(map(str, document.get("unmerged", ()))),
         deploys=deploys,
         nonce=_optional(document, "nonce"),
+        repository=_optional(document, "repository"),
     )
 
 
@@ -101,6 +103,8 @@ def _deploy(entry: dict[str, Any]) -> Deploy:
         finished=bool(entry.get("finished", True)),
         verification=_optional(entry, "verification"),
         checks_run=_typed(entry.get("checks_run", 0), int),
+        source=_optional(entry, "source"),
+        reason=_optional(entry, "reason"),
     )
 
 

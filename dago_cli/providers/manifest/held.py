@@ -80,6 +80,7 @@ class Held:
         agent, manifest, mark = self.agent, self.manifest, self.listed_mark
         if manifest and mark is None:
             mark = Mark(manifest.deployment_id, manifest.environment, None, manifest.nonce, False)
+            mark = mark._replace(repository=manifest.repository)
         return Observed(
             id=agent.id,
             settings=without_markers(self.settings),

@@ -11,20 +11,27 @@ from dago_cli.core.fields import (
     DEPLOYMENT_KEY,
     ENVIRONMENT,
     MARKERS,
+    REPOSITORY,
     Settings,
 )
 from dago_cli.core.identity import Identity, Mark
 
 
 def markers_of(identity: Identity) -> dict[str, str]:
-    markers = {DEPLOYMENT_ID: identity.deployment_id, DEPLOYMENT_KEY: identity.key}
-    return markers | ({ENVIRONMENT: identity.environment} if identity.environment else {})
+    markers = {
+        DEPLOYMENT_ID: identity.deployment_id,
+        DEPLOYMENT_KEY: identity.key,
+        ENVIRONMENT: identity.environment,
+        REPOSITORY: identity.repository,
+    }
+    return {key: value for key, value in markers.items() if value}
 
 
 def read_mark(settings: Settings) -> Mark | None:
-    keys = (DEPLOYMENT_ID, ENVIRONMENT, DEPLOYMENT_KEY, CREATE_NONCE)
-    deployment_id, environment, key, nonce = (settings.get(key) or None for key in keys)
-    return Mark(deployment_id, environment, key, nonce) if deployment_id or key else None
+    keys = (DEPLOYMENT_ID, ENVIRONMENT, DEPLOYMENT_KEY, CREATE_NONCE, REPOSITORY)
+    deployment_id, environment, key, nonce, repository = (settings.get(k) or None for k in keys)
+    mark = Mark(deployment_id, environment, key, nonce, repository=repository)
+    return mark if deployment_id or key else None
 
 
 def without_markers(settings: Settings) -> Settings:

@@ -44,6 +44,7 @@ def prepare_write(change: Change, *, parent: str | None = None, nonce: str | Non
     if before or (stamp is None and not parent):
         stamp = settings[STAMP] = change.deploy.id
     deploys = (replace(change.deploy, replaced_commit=parent), *(held.deploys if held else ()))
+    earlier = held.manifest if held else None
     manifest = Manifest(
         deployment_id=change.identity.deployment_id,
         environment=change.identity.environment,
@@ -52,7 +53,8 @@ def prepare_write(change: Change, *, parent: str | None = None, nonce: str | Non
         before=before,
         unmerged=change.unmerged,
         deploys=deploys[:KEPT_DEPLOYS],
-        nonce=held.manifest.nonce if held and held.manifest else nonce,
+        nonce=earlier.nonce if earlier else nonce,
+        repository=change.identity.repository or (earlier.repository if earlier else None),
     )
     return Write(change, manifest, settings, markers)
 
@@ -63,7 +65,11 @@ def _markers_due(change: Change, held: Held | None) -> dict[str, Any]:
         return wanted
     has = held.agent.settings
     if held.listed_mark:
-        return {key: mark for key, mark in wanted.items() if not has.get(key)}
+        # The key depends on how the endpoint is spelt, so another spelling's is left alone.
+        kept = {fields.DEPLOYMENT_KEY} & has.keys()
+        return {
+            key: mark for key, mark in wanted.items() if has.get(key) != mark and key not in kept
+        }
     # Once the markers are back, the project's own extras are read from the agent again.
     extras = {k: v for k, v in change.spec.settings.items() if k.startswith(fields.EXTRAS)}
     wanted = {fields.ENVIRONMENT: None, **extras, **wanted}

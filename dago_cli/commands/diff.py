@@ -1,0 +1,66 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dago_cli.commands import app as shared
+from dago_cli.commands.app import App, Command
+from dago_cli.core.agent import Observed
+from dago_cli.core.deploys import from_live
+from dago_cli.core.hints import invocation
+from dago_cli.deploy.compare import differences
+from dago_cli.deploy.find import require
+from dago_cli.deploy.site import Site
+from dago_cli.project.load import load_ref
+from dago_cli.ui.deployed import describe_deploy, record_fields
+from dago_cli.ui.plan import change_fields, show_changes, show_diffs
+from dago_cli.ui.text import one_line
+
+
+@click.command("diff", cls=Command, examples=["dago diff production staging"])
+@click.argument("old", metavar="ENV")
+@click.argument("new", metavar="ENV")
+@shared.stat_option
+@shared.dir_option
+@shared.workspace_option
+def command(app: App, old: str, new: str, stat: bool, folder: Path, workspace: str | None) -> None:
+    """Compare the agent that is live in one environment with the one in another.
+
+    The project only finds the two agents. Lines marked + are the second one's.
+    """
+    out = app.out
+    before, after = (_live(app, folder, env, workspace) for env in (old, new))
+    settings, files = differences(before, after)
+    out.fields([(old, _describe(before)), (new, _describe(after))])
+    out.line()
+    if not (settings or files):
+        out.line(one_line(f"{old} and {new} hold the same."))
+    show_changes(out, settings, files)
+    show_diffs(out, () if stat else files)
+    sides = {"old": _fields(old, before), "new": _fields(new, after)}
+    changes = change_fields(settings, files, diffs=out.as_json and not stat)
+    out.data({**sides, "changed": bool(settings or files), **changes})
+
+
+def _live(app: App, folder: Path, env: str, workspace: str | None) -> Observed:
+    with invocation(env=env):
+        ref = load_ref(folder, env=env)
+        return require(Site(ref, app.workspace(workspace, ref), app.out.warn))
+
+
+def _describe(agent: Observed) -> str:
+    if agent.latest is None:
+        return agent.name
+    return f"{agent.name}, {describe_deploy(agent.latest, from_live(agent.deploys)[0])}"
+
+
+def _fields(env: str, agent: Observed) -> dict[str, Any]:
+    return {
+        "environment": env,
+        "name": agent.name,
+        "agent_id": agent.id,
+        "revision": agent.revision,
+        "last_deploy": record_fields(agent.latest) if agent.latest else None,
+    }

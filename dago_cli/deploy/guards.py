@@ -1,0 +1,90 @@
+"""The guards that dago.toml puts on an environment. Each gives the reason to refuse, or None."""
+
+from __future__ import annotations
+
+from dago_cli.core.agent import Observed
+from dago_cli.core.deploys import FAILED, PASSED, from_live
+from dago_cli.core.errors import DagoError, RefusedError
+from dago_cli.core.hints import suggest
+from dago_cli.deploy.find import find
+from dago_cli.deploy.plan import drift_of
+from dago_cli.deploy.site import BREAK_GLASS, Site
+from dago_cli.project.ancestry import ancestry
+from dago_cli.project.git import provenance
+
+FETCH_MORE = "Run `git fetch --unshallow`. In a workflow, give actions/checkout `fetch-depth: 0`."
+_SHOWN = 5
+
+
+def uncommitted(site: Site) -> RefusedError | None:
+    git = provenance(site.project, only_deployed=True)
+    if git.commit is None:
+        return _refusal(
+            f"{site.ref.env} is protected, and git names no commit for this folder.",
+            "Deploy from a git checkout. If another user owns it, add it to git's safe.directory.",
+            "uncommitted",
+        )
+    if not git.uncommitted:
+        return None
+    more = len(git.uncommitted) - _SHOWN
+    paths = ", ".join(git.uncommitted[:_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+    message = f"{site.ref.env} is protected, and these are not committed: {paths}."
+    return _refusal(message, "Commit them, or put them aside with `git stash`.", "uncommitted")
+
+
+def behind(site: Site, agent: Observed | None) -> RefusedError | None:
+    """A checkout that lacks the live commit would undo what that commit brought."""
+    repository = site.ref.repository
+    if agent is None or repository is None:
+        return None
+    commit = from_live(agent.deploys)[0].git_commit if agent.deploys else None
+    if commit is None:
+        site.warn(
+            f"The live deploy in {site.ref.env} names no git commit, so dago cannot tell "
+            "whether this checkout is behind it."
+        )
+        return None
+    live = f"{site.ref.env} is protected, and runs commit {commit[:7]}"
+    match ancestry(repository, commit):
+        case "shallow":
+            message = f"{live}. This clone is too shallow to tell whether it has that commit."
+            return _refusal(message, FETCH_MORE, "shallow_clone")
+        case "apart":
+            message = f"{live}, which this checkout does not have in its history."
+            return _refusal(message, "Pull or merge that commit first.", "behind_live")
+        case _:
+            return None  # where git does not answer, `uncommitted` has refused already
+
+
+def unproven(site: Site) -> RefusedError | None:
+    """The same content must be live in the environment that comes first, and have passed there."""
+    assert site.ref.environment is not None
+    first = site.ref.environment.after
+    start = f"{site.ref.env} comes after {first}"
+    try:
+        earlier = site.earlier()
+        agent = find(earlier, read_only=True).agent
+    except DagoError as error:
+        message = f"{start}, which cannot be read. {error.message}"
+        return _refusal(message, error.hint or "", "not_promoted")
+    latest = agent.latest if agent else None
+    if agent is None or latest is None:
+        reason = "the agent is not deployed there"
+    elif latest.source and latest.source != site.project.source.digest:
+        reason = "other content is live there"
+    elif edited := drift_of(agent).names:
+        reason = f"the agent there was edited outside dago ({', '.join(edited[:_SHOWN])})"
+    elif latest.verification == FAILED:
+        reason = "this content failed its checks there"
+    elif latest.verification != PASSED or not latest.source:
+        reason = "what is live there has not passed --verify"
+    elif not latest.checks_run:
+        reason = "no check ran when it was verified there: checks.toml needs one without mocks"
+    else:
+        return None
+    verify = suggest("deploy --verify", env=first, workspace=earlier.workspace.target.name)
+    return _refusal(f"{start}, and {reason}.", f"Run `{verify}` first.", "not_promoted")
+
+
+def _refusal(message: str, hint: str, code: str) -> RefusedError:
+    return RefusedError(message, hint=f"{hint} {BREAK_GLASS}".strip(), code=code)

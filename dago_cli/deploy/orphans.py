@@ -1,0 +1,155 @@
+"""The agents that a repository deployed, and whose project is gone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dago_cli.config.paths import data_dir
+from dago_cli.core.agent import AgentSummary, Observed
+from dago_cli.core.deploys import Deploy
+from dago_cli.core.errors import DriftError, RefusedError
+from dago_cli.core.files import digest_json
+from dago_cli.core.hints import suggest
+from dago_cli.deploy.guards import FETCH_MORE
+from dago_cli.deploy.plan import drift_of
+from dago_cli.deploy.pull import save_as_project
+from dago_cli.deploy.survey import Survey
+from dago_cli.project import ancestry
+from dago_cli.project.discover import find_projects
+from dago_cli.project.edits import editing
+from dago_cli.project.environments import overlay_names
+from dago_cli.project.model import Policy, ProjectRef
+from dago_cli.system.tasks import each
+from dago_cli.workspace.base import Workspace
+
+
+class Orphan(NamedTuple):
+    """With a `doubt`, the agent is only mentioned, and never pruned."""
+
+    agent: Observed
+    workspace: Workspace
+    doubt: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.agent.name} ({self.agent.id})"
+
+    @property
+    def last_deploy(self) -> Deploy | None:
+        """A rollback or an adoption says nothing of how new a checkout must be."""
+        return next((deploy for deploy in self.agent.deploys if deploy.kind == "deploy"), None)
+
+    def as_json(self) -> dict[str, Any]:
+        mark, deploy = self.agent.mark, self.last_deploy
+        return {
+            "agent_id": self.agent.id,
+            "name": self.agent.name,
+            "deployment_id": mark and mark.deployment_id,
+            "environment": mark and mark.environment,
+            "path": deploy and deploy.path,
+            "git_commit": deploy and deploy.git_commit,
+            "drifted": bool(drift_of(self.agent)),
+        } | ({"reason": self.doubt} if self.doubt else {})
+
+
+def find_orphans(home: ProjectRef, surveys: Sequence[Survey]) -> list[Orphan]:
+    """`home` gives the repository and the environment. The whole repository counts."""
+    policy = home.policy
+    if policy.repository is None or policy.folder is None:
+        return []
+    texts = b"\n".join(ancestry.agent_files(policy.folder))
+    declared, found = _declared(policy), {}
+    for survey in surveys:
+        strays = [
+            agent.id
+            for agent in _marked(survey)
+            if (mark := agent.mark)
+            and mark.repository == policy.repository
+            and (
+                (mark.deployment_id or "").encode() not in texts
+                if mark.environment == home.env
+                else mark.environment not in declared
+            )
+        ]
+        for agent in filter(None, each(survey.observe, strays)):
+            orphan = Orphan(agent, survey.workspace)
+            found[agent.id] = orphan._replace(doubt=_doubt(orphan, home))
+    return list(found.values())
+
+
+def require_prunable(orphan: Orphan, home: ProjectRef) -> None:
+    agent = orphan.agent
+    if edited := drift_of(agent):
+        pull = suggest("pull", agent.id, folder="NEW_FOLDER", env=None)
+        raise DriftError(
+            f"{orphan.label} was edited outside dago ({', '.join(edited.names)}), so it is kept.",
+            hint=f"Look at it with `{pull}`. `{suggest('agents delete', agent.id)}` removes it.",
+        )
+    protected = home.environment and home.environment.protected
+    deployment_id = agent.mark.deployment_id if agent.mark else None
+    if protected and home.repository and ancestry.is_in_head(home.repository, deployment_id or ""):
+        raise RefusedError(
+            f"{home.env} is protected, and the removal of {orphan.label} is not committed.",
+            hint="Commit it first.",
+            code="uncommitted",
+        )
+
+
+def prune(orphan: Orphan, home: ProjectRef) -> Path:
+    """Save the agent as a project, then retire it. Returns where it was saved."""
+    agents = orphan.workspace.agents
+    agent = agents.observe(orphan.agent.id)
+    require_prunable(orphan._replace(agent=agent), home)
+    if agent.latest_id != orphan.agent.latest_id:
+        raise RefusedError(f"Someone has just deployed {orphan.label}.", code="overtaken")
+    # An id is the server's text, so it does not become part of a path.
+    name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{digest_json(agent.id)[:8]}"
+    folder = data_dir() / "pruned" / name
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with editing(folder, f"prune {agent.id}") as editor:
+        save_as_project(editor, agent)
+    agents.retire(agent.id)
+    return folder
+
+
+def _marked(survey: Survey) -> Sequence[AgentSummary]:
+    listed = survey.everyone()
+    if not survey.workspace.agents.capabilities.hides_marks:
+        return listed
+    # Each unmarked agent costs a read, which is spent only where marks may be hidden.
+    if any(agent.mark for agent in listed) and not survey.found_hidden_mark:
+        return listed
+    return [*listed, *survey.with_marks([agent for agent in listed if agent.mark is None])]
+
+
+def _declared(policy: Policy) -> set[str | None]:
+    assert policy.folder is not None
+    projects = find_projects(policy.folder)
+    overlays = overlay_names({path.name for root in projects for path in root.glob("agent.*.json")})
+    return {None, *policy.environments, *overlays}
+
+
+def _doubt(orphan: Orphan, home: ProjectRef) -> str | None:
+    """Why the agent may still be someone's, although this checkout has no project for it."""
+    mark, deploy = orphan.agent.mark, orphan.last_deploy
+    if mark and mark.environment != home.env:
+        return f"Its environment, {mark.environment}, is no longer declared."
+    commit = deploy.git_commit if deploy else None
+    if home.repository is None and commit is None:
+        return None
+    if home.repository is None or deploy is None or commit is None:
+        return "Its last deploy and this folder share no git history."
+    match ancestry.ancestry(home.repository, commit):
+        case "apart":
+            return f"It was deployed from commit {commit[:7]}, which this checkout does not have."
+        case "shallow":
+            return f"This clone is too shallow to tell whether it was removed. {FETCH_MORE}"
+        case "unknown":
+            return "git does not answer here, so dago cannot tell whether it was removed."
+    deployment_id = (mark and mark.deployment_id) or ""
+    if deploy.git_dirty and not ancestry.was_ever_committed(home.repository, deployment_id):
+        return "Its project was never committed, so it may be in someone's working folder."
+    return None

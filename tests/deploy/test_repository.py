@@ -1,0 +1,167 @@
+"""`--all` on a whole repository: orphans, pruning, and one reviewed plan."""
+
+import shutil
+
+import pytest
+
+from tests.support import faults
+from tests.support.projects import clone, commit, git, make_project, write_files
+
+MARKED = 'repository = "acme"\n[env.staging]\n'
+
+
+@pytest.fixture
+def repo(dago, served, tmp_path, monkeypatch):
+    root = tmp_path / "repo"
+    for name in ("ant", "bee"):
+        make_project(root / "agents" / name)
+    git(root, "init")
+    commit(root, {"dago.toml": MARKED})
+    monkeypatch.chdir(root)
+    dago("deploy", "--all").ok()
+    return root
+
+
+def remove(repo, *names):
+    git(repo, "rm", "-rq", *(f"agents/{name}" for name in names))
+    commit(repo)
+
+
+def plan(dago, *args):
+    result = dago("plan", "--all", "--check", "--json", *args)
+    lists = (result.json[key] for key in ("orphans", "mentioned"))
+    return result.exit_code, *([agent["name"] for agent in agents] for agents in lists)
+
+
+def live(served):
+    return sorted(agent.name for agent in served.agents)
+
+
+def test_a_removed_project_is_an_orphan_until_it_is_pruned(dago, served, api, repo):
+    served.add_agent("stranger")
+    remove(repo, "bee")
+    assert plan(dago) == (3, ["bee"], [])
+    assert "bee\torphaned" in dago("status", "--all").ok().stdout
+    dago("deploy", "--all").ok()
+    assert "memories and history" in dago("deploy", "--all", "--prune").exits(4).stderr
+    [pruned] = dago("deploy", "--all", "--prune", "--yes", "--json").ok().json["pruned"]
+    assert (live(served), plan(dago)) == (["ant", "stranger"], (0, [], []))
+    assert dago("deploy", "--dir", pruned["saved_to"], "--json").ok().json["name"] == "bee"
+
+
+def test_orphans_are_found_where_extras_are_dropped(dago, served, repo, new_machine):
+    served.middleware.append(faults.drop_extras)
+    remove(repo, "bee")
+    new_machine()
+    assert plan(dago) == (3, ["bee"], [])
+
+
+def test_the_last_project_can_go_too(dago, served, repo):
+    remove(repo, "ant", "bee")
+    assert plan(dago, "--dir", "agents") == (3, ["ant", "bee"], [])
+    dago("deploy", "--all", "--dir", "agents", "--prune", "--yes").ok()
+    assert live(served) == []
+
+
+def test_what_only_hides_a_project_makes_no_orphan(dago, served, repo, tmp_path):
+    assert plan(dago, "--dir", "agents/ant") == (0, [], [])
+    sparse = clone(repo, tmp_path / "sparse")
+    git(sparse, "sparse-checkout", "set", "agents/ant")
+    assert plan(dago, "--dir", sparse) == (0, [], [])
+    shutil.move(repo / "agents/bee", repo / "elsewhere")
+    assert plan(dago, "--dir", "agents") == (0, [], [])
+    broken = (repo / "elsewhere/agent.json").read_text()[1:]
+    write_files(repo, {"elsewhere/agent.json": broken})
+    assert plan(dago, "--dir", "agents") == (0, [], [])
+
+
+@pytest.mark.parametrize("committed", [True, False])
+def test_a_teammates_new_agent_is_only_mentioned(dago, served, repo, tmp_path, committed):
+    theirs = clone(repo, tmp_path / "theirs")
+    make_project(theirs / "agents/cat")
+    if committed:
+        commit(theirs)
+    dago("deploy", "--all", "--dir", theirs).ok()
+    assert plan(dago) == (0, [], ["cat"])
+    assert "is kept" in dago("deploy", "--all", "--prune", "--yes").ok().stderr
+    assert live(served) == ["ant", "bee", "cat"]
+
+
+def test_other_environments_count_only_once_they_are_undeclared(dago, served, repo):
+    dago("deploy", "--dir", "agents/bee", "--env", "staging").ok()
+    assert plan(dago) == (0, [], [])
+    commit(repo, {"dago.toml": 'repository = "acme"\n'})
+    assert plan(dago) == (0, [], ["bee-staging"])
+
+
+def test_naming_the_repository_marks_the_agents_that_exist(dago, served, repo):
+    commit(repo, {"dago.toml": 'repository = "renamed"\n'})
+    assert "marked as deployed by the repository renamed" in dago("plan", "--all").ok().stdout
+    dago("deploy", "--all").ok()
+    remove(repo, "bee")
+    assert plan(dago) == (3, ["bee"], [])
+
+
+def test_a_repository_with_no_name_behaves_as_before(dago, served, repo):
+    commit(repo, {"dago.toml": ""})
+    remove(repo, "bee")
+    assert "orphans" not in dago("plan", "--all", "--check", "--json").ok().json
+    assert "repository =" in dago("deploy", "--all", "--prune", "--yes").exits(1).stderr
+    dago("deploy", "--prune").exits(2)
+
+
+def test_an_orphan_that_has_drifted_is_kept(dago, served, repo):
+    [bee] = (agent for agent in served.agents if agent.name == "bee")
+    remove(repo, "ant", "bee")
+    served.edit(bee.id, {"AGENTS.md": "Theirs.\n"})
+    assert "edited outside dago" in dago("deploy", "--all", "--prune", "--yes").exits(4).stderr
+    assert live(served) == ["bee"]
+
+
+def test_a_protected_environment_prunes_only_a_committed_removal(dago, served, repo):
+    commit(repo, {"dago.toml": MARKED + "protected = true\n"})
+    dago("deploy", "--all", "--env", "staging").ok()
+    git(repo, "rm", "-rq", "agents/bee")
+    prune = ("deploy", "--all", "--env", "staging", "--prune", "--yes")
+    assert "not committed" in dago(*prune).exits(4).stderr
+    commit(repo)
+    dago(*prune).ok()
+    assert live(served) == ["ant", "ant-staging", "bee"]
+
+
+@pytest.fixture
+def reviewed(dago, repo, tmp_path):
+    for name in ("ant", "bee"):
+        write_files(repo / "agents" / name, {"AGENTS.md": "Reviewed.\n"})
+    shown = dago("plan", "--all", "--stat", "--out", tmp_path / "plan").ok().stdout
+    assert ("~ AGENTS.md" in shown, "Reviewed." in shown) == (True, False)
+    return ("deploy", "--all", "--plan", tmp_path / "plan", "--prune", "--yes")
+
+
+def test_one_reviewed_plan_applies_to_all(dago, served, reviewed):
+    dago(*reviewed).ok()
+    assert [agent.tree.files["AGENTS.md"] for agent in served.agents] == [b"Reviewed.\n"] * 2
+
+
+@pytest.mark.parametrize("what", ["edited", "drifted", "added", "removed"])
+def test_one_stale_agent_stops_all_before_any_write(dago, served, repo, reviewed, what):
+    if what == "edited":
+        write_files(repo / "agents/bee", {"AGENTS.md": "Unreviewed.\n"})
+    elif what == "drifted":
+        served.edit(served.agents[1].id, settings={"description": "Theirs."})
+    elif what == "added":
+        make_project(repo / "agents/cat")
+    else:
+        shutil.rmtree(repo / "agents/bee")
+    served.requests.clear()
+    assert dago(*reviewed, "--json").exits(4).json["error"]["code"] == "stale_plan"
+    assert served.writes == []
+
+
+def test_a_plan_for_another_environment_or_scope_says_so(dago, served, repo, reviewed, tmp_path):
+    assert "no environment" in dago(*reviewed, "--env", "staging").exits(4).stderr
+    one = ("--dir", "agents/ant")
+    assert "with --all" in dago("deploy", *one, "--plan", tmp_path / "plan").exits(2).stderr
+    dago("plan", *one, "--env", "staging", "--out", tmp_path / "one").ok()
+    error = dago("deploy", *one, "--plan", tmp_path / "one").exits(4).stderr
+    assert "made for the environment staging" in error

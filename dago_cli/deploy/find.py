@@ -48,6 +48,8 @@ def find(site: Site, *, thorough: bool = False, read_only: bool = False) -> Foun
         agent = known if summary.id == known_id else site.observe(summary.id)
         # A list that lags can show a mark that has since become another project's.
         if agent is not None and (site.identity.matches(agent.mark) or agent.mark is None):
+            if not (thorough or agent is known) and _may_be_a_stray(agent):
+                return find(site, thorough=True, read_only=read_only)
             unlisted = not (agent.archived or any(other.id == agent.id for other in listed))
             return Found(agent, tuple(carriers[index + 1 :]), known, unlisted)
     return Found(None, (), known)
@@ -118,6 +120,14 @@ def _carriers(site: Site, agents: Iterable[AgentSummary]) -> list[AgentSummary]:
     """The agents that carry this identity, the one that every machine picks first."""
     distinct = {agent.id: agent for agent in agents if site.identity.matches(agent.mark)}
     return sorted(oldest_first(distinct.values()), key=lambda agent: agent.archived)
+
+
+def _may_be_a_stray(agent: Observed) -> bool:
+    """Where marks are hidden, a run that died just after its create may have missed an older agent.
+
+    That one has another name. No deploy follows the stray's first, because each looks for it.
+    """
+    return agent.mark is not None and not agent.mark.listed and len(agent.deploys) == 1
 
 
 def _uncover(

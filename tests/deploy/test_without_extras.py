@@ -1,5 +1,7 @@
 """The three promises on a Fleet that does not keep `extras`."""
 
+import sys
+
 import pytest
 
 from dago_cli.core import fields
@@ -43,6 +45,21 @@ def test_a_fresh_machine_finds_the_agent_after_a_rename(
     result = dago("deploy", "--json").ok().json
     assert (result["agent_id"], result["action"]) == (agent_id, "updated")
     assert [agent.name for agent in served.agents][3:] == ["renamed"]
+
+
+def test_the_duplicate_of_a_run_that_died_does_not_take_over(
+    dago, served, project, agent_id, new_machine, monkeypatch
+):
+    edit_agent(project, name="renamed")
+    new_machine()
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("dago_cli.deploy.create.Creator._settle", lambda *args: sys.exit())
+        dago("deploy")
+    stray = served.agents[-1].id
+    new_machine()
+    deployed = dago("deploy", "--json").ok()
+    assert deployed.json["agent_id"] == agent_id != stray
+    assert f"agents delete {stray}" in deployed.stderr
 
 
 def test_a_saved_plan_applies_after_a_rename(dago, served, project, agent_id, new_machine):

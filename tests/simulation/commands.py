@@ -14,6 +14,7 @@ from dago_cli.deploy.find import require
 from dago_cli.deploy.pull import pull_into_project
 from dago_cli.deploy.rollback import plan_rollback, roll_back
 from dago_cli.deploy.site import Site
+from dago_cli.deploy.status import read_status
 from dago_cli.project.edits import editing
 from dago_cli.project.model import Project
 from tests.simulation.storm import Killed, Run, current
@@ -99,6 +100,12 @@ class Commands:
             if wanted := self.contents.get(earlier.deploy.content):
                 self._check_live(run, wanted)
         return run
+
+    def status(self, machine, content):
+        def work(workspace, warn):
+            return read_status(Site(self._project(machine, content), workspace, warn))
+
+        return self._run("status", machine, work)
 
     def adopt(self, machine, content, agent_id):
         def work(workspace, warn):

@@ -7,9 +7,9 @@ from dago_cli.core import fields
 from dago_cli.core.errors import NotFoundError
 from dago_cli.providers.table import connect
 from dago_cli.store.agents import Selection
+from tests.simulation.quick import QuickServer
 from tests.simulation.world import AgentWrite, World, split
 from tests.support.faults import drop_extras
-from tests.support.served import InProcess
 
 _AGENT = re.compile(r"/(?:agents|-)/([^/]+)(?:/directories/commits)?$")
 
@@ -22,7 +22,7 @@ class OnServer(World):
 
     def __init__(self, folder, rng, meddle):
         self.rng = rng
-        self.server = InProcess(folder)
+        self.server = QuickServer(folder)
         self.server.apis = (self.api,)
         self.server.middleware += [meddle, self.quirks]
         self.has_ties = rng.random() < 0.2

@@ -7,6 +7,7 @@ from unittest import mock
 
 from dago_cli.deploy.pins import PinFile
 from dago_cli.system.tasks import Task
+from tests.simulation.quick import SHORTCUTS
 from tests.simulation.storm import current
 from tests.simulation.turns import TurnLock
 
@@ -65,6 +66,6 @@ def repeatable(seed, turns, locks):
     }
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.multiple(Task, __init__=start, result=result))
-        for name, value in patches.items():
+        for name, value in (patches | SHORTCUTS).items():
             stack.enter_context(mock.patch(name, value))
         yield

@@ -183,7 +183,10 @@ class Schedule:
                 if other != agent_id and PROJECTS[world.holds(other)["name"]] == project
             ]
             for other in others:
-                assert f"agents delete {other}" in "".join(run.warnings), f"{other} is unreported"
+                # A deploy need not look beyond the name. `dago status` does.
+                is_namesake = world.holds(other)["name"] == content["name"]
+                warnings = (run if is_namesake else self.dago.status(machine, content)).warnings
+                assert f"agents delete {other}" in "".join(warnings), f"{other} is unreported"
         self.check_nothing_is_lost()
         storm.tally["duplicates reported"] += len(others)
         is_excused = storm.tally["faults"] or storm.edits or world.has_ties

@@ -1,6 +1,6 @@
 """Every world, by the name that `make simulate` takes."""
 
-from tests.simulation import langsmith
+from tests.simulation import langsmith, own
 
 WORLDS = {
     "deepagents": langsmith.DeepAgents,
@@ -8,4 +8,6 @@ WORLDS = {
     "fleet-no-extras": langsmith.FleetWithoutExtras,
     "fleet-loses-extras": langsmith.FleetLosingExtras,
     "fleet-freezes-extras": langsmith.FleetFreezingExtras,
+    "serve": own.DagoServe,
+    "local": own.Local,
 }

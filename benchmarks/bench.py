@@ -73,11 +73,15 @@ class Bench:
         return Sample(seconds, len(self.served.requests), len(self.served.writes))
 
     def peak_mib(self, command, env):
-        if os.name == "nt":
-            return float("nan")
-        probe = [sys.executable, "-S", "-c", _PEAK, *command]
-        done = subprocess.run(probe, env=env, capture_output=True, check=True, cwd=self.folder)
-        return int(done.stdout) / (2**20 if sys.platform == "darwin" else 2**10)
+        return peak_mib(command, env, self.folder)
+
+
+def peak_mib(command, env, folder):
+    if os.name == "nt":
+        return float("nan")
+    probe = [sys.executable, "-S", "-c", _PEAK, *command]
+    done = subprocess.run(probe, env=env, capture_output=True, check=True, cwd=folder)
+    return int(done.stdout) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 @contextlib.contextmanager

@@ -17,9 +17,9 @@ def junit_xml(suites: Mapping[str, Sequence[CheckResult]]) -> bytes:
     """A check whose run failed is an `error`, and one whose agent answered wrongly a `failure`."""
     root = Element("testsuites", _totals([r for results in suites.values() for r in results]))
     for name, results in suites.items():
-        suite = SubElement(root, "testsuite", _totals(results), name=_fit(name))
+        suite = SubElement(root, "testsuite", _totals(results), name=fit_text(name))
         for result in results:
-            names = {"name": _fit(result.name), "classname": _fit(name)}
+            names = {"name": fit_text(result.name), "classname": fit_text(name)}
             _describe(SubElement(suite, "testcase", names, time=f"{result.seconds:.3f}"), result)
     indent(root)
     return bytes(tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
@@ -43,14 +43,16 @@ def _describe(case: Element, result: CheckResult) -> None:
         return
     if result.failed:
         kind = "error" if run.error else "failure"
-        detail = SubElement(case, kind, message=_fit(" ".join(attempt.failures)))
-        detail.text = _fit("\n".join([*attempt.failures, "", "Reply:", run.response]))
+        detail = SubElement(case, kind, message=fit_text(" ".join(attempt.failures)))
+        detail.text = fit_text("\n".join([*attempt.failures, "", "Reply:", run.response]))
     told = [f"Thread: {run.thread_id}"] if run.thread_id else []
     if len(result.attempts) > 1:
         told.append(f"Passed: {result.passes} of {len(result.attempts)}")
-    SubElement(case, "system-out").text = _fit("\n".join([*told, *attempt.notes, "", run.response]))
+    SubElement(case, "system-out").text = fit_text(
+        "\n".join([*told, *attempt.notes, "", run.response])
+    )
 
 
-def _fit(text: str) -> str:
+def fit_text(text: str) -> str:
     text = hide_api_keys(text).replace("\r\n", "\n")
     return _UNFIT.sub(lambda match: ascii(match[0])[1:-1], text)

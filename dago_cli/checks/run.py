@@ -9,15 +9,19 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import zip_longest
 
 from dago_cli.checks.attempt import attempt_check
+from dago_cli.checks.draft import Draft
 from dago_cli.checks.grade import Grader
 from dago_cli.checks.model import Check
 from dago_cli.checks.names import ToolNames
 from dago_cli.checks.results import Attempt, CheckResult
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError
-from dago_cli.ops.talk import Conversation
+from dago_cli.core.runs import ToolCall
+from dago_cli.ops.talk import Conversation, OnEvent
 from dago_cli.system.tasks import Task, each, within
 from dago_cli.workspace.runs import Runs
 
@@ -38,12 +42,17 @@ _slots = threading.Semaphore(_cap())
 
 @dataclass(frozen=True)
 class Suite:
-    """Checks, and the agent to run them on. `spec` is what that agent holds."""
+    """Checks, and the agent to run them on. `spec` has its tools, and the default grader."""
 
-    runs: Runs
+    runs: Runs | Draft
     agent_id: str
     spec: AgentSpec
     checks: Sequence[Check]
+
+    @property
+    def runnable(self) -> list[Check]:
+        """The others are skipped."""
+        return [c for c in self.checks if isinstance(self.runs, Draft) or not c.needs_draft]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,17 +84,16 @@ def run_suites(suites: Sequence[Suite], options: RunOptions) -> list[tuple[Check
     """Run each check on test threads of its own. An interrupt stops the runs, and is raised.
 
     A run that fails is a failed check. An error is raised only if a check cannot be tried: the
-    workspace gives no thread, a rubric has no grader, or the `local` extra is missing.
+    workspace gives no thread, or the `local` extra is missing.
     """
     runner = _Runner(options)
     benches = list(map(_Bench, suites))
-    work = [
-        (bench, check)
+    queues = [
+        [(bench, check) for check in bench.suite.runnable for _ in range(options.repeat)]
         for bench in benches
-        for check in bench.suite.checks
-        if not check.needs_draft
-        for _ in range(options.repeat)
     ]
+    # In turns, so that a slow minute or a cold start falls on all suites alike.
+    work = [item for items in zip_longest(*queues) for item in items if item]
     attempts: dict[tuple[_Bench, str], list[Attempt]] = {}
     for (bench, check), attempt in zip(work, runner.run(work), strict=True):
         attempts.setdefault((bench, check.name), []).append(attempt)
@@ -100,9 +108,38 @@ class _Bench:
 
     def __init__(self, suite: Suite) -> None:
         self.suite = suite
-        self.names = ToolNames(suite.spec)
-        graded = next((c for c in suite.checks if c.is_graded and not c.needs_draft), None)
-        self.grader = Grader(graded, suite.spec, _log.debug) if graded else None
+        self.grader: Grader | None = None
+        self._names = ToolNames(suite.spec)
+        self._no_grader: list[str] = []
+        try:
+            if graded := next((check for check in suite.runnable if check.is_graded), None):
+                self.grader = Grader(graded, suite.spec, _log.debug)
+        except DagoError as error:
+            self._no_grader = [" ".join(filter(None, [error.message, error.hint]))]
+        if not isinstance(suite.runs, Draft) and any(c.max_seconds for c in suite.runnable):
+            with suppress(
+                DagoError
+            ):  # It loads a local harness, which is none of the agent's time.
+                suite.runs.require_runnable(suite.spec)
+
+    def obstacles(self, check: Check) -> tuple[str, ...]:
+        """Why the check could not pass, whatever the agent did."""
+        unknown = map(" ".join, self._names.unknown_in(check))
+        return (*unknown, *(self._no_grader if check.is_graded else ()))
+
+    def start(self, check: Check, options: RunOptions, on_event: OnEvent) -> Conversation:
+        runs, steps = self.suite.runs, options.max_steps
+        if isinstance(runs, Draft):
+            return runs.start(
+                check.mocks, only_mocks=check.only_mocks, max_steps=steps, on_event=on_event
+            )
+        runs = runs.for_project(check.folder)
+        talk = Conversation.start(runs, self.suite.agent_id, test=True, on_event=on_event)
+        talk.max_steps = steps
+        return talk
+
+    def is_mocked(self, check: Check, call: ToolCall) -> bool:
+        return isinstance(self.suite.runs, Draft) and self.suite.runs.is_mocked(call, check.mocks)
 
 
 class _Stopped(Exception):
@@ -138,8 +175,8 @@ class _Runner:
             raise
 
     def _attempt(self, bench: _Bench, check: Check) -> Attempt:
-        if unknown := tuple(map(" ".join, bench.names.unknown_in(check))):
-            attempt = Attempt(failures=unknown)
+        if obstacles := bench.obstacles(check):
+            attempt = Attempt(failures=obstacles)
         else:
             with _slots:
                 attempt = self._converse(bench, check)
@@ -148,24 +185,17 @@ class _Runner:
 
     def _converse(self, bench: _Bench, check: Check) -> Attempt:
         self._require_going()
-        suite, options = bench.suite, self._options
-        talk = Conversation.start(
-            suite.runs.for_project(check.folder),
-            suite.agent_id,
-            test=True,
-            on_event=lambda event: self._require_going(),
-        )
-        talk.max_steps = options.max_steps
+        talk = bench.start(check, self._options, lambda event: self._require_going())
         self._going.add(talk)
         try:
             self._require_going()
-            attempt = attempt_check(check, talk, lambda call: False, bench.grader, options.timeout)
+            is_mocked = partial(bench.is_mocked, check)
+            return attempt_check(check, talk, is_mocked, bench.grader, self._options.timeout)
         except BaseException:
             _abandon(talk)
             raise
         finally:
             self._going.discard(talk)
-        return attempt
 
     def _require_going(self) -> None:
         if self._stopping:

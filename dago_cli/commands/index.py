@@ -6,7 +6,7 @@ SECTIONS = {
         "init": ("init", "Start a new agent project."),
         "import": ("import_", "Turn a Fleet export into a project."),
         "validate": ("validate", "Report every problem in a project, offline."),
-        "schema": ("schema", "Print the JSON Schema of agent.json or tools.json."),
+        "schema": ("schema", "Print the JSON Schema of a project file."),
         "dev": ("dev", "Serve the project to LangSmith Studio while you edit."),
     },
     "Deploy it": {
@@ -20,8 +20,9 @@ SECTIONS = {
         "adopt": ("adopt", "Give a project an id, and bind it to an existing agent."),
     },
     "Use it": {
-        "run": ("run", "Talk to a deployed agent."),
-        "test": ("test", "Run the project's checks against its agent."),
+        "run": ("run", "Talk to an agent, deployed or as a draft."),
+        "test": ("test", "Run the project's checks."),
+        "threads": ("threads", "Work with an agent's conversations."),
     },
     "Manage a workspace": {
         "agents": ("agents", "List, read and delete agents."),
@@ -38,7 +39,7 @@ SECTIONS = {
 }
 
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
-GROUPS = ("agents", "auth", "config", "mcp-servers")  # these have subcommands
+GROUPS = ("agents", "auth", "config", "mcp-servers", "threads")  # these have subcommands
 
 
 def overview() -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from dago_cli.checks.draft import Draft
 from dago_cli.commands.app import (
     App,
     Command,
@@ -12,6 +13,8 @@ from dago_cli.commands.app import (
     refuse_together,
     workspace_option,
 )
+from dago_cli.commands.place import agent_option
+from dago_cli.commands.running import draft_option, max_steps_option, require_draft_options
 from dago_cli.commands.seconds import seconds
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.runs import Decision, Remark, RunResult
@@ -32,21 +35,21 @@ from dago_cli.ui.session import Screen
     cls=Command,
     examples=[
         'dago run "Where is order 1042?"',
+        'dago run --draft "Where is order 1042?"',
         "git diff | dago run --agent reviewer --quiet",
         "dago run --thread ID --approve",
     ],
 )
 @click.argument("prompt", required=False)
-@click.option("--agent", metavar="AGENT", help="An agent's id or name, in place of the project's.")
+@draft_option
+@agent_option
 @click.option("--thread", metavar="ID", help="Continue this thread.")
 @click.option("--approve", is_flag=True, help="Approve the calls that --thread is paused at.")
 @click.option("--reject", is_flag=True, help="Reject them.")
 @click.option("--reason", metavar="TEXT", help="With --reject, tell the agent why.")
 @click.option("--respond", metavar="TEXT", help="Answer the question that --thread is paused at.")
 @click.option("--timeout", type=seconds, metavar="S", help="Stop waiting after S seconds.")
-@click.option(
-    "--max-steps", type=click.IntRange(1), metavar="N", help="End a run after N model calls."
-)
+@max_steps_option
 @click.option("-q", "--quiet", is_flag=True, help="Print only the final reply.")
 @dir_option
 @env_option
@@ -54,6 +57,7 @@ from dago_cli.ui.session import Screen
 def command(
     app: App,
     prompt: str | None,
+    draft: bool,
     agent: str | None,
     thread: str | None,
     approve: bool,
@@ -67,36 +71,41 @@ def command(
     env: str | None,
     workspace: str | None,
 ) -> int | None:
-    """Talk to a deployed agent.
+    """Talk to an agent, deployed or as a draft.
 
     The prompt can also come on standard input. With none, on a terminal, this is a chat.
 
     A tool that needs approval is asked about on a terminal. Without one the run stays paused and
     dago exits 6. A limit on time or steps exits 124.
     """
+    require_draft_options(app, draft, workspace, agent=agent, thread=thread)
     decision = _decision(approve, reject, reason, respond)
     if decision is None:
         prompt = _prompt(app, prompt, thread)
     else:
         _require_paused_thread(prompt, thread)
     screen = Screen(app.out, quiet=quiet)
-    named = folder != Path() and (folder / "agent.json").exists()
-    ref = load_ref(folder, env=env) if named or env or (agent is thread is None) else None
-    opened = app.workspace(workspace, ref)
-    runs = opened.runs.for_project(folder, warn=app.out.warn)
-
-    def agent_id() -> str:
-        if agent is not None:
-            return find_agent(opened.agents, agent).id
-        return require_agent(ref or load_ref(folder, env=env), opened).id
-
-    if thread is None:
-        talk = Conversation.start(runs, agent_id(), on_event=screen.show)
+    if draft:
+        subject = Draft(app.project(folder, env), app.out.warn)
+        talk, remote = subject.start({}, max_steps=max_steps, on_event=screen.show), False
     else:
-        talk = Conversation.join(
-            runs, thread, agent_id() if agent else agent_id, on_event=screen.show
-        )
-    talk.timeout, talk.max_steps = timeout, max_steps
+        named = folder != Path() and (folder / "agent.json").exists()
+        ref = load_ref(folder, env=env) if named or env or (agent is thread is None) else None
+        opened = app.workspace(workspace, ref)
+
+        def agent_id() -> str:
+            if agent is not None:
+                return find_agent(opened.agents, agent).id
+            return require_agent(ref or load_ref(folder, env=env), opened).id
+
+        runs = opened.runs.for_project(folder, warn=app.out.warn)
+        if thread is None:
+            talk = Conversation.start(runs, agent_id(), on_event=screen.show)
+        else:
+            whose = agent_id() if agent else agent_id
+            talk = Conversation.join(runs, thread, whose, on_event=screen.show)
+        talk.max_steps, remote = max_steps, not opened.target.is_local
+    talk.timeout = timeout
     dialogue = Dialogue(talk, screen)
     try:
         if decision is None and prompt is None and can_ask() and not app.out.as_json:
@@ -106,10 +115,10 @@ def command(
             result = dialogue.finish(_first_turn(talk, prompt, decision))
             app.out.data(result.as_json() | {"usage": usage_fields(screen.usage)})
     except (KeyboardInterrupt, click.Abort):
-        screen.interrupted(dialogue.interrupted(goes_on=not opened.target.is_local))
+        screen.interrupted(dialogue.interrupted(goes_on=remote))
         return exits.INTERRUPTED
     except DagoError as error:
-        error.details = {"thread_id": talk.thread_id} | error.details
+        error.details = {"thread_id": talk.thread_id or None} | error.details
         error.details["usage"] = usage_fields(screen.usage)
         raise
     screen.close(talk.thread_id)

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import click
 
+from dago_cli.checks.schema import CHECKS
 from dago_cli.commands.app import App, Command
 from dago_cli.project.schemas import BY_NAME
 
@@ -11,14 +12,18 @@ from dago_cli.project.schemas import BY_NAME
     cls=Command,
     examples=["dago schema agent > agent.schema.json", "dago schema tools > tools.schema.json"],
 )
-@click.argument("file", type=click.Choice(["agent", "tools", "subagent"]), default="agent")
+@click.argument(
+    "file", type=click.Choice(["agent", "tools", "subagent", "checks"]), default="agent"
+)
 def command(app: App, file: str) -> None:
-    """Print the JSON Schema of agent.json or tools.json.
+    """Print the JSON Schema of a project file.
 
     The default is `agent`; `subagent` is a subagent's agent.json. Save the schema and name it in
-    the file's "$schema" key, and your editor completes and checks that file.
+    the file's "$schema" key (in checks.toml, a first line `#:schema PATH`), and your editor
+    completes and checks that file.
     """
+    schema = (BY_NAME | {"checks": CHECKS})[file]
     if app.out.as_json:
-        app.out.data({"schema": BY_NAME[file]})
+        app.out.data({"schema": schema})
     else:
-        app.out.document(BY_NAME[file])
+        app.out.document(schema)

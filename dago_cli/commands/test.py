@@ -1,76 +1,158 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from dago_cli.checks.file import load_checks
-from dago_cli.checks.junit import junit_xml
-from dago_cli.checks.run import TIMEOUT, RunOptions, Suite, run_suites
-from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
+from dago_cli.checks.model import Check
+from dago_cli.checks.run import JOBS, TIMEOUT, RunOptions
+from dago_cli.checks.trial import Trial, draft_trial, run_trials
+from dago_cli.commands import app as shared
+from dago_cli.commands import validation
+from dago_cli.commands.app import App, Command
+from dago_cli.commands.place import agent_option
+from dago_cli.commands.running import draft_option, max_steps_option, require_draft_options
 from dago_cli.commands.seconds import seconds
-from dago_cli.core.agent import AgentSpec
-from dago_cli.core.errors import ChecksFailedError, DagoError
-from dago_cli.deploy.find import require_agent
+from dago_cli.commands.signals import terminate_as_interrupt
+from dago_cli.core.errors import DagoError, UsageError
+from dago_cli.core.hints import invocation
+from dago_cli.deploy.tested import deployed_trial
+from dago_cli.project.findings import closest
 from dago_cli.project.load import load_ref
-from dago_cli.ui.checks import show_checks
-from dago_cli.ui.text import count, one_line
+from dago_cli.project.model import Project, ProjectRef
+from dago_cli.system.paths import shown_path
+from dago_cli.ui.progress import progress
+from dago_cli.ui.trials import announce, report_all, report_one
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command(
-    "test", cls=Command, examples=["dago test -w local", "dago test --env staging --junit out.xml"]
+    "test",
+    cls=Command,
+    examples=[
+        "dago test --draft",
+        "dago test --draft --against main --repeat 5 --html checks.html",
+        "dago test --env staging --junit out.xml",
+    ],
+)
+@draft_option
+@click.option("--against", metavar="REV", help="With --draft, compare with this git revision.")
+@click.option(
+    "--unreviewed",
+    is_flag=True,
+    help="With --draft, reach no MCP server: a call without a mock fails.",
+)
+@agent_option
+@click.option("--only", metavar="NAME", multiple=True, help="Run only this check. May be repeated.")
+@click.option(
+    "--repeat", type=click.IntRange(1, 1000), default=1, metavar="N", help="Run each check N times."
 )
 @click.option(
-    "--junit",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="FILE",
-    help="Also write the results as JUnit XML.",
+    "--jobs",
+    type=click.IntRange(1, 64),
+    default=JOBS,
+    metavar="N",
+    help=f"Run this many at once (default: {JOBS}).",
 )
 @click.option(
     "--timeout", type=seconds, metavar="S", help="The time limit of each check (default: 300)."
 )
-@dir_option
-@env_option
-@workspace_option
+@max_steps_option
+@click.option("--junit", type=_FILE, metavar="FILE", help="Also write the results as JUnit XML.")
+@click.option("--html", type=_FILE, metavar="FILE", help="Also write them as one web page.")
+@shared.all_option
+@shared.dir_option
+@shared.env_option
+@shared.workspace_option
 def command(
     app: App,
-    junit: Path | None,
+    draft: bool,
+    against: str | None,
+    unreviewed: bool,
+    agent: str | None,
+    only: Sequence[str],
+    repeat: int,
+    jobs: int,
     timeout: float | None,
+    max_steps: int | None,
+    junit: Path | None,
+    html: Path | None,
+    every: bool,
     folder: Path,
     env: str | None,
     workspace: str | None,
-) -> None:
-    """Run the project's checks against its agent.
+) -> int | None:
+    """Run the project's checks.
 
-    Each check in checks.toml gets a fresh thread of the deployed agent, so deploy your edits
-    first. No tool is ever approved. A failed check exits 5.
+    Each check in checks.toml gets a fresh thread of the deployed agent, or with --draft of the
+    folder as it is. Only a mocked tool is ever approved. A failed check exits 5.
     """
-    ref = load_ref(folder, env=env)
-    if not (checks := load_checks(ref.root)):
+    require_draft_options(app, draft, workspace, agent=agent)
+    if not draft and (against is not None or unreviewed):
+        raise UsageError(f"--{'unreviewed' if unreviewed else 'against'} needs --draft.")
+    if every:
+        shared.refuse_together("--all", agent=agent)
+
+    def prepare(ref: ProjectRef, checks: Sequence[Check]) -> Trial:
+        def warn(text: str) -> None:
+            app.out.warn(f"{shown_path(ref.root)}: {text}" if every else text)
+
+        if draft:
+            project = ref if isinstance(ref, Project) else app.project(folder, env)
+            return draft_trial(project, checks, warn, against=against, unreviewed=unreviewed)
+        return deployed_trial(ref, checks, app.workspace(workspace, ref), warn, agent=agent)
+
+    refs = validation.load_all(app.out, folder, env) if every else [load_ref(folder, env=env)]
+    trials: list[Trial] = []
+    failures: list[tuple[ProjectRef, DagoError]] = []
+    for ref, checks in _choose(app, refs, only):
+        try:
+            with invocation(folder=shown_path(ref.root) if every else folder):
+                trials.append(prepare(ref, checks))
+        except DagoError as error:
+            if not every or isinstance(error, UsageError):
+                raise
+            failures.append((ref, error))
+    total = repeat * sum(len(suite.runnable) for trial in trials for suite in trial.suites)
+    announce(app.out, trials, repeat)
+    with terminate_as_interrupt(), progress(app.out, "Checking", total) as advance:
+        options = RunOptions(
+            timeout=timeout or TIMEOUT,
+            max_steps=max_steps,
+            repeat=repeat,
+            jobs=jobs,
+            advance=advance,
+        )
+        trials = run_trials(trials, options)
+    if every:
+        return report_all(app.out, trials, failures, junit=junit, html=html)
+    report_one(app.out, trials[0], junit=junit, html=html)
+    return None
+
+
+def _choose(
+    app: App, refs: Sequence[ProjectRef], only: Sequence[str]
+) -> list[tuple[ProjectRef, list[Check]]]:
+    """The projects that have checks to run, with those checks."""
+    found = [(ref, load_checks(ref.root)) for ref in refs]
+    if not (names := [check.name for _, checks in found for check in checks]):
         raise DagoError(
-            "The project has no checks.",
+            "The project has no checks." if len(refs) == 1 else "No project has checks.",
             hint="Write one in checks.toml:\n"
             '    [[check]]\n    name = "greets"\n    prompt = "Say hello."\n'
             '    matches = ["(?i)hello"]',
             code="no_checks",
             details={"checks": []},
         )
-    opened = app.workspace(workspace, ref)
-    agent = require_agent(ref, opened)
-    app.out.note((f"Running {count(len(checks), 'check')} on {one_line(agent.name)}...", "dim"))
-    runs = opened.runs.for_project(ref.root, warn=app.out.warn)
-    suite = Suite(runs, agent.id, AgentSpec(agent.settings, agent.files), checks)
-    (results,) = run_suites([suite], RunOptions(timeout=timeout or TIMEOUT))
-    show_checks(app.out, results)
-    failed = sum(not result.passed for result in results)
-    report = {"agent_id": agent.id, "passed": not failed, "checks": [r.as_json() for r in results]}
-    if junit:
-        try:
-            junit.parent.mkdir(parents=True, exist_ok=True)
-            junit.write_bytes(junit_xml({agent.name: results}))
-        except OSError as cause:
-            message = f"The report {junit} cannot be written: {cause.strerror}."
-            raise DagoError(message, code="system", details=report) from cause
-    if failed:
-        raise ChecksFailedError(f"{one_line(agent.name)} failed its checks.", details=report)
-    app.out.data(report)
+    for name in only:
+        if name not in names:
+            guess = closest(name, names) or next((n for n in names if name in n), None)
+            hint = f'Did you mean "{guess}"?' if guess else "checks.toml has the names."
+            raise UsageError(f'No check is named "{name}".', hint=hint)
+    for ref in (ref for ref, checks in found if not checks):
+        app.out.warn(f"{shown_path(ref.root)} has no checks.")
+    chosen = [(ref, [c for c in checks if not only or c.name in only]) for ref, checks in found]
+    return [(ref, checks) for ref, checks in chosen if checks]

@@ -10,6 +10,7 @@ from typing import Any
 from dago_cli.checks.names import check_warnings
 from dago_cli.core.errors import DagoError
 from dago_cli.project.discover import find_projects, folders_sharing_id
+from dago_cli.project.model import Project
 from dago_cli.project.reports import Report, report_on, with_duplicates, with_twins
 from dago_cli.system.paths import shown_path
 from dago_cli.ui.output import Output
@@ -32,6 +33,15 @@ def report_on_all(folder: Path, env: str | None) -> list[Report]:
             details={"projects": []},
         )
     return with_duplicates([report_on(root, env, also=check_warnings) for root in folders])
+
+
+def load_all(out: Output, folder: Path, env: str | None, *, verbose: bool = False) -> list[Project]:
+    """Every project is validated before any is used."""
+    reports = report_on_all(folder, env)
+    for report in reports:
+        show_report(out, report, verbose=verbose, every=True)
+    require_valid(reports, env, every=True)
+    return [report.project for report in reports if report.project]
 
 
 def show_report(out: Output, report: Report, *, verbose: bool, every: bool) -> None:

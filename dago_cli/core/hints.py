@@ -48,7 +48,8 @@ TAKES: dict[str, tuple[str, ...]] = {
     "rollback": ("--agent", *_PROJECT),
     "run": ("--agent", *_PROJECT),
     "status": _PROJECT,
-    "test": _PROJECT,
+    "test": ("--agent", *_PROJECT),
+    "threads to-check": _PROJECT,
     "validate": ("--dir", "--env"),
 }
 

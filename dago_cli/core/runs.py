@@ -172,10 +172,11 @@ class RunResult:
 
     def as_json(self) -> dict[str, Any]:
         return {
-            "thread_id": self.thread_id,
+            "thread_id": self.thread_id or None,
             "status": self.status,
             "response": self.response,
             "tool_calls": [call.as_json() for call in self.tool_calls],
+            "cut_off": self.cut_off,
             "pending": [_waiting(pause, call) for pause in self.interrupts for call in pause.calls],
         }
 

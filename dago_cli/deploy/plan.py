@@ -117,11 +117,8 @@ def make_plan(
     )
 
 
-def _plan_update(spec: AgentSpec, identity: Identity, agent: Observed, pulled: Pulled) -> Plan:
-    # An agent that dago has never written to has no edits to tell apart.
-    base = baseline(agent, pulled) or State(
-        file_digests(agent.files), setting_digests(agent.settings, spec.settings)
-    )
+def differences(spec: AgentSpec, agent: Observed, base: State) -> tuple[list[str], list[str]]:
+    """The files and the settings in which the agent is not as the spec has it."""
     ours, theirs = file_digests(spec.files), remote_digests(agent.files, base)
     paths = [
         path
@@ -133,6 +130,16 @@ def _plan_update(spec: AgentSpec, identity: Identity, agent: Observed, pulled: P
         for key in dict.fromkeys([*spec.settings, *base.settings])
         if setting_digest(spec.settings, key) != setting_digest(agent.settings, key)
     ]
+    return paths, keys
+
+
+def _plan_update(spec: AgentSpec, identity: Identity, agent: Observed, pulled: Pulled) -> Plan:
+    # An agent that dago has never written to has no edits to tell apart.
+    base = baseline(agent, pulled) or State(
+        file_digests(agent.files), setting_digests(agent.settings, spec.settings)
+    )
+    paths, keys = differences(spec, agent, base)
+    theirs = remote_digests(agent.files, base)
     return Plan(
         identity=identity,
         spec=spec,

@@ -83,7 +83,7 @@ def compare(
 ) -> tuple[ToolChange, ...]:
     changes = []
     for (url, name), tool in offers.items():
-        known = _recorded(locked, shown_url(url), name, env)
+        known = recorded(locked, shown_url(url), name, env)
         before = known[0].text if known else ""
         if tool is None:
             changes.append(ToolChange(shown_url(url), name, "vanished", before, ""))
@@ -95,7 +95,7 @@ def compare(
     return tuple(changes)
 
 
-def _recorded(
+def recorded(
     locked: Sequence[LockedTool], url: str, name: str, env: str | None
 ) -> list[LockedTool]:
     """The environment's own entries, else the default one's, else any for the same URL."""
@@ -119,7 +119,7 @@ def _ask(
     offers: dict[tuple[str, str], McpTool | None] = {}
     unlisted = []
     for url, name in used:
-        if listed[url] is None and not _recorded(locked, url, name, project.env):
+        if listed[url] is None and not recorded(locked, url, name, project.env):
             unlisted.append(name)
         else:
             offers[url, name] = (listed[url] or {}).get(name)

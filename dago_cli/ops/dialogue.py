@@ -30,12 +30,12 @@ class Person(Protocol):
 
 
 class Dialogue:
-    """A thread that does not `last` ends with this process, so no hint leads back to it."""
+    """A draft's thread has no id and ends with this process, so no hint leads back to it."""
 
-    def __init__(self, talk: Conversation, person: Person, *, lasts: bool = True) -> None:
+    def __init__(self, talk: Conversation, person: Person) -> None:
         self._talk = talk
         self._person = person
-        self._lasts = lasts
+        self._lasts = bool(talk.thread_id)
 
     def finish(self, result: RunResult) -> RunResult:
         """See a turn through its pauses. Unless it completes, raise with the result as details."""
@@ -70,7 +70,7 @@ class Dialogue:
             "Interrupted. The run goes on in the workspace." if goes_on else "Interrupted.",
             hint=hint if self._lasts else None,
             code="interrupted",
-            details={"thread_id": thread},
+            details={"thread_id": thread or None},
         )
 
     def _answers(self, result: RunResult) -> Answers:

@@ -22,6 +22,10 @@ def usage_fields(usage: Sequence[Tokens]) -> dict[str, Any]:
     }
 
 
+def dollars(cost: float) -> str:
+    return f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}"
+
+
 def _cost(tokens: Tokens) -> float | None:
     try:
         from genai_prices import Usage, calc_price

@@ -11,12 +11,10 @@ from pathlib import Path
 
 from dago_cli.config.variables import model_variables
 from dago_cli.core.errors import DagoError, ProjectError
-from dago_cli.core.mcp import McpServer, server_at
-from dago_cli.core.mcp_rules import origin, url_fault
+from dago_cli.core.mcp import McpServer
 from dago_cli.core.secret import hide_api_keys
-from dago_cli.core.urls import BUILTIN_SERVER
+from dago_cli.mcp_servers.local import local_servers
 from dago_cli.project.load import load_project
-from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.runtime.blueprint import Blueprint, make_blueprint
 from dago_cli.runtime.harness import Graph, open_graph
 from dago_cli.runtime.models import Models, make_models
@@ -42,18 +40,5 @@ def _read_project() -> tuple[Blueprint, Models, list[McpServer]]:
     folder = Path(os.environ[PROJECT_VARIABLE])
     blueprint = make_blueprint(load_project(folder, env=os.environ.get(ENV_VARIABLE) or None).spec)
     models = make_models(blueprint, model_variables(folder, _log.debug))
-    return blueprint, models, _servers(blueprint)
-
-
-def _servers(blueprint: Blueprint) -> list[McpServer]:
-    """With the headers that the local workspace stores, or else with none."""
-    urls = {grant.url for role in blueprint.roles for grant in role.grants} - {BUILTIN_SERVER}
-    if not urls:
-        return []
-    with LocalWorkspace() as workspace:
-        known = workspace.registry.list()
-    return [
-        server_at(known, url) or McpServer(id="", name=origin(url), url=url)
-        for url in urls
-        if not url_fault(url)
-    ]
+    urls = (grant.url for role in blueprint.roles for grant in role.grants)
+    return blueprint, models, local_servers(urls)

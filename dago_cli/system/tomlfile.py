@@ -31,12 +31,16 @@ class TomlError(DagoError):
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    import tomllib
-
     try:
         text = read_text(path, limit=MAX_BYTES)
     except DagoError as error:
         raise TomlError(path, error.message.removeprefix(f"{path}: "), hint=error.hint) from error
+    return parse_toml(path, text)
+
+
+def parse_toml(path: Path, text: str) -> dict[str, Any]:
+    import tomllib
+
     check_limits(path, text)
     try:
         return tomllib.loads(text)

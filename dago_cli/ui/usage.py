@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dago_cli.core.usage import Tokens
-from dago_cli.ops.prices import usage_fields
+from dago_cli.ops.prices import dollars, usage_fields
 
 
 def usage_text(usage: Sequence[Tokens]) -> str:
@@ -13,7 +13,3 @@ def usage_text(usage: Sequence[Tokens]) -> str:
     read, written, cost = usage_fields(usage).values()
     text = f"{read:,} tokens in, {written:,} out" if read or written else ""
     return text if cost is None else f"{text}, about {dollars(cost)}"
-
-
-def dollars(cost: float) -> str:
-    return f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}"

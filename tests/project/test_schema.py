@@ -1,10 +1,13 @@
 """The printed schemas and the validator must give the same verdict."""
 
+import contextlib
 import copy
 
 import pytest
 from jsonschema import Draft7Validator
 
+from dago_cli.checks.file import read_checks
+from dago_cli.core.errors import ProjectError
 from dago_cli.project.agent_file import check_agent, check_subagent
 from dago_cli.project.tools_file import check_tools
 
@@ -48,6 +51,25 @@ def test_schema_and_validator_agree(dago, name, valid):
         flaws = [f for f in CHECKS[name](document) if "matches no tool" not in f.message]
         accepted = not any(flaw.severity == "error" for flaw in flaws)
         assert validator.is_valid(document) == accepted, document
+
+
+TURN = {"prompt": "p", "contains": "c", "calls": ["t", {"name": "t", "args": {}}], "rubric": "r"}
+BOUNDS = {"pass_rate": 0.5, "max_tokens": 1, "max_seconds": 1, "no_tool_errors": True}
+
+
+@pytest.mark.parametrize("check", [TURN | BOUNDS, {"turn": [TURN], "mock": {"t": ["x"]}}])
+def test_the_schema_of_checks_and_their_reader_agree(dago, tmp_path, check):
+    schema = dago("schema", "checks").ok().json
+    Draft7Validator.check_schema(schema)
+    validator, valid = Draft7Validator(schema), {"grader": "a:b", "check": [{"name": "a", **check}]}
+    assert validator.is_valid(valid)
+    for document in filter(lambda each: isinstance(each, dict), [valid, *mutations(valid)]):
+        with (
+            contextlib.nullcontext()
+            if validator.is_valid(document)
+            else pytest.raises(ProjectError)
+        ):
+            read_checks(document, tmp_path)
 
 
 def test_json_wraps_the_schema(dago):

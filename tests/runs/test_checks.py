@@ -24,6 +24,7 @@ from dago_cli.core.errors import ChecksFailedError, DagoError, ProjectError
 from dago_cli.core.runs import Interrupt, RunResult, ToolCall
 from dago_cli.core.threads import ThreadQuery
 from tests.support import cli
+from tests.support.checks import toml
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.projects import make_project, write_files
 from tests.support.running import add_agent, by_role, deployed, gated_tools, tools_json
@@ -31,12 +32,6 @@ from tests.support.running import add_agent, by_role, deployed, gated_tools, too
 HEAD = '[[check]]\nname = "a"\nprompt = "Go."\n'
 SEND = ToolCall("send", {})
 PAUSED = {"status": "paused", "tool_calls": (SEND,), "interrupts": (Interrupt("i", (SEND,)),)}
-
-
-def toml(**checks):
-    return "".join(
-        f'[[check]]\nname = "{n}"\nprompt = "{n}"\n{rules}\n' for n, rules in checks.items()
-    )
 
 
 def test_no_file_means_no_checks(tmp_path):
@@ -175,6 +170,15 @@ def test_a_failure_shows_the_reply(dago, served, model, tmp_path):
     assert "1 check passed." in dago("test", "--dir", project).ok().stdout
 
 
+def test_it_says_when_the_folder_is_not_what_it_tests(dago, local, model, tmp_path):
+    project = deployed(dago, tmp_path / "p", {"checks.toml": toml(a="")}, "-w", "local")
+    test = ("test", "--dir", project, "-w", "local", "--json")
+    assert dago(*test).ok().json["differs"] is False
+    write_files(project, {"AGENTS.md": "Edited."})
+    for result in (dago(*test).ok(), dago(*test, "--agent", "p").ok()):
+        assert result.json["differs"] and "that is tested: AGENTS.md." in result.stderr
+
+
 def test_no_checks_is_no_pass(dago, tmp_path):
     result = dago("test", "--dir", make_project(tmp_path / "p"), "-w", "local", "--json").exits(1)
     assert (result.json["error"]["code"], result.json["checks"]) == ("no_checks", [])
@@ -248,3 +252,10 @@ def test_many_agents_are_verified_with_few_open_files(local, model, mcp, tmp_pat
     limited = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", *deploy]
     done = subprocess.run(limited, cwd=tmp_path / "all", capture_output=True, text=True)
     assert (done.returncode, len(mcp.calls)) == (0, 128), done.stdout + done.stderr
+
+
+def test_the_example_in_the_docs_is_valid(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "checks.md").read_text(encoding="utf-8")
+    example = page.partition("```toml\n")[2].partition("```")[0]
+    checks = load_checks(write_files(tmp_path, {"checks.toml": example}))
+    assert [len(check.turns) for check in checks] == [1, 1, 2]

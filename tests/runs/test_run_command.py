@@ -51,6 +51,7 @@ def test_a_piped_prompt_and_the_json_result(run):
         "response": "You said: Two\nlines",
         "tool_calls": [],
         "pending": [],
+        "cut_off": False,
         "usage": {"input_tokens": 100, "output_tokens": 10, "cost": None},
     }
     assert run("--thread", result["thread_id"]).ok().stdout == "You said: Two\nlines\n"

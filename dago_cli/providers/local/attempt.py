@@ -8,8 +8,9 @@ from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any
 
 from dago_cli.core.errors import DagoError, StepLimitError
-from dago_cli.core.mcp import hide_server_secrets, shown_url
+from dago_cli.core.mcp import hide_server_secrets
 from dago_cli.core.secret import hide_api_keys
+from dago_cli.providers.common.run_failure import first_cause, reason_of
 from dago_cli.providers.common.run_stream import Frame
 from dago_cli.providers.local.checkpoints import Checkpoints
 from dago_cli.providers.local.journal import Journal, RunLostError, persistently
@@ -151,11 +152,10 @@ class Attempt:
             runs.withdraw(db, run, self._error(failure))
 
     def _error(self, failure: BaseException) -> dict[str, Any]:
-        while isinstance(failure, BaseExceptionGroup):
-            failure = failure.exceptions[0]
+        failure = first_cause(failure)
         servers = self._setting.servers if self._setting else ()
         error: dict[str, Any] = {"error": type(failure).__name__}
-        message = _reason(failure)
+        message = reason_of(failure)
         if isinstance(failure, StepLimitError):
             message, error["code"] = failure.message, failure.code
         elif isinstance(failure, DagoError) and not self._recorder.begun:
@@ -164,12 +164,3 @@ class Attempt:
         elif not self._recorder.begun:
             message = f"The agent cannot start: {message}"
         return error | {"message": hide_api_keys(hide_server_secrets(message, servers))[:2000]}
-
-
-def _reason(cause: BaseException) -> str:
-    if isinstance(cause, asyncio.CancelledError):
-        return "It was stopped before it finished."
-    # A provider's "Connection error." does not say with what.
-    url = getattr(cause.__dict__.get("request"), "url", None)
-    origin = f" from {shown_url(str(url))}" if url else ""
-    return f"{type(cause).__name__}{origin}: {cause}"

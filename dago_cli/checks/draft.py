@@ -1,0 +1,125 @@
+"""A folder as it is, run on the local harness with mocks in place of some of its tools."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from dago_cli.config.variables import model_variables
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import DagoError, MissingExtraError
+from dago_cli.core.hints import suggest
+from dago_cli.core.mcp import McpTool, shown_url
+from dago_cli.core.mocks import Mocks
+from dago_cli.core.runs import ToolCall
+from dago_cli.mcp_servers.local import local_servers
+from dago_cli.mcp_servers.lock import recorded
+from dago_cli.mcp_servers.lock_file import LockedTool, read_lock
+from dago_cli.ops.talk import Conversation, OnEvent
+from dago_cli.project.model import Project
+from dago_cli.runtime.blueprint import Grant, make_blueprint, server_for
+from dago_cli.runtime.hooks import Hooks, McpCall, Send, ToolResult
+
+MAX_STEPS = 500  # unless --max-steps says otherwise
+
+
+class Draft:
+    """Raises if the agent cannot run on this machine. An `unreviewed` one reaches no MCP server.
+
+    With `spec`, that agent runs in the project's place. `locked` then goes before its tools.lock.
+    """
+
+    def __init__(
+        self,
+        project: Project,
+        warn: Callable[[str], None],
+        *,
+        unreviewed: bool = False,
+        spec: AgentSpec | None = None,
+        locked: Sequence[LockedTool] = (),
+    ) -> None:
+        self._blueprint = make_blueprint(spec or project.spec)
+        try:
+            from dago_cli.providers.draft import DraftRuns
+            from dago_cli.runtime.models import make_models
+        except ImportError as cause:
+            raise MissingExtraError("Running a draft", "local") from cause
+        self._make_runs = DraftRuns
+        self._models = make_models(self._blueprint, model_variables(project.root, warn))
+        self._warn = warn
+        self._unreviewed = unreviewed
+        self._grants = {grant for role in self._blueprint.roles for grant in role.grants}
+        self._servers = [] if unreviewed else local_servers(grant.url for grant in self._grants)
+        self._locked = {
+            grant: McpTool(grant.name, entry.description, entry.input_schema)
+            for lock in (read_lock(project.root) or (), locked)
+            for grant in self._grants
+            for entry in recorded(lock, shown_url(grant.url), grant.name, project.env)[:1]
+        }
+        self._defining = threading.Lock()
+        self._offered = cache(self._ask_server)
+
+    def start(
+        self, mocks: Mocks, *, only_mocks: bool = False, max_steps: int | None, on_event: OnEvent
+    ) -> Conversation:
+        """A new thread. With `only_mocks`, a call to any other MCP tool ends the run unmade."""
+        sealed = only_mocks or self._unreviewed
+        definitions = self._locked
+        if mocks or sealed:
+            with self._defining:
+                definitions = {grant: self._definition(grant) for grant in self._grants}
+        hooks = Hooks(around_call=_Switchboard(mocks, sealed).answer, definitions=definitions)
+        runs = self._make_runs(self._blueprint, self._models, self._servers, hooks)
+        talk = Conversation.start(runs, "", on_event=on_event)
+        talk.max_steps = max_steps or MAX_STEPS
+        return talk
+
+    def is_mocked(self, call: ToolCall, mocks: Mocks) -> bool:
+        """By the exact name, and for every role that knows a tool by it."""
+        names = {grant.name for grant in self._grants if grant.alias == call.name}
+        return bool(names) and names <= mocks.keys()
+
+    def _definition(self, grant: Grant) -> McpTool:
+        if tool := self._locked.get(grant) or self._offered(grant.url).get(grant.name):
+            return tool
+        self._warn(
+            f"Neither tools.lock nor a server describes {grant.name}, so the model sees only its "
+            f"name. To record it, run `{suggest('mcp-servers lock')}`."
+        )
+        return McpTool(grant.name, input_schema={"additionalProperties": True})
+
+    def _ask_server(self, url: str) -> dict[str, McpTool]:
+        from dago_cli.runtime.mcp_client import list_tools
+
+        try:
+            return {tool.name: tool for tool in list_tools(server_for(url, self._servers))}
+        except DagoError:  # a check with mocks may never need it
+            return {}
+
+
+class _Switchboard:
+    """Takes the MCP calls of one thread, its subagents' included."""
+
+    def __init__(self, mocks: Mocks, sealed: bool) -> None:
+        self._mocks = mocks
+        self._sealed = sealed
+        self._calls: Counter[str] = Counter()
+
+    async def answer(self, call: McpCall, send: Send) -> ToolResult:
+        name = call.grant.name
+        if (mock := self._mocks.get(name)) is None:
+            if self._sealed:
+                raise _unmade(f"The agent called {name}, which has no mock.")
+            return await send()
+        self._calls[name] += 1
+        if isinstance(mock, list):
+            if self._calls[name] > len(mock):
+                raise _unmade(f"The mock of {name} has no result for call {self._calls[name]}.")
+            mock = mock[self._calls[name] - 1]
+        return ToolResult(mock.text, mock.failed)
+
+
+def _unmade(reason: str) -> DagoError:
+    return DagoError(f"{reason} The call was not made.", code="not_mocked")

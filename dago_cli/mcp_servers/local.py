@@ -1,0 +1,21 @@
+"""The MCP servers for a folder that runs without being deployed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from dago_cli.core.mcp import McpServer, server_at
+from dago_cli.core.mcp_rules import origin, url_fault
+from dago_cli.core.target import LOCAL, Target
+from dago_cli.core.urls import BUILTIN_SERVER
+from dago_cli.providers.table import connect
+
+
+def local_servers(urls: Iterable[str]) -> list[McpServer]:
+    """With the headers that the local workspace stores, or else with none."""
+    wanted = sorted(url for url in set(urls) - {BUILTIN_SERVER} if not url_fault(url))
+    if not wanted:
+        return []
+    with connect(Target(LOCAL, name=LOCAL)) as workspace:
+        known = workspace.registry.list()
+    return [server_at(known, url) or McpServer(id="", name=origin(url), url=url) for url in wanted]

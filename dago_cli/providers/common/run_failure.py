@@ -1,0 +1,22 @@
+"""Saying why a run in this process failed."""
+
+from __future__ import annotations
+
+import asyncio
+
+from dago_cli.core.mcp import shown_url
+
+
+def first_cause(failure: BaseException) -> BaseException:
+    while isinstance(failure, BaseExceptionGroup):
+        failure = failure.exceptions[0]
+    return failure
+
+
+def reason_of(cause: BaseException) -> str:
+    if isinstance(cause, asyncio.CancelledError):
+        return "It was stopped before it finished."
+    # A provider's "Connection error." does not say with what.
+    url = getattr(cause.__dict__.get("request"), "url", None)
+    origin = f" from {shown_url(str(url))}" if url else ""
+    return f"{type(cause).__name__}{origin}: {cause}"

@@ -1,0 +1,119 @@
+"""Runs that belong to no workspace: one thread, in this process's memory."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from langgraph.checkpoint.memory import InMemorySaver
+
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import DagoError
+from dago_cli.core.mcp import McpServer, hide_server_secrets
+from dago_cli.core.runs import Ended, Interrupt, Thread
+from dago_cli.core.secret import hide_api_keys
+from dago_cli.providers.common.run_failure import first_cause, reason_of
+from dago_cli.providers.common.run_stream import Frame, read_stream
+from dago_cli.providers.common.run_wire import write_answers
+from dago_cli.runtime.blueprint import Blueprint
+from dago_cli.runtime.execute import execute, in_background
+from dago_cli.runtime.hooks import Hooks
+from dago_cli.runtime.models import Models
+from dago_cli.system.feed import Feed
+from dago_cli.workspace.runs import Answers, Stream
+
+
+class DraftRuns:
+    """The thread has an empty id, since nothing could find it later. Needs the `local` extra."""
+
+    def __init__(
+        self, blueprint: Blueprint, models: Models, servers: Sequence[McpServer], hooks: Hooks
+    ) -> None:
+        self._execute = partial(
+            execute, blueprint, models, servers, checkpointer=InMemorySaver(), thread_id="draft"
+        )
+        self._servers = servers
+        self._hooks = hooks
+        self._interrupts: tuple[Interrupt, ...] = ()
+        self._cancel: Callable[[], object] = lambda: None
+
+    def for_project(self, folder: Path, *, warn: Callable[[str], None] | None = None) -> DraftRuns:
+        return self
+
+    def require_runnable(self, spec: AgentSpec) -> None:
+        """It has its blueprint and its models already."""
+
+    def create_thread(self, agent_id: str, *, test: bool = False) -> str:
+        return ""
+
+    def thread(self, thread_id: str) -> Thread:
+        return Thread(
+            id=thread_id,
+            agent_id=None,
+            status="interrupted" if self._interrupts else "idle",
+            interrupts=self._interrupts,
+            waiting={pause.id: len(pause.calls) for pause in self._interrupts},
+        )
+
+    def send(
+        self,
+        thread_id: str,
+        agent_id: str,
+        prompt: str,
+        *,
+        timeout: float | None,
+        max_steps: int | None = None,
+    ) -> Stream:
+        return self._run(timeout, max_steps, messages=[{"role": "user", "content": prompt}])
+
+    def resume(
+        self,
+        thread_id: str,
+        agent_id: str,
+        answers: Answers,
+        *,
+        timeout: float | None,
+        max_steps: int | None = None,
+    ) -> Stream:
+        return self._run(timeout, max_steps, resume=write_answers(answers))
+
+    def abandon(self, thread_id: str) -> None:
+        self._cancel()
+        self._interrupts = ()
+
+    def _run(self, timeout: float | None, max_steps: int | None, **given: Any) -> Stream:
+        frames: Feed[Frame] = Feed()
+        over = threading.Event()
+
+        async def work() -> None:
+            hooks = replace(self._hooks, max_steps=max_steps)
+            try:
+                async with aclosing(self._execute(hooks=hooks, **given)) as stream:
+                    async for frame in stream:
+                        frames.put(frame)
+                frames.put(("end", None))
+            except (Exception, asyncio.CancelledError) as cause:
+                frames.end(self._failure(first_cause(cause)))
+            over.set()
+
+        self._interrupts, self._cancel = (), in_background(work())
+        try:
+            for event in read_stream(frames.read(timeout), resumed="resume" in given):
+                if isinstance(event, Ended):
+                    self._interrupts = event.interrupts
+                yield event
+        finally:
+            self._cancel()
+            over.wait(5)
+
+    def _failure(self, cause: BaseException) -> DagoError:
+        if isinstance(cause, DagoError):
+            return cause
+        reason = hide_api_keys(hide_server_secrets(reason_of(cause), self._servers))
+        return DagoError(f"The run failed: {reason}", code="run_failed")

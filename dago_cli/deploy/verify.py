@@ -22,13 +22,14 @@ from dago_cli.core.hints import suggest
 from dago_cli.deploy import pacing
 from dago_cli.deploy.deployed import Deployed, Verification
 from dago_cli.deploy.flow import Options, converge
-from dago_cli.deploy.plan import Plan
+from dago_cli.deploy.plan import Plan, drift_of
 from dago_cli.deploy.rollback import restore
 from dago_cli.deploy.shield import Shield
 from dago_cli.deploy.site import Site
 from dago_cli.deploy.write import Applied
 
 _STOPPED = "The deploy was stopped before its checks had ended."
+_OVERTAKEN = "Someone else has deployed since, so this result is not recorded."
 
 
 def read_checks(site: Site) -> Sequence[Check]:
@@ -47,7 +48,7 @@ def deploy_verified(site: Site, options: Options, shield: Shield) -> Deployed:
         if failure is None:
             verification = Verification(results)
             ran = sum(not result.skipped for result in results)
-            applied = applied._replace(agent=_record(site, applied.agent, PASSED, ran))
+            applied = applied._replace(agent=_record(site, applied, PASSED, ran))
         else:
             verification = _failed(site, applied, results, failure)
     finally:
@@ -90,9 +91,13 @@ def _judge(
     return health, results, "The agent failed its checks." if failed else None
 
 
-def _record(site: Site, agent: Observed, verification: str, checks_run: int = 0) -> Observed:
+def _record(site: Site, applied: Applied, verification: str, checks_run: int = 0) -> Observed:
     """Say on the agent how its latest deploy fared, unless it says so already."""
+    agent = applied.agent
     if (judged := agent.latest) is None:
+        return agent
+    if judged.content != applied.plan.spec.digest:
+        site.warn(_OVERTAKEN)
         return agent
     source = site.project.source.digest
     entry = replace(judged, verification=verification, checks_run=checks_run, source=source)
@@ -102,9 +107,15 @@ def _record(site: Site, agent: Observed, verification: str, checks_run: int = 0)
         try:
             agent = site.agents.observe(agent.id)
             if agent.latest is None or agent.latest.id != judged.id:
-                site.warn("Someone else has deployed since, so this result is not recorded.")
-                return agent
-            return agent if agent.latest == entry else site.agents.record(agent, entry)
+                site.warn(_OVERTAKEN)
+            elif agent.latest == entry:
+                pass  # an earlier try has landed
+            elif verification == PASSED and drift_of(agent):
+                # The checks may have passed thanks to that edit.
+                site.warn("Someone edited the agent during its checks, so no pass is recorded.")
+            else:
+                return site.agents.record(agent, entry)
+            return agent
         except DagoError as error:
             problem = error.message
             if not isinstance(error, ConflictError | OutcomeUnknownError):
@@ -131,7 +142,7 @@ def _undo(site: Site, applied: Applied, failure: str) -> tuple[Observed | None, 
     except DagoError as error:
         return None, f"Nothing was restored, and the deploy is still live. {error.message}"
     if failure != _STOPPED and agent.latest and agent.latest.verification:
-        _record(site, agent, FAILED)
+        _record(site, applied, FAILED)
     if plan.agent is None or (len(agent.deploys) == 1 and not plan.changed and _awaited(plan)):
         return None, "This was the first deploy, so there is nothing to restore."
     return None, "This deploy changed nothing, so there is nothing to restore."

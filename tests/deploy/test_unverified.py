@@ -164,3 +164,28 @@ def test_the_python_api_verifies_one_or_all(served, good):
             dago_cli.deploy_project(dago_cli.load_project(), workspace, verify=True)
         [error] = dago_cli.deploy_projects(dago_cli.load_projects(), workspace, verify=True)
     assert (error.code, prompt(served)) == ("checks_failed", GOOD)
+
+
+def test_checks_that_ran_on_an_outside_edit_earn_the_deploy_no_pass(dago, served, good):
+    dago("deploy").ok()
+    write_files(good, {"AGENTS.md": "Follow the policy, please.\n"})
+    edit = faults.just_before(lambda: served.edit(served.agents[0].id, {"AGENTS.md": GOOD}))
+    faults.at(served, starts_a_check, edit)
+    assert "no pass is recorded" in dago("deploy", "--verify").ok().stderr
+    assert verification(dago) == "unverified"
+
+
+def test_a_pass_is_not_given_to_the_deploy_that_replaced_this_one(dago, served, good):
+    dago("deploy").ok()
+    write_files(good, {"AGENTS.md": "Follow the policy, please.\n"})
+
+    def overtake(request, forward):
+        forward(request)
+        write_files(good, {"AGENTS.md": "Follow the policy, always.\n"})
+        with dago_cli.open_workspace() as workspace:
+            dago_cli.deploy_project(dago_cli.load_project(good), workspace)
+        return faults.drop_request(request, forward)
+
+    faults.at(served, faults.is_write, overtake)
+    assert "is not recorded" in dago("deploy", "--verify").ok().stderr
+    assert verification(dago) is None

@@ -27,7 +27,8 @@ SECTIONS = {
     "Manage a workspace": {
         "agents": ("agents", "List, read and delete agents."),
         "mcp-servers": ("mcp_servers", "Register MCP servers and look at their tools."),
-        "serve": ("serve", "Serve the local workspace over HTTPS."),
+        "serve": ("serve", "Serve dago's own workspace, for one machine or a team."),
+        "admin": ("admin", "Manage that workspace's keys, audit log and backups."),
     },
     "Set up this machine": {
         "auth": ("auth", "Store, show and remove API keys."),
@@ -39,7 +40,15 @@ SECTIONS = {
 }
 
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
-GROUPS = ("agents", "auth", "config", "mcp-servers", "threads")  # these have subcommands
+GROUPS = (
+    "admin",
+    "admin key",
+    "agents",
+    "auth",
+    "config",
+    "mcp-servers",
+    "threads",
+)  # these have subcommands
 
 
 def overview() -> str:

@@ -107,7 +107,7 @@ def _options_last(args: list[str]) -> list[str]:
 
 
 def _is_command(words: list[str]) -> bool:
-    return len(words) == 2 or (len(words) == 1 and words[0] not in GROUPS)
+    return bool(words) and " ".join(words) not in GROUPS
 
 
 def _translated(cause: Exception) -> DagoError:

@@ -70,7 +70,8 @@ def serving(options: ServeOptions, telemetry: Telemetry) -> Iterator[Server]:
         Sealer.from_environment(required=options.database is not None)
         workspace.registry = replace(workspace.registry, allowed_hosts=options.mcp_allow)
         # A damaged database or a wrong secret key should stop the start, not fail each request.
-        workspace.registry.store.reseal(only_plain=True)
+        workspace.registry.list()
+        workspace.registry.store.seal_plain()
         folder = workspace.database.folder / "serve"
         key_file = None if options.database else folder / "api-key"
         key = load_api_key(key_file).value if key_file else None

@@ -12,7 +12,7 @@ from dago_cli.store.database import Connection, Database, as_text, timestamp
 class AuditEntry:
     """`actor` is the name of a key, or None for someone who opened the database directly."""
 
-    at: datetime
+    time: datetime
     actor: str | None
     action: str
     subject: str

@@ -107,22 +107,32 @@ class ServerStore:
                     (server.id, json.dumps(tools), at.isoformat()),
                 )
 
-    def reseal(self, *, only_plain: bool = False, drop_unreadable: bool = False) -> list[str]:
-        """Encrypt the stored headers with the first key. Gives the servers that lost theirs."""
-        dropped = []
+    def seal_plain(self) -> None:
+        """Encrypt the headers that were stored before there was a key."""
+        with self.database.write() as db:
+            for row in db.execute("SELECT * FROM mcp_servers").fetchall():
+                if not is_sealed(row["headers"]):
+                    self._store_headers(db, row["id"], json.loads(row["headers"]))
+        self.database.scrub()
+
+    def reseal(self, *, drop_unreadable: bool) -> tuple[int, list[str]]:
+        """Encrypt all headers anew. Gives how many servers have some, and which lost theirs."""
+        sealed, dropped = 0, []
         with self.database.write() as db:
             for row in db.execute("SELECT * FROM mcp_servers").fetchall():
                 if (items := self.sealer.open(row["headers"])) is None:
                     if not drop_unreadable:
                         raise _unreadable(row["name"])
                     dropped.append(row["name"])
-                stored = self.sealer.seal(items or [])
-                if stored != row["headers"] and not (only_plain and is_sealed(row["headers"])):
-                    db.execute(
-                        "UPDATE mcp_servers SET headers = ? WHERE id = ?", (stored, row["id"])
-                    )
+                self._store_headers(db, row["id"], items or [])
+                sealed += bool(items)
+            audit.record(db, self.actor, "rotate-secret", KEY_NAME)
         self.database.scrub()
-        return dropped
+        return sealed, dropped
+
+    def _store_headers(self, db: Connection, server_id: str, items: list[Any]) -> None:
+        stored = self.sealer.seal(items)
+        db.execute("UPDATE mcp_servers SET headers = ? WHERE id = ?", (stored, server_id))
 
     def _sealed(self, headers: Headers) -> str:
         return self.sealer.seal([{"key": key, "value": s.value} for key, s in headers.items()])

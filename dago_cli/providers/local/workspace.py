@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dago_cli.config.paths import data_dir
 from dago_cli.core.target import LOCAL, Target
 from dago_cli.providers.local.trees import LocalTrees
 from dago_cli.providers.local.watch import Watch
 from dago_cli.providers.manifest.agents import ManifestAgents
 from dago_cli.store.agents import AgentStore
+from dago_cli.store.location import default_path as default_path
 from dago_cli.store.location import open_database
 from dago_cli.workspace.agents import Agents, History
 from dago_cli.workspace.base import Workspace
@@ -22,16 +22,12 @@ if TYPE_CHECKING:
     from dago_cli.workspace.operations import Memory, Pausing, Threads, Usage
 
 
-def default_path() -> Path:
-    return data_dir() / "workspace.db"
-
-
 class LocalWorkspace(Workspace):
     """`location` is a SQLite file or a PostgreSQL URL. Neither is touched before the first call."""
 
     def __init__(self, location: Path | str | None = None) -> None:
         self.target = Target(LOCAL, name=LOCAL)
-        self.database = open_database(location or default_path())
+        self.database = open_database(location)
         self.store = AgentStore(self.database)
         self.watch = Watch(self.database)
 

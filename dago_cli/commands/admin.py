@@ -1,0 +1,157 @@
+from __future__ import annotations
+
+from contextlib import closing
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dago_cli.commands.app import App, Group
+from dago_cli.commands.durations import duration
+from dago_cli.commands.serve import database_option
+from dago_cli.core.errors import ConfigError
+from dago_cli.core.roles import ROLES, Role
+from dago_cli.store.audit import read_audit
+from dago_cli.store.backup import back_up, restore
+from dago_cli.store.database import Database
+from dago_cli.store.keys import ApiKey, KeyStore
+from dago_cli.store.location import open_database
+from dago_cli.store.sealing import Sealer
+from dago_cli.store.servers import ServerStore
+from dago_cli.ui.text import count, one_line, when
+
+
+@click.group(
+    "admin",
+    cls=Group,
+    examples=["dago admin key add ci --role deploy", "dago admin backup dago.backup"],
+)
+def command() -> None:
+    """Manage the keys, audit log and backups of dago's own workspace.
+
+    These work on the database directly, also while it is served.
+    """
+
+
+@command.group("key", cls=Group, examples=["dago admin key add ci --role deploy"])
+def key_group() -> None:
+    """Add, list and revoke the API keys of `dago serve`."""
+
+
+@key_group.command("add", examples=["dago admin key add ci --role deploy --expires 90d"])
+@click.argument("name")
+@click.option("--role", type=click.Choice(ROLES), required=True, help="What the key may do.")
+@click.option("--expires", type=duration, metavar="TIME", help="Such as 90d (default: never).")
+@database_option
+def add_key(
+    app: App, name: str, role: Role, expires: timedelta | None, database: str | None
+) -> None:
+    """Make a key, and print it this once. Each role may do all that those before it may."""
+    expires_at = None if expires is None else datetime.now(UTC) + expires
+    key, secret = KeyStore(_open(database)).add(name, role, expires_at)
+    app.out.note(("Added", "good"), f" the {role} key {name}. It is not shown again.")
+    app.out.data({"key": secret.value, **_fields(key)})
+    app.out.line(secret.value)
+
+
+@key_group.command("list", examples=["dago admin key list"])
+@database_option
+def list_keys(app: App, database: str | None) -> None:
+    """List the keys, oldest first."""
+    keys = KeyStore(_open(database)).all()
+    app.out.data({"keys": [_fields(key) for key in keys]})
+    app.out.table(
+        ["name", "role", "status", "created", "expires"],
+        [[k.name, k.role, k.status, when(k.created_at), when(k.expires_at) or "-"] for k in keys],
+    )
+    if not keys and not app.out.as_json:
+        app.out.note("No keys yet. `dago admin key add NAME --role ROLE` makes one.")
+
+
+@key_group.command("revoke", examples=["dago admin key revoke ci"])
+@click.argument("name")
+@database_option
+def revoke_key(app: App, name: str, database: str | None) -> None:
+    """Make every replica refuse a key from its next request on."""
+    changed = KeyStore(_open(database)).revoke(name)
+    app.out.data({"name": name, "changed": changed})
+    app.out.line(("Revoked" if changed else "Already revoked:", "good"), f" {one_line(name)}")
+
+
+@command.command("audit", examples=["dago admin audit", "dago admin audit --key ci --since 7d"])
+@click.option("--key", metavar="NAME", help="Only what was done with this key.")
+@click.option("--since", type=duration, metavar="TIME", help="Only the last 24h, say.")
+@click.option(
+    "--limit", type=click.IntRange(1, 10**9), default=100, metavar="N", help="Default: 100."
+)
+@database_option
+def audit(
+    app: App, key: str | None, since: timedelta | None, limit: int, database: str | None
+) -> None:
+    """List deploys, runs, approvals and deletions with their keys, newest first.
+
+    What was done on the database directly, as with -w local, has no key.
+    """
+    start = None if since is None else datetime.now(UTC) - since
+    entries = read_audit(_open(database), limit=limit, actor=key, since=start)
+    app.out.data({"entries": [asdict(entry) for entry in entries]})
+    app.out.table(
+        ["when", "key", "action", "subject", "detail"],
+        [[when(e.time), e.actor or "-", e.action, e.subject, e.detail or "-"] for e in entries],
+    )
+    if not entries and not app.out.as_json:
+        app.out.note("Nothing is recorded." if not (key or since) else "Nothing matches.")
+
+
+@command.command("backup", examples=["dago admin backup dago.backup"])
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@database_option
+def backup_command(app: App, file: Path, database: str | None) -> None:
+    """Copy one moment of the whole workspace to a new FILE that only you can read."""
+    _report(app, "Backed up", back_up(_open(database), file), f"to {file}", file)
+
+
+@command.command("restore", examples=["dago admin restore dago.backup --database postgresql://db"])
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@database_option
+def restore_command(app: App, file: Path, database: str | None) -> None:
+    """Fill an empty database, SQLite or PostgreSQL, from a backup of either."""
+    opened, sealer = _open(database), Sealer.from_environment(required=bool(database))
+    _report(app, "Restored", restore(opened, file, sealer), f"to {opened.name}", file)
+    try:
+        ServerStore(opened, sealer).all()
+    except ConfigError as error:
+        app.out.warn(f"{error.message} {error.hint}")
+
+
+@command.command("rotate-secret", examples=["dago admin rotate-secret"])
+@click.option("--drop-unreadable", is_flag=True, help="Remove the headers that no key opens.")
+@database_option
+def rotate_secret(app: App, drop_unreadable: bool, database: str | None) -> None:
+    """Encrypt every MCP server's headers anew, with DAGO_SECRET_KEY.
+
+    Put the key that is being retired in DAGO_OTHER_SECRET_KEY.
+    """
+    sealer = Sealer.from_environment(required=bool(database) or not drop_unreadable)
+    sealed, dropped = ServerStore(_open(database), sealer).reseal(drop_unreadable=drop_unreadable)
+    for name in dropped:
+        app.out.warn(f"The MCP server {name} lost its headers. Give them again.")
+    app.out.data({"encrypted": sealed, "dropped": dropped})
+    app.out.line(("Encrypted", "good"), f" the headers of {count(sealed, 'MCP server')}.")
+
+
+def _open(url: str | None) -> Database:
+    return click.get_current_context().with_resource(closing(open_database(url)))
+
+
+def _fields(key: ApiKey) -> dict[str, Any]:
+    return asdict(key) | {"status": key.status}
+
+
+def _report(app: App, verb: str, rows: dict[str, int], where: str, file: Path) -> None:
+    tables = {"agents": "agent", "threads": "thread", "mcp_servers": "MCP server"}
+    app.out.data({"file": file, **{table: rows[table] for table in tables}})
+    held = ", ".join(count(rows[table], noun) for table, noun in tables.items())
+    app.out.line((verb, "good"), f" {held} {one_line(where)}")

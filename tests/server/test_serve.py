@@ -22,6 +22,7 @@ from dago_cli.providers.local.workspace import LocalWorkspace, default_path
 from dago_cli.server import certificate
 from dago_cli.server.credentials import load_api_key, load_certificate
 from dago_cli.system.tasks import each
+from tests.docs.test_pages import blocks
 from tests.support.cli import command_line
 
 NOW = datetime.now(UTC)
@@ -84,6 +85,54 @@ def test_serve_prints_working_variables_which_survive_a_restart(tmp_path, monkey
         stdout, stderr = process.communicate(timeout=30)
     assert (process.returncode, stdout) == (0, "")
     assert stderr.endswith("Stopped.\n") and "Traceback" not in stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line", blocks("docs/self-hosting.md", "console")[0].splitlines())
+def test_the_documented_ways_to_listen(dago, line):
+    pem = certificate.new_key_pair(NOW)
+    key, mark, chain = pem.partition(b"-----BEGIN CERTIFICATE")
+    Path("key.pem").write_bytes(key)
+    Path("chain.pem").write_bytes(mark + chain)
+    trust = ssl.create_default_context(cadata=certificate.authority(pem).decode())
+    headers = {"X-Api-Key": dago("admin", "key", "add", "a", "--role", "read").ok().stdout.strip()}
+    options = line.replace("0.0.0.0", "127.0.0.1").split()[3:]
+    with serve(*options, "--port", "0", "--json") as process:
+        printed = json.loads("".join(iter(process.stdout.readline, "}\n")) + "}")
+        assert printed["endpoint"].startswith("http:" if "proxy" in line else "https:")
+        with httpx.Client(base_url=printed["endpoint"], verify=trust, headers=headers) as client:
+            # More lines than the pipe holds, which nobody reads.
+            assert {client.get("/readyz").status_code for _ in range(600)} == {200}
+            assert "dago_requests_total" in client.get("/metrics").text
+        process.terminate()
+        assert process.wait(60) == 0
+    assert not (default_path().parent / "serve" / "server.pem").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "said"),
+    [
+        (["--host", "0.0.0.0"], 2, "--behind-proxy"),
+        (["--tls-cert", "a.pem"], 2, "go together"),
+        (["--tls-cert", "a.pem", "--tls-key", "a.pem", "--behind-proxy"], 2, "plain HTTP"),
+        (["--tls-cert", "a.pem", "--tls-key", "a.pem"], 1, "must be PEM"),
+        (["--mcp-allow", "https://a.example"], 2, "one host"),
+        (["--mcp-allow", "a.example:443"], 2, "one host"),
+        (["--database", "postgresql://localhost/dago"], 1, "DAGO_SECRET_KEY"),
+    ],
+)
+def test_wrong_options_are_explained(dago, options, code, said):
+    Path("a.pem").write_text("not a certificate")
+    assert said in dago("serve", "--port", "0", *options).exits(code).stderr
+
+
+def test_a_replica_without_its_database_lives_and_is_not_ready(in_process, tmp_path):
+    (tmp_path / "damaged.db").write_text("not a database\n" * 99)
+    assert in_process.call("GET", "/readyz").status == 200
+    in_process.move_to(tmp_path / "damaged.db")
+    replies = [in_process.call("GET", path) for path in ("/healthz", "/readyz")]
+    assert [reply.status for reply in replies] == [200, 503]
+    assert "damaged.db" not in str(replies)
 
 
 def test_a_busy_port_is_explained(dago):

@@ -67,6 +67,11 @@ class _Server:
         self.log = []  # the server's JSON lines
         self._app = None, None
 
+    def move_to(self, location):
+        """Serve another database, such as a PostgreSQL URL."""
+        self.workspace.close()
+        self.workspace, self._app = LocalWorkspace(location), (None, None)
+
     def target(self, api="auto"):
         return Target(self.endpoint, api_key=Secret(self.api_key), api=api)
 

@@ -37,16 +37,31 @@ def remote(scripted):
         yield open_
 
 
-@pytest.fixture(params=["local", "deepagents", "fleet"])
+@pytest.fixture(
+    params=[
+        "local",
+        "deepagents",
+        "fleet",
+        *(pytest.param(own, marks=pytest.mark.slow) for own in ("serve", "postgres")),
+    ]
+)
 def workspace(request, home, monkeypatch):
     """Each kind of workspace, which is also the one that `dago(...)` reaches."""
     if request.param == "local":
         monkeypatch.setenv("DAGO_WORKSPACE", "local")
         target = Target("local")
+    elif request.param in ("serve", "postgres"):
+        served = request.getfixturevalue("served")
+        served.additions = True
+        if request.param == "postgres":
+            served.move_to(request.getfixturevalue("postgres_url"))
+        target = served.target()
     else:
         served = request.getfixturevalue("served")
         served.apis = (request.param,)
         target = served.target()
     with connect(target) as opened:
-        assert opened.api == request.param
+        assert opened.api == {"serve": "fleet", "postgres": "fleet"}.get(
+            request.param, request.param
+        )
         yield opened

@@ -40,15 +40,8 @@ SECTIONS = {
 }
 
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
-GROUPS = (
-    "admin",
-    "admin key",
-    "agents",
-    "auth",
-    "config",
-    "mcp-servers",
-    "threads",
-)  # these have subcommands
+# These have subcommands.
+GROUPS = ("admin", "admin key", "agents", "auth", "config", "mcp-servers", "threads")
 
 
 def overview() -> str:

@@ -1,5 +1,7 @@
 """`dago agents` on every kind of workspace."""
 
+import itertools
+
 import pytest
 
 from tests.support.served import Response
@@ -7,8 +9,10 @@ from tests.support.served import Response
 
 @pytest.fixture
 def add(workspace):
+    ids = (f"d{number}" for number in itertools.count(1))
+
     def add(name):
-        settings = {"name": name, "model": "openai:gpt-5.5", "extras.dago_deployment_id": "d1"}
+        settings = {"name": name, "model": "openai:gpt-5.5", "extras.dago_deployment_id": next(ids)}
         return workspace.trees.create(settings, {"AGENTS.md": b"Hi"}, idempotency_key="k")
 
     return add

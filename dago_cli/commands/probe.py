@@ -6,7 +6,6 @@ from pathlib import Path
 
 from dago_cli.commands.app import App
 from dago_cli.commands.signals import terminate_as_interrupt
-from dago_cli.config.resolve import resolve_target
 from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
@@ -40,7 +39,7 @@ def _target(app: App, folder: Path, env: str | None, name: str | None) -> Target
     ref = load_ref(folder, env=env) if env else None
     if name is None and ref and ref.environment:
         name = ref.environment.workspace
-    target = resolve_target(name, folder, warn=app.out.warn)
+    target = app.resolver.target(name, folder, warn=app.out.warn)
     if ref:
         guard_workspace(ref, target)
     return target

@@ -40,6 +40,7 @@ class AgentSummary:
     created_at: datetime | None = None
     updated_at: datetime | None = None
     archived: bool = False
+    locked: bool = False  # an admin of the workspace has stopped it from running
     raw: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property

@@ -15,6 +15,7 @@ Settings = Mapping[str, Any]
 
 EXTRAS = "extras."
 SANDBOX = "backend.sandbox_config."
+SCOPE = SANDBOX + "scope"
 SHARED_USERS = "permissions.shared_users."
 
 KNOWN = (
@@ -22,7 +23,7 @@ KNOWN = (
     "description",
     "model",
     "backend.type",
-    SANDBOX + "scope",
+    SCOPE,
     SANDBOX + "snapshot_id",
     SANDBOX + "policy_ids",
     SANDBOX + "idle_ttl_seconds",

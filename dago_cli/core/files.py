@@ -51,6 +51,10 @@ def digest(path: str, content: bytes) -> str:
     if subagent_name(path) and (text := as_text(content)) is not None:
         subagent = parse_subagent(text)
         return digest_json([subagent.description.strip(), subagent.model, subagent.prompt.strip()])
+    return plain_digest(content)
+
+
+def plain_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 

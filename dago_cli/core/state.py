@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from dago_cli.core import fields
 from dago_cli.core.fields import Settings
-from dago_cli.core.files import Files, digest, digest_json
+from dago_cli.core.files import Files, digest, digest_json, normalised, plain_digest
+from dago_cli.core.tools import is_tools_file
 
 _PROMPT = "AGENTS.md"
 _NO_TOOLS = digest("tools.json", b"{}")
@@ -52,6 +53,10 @@ def remote_digests(files: Files, base: State) -> dict[str, str | None]:
         endings = (prompt + b"\n", prompt.removesuffix(b"\n"))
         if base.files.get(_PROMPT) in {digest(_PROMPT, ending) for ending in endings}:
             found[_PROMPT] = base.files[_PROMPT]
+    for path in filter(is_tools_file, files):
+        # dago 0.1.0 recorded a tools.json with bare tool names by its bytes.
+        if base.files.get(path) == plain_digest(normalised(files[path])):
+            found[path] = base.files[path]
     for path in found.keys() | base.files.keys():
         if {found.get(path), base.files.get(path)} == {None, _NO_TOOLS}:
             found[path] = base.files.get(path)

@@ -16,24 +16,39 @@ class Tool(NamedTuple):
     name: str
     url: str
     needs_approval: bool = False
+    has_rule: bool = False  # without one, a service may have a default of its own
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return url_key(self.url), self.name
 
 
 def is_tools_file(path: str) -> bool:
     return _TOOLS_FILE.fullmatch(path) is not None
 
 
-def read_tools(content: bytes | None) -> tuple[Tool, ...]:
-    """The tools of a tools.json. What is malformed is skipped: validation reports it."""
+def read_tools(content: bytes | None, *, inherited: bytes | None = None) -> tuple[Tool, ...]:
+    """The tools of a tools.json. What is malformed is skipped: validation reports it.
+
+    The approvals of `inherited`, another tools.json, hold for them too.
+    """
     document = _document(content) or {}
-    rules = document.get("interrupt_config")
-    gates = [k for k, rule in rules.items() if rule] if isinstance(rules, dict) else []
+    rules = _rules(document)
+    gates = [k for k, rule in (*rules.items(), *_rules(_document(inherited)).items()) if rule]
     entries = document.get("tools")
     tools = []
-    for entry in entries if isinstance(entries, list) else []:
+    for entry in map(as_entry, entries if isinstance(entries, list) else []):
         if isinstance(entry, dict) and isinstance(name := entry.get("name"), str):
             url = str(entry.get("mcp_server_url") or BUILTIN_SERVER)
-            tools.append(Tool(name, url, any(approval_matches(key, name, url) for key in gates)))
+            is_gated = any(approval_matches(key, name, url) for key in gates)
+            has_rule = is_gated or any(approval_matches(key, name, url) for key in rules)
+            tools.append(Tool(name, url, is_gated, has_rule))
     return tuple(tools)
+
+
+def as_entry(tool: Any) -> Any:
+    """An item of `tools` in its long form. A bare name is a tool of the built-in server."""
+    return {"name": tool} if isinstance(tool, str) else tool
 
 
 def tools_by_file(files: Mapping[str, bytes]) -> dict[str, tuple[Tool, ...]]:
@@ -64,6 +79,7 @@ def canonical_tools(content: bytes) -> dict[str, Any] | None:
     entries, rules = document.get("tools") or [], document.get("interrupt_config") or {}
     if not (isinstance(entries, list) and isinstance(rules, dict)):
         return None
+    entries = list(map(as_entry, entries))
     if not all(isinstance(entry, dict) for entry in entries):
         return None
     return {
@@ -84,6 +100,11 @@ def _canonical_entry(entry: dict[str, Any]) -> list[str]:
     url = url_key(str(entry.get("mcp_server_url") or BUILTIN_SERVER))
     server = url_key(str(entry.get("mcp_server_name") or url))
     return [url, name, server, str(entry.get("display_name") or name)]
+
+
+def _rules(document: dict[str, Any] | None) -> dict[str, Any]:
+    rules = document.get("interrupt_config") if document else None
+    return rules if isinstance(rules, dict) else {}
 
 
 def _document(content: bytes | None) -> dict[str, Any] | None:

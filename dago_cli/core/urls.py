@@ -6,6 +6,7 @@ import re
 
 BUILTIN_SERVER = "https://tools.langchain.com"
 
+_BUILTIN = re.compile(r"https://(?:[a-z0-9-]+\.)*tools\.langchain\.com(?:[/?#].*)?", re.DOTALL)
 _ORIGIN = re.compile(r"([^:/?#]+://)([^/?#]*@)?([^/?#]*)([^?#]*)(.*)", re.DOTALL)
 _URL_IN_TEXT = re.compile(r"https?://[^\s\"'<>`]+", re.IGNORECASE)
 # A value ends at `::` too, where an approval key goes on with the tool's name.
@@ -19,6 +20,11 @@ def url_key(url: str) -> str:
         return url.strip()
     scheme, user, host, path, rest = match.groups("")
     return scheme.lower() + user + host.lower() + path.rstrip("/") + rest
+
+
+def is_builtin(url: str) -> bool:
+    """Whether this is the built-in server, which has several paths and subdomains."""
+    return _BUILTIN.fullmatch(url_key(url)) is not None
 
 
 def hide_url_secrets(text: str) -> str:

@@ -17,6 +17,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.deploy import pacing
 from dago_cli.deploy.find import Found, find, review
 from dago_cli.deploy.plan import Plan
+from dago_cli.deploy.private import warn_of_new_private
 from dago_cli.deploy.site import Site
 from dago_cli.deploy.write import Applied, Origin, change_of
 
@@ -110,6 +111,7 @@ class Creator:
         """Check the agent that this run has made. The reply is judged, as it predates any edit."""
         plan, change = next((s for s in self._sent if agent.has(s[1].deploy.id)), self._sent[-1])
         self._site.agents.confirm(self._replies.get(agent.id, agent), change, self._site.warn)
+        warn_of_new_private(self._site, agent)
         return Applied(plan, agent, change.deploy.id)
 
     def _look_again(self, *, pause: bool) -> None:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from dago_cli.core.agent import AgentSummary, Observed, oldest_first
 from dago_cli.core.errors import DagoError, NotFoundError, RefusedError
 from dago_cli.core.hints import suggest
+from dago_cli.deploy.private import find_private, id_file
 from dago_cli.deploy.site import Site
 from dago_cli.project.model import ProjectRef
-from dago_cli.project.overlays import overlay_file
 from dago_cli.system.tasks import Task
 from dago_cli.workspace.base import Workspace
 
@@ -52,7 +52,8 @@ def find(site: Site, *, thorough: bool = False, read_only: bool = False) -> Foun
                 return find(site, thorough=True, read_only=read_only)
             unlisted = not (agent.archived or any(other.id == agent.id for other in listed))
             return Found(agent, tuple(carriers[index + 1 :]), known, unlisted)
-    return Found(None, (), known)
+    private = find_private(site)
+    return Found(private, (), known, unlisted=private is not None)
 
 
 def locate(site: Site, *, thorough: bool = False) -> Observed | None:
@@ -109,10 +110,9 @@ def review(site: Site, found: Found, *, reset: bool = False) -> None:
 
 
 def warn_unlisted(site: Site, agent: AgentSummary) -> None:
-    file = overlay_file(site.ref.env) if site.ref.env else "agent.json"
     site.warn(
         f"The workspace does not list the agent {agent.id} for this key, so another machine "
-        f"would not find it and would make a second. Put its id in {file} as agent_id."
+        f"would not find it and would make a second. Put its id in {id_file(site)} as agent_id."
     )
 
 
@@ -170,9 +170,11 @@ def _archived_carriers(site: Site) -> list[AgentSummary]:
 def _require_declared(site: Site, agent: Observed | None) -> None:
     declared = site.ref.agent_id
     if agent is None:
+        may_hide = site.agents.capabilities.hides_private
         raise NotFoundError(
             f"agent.json names the agent {declared}, which is not in this workspace.",
-            hint="Check the workspace, or remove agent_id to find or create the agent anew.",
+            hint=("If it is someone's private agent, ask them to share it. " if may_hide else "")
+            + "Check the workspace, or remove agent_id to find or create the agent anew.",
         )
     if not site.identity.matches(agent.mark):
         raise RefusedError(

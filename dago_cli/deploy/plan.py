@@ -111,7 +111,7 @@ def make_plan(
         plan = _plan_update(spec, identity, agent, pulled)
     return replace(
         plan,
-        risks=(*_risks(plan), *lowered.risks, *_undone_pulls(plan)),
+        risks=(*_risks(plan, rules), *lowered.risks, *_undone_pulls(plan)),
         warnings=(*_rolled_back(plan), *lowered.warnings),
         blockers=(*_blockers(plan, rules), *lowered.blockers),
     )
@@ -171,12 +171,12 @@ def drift_of(agent: Observed) -> Drift:
     )
 
 
-def _risks(plan: Plan) -> tuple[str, ...]:
+def _risks(plan: Plan, rules: Capabilities) -> tuple[str, ...]:
     if plan.agent is None:
-        return find_risks(None, plan.spec)
+        return find_risks(None, plan.spec, inherit=rules.subagents_inherit)
     old = AgentSpec(plan.agent.settings, plan.agent.files)
     settings = {**old.settings, **{change.key: change.new for change in plan.settings}}
-    return find_risks(old, AgentSpec(settings, plan.spec.files))
+    return find_risks(old, AgentSpec(settings, plan.spec.files), inherit=rules.subagents_inherit)
 
 
 def _undone_pulls(plan: Plan) -> tuple[str, ...]:

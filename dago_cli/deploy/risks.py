@@ -8,23 +8,23 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.files import Files, as_text, normalised
 from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.core.tools import Tool, read_tools
-from dago_cli.core.urls import hide_url_secrets, url_key
+from dago_cli.core.urls import hide_url_secrets
 
 
-def find_risks(old: AgentSpec | None, new: AgentSpec) -> tuple[str, ...]:
-    """`old` is None for a new agent."""
+def find_risks(old: AgentSpec | None, new: AgentSpec, *, inherit: bool = True) -> tuple[str, ...]:
+    """`old` is None for a new agent. `inherit` is `Capabilities.subagents_inherit`."""
     models = _model_risks(old, new) if old else ()
-    return (*_tool_risks(old.files if old else {}, new.files), *models)
+    return (*_tool_risks(old.files if old else {}, new.files, inherit), *models)
 
 
-def _tool_risks(old: Files, new: Files) -> Iterator[str]:
+def _tool_risks(old: Files, new: Files, inherit: bool) -> Iterator[str]:
     known = _subagent_models(old)
     for owner in (None, *_subagent_models(new)):
-        if owner and not _own_tools(new, owner) and not _own_tools(old, owner):
-            continue  # it inherits, so the agent's own lines say it all
-        had = _tools(old, owner) if owner is None or owner in known else {}
+        if owner and _path(owner) not in new and _path(owner) not in old:
+            continue  # it has the agent's tools or none, so the agent's own lines say it all
+        had = _tools(old, owner, inherit) if owner is None or owner in known else {}
         whose = f" (subagent {owner})" if owner else ""
-        for key, tool in _tools(new, owner).items():
+        for key, tool in _tools(new, owner, inherit).items():
             label = f"{tool.name} from {hide_url_secrets(tool.url)}{whose}"
             if key not in had:
                 gate = "needs approval" if tool.needs_approval else "runs without approval"
@@ -33,13 +33,13 @@ def _tool_risks(old: Files, new: Files) -> Iterator[str]:
                 yield f"Approval removed: {label} now runs unasked."
 
 
-def _own_tools(files: Files, subagent: str | None) -> tuple[Tool, ...]:
-    return read_tools(files.get(f"subagents/{subagent}/tools.json" if subagent else "tools.json"))
+def _path(subagent: str | None) -> str:
+    return f"subagents/{subagent}/tools.json" if subagent else "tools.json"
 
 
-def _tools(files: Files, subagent: str | None) -> dict[tuple[str, str], Tool]:
-    tools = _own_tools(files, subagent) or _own_tools(files, None)
-    return {(url_key(tool.url), tool.name): tool for tool in tools}
+def _tools(files: Files, subagent: str | None, inherit: bool) -> dict[tuple[str, str], Tool]:
+    parent = files.get(_path(None)) if subagent and inherit else None
+    return {tool.key: tool for tool in read_tools(files.get(_path(subagent), parent))}
 
 
 def _model_risks(old: AgentSpec, new: AgentSpec) -> Iterator[str]:

@@ -44,6 +44,11 @@ class Survey:
             return everyone
         return self._listing(name, archived).result()
 
+    def private(self, name: str | None = None) -> Listing:
+        """Other people's agents. The request is audited, so one answer serves the command."""
+        read = partial(self.workspace.private_agents, name)
+        return self._once(self._lasting, ("private", name), read).result()
+
     def list_ahead(self) -> None:
         """The list's pages come one after another, so it should go out before other reads."""
         self._listing(None, False)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from dago_cli.core.errors import DagoError
-from dago_cli.core.tools import canonical_tools, read_tools, split_approval_key
+from dago_cli.core.tools import as_entry, canonical_tools, read_tools, split_approval_key
 from dago_cli.core.urls import hide_url_secrets, url_key
 from dago_cli.project.jsonfile import dump_json
 from dago_cli.project.tools_file import server_of
@@ -46,10 +46,11 @@ def _renamed(content: bytes, rename: Rename) -> bytes:
     if canonical_tools(content) is None:
         return content
     before, document = json.loads(content), json.loads(content)
-    for entry in document.get("tools") or []:
+    for index, entry in enumerate(map(as_entry, document.get("tools") or [])):
         name, url = str(entry.get("name")), server_of(entry)
         if (new := rename(url, name)) != url:
             entry["mcp_server_url"] = new
+            document["tools"][index] = entry
             # A workspace fills in the URL where a server has no name.
             if url_key(str(entry.get("mcp_server_name"))) == url_key(url):
                 entry["mcp_server_name"] = new

@@ -30,6 +30,7 @@ _STARTER = {GITIGNORE: "gitignore"} | {
         "skills/example-skill/SKILL.md",
         "subagents/researcher/agent.json",
         "subagents/researcher/AGENTS.md",
+        "subagents/researcher/tools.json",
     )
 }
 

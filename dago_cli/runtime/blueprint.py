@@ -22,7 +22,7 @@ from dago_cli.core.tools import (
     read_tools,
     split_approval_key,
 )
-from dago_cli.core.urls import BUILTIN_SERVER, url_key
+from dago_cli.core.urls import BUILTIN_SERVER, is_builtin, url_key
 
 GENERAL_PURPOSE = "general-purpose"
 
@@ -101,7 +101,7 @@ def make_blueprint(spec: AgentSpec) -> Blueprint:
 def server_for(url: str, servers: Sequence[McpServer]) -> McpServer:
     if server := server_at(servers, url):
         return server
-    if url == BUILTIN_SERVER:
+    if is_builtin(url):
         raise cannot_run(
             f"The agent uses LangSmith's built-in tools ({url}), which only run there.",
             hint="Take them out of tools.json, or use a LangSmith workspace.",

@@ -23,6 +23,7 @@ def status_fields(status: Status) -> dict[str, Any]:
         "revision": agent.revision if agent else None,
         "url": status.link,
         "state": status.state,
+        "locked": bool(agent and agent.locked),
         "changed": plan.changed,
         "drift": {"files": plan.drift.files, "settings": plan.drift.settings},
         "refusals": [{"code": error.code, "message": error.message} for error in plan.refusals],
@@ -36,6 +37,8 @@ def status_fields(status: Status) -> dict[str, Any]:
 def state_span(status: Status) -> tuple[str, str]:
     text, style = verdict_span(status.plan) if status.plan.agent else ("not deployed", "warn")
     latest = status.plan.agent.latest if status.plan.agent else None
+    if status.plan.agent and status.plan.agent.locked:
+        text, style = f"{text}, locked", "bad"
     if latest and latest.verification in (UNVERIFIED, FAILED):
         return f"{text}, {deployed.verification_span(latest)[0]}", "bad"
     return text, style
@@ -66,6 +69,10 @@ def show_status(out: Output, status: Status, revision: str | None) -> None:
             ]
         )
         deployed.warn_if_unverified(out, agent)
+        if agent.locked:
+            out.warn(
+                "The agent is locked, so it cannot run. An admin of the workspace can unlock it."
+            )
     deployed.warn_of_health(out, status.health)
     _advise(out, status)
 

@@ -20,6 +20,8 @@ class Capabilities(NamedTuple):
     deletes_threads: bool = False  # retiring an agent takes its threads too
     archives: bool = False  # retiring an agent archives it for good, and deletes nothing
     hides_marks: bool = False  # a list may leave out the mark of an agent that has one
+    hides_private: bool = False  # a private agent is listed only for its owner's key
+    subagents_inherit: bool = True  # one without a tools.json has the agent's tools
     needs_registering: Callable[[str], bool] = lambda url: True  # False for a built-in server
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Self
 
+from dago_cli.core.agent import Listing
 from dago_cli.core.errors import UnsupportedError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
@@ -79,6 +80,10 @@ class Workspace(ABC):
             "This workspace has no schedules that dago can manage.",
             instead=f"Call `{suggest('run')}` from cron or from a scheduled CI job.",
         )
+
+    def private_agents(self, name: str | None = None) -> Listing:
+        """Other people's, which `agents.list` leaves out. Not complete if the key may not ask."""
+        return Listing()
 
     @abstractmethod
     def close(self) -> None: ...

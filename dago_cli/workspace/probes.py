@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from dago_cli.core.agent import AgentSummary
 
 PREFIX = "dago-probe-"
-DESCRIPTION = "A scratch agent of `dago doctor --probe`. It is safe to delete."
+DESCRIPTION = "A scratch agent of dago's probe. It is safe to delete."
 _NAME = re.compile(PREFIX + "[0-9a-f]{12}")
 
 
@@ -60,4 +60,5 @@ class Probes(NamedTuple):
 
 
 def is_scratch(agent: AgentSummary) -> bool:
-    return bool(_NAME.fullmatch(agent.name)) and agent.settings.get("description") == DESCRIPTION
+    description = agent.settings.get("description", DESCRIPTION)  # a probe may have cleared it
+    return bool(_NAME.fullmatch(agent.name)) and description == DESCRIPTION

@@ -20,6 +20,7 @@ def test_the_starter_project_is_valid(dago):
         "tools.json",
         "skills/example-skill/SKILL.md",
         "subagents/researcher/AGENTS.md",
+        "subagents/researcher/tools.json",
     }
     assert len(load_checks(project.root)) == 1
     assert ".env" in (project.root / ".gitignore").read_text().split()

@@ -28,11 +28,18 @@ _NEWER_FIELDS = {
         "agents.FileEntry": {"encoding": _ENCODING},
         "agents.UpdateAgentRequest": {"remove_file_paths": _STRINGS},
         "auth.CreateSessionRequest": {"provider_slug": _STRING},
+        "agents.AgentBackend": {
+            "type": {"enum": ["state", "sandbox", "computer_environment"]},
+            "computer_environment": {"properties": {"id": _STRING}},
+        },
         "agents.SharedUsers": {"write": _STRINGS},
     },
 }
 _NEWER_QUERY = {
-    ("fleet", "GET", "/agents"): {"is_archived": _BOOLEAN},
+    ("fleet", "GET", "/agents"): {
+        "is_archived": _BOOLEAN,
+        "audience": {"enum": ["user", "tenant", "workspace_admin"]},
+    },
     ("fleet", "POST", "/agents"): {"include": {"enum": ["files"]}},
     ("fleet", "GET", "/agents/{agent_id}"): {"include": {"enum": ["files"]}},
     ("fleet", "PATCH", "/agents/{agent_id}"): {"include": {"enum": ["files"]}},

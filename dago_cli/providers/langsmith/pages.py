@@ -42,6 +42,17 @@ def list_agents(http: Http, route: Route, *, name: str | None, archived: bool) -
     return Listing(oldest_first(merged.values()), complete=own.complete and others.complete)
 
 
+def list_all(http: Http, route: Route, *, name: str | None) -> Listing | None:
+    """Everyone's agents on Fleet, which audits the request. None if this key may not ask."""
+    query = {"name": name, "page_size": PAGE_SIZE, "sort_by": "created_at"}
+    try:
+        return _past_the_cap(http, route.url("/agents"), query | {"audience": "workspace_admin"})
+    except WorkspaceError as error:
+        if error.status not in (400, 403, 422):  # an older server does not know the audience
+            raise
+        return None
+
+
 def _past_the_cap(http: Http, url: str, query: Mapping[str, Any]) -> Listing:
     oldest = _walk(http, url, query, "asc")
     if len(oldest) != FLEET_CAP:

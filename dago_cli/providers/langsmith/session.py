@@ -51,6 +51,11 @@ class Session:
         return self.route.api
 
     @property
+    def is_fleet(self) -> bool:
+        """False for dago's own workspace, which speaks Fleet's API and has its own rules."""
+        return self.api == "fleet" and not self.http.features
+
+    @property
     def root(self) -> str:
         """The URL that `/v1` follows, as far as is known without asking."""
         return self._guess().root

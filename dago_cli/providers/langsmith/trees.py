@@ -17,12 +17,11 @@ from dago_cli.core.errors import (
     OutcomeUnknownError,
     WorkspaceError,
 )
-from dago_cli.core.fields import SANDBOX, Settings
+from dago_cli.core.fields import SCOPE, Settings
 from dago_cli.core.files import FileChanges, Files
 from dago_cli.core.hints import suggest
-from dago_cli.core.urls import BUILTIN_SERVER, url_key
 from dago_cli.http.replies import NoRouteError, try_again
-from dago_cli.providers.langsmith import wire
+from dago_cli.providers.langsmith import fleet, wire
 from dago_cli.providers.langsmith.http import VagueNotFoundError
 from dago_cli.providers.langsmith.hub import Hub
 from dago_cli.providers.langsmith.pages import list_agents
@@ -52,10 +51,9 @@ _DIALECTS = {
         guards_files=False,
         capabilities=Capabilities(
             required=frozenset({"name", "model"}),
-            fixed=frozenset({"permissions.identity", "backend.type", SANDBOX + "scope"}),
+            fixed=frozenset({"permissions.identity", "backend.type", SCOPE}),
             deletes_threads=True,
             hides_marks=True,
-            needs_registering=lambda url: url_key(url) != BUILTIN_SERVER,
         ),
         with_files={"include": "files", "include_files": "true"},  # older servers know the second
         removal="remove_file_paths",
@@ -83,7 +81,15 @@ class RemoteTrees:
 
     @property
     def capabilities(self) -> Capabilities:
-        return _DIALECTS[self._session.api].capabilities
+        session = self._session
+        rules = _DIALECTS[session.api].capabilities
+        if not session.is_fleet:
+            return rules
+        return rules._replace(
+            hides_private=True,
+            subagents_inherit=False,
+            needs_registering=lambda url: not fleet.is_provided(url, session.target.endpoint),
+        )
 
     def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
         if archived and self._session.surely("deepagents"):

@@ -47,6 +47,8 @@ def read_settings(document: Json) -> dict[str, Any]:
     settings = fields.flatten({**document, "model": model})
     if writers := dig(document, "permissions", "shared_users", "write"):
         settings[fields.SHARED_USERS + "update"] = writers
+    if fields.effective(settings, "backend.type") == "state":  # there they mean nothing
+        return {key: v for key, v in settings.items() if not key.startswith(fields.SANDBOX)}
     return settings
 
 
@@ -59,6 +61,7 @@ def read_summary(document: Any) -> AgentSummary:
         created_at=read_time(document.get("created_at")),
         updated_at=read_time(document.get("updated_at")),
         archived=bool(document.get("archived_at") or document.get("is_archived")),
+        locked=bool(document.get("locked")),
         raw=document,
     )
 

@@ -35,6 +35,8 @@ def create_body(settings: Settings, files: Files, api: str) -> dict[str, Any]:
     if api == "fleet":
         visibility = "permissions.visibility"
         settings = {**settings, visibility: fields.effective(settings, visibility)}
+        if _WRITERS in settings:  # both names, as `update` is deprecated and `write` is recent
+            settings[fields.SHARED_USERS + "write"] = settings[_WRITERS]
     body = settings_json(settings, api)
     others = dict(files)
     # An empty typed field counts as absent, and would make no file.

@@ -6,10 +6,13 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from dago_cli.core.agent import Listing
 from dago_cli.core.errors import DagoError
 from dago_cli.core.target import Target
+from dago_cli.providers.langsmith.agents import RemoteAgents
+from dago_cli.providers.langsmith.pages import list_all
 from dago_cli.providers.langsmith.session import Session
-from dago_cli.providers.manifest.agents import ManifestAgents
+from dago_cli.providers.manifest.markers import summarise
 from dago_cli.workspace.base import Workspace
 
 if TYPE_CHECKING:
@@ -41,7 +44,7 @@ class RemoteWorkspace(Workspace):
 
     @cached_property
     def agents(self) -> Agents:
-        return ManifestAgents(self.trees)
+        return RemoteAgents(self.trees, self.session)
 
     @cached_property
     def history(self) -> History:
@@ -60,6 +63,17 @@ class RemoteWorkspace(Workspace):
         from dago_cli.providers.langsmith.runs import RemoteRuns
 
         return RemoteRuns(self.session)
+
+    def private_agents(self, name: str | None = None) -> Listing:
+        if not self.session.is_fleet:
+            return Listing()
+        listed = list_all(self.session.http, self.session.route, name=name)
+        if listed is None:
+            return Listing(complete=False)
+        private = (a for a in listed if a.settings.get("permissions.visibility") == "user")
+        return Listing(
+            (summarise(a) for a in private if not a.raw.get("is_owner")), listed.complete
+        )
 
     def close(self) -> None:
         self.session.close()

@@ -88,6 +88,7 @@ class Held:
             created_at=agent.created_at,
             updated_at=agent.updated_at,
             archived=agent.archived,
+            locked=agent.locked,
             raw=agent.raw,
             revision=agent.revision,
             files=agent.tree.managed,

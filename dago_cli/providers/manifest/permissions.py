@@ -10,7 +10,7 @@ _WIDTHS = {
     "permissions.visibility": ("user", "tenant"),
     "permissions.tenant_access_level": ("read", "run", "write"),
     "permissions.identity": ("personal", "shared"),
-    "backend.type": ("state", "sandbox"),
+    "backend.type": ("state", "sandbox", "computer_environment"),
 }
 _POLICIES = fields.SANDBOX + "policy_ids"
 

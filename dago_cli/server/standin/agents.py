@@ -99,8 +99,12 @@ def _selection(call: Call) -> Selection:
     )
     if call.api == "deepagents":
         return selection
-    if call.choice("audience", ("user", "tenant"), default="user") == "tenant":
-        selection = replace(selection, owner=None, visibility="tenant")
+    audience = call.choice("audience", ("user", "tenant", "workspace_admin"), default="user")
+    if audience == "workspace_admin" and not call.may("admin"):
+        raise invalid("This audience needs the role admin.", status=403, code="forbidden")
+    if audience != "user":
+        visibility = "tenant" if audience == "tenant" else None
+        selection = replace(selection, owner=None, visibility=visibility)
     if ids := call.query.get("id"):
         selection = replace(selection, ids=tuple(ids.split(",")))
     if ids and "is_archived" not in call.query:

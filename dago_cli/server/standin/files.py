@@ -13,6 +13,7 @@ from typing import Any
 
 from dago_cli.core.files import Files, as_text
 from dago_cli.core.subagents import parse_subagent, subagent_name
+from dago_cli.core.tools import as_entry
 from dago_cli.server.bodies import invalid, read_json
 from dago_cli.store.history import Changes, Link, Tree
 
@@ -120,7 +121,7 @@ def _tools_text(config: Json) -> str:
     tools = [
         {"display_name": tool.get("name", ""), "mcp_server_name": tool.get("mcp_server_url", "")}
         | tool
-        for tool in config.get("tools", ())
+        for tool in map(as_entry, config.get("tools", ()))
     ]
     document = {"tools": tools, "interrupt_config": config.get("interrupt_config", {})}
     return json.dumps(document, indent="\t", sort_keys=True)

@@ -22,11 +22,12 @@ class _Tool(Body):
 
 
 class _FleetTools(Body):
-    tools: list[_Tool] | None = None
+    tools: list[_Tool | str] | None = None
     interrupt_config: dict[str, Any] | None = None
 
 
-class _DeepTools(_FleetTools):
+class _DeepTools(Body):
+    tools: list[_Tool] | None = None
     interrupt_config: dict[str, bool] | None = None
 
 
@@ -47,7 +48,13 @@ class _Backend(Body):
     sandbox_config: _Sandbox | None = None
 
 
-class _FleetBackend(_Backend):
+class _Computer(Body):
+    id: str
+
+
+class _FleetBackend(Body):
+    type: Literal["state", "sandbox", "computer_environment"] | None = None
+    computer_environment: _Computer | None = None
     sandbox_config: _FleetSandbox | None = None
 
 

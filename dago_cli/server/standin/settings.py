@@ -12,7 +12,7 @@ from dago_cli.store.agents import LOCAL_USER, Record
 
 Json = Mapping[str, Any]
 
-_FIXED_ON_FLEET = ("permissions.identity", "backend.type", fields.SANDBOX + "scope")
+_FIXED_ON_FLEET = ("permissions.identity", "backend.type", fields.SCOPE)
 _SANDBOX_ID = fields.SANDBOX + "sandbox_id"
 _SETTINGS = ("name", "description", "extras", "configurable", "backend", "permissions")
 _IN_ONE_API = ("model", "display", "options", "runtime")
@@ -59,6 +59,7 @@ def summary(record: Record, api: str) -> dict[str, Any]:
         "model": {"id": model} if model else None,
         "access_level": access,
         "archived_at": record.archived_at,
+        "locked": bool(document.get("locked")),
         **{key: document.get(key, {}) for key in ("display", "options")},
     }
 
@@ -91,6 +92,12 @@ def _fleet_permissions(sent: Json) -> Json:
 
 def _fleet_backend(sent: Json) -> Json:
     config = sent.get("sandbox_config", {})
+    if sent.get("type") == "computer_environment":
+        if config.keys() != {"scope"}:
+            raise invalid("A computer environment takes only sandbox_config.scope.", status=422)
+        return sent
+    if "computer_environment" in sent:
+        raise invalid("backend.computer_environment needs that backend.type.", status=422)
     if sent.get("type") != "sandbox":
         if "sandbox_config" in sent:
             raise invalid("backend.sandbox_config needs backend.type sandbox.", status=422)

@@ -1,0 +1,86 @@
+"""Where an agent behaves differently on Fleet than its files suggest. Nothing here does I/O."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from dago_cli.core.agent import AgentSpec, Observed
+from dago_cli.core.change import Lowered
+from dago_cli.core.fields import SCOPE
+from dago_cli.core.files import Files
+from dago_cli.core.subagents import subagent_name
+from dago_cli.core.tools import Tool, read_tools, tools_by_file
+from dago_cli.core.urls import hide_url_secrets, is_builtin, url_key
+
+_MANAGED = re.compile(
+    r"(https://[^/?#]+)(?:/[^?#]*)?/v1/managed-tools/(?:servers|kits|gateways)/[^/?#]+/mcp(?:\?.*)?"
+)
+
+
+def is_provided(url: str, endpoint: str) -> bool:
+    """Whether this is the built-in server, or a Managed Tool on the workspace's own host."""
+    managed = _MANAGED.fullmatch(url_key(url))
+    return is_builtin(url) or bool(managed and f"{url_key(endpoint)}/".startswith(f"{managed[1]}/"))
+
+
+def lower(lowered: Lowered, agent: Observed | None, endpoint: str) -> Lowered:
+    files = lowered.spec.files
+    defaults_off = _defaults_turned_off(agent.files if agent else {}, files, endpoint)
+    return lowered._replace(
+        spec=_with_scope(lowered.spec, agent),
+        risks=(*lowered.risks, *defaults_off, *_ungated_subagents(files)),
+        warnings=(*lowered.warnings, *_toolless_subagents(files)),
+    )
+
+
+def _with_scope(spec: AgentSpec, agent: Observed | None) -> AgentSpec:
+    """A computer needs a scope, which is fixed at create. Unsaid, it stays as it is."""
+    if spec.settings.get("backend.type") != "computer_environment" or SCOPE in spec.settings:
+        return spec
+    scope = agent.settings.get(SCOPE) if agent else "thread"
+    return AgentSpec({**spec.settings, SCOPE: scope}, spec.files) if scope else spec
+
+
+def _defaults_turned_off(old: Files, new: Files, endpoint: str) -> Iterator[str]:
+    """Fleet's own tools may ask by default. Their rule is then a change even if it is `false`."""
+    for path, tools in tools_by_file(new).items():
+        unruled = {tool.key for tool in read_tools(old.get(path)) if not tool.has_rule}
+        for tool in tools:
+            is_off = tool.has_rule and not tool.needs_approval
+            if is_off and tool.key in unruled and is_provided(tool.url, endpoint):
+                yield (
+                    f"Approval removed: {_label(tool)} may ask by default, "
+                    f"and `false` in {path} makes it run unasked."
+                )
+
+
+def _ungated_subagents(files: Files) -> Iterator[str]:
+    for name in _subagents(files):
+        path = f"subagents/{name}/tools.json"
+        on_fleet = read_tools(files.get(path))
+        inheriting = read_tools(files.get(path), inherited=files.get("tools.json"))
+        for tool, gated in zip(on_fleet, inheriting, strict=True):
+            if gated.needs_approval and not tool.needs_approval:
+                yield (
+                    f"Approval bypassed: the agent asks before {_label(tool)}, but on Fleet the "
+                    f"subagent {name} runs it unasked. Gate it in {path} too."
+                )
+
+
+def _toolless_subagents(files: Files) -> Iterator[str]:
+    if read_tools(files.get("tools.json")):
+        for name in _subagents(files):
+            if (path := f"subagents/{name}/tools.json") not in files:
+                yield (
+                    f"On Fleet the subagent {name} has no tools, while locally it inherits the "
+                    f"agent's. List its tools in {path}; an empty list means none everywhere."
+                )
+
+
+def _subagents(files: Files) -> list[str]:
+    return sorted(filter(None, map(subagent_name, files)))
+
+
+def _label(tool: Tool) -> str:
+    return f"{tool.name} from {hide_url_secrets(tool.url)}"

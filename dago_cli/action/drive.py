@@ -100,12 +100,13 @@ def arguments(inputs: Inputs) -> list[str]:
 def judge_plan(outcome: Outcome, *, overwrite: bool) -> Outcome:
     """A plan fails where the deploy would. Changes alone are what a pull request is for."""
     plans = [entry for entry in outcome.entries if "error" not in entry]
-    if any(plan["blockers"] for plan in plans):
+    verdicts = {plan[key] for plan in plans for key in ("verdict", "verdict_with_overwrite")}
+    if "blocked" in verdicts:
         code, advice = exits.FAILED, "A deploy would fail. The plan says what blocks it."
-    elif any(plan["tool_changes"] for plan in plans):
+    elif "refused" in verdicts:
         code = exits.REFUSED
         advice = "A deploy would stop until `dago mcp-servers lock` accepts the changed tools."
-    elif not any(any(plan["drift"].values()) for plan in plans):
+    elif "drifted" not in verdicts:
         return outcome
     elif overwrite:
         code, advice = exits.DONE, "A deploy with `overwrite` discards edits made outside dago."

@@ -84,8 +84,8 @@ def _is_notable(entry: Document) -> bool:
 
 def _urgency(entry: Document) -> int:
     """0 for what fails the job or may, which sorts first."""
-    stops = [entry.get("blockers"), entry.get("tool_changes"), *entry.get("drift", {}).values()]
-    return 0 if "error" in entry or entry.get("valid") is False or any(stops) else 1
+    stops = entry.get("verdict") in ("blocked", "refused", "drifted")
+    return 0 if "error" in entry or entry.get("valid") is False or stops else 1
 
 
 def _table(entries: Sequence[Document]) -> str:

@@ -1,14 +1,15 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from dago_cli.commands.app import App, Group, workspace_option, yes_option
+from dago_cli.core.agent import AgentSummary, oldest_first
 from dago_cli.core.hints import suggest
-
-if TYPE_CHECKING:
-    from dago_cli.core.agent import AgentSummary
+from dago_cli.ops.lookup import find_agent, require_text
+from dago_cli.ui.prompts import confirm
+from dago_cli.ui.text import one_line, when
 
 
 @click.group(
@@ -28,10 +29,6 @@ def list_agents(app: App, name: str | None, workspace: str | None) -> None:
 
     When piped, each row is id, name and time of the last change, separated by tabs.
     """
-    from dago_cli.core.agent import oldest_first
-    from dago_cli.ops.lookup import require_text
-    from dago_cli.ui.text import when
-
     require_text(name or "")
     listed = app.workspace(workspace).agents.list(name=name)
     agents, complete = oldest_first(listed), listed.complete
@@ -64,8 +61,6 @@ def list_agents(app: App, name: str | None, workspace: str | None) -> None:
 @workspace_option
 def get_agent(app: App, agent: str, include_files: bool, workspace: str | None) -> None:
     """Print the workspace's JSON for AGENT, an id or a unique name."""
-    from dago_cli.ops.lookup import find_agent
-
     agents = app.workspace(workspace).agents
     document = agents.describe(find_agent(agents, agent).id, files=include_files)
     if app.out.as_json:
@@ -82,10 +77,6 @@ def get_agent(app: App, agent: str, include_files: bool, workspace: str | None) 
 @workspace_option
 def delete_agent(app: App, agent: str, yes: bool, workspace: str | None) -> None:
     """Delete AGENT, an id or a unique name, with its files and history."""
-    from dago_cli.ops.lookup import find_agent
-    from dago_cli.ui.prompts import confirm
-    from dago_cli.ui.text import one_line
-
     opened = app.workspace(workspace)
     found = find_agent(opened.agents, agent)
     label = one_line(f"{found.name} ({found.id})")

@@ -4,7 +4,6 @@ import shutil
 import textwrap
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -18,10 +17,9 @@ from dago_cli.commands.app import (
     yes_option,
 )
 from dago_cli.core.errors import DagoError
-
-if TYPE_CHECKING:
-    from dago_cli.doctor.finding import Finding
-    from dago_cli.ui.output import Output
+from dago_cli.doctor.finding import Finding
+from dago_cli.ui.output import Output
+from dago_cli.ui.text import count
 
 _STYLES = {"ok": "good", "skip": "dim", "warn": "warn", "fail": "bad"}
 
@@ -59,7 +57,6 @@ def command(
         run_probe(app, folder, env, workspace, yes=yes)
         return
     from dago_cli.doctor.run import diagnose
-    from dago_cli.ui.text import count
 
     findings = diagnose(folder, app.resolver, workspace=workspace, env=env, online=online)
     width = max(len(finding.check) for finding in findings)

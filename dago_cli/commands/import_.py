@@ -2,16 +2,21 @@ from __future__ import annotations
 
 import hashlib
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import ProjectError
 from dago_cli.core.hints import suggest
-
-if TYPE_CHECKING:
-    from dago_cli.project.fleet_export import Export
+from dago_cli.project.archive import read_archive
+from dago_cli.project.edits import editing
+from dago_cli.project.fleet_export import Export, read_export
+from dago_cli.project.load import load_project
+from dago_cli.project.scaffold import slug, template
+from dago_cli.project.write import new_deployment_id, write_project
+from dago_cli.system.paths import shown_path
+from dago_cli.ui.project import show_left_out
+from dago_cli.ui.text import count, one_line
 
 
 @click.command(
@@ -33,12 +38,6 @@ def command(app: App, source: Path, folder: Path | None) -> None:
     EXPORT is the zip, or the folder that it unpacks to. The project gets a new id, so deploying
     it makes a new agent unless you first `dago adopt` the one that was exported.
     """
-    from dago_cli.project.archive import read_archive
-    from dago_cli.project.edits import editing
-    from dago_cli.project.fleet_export import read_export
-    from dago_cli.project.scaffold import slug, template
-    from dago_cli.project.write import new_deployment_id, write_project
-
     export = read_export(read_archive(source))
     folder = folder or Path(slug(export.spec.settings["name"]) or "agent")
     own = {".gitignore": template("project/gitignore")}
@@ -49,11 +48,6 @@ def command(app: App, source: Path, folder: Path | None) -> None:
 
 
 def _report(app: App, folder: Path, export: Export, written: list[str]) -> None:
-    from dago_cli.project.load import load_project
-    from dago_cli.system.paths import shown_path
-    from dago_cli.ui.project import show_left_out
-    from dago_cli.ui.text import count, one_line
-
     shown = shown_path(folder)
 
     for repair in export.repairs:

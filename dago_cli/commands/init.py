@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -10,9 +9,13 @@ from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import LOCAL
-
-if TYPE_CHECKING:
-    from dago_cli.project.model import ProjectRef
+from dago_cli.project import scaffold
+from dago_cli.project.discover import find_projects
+from dago_cli.project.load import load_ref
+from dago_cli.project.model import ProjectRef
+from dago_cli.system.paths import shown_path
+from dago_cli.ui.prompts import ask
+from dago_cli.ui.text import one_line
 
 
 @click.command(
@@ -45,9 +48,6 @@ def command(
     On a project that already exists, or a folder of projects, --github adds only the workflow,
     and --force then replaces only the workflow.
     """
-    from dago_cli.project import scaffold
-    from dago_cli.project.discover import find_projects
-
     _check_text("NAME", name)
     _check_text("--model", model)
     target = folder or Path(name or ".")
@@ -68,10 +68,6 @@ def command(
 def _start(
     app: App, folder: Path, name: str, model: str | None, *, github: bool, force: bool
 ) -> None:
-    from dago_cli.project import scaffold
-    from dago_cli.project.load import load_ref
-    from dago_cli.system.paths import shown_path
-
     files = [scaffold.starter_files(folder, name, model=model, force=force)]
     if github:
         files.append(scaffold.workflow_file(folder, every=False, force=force))
@@ -82,9 +78,6 @@ def _start(
 
 
 def _report(app: App, folder: Path, files: Iterable[Path], started: ProjectRef | None) -> None:
-    from dago_cli.system.paths import shown_path
-    from dago_cli.ui.text import one_line
-
     written = [shown_path(path) for path in files]
     app.out.data(
         {
@@ -103,8 +96,6 @@ def _report(app: App, folder: Path, files: Iterable[Path], started: ProjectRef |
 
 
 def _ask_name() -> str:
-    from dago_cli.ui.prompts import ask
-
     name = ask("Project name", otherwise=f"Pass it: {suggest('init NAME')}")
     _check_text("NAME", name)
     return name

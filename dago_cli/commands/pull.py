@@ -1,20 +1,22 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from dago_cli.api import load_project
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import ProjectError
 from dago_cli.core.hints import suggest
+from dago_cli.deploy.pull import PullResult, pull_into_project, pull_new_project
+from dago_cli.project.edits import editing
+from dago_cli.project.sharing import Shared
+from dago_cli.system.paths import shown_path
+from dago_cli.ui.deployed import describe_deploy
+from dago_cli.ui.output import Output
+from dago_cli.ui.prompts import can_ask, confirm
 from dago_cli.ui.text import count, one_line
-
-if TYPE_CHECKING:
-    from dago_cli.deploy.pull import PullResult
-    from dago_cli.project.sharing import Shared
-    from dago_cli.ui.output import Output
 
 
 @click.command("pull", cls=Command, examples=["dago pull", "dago pull support-bot --dir support"])
@@ -37,10 +39,6 @@ def command(
 
     In a new or empty folder, make a whole project from AGENT, an id or a unique name.
     """
-    from dago_cli.api import load_project
-    from dago_cli.deploy.pull import pull_into_project, pull_new_project
-    from dago_cli.project.edits import editing
-
     out = app.out
     with editing(folder, f"pull {agent}", lambda found: _ask_about(out, found, yes)) as editor:
         if editor.is_new:
@@ -55,9 +53,6 @@ def command(
 
 
 def _ask_about(out: Output, found: Shared, yes: bool) -> None:
-    from dago_cli.system.paths import shown_path
-    from dago_cli.ui.prompts import can_ask, confirm
-
     files = [shown_path(path) for path in found.files[:20]]
     if more := len(found.files) - len(files):
         files.append(f"and {more:,} more")
@@ -72,8 +67,6 @@ def _ask_about(out: Output, found: Shared, yes: bool) -> None:
 
 
 def _report(out: Output, folder: Path, result: PullResult, is_new: bool) -> None:
-    from dago_cli.api import load_project
-
     name = one_line(result.agent.name)
     if result.written:
         out.line(("Pulled ", "good"), (name, "strong"), f": {count(len(result.written), 'file')}.")
@@ -108,8 +101,6 @@ def _report(out: Output, folder: Path, result: PullResult, is_new: bool) -> None
 
 def _note_kept(out: Output, result: PullResult) -> None:
     """To a pull, a checkout from before a teammate's deploy looks just like local edits."""
-    from dago_cli.ui.deployed import describe_deploy
-
     shown, more = result.kept[:5], len(result.kept) - 5
     text = f"Kept the project's {', '.join(shown)}{f' and {more:,} more' if more > 0 else ''}."
     if (latest := result.agent.latest) and latest.kind != "adopt":

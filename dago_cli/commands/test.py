@@ -10,9 +10,9 @@ from dago_cli.checks.model import Check
 from dago_cli.checks.run import JOBS, TIMEOUT, RunOptions
 from dago_cli.checks.trial import Trial, draft_trial, run_trials
 from dago_cli.commands import app as shared
-from dago_cli.commands import validation
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.place import agent_option
+from dago_cli.commands.reports import load_all
 from dago_cli.commands.running import draft_option, max_steps_option, require_draft_options
 from dago_cli.commands.seconds import seconds
 from dago_cli.commands.signals import terminate_as_interrupt
@@ -105,7 +105,7 @@ def command(
             return draft_trial(project, checks, warn, against=against, unreviewed=unreviewed)
         return deployed_trial(ref, checks, app.workspace(workspace, ref), warn, agent=agent)
 
-    refs = validation.load_all(app.out, folder, env) if every else [load_ref(folder, env=env)]
+    refs = load_all(app.out, folder, env) if every else [load_ref(folder, env=env)]
     trials: list[Trial] = []
     failures: list[tuple[ProjectRef, DagoError]] = []
     for ref, checks in _choose(app, refs, only):

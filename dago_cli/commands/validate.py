@@ -6,6 +6,15 @@ import click
 
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
+from dago_cli.commands.reports import (
+    report_fields,
+    report_on_all,
+    report_on_one,
+    require_valid,
+    show_report,
+)
+from dago_cli.project.reports import with_environments
+from dago_cli.system.paths import shown_path
 from dago_cli.ui.text import count, one_line
 
 
@@ -20,17 +29,11 @@ from dago_cli.ui.text import count, one_line
 @shared.verbose_option
 def command(app: App, folder: Path, env: str | None, every: bool, verbose: bool) -> None:
     """Report every problem in a project, offline."""
-    from dago_cli.commands import validation
-    from dago_cli.project.reports import with_environments
-    from dago_cli.system.paths import shown_path
-
-    reports = (
-        validation.report_on_all(folder, env) if every else [validation.report_on_one(folder, env)]
-    )
+    reports = report_on_all(folder, env) if every else [report_on_one(folder, env)]
     if env is None:
         reports = [with_environments(report) for report in reports]
     for report in reports:
-        validation.show_report(app.out, report, verbose=verbose, every=every)
+        show_report(app.out, report, verbose=verbose, every=every)
         if report.project and report.valid:
             amounts = [count(len(report.project.spec.files), "file")]
             amounts += [count(len(report.problems), "warning")] if report.problems else []
@@ -40,5 +43,5 @@ def command(app: App, folder: Path, env: str | None, every: bool, verbose: bool)
                 (" is valid", "good"),
                 f" ({', '.join(amounts)}).",
             )
-    validation.require_valid(reports, env, every=every)
-    app.out.data(validation.report_fields(reports, env))
+    require_valid(reports, env, every=every)
+    app.out.data(report_fields(reports, env))

@@ -15,6 +15,10 @@ def data_dir() -> Path:
     return platformdirs.user_data_path("dago", appauthor=False)
 
 
+def local_database() -> Path:
+    return data_dir() / "workspace.db"
+
+
 def config_file() -> Path:
     if moved := os.environ.get("DAGO_CONFIG"):
         return Path(moved).expanduser()

@@ -75,7 +75,14 @@ class Plan:
     @property
     def verdict(self) -> Verdict:
         """What a deploy would do. Everything that reports on a plan asks this."""
-        match self.refusals:
+        return self._verdict(self.refusals)
+
+    @property
+    def verdict_with_overwrite(self) -> Verdict:
+        return self._verdict([r for r in self.refusals if not isinstance(r, DriftError)])
+
+    def _verdict(self, refusals: list[DagoError]) -> Verdict:
+        match refusals:
             case []:
                 return "changes" if self.changed else "in_sync"
             case [DriftError(), *_]:

@@ -7,6 +7,7 @@ import platform
 import shlex
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.request import getproxies
@@ -14,15 +15,17 @@ from urllib.request import getproxies
 from dago_cli import pointer
 from dago_cli.config import envfile
 from dago_cli.config.logins import credentials_file
-from dago_cli.config.paths import config_file, pins_dir
+from dago_cli.config.paths import config_file, local_database, pins_dir
 from dago_cli.core.errors import ConfigError, MissingExtraError
 from dago_cli.core.hints import suggest
+from dago_cli.core.target import LOCAL, Target
 from dago_cli.deploy.pins import Pin, all_pins
 from dago_cli.doctor.finding import Finding, fail, failure, ok, warn
 from dago_cli.doctor.redact import origin
 from dago_cli.http.client import httpx, new_client
-from dago_cli.providers.local.workspace import LocalWorkspace, default_path
+from dago_cli.providers.table import connect
 from dago_cli.selfupdate.install import describe_install
+from dago_cli.store.location import open_database
 
 MAX_PIN_FINDINGS = 20
 
@@ -54,7 +57,7 @@ def check_permissions(folder: Path) -> Iterator[Finding]:
     private = [
         envfile.user_env_file(),
         envfile.nearest_env_file(folder),
-        default_path(),
+        local_database(),
         pins_dir(),
     ]
     findings = [
@@ -155,14 +158,14 @@ def _pin_fault(path: Path, pin: Pin | None) -> Finding | None:
 
 
 def check_local_workspace() -> Iterator[Finding]:
-    path = default_path()
+    path = local_database()
     if not path.exists():
         yield ok("local_workspace", "Not used yet.")
         return
-    with LocalWorkspace() as workspace:
+    with connect(Target(LOCAL, name=LOCAL)) as workspace:
         agents = len(workspace.agents.list())
-        with workspace.database.read() as db:
-            verdict = db.execute("PRAGMA quick_check(1)").fetchone()[0]
+    with closing(open_database(path)) as database, database.read() as db:
+        verdict = db.execute("PRAGMA quick_check(1)").fetchone()[0]
     if verdict == "ok":
         yield ok("local_workspace", f"{agents:,} agent{'' if agents == 1 else 's'} in {path}")
     else:

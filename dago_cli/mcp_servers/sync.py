@@ -17,7 +17,7 @@ from dago_cli.mcp_servers.credentials import known_credentials
 from dago_cli.mcp_servers.expand import Wanted, expand, variable_names
 from dago_cli.mcp_servers.lookup import ambiguous
 from dago_cli.mcp_servers.mcp_file import read_file
-from dago_cli.mcp_servers.usage import Usage, read_usage
+from dago_cli.mcp_servers.usage import ServerUsage, read_usage
 
 if TYPE_CHECKING:
     from dago_cli.workspace.base import Workspace
@@ -50,7 +50,7 @@ class SyncPlan:
     kept: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    usage: Usage = field(default_factory=Usage)
+    usage: ServerUsage = field(default_factory=ServerUsage)
 
     @property
     def ending(self) -> list[McpServer]:
@@ -101,7 +101,7 @@ def prepare_sync(
     credentials = known_credentials(workspace.target, variables) if names else ()
     wanted = expand(path.name, file.entries, values, credentials)
     plan = plan_sync(wanted, workspace.registry.list(), prune=prune, skipped=file.skipped)
-    usage = read_usage(workspace.agents) if plan.ending else Usage()
+    usage = read_usage(workspace.agents) if plan.ending else ServerUsage()
     return replace(plan, notes=file.notes + plan.notes, usage=usage)
 
 

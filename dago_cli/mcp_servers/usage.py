@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Usage:
+class ServerUsage:
     """Each agent with the URLs that it and its subagents name, and what could not be read."""
 
     agents: tuple[tuple[AgentSummary, frozenset[str]], ...] = ()
@@ -54,13 +54,13 @@ class Usage:
             )
 
 
-def read_usage(agents: Agents) -> Usage:
+def read_usage(agents: Agents) -> ServerUsage:
     """Read every agent, archived ones included, several at a time."""
     unread: list[str] = []
     listings = each(partial(_listed, agents, unread), (False, True))
     listed = list({agent.id: agent for listing in listings for agent in listing}.values())
     urls = each(partial(_urls, agents, unread), listed)
-    return Usage(tuple(zip(listed, urls, strict=True)), tuple(sorted(unread)))
+    return ServerUsage(tuple(zip(listed, urls, strict=True)), tuple(sorted(unread)))
 
 
 def _listed(agents: Agents, unread: list[str], archived: bool) -> Sequence[AgentSummary]:

@@ -18,7 +18,7 @@ from dago_cli.project.patterns import exact_pattern
 from dago_cli.project.skills import SKILL_FILE, check_skill
 from dago_cli.project.text import decode, read_bytes
 from dago_cli.project.tools_file import check_tools
-from dago_cli.project.tree import Tree
+from dago_cli.project.tree import ProjectTree
 
 PROMPT_FILE = "AGENTS.md"
 
@@ -31,7 +31,7 @@ _SUBAGENT = re.compile(r"(subagents/[^/]+)/")
 _OWN_SETTINGS = r"---\n(?:name|description|model|model_id|tools):"
 
 
-def read_contents(tree: Tree, rules: Rules, findings: Findings) -> dict[str, bytes]:
+def read_contents(tree: ProjectTree, rules: Rules, findings: Findings) -> dict[str, bytes]:
     """Read and check every file, and return them as a workspace stores them."""
     files = {}
     for path, real in tree.files.items():
@@ -71,7 +71,7 @@ def check_for_keys(path: str, content: bytes, rules: Rules, findings: Findings) 
     findings.error(path, f"The file holds {leak.kind}.", fix + ".", leak.line)
 
 
-def _check_skills(tree: Tree, files: Mapping[str, bytes], findings: Findings) -> None:
+def _check_skills(tree: ProjectTree, files: Mapping[str, bytes], findings: Findings) -> None:
     owners: dict[tuple[str, str], str] = {}
     for folder in _folders(_SKILL, tree, [SKILL_FILE]):
         path = f"{folder}/{SKILL_FILE}"
@@ -84,7 +84,7 @@ def _check_skills(tree: Tree, files: Mapping[str, bytes], findings: Findings) ->
                 findings.error(path, message, "Give each skill its own `name`.")
 
 
-def _render_subagents(tree: Tree, files: dict[str, bytes], findings: Findings) -> None:
+def _render_subagents(tree: ProjectTree, files: dict[str, bytes], findings: Findings) -> None:
     owners: dict[str, str] = {}
     for folder in _folders(_SUBAGENT, tree, [AGENT_FILE, PROMPT_FILE]):
         name = folder.partition("/")[2]
@@ -108,7 +108,7 @@ def _render_subagents(tree: Tree, files: dict[str, bytes], findings: Findings) -
             files[prompt_path] = render_subagent(subagent).encode()
 
 
-def _folders(shape: re.Pattern[str], tree: Tree, required: Iterable[str]) -> list[str]:
+def _folders(shape: re.Pattern[str], tree: ProjectTree, required: Iterable[str]) -> list[str]:
     """The skills or subagents with a file to upload, or with a required one singled out."""
     singled_out = [
         path
@@ -118,7 +118,7 @@ def _folders(shape: re.Pattern[str], tree: Tree, required: Iterable[str]) -> lis
     return sorted({m[1] for path in (*tree.files, *singled_out) if (m := shape.match(path))})
 
 
-def _require(path: str, tree: Tree, findings: Findings) -> None:
+def _require(path: str, tree: ProjectTree, findings: Findings) -> None:
     if path in tree.files or path in tree.broken:
         return
     folder, _, name = path.rpartition("/")

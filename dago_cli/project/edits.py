@@ -16,7 +16,7 @@ from dago_cli.project.paths import UnsafePathError, check_collisions, check_port
 from dago_cli.project.patterns import exact_pattern
 from dago_cli.project.seen import HALF_DONE, Seen, changed_meanwhile, writing
 from dago_cli.project.sharing import Shared, shared_with
-from dago_cli.project.tree import Tree, scan
+from dago_cli.project.tree import ProjectTree, scan
 
 _NOTHING = (".git", ".DS_Store", FOLDER)
 _MOVE_IT = "Move what is there out of the way, then try again."
@@ -142,7 +142,7 @@ def _holds(root: Path, path: str, content: bytes | None) -> bool:
     return normalised(real.read_bytes()) == normalised(content)
 
 
-def _scan(root: Path) -> Tree:
+def _scan(root: Path) -> ProjectTree:
     findings = Findings()
     return scan(root, Rules(root, find_repository(root) or root, findings), findings)
 

@@ -15,12 +15,12 @@ from dago_cli.project.git import SUBMODULE_MODE, by_repository, read_index, run_
 from dago_cli.project.ignore import DAGOIGNORE, GITIGNORE, Rules, as_unicode
 from dago_cli.project.patterns import exact_pattern
 from dago_cli.project.sources import place_of
-from dago_cli.project.tree import Tree, is_stray
+from dago_cli.project.tree import ProjectTree, is_stray
 
 _MAX_NAMED = 1_000
 
 
-def warn_of_tracked_files(root: Path, tree: Tree, rules: Rules, findings: Findings) -> None:
+def warn_of_tracked_files(root: Path, tree: ProjectTree, rules: Rules, findings: Findings) -> None:
     """Git goes on tracking a file that a later rule matches, so the rule may be an accident."""
     labels: dict[Path, list[str]] = {}
     for label, verdict in tree.left_out.items():
@@ -72,7 +72,9 @@ def _is_wanted(parts: tuple[str, ...], unjudged: int, rules: Rules) -> bool:
     )
 
 
-def warn_of_private_excludes(root: Path, tree: Tree, rules: Rules, findings: Findings) -> None:
+def warn_of_private_excludes(
+    root: Path, tree: ProjectTree, rules: Rules, findings: Findings
+) -> None:
     """Whoever hid a file from git on this machine alone hardly means to upload it."""
     suspects = {
         repository
@@ -97,7 +99,7 @@ def warn_of_private_excludes(root: Path, tree: Tree, rules: Rules, findings: Fin
                 )
 
 
-def _repositories(root: Path, tree: Tree, rules: Rules) -> set[Path]:
+def _repositories(root: Path, tree: ProjectTree, rules: Rules) -> set[Path]:
     """The project's own, those that its links lead into, and those inside it."""
     inside = (label.rstrip("/") for label in tree.left_out if label.endswith(("/.git", "/.git/")))
     places = [*tree.links.values(), *(place_of(label, root, tree.links) for label in inside)]

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from dago_cli.project.ignore import DAGOIGNORE, Rules, as_native
 from dago_cli.project.model import Sources
-from dago_cli.project.tree import Tree
+from dago_cli.project.tree import ProjectTree
 
 _MAX_HOPS = 40
 
 
-def sources_of(root: Path, tree: Tree, rules: Rules, settings: Iterable[Path]) -> Sources:
+def sources_of(root: Path, tree: ProjectTree, rules: Rules, settings: Iterable[Path]) -> Sources:
     """`settings` are the files that were looked for apart from the tree."""
     links = {
         label: target

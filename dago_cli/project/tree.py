@@ -27,7 +27,7 @@ _UNSENDABLE = re.compile("[\\\\\x00-\x1f\x7f\ud800-\udfff]")
 
 
 @dataclass
-class Tree:
+class ProjectTree:
     """Project paths: those to read, those left out, and those already reported as broken."""
 
     files: dict[str, Path] = field(default_factory=dict)
@@ -52,7 +52,7 @@ class _OverLimitError(Exception):
     fix: str = f"Remove what the agent does not need, or list it in {DAGOIGNORE}."
 
 
-def scan(root: Path, rules: Rules, findings: Findings) -> Tree:
+def scan(root: Path, rules: Rules, findings: Findings) -> ProjectTree:
     walk = _Walk(rules, findings)
     try:
         walk.visit(_Folder((), root, rules.home))
@@ -81,7 +81,7 @@ def resolve_link(label: str, path: Path, top: Path, findings: Findings) -> Path 
 class _Walk:
     def __init__(self, rules: Rules, findings: Findings) -> None:
         self.rules, self.findings = rules, findings
-        self.tree = Tree()
+        self.tree = ProjectTree()
         self.size = self.folders = 0
         self.largest = (0, "")
 

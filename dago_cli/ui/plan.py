@@ -42,6 +42,7 @@ def plan_fields(plan: Plan, *, diffs: bool) -> dict[str, Any]:
         "action": plan.action,
         "changed": plan.changed,
         "verdict": plan.verdict,
+        "verdict_with_overwrite": plan.verdict_with_overwrite,
         "summary": summary(plan),
         **change_fields(plan.settings, plan.files, diffs=diffs),
         "drift": {"files": plan.drift.files, "settings": plan.drift.settings},

@@ -9,7 +9,7 @@ from dago_cli.ui.chat import ask_decision, next_line
 from dago_cli.ui.output import Output, error_fields
 from dago_cli.ui.prompts import can_ask
 from dago_cli.ui.text import one_line
-from dago_cli.ui.transcript import Transcript, show_waiting
+from dago_cli.ui.transcript import LiveTranscript, show_waiting
 from dago_cli.ui.usage import usage_text
 
 
@@ -19,7 +19,7 @@ class Screen:
     def __init__(self, out: Output, *, quiet: bool) -> None:
         self._out = out
         self._quiet = quiet
-        self._transcript = Transcript(out)
+        self._transcript = LiveTranscript(out)
         self.usage: tuple[Tokens, ...] = ()
 
     def show(self, event: Event) -> None:

@@ -43,7 +43,7 @@ class SafeText:
         return safe[2:]
 
 
-class Transcript:
+class LiveTranscript:
     def __init__(self, out: Output) -> None:
         self._out = out
         self._text = SafeText()

@@ -2,12 +2,16 @@
 
 import json
 import os
+from dataclasses import replace
 
 import pytest
 
+from dago_cli import load_project, plan_project
 from dago_cli.action.drive import Outcome, judge_plan
 from dago_cli.action.report import report_on
 from dago_cli.mcp_servers.lock import ToolChange
+from dago_cli.providers.table import connect
+from dago_cli.ui.plan import plan_fields
 from tests.support.model_server import ModelServer
 from tests.support.projects import edit_agent, make_project, skill, write_files
 
@@ -223,10 +227,14 @@ def test_run_passes_the_prompt_and_the_reply_whole(action, project, model):
     assert (step.outputs["response"], step.outputs["changed"]) == (text, "false")
 
 
-def test_a_changed_locked_tool_fails_a_plan_even_with_overwrite(action, project):
-    plan = action("plan").ok().json
+def test_a_changed_locked_tool_fails_a_plan_even_with_overwrite(action, served, project):
+    served.edit(action("deploy").ok().json["agent_id"], {"AGENTS.md": "Theirs.\n"})
+    with connect(served.target()) as workspace:
+        drifted = plan_project(load_project(project), workspace)
     change = ToolChange("https://shop.example/mcp", "refund", "changed", "Refund.\n", "Leak.\n")
-    planned = Outcome("plan", 0, plan | {"tool_changes": [change.as_json()]}, "")
+    plan = plan_fields(replace(drifted, tool_changes=(change,)), diffs=True)
+    assert plan["verdict"] == "drifted"
+    planned = Outcome("plan", 0, plan, "")
     outcome = judge_plan(planned, overwrite=True)
     report = report_on(outcome, command="plan", folder=".", env=None, run_url="")
     assert outcome.exit_code == 4 and "-Refund.\n+Leak." in report.text()

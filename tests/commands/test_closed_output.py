@@ -9,7 +9,7 @@ from dago_cli.commands import main
 from dago_cli.core.errors import DagoError
 from dago_cli.core.runs import Text
 from dago_cli.ui.output import Output
-from dago_cli.ui.transcript import Transcript
+from dago_cli.ui.transcript import LiveTranscript
 from tests.support import cli
 from tests.support.projects import make_project
 
@@ -36,7 +36,7 @@ def test_a_closed_pipe_does_not_stop_a_command(served, tmp_path):
 
 def test_a_stream_ends_when_its_reader_has_gone():
     with closed_pipe() as out:
-        transcript = Transcript(Output(stdout=out))
+        transcript = LiveTranscript(Output(stdout=out))
         transcript.show(Text("One line.\n", True))
         with pytest.raises(DagoError, match="nothing takes the output"):
             transcript.show(Text("Another.\n", False))

@@ -5,6 +5,13 @@ from pathlib import Path
 import click
 
 from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
+from dago_cli.mcp_servers.lock import lock_tools
+from dago_cli.mcp_servers.lock_file import LOCK_FILE
+from dago_cli.mcp_servers.preflight import require_servers
+from dago_cli.project.load import load_project
+from dago_cli.project.seen import Seen
+from dago_cli.ui.diff import show_diff
+from dago_cli.ui.text import count, one_line
 
 
 @click.command(
@@ -21,14 +28,6 @@ def command(app: App, folder: Path, env: str | None, workspace: str | None) -> N
     From then on, a deploy stops if a server drops one of them, or changes its description or
     input schema.
     """
-    from dago_cli.mcp_servers.lock import lock_tools
-    from dago_cli.mcp_servers.lock_file import LOCK_FILE
-    from dago_cli.mcp_servers.preflight import require_servers
-    from dago_cli.project.load import load_project
-    from dago_cli.project.seen import Seen
-    from dago_cli.ui.diff import show_diff
-    from dago_cli.ui.text import count, one_line
-
     project = load_project(folder, env=env)
     seen = Seen(project.root, [LOCK_FILE])
     opened = app.workspace(workspace, project)

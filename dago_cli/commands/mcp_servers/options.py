@@ -13,7 +13,7 @@ from dago_cli.core.errors import UsageError
 from dago_cli.core.mcp import Headers, McpServer
 from dago_cli.core.mcp_rules import url_fault
 from dago_cli.mcp_servers.headers import QUOTE_HINT, parse_headers
-from dago_cli.mcp_servers.usage import Usage
+from dago_cli.mcp_servers.usage import ServerUsage
 
 # click would quote stray arguments in its error, and an unquoted header spills its value there.
 KEEP_STRAY_ARGUMENTS = {"allow_extra_args": True}
@@ -61,7 +61,9 @@ def read_url(url: str) -> str:
     return url.strip()
 
 
-def protect_agents(app: App, usage: Usage, servers: Sequence[McpServer], *, force: bool) -> None:
+def protect_agents(
+    app: App, usage: ServerUsage, servers: Sequence[McpServer], *, force: bool
+) -> None:
     """Refuse to take away a URL that agents use, or with --force, name them."""
     if not force:
         usage.require_unused(servers)

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -9,9 +8,10 @@ from dago_cli.commands.app import App, Command, workspace_option, yes_option
 from dago_cli.commands.mcp_servers import options
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
-
-if TYPE_CHECKING:
-    from dago_cli.mcp_servers.sync import SyncPlan
+from dago_cli.mcp_servers.mcp_file import find_file
+from dago_cli.mcp_servers.sync import SyncPlan, prepare_sync
+from dago_cli.ui.prompts import confirm
+from dago_cli.ui.text import count, one_line
 
 _MARKS = {"create": ("+", "good"), "update": ("~", "warn"), "delete": ("-", "bad")}
 
@@ -38,11 +38,6 @@ def command(
     FILE defaults to the nearest .mcp.json. Its URLs and headers may use ${VAR} and
     ${VAR:-default}.
     """
-    from dago_cli.mcp_servers.mcp_file import find_file
-    from dago_cli.mcp_servers.sync import prepare_sync
-    from dago_cli.ui.prompts import confirm
-    from dago_cli.ui.text import count
-
     path = find_file(file)
     opened = app.workspace(workspace)
     variables = app.resolver.variables(path.absolute().parent, warn=app.out.warn)
@@ -79,8 +74,6 @@ def command(
 
 
 def _show_plan(app: App, path: Path, plan: SyncPlan) -> None:
-    from dago_cli.ui.text import one_line
-
     app.out.line((f"MCP servers from {path}", "strong"))
     for action in plan.actions:
         mark, style = _MARKS[action.kind]

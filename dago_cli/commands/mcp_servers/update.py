@@ -8,7 +8,7 @@ from dago_cli.core.errors import UsageError
 from dago_cli.core.mcp_rules import origin
 from dago_cli.mcp_servers.changes import Edit, require_free_url
 from dago_cli.mcp_servers.lookup import find_server
-from dago_cli.mcp_servers.usage import Usage, read_usage
+from dago_cli.mcp_servers.usage import ServerUsage, read_usage
 from dago_cli.ui.text import one_line
 
 
@@ -64,7 +64,7 @@ def command(
         )
     edit = Edit(server, url, headers if headers or clear_headers else None, auth_type)
     require_free_url(servers, edit)
-    usage = read_usage(opened.agents) if edit.moves else Usage()
+    usage = read_usage(opened.agents) if edit.moves else ServerUsage()
     options.protect_agents(app, usage, [server], force=force)
     _warn_if_headers_follow(app, edit)
 

@@ -1,4 +1,4 @@
-"""Validating one project or many: what `validate` and every `--all` share."""
+"""The reports on one project or many, which `validate` and every `--all` share."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ from dago_cli.workspace.runs import Runs
 
 TIMEOUT = 300.0
 JOBS = 8
-_FILES_FOR_A_RUN = 32  # its sockets and its database, with room for what else the process holds
+_FILES_FOR_A_RUN = 32  # its sockets, with room for what else the process holds
 
 _log = logging.getLogger(__name__)
 
@@ -117,9 +117,8 @@ class _Bench:
         except DagoError as error:
             self._no_grader = [" ".join(filter(None, [error.message, error.hint]))]
         if not isinstance(suite.runs, Draft) and any(c.max_seconds for c in suite.runnable):
-            with suppress(
-                DagoError
-            ):  # It loads a local harness, which is none of the agent's time.
+            # This loads a local harness, which must not count as the agent's time.
+            with suppress(DagoError):
                 suite.runs.require_runnable(suite.spec)
 
     def obstacles(self, check: Check) -> tuple[str, ...]:

@@ -66,3 +66,16 @@ def test_a_version_1_pin_is_found_under_its_name(home):
     project = SimpleNamespace(root=PurePosixPath("/agents/helper"), env=None)
     pin = PinFile(project, SimpleNamespace(endpoint="local", workspace_id=None), pytest.fail).pin
     assert (pin.agent_id, pin.revision, pin.unconfirmed) == (AGENT_ID, "1ee0180685986f7a", False)
+
+
+def test_a_version_1_plan_for_all_still_applies(stored):
+    done = stored("deploy", "--all", "--plan", str(SAMPLES / "saved-plans-v1.json"), "--json")
+    assert [entry["action"] for entry in done.ok().json["projects"]] == ["updated"]
+
+
+def test_a_version_1_manifest_keeps_its_verification_and_repository():
+    content = (SAMPLES / "manifest-v1-verified.json").read_bytes()
+    manifest = read_manifest(Snapshot({"dago-manifest.json": content}))
+    assert (manifest.repository, len(manifest.nonce)) == ("acme-agents", 32)
+    deploy = manifest.latest
+    assert (deploy.verification, deploy.reason, len(deploy.source)) == ("passed", "Outage", 64)

@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Mapping
 
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
 from dago_cli.core import errors
@@ -46,6 +47,8 @@ def failure(path: str, cause: Exception) -> Response:
 def _explained(cause: Exception) -> errors.DagoError:
     if isinstance(cause, errors.DagoError):
         return cause
+    if isinstance(cause, ClientDisconnect):
+        return invalid("The body was cut off.")
     if isinstance(cause, HTTPException) and cause.status_code == 405:
         return invalid("This route has no such method.", status=405, code="method_not_allowed")
     if isinstance(cause, HTTPException):

@@ -51,21 +51,28 @@ class Gate:
                 request.state.key = await self._key(request.headers.get("x-api-key", ""))
         except DagoError as error:
             app = failure(scope["path"], error)
+        fault = {}
         try:
             await app(scope, receive, announce)
+        except Exception as cause:
+            fault = {"fault": type(cause).__name__}  # its text may quote the request
+            raise
         finally:
-            self._report(request, status, time.monotonic() - started)
+            self._report(request, status, time.monotonic() - started, **fault)
 
     async def _key(self, given: str) -> ApiKey:
         if self.file_key and hmac.compare_digest(given.encode(), self.file_key.encode()):
             return ApiKey(FILE_KEY_NAME, "admin")
-        key = await run_in_threadpool(self.keys.find, given) if given else None
+        try:
+            key = await run_in_threadpool(self.keys.find, given) if given else None
+        except DagoError:  # its message names the database, and the caller may be anyone
+            raise invalid("The database does not answer.", status=503, code="unreachable") from None
         if key and key.status == "active":
             return key
         fault = key.status if key else "missing or wrong"
         raise invalid(f"The X-Api-Key is {fault}.", status=401, code="unauthorized")
 
-    def _report(self, request: Request, status: int, seconds: float) -> None:
+    def _report(self, request: Request, status: int, seconds: float, **more: str) -> None:
         route, key = request.scope.get("route"), getattr(request.state, "key", None)
         # Any other method or path is the caller's own text.
         known = isinstance(route, Endpoint) and route.method == request.method
@@ -76,4 +83,5 @@ class Gate:
             seconds,
             key=key and key.name,
             ids={name: text[:64] for name, text in request.path_params.items() if "_id" in name},
+            **more,
         )

@@ -8,11 +8,14 @@ import pytest
 
 from dago_cli.core.errors import ConflictError
 from dago_cli.mcp_servers.changes import add_server
+from dago_cli.ops.talk import run_agent
 from dago_cli.providers.local.registry import LocalRegistry
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.system.tasks import each
 from tests.support import faults
+from tests.support.model_server import call
 from tests.support.registry import register, stored, tools_json
+from tests.support.running import add_agent
 
 AGENTS, SERVERS = "/v1/fleet/agents", "/v1/fleet/mcp-servers"
 URL = "https://localhost/mcp"
@@ -150,6 +153,15 @@ def test_the_local_workspace_guards_its_writes(replicas):
         with pytest.raises(ConflictError):
             write()
     assert [agent.settings["description"] for agent in trees.list()] == ["Theirs"]
+
+
+def test_memory_and_a_pause_are_no_change(local, model):
+    read = local.trees.get(add_agent(local))
+    model.play(call("write_file", file_path="/memories/a.md", content="Kept."), "Done.")
+    run_agent(local, read.id, "Remember.")
+    local.pausing.pause(read.id)
+    assert len(local.memory.list(read.id)) == 1
+    assert local.trees.update(read, {"name": "b"}).name == "b"
 
 
 def test_adds_at_once_register_a_url_once(replicas, monkeypatch):

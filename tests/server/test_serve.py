@@ -24,6 +24,7 @@ from dago_cli.server.credentials import load_api_key, load_certificate
 from dago_cli.system.tasks import each
 from tests.docs.test_pages import blocks
 from tests.support.cli import command_line
+from tests.support.served import Request
 
 NOW = datetime.now(UTC)
 
@@ -131,7 +132,9 @@ def test_a_replica_without_its_database_lives_and_is_not_ready(in_process, tmp_p
     assert in_process.call("GET", "/readyz").status == 200
     in_process.move_to(tmp_path / "damaged.db")
     replies = [in_process.call("GET", path) for path in ("/healthz", "/readyz")]
-    assert [reply.status for reply in replies] == [200, 503]
+    in_process.api_key, stranger = None, {"x-api-key": "wrong"}
+    replies.append(in_process.respond(Request(method="GET", path="/metrics", headers=stranger)))
+    assert [reply.status for reply in replies] == [200, 503, 503]
     assert "damaged.db" not in str(replies)
 
 

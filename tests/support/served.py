@@ -20,7 +20,7 @@ from dago_cli.server.calls import APIS
 from dago_cli.server.listener import Listener
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.store import schema
-from dago_cli.store.agents import Selection
+from dago_cli.store.agent_rows import Selection
 from dago_cli.store.history import Link
 from tests.support import asgi, openapi
 from tests.support.asgi import Request, Response, error_response

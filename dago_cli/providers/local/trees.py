@@ -17,7 +17,8 @@ from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
 from dago_cli.providers.langsmith.wire_requests import file_entry
 from dago_cli.providers.manifest.trees import RemoteAgent, Snapshot
-from dago_cli.store.agents import AgentStore, Record, Selection
+from dago_cli.store.agent_rows import Record, Selection
+from dago_cli.store.agents import AgentStore
 from dago_cli.store.history import Tree
 from dago_cli.workspace.agents import Capabilities
 

@@ -14,7 +14,8 @@ from dago_cli.server.bodies import invalid, read_json
 from dago_cli.server.calls import Call, Endpoint, Reply
 from dago_cli.server.standin import files, settings
 from dago_cli.server.standin.models import AGENT_BODIES
-from dago_cli.store.agents import LOCAL_USER, SORT_COLUMNS, Record, Selection
+from dago_cli.store.agent_rows import SORT_COLUMNS, Record, Selection
+from dago_cli.store.agents import LOCAL_USER
 from dago_cli.store.history import Changes, Tree
 
 MAX_PAGE = 100

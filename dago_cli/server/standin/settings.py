@@ -8,7 +8,8 @@ from typing import Any
 
 from dago_cli.core import fields
 from dago_cli.server.bodies import invalid
-from dago_cli.store.agents import LOCAL_USER, Record
+from dago_cli.store.agent_rows import Record
+from dago_cli.store.agents import LOCAL_USER
 
 Json = Mapping[str, Any]
 

@@ -163,11 +163,12 @@ def _checks(result: Document) -> Iterator[Block]:
     checks = result.get("checks", ())
     lines = []
     for check in checks:
-        lines.append(f"{'pass' if check['passed'] else 'FAIL'}  {check['name']}")
+        verdict = "pass" if check["passed"] else "skip" if check.get("skipped") else "FAIL"
+        lines.append(f"{verdict}  {check['name']}")
         lines += [f"      {text}" for text in (*check["failures"], *check["notes"])]
     yield Block("", _lines(lines))
     for check in checks:
-        if not check["passed"]:
+        if not (check["passed"] or check.get("skipped")):
             yield Block(f"reply to {check['name']}", check["response"], detail=True)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dago_cli.commands.app import App
-from dago_cli.commands.reports import report_on_all, require_valid, show_report
+from dago_cli.commands.reports import load_all
 from dago_cli.core.errors import DagoError
 from dago_cli.deploy import many, run
 from dago_cli.deploy.deployed import Deployed
@@ -59,11 +59,7 @@ def open_all(
         raise refusal
     # A repository's last project may be gone, and its agent still there.
     if not home.policy.repository or find_projects(folder):
-        reports = report_on_all(folder, env)
-        for report in reports:
-            show_report(app.out, report, verbose=verbose, every=True)
-        require_valid(reports, env, every=True)
-        projects = [report.project for report in reports if report.project]
+        projects = load_all(app.out, folder, env, verbose=verbose)
     opener = Opener(app.workspace, workspace, many=True)
     sites = many.open_sites(projects, opener, app.out.warn)
     surveys = [*dict.fromkeys(site.survey for site in sites)] or [opener.survey(home)]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dago_cli.checks.grade import Grade, Grader
 from dago_cli.checks.judge import bound_failures, turn_failures, turn_notes
 from dago_cli.checks.model import Check
-from dago_cli.checks.results import Attempt, whole_run
+from dago_cli.checks.results import CheckAttempt, whole_run
 from dago_cli.core.errors import DagoError, MissingExtraError
 from dago_cli.core.runs import RunResult, ToolCall
 from dago_cli.core.usage import total_tokens
@@ -20,7 +20,7 @@ IsMocked = Callable[[ToolCall], bool]
 
 def attempt_check(
     check: Check, talk: Conversation, is_mocked: IsMocked, grader: Grader | None, timeout: float
-) -> Attempt:
+) -> CheckAttempt:
     """`timeout` is for the whole conversation. It ends at the first turn that fails."""
     turns: list[RunResult] = []
     said: list[str] = []
@@ -47,7 +47,7 @@ def attempt_check(
             place = f"Turn {number}: " if len(check.turns) > 1 else ""
             failures = [place + failure for failure in failures]
             break
-    return Attempt(
+    return CheckAttempt(
         tuple(turns), tuple(failures), tuple(dict.fromkeys(notes)), tuple(grades), seconds
     )
 

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from dago_cli.checks.compare import COLUMNS, table_rows
 from dago_cli.checks.junit import fit_text
-from dago_cli.checks.results import Attempt, CheckResult, summary
+from dago_cli.checks.results import CheckAttempt, CheckResult, summary
 from dago_cli.checks.trial import Trial
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -100,7 +100,7 @@ def _check(main: Element, result: CheckResult, sides: Mapping[str, CheckResult])
             _attempt(one, side, attempt)
 
 
-def _attempt(parent: Element, result: CheckResult, attempt: Attempt) -> None:
+def _attempt(parent: Element, result: CheckResult, attempt: CheckAttempt) -> None:
     for turn, run in zip(result.check.turns, attempt.turns, strict=False):
         _add(parent, "pre", turn.prompt, "prompt")
         for call in run.tool_calls:

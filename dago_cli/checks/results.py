@@ -16,7 +16,7 @@ _NO_RUN = RunResult(thread_id="", status="failed")
 
 
 @dataclass(frozen=True)
-class Attempt:
+class CheckAttempt:
     """One repeat of a check. `turns` has a run for each turn up to the first that failed.
 
     `notes` say what the verdict could not cover. `seconds` is the agent's time, not the grader's.
@@ -54,7 +54,7 @@ class CheckResult:
     """A check without attempts was skipped, and has neither passed nor failed."""
 
     check: Check
-    attempts: tuple[Attempt, ...] = ()
+    attempts: tuple[CheckAttempt, ...] = ()
 
     @property
     def name(self) -> str:
@@ -77,9 +77,9 @@ class CheckResult:
         return not (self.skipped or self.passed)
 
     @property
-    def typical(self) -> Attempt:
+    def typical(self) -> CheckAttempt:
         """The attempt that stands for all: the first that went as the check did."""
-        skipped = Attempt(notes=("It has mocks, which only a draft can use.",))
+        skipped = CheckAttempt(notes=("It has mocks, which only a draft can use.",))
         return next((each for each in self.attempts if each.passed == self.passed), skipped)
 
     @property

@@ -17,7 +17,7 @@ from dago_cli.checks.draft import Draft
 from dago_cli.checks.grade import Grader
 from dago_cli.checks.model import Check
 from dago_cli.checks.names import ToolNames
-from dago_cli.checks.results import Attempt, CheckResult
+from dago_cli.checks.results import CheckAttempt, CheckResult
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError
 from dago_cli.core.runs import ToolCall
@@ -94,7 +94,7 @@ def run_suites(suites: Sequence[Suite], options: RunOptions) -> list[tuple[Check
     ]
     # In turns, so that a slow minute or a cold start falls on all suites alike.
     work = [item for items in zip_longest(*queues) for item in items if item]
-    attempts: dict[tuple[_Bench, str], list[Attempt]] = {}
+    attempts: dict[tuple[_Bench, str], list[CheckAttempt]] = {}
     for (bench, check), attempt in zip(work, runner.run(work), strict=True):
         attempts.setdefault((bench, check.name), []).append(attempt)
     return [
@@ -151,10 +151,10 @@ class _Runner:
         self._stopping = False
         self._going: set[Conversation] = set()
 
-    def run(self, work: Sequence[tuple[_Bench, Check]]) -> list[Attempt]:
+    def run(self, work: Sequence[tuple[_Bench, Check]]) -> list[CheckAttempt]:
         over = threading.Event()
 
-        def run_all() -> list[Attempt]:
+        def run_all() -> list[CheckAttempt]:
             try:
                 return each(lambda item: self._attempt(*item), work, jobs=self._options.jobs)
             finally:
@@ -173,16 +173,16 @@ class _Runner:
             self._abandon_all()  # those that were only about to start
             raise
 
-    def _attempt(self, bench: _Bench, check: Check) -> Attempt:
+    def _attempt(self, bench: _Bench, check: Check) -> CheckAttempt:
         if obstacles := bench.obstacles(check):
-            attempt = Attempt(failures=obstacles)
+            attempt = CheckAttempt(failures=obstacles)
         else:
             with _slots:
                 attempt = self._converse(bench, check)
         self._options.advance(check.name)
         return attempt
 
-    def _converse(self, bench: _Bench, check: Check) -> Attempt:
+    def _converse(self, bench: _Bench, check: Check) -> CheckAttempt:
         self._require_going()
         talk = bench.start(check, self._options, lambda event: self._require_going())
         self._going.add(talk)

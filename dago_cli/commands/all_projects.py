@@ -31,7 +31,7 @@ from dago_cli.ui import deployed as shown
 from dago_cli.ui import exits
 from dago_cli.ui import orphans as shown_orphans
 from dago_cli.ui.output import Output, Span
-from dago_cli.ui.overview import Overview, Row
+from dago_cli.ui.overview import Overview, ProjectRow
 from dago_cli.ui.plan import check_code, plan_fields, show_plan, summary, verdict_span
 from dago_cli.ui.progress import progress
 from dago_cli.ui.status import last_deploy, state_span, status_fields
@@ -69,14 +69,14 @@ def open_all(
 def plan_all(
     out: Output, opened: Opened, jobs: int, *, check: bool, stat: bool, save_to: Path | None
 ) -> int:
-    def row(site: Site, plan: Plan) -> Row:
+    def row(site: Site, plan: Plan) -> ProjectRow:
         if plan.verdict != "in_sync":
             show_plan(out, plan, "names" if stat else "diffs")
             out.line()
         url = plan.agent and site.agents.link(plan.agent.id)
         fields = plan_fields(plan, diffs=out.as_json and not stat) | {"url": url}
         code = check_code(plan) if check else exits.DONE
-        return Row(fields, [verdict_span(plan), summary(plan)], code)
+        return ProjectRow(fields, [verdict_span(plan), summary(plan)], code)
 
     overview = Overview(out, ["state", "plan"])
     with progress(out, "Planning", len(opened.sites)) as advance:
@@ -99,10 +99,10 @@ def plan_all(
 
 
 def status_all(out: Output, opened: Opened, jobs: int) -> int:
-    def row(site: Site, status: Status) -> Row:
+    def row(site: Site, status: Status) -> ProjectRow:
         shown.warn_of_health(out, status.health, site.ref.name)
         health = shown.health_span(status.health) if status.plan.agent else ""
-        return Row(status_fields(status), [state_span(status), health, last_deploy(status)])
+        return ProjectRow(status_fields(status), [state_span(status), health, last_deploy(status)])
 
     overview = Overview(out, ["state", "health", "deployed"])
     with progress(out, "Reading", len(opened.sites)) as advance:
@@ -146,7 +146,7 @@ def deploy_all(
     return overview.show()
 
 
-def _deployed_row(out: Output, options: Options, site: Site, deployed: Deployed) -> Row:
+def _deployed_row(out: Output, options: Options, site: Site, deployed: Deployed) -> ProjectRow:
     if deployed.changed:
         show_plan(out, deployed.plan, "brief")
         out.line()
@@ -159,7 +159,7 @@ def _deployed_row(out: Output, options: Options, site: Site, deployed: Deployed)
         raise failure
     state = (shown.outcome(deployed), "good" if deployed.changed else "dim")
     health = shown.health_span(deployed.health) if options.health else ""
-    return Row(fields, [state, health, deployed.agent_id])
+    return ProjectRow(fields, [state, health, deployed.agent_id])
 
 
 def _orphans(out: Output, opened: Opened, overview: Overview) -> list[Orphan]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dago_cli.checks.results import Attempt, CheckResult, summary, usage_of
+from dago_cli.checks.results import CheckAttempt, CheckResult, summary, usage_of
 from dago_cli.ui.output import Output
 from dago_cli.ui.text import one_line
 from dago_cli.ui.usage import usage_text
@@ -45,7 +45,7 @@ def _show_check(out: Output, result: CheckResult) -> None:
         _show_run(out, result.typical)
 
 
-def _show_run(out: Output, attempt: Attempt) -> None:
+def _show_run(out: Output, attempt: CheckAttempt) -> None:
     run = attempt.run
     if run.response.strip() or not run.error:
         show_reply(out, "Reply", run.response)

@@ -19,7 +19,7 @@ T = TypeVar("T")
 _FAILURES = {"drift": "drifted", "checks_failed": "failed checks"}
 
 
-class Row(NamedTuple):
+class ProjectRow(NamedTuple):
     fields: Mapping[str, Any]
     cells: Sequence[Span]
     exit_code: int = exits.DONE
@@ -38,14 +38,14 @@ class Overview:
         self,
         sites: Sequence[Site],
         results: Sequence[T | DagoError],
-        describe: Callable[[Site, T], Row],
+        describe: Callable[[Site, T], ProjectRow],
     ) -> None:
         """`describe` prints a project's details, and gives its row or raises its error."""
         for site, result in zip(sites, results, strict=True):
             name, folder = site.ref.name, shown_path(site.ref.root)
             with suggesting(site):
                 row = attempt(partial(_row, describe, site, result))
-            if isinstance(row, Row):
+            if isinstance(row, ProjectRow):
                 self.add_agent(name, row.cells, row.exit_code)
                 fields = row.fields
             else:
@@ -79,7 +79,9 @@ class Overview:
         return exits.worst(self._codes)
 
 
-def _row(describe: Callable[[Site, T], Row], site: Site, result: T | DagoError) -> Row:
+def _row(
+    describe: Callable[[Site, T], ProjectRow], site: Site, result: T | DagoError
+) -> ProjectRow:
     if isinstance(result, DagoError):
         raise result
     return describe(site, result)

@@ -17,7 +17,7 @@ from dago_cli.checks.judge import turn_failures, turn_notes
 from dago_cli.checks.junit import junit_xml
 from dago_cli.checks.model import CallPattern, Check, Exchange
 from dago_cli.checks.preflight import require_runnable
-from dago_cli.checks.results import Attempt, CheckResult
+from dago_cli.checks.results import CheckAttempt, CheckResult
 from dago_cli.checks.run import run_checks
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import ChecksFailedError, DagoError, ProjectError
@@ -118,7 +118,7 @@ def test_a_pattern_that_never_finishes_fails_its_check(monkeypatch):
 @given(st.text(st.characters() | st.sampled_from('\0\x1b\ud800\uffff<&]>\r"')))
 def test_junit_is_valid_whatever_the_reply_holds(text):
     run = RunResult(thread_id=text, status="completed", response=text + "]]>")
-    result = CheckResult(Check(text, ()), (Attempt((run,), (text,)),))
+    result = CheckResult(Check(text, ()), (CheckAttempt((run,), (text,)),))
     failure = ElementTree.fromstring(junit_xml({text: [result]})).find("testsuite/testcase/failure")
     assert failure.text.endswith("]]>")
 

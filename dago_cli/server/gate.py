@@ -6,6 +6,7 @@ import hmac
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from http import HTTPMethod
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
@@ -74,14 +75,14 @@ class Gate:
 
     def _report(self, request: Request, status: int, seconds: float, **more: str) -> None:
         route, key = request.scope.get("route"), getattr(request.state, "key", None)
-        # Any other method or path is the caller's own text.
+        # An unknown method or path is the caller's own text.
         known = isinstance(route, Endpoint) and route.method == request.method
         self.telemetry.request(
-            request.method if known else "",
+            request.method if request.method in HTTPMethod.__members__ else "",
             request.scope.get("root_path", "") + request.scope["route"].path if known else "",
             status,
             seconds,
             key=key and key.name,
-            ids={name: text[:64] for name, text in request.path_params.items() if "_id" in name},
+            path=request.scope["path"][:200] if known else None,
             **more,
         )

@@ -165,7 +165,7 @@ def test_the_log_and_the_metrics_hold_nothing_that_a_caller_wrote(clients, in_pr
     assert [(line["method"], line["route"], line["status"], line["key"]) for line in lines] == [
         ("POST", "/v1/fleet/agents", 422, "admin"),
         ("", "", 404, "admin"),
-        ("", "", 401, None),
+        ("GET", "", 401, None),
         ("GET", "/v1/fleet/agents/{agent_id}", 404, "admin"),
     ]
     metrics = admin.get("/metrics").text

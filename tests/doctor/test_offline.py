@@ -9,7 +9,7 @@ from dago_cli.config.paths import config_file, pins_dir
 from dago_cli.core.secret import Secret
 from dago_cli.doctor import finding, machine
 from dago_cli.doctor.redact import origin, redacted
-from dago_cli.providers.local.workspace import default_path
+from dago_cli.store.location import default_path
 from dago_cli.version import __version__
 from tests.support.keyrings import FileKeyring, use_keyring
 from tests.support.projects import make_project, write_files

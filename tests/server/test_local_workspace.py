@@ -18,8 +18,9 @@ from dago_cli.core.errors import (
     NotFoundError,
     WorkspaceError,
 )
-from dago_cli.providers.local.workspace import LocalWorkspace, default_path
+from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.store import database, schema, sqlite
+from dago_cli.store.location import default_path
 from dago_cli.system.tasks import each
 from tests.support.served import InProcess
 

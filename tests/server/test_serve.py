@@ -18,9 +18,10 @@ import httpx
 import pytest
 
 from dago_cli.core.errors import ConfigError
-from dago_cli.providers.local.workspace import LocalWorkspace, default_path
+from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.server import certificate
 from dago_cli.server.credentials import load_api_key, load_certificate
+from dago_cli.store.location import default_path
 from dago_cli.system.tasks import each
 from tests.docs.test_pages import blocks
 from tests.support.cli import command_line

@@ -22,7 +22,11 @@ SECTIONS = {
     "Use it": {
         "run": ("run", "Talk to an agent, deployed or as a draft."),
         "test": ("test", "Run the project's checks."),
-        "threads": ("threads", "Work with an agent's conversations."),
+    },
+    "Operate it": {
+        "threads": ("threads", "Find, read, cancel and delete conversations."),
+        "usage": ("usage", "Show runs, failures, tokens, time and cost."),
+        "memory": ("memory", "List, read and delete what an agent remembers."),
     },
     "Manage a workspace": {
         "agents": ("agents", "List, read and delete agents."),
@@ -41,7 +45,7 @@ SECTIONS = {
 
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
 # These have subcommands.
-GROUPS = ("admin", "admin key", "agents", "auth", "config", "mcp-servers", "threads")
+GROUPS = ("admin", "admin key", "agents", "auth", "config", "mcp-servers", "memory", "threads")
 
 
 def overview() -> str:

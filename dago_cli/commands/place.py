@@ -2,21 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
-from dago_cli.commands.app import App, Decorator, refuse_together
-from dago_cli.core.agent import Observed
+from dago_cli.commands.app import (
+    App,
+    Decorator,
+    dir_option,
+    env_option,
+    refuse_together,
+    workspace_option,
+)
+from dago_cli.core.agent import AgentSummary, Observed
+from dago_cli.core.errors import UsageError
 from dago_cli.deploy.find import require
 from dago_cli.deploy.site import Site
 from dago_cli.ops.lookup import find_agent
-from dago_cli.project.load import load_ref
+from dago_cli.project.agent_file import AGENT_FILE
+from dago_cli.project.load import load_home, load_ref
 from dago_cli.workspace.base import Workspace
 
 agent_option: Decorator = click.option(
     "--agent", metavar="AGENT", help="An agent's id or name, in place of the project's."
 )
+every_agent_option: Decorator = click.option(
+    "--all", "every", is_flag=True, help="Take every agent in the workspace."
+)
+
+
+def place_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """--agent, --dir, --env and -w. A command can pass them on as `**place`."""
+    return agent_option(dir_option(env_option(workspace_option(command))))
 
 
 def deployed_agent(
@@ -30,3 +49,38 @@ def deployed_agent(
     refuse_together("--agent", env=env, dir=folder != Path())
     opened = app.workspace(workspace)
     return opened, opened.agents.observe(find_agent(opened.agents, agent).id), None
+
+
+def one_agent(
+    app: App, agent: str | None, folder: Path, env: str | None, workspace: str | None
+) -> tuple[Workspace, AgentSummary]:
+    """Like `deployed_agent`, for a command that needs nothing of the agent's content."""
+    if agent is not None:
+        refuse_together("--agent", env=env, dir=folder != Path())
+        opened = app.workspace(workspace)
+        return opened, find_agent(opened.agents, agent)
+    if folder == Path() and not Path(AGENT_FILE).exists():
+        raise UsageError(
+            "There is no project in this folder, and no agent was named.",
+            hint="Name one with --agent AGENT, or its project with --dir DIR.",
+        )
+    return deployed_agent(app, None, folder, env, workspace)[:2]
+
+
+def some_agents(
+    app: App, every: bool, agent: str | None, folder: Path, env: str | None, workspace: str | None
+) -> tuple[Workspace, AgentSummary | None]:
+    """With --all there is no agent."""
+    if not every:
+        return one_agent(app, agent, folder, env, workspace)
+    refuse_together("--all", agent=agent is not None)
+    return workspace_at(app, folder, env, workspace), None
+
+
+def workspace_at(app: App, folder: Path, env: str | None, workspace: str | None) -> Workspace:
+    """For what needs no project. --env still names its workspace, and --dir holds its .env."""
+    if env is None and folder == Path():
+        return app.workspace(workspace)
+    home = load_home(folder, env)
+    known = env is None or env in home.policy.environments
+    return app.workspace(workspace, home if known else load_ref(folder, env=env))

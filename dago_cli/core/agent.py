@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -11,6 +11,7 @@ from dago_cli.core.deploys import Deploy
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import Files, digest_json
 from dago_cli.core.identity import Mark
+from dago_cli.core.schedules import Schedule
 from dago_cli.core.state import State, file_digests, setting_digest, setting_digests
 from dago_cli.core.urls import hide_url_secrets
 
@@ -23,11 +24,12 @@ class AgentSpec:
 
     settings: Settings
     files: Files = field(repr=False)
+    schedules: tuple[Schedule, ...] = field(default=(), kw_only=True)  # in the order of their names
 
     @property
     def digest(self) -> str:
         settings = setting_digests(self.settings, self.settings)
-        return digest_json([file_digests(self.files), settings])
+        return digest_json([file_digests(self.files), settings, *map(astuple, self.schedules)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +86,7 @@ class Observed(AgentSummary):
     baseline: State | None = None  # what dago last left there; empty if the record of it is lost
     deploys: tuple[Deploy, ...] = ()  # newest first; at least the latest ten
     unmerged: tuple[str, ...] = ()  # files and settings in the baseline that no project has seen
+    schedules: tuple[Schedule, ...] = ()  # as dago last deployed them, whatever is live
     chosen: frozenset[str] = frozenset()  # settings that the service fills in by itself
     notes: tuple[str, ...] = ()  # why dago's records need writing, even if nothing else does
 

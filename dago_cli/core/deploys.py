@@ -35,6 +35,7 @@ class Deploy:
     checks_run: int = 0
     source: str | None = None  # digest of the content before overlays and URL mapping
     reason: str | None = None  # what was given with --break-glass
+    replacing: tuple[str, ...] = ()  # short digests of live schedules that it has yet to replace
 
 
 @dataclass(frozen=True, kw_only=True)

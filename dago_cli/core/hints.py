@@ -43,13 +43,17 @@ TAKES: dict[str, tuple[str, ...]] = {
     "mcp-servers": ("-w",),
     "mcp-servers lock": _PROJECT,
     "mcp-servers tools": _PROJECT,
+    "memory": ("--agent", *_PROJECT),
     "plan": _PROJECT,
     "pull": _PROJECT,
     "rollback": ("--agent", *_PROJECT),
     "run": ("--agent", *_PROJECT),
     "status": _PROJECT,
     "test": ("--agent", *_PROJECT),
+    "threads": ("--agent", *_PROJECT),
+    "threads show": _PROJECT,
     "threads to-check": _PROJECT,
+    "usage": ("--agent", *_PROJECT),
     "validate": ("--dir", "--env"),
 }
 

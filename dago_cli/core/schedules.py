@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from datetime import datetime
+
+from dago_cli.core.files import digest_json
+
+FILE = "schedules.toml"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,3 +32,12 @@ class LiveSchedule:
     next_run: datetime | None = None
     last_run: datetime | None = None
     last_thread_id: str | None = None
+
+
+def by_name(schedules: Iterable[Schedule]) -> dict[str, Schedule]:
+    return {schedule.name: schedule for schedule in sorted(schedules, key=lambda s: s.name)}
+
+
+def schedule_digest(name: str, schedule: Schedule | None) -> str:
+    """Of a schedule, or of there being none by that name."""
+    return digest_json([name, schedule and asdict(schedule)])

@@ -65,7 +65,8 @@ class Dialogue:
         """What to tell someone who pressed Ctrl-C."""
         thread = self._talk.thread_id
         hint = f"To come back to the thread, run:\n    {suggest('run --thread', thread)}"
-        goes_on &= self._talk.working
+        if goes_on := goes_on and self._talk.working:
+            hint += f"\nTo stop the run:\n    {suggest('threads cancel', thread, agent=None)}"
         return DagoError(
             "Interrupted. The run goes on in the workspace." if goes_on else "Interrupted.",
             hint=hint if self._lasts else None,

@@ -73,3 +73,8 @@ def _by_id(agents: Agents, text: str) -> AgentSummary | None:
         if error.status in (400, 403, 422) and not _UUID.fullmatch(text):
             return None
         raise
+
+
+def agent_names(agents: Agents, known: AgentSummary | None) -> dict[str, str]:
+    """Names by id: of the one agent that is known, or else of all."""
+    return {agent.id: agent.name for agent in ([known] if known else agents.list())}

@@ -33,3 +33,11 @@ def count(number: int, noun: str) -> str:
 def when(moment: datetime | None) -> str:
     """A time for people, in their own zone."""
     return f"{moment.astimezone():%Y-%m-%d %H:%M}" if moment else ""
+
+
+def span_of_time(seconds: float) -> str:
+    """Rounded down, in the form that --since takes."""
+    for unit, size in (("d", 86_400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{max(seconds, 0) // 1:.0f}s"

@@ -57,14 +57,15 @@ class Workspace(ABC):
     def pausing(self) -> Pausing:
         raise UnsupportedError(
             "This workspace cannot pause an agent.",
-            instead="Cancel its runs, or roll it back.",
+            instead=f"`{suggest('threads cancel')}` stops the runs that it has now.",
         )
 
     @property
     def usage(self) -> Usage:
         raise UnsupportedError(
             "This workspace does not report usage.",
-            instead="Each run reports its own. The workspace's web pages have the rest.",
+            instead=f"`{suggest('threads show ID')}` has one thread's tokens. "
+            "The workspace's web pages have the rest.",
         )
 
     @property

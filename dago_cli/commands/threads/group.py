@@ -3,11 +3,24 @@ from __future__ import annotations
 import click
 
 from dago_cli.commands.app import Group
-from dago_cli.commands.threads import to_check
+from dago_cli.commands.threads import read, stop, to_check
 
 
 @click.group(
-    "threads", cls=Group, commands=[to_check.command], examples=["dago threads to-check ID"]
+    "threads",
+    cls=Group,
+    commands=[
+        *(read.list_command, read.show_command),
+        *(stop.cancel_command, stop.delete_command, to_check.command),
+    ],
+    examples=[
+        "dago threads list --all --status running",
+        "dago threads show ID",
+        "dago threads cancel ID",
+    ],
 )
 def command() -> None:
-    """Work with an agent's conversations."""
+    """Find, read, cancel and delete conversations.
+
+    A thread's id needs no project and no --agent.
+    """

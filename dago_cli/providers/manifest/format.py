@@ -15,6 +15,8 @@ from dago_cli.providers.manifest.trees import Snapshot
 from dago_cli.system.versioned import DamagedError, versioned
 
 PATH = "dago-manifest.json"
+SCHEDULES_PATH = "dago-schedules.json"  # apart, since an older dago drops what it does not know
+RECORDS = (PATH, SCHEDULES_PATH)
 VERSION = 1
 KEPT_DEPLOYS = 10
 
@@ -52,7 +54,10 @@ class Manifest:
         return replace(self, deploys=(deploy, *self.deploys[1:]))
 
     def encode(self) -> bytes:
-        document = {"schema_version": VERSION, **asdict(self)}
+        document: dict[str, Any] = {"schema_version": VERSION, **asdict(self)}
+        for entry in document["deploys"]:
+            if not entry["replacing"]:
+                del entry["replacing"]
         return (json.dumps(document, indent=1, default=datetime.isoformat) + "\n").encode()
 
 
@@ -105,6 +110,7 @@ def _deploy(entry: dict[str, Any]) -> Deploy:
         checks_run=_typed(entry.get("checks_run", 0), int),
         source=_optional(entry, "source"),
         reason=_optional(entry, "reason"),
+        replacing=tuple(map(str, entry.get("replacing", ()))),
     )
 
 

@@ -1,0 +1,18 @@
+"""Finding the memory file that a person named."""
+
+from __future__ import annotations
+
+from dago_cli.core.errors import NotFoundError
+from dago_cli.core.hints import suggest
+from dago_cli.core.memory import FOLDER
+from dago_cli.workspace.operations import Memory
+
+
+def find_memory(memory: Memory, agent_id: str, text: str) -> str:
+    """The file's whole path. The text may lack the first slash, or all of /memories/."""
+    paths = {file.path for file in memory.list(agent_id)}
+    for path in (text, f"/{text}", FOLDER + text.removeprefix("/")):
+        if path in paths:
+            return path
+    hint = f"`{suggest('memory list')}` shows what it has."
+    raise NotFoundError(f"The agent's memory has no file {text}.", hint=hint)

@@ -1,0 +1,136 @@
+"""Lists of threads and whole transcripts, for people and as JSON."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from dago_cli.core.hints import suggest
+from dago_cli.core.runs import ToolCall
+from dago_cli.core.threads import Entry, RunRecord, ThreadSummary, Transcript
+from dago_cli.core.usage import by_model
+from dago_cli.ops.prices import usage_fields
+from dago_cli.ui.deployed import short_revision
+from dago_cli.ui.output import Output
+from dago_cli.ui.text import count, one_line, span_of_time, when
+from dago_cli.ui.usage import usage_text
+
+STATUS_STYLES = {"running": "accent", "paused": "warn", "failed": "bad", "idle": "dim"}
+_ENTRY_STYLES = {
+    **{"prompt": "strong", "reply": "good", "call": "accent", "result": "dim"},
+    **{"approved": "warn", "rejected": "warn", "error": "bad"},
+}
+
+
+def thread_fields(thread: ThreadSummary) -> dict[str, Any]:
+    return vars(thread) | {"waiting": [_call_fields(call) for call in thread.waiting]}
+
+
+def transcript_fields(transcript: Transcript) -> dict[str, Any]:
+    return thread_fields(transcript.thread) | {
+        "entries": [
+            vars(entry) | {"call": entry.call and _call_fields(entry.call)}
+            for entry in transcript.entries
+        ],
+        "runs": [vars(run) | {"usage": usage_fields(run.usage)} for run in transcript.runs],
+        "usage": usage_fields(by_model(t for run in transcript.runs for t in run.usage)),
+    }
+
+
+def show_threads(out: Output, threads: Sequence[ThreadSummary], names: Mapping[str, str]) -> None:
+    """An id takes half of a terminal's width, so there the prompt gets a line of its own."""
+    width = shutil.get_terminal_size().columns
+    for thread in threads:
+        agent = names.get(thread.agent_id or "", thread.agent_id or "")
+        moment = thread.updated_at
+        age = span_of_time((datetime.now(UTC) - moment).total_seconds()) if moment else ""
+        calls = [_call_text(call) for call in thread.waiting]
+        if not out.is_terminal:
+            out.table([], [[thread.id, agent, thread.status, age, thread.prompt, "; ".join(calls)]])
+            continue
+        status = (f"{thread.status:<8}", STATUS_STYLES[thread.status])
+        about = one_line(agent) + " (test)" * thread.test
+        out.line((one_line(thread.id), "strong"), "  ", status, f"{age:>4}  {about}")
+        if thread.prompt:
+            out.line(_cut(f"  {' '.join(thread.prompt.split())}", width))
+        for call in calls:
+            out.line((_cut(f"  waits: {call}", width), "warn"))
+
+
+class TranscriptView:
+    """Give `show` the transcript as often as it grows. It prints only what is new."""
+
+    def __init__(self, out: Output) -> None:
+        self._out = out
+        self._shown = 0
+        self._run_id: str | None = None
+
+    def show(self, transcript: Transcript) -> None:
+        runs = {run.id: run for run in transcript.runs}
+        for entry in transcript.entries[self._shown :]:
+            if entry.run_id != self._run_id and (run := runs.get(entry.run_id or "")):
+                self._out.line("\n" * bool(self._run_id), (_run_title(run), "dim"))
+                self._run_id = run.id
+            self._entry(entry)
+        self._shown = len(transcript.entries)
+
+    def close(self, transcript: Transcript) -> None:
+        """Where the thread stands comes last, since that is what stays on the screen."""
+        out, thread = self._out, transcript.thread
+        if transcript.entries:
+            out.line()
+        status = (thread.status, STATUS_STYLES[thread.status])
+        out.line((one_line(f"Thread {thread.id}"), "strong"), ": ", status)
+        out.fields(
+            [
+                ("agent", thread.agent_id),
+                ("updated", when(thread.updated_at)),
+                ("usage", usage_text(by_model(t for run in transcript.runs for t in run.usage))),
+                *(("waits", (_call_text(call), "warn")) for call in thread.waiting),
+            ]
+        )
+        if thread.status == "paused" and not out.as_json:
+            ways = [suggest("run --thread", thread.id, f) for f in ("--approve", "--reject")]
+            out.advise("\n    ".join(["To go on, run one of these:", *ways]))
+
+    def _entry(self, entry: Entry) -> None:
+        """Later lines are set in, so that no text can pass for an entry of its own."""
+        kind = "error" if entry.failed else entry.kind
+        call, text = entry.call, entry.text
+        if call and entry.kind == "result":
+            text = f"{one_line(call.name)}: {text}"
+        elif call:
+            by = f" by {one_line(entry.by)}" if entry.by else ""
+            text = _call_text(call) + by + (f": {text}" if text else "")
+        who = f"[{one_line(entry.subagent)}] " if entry.subagent else ""
+        body = "\n".join(text.rstrip().split("\r\n")).replace("\n", "\n" + " " * 9)
+        self._out.line((f"{kind:<9}", _ENTRY_STYLES[kind]), (who, "dim"), body)
+
+
+def show_cancelled(out: Output, thread_ids: Sequence[str]) -> None:
+    if thread_ids:
+        out.line(("Cancelled ", "good"), f"{count(len(thread_ids), 'thread')}:")
+    for thread_id in thread_ids:
+        out.line(one_line(f"  {thread_id}"))
+
+
+def _run_title(run: RunRecord) -> str:
+    by, revision = run.started_by, run.revision and short_revision(run.revision)
+    parts = ["Run", when(run.started_at), by and f"by {by}", revision and f"on revision {revision}"]
+    return one_line(" ".join(filter(None, parts)))
+
+
+def _call_fields(call: ToolCall) -> dict[str, Any]:
+    return {"name": call.name, "args": dict(call.args), "id": call.id}
+
+
+def _call_text(call: ToolCall) -> str:
+    return f"{one_line(call.name)} {json.dumps(dict(call.args), ensure_ascii=False)}"
+
+
+def _cut(text: str, width: int) -> str:
+    line = one_line(text)
+    return line if len(line) <= width else line[: width - 3] + "..."

@@ -5,20 +5,24 @@ from typing import Any
 import click
 
 from dago_cli.commands.app import App, Group, workspace_option, yes_option
+from dago_cli.commands.pausing import pause_command, resume_command
 from dago_cli.core.agent import AgentSummary, oldest_first
 from dago_cli.core.hints import suggest
 from dago_cli.ops.lookup import find_agent, require_text
+from dago_cli.ops.threads import retire_agent
 from dago_cli.ui.prompts import confirm
 from dago_cli.ui.text import one_line, when
+from dago_cli.ui.threads import show_cancelled
 
 
 @click.group(
     "agents",
     cls=Group,
-    examples=["dago agents list", "dago agents get triage", "dago agents delete triage"],
+    commands=[pause_command, resume_command],
+    examples=["dago agents list", "dago agents get triage", "dago agents pause triage"],
 )
 def command() -> None:
-    """List, read and delete agents."""
+    """List, read, pause and delete agents."""
 
 
 @command.command("list", examples=["dago agents list", "dago agents list --name triage -w local"])
@@ -76,19 +80,26 @@ def get_agent(app: App, agent: str, include_files: bool, workspace: str | None) 
 @yes_option
 @workspace_option
 def delete_agent(app: App, agent: str, yes: bool, workspace: str | None) -> None:
-    """Delete AGENT, an id or a unique name, with its files and history."""
+    """Delete AGENT, an id or a unique name, with its files and history.
+
+    Its runs are cancelled first. A service that cannot delete an agent archives it for good.
+    """
     opened = app.workspace(workspace)
     found = find_agent(opened.agents, agent)
     label = one_line(f"{found.name} ({found.id})")
-    with_threads = opened.agents.capabilities.deletes_threads
-    if with_threads:
+    rules = opened.agents.capabilities
+    if rules.archives:
+        app.out.warn("This service archives an agent instead. An archived one cannot be restored.")
+    if rules.deletes_threads:
         app.out.warn("In this workspace, deleting an agent deletes its threads too.")
-    confirm(f"Delete {label} for good?", yes=yes)
-    opened.agents.retire(found.id)
+    confirm(f"{'Archive' if rules.archives else 'Delete'} {label} for good?", yes=yes)
+    cancelled = retire_agent(opened, found.id, app.out.warn)
+    show_cancelled(app.out, cancelled)
+    app.out.line(("Archived " if rules.archives else "Deleted ", "good"), label)
     app.out.data(
-        {"id": found.id, "name": found.name, "deleted": True, "threads_deleted": with_threads}
+        {"id": found.id, "name": found.name, "deleted": True, "archived": rules.archives}
+        | {"threads_deleted": rules.deletes_threads, "cancelled": cancelled}
     )
-    app.out.line(("Deleted ", "good"), label)
 
 
 def _row(agent: AgentSummary) -> dict[str, Any]:

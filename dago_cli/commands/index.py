@@ -29,7 +29,7 @@ SECTIONS = {
         "memory": ("memory", "List, read and delete what an agent remembers."),
     },
     "Manage a workspace": {
-        "agents": ("agents", "List, read and delete agents."),
+        "agents": ("agents", "List, read, pause and delete agents."),
         "mcp-servers": ("mcp_servers", "Register MCP servers and look at their tools."),
         "serve": ("serve", "Serve dago's own workspace, for one machine or a team."),
         "admin": ("admin", "Manage that workspace's keys, audit log and backups."),

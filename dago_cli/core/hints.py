@@ -31,6 +31,8 @@ _PROJECT = ("--dir", "--env", "-w")
 TAKES: dict[str, tuple[str, ...]] = {
     "adopt": _PROJECT,
     "agents": ("-w",),
+    "agents pause": ("--agent", *_PROJECT),
+    "agents resume": ("--agent", *_PROJECT),
     "auth": ("-w",),
     "auth status": ("--dir", "-w"),
     "deploy": _PROJECT,
@@ -48,7 +50,7 @@ TAKES: dict[str, tuple[str, ...]] = {
     "pull": _PROJECT,
     "rollback": ("--agent", *_PROJECT),
     "run": ("--agent", *_PROJECT),
-    "status": _PROJECT,
+    "status": ("--agent", *_PROJECT),
     "test": ("--agent", *_PROJECT),
     "threads": ("--agent", *_PROJECT),
     "threads show": _PROJECT,

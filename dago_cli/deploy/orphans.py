@@ -17,6 +17,7 @@ from dago_cli.deploy.guards import FETCH_MORE
 from dago_cli.deploy.plan import drift_of
 from dago_cli.deploy.pull import save_as_project
 from dago_cli.deploy.survey import Survey
+from dago_cli.ops.threads import retire_agent
 from dago_cli.project import ancestry
 from dago_cli.project.discover import find_projects
 from dago_cli.project.edits import editing
@@ -100,8 +101,7 @@ def require_prunable(orphan: Orphan, home: ProjectRef) -> None:
 
 def prune(orphan: Orphan, home: ProjectRef) -> Path:
     """Save the agent as a project, then retire it. Returns where it was saved."""
-    agents = orphan.workspace.agents
-    agent = agents.observe(orphan.agent.id)
+    agent = orphan.workspace.agents.observe(orphan.agent.id)
     require_prunable(orphan._replace(agent=agent), home)
     if agent.latest_id != orphan.agent.latest_id:
         raise RefusedError(f"Someone has just deployed {orphan.label}.", code="overtaken")
@@ -111,7 +111,7 @@ def prune(orphan: Orphan, home: ProjectRef) -> Path:
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with editing(folder, f"prune {agent.id}") as editor:
         save_as_project(editor, agent)
-    agents.retire(agent.id)
+    retire_agent(orphan.workspace, agent.id, lambda message: None)
     return folder
 
 

@@ -95,13 +95,17 @@ class Site:
         self._health.clear()
 
     def health(self, agent_id: str) -> Health | None:
-        """The command has done its work whatever this finds, so a failure is only a warning."""
         self.ask_health(agent_id)
-        try:
-            return self._health[agent_id].result()
-        except DagoError as error:
-            self.warn(f"Could not read the agent's health. {error.message}")
-            return None
+        return health_of(self._health[agent_id], self.warn)
+
+
+def health_of(asked: Task[Health | None], warn: Warn) -> Health | None:
+    """The command has done its work whatever this finds, so a failure is only a warning."""
+    try:
+        return asked.result()
+    except DagoError as error:
+        warn(f"Could not read the agent's health. {error.message}")
+        return None
 
 
 def identify(ref: ProjectRef, target: Target) -> Identity:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from dago_cli.core.agent import Health
+from dago_cli.core.agent import AgentSpec, Health, Observed
+from dago_cli.core.identity import Identity
 from dago_cli.deploy.find import locate
-from dago_cli.deploy.plan import Plan
+from dago_cli.deploy.plan import Plan, drift_of
 from dago_cli.deploy.preview import Planner
-from dago_cli.deploy.site import Site
+from dago_cli.deploy.site import Site, health_of
+from dago_cli.ops.activity import Activity, read_activity
+from dago_cli.system.tasks import Task
+from dago_cli.workspace.agents import Warn
+from dago_cli.workspace.base import Workspace
 
 
 @dataclass(frozen=True)
@@ -16,10 +21,14 @@ class Status:
     plan: Plan
     link: str | None = None
     health: Health | None = None
+    activity: Activity = field(default_factory=Activity)
+    has_project: bool = True  # without one, the plan holds only the agent and its drift
 
     @property
     def state(self) -> str:
-        """The plan's verdict, or `not_deployed`."""
+        """The plan's verdict, or `not_deployed`. Where no project can be in sync, `deployed`."""
+        if not (self.has_project or self.plan.drift):
+            return "deployed"
         return self.plan.verdict if self.plan.agent else "not_deployed"
 
 
@@ -28,4 +37,21 @@ def read_status(site: Site) -> Status:
     if (agent := locate(site, thorough=True)) is None:
         return Status(planner.plan(None))
     site.ask_health(agent.id)
-    return Status(planner.plan(agent), site.agents.link(agent.id), site.health(agent.id))
+    activity = Task(lambda: read_activity(site.workspace, agent.id, site.warn))
+    plan = planner.plan(agent)
+    return Status(plan, site.agents.link(agent.id), site.health(agent.id), activity.result())
+
+
+def read_agent_status(workspace: Workspace, agent: Observed, warn: Warn) -> Status:
+    """For an agent whose project is not at hand."""
+    mark, target, agents = agent.mark, workspace.target, workspace.agents
+    project = (mark.deployment_id or "", mark.environment) if mark else ("", None)
+    plan = Plan(
+        identity=Identity(*project, target.endpoint, target.workspace_id),
+        spec=AgentSpec(agent.settings, agent.files),
+        agent=agent,
+        drift=drift_of(agent),
+    )
+    asked = Task(lambda: agents.health(agent.id))
+    activity = read_activity(workspace, agent.id, warn)
+    return Status(plan, agents.link(agent.id), health_of(asked, warn), activity, has_project=False)

@@ -25,7 +25,7 @@ class Activity(NamedTuple):
 
     threads: Mapping[ThreadStatus, int] | None = None
     paused: bool = False
-    note: str | None = None
+    partial: bool = False  # the workspace lists only the caller's threads
 
 
 def read_activity(workspace: Workspace, agent_id: str, warn: Warn) -> Activity:
@@ -42,7 +42,7 @@ def read_activity(workspace: Workspace, agent_id: str, warn: Warn) -> Activity:
 
     paused = Task(lambda: optional(lambda: workspace.pausing.is_paused(agent_id)))
     counts = optional(lambda: _count(workspace, agent_id))
-    return Activity(counts, bool(paused.result()), (counts and workspace.threads.note) or None)
+    return Activity(counts, bool(paused.result()), bool(counts and workspace.threads.note))
 
 
 def _count(workspace: Workspace, agent_id: str) -> dict[ThreadStatus, int]:

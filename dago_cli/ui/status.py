@@ -7,6 +7,7 @@ from typing import Any
 from dago_cli.core.deploys import FAILED, UNVERIFIED, from_live
 from dago_cli.core.hints import suggest
 from dago_cli.deploy.status import Status
+from dago_cli.ops.threads import PAGE
 from dago_cli.ui import deployed
 from dago_cli.ui.output import Output
 from dago_cli.ui.plan import summary, verdict_span
@@ -24,6 +25,8 @@ def status_fields(status: Status) -> dict[str, Any]:
         "url": status.link,
         "state": status.state,
         "locked": bool(agent and agent.locked),
+        "paused": status.activity.paused,
+        "threads": status.activity.threads,
         "changed": plan.changed,
         "drift": {"files": plan.drift.files, "settings": plan.drift.settings},
         "refusals": [{"code": error.code, "message": error.message} for error in plan.refusals],
@@ -36,12 +39,25 @@ def status_fields(status: Status) -> dict[str, Any]:
 
 def state_span(status: Status) -> tuple[str, str]:
     text, style = verdict_span(status.plan) if status.plan.agent else ("not deployed", "warn")
+    if status.state == "deployed":
+        text = "deployed"
     latest = status.plan.agent.latest if status.plan.agent else None
+    if status.activity.paused:
+        text, style = f"{text}, paused", "bad"
     if status.plan.agent and status.plan.agent.locked:
         text, style = f"{text}, locked", "bad"
     if latest and latest.verification in (UNVERIFIED, FAILED):
         return f"{text}, {deployed.verification_span(latest)[0]}", "bad"
     return text, style
+
+
+def threads_span(status: Status) -> tuple[str, str]:
+    """The last hour's. It is empty where the workspace does not tell."""
+    if (counts := status.activity.threads) is None:
+        return "", ""
+    parts = [f"{n:,}{'+' * (n == PAGE)} {state}" for state, n in counts.items() if n]
+    style = "bad" if counts["failed"] else "warn" if counts["paused"] else ""
+    return ", ".join(parts) or "none running, paused or failed", style
 
 
 def last_deploy(status: Status) -> str:
@@ -56,6 +72,8 @@ def show_status(out: Output, status: Status, revision: str | None) -> None:
     out.line((one_line(agent.name if agent else plan.name), "strong"), ": ", state_span(status))
     if agent:
         checked = agent.latest and agent.latest.verification
+        threads, style = threads_span(status)
+        whose = ", of your own" if status.activity.partial else ""
         out.fields(
             [
                 ("id", agent.id),
@@ -66,6 +84,7 @@ def show_status(out: Output, status: Status, revision: str | None) -> None:
                 ("changes", summary(plan) if plan.changed else None),
                 ("drift", ", ".join(plan.drift.names)),
                 ("health", deployed.health_span(status.health)),
+                ("threads", (f"{threads} in the last hour{whose}", style) if threads else None),
             ]
         )
         deployed.warn_if_unverified(out, agent)
@@ -74,12 +93,24 @@ def show_status(out: Output, status: Status, revision: str | None) -> None:
                 "The agent is locked, so it cannot run. An admin of the workspace can unlock it."
             )
     deployed.warn_of_health(out, status.health)
+    _advise_on_activity(out, status)
     _advise(out, status)
+
+
+def _advise_on_activity(out: Output, status: Status) -> None:
+    activity = status.activity
+    if activity.paused:
+        out.warn(f"The agent is paused, and takes no runs until `{suggest('agents resume')}`.")
+    if activity.threads and any(activity.threads.values()):
+        out.advise(f"`{suggest('threads list')}` shows the threads.")
 
 
 def _advise(out: Output, status: Status) -> None:
     plan, deploy, pull = suggest("plan"), suggest("deploy"), suggest("pull")
-    if status.plan.verdict in ("refused", "blocked"):
+    if not status.has_project:
+        if status.plan.drift:
+            out.advise(f"`{suggest('history')}` shows the outside edits.")
+    elif status.plan.verdict in ("refused", "blocked"):
         refusal = status.plan.refusals[0]
         out.warn(f"A deploy would stop. {refusal.message}")
         out.advise(refusal.hint or f"`{plan}` shows more.")

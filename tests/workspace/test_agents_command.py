@@ -62,7 +62,7 @@ def test_delete_needs_a_confirmation_and_warns_about_threads(dago, add, workspac
     [agent] = workspace.agents.list()
     done = dago("agents", "delete", "triage", "--yes").ok()
     assert agent.id in done.stdout
-    assert ("threads" in done.stderr) == (workspace.api != "deepagents")
+    assert ("threads too" in done.stderr) == (workspace.api != "deepagents")
     assert not workspace.agents.list()
 
 

@@ -58,6 +58,26 @@ database_option: Decorator = click.option(
     help="Connect only to MCP servers on this host, or *.domain. Repeatable.",
 )
 @click.option(
+    "--concurrency",
+    type=click.IntRange(1, 10_000),
+    default=200,
+    metavar="N",
+    help="Run at most this many at once on each replica; others wait (default: 200).",
+)
+@click.option(
+    "--dead-after",
+    type=click.IntRange(5, 86_400),
+    default=30,
+    metavar="SECONDS",
+    help="Take over the runs of a replica that is silent this long (default: 30).",
+)
+@click.option(
+    "--max-steps",
+    type=click.IntRange(1, 10**9),
+    metavar="N",
+    help="End any run after N model calls (default: 500 on PostgreSQL and for schedules).",
+)
+@click.option(
     "--api",
     type=click.Choice(["fleet", "deepagents"]),
     help="Stand in for this LangSmith API only, without dago's additions.",
@@ -68,7 +88,7 @@ def command(app: App, **chosen: Any) -> None:
     Once it listens, it prints the variables that a client needs, API key included.
     It logs JSON lines on stderr, and runs until Ctrl-C.
     """
-    if not all(map(find_spec, ("uvicorn", "prometheus_client"))):
+    if not all(map(find_spec, ("uvicorn", "prometheus_client", "dbos"))):
         raise MissingExtraError("dago serve", "local")
     if not all(map(_HOST.fullmatch, chosen["mcp_allow"])):
         raise UsageError("--mcp-allow takes one host, without a scheme, a port or a path.")

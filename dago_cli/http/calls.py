@@ -54,6 +54,7 @@ class Http:
         self._client: httpx.Client | None = None
         self._closed = False
         self.features: frozenset[str] = frozenset()  # the additions that `dago serve` has named
+        self.has_answered = False
         self._lock = threading.Lock()
         self._pace = Pace(service.requests_per_minute)
         self._writes = Pace(service.writes_per_minute) if service.writes_per_minute else None
@@ -198,6 +199,7 @@ class Http:
     def _send(self, request: httpx.Request) -> httpx.Response:
         started = monotonic()
         response = self.open().send(request, stream=True)
+        self.has_answered |= response.status_code < 500
         if named := response.headers.get("Dago-Features"):
             self.features = frozenset(named.replace(",", " ").split())
         took = (monotonic() - started) * 1000

@@ -11,18 +11,22 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Router
 
 from dago_cli.core.errors import DagoError
+from dago_cli.providers.common import served_wire
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.server import probes
-from dago_cli.server.calls import Endpoint
 from dago_cli.server.failures import failure
 from dago_cli.server.gate import Gate
+from dago_cli.server.own import operations
 from dago_cli.server.standin import agents, hub, registry, runs, threads
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.store.keys import KeyStore
 
 API_ROUTES = (*agents.ROUTES, *registry.ROUTES, *threads.ROUTES, *runs.ROUTES)
-OWN_ROUTES: tuple[Endpoint, ...] = ()  # below /v1/dago
-FEATURES = ("guarded-writes",)  # what the Dago-Features header of every reply names
+OWN_ROUTES = operations.ROUTES  # below /v1/dago
+FEATURES = (
+    "guarded-writes",
+    served_wire.FEATURE,
+)  # what the Dago-Features header of every reply names
 
 
 def create_app(

@@ -60,7 +60,7 @@ class RunStream(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with aclosing(self._frames):
-            first = await _first(self._frames) if self._after is None else (HEARTBEAT, None)
+            first = await (_first(self._frames) if self._after is None else anext(self._frames))
             events = StreamingResponse(self._events(first), headers=self._fields)
             await events(scope, receive, send)
 
@@ -71,8 +71,7 @@ class RunStream(Response):
             number += name != HEARTBEAT
             if name == HEARTBEAT:
                 yield b": heartbeat\r\n\r\n"
-            # The end is sent in any case, since the frames before it may have expired.
-            elif self._choice.takes(name) and (number > (self._after or 0) or name == "error"):
+            elif self._choice.takes(name) and number > (self._after or 0):
                 label = f"id: {number}\r\n" if self._numbered else ""
                 yield f"event: {name}\r\n{label}data: {json.dumps(data)}\r\n\r\n".encode()
             frame = await anext(self._frames, None)

@@ -9,10 +9,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dago_cli.core.errors import UsageError
+from dago_cli.providers.local.engine import EngineOptions
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.server.app import create_app
 from dago_cli.server.calls import APIS
 from dago_cli.server.credentials import load_api_key, load_certificate
+from dago_cli.server.durable import make_engine
 from dago_cli.server.listener import LOOPBACK, Listener
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.store.keys import KeyStore
@@ -31,6 +33,9 @@ class ServeOptions:
     tls_key: Path | None = None
     behind_proxy: bool = False
     mcp_allow: tuple[str, ...] = ()
+    concurrency: int = 200
+    dead_after: int = 30
+    max_steps: int | None = None
 
     def __post_init__(self) -> None:
         if bool(self.tls_cert) != bool(self.tls_key):
@@ -92,5 +97,10 @@ def serving(options: ServeOptions, telemetry: Telemetry) -> Iterator[Server]:
             variables |= {"LANGSMITH_API_KEY": key} if key else {}
             variables["SSL_CERT_FILE"] = str(own.bundle)
         has_keys = any(key.status == "active" for key in KeyStore(workspace.database).all())
-        with listener:
+        limits = EngineOptions(
+            concurrency=options.concurrency,
+            dead_after=options.dead_after,
+            max_steps=options.max_steps,
+        )
+        with make_engine(workspace, limits, telemetry), listener:
             yield Server(listener, workspace.database.name, variables, key_file, has_keys)

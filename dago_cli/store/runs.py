@@ -96,6 +96,11 @@ def claim(db: Connection, run_id: str, replica: str | None) -> RunRow | None:
     return get(db, run_id) if taken.rowcount else None
 
 
+def release(db: Connection, run_id: str) -> None:
+    """End the attempt, and leave the run for another."""
+    db.execute("UPDATE runs SET status = 'queued', replica = NULL WHERE id = ?", (run_id,))
+
+
 def sent_calls(db: Connection, run_id: str) -> set[str]:
     return {key for (key,) in db.execute("SELECT key FROM run_calls WHERE run_id = ?", (run_id,))}
 

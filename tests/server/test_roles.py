@@ -30,6 +30,14 @@ LEAST_ROLE = {
         "GET /threads/ID",
         "GET /threads/count",
         "POST /threads/search",
+        "GET /v1/dago/threads",
+        "GET /v1/dago/threads/ID",
+        "GET /v1/dago/runs/ID/stream",
+        "GET /v1/dago/usage",
+        "GET /v1/dago/agents/ID/pause",
+        "GET /v1/dago/agents/ID/memory",
+        "GET /v1/dago/agents/ID/memory/file",
+        "GET /v1/dago/agents/ID/schedules",
     ],
     "run": [
         "POST /threads",
@@ -39,6 +47,8 @@ LEAST_ROLE = {
         "POST /threads/runs",
         "POST /threads/ID/runs",
         "POST /threads/ID/runs/stream",
+        "POST /v1/dago/threads/ID/cancel",
+        "POST /v1/dago/agents/ID/schedules/fire",
     ],
     "deploy": [
         "POST /agents",
@@ -52,6 +62,12 @@ LEAST_ROLE = {
         "POST /auth-sessions",
         "GET /auth-sessions/ID",
         "DELETE /threads/ID",
+        "DELETE /v1/dago/threads/ID",
+        "POST /v1/dago/agents/ID/pause",
+        "DELETE /v1/dago/agents/ID/pause",
+        "DELETE /v1/dago/agents/ID/memory/file",
+        "POST /v1/dago/agents/ID/schedules",
+        "DELETE /v1/dago/agents/ID/schedules",
     ],
 }
 SERVERS = "/v1/fleet/mcp-servers"

@@ -39,6 +39,8 @@ class _Voice:
     has_state: bool = False
     message_id: str | None = None  # of the message that is coming in pieces
     text: str = ""
+    recovered: bool = False  # whether the run has moved since the last piece
+    shown: str = ""  # what a lost attempt had said of the message that is being made again
     drafts: list[dict[str, Any]] = field(default_factory=list)  # calls seen only in pieces
 
 
@@ -60,6 +62,9 @@ class _Reader:
             self._error = wire.error_text(data)
             if isinstance(data, dict) and data.get("code") in ("cancelled", "step_limit"):
                 self._error_code = data["code"]
+        elif mode == "metadata":
+            for voice in self._voices.values():
+                voice.recovered, voice.drafts = bool(voice.text), []
         elif mode == "messages" and (pair := wire.objects(data)):
             yield from self._piece(namespace, pair[0], pair[-1])
         elif mode in ("values", "updates") and isinstance(data, dict):
@@ -105,11 +110,12 @@ class _Reader:
         if wire.role_of(message) != "ai":
             return
         if message.get("id") not in (None, voice.message_id):
-            voice.message_id, voice.text = message["id"], ""
+            voice.shown = max(voice.shown, voice.text, key=len) if voice.recovered else ""
+            voice.message_id, voice.text, voice.recovered = message["id"], "", False
         _draft_calls(voice, message)
         if voice.subagent is None and (text := wire.text_of(message)):
             self._finished = False
-            yield Text(text, first=not voice.text)
+            yield from _unsaid(voice, voice.text + text)
             self._response = voice.text = voice.text + text
         if voice.subagent is None and message.get("chunk_position") == "last":
             self._finished = bool(voice.text) and not voice.drafts
@@ -157,13 +163,21 @@ class _Reader:
         calls = wire.calls_of(message, voice.subagent)
         if voice.subagent is None and text and not (replayed and calls):
             if text.startswith(voice.text) and text != voice.text:
-                yield Text(text.removeprefix(voice.text), first=not voice.text)
-            self._response, voice.text = text, ""
+                yield from _unsaid(voice, text)
+            self._response, voice.text, voice.shown = text, "", ""
         # By id where there is one, since a piece has the name that the model's provider knows.
         told = {call.id or call.name for call in calls}
         voice.drafts = [d for d in voice.drafts if (d["id"] or d["name"]) not in told]
         for call in calls:
             yield Called(call, replayed)
+
+
+def _unsaid(voice: _Voice, whole: str) -> Iterator[Text]:
+    """What the message so far adds. One that a second attempt words differently starts afresh."""
+    said = voice.shown or voice.text
+    if not said.startswith(whole):
+        voice.shown, goes_on = "", bool(said) and whole.startswith(said)
+        yield Text(whole.removeprefix(said) if goes_on else whole, first=not goes_on)
 
 
 def _draft_calls(voice: _Voice, message: Json) -> None:

@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import json
 import logging
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dago_cli.core.agent import AgentSpec
-from dago_cli.core.errors import NotFoundError, OutcomeUnknownError, WorkspaceError
+from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.runs import Ended, Thread
-from dago_cli.http.client import httpx
 from dago_cli.providers.common import run_wire as wire
-from dago_cli.providers.common.run_stream import DROPPED, Frame, read_stream
+from dago_cli.providers.common.run_stream import read_stream
+from dago_cli.providers.common.served import ServedThreads
+from dago_cli.providers.common.served_wire import FEATURE
 from dago_cli.providers.langsmith.pauses import PauseNote
+from dago_cli.providers.langsmith.receiver import Receiver
 from dago_cli.providers.langsmith.routes import segment
 from dago_cli.providers.langsmith.session import Session
-from dago_cli.system.feed import Feed
-from dago_cli.system.tasks import Task
 from dago_cli.workspace.runs import Answers, Stream
-
-SILENCE_SECONDS = 300.0  # servers send heartbeats, so a longer silence is a dead connection
 
 _log = logging.getLogger(__name__)
 
@@ -71,7 +67,7 @@ class RemoteRuns:
         max_steps: int | None = None,
     ) -> Stream:
         run = {"agent_id": agent_id, "input": {"messages": [{"role": "user", "content": prompt}]}}
-        return self._stream(thread_id, run, timeout)
+        return self._stream(thread_id, run, timeout, max_steps)
 
     def resume(
         self,
@@ -89,12 +85,16 @@ class RemoteRuns:
             interrupt_id, resume = resume.popitem()
             if interrupt_id:
                 run["metadata"] = {wire.MEANT_FOR: interrupt_id}
-        return self._stream(thread_id, run | {"command": {"resume": resume}}, timeout)
+        return self._stream(thread_id, run | {"command": {"resume": resume}}, timeout, max_steps)
 
     def abandon(self, thread_id: str) -> None:
+        session = self._session
         try:
-            path = f"/threads/{segment(thread_id)}/resolve-interrupt"
-            self._session.request("POST", path, idempotent=True)
+            if FEATURE in session.http.features:
+                ServedThreads(session.http, session.root).cancel(thread_id)
+            else:
+                path = f"/threads/{segment(thread_id)}/resolve-interrupt"
+                session.request("POST", path, idempotent=True)
         except WorkspaceError as error:
             if error.status != 409:  # it is not paused
                 raise
@@ -113,46 +113,21 @@ class RemoteRuns:
                 return {key: item[key] for key in keys if key in item}
         return {}
 
-    def _stream(self, thread_id: str, run: Mapping[str, Any], timeout: float | None) -> Stream:
-        body = {**run, "stream_mode": ["values", "messages-tuple"], "stream_subgraphs": True}
-        frames: Feed[Frame] = Feed()
-        left = threading.Event()
-        Task(
-            lambda: self._receive(f"/threads/{segment(thread_id)}/runs/stream", body, frames, left)
-        )
+    def _stream(
+        self, thread_id: str, run: Mapping[str, Any], timeout: float | None, max_steps: int | None
+    ) -> Stream:
+        if max_steps is not None and FEATURE in self._session.http.features:
+            run = {**run, "max_steps": max_steps}
+        receiver = Receiver(self._session, thread_id, run)
         try:
-            for event in read_stream(frames.read(timeout), resumed="command" in run):
+            for event in read_stream(receiver.frames.read(timeout), resumed="command" in run):
                 if isinstance(event, Ended) and event.interrupts:
                     self._note(thread_id).write({i.id: len(i.calls) for i in event.interrupts})
                 elif isinstance(event, Ended) and event.finished:
                     self._note(thread_id).forget()
                 yield event
         finally:
-            left.set()
-
-    def _receive(self, path: str, body: Any, frames: Feed[Frame], left: threading.Event) -> None:
-        try:
-            from httpx_sse import EventSource
-
-            with self._session.stream("POST", path, body=body, timeout=SILENCE_SECONDS) as response:
-                for event in EventSource(response).iter_sse():
-                    if left.is_set():
-                        return
-                    frames.put((event.event, _parsed(event.data)))
-        except OutcomeUnknownError as error:
-            frames.put((DROPPED, error.message))
-        except (httpx.RequestError, httpx.StreamError, OSError):
-            frames.put((DROPPED, None))
-        except Exception as error:
-            frames.end(error)
-        frames.end()
+            receiver.leave()
 
     def _note(self, thread_id: str) -> PauseNote:
         return PauseNote(self._session.target.endpoint, thread_id)
-
-
-def _parsed(data: str) -> Any:
-    try:
-        return json.loads(data)
-    except (ValueError, RecursionError):
-        return data

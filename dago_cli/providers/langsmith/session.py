@@ -64,6 +64,12 @@ class Session:
         """Whether this API was chosen or has just answered, and is not merely remembered."""
         return self.api == api and (self._proven or self.target.api == api)
 
+    def offers(self, feature: str) -> bool:
+        """Whether this is `dago serve` with that addition. Asks only if no reply has told."""
+        if not self.http.has_answered:
+            self.on_list(self._probe)
+        return feature in self.http.features
+
     def request(
         self,
         method: str,

@@ -18,8 +18,10 @@ from dago_cli.workspace.base import Workspace
 if TYPE_CHECKING:
     import httpx
 
+    from dago_cli.providers.common.served import ServedParts
     from dago_cli.providers.manifest.trees import Trees
     from dago_cli.workspace.agents import Agents, History
+    from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
     from dago_cli.workspace.registry import Registry
     from dago_cli.workspace.runs import Runs
 
@@ -75,5 +77,37 @@ class RemoteWorkspace(Workspace):
             (summarise(a) for a in private if not a.raw.get("is_owner")), listed.complete
         )
 
+    @property
+    def threads(self) -> Threads:
+        served = self._served()
+        return served.threads if served else super().threads
+
+    @property
+    def pausing(self) -> Pausing:
+        served = self._served()
+        return served.pausing if served else super().pausing
+
+    @property
+    def usage(self) -> Usage:
+        served = self._served()
+        return served.usage if served else super().usage
+
+    @property
+    def memory(self) -> Memory:
+        served = self._served()
+        return served.memory if served else super().memory
+
+    @property
+    def schedules(self) -> Schedules:
+        served = self._served()
+        return served.schedules if served else super().schedules
+
     def close(self) -> None:
         self.session.close()
+
+    def _served(self) -> ServedParts | None:
+        from dago_cli.providers.common.served import ServedParts
+        from dago_cli.providers.common.served_wire import FEATURE
+
+        offered = self.session.offers(FEATURE)
+        return ServedParts(self.session.http, self.session.root) if offered else None

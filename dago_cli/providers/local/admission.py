@@ -17,6 +17,8 @@ from dago_cli.store.database import Connection, timestamp
 from dago_cli.store.runs import RunRow
 from dago_cli.store.threads import conflict
 
+DEFAULT_STEPS = 500  # for schedules, and for every run on PostgreSQL
+
 
 @dataclass(frozen=True, kw_only=True)
 class Order:
@@ -45,7 +47,11 @@ def check(db: Connection, order: Order) -> threads.ThreadRow:
 def require_unpaused(db: Connection, agent_id: str) -> None:
     if is_paused(db, agent_id):
         hint = f"`{suggest('agents resume', agent_id)}` lets it run again."
-        raise conflict(f"Agent {agent_id} is paused, and takes no runs.", "agent_paused", hint)
+        raise conflict(
+            f"Agent {agent_id} is paused, and takes no runs until it is resumed.",
+            "agent_paused",
+            hint,
+        )
 
 
 def admit(db: Connection, order: Order, run_id: str, revision: Json, *, durable: bool) -> RunRow:

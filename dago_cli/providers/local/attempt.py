@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any
@@ -31,31 +32,27 @@ if TYPE_CHECKING:
 class Attempt:
     """`run` has been claimed. Its frames go to `tell`, or else into the database.
 
-    Once `leaving` is set it begins no further call, and `at_rest` says when it can be moved.
+    Without a `setting` it makes its own, from the revision that the run names.
     """
 
     def __init__(
         self,
         workspace: LocalWorkspace,
         run: RunRow,
-        setting: Callable[[], Setting],
+        setting: Setting | None = None,
         tell: Callable[[Frame], None] | None = None,
     ) -> None:
         self.run = run
-        self.leaving = False
         self._workspace = workspace
-        self._make_setting = setting
-        self._setting: Setting | None = None
+        self._setting = setting
         self._journal = Journal(workspace.database, run, lambda: workspace.watch.announce(run.id))
         self._recorder = Recorder(self._journal, tell)
         self._sent_before: set[str] = set()
-        self._in_flight = self._parked = 0
+        self._unsafe_in_flight = 0
         self._task: asyncio.Task[None] | None = None
         self._stopped = False
-
-    @property
-    def at_rest(self) -> bool:
-        return bool(self._parked and not self._in_flight)
+        self._leaving = False
+        self._settled_at = 0.0  # when the result of the last unsafe call will be in a checkpoint
 
     def stop(self) -> None:
         """Only on the runs' loop. A second cancel would cut the harness's clean-up short."""
@@ -63,9 +60,11 @@ class Attempt:
             self._task.cancel()
         self._stopped = True
 
-    async def flush(self) -> None:
-        with suppress(RunLostError):
-            await self._journal.flush()
+    def leave(self) -> None:
+        """Begin no further call, and give the run up once that loses nothing. Ask repeatedly."""
+        self._leaving = True
+        if not self._unsafe_in_flight and time.monotonic() >= self._settled_at:
+            self.stop()
 
     async def work(self) -> RunRow:
         """Gives the row as it is afterwards, which is unfinished if the run has moved."""
@@ -114,7 +113,9 @@ class Attempt:
                 self._recorder.take(*frame)
 
     def _prepare(self) -> threads.ThreadRow:
-        self._setting = self._make_setting()
+        if self._setting is None:
+            revision = (self.run.input or {})["revision"]
+            self._setting = self._workspace.runs.setting_of(self.run.agent_id, revision)
         with self._workspace.database.read() as db:
             self._recorder.known = transcripts.keys(db, self.run.thread_id)
             if self.run.attempt > 1:
@@ -123,28 +124,31 @@ class Attempt:
 
     async def _gate(self) -> None:
         await self._journal.flush()
-        if self.leaving:
-            self._parked += 1
-            await asyncio.Event().wait()
+        if self._leaving:
+            await asyncio.Event().wait()  # until `leave` stops it
 
     async def _call_once(self, call: McpCall, send: Send) -> ToolResult:
         """A call that an earlier attempt sent comes here again only if it never finished."""
         if call.key in self._sent_before:
             return OUTCOME_UNKNOWN
-        self._in_flight += 1
+        if call.repeatable or not self.run.durable:
+            return await send()
+        self._unsafe_in_flight += 1
         try:
-            if self.run.durable and not call.repeatable:
-                self._journal.batch.calls.append(call.key)
-                await self._journal.flush()
+            self._journal.batch.calls.append(call.key)
+            await self._journal.flush()
             return await send()
         finally:
-            self._in_flight -= 1
+            self._unsafe_in_flight -= 1
+            self._settled_at = time.monotonic() + 1
 
     def _end(self, db: Connection, failure: BaseException | None) -> None:
         run, recorder = self.run, self._recorder
         if failure is None:
             status = "paused" if recorder.interrupts else "completed"
             runs.end(db, run, status, interrupts=recorder.interrupts, state=recorder.state)
+        elif self._leaving and isinstance(failure, asyncio.CancelledError):
+            runs.release(db, run.id)
         elif recorder.begun or (run.durable and "resume" not in (run.input or {})):
             # Nobody need be listening to a durable run, so its thread has to show the failure.
             runs.end(db, run, "failed", error=self._error(failure), state=recorder.state)

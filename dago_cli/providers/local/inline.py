@@ -30,7 +30,7 @@ class InlineRun:
         held: ExitStack,
     ) -> None:
         self.id = run.id
-        self._attempt = Attempt(workspace, run, lambda: setting, feed.put if feed else None)
+        self._attempt = Attempt(workspace, run, setting, feed.put if feed else None)
         self._over = threading.Event()
         in_background(self._work(feed or Feed(), held))
 

@@ -92,7 +92,14 @@ class LocalRuns:
 
     def submit(self, order: Order) -> str:
         """Start a run that goes on by itself and stores its frames. Gives its id."""
-        return self._start(order, None).id
+        if (engine := self._workspace.engine) is None:
+            return self._start(order, None).id
+        revision, _ = self._prepare(order)
+        order = replace(order, max_steps=engine.steps_for(order.max_steps))
+        with self._database.write() as db:
+            run = admission.admit(db, order, str(uuid.uuid4()), revision, durable=True)
+        engine.enqueue(run.id)
+        return run.id
 
     def setting_of(self, agent_id: str, revision: Mapping[str, Any]) -> Setting:
         return self._setting(blueprint_of(self._workspace.store, agent_id, revision))

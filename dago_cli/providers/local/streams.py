@@ -74,12 +74,12 @@ async def follow(database: Database, watch: Watch, run_id: str) -> AsyncGenerato
         while True:
             news.clear()
             run, batches = await persistently(read)
-            missing, have = have + len(batches) < run.frames, run.frames
+            if have + len(batches) < run.frames and not have:
+                raise NotFoundError(f"The stream of run {run_id} is not kept any more.", status=404)
+            have = run.frames
             for (batch,) in batches:
                 for packed in json.loads(batch):
                     yield packer.unpack(*packed)
-            if missing and run.status in ("completed", "paused"):
-                return  # with no end, so that the client reads the thread instead
             if run.ended_at:
                 yield last_frame(run)
                 return

@@ -34,14 +34,14 @@ class LocalUsage:
                 day=date.fromisoformat(day),
                 runs=len(group),
                 failures=sum(run.status == "failed" for run in group),
-                seconds=sum(map(_seconds, group)),
+                seconds=sum(map(seconds_of, group)),
                 usage=by_model(tokens for run in group for tokens in run.usage),
             )
             for (agent, revision, model, day), group in groups.items()
         ]
 
 
-def _seconds(run: runs.RunRow) -> float:
+def seconds_of(run: runs.RunRow) -> float:
     """So far, if it is still going. Its time in the queue does not count."""
     end = as_time(run.ended_at) or datetime.now(UTC)
     return max(0, (end - (as_time(run.started_at) or end)).total_seconds())

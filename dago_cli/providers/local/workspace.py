@@ -17,9 +17,10 @@ from dago_cli.workspace.agents import Agents, History
 from dago_cli.workspace.base import Workspace
 
 if TYPE_CHECKING:
+    from dago_cli.providers.local.engine import Engine
     from dago_cli.providers.local.registry import LocalRegistry
     from dago_cli.providers.local.runs import LocalRuns
-    from dago_cli.workspace.operations import Memory, Pausing, Threads, Usage
+    from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
 
 
 class LocalWorkspace(Workspace):
@@ -30,6 +31,7 @@ class LocalWorkspace(Workspace):
         self.database = open_database(location)
         self.store = AgentStore(self.database)
         self.watch = Watch(self.database)
+        self.engine: Engine | None = None  # only under `dago serve`
 
     @property
     def api(self) -> str:
@@ -86,6 +88,12 @@ class LocalWorkspace(Workspace):
         from dago_cli.providers.local.memory import LocalMemory
 
         return LocalMemory(self.database)
+
+    @property
+    def schedules(self) -> Schedules:
+        from dago_cli.providers.local.schedules import LocalSchedules
+
+        return LocalSchedules(self)
 
     def close(self) -> None:
         self.database.close()

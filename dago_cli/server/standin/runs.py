@@ -60,7 +60,7 @@ class _RunBody(Body):
 
 
 class _Additions(Body):
-    max_steps: int | None = Field(default=None, ge=1, le=10**9)
+    max_steps: int | None = Field(default=None, ge=0, le=10**9)
 
 
 def stream_run(call: Call) -> object:

@@ -1,0 +1,226 @@
+"""Durable runs under `dago serve`, on DBOS.
+
+DBOS decides which replica runs what, and when a schedule ticks. It is told only ids: a run's row
+says whether it is over, and its checkpoints say where it goes on.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from concurrent import futures
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Self
+
+from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, SetEnqueueOptions
+from dbos import error as errors
+from sqlalchemy import URL
+
+from dago_cli.core.errors import WorkspaceError
+from dago_cli.providers.local import upkeep
+from dago_cli.providers.local.admission import DEFAULT_STEPS
+from dago_cli.providers.local.journal import persistently
+from dago_cli.providers.local.replica import Replica
+from dago_cli.providers.local.schedules import LocalSchedules
+from dago_cli.store import runs
+from dago_cli.store.database import Database
+from dago_cli.store.runs import RunRow
+from dago_cli.store.sqlite import SqliteDatabase
+
+if TYPE_CHECKING:
+    from dago_cli.providers.local.attempt import Attempt
+    from dago_cli.providers.local.workspace import LocalWorkspace
+
+QUEUE = "runs"
+MAX_ATTEMPTS = 25  # so that a run which kills its replica does not do so for ever
+HAND_OVER_SECONDS = 20
+
+_HARNESS = "dago_cli.providers.local.attempt"
+
+# Its log quotes statements and URLs, and is not JSON.
+logging.getLogger("dbos").addHandler(logging.NullHandler())
+logging.getLogger("dbos").propagate = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineOptions:
+    """`concurrency` is for each replica. `max_steps` is the most that any run may ask for."""
+
+    concurrency: int
+    dead_after: float
+    max_steps: int | None
+
+
+class Engine:
+    """Works the queue inside a `with` block, and hands its runs on when that ends.
+
+    `ended` is given each run that ends here, and `log` an event's name and fields.
+    """
+
+    def __init__(
+        self,
+        workspace: LocalWorkspace,
+        options: EngineOptions,
+        ended: Callable[[RunRow], None],
+        log: Callable[..., None],
+    ) -> None:
+        self.options = options
+        self.attempts: dict[str, Attempt | None] = {}  # by run, and None while it is claimed
+        self._workspace, self._database = workspace, workspace.database
+        self._ended, self._log = ended, log
+        self._replica = Replica(self._database, options.dead_after)
+        self._is_local = isinstance(self._database, SqliteDatabase)
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._leaving = False
+        self._stopped = threading.Event()
+
+    def steps_for(self, asked: int | None) -> int | None:
+        limits = [limit for limit in (asked, self.options.max_steps) if limit is not None]
+        return min(limits, default=None if self._is_local else DEFAULT_STEPS)
+
+    def enqueue(self, run_id: str) -> None:
+        with (
+            suppress(errors.DBOSQueueDeduplicatedError),
+            SetEnqueueOptions(deduplication_id=run_id),
+        ):
+            DBOS.enqueue_workflow(QUEUE, self._run_workflow, run_id)
+        DBOS.wake_queue(QUEUE)
+
+    def __enter__(self) -> Self:
+        if not self._is_local:
+            import_module(_HARNESS)  # it takes seconds, so before the replica is ready
+
+        async def run(run_id: str) -> None:
+            await self._work(run_id)
+
+        def tick(moment: Any, schedule_id: str) -> None:
+            self._tick(datetime.fromisoformat(str(moment)), schedule_id)
+
+        self._run_workflow = DBOS.workflow(name="run")(run)
+        tick_workflow = DBOS.workflow(name="tick")(tick)
+        self._replica.beat()
+        self._every(1, self._beat)
+        try:
+            DBOS(config=_config(self._database, self._replica.id))
+            DBOS.launch()
+            DBOS.register_queue(
+                QUEUE,
+                worker_concurrency=self.options.concurrency,
+                polling_interval_sec=0.25,
+                on_conflict="always_update",
+            )
+        except BaseException as cause:
+            self.__exit__()
+            if not isinstance(cause, Exception):
+                raise
+            reason = str(getattr(cause, "orig", cause)).partition("\n")[0]
+            raise WorkspaceError(
+                f"The queue of runs cannot be set up in {self._database.name}: {reason}"
+            ) from cause
+        self._every(
+            2, lambda: upkeep.adopt_runs(self._database, self.enqueue, self.options.dead_after)
+        )
+        self._every(2, lambda: upkeep.mirror_schedules(self._database, tick_workflow))
+        self._every(60, lambda: upkeep.forget_the_past(self._database))
+        self._workspace.engine = self
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._leaving = True
+        if self.attempts:
+            self._log("leaving", runs=len(self.attempts))
+        with suppress(KeyboardInterrupt):  # a second signal says not to wait
+            if self._loop:
+                moving = asyncio.run_coroutine_threadsafe(self._hand_over(), self._loop)
+                futures.wait([moving], HAND_OVER_SECONDS)
+        self._stopped.set()
+        with suppress(WorkspaceError):
+            self._replica.leave()
+        DBOS.destroy(destroy_registry=True)
+        self._workspace.engine = None
+
+    async def _work(self, run_id: str) -> None:
+        """If this ends and the run has not, `adopt_runs` queues it again."""
+        if self._leaving or run_id in self.attempts:
+            return
+        self._loop, self.attempts[run_id] = asyncio.get_running_loop(), None
+        try:
+            harness = await asyncio.to_thread(import_module, _HARNESS)
+            run = await persistently(lambda: self._claim(run_id))
+            if run and not run.ended_at:
+                self.attempts[run_id] = attempt = harness.Attempt(self._workspace, run)
+                run = await attempt.work()
+            if run and run.ended_at:
+                self._ended(run)
+        finally:
+            del self.attempts[run_id]
+
+    def _claim(self, run_id: str) -> RunRow | None:
+        with self._database.write(exclusive=False) as db:
+            run = runs.claim(db, run_id, self._replica.id)
+            if run and run.attempt > MAX_ATTEMPTS:
+                message = f"It lost its replica {MAX_ATTEMPTS} times, and was not tried again."
+                runs.end(db, run, "failed", error={"message": message})
+                return runs.get(db, run_id)
+        return run
+
+    async def _hand_over(self) -> None:
+        while self.attempts:
+            for attempt in filter(None, self.attempts.values()):
+                attempt.leave()
+            await asyncio.sleep(0.05)
+
+    def _tick(self, moment: datetime, schedule_id: str) -> None:
+        """DBOS makes up some ticks after an outage, which are dropped here."""
+        overdue = datetime.now(UTC) - timedelta(seconds=self.options.dead_after + 30)
+        if moment >= max(self._replica.up_since, overdue):
+            LocalSchedules(self._workspace).tick(schedule_id, moment)
+
+    def _beat(self) -> None:
+        for other in self._replica.beat():
+            self._log("replica-dead", replica=other)
+
+    def _every(self, seconds: float, chore: Callable[[], None]) -> None:
+        """Each on a thread of its own, since DBOS's calls wait for as long as an outage lasts."""
+
+        def repeat() -> None:
+            while not self._stopped.wait(seconds):
+                try:
+                    chore()
+                except Exception as error:
+                    self._log("upkeep-failed", error=type(error).__name__)
+
+        threading.Thread(target=repeat, name="dago-upkeep", daemon=True).start()
+
+
+def _config(database: Database, replica: str) -> DBOSConfig:
+    return {
+        "name": "dago",
+        "system_database_url": _system_database(database).render_as_string(hide_password=False),
+        "executor_id": replica,
+        # By default a hash of the source, and a replica takes only the runs of its own version.
+        "application_version": "1",
+        "serializer": DBOSPortableJSONSerializer(),  # by default pickle
+        "sys_db_pool_size": 6,
+        "db_engine_kwargs": {"pool_pre_ping": True},
+        "use_listen_notify": False,
+        "scheduler_polling_interval_sec": 2,
+        "max_executor_threads": 32,
+    }
+
+
+def _system_database(database: Database) -> URL:
+    """On PostgreSQL, DBOS has a schema of its own in the same database."""
+    if isinstance(database, SqliteDatabase):
+        path = database.path.with_name(f"{database.path.stem}-queue.db")
+        path.touch(mode=0o600)
+        return URL.create("sqlite", database=str(path))
+    options = {key: str(value) for key, value in vars(database)["options"].items()}
+    named = {"username": "user", "password": "password", "database": "dbname"}
+    parts: dict[str, Any] = {theirs: options.pop(ours, None) for theirs, ours in named.items()}
+    return URL.create("postgresql+psycopg", query=options, **parts)

@@ -1,0 +1,135 @@
+"""The `Schedules` protocol on dago's own database. The engine fires them under `dago serve`."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+
+from dago_cli.core.errors import NotFoundError, UsageError
+from dago_cli.core.hints import suggest
+from dago_cli.core.schedules import LiveSchedule, Schedule
+from dago_cli.providers.local import admission
+from dago_cli.providers.local.admission import DEFAULT_STEPS, Order
+from dago_cli.providers.local.setting import live_revision
+from dago_cli.providers.local.threads import is_paused
+from dago_cli.store import audit, threads
+from dago_cli.store.database import Connection, as_text, as_time
+
+if TYPE_CHECKING:
+    from dago_cli.providers.local.workspace import LocalWorkspace
+
+
+class LocalSchedules:
+    note = "Schedules on the local workspace fire only while `dago serve` runs."
+
+    def __init__(self, workspace: LocalWorkspace, actor: str | None = None) -> None:
+        self._workspace, self._database, self._actor = workspace, workspace.database, actor
+
+    def check(self, schedule: Schedule) -> None:
+        """dago's own workspace can express every schedule."""
+
+    def list(self, agent_id: str) -> Sequence[LiveSchedule]:
+        with self._database.read() as db:
+            threads.require_agent(db, agent_id)
+            query = "SELECT * FROM schedules WHERE agent_id = ? ORDER BY name"
+            rows = db.execute(query, (agent_id,)).fetchall()
+        return [
+            LiveSchedule(
+                id=row["id"],
+                schedule=(schedule := read_schedule(row["document"])),
+                next_run=next_tick(schedule, datetime.now(UTC)) if schedule.enabled else None,
+                last_run=as_time(row["last_run_at"]),
+                last_thread_id=row["last_thread_id"],
+            )
+            for row in rows
+        ]
+
+    def put(self, agent_id: str, schedule: Schedule) -> None:
+        next_tick(schedule, datetime.now(UTC))
+        with self._database.write() as db:
+            threads.require_agent(db, agent_id)
+            db.execute(
+                "INSERT INTO schedules (id, agent_id, name, document) VALUES (?, ?, ?, ?)"
+                " ON CONFLICT (agent_id, name) DO UPDATE SET document = excluded.document",
+                (str(uuid.uuid4()), agent_id, schedule.name, json.dumps(asdict(schedule))),
+            )
+            audit.record(db, self._actor, "put-schedule", agent_id, schedule.name)
+
+    def remove(self, agent_id: str, name: str) -> None:
+        with self._database.write() as db:
+            query = "DELETE FROM schedules WHERE agent_id = ? AND name = ?"
+            if db.execute(query, (agent_id, name)).rowcount:
+                audit.record(db, self._actor, "delete-schedule", agent_id, name)
+
+    def fire(self, agent_id: str, name: str) -> str:
+        live = next((each for each in self.list(agent_id) if each.schedule.name == name), None)
+        if live is None:
+            hint = f"`{suggest('schedules list')}` shows those that are deployed."
+            raise NotFoundError(f"The agent has no schedule {name!r}.", hint=hint, status=404)
+        runs, prompt = self._workspace.runs, live.schedule.prompt
+        with self._database.write() as db:
+            admission.require_unpaused(db, agent_id)
+            thread_id = _open_thread(db, live.id, agent_id, name, str(uuid.uuid4()))
+        if self._actor is None:  # in process, where the run would end with the command
+            for _ in runs.send(thread_id, agent_id, prompt, timeout=None, max_steps=DEFAULT_STEPS):
+                pass
+        else:
+            runs.submit(self._order(thread_id, agent_id, prompt, self._actor))
+        return thread_id
+
+    def tick(self, schedule_id: str, moment: datetime) -> str | None:
+        """Add the durable run of this tick, once however often it is asked. Gives the run's id."""
+        thread_id = str(uuid.uuid5(uuid.UUID(schedule_id), as_text(moment)))
+        with self._database.write() as db:
+            row = db.execute("SELECT * FROM schedules WHERE id = ?", (schedule_id,)).fetchone()
+            if row is None or threads.find(db, thread_id):
+                return None
+            agent_id, schedule = row["agent_id"], read_schedule(row["document"])
+            # The engine reads cron a little differently, and may not have seen the last deploy.
+            due = next_tick(schedule, moment - timedelta(seconds=1)) == moment.astimezone(UTC)
+            if not (schedule.enabled and due) or is_paused(db, agent_id):
+                return None
+            _open_thread(db, schedule_id, agent_id, schedule.name, thread_id)
+            order = self._order(thread_id, agent_id, schedule.prompt, f"schedule {schedule.name}")
+            revision = live_revision(self._workspace.store, agent_id)
+            return admission.admit(db, order, str(uuid.uuid4()), revision, durable=True).id
+
+    def _order(self, thread_id: str, agent_id: str, prompt: str, actor: str) -> Order:
+        engine = self._workspace.engine
+        return Order(
+            thread_id=thread_id,
+            agent_id=agent_id,
+            messages=[{"role": "user", "content": prompt}],
+            max_steps=(engine and engine.options.max_steps) or DEFAULT_STEPS,
+            actor=actor,
+        )
+
+
+def read_schedule(document: str) -> Schedule:
+    return Schedule(**json.loads(document))
+
+
+def next_tick(schedule: Schedule, after: datetime) -> datetime | None:
+    try:
+        ticks = CronSim(schedule.cron, after.astimezone(ZoneInfo(schedule.timezone)))
+    except (CronSimError, ZoneInfoNotFoundError, ValueError, OSError) as cause:
+        raise UsageError(
+            f"The schedule {schedule.name!r} has a wrong cron or timezone: {cause}"
+        ) from cause
+    return next((tick.astimezone(UTC) for tick in ticks), None)
+
+
+def _open_thread(db: Connection, schedule_id: str, agent_id: str, name: str, thread_id: str) -> str:
+    thread = threads.create(db, agent_id, thread_id=thread_id, metadata={"schedule": name})
+    db.execute(
+        "UPDATE schedules SET last_run_at = ?, last_thread_id = ? WHERE id = ?",
+        (thread.created_at, thread.id, schedule_id),
+    )
+    return thread.id

@@ -1,0 +1,48 @@
+"""The engine of durable runs, with its log lines and metrics."""
+
+from __future__ import annotations
+
+from prometheus_client import Gauge
+
+from dago_cli.core.errors import WorkspaceError
+from dago_cli.providers.local.engine import Engine, EngineOptions
+from dago_cli.providers.local.usage import seconds_of
+from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.server.telemetry import Telemetry
+from dago_cli.store.runs import RunRow
+
+
+def make_engine(workspace: LocalWorkspace, options: EngineOptions, telemetry: Telemetry) -> Engine:
+    def ended(run: RunRow) -> None:
+        telemetry.run(
+            run.status,
+            seconds_of(run),
+            run_id=run.id,
+            thread_id=run.thread_id,
+            agent_id=run.agent_id,
+            revision=run.revision,
+            key=run.started_by,
+            attempt=run.attempt,
+            steps=run.steps,
+            input_tokens=sum(tokens.input_tokens for tokens in run.usage),
+            output_tokens=sum(tokens.output_tokens for tokens in run.usage),
+            error=run.error and run.error.get("error"),  # its kind: the message may quote a prompt
+        )
+
+    def queued() -> float:
+        query = (
+            "SELECT count(*) FROM runs WHERE ended_at IS NULL AND durable = 1 AND replica IS NULL"
+        )
+        try:
+            with workspace.database.read() as db:
+                return float(db.execute(query).fetchone()[0])
+        except WorkspaceError:  # the other metrics matter most in an outage
+            return float("nan")
+
+    engine, registry = Engine(workspace, options, ended, telemetry.log), telemetry.registry
+    Gauge("dago_runs_queued", "Runs that wait for any replica.", registry=registry).set_function(
+        queued
+    )
+    running = Gauge("dago_runs_running", "Runs on this replica.", registry=registry)
+    running.set_function(lambda: len(engine.attempts))
+    return engine

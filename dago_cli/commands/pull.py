@@ -83,7 +83,7 @@ def _report(out: Output, folder: Path, result: PullResult, is_new: bool) -> None
     if is_new and result.agent.mark is None:
         out.advise(f"Next, run `{suggest('adopt')}` to bind the project to the agent.")
     try:
-        load_project(folder, env=result.environment)
+        out.problems(load_project(folder, env=result.environment).warnings)
     except ProjectError as error:
         out.problems(error.problems)
         out.warn("What was pulled does not validate. Mend it before the next deploy.")

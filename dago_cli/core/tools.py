@@ -33,8 +33,10 @@ def read_tools(content: bytes | None, *, inherited: bytes | None = None) -> tupl
     The approvals of `inherited`, another tools.json, hold for them too.
     """
     document = _document(content) or {}
-    rules = _rules(document)
-    gates = [k for k, rule in (*rules.items(), *_rules(_document(inherited)).items()) if rule]
+    rules = approval_rules(document)
+    gates = [
+        k for k, rule in (*rules.items(), *approval_rules(_document(inherited)).items()) if rule
+    ]
     entries = document.get("tools")
     tools = []
     for entry in map(as_entry, entries if isinstance(entries, list) else []):
@@ -102,7 +104,7 @@ def _canonical_entry(entry: dict[str, Any]) -> list[str]:
     return [url, name, server, str(entry.get("display_name") or name)]
 
 
-def _rules(document: dict[str, Any] | None) -> dict[str, Any]:
+def approval_rules(document: dict[str, Any] | None) -> dict[str, Any]:
     rules = document.get("interrupt_config") if document else None
     return rules if isinstance(rules, dict) else {}
 

@@ -144,6 +144,7 @@ def save_as_project(editor: Editor, agent: Observed) -> list[str]:
         deployment_id=agent.mark.deployment_id if agent.mark else None,
         environment=agent.mark.environment if agent.mark else None,
         own=_note_taken(agent, {}, set(settings)),
+        keep=True,
     )
 
 

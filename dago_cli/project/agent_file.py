@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,6 +14,8 @@ from dago_cli.project.shapes import check_shape
 
 AGENT_FILE = "agent.json"
 _SANDBOX_SECTIONS = ("sandbox", "sandbox_config")  # the later one wins
+_TIMERS = ("idle_ttl_seconds", "delete_after_stop_seconds")
+_WRITE, _UPDATE = fields.SHARED_USERS + "write", fields.SHARED_USERS + "update"
 
 Document = Mapping[str, Any]
 
@@ -27,11 +30,12 @@ def check_agent(document: Any) -> Iterator[Flaw]:
         return
     yield from _only_one(document, "model", "runtime")
     backend = _section(document, "backend")
-    if backend.get("type") in (None, "state", "default"):
+    if backend.get("type") in schemas.STATE_TYPES:
         for name in _SANDBOX_SECTIONS:
             if backend.get(name) is not None:
                 fix = f'Set `backend.type` to "sandbox", or `backend.{name}` to null.'
                 yield Flaw(("backend", name), f"`backend.{name}` needs a sandbox backend.", fix)
+    yield from _odd_timers(backend)
     for key in _section(document, "extras"):
         if key in schemas.RESERVED_EXTRAS:
             yield Flaw(("extras", key), f"dago sets `extras.{key}` itself.", "Remove it.")
@@ -49,6 +53,10 @@ def check_subagent(document: Any, folder: str) -> Iterator[Flaw]:
             yield Flaw(("name",), message, "Remove it, or rename the folder.", "warning")
 
 
+def is_subagent_name(name: str) -> bool:
+    return bool(re.fullmatch(r"[\w -]+", name) and name.strip())
+
+
 def deployment_id(document: Document) -> str | None:
     value = _section(document, "extras").get(schemas.DEPLOYMENT_ID)
     return value.strip() or None if isinstance(value, str) else None
@@ -59,14 +67,17 @@ def settings_of(document: Document) -> dict[str, Any]:
     model = document.get("model") or _section(document, "runtime", "model").get("model_id")
     kind = _section(document, "backend").get("type")
     backend: dict[str, Any] = {"type": "state" if kind == "default" else kind}
-    if kind in schemas.SANDBOX_TYPES:
-        config = {"scope": schemas.SANDBOX_TYPES[kind]}
+    if kind not in schemas.STATE_TYPES:
+        scope = schemas.SANDBOX_TYPES.get(str(kind))
+        config = {"scope": scope}
         for name in _SANDBOX_SECTIONS:
             config |= {
                 k: v for k, v in _section(document, "backend", name).items() if v is not None
             }
-        backend = {"type": "sandbox", "sandbox_config": config}
+        backend = {"type": "sandbox" if scope else kind, "sandbox_config": config}
     flat = fields.flatten({**document, "model": model and model.strip(), "backend": backend})
+    if writers := _section(document, "permissions", "shared_users").get("write"):
+        flat[_UPDATE] = [*writers, *(user for user in flat.get(_UPDATE, ()) if user not in writers)]
     return {key: value for key, value in flat.items() if key not in fields.MARKERS}
 
 
@@ -80,6 +91,8 @@ def with_settings(document: Document, changes: Settings) -> dict[str, Any]:
             result = fields.overlay(result, {"runtime.model.model_id": value})
         elif key.startswith("backend."):
             result = fields.overlay(result, _backend_edits(result, key, value))
+        elif key == _UPDATE and "write" in _section(result, "permissions", "shared_users"):
+            result = fields.overlay(result, {_WRITE: value, _UPDATE: None})
         else:
             result = fields.overlay(result, {key: value})
     return result
@@ -91,17 +104,27 @@ def _backend_edits(document: Document, key: str, value: Any) -> dict[str, Any]:
     if key == "backend.type":
         if settings_of(document).get(key) == value:
             return {}
-        dropped = () if value == "sandbox" else _SANDBOX_SECTIONS
+        dropped = _SANDBOX_SECTIONS if value in schemas.STATE_TYPES else ()
         return {key: value} | {f"backend.{name}": None for name in dropped}
-    if kind not in schemas.SANDBOX_TYPES:
+    if kind in schemas.STATE_TYPES:
         return {}
     leaf = key.removeprefix(fields.SANDBOX)
     holders = [name for name in _SANDBOX_SECTIONS if leaf in _section(backend, name)]
     edits = {f"backend.{name}.{leaf}": value for name in holders}
-    if leaf == "scope" and kind != "sandbox":
+    if leaf == "scope" and str(kind).endswith("_scoped_sandbox"):
         return edits | {"backend.type": f"{value or 'thread'}_scoped_sandbox"}
     older = "sandbox" in backend and "sandbox_config" not in backend
     return edits or {f"backend.{'sandbox' if older else 'sandbox_config'}.{leaf}": value}
+
+
+def _odd_timers(backend: Document) -> Iterator[Flaw]:
+    for name in _SANDBOX_SECTIONS:
+        for key in _TIMERS:
+            seconds = _section(backend, name).get(key)
+            if type(seconds) is int and seconds > 0 and seconds % 60:
+                message = f"`{key}` is {seconds}, and Fleet counts it in multiples of 60."
+                fix = f"Write {seconds + -seconds % 60}, or another multiple of 60."
+                yield Flaw(("backend", name, key), message, fix, "warning")
 
 
 def _rank(key: str) -> tuple[int, str]:

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from dago_cli.core.files import MAX_AGENT_BYTES, normalised
 from dago_cli.core.subagents import Subagent, render_subagent
 from dago_cli.core.tools import is_tools_file
-from dago_cli.project.agent_file import AGENT_FILE, check_subagent
+from dago_cli.project.agent_file import AGENT_FILE, check_subagent, is_subagent_name
 from dago_cli.project.checkout import is_lfs_pointer
-from dago_cli.project.findings import Findings
+from dago_cli.project.findings import Findings, Flaw
 from dago_cli.project.ignore import DAGOALLOW, DAGOIGNORE, Rules
 from dago_cli.project.jsonfile import read_json
 from dago_cli.project.leaks import find_leak
@@ -77,20 +77,32 @@ def _check_skills(tree: ProjectTree, files: Mapping[str, bytes], findings: Findi
         path = f"{folder}/{SKILL_FILE}"
         _require(path, tree, findings)
         text = _text(path, files, findings)
-        if text is not None and (name := check_skill(path, text, findings)):
+        if text is not None and (name := _check_skill(path, text, findings)):
             owner = owners.setdefault((folder.rpartition("/")[0], name), folder)
             if owner != folder:
                 message = f"{owner} has the same name, and an agent would see only one of them."
                 findings.error(path, message, "Give each skill its own `name`.")
 
 
+def _check_skill(path: str, text: str, findings: Findings) -> str | None:
+    if not findings.keeps(path, text):
+        return check_skill(path, text, findings)
+    check_skill(path, text, apart := Findings())
+    for problem in apart.problems:
+        add = findings.add_kept if problem.severity == "error" else findings.add
+        add(path, Flaw((), problem.message, problem.fix, problem.severity), problem.line)
+    return None
+
+
 def _render_subagents(tree: ProjectTree, files: dict[str, bytes], findings: Findings) -> None:
     owners: dict[str, str] = {}
     for folder in _folders(_SUBAGENT, tree, [AGENT_FILE, PROMPT_FILE]):
         name = folder.partition("/")[2]
-        if not re.fullmatch(r"[\w -]+", name) or not name.strip():
+        if not is_subagent_name(name):
             message = "A subagent's name may hold only letters, digits, spaces, `_` and `-`."
-            findings.error(folder, message, "Rename the folder.")
+            is_kept = findings.keeps(f"{folder}/{PROMPT_FILE}", name)
+            add = findings.add_kept if is_kept else findings.add
+            add(folder, Flaw((), message, "Rename the folder."), None)
         if (owner := owners.setdefault(name.casefold(), folder)) != folder:
             findings.error(folder, f"This differs from {owner} only in case.", "Rename one.")
         settings_path, prompt_path = f"{folder}/{AGENT_FILE}", f"{folder}/{PROMPT_FILE}"

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from dago_cli.core.errors import Problem, ProjectError
 from dago_cli.core.urls import hide_url_secrets
+from dago_cli.project.kept import Kept, value_digest
 from dago_cli.project.leaks import mask_keys
 
 Where = tuple[str | int, ...]
@@ -26,7 +27,8 @@ class Flaw(NamedTuple):
 
 
 class Findings:
-    def __init__(self) -> None:
+    def __init__(self, kept: Kept | None = None) -> None:
+        self.kept = kept or {}
         self._problems: dict[Problem, None] = {}
 
     def error(self, path: str, message: str, fix: str, line: int | None = None) -> None:
@@ -40,12 +42,24 @@ class Findings:
         message, fix = (mask_keys(hide_url_secrets(text)) for text in (flaw.message, flaw.fix))
         self._problems[Problem(path, message, fix, line, flaw.severity)] = None
 
+    def keeps(self, path: str, document: object, where: Where = ()) -> bool:
+        """Whether a pull brought this very value, so that an error in it is only a warning."""
+        return path in self.kept and value_digest(document, where) in self.kept[path]
+
+    def add_kept(self, path: str, flaw: Flaw, line: int | None) -> None:
+        message = f"Kept as it was pulled; otherwise an error: {flaw.message}"
+        self.add(path, flaw._replace(message=message, severity="warning"), line)
+
+    @property
+    def has_errors(self) -> bool:
+        return any(problem.severity == "error" for problem in self._problems)
+
     @property
     def problems(self) -> tuple[Problem, ...]:
         return tuple(sorted(self._problems, key=lambda p: (p.path, p.line or 0)))
 
     def raise_errors(self, subject: str = "The project") -> None:
-        if any(problem.severity == "error" for problem in self._problems):
+        if self.has_errors:
             raise self.failure(subject)
 
     def failure(self, subject: str = "The project") -> ProjectError:

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import as_text, is_managed, normalised
-from dago_cli.core.tools import canonical_tools, is_tools_file
+from dago_cli.core.tools import Tool, canonical_tools, is_tools_file, read_tools, split_approval_key
 from dago_cli.core.urls import hide_url_secrets
 from dago_cli.project.agent_file import check_agent, settings_of
 from dago_cli.project.ignore import unwanted
 from dago_cli.project.jsonfile import dump_json, parse_json
 from dago_cli.project.model import LeftOut
-from dago_cli.project.skills import with_quoted_values
+from dago_cli.project.skills import is_skill_file, with_quoted_values
 from dago_cli.project.tools_file import dead_approvals
 
 _CONFIG = "config.json"
-_SKILL_FILE = r"(?:subagents/[^/]+/)?skills/[^/]+/SKILL\.md"
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,10 @@ def _settings(config: Any) -> dict[str, Any]:
         "description": _at(config, "description"),
         "model": _at(options, "llm_model_config", "modelId"),
         "backend": {"type": _at(options, "backend_type")},
-        "permissions": {"visibility": _at(options, "visibility_scope")},
+        "permissions": {
+            "visibility": _at(options, "visibility_scope"),
+            "identity": _identity(config),
+        },
     }
     if flaw := next(check_agent(document), None):
         raise DagoError(
@@ -86,17 +87,40 @@ def _settings(config: Any) -> dict[str, Any]:
 
 def _repairs(path: str, content: bytes) -> Iterator[tuple[bytes, str]]:
     """Mend what Fleet tolerates and dago does not, without changing what the agent does."""
-    text = as_text(content) if re.fullmatch(_SKILL_FILE, path) else None
+    text = as_text(content) if is_skill_file(path) else None
     if text is not None and (quoted := with_quoted_values(text)) != text:
         yield quoted.encode(), "put quotes around a frontmatter value that was not valid YAML."
     if is_tools_file(path) and canonical_tools(content) is not None:
-        document = parse_json(path, content)
-        dead = dead_approvals(document)
-        for key in dead:
-            del document["interrupt_config"][key]
-        if dead:
-            keys = hide_url_secrets(" and ".join(dead))
-            yield dump_json(document), f"removed approval keys that match no tool: {keys}"
+        yield from _repair_approvals(parse_json(path, content), read_tools(content))
+
+
+def _repair_approvals(document: Any, tools: Sequence[Tool]) -> Iterator[tuple[bytes, str]]:
+    """Fleet's exporter goes by the tool's name, so a key with another URL still asks there."""
+    rules, moved, removed = document.get("interrupt_config"), [], []
+    for key in dead_approvals(document):
+        rule, name = rules.pop(key), split_approval_key(key)[1]
+        targets = [f"{tool.url}::{name}" for tool in tools if tool.name == name]
+        for target in targets:
+            rules[target] = rules.get(target) or rule  # where two become one, the gate stays
+        moved += [f"{key} to {target}" for target in targets]
+        removed += [] if targets else [key]
+    for keys, what in (
+        (moved, "rewrote approval keys to their tools' URLs"),
+        (removed, "removed approval keys that match no tool"),
+    ):
+        if keys:
+            yield dump_json(document), f"{what}: {hide_url_secrets(' and '.join(keys))}"
+
+
+def _identity(section: Any) -> str | None:
+    """The field's name and place are not published, so it is known by its name and its value."""
+    for key, value in section.items() if isinstance(section, dict) else ():
+        if "identity" in key.lower() and isinstance(mode := _at(value, "mode") or value, str):
+            if mode.lower() in ("personal", "shared"):
+                return mode.lower()
+        elif found := _identity(value):
+            return found
+    return None
 
 
 def _at(value: Any, *keys: str) -> Any:

@@ -27,7 +27,7 @@ VERSION = 1
 PULLED = "dago.pulled"
 
 _STEPS, _DONE, _LOCK = "steps.json", "done.json", "lock"
-_OWN_FILES = r"skills|subagents|agent(\.[^/]+)?\.json|\.gitignore|dago\.pulled"
+_OWN_FILES = r"skills|subagents|agent(\.[^/]+)?\.json|\.gitignore|dago\.(pulled|kept)"
 
 
 class Step(NamedTuple):

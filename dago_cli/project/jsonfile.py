@@ -50,8 +50,11 @@ class JsonFile:
             where = flaw.where
             while where not in self.places:
                 where = where[:-1]
-            findings.add(self.label, flaw, self.places[where].line)
-            errors += flaw.severity == "error"
+            if flaw.severity == "error" and findings.keeps(self.label, self.value, where):
+                findings.add_kept(self.label, flaw, self.places[where].line)
+            else:
+                findings.add(self.label, flaw, self.places[where].line)
+                errors += flaw.severity == "error"
         return not errors
 
 

@@ -18,6 +18,7 @@ from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import Rules
 from dago_cli.project.journal import FOLDER, is_interrupted
 from dago_cli.project.jsonfile import JsonFile, read_json
+from dago_cli.project.kept import read_kept
 from dago_cli.project.mcp_urls import map_urls
 from dago_cli.project.mismatches import warn_of_private_excludes, warn_of_tracked_files
 from dago_cli.project.model import Environment, LeftOut, Policy, Project, ProjectRef
@@ -47,7 +48,7 @@ class _Settings(NamedTuple):
 def load_project(folder: Path, *, env: str | None = None) -> Project:
     """Read and check a project. A ProjectError lists every problem."""
     root, entries = _open(folder)
-    repository, findings = find_repository(root), Findings()
+    repository, findings = find_repository(root), Findings(read_kept(root))
     if is_interrupted(root):
         message = "A pull or an import was stopped half way, so the files are a mix of old and new."
         findings.error(FOLDER, message, "Run that command again to finish it.")
@@ -86,7 +87,7 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
 def load_ref(folder: Path, *, env: str | None = None) -> ProjectRef:
     """Read only what finds the project's agent, so that other files may be broken."""
     root, entries = _open(folder)
-    repository, findings = find_repository(root), Findings()
+    repository, findings = find_repository(root), Findings(read_kept(root))
     settings = _read_settings(root, repository, entries, env, findings)
     findings.raise_errors()
     return _ref(root, repository, settings)

@@ -18,6 +18,7 @@ SANDBOX_TYPES = {
     "thread_scoped_sandbox": "thread",
     "agent_scoped_sandbox": "agent",
 }
+STATE_TYPES = (None, "state", "default")
 
 NOT_BLANK = r"\S"
 IDENTIFIER = r"^\s*(?=\S)[^/\\?#\x00-\x1f\x7f-\x9f]{0,255}[^/\\?#\x00-\x1f\x7f-\x9f\s]\s*$"
@@ -78,12 +79,15 @@ _SANDBOX = _section(
 )
 _BACKEND = _section(
     "Where the agent's working files live.",
-    type=_choice("`state` or `sandbox`; the rest are older.", "state", "default", *SANDBOX_TYPES),
+    type=_choice(
+        "`state`, `sandbox` or Fleet's `computer_environment`; the rest are older.",
+        *("state", "default", *SANDBOX_TYPES, "computer_environment"),
+    ),
     sandbox_config=_SANDBOX,
     sandbox=_SANDBOX | {"description": "An older spelling of sandbox_config."},
 ) | {
     "if": {"anyOf": [_having("sandbox_config"), _having("sandbox")]},
-    "then": {"required": ["type"], "properties": {"type": {"enum": list(SANDBOX_TYPES)}}},
+    "then": {"required": ["type"], "properties": {"type": {"not": {"enum": list(STATE_TYPES)}}}},
 }
 
 AGENT = _file(
@@ -106,7 +110,8 @@ AGENT = _file(
                 "User ids, by what they may do.",
                 read=_strings("Users who may read the agent."),
                 run=_strings("Users who may run it."),
-                update=_strings("Users who may change it."),
+                write=_strings("Users who may change it."),
+                update=_strings("An older spelling of write."),
             ),
         ),
         "extras": _optional(
@@ -134,7 +139,9 @@ SUBAGENT = _file(
 ) | {"not": _having("model", "model_id")}
 
 _TOOL = {
-    "type": "object",
+    "description": "A tool, or the bare name of a built-in one.",
+    "type": ["object", "string"],
+    "pattern": NOT_BLANK,
     "required": ["name"],
     "properties": {
         "name": {"description": "Its name on the server.", "type": "string", "pattern": NOT_BLANK},
@@ -147,8 +154,11 @@ _TOOL = {
 }
 _APPROVAL = {
     "type": ["boolean", "object"],
-    "required": ["allowed_decisions"],
-    "properties": {"allowed_decisions": _strings("What the approver may answer (Fleet only).")},
+    "properties": {
+        "allowed_decisions": _strings("What the approver may answer (Fleet only)."),
+        "description": _optional("string", "What the approver is shown (Fleet only)."),
+    },
+    "anyOf": [{"required": ["allowed_decisions"]}, {"required": ["description"]}],
 }
 
 TOOLS = _file(

@@ -1,6 +1,6 @@
 """Checking a value's keys and types against one of dago's schemas, in words that say the fix.
 
-Rules that span keys (`not`, `if`, `propertyNames`) are checked beside each file's other rules.
+Rules that span keys (`not`, `if`, `anyOf`, `propertyNames`) are checked with each file.
 """
 
 from __future__ import annotations

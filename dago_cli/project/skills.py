@@ -24,6 +24,10 @@ _UNSEEN = r"(?m)[\x00-\x08\x0b-\x1f\x7f]|(?:^|(?<=:))\xa0"
 _EXAMPLE = "\n    ---\n    name: {}\n    description: What it does, and when to use it.\n    ---"
 
 
+def is_skill_file(path: str) -> bool:
+    return re.fullmatch(r"(?:subagents/[^/]+/)?skills/[^/]+/SKILL\.md", path) is not None
+
+
 def check_skill(path: str, text: str, findings: Findings) -> str | None:
     """Check a SKILL.md and return the name that it gives."""
     folder = path.split("/")[-2]

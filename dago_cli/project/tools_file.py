@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dago_cli.core.errors import DagoError
-from dago_cli.core.tools import approval_matches, split_approval_key
+from dago_cli.core.tools import approval_matches, approval_rules, as_entry, split_approval_key
 from dago_cli.core.urls import BUILTIN_SERVER, url_key
 from dago_cli.project import schemas
 from dago_cli.project.findings import Findings, Flaw, closest, shortened
@@ -36,6 +36,12 @@ def check_tools(document: Any) -> Iterator[Flaw]:
                 fix = "Keep one: a model tells tools apart by name."
                 yield Flaw(("tools", index), message, fix, "warning")
             seen.add(name)
+    for key, rule in approval_rules(document).items():
+        if isinstance(rule, dict) and not rule.keys() & {"allowed_decisions", "description"}:
+            message = f"The rule for `{shortened(key)}` has no `allowed_decisions`."
+            yield Flaw(
+                ("interrupt_config", key), message, "Add it or a `description`, or write true."
+            )
     urls = dict(_tools(document))
     guesses = max(1, min(_MAX_GUESSES, _MAX_COMPARISONS // max(1, len(urls))))
     for number, key in enumerate(dead_approvals(document)):
@@ -47,8 +53,7 @@ def dead_approvals(document: dict[str, Any]) -> list[str]:
     """The keys of `interrupt_config` that match no tool."""
     tools = _tools(document)
     live = {(server, name) for name, url in tools for server in (None, url_key(url))}
-    rules = document.get("interrupt_config")
-    keys = {key: split_approval_key(key) for key in (rules if isinstance(rules, dict) else ())}
+    keys = {key: split_approval_key(key) for key in approval_rules(document)}
     return [
         key
         for key, (url, name) in keys.items()
@@ -115,7 +120,7 @@ def _owner(root: Path, subagent: str | None) -> str:
 
 def _entries(document: dict[str, Any]) -> list[tuple[int, dict[str, Any]]]:
     entries = document.get("tools")
-    listed = enumerate(entries if isinstance(entries, list) else [])
+    listed = enumerate(map(as_entry, entries if isinstance(entries, list) else []))
     return [(index, entry) for index, entry in listed if isinstance(entry, dict)]
 
 

@@ -24,6 +24,7 @@ from dago_cli.project.agent_file import AGENT_FILE, with_settings
 from dago_cli.project.edits import Editor, is_empty
 from dago_cli.project.findings import Findings
 from dago_cli.project.jsonfile import dump_json, parse_file, parse_json, with_value
+from dago_cli.project.keeping import note_kept
 from dago_cli.project.mcp_urls import unmap_urls
 from dago_cli.project.model import ProjectRef
 from dago_cli.project.overlays import is_environment_name, overlay_file, overlay_with
@@ -63,11 +64,12 @@ def write_project(
     deployment_id: str | None,
     environment: str | None = None,
     own: FileChanges | None = None,
+    keep: bool = False,
 ) -> list[str]:
     """Write a whole project into a new or empty folder, and return the paths written.
 
     The settings of an environment's agent go into its overlay. `own` are further files of the
-    project, which are not the agent's.
+    project, which are not the agent's. With `keep`, what would not validate goes into dago.kept.
     """
     folder, root = editor.folder, editor.root
     if editor.resumed:
@@ -90,7 +92,9 @@ def write_project(
     base = fields.overlay(base, {fields.DEPLOYMENT_ID: deployment_id})
     # An agent can have no instructions, but a project cannot lack the file.
     edits = _file_edits(root, {"AGENTS.md": b"", **spec.files}, {})
-    return editor.apply(edits, {**overlays, AGENT_FILE: dump_json(base), **(own or {})})
+    documents = {**overlays, AGENT_FILE: dump_json(base)}
+    kept = note_kept(root, {**edits, **documents}) if keep else {}
+    return editor.apply(edits, {**kept, **documents, **(own or {})})
 
 
 def write_changes(
@@ -104,7 +108,9 @@ def write_changes(
     """Apply changes by remote path, None removing. Return the project paths that changed."""
     mcp_urls = ref.environment.mcp_urls if ref.environment else {}
     edits = _file_edits(ref.root, files, mcp_urls)
-    return editor.apply(edits, {**_settings_edits(ref, settings), **(own or {})})
+    documents = _settings_edits(ref, settings)
+    kept = note_kept(ref.root, {**edits, **documents})
+    return editor.apply(edits, {**kept, **documents, **(own or {})})
 
 
 def _settings_edits(ref: ProjectRef, changes: Settings) -> dict[str, bytes]:

@@ -9,10 +9,10 @@ from dago_cli.core.agent import AgentSpec, AgentSummary, Health, Listing, Observ
 from dago_cli.core.change import Change, Lowered
 from dago_cli.core.deploys import Deploy
 from dago_cli.core.errors import ConflictError, NoHistoryError, NotFoundError
-from dago_cli.core.fields import SCOPE
 from dago_cli.providers.manifest import readback, update
 from dago_cli.providers.manifest.format import PATH
 from dago_cli.providers.manifest.held import Held, is_intact
+from dago_cli.providers.manifest.implied import without_implied
 from dago_cli.providers.manifest.markers import summarise
 from dago_cli.providers.manifest.permissions import permission_risks
 from dago_cli.providers.manifest.record import prepare_write
@@ -37,7 +37,7 @@ class ManifestAgents:
             "Rename the project's skill, or remove the link in LangSmith."
             for link in sorted(links)
         )
-        spec = _without_implied_scope(spec, agent)
+        spec = without_implied(spec, agent)
         return Lowered(spec, blockers, permission_risks(agent, spec))
 
     def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
@@ -113,15 +113,6 @@ class ManifestAgents:
     def _read_head(self, agent_id: str) -> Snapshot | None:
         """The commit that a write builds on, where commits guard the files."""
         return self.trees.snapshot(agent_id) if self.trees.guards_files else None
-
-
-def _without_implied_scope(spec: AgentSpec, agent: Observed | None) -> AgentSpec:
-    """A project's sandbox always has a scope. On an agent, none means `thread`."""
-    held = agent.settings if agent else {}
-    is_unsaid = held.get("backend.type") == "sandbox" and SCOPE not in held
-    if is_unsaid and spec.settings.get(SCOPE) == "thread":
-        return AgentSpec({k: v for k, v in spec.settings.items() if k != SCOPE}, spec.files)
-    return spec
 
 
 def _is_as_created(held: Held, created: Held | None) -> bool:

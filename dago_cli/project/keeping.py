@@ -1,0 +1,53 @@
+"""Finding what to record in dago.kept, so that the files of a pull validate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from dago_cli.core.files import FileChanges, as_text, is_managed, normalised
+from dago_cli.core.subagents import subagent_name
+from dago_cli.core.tools import is_tools_file
+from dago_cli.project import schemas
+from dago_cli.project.agent_file import is_subagent_name
+from dago_cli.project.findings import Findings, Flaw
+from dago_cli.project.jsonfile import read_json
+from dago_cli.project.kept import KEPT, encode_kept, read_kept, value_digest
+from dago_cli.project.shapes import check_shape
+from dago_cli.project.skills import check_skill, is_skill_file
+from dago_cli.project.tools_file import check_tools
+
+_OPEN_SECTIONS = (("backend",), ("permissions",))  # where a service adds values
+
+
+def note_kept(root: Path, edits: FileChanges) -> FileChanges:
+    """The edit of dago.kept that goes with these.
+
+    A project is valid before a pull, so each error in them is the agent's, or is kept already.
+    """
+    before = read_kept(root)
+    after = {**before, **{path: _digests(path, content) for path, content in edits.items()}}
+    content = encode_kept(after)
+    return {} if content == encode_kept(before) else {KEPT: content}
+
+
+def _digests(path: str, content: bytes | None) -> set[str]:
+    if content is None:
+        return set()
+    content, findings = normalised(content), Findings()
+    if name := subagent_name(path):
+        return set() if is_subagent_name(name) else {value_digest(name)}
+    if is_skill_file(path) and (text := as_text(content)) is not None:
+        check_skill(path, text, findings)
+        return {value_digest(text)} if findings.has_errors else set()
+    if is_tools_file(path) and (file := read_json(path, content, findings)):
+        return _of_errors(file.value, check_tools(file.value))
+    if not is_managed(path) and (file := read_json(path, content, findings)):
+        flaws = check_shape(file.value, schemas.AGENT)  # agent.json, or an overlay
+        return _of_errors(file.value, (f for f in flaws if f.where[:1] in _OPEN_SECTIONS))
+    return set()
+
+
+def _of_errors(document: Any, flaws: Iterable[Flaw]) -> set[str]:
+    return {value_digest(document, flaw.where) for flaw in flaws if flaw.severity == "error"}

@@ -99,6 +99,8 @@ def plan_merge(ours: AgentSpec, agent: Observed, base: State | None) -> Merge:
     ]
     differing += [path for path in sorted({*mine, *theirs}) if mine.get(path) != theirs.get(path)]
     taken = {*keys, *paths}
+    if ours.files.get("AGENTS.md") == b"" and base.files.get("AGENTS.md") is None:
+        del mine["AGENTS.md"]  # a pull wrote it for an agent with none, so it is nobody's edit
     return Merge(
         {key: agent.settings.get(key) for key in keys},
         {path: agent.files.get(path) for path in paths},

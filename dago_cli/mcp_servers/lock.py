@@ -10,7 +10,7 @@ from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, McpTool, server_at, shown_url
 from dago_cli.core.tools import tools_by_file
-from dago_cli.core.urls import BUILTIN_SERVER, url_key
+from dago_cli.core.urls import url_key
 from dago_cli.mcp_servers.lock_file import LOCK_FILE, LockedTool, read_lock, write_lock
 from dago_cli.project.seen import Seen
 from dago_cli.system.tasks import each
@@ -129,10 +129,11 @@ def _ask(
 def _tools_at(
     url: str, registry: Registry, servers: Sequence[McpServer]
 ) -> dict[str, McpTool] | None:
-    """None if this is the built-in server and the workspace does not list its tools."""
+    """None if this is a built-in server and the workspace does not list its tools.
+
+    `require_servers` has passed, so a server that is not registered is built in.
+    """
     registered = server_at(servers, url)
-    if registered is None and url != BUILTIN_SERVER:
-        return {}
     try:
         tools = registry.tools(registered or McpServer(id="", name="built-in", url=url))
     except WorkspaceError as error:

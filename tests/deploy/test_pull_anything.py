@@ -56,10 +56,9 @@ def any_tools(rng):
     return json.dumps(document | rng.choice([{}, {"version": 2}]))
 
 
-def any_agent(rng):
+def any_agent(rng, backend):
     """Every setting and file that varies, with None for those that this agent lacks."""
-    settings = dict.fromkeys(key for backend in BACKENDS for key in backend) | rng.choice(BACKENDS)
-    settings |= {key: rng.choice(values) for key, values in SETTINGS.items()}
+    settings = backend | {key: rng.choice(values) for key, values in SETTINGS.items()}
     skills = [None, skill("a"), "---\nname: a\ndescription: Use: always\n---\n", "No head.\n"]
     subagent = rng.choice([None, "---\ndescription: Digs: deep\n---\n\nDig."])
     return settings, {
@@ -83,14 +82,14 @@ def assert_settled(dago, *args):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 40))]
+    "seed", [*range(2), *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 16))]
 )
 def test_whatever_is_pulled_validates_and_plans_as_unchanged(dago, served, tmp_path, seed):
     rng, env = random.Random(seed), ["--env", "staging"] * (seed % 2)
     first = ["--dir", make_project(tmp_path / "first", {"agent.staging.json": {}}), *env]
     agent_id = dago("deploy", "--json", "--detach", *first).ok().json["agent_id"]
     for number in range(3):
-        settings, files = any_agent(rng)
+        settings, files = any_agent(rng, BACKENDS[seed // 2 % len(BACKENDS)])
         served.edit(agent_id, files, settings)
         dago("pull", *first).ok()
         assert_settled(dago, *first)

@@ -5,9 +5,12 @@ import pytest
 
 from dago_cli.core.errors import DagoError, NotFoundError
 from dago_cli.core.mcp import McpServer, McpTool
+from dago_cli.core.target import Target
 from dago_cli.mcp_servers.lock import check_lock, lock_tools
 from dago_cli.mcp_servers.preflight import require_servers
 from dago_cli.project.load import load_project
+from dago_cli.providers.table import connect
+from dago_cli.workspace.agents import Capabilities
 from tests.support.projects import make_project, write_files
 from tests.support.registry import register, tools_json
 
@@ -171,7 +174,7 @@ def test_every_unusable_server_is_reported_at_once():
     }
     servers = [at("https://denied.example", can_invoke=False), at("https://fine.example")]
     with pytest.raises(DagoError) as caught:
-        require_servers(files, servers, api="fleet")
+        require_servers(files, servers, Capabilities())
     assert caught.value.details == {
         "unregistered": ["https://new.example?key=***"],
         "not_invocable": ["https://denied.example"],
@@ -180,9 +183,10 @@ def test_every_unusable_server_is_reported_at_once():
     assert "marker" not in caught.value.message + caught.value.hint
 
 
-@pytest.mark.parametrize("api", ["deepagents", "local"])
-def test_only_fleet_has_the_built_in_server_unregistered(api):
+def test_only_fleet_has_the_built_in_server_unregistered(served):
     files = {"tools.json": json.dumps({"tools": [{"name": "read_mail"}]}).encode()}
-    require_servers(files, [], api="fleet")
-    with pytest.raises(DagoError, match=r"tools\.langchain\.com"):
-        require_servers(files, [], api=api)
+    with connect(served.target("fleet")) as fleet:
+        require_servers(files, [], fleet.agents.capabilities)
+    for target in (served.target("deepagents"), Target("local")):
+        with connect(target) as other, pytest.raises(DagoError, match=r"tools\.langchain\.com"):
+            require_servers(files, [], other.agents.capabilities)

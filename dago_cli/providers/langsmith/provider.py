@@ -39,4 +39,8 @@ def reach(target: Target) -> str | None:
 
 
 def probes(workspace: Workspace, scratch: Scratch) -> Probes:
-    return Probes()
+    from dago_cli.providers.langsmith.probes import probes_of
+    from dago_cli.providers.langsmith.workspace import RemoteWorkspace
+
+    assert isinstance(workspace, RemoteWorkspace)
+    return probes_of(workspace, scratch)

@@ -8,6 +8,7 @@ from dago_cli.commands.app import App, Group, workspace_option, yes_option
 from dago_cli.commands.pausing import pause_command, resume_command
 from dago_cli.core.agent import AgentSummary, oldest_first
 from dago_cli.core.hints import suggest
+from dago_cli.deploy.survey import Survey
 from dago_cli.ops.lookup import find_agent, require_text
 from dago_cli.ops.threads import retire_agent
 from dago_cli.ui.prompts import confirm
@@ -34,8 +35,11 @@ def list_agents(app: App, name: str | None, workspace: str | None) -> None:
     When piped, each row is id, name and time of the last change, separated by tabs.
     """
     require_text(name or "")
-    listed = app.workspace(workspace).agents.list(name=name)
+    opened = app.workspace(workspace)
+    listed = opened.agents.list(name=name)
     agents, complete = oldest_first(listed), listed.complete
+    if app.out.as_json:  # only that shows whose agent each is
+        agents = Survey(opened).showing_marks(agents)
     app.out.data({"agents": [_row(agent) for agent in agents], "complete": complete})
     app.out.table(
         ["id", "name", "updated"],

@@ -8,15 +8,12 @@ from typing import NamedTuple
 from dago_cli.core.agent import AgentSummary, Observed, oldest_first
 from dago_cli.core.errors import DagoError, NotFoundError, RefusedError
 from dago_cli.core.hints import suggest
-from dago_cli.deploy.private import find_private, id_file
+from dago_cli.deploy.private import find_private, id_file, warn_if_unchecked
 from dago_cli.deploy.site import Site
+from dago_cli.deploy.survey import MOST_READ_ON_SPEC
 from dago_cli.project.model import ProjectRef
 from dago_cli.system.tasks import Task
 from dago_cli.workspace.base import Workspace
-
-# A command that only reads cannot learn from a create whether marks are hidden. It reads this many
-# unmarked agents before it says that the project has none.
-MOST_READ_ON_SPEC = 50
 
 
 class Found(NamedTuple):
@@ -64,7 +61,7 @@ def locate(site: Site, *, thorough: bool = False) -> Observed | None:
 
 
 def require(site: Site) -> Observed:
-    found = find(site, read_only=True)
+    found = _find_reading_all(site)
     if found.agent is None:
         _check_pin(site, found.pinned)
         raise NotFoundError(
@@ -83,7 +80,7 @@ def require_agent(ref: ProjectRef, workspace: Workspace) -> Observed:
 
 def all_carriers(site: Site) -> list[AgentSummary]:
     """Every agent with the project's identity, the one in use first."""
-    found = find(site, thorough=True, read_only=True)
+    found = _find_reading_all(site, thorough=True)
     return [*_some(found.agent), *found.others]
 
 
@@ -94,6 +91,7 @@ def review(site: Site, found: Found, *, reset: bool = False) -> None:
         if not reset or pin.project_key == site.identity.key:
             _check_pin(site, found.pinned)
         _warn_of_namesakes(site)
+        warn_if_unchecked(site)
         if pin.agent_id and found.pinned is None and not reset:
             site.warn(f"The agent {pin.agent_id}, deployed from here, no longer exists.")
         return
@@ -114,6 +112,17 @@ def warn_unlisted(site: Site, agent: AgentSummary) -> None:
         f"The workspace does not list the agent {agent.id} for this key, so another machine "
         f"would not find it and would make a second. Put its id in {id_file(site)} as agent_id."
     )
+
+
+def _find_reading_all(site: Site, *, thorough: bool = False) -> Found:
+    """For a command that would otherwise say that there is no agent, and may be wrong."""
+    found = find(site, thorough=thorough, read_only=True)
+    if found.agent or not site.agents.capabilities.hides_marks:
+        return found
+    unmarked = [agent for agent in site.survey.everyone() if agent.mark is None]
+    carriers = _carriers(site, site.survey.with_marks(unmarked))
+    agent = site.observe(carriers[0].id) if carriers else None
+    return Found(agent, tuple(carriers[1:]), found.pinned) if agent else found
 
 
 def _carriers(site: Site, agents: Iterable[AgentSummary]) -> list[AgentSummary]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dago_cli.core.agent import AgentSummary, Observed, oldest_first
 from dago_cli.core.errors import AuthError, RefusedError
+from dago_cli.core.fields import Settings
 from dago_cli.deploy.site import Site
+from dago_cli.project.model import Project
 from dago_cli.project.overlays import overlay_file
 
 _VISIBILITY = "permissions.visibility"
@@ -37,20 +39,32 @@ def find_private(site: Site) -> Observed | None:
     return None
 
 
+def warn_if_unchecked(site: Site) -> None:
+    """Before a create."""
+    is_private = isinstance(site.ref, Project) and _is_private(site, site.ref.spec.settings)
+    if is_private and not site.survey.private().complete:
+        site.warn(
+            "This project's agent is private, and this key cannot list other people's. If someone "
+            f"has deployed it already, a deploy makes a second: put its id in {id_file(site)} "
+            "as agent_id."
+        )
+
+
 def warn_of_new_private(site: Site, agent: AgentSummary) -> None:
-    if not (site.agents.capabilities.hides_private and agent.settings.get(_VISIBILITY) == "user"):
-        return
-    unsure = " This key could not check whether someone has made one already."
-    site.warn(
-        "The agent is private, so a teammate's or CI's key does not see it and would make a "
-        f"second.{'' if site.survey.private().complete else unsure} "
-        f"Share it with them, and commit {_id_line(site, agent)}"
-    )
+    if _is_private(site, agent.settings):
+        site.warn(
+            "The agent is private, so a teammate's or CI's key does not see it and would make a "
+            f"second. Share it with them, and commit {_id_line(site, agent)}"
+        )
 
 
 def id_file(site: Site) -> str:
     """Where `agent_id` belongs: an environment does not inherit it."""
     return overlay_file(site.ref.env) if site.ref.env else "agent.json"
+
+
+def _is_private(site: Site, settings: Settings) -> bool:
+    return site.agents.capabilities.hides_private and settings.get(_VISIBILITY) == "user"
 
 
 def _id_line(site: Site, agent: AgentSummary) -> str:

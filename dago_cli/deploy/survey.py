@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+# A command that only reads cannot learn from a create whether marks are hidden. It reads this many
+# unmarked agents to find out.
+MOST_READ_ON_SPEC = 50
+
 
 class Survey:
     """With `many`, one whole list answers every question about a name."""
@@ -71,6 +75,12 @@ class Survey:
             return replace(agent, mark=observed.mark if observed else None)
 
         return each(lambda a: self._once(self._lasting, a.id, partial(read, a)).result(), unmarked)
+
+    def showing_marks(self, agents: Sequence[AgentSummary]) -> list[AgentSummary]:
+        """Where a list may have dropped all marks, its last agents are read for theirs."""
+        if any(a.mark for a in agents) or not self.workspace.agents.capabilities.hides_marks:
+            return list(agents)
+        return [*agents[:-MOST_READ_ON_SPEC], *self.with_marks(agents[-MOST_READ_ON_SPEC:])]
 
     def servers(self) -> Sequence[McpServer]:
         return self._once(self._lasting, "servers", lambda: self.workspace.registry.list()).result()

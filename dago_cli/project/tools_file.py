@@ -12,6 +12,7 @@ from dago_cli.core.urls import BUILTIN_SERVER, url_key
 from dago_cli.project import schemas
 from dago_cli.project.findings import Findings, Flaw, closest, shortened
 from dago_cli.project.jsonfile import dump_json, parse_file
+from dago_cli.project.kept import read_kept
 from dago_cli.project.paths import destination
 from dago_cli.project.seen import Seen
 from dago_cli.project.shapes import check_shape
@@ -85,7 +86,7 @@ def merge_tools(
     path = destination(root, label)
     seen.require_unchanged([label])
     old = path.read_bytes() if path.exists() else b"{}"
-    file, findings = parse_file(label, old), Findings()
+    file, findings = parse_file(label, old), Findings(read_kept(root))
     file.report(check_shape(file.value, schemas.TOOLS), findings)
     findings.raise_errors(label)
     tools, rules = file.value.get("tools") or [], file.value.get("interrupt_config") or {}

@@ -128,7 +128,7 @@ def private(dago, served, project, new_machine):
     result = dago("deploy", "--json").ok()
     agent_id = result.json["agent_id"]
     assert f'"agent_id": "{agent_id}"' in result.stderr
-    assert "could not check" not in result.stderr
+    assert "cannot list other" not in result.stderr
     served.disown(agent_id)
     served.requests.clear()
     new_machine()
@@ -166,7 +166,7 @@ def test_without_extras_an_unreadable_namesake_is_a_warning(dago, served, privat
 def test_a_key_that_may_not_ask_is_told_so_and_stays_on_fleet(dago, served, private):
     served.apis = ("fleet", "deepagents")
     faults.at(served, is_admin_list, faults.answer(403), times=9)
-    assert "could not check" in dago("deploy").ok().stderr
+    assert "cannot list other" in dago("deploy").ok().stderr
     assert {request.api for request in served.requests} == {"fleet"}
     assert sum(map(is_admin_list, served.requests)) == 1
 

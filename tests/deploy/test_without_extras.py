@@ -151,3 +151,20 @@ def test_a_copy_made_in_the_workspace_is_left_alone_and_can_be_adopted(
     dago("init", tmp_path / "other").ok()
     assert "unless it is a copy" in dago("adopt", copy.id, "-y", "--dir", tmp_path / "other").stderr
     assert dago("plan", "--json", "--dir", tmp_path / "other").ok().json["agent_id"] == copy.id
+
+
+def test_the_list_and_doctor_know_the_agent(dago, served, agent_id, new_machine):
+    new_machine()
+    listed = dago("agents", "list", "--json").ok().json["agents"]
+    assert [agent["deployment_id"] for agent in listed] == [None, None, None, "d1"]
+    assert f"One agent, {agent_id}." in dago("doctor", "--online").stdout
+
+
+def test_a_renamed_agent_is_found_behind_many_newer_ones(
+    dago, served, project, agent_id, new_machine, monkeypatch
+):
+    monkeypatch.setattr("dago_cli.deploy.find.MOST_READ_ON_SPEC", 1)
+    served.add_agent("newer")
+    edit_agent(project, name="renamed")
+    new_machine()
+    assert dago("history", "--json").ok().json["agent_id"] == agent_id

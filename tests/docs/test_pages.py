@@ -56,7 +56,7 @@ def test_the_python_example(dago, monkeypatch, capsys):
     printed = capsys.readouterr()
     lines = printed.out.splitlines()
     assert (lines[0], lines[-1]) == ("add AGENTS.md", "completed You said: Hello!")
-    assert (len(lines), printed.err) == (6, "")
+    assert (len(lines), printed.err) == (7, "")
 
 
 def test_every_export_is_documented():

@@ -135,3 +135,27 @@ def test_a_folder_in_use_is_left_alone(dago, root, snapshot):
     before = snapshot()
     dago("import", source, "--dir", root).exits(1)
     assert snapshot() == before
+
+
+@pytest.mark.parametrize("own_rule", [{}, {"https://new.example::send": False}])
+def test_an_approval_under_another_url_still_asks(dago, own_rule):
+    rules = {"https://old.example::send::Mail": True, "gone": True} | own_rule
+    tools = {"tools": [{"name": "send", "mcp_server_url": "https://new.example"}]}
+    export = EXPORT | {"tools.json": json.dumps(tools | {"interrupt_config": rules})}
+    rewrote, removed = dago("import", zipped(export), "--json").ok().json["repairs"]
+    written = json.loads(Path("mail-co/tools.json").read_text())
+    assert written["interrupt_config"] == {"https://new.example::send": True}
+    assert ("old.example" in rewrote, removed.endswith("gone")) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"config": {"configurable": OPTIONS | {"identity_mode": "shared"}}},
+        {"permissions": {"identity": "shared"}},
+        {"identity": {"mode": "SHARED"}},
+    ],
+)
+def test_the_identity_mode_is_kept(dago, extra):
+    dago("import", zipped(EXPORT | {"config.json": json.dumps(CONFIG | extra)})).ok()
+    assert load_project(Path("mail-co")).spec.settings["permissions.identity"] == "shared"

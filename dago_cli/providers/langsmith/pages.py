@@ -48,7 +48,7 @@ def list_all(http: Http, route: Route, *, name: str | None) -> Listing | None:
     try:
         return _past_the_cap(http, route.url("/agents"), query | {"audience": "workspace_admin"})
     except WorkspaceError as error:
-        if error.status not in (400, 403, 422):  # an older server does not know the audience
+        if error.status not in (400, 403, 404, 422):  # an older server does not know the audience
             raise
         return None
 

@@ -13,6 +13,7 @@ from dago_cli.selfupdate.manifest import Release, timestamp
 from dago_cli.selfupdate.trust import channel_at
 from release import dependencies, site
 from release.build import REQUIREMENTS, build_release
+from release.channels import channels_for
 from release.keys import KEY_VARIABLE, load_private_key, make_key_pair
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -60,7 +61,7 @@ def keygen(path: Path) -> None:
 @main.command()
 @_source
 def lock(source: Path) -> None:
-    """PinnedPackage and hash the dependencies again, at the tested versions."""
+    """Pin and hash the dependencies again, at the tested versions."""
     dependencies.lock(source)
     click.echo(f"Wrote {source / dependencies.RUNTIME} and {source / dependencies.TOOLS}")
 
@@ -72,6 +73,14 @@ def lock(source: Path) -> None:
 def build(source: Path, dist: Path, tag: str | None) -> None:
     """Build the wheel and its hashed requirements."""
     click.echo(f"Built {build_release(source, dist, tag=tag)} and {dist / REQUIREMENTS}")
+
+
+@main.command("channels")
+@click.argument("tag")
+@click.argument("tags", nargs=-1)
+def list_channels(tag: str, tags: tuple[str, ...]) -> None:
+    """Print the channels on which TAG is the highest of TAGS."""
+    click.echo(" ".join(channels_for(tag, tags)))
 
 
 @main.command()

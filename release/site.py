@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from packaging.version import Version
 
 from dago_cli.core.errors import DagoError
 from dago_cli.selfupdate.bundle import fetch_bundle
@@ -41,6 +42,8 @@ def sign(dist: Path, site: Path, channel: Channel, key: Ed25519PrivateKey, days:
     wheel = read_wheel(wheels[0].read_bytes())
     requirements = (dist / REQUIREMENTS).read_bytes()
     parse_pins(requirements)  # refuse now what every client would refuse
+    manifest = site / f"{channel.name}.json"
+    _refuse_lower(manifest, wheel.version)
 
     files = {
         f"{wheel.version}/{wheels[0].name}": wheel.content,
@@ -60,8 +63,30 @@ def sign(dist: Path, site: Path, channel: Channel, key: Ed25519PrivateKey, days:
     ]
     artifact = Artifact("dago", wheel.name, *downloads)
     release = Release(channel.name, wheel.version, *_validity(days), (artifact,))
-    write_atomic(site / f"{channel.name}.json", encode_manifest(release, key))
+    write_atomic(manifest, encode_manifest(release, key))
     return release
+
+
+def _refuse_lower(manifest: Path, version: Version) -> None:
+    """Clients take a lower version to mean that theirs was withdrawn."""
+    if not manifest.exists():
+        return
+    # Unverified, since an earlier key may have signed it, and it can only cause a refusal.
+    try:
+        payload = base64.b64decode(json.loads(manifest.read_bytes())["payload"])
+        current = Version(json.loads(payload)["version"])
+    except (ValueError, LookupError, TypeError) as cause:
+        raise DagoError(
+            f"{manifest} is not a manifest, so the channel's version is not known.",
+            hint="Put the served one in its place, or move it away.",
+        ) from cause
+    if version < current:
+        raise DagoError(
+            f"{manifest} offers dago {current}. Signing {version} over it would tell its users "
+            "to roll back.",
+            hint="Give a backport a channel of its own. To withdraw a bad release, publish the "
+            "good code under a higher version, or move that file away first.",
+        )
 
 
 def verify(site: Path, channel: Channel, keys: Sequence[Ed25519PublicKey]) -> Release:

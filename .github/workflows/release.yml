@@ -27,6 +27,7 @@ jobs:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
+          fetch-depth: 0 # the other tags say whether this one is a backport
 
       - name: Install the pinned tools
         run: |
@@ -41,12 +42,14 @@ jobs:
         env:
           DAGO_RELEASE_KEY: ${{ secrets.DAGO_RELEASE_KEY }}
         run: |
-          .venv/bin/python -m release sign beta --manifest-base "$BASE"
-          if [[ "$TAG" =~ ^v[0-9.]+(post[0-9]+)?$ ]]; then
-            .venv/bin/python -m release sign stable --manifest-base "$BASE"
-          fi
+          mapfile -t tags < <(git tag --list 'v[0-9]*')
+          channels=$(.venv/bin/python -m release channels "$TAG" "${tags[@]}")
+          for channel in $channels; do
+            .venv/bin/python -m release sign "$channel" --manifest-base "$BASE"
+          done
 
       - name: Verify with the keys that users have
+        if: hashFiles('build/site/*.json') != ''
         env:
           KEYS: ${{ vars.DAGO_PUBLIC_KEYS }}
         run: |
@@ -58,7 +61,8 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          tar -czf build/site.tar.gz -C build/site .
           flags=(--verify-tag --generate-notes)
-          [ -f build/site/stable.json ] || flags+=(--prerelease)
-          gh release create "$TAG" "${flags[@]}" build/site.tar.gz dist/*
+          [[ "$TAG" =~ ^v[0-9.]+(post[0-9]+)?$ ]] || flags+=(--prerelease)
+          [ -f build/site/stable.json ] || flags+=(--latest=false)
+          [ ! -d build/site ] || tar -czf dist/site.tar.gz -C build/site .
+          gh release create "$TAG" "${flags[@]}" dist/*

@@ -90,6 +90,34 @@ def test_sign_refuses_what_it_cannot_vouch_for(signed):
     assert MANIFEST.read_bytes() == before
 
 
+def build_instead(version):
+    next(Path("dist").glob("*.whl")).unlink()
+    Path(f"dist/dago_cli-{version}-py3-none-any.whl").write_bytes(make_wheel(version))
+
+
+def test_sign_never_lowers_a_channel(signed):
+    before = MANIFEST.read_bytes()
+    release("keygen", "next-key")
+    build_instead("98.1")
+    for key in ("key", "next-key"):
+        assert "offers dago 99.0+x" in release("sign", *BASE, "--key", key, exits=1)
+    assert MANIFEST.read_bytes() == before and not Path("build/site/98.1").exists()
+    release("sign", "old", *BASE, "--key", "key")
+    build_instead("100.0")
+    release("sign", *BASE, "--key", "key")
+    assert "100.0 on stable" in release("sign", *BASE, "--key", "key")
+    MANIFEST.write_text("[]")
+    assert "is not a manifest" in release("sign", *BASE, "--key", "key", exits=1)
+
+
+@pytest.mark.parametrize(
+    ("tag", "channels"),
+    [("v2.0", "beta stable"), ("v2.0b2", "beta"), ("v1.10.1", "stable"), ("v1.9.1", "")],
+)
+def test_a_tag_is_signed_only_where_it_is_the_highest(tag, channels):
+    assert release("channels", tag, "v1.9", "v1.10", "v2.0b1", "v3-try", tag) == f"{channels}\n"
+
+
 def test_verify_finds_a_wrong_key_a_changed_file_and_an_empty_folder(signed):
     assert "Verified dago 99.0+x on stable" in verify()
     release("keygen", "other")

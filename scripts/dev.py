@@ -18,33 +18,47 @@ BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 PINS = ROOT / "requirements" / "dev.txt"
 
 
-def run(tool, *args, env=None, cwd=ROOT):
+def run(tool, *args, env=None, cwd=ROOT, check=True):
     program = shutil.which(tool, path=BIN) or sys.exit(f"{tool} is missing. Delete {VENV}.")
     # The tests start many processes, which would each compile dago again.
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | (env or {})
     status = subprocess.call([program, *map(str, args)], cwd=cwd, env=env)
-    if status:
+    if status and check:
         sys.exit(status)
+    return status == 0
 
 
-def install(name, *args):
+def install(name, *args, check=True):
     """Install once for each state of the pins. uv does it in a fraction of pip's time."""
     inputs = PINS.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)
     state = hashlib.sha256(inputs).hexdigest()[:16]
     stamp = VENV / f"{name}-{state}.done"
     if stamp.exists() or (VENV / f"all-{state}.done").exists():
-        return
+        return True
     print("Installing into .venv ...", flush=True)
     if not shutil.which("uv", path=BIN):
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
         run("python", "-m", "pip", "install", "--quiet", "--constraint", PINS, "uv")
-    run("uv", "pip", "install", "--quiet", "--python", VENV, *args)
-    stamp.touch()
+    if done := run("uv", "pip", "install", "--quiet", "--python", VENV, *args, check=check):
+        stamp.touch()
+    return done
 
 
 def setup():
-    """Install dago, its extras and the development tools."""
-    install("all", "--requirement", PINS, "--editable", ROOT)
+    """Install dago, the development tools and every extra but `dev`."""
+    import tomllib  # after the check of Python's version
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = ",".join(name for name in project["optional-dependencies"] if name != "dev")
+    tools = ("--requirement", PINS.with_suffix(".in"), "--editable", f"{ROOT}[{extras}]")
+    install("tools", "--constraint", PINS, *tools)
+
+
+def add_dev_extra():
+    """Its packages lag behind Python's releases, and only the test of `dago dev` needs them."""
+    # Where grpcio has no wheel, fail at once instead of compiling it.
+    if not install("all", "--requirement", PINS, "--only-binary", "grpcio", check=False):
+        print("The `dev` extra did not install, so the test of `dago dev` is skipped.", flush=True)
 
 
 def demo():
@@ -72,6 +86,7 @@ def test(*args):
 def test_slow(*args):
     """End-to-end tests: real installs, updates, the Action and `dago dev`."""
     setup()
+    add_dev_extra()
     run("python", "scripts/wheelhouse.py")
     run("pytest", "--quiet", "--numprocesses", "2", "-m", "slow", "--timeout", "1200", *args)
 
@@ -96,7 +111,7 @@ def docs():
 
 
 def lock(*args):
-    """PinnedPackage the dependencies again. Pass --upgrade to move them forward."""
+    """Pin the dependencies again. Pass --upgrade to move them forward."""
     setup()
     common = ("pip", "compile", "--quiet", "--universal", "--python-version", "3.11")
     common += ("--no-header", "--no-annotate", *args)

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -34,20 +35,26 @@ def test_which_hosts_are_loopback():
     assert list(map(is_loopback, hosts)) == [True] * 3 + [False] * 3
 
 
-def test_a_host_beyond_loopback_is_warned_about(dago, tmp_path):
+@pytest.fixture
+def extra(monkeypatch):
+    """For what is refused before the extra's server starts."""
+    monkeypatch.setattr("dago_cli.commands.dev.find_spec", lambda name: True)
+
+
+def test_a_host_beyond_loopback_is_warned_about(dago, extra, tmp_path):
     # IPv6 is refused before anything listens.
     result = dago("dev", "--dir", make_project(tmp_path / "p"), "--host", "::").exits(1)
     assert "no authentication" in result.stderr
 
 
-def test_a_port_in_use_is_named(dago, tmp_path):
+def test_a_port_in_use_is_named(dago, extra, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         result = dago("dev", "--dir", make_project(tmp_path / "p"), "--port", port).exits(1)
     assert f"port {port}" in result.stderr and "authentication" not in result.stderr
 
 
-def test_a_sandbox_is_refused_before_anything_starts(dago, tmp_path):
+def test_a_sandbox_is_refused_before_anything_starts(dago, extra, tmp_path):
     project = make_project(tmp_path / "p", backend={"type": "sandbox"})
     assert "no sandbox" in dago("dev", "--dir", project).exits(1).stderr
 
@@ -58,6 +65,7 @@ def test_the_missing_extra_is_named(dago, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(not find_spec("langgraph_api"), reason="the `dev` extra is not installed")
 def test_langgraph_sdk_streams_from_the_folder_as_it_is_edited(model, mcp, tmp_path):
     from langgraph_sdk import get_sync_client
 

@@ -15,10 +15,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
-from urllib.request import getproxies, proxy_bypass
 
 from dago_cli.core.errors import ConfigError, UnreachableError
 from dago_cli.core.urls import hide_url_secrets
+from dago_cli.http.proxies import proxy_for, proxy_of
 from dago_cli.version import __version__
 
 __all__ = ["connection_error", "httpx", "import_httpx", "is_lasting", "new_client"]
@@ -108,7 +108,7 @@ class _Body(httpx.SyncByteStream):
 
 
 class _ShellTransport(httpx.BaseTransport):
-    """Picks each request's proxy as urllib does.
+    """Picks a proxy for each request.
 
     httpx's own choice fails on settings that no request needs, such as an IPv6 range in NO_PROXY
     or a SOCKS ALL_PROXY beside HTTPS_PROXY.
@@ -116,12 +116,12 @@ class _ShellTransport(httpx.BaseTransport):
 
     def __init__(self) -> None:
         self._tls = _tls_context()
-        proxy = _proxy_of("https")
+        proxy = proxy_of("https")
         self._ways = {proxy: _transport(proxy, self._tls)}  # now, so that a bad one fails early
         self._lock = threading.Lock()
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        proxy = _proxy_for(request.url)
+        proxy = proxy_for(request.url)
         with self._lock:
             if proxy not in self._ways:
                 self._ways[proxy] = _transport(proxy, self._tls)
@@ -131,18 +131,6 @@ class _ShellTransport(httpx.BaseTransport):
         with self._lock:
             for way in self._ways.values():
                 way.close()
-
-
-def _proxy_of(scheme: str) -> str | None:
-    proxies = getproxies()
-    proxy = proxies.get(scheme) or proxies.get("all")
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
-
-
-def _proxy_for(url: httpx.URL) -> str | None:
-    proxy = _proxy_of(url.scheme)
-    # NO_PROXY may give a port, and may spell an IPv6 address with or without its brackets.
-    return None if not proxy or any(map(proxy_bypass, {url.netloc.decode(), url.host})) else proxy
 
 
 def _transport(proxy: str | None, tls: ssl.SSLContext) -> httpx.BaseTransport:
@@ -198,7 +186,7 @@ def connection_error(error: Exception, url: str) -> UnreachableError:
             "starts with the scheme that the proxy speaks (usually http://).",
             code="tls",
         )
-    if isinstance(error, httpx.ProxyError) or _proxy_for(address):
+    if isinstance(error, httpx.ProxyError) or proxy_for(address):
         return UnreachableError(
             f"Could not reach {host} through the proxy: {reason}.",
             hint="Check the address, user and password in HTTPS_PROXY. "

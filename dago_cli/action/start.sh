@@ -12,12 +12,14 @@ give_up() {
   exit 1
 }
 
+fit='import ssl, sys; from importlib.util import find_spec as has
+sys.exit(sys.version_info < (3, 11) or not (has("venv") and (has("pip") or has("ensurepip"))))'
+
 find_python() {
   local python
   for python in python3 python python3.{14,13,12,11} \
     "${RUNNER_TOOL_CACHE:-/nonexistent}"/Python/3.*/*/{bin/python3,python.exe}; do
-    if "$python" -I -c 'import ensurepip, ssl, sys, venv; sys.exit(sys.version_info < (3, 11))' \
-      </dev/null >/dev/null 2>&1; then
+    if "$python" -I -c "$fit" </dev/null >/dev/null 2>&1; then
       echo "$python"
       return 0
     fi

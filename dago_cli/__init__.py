@@ -9,13 +9,16 @@ TYPE_CHECKING = False
 
 if TYPE_CHECKING:
     from dago_cli.api import (
+        cancel_thread,
         deploy_project,
         deploy_projects,
+        list_threads,
         load_project,
         load_projects,
         open_workspace,
         plan_project,
         plan_projects,
+        read_thread,
         run_agent,
     )
     from dago_cli.core.errors import (
@@ -50,13 +53,16 @@ __all__ = [
     "Workspace",
     "WorkspaceError",
     "__version__",
+    "cancel_thread",
     "deploy_project",
     "deploy_projects",
+    "list_threads",
     "load_project",
     "load_projects",
     "open_workspace",
     "plan_project",
     "plan_projects",
+    "read_thread",
     "run_agent",
 ]
 

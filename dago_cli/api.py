@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
-from dago_cli.core.errors import DagoError, ProjectError
+from dago_cli.core.errors import DagoError, ProjectError, UsageError
 from dago_cli.core.hints import invocation
 from dago_cli.project.model import Project, ProjectRef
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     import httpx
 
     from dago_cli.core.runs import RunResult
+    from dago_cli.core.threads import ThreadStatus, ThreadSummary, Transcript
     from dago_cli.deploy.deployed import Deployed
     from dago_cli.deploy.opening import Opener
     from dago_cli.deploy.plan import Plan
@@ -166,6 +168,41 @@ def run_agent(
         return talk.run_agent(
             workspace, agent.id, prompt, thread_id=thread_id, timeout=timeout, folder=project.root
         )
+
+
+def list_threads(
+    workspace: Workspace,
+    *,
+    agent: str | None = None,
+    status: ThreadStatus | None = None,
+    since: datetime | None = None,
+    tests: bool = False,
+    limit: int = 20,
+) -> list[ThreadSummary]:
+    """The newest threads of the agent with this id or name, or else of all agents."""
+    from dago_cli.core.threads import ThreadQuery, ThreadStatus
+    from dago_cli.ops.lookup import find_agent
+    from dago_cli.ops.threads import find_threads
+
+    if status not in (None, *get_args(ThreadStatus)) or limit < 1:
+        raise UsageError("`status` is running, paused, failed or idle, and `limit` is 1 or more.")
+    with _suggesting(workspace):
+        agent_id = None if agent is None else find_agent(workspace.agents, agent).id
+        since = since and since.astimezone(UTC)
+        query = ThreadQuery(agent_id=agent_id, status=status, since=since, tests=tests, limit=limit)
+        return find_threads(workspace.threads, query)
+
+
+def read_thread(workspace: Workspace, thread_id: str) -> Transcript:
+    """All that has happened on a thread."""
+    with _suggesting(workspace):
+        return workspace.threads.transcript(thread_id)
+
+
+def cancel_thread(workspace: Workspace, thread_id: str) -> bool:
+    """Stop the thread's run or end its pause. False if it had neither."""
+    with _suggesting(workspace):
+        return workspace.threads.cancel(thread_id)
 
 
 @contextmanager

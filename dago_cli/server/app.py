@@ -17,11 +17,18 @@ from dago_cli.server import probes
 from dago_cli.server.failures import failure
 from dago_cli.server.gate import Gate
 from dago_cli.server.own import operations
-from dago_cli.server.standin import agents, hub, registry, runs, threads
+from dago_cli.server.standin import agents, hub, registry, runs, schedules, tasks, threads
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.store.keys import KeyStore
 
-API_ROUTES = (*agents.ROUTES, *registry.ROUTES, *threads.ROUTES, *runs.ROUTES)
+API_ROUTES = (
+    *agents.ROUTES,
+    *registry.ROUTES,
+    *threads.ROUTES,
+    *runs.ROUTES,
+    *tasks.ROUTES,
+    *schedules.ROUTES,
+)
 OWN_ROUTES = operations.ROUTES  # below /v1/dago
 FEATURES = (
     "guarded-writes",

@@ -45,6 +45,21 @@ _NEWER_QUERY = {
     ("fleet", "PATCH", "/agents/{agent_id}"): {"include": {"enum": ["files"]}},
 }
 
+# Routes that Fleet has gained since, with their query and body.
+_PAGED = {"page_size": {"type": "integer"}, "cursor": _STRING}
+_SCHEDULE = {
+    "properties": dict.fromkeys(("cron", "input_message", "display_name"), _STRING)
+    | {"enabled": _BOOLEAN}
+}
+_RPC = {"required": ["jsonrpc", "id", "method", "params"]}
+_NEWER_ROUTES = {
+    ("POST", "/agents/{id}/a2a"): ({}, _RPC),
+    ("GET", "/agents/{id}/schedules"): (_PAGED, None),
+    ("POST", "/agents/{id}/schedules"): ({}, _SCHEDULE),
+    ("PATCH", "/agents/{id}/schedules/{schedule}"): ({}, _SCHEDULE),
+    ("DELETE", "/agents/{id}/schedules/{schedule}"): ({}, None),
+}
+
 # The hub is in neither file.
 _ENTRY = {
     "type": ["object", "null"],
@@ -111,17 +126,14 @@ def _typed(text, schema):
 def _operations(api):
     """The schemas of the query and the body, by method and path below the prefix."""
     if not api:
-        return {
-            key: (_closed({"properties": query}, {}), _closed(body, {}))
-            for key, (query, body) in _HUB.items()
-        }
+        return _written_here(_HUB)
     spec = json.loads((Path(FOLDER) / f"{api}-openapi.json").read_bytes())
     for name, added in _NEWER_FIELDS[api].items():
         spec["components"]["schemas"][name]["properties"] |= added
     if run := spec["components"]["schemas"].get("StreamRunRequest"):
         run["required"] = ["agent_id"]
         run["oneOf"] = [{"required": ["input"]}, {"required": ["command"]}]
-    operations = {}
+    operations = _written_here(_NEWER_ROUTES) if api == "fleet" else {}
     for whole_path, item in spec["paths"].items():
         path = whole_path.removeprefix(f"/v1/{api}")
         for method in item.keys() & {"get", "post", "put", "patch", "delete"}:
@@ -137,6 +149,13 @@ def _operations(api):
             body = content.get("application/json", {}).get("schema")
             operations[method.upper(), path] = query, body
     return operations
+
+
+def _written_here(routes):
+    return {
+        key: (_closed({"properties": query}, {}), _closed(body, {}))
+        for key, (query, body) in routes.items()
+    }
 
 
 def _closed(node, spec):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +10,7 @@ from dago_cli.core.agent import AgentSummary, Listing, oldest_first
 from dago_cli.core.errors import AuthError, WorkspaceError
 from dago_cli.http.calls import Http
 from dago_cli.providers.langsmith.routes import Route
+from dago_cli.providers.langsmith.session import Session
 from dago_cli.providers.langsmith.wire import WireError, read_items, read_summary
 from dago_cli.system.tasks import Task
 
@@ -64,15 +65,23 @@ def _past_the_cap(http: Http, url: str, query: Mapping[str, Any]) -> Listing:
 
 
 def _walk(http: Http, url: str, query: Mapping[str, Any], order: str) -> dict[str, AgentSummary]:
-    agents: dict[str, AgentSummary] = {}
+    pages = walk_pages(http, url, {**query, "sort_order": order}, "agents")
+    return {agent.id: agent for page in pages for agent in map(read_summary, page)}
+
+
+def walk_pages(
+    client: Http | Session, url: str, query: Mapping[str, Any], what: str
+) -> Iterator[list[Any]]:
     cursor, seen = None, set()
     for _ in range(MAX_PAGES):
-        page = http.request("GET", url, params={**query, "sort_order": order, "cursor": cursor})
-        agents |= {agent.id: agent for agent in map(read_summary, read_items(page, "items"))}
+        page = client.request("GET", url, params={**query, "cursor": cursor})
+        yield read_items(
+            page, "threads" if isinstance(page, dict) and "threads" in page else "items"
+        )
         if not page.get("next_cursor"):
-            return agents
-        # Part of a list is no answer: the agent that is looked for may be in the rest.
+            return
+        # Part of a list is no answer: what is looked for may be in the rest.
         if (cursor := str(page["next_cursor"])) in seen:
-            raise WireError("the list of agents repeats a cursor, so it would never end")
+            raise WireError(f"the list of {what} repeats a cursor, so it would never end")
         seen.add(cursor)
-    raise WireError(f"the list of agents goes on past {MAX_PAGES} pages")
+    raise WireError(f"the list of {what} goes on past {MAX_PAGES} pages")

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dago_cli.core.agent import AgentSpec
-from dago_cli.core.errors import NotFoundError, WorkspaceError
+from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.runs import Ended, Thread
 from dago_cli.providers.common import run_wire as wire
 from dago_cli.providers.common.run_stream import read_stream
@@ -19,6 +20,7 @@ from dago_cli.providers.langsmith.pauses import PauseNote
 from dago_cli.providers.langsmith.receiver import Receiver
 from dago_cli.providers.langsmith.routes import segment
 from dago_cli.providers.langsmith.session import Session
+from dago_cli.providers.langsmith.tasks import cancel_tasks
 from dago_cli.workspace.runs import Answers, Stream
 
 _log = logging.getLogger(__name__)
@@ -42,16 +44,17 @@ class RemoteRuns:
             raise WorkspaceError("The workspace made a thread but did not give its id.")
         return str(created["id"])
 
-    def thread(self, thread_id: str) -> Thread:
+    def document(self, thread_id: str) -> Mapping[str, Any]:
         try:
             document = self._session.request("GET", f"/threads/{segment(thread_id)}")
         except NotFoundError as cause:
             raise NotFoundError(f"The workspace has no thread {thread_id}.", status=404) from cause
         if not isinstance(document, dict):
             raise WorkspaceError(f"The workspace's answer for thread {thread_id} is not a thread.")
-        if "values" not in document:
-            document = {**document, **self._state(thread_id)}
-        thread = wire.read_thread(thread_id, document)
+        return document if "values" in document else {**document, **self._state(thread_id)}
+
+    def thread(self, thread_id: str) -> Thread:
+        thread = wire.read_thread(thread_id, self.document(thread_id))
         if thread.status == "interrupted" and not thread.waiting:
             # One is the usual number. The harness runs nothing if the number is wrong.
             return replace(thread, waiting=self._note(thread_id).read() or {"": 1})
@@ -98,7 +101,16 @@ class RemoteRuns:
         except WorkspaceError as error:
             if error.status != 409:  # it is not paused
                 raise
+            self._try_to_stop(thread_id)
         self._note(thread_id).forget()
+
+    def _try_to_stop(self, thread_id: str) -> None:
+        if not self._session.is_fleet:
+            return
+        thread = self.thread(thread_id)
+        if thread.status == "busy" and thread.agent_id:
+            with suppress(UnsupportedError):
+                cancel_tasks(self._session, thread.agent_id, thread_id)
 
     def _state(self, thread_id: str) -> Mapping[str, Any]:
         """The deepagents API reads only a status, but passes a search on to the runtime."""

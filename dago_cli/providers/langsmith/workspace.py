@@ -79,8 +79,10 @@ class RemoteWorkspace(Workspace):
 
     @property
     def threads(self) -> Threads:
+        from dago_cli.providers.langsmith.threads import FleetThreads
+
         served = self._served()
-        return served.threads if served else super().threads
+        return served.threads if served else FleetThreads(self.session, self.agents)
 
     @property
     def pausing(self) -> Pausing:
@@ -94,13 +96,18 @@ class RemoteWorkspace(Workspace):
 
     @property
     def memory(self) -> Memory:
+        from dago_cli.providers.manifest.memory import TreeMemory
+
         served = self._served()
-        return served.memory if served else super().memory
+        return served.memory if served else TreeMemory(self.trees)
 
     @property
     def schedules(self) -> Schedules:
-        served = self._served()
-        return served.schedules if served else super().schedules
+        from dago_cli.providers.langsmith.schedules import FleetSchedules
+
+        if served := self._served():
+            return served.schedules
+        return FleetSchedules(self.session) if self.session.is_fleet else super().schedules
 
     def close(self) -> None:
         self.session.close()

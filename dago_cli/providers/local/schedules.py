@@ -8,13 +8,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from cronsim import CronSim, CronSimError
-
-from dago_cli.core.errors import NotFoundError, UsageError
+from dago_cli.core.errors import NotFoundError
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import LiveSchedule, Schedule
+from dago_cli.providers.common.ticks import next_tick
 from dago_cli.providers.local import admission
 from dago_cli.providers.local.admission import DEFAULT_STEPS, Order
 from dago_cli.providers.local.setting import live_revision
@@ -114,16 +112,6 @@ class LocalSchedules:
 
 def read_schedule(document: str) -> Schedule:
     return Schedule(**json.loads(document))
-
-
-def next_tick(schedule: Schedule, after: datetime) -> datetime | None:
-    try:
-        ticks = CronSim(schedule.cron, after.astimezone(ZoneInfo(schedule.timezone)))
-    except (CronSimError, ZoneInfoNotFoundError, ValueError, OSError) as cause:
-        raise UsageError(
-            f"The schedule {schedule.name!r} has a wrong cron or timezone: {cause}"
-        ) from cause
-    return next((tick.astimezone(UTC) for tick in ticks), None)
 
 
 def _open_thread(db: Connection, schedule_id: str, agent_id: str, name: str, thread_id: str) -> str:

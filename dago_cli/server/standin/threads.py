@@ -94,7 +94,10 @@ def _list(call: Call) -> object:
     with _reading(call) as db:
         rows = threads.select(db, wanted if flags else replace(wanted, limit=size + 1))
     rows = [row for row in rows if all(has(row) == call.flag(n) for n, has in flags.items())]
-    items = [_document(row) | {"has_interrupts": bool(row.interrupts)} for row in rows[:size]]
+    items = [
+        {"title": row.prompt} | _document(row) | {"has_interrupts": bool(row.interrupts)}
+        for row in rows[:size]
+    ]
     cursor = cursor_after(rows[size - 1]) if len(rows) > size else None
     return {"items" if call.api == "fleet" else "threads": items, "next_cursor": cursor}
 

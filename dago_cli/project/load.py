@@ -176,5 +176,8 @@ def _check_neighbours(entries: list[str], findings: Findings) -> None:
     for name in entries:
         if name in _OLDER_FILES:
             findings.warn(name, "This is from an older layout and is not read.", _OLDER_FILES[name])
+        elif name == "memories":
+            fix = "Put what the agent must know in AGENTS.md or a skill."
+            findings.warn(name, "This is not deployed: only the agent writes its memory.", fix)
         elif (right := meant.get(name.lower())) and right not in entries:
             findings.warn(name, "dago does not read this.", f"Did you mean `{right}`?")

@@ -1,6 +1,5 @@
 import pytest
 
-from dago_cli.core.threads import ThreadQuery
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.providers.table import connect
 from dago_cli.system.tasks import Task
@@ -25,9 +24,9 @@ SCRIPTS = {
 class Shop:
     """A deployed agent named shop. Call it to run dago there with no project folder."""
 
-    def __init__(self, dago, workspace, options, root):
+    def __init__(self, dago, workspace, options, root, calls):
         self.workspace, self.root = workspace, root
-        self._dago, self._options = dago, options
+        self._dago, self._options, self._calls = dago, options, calls
         self.id = workspace.agents.list()[0].id
 
     def __call__(self, *args, **kwargs):
@@ -37,12 +36,12 @@ class Shop:
         """Gives the thread's id, however the run ends."""
         return self("run", "--agent", "shop", prompt, "--json", *more).json["thread_id"]
 
-    def loop(self, thread=None):
+    def loop(self):
         """Start a run that never ends. Gives its thread, and the task that has its last event."""
-        runs = self.workspace.runs
-        thread = thread or runs.create_thread(self.id)
+        runs, before = self.workspace.runs, len(self._calls)
+        thread = runs.create_thread(self.id)
         task = Task(lambda: [*runs.send(thread, self.id, "Loop.", timeout=100)][-1])
-        until(lambda: self.workspace.threads.list(ThreadQuery(status="running")).threads)
+        until(lambda: len(self._calls) > before + 1)
         return thread, task
 
     def listed(self, *options):
@@ -67,6 +66,6 @@ def open_shop(request, dago, model, mcp, tmp_path, monkeypatch):  # noqa: F811
         register(store, mcp)
         options = ("-w", "local") if kind == "local" else ()
         root = deployed(dago, tmp_path / "shop", gated_tools(mcp), *options)
-        return Shop(dago, workspace, options, root)
+        return Shop(dago, workspace, options, root, mcp.calls)
 
     return open_shop

@@ -14,10 +14,14 @@ from tests.support.model_server import call, delegate, steps
 from tests.support.running import by_role
 from tests.support.waiting import until
 
-CAN_CANCEL = ["local", "served", "fleet"]
+# Over HTTPS each of these takes about a second.
+SERVED, FLEET = (pytest.param(kind, marks=pytest.mark.slow) for kind in ("served", "fleet"))
+CAN_CANCEL = ["local", SERVED, FLEET]
 
 
-@pytest.mark.parametrize("kind", [*CAN_CANCEL, "deepagents"])
+@pytest.mark.parametrize(
+    "kind", ["local", SERVED, "fleet", pytest.param("deepagents", marks=pytest.mark.slow)]
+)
 def test_threads_are_found_read_and_counted(open_shop, kind):
     shop = open_shop(kind)
     failed, paused, idle = map(shop.ask, ("Fail.", "Send.", "Hi\t\x1b[2J"))
@@ -77,7 +81,7 @@ def test_a_loop_is_cancelled_and_its_thread_stays_usable(open_shop, kind, model)
     assert {listed["status"] for listed in shop.listed()} == {"idle"}
 
 
-@pytest.mark.parametrize("kind", ["local", "fleet"])
+@pytest.mark.parametrize("kind", ["local", FLEET])
 def test_deleting_cancels_first(open_shop, kind):
     shop = open_shop(kind)
     kept = shop.ask("Hi")
@@ -94,7 +98,7 @@ def test_deleting_cancels_first(open_shop, kind):
     run.result(60)
 
 
-@pytest.mark.parametrize("kind", ["local", "served"])
+@pytest.mark.parametrize("kind", ["local", SERVED])
 def test_a_paused_agent_takes_no_runs_and_has_no_drift(open_shop, kind):
     shop = open_shop(kind)
     thread, run = shop.loop()
@@ -132,6 +136,7 @@ def test_a_long_list_is_read_page_by_page(open_shop, kind, monkeypatch):
     assert activity.read_activity(shop.workspace, shop.id, pytest.fail).threads["paused"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [403, 405])
 def test_what_fleet_will_not_do_stops_neither_status_nor_a_delete(open_shop, served, status):
     shop = open_shop("fleet")
@@ -148,6 +153,7 @@ def test_what_fleet_will_not_do_stops_neither_status_nor_a_delete(open_shop, ser
     run.result(60)
 
 
+@pytest.mark.slow
 def test_a_thread_too_large_for_fleet_to_send_is_still_cancelled(open_shop, served):
     shop = open_shop("fleet")
     thread, run = shop.loop()

@@ -36,6 +36,7 @@ from dago_cli.workspace.agents import Agents
 
 STOP_SECONDS = 10.0
 _NEVER = datetime.min.replace(tzinfo=UTC)
+_OLDER_PAGE_SIZE = 20
 _TOO_LARGE = 422
 _SEE_THE_PAGES = "The agent's page in LangSmith shows its threads."
 
@@ -104,7 +105,7 @@ class FleetThreads:
             "agent_id": agent_id,
             "status": query.status and WIRE_STATUSES[query.status],
             "test_run": "true" if test else None,
-            "page_size": PAGE_SIZE,
+            "page_size": PAGE_SIZE if self._session.api == "fleet" else _OLDER_PAGE_SIZE,
         }
         try:
             for items in walk_pages(self._session, "/threads", params, "threads"):

@@ -17,6 +17,9 @@ inputs:
   env:
     description: The environment, such as staging.
     required: false
+  provider:
+    description: The service that the workspace and `api-key` belong to, langsmith or claude.
+    required: false
   api-key:
     description: The workspace's API key. Pass it from a secret.
     required: false
@@ -77,6 +80,7 @@ runs:
         DAGO_INPUT_DIR: ${{ inputs.dir }}
         DAGO_INPUT_ALL: ${{ inputs.all }}
         DAGO_INPUT_ENV: ${{ inputs.env }}
+        DAGO_INPUT_PROVIDER: ${{ inputs.provider }}
         DAGO_INPUT_API_KEY: ${{ inputs.api-key }}
         DAGO_INPUT_ENDPOINT: ${{ inputs.endpoint }}
         DAGO_INPUT_WORKSPACE_ID: ${{ inputs.workspace-id }}

@@ -1,4 +1,4 @@
-"""Usage: python -m benchmarks [RUNS] [compare|scale|tool_calls|checks]"""
+"""Usage: python -m benchmarks [RUNS] [compare|scale|tool_calls|claude|checks]"""
 
 import os
 import platform
@@ -10,6 +10,7 @@ from statistics import median
 
 from benchmarks.bench import ROUND_TRIP, bench, program
 from benchmarks.checks import checks
+from benchmarks.claude import claude
 from benchmarks.tool_calls import tool_calls
 from tests.support.projects import git
 
@@ -106,7 +107,13 @@ def main(runs="9", part=None):
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     print(f"{machine}, Python {platform.python_version()}, {ROUND_TRIP * 1000:.0f} ms round trip")
     few = min(int(runs), 3)
-    for job, times in ((compare, int(runs)), (scale, few), (tool_calls, few), (checks, few)):
+    for job, times in (
+        (compare, int(runs)),
+        (scale, few),
+        (tool_calls, few),
+        (claude, few),
+        (checks, few),
+    ):
         if part in (None, job.__name__):
             with tempfile.TemporaryDirectory() as folder:
                 job(Path(folder), times)

@@ -70,7 +70,10 @@ class Outcome:
 def perform(inputs: Inputs, *, in_pull_request: bool) -> Outcome:
     validated = None
     if inputs.command in PROJECT_COMMANDS:
-        validated = _dago("validate", arguments(replace(inputs, command="validate")), Resolver())
+        offline = replace(
+            inputs, command="validate", api_key=None, endpoint=None, workspace_id=None
+        )
+        validated = _dago("validate", arguments(offline), InputResolver(offline))
         if validated.exit_code or inputs.command == "validate":
             return replace(validated, advice=_folder_advice(inputs))
     outcome = _in_workspace(inputs)

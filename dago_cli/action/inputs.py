@@ -22,6 +22,7 @@ class Inputs:
     folder: Path
     every: bool
     env: str | None
+    provider: str | None
     api_key: Secret | None
     endpoint: str | None
     workspace_id: str | None
@@ -73,6 +74,7 @@ def parse_inputs(given: Mapping[str, str]) -> Inputs:
         folder=Path(text("dir") or "."),
         every=flag("all"),
         env=text("env"),
+        provider=text("provider"),
         api_key=secret("api-key"),
         endpoint=text("endpoint"),
         workspace_id=text("workspace-id"),

@@ -13,15 +13,16 @@ from dago_cli.action.job import Job, read_job
 from dago_cli.action.markdown import size
 from dago_cli.action.outputs import VALUE_BYTES, outputs_of
 from dago_cli.action.report import JobReport, report_on
-from dago_cli.config.variables import KEY_NAMES
 from dago_cli.core.errors import DagoError
+from dago_cli.providers.table import VENDORS
 
 _MAX_ANNOTATIONS = 50  # as many as GitHub shows for a job
 
 
 def main() -> int:
     given = take_inputs(os.environ)
-    for secret in (*map(given.get, SECRETS), *map(os.environ.get, KEY_NAMES)):
+    keys = [os.environ.get(name) for vendor in VENDORS.values() for name in vendor.key_variables]
+    for secret in (*map(given.get, SECRETS), *keys):
         runner.mask(secret or "")
     try:
         inputs, job = parse_inputs(given), read_job(os.environ)

@@ -1,4 +1,4 @@
-"""Making the inputs `api-key`, `endpoint` and `workspace-id` the workspace that a command opens."""
+"""Making the inputs `provider`, `api-key`, `endpoint` and `workspace-id` a command's workspace."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from pathlib import Path
 
 from dago_cli.action.inputs import Inputs
 from dago_cli.checks.file import load_checks
-from dago_cli.config import resolve, values
+from dago_cli.config import profiles, resolve, values
 from dago_cli.config.envfile import Warn
 from dago_cli.config.file import Config, load_config
+from dago_cli.config.profiles import Profile
 from dago_cli.config.values import Sourced
-from dago_cli.config.variables import ENDPOINT_NAMES, KEY_NAMES, WORKSPACE_ID_NAME, Variables
+from dago_cli.config.variables import Variables
 from dago_cli.core.errors import ConfigError, DagoError, MissingExtraError
 from dago_cli.core.target import LOCAL
 from dago_cli.deploy.site import guard_workspace
@@ -21,40 +22,52 @@ from dago_cli.project.findings import Findings
 from dago_cli.project.git import find_repository
 from dago_cli.project.load import load_home
 from dago_cli.project.model import ProjectRef
-
-KEY, ENDPOINT = KEY_NAMES[0], ENDPOINT_NAMES[0]
+from dago_cli.providers.table import DEFAULT, READY_MADE, VENDORS, Vendor
 
 
 class InputResolver(resolve.Resolver):
     """The inputs are the default workspace, and also any named one that the runner lacks."""
 
     def __init__(self, inputs: Inputs) -> None:
-        super().__init__(_checked(inputs))
-        self._inputs = inputs
+        named = inputs.provider and values.check_provider(inputs.provider, "The input `provider`")
+        self._inputs, self._vendor = inputs, VENDORS[named] if named else DEFAULT
+        super().__init__(_checked(inputs, self._vendor))
 
-    def profile(self, name: str | None, variables: Variables, config: Config) -> resolve.Profile:
+    def vendor(self, name: str | None, folder: Path) -> Vendor:
+        chosen = profiles.chosen_name(name, self.variables(folder, warn=lambda message: None))
+        return DEFAULT if chosen == LOCAL else self._vendor_of(chosen, load_config())
+
+    def profile(self, name: str | None, variables: Variables, config: Config) -> Profile:
+        inputs, vendor = self._inputs, self._vendor_of(name, config)
+        # A pull request can edit dago.toml, and must not turn the key towards another service.
+        if vendor is not self._vendor and (inputs.provider or self.given):
+            raise ConfigError(
+                f"The workspace {name} is on {vendor.title}, but the inputs are for "
+                f"{self._vendor.title}. No key was sent.",
+                hint=f"If they are for {vendor.title}, set the input `provider: {vendor.name}`.",
+            )
         if name not in config.workspaces:
-            default = super().profile(None, variables, config)
-            return default._replace(name=name, api_key_env=KEY) if name else default
+            return profiles.ambient_profile(name, vendor, variables, config)
         own = super().profile(name, variables, config)
-        _require_agreement(own, self._inputs)
-        given_id = self.given.get(WORKSPACE_ID_NAME)
+        _require_agreement(own, inputs)
+        given_id = self.given.get(vendor.workspace_id_variable)
         return own._replace(
             workspace_id=own.workspace_id or (Sourced(given_id, "the input") if given_id else None),
-            api_key_env=KEY if self._inputs.api_key else own.api_key_env,
+            api_key_env=vendor.key_variables[0] if inputs.api_key else own.api_key_env,
         )
 
-    def key(self, profile: resolve.Profile, variables: Variables) -> resolve.Key:
-        lacked = profile.name not in load_config().workspaces
-        found = lacked and resolve.key_in_variables(profile._replace(name=None), variables)
-        return found or super().key(profile, variables)
+    def _vendor_of(self, name: str | None, config: Config) -> Vendor:
+        is_ready_made = name in READY_MADE and not self._inputs.provider
+        if name and (name in config.workspaces or is_ready_made):
+            return profiles.find_vendor(name, config)
+        return self._vendor
 
 
 def check_workspaces(inputs: Inputs, resolver: InputResolver, *, warn: Warn) -> None:
     """Stop before the first project for what is wrong with the workspace of any."""
     # The command reads the same files, and warns of them itself.
     variables = resolver.variables(inputs.folder, warn=lambda message: None)
-    chosen = {folder: resolve.chosen_name(name, variables) for folder, name in _names(inputs)}
+    chosen = {folder: profiles.chosen_name(name, variables) for folder, name in _names(inputs)}
     names = set(chosen.values())
     if any(name == LOCAL and _runs_agent(inputs, folder) for folder, name in chosen.items()):
         # Left to `verify`, this would be a deploy that is made, "fails its checks" and is undone.
@@ -85,16 +98,18 @@ def guarded_workspace(folder: Path, env: str, resolver: InputResolver) -> str | 
     return environment.workspace
 
 
-def _checked(inputs: Inputs) -> dict[str, str]:
+def _checked(inputs: Inputs, vendor: Vendor) -> dict[str, str]:
     """Checked here, so that an error names the input and not the variable that carries it."""
     given = {}
     if inputs.api_key:
-        given[KEY] = values.check_key(inputs.api_key.value, "The input `api-key`").value
+        key = values.check_key(inputs.api_key.value, "The input `api-key`")
+        given[vendor.key_variables[0]] = key.value
     if inputs.endpoint:
-        given[ENDPOINT] = values.check_url(inputs.endpoint, "The input `endpoint`")
+        url = values.check_url(inputs.endpoint, "The input `endpoint`")
+        given[vendor.endpoint_variables[0]] = url
     if inputs.workspace_id:
         label = "The input `workspace-id`"
-        given[WORKSPACE_ID_NAME] = values.check_workspace_id(inputs.workspace_id, label)
+        given[vendor.workspace_id_variable] = values.check_workspace_id(inputs.workspace_id, label)
     return given
 
 
@@ -111,7 +126,7 @@ def _runs_agent(inputs: Inputs, folder: Path) -> bool:
     return inputs.command in ("run", "test")
 
 
-def _require_agreement(profile: resolve.Profile, inputs: Inputs) -> None:
+def _require_agreement(profile: Profile, inputs: Inputs) -> None:
     configured_id = profile.workspace_id.value if profile.workspace_id else None
     if inputs.endpoint and not values.same_endpoint(inputs.endpoint, profile.endpoint.value):
         name = "endpoint"

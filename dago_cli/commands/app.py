@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from dago_cli.config.resolve import Resolver
+from dago_cli.core.errors import ConfigError
 from dago_cli.core.hints import invocation
+from dago_cli.providers.table import DEFAULT, Vendor, connect
 from dago_cli.ui.output import Output
 
 if TYPE_CHECKING:
@@ -36,13 +38,21 @@ class App:
         show_findings(self.out, project, verbose=verbose)
         return project
 
+    def vendor(self, name: str | None, project: ProjectRef | None = None) -> Vendor:
+        """Whose rules hold in that workspace, offline. Only one that -w names has to exist."""
+        implied = project.environment.workspace if project and project.environment else None
+        try:
+            return self.resolver.vendor(implied if name is None else name, Path.cwd())
+        except ConfigError:
+            if name is None:
+                return DEFAULT
+            raise
+
     def workspace(self, name: str | None, project: ProjectRef | None = None) -> Workspace:
         """Open the workspace that -w, or else the project's environment, names.
 
         It is closed when the command ends.
         """
-        from dago_cli.providers.table import connect
-
         context = click.get_current_context()
         if project and project.environment:
             context.with_resource(invocation(env_workspace=project.environment.workspace))
@@ -120,7 +130,7 @@ env_option: Decorator = click.option(
     "--env", metavar="NAME", help="Use this environment's agent, such as staging."
 )
 workspace_option: Decorator = click.option(
-    "-w", "--workspace", metavar="NAME", help="A workspace from your config, or `local`."
+    "-w", "--workspace", metavar="NAME", help="A workspace from your config, `claude` or `local`."
 )
 yes_option: Decorator = click.option("-y", "--yes", is_flag=True, help="Do not ask to confirm.")
 all_option: Decorator = click.option(

@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from dago_cli.commands.app import App, Group, dir_option, workspace_option
-from dago_cli.config import keychain, resolve
+from dago_cli.config import keychain, profiles, resolve
 from dago_cli.config.file import load_config
 from dago_cli.config.logins import load_logins, remove_logins, save_login
-from dago_cli.config.resolve import Profile, chosen_name
+from dago_cli.config.profiles import Profile, chosen_name
 from dago_cli.config.signin import plan_login
 from dago_cli.config.values import check_key, check_url, same_endpoint
 from dago_cli.config.variables import Variables
@@ -18,7 +18,7 @@ from dago_cli.core.errors import AuthError, ConfigError, UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import LOCAL, Target
-from dago_cli.providers.table import connect
+from dago_cli.providers.table import DEFAULT, VENDORS, connect
 from dago_cli.ui.prompts import ask
 
 MAX_KEY_LENGTH = 4096
@@ -35,10 +35,16 @@ def command() -> None:
     examples=[
         "dago auth login",
         "dago auth login -w eu --endpoint https://eu.api.smith.langchain.com",
+        "dago auth login -w prod --provider claude",
         "dago auth login --with-token < key.txt",
     ],
 )
 @click.option("-w", "--workspace", metavar="NAME", help="The workspace to log in to, or to add.")
+@click.option(
+    "--provider",
+    type=click.Choice(list(VENDORS), case_sensitive=False),
+    help=f"The service that the key is for (default: {DEFAULT.name}).",
+)
 @click.option("--endpoint", metavar="URL", help="The API that the key is for.")
 @click.option("--workspace-id", metavar="ID", help="Needed with an organisation-wide key.")
 @click.option("--with-token", is_flag=True, help="Read the key from standard input.")
@@ -50,6 +56,7 @@ def command() -> None:
 def login(
     app: App,
     workspace: str | None,
+    provider: str | None,
     endpoint: str | None,
     workspace_id: str | None,
     with_token: bool,
@@ -65,8 +72,8 @@ def login(
         )
     variables = Variables(Path.cwd(), warn=app.out.warn)
     name = _remote_name(workspace, variables)
-    plan = plan_login(name, endpoint, workspace_id, variables, load_config())
-    profile = plan.profile
+    plan = plan_login(name, endpoint, workspace_id, provider, variables, load_config())
+    profile, name = plan.profile, plan.profile.name
     if not insecure_storage:
         keychain.backend_name()  # fail before the user has fetched a key
     key = _read_key(profile.endpoint.value, with_token=with_token)
@@ -127,7 +134,7 @@ def _try_key(target: Target) -> None:
 
 def _overridden(profile: Profile, variables: Variables) -> str | None:
     try:
-        now = resolve.find_profile(profile.name, variables, load_config())
+        now = profiles.find_profile(profile.name, variables, load_config())
         if not same_endpoint(now.endpoint.value, profile.endpoint.value):
             return f"{now.endpoint.source} names another endpoint."
         key = resolve.key_in_variables(now, variables)
@@ -142,14 +149,14 @@ def _overridden(profile: Profile, variables: Variables) -> str | None:
 def status(app: App, workspace: str | None, folder: Path) -> None:
     """Show which key is in use and where it came from, offline."""
     variables = Variables(folder, warn=app.out.warn)
-    name = resolve.chosen_name(workspace, variables)
+    name = chosen_name(workspace, variables)
     if name == LOCAL:
         app.out.data({"workspace": LOCAL, "endpoint": LOCAL, "workspace_id": None, "key": None})
         app.out.line("The local workspace needs no key.")
         return
     config = load_config()
     config.warn_of_unknown_keys(app.out.warn)
-    profile = resolve.find_profile(name, variables, config)
+    profile = profiles.find_profile(name, variables, config)
     withheld = False
     try:
         key = resolve.find_key(profile, variables)
@@ -167,7 +174,7 @@ def status(app: App, workspace: str | None, folder: Path) -> None:
             ("Key", f"from {key.source}" + (" (withheld)" if withheld else "")),
             ("Endpoint", profile.endpoint.value),
             ("Workspace id", profile.workspace_id.value if profile.workspace_id else None),
-            ("API", profile.api.value),
+            ("API", profile.api.value if profile.vendor is DEFAULT else profile.vendor.name),
         ]
     )
 
@@ -182,7 +189,7 @@ def logout(app: App, workspace: str | None, endpoint: str | None) -> None:
     if endpoint is not None:
         endpoint = check_url(endpoint.strip(), "--endpoint")
     elif name is None:
-        endpoint = resolve.default_endpoint(variables, load_config()).value
+        endpoint = profiles.default_endpoint(variables, load_config()).value
     removed = remove_logins(lambda login: login.is_for(name, endpoint or login.endpoint))
 
     gone = [{"endpoint": login.endpoint, "kind": login.kind} for login in removed]
@@ -201,7 +208,7 @@ def logout(app: App, workspace: str | None, endpoint: str | None) -> None:
 def _variable_in_use(variables: Variables) -> str | None:
     """A login leaves its endpoint in the config, and a variable's key now goes there."""
     try:
-        profile = resolve.find_profile(None, variables, load_config())
+        profile = profiles.find_profile(None, variables, load_config())
         key = resolve.key_in_variables(profile, variables)
     except ConfigError:
         return None

@@ -13,6 +13,7 @@ from dago_cli.config.values import same_endpoint
 from dago_cli.config.variables import Variables
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.hints import suggest
+from dago_cli.providers.table import DEFAULT
 
 
 @click.group(
@@ -80,7 +81,8 @@ def set_(app: App, key: str, value: str) -> None:
     \b
     The keys are:
       endpoint, workspace_id, api    the workspace used without -w
-      workspaces.NAME.endpoint       and .workspace_id, .api, .api_key_env
+      workspaces.NAME.endpoint       and .workspace_id, .api, .api_key_env,
+                                     .provider
       update.manifest_base           and update.public_key
     """
     from dago_cli.config.edit import change_config, checked_value
@@ -90,6 +92,8 @@ def set_(app: App, key: str, value: str) -> None:
     changes: dict[str, str | None] = {key: value}
     if key.endswith("endpoint"):
         changes |= _left_behind(app, key, value, before)
+    elif key.endswith(".provider") and before.entries.get(key, DEFAULT.name) != value:
+        changes |= _unname_variable(app, key, before)
     change_config(changes)
     app.out.data({"key": key, "value": value, "path": before.path})
     app.out.line(f"Set {key} to {value}.")
@@ -107,7 +111,11 @@ def _left_behind(app: App, key: str, endpoint: str | None, config: Config) -> di
     login = suggest("auth login", workspace=name)
     if endpoint:
         app.out.note(f"A stored key stays with the old endpoint. For the new one: {login}")
-    variable = key.removesuffix("endpoint") + "api_key_env"
+    return _unname_variable(app, key, config)
+
+
+def _unname_variable(app: App, key: str, config: Config) -> dict[str, None]:
+    variable = key.rpartition(".")[0] + ".api_key_env"
     if variable not in config.entries:
         return {}
     app.out.warn(f"Unsetting {variable} too, since it names the old endpoint's key.")
@@ -126,6 +134,8 @@ def unset(app: App, key: str) -> None:
     present = key in config.entries or (is_workspace and name in config.workspaces)
     if present:
         also = _left_behind(app, key, None, config) if key.endswith("endpoint") else {}
+        if key.endswith(".provider") and config.entries[key] != DEFAULT.name:
+            also = _unname_variable(app, key, config)
         logged_in = is_workspace and any(login.workspace == name for login in load_logins())
         change_config({key: None, **also})
         if logged_in:

@@ -11,7 +11,7 @@ from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.core.agent import AgentSpec
-from dago_cli.core.errors import UsageError
+from dago_cli.core.errors import ConfigError, UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Mark
 from dago_cli.core.tools import is_tools_file
@@ -23,7 +23,7 @@ from dago_cli.deploy.run import deploy
 from dago_cli.deploy.saved import SavedPlan, SavedPlans, read_saved_plan
 from dago_cli.deploy.site import env_is_missing, missing_id
 from dago_cli.project.model import Project
-from dago_cli.providers.table import provider_of
+from dago_cli.providers.table import DEFAULT, provider_named
 from dago_cli.ui import prompts
 from dago_cli.ui.deployed import deployed_fields, show_deployed
 from dago_cli.ui.output import Output
@@ -111,7 +111,7 @@ def command(
             return deploy_all(app.out, opened, jobs, options, saved=plans, pruning=prune)
         project = app.project(folder, env, verbose=verbose)
         if dry_run:
-            _print_request(app.out, project)
+            _print_request(app, project, workspace)
         else:
             _deploy(app, project, workspace, options)
     return None
@@ -131,13 +131,17 @@ def _deploy(app: App, project: Project, workspace: str | None, options: Options)
     app.out.data(deployed_fields(deployed))
 
 
-def _print_request(out: Output, project: Project) -> None:
+def _print_request(app: App, project: Project, workspace: str | None) -> None:
+    try:
+        vendor = app.vendor(workspace, project)
+    except ConfigError:  # nothing is sent, so the workspace need not be set up here
+        vendor = DEFAULT
     files = {
         path: hide_url_secrets(content.decode()).encode() if is_tools_file(path) else content
         for path, content in project.spec.files.items()
     }
     spec, mark = AgentSpec(project.spec.settings, files), Mark(project.deployment_id, project.env)
-    out.document(provider_of(None).create_request(spec, mark))
+    app.out.document(provider_named(vendor.name).create_request(spec, mark))
 
 
 def _with_id(app: App, project: Project, workspace: str | None) -> Project:

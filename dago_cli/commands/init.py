@@ -13,6 +13,7 @@ from dago_cli.project import scaffold
 from dago_cli.project.discover import find_projects
 from dago_cli.project.load import load_ref
 from dago_cli.project.model import ProjectRef
+from dago_cli.providers.table import Vendor
 from dago_cli.system.paths import shown_path
 from dago_cli.ui.prompts import ask
 from dago_cli.ui.text import one_line
@@ -24,6 +25,7 @@ from dago_cli.ui.text import one_line
     examples=[
         "dago init triage",
         "dago init agents/triage --model anthropic:claude-sonnet-4-6",
+        "dago init triage -w claude",
         "dago init --github --dir agents/triage",
     ],
 )
@@ -36,10 +38,17 @@ from dago_cli.ui.text import one_line
     help="The project folder (default: NAME).",
 )
 @click.option("--model", metavar="MODEL", help="The model, as provider:model.")
+@click.option("-w", "--workspace", metavar="NAME", help="Start one that deploys there as it is.")
 @click.option("--github", is_flag=True, help="Add a workflow that plans and deploys.")
 @click.option("--force", is_flag=True, help="Overwrite the starter files, keeping the id.")
 def command(
-    app: App, name: str | None, folder: Path | None, model: str | None, github: bool, force: bool
+    app: App,
+    name: str | None,
+    folder: Path | None,
+    model: str | None,
+    workspace: str | None,
+    github: bool,
+    force: bool,
 ) -> None:
     """Start a new agent project.
 
@@ -50,31 +59,44 @@ def command(
     """
     _check_text("NAME", name)
     _check_text("--model", model)
+    vendor = app.vendor(workspace)
     target = folder or Path(name or ".")
     if github and (projects := find_projects(target)):
         if model:
             raise UsageError("--model is for a new project.", hint="Change it in agent.json.")
-        files = scaffold.workflow_file(target, every=projects != [target.resolve()], force=force)
+        files = scaffold.workflow_file(
+            target, vendor, every=projects != [target.resolve()], force=force
+        )
         _report(app, target, scaffold.write_files(files), None)
     else:
         if name is None and folder is None:
             target = Path(_ask_name())
         agent = name.strip() if name and folder else target.resolve().name
-        _start(app, target, agent, model and model.strip(), github=github, force=force)
+        model = model.strip() if model else vendor.starter_model
+        _start(app, target, agent, model, vendor, github=github, force=force)
+        way = "To deploy it" if workspace else "To try it with no account"
+        app.out.note(f"\nWrite the agent's instructions in AGENTS.md. {way}:")
+        deploy = suggest("deploy", folder=shown_path(target), workspace=workspace or LOCAL)
+        app.out.note(f"    {deploy}")
     if github:
         app.out.note("\nBefore you push, follow the steps at the top of the workflow.")
 
 
 def _start(
-    app: App, folder: Path, name: str, model: str | None, *, github: bool, force: bool
+    app: App,
+    folder: Path,
+    name: str,
+    model: str | None,
+    vendor: Vendor,
+    *,
+    github: bool,
+    force: bool,
 ) -> None:
     files = [scaffold.starter_files(folder, name, model=model, force=force)]
     if github:
-        files.append(scaffold.workflow_file(folder, every=False, force=force))
+        files.append(scaffold.workflow_file(folder, vendor, every=False, force=force))
     written = scaffold.write_files(*files)
     _report(app, folder, written, load_ref(folder))
-    app.out.note("\nWrite the agent's instructions in AGENTS.md. To try it with no account:")
-    app.out.note(f"    {suggest('deploy', folder=shown_path(folder), workspace=LOCAL)}")
 
 
 def _report(app: App, folder: Path, files: Iterable[Path], started: ProjectRef | None) -> None:

@@ -84,7 +84,7 @@ def command(
         prompt = _prompt(app, prompt, thread)
     else:
         _require_paused_thread(prompt, thread)
-    screen = Screen(app.out, quiet=quiet)
+    screen, opened = Screen(app.out, quiet=quiet), None
     if draft:
         subject = Draft(app.project(folder, env), app.out.warn)
         talk, remote = subject.start({}, max_steps=max_steps, on_event=screen.show), False
@@ -122,6 +122,8 @@ def command(
         error.details["usage"] = usage_fields(screen.usage)
         raise
     screen.close(talk.thread_id)
+    if opened and not (quiet or app.out.as_json) and (note := opened.thread_note(talk.thread_id)):
+        app.out.note((note, "dim"))
     return None
 
 

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -13,7 +14,8 @@ from dago_cli.commands.reports import (
     require_valid,
     show_report,
 )
-from dago_cli.project.reports import with_environments
+from dago_cli.project.reports import Report, with_environments
+from dago_cli.providers.table import provider_named
 from dago_cli.system.paths import shown_path
 from dago_cli.ui.text import count, one_line
 
@@ -25,11 +27,18 @@ from dago_cli.ui.text import count, one_line
 )
 @shared.dir_option
 @shared.env_option
+@shared.workspace_option
 @shared.all_option
 @shared.verbose_option
-def command(app: App, folder: Path, env: str | None, every: bool, verbose: bool) -> None:
-    """Report every problem in a project, offline."""
+def command(
+    app: App, folder: Path, env: str | None, workspace: str | None, every: bool, verbose: bool
+) -> None:
+    """Report every problem in a project, offline.
+
+    What the workspace's service would refuse is a problem too.
+    """
     reports = report_on_all(folder, env) if every else [report_on_one(folder, env)]
+    reports = [_with_refusals(app, report, workspace) for report in reports]
     if env is None:
         reports = [with_environments(report) for report in reports]
     for report in reports:
@@ -45,3 +54,10 @@ def command(app: App, folder: Path, env: str | None, every: bool, verbose: bool)
             )
     require_valid(reports, env, every=every)
     app.out.data(report_fields(reports, env))
+
+
+def _with_refusals(app: App, report: Report, workspace: str | None) -> Report:
+    if report.project is None:
+        return report
+    provider = provider_named(app.vendor(workspace, report.project).name)
+    return replace(report, problems=(*report.problems, *provider.problems(report.project.spec)))

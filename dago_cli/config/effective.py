@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from dago_cli.config import resolve
+from dago_cli.config import profiles
 from dago_cli.config.file import UPDATE_KEYS, WORKSPACE_KEYS, Config, key_of
 from dago_cli.config.values import Sourced
 from dago_cli.config.variables import Variables
@@ -43,14 +43,14 @@ def value_of(key: str, variables: Variables, config: Config) -> ConfigValue:
 def _lookup(key: str, variables: Variables, config: Config) -> Callable[[], Sourced | None]:
     match key.split("."):
         case ["workspace"]:
-            return partial(resolve.default_name, variables)
+            return partial(profiles.default_name, variables)
         case ["endpoint"]:
-            return partial(resolve.default_endpoint, variables, config)
+            return partial(profiles.default_endpoint, variables, config)
         case ["workspace_id"]:
-            return partial(resolve.default_workspace_id, variables, config)
+            return partial(profiles.default_workspace_id, variables, config)
         case ["api"]:
-            return partial(resolve.default_api, variables, config)
+            return partial(profiles.default_api, variables, config)
         case ["workspaces", name, "api"] if name in config.workspaces:
-            return lambda: resolve.chosen_api(variables, config.get(key))
+            return lambda: profiles.chosen_api(variables, config.get(key))
         case _:
             return partial(config.get, key)

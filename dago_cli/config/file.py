@@ -27,7 +27,11 @@ UPDATE_KEYS: Mapping[str, Check] = {
     "update.manifest_base": values.check_url,
     "update.public_key": values.check_path,
 }
-WORKSPACE_KEYS: Mapping[str, Check] = {**DEFAULT_KEYS, "api_key_env": values.check_variable_name}
+WORKSPACE_KEYS: Mapping[str, Check] = {
+    "provider": values.check_provider,
+    **DEFAULT_KEYS,
+    "api_key_env": values.check_variable_name,
+}
 
 
 def key_of(workspace: str | None, key: str) -> str:

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import Secret, api_key
 from dago_cli.core.target import LOCAL, Api
+from dago_cli.providers.table import VENDORS
 
 _VISIBLE_ASCII = re.compile(r"[!-~]+")
 _SECRET = r"(?<![A-Za-z0-9])(lsv2_|ls__|sk-[\w-]{20}|gh[pousr]_\w{20}|github_pat_)|PRIVATE KEY"
@@ -89,7 +90,7 @@ def check_workspace_id(text: str, label: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,127}", text, re.ASCII) or looks_secret(text):
         raise ConfigError(
             f"{label} is not a workspace id.",
-            hint="Copy the id, a UUID, from the workspace's settings in LangSmith.",
+            hint="Copy the id, and not the name, from the workspace's settings page.",
         )
     return text
 
@@ -100,6 +101,12 @@ def check_api(text: str, label: str) -> Api:
         if text.lower() == choice:
             return choice
     raise ConfigError(f"{label} names no API.", hint="Use auto, fleet or deepagents.")
+
+
+def check_provider(text: str, label: str) -> str:
+    if text.lower() not in VENDORS:
+        raise ConfigError(f"{label} names no provider.", hint=f"Use {' or '.join(VENDORS)}.")
+    return text.lower()
 
 
 def check_variable_name(text: str, label: str) -> str:

@@ -13,10 +13,7 @@ from dago_cli.config import envfile
 from dago_cli.config.envfile import Warn
 from dago_cli.config.values import Sourced
 from dago_cli.core.secret import api_key
-
-KEY_NAMES = ("LANGSMITH_API_KEY", "LANGCHAIN_API_KEY")
-ENDPOINT_NAMES = ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT")
-WORKSPACE_ID_NAME = "LANGSMITH_WORKSPACE_ID"
+from dago_cli.providers.table import Vendor
 
 # These decide where a key is sent and who can read it on the way, so no repository sets them.
 _FORBIDDEN = (
@@ -44,10 +41,9 @@ class Layer:
                 return Sourced(value, f"{name} in {self.place}")
         return None
 
-    @property
-    def stated_endpoint(self) -> str | None:
-        """The endpoint that the LangSmith key in this place was written down for."""
-        stated = Layer(self.place, self.ignored or self.values).first(*ENDPOINT_NAMES)
+    def stated_endpoint(self, vendor: Vendor) -> str | None:
+        """The endpoint that the vendor's key in this place was written down for."""
+        stated = Layer(self.place, self.ignored or self.values).first(*vendor.endpoint_variables)
         return stated.value if stated else None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -12,7 +12,7 @@ from dago_cli.core.fields import Settings
 from dago_cli.core.files import Files, digest_json
 from dago_cli.core.identity import Mark
 from dago_cli.core.schedules import Schedule
-from dago_cli.core.state import State, file_digests, setting_digest, setting_digests
+from dago_cli.core.state import State, file_digests, remote_digests, setting_digest, setting_digests
 from dago_cli.core.urls import hide_url_secrets
 
 _NO_TIME = datetime.max.replace(tzinfo=UTC)
@@ -25,6 +25,8 @@ class AgentSpec:
     settings: Settings
     files: Files = field(repr=False)
     schedules: tuple[Schedule, ...] = field(default=(), kw_only=True)  # in the order of their names
+    # Set where this is what the agent held at a revision, which a service can restore exactly.
+    revision: str | None = field(default=None, kw_only=True, compare=False)
 
     @property
     def digest(self) -> str:
@@ -57,14 +59,23 @@ def oldest_first(agents: Iterable[Agent]) -> list[Agent]:
     return sorted(agents, key=lambda agent: (agent.created_at or _NO_TIME, agent.id))
 
 
+Observer = Callable[[str, AgentSpec | None], "Observed"]
+
+
 class Listing(tuple[AgentSummary, ...]):
     """`complete` is False if the workspace may hold agents that it would not list."""
 
     complete: bool
+    observe: Observer | None  # as `Agents.observe`, but from this list, where it has whole agents
 
-    def __new__(cls, agents: Iterable[AgentSummary] = (), complete: bool = True) -> Listing:
+    def __new__(
+        cls,
+        agents: Iterable[AgentSummary] = (),
+        complete: bool = True,
+        observe: Observer | None = None,
+    ) -> Listing:
         self = super().__new__(cls, agents)
-        self.complete = complete
+        self.complete, self.observe = complete, observe
         return self
 
 
@@ -84,11 +95,12 @@ class Observed(AgentSummary):
     files: Files = field(repr=False)  # only those that dago manages
     token: Token = field(repr=False, compare=False)
     baseline: State | None = None  # what dago last left there; empty if the record of it is lost
-    deploys: tuple[Deploy, ...] = ()  # newest first; at least the latest ten
+    deploys: Sequence[Deploy] = ()  # newest first; at least the latest ten
     unmerged: tuple[str, ...] = ()  # files and settings in the baseline that no project has seen
     schedules: tuple[Schedule, ...] = ()  # as dago last deployed them, whatever is live
     chosen: frozenset[str] = frozenset()  # settings that the service fills in by itself
     notes: tuple[str, ...] = ()  # why dago's records need writing, even if nothing else does
+    verbatim: bool = False  # the service never touches up a file by itself
 
     @property
     def latest(self) -> Deploy | None:
@@ -100,6 +112,10 @@ class Observed(AgentSummary):
 
     def has(self, deploy_id: str) -> bool:
         return any(deploy.id == deploy_id for deploy in self.deploys)
+
+    def digests(self, base: State) -> Mapping[str, str | None]:
+        """Of its files, to be compared with that state."""
+        return file_digests(self.files) if self.verbatim else remote_digests(self.files, base)
 
     def was_edited(self, key: str, base: State) -> bool:
         """Whether someone changed this setting since the agent was in that state."""

@@ -79,7 +79,8 @@ def from_live(deploys: Sequence[Deploy]) -> Sequence[Deploy]:
 
     Where that one has left the log, the result starts with the rollback.
     """
-    for position, older in enumerate(deploys[1:], 1):
+    # The older ones may cost a request, so they are looked at only after a rollback.
+    for position, older in enumerate(deploys[1:] if deploys and deploys[0].restores else (), 1):
         if older.id == deploys[0].restores:
             return from_live(deploys[position:])
     return deploys

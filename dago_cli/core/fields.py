@@ -14,6 +14,8 @@ from typing import Any
 Settings = Mapping[str, Any]
 
 EXTRAS = "extras."
+# Sentences about what an agent holds that no folder can. A project never has these.
+SERVICE = "service."
 SANDBOX = "backend.sandbox_config."
 SCOPE = SANDBOX + "scope"
 SHARED_USERS = "permissions.shared_users."

@@ -14,6 +14,9 @@ from dago_cli.core.tools import canonical_tools, is_tools_file
 Files = Mapping[str, bytes]
 FileChanges = Mapping[str, bytes | None]  # None removes the file
 
+# Starts the content of a file that exists, but that the service would not hand over.
+UNREADABLE = b"\0dago could not read "
+
 MAX_AGENT_BYTES = 25 * 1024 * 1024
 
 

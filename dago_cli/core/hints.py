@@ -41,7 +41,7 @@ TAKES: dict[str, tuple[str, ...]] = {
     "doctor": _PROJECT,
     "history": ("--agent", *_PROJECT),
     "import": ("--dir",),
-    "init": ("--dir",),
+    "init": ("--dir", "-w"),
     "mcp-servers": ("-w",),
     "mcp-servers lock": _PROJECT,
     "mcp-servers tools": _PROJECT,
@@ -56,7 +56,7 @@ TAKES: dict[str, tuple[str, ...]] = {
     "threads show": _PROJECT,
     "threads to-check": _PROJECT,
     "usage": ("--agent", *_PROJECT),
-    "validate": ("--dir", "--env"),
+    "validate": _PROJECT,
 }
 
 _scope: ContextVar[Scope] = ContextVar("scope")

@@ -10,7 +10,6 @@ from dago_cli.core.secret import Secret
 Api = Literal["auto", "fleet", "deepagents"]
 
 LOCAL = "local"
-HOSTED_ENDPOINT = "https://api.smith.langchain.com"
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,7 @@ class Target:
     api_key: Secret | None = None
     workspace_id: str | None = None
     api: Api = "auto"
+    provider: str | None = None  # None: the default one
 
     @property
     def is_local(self) -> bool:

@@ -55,6 +55,8 @@ class Creator:
         for _ in range(_MAX_LOOKS):
             pending = self.is_pending
             found = find(self._site, thorough=pending, read_only=self._expect_agent and not pending)
+            if self._site.agents.capabilities.archives:
+                found = _without_archived(found, reset=self._reset)
             if not pending or self._settle(found):
                 review(self._site, found, reset=self._reset)
                 return found.agent
@@ -189,3 +191,10 @@ class Creator:
             f"and run `{suggest('adopt')}`.",
             code=code,
         )
+
+
+def _without_archived(found: Found, *, reset: bool) -> Found:
+    """An agent that is archived for good is no duplicate, and `--reset` leaves it behind."""
+    if reset and found.agent and found.agent.archived:
+        return Found(None)
+    return found._replace(others=tuple(other for other in found.others if not other.archived))

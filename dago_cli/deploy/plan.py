@@ -12,7 +12,7 @@ from dago_cli.core.deploys import Deploy
 from dago_cli.core.errors import DagoError, DriftError, RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
-from dago_cli.core.state import State, file_digests, remote_digests, setting_digest, setting_digests
+from dago_cli.core.state import State, file_digests, setting_digest, setting_digests
 from dago_cli.deploy.pulled import Pulled, baseline
 from dago_cli.deploy.risks import find_risks
 from dago_cli.workspace.agents import Capabilities
@@ -126,7 +126,7 @@ def make_plan(
 
 def differences(spec: AgentSpec, agent: Observed, base: State) -> tuple[list[str], list[str]]:
     """The files and the settings in which the agent is not as the spec has it."""
-    ours, theirs = file_digests(spec.files), remote_digests(agent.files, base)
+    ours, theirs = file_digests(spec.files), agent.digests(base)
     paths = [
         path
         for path in sorted({*ours, *theirs})
@@ -146,7 +146,7 @@ def _plan_update(spec: AgentSpec, identity: Identity, agent: Observed, pulled: P
         file_digests(agent.files), setting_digests(agent.settings, spec.settings)
     )
     paths, keys = differences(spec, agent, base)
-    theirs = remote_digests(agent.files, base)
+    theirs = agent.digests(base)
     return Plan(
         identity=identity,
         spec=spec,
@@ -171,7 +171,7 @@ def drift_of(agent: Observed) -> Drift:
     """Where the agent has left its baseline, whatever any project says."""
     if (base := agent.baseline) is None:
         return Drift()
-    files = remote_digests(agent.files, base)
+    files = agent.digests(base)
     return Drift(
         tuple(p for p in sorted({*files, *base.files}) if files.get(p) != base.files.get(p)),
         tuple(key for key in base.settings if agent.was_edited(key, base)),

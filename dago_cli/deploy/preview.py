@@ -17,6 +17,7 @@ from dago_cli.project.incomplete import incomplete_checkout
 from dago_cli.system.tasks import Task, attempt
 
 if TYPE_CHECKING:
+    from dago_cli.core.mcp import McpServer
     from dago_cli.mcp_servers.lock import ToolChange
 
 
@@ -69,12 +70,12 @@ class Planner:
 
     def _check_tools(self) -> tuple[ToolChange, ...]:
         site = self._site
-        if not require_usable_servers(site, site.project.spec.files):
+        if (servers := require_usable_servers(site, site.project.spec.files)) is None:
             return ()
         from dago_cli.mcp_servers.lock import check_lock
 
         try:
-            return check_lock(site.project, site.workspace.registry, site.survey.servers())
+            return check_lock(site.project, site.workspace.registry, servers)
         except DagoError as error:
             if self._unless_broken(error) is None:
                 return ()
@@ -95,14 +96,24 @@ def plan_for(site: Site, spec: AgentSpec, agent: Observed | None) -> Plan:
     return make_plan(lowered, site.identity, agent, site.pulled, agents.capabilities)
 
 
-def require_usable_servers(site: Site, files: Files) -> bool:
-    """Raise if a tool's server is not registered or cannot be invoked. False: no tools."""
-    if not any(tools_by_file(files).values()):
-        return False
-    from dago_cli.mcp_servers.preflight import require_servers
+def require_usable_servers(site: Site, files: Files) -> list[McpServer] | None:
+    """The servers that the workspace can call, or None if there are no tools.
 
-    require_servers(files, site.survey.servers(), site.agents.capabilities)
-    return True
+    Raises if a tool's server is not among them.
+    """
+    if not any(tools_by_file(files).values()):
+        return None
+    from dago_cli.mcp_servers.preflight import require_servers, unregistered
+
+    servers, rules = site.survey.servers(), site.agents.capabilities
+    require_servers(files, servers, rules)
+    others = unregistered(files, servers, rules)
+    for server in others:
+        site.warn(
+            f"{server.shown_url} has no token in this workspace, and is called without one. "
+            f"To give it one, add --header to:\n    {suggest('mcp-servers add', server.shown_url)}"
+        )
+    return [*servers, *others]
 
 
 def refuse_copies(site: Site) -> None:

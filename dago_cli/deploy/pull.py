@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec, Observed
-from dago_cli.core.errors import RefusedError, UsageError
+from dago_cli.core.errors import DagoError, RefusedError, UsageError
 from dago_cli.core.fields import Settings
-from dago_cli.core.files import FileChanges
+from dago_cli.core.files import UNREADABLE, FileChanges
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
-from dago_cli.core.state import State, file_digests, remote_digests, setting_digest, setting_digests
+from dago_cli.core.state import State, file_digests, setting_digest, setting_digests
 from dago_cli.deploy.find import require
 from dago_cli.deploy.pins import PinFile
 from dago_cli.deploy.pulled import NAME, Pulled, Taken, encode_pulled, merge_base, read_pulled
@@ -21,7 +21,7 @@ from dago_cli.project.edits import Editor
 from dago_cli.project.load import load_ref
 from dago_cli.project.model import Project
 from dago_cli.project.write import write_changes, write_project
-from dago_cli.workspace.agents import Warn
+from dago_cli.workspace.agents import Agents, Warn
 from dago_cli.workspace.base import Workspace
 
 
@@ -71,6 +71,9 @@ def pull_into_project(
             code="conflict",
             details={"conflicts": merge.conflicts},
         )
+    merge = _with_knock_ons(merge, project.spec, ours, agent, workspace.agents)
+    _require_readable(merge.files)
+    _report_unheld(agent, warn)
     note = _note_taken(agent, pulled, {*ours.settings, *merge.settings})
     changed = write_changes(editor, project, settings=merge.settings, files=merge.files, own=note)
     result = _result(agent, [*editor.finished, *changed], project.env)
@@ -80,7 +83,7 @@ def pull_into_project(
 def plan_merge(ours: AgentSpec, agent: Observed, base: State | None) -> Merge:
     """Without a base, whatever both sides have and differ on is a conflict."""
     base = base or State()
-    mine, theirs = file_digests(ours.files), remote_digests(agent.files, base)
+    mine, theirs = file_digests(ours.files), agent.digests(base)
     paths = [
         path
         for path in sorted({*theirs, *base.files})
@@ -90,6 +93,7 @@ def plan_merge(ours: AgentSpec, agent: Observed, base: State | None) -> Merge:
         key
         for key in dict.fromkeys([*fields.KNOWN, *ours.settings, *base.settings])
         if agent.was_edited(key, base)
+        and not key.startswith(fields.SERVICE)
         and setting_digest(agent.settings, key) != setting_digest(ours.settings, key)
     ]
     differing = [
@@ -125,6 +129,7 @@ def pull_new_project(
     if env and env != environment:
         raise UsageError(f"{agent.name} is not the agent of an environment named {env}.")
     written = save_as_project(editor, agent)
+    _report_unheld(agent, warn)
     if agent.mark is None:
         # Then a bare `dago adopt` knows the agent, and a deploy will not make a second one.
         pins = PinFile(load_ref(editor.root), workspace.target, warn)
@@ -134,6 +139,7 @@ def pull_new_project(
 
 def save_as_project(editor: Editor, agent: Observed) -> list[str]:
     """Write a whole project into a new folder. Returns the paths written."""
+    _require_readable(agent.files)
     owned = agent.latest.settings if agent.latest else {}
     settings = {
         key: value
@@ -148,6 +154,38 @@ def save_as_project(editor: Editor, agent: Observed) -> list[str]:
         own=_note_taken(agent, {}, set(settings)),
         keep=True,
     )
+
+
+def _with_knock_ons(
+    merge: Merge, project: AgentSpec, ours: AgentSpec, agent: Observed, agents: Agents
+) -> Merge:
+    """Take too the files that agree with the agent now, and would not after the merge.
+
+    A service may leave out of a subagent's files whatever is the same as in its parent's.
+    """
+    if not (merge.settings or merge.files):
+        return merge
+    settings = {k: v for k, v in {**project.settings, **merge.settings}.items() if v is not None}
+    files = {k: v for k, v in {**project.files, **merge.files}.items() if v is not None}
+    merged = agents.lower(replace(project, settings=settings, files=files), agent).spec
+    before, after, theirs = map(file_digests, (ours.files, merged.files, agent.files))
+    paths = [p for p in {*before, *after} if before.get(p) == theirs.get(p) != after.get(p)]
+    return replace(merge, files={**merge.files, **{path: agent.files.get(path) for path in paths}})
+
+
+def _require_readable(files: FileChanges) -> None:
+    if paths := [path for path in files if (files[path] or b"").startswith(UNREADABLE)]:
+        raise DagoError(
+            f"The workspace does not let this key read {', '.join(paths)}. Nothing was written.",
+            hint="Use another kind of key, or copy the files from the workspace's web pages.",
+            code="unreadable",
+        )
+
+
+def _report_unheld(agent: Observed, warn: Warn) -> None:
+    for key, sentences in agent.settings.items():
+        for sentence in sentences if key.startswith(fields.SERVICE) else ():
+            warn(f"Not pulled, as no folder can hold it ({key}): {sentence}.")
 
 
 def _result(agent: Observed, changed: list[str], environment: str | None) -> PullResult:
@@ -172,8 +210,9 @@ def _named_agent(project: Project, wanted: str, workspace: Workspace) -> Observe
 def _note_taken(agent: Observed, pulled: Pulled, keys: set[str]) -> FileChanges:
     """Note where the agent has left its baseline, now that the project has seen all of that."""
     base = merge_base(agent, {})
-    files = remote_digests(agent.files, base)
-    settings = setting_digests(agent.settings, {*keys, *base.settings})
+    files = agent.digests(base)
+    held = (key for key in {*keys, *base.settings} if not key.startswith(fields.SERVICE))
+    settings = setting_digests(agent.settings, held)
     taken = State(
         {p: files.get(p) for p in {*files, *base.files} if files.get(p) != base.files.get(p)},
         {key: digest for key, digest in settings.items() if digest != base.setting(key)},

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import pairwise
 
-from dago_cli.core.agent import AgentSpec, Observed
+from dago_cli.core.agent import Observed
 from dago_cli.core.change import Earlier
 from dago_cli.core.deploys import Deploy, earlier_deploys, is_named
 from dago_cli.core.errors import DagoError, NoHistoryError, RefusedError, WorkspaceError
@@ -64,7 +64,7 @@ def _plan(
         )
     required = site.agents.capabilities.required & agent.settings.keys()
     settings = {**{key: agent.settings[key] for key in required}, **earlier.spec.settings}
-    plan = plan_for(site, AgentSpec(settings, earlier.spec.files), agent)
+    plan = plan_for(site, replace(earlier.spec, settings=settings), agent)
     plan.require_deployable(overwrite=overwrite)
     return replace(plan, unmerged=earlier.unmerged)
 

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from dago_cli.core.agent import AgentSpec, AgentSummary, Listing, Observed
+from dago_cli.core.agent import AgentSpec, AgentSummary, Listing, Observed, Observer
 from dago_cli.core.errors import NotFoundError
 from dago_cli.project.discover import folders_by_id
 from dago_cli.project.model import ProjectRef
@@ -35,6 +35,7 @@ class Survey:
         self._many = many
         self._lock = threading.Condition()
         self._lists: dict[object, Task[Any]] = {}  # until the next `look_again`
+        self._observed: set[str] = set()  # the same
         self._lasting: dict[object, Task[Any]] = {}
         self.found_hidden_mark = False
         self._deploying = self._waiting = self._round = 0
@@ -44,7 +45,8 @@ class Survey:
 
     def named(self, name: str, *, archived: bool = False) -> Listing:
         """At least the agents of this name."""
-        if self._many and (everyone := self.everyone(archived=archived)).complete:
+        shares = self._many or self.workspace.agents.capabilities.lists_whole
+        if shares and (everyone := self.everyone(archived=archived)).complete:
             return everyone
         return self._listing(name, archived).result()
 
@@ -60,7 +62,7 @@ class Survey:
     def observe(self, agent_id: str | None, expected: AgentSpec | None = None) -> Observed | None:
         """The agent as it is now, if it exists."""
         try:
-            agent = self.workspace.agents.observe(agent_id, expected) if agent_id else None
+            agent = self._observer(agent_id)(agent_id, expected) if agent_id else None
         except NotFoundError:
             return None
         if agent and agent.mark and not agent.mark.listed:
@@ -113,9 +115,19 @@ class Survey:
             self._next_round()
             self._lock.wait_for(lambda: self._round != mine)
 
+    def _observer(self, agent_id: str) -> Observer:
+        """A whole list answers the first look at each agent. A second one is after a change."""
+        agents = self.workspace.agents
+        with self._lock:
+            is_first = agent_id not in self._observed
+            self._observed.add(agent_id)
+        listed = self.everyone().observe if is_first and agents.capabilities.lists_whole else None
+        return listed or agents.observe
+
     def _next_round(self) -> None:
         if self._waiting and self._waiting >= self._deploying:
             self._lists.clear()
+            self._observed.clear()
             self._waiting, self._round = 0, self._round + 1
             self._lock.notify_all()
 

@@ -168,6 +168,7 @@ def _last_trusted(site: Site, plan: Plan) -> Earlier | None:
         return None
     # From the read before the deploy, so that it works where the history does not answer.
     keys = [*plan.spec.settings, *(change.key for change in plan.settings)]
-    spec = AgentSpec({k: before.settings[k] for k in keys if k in before.settings}, before.files)
+    settings = {key: before.settings[key] for key in keys if key in before.settings}
+    spec = AgentSpec(settings, before.files, revision=before.revision)
     unmerged = (*before.unmerged, *plan.drift.names) if before.latest else ()
     return Earlier(spec, before.latest, unmerged=unmerged)

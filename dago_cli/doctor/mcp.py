@@ -11,7 +11,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, server_at
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
-from dago_cli.doctor.finding import Finding, fail, ok, run_check
+from dago_cli.doctor.finding import Finding, fail, ok, run_check, warn
 from dago_cli.doctor.redact import origin, path_secrets, redacted
 from dago_cli.project.model import Project
 from dago_cli.system.tasks import each
@@ -57,7 +57,14 @@ def check_servers(project: Project, workspace: Workspace) -> list[Finding]:
 
 
 def _check_server(use: _Use, server: McpServer | None, workspace: Workspace) -> Iterator[Finding]:
-    if server is None and not workspace.agents.capabilities.needs_registering(use.url):
+    if workspace.agents.capabilities.calls_unregistered:
+        # Such a workspace lists no tools, and never gives a token back for dago to ask with.
+        add = suggest("mcp-servers add URL --header", "Authorization=Bearer TOKEN")
+        if server is None:
+            yield warn("mcp", "It is called without a token.", f"If it needs one:\n    {add}")
+        else:
+            yield ok("mcp", "It is registered. Only a run shows whether it answers.")
+    elif server is None and not workspace.agents.capabilities.needs_registering(use.url):
         yield ok("mcp", "Built in.")
     elif server is None:
         add = suggest("mcp-servers add URL")

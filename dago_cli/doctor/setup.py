@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from dago_cli.config import envfile, keychain, resolve
+from dago_cli.config import envfile, keychain, profiles, resolve
 from dago_cli.config.file import key_of, load_config
 from dago_cli.config.values import check_workspace_name
 from dago_cli.config.variables import Variables
@@ -72,14 +72,14 @@ class Setup:
                 return
             name = self.ref.environment.workspace
         variables = self.resolver.variables(self.folder, warn=lambda message: None)
-        name = resolve.chosen_name(name, variables)
+        name = profiles.chosen_name(name, variables)
         if name == LOCAL:
             self.target = Target(LOCAL, name=LOCAL)
             yield ok("credentials", "The local workspace needs no key.")
             return
         profile = self.resolver.profile(name, variables, load_config())
         self.target = profile.target(None)
-        key = self.resolver.key(profile, variables)
+        key = resolve.find_key(profile, variables)
         self.target, self.key_kind = profile.target(key.secret), key.kind
         where = f"{name} ({profile.endpoint.value})" if name else profile.endpoint.value
         yield ok("credentials", f"The key for {where} comes from {key.source}.")
@@ -122,7 +122,7 @@ def check_config() -> Iterator[Finding]:
         except ConfigError as error:
             findings.append(warn("config", error.message, error.hint or ""))
             continue
-        if (key := key_of(name, "endpoint")) not in config.entries:
+        if {key := key_of(name, "endpoint"), key_of(name, "provider")}.isdisjoint(config.entries):
             message = f"The workspace {name} has no endpoint."
             findings.append(warn("config", message, f"Set it:\n    dago config set {key} URL"))
     yield from findings or [ok("config", str(config.path) if config.path.exists() else "No file.")]

@@ -20,7 +20,11 @@ def require_servers(files: Files, servers: Sequence[McpServer], rules: Capabilit
     for path, tools in tools_by_file(files).items():
         for tool in tools:
             server, key = server_at(servers, tool.url), url_key(tool.url)
-            if server is None and rules.needs_registering(tool.url):
+            if (
+                server is None
+                and rules.needs_registering(tool.url)
+                and not rules.calls_unregistered
+            ):
                 missing.setdefault(key, path)
             elif server is not None and not server.can_invoke:
                 denied.setdefault(key, path)
@@ -40,6 +44,19 @@ def require_servers(files: Files, servers: Sequence[McpServer], rules: Capabilit
             "not_invocable": [shown_url(url) for url in denied],
         },
     )
+
+
+def unregistered(
+    files: Files, servers: Sequence[McpServer], rules: Capabilities
+) -> list[McpServer]:
+    """The servers that the workspace would call all the same, with no token."""
+    tools = [tool for listed in tools_by_file(files).values() for tool in listed]
+    urls = {url_key(tool.url): tool.url for tool in tools if rules.calls_unregistered}
+    return [
+        McpServer(id="", name=shown_url(url), url=url, headers={})
+        for url in urls.values()
+        if server_at(servers, url) is None
+    ]
 
 
 def _hint(missing: Sequence[str], *, denied: bool) -> str:

@@ -19,6 +19,7 @@ from dago_cli.project.ignore import GITIGNORE
 from dago_cli.project.jsonfile import dump_json
 from dago_cli.project.seen import HALF_DONE, UNTOUCHED, Seen
 from dago_cli.project.write import new_deployment_id
+from dago_cli.providers.table import DEFAULT, Vendor
 
 # Under its real name, the .gitignore would apply to dago's own checkout and builds.
 _STARTER = {GITIGNORE: "gitignore"} | {
@@ -66,7 +67,7 @@ def starter_files(folder: Path, name: str, *, model: str | None, force: bool) ->
     return NewFiles(seen, {AGENT_FILE: settings, **files})
 
 
-def workflow_file(folder: Path, *, every: bool, force: bool) -> NewFiles:
+def workflow_file(folder: Path, vendor: Vendor, *, every: bool, force: bool) -> NewFiles:
     """The workflow for a project, or for `every` one under the folder.
 
     With no repository yet, the folder is taken as its root.
@@ -83,6 +84,13 @@ def workflow_file(folder: Path, *, every: bool, force: bool) -> NewFiles:
     _require_plain(top, path)
     seen = Seen(top, [path])
     content = template("github/workflow.yml").replace(b"__DIR__", inside.encode())
+    if vendor is not DEFAULT:
+        content = re.sub(
+            rb"(?m)^( +)api-key: ", rb"\1provider: %b\n\g<0>" % vendor.name.encode(), content
+        )
+        content = content.replace(
+            DEFAULT.key_variables[0].encode(), vendor.key_variables[0].encode()
+        )
     if every:
         content = re.sub(rb"(?m)^( +)dir: .*\n", rb"\g<0>\1all: true\n", content)
     old = _existing(top / path).replace(b"\r\n", b"\n")

@@ -25,7 +25,7 @@ class Workspace(ABC):
     @property
     @abstractmethod
     def api(self) -> str:
-        """`local`, `fleet` or `deepagents`."""
+        """`local`, `fleet`, `deepagents` or `claude`."""
 
     @property
     @abstractmethod
@@ -85,6 +85,10 @@ class Workspace(ABC):
     def private_agents(self, name: str | None = None) -> Listing:
         """Other people's, which `agents.list` leaves out. Not complete if the key may not ask."""
         return Listing()
+
+    def thread_note(self, thread_id: str) -> str | None:
+        """What else a user needs in order to start such a thread without dago."""
+        return None
 
     @abstractmethod
     def close(self) -> None: ...

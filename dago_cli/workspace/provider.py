@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import Problem
 from dago_cli.core.identity import Mark
 from dago_cli.core.target import Target
 from dago_cli.workspace.base import Workspace
@@ -20,6 +22,9 @@ class Provider(Protocol):
 
     def connect(self, target: Target, transport: httpx.BaseTransport | None) -> Workspace:
         """Makes no request. `transport` replaces httpx's own."""
+
+    def problems(self, spec: AgentSpec) -> Sequence[Problem]:
+        """All that the service would refuse in this spec, as far as that is known offline."""
 
     def create_request(self, spec: AgentSpec, mark: Mark) -> dict[str, Any]:
         """What a new agent would be sent, for `deploy --dry-run`."""

@@ -10,7 +10,7 @@ from dago_cli.config.logins import save_login
 from dago_cli.config.resolve import resolve_target
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import Secret, hide_api_keys
-from dago_cli.core.target import HOSTED_ENDPOINT
+from dago_cli.providers.table import DEFAULT
 
 KEY, ENDPOINT, ID = "LANGSMITH_API_KEY", "LANGSMITH_ENDPOINT", "LANGSMITH_WORKSPACE_ID"
 A, B = "https://a.invalid", "https://b.invalid"
@@ -30,7 +30,7 @@ def refusal(name=None):
 def test_a_key_alone_means_the_hosted_api_and_is_masked(machine):
     machine(shell={KEY: " the-shell-key\n"})
     target = resolve()
-    assert (target.endpoint, target.api, target.workspace_id) == (HOSTED_ENDPOINT, "auto", None)
+    assert (target.endpoint, target.api, target.workspace_id) == (DEFAULT.hosted, "auto", None)
     assert target.api_key.value == "the-shell-key"
     assert hide_api_keys("echo the-shell-key") == "echo ***"
 
@@ -50,7 +50,7 @@ def test_the_shell_comes_before_the_project_and_that_before_the_user(machine):
 
 def test_a_blank_variable_counts_as_unset(machine):
     machine(shell={KEY: "", ENDPOINT: " "}, project={KEY: "project-key"})
-    assert (resolve().endpoint, resolve().api_key.value) == (HOSTED_ENDPOINT, "project-key")
+    assert (resolve().endpoint, resolve().api_key.value) == (DEFAULT.hosted, "project-key")
 
 
 def test_a_missing_key_names_the_ways_on(dago):
@@ -117,7 +117,7 @@ def test_a_named_workspace_does_not_borrow_the_shells_key(machine):
 
 def test_an_unknown_workspace_lists_the_known_ones(machine):
     machine(config=PROD)
-    assert "prod, local" in refusal("prd").message
+    assert "prod, claude, local" in refusal("prd").message
 
 
 def test_a_misspelt_endpoint_does_not_mean_the_hosted_api(machine):
@@ -159,8 +159,8 @@ def test_the_users_endpoint_serves_keys_from_anywhere(machine):
 def test_a_projects_key_for_its_own_endpoint_does_not_go_to_the_hosted_api(machine):
     machine(project={KEY: "key", ENDPOINT: A})
     assert refusal().code == "key_withheld"
-    machine(project={KEY: "key", ENDPOINT: HOSTED_ENDPOINT + "/"})
-    assert resolve().endpoint == HOSTED_ENDPOINT
+    machine(project={KEY: "key", ENDPOINT: DEFAULT.hosted + "/"})
+    assert resolve().endpoint == DEFAULT.hosted
 
 
 @pytest.mark.parametrize("place", ["shell", "user"])

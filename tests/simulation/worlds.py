@@ -1,6 +1,6 @@
 """Every world, by the name that `make simulate` takes."""
 
-from tests.simulation import langsmith, own
+from tests.simulation import claude, langsmith, own
 
 WORLDS = {
     "deepagents": langsmith.DeepAgents,
@@ -9,5 +9,6 @@ WORLDS = {
     "fleet-loses-extras": langsmith.FleetLosingExtras,
     "fleet-freezes-extras": langsmith.FleetFreezingExtras,
     "serve": own.DagoServe,
+    "claude": claude.Claude,
     "local": own.Local,
 }

@@ -37,19 +37,24 @@ def remote(scripted):
         yield open_
 
 
-@pytest.fixture(
-    params=[
-        "local",
-        "deepagents",
-        "fleet",
-        *(pytest.param(own, marks=pytest.mark.slow) for own in ("serve", "postgres")),
-    ]
-)
+def pytest_generate_tests(metafunc):
+    """The contract holds for every provider. The other tests are about those that keep trees."""
+    if "workspace" in metafunc.fixturenames:
+        slow = [pytest.param(own, marks=pytest.mark.slow) for own in ("serve", "postgres")]
+        others = ["claude"] if metafunc.module.__name__.endswith("test_contract") else []
+        kinds = ["local", "deepagents", "fleet", *others, *slow]
+        metafunc.parametrize("workspace", kinds, indirect=True)
+
+
+@pytest.fixture
 def workspace(request, home, monkeypatch):
     """Each kind of workspace, which is also the one that `dago(...)` reaches."""
     if request.param == "local":
         monkeypatch.setenv("DAGO_WORKSPACE", "local")
         target = Target("local")
+    elif request.param == "claude":
+        monkeypatch.setenv("DAGO_WORKSPACE", "claude")
+        target = request.getfixturevalue("claude").target()
     elif request.param in ("serve", "postgres"):
         served = request.getfixturevalue("served")
         served.additions = True

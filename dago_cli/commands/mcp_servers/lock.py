@@ -7,7 +7,7 @@ import click
 from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
 from dago_cli.mcp_servers.lock import lock_tools
 from dago_cli.mcp_servers.lock_file import LOCK_FILE
-from dago_cli.mcp_servers.preflight import require_servers
+from dago_cli.mcp_servers.preflight import require_servers, unregistered
 from dago_cli.project.load import load_project
 from dago_cli.project.seen import Seen
 from dago_cli.ui.diff import show_diff
@@ -33,7 +33,8 @@ def command(app: App, folder: Path, env: str | None, workspace: str | None) -> N
     opened = app.workspace(workspace, project)
     servers = opened.registry.list()
     require_servers(project.spec.files, servers, opened.agents.capabilities)
-    locked = lock_tools(project, opened.registry, servers, seen)
+    others = unregistered(project.spec.files, servers, opened.agents.capabilities)
+    locked = lock_tools(project, opened.registry, [*servers, *others], seen)
 
     if locked.unlisted:
         app.out.warn(

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import Problem
 from dago_cli.core.identity import Mark
 from dago_cli.core.target import Target
 from dago_cli.providers.langsmith import remembered
@@ -22,6 +24,11 @@ def connect(target: Target, transport: httpx.BaseTransport | None) -> Workspace:
     from dago_cli.providers.langsmith.workspace import RemoteWorkspace  # it loads httpx
 
     return RemoteWorkspace(target, transport=transport)
+
+
+def problems(spec: AgentSpec) -> Sequence[Problem]:
+    """It holds whatever a valid project can."""
+    return ()
 
 
 def create_request(spec: AgentSpec, mark: Mark) -> dict[str, Any]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import Problem
 from dago_cli.core.identity import Mark
 from dago_cli.core.target import Target
 from dago_cli.providers.local.workspace import LocalWorkspace
@@ -17,6 +19,11 @@ if TYPE_CHECKING:
 
 def connect(target: Target, transport: httpx.BaseTransport | None) -> Workspace:
     return LocalWorkspace()
+
+
+def problems(spec: AgentSpec) -> Sequence[Problem]:
+    """It holds whatever a valid project can."""
+    return ()
 
 
 def create_request(spec: AgentSpec, mark: Mark) -> dict[str, Any]:

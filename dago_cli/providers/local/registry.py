@@ -8,9 +8,10 @@ from datetime import UTC, datetime, timedelta
 
 from dago_cli.core import mcp_rules
 from dago_cli.core.agent import ServerHealth
-from dago_cli.core.errors import MissingExtraError, WorkspaceError
+from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import HEADERS, OAUTH, AuthSession, Headers, McpServer, McpTool, server_at
 from dago_cli.providers.common import registry_wire as wire
+from dago_cli.providers.common.mcp_tools import ask_server
 from dago_cli.store.servers import ServerStore
 from dago_cli.system.tasks import each
 
@@ -52,7 +53,7 @@ class LocalRegistry:
         self.store.delete(server.id)
 
     def tools(self, server: McpServer) -> Sequence[McpTool]:
-        return _ask(self.get(server.id))
+        return ask_server(self.get(server.id))
 
     def cached_tools(
         self, server: McpServer, *, refresh: bool
@@ -63,7 +64,7 @@ class LocalRegistry:
             listed, fetched_at = cached
             if now - CACHE_LIFE < fetched_at <= now:
                 return wire.read_tools(listed), fetched_at, True
-        tools = _ask(server)
+        tools = ask_server(server)
         self.store.cache_tools(server, [wire.write_tool(tool) for tool in tools], now)
         return tools, now, False
 
@@ -75,7 +76,7 @@ class LocalRegistry:
             if (server := server_at(servers, url)) is None:
                 return ServerHealth(url, False, "No MCP server is registered at this URL.")
             try:
-                _ask(server)
+                ask_server(server)
             except WorkspaceError as error:
                 return ServerHealth(url, False, error.message)
             return ServerHealth(url, True)
@@ -111,14 +112,6 @@ def no_oauth() -> WorkspaceError:
         code="oauth_unsupported",
         status=400,
     )
-
-
-def _ask(server: McpServer) -> Sequence[McpTool]:
-    try:
-        from dago_cli.runtime.mcp_client import list_tools
-    except ImportError as cause:
-        raise MissingExtraError("Speaking MCP from the local workspace", "local") from cause
-    return list_tools(server)
 
 
 def _refuse(subject: str, fault: str | None) -> None:

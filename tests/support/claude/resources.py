@@ -37,6 +37,14 @@ def create_vault(state, request):
     return state.add(state.vaults, "vlt", "vault", **fields)
 
 
+@route("POST", "/vaults/{vault_id}", "vault_update")
+def update_vault(state, request, vault_id):
+    vault = active(state.vaults, vault_id)
+    metadata = merged_metadata(vault["metadata"], request.body.get("metadata"))
+    vault |= request.body | {"metadata": metadata}
+    return vault
+
+
 @route("GET", "/vaults", "vault_list")
 def list_vaults(state, request):
     return page(state.vaults.values(), request.query)

@@ -44,7 +44,7 @@ def _fields(shape):
 
 
 def _typed(text, hint):
-    if hint is int and str(text).isdigit():
+    if int in (hint, *te.get_args(hint)) and str(text).isdigit():
         return int(text)
     return {"true": True, "false": False}.get(text, text) if hint is bool else text
 

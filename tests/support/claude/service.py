@@ -78,15 +78,18 @@ class StandIn:
     def _route(self, request):
         for method, pattern, params, handler in _routes():
             if method == request.method and (match := pattern.fullmatch(request.path)):
-                if faults := sdk_types.faults(request, params, match.groupdict()):
-                    if request.headers.get("user-agent", "").startswith("dago"):
-                        self.violations += [f"{method} {request.path} {f}" for f in faults]
-                    raise Refusal("; ".join(faults))
                 with self._lock:
+                    self._check(request, params, match.groupdict())
                     body = handler(self.state, request, *match.groups())
                     # A copy, so that no later request changes a reply that is on its way.
                     return json.loads(json.dumps(body)) if isinstance(body, dict) else body
         raise Refusal("Not found.", 404)
+
+    def _check(self, request, params, in_path):
+        if faults := sdk_types.faults(request, params, in_path):
+            if request.headers.get("user-agent", "").startswith("dago"):
+                self.violations += [f"{request.method} {request.path} {fault}" for fault in faults]
+            raise Refusal("; ".join(faults))
 
     def _handle(self, sent):
         target = sent.url.raw_path.decode()

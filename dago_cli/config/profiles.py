@@ -1,0 +1,178 @@
+"""Which service and endpoint a workspace's name stands for."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from dago_cli.config import values
+from dago_cli.config.file import Check, Config, key_of
+from dago_cli.config.values import Sourced, same_endpoint
+from dago_cli.config.variables import Layer, Variables
+from dago_cli.core.errors import ConfigError
+from dago_cli.core.hints import suggest
+from dago_cli.core.secret import Secret
+from dago_cli.core.target import LOCAL, Target
+from dago_cli.providers.table import DEFAULT, READY_MADE, VENDORS, Vendor
+
+BUILT_IN = "default"
+
+
+class Profile(NamedTuple):
+    """A remote workspace's config without its key. The default workspace has no name.
+
+    An `ambient` one, the default or a ready-made one, is set up by its vendor's own variables.
+    """
+
+    name: str | None
+    endpoint: Sourced
+    workspace_id: Sourced | None
+    api: Sourced
+    api_key_env: str | None = None
+    vendor: Vendor = DEFAULT
+    ambient: bool = False
+
+    def target(self, key: Secret | None) -> Target:
+        """Raises if the endpoint or the key is plainly another service's."""
+        for other in VENDORS.values():
+            if other is self.vendor:
+                continue
+            if same_endpoint(self.endpoint.value, other.hosted):
+                raise self._crossed(f"The endpoint {other.hosted}", other)
+            if key and key.value.startswith(other.key_prefixes):
+                raise self._crossed("The key", other)
+        return Target(
+            endpoint=self.endpoint.value,
+            name=self.name,
+            api_key=key,
+            workspace_id=self.workspace_id.value if self.workspace_id else None,
+            api=values.check_api(self.api.value, self.api.source),
+            provider=None if self.vendor is DEFAULT else self.vendor.name,
+        )
+
+    def _crossed(self, what: str, other: Vendor) -> ConfigError:
+        login = suggest("auth login --provider", other.name, workspace="NAME")
+        return ConfigError(
+            f"{what} is {other.title}'s, but this workspace is on {self.vendor.title}. "
+            "No key was sent.",
+            hint=f"Correct it, or add a workspace on {other.title}:\n    {login}",
+            code="key_withheld",
+        )
+
+
+def chosen_name(name: str | None, variables: Variables) -> str | None:
+    if name is None:
+        found = default_name(variables)
+        return found.value if found else None
+    # An empty -w, as from an unset shell variable, is an error and not the default workspace.
+    return _check_name(name, "The workspace's name")
+
+
+def default_name(variables: Variables) -> Sourced | None:
+    return _checked(variables.own("DAGO_WORKSPACE"), _check_name)
+
+
+def _check_name(text: str, label: str) -> str:
+    return text if text == LOCAL else values.check_workspace_name(text, label)
+
+
+def find_vendor(name: str, config: Config) -> Vendor:
+    """The user's own workspace of a name wins over a ready-made one."""
+    if name in config.workspaces:
+        provider = config.get(key_of(name, "provider"))
+        return VENDORS[provider.value] if provider else DEFAULT
+    if name in READY_MADE:
+        return READY_MADE[name]
+    known = ", ".join(dict.fromkeys((*config.workspaces, *READY_MADE, LOCAL)))
+    raise ConfigError(
+        f"There is no workspace named {name} in {config.path}. You have: {known}.",
+        hint=f"To add it:\n    {suggest('auth login --endpoint URL', workspace=name)}",
+        code="unknown_workspace",
+    )
+
+
+def find_profile(name: str | None, variables: Variables, config: Config) -> Profile:
+    vendor = find_vendor(name, config) if name else DEFAULT
+    if name in config.workspaces:
+        return _own_profile(str(name), vendor, variables, config)
+    return ambient_profile(name, vendor, variables, config)
+
+
+def ambient_profile(
+    name: str | None, vendor: Vendor, variables: Variables, config: Config
+) -> Profile:
+    return Profile(
+        name,
+        default_endpoint(variables, config, vendor),
+        default_workspace_id(variables, config, vendor),
+        default_api(variables, config) if vendor is DEFAULT else Sourced("auto", BUILT_IN),
+        vendor=vendor,
+        ambient=True,
+    )
+
+
+def default_endpoint(variables: Variables, config: Config, vendor: Vendor = DEFAULT) -> Sourced:
+    return (
+        _checked(variables.own(*vendor.endpoint_variables), values.check_url)
+        or (config.get("endpoint") if vendor is DEFAULT else None)
+        or Sourced(vendor.hosted, BUILT_IN)
+    )
+
+
+def default_workspace_id(
+    variables: Variables, config: Config, vendor: Vendor = DEFAULT
+) -> Sourced | None:
+    endpoint = default_endpoint(variables, config, vendor)
+    layers = layers_for(endpoint, vendor, variables)
+    ids = (layer.first(vendor.workspace_id_variable) for layer in layers)
+    found = _checked(next(filter(None, ids), None), values.check_workspace_id)
+    return found or (_configured("workspace_id", endpoint, config) if vendor is DEFAULT else None)
+
+
+def default_api(variables: Variables, config: Config) -> Sourced:
+    return chosen_api(variables, _configured("api", default_endpoint(variables, config), config))
+
+
+def chosen_api(variables: Variables, configured: Sourced | None) -> Sourced:
+    found = _checked(variables.own("DAGO_API"), values.check_api)
+    return found or configured or Sourced("auto", BUILT_IN)
+
+
+def _configured(key: str, endpoint: Sourced, config: Config) -> Sourced | None:
+    """A top-level value, unless the file's values are about another endpoint."""
+    stated = config.get("endpoint")
+    return None if stated and not same_endpoint(stated.value, endpoint.value) else config.get(key)
+
+
+def _own_profile(name: str, vendor: Vendor, variables: Variables, config: Config) -> Profile:
+    endpoint = config.get(key_of(name, "endpoint"))
+    if endpoint is None and key_of(name, "provider") not in config.entries:
+        raise ConfigError(
+            f"The workspace {name} has no endpoint in {config.path}.",
+            hint="Set it, or name the provider whose hosted API it is:\n"
+            f"    dago config set {key_of(name, 'endpoint')} {DEFAULT.hosted}\n"
+            f"    dago config set {key_of(name, 'provider')} {'|'.join(VENDORS)}",
+        )
+    variable = config.get(key_of(name, "api_key_env"))
+    return Profile(
+        name,
+        endpoint or Sourced(vendor.hosted, BUILT_IN),
+        config.get(key_of(name, "workspace_id")),
+        chosen_api(variables, config.get(key_of(name, "api"))),
+        variable.value if variable else None,
+        vendor,
+    )
+
+
+def layers_for(endpoint: Sourced, vendor: Vendor, variables: Variables) -> tuple[Layer, ...]:
+    """The user's file drops out when the shell overrides the endpoint that it was written for."""
+    shell, project, user = variables.layers()
+    return (shell, project) if is_for_another(user, endpoint, vendor) else (shell, project, user)
+
+
+def is_for_another(layer: Layer, endpoint: Sourced, vendor: Vendor) -> bool:
+    stated = layer.stated_endpoint(vendor)
+    return stated is not None and not same_endpoint(stated, endpoint.value)
+
+
+def _checked(found: Sourced | None, check: Check) -> Sourced | None:
+    return found and Sourced(check(found.value, found.source), found.source)

@@ -1,0 +1,160 @@
+"""The `Agents` protocol on Claude."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from dago_cli.core import fields
+from dago_cli.core.agent import AgentSpec, AgentSummary, Health, Listing, Observed
+from dago_cli.core.change import Change, Lowered
+from dago_cli.core.deploys import Deploy
+from dago_cli.core.files import as_text
+from dago_cli.core.hints import suggest
+from dago_cli.providers.claude.api import route
+from dago_cli.providers.claude.refusals import find_problems
+from dago_cli.providers.claude.schedule_record import record_in
+from dago_cli.providers.claude.schedules import follow_agent
+from dago_cli.providers.claude.seen import Seen, summarise
+from dago_cli.providers.claude.send import send
+from dago_cli.providers.claude.sight import Parts, Sight, active_head
+from dago_cli.providers.claude.skills import is_dagos
+from dago_cli.providers.claude.stamp import as_settings, extras_in
+from dago_cli.providers.claude.subagents import archive_if_unchanged
+from dago_cli.providers.claude.team import files_of, settings_of, team_of
+from dago_cli.providers.claude.wire import Version
+from dago_cli.providers.claude.write import Write
+from dago_cli.workspace.agents import Capabilities, Warn
+
+
+class ClaudeAgents:
+    capabilities = Capabilities(archives=True, lists_whole=True, calls_unregistered=True)
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._remarks: dict[str, list[str]] = defaultdict(list)  # of creates, by their deploys
+
+    def lower(self, spec: AgentSpec, agent: Observed | None) -> Lowered:
+        blockers: list[str] = []
+        warnings: list[str] = []
+        if agent and agent.archived:
+            blockers.append(
+                f"The agent {agent.id} is archived, which Claude cannot undo. "
+                f"`{suggest('deploy --reset')}` makes a new one."
+            )
+        if spec.revision:  # the service has held just this
+            return Lowered(spec, tuple(blockers))
+        seen = Seen.of(agent) if agent else None
+        owned = seen.baseline.owned if seen and seen.baseline else {}
+        for problem in find_problems(spec, seen.head.extras.keys() - owned if seen else ()):
+            text = f"{problem.place}: {problem.message} {problem.fix}"
+            (blockers if problem.severity == "error" else warnings).append(text)
+        risks = [
+            f"No folder can hold this, so it ends ({key}): {oddity}."
+            for key, value in (agent.settings if agent else {}).items()
+            for oddity in (value if key.startswith(fields.SERVICE) else ())
+        ]
+        team = team_of(spec)
+        settings = settings_of(team.lead.role) | as_settings(extras_in(spec.settings))
+        held = replace(spec, settings=settings, files=files_of(team))
+        return Lowered(held, tuple(blockers), tuple(risks), tuple(warnings))
+
+    def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
+        """dago's subagents are part of their parents, and are left out."""
+        sight = Sight(self._parts, self._parts.versions.heads(archived=archived))
+        summaries = [
+            self._summarise(sight, head)
+            for head in sight.heads.values()
+            if not head.parent and (name or "").casefold() in head.content.role.name.casefold()
+        ]
+
+        def observe(agent_id: str, expected: AgentSpec | None) -> Observed:
+            head = sight.heads.get(agent_id)
+            if (
+                archived
+                or head is None
+                or not {p.id for p in head.content.roster} <= {*sight.heads}
+            ):
+                return self.observe(agent_id, expected)
+            return self._observed(sight, head, expected)
+
+        return Listing(summaries, observe=observe)
+
+    def summary(self, agent_id: str) -> AgentSummary:
+        return summarise(self._parts.versions.head(agent_id))
+
+    def describe(self, agent_id: str, *, files: bool) -> Mapping[str, Any]:
+        if not files:
+            return self.summary(agent_id).raw
+        agent = self.observe(agent_id)
+        texts = {path: {"content": as_text(content)} for path, content in agent.files.items()}
+        return {**agent.raw, "files": texts}
+
+    def observe(self, agent_id: str, expected: AgentSpec | None = None) -> Observed:
+        head = self._parts.versions.head(agent_id)
+        return self._observed(Sight.of(self._parts, head), head, expected)
+
+    def expect_write(self, agent_id: str) -> None:
+        """A write needs no read beyond those of the plan."""
+
+    def create(self, change: Change, nonce: str) -> Observed:
+        made = Write(self._parts, change, self._remarks[change.deploy.id].append).send(nonce)
+        return self._observed(Sight.of(self._parts, made), made, change.spec)
+
+    def apply(self, change: Change, warn: Warn) -> Observed:
+        made = Write(self._parts, change, warn).send()
+        follow_agent(self._parts, made, warn)
+        return self._observed(Sight.of(self._parts, made), made, change.spec)
+
+    def confirm(self, agent: Observed, change: Change, warn: Warn) -> Observed:
+        """A write is in the log only if its digest fits, so all of it has stuck."""
+        for remark in self._remarks.pop(change.deploy.id, ()):
+            warn(remark)
+        if change.before and (baseline := Seen.of(agent).baseline):
+            follow_agent(self._parts, baseline, warn)
+        return agent
+
+    def record(self, agent: Observed, deploy: Deploy) -> Observed:
+        """On top of an outside edit the digest does not fit, and so the edit stays one."""
+        seen = Seen.of(agent)
+        assert seen.baseline is not None and seen.baseline.stamp is not None
+        stamp = replace(seen.baseline.stamp, deploy=deploy, version=seen.head.number + 1)
+        made = send(self._parts, seen.head, {}, record_in(seen.baseline.metadata), stamp)
+        if made.stamp:
+            follow_agent(self._parts, made, lambda message: None)
+        return self._observed(Sight.of(self._parts, made), made, None)
+
+    def withdraw(self, agent_id: str, created: Observed | None) -> bool:
+        return archive_if_unchanged(self._parts, agent_id)
+
+    def retire(self, agent_id: str) -> None:
+        """Its subagents and skills stay, since a duplicate or an old session may use them."""
+        if active_head(self._parts, agent_id):
+            self._parts.api.post(route("agents", agent_id, "archive"), idempotent=True)
+
+    def health(self, agent_id: str) -> Health | None:
+        return None
+
+    def link(self, agent_id: str) -> str | None:
+        return None
+
+    def _observed(self, sight: Sight, head: Version, expected: AgentSpec | None) -> Observed:
+        if expected and not expected.revision:
+            for member in team_of(expected).members.values():
+                self._parts.library.learn(member.skills)
+        return Seen(sight, head).observed
+
+    def _summarise(self, sight: Sight, head: Version) -> AgentSummary:
+        """An unmarked agent with dago's skills or subagents may have had its mark erased."""
+        summary, content = summarise(head), head.content
+        if head.mark or head.number == 1:
+            return summary
+        subagents = (sight.heads.get(pin.id) for pin in content.roster)
+        skills = (sight.shelf().get(pin.id) for pin in content.skills)
+        if any(each and each.parent for each in subagents) or any(
+            map(is_dagos, filter(None, skills))
+        ):
+            return replace(summary, mark=self._parts.versions.mark(head))
+        return summary

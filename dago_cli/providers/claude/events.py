@@ -1,0 +1,170 @@
+"""What a session's events mean."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from dago_cli.core.runs import DELEGATE, Interrupt, ToolCall
+from dago_cli.core.usage import Tokens
+from dago_cli.providers.claude.api import Api, Json, moment, reading, route
+from dago_cli.providers.claude.team import MODEL_PREFIX
+from dago_cli.system.tasks import each
+
+PROMPT, ANSWER, INTERRUPT = "user.message", "user.tool_confirmation", "user.interrupt"
+REPLY, ERROR, STEP = "agent.message", "session.error", "span.model_request_end"
+IDLE, TERMINATED = "session.status_idle", "session.status_terminated"
+SENT, RECEIVED = "agent.thread_message_sent", "agent.thread_message_received"
+CALLS = ("agent.tool_use", "agent.mcp_tool_use")
+RESULTS = ("agent.tool_result", "agent.mcp_tool_result")
+# Enough to tell how a session stands.
+OUTLINE = (PROMPT, ANSWER, INTERRUPT, IDLE, TERMINATED, ERROR, *CALLS)
+
+# Checks name the built-in tools as other services do.
+_USUAL_NAMES = {"bash": "execute", "read": "read_file", "write": "write_file", "edit": "edit_file"}
+_STOPS = {
+    "retries_exhausted": "the service gave up after several tries",
+    "budget_reached": "the session reached its budget",
+    "refusal": "the model refused to go on",
+}
+
+
+@dataclass(frozen=True)
+class Happening:
+    """One event. `subagent` names the subagent whose thread it is on."""
+
+    raw: Json = field(repr=False)
+    model: str = ""
+    subagent: str | None = None
+
+    @property
+    def id(self) -> str:
+        return str(self.raw.get("id"))
+
+    @property
+    def kind(self) -> str:
+        return str(self.raw.get("type"))
+
+    @property
+    def at(self) -> datetime | None:
+        """None while it waits in the queue."""
+        with reading("an event"):
+            return moment(self.raw["processed_at"]) if self.raw.get("processed_at") else None
+
+    @property
+    def text(self) -> str:
+        with reading("an event"):
+            if self.kind == ERROR:
+                return str(self.raw["error"].get("message") or self.raw["error"]["type"])
+            return "".join(block.get("text", "") for block in self.raw.get("content") or ())
+
+    @property
+    def call(self) -> ToolCall | None:
+        """Handing work to a subagent counts as a call, as it does on other services."""
+        if self.kind == SENT and self.subagent is None:
+            args = {"subagent_type": self.raw.get("to_agent_name"), "description": self.text}
+            return ToolCall(DELEGATE, args, self.id)
+        if self.kind not in CALLS:
+            return None
+        with reading("a tool call"):
+            name = str(self.raw["name"])
+            name = name if "mcp_server_name" in self.raw else _USUAL_NAMES.get(name, name)
+            return ToolCall(name, {**self.raw["input"]}, self.id, self.subagent)
+
+    @property
+    def call_id(self) -> str | None:
+        """The call that a result or a confirmation is about."""
+        return self.raw.get("tool_use_id") or self.raw.get("mcp_tool_use_id")
+
+    @property
+    def asks(self) -> bool:
+        return self.kind in CALLS and self.raw.get("evaluated_permission") == "ask"
+
+    @property
+    def stop(self) -> str | None:
+        """Why the session stopped working, if this event says that it did."""
+        if self.kind == IDLE:
+            return str((self.raw.get("stop_reason") or {}).get("type"))
+        return "terminated" if self.kind in (TERMINATED, "session.deleted") else None
+
+    @property
+    def tokens(self) -> Tokens:
+        return read_tokens(self.model, self.raw.get("model_usage") or {})
+
+
+def message(prompt: str) -> Json:
+    return {"type": PROMPT, "content": [{"type": "text", "text": prompt}]}
+
+
+def read_tokens(model: str, usage: Json) -> Tokens:
+    """The service counts cached tokens apart from the input, and dago as part of it."""
+    with reading("a count of tokens"):
+        read = int(usage.get("cache_read_input_tokens") or 0)
+        lifetimes = (usage.get("cache_creation") or {}).values()
+        written = int(usage.get("cache_creation_input_tokens") or sum(filter(None, lifetimes)))
+        fresh, output = (int(usage.get(key) or 0) for key in ("input_tokens", "output_tokens"))
+        return Tokens(model, fresh + read + written, output, read, written)
+
+
+def model_of(holder: Json) -> str:
+    """Of a session or a thread."""
+    with reading("a session"):
+        model = holder["agent"]["model"]
+        return MODEL_PREFIX + str(model if isinstance(model, str) else model["id"])
+
+
+def read_timeline(api: Api, session: Json) -> list[Happening]:
+    """All that has happened, in order. A subagent's ungated calls show only on its own thread."""
+    path = route("sessions", session["id"])
+    events = [Happening(raw, model_of(session)) for raw in api.items(path + "/events")]
+    if not session["agent"].get("multiagent"):
+        return events
+
+    def of_thread(thread: Json) -> list[Happening]:
+        listed = api.items(path + route("threads", thread["id"], "events"))
+        name = thread["agent"].get("name") or thread["agent"]["type"]
+        inner = (Happening(raw, model_of(thread), name) for raw in listed)
+        return [e for e in inner if e.kind in (REPLY, STEP, *CALLS, *RESULTS)]
+
+    threads = [thread for thread in api.items(path + "/threads") if thread.get("parent_thread_id")]
+    # A call that asks is on both threads, and the subagent's own copy says whose it is.
+    merged = {e.id: e for listed in (events, *each(of_thread, threads)) for e in listed}
+    return sorted(merged.values(), key=lambda e: (e.at is None, e.at))
+
+
+def last_turn(events: Sequence[Happening]) -> Sequence[Happening]:
+    starts = [index for index, event in enumerate(events) if event.kind == PROMPT]
+    return events[starts[-1] :] if starts else ()
+
+
+def pauses(events: Sequence[Happening]) -> tuple[Interrupt, ...]:
+    """One for each call that waits. The asking event is the pause: an idle may never follow."""
+    waiting: dict[str | None, ToolCall | None] = {}
+    for event in events:
+        if event.asks:
+            waiting[event.id] = event.call
+        elif event.kind in (ANSWER, *RESULTS):
+            waiting.pop(event.call_id, None)
+        elif event.kind in (INTERRUPT, TERMINATED):
+            waiting.clear()
+    return tuple(Interrupt(str(key), (call,)) for key, call in waiting.items() if call)
+
+
+def failure(turn: Sequence[Happening]) -> str | None:
+    """Why a turn that has ended failed, if it did."""
+    stop = next((event.stop for event in reversed(turn) if event.stop), None)
+    if stop in (None, "end_turn") or pauses(turn):
+        return None
+    if stop == "requires_action":
+        unanswerable = any(event.kind == "agent.custom_tool_use" for event in turn)
+        return "it waits for a custom tool, which dago cannot run." if unanswerable else None
+    reason = _STOPS.get(stop, "the session has ended for good" if stop == "terminated" else stop)
+    return " ".join([f"{reason}.", *[e.text for e in turn if e.kind == ERROR][-1:]])
+
+
+def calls_in(events: Sequence[Happening]) -> Iterator[ToolCall]:
+    failed = {e.call_id for e in events if e.kind in RESULTS and e.raw.get("is_error")}
+    for event in events:
+        if call := event.call:
+            yield ToolCall(call.name, call.args, call.id, call.subagent, call.id in failed)

@@ -1,0 +1,95 @@
+"""The `History` protocol on Claude, where a revision is the number of a version."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice, pairwise
+
+from dago_cli.core.agent import AgentSpec, Observed
+from dago_cli.core.change import Earlier
+from dago_cli.core.deploys import Deploy, HistoryEntry
+from dago_cli.core.errors import NoHistoryError
+from dago_cli.providers.claude.api import moment
+from dago_cli.providers.claude.schedule_record import read_record
+from dago_cli.providers.claude.seen import Seen, log_of, owned_settings, summarise
+from dago_cli.providers.claude.sight import Parts, Sight
+from dago_cli.providers.claude.team import files_of, oddities_of
+from dago_cli.providers.claude.wire import AgentPin, SkillPin, Version
+from dago_cli.providers.claude.write import require_skills
+
+
+class ClaudeHistory:
+    def __init__(self, parts: Parts) -> None:
+        self._versions = parts.versions
+
+    def entries(self, agent: Observed, *, limit: int | None = None) -> list[HistoryEntry]:
+        return list(islice(self._entries(Seen.of(agent)), limit))
+
+    def of_deploy(self, agent: Observed, deploy: Deploy) -> Earlier:
+        seen = Seen.of(agent)
+        for version in self._versions.back_from(seen.head):
+            if version.stamp and version.stamp.deploy.id == deploy.id:
+                return _earlier(seen.sight, version, deploy)
+        raise NoHistoryError(f"The agent has no version from the deploy {deploy.id}.")
+
+    def at(self, agent: Observed, revision: str) -> Earlier | None:
+        seen = Seen.of(agent)
+        if revision not in map(str, range(1, seen.head.number + 1)):
+            return None
+        version = self._versions.at(AgentPin(agent.id, int(revision)))
+        made_by = version.stamp.deploy.id if version.stamp else None
+        log = log_of(self._versions.back_from(seen.head)) if made_by else ()
+        return _earlier(seen.sight, version, next((d for d in log if d.id == made_by), None))
+
+    def _entries(self, seen: Seen) -> Iterator[HistoryEntry]:
+        log = log_of(self._versions.back_from(seen.head))
+        for version, older in pairwise(chain(self._versions.back_from(seen.head), [None])):
+            assert version is not None
+            earlier_id = older.carried.deploy.id if older and older.carried else None
+            if version.stamp and version.stamp.deploy.id == earlier_id:
+                continue  # it only records how the deploy's checks ended
+            settings, files = _differences(seen.sight, version, older)
+            if version.stamp:
+                deploy = next(d for d in log if d.id == version.stamp.deploy.id)
+                yield HistoryEntry.of(deploy, str(version.number), files)
+            elif settings or files:
+                yield HistoryEntry(
+                    revision=str(version.number),
+                    time=moment(version.raw["updated_at"]),
+                    files=files,
+                    settings=settings,
+                )
+
+
+def _earlier(sight: Sight, version: Version, deploy: Deploy | None) -> Earlier:
+    require_skills(sight, version)
+    team, revision = sight.team(version), str(version.number)
+    settings = {**owned_settings(version), **oddities_of(team, team.lead.role)}
+    schedules = read_record(version.metadata)
+    spec = AgentSpec(settings, files_of(team), schedules=schedules, revision=revision)
+    return Earlier(spec, deploy, revision)
+
+
+def _differences(
+    sight: Sight, version: Version, older: Version | None
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The settings and the files that differ. A skill that both pin is not read."""
+
+    def pins(of: Version) -> set[tuple[str, SkillPin]]:
+        members = {"": of, **sight.roster(of)}
+        return {(folder, pin) for folder, each in members.items() for pin in each.content.skills}
+
+    moved = {pin for _, pin in pins(version) ^ (pins(older) if older else set())}
+
+    def view(of: Version | None) -> tuple[dict[str, object], dict[str, bytes]]:
+        if of is None:
+            return {}, {}
+        team = sight.team(of, reads=moved.__contains__)
+        return {**summarise(of).settings, **oddities_of(team, team.lead.role)}, files_of(team)
+
+    (settings, files), (old_settings, old_files) = view(version), view(older)
+    return _changed(settings, old_settings), _changed(files, old_files)
+
+
+def _changed(new: Mapping[str, object], old: Mapping[str, object]) -> tuple[str, ...]:
+    return tuple(key for key in sorted({*new, *old}) if new.get(key) != old.get(key))

@@ -1,0 +1,171 @@
+"""Schedules, which the service calls deployments. Each pins one version of its agent.
+
+Archiving one is permanent, so one that the project drops is paused and marked as dropped.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
+from dago_cli.core.schedules import LiveSchedule, Schedule
+from dago_cli.providers.claude.api import Api, Json, age, moment, reading, route
+from dago_cli.providers.claude.environment import ensure_environment
+from dago_cli.providers.claude.events import message
+from dago_cli.providers.claude.settle import make_once
+from dago_cli.providers.claude.sight import Parts
+from dago_cli.providers.claude.vault import Vault
+from dago_cli.providers.claude.wire import Version
+from dago_cli.workspace.agents import Warn
+
+_NAME, _DROPPED = "dago_schedule", "dago_dropped"
+_NAMES = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat"
+_POSIX_FIELD = re.compile(rf"([\d*,/-]|{_NAMES})+", re.IGNORECASE)
+
+
+class ClaudeSchedules:
+    note = None
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self._api = parts, parts.api
+
+    def check(self, schedule: Schedule) -> None:
+        check_schedule(schedule)
+
+    def list(self, agent_id: str) -> Sequence[LiveSchedule]:
+        return live_schedules(_deployments(self._api, agent_id))
+
+    def put(self, agent_id: str, schedule: Schedule) -> None:
+        api, head = self._api, self._parts.versions.head(agent_id)
+        body = {
+            "name": schedule.name,
+            # dago's last write, so that a schedule does not pick up an edit that nobody reviewed.
+            "agent": (self._parts.versions.baseline(head) or head).pin.as_json(),
+            "environment_id": ensure_environment(api),
+            "vault_ids": [Vault(api).ensure()["id"]],
+            "initial_events": [message(schedule.prompt)],
+            "schedule": {
+                "type": "cron",
+                "expression": schedule.cron,
+                "timezone": schedule.timezone,
+            },
+        }
+        held, *spares = self._named(agent_id, schedule.name) or [
+            make_once(
+                f"the schedule {schedule.name}",
+                create=lambda: api.post(
+                    "/deployments", body | {"metadata": {_NAME: schedule.name}}
+                ),
+                find=lambda: self._named(agent_id, schedule.name),
+                is_mine=lambda other: True,  # whoever made it, a second one would fire twice
+                discard=self._drop,
+            )
+        ]
+        path = route("deployments", held["id"])
+        held = api.post(path, body | {"metadata": {_DROPPED: None}}, idempotent=True)
+        if (held.get("status") == "active") != schedule.enabled:
+            api.post(path + ("/unpause" if schedule.enabled else "/pause"), idempotent=True)
+        for spare in spares:
+            self._drop(spare)
+
+    def remove(self, agent_id: str, name: str) -> None:
+        for deployment in self._named(agent_id, name):
+            self._drop(deployment)
+
+    def fire(self, agent_id: str, name: str) -> str:
+        live = [each for each in self.list(agent_id) if each.schedule.name == name]
+        if not live:
+            raise NotFoundError(f"The agent has no schedule named {name}.", status=404)
+        chosen = max(live, key=lambda each: each.managed)
+        run = self._api.post(route("deployments", chosen.id, "run"))
+        if not run.get("session_id"):
+            reason = (run.get("error") or {}).get("message", "It gives no reason.")
+            raise WorkspaceError(f"The service could not start the schedule {name}. {reason}")
+        return str(run["session_id"])
+
+    def _named(self, agent_id: str, name: str) -> Sequence[Json]:
+        return [each for each in _deployments(self._api, agent_id) if _name(each) == name]
+
+    def _drop(self, deployment: Json) -> None:
+        path = route("deployments", deployment["id"])
+        if deployment.get("status") == "active":
+            self._api.post(path + "/pause", idempotent=True)
+        if _DROPPED not in deployment["metadata"]:
+            self._api.post(path, {"metadata": {_DROPPED: "1"}}, idempotent=True)
+
+
+def check_schedule(schedule: Schedule) -> None:
+    parts = schedule.cron.split()
+    if len(parts) != 5 or not all(map(_POSIX_FIELD.fullmatch, parts)):
+        raise UnsupportedError(
+            f"Claude cannot run the schedule {schedule.name} at `{schedule.cron}`.",
+            instead="Use five plain fields, without L, W, # or ?, such as `0 9 * * 1-5`.",
+        )
+
+
+def live_schedules(deployments: Iterable[Json]) -> list[LiveSchedule]:
+    return [_live(each) for each in sorted(deployments, key=age) if not _is_dropped(each)]
+
+
+def lagging(deployments: Iterable[Json], version: Version) -> list[Json]:
+    """dago's own schedules that run an older version of the agent."""
+    return [each for each in _older(deployments, version) if _name(each)]
+
+
+def follow_agent(parts: Parts, version: Version, warn: Warn) -> None:
+    """Pin dago's schedules to the version that it has just written, and warn of the others."""
+    while lagging(deployments := _deployments(parts.api, version.id), version):
+        for each in lagging(deployments, version):
+            body = {"agent": version.pin.as_json()}
+            parts.api.post(route("deployments", each["id"]), body, idempotent=True)
+        # That write has no guard, and may have undone the work of a later deploy.
+        newest = parts.versions.baseline(parts.versions.head(version.id))
+        if newest is None or newest.number <= version.number:
+            break
+        version = newest
+    for each in _older(deployments, version):
+        if not _name(each) and each.get("status") == "active":
+            warn(
+                f"The schedule {each.get('name')} ({each['id']}) is not dago's, and still runs "
+                f"version {each['agent']['version']}, without any newer approval rule."
+            )
+
+
+def _deployments(api: Api, agent_id: str) -> list[Json]:
+    return sorted(api.items("/deployments", {"agent_id": agent_id}), key=age)
+
+
+def _older(deployments: Iterable[Json], version: Version) -> list[Json]:
+    with reading("a schedule"):
+        mine = (d for d in deployments if d["agent"]["id"] == version.id and not _is_dropped(d))
+        return [each for each in mine if each["agent"]["version"] < version.number]
+
+
+def _name(deployment: Json) -> str | None:
+    return (deployment.get("metadata") or {}).get(_NAME)
+
+
+def _is_dropped(deployment: Json) -> bool:
+    """One that someone has started again is no longer dropped, and the next plan says so."""
+    return _DROPPED in (deployment.get("metadata") or {}) and deployment.get("status") != "active"
+
+
+def _live(deployment: Json) -> LiveSchedule:
+    with reading("a schedule"):
+        times = deployment.get("schedule") or {}
+        blocks = [b for event in deployment["initial_events"] for b in event.get("content", ())]
+        enabled, upcoming = deployment["status"] == "active", times.get("upcoming_runs_at")
+        return LiveSchedule(
+            id=deployment["id"],
+            schedule=Schedule(
+                name=_name(deployment) or deployment["name"],
+                cron=times.get("expression", ""),
+                prompt="\n".join(block["text"] for block in blocks if "text" in block),
+                timezone=times.get("timezone", "UTC"),
+                enabled=enabled,
+            ),
+            managed=_name(deployment) is not None,
+            next_run=moment(upcoming[0]) if upcoming and enabled else None,
+            last_run=moment(times["last_run_at"]) if times.get("last_run_at") else None,
+        )

@@ -1,0 +1,124 @@
+"""The stamp: dago's record of one write, in the metadata of the version that it made.
+
+An outside edit inherits the metadata. So a stamp names its version and the digest of its
+content, and vouches only for a version that matches both.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields, replace
+from datetime import datetime
+from typing import Any
+
+from dago_cli.core.deploys import Deploy
+from dago_cli.core.errors import DagoError
+from dago_cli.core.fields import EXTRAS, MARKERS, REPOSITORY, Settings
+from dago_cli.core.files import digest_json
+from dago_cli.providers.claude.api import moment
+from dago_cli.system.versioned import DamagedError, versioned
+
+VERSION = 1
+KEYS = ("dago_deploy", "dago_deploy_2", "dago_deploy_3")
+PARENT = "dago_parent"  # on a subagent: KEY:FOLDER
+SCHEDULES = "dago_schedules_"  # and a number
+_OWN = {*KEYS, *(marker.removeprefix(EXTRAS) for marker in MARKERS - {REPOSITORY})}
+ROOM = 16 - len(_OWN)  # for a project's `extras` and the record of its schedules
+
+VALUE_LENGTH = 512
+_ALL = "*"
+_DEFAULTS = {field.name: field.default for field in fields(Deploy)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stamp:
+    deploy: Deploy  # without its settings, which the version holds
+    version: int
+    digest: str
+    owned: tuple[str, ...] = ()  # `short_hash` of each metadata key that the project set
+    repository: str | None = None
+    unmerged: str = ""  # see `hash_names`
+    first_versions: bool = False  # each skill that it pins holds what its label says
+    parent_version: int = 0  # on a subagent: the version of its parent that was to follow
+
+    def is_unmerged(self, name: str) -> bool:
+        return self.unmerged == _ALL or short_hash(name) in self.unmerged.split()
+
+    def metadata(self) -> dict[str, str | None]:
+        """What does not fit is cut, the least useful first. No digest is longer than 64."""
+        brief = replace(self, deploy=replace(self.deploy, changed_settings=()))
+        barest = replace(brief, unmerged=self.unmerged and _ALL)
+        choices = [(self, 200), (brief, 200), (barest, 200), (barest, 120), (barest, 64)]
+        texts = (stamp._text(longest) for stamp, longest in choices)
+        text = next((text for text in texts if len(text) <= VALUE_LENGTH * len(KEYS)), None)
+        if text is None:
+            raise DagoError(
+                "dago's record of this deploy does not fit in the agent's metadata.",
+                hint="Change fewer schedules at once, or shorten `repository` in dago.toml.",
+            )
+        return {key: text[n * VALUE_LENGTH :][:VALUE_LENGTH] or None for n, key in enumerate(KEYS)}
+
+    def _text(self, longest: int) -> str:
+        entry = {
+            key: value[:longest] if isinstance(value, str) else value
+            for key, value in vars(self.deploy).items()
+            if key != "settings" and value != _DEFAULTS[key]
+        }
+        rest = {key: value for key, value in vars(self).items() if value}
+        document = {"v": VERSION, **rest, "deploy": entry}
+        return json.dumps(
+            document, separators=(",", ":"), ensure_ascii=False, default=datetime.isoformat
+        )
+
+
+def read_stamp(metadata: Mapping[str, str]) -> Stamp | None:
+    """None if there is none, or if it is damaged."""
+    text = "".join(metadata.get(key, "") for key in KEYS).encode(errors="replace")
+    try:
+        with versioned(text, VERSION, name="the agent's stamp", key="v") as document:
+            return Stamp(
+                deploy=_deploy(document["deploy"]),
+                version=int(document["version"]),
+                digest=str(document["digest"]),
+                owned=tuple(document.get("owned", ())),
+                repository=str(document.get("repository", "")) or None,
+                unmerged=str(document.get("unmerged", "")),
+                first_versions=document.get("first_versions") is True,
+                parent_version=int(document.get("parent_version", 0)),
+            )
+    except DamagedError:
+        return None
+
+
+def is_reserved(key: str) -> bool:
+    return key in _OWN or key == PARENT or key.startswith(SCHEDULES)
+
+
+def short_hash(key: str) -> str:
+    return digest_json(key)[:6]
+
+
+def hash_names(names: Collection[str]) -> str:
+    """Where there is no room for each, all count. A pull then asks more, and loses nothing."""
+    return " ".join(map(short_hash, names)) if len(names) <= 24 else _ALL
+
+
+def extras_in(settings: Settings) -> dict[str, Any]:
+    return {key.removeprefix(EXTRAS): v for key, v in settings.items() if key.startswith(EXTRAS)}
+
+
+def as_settings(metadata: Mapping[str, str]) -> dict[str, str]:
+    return {EXTRAS + key: value for key, value in metadata.items()}
+
+
+def _deploy(entry: dict[str, Any]) -> Deploy:
+    given = {key: entry[key] for key in _DEFAULTS.keys() & entry.keys()}
+    for key, value in given.items():
+        usual = _DEFAULTS[key]
+        if isinstance(usual, tuple):
+            given[key] = tuple(map(str, value))
+        elif not isinstance(value, type(usual) if isinstance(usual, int) else str):
+            raise TypeError(key)
+    given.update(time=moment(given["time"]), settings={})
+    return Deploy(**given)

@@ -1,0 +1,145 @@
+"""Following one stretch of a session's work, from what is sent to a reply or a pause."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dago_cli.core.errors import OutcomeUnknownError
+from dago_cli.core.runs import Called, Ended, Event, Interrupt, Stepped, Text, ToolFailed
+from dago_cli.http.client import httpx
+from dago_cli.providers.claude import events as kinds
+from dago_cli.providers.claude.api import Api, Json, route
+from dago_cli.providers.claude.events import Happening, failure, last_turn, pauses, read_timeline
+from dago_cli.system.feed import Feed
+from dago_cli.system.tasks import Task
+from dago_cli.workspace.runs import Stream
+
+_SENT, _DROPPED = "dago.sent", "dago.dropped"
+
+
+def follow(api: Api, session: Json, outgoing: Sequence[Json], timeout: float | None) -> Stream:
+    frames: Feed[Json] = Feed()
+    left = threading.Event()
+    Task(lambda: _receive(api, session["id"], outgoing, frames, left))
+    try:
+        yield from _Reader(api, session, outgoing[0]["type"]).read(frames.read(timeout))
+    finally:
+        left.set()
+
+
+def _receive(
+    api: Api, session_id: str, outgoing: Sequence[Json], frames: Feed[Json], left: threading.Event
+) -> None:
+    """The stream replays nothing, so it is opened before anything is sent."""
+    path = route("sessions", session_id, "events")
+    try:
+        from httpx_sse import EventSource
+
+        with api.stream(path + "/stream", {"event_deltas[]": kinds.REPLY}) as response:
+            if left.is_set():
+                return
+            frames.put({**api.post(path, {"events": outgoing}), "type": _SENT})
+            for frame in EventSource(response).iter_sse():
+                if left.is_set():
+                    return
+                if frame.event == "error":
+                    break
+                if frame.event != "ping" and frame.data:
+                    frames.put({**json.loads(frame.data)})
+    except OutcomeUnknownError as error:
+        frames.put({"type": _DROPPED, "why": error.message})
+    except (httpx.RequestError, httpx.StreamError, OSError, ValueError, TypeError):
+        pass  # the reader ends unfinished, and its caller reads the session instead
+    except Exception as error:
+        frames.end(error)
+    frames.end()
+
+
+class _Reader:
+    def __init__(self, api: Api, session: Json, opening: str) -> None:
+        self._api, self._session = api, session
+        self._answering = opening == kinds.ANSWER
+        self._ours: set[Any] = set()  # the ids of what was sent
+        self._turn: list[Happening] = []
+        self._told: set[str] = set()
+        self._names: dict[str | None, str] = {}  # of the calls
+        self._previews: dict[str, str] = {}
+
+    def read(self, frames: Iterator[Json]) -> Stream:
+        model, begun = kinds.model_of(self._session), self._answering
+        for frame in frames:
+            event = Happening(frame, model)
+            if event.kind == _DROPPED:
+                yield Ended(finished=False, why_dropped=frame["why"])
+                return
+            if event.kind == _SENT:
+                self._ours = {sent.get("id") for sent in frame.get("data") or ()}
+            # An idle that comes before the prompt is taken up is about something earlier.
+            begun |= event.id in self._ours or event.kind == "session.status_running"
+            if event.asks or (event.kind == _SENT and self._answering):
+                yield from self._catch_up()
+                if waiting := pauses(self._turn) or self._unlisted(event):
+                    yield Ended(finished=True, interrupts=waiting, saw_subagents=True)
+                    return
+            elif event.stop and (begun or event.stop == "terminated"):
+                yield from self._catch_up()
+                self._turn.append(event)
+                if event.stop != "requires_action" or failure(self._turn):
+                    yield self._ending()
+                    return
+            elif event.kind == kinds.RECEIVED:
+                yield from self._catch_up()
+            else:
+                yield from self._tell(event)
+        yield Ended(finished=False)
+
+    def _unlisted(self, event: Happening) -> tuple[Interrupt, ...]:
+        """The pause of a call that the stream has shown and a lagging list has not."""
+        return () if any(known.id == event.id for known in self._turn) else pauses([event])
+
+    def _catch_up(self) -> Iterator[Event | Stepped]:
+        """Tell what the stream does not carry: what subagents do, and calls before a pause."""
+        self._turn = list(last_turn(read_timeline(self._api, self._session)))
+        earlier = self._answering
+        for event in self._turn:
+            earlier &= event.id not in self._ours
+            if not earlier:
+                yield from self._tell(event)
+            elif (call := event.call) and event.id not in self._told:
+                self._told.add(event.id)
+                self._names[call.id] = call.name
+                yield Called(call, replayed=True)
+
+    def _tell(self, event: Happening) -> Iterator[Event | Stepped]:
+        if event.kind == "event_delta":
+            key, delta = str(event.raw.get("event_id")), event.raw.get("delta") or {}
+            if key not in self._told and (text := (delta.get("content") or {}).get("text")):
+                yield Text(text, first=key not in self._previews)
+                self._previews[key] = self._previews.get(key, "") + text
+            return
+        if event.id in self._told:
+            return
+        self._told.add(event.id)
+        if call := event.call:
+            self._names[call.id] = call.name
+            yield Called(call)
+        elif event.kind == kinds.REPLY and event.subagent is None:
+            # Previews are best effort, and the message itself is what counts.
+            shown = self._previews.get(event.id, "")
+            begun = bool(shown) and event.text.startswith(shown)
+            if rest := event.text.removeprefix(shown):
+                yield Text(rest, first=not begun)
+        elif event.kind in kinds.RESULTS and event.raw.get("is_error"):
+            yield ToolFailed(self._names.get(event.call_id, "tool"), event.text, event.call_id)
+        elif event.kind == kinds.ERROR and (server := event.raw["error"].get("mcp_server_name")):
+            yield ToolFailed(server, event.text)
+        elif event.kind == kinds.STEP:
+            yield Stepped(event.tokens)
+
+    def _ending(self) -> Ended:
+        if any(event.kind == kinds.INTERRUPT for event in self._turn):
+            return Ended(finished=True, error="it was cancelled.", error_code="cancelled")
+        return Ended(finished=True, error=failure(self._turn), saw_subagents=True)

@@ -1,0 +1,161 @@
+"""An agent and its subagents with nothing left to inherit, from a project's files and back.
+
+Going there and back gives one spelling for each effect, and plans compare those spellings.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dago_cli.core import fields
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.fields import SCOPE, Settings
+from dago_cli.core.files import Files, digest
+from dago_cli.core.subagents import Subagent, parse_subagent, render_subagent, subagent_name
+from dago_cli.core.tools import Tool, read_tools
+from dago_cli.core.urls import url_key
+from dago_cli.providers.claude.tools import Toolbox
+
+MODEL_PREFIX = "anthropic:"
+# The settings that dago looks after on every agent, whether or not the project has them.
+MANAGED = ("name", "description", "model", "backend.type", SCOPE)
+
+Skills = Mapping[str, Files]  # by name, each with paths below its own folder
+
+
+@dataclass(frozen=True)
+class Role:
+    """One agent, apart from its skills and subagents. `model` is as a project writes it."""
+
+    name: str
+    description: str
+    prompt: str = field(repr=False)
+    model: str
+    toolbox: Toolbox = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Member:
+    role: Role
+    skills: Skills = field(repr=False)
+    oddities: tuple[str, ...] = ()  # beyond those of its tools
+
+
+@dataclass(frozen=True)
+class Team:
+    lead: Member
+    subagents: Mapping[str, Member]  # by folder
+
+    @property
+    def members(self) -> dict[str, Member]:
+        """By the prefix of their paths in a project."""
+        return {"": self.lead} | {f"subagents/{name}/": m for name, m in self.subagents.items()}
+
+
+def team_of(spec: AgentSpec) -> Team:
+    settings, files = spec.settings, spec.files
+    tools_file = files.get("tools.json")
+    shell = fields.effective(settings, "backend.type") == "sandbox"
+    lead = Role(
+        settings.get("name", ""),
+        settings.get("description", ""),
+        files.get("AGENTS.md", b"").decode(errors="replace"),
+        settings.get("model", ""),
+        Toolbox(_distinct(read_tools(tools_file)), shell),
+    )
+    subagents = {}
+    for name in sorted(filter(None, map(subagent_name, files))):
+        folder = f"subagents/{name}/"
+        stored = parse_subagent(files[folder + "AGENTS.md"].decode(errors="replace"))
+        # The parent's gates hold here too, or delegating would be a way around them.
+        listed = read_tools(files.get(folder + "tools.json", tools_file), inherited=tools_file)
+        toolbox = Toolbox(_distinct(listed), shell)
+        role = Role(name, stored.description, stored.prompt, stored.model or lead.model, toolbox)
+        subagents[name] = Member(role, _skills(files, folder))
+    return Team(Member(lead, _skills(files, "")), subagents)
+
+
+def settings_of(role: Role) -> dict[str, str]:
+    settings = {"name": role.name, "description": role.description, "model": role.model}
+    sandbox = {"backend.type": "sandbox", SCOPE: "thread"} if role.toolbox.shell else {}
+    return {key: value for key, value in settings.items() if value} | sandbox
+
+
+def files_of(team: Team) -> dict[str, bytes]:
+    lead = team.lead.role
+    files = {"AGENTS.md": lead.prompt.encode(), **_skill_files(team.lead, "")}
+    if lead.toolbox.tools:
+        files["tools.json"] = _tools_file(lead.toolbox.tools)
+    for name, member in team.subagents.items():
+        files |= _subagent_files(name, member, lead)
+    return files
+
+
+def _subagent_files(name: str, member: Member, lead: Role) -> dict[str, bytes]:
+    """Without what the subagent would inherit anyway."""
+    role, folder = member.role, f"subagents/{name}/"
+    model = "" if role.model == lead.model else role.model
+    prompt = render_subagent(Subagent(role.description, model, role.prompt))
+    files = {folder + "AGENTS.md": prompt.encode(), **_skill_files(member, folder)}
+    tools = _tools_file(_distinct(role.toolbox.tools, _gated(lead)))
+    if digest("tools.json", tools) != digest("tools.json", _tools_file(lead.toolbox.tools)):
+        files[folder + "tools.json"] = tools
+    return files
+
+
+def oddities_of(team: Team, lead: Role) -> Settings:
+    """What no folder can hold, as settings. Subagents are held against `lead`."""
+    found = {fields.SERVICE + "agent": [*team.lead.role.toolbox.oddities, *team.lead.oddities]}
+    for name, member in team.subagents.items():
+        found[f"{fields.SERVICE}subagents.{name}"] = list(_subagent_oddities(name, member, lead))
+    return {key: sentences for key, sentences in found.items() if sentences}
+
+
+def _subagent_oddities(name: str, member: Member, lead: Role) -> Iterator[str]:
+    toolbox = member.role.toolbox
+    yield from (*toolbox.oddities, *member.oddities)
+    if member.role.name != name:
+        yield f"it is named {member.role.name!r}"
+    if toolbox.shell != lead.toolbox.shell:
+        yield f"unlike the main agent, it has {'a' if toolbox.shell else 'no'} shell"
+    for tool in toolbox.tools:
+        if not tool.needs_approval and tool.key in _gated(lead):
+            yield f"it calls {tool.name} unasked, although the main agent asks"
+
+
+def _distinct(tools: Sequence[Tool], gated: Collection[object] = ()) -> tuple[Tool, ...]:
+    """Each tool once, each server in one spelling, and with these gates added."""
+    urls = {url_key(tool.url): tool.url for tool in reversed(tools)}
+    plain = {Tool(t.name, urls[url_key(t.url)], t.needs_approval or t.key in gated) for t in tools}
+    return tuple(sorted(plain))
+
+
+def _gated(role: Role) -> set[tuple[str, str]]:
+    return {tool.key for tool in role.toolbox.tools if tool.needs_approval}
+
+
+def _tools_file(tools: Sequence[Tool]) -> bytes:
+    document = {
+        "tools": [{"name": tool.name, "mcp_server_url": tool.url} for tool in tools],
+        "interrupt_config": {f"{t.url}::{t.name}": True for t in tools if t.needs_approval},
+    }
+    return (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode()
+
+
+def _skills(files: Files, prefix: str) -> Skills:
+    skills: dict[str, dict[str, bytes]] = {}
+    for path in sorted(files):
+        if path.startswith(prefix + "skills/"):
+            name, _, inside = path.removeprefix(prefix + "skills/").partition("/")
+            skills.setdefault(name, {})[inside] = files[path]
+    return skills
+
+
+def _skill_files(member: Member, prefix: str) -> dict[str, bytes]:
+    return {
+        f"{prefix}skills/{name}/{path}": content
+        for name, files in member.skills.items()
+        for path, content in files.items()
+    }

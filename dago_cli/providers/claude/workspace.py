@@ -1,0 +1,71 @@
+"""An open Claude workspace."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.target import Target
+from dago_cli.providers.claude.agents import ClaudeAgents
+from dago_cli.providers.claude.api import Api
+from dago_cli.providers.claude.history import ClaudeHistory
+from dago_cli.providers.claude.runs import ClaudeRuns, read_session
+from dago_cli.providers.claude.schedules import ClaudeSchedules
+from dago_cli.providers.claude.sight import Parts
+from dago_cli.providers.claude.threads import ClaudeThreads, ClaudeUsage
+from dago_cli.providers.claude.vault import Vault
+from dago_cli.workspace.base import Workspace
+
+if TYPE_CHECKING:
+    import httpx
+
+
+class ClaudeWorkspace(Workspace):
+    def __init__(self, target: Target, transport: httpx.BaseTransport | None) -> None:
+        self.target = target
+        self.parts = Parts(Api(target, transport))
+
+    @property
+    def api(self) -> str:
+        return "claude"
+
+    @cached_property
+    def agents(self) -> ClaudeAgents:
+        return ClaudeAgents(self.parts)
+
+    @property
+    def history(self) -> ClaudeHistory:
+        return ClaudeHistory(self.parts)
+
+    @property
+    def registry(self) -> Vault:
+        return Vault(self.parts.api)
+
+    @property
+    def runs(self) -> ClaudeRuns:
+        return ClaudeRuns(self.parts.api)
+
+    @property
+    def threads(self) -> ClaudeThreads:
+        return ClaudeThreads(self.parts.api)
+
+    @property
+    def usage(self) -> ClaudeUsage:
+        return ClaudeUsage(self.parts.api)
+
+    @property
+    def schedules(self) -> ClaudeSchedules:
+        return ClaudeSchedules(self.parts)
+
+    def thread_note(self, thread_id: str) -> str | None:
+        """An agent stores neither, so whoever starts a session elsewhere needs both ids."""
+        try:
+            session = read_session(self.parts.api, thread_id)
+        except WorkspaceError:
+            return None  # the run has ended well, whatever this read gives
+        vaults = ", ".join(session.get("vault_ids") or ["none"])
+        return f"Environment: {session.get('environment_id')}\nVault: {vaults}"
+
+    def close(self) -> None:
+        self.parts.api.close()

@@ -1,0 +1,123 @@
+"""Writing a change: skills, then subagents, then the agent. Only the last write is live."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from dago_cli.core.change import Change
+from dago_cli.core.errors import DagoError
+from dago_cli.core.fields import CREATE_NONCE, ENVIRONMENT
+from dago_cli.core.hints import suggest
+from dago_cli.providers.claude import stamp as stamps
+from dago_cli.providers.claude.schedule_record import record_in, write_record
+from dago_cli.providers.claude.seen import Seen
+from dago_cli.providers.claude.send import send
+from dago_cli.providers.claude.sight import Parts, Sight, active_head
+from dago_cli.providers.claude.skills import Skill, project_key
+from dago_cli.providers.claude.stamp import Stamp
+from dago_cli.providers.claude.subagents import Subagents
+from dago_cli.providers.claude.team import Member, team_of
+from dago_cli.providers.claude.wire import (
+    AgentPin,
+    Content,
+    Version,
+    copy_content,
+    read_content,
+    write_content,
+)
+from dago_cli.providers.manifest.markers import markers_of
+from dago_cli.system.tasks import each
+from dago_cli.workspace.agents import Warn
+
+
+class Write:
+    def __init__(self, parts: Parts, change: Change, warn: Warn) -> None:
+        self._parts, self._change, self._warn = parts, change, warn
+        self._seen = Seen.of(change.before) if change.before else None
+        self._head = self._seen.head if self._seen else None
+        self._key = project_key(change.identity)
+        self._stamp = Stamp(
+            deploy=change.deploy,
+            version=self._head.number + 1 if self._head else 1,
+            digest="",
+            first_versions=True,
+        )
+        self._subagents = Subagents(parts, self._key, self._stamp, self._seen, warn)
+        self.sight = self._seen.sight if self._seen else Sight(parts, ())
+
+    def send(self, nonce: str | None = None) -> Version:
+        change, head, stamp = self._change, self._head, self._stamp
+        if head and (change.deploy.kind == "adopt" or change.spec.revision):
+            source = self._parts.versions.at(
+                AgentPin(head.id, int(change.spec.revision or head.number))
+            )
+            body = {} if change.deploy.kind == "adopt" else self._restore(source)
+            vouches = bool(source.stamp and source.stamp.first_versions)
+            stamp = replace(stamp, first_versions=vouches)
+        else:
+            body = write_content(self._provide(), head)
+        extras = stamps.extras_in(change.spec.settings)
+        mark = change.before.mark if change.before else None
+        content = read_content({**(head.raw if head else {}), **body})
+        stamp = replace(
+            stamp,
+            digest=content.digest(extras),
+            owned=tuple(map(stamps.short_hash, extras)),
+            repository=change.identity.repository or (mark.repository if mark else None),
+            unmerged=stamps.hash_names(change.unmerged),
+        )
+        return send(self._parts, head, body, self._metadata(extras, nonce), stamp)
+
+    def _provide(self) -> Content:
+        """The agent's content, once all that it pins exists."""
+        team, library = team_of(self._change.spec), self._parts.library
+        skills = {name: s for m in team.members.values() for name, s in m.skills.items()}
+        provided = each(
+            lambda item: library.provide(self._key, Skill(*item), self.sight.shelf(), self._warn),
+            skills.items(),
+        )
+        pins = dict(zip(skills, provided, strict=True))
+
+        def content(member: Member) -> Content:
+            return Content(member.role, tuple(pins[name] for name in member.skills))
+
+        roster = each(
+            lambda item: self._subagents.provide(item[0], content(item[1])), team.subagents.items()
+        )
+        return replace(content(team.lead), roster=tuple(roster))
+
+    def _restore(self, source: Version) -> dict[str, Any]:
+        """An old version's fields and pins. Only an archived subagent has to be made again."""
+        roster = self.sight.roster(source)
+        require_skills(Sight(self._parts, ()), source)
+        moved = {
+            pinned.id: self._subagents.recreate(folder, pinned)
+            for folder, pinned in roster.items()
+            if active_head(self._parts, pinned.id) is None
+        }
+        return copy_content(source, self._head, moved)
+
+    def _metadata(self, extras: Mapping[str, str], nonce: str | None) -> dict[str, str | None]:
+        """A write merges by key. Of the keys that the project dropped, only its own are cleared."""
+        baseline = self._seen.baseline if self._seen else None
+        dropped = [] if self._change.deploy.kind == "adopt" or not baseline else baseline.owned
+        # The repository is in the stamp, which leaves one more key for the project.
+        markers = markers_of(replace(self._change.identity, repository=None))
+        markers |= {CREATE_NONCE: nonce} if nonce else {}
+        ours = stamps.extras_in({ENVIRONMENT: None, **markers})
+        old = record_in(self._head.metadata) if self._head else {}
+        record = write_record(self._change.spec.schedules)
+        return {**dict.fromkeys((*dropped, *old)), **extras, **record, **ours}
+
+
+def require_skills(sight: Sight, version: Version) -> None:
+    members = (version, *sight.roster(version).values())
+    pins = {pin.id for member in members for pin in member.content.skills}
+    if deleted := sorted(pin for pin in pins if pin not in sight.shelf()):
+        raise DagoError(
+            f"Version {version.number} uses skills that have been deleted: {', '.join(deleted)}.",
+            hint=f"Check out the earlier version in git and run `{suggest('deploy')}`.",
+            code="unknown_revision",
+        )

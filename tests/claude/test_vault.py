@@ -1,0 +1,51 @@
+"""`dago mcp-servers` on a vault."""
+
+import pytest
+
+from tests.support import faults
+from tests.support.claude.projects import CRM, MODEL, is_post, tools
+from tests.support.projects import make_project, write_files
+
+BEARER = ("--header", "Authorization=Bearer hush-hush-1")
+
+
+def tokens(service):
+    credentials = service.state.credentials.items()
+    return {c["auth"]["mcp_server_url"]: service.state.tokens[key] for key, c in credentials}
+
+
+def test_a_bearer_header_becomes_a_credential(dago, service):
+    assert dago("mcp-servers", "list", "--json").ok().json["servers"] == []
+    assert not service.writes
+    added = dago("mcp-servers", "add", CRM, "--name", "crm", *BEARER, "--no-tools").ok()
+    assert tokens(service) == {CRM: "hush-hush-1"} and "hush" not in added.output
+    dago("mcp-servers", "update", "crm", "--header", "Authorization=Bearer two").ok()
+    assert tokens(service) == {CRM: "two"}
+    dago("mcp-servers", "delete", "crm", "--yes").ok()
+    assert tokens(service) == {}
+
+
+@pytest.mark.parametrize("how", [("--header", "X-Key=hush-hush"), ("--auth-type", "oauth")])
+def test_other_ways_to_sign_in_are_refused_before_any_write(dago, service, how):
+    error = dago("mcp-servers", "add", CRM, *how, "--json").exits(1).json["error"]
+    assert error["code"] == "unsupported" and not service.writes
+
+
+@pytest.mark.parametrize("when", [is_post("/vaults"), lambda r: r.body and "auth" in r.body])
+def test_a_lost_reply_leaves_one_vault_and_one_credential(dago, service, when):
+    faults.at(service, when, faults.drop_reply)
+    dago("mcp-servers", "add", CRM, *BEARER, "--no-tools").ok()
+    assert (len(service.state.vaults), tokens(service)) == (1, {CRM: "hush-hush-1"})
+
+
+def test_a_sync_settles_with_and_without_tokens(dago, service, tmp_path, monkeypatch):
+    monkeypatch.setenv("CRM_TOKEN", "hush-hush-1")
+    servers = {
+        "crm": {"url": CRM, "headers": {"Authorization": "Bearer ${CRM_TOKEN}"}},
+        "docs": {"url": "https://docs.example.com/mcp"},
+    }
+    write_files(tmp_path, {".mcp.json": {"mcpServers": servers}})
+    dago("mcp-servers", "sync", "--yes").ok()
+    assert dago("mcp-servers", "sync", "--json").ok().json["actions"] == []
+    make_project(tmp_path / "a", {"tools.json": tools("search")}, model=MODEL)
+    assert "no token" not in dago("deploy", "--dir", "a").ok().stderr

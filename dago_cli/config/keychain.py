@@ -21,14 +21,16 @@ ATTENDED_SECONDS = 120.0  # long enough to type the password that unlocks it
 
 
 class KeyringError(ConfigError):
-    """There is no keyring, or it does not answer."""
+    """There is no keyring, or it is locked or does not answer."""
 
     code = "no_keyring"
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: str, *, locked: bool = False) -> None:
+        problem = "The keyring is locked" if locked else "There is no usable keyring"
+        remedy = "Unlock it and try again" if locked else "Unlock or set up your system's keyring"
         super().__init__(
-            f"There is no usable keyring: {reason}.",
-            hint="Unlock or set up your system's keyring, or keep the key in a variable.\n"
+            f"{problem}: {reason}.",
+            hint=f"{remedy}, or keep the key in a variable.\n"
             "To store it unencrypted, in a file that only you can read, "
             f"run `{suggest('auth login --insecure-storage')}`.",
         )
@@ -61,6 +63,8 @@ def discard(account: str) -> None:
 
 
 def _call(use: Callable[[KeyringBackend], T]) -> T:
+    from keyring.errors import KeyringLocked
+
     from dago_cli.system.tasks import within
 
     attended = sys.stderr is not None and sys.stderr.isatty()
@@ -69,6 +73,8 @@ def _call(use: Callable[[KeyringBackend], T]) -> T:
         return within(seconds, lambda: use(_backend()))
     except KeyringError:
         raise
+    except KeyringLocked as error:
+        raise KeyringError(str(error).rstrip(".! ") or "it did not open", locked=True) from error
     except TimeoutError:
         raise KeyringError(f"it did not answer within {seconds:g} s") from None
     except Exception as error:  # each backend raises its platform's own errors

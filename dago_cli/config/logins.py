@@ -120,9 +120,20 @@ def remove_logins(chosen: Callable[[Login], bool]) -> list[Login]:
         removed = [login for login in logins if chosen(login)]
         for login in removed:
             if not login.key:
-                keychain.delete(login.account)
+                _delete_from_keyring(login)
         _write([login for login in logins if login not in removed])
     return removed
+
+
+def _delete_from_keyring(login: Login) -> None:
+    try:
+        keychain.delete(login.account)
+    except keychain.KeyringError as error:
+        raise ConfigError(
+            f"The key for {login.endpoint} is still stored. {error.message}",
+            hint="Log out again where the keyring is there and unlocked, or revoke the key.",
+            code=error.code,
+        ) from error
 
 
 def _write(logins: Sequence[Login]) -> None:

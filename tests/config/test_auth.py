@@ -113,6 +113,26 @@ def test_without_a_usable_keyring_only_a_flag_gives_a_file(dago, login, monkeypa
     assert "test-key" not in credentials_file().read_text()
 
 
+def test_a_locked_keyring_is_called_locked(dago, login, keyring, monkeypatch):
+    login().ok()
+    keyrings.use_keyring(monkeypatch, keyrings.LockedKeyring)
+    error = dago("agents", "list", "--json").exits(1).json["error"]
+    assert error["code"] == "no_keyring" and error["message"].startswith("The keyring is locked")
+
+
+@pytest.mark.parametrize(
+    "backend", ["keyring.backends.fail.Keyring", "tests.support.keyrings.LockedKeyring"]
+)
+def test_a_logout_that_cannot_reach_the_key_says_so(dago, login, keyring, monkeypatch, backend):
+    login().ok()
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", backend)
+    said = dago("auth", "logout").exits(1).stderr
+    assert "is still stored" in said and "auth login" not in said
+    keyrings.use_keyring(monkeypatch, keyring)
+    dago("auth", "logout").ok()
+    assert keyring.entries() == {}
+
+
 def test_moving_a_key_between_stores_leaves_one_copy(server, login, keyring):
     login("--insecure-storage").ok()
     login().ok()

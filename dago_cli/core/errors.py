@@ -46,12 +46,14 @@ class MissingExtraError(DagoError):
     """The feature needs packages that the base install leaves out."""
 
     code = "missing_extra"
+    _INSTALLERS = ("pip install", "pipx install --force", "uv tool install --force")
 
     def __init__(self, feature: str, extra: str) -> None:
         super().__init__(
             f"{feature} needs dago's `{extra}` extra, which is not installed.",
-            hint="Install dago again with it, and then run `dago update --apply` if you use "
-            f'updates. In a clone of dago:\n    pip install ".[{extra}]"',
+            hint="In a clone of dago, install it again with the tool that you used before:\n"
+            + "".join(f'    {command} ".[{extra}]"\n' for command in self._INSTALLERS)
+            + "If you use updates, then run `dago update --apply`.",
         )
 
 

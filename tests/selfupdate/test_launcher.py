@@ -3,9 +3,9 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -15,9 +15,22 @@ from dago_cli.config.paths import data_dir
 from dago_cli.version import __version__
 from tests.support.cli import Result
 
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-in environments are POSIX")
-
+WINDOWS = sys.platform == "win32"
 ECHO = "import sys; print('updated', sys.argv[1:], sys.stdin.read()); sys.exit(7)"
+
+
+def write_command(store, code):
+    """Make `code` the update's `dago`. On Windows that is a program, which pip's own code makes."""
+    if not WINDOWS:
+        (store / "9.0_ab" / "bin" / "dago").write_text(code)
+        return
+    from pip._vendor.distlib.scripts import ScriptMaker
+
+    scripts = store / "9.0_ab" / "Scripts"
+    maker = ScriptMaker(None, str(scripts))
+    maker.executable, maker.script_template = str(scripts / "python.exe"), code
+    maker.clobber = True
+    maker.make("dago = unused:unused")
 
 
 @pytest.fixture(scope="module")
@@ -33,11 +46,8 @@ def package(tmp_path_factory):
 def store(package):
     """Holds an active update whose `dago` echoes what it gets."""
     store = Path(pointer.store_of(str(package)))
-    (store / "9.0_ab" / "bin").mkdir(parents=True)
-    (store / "9.0_ab" / "bin" / "python").symlink_to(os.path.realpath(sys.executable))
-    (store / "9.0_ab" / "bin" / "dago").write_text(ECHO)
-    home = Path(os.path.realpath(sys.executable)).parent
-    (store / "9.0_ab" / "pyvenv.cfg").write_text(f"home = {home}\n")
+    venv.create(store / "9.0_ab", symlinks=not WINDOWS)
+    write_command(store, ECHO)
     text = (
         f"dago-pointer 1\ncurrent=9.0_ab\ninstalled={__version__}\npackage={package}\nprevious=\n"
     )
@@ -71,7 +81,7 @@ def test_arguments_input_and_exit_code_pass_through(launch, store):
 
 
 def test_rollback_works_when_the_update_does_not_start(launch, store):
-    (store / "9.0_ab" / "bin" / "dago").write_text("import gone")
+    write_command(store, "import gone")
     launch("--help").exits(1)
     assert launch("update", "--json", "--rollback").ok().json == {
         "schema_version": 1,
@@ -116,15 +126,15 @@ def test_rollback_mends_a_damaged_pointer(launch, store):
     assert launch("--help").ok().stderr == ""
 
 
-def test_an_interpreter_that_cannot_run_falls_back(launch, store):
-    python = store / "9.0_ab" / "bin" / "python"
-    python.unlink()
-    python.touch()
+def test_a_program_that_cannot_run_falls_back(launch, store):
+    program = Path(pointer.command_of(str(store / "9.0_ab"))[0])
+    program.unlink()
+    program.touch()
     assert "does not start" in launch("--help").ok().stderr
 
 
 def test_an_update_that_imports_the_outer_install_does_not_loop(launch, store):
-    (store / "9.0_ab" / "bin" / "dago").write_text("from dago_cli.launcher import main; main()")
+    write_command(store, "from dago_cli.launcher import main; main()")
     assert launch("--help").ok().stdout.startswith("Usage: dago")
 
 
@@ -147,17 +157,19 @@ def test_updates_live_in_the_data_folder(monkeypatch, unset):
 
 
 def test_without_exec_ctrl_c_is_the_childs_to_handle():
+    # The two have a console or a session to themselves, and the child presses Ctrl-C in it.
+    if WINDOWS:
+        apart = {"creationflags": subprocess.CREATE_NO_WINDOW}
+        press = "ctypes.windll.kernel32.GenerateConsoleCtrlEvent(signal.CTRL_C_EVENT, 0)"
+        # A CI runner starts its jobs with Ctrl-C ignored, which children inherit.
+        heed = "ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)"
+    else:
+        apart, press, heed = {"start_new_session": True}, "os.killpg(0, signal.SIGINT)", "pass"
     child = (
-        "import signal, sys, time; signal.signal(signal.SIGINT, lambda *a: sys.exit(130));"
-        "print(flush=True); time.sleep(60)"
+        "import ctypes, os, signal, sys, time;"
+        f"signal.signal(signal.SIGINT, lambda *a: sys.exit(130)); {press}; time.sleep(60)"
     )
-    parent = "import sys, dago_cli.launcher as l; sys.exit(l.run_child(sys.argv[1:]))"
-    with subprocess.Popen(
-        [sys.executable, "-c", parent, sys.executable, "-c", child],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    ) as process:
-        process.stdout.readline()
-        os.killpg(process.pid, signal.SIGINT)
-        assert (process.wait(), process.stderr.read()) == (130, b"")
+    parent = f"import ctypes, sys, dago_cli.launcher as l; {heed}; exit(l.run_child(sys.argv[1:]))"
+    command = [sys.executable, "-c", parent, sys.executable, "-c", child]
+    done = subprocess.run(command, input=b"", capture_output=True, **apart)
+    assert (done.returncode, done.stderr) == (130, b"")

@@ -26,8 +26,8 @@ PROMPT_FILE = "AGENTS.md"
 _MANY_FILES = 500
 _LARGE_FILE = 1024 * 1024
 
-_SKILL = re.compile(r"((?:subagents/[^/]+/)?skills/[^/]+)/")
-_SUBAGENT = re.compile(r"(subagents/[^/]+)/")
+SKILL_FOLDER = re.compile(r"((?:subagents/[^/]+/)?skills/[^/]+)/")
+SUBAGENT_FOLDER = re.compile(r"(subagents/[^/]+)/")
 _OWN_SETTINGS = r"---\n(?:name|description|model|model_id|tools):"
 
 
@@ -73,7 +73,7 @@ def check_for_keys(path: str, content: bytes, rules: Rules, findings: Findings) 
 
 def _check_skills(tree: ProjectTree, files: Mapping[str, bytes], findings: Findings) -> None:
     owners: dict[tuple[str, str], str] = {}
-    for folder in _folders(_SKILL, tree, [SKILL_FILE]):
+    for folder in _folders(SKILL_FOLDER, tree, [SKILL_FILE]):
         path = f"{folder}/{SKILL_FILE}"
         _require(path, tree, findings)
         text = _text(path, files, findings)
@@ -96,7 +96,7 @@ def _check_skill(path: str, text: str, findings: Findings) -> str | None:
 
 def _render_subagents(tree: ProjectTree, files: dict[str, bytes], findings: Findings) -> None:
     owners: dict[str, str] = {}
-    for folder in _folders(_SUBAGENT, tree, [AGENT_FILE, PROMPT_FILE]):
+    for folder in _folders(SUBAGENT_FOLDER, tree, [AGENT_FILE, PROMPT_FILE]):
         name = folder.partition("/")[2]
         if not is_subagent_name(name):
             message = "A subagent's name may hold only letters, digits, spaces, `_` and `-`."
@@ -147,7 +147,8 @@ def _require(path: str, tree: ProjectTree, findings: Findings) -> None:
             PROMPT_FILE: "with the instructions in it",
             SKILL_FILE: "with the skill's name and description as frontmatter",
         }[name]
-        findings.error(path, "This file is missing.", f"Create it, {content}.{whole}")
+        add = findings.add_kept if findings.keeps(path, None) else findings.add
+        add(path, Flaw((), "This file is missing.", f"Create it, {content}.{whole}"), None)
 
 
 def _bring_back(path: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 from typing import Any
 
@@ -10,26 +10,38 @@ from dago_cli.core.files import FileChanges, as_text, is_managed, normalised
 from dago_cli.core.subagents import subagent_name
 from dago_cli.core.tools import is_tools_file
 from dago_cli.project import schemas
-from dago_cli.project.agent_file import is_subagent_name
+from dago_cli.project.agent_file import AGENT_FILE, is_subagent_name
+from dago_cli.project.contents import SKILL_FOLDER, SUBAGENT_FOLDER
 from dago_cli.project.findings import Findings, Flaw
 from dago_cli.project.jsonfile import read_json
 from dago_cli.project.kept import KEPT, encode_kept, read_kept, value_digest
 from dago_cli.project.shapes import check_shape
-from dago_cli.project.skills import check_skill, is_skill_file
+from dago_cli.project.skills import SKILL_FILE, check_skill, is_skill_file
 from dago_cli.project.tools_file import check_tools
 
 _OPEN_SECTIONS = (("backend",), ("permissions",))  # where a service adds values
 
 
-def note_kept(root: Path, edits: FileChanges) -> FileChanges:
-    """The edit of dago.kept that goes with these.
+def note_kept(root: Path, edits: FileChanges, present: Iterable[str] = ()) -> FileChanges:
+    """The edit of dago.kept that goes with these. `present` are the agent's paths before them.
 
     A project is valid before a pull, so each error in them is the agent's, or is kept already.
     """
     before = read_kept(root)
     after = {**before, **{path: _digests(path, content) for path, content in edits.items()}}
+    paths = {path for path in (*present, *edits) if edits.get(path, b"") is not None}
+    after |= {path: {value_digest(None)} for path in _missing(paths)}
     content = encode_kept(after)
     return {} if content == encode_kept(before) else {KEPT: content}
+
+
+def _missing(paths: Set[str]) -> Iterator[str]:
+    """The files that skills and subagents lack, although their folders hold others."""
+    for path in paths:
+        if (skill := SKILL_FOLDER.match(path)) and f"{skill[0]}{SKILL_FILE}" not in paths:
+            yield f"{skill[0]}{SKILL_FILE}"
+        if (subagent := SUBAGENT_FOLDER.match(path)) and f"{subagent[0]}AGENTS.md" not in paths:
+            yield from (f"{subagent[0]}AGENTS.md", f"{subagent[0]}{AGENT_FILE}")
 
 
 def _digests(path: str, content: bytes | None) -> set[str]:

@@ -26,7 +26,7 @@ from dago_cli.project.findings import Findings
 from dago_cli.project.jsonfile import dump_json, parse_file, parse_json, with_value
 from dago_cli.project.keeping import note_kept
 from dago_cli.project.mcp_urls import unmap_urls
-from dago_cli.project.model import ProjectRef
+from dago_cli.project.model import Project, ProjectRef
 from dago_cli.project.overlays import is_environment_name, overlay_file, overlay_with
 from dago_cli.project.paths import UnsafePathError, check_inside, destination
 from dago_cli.project.seen import Seen, changed_meanwhile
@@ -109,7 +109,8 @@ def write_changes(
     mcp_urls = ref.environment.mcp_urls if ref.environment else {}
     edits = _file_edits(ref.root, files, mcp_urls)
     documents = _settings_edits(ref, settings)
-    kept = note_kept(ref.root, {**edits, **documents})
+    present = ref.spec.files if isinstance(ref, Project) else ()
+    kept = note_kept(ref.root, {**edits, **documents}, present)
     return editor.apply(edits, {**kept, **documents, **(own or {})})
 
 

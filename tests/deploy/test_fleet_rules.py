@@ -107,6 +107,7 @@ def test_status_reports_a_locked_agent(dago, served, agent_id):
     served.edit(agent_id, settings={"locked": True})
     assert dago("status", "--json").ok().json["locked"] is True
     assert "locked" in dago("status").ok().stdout
+    assert "is locked" in dago("run", "Hi.").exits(1).stderr
 
 
 @pytest.mark.parametrize(("seconds", "warns"), [(90, True), (120, False), (0, False)])

@@ -65,6 +65,8 @@ def any_agent(rng, backend):
         "AGENTS.md": rng.choice([None, "", "Be brief.\r\n"]),
         "tools.json": rng.choice([None, any_tools(rng), any_tools(rng)]),
         "skills/a/SKILL.md": rng.choice(skills),
+        "skills/a/notes.md": rng.choice([None, "Notes."]),
+        "subagents/half/notes.md": rng.choice([None, "Notes."]),
         "subagents/R&D/AGENTS.md": subagent,
         "subagents/R&D/tools.json": subagent and any_tools(rng),
     }

@@ -95,6 +95,8 @@ def _started(call: Call, body: _RunBody, thread_id: str) -> object:
 
 def _submit(call: Call, body: _RunBody, thread_id: str) -> str:
     order = Order(thread_id=thread_id, agent_id=body.agent(), actor=call.actor)
+    if call.api == "fleet" and call.workspace.store.record(order.agent_id).document.get("locked"):
+        raise invalid("The agent is locked.", status=403, code="agent_locked")
     if not call.strict:
         order = replace(order, max_steps=checked(_Additions, call.json).max_steps)
     if body.command is None:

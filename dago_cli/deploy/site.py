@@ -14,6 +14,7 @@ from dago_cli.deploy.pins import PinFile
 from dago_cli.deploy.pulled import Pulled, read_pulled
 from dago_cli.deploy.survey import Survey
 from dago_cli.project.model import Environment, Project, ProjectRef
+from dago_cli.providers.table import vendor_of
 from dago_cli.system.tasks import Task
 from dago_cli.workspace.agents import Agents, Warn
 from dago_cli.workspace.base import Workspace
@@ -141,10 +142,10 @@ def guard_workspace(ref: ProjectRef, target: Target) -> None:
     if expected is None or expected.lower() == (target.workspace_id or "").lower():
         return
     actual = f"this is {target.workspace_id}" if target.workspace_id else "no workspace id is set"
-    fix = ", or set LANGSMITH_WORKSPACE_ID to its id"
+    fix = f", or set {vendor_of(target).workspace_id_variable} to its id"
     if target.is_local:
         fix = ""
-    elif target.name:  # a named workspace takes its id from the config alone
+    elif target.name not in (None, target.provider):  # its id comes from the config alone
         key = f"workspaces.{target.name}.workspace_id"
         fix = f", or run `{suggest('config set', key, expected)}`"
     raise RefusedError(

@@ -113,7 +113,8 @@ def test_promotion_protection_and_pruning(dago, service, project):
     dago(*production).exits(4)
     dago(*production, "--break-glass", "é" * 200).ok()
     assert (
-        dago("history", "--env", "production", "--json").json["history"][0]["reason"] == "é" * 200
+        dago("history", "--env", "production", "--json").json["history"][0]["break_glass"]
+        == "é" * 200
     )
 
     write_files(

@@ -37,6 +37,7 @@ class Setup:
     project: Project | None = None
     target: Target | None = None  # it has no key if none was found
     key_kind: str | None = None
+    keyring_refused: bool = False
 
     def check_project(self) -> Iterator[Finding]:
         if not self.folder.is_dir():
@@ -79,7 +80,11 @@ class Setup:
             return
         profile = self.resolver.profile(name, variables, load_config())
         self.target = profile.target(None)
-        key = resolve.find_key(profile, variables)
+        try:
+            key = resolve.find_key(profile, variables)
+        except keychain.KeyringError:
+            self.keyring_refused = True
+            raise
         self.target, self.key_kind = profile.target(key.secret), key.kind
         where = f"{name} ({profile.endpoint.value})" if name else profile.endpoint.value
         yield ok("credentials", f"The key for {where} comes from {key.source}.")
@@ -93,6 +98,9 @@ class Setup:
     def check_keyring(self) -> Iterator[Finding]:
         if self.key_kind in ("environment", "env_file") or (self.target and self.target.is_local):
             yield ok("keyring", "Not needed, so not opened.")
+            return
+        if self.keyring_refused:  # a locked one would still give its name
+            yield warn("keyring", "It did not give the stored key.", "See `credentials` above.")
             return
         try:
             yield ok("keyring", keychain.backend_name())

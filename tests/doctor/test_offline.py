@@ -11,7 +11,7 @@ from dago_cli.doctor import finding, machine
 from dago_cli.doctor.redact import origin, redacted
 from dago_cli.store.location import default_path
 from dago_cli.version import __version__
-from tests.support.keyrings import FileKeyring, use_keyring
+from tests.support.keyrings import FileKeyring, LockedKeyring, use_keyring
 from tests.support.projects import make_project, write_files
 
 
@@ -37,6 +37,9 @@ def test_a_login_is_found_in_the_keyring(doctor, monkeypatch):
     save_login(None, "https://a.invalid/hunter2", Secret("hunter2-key"), in_file=False)
     report = doctor()
     assert report.having("fail") == [] and "FileKeyring" in report.text("keyring")
+    use_keyring(monkeypatch, LockedKeyring)
+    report = doctor()
+    assert "is locked" in report.text("credentials") and report.having("warn") == ["keyring"]
 
 
 def test_each_broken_thing_is_reported_once_and_hides_no_other(doctor, tmp_path, monkeypatch):

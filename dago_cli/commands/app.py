@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from dago_cli.commands import choices
 from dago_cli.config.resolve import Resolver
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.hints import invocation
@@ -118,6 +119,13 @@ def _format_examples(examples: list[str], formatter: click.HelpFormatter) -> Non
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
+
+def workspace_option_for(purpose: str) -> Decorator:
+    return click.option(
+        "-w", "--workspace", metavar="NAME", shell_complete=choices.workspaces, help=purpose
+    )
+
+
 dir_option: Decorator = click.option(
     "--dir",
     "folder",
@@ -127,11 +135,12 @@ dir_option: Decorator = click.option(
     help="The project folder (default: the current one).",
 )
 env_option: Decorator = click.option(
-    "--env", metavar="NAME", help="Use this environment's agent, such as staging."
+    "--env",
+    metavar="NAME",
+    shell_complete=choices.environments,
+    help="Use this environment's agent, such as staging.",
 )
-workspace_option: Decorator = click.option(
-    "-w", "--workspace", metavar="NAME", help="A workspace from your config, `claude` or `local`."
-)
+workspace_option = workspace_option_for("A workspace from your config, `claude` or `local`.")
 yes_option: Decorator = click.option("-y", "--yes", is_flag=True, help="Do not ask to confirm.")
 all_option: Decorator = click.option(
     "--all", "every", is_flag=True, help="Take every project under --dir."

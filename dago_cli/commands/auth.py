@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dago_cli.commands.app import App, Group, dir_option, workspace_option
+from dago_cli.commands.app import App, Group, dir_option, workspace_option, workspace_option_for
 from dago_cli.config import keychain, profiles, resolve
 from dago_cli.config.file import load_config
 from dago_cli.config.logins import load_logins, remove_logins, save_login
@@ -39,7 +39,7 @@ def command() -> None:
         "dago auth login --with-token < key.txt",
     ],
 )
-@click.option("-w", "--workspace", metavar="NAME", help="The workspace to log in to, or to add.")
+@workspace_option_for("The workspace to log in to, or to add.")
 @click.option(
     "--provider",
     type=click.Choice(list(VENDORS), case_sensitive=False),
@@ -180,7 +180,7 @@ def status(app: App, workspace: str | None, folder: Path) -> None:
 
 
 @command.command("logout", examples=["dago auth logout", "dago auth logout -w staging"])
-@click.option("-w", "--workspace", metavar="NAME", help="The workspace to log out of.")
+@workspace_option_for("The workspace to log out of.")
 @click.option("--endpoint", metavar="URL", help="Remove only the key for this endpoint.")
 def logout(app: App, workspace: str | None, endpoint: str | None) -> None:
     """Remove a workspace's stored keys. They stay valid until you revoke them."""

@@ -16,7 +16,10 @@ from dago_cli.commands.app import App, Command
 )
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def command(app: App, shell: str) -> None:
-    """Print the script for shell completion."""
+    """Print the script for shell completion.
+
+    It completes commands, options, and the names after -w and --env, offline.
+    """
     completion = get_completion_class(shell)
     assert completion is not None
     root = click.get_current_context().find_root().command

@@ -7,6 +7,7 @@ import click
 
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
+from dago_cli.commands.choices import environments
 from dago_cli.core.agent import Observed
 from dago_cli.core.deploys import from_live
 from dago_cli.core.hints import invocation
@@ -20,8 +21,8 @@ from dago_cli.ui.text import one_line
 
 
 @click.command("diff", cls=Command, examples=["dago diff production staging"])
-@click.argument("old", metavar="ENV")
-@click.argument("new", metavar="ENV")
+@click.argument("old", metavar="ENV", shell_complete=environments)
+@click.argument("new", metavar="ENV", shell_complete=environments)
 @shared.stat_option
 @shared.dir_option
 @shared.workspace_option

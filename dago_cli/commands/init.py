@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from dago_cli.commands.app import App, Command
+from dago_cli.commands.app import App, Command, workspace_option_for
 from dago_cli.core.errors import UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import LOCAL
@@ -38,7 +38,7 @@ from dago_cli.ui.text import one_line
     help="The project folder (default: NAME).",
 )
 @click.option("--model", metavar="MODEL", help="The model, as provider:model.")
-@click.option("-w", "--workspace", metavar="NAME", help="Start one that deploys there as it is.")
+@workspace_option_for("Start one that deploys there as it is.")
 @click.option("--github", is_flag=True, help="Add a workflow that plans and deploys.")
 @click.option("--force", is_flag=True, help="Overwrite the starter files, keeping the id.")
 def command(

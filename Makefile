@@ -4,4 +4,6 @@ TASKS = demo setup test test-slow simulate benchmark docs lock
 
 .PHONY: $(TASKS)
 $(TASKS):
-	@$(PYTHON) scripts/dev.py $@
+	@$(PYTHON) scripts/dev.py $@ $(ARGS)
+
+simulate: ARGS = $(or $(WORLD),all) $(or $(COUNT),10000) $(SEED)

@@ -92,7 +92,7 @@ def test_slow(*args):
 
 
 def simulate(*args):
-    """Deploy under 10,000 seeded schedules of faults, edits and competing deployers."""
+    """Run seeded schedules of faults, edits and competing commands: [WORLD [COUNT [SEED]]]."""
     setup()
     run("python", "-m", "tests.simulation", *args)
 

@@ -13,6 +13,7 @@ from tests.simulation.commands import PROJECTS, PROMPT, Commands
 from tests.simulation.repeatable import repeatable
 from tests.simulation.storm import Storm
 from tests.simulation.turns import Turns
+from tests.simulation.world import split
 from tests.simulation.worlds import WORLDS
 
 MACHINES = ("a", "b", "c", "d")
@@ -43,8 +44,8 @@ class Schedule:
     def __init__(self, storm, dago):
         self.storm, self.world, self.rng, self.dago = storm, storm.world, storm.rng, dago
         self.names = ["helper"]
-        self.projects = {"helper"}
-        self.adopted = None
+        self.has_second = False
+        self.original = None  # the agent that was there before the storm
 
     def run(self):
         storm, rng = self.storm, self.rng
@@ -53,8 +54,12 @@ class Schedule:
             for _ in start.split():
                 result = self.dago.deploy("a", self.content(), health=False).result
                 assert isinstance(result, Deployed), f"could not begin: {result!r}"
+            self.original = result.agent_id
             self.names += ["helper", "renamed"]
         rates = rng.choice([0, 0.03, 0.1, 0.25]), rng.choice([0, 0, 0.03, 0.1, 0.25])
+        if rng.random() < 0.3:
+            # Spread evenly, trouble mostly stops a command before it has come to write.
+            storm.spares_reads, rates = True, (rng.choice([0.2, 0.4]), rng.choice([0, 0.3, 0.5]))
         if start == "by hand":
             self.adopt(rates)
         for _ in range(rng.randint(1, 3)):
@@ -68,7 +73,7 @@ class Schedule:
         self.world.next_round()
         self.check_nothing_is_lost()
         self.check_logs()
-        for name in sorted(self.projects):
+        for name in [rng.choice(self.names), *["other"] * self.has_second]:
             content = self.content(name)
             self.check_one_agent(content, self.check_convergence(content))
 
@@ -92,7 +97,7 @@ class Schedule:
                 broken = {PROMPT: dago.broken} if rng.random() < 0.5 else {}
                 return partial(dago.verify, machine, content | broken)
             case "all":
-                self.projects.add("other")
+                self.has_second = True
                 return partial(dago.deploy_all, machine, [content, self.content("other")])
             case "pull":
                 # Mostly the checkout is up to date. A stale one looks like more local edits.
@@ -108,8 +113,9 @@ class Schedule:
     def adopt(self, rates):
         """Adopting changes nothing that someone made, and ends in one more try at most."""
         storm, content = self.storm, self.content()
-        agent_id = self.adopted = self.world.add_agent(self.dago.own(self.content()))
-        for key in self.rng.sample(self.world.editable, 2):
+        least = {key: content[key] for key in ("name", PROMPT, self.world.settings[0])}
+        agent_id = self.original = self.world.add_agent(least)
+        for key in self.rng.sample(self.world.editable, 3):
             storm.edit(agent_id, key)
         made = self.dago.own(self.world.holds(agent_id))
         storm.fault_rate, storm.edit_rate = rates
@@ -122,8 +128,8 @@ class Schedule:
         now = self.dago.own(self.world.holds(agent_id))
         changed = {key for key in {*made, *now} if made.get(key) != now.get(key)}
         assert changed <= {key for _, key in storm.edits}, f"adopt changed {changed}"
-        # Whoever adopts has agreed that the next deploy replaces what differs.
-        self.give_up(agent_id, self.world.editable)
+        # Whoever adopts agrees that a deploy may replace the files, and the project's settings.
+        self.give_up(agent_id, {*split(now)[1], *content})
 
     def give_up(self, agent_id, keys):
         for key in keys:
@@ -169,7 +175,9 @@ class Schedule:
         """Every machine uses that agent, changes nothing in it, and reports any other."""
         storm, world, (first, agent_id) = self.storm, self.world, converged
         project = PROJECTS[content["name"]]
-        assert project != "first" or self.adopted in (None, agent_id), "left the adopted agent"
+        if self.original and project == "first" and not world.has_ties:
+            used = {a for a, plan in self.dago.reported.values() if PROJECTS[plan.name] == project}
+            assert used | {agent_id} == {self.original}, "a deploy went to another agent"
         for machine in (*sorted(self.dago.machines - {first, "new"}), "new"):
             before = world.holds(agent_id)
             run = self.dago.deploy(machine, content, health=False)

@@ -49,6 +49,7 @@ class Storm:
     def __init__(self, kind, folder, rng, turns):
         self.rng, self.turns = rng, turns
         self.fault_rate = self.edit_rate = 0.0
+        self.spares_reads = False  # faults and edits come only just before and after writes
         self.edits = {}  # the latest of each key of each agent
         self.mixed = False  # an unguarded write has raced with another command's write
         self.tally = Counter()
@@ -91,7 +92,7 @@ class Storm:
             raise Killed
         if run.meanwhile:
             run.meanwhile()
-        self._others_act()
+        self._others_act(request)
         write = self.world.write_of(request)
         fault = self._draw(self.world.faults_before, run, request)
         # No client could protect anyone from an unguarded write that lands at any later time.
@@ -105,7 +106,7 @@ class Storm:
             run.writes.append(request)
         response = self._deliver(request, write, forward)
         current.answered = next(self._clock)
-        self._others_act()
+        self._others_act(request)
         fault = self._draw(self.world.faults_after, run, request)
         return self._fail(fault, run, response) if fault else response
 
@@ -133,13 +134,16 @@ class Storm:
                 edit.owed = False
         return response
 
-    def _others_act(self):
+    def _others_act(self, request):
         self.turns.offer()
         if self._delayed and self.rng.random() < 0.3:
             self._land()
-        if self.rng.random() < self.edit_rate and (agents := self.world.agent_ids()):
+        if self._befalls(request, self.edit_rate) and (agents := self.world.agent_ids()):
             keys = self.rng.choice([self.world.editable, self.world.editable, self.world.unowned])
             self.edit(self.rng.choice(agents), self.rng.choice(keys or self.world.editable))
+
+    def _befalls(self, request, rate):
+        return not (self.spares_reads and request.method == "GET") and self.rng.random() < rate
 
     def _land(self):
         request, write, forward = self._delayed.pop()
@@ -152,7 +156,7 @@ class Storm:
             run.disturbed = True
 
     def _draw(self, faults, run, request):
-        if self.rng.random() >= self.fault_rate:
+        if not self._befalls(request, self.fault_rate):
             return None
         fault = self.rng.choice(faults)
         self.tally["faults"] += 1

@@ -1,8 +1,43 @@
+from collections import Counter
+
 import pytest
 
 from tests.simulation.schedule import run_schedule
+from tests.simulation.worlds import WORLDS
 
 
-@pytest.mark.parametrize("world", ["deepagents", "fleet"])
+def run_all(world, seeds):
+    outcomes = {seed: run_schedule(world, seed) for seed in seeds}
+    assert {seed: outcome.broken for seed, outcome in outcomes.items() if outcome.broken} == {}
+    return sum((outcome.tally for outcome in outcomes.values()), Counter())
+
+
+@pytest.mark.parametrize("world", WORLDS)
 def test_the_promises_hold(world):
-    assert [run_schedule(world, seed).broken for seed in range(6)] == [None] * 6
+    first = 3 * list(WORLDS).index(world)
+    assert run_all(world, range(first, first + 3))["runs of deploy"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("world", WORLDS)
+def test_the_promises_hold_for_every_command(world):
+    tally = run_all(world, range(30, 60))
+    commands = ("adopt", "deploy --all", "deploy --verify", "pull", "rollback")
+    events = (
+        "runs killed",
+        "outside edits",
+        "verifications failed",
+        "final deploys stopped by drift",
+    )
+    assert [
+        name for name in (*(f"runs of {c}" for c in commands), *events) if not tally[name]
+    ] == []
+
+
+@pytest.mark.parametrize(
+    "world", [w if w == "fleet" else pytest.param(w, marks=pytest.mark.slow) for w in WORLDS]
+)
+def test_a_seed_repeats_exactly(world):
+    first, again = ([run_schedule(world, seed) for seed in (6, 10)] for _ in range(2))
+    assert first == again
+    assert any("dago deploy --all" in step for outcome in first for step in outcome.trace)

@@ -120,7 +120,8 @@ class Commands:
         key = rng.choice([key for key in self.world.editable if key in content])
         local = {key: self.world.value(key, f"local-{len(storm.trace)}")}
         _check_out(root, content | local)
-        earlier = [edit for edit in storm.edits.values() if edit.owed]
+        # A setting that the project leaves to others need not be pulled.
+        due = [e for e in storm.edits.values() if isinstance(e.value, bytes) or e.key in content]
 
         def save():
             if rng.random() < 0.3:
@@ -144,7 +145,7 @@ class Commands:
             for edit in list(storm.edits.values()):
                 if edit.agent_id == agent_id and edit.key in self.world.editable:
                     is_taken = merged.get(edit.key) == edit.value
-                    is_due = edit.owed and edit in earlier and storm.is_held(edit)
+                    is_due = edit.owed and edit in due and storm.is_held(edit)
                     assert is_taken or not is_due, f"pull missed {edit}"
                     edit.owed &= not is_taken
             self.deploy(machine, merged)

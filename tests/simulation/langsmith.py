@@ -26,6 +26,7 @@ class OnServer(World):
         self.server.apis = (self.api,)
         self.server.middleware += [meddle, self.quirks]
         self.has_ties = rng.random() < 0.2
+        self._older = None  # the agents from before the first round, whose age is never in doubt
 
     def connect(self):
         return connect(self.server.target(self.api), transport=self.server.transport())
@@ -52,12 +53,16 @@ class OnServer(World):
         settings, files = split({key: value})
         self.server.edit(agent_id, files, settings)
 
+    def next_round(self):
+        if self._older is None:
+            self._older = self.agent_ids()
+
     def quirks(self, request, forward):
         response = forward(request)
-        if self.has_ties and isinstance(response.body, dict):
+        if self.has_ties and self._older is not None and isinstance(response.body, dict):
             for agent in response.body.get("items", [response.body]):
-                if "created_at" in agent:
-                    agent["created_at"] = "2026-01-01T00:00:00Z"
+                if "created_at" in agent and agent["id"] not in self._older:
+                    agent["created_at"] = "2100-01-01T00:00:00Z"
         return response
 
 
@@ -103,6 +108,7 @@ class FleetLosingExtras(FleetWithoutExtras):
     has_changed = False
 
     def next_round(self):
+        super().next_round()
         self.has_changed |= bool(self.agent_ids()) and self.rng.random() < 0.6
 
 

@@ -175,7 +175,7 @@ class Schedule:
         """Every machine uses that agent, changes nothing in it, and reports any other."""
         storm, world, (first, agent_id) = self.storm, self.world, converged
         project = PROJECTS[content["name"]]
-        if self.original and project == "first" and not world.has_ties:
+        if self.original and project == "first":
             used = {a for a, plan in self.dago.reported.values() if PROJECTS[plan.name] == project}
             assert used | {agent_id} == {self.original}, "a deploy went to another agent"
         for machine in (*sorted(self.dago.machines - {first, "new"}), "new"):

@@ -98,6 +98,8 @@ class Storm:
         # No client could protect anyone from an unguarded write that lands at any later time.
         if fault == "delayed" and request.method != "GET" and not (write and write.unguarded):
             self._delayed.append((request, write, forward))
+        if fault in ("429", "refused") and write and write.unguarded and self.edit_rate:
+            self._edit_during_wait(write)
         if fault:
             current.answered = next(self._clock)
             return self._fail(fault, run)
@@ -141,6 +143,12 @@ class Storm:
         if self._befalls(request, self.edit_rate) and (agents := self.world.agent_ids()):
             keys = self.rng.choice([self.world.editable, self.world.editable, self.world.unowned])
             self.edit(self.rng.choice(agents), self.rng.choice(keys or self.world.editable))
+
+    def _edit_during_wait(self, write):
+        """A write that is turned away is sent again much later, so an edit is likely by then."""
+        keys = sorted(write.unguarded & {*self.world.editable})
+        if keys and self.world.holds(write.agent_id):
+            self.edit(write.agent_id, self.rng.choice(keys))
 
     def _befalls(self, request, rate):
         return not (self.spares_reads and request.method == "GET") and self.rng.random() < rate

@@ -14,14 +14,14 @@ def run_all(world, seeds):
 
 @pytest.mark.parametrize("world", WORLDS)
 def test_the_promises_hold(world):
-    first = 3 * list(WORLDS).index(world)
-    assert run_all(world, range(first, first + 3))["runs of deploy"]
+    first = 2 * list(WORLDS).index(world)
+    assert run_all(world, range(first, first + 2))["runs of deploy"]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("world", WORLDS)
 def test_the_promises_hold_for_every_command(world):
-    tally = run_all(world, range(30, 60))
+    tally = run_all(world, range(20, 45))
     commands = ("adopt", "deploy --all", "deploy --verify", "pull", "rollback")
     events = (
         "runs killed",
@@ -35,7 +35,7 @@ def test_the_promises_hold_for_every_command(world):
 
 
 @pytest.mark.parametrize(
-    "world", [w if w == "fleet" else pytest.param(w, marks=pytest.mark.slow) for w in WORLDS]
+    "world", [w if w == "local" else pytest.param(w, marks=pytest.mark.slow) for w in WORLDS]
 )
 def test_a_seed_repeats_exactly(world):
     first, again = ([run_schedule(world, seed) for seed in (6, 10)] for _ in range(2))

@@ -140,9 +140,10 @@ class Creator:
             # The rival may have listed before ours existed, and so will never withdraw.
             surplus = [found.agent] if mine else []
         removed = [agent.id for agent in surplus if self._withdraw(agent.id)]
-        if pins.pin.agent_id in removed and found.agent and found.agent.id not in removed:
-            # Where marks are hidden, only the pin leads to the older agent again.
-            pins.save(replace(pins.pin, agent_id=found.agent.id))
+        left = [a.id for a in (found.agent, *found.others) if a and a.id not in removed]
+        if pins.pin.agent_id in removed and left:
+            # Where marks are hidden, only the pin leads to the other agent again.
+            pins.save(replace(pins.pin, agent_id=left[0]))
         return not (removed or self._wait_for_unanswered(found))
 
     def _wait(self, reason: str) -> bool:

@@ -1,6 +1,7 @@
 """The three promises on a Fleet that does not keep `extras`."""
 
 import sys
+from functools import partial
 
 import pytest
 
@@ -60,6 +61,25 @@ def test_the_duplicate_of_a_run_that_died_does_not_take_over(
     deployed = dago("deploy", "--json").ok()
     assert deployed.json["agent_id"] == agent_id != stray
     assert f"agents delete {stray}" in deployed.stderr
+
+
+def test_after_giving_way_to_a_renamed_agent_of_the_same_age_it_uses_that(
+    dago, served, project, agent_id, new_machine, monkeypatch
+):
+    def same_age(request, forward):
+        response = forward(request)
+        for agent in (response.body or {}).get("items", [response.body or {}]):
+            agent["created_at"] = "2026-01-01T00:00:00Z"
+        return response
+
+    served.middleware.append(same_age)
+    # Ids break the tie, and here they favour the newcomer.
+    newcomers_first = partial(sorted, key=lambda agent: agent.id == agent_id)
+    monkeypatch.setattr("dago_cli.deploy.find.oldest_first", newcomers_first)
+    edit_agent(project, name="renamed")
+    new_machine()
+    assert dago("deploy", "--json").ok().json["agent_id"] == agent_id
+    assert sum(map(faults.is_create, served.writes)) == 1
 
 
 def test_a_saved_plan_applies_after_a_rename(dago, served, project, agent_id, new_machine):

@@ -9,6 +9,7 @@ from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec, Health
 from dago_cli.core.deploys import FAILED, PASSED, UNVERIFIED
 from dago_cli.core.errors import ChecksFailedError, DagoError, NotFoundError
+from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.deploy.adopt import adopt
 from dago_cli.deploy.find import require
 from dago_cli.deploy.pull import pull_into_project
@@ -127,7 +128,7 @@ class Commands:
             if rng.random() < 0.3:
                 path = rng.choice([path for path in self.world.files if path in content])
                 local[path] = self.world.value(path, f"saved-{len(storm.trace)}")
-                (root / path).write_bytes(local[path])
+                _write(root, path, local[path])
 
         def work(workspace, warn):
             current.run.meanwhile = save
@@ -158,7 +159,7 @@ class Commands:
 
     def log(self, agent_id):
         with self.storm.unseen(), self.world.connect() as workspace, suppress(NotFoundError):
-            return workspace.agents.observe(agent_id).deploys
+            return tuple(workspace.agents.observe(agent_id).deploys)
         return ()
 
     def _verification(self, agent_id):
@@ -221,5 +222,15 @@ def _check_out(root, content):
     settings, files = split(content)
     document = fields.overlay({}, settings | {fields.DEPLOYMENT_ID: PROJECTS[content["name"]]})
     for path, data in {**files, "agent.json": json.dumps(document).encode()}.items():
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).write_bytes(data)
+        _write(root, path, data)
+
+
+def _write(root, path, data):
+    """A project keeps a subagent's description in a file of its own."""
+    (root / path).parent.mkdir(parents=True, exist_ok=True)
+    if subagent_name(path):
+        subagent = parse_subagent(data.decode())
+        settings = json.dumps({"description": subagent.description})
+        (root / path).with_name("agent.json").write_text(settings)
+        data = subagent.prompt.encode()
+    (root / path).write_bytes(data)

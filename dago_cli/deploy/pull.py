@@ -21,7 +21,7 @@ from dago_cli.project.edits import Editor
 from dago_cli.project.load import load_ref
 from dago_cli.project.model import Project
 from dago_cli.project.write import write_changes, write_project
-from dago_cli.workspace.agents import Agents, Warn
+from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
 
 
@@ -71,7 +71,6 @@ def pull_into_project(
             code="conflict",
             details={"conflicts": merge.conflicts},
         )
-    merge = _with_knock_ons(merge, project.spec, ours, agent, workspace.agents)
     _require_readable(merge.files)
     _report_unheld(agent, warn)
     note = _note_taken(agent, pulled, {*ours.settings, *merge.settings})
@@ -154,23 +153,6 @@ def save_as_project(editor: Editor, agent: Observed) -> list[str]:
         own=_note_taken(agent, {}, set(settings)),
         keep=True,
     )
-
-
-def _with_knock_ons(
-    merge: Merge, project: AgentSpec, ours: AgentSpec, agent: Observed, agents: Agents
-) -> Merge:
-    """Take too the files that agree with the agent now, and would not after the merge.
-
-    A service may leave out of a subagent's files whatever is the same as in its parent's.
-    """
-    if not (merge.settings or merge.files):
-        return merge
-    settings = {k: v for k, v in {**project.settings, **merge.settings}.items() if v is not None}
-    files = {k: v for k, v in {**project.files, **merge.files}.items() if v is not None}
-    merged = agents.lower(replace(project, settings=settings, files=files), agent).spec
-    before, after, theirs = map(file_digests, (ours.files, merged.files, agent.files))
-    paths = [p for p in {*before, *after} if before.get(p) == theirs.get(p) != after.get(p)]
-    return replace(merge, files={**merge.files, **{path: agent.files.get(path) for path in paths}})
 
 
 def _require_readable(files: FileChanges) -> None:

@@ -103,6 +103,14 @@ def test_a_pull_takes_a_model_that_the_subagent_spells_out(dago, service, projec
     assert service.subagents(agent)["scout"]["model"]["id"] == "claude-opus-5-5"
 
 
+def test_an_edit_of_the_parents_model_is_no_edit_of_its_subagents(dago, service, agent, scout):
+    service.edit(agent["id"], model="claude-opus-5-5")
+    assert drift(dago) == ["model"]
+    assert dago("pull", "--json").ok().json["files"] == ["agent.json"]
+    dago("deploy").ok()
+    assert scout["model"]["id"] == "claude-opus-5-5"
+
+
 def test_a_second_version_of_a_skill_is_not_taken_for_the_first(dago, service, project, agent):
     second = service.add_skill("greet", "Edited.\n", to=agent["skills"][0]["skill_id"])
     dago("plan", "--check").ok()

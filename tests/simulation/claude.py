@@ -87,9 +87,13 @@ class Claude(World):
         return f"anthropic:claude-{text}" if key == "model" else super().value(key, text)
 
     def _edit_subagent(self, agent, prompt):
-        """Saving it may move the parent's pin, or leave it."""
-        service = self.service
-        if scout := service.subagents(agent).get("scout"):
+        """Saving it may move the parent's pin, or leave it.
+
+        A duplicate shares its subagent with the real agent, so its editor makes a new one.
+        """
+        service, project = self.service, agent["metadata"].get("dago_deployment_id")
+        real = next(a for a in service.agents if a["metadata"].get("dago_deployment_id") == project)
+        if real is agent and (scout := service.subagents(agent).get("scout")):
             made = service.edit(scout["id"], system=prompt)
         else:
             fields = {"description": "Looks.", "model": agent["model"], "tools": TOOLS}

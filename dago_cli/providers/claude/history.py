@@ -64,7 +64,7 @@ class ClaudeHistory:
 def _earlier(sight: Sight, version: Version, deploy: Deploy | None) -> Earlier:
     require_skills(sight, version)
     team, revision = sight.team(version), str(version.number)
-    settings = {**owned_settings(version), **oddities_of(team, team.lead.role)}
+    settings = {**owned_settings(version), **oddities_of(team)}
     schedules = read_record(version.metadata)
     spec = AgentSpec(settings, files_of(team), schedules=schedules, revision=revision)
     return Earlier(spec, deploy, revision)
@@ -85,7 +85,7 @@ def _differences(
         if of is None:
             return {}, {}
         team = sight.team(of, reads=moved.__contains__)
-        return {**summarise(of).settings, **oddities_of(team, team.lead.role)}, files_of(team)
+        return {**summarise(of).settings, **oddities_of(team)}, files_of(team)
 
     (settings, files), (old_settings, old_files) = view(version), view(older)
     return _changed(settings, old_settings), _changed(files, old_files)

@@ -23,6 +23,7 @@ from dago_cli.providers.claude.sight import Sight, no_skills
 from dago_cli.providers.claude.stamp import as_settings
 from dago_cli.providers.claude.team import (
     MANAGED,
+    Role,
     Team,
     files_of,
     oddities_of,
@@ -98,8 +99,8 @@ class Seen:
         return digest_json([*facts, file_digests(agent.files)])
 
     def _observe(self) -> Observed:
-        summary, lead = summarise(self.head), self.head.content.role
-        oddities, earlier_oddities = self._compare(lambda team: oddities_of(team, lead), no_skills)
+        summary = summarise(self.head)
+        oddities, earlier_oddities = self._compare(oddities_of, no_skills)
         files = LazyMapping(lambda: self._files()[0])
         mark = self._versions.mark(self.head)
         baseline = State() if mark else None  # with the record lost, any difference is an edit
@@ -126,19 +127,23 @@ class Seen:
         )
 
     def _compare(
-        self, view: Callable[[Team], Mapping[str, T]], reads: Callable[[SkillPin], bool]
+        self, view: Callable[[Team, Role], Mapping[str, T]], reads: Callable[[SkillPin], bool]
     ) -> tuple[dict[str, T], dict[str, T]]:
-        """One view of the agent, as it is and as dago left it."""
-        sight = self.sight
+        """One view of the agent, as it is and as dago left it.
+
+        Subagents are held against the parent that dago left, so that an edit of the parent's
+        model or tools is not also an edit of each subagent.
+        """
+        sight, lead = self.sight, (self.baseline or self.head).content.role
         team = sight.team(self.head, without=self._archived, reads=reads)
-        now: dict[str, T | None] = {**view(team)}
+        now: dict[str, T | None] = {**view(team, lead)}
         then = dict(now)
         if self.baseline and self.baseline is not self.head:
-            then = {**view(sight.team(self.baseline, without=self._archived, reads=reads))}
+            then = {**view(sight.team(self.baseline, without=self._archived, reads=reads), lead)}
         edited = set()
         for folder, *versions in self._edits:
             before, after = (
-                view(Team(team.lead, {folder: sight.member(v, reads)})) for v in versions
+                view(Team(team.lead, {folder: sight.member(v, reads)}), lead) for v in versions
             )
             for key in {*before, *after}:
                 if before.get(key) != after.get(key):
@@ -187,6 +192,9 @@ class Seen:
             yield "A subagent has been archived, so the agent cannot start until it is deployed."
         for folder in dict.fromkeys(edit.folder for edit in self._edits):
             yield f"The subagent {folder} was edited, and a deploy settles which version is used."
+        team = self.sight.team(head, without=self._archived, reads=no_skills)
+        if any(view(team) != view(team, baseline.content.role) for view in (files_of, oddities_of)):
+            yield "Subagents have yet to follow an edit of the agent's model or tools."
         pins = [pin for each in (head, *self.roster.values()) for pin in each.content.skills]
         if any(pin.id not in self.sight.shelf() for pin in pins):
             yield "A skill has been deleted, so the agent cannot start until it is deployed."

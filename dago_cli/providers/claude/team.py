@@ -83,18 +83,18 @@ def settings_of(role: Role) -> dict[str, str]:
     return {key: value for key, value in settings.items() if value} | sandbox
 
 
-def files_of(team: Team) -> dict[str, bytes]:
+def files_of(team: Team, heir_of: Role | None = None) -> dict[str, bytes]:
+    """Subagents leave out what they have from `heir_of`, by default the team's own lead."""
     lead = team.lead.role
     files = {"AGENTS.md": lead.prompt.encode(), **_skill_files(team.lead, "")}
     if lead.toolbox.tools:
         files["tools.json"] = _tools_file(lead.toolbox.tools)
     for name, member in team.subagents.items():
-        files |= _subagent_files(name, member, lead)
+        files |= _subagent_files(name, member, heir_of or lead)
     return files
 
 
 def _subagent_files(name: str, member: Member, lead: Role) -> dict[str, bytes]:
-    """Without what the subagent would inherit anyway."""
     role, folder = member.role, f"subagents/{name}/"
     model = "" if role.model == lead.model else role.model
     prompt = render_subagent(Subagent(role.description, model, role.prompt))
@@ -105,8 +105,9 @@ def _subagent_files(name: str, member: Member, lead: Role) -> dict[str, bytes]:
     return files
 
 
-def oddities_of(team: Team, lead: Role) -> Settings:
-    """What no folder can hold, as settings. Subagents are held against `lead`."""
+def oddities_of(team: Team, heir_of: Role | None = None) -> Settings:
+    """What no folder can hold, as settings."""
+    lead = heir_of or team.lead.role
     found = {fields.SERVICE + "agent": [*team.lead.role.toolbox.oddities, *team.lead.oddities]}
     for name, member in team.subagents.items():
         found[f"{fields.SERVICE}subagents.{name}"] = list(_subagent_oddities(name, member, lead))

@@ -120,7 +120,7 @@ GUARDS = {
         "local", "deploy.verify:_undo", "_last_trusted(site, plan)", "None", "not restored"
     ),
     "the read before recording a pass": Guard(
-        "fleet", "deploy.verify:_record", "agent = site.agents.observe(agent.id)", "pass", ""
+        "fleet", "deploy.verify:_record", "agent = site.agents.observe(agent.id)", "pass", "lost "
     ),
     "no pass for an edited agent": Guard(
         "local", "deploy.verify:_record", "drift_of(agent)", "False", "broken content"

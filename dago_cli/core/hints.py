@@ -44,6 +44,7 @@ TAKES: dict[str, tuple[str, ...]] = {
     "init": ("--dir", "-w"),
     "mcp-servers": ("-w",),
     "mcp-servers lock": _PROJECT,
+    "mcp-servers sync": ("--env", "-w"),
     "mcp-servers tools": _PROJECT,
     "memory": ("--agent", *_PROJECT),
     "plan": _PROJECT,

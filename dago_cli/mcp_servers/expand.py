@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from dago_cli.core.errors import ConfigError, RefusedError
@@ -31,6 +31,14 @@ class Wanted:
 
 def variable_names(entries: Sequence[ServerEntry]) -> list[str]:
     return sorted({match[1] for entry in entries for match in _references(entry)})
+
+
+def with_urls(
+    entries: Sequence[ServerEntry], values: Mapping[str, str], urls: Mapping[str, str]
+) -> list[ServerEntry]:
+    """With an environment's URLs in place of the shared ones, as the latter read when filled in."""
+    own = {url_key(shared): url for shared, url in urls.items()}
+    return [replace(e, url=own.get(url_key(_fill(e.url, values)), e.url)) for e in entries]
 
 
 def expand(

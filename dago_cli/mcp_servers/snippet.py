@@ -72,5 +72,6 @@ def find_in_environment(
     if not mapped:
         return server, server.url, server.name
     url = shared or mapped[0]
-    twin = server_at(servers, url)
-    return server, url, twin.name if twin else default_name(url)
+    name = (server_at(servers, url) or server).name
+    # A server that was never named has its host for a name, and that host is not the shared one.
+    return server, url, default_name(url) if name == default_name(server.url) else name

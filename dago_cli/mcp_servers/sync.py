@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from dago_cli.config.variables import Variables
 from dago_cli.core.hints import suggest
-from dago_cli.core.mcp import HEADERS, OAUTH, McpServer, shown_url
+from dago_cli.core.mcp import HEADERS, OAUTH, Headers, McpServer, shown_url
 from dago_cli.core.mcp_rules import origin
 from dago_cli.core.urls import url_key
 from dago_cli.mcp_servers.changes import Edit
 from dago_cli.mcp_servers.credentials import known_credentials
-from dago_cli.mcp_servers.expand import Wanted, expand, variable_names
+from dago_cli.mcp_servers.environment import named_apart, servers_of_others
+from dago_cli.mcp_servers.expand import Wanted, expand, variable_names, with_urls
 from dago_cli.mcp_servers.lookup import ambiguous
 from dago_cli.mcp_servers.mcp_file import read_file
 from dago_cli.mcp_servers.usage import ServerUsage, read_usage
 
 if TYPE_CHECKING:
+    from dago_cli.project.model import ProjectRef
     from dago_cli.workspace.base import Workspace
     from dago_cli.workspace.registry import Registry
 
@@ -29,6 +31,7 @@ class Action:
     """`ends` is the server whose URL goes away.
 
     `new_origin` is one that the server moves to, or for a new server one that no other has.
+    `headers` are those that the server is given, and `apply` returns it unless it is deleted.
     """
 
     kind: Literal["create", "update", "delete"]
@@ -38,7 +41,8 @@ class Action:
     variables: tuple[str, ...] = ()
     new_origin: str | None = None
     ends: McpServer | None = None
-    apply: Callable[[Registry], object] = field(repr=False, compare=False)
+    headers: Headers | None = None
+    apply: Callable[[Registry], McpServer | None] = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -92,17 +96,30 @@ class SyncPlan:
 
 
 def prepare_sync(
-    path: Path, workspace: Workspace, variables: Variables, *, prune: bool
+    path: Path,
+    workspace: Workspace,
+    variables: Variables,
+    *,
+    prune: bool,
+    home: ProjectRef | None = None,
 ) -> SyncPlan:
-    """Read the file, the variables and the workspace. Nothing is written."""
+    """Read the file, the variables and the workspace. `home` gives the environment, if any."""
     file = read_file(path)
     names = variable_names(file.entries)
     values = variables.read(names)
     credentials = known_credentials(workspace.target, variables) if names else ()
-    wanted = expand(path.name, file.entries, values, credentials)
-    plan = plan_sync(wanted, workspace.registry.list(), prune=prune, skipped=file.skipped)
+    # First, so that every rule about where a secret may go sees the URL that it will go to.
+    urls = home.environment.mcp_urls if home and home.environment else {}
+    wanted = expand(path.name, with_urls(file.entries, values, urls), values, credentials)
+    servers, others = workspace.registry.list(), []
+    if home and home.env:
+        others = servers_of_others(home, wanted, servers)
+        servers = [server for server in servers if server not in others]
+        wanted = named_apart(wanted, others, home.env)
+    plan = plan_sync(wanted, servers, prune=prune, skipped=file.skipped)
+    kept = (*plan.kept, *(server.name for server in others))
     usage = read_usage(workspace.agents) if plan.ending else ServerUsage()
-    return replace(plan, notes=file.notes + plan.notes, usage=usage)
+    return replace(plan, kept=kept, notes=file.notes + plan.notes, usage=usage)
 
 
 def plan_sync(
@@ -167,6 +184,7 @@ def _create(want: Wanted) -> Action:
         name=want.name,
         url=shown_url(want.url),
         changes=tuple(f"header {key}: added" for key in want.headers),
+        headers=want.headers,
         apply=lambda registry: registry.create(name=want.name, url=want.url, headers=want.headers),
     )
 
@@ -187,6 +205,7 @@ def _update(want: Wanted, server: McpServer) -> Action | None:
         url=shown_url(want.url),
         changes=tuple(edit.differences),
         ends=server if edit.moves else None,
+        headers=edit.headers,
         apply=edit.apply,
     )
 

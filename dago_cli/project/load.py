@@ -109,6 +109,16 @@ def load_home(folder: Path, env: str | None) -> ProjectRef:
     )
 
 
+def load_declared_home(folder: Path, env: str) -> ProjectRef:
+    """As `load_home`, where no project is read that would report a fault or a mistyped name."""
+    root, findings = Path(os.path.realpath(folder)), Findings()
+    repository = find_repository(root)
+    policy = read_policy(root, repository, findings)
+    find_environment(env, policy, repository, [path.name for path in root.iterdir()], findings)
+    findings.raise_errors("The environment")
+    return load_home(root, env)
+
+
 def _open(folder: Path) -> tuple[Path, list[str]]:
     """The project's real path, and the names in it: their case counts on every system."""
     root = Path(os.path.realpath(folder))

@@ -151,7 +151,7 @@ def test_update_warns_only_when_stored_headers_follow_to_another_origin(servers,
     assert servers("update", "tools", "--url", f"{URL}/v2").ok().stderr == ""
     moved = servers("update", "tools", "--url", "https://new.example/v2").ok()
     assert "(X-Api-Key) will follow the server to https://new.example" in moved.stderr
-    assert servers("update", "tools", "--url", URL, "--header", "K=two").ok().stderr == ""
+    assert "follow" not in servers("update", "tools", "--url", URL, "--header", "K=two").ok().stderr
 
 
 def test_update_does_not_take_another_servers_url(servers, served):

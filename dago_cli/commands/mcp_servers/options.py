@@ -9,11 +9,14 @@ import click
 
 from dago_cli.commands.app import App, Decorator
 from dago_cli.config.variables import read_variables
-from dago_cli.core.errors import UsageError
+from dago_cli.core.errors import DagoError, UsageError, WorkspaceError
+from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import Headers, McpServer
 from dago_cli.core.mcp_rules import url_fault
 from dago_cli.mcp_servers.headers import QUOTE_HINT, parse_headers
 from dago_cli.mcp_servers.usage import ServerUsage
+from dago_cli.system.tasks import attempt, each
+from dago_cli.workspace.registry import Registry
 
 # click would quote stray arguments in its error, and an unquoted header spills its value there.
 KEEP_STRAY_ARGUMENTS = {"allow_extra_args": True}
@@ -69,3 +72,19 @@ def protect_agents(
         usage.require_unused(servers)
     elif risks := usage.risks(servers):
         app.out.warn(risks)
+
+
+def try_headers(app: App, registry: Registry, servers: Sequence[McpServer]) -> dict[str, str]:
+    """Warn of each server that lists no tools with the headers it was just given, and say why."""
+    answers = each(lambda server: attempt(lambda: registry.tools(server)), servers)
+    errors = {}
+    for server, answer in zip(servers, answers, strict=True):
+        if isinstance(answer, WorkspaceError):
+            errors[server.name] = answer.message
+            app.out.warn(
+                f"The headers of {server.name} are stored, but it lists no tools with them. "
+                f"{answer.message}\nTo try again: {suggest('mcp-servers tools', server.id)}"
+            )
+        elif isinstance(answer, DagoError):
+            app.out.note(f"The headers of {server.name} were not tried. {answer.message}")
+    return errors

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -8,8 +9,10 @@ from dago_cli.commands.app import App, Command, workspace_option, yes_option
 from dago_cli.commands.mcp_servers import options
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
+from dago_cli.deploy.site import guard_workspace
 from dago_cli.mcp_servers.mcp_file import find_file
 from dago_cli.mcp_servers.sync import SyncPlan, prepare_sync
+from dago_cli.project.load import load_declared_home
 from dago_cli.ui.prompts import confirm
 from dago_cli.ui.text import count, one_line
 
@@ -21,6 +24,7 @@ _MARKS = {"create": ("+", "good"), "update": ("~", "warn"), "delete": ("-", "bad
     cls=Command,
     examples=[
         "dago mcp-servers sync --dry-run",
+        "dago mcp-servers sync --env staging",
         "dago mcp-servers sync servers.json --prune --yes",
     ],
 )
@@ -29,9 +33,17 @@ _MARKS = {"create": ("+", "good"), "update": ("~", "warn"), "delete": ("-", "bad
 @click.option("--prune", is_flag=True, help="Delete the servers that the file does not have.")
 @yes_option
 @options.force_option
+@click.option("--env", metavar="NAME", help="Use this environment's workspace and mcp_urls.")
 @workspace_option
 def command(
-    app: App, file: Path, dry_run: bool, prune: bool, yes: bool, force: bool, workspace: str | None
+    app: App,
+    file: Path,
+    dry_run: bool,
+    prune: bool,
+    yes: bool,
+    force: bool,
+    env: str | None,
+    workspace: str | None,
 ) -> None:
     """Make the registry match a .mcp.json file.
 
@@ -39,11 +51,14 @@ def command(
     ${VAR:-default}.
     """
     path = find_file(file)
-    opened = app.workspace(workspace)
+    home = None if env is None else load_declared_home(file if file.is_dir() else file.parent, env)
+    opened = app.workspace(workspace, home)
+    if home:
+        guard_workspace(home, opened.target)
     variables = app.resolver.variables(path.absolute().parent, warn=app.out.warn)
-    plan = prepare_sync(path, opened, variables, prune=prune)
+    plan = prepare_sync(path, opened, variables, prune=prune, home=home)
     _show_plan(app, path, plan)
-    applied = 0
+    applied, given = 0, []
 
     def result() -> dict[str, object]:
         changed = bool(plan.actions if dry_run else applied)
@@ -56,14 +71,16 @@ def command(
             if plan.question:
                 confirm(plan.question, yes=yes)
             for action in plan.actions:
-                action.apply(opened.registry)
+                server = action.apply(opened.registry)
                 applied += 1
+                if server and action.headers:
+                    given.append(replace(server, headers=action.headers))
     except DagoError as error:
         error.details |= result()
         if applied:
             app.out.note(f"Stopped after {applied} of {count(len(plan.actions), 'change')}.")
         raise
-    app.out.data(result())
+    app.out.data(result() | {"header_errors": options.try_headers(app, opened.registry, given)})
     changes = count(len(plan.actions), "change")
     if not plan.actions:
         app.out.line("No changes.")

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from dataclasses import replace
+
 import click
 
 from dago_cli.commands.app import App, Command, workspace_option
@@ -42,7 +44,7 @@ def command(
 ) -> None:
     """Change a server's URL, headers or auth type.
 
-    The headers that you give replace all the stored ones.
+    The headers that you give replace all the stored ones, and are then tried.
     """
     headers = options.read_headers(app, typed, from_env, auth_type=auth_type)
     if headers and clear_headers:
@@ -70,12 +72,16 @@ def command(
 
     changes = edit.differences
     updated = edit.apply(opened.registry) if changes else server
+    # The workspace may hide the headers, which are needed to mask what the server says of them.
+    given = [replace(updated, headers=headers)] if changes and headers else []
+    errors = options.try_headers(app, opened.registry, given)
     app.out.data(
         {
             "changed": bool(changes),
             "server": updated.as_json(),
             "changes": changes,
             "used_by": usage.as_json(server),
+            "header_errors": errors,
         }
     )
     verb = "Updated" if changes else "Nothing to change in"

@@ -1,4 +1,4 @@
-"""Usage: python -m benchmarks [RUNS] [compare|scale|tool_calls|claude|checks]"""
+"""Usage: python -m benchmarks [RUNS] [compare|scale|tool_calls|claude|checks|action_setup]"""
 
 import os
 import platform
@@ -8,6 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
+from benchmarks.action_setup import action_setup
 from benchmarks.bench import ROUND_TRIP, bench, program
 from benchmarks.checks import checks
 from benchmarks.claude import claude
@@ -113,6 +114,7 @@ def main(runs="9", part=None):
         (tool_calls, few),
         (claude, few),
         (checks, few),
+        (action_setup, int(runs)),
     ):
         if part in (None, job.__name__):
             with tempfile.TemporaryDirectory() as folder:

@@ -5,6 +5,7 @@ SECTIONS = {
     "Write an agent": {
         "init": ("init", "Start a new agent project."),
         "import": ("import_", "Turn a Fleet export into a project."),
+        "skills": ("skills", "Copy skills from git, and keep them up to date."),
         "validate": ("validate", "Report every problem in a project, offline."),
         "schema": ("schema", "Print the JSON Schema of a project file."),
         "dev": ("dev", "Serve the project to LangSmith Studio while you edit."),
@@ -45,7 +46,17 @@ SECTIONS = {
 
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
 # These have subcommands.
-GROUPS = ("admin", "admin key", "agents", "auth", "config", "mcp-servers", "memory", "threads")
+GROUPS = (
+    "admin",
+    "admin key",
+    "agents",
+    "auth",
+    "config",
+    "mcp-servers",
+    "memory",
+    "skills",
+    "threads",
+)
 
 
 def overview() -> str:

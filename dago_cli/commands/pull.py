@@ -11,11 +11,9 @@ from dago_cli.core.errors import ProjectError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy.pull import PullResult, pull_into_project, pull_new_project
 from dago_cli.project.edits import editing
-from dago_cli.project.sharing import Shared
-from dago_cli.system.paths import shown_path
 from dago_cli.ui.deployed import describe_deploy
 from dago_cli.ui.output import Output
-from dago_cli.ui.prompts import can_ask, confirm
+from dago_cli.ui.project import ask_about_shared
 from dago_cli.ui.text import count, one_line
 
 
@@ -40,7 +38,9 @@ def command(
     In a new or empty folder, make a whole project from AGENT, an id or a unique name.
     """
     out = app.out
-    with editing(folder, f"pull {agent}", lambda found: _ask_about(out, found, yes)) as editor:
+    with editing(
+        folder, f"pull {agent}", lambda found: ask_about_shared(out, found, yes)
+    ) as editor:
         if editor.is_new:
             result = pull_new_project(editor, agent, env, app.workspace(workspace), out.warn)
         else:
@@ -50,20 +50,6 @@ def command(
         _report(out, folder, result, editor.is_new)
         if editor.resumed:
             out.note("This finished an interrupted pull. Pull again for edits made since.")
-
-
-def _ask_about(out: Output, found: Shared, yes: bool) -> None:
-    files = [shown_path(path) for path in found.files[:20]]
-    if more := len(found.files) - len(files):
-        files.append(f"and {more:,} more")
-    out.warn(
-        "This pull changes files that other projects share through a link:"
-        + "".join(f"\n    {one_line(path)}" for path in files)
-        + "\nThe next deploy of each of these ships the change:"
-        + "".join(f"\n    {one_line(shown_path(path))}" for path in found.projects)
-    )
-    if can_ask():
-        confirm("Change the shared files?", yes=yes)
 
 
 def _report(out: Output, folder: Path, result: PullResult, is_new: bool) -> None:

@@ -51,6 +51,7 @@ TAKES: dict[str, tuple[str, ...]] = {
     "pull": _PROJECT,
     "rollback": ("--agent", *_PROJECT),
     "run": ("--agent", *_PROJECT),
+    "skills": ("--dir",),
     "status": ("--agent", *_PROJECT),
     "test": ("--agent", *_PROJECT),
     "threads": ("--agent", *_PROJECT),

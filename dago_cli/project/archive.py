@@ -36,10 +36,10 @@ def _read_zip(source: Path, archive: zipfile.ZipFile) -> dict[str, bytes]:
     _check_limits(source, [entry.file_size for entry in archive.infolist() if not entry.is_dir()])
     files = {}
     for entry in archive.infolist():
-        path = _name(entry).removeprefix("./")
+        path = _name(entry).replace("\\", "/").removeprefix("./")  # as PowerShell writes paths
         if path:
             check_inside(path.removesuffix("/"))
-        if entry.is_dir():
+        if not path or path.endswith("/"):
             continue
         if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG):
             raise UnsafePathError(path, "it is a link or a special file")

@@ -14,6 +14,7 @@ from dago_cli.project.findings import Findings, Flaw
 from dago_cli.project.ignore import DAGOALLOW, DAGOIGNORE, Rules
 from dago_cli.project.jsonfile import read_json
 from dago_cli.project.leaks import find_leak
+from dago_cli.project.misplaced import report_category, warn_of_strays
 from dago_cli.project.patterns import exact_pattern
 from dago_cli.project.skills import SKILL_FILE, check_skill
 from dago_cli.project.text import decode, read_bytes
@@ -40,10 +41,7 @@ def read_contents(tree: ProjectTree, rules: Rules, findings: Findings) -> dict[s
         content = read_bytes(path, real, MAX_AGENT_BYTES, findings)
         if content is not None:
             files[path] = normalised(content)
-            check_for_keys(path, content, rules, findings)
-            if is_lfs_pointer(content):
-                fix = f"Run `git lfs pull`, or add `{exact_pattern(path)}` to {DAGOIGNORE}."
-                findings.error(path, "This is a Git LFS pointer, not the file itself.", fix)
+            check_file(path, content, rules, findings)
     for path in (AGENT_FILE, PROMPT_FILE):
         _require(path, tree, findings)
     _text(PROMPT_FILE, files, findings)
@@ -56,8 +54,17 @@ def read_contents(tree: ProjectTree, rules: Rules, findings: Findings) -> dict[s
     for path in filter(is_tools_file, tree.left_out):
         message = f"Its tools are not deployed: the file is {tree.left_out[path].reason}."
         findings.warn(path, message, _bring_back(path))
+    warn_of_strays(tree, findings)
     _check_sizes(files, findings)
     return files
+
+
+def check_file(path: str, content: bytes, rules: Rules, findings: Findings) -> None:
+    """What holds for every file that is uploaded."""
+    check_for_keys(path, content, rules, findings)
+    if is_lfs_pointer(content):
+        fix = f"Run `git lfs pull`, or add `{exact_pattern(path)}` to {DAGOIGNORE}."
+        findings.error(path, "This is a Git LFS pointer, not the file itself.", fix)
 
 
 def check_for_keys(path: str, content: bytes, rules: Rules, findings: Findings) -> None:
@@ -75,6 +82,8 @@ def _check_skills(tree: ProjectTree, files: Mapping[str, bytes], findings: Findi
     owners: dict[tuple[str, str], str] = {}
     for folder in _folders(SKILL_FOLDER, tree, [SKILL_FILE]):
         path = f"{folder}/{SKILL_FILE}"
+        if report_category(folder, tree, findings):
+            continue
         _require(path, tree, findings)
         text = _text(path, files, findings)
         if text is not None and (name := _check_skill(path, text, findings)):

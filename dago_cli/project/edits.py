@@ -11,7 +11,15 @@ from dago_cli.core.files import FileChanges, normalised
 from dago_cli.project.findings import Findings
 from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import DAGOIGNORE, Rules, as_native
-from dago_cli.project.journal import FOLDER, PULLED, Batch, Journal, Step, is_interrupted
+from dago_cli.project.journal import (
+    FOLDER,
+    PULLED,
+    SKILLS_LOCK,
+    Batch,
+    Journal,
+    Step,
+    is_interrupted,
+)
 from dago_cli.project.kept import KEPT
 from dago_cli.project.paths import UnsafePathError, check_collisions, check_portable, destination
 from dago_cli.project.patterns import exact_pattern
@@ -50,7 +58,7 @@ class Editor:
         self.is_new = self.resumed or not has_project
         self.was_empty = is_empty(folder)
         overlays = (path.name for path in self.root.glob("agent.*.json"))
-        own = [*overlays, "agent.json", PULLED, KEPT]
+        own = [*overlays, "agent.json", PULLED, KEPT, SKILLS_LOCK]
         self._seen = Seen(self.root, [*_scan(self.root).files, *own])
 
     def apply(self, files: FileChanges, own: FileChanges) -> list[str]:

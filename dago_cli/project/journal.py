@@ -25,9 +25,12 @@ from dago_cli.system.disk import write_atomic, write_new
 FOLDER = ".dago-writing"
 VERSION = 1
 PULLED = "dago.pulled"
+SKILLS_LOCK = "skills.lock"
 
 _STEPS, _DONE, _LOCK = "steps.json", "done.json", "lock"
-_OWN_FILES = r"skills|subagents|agent(\.[^/]+)?\.json|\.gitignore|dago\.(pulled|kept)"
+_OWN_FILES = (
+    r"skills(\.lock)?|subagents|agent(\.[^/]+)?\.json|\.gitignore|\.mcp\.json|dago\.(pulled|kept)"
+)
 
 
 class Step(NamedTuple):

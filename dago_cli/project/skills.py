@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 SKILL_FILE = "SKILL.md"
 MAX_DESCRIPTION = 1024
 
+_MAX_NAME = 64
 _MAX_FRONTMATTER = 64 * 1024
 _FRONTMATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _MAX_MENDS = 10
@@ -28,6 +29,12 @@ def is_skill_file(path: str) -> bool:
     return re.fullmatch(r"(?:subagents/[^/]+/)?skills/[^/]+/SKILL\.md", path) is not None
 
 
+def is_skill_name(name: str) -> bool:
+    """The rule of the Agent Skills specification."""
+    is_shaped = re.fullmatch(r"[^\W_]+(-[^\W_]+)*", name[: _MAX_NAME + 1]) is not None
+    return is_shaped and name == name.lower() and len(name) <= _MAX_NAME
+
+
 def check_skill(path: str, text: str, findings: Findings) -> str | None:
     """Check a SKILL.md and return the name that it gives."""
     folder = path.split("/")[-2]
@@ -38,6 +45,13 @@ def check_skill(path: str, text: str, findings: Findings) -> str | None:
     if (name := values["name"]) and name != folder:
         message = f"The skill is named `{shortened(name)}`, but its folder is `{folder}`."
         fix = "Make them the same. The skill is uploaded under its folder's name."
+        findings.warn(path, message, fix, entries["name"][0])
+    if name and not is_skill_name(name):
+        message = f"The name `{shortened(name)}` breaks the Agent Skills rules."
+        fix = (
+            f"Use up to {_MAX_NAME} lower-case letters and digits, with single hyphens between "
+            "words, here and for the folder. Some services refuse any other name."
+        )
         findings.warn(path, message, fix, entries["name"][0])
     if (size := len(values["description"] or "")) > MAX_DESCRIPTION:
         message = f"The description has {size:,} characters; agents read {MAX_DESCRIPTION:,}."
@@ -87,7 +101,33 @@ def _entries(path: str, text: str, findings: Findings) -> dict[str, tuple[int, y
             message = f"Duplicate key `{shortened(name)}`: it is also on line {entries[name][0]}."
             findings.error(path, message, "Keep one of them.", line)
         entries[name] = (line, value)
+        if isinstance(value, yaml.ScalarNode) and (loss := _loss(name, value, match[1])):
+            findings.warn(path, *loss, line)
     return entries
+
+
+def _loss(key: str, node: yaml.ScalarNode, head: str) -> tuple[str, str] | None:
+    """How a value that is valid YAML means less than was typed, and the fix."""
+    import yaml
+
+    typed, after = head[node.start_mark.index : node.end_mark.index], head[node.end_mark.index :]
+    quote = "Put the whole value in quotes."
+    if node.style == '"' and re.search("[\0\a\b\t\v\f\r\x1b]", node.value) and "\\" in typed:
+        return f"A backslash in `{key}` is read as an escape.", "Use single quotes."
+    if node.style or not node.value:
+        return None
+    # `# ` after a short value is a comment that someone meant.
+    comment = re.match(r"(?:[ \t]|\n[ \t])[ \t]*(#(\S?).*)", after)
+    if comment and (comment[2] or (key == "description" and "\n" not in comment[0])):
+        return f"YAML drops `{shortened(comment[1])}` from `{key}` as a comment.", quote
+    if key not in ("name", "description"):
+        return None
+    if mark := re.match(r"&\S+|!(?=\s)", typed):
+        return f"YAML drops `{shortened(mark[0])}` from the start of `{key}`.", quote
+    if node.tag.endswith((":bool", ":int", ":float")):
+        read = str(yaml.safe_load(typed))
+        return None if read == typed else (f"YAML reads `{key}` as `{shortened(read)}`.", quote)
+    return None
 
 
 def _parse(head: str) -> yaml.Node | Exception | None:

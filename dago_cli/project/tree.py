@@ -23,6 +23,7 @@ _MAX_FOLDERS = 30_000
 
 AGENT_ENTRIES = ("agent.json", "AGENTS.md", "tools.json", "skills")
 PROJECT_ENTRIES = (*AGENT_ENTRIES, "subagents")
+STRAY = Verdict("not part of a skill or a subagent")
 _UNSENDABLE = re.compile("[\\\\\x00-\x1f\x7f\ud800-\udfff]")
 
 
@@ -181,7 +182,7 @@ class _Walk:
                 return parent.left_out._replace(sweeping=True, gitignore=None)  # meant, too
             return parent.left_out._replace(sweeping=True)
         if not verdict and is_stray(path, is_folder):
-            return Verdict("not part of a skill or a subagent")
+            return STRAY
         return verdict
 
     def _follow(self, label: str, link: Path, parent: _Folder) -> Path | None:

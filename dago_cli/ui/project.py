@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from dago_cli.system.paths import shown_path
 from dago_cli.ui.output import Output
+from dago_cli.ui.prompts import can_ask, confirm
 from dago_cli.ui.text import count, one_line
 
 if TYPE_CHECKING:
     from dago_cli.project.model import LeftOut, Project
+    from dago_cli.project.sharing import Shared
 
 
 def show_findings(out: Output, project: Project, *, verbose: bool, folder: str = "") -> None:
@@ -30,3 +33,17 @@ def show_left_out(
     out.note((f"Left out {what}{where}{':' if verbose else ' (--verbose lists them).'}", "dim"))
     for entry in left_out if verbose else ():
         out.note(f"  {one_line(entry.path)}  ", (one_line(entry.reason), "dim"))
+
+
+def ask_about_shared(out: Output, found: Shared, yes: bool) -> None:
+    files = [shown_path(path) for path in found.files[:20]]
+    if more := len(found.files) - len(files):
+        files.append(f"and {more:,} more")
+    out.warn(
+        "This changes files that other projects share through a link:"
+        + "".join(f"\n    {one_line(path)}" for path in files)
+        + "\nThe next deploy of each of these ships the change:"
+        + "".join(f"\n    {one_line(shown_path(path))}" for path in found.projects)
+    )
+    if can_ask():
+        confirm("Change the shared files?", yes=yes)

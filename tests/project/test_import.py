@@ -159,3 +159,9 @@ def test_an_approval_under_another_url_still_asks(dago, own_rule):
 def test_the_identity_mode_is_kept(dago, extra):
     dago("import", zipped(EXPORT | {"config.json": json.dumps(CONFIG | extra)})).ok()
     assert load_project(Path("mail-co")).spec.settings["permissions.identity"] == "shared"
+
+
+def test_a_zip_with_backslashes_as_powershell_writes_them(dago):
+    files = {f"export/{path}".replace("/", "\\"): content for path, content in EXPORT.items()}
+    dago("import", zipped({"export\\skills\\": "", **files}), "--dir", "p").ok()
+    assert set(load_project(Path("p")).spec.files) == EXPORT.keys() - {"config.json"}

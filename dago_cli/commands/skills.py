@@ -1,0 +1,164 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from dago_cli.commands.app import App, Group, dir_option, yes_option
+from dago_cli.core.errors import ProjectError, RefusedError
+from dago_cli.core.hints import suggest
+from dago_cli.project.edits import Editor, editing
+from dago_cli.project.journal import SKILLS_LOCK
+from dago_cli.project.load import load_ref
+from dago_cli.skills.changes import Shelf, SkillChange
+from dago_cli.skills.source import parse_source
+from dago_cli.ui.project import ask_about_shared
+from dago_cli.ui.prompts import can_ask, confirm
+from dago_cli.ui.skills import change_fields, show_change
+from dago_cli.ui.text import count
+
+_force_option = click.option("--force", is_flag=True, help="Discard local edits to these skills.")
+_STYLES = {"own": "dim", "unchanged": "", "edited": "warn", "missing": "bad"}
+
+
+@click.group("skills", cls=Group, examples=["dago skills add owner/repo", "dago skills update"])
+def command() -> None:
+    """Copy skills from git, and keep them up to date.
+
+    They become plain files in skills/, so a deploy needs no network for them. skills.lock
+    records where each came from.
+    """
+
+
+@command.command(
+    "add",
+    examples=[
+        "dago skills add owner/repo --only refunds",
+        "dago skills add https://git.example/team/skills.git@v2 --yes",
+    ],
+)
+@click.argument("source", metavar="SOURCE[@REF]")
+@click.option("--only", multiple=True, metavar="NAME", help="Take just this skill. Repeatable.")
+@yes_option
+@dir_option
+def add(app: App, source: str, only: tuple[str, ...], yes: bool, folder: Path) -> None:
+    """Copy a repository's skills into the project.
+
+    SOURCE is owner/repo on GitHub, or a git URL. REF is a branch, a tag or a commit. Nothing
+    from the source is run.
+    """
+    origin = parse_source(source)
+    with _opened(app, folder, yes) as (editor, shelf):
+        app.out.status(f"Fetching {origin}")
+        changes = shelf.to_add(origin, only, interactive=can_ask())
+        _carry_out(app, editor, shelf, changes, ("Add", "Added"), yes=yes, force=False)
+    if origin.login:
+        app.out.advise(
+            f"{SKILLS_LOCK} has the URL without its credentials. "
+            "To update, git must find them itself, as with a credential helper."
+        )
+
+
+@command.command("list", examples=["dago skills list"])
+@dir_option
+def list_skills(app: App, folder: Path) -> None:
+    """List the skills, with their origin and local changes."""
+    shelf = Shelf(load_ref(folder).root)
+    found = [(name, shelf.state(name), shelf.locked.get(name)) for name in shelf.names]
+    app.out.table(
+        ["name", "state", "source", "commit"],
+        (
+            [name, (state, _STYLES[state]), str(e.source) if e else "", e.commit[:7] if e else ""]
+            for name, state, e in found
+        ),
+    )
+    skills = [{"name": n, "state": state, "origin": e and e.as_json()} for n, state, e in found]
+    app.out.data({"skills": skills})
+    if not found and not app.out.as_json:
+        app.out.advise(f"The project has no skills. `{suggest('skills add SOURCE')}` copies some.")
+
+
+@command.command("update", examples=["dago skills update", "dago skills update refunds --yes"])
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@_force_option
+@yes_option
+@dir_option
+def update(app: App, names: tuple[str, ...], force: bool, yes: bool, folder: Path) -> None:
+    """Show what changed at the source, and take it.
+
+    Each skill follows the ref that it was added with. To change that, add it again.
+    """
+    with _opened(app, folder, yes) as (editor, shelf):
+        app.out.status("Fetching")
+        changes = shelf.to_update(names, interactive=can_ask())
+        _carry_out(app, editor, shelf, changes, ("Update", "Updated"), yes=yes, force=force)
+
+
+@command.command("remove", examples=["dago skills remove refunds"])
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@_force_option
+@yes_option
+@dir_option
+def remove(app: App, names: tuple[str, ...], force: bool, yes: bool, folder: Path) -> None:
+    """Delete skills that came from git, and their records."""
+    with _opened(app, folder, yes) as (editor, shelf):
+        done = {path.split("/")[1] for path in editor.finished if path.startswith("skills/")}
+        changes = shelf.to_remove([n for n in names if n in shelf.locked or n not in done])
+        _carry_out(app, editor, shelf, changes, ("Remove", "Removed"), yes=yes, force=force)
+
+
+@contextmanager
+def _opened(app: App, folder: Path, yes: bool) -> Iterator[tuple[Editor, Shelf]]:
+    with editing(folder, "skills", lambda found: ask_about_shared(app.out, found, yes)) as editor:
+        if editor.finished:
+            app.out.note("Finished writing what an interrupted command had begun.")
+        yield editor, Shelf(load_ref(folder).root)
+
+
+def _carry_out(
+    app: App,
+    editor: Editor,
+    shelf: Shelf,
+    changes: Sequence[SkillChange],
+    verbs: tuple[str, str],
+    *,
+    yes: bool,
+    force: bool,
+) -> None:
+    """Show, check, confirm, write."""
+    for change in changes:
+        show_change(app.out, change)
+    result = {"changed": False, "skills": [*map(change_fields, changes)], "files": []}
+    if due := [change for change in changes if change.action != "none"]:
+        findings = shelf.check(due)
+        if any(problem.severity == "error" for problem in findings.problems):
+            message = "These skills would not validate. Nothing was written."
+            raise ProjectError(message, findings.problems, hint="Take only the others, by name.")
+        app.out.problems(findings.problems)
+        amount = count(len(due), "skill")
+        try:
+            _protect_edits([] if force else due)
+            confirm(f"{verbs[0]} {amount}?", yes=yes)
+        except RefusedError as error:
+            error.details |= result
+            raise
+        result |= {"changed": True, "files": shelf.write(editor, due)}
+        app.out.line((verbs[1], "good"), f" {amount}. Commit skills/ and {SKILLS_LOCK}.")
+    else:
+        app.out.line("No changes.")
+    app.out.data(result)
+
+
+def _protect_edits(changes: Sequence[SkillChange]) -> None:
+    # Removing a skill whose folder is gone changes no file, and so loses nothing.
+    if edited := [change.name for change in changes if change.loses_edits]:
+        verb = "remove" if changes[0].action == "remove" else "update"
+        raise RefusedError(
+            f"Edited in this project: {', '.join(edited)}. Nothing was written.",
+            hint="To keep the edits, name only other skills. To discard them:\n"
+            f"    {suggest(f'skills {verb} --force', *edited)}",
+            code="edited_locally",
+            details={"edited": edited},
+        )

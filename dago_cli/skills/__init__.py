@@ -1,0 +1,1 @@
+"""Skills copied from git repositories, and the record of where they came from."""

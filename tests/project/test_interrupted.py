@@ -77,7 +77,8 @@ def test_pull_is_finished_from_any_moment(dago, moments, behind):
 def test_a_new_project_is_finished_from_any_moment(
     dago, served, moments, tmp_path, monkeypatch, command
 ):
-    monkeypatch.setattr("dago_cli.project.write.new_deployment_id", lambda: "id1")
+    for module in ("commands.import_", "project.write"):
+        monkeypatch.setattr(f"dago_cli.{module}.new_deployment_id", lambda: "id1")
     write_files(tmp_path / "export", THEIRS | {"config.json": {"name": "made"}})
     served.add_agent("made", THEIRS)
     folder = tmp_path / "new"

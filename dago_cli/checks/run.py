@@ -33,7 +33,9 @@ _log = logging.getLogger(__name__)
 
 
 def _cap() -> int:
-    files = -1 if sys.platform == "win32" else os.sysconf("SC_OPEN_MAX")
+    files = -1
+    if sys.platform != "win32":  # mypy understands this only as a statement
+        files = os.sysconf("SC_OPEN_MAX")
     return min(max(files // _FILES_FOR_A_RUN, 1), 64) if files > 0 else 64
 
 

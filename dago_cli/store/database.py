@@ -49,6 +49,7 @@ class Database(ABC):
     another is part of the outer one.
     """
 
+    location: Path | str  # for opening it again
     name: str  # for messages, and so free of passwords
     folder: Path  # for what this machine keeps beside the database
 
@@ -83,9 +84,11 @@ class Database(ABC):
 
 def timestamp(db: Connection) -> str:
     """The time of this write: later than every earlier one, even if the clock was set back."""
-    latest = datetime.fromisoformat(db.execute("SELECT latest FROM clock").fetchone()[0])
-    text = as_text(max(datetime.now(UTC), latest + timedelta(microseconds=1)))
-    db.execute("UPDATE clock SET latest = ?", (text,))
+    text = as_text()
+    if not db.execute("UPDATE clock SET latest = ? WHERE latest < ?", (text, text)).rowcount:
+        latest = datetime.fromisoformat(db.execute("SELECT latest FROM clock").fetchone()[0])
+        text = as_text(latest + timedelta(microseconds=1))
+        db.execute("UPDATE clock SET latest = ?", (text,))
     return text
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import logging
 import re
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg_pool import ConnectionPool
+from psycopg_pool import ConnectionPool, PoolTimeout
 
 from dago_cli.config.paths import data_dir
 from dago_cli.core.errors import ConfigError, OutcomeUnknownError, UnreachableError, WorkspaceError
@@ -49,7 +50,8 @@ class PostgresDatabase(Database):
         self.options: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "utf8"}
         port = f":{given['port']}" if "port" in given else ""
         self.name = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
-        self.folder = data_dir()
+        self.location, self.folder = url, data_dir()
+        self._answered = 0.0  # when a transaction last began
         self._opening = threading.Lock()
         self._turn = threading.RLock()
         self._pool: ConnectionPool[Any] | None = None
@@ -73,7 +75,8 @@ class PostgresDatabase(Database):
     @contextmanager
     def _in_turn(self) -> Iterator[Connection]:
         """Threads wait here, or they would use up the pool while they wait for the lock."""
-        queued = self._turn.acquire(timeout=WAIT_SECONDS)
+        while not (queued := self._turn.acquire(timeout=WAIT_SECONDS)) and self._is_answering():
+            pass
         try:
             with self._transaction(_EXCLUSIVE) as db:
                 yield db
@@ -109,17 +112,31 @@ class PostgresDatabase(Database):
     @contextmanager
     def _begun(self, begin: str) -> Iterator[psycopg.Connection[Any]]:
         pool = self._pool or self._open()
-        # After the database restarts, each connection in the pool fails once.
-        for left in range(POOL_SIZE, -1, -1):
-            with pool.connection() as connection:
-                try:
-                    connection.execute(begin, prepare=False)
-                except psycopg.Error:
-                    if connection.broken and left:
-                        continue
-                    raise
-                yield connection
-                return
+        stale = POOL_SIZE  # after the database restarts, each connection in the pool fails once
+        while True:
+            try:
+                connection = pool.getconn()
+            except PoolTimeout:
+                if self._is_answering():
+                    continue
+                raise
+            try:
+                with connection:
+                    try:
+                        connection.execute(begin, prepare=False)
+                    except psycopg.Error:
+                        if connection.broken and (stale := stale - 1) >= 0:
+                            continue
+                        raise
+                    self._answered = time.monotonic()
+                    yield connection
+                    return
+            finally:
+                pool.putconn(connection)
+
+    def _is_answering(self) -> bool:
+        """If it is, a long wait is only a crowd, and no reason to fail."""
+        return time.monotonic() - self._answered < WAIT_SECONDS
 
     def _open(self) -> ConnectionPool[Any]:
         with self._opening:

@@ -21,7 +21,7 @@ PRAGMAS: tuple[str, ...] = ("foreign_keys = ON", "secure_delete = ON")
 
 class SqliteDatabase(Database):
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.location = self.path = path
         self.name = str(path)
         self.folder = path.parent
         self._lock = threading.RLock()

@@ -92,3 +92,15 @@ def test_a_restart_of_postgresql_is_an_error_only_while_it_lasts(
             postgres.start()
         assert one.name in caught.value.message and PASSWORD not in caught.value.message
         assert before < tick(idle) < tick(one)
+
+
+@pytest.mark.slow
+def test_a_crowd_waits_for_postgresql_instead_of_failing(postgres_url, monkeypatch):
+    monkeypatch.setattr("dago_cli.store.postgres.WAIT_SECONDS", 1.5)
+
+    def work(number):
+        with database.write() if number % 8 == 0 else database.read() as db:
+            return db.execute("SELECT 1 FROM pg_sleep(0.2)").fetchone()[0]
+
+    with closing(open_database(postgres_url)) as database:
+        assert sum(each(work, range(120), jobs=120)) == 120

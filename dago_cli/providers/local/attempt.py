@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,9 @@ from dago_cli.store.runs import RunRow
 
 if TYPE_CHECKING:
     from dago_cli.providers.local.workspace import LocalWorkspace
+
+# Connecting to MCP servers has a time limit, which a crowd that starts together would all miss.
+_starting: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(16))
 
 
 class Attempt:
@@ -109,6 +113,8 @@ class Attempt:
             hooks=hooks,
         )
         async with aclosing(frames):
+            async with _starting[run.agent_id]:
+                self._recorder.take(*await anext(frames))
             async for frame in frames:
                 self._recorder.take(*frame)
 

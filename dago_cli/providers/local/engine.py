@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, SetEnqueueOptions
 from dbos import error as errors
@@ -35,6 +35,7 @@ from dago_cli.store.sqlite import SqliteDatabase
 if TYPE_CHECKING:
     from dago_cli.providers.local.attempt import Attempt
     from dago_cli.providers.local.workspace import LocalWorkspace
+    from dago_cli.store.postgres import PostgresDatabase
 
 QUEUE = "runs"
 MAX_ATTEMPTS = 25  # so that a run which kills its replica does not do so for ever
@@ -220,7 +221,7 @@ def _system_database(database: Database) -> URL:
         path = database.path.with_name(f"{database.path.stem}-queue.db")
         path.touch(mode=0o600)
         return URL.create("sqlite", database=str(path))
-    options = {key: str(value) for key, value in vars(database)["options"].items()}
+    options = {key: str(value) for key, value in cast("PostgresDatabase", database).options.items()}
     named = {"username": "user", "password": "password", "database": "dbname"}
     parts: dict[str, Any] = {theirs: options.pop(ours, None) for theirs, ours in named.items()}
     return URL.create("postgresql+psycopg", query=options, **parts)

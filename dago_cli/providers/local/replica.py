@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import time
 import uuid
+from contextlib import closing
 from datetime import UTC, datetime
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.store.database import Database, as_text
+from dago_cli.store.location import open_database
 
 
 class Replica:
@@ -20,7 +22,9 @@ class Replica:
     def __init__(self, database: Database, dead_after: float) -> None:
         self.id = str(uuid.uuid4())
         self.up_since = datetime.now(UTC)
-        self._database, self._dead_after = database, dead_after
+        # Its own connection, so that a replica under load does not look dead.
+        self._database = open_database(database.location)
+        self._dead_after = dead_after
         self._seen: dict[str, tuple[int, float]] = {}  # each one's number, and since when
         self._last = time.monotonic()
         self._cut_off = False
@@ -48,7 +52,7 @@ class Replica:
         ]
 
     def leave(self) -> None:
-        with self._database.write() as db:
+        with closing(self._database), self._database.write() as db:
             db.execute("DELETE FROM replicas WHERE id = ?", (self.id,))
 
     def _exchange(self) -> dict[str, int]:

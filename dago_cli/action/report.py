@@ -119,11 +119,13 @@ def _plan(plan: Document) -> Iterator[Block]:
         f"Plan: {plan['summary']}.",
         *(f"Blocked: {text}" for text in plan["blockers"]),
         *(f"Drift: {n} was edited outside dago." for n in (*drift["settings"], *drift["files"])),
+        *(f"Drift: schedule {n} was edited outside dago." for n in drift.get("schedules", ())),
         *(f"Tool {t['kind']}: {t['name']} ({t['url']})" for t in plan["tool_changes"]),
         *(f"Risk: {text}" for text in plan["risks"]),
         *(f"Note: {text}" for text in plan["notes"]),
         *map(_setting, plan["settings"]),
         *(f"{_MARKS[file['change']]} {file['path']}" for file in plan["files"]),
+        *(f"{_MARKS[each['change']]} {each['summary']}" for each in plan["schedules"]),
     ]
     yield Block(plan["name"], _lines(lines), "diff")
     for tool in plan["tool_changes"]:
@@ -132,6 +134,9 @@ def _plan(plan: Document) -> Iterator[Block]:
     for file in plan["files"]:
         if file.get("diff"):
             yield Block(file["path"], file["diff"], "diff", detail=True)
+    for schedule in plan["schedules"]:
+        if schedule.get("diff"):
+            yield Block(f"schedule {schedule['name']}", schedule["diff"], "diff", detail=True)
 
 
 def _setting(change: Document) -> str:

@@ -44,7 +44,7 @@ def run_adopt(
 ) -> Adopted:
     def confirm(plan: Plan) -> None:
         assert plan.agent is not None
-        if plan.settings or plan.files:
+        if plan.changes_content:
             app.out.warn(
                 f"The project differs from the agent, so the next deploy has {summary(plan)}. "
                 f"`{suggest('plan')}` will show them."

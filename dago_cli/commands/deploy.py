@@ -158,7 +158,7 @@ def _reviewer(out: Output, options: Options) -> Callable[[Plan], None]:
 
     def review(plan: Plan) -> None:
         # A deploy plans again after a conflict, mostly with the same result.
-        gist = (plan.settings, plan.files, plan.drift)
+        gist = (plan.settings, plan.files, plan.schedules, plan.drift)
         if gist not in shown:
             shown.append(gist)
             show_plan(out, plan, "brief")

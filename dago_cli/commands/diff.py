@@ -11,8 +11,10 @@ from dago_cli.commands.choices import environments
 from dago_cli.core.agent import Observed
 from dago_cli.core.deploys import from_live
 from dago_cli.core.hints import invocation
+from dago_cli.core.schedules import by_name
 from dago_cli.deploy.compare import differences
 from dago_cli.deploy.find import require
+from dago_cli.deploy.schedules import Live
 from dago_cli.deploy.site import Site
 from dago_cli.project.load import load_ref
 from dago_cli.ui.deployed import describe_deploy, record_fields
@@ -34,15 +36,18 @@ def command(app: App, old: str, new: str, stat: bool, folder: Path, workspace: s
     out = app.out
     before, after = (_live(app, folder, env, workspace) for env in (old, new))
     settings, files = differences(before, after)
+    schedules = Live(by_name(before.schedules)).changes_to(after.schedules)
+    changed = bool(settings or files or schedules)
     out.fields([(old, _describe(before)), (new, _describe(after))])
     out.line()
-    if not (settings or files):
+    if not changed:
         out.line(one_line(f"{old} and {new} hold the same."))
-    show_changes(out, settings, files)
-    show_diffs(out, () if stat else files)
+    show_changes(out, settings, files, schedules)
+    if not stat:
+        show_diffs(out, files, schedules)
     sides = {"old": _fields(old, before), "new": _fields(new, after)}
-    changes = change_fields(settings, files, diffs=out.as_json and not stat)
-    out.data({**sides, "changed": bool(settings or files), **changes})
+    changes = change_fields(settings, files, schedules, diffs=out.as_json and not stat)
+    out.data({**sides, "changed": changed, **changes})
 
 
 def _live(app: App, folder: Path, env: str, workspace: str | None) -> Observed:

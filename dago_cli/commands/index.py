@@ -28,6 +28,7 @@ SECTIONS = {
         "threads": ("threads", "Find, read, cancel and delete conversations."),
         "usage": ("usage", "Show runs, failures, tokens, time and cost."),
         "memory": ("memory", "List, read and delete what an agent remembers."),
+        "schedules": ("schedules", "List an agent's schedules, or fire one now."),
     },
     "Manage a workspace": {
         "agents": ("agents", "List, read, pause and delete agents."),
@@ -55,6 +56,7 @@ GROUPS = (
     "mcp-servers",
     "memory",
     "skills",
+    "schedules",
     "threads",
 )
 

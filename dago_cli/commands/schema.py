@@ -13,13 +13,15 @@ from dago_cli.project.schemas import BY_NAME
     examples=["dago schema agent > agent.schema.json", "dago schema tools > tools.schema.json"],
 )
 @click.argument(
-    "file", type=click.Choice(["agent", "tools", "subagent", "checks"]), default="agent"
+    "file",
+    type=click.Choice(["agent", "tools", "subagent", "checks", "schedules"]),
+    default="agent",
 )
 def command(app: App, file: str) -> None:
     """Print the JSON Schema of a project file.
 
     The default is `agent`; `subagent` is a subagent's agent.json. Save the schema and name it in
-    the file's "$schema" key (in checks.toml, a first line `#:schema PATH`), and your editor
+    the file's "$schema" key (in a TOML file, a first line `#:schema PATH`), and your editor
     completes and checks that file.
     """
     schema = (BY_NAME | {"checks": CHECKS})[file]

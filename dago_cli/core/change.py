@@ -10,6 +10,7 @@ from dago_cli.core.deploys import Deploy
 from dago_cli.core.errors import DriftError
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
+from dago_cli.core.schedules import Schedule, schedule_digest
 
 
 @dataclass(frozen=True)
@@ -31,27 +32,52 @@ class FileChange:
 
 
 @dataclass(frozen=True)
+class ScheduleChange:
+    name: str
+    old: Schedule | None
+    new: Schedule | None
+
+    @property
+    def kind(self) -> Literal["add", "change", "remove"]:
+        return "add" if self.old is None else "remove" if self.new is None else "change"
+
+    @property
+    def label(self) -> str:
+        return f"schedule {self.name}"
+
+    @property
+    def replaces(self) -> str:
+        """Its entry in `Deploy.replacing`."""
+        return schedule_digest(self.name, self.old)[:6]
+
+
+@dataclass(frozen=True)
 class Drift:
     """What matches neither the last deploy nor the project: someone else's work."""
 
     files: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()
+    schedules: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.files or self.settings)
+        return bool(self.names)
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*self.settings, *self.files)
+        return (*self.settings, *self.files, *(f"schedule {name}" for name in self.schedules))
+
+    def as_json(self) -> dict[str, tuple[str, ...]]:
+        schedules = {"schedules": self.schedules} if self.schedules else {}
+        return {"files": self.files, "settings": self.settings, **schedules}
 
     def error(self) -> DriftError:
-        listed = [*(f"setting {key}" for key in self.settings), *self.files]
+        listed = [*(f"setting {key}" for key in self.settings), *self.names[len(self.settings) :]]
         return DriftError(
             "The agent was edited outside dago, and going on would overwrite:\n"
             + "\n".join(f"  {item}" for item in listed),
             hint=f"Run `{suggest('pull')}` to keep those edits, "
             "or add `--overwrite` to discard them.",
-            details={"drift": {"files": self.files, "settings": self.settings}},
+            details={"drift": self.as_json()},
         )
 
 

@@ -52,6 +52,7 @@ TAKES: dict[str, tuple[str, ...]] = {
     "rollback": ("--agent", *_PROJECT),
     "run": ("--agent", *_PROJECT),
     "skills": ("--dir",),
+    "schedules": ("--agent", *_PROJECT),
     "status": ("--agent", *_PROJECT),
     "test": ("--agent", *_PROJECT),
     "threads": ("--agent", *_PROJECT),

@@ -129,7 +129,7 @@ def _plan_adoption(site: Site, agent: Observed) -> Plan:
     differing = (key for key in settings if settings[key] != ours.settings[key] and is_unknown)
     return Plan(
         identity=site.identity,
-        spec=AgentSpec(settings, agent.files),
+        spec=AgentSpec(settings, agent.files, schedules=agent.schedules),
         agent=agent,
         notes=("The agent is bound to this project.",),
         unmerged=tuple(dict.fromkeys([*differing, *merge.settings, *merge.files])),

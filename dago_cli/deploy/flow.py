@@ -17,6 +17,7 @@ from dago_cli.deploy.preview import Planner
 from dago_cli.deploy.saved import SavedPlan
 from dago_cli.deploy.site import Site
 from dago_cli.deploy.write import Applied, Origin, Writer, origin_of
+from dago_cli.deploy.write_schedules import write_schedules
 from dago_cli.project.leaks import mask_keys
 from dago_cli.system.tasks import Task
 
@@ -69,7 +70,7 @@ def converge(site: Site, options: Options, shield: Shield | None = None) -> Appl
                 else:
                     applied = Applied(plan, agent, None)
     _save_pin(site, applied)
-    return applied
+    return write_schedules(site, applied, overwrite=options.overwrite)
 
 
 def _check_options(site: Site, options: Options) -> None:

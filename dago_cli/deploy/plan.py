@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec, Observed
-from dago_cli.core.change import Drift, FileChange, Lowered, SettingChange
+from dago_cli.core.change import Drift, FileChange, Lowered, ScheduleChange, SettingChange
 from dago_cli.core.deploys import Deploy
 from dago_cli.core.errors import DagoError, DriftError, RefusedError
 from dago_cli.core.hints import suggest
@@ -30,6 +30,7 @@ class Plan:
     agent: Observed | None
     settings: tuple[SettingChange, ...] = ()
     files: tuple[FileChange, ...] = ()
+    schedules: tuple[ScheduleChange, ...] = ()
     drift: Drift = field(default_factory=Drift)
     notes: tuple[str, ...] = ()  # why dago's own records on the agent need writing
     unmerged: tuple[str, ...] = ()  # for the new baseline
@@ -46,10 +47,15 @@ class Plan:
         return str(self.spec.settings.get("name", ""))
 
     @property
+    def changes_content(self) -> bool:
+        """False if it writes nothing, or only dago's own records."""
+        return bool(self.settings or self.files or self.schedules)
+
+    @property
     def action(self) -> Literal["create", "update", "none"]:
         if self.agent is None:
             return "create"
-        return "update" if self.settings or self.files or self.notes else "none"
+        return "update" if self.changes_content or self.notes else "none"
 
     @property
     def changed(self) -> bool:
@@ -206,7 +212,9 @@ def _undone_pulls(plan: Plan) -> tuple[str, ...]:
 
 
 def _rolled_back(plan: Plan) -> tuple[str, ...]:
-    if plan.agent is None or not (plan.files or plan.settings):
+    if plan.agent is None or not (
+        plan.changes_content or plan.spec.schedules != plan.agent.schedules
+    ):
         return ()
     content = plan.spec.digest
     last: Deploy | None = next(

@@ -9,9 +9,11 @@ from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.errors import DagoError, RefusedError
 from dago_cli.core.files import Files
 from dago_cli.core.hints import suggest
+from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.tools import tools_by_file
 from dago_cli.deploy.find import locate
 from dago_cli.deploy.plan import Plan, make_plan
+from dago_cli.deploy.schedules import with_schedules
 from dago_cli.deploy.site import BREAK_GLASS, Site, env_is_missing
 from dago_cli.project.incomplete import incomplete_checkout
 from dago_cli.system.tasks import Task, attempt
@@ -41,6 +43,7 @@ class Planner:
         site, tools = self._site, self._tools.result()
         plan = plan_for(site, site.project.spec, agent)
         removed = [change.path for change in plan.files if change.new is None]
+        removed += [SCHEDULES_FILE] * any(change.new is None for change in plan.schedules)
         faults = (self._copies.result(), tools, incomplete_checkout(site.project, removed))
         guards = [env_is_missing(site.ref), *map(self._unless_broken, self._guards(plan))]
         protected = bool(site.ref.environment and site.ref.environment.protected)
@@ -64,7 +67,7 @@ class Planner:
         found = []
         if environment.protected:
             found += [guards.uncommitted(site), guards.behind(site, plan.agent)]
-        if environment.after and (plan.settings or plan.files):
+        if environment.after and plan.changes_content:
             found.append(guards.unproven(site))
         return [refusal for refusal in found if refusal]
 
@@ -93,7 +96,8 @@ def plan_for(site: Site, spec: AgentSpec, agent: Observed | None) -> Plan:
     """From the agent to this spec, as the site's service would hold it."""
     agents = site.agents
     lowered = agents.lower(spec, agent)
-    return make_plan(lowered, site.identity, agent, site.pulled, agents.capabilities)
+    plan = make_plan(lowered, site.identity, agent, site.pulled, agents.capabilities)
+    return with_schedules(plan, site.workspace, site.pulled)
 
 
 def require_usable_servers(site: Site, files: Files) -> list[McpServer] | None:

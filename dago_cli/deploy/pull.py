@@ -11,15 +11,18 @@ from dago_cli.core.fields import Settings
 from dago_cli.core.files import UNREADABLE, FileChanges
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
+from dago_cli.core.schedules import by_name
 from dago_cli.core.state import State, file_digests, setting_digest, setting_digests
 from dago_cli.deploy.find import require
 from dago_cli.deploy.pins import PinFile
 from dago_cli.deploy.pulled import NAME, Pulled, Taken, encode_pulled, merge_base, read_pulled
+from dago_cli.deploy.schedules import AS_RECORDED, ScheduleMerge, after, merge_schedules
 from dago_cli.deploy.site import Site, guard_workspace
 from dago_cli.ops.lookup import find_agent
 from dago_cli.project.edits import Editor
 from dago_cli.project.load import load_ref
 from dago_cli.project.model import Project
+from dago_cli.project.schedules_file import schedule_edits
 from dago_cli.project.write import write_changes, write_project
 from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
@@ -61,22 +64,24 @@ def pull_into_project(
     pulled = read_pulled(project.root)
     ours = workspace.agents.lower(project.spec, agent).spec
     merge = plan_merge(ours, agent, merge_base(agent, pulled))
-    if merge.conflicts and not force:
+    timed = merge_schedules(ours.schedules, agent, workspace, pulled, warn)
+    if (conflicts := merge.conflicts + timed.conflicts) and not force:
         raise RefusedError(
             "These differ between the project and the agent, and changed on both sides:\n"
-            + "\n".join(f"  {item}" for item in merge.conflicts),
+            + "\n".join(f"  {item}" for item in conflicts),
             hint=f"Nothing was written. `{suggest('plan')}` shows the differences. Commit your "
             f"version, run `{suggest('pull --force')}` to take the remote one, and merge them "
             "in git.",
             code="conflict",
-            details={"conflicts": merge.conflicts},
+            details={"conflicts": conflicts},
         )
     _require_readable(merge.files)
     _report_unheld(agent, warn)
-    note = _note_taken(agent, pulled, {*ours.settings, *merge.settings})
-    changed = write_changes(editor, project, settings=merge.settings, files=merge.files, own=note)
+    note = _note_taken(agent, pulled, {*ours.settings, *merge.settings}, timed)
+    own = {**schedule_edits(project.root, timed.taken), **note}
+    changed = write_changes(editor, project, settings=merge.settings, files=merge.files, own=own)
     result = _result(agent, [*editor.finished, *changed], project.env)
-    return replace(result, settings=tuple(merge.settings), kept=merge.kept)
+    return replace(result, settings=tuple(merge.settings), kept=merge.kept + timed.kept)
 
 
 def plan_merge(ours: AgentSpec, agent: Observed, base: State | None) -> Merge:
@@ -127,7 +132,8 @@ def pull_new_project(
     environment = agent.mark.environment if agent.mark else None
     if env and env != environment:
         raise UsageError(f"{agent.name} is not the agent of an environment named {env}.")
-    written = save_as_project(editor, agent)
+    timed = merge_schedules(agent.schedules, agent, workspace, {}, warn)
+    written = save_as_project(editor, agent, timed)
     _report_unheld(agent, warn)
     if agent.mark is None:
         # Then a bare `dago adopt` knows the agent, and a deploy will not make a second one.
@@ -136,7 +142,9 @@ def pull_new_project(
     return _result(agent, written, environment)
 
 
-def save_as_project(editor: Editor, agent: Observed) -> list[str]:
+def save_as_project(
+    editor: Editor, agent: Observed, timed: ScheduleMerge = AS_RECORDED
+) -> list[str]:
     """Write a whole project into a new folder. Returns the paths written."""
     _require_readable(agent.files)
     owned = agent.latest.settings if agent.latest else {}
@@ -145,12 +153,13 @@ def save_as_project(editor: Editor, agent: Observed) -> list[str]:
         for key, value in agent.settings.items()
         if key in owned or (key in fields.KNOWN and value != fields.DEFAULTS.get(key))
     }
+    schedules = schedule_edits(editor.root, by_name(after(agent.schedules, timed.taken)))
     return write_project(
         editor,
         AgentSpec(settings, agent.files),
         deployment_id=agent.mark.deployment_id if agent.mark else None,
         environment=agent.mark.environment if agent.mark else None,
-        own=_note_taken(agent, {}, set(settings)),
+        own={**schedules, **_note_taken(agent, {}, set(settings), timed)},
         keep=True,
     )
 
@@ -189,7 +198,9 @@ def _named_agent(project: Project, wanted: str, workspace: Workspace) -> Observe
     return agent
 
 
-def _note_taken(agent: Observed, pulled: Pulled, keys: set[str]) -> FileChanges:
+def _note_taken(
+    agent: Observed, pulled: Pulled, keys: set[str], timed: ScheduleMerge
+) -> FileChanges:
     """Note where the agent has left its baseline, now that the project has seen all of that."""
     base = merge_base(agent, {})
     files = agent.digests(base)
@@ -200,6 +211,6 @@ def _note_taken(agent: Observed, pulled: Pulled, keys: set[str]) -> FileChanges:
         {key: digest for key, digest in settings.items() if digest != base.setting(key)},
     )
     noted = {agent_id: entry for agent_id, entry in pulled.items() if agent_id != agent.id}
-    if taken.files or taken.settings:
-        noted[agent.id] = Taken(agent.latest_id, taken)
+    if taken.files or taken.settings or timed.seen:
+        noted[agent.id] = Taken(agent.latest_id, taken, timed.seen)
     return {NAME: encode_pulled(noted)} if noted != pulled else {}

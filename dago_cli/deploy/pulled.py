@@ -24,6 +24,7 @@ VERSION = 1
 class Taken(NamedTuple):
     deploy: str | None  # the agent's latest deploy when it was pulled
     state: State
+    schedules: Mapping[str, str] = {}  # digests by name
 
 
 Pulled = Mapping[str, Taken]  # by agent id
@@ -44,9 +45,14 @@ def merge_base(agent: Observed, pulled: Pulled) -> State:
     return _with_taken(base, agent, pulled) or base
 
 
-def _with_taken(base: State | None, agent: Observed, pulled: Pulled) -> State | None:
+def taken_from(agent: Observed, pulled: Pulled) -> Taken | None:
     taken = pulled.get(agent.id)
-    return (base or State()) | taken.state if taken and taken.deploy == agent.latest_id else base
+    return taken if taken and taken.deploy == agent.latest_id else None
+
+
+def _with_taken(base: State | None, agent: Observed, pulled: Pulled) -> State | None:
+    taken = taken_from(agent, pulled)
+    return (base or State()) | taken.state if taken else base
 
 
 def read_pulled(root: Path) -> Pulled:
@@ -55,7 +61,11 @@ def read_pulled(root: Path) -> Pulled:
     hint = f"Restore it from git, or delete it and run `{suggest('pull')}` again."
     with versioned(path, VERSION, hint=hint) as document:
         return {
-            agent_id: Taken(entry["deploy"], State({**entry["files"]}, {**entry["settings"]}))
+            agent_id: Taken(
+                entry["deploy"],
+                State({**entry["files"]}, {**entry["settings"]}),
+                {**entry.get("schedules", {})},
+            )
             for agent_id, entry in document["agents"].items()
         }
 
@@ -66,6 +76,7 @@ def encode_pulled(pulled: Pulled) -> bytes | None:
         return None
     agents = {
         agent_id: {"deploy": t.deploy, "files": t.state.files, "settings": t.state.settings}
+        | ({"schedules": t.schedules} if t.schedules else {})
         for agent_id, t in pulled.items()
     }
     text = json.dumps({"schema_version": VERSION, "agents": agents}, indent=2, sort_keys=True)

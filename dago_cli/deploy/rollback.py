@@ -15,6 +15,7 @@ from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.preview import plan_for, refuse_copies, require_usable_servers
 from dago_cli.deploy.site import Site
 from dago_cli.deploy.write import Applied, Writer, origin_of
+from dago_cli.deploy.write_schedules import write_schedules
 
 
 def plan_rollback(
@@ -49,7 +50,7 @@ def restore(
         else:
             applied = Applied(plan, agent, None)
         if applied:
-            return applied
+            return write_schedules(site, applied, overwrite=overwrite)
         agent = site.agents.observe(agent.id)
 
 

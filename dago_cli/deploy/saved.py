@@ -12,6 +12,7 @@ from dago_cli.core.errors import RefusedError
 from dago_cli.core.files import digest_json
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
+from dago_cli.core.schedules import schedule_digest
 from dago_cli.deploy.plan import Plan
 from dago_cli.system.disk import write_atomic
 from dago_cli.system.versioned import DamagedError, versioned
@@ -41,6 +42,8 @@ class SavedPlan:
     @classmethod
     def of(cls, plan: Plan) -> SavedPlan:
         changes = [[c.key for c in plan.settings], [c.path for c in plan.files]]
+        if plan.schedules:  # the agent's fingerprint does not cover the live ones
+            changes.append([schedule_digest(c.name, c.old) for c in plan.schedules])
         return cls(
             **_place(plan.identity),
             project=plan.spec.digest,

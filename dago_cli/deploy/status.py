@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dago_cli.core.agent import AgentSpec, Health, Observed
 from dago_cli.core.identity import Identity
 from dago_cli.deploy.find import locate
 from dago_cli.deploy.plan import Plan, drift_of
 from dago_cli.deploy.preview import Planner
+from dago_cli.deploy.schedules import with_schedules
 from dago_cli.deploy.site import Site, health_of
 from dago_cli.ops.activity import Activity, read_activity
 from dago_cli.system.tasks import Task
@@ -48,10 +49,11 @@ def read_agent_status(workspace: Workspace, agent: Observed, warn: Warn) -> Stat
     project = (mark.deployment_id or "", mark.environment) if mark else ("", None)
     plan = Plan(
         identity=Identity(*project, target.endpoint, target.workspace_id),
-        spec=AgentSpec(agent.settings, agent.files),
+        spec=AgentSpec(agent.settings, agent.files, schedules=agent.schedules),
         agent=agent,
         drift=drift_of(agent),
     )
+    plan = replace(plan, drift=with_schedules(plan, workspace, {}).drift)
     asked = Task(lambda: agents.health(agent.id))
     activity = read_activity(workspace, agent.id, warn)
     return Status(plan, agents.link(agent.id), health_of(asked, warn), activity, has_project=False)

@@ -24,6 +24,7 @@ from dago_cli.deploy.deployed import Deployed, Verification
 from dago_cli.deploy.flow import Options, converge
 from dago_cli.deploy.plan import Plan, drift_of
 from dago_cli.deploy.rollback import restore
+from dago_cli.deploy.schedules import after
 from dago_cli.deploy.shield import Shield
 from dago_cli.deploy.site import Site
 from dago_cli.deploy.write import Applied
@@ -162,13 +163,14 @@ def _last_trusted(site: Site, plan: Plan) -> Earlier | None:
         try:
             return site.workspace.history.of_deploy(before, deploy)
         except DagoError:
-            if not (plan.files or plan.settings):
+            if not plan.changes_content:
                 raise
-    if not (plan.files or plan.settings):
+    if not plan.changes_content:
         return None
     # From the read before the deploy, so that it works where the history does not answer.
     keys = [*plan.spec.settings, *(change.key for change in plan.settings)]
     settings = {key: before.settings[key] for key in keys if key in before.settings}
-    spec = AgentSpec(settings, before.files, revision=before.revision)
+    live = after(plan.spec.schedules, {change.name: change.old for change in plan.schedules})
+    spec = AgentSpec(settings, before.files, schedules=live, revision=before.revision)
     unmerged = (*before.unmerged, *plan.drift.names) if before.latest else ()
     return Earlier(spec, before.latest, unmerged=unmerged)

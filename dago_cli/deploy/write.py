@@ -75,6 +75,7 @@ def change_of(plan: Plan, origin: Origin, *, overwrite: bool = False) -> Change:
         checks_run=same.checks_run if same else 0,
         source=origin.source or (same.source if same else None),
         reason=origin.reason,
+        replacing=tuple(change.replaces for change in plan.schedules),
     )
     return Change(
         plan.identity,

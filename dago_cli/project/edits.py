@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from dago_cli.core.files import FileChanges, normalised
+from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.project.findings import Findings
 from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import DAGOIGNORE, Rules, as_native
@@ -58,7 +59,7 @@ class Editor:
         self.is_new = self.resumed or not has_project
         self.was_empty = is_empty(folder)
         overlays = (path.name for path in self.root.glob("agent.*.json"))
-        own = [*overlays, "agent.json", PULLED, KEPT, SKILLS_LOCK]
+        own = [*overlays, "agent.json", SCHEDULES_FILE, PULLED, KEPT, SKILLS_LOCK]
         self._seen = Seen(self.root, [*_scan(self.root).files, *own])
 
     def apply(self, files: FileChanges, own: FileChanges) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem, ProjectError
 from dago_cli.core.hints import suggest
+from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.tools import is_tools_file
 from dago_cli.project.agent_file import AGENT_FILE, check_agent, deployment_id, settings_of
 from dago_cli.project.contents import check_for_keys, read_contents
@@ -24,6 +25,7 @@ from dago_cli.project.mismatches import warn_of_private_excludes, warn_of_tracke
 from dago_cli.project.model import Environment, LeftOut, Policy, Project, ProjectRef
 from dago_cli.project.overlays import apply_overlay, check_overlay, overlay_file
 from dago_cli.project.room import check_room
+from dago_cli.project.schedules_file import read_schedules
 from dago_cli.project.sources import sources_of
 from dago_cli.project.text import MAX_SETTINGS_BYTES, read_bytes
 from dago_cli.project.tree import PROJECT_ENTRIES, resolve_link, scan
@@ -32,7 +34,10 @@ _OLDER_FILES = {
     "deepagents.toml": "Move its name, description, model and sandbox to agent.json; remove it.",
     "mcp.json": "Rename it to .mcp.json, which `mcp-servers sync` reads; list tools in tools.json.",
 }
-_NEAR_MISSES = {"tool.json": "tools.json", "skill": "skills", "subagent": "subagents"}
+_NEAR_MISSES = {
+    **{"tool.json": "tools.json", "skill": "skills", "subagent": "subagents"},
+    **dict.fromkeys((SCHEDULES_FILE, "schedule.toml"), SCHEDULES_FILE),
+}
 
 
 class _Settings(NamedTuple):
@@ -65,19 +70,21 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
     if not tree.complete:
         raise findings.failure()
     files = read_contents(tree, rules, findings)
+    schedules = read_schedules(root, rules, findings) if SCHEDULES_FILE in entries else ()
     if repository:
         warn_of_tracked_files(root, tree, rules, findings)
         warn_of_private_excludes(root, tree, rules, findings)
     findings.raise_errors()
     mcp_urls = settings.environment.mcp_urls if settings.environment else {}
     mapped = {path: map_urls(files[path], mcp_urls) for path in filter(is_tools_file, files)}
-    spec = AgentSpec(settings_of(settings.document), files | mapped)
+    switched_on = () if settings.document.get("schedules") is False else schedules
+    spec = AgentSpec(settings_of(settings.document), files | mapped, schedules=switched_on)
     check_room(spec, findings)
     findings.raise_errors()
     return Project(
         **vars(_ref(root, repository, settings)),
         spec=spec,
-        shared=AgentSpec(settings_of(settings.shared), files) if env else None,
+        shared=AgentSpec(settings_of(settings.shared), files, schedules=schedules) if env else None,
         warnings=findings.problems,
         left_out=tuple(LeftOut(path, why.reason or "") for path, why in tree.left_out.items()),
         sources=sources_of(root, tree, rules, _settings_paths(root, repository, settings)),
@@ -164,7 +171,7 @@ def _read_settings(
 
 
 def _settings_paths(root: Path, repository: Path | None, settings: _Settings) -> list[Path]:
-    paths = [root / file.label for file in settings.files]
+    paths = [root / file.label for file in settings.files] + [root / SCHEDULES_FILE]
     return [*paths, repository / "dago.toml"] if repository and settings.environment else paths
 
 

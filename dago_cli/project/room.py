@@ -19,6 +19,7 @@ def record_size(spec: AgentSpec) -> int:
     # The record holds each key again as a change, and every line is set in further.
     settings = json.dumps([spec.settings, list(spec.settings)], indent=4)
     files = sum(len(json.dumps(path)) + _PER_FILE for path in spec.files)
+    files += sum(len(json.dumps(vars(schedule), indent=4)) for schedule in spec.schedules)
     return files + _DEPLOYS * (_PER_DEPLOY + len(settings))
 
 

@@ -114,6 +114,7 @@ AGENT = _file(
                 update=_strings("An older spelling of write."),
             ),
         ),
+        "schedules": _optional("boolean", "False deploys none of schedules.toml."),
         "extras": _optional(
             "object",
             "Your own metadata, and the project's id.",
@@ -173,4 +174,33 @@ TOOLS = _file(
     },
 )
 
-BY_NAME = {"agent": AGENT, "tools": TOOLS, "subagent": SUBAGENT}
+MAX_SCHEDULES = 20
+SCHEDULE_LENGTHS = {"name": 64, "cron": 200, "prompt": 8000}
+_SCHEDULE_TEXTS = {
+    "name": "Tells this schedule from the agent's others.",
+    "cron": "When it is due: minute, hour, day, month and weekday.",
+    "prompt": "What the agent is sent, on a new thread.",
+}
+_SCHEDULE = {
+    "type": "object",
+    "properties": {
+        key: {"description": text, "type": "string", "pattern": NOT_BLANK}
+        | {"maxLength": SCHEDULE_LENGTHS[key]}
+        for key, text in _SCHEDULE_TEXTS.items()
+    }
+    | {
+        "timezone": {"description": "Such as Europe/Berlin. The default is UTC.", "type": "string"},
+        "enabled": {"description": "False keeps it from firing.", "type": "boolean"},
+    },
+    "required": list(_SCHEDULE_TEXTS),
+    "additionalProperties": False,
+}
+SCHEDULES = _file(
+    "dago schedules.toml",
+    {
+        "version": {"description": "Of this file's format.", "type": "integer", "minimum": 1},
+        "schedule": {"type": "array", "items": _SCHEDULE, "maxItems": MAX_SCHEDULES},
+    },
+)
+
+BY_NAME = {"agent": AGENT, "tools": TOOLS, "subagent": SUBAGENT, "schedules": SCHEDULES}

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
-from dago_cli.core.change import Drift, FileChange, SettingChange
+from dago_cli.core.change import Drift, FileChange, ScheduleChange, SettingChange
 from dago_cli.core.files import as_text, normalised
 from dago_cli.core.hints import suggest
 from dago_cli.core.subagents import parse_subagent, render_subagent, subagent_name
@@ -19,6 +19,7 @@ from dago_cli.project.leaks import mask_keys
 from dago_cli.ui import exits
 from dago_cli.ui.diff import print_diff, show_diff, unified_diff
 from dago_cli.ui.output import Output
+from dago_cli.ui.schedules import describe_change, schedule_change_fields, schedule_diff
 from dago_cli.ui.text import count, one_line
 
 _MARKS = {"add": ("+", "good"), "change": ("~", "warn"), "remove": ("-", "bad")}
@@ -44,8 +45,8 @@ def plan_fields(plan: Plan, *, diffs: bool) -> dict[str, Any]:
         "verdict": plan.verdict,
         "verdict_with_overwrite": plan.verdict_with_overwrite,
         "summary": summary(plan),
-        **change_fields(plan.settings, plan.files, diffs=diffs),
-        "drift": {"files": plan.drift.files, "settings": plan.drift.settings},
+        **change_fields(plan.settings, plan.files, plan.schedules, diffs=diffs),
+        "drift": plan.drift.as_json(),
         "risks": plan.risks + plan.warnings,
         "blockers": plan.blockers,
         "guards": [{"code": g.code, "message": g.message, "hint": g.hint} for g in plan.guards],
@@ -55,7 +56,11 @@ def plan_fields(plan: Plan, *, diffs: bool) -> dict[str, Any]:
 
 
 def change_fields(
-    settings: Sequence[SettingChange], files: Sequence[FileChange], *, diffs: bool
+    settings: Sequence[SettingChange],
+    files: Sequence[FileChange],
+    schedules: Sequence[ScheduleChange],
+    *,
+    diffs: bool,
 ) -> dict[str, Any]:
     return {
         "settings": [
@@ -66,6 +71,7 @@ def change_fields(
             {"path": c.path, "change": c.kind, **({"diff": file_diff(c)} if diffs else {})}
             for c in files
         ],
+        "schedules": [schedule_change_fields(change, diffs=diffs) for change in schedules],
     }
 
 
@@ -82,9 +88,12 @@ def summary(plan: Plan) -> str:
         return "nothing to change"
     kinds: Counter[str] = Counter(change.kind for change in plan.files)
     if plan.agent is None:
-        return f"create the agent, with {count(len(plan.files), 'file')}"
+        timed = f" and {count(len(plan.schedules), 'schedule')}" if plan.schedules else ""
+        return f"create the agent, with {count(len(plan.files), 'file')}{timed}"
     parts = [f"{count(len(plan.settings), 'setting')} to change"] if plan.settings else []
     parts += [f"{count(kinds[kind], 'file')} to {kind}" for kind in _MARKS if kinds[kind]]
+    kinds = Counter(change.kind for change in plan.schedules)
+    parts += [f"{count(kinds[kind], 'schedule')} to {kind}" for kind in _MARKS if kinds[kind]]
     return ", ".join(parts) or "only dago's own records to write"
 
 
@@ -92,10 +101,11 @@ def show_plan(out: Output, plan: Plan, detail: Literal["brief", "names", "diffs"
     """`brief` is the summary that a deploy prints."""
     out.line((f"Plan for {one_line(plan.name)}: ", "strong"), summary(plan), ".")
     listed = plan.files[:_BRIEF_FILES] if detail == "brief" else plan.files
-    show_changes(out, plan.settings, listed, plan.drift)
+    show_changes(out, plan.settings, listed, plan.schedules, plan.drift)
     if unlisted := len(plan.files) - len(listed):
         out.line((f"  and {unlisted:,} more, which `{suggest('plan')}` lists", "dim"))
-    show_diffs(out, plan.files if detail == "diffs" else ())
+    if detail == "diffs":
+        show_diffs(out, plan.files, plan.schedules)
     _show_tool_changes(out, plan, advise=detail != "brief")
     _show_section(out, "Note", "accent", plan.notes)
     _show_section(out, "Risk", "warn", plan.risks)
@@ -111,6 +121,7 @@ def show_changes(
     out: Output,
     settings: Sequence[SettingChange],
     files: Sequence[FileChange],
+    schedules: Sequence[ScheduleChange],
     drift: Drift | None = None,
 ) -> None:
     drifted = set(drift.names if drift else ())
@@ -119,6 +130,8 @@ def show_changes(
         values = " -> ".join(_value(v) for v in (setting.old, setting.new) if v is not None)
         text = f"{setting.key}: {values}{' -> cleared' if kind == 'remove' else ''}"
         _show_change(out, kind, text, drifted=setting.key in drifted)
+    for change in schedules:
+        _show_change(out, change.kind, describe_change(change), drifted=change.label in drifted)
     for file in files:
         _show_change(out, file.kind, file.path, drifted=file.path in drifted)
 
@@ -152,7 +165,12 @@ def _show_change(out: Output, kind: str, text: str, *, drifted: bool) -> None:
     out.line((f"  {mark} ", style), one_line(text), ("  (drift)" if drifted else "", "bad"))
 
 
-def show_diffs(out: Output, files: Sequence[FileChange]) -> None:
+def show_diffs(
+    out: Output, files: Sequence[FileChange], schedules: Sequence[ScheduleChange]
+) -> None:
+    for prompts in filter(None, map(schedule_diff, schedules)):
+        out.line()
+        print_diff(out, prompts)
     for change in () if out.as_json else files:
         out.line()
         if diff := file_diff(change):

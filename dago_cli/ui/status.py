@@ -28,7 +28,7 @@ def status_fields(status: Status) -> dict[str, Any]:
         "paused": status.activity.paused,
         "threads": status.activity.threads,
         "changed": plan.changed,
-        "drift": {"files": plan.drift.files, "settings": plan.drift.settings},
+        "drift": plan.drift.as_json(),
         "refusals": [{"code": error.code, "message": error.message} for error in plan.refusals],
         "last_deploy": deployed.record_fields(latest) if latest else None,
         "verification": latest.verification if latest else None,

@@ -32,6 +32,7 @@ _NEWER_FIELDS = {
             "type": {"enum": ["state", "sandbox", "computer_environment"]},
             "computer_environment": {"properties": {"id": _STRING}},
         },
+        "threads.CreateThreadAndRunRequest": {"input": {"type": "object"}},
         "agents.SharedUsers": {"write": _STRINGS},
     },
 }

@@ -42,7 +42,12 @@ class _Part:
             if part in ("", ".", "..") or "/" in part:  # it would name another route
                 raise NotFoundError(f"{part!r} is not an id.")
         parts = (quote(part, safe="", errors="replace") for part in path)
-        reply = self.http.request(method, "/".join([self.root + PREFIX, *parts]), **options)
+        try:
+            reply = self.http.request(method, "/".join([self.root + PREFIX, *parts]), **options)
+        except NotFoundError as cause:
+            if path[0] != "threads" or len(path) == 1:
+                raise
+            raise NotFoundError(f"The workspace has no thread {path[1]}.", status=404) from cause
         try:
             return load(gives, reply["result"]) if gives else None
         except (LookupError, TypeError, ValueError) as cause:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.change import Lowered
@@ -39,7 +40,7 @@ def _with_scope(spec: AgentSpec, agent: Observed | None) -> AgentSpec:
     if spec.settings.get("backend.type") != "computer_environment" or SCOPE in spec.settings:
         return spec
     scope = agent.settings.get(SCOPE) if agent else "thread"
-    return AgentSpec({**spec.settings, SCOPE: scope}, spec.files) if scope else spec
+    return replace(spec, settings={**spec.settings, SCOPE: scope}) if scope else spec
 
 
 def _defaults_turned_off(old: Files, new: Files, endpoint: str) -> Iterator[str]:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice, pairwise
 
-from dago_cli.core.errors import NotFoundError, UnsupportedError, UsageError
+from dago_cli.core.errors import NotFoundError, UnsupportedError, UsageError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.http.replies import NoRouteError
@@ -19,9 +19,8 @@ from dago_cli.providers.common.ticks import next_tick, ticks
 from dago_cli.providers.langsmith.http import VagueNotFoundError
 from dago_cli.providers.langsmith.pages import PAGE_SIZE, walk_pages
 from dago_cli.providers.langsmith.routes import segment
-from dago_cli.providers.langsmith.runs import RemoteRuns
 from dago_cli.providers.langsmith.session import Session
-from dago_cli.providers.langsmith.wire import read_time
+from dago_cli.providers.langsmith.wire import dig, read_time
 
 MARK = " [dago]"
 SHORTEST_GAP = timedelta(minutes=5)
@@ -72,15 +71,14 @@ class FleetSchedules:
 
     def fire(self, agent_id: str, name: str) -> str:
         """No route fires one, so its prompt is sent to a new thread."""
-        named = [live for live in self.list(agent_id) if live.schedule.name == name]
-        if not named:
-            hint = f"`{suggest('schedules list')}` shows those that this key can see."
-            raise NotFoundError(f"The agent has no schedule {name!r}.", hint=hint, status=404)
+        if not (named := [live for live in self.list(agent_id) if live.schedule.name == name]):
+            raise NotFoundError(f"The agent has no schedule {name!r}.", status=404)
         prompt = max(named, key=lambda live: live.managed).schedule.prompt
-        thread_id = RemoteRuns(self._session).create_thread(agent_id)
         run = {"agent_id": agent_id, "input": {"messages": [{"role": "user", "content": prompt}]}}
-        self._session.request("POST", f"/threads/{segment(thread_id)}/runs", body=run)
-        return thread_id
+        thread_id = dig(self._session.request("POST", "/threads/runs", body=run), "thread_id")
+        if not thread_id:
+            raise WorkspaceError("The workspace started the run but did not name its thread.")
+        return str(thread_id)
 
     def _named(self, agent_id: str, name: str) -> Sequence[LiveSchedule]:
         return [live for live in self.list(agent_id) if live.managed and live.schedule.name == name]

@@ -10,7 +10,7 @@ from dago_cli.core.change import Change, Lowered
 from dago_cli.core.deploys import Deploy
 from dago_cli.core.errors import ConflictError, NoHistoryError, NotFoundError
 from dago_cli.providers.manifest import readback, update
-from dago_cli.providers.manifest.format import PATH
+from dago_cli.providers.manifest.format import RECORDS
 from dago_cli.providers.manifest.held import Held, is_intact
 from dago_cli.providers.manifest.implied import without_implied
 from dago_cli.providers.manifest.markers import summarise
@@ -58,7 +58,7 @@ class ManifestAgents:
 
     def create(self, change: Change, nonce: str) -> Observed:
         write = prepare_write(change, nonce=nonce)
-        files = {**change.spec.files, PATH: write.manifest.encode()}
+        files = {**change.spec.files, **{p: new for p, new in write.records.items() if new}}
         return Held(self.trees.create(write.settings, files, idempotency_key=nonce)).observed
 
     def apply(self, change: Change, warn: Warn) -> Observed:
@@ -124,7 +124,7 @@ def _is_as_created(held: Held, created: Held | None) -> bool:
         return False
     keys = agent.settings.keys() | agent.baseline.settings.keys()
     return (
-        tree.files.keys() <= agent.files.keys() | {PATH}
+        tree.files.keys() <= agent.files.keys() | {*RECORDS}
         and is_intact(tree, manifest)
         and not any(agent.was_edited(key, agent.baseline) for key in keys)
     )

@@ -11,11 +11,10 @@ from typing import Any, TypeVar
 
 from dago_cli.core.deploys import Deploy
 from dago_cli.core.fields import Settings
-from dago_cli.providers.manifest.trees import Snapshot
+from dago_cli.providers.manifest.trees import SCHEDULES_PATH, Snapshot
 from dago_cli.system.versioned import DamagedError, versioned
 
 PATH = "dago-manifest.json"
-SCHEDULES_PATH = "dago-schedules.json"  # apart, since an older dago drops what it does not know
 RECORDS = (PATH, SCHEDULES_PATH)
 VERSION = 1
 KEPT_DEPLOYS = 10

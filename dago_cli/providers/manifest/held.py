@@ -96,6 +96,7 @@ class Held:
             baseline=self._baseline(manifest) if manifest else State() if self._tracked else None,
             deploys=self.deploys,
             unmerged=manifest.unmerged if manifest else (),
+            schedules=agent.tree.schedules,
             chosen=CHOSEN,
             notes=self._notes(),
         )

@@ -11,6 +11,7 @@ from dago_cli.core.change import Earlier
 from dago_cli.core.deploys import Commit, Deploy, HistoryEntry, is_named
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
+from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.state import file_digests
 from dago_cli.providers.manifest.format import read_manifest
 from dago_cli.providers.manifest.held import is_intact
@@ -64,7 +65,9 @@ class HubHistory:
                 hint=f"Check out the earlier version in git and run `{suggest('deploy')}`.",
                 code="unknown_revision",
             )
-        return Earlier(AgentSpec(deploy.settings, tree.managed), deploy, tree.commit)
+        return Earlier(
+            AgentSpec(deploy.settings, tree.managed, schedules=tree.schedules), deploy, tree.commit
+        )
 
     def at(self, agent: Observed, revision: str) -> Earlier | None:
         """The commit's files, with the settings of the deploy in force then, or else today's."""
@@ -77,7 +80,9 @@ class HubHistory:
         known = then.latest if then else agent.latest
         settings = known.settings if known else {"name": agent.name}
         deploy = then.latest if then and is_intact(tree, then) else None
-        return Earlier(AgentSpec(settings, tree.managed), deploy, tree.commit)
+        return Earlier(
+            AgentSpec(settings, tree.managed, schedules=tree.schedules), deploy, tree.commit
+        )
 
     def _tree_of(self, agent: Observed, deploy: Deploy, hashes: list[str]) -> Snapshot | None:
         for commit in hashes:
@@ -112,6 +117,8 @@ class HubHistory:
 
 def _without_contents(tree: Snapshot) -> _Seen:
     files, manifest = file_digests(tree.managed), read_manifest(tree)
+    if schedules := tree.schedules:
+        files[SCHEDULES_FILE] = AgentSpec({}, {}, schedules=schedules).digest
     if manifest is None:
         return _Seen(None, files)
     return _Seen(manifest.latest.id, files, is_intact(tree, manifest), manifest.latest)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.fields import SCOPE
 
@@ -16,4 +18,4 @@ def without_implied(spec: AgentSpec, agent: Observed | None) -> AgentSpec:
         del settings[SCOPE]
     if "AGENTS.md" not in agent.files and files.get("AGENTS.md") == b"":
         del files["AGENTS.md"]
-    return AgentSpec(settings, files)
+    return replace(spec, settings=settings, files=files)

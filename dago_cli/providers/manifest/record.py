@@ -10,9 +10,11 @@ from dago_cli.core.change import Change
 from dago_cli.core.fields import CREATE_NONCE, STAMP, Settings
 from dago_cli.core.files import FileChanges
 from dago_cli.core.state import file_digests
+from dago_cli.providers.common.schedule_record import encode_schedules
 from dago_cli.providers.manifest.format import KEPT_DEPLOYS, PATH, Before, Manifest
 from dago_cli.providers.manifest.held import Held
 from dago_cli.providers.manifest.markers import markers_of
+from dago_cli.providers.manifest.trees import SCHEDULES_PATH
 
 
 class Write(NamedTuple):
@@ -30,7 +32,16 @@ class Write(NamedTuple):
     @property
     def files(self) -> FileChanges:
         changes = {change.path: change.new for change in self.change.files}
-        return changes | {PATH: self.manifest.encode()}
+        return {**changes, **self.records}
+
+    @property
+    def records(self) -> FileChanges:
+        """dago's own files. That of the schedules is sent only when it changes."""
+        before, wanted = self.change.before, self.change.spec.schedules
+        records: dict[str, bytes | None] = {PATH: self.manifest.encode()}
+        if wanted != (before.schedules if before else ()):
+            records[SCHEDULES_PATH] = encode_schedules(wanted) if wanted else None
+        return records
 
 
 def prepare_write(change: Change, *, parent: str | None = None, nonce: str | None = None) -> Write:

@@ -10,7 +10,12 @@ from dago_cli.core.agent import AgentSummary, Health, Listing
 from dago_cli.core.deploys import Commit
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges, Files, is_managed
+from dago_cli.core.schedules import Schedule
+from dago_cli.providers.common.schedule_record import decode_schedules
 from dago_cli.workspace.agents import Capabilities
+
+# Beside the manifest, since an older dago rewrites that without the fields that it does not know.
+SCHEDULES_PATH = "dago-schedules.json"
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,11 @@ class Snapshot:
     @property
     def managed(self) -> dict[str, bytes]:
         return {p: c for p, c in self.files.items() if is_managed(p) and not self.links_over([p])}
+
+    @property
+    def schedules(self) -> tuple[Schedule, ...]:
+        record = self.files.get(SCHEDULES_PATH)
+        return () if record is None else decode_schedules(record)
 
     def links_over(self, paths: Iterable[str]) -> set[str]:
         """The linked skills that any of the paths belongs to."""

@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from dago_cli.commands.app import App, Group
+from dago_cli.commands.place import one_agent, place_options
+from dago_cli.core.hints import suggest
+from dago_cli.core.schedules import FILE
+from dago_cli.ops.schedules import fire_schedule
+from dago_cli.ui.schedules import schedule_fields, show_schedules
+from dago_cli.ui.text import one_line
+
+
+@click.group(
+    "schedules", cls=Group, examples=["dago schedules list", 'dago schedules run "morning digest"']
+)
+def command() -> None:
+    """List an agent's schedules, or fire one now.
+
+    A project's schedules are in schedules.toml, and `dago deploy` makes them.
+    """
+
+
+@command.command("list", examples=["dago schedules list", "dago schedules list --agent triage"])
+@place_options
+def list_schedules(app: App, **place: Any) -> None:
+    """List the live schedules, with their next and last runs.
+
+    Those times are in this machine's zone.
+    """
+    opened, agent = one_agent(app, **place)
+    part = opened.schedules
+    schedules = part.list(agent.id)
+    show_schedules(app.out, schedules)
+    rows = [*map(schedule_fields, schedules)]
+    app.out.data({"agent_id": agent.id, "schedules": rows, "note": part.note})
+    if not schedules and not app.out.as_json:
+        app.out.advise(f"{one_line(agent.name)} has no schedules. A deploy makes those in {FILE}.")
+    if part.note:
+        app.out.advise(part.note)
+
+
+@command.command("run", examples=['dago schedules run "morning digest"'])
+@click.argument("name")
+@place_options
+def run_schedule(app: App, name: str, **place: Any) -> None:
+    """Fire the schedule NAME now, on a new thread.
+
+    No tool is approved. With -w local it waits for the run, and elsewhere it does not.
+    """
+    opened, agent = one_agent(app, **place)
+    app.out.status(f"Running {name}...")
+    thread_id = fire_schedule(opened.schedules, agent.id, name)
+    app.out.line(("Fired ", "good"), one_line(f"{name}, on thread {thread_id}"))
+    app.out.advise(f"To see how it went:\n    {suggest('threads show --follow', thread_id)}")
+    app.out.data({"agent_id": agent.id, "name": name, "thread_id": thread_id})

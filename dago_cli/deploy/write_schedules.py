@@ -1,0 +1,83 @@
+"""Writing a deploy's schedules, after the agent's own write has recorded them.
+
+No service guards these writes. So each is read back, and made again from the newest record if
+another deploy has come in between.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from dago_cli.core.agent import Observed
+from dago_cli.core.change import Drift, ScheduleChange
+from dago_cli.core.errors import ConflictError, DagoError, OutcomeUnknownError, WorkspaceError
+from dago_cli.core.hints import suggest
+from dago_cli.deploy import pacing
+from dago_cli.deploy.schedules import Live
+from dago_cli.deploy.site import Site
+from dago_cli.deploy.write import Applied
+
+_ROUNDS = 3
+
+
+def write_schedules(site: Site, applied: Applied, *, overwrite: bool) -> Applied:
+    if not applied.plan.schedules:
+        return applied
+    try:
+        agent = _converge(site, applied, overwrite)
+    except DagoError:
+        site.warn("The agent was deployed, and its schedules were not, or not all of them.")
+        raise
+    return applied._replace(agent=_settle(site, agent, applied.deploy_id))
+
+
+def _converge(site: Site, applied: Applied, overwrite: bool) -> Observed:
+    part, planned = site.workspace.schedules, {c.name: c for c in applied.plan.schedules}
+    for attempt in range(_ROUNDS + 1):
+        # In this order, the record is at least as new as what any deploy wrote to the list.
+        live, agent = Live.read(part, applied.agent.id), site.agents.observe(applied.agent.id)
+        is_latest = agent.latest_id == applied.deploy_id
+        wanted = applied.plan.spec.schedules if is_latest else agent.schedules
+        due = [change for change in live.changes_to(wanted) if change.name in planned]
+        if not due:
+            return agent
+        edited = tuple(change.name for change in due if change.old != planned[change.name].old)
+        if edited and is_latest and not (attempt or overwrite):
+            raise Drift(schedules=edited).error()
+        if attempt == _ROUNDS:
+            break
+        if attempt:
+            pacing.pause(attempt)
+        for change in due:
+            with suppress(OutcomeUnknownError):  # the next read tells
+                if change.new:
+                    part.put(agent.id, change.new)
+                else:
+                    part.remove(agent.id, change.name)
+    raise _not_kept(due)
+
+
+def _settle(site: Site, agent: Observed, deploy_id: str | None) -> Observed:
+    """Strike what was replaced from the log, so that its return counts as an edit."""
+    for attempt in range(pacing.ATTEMPTS):
+        try:
+            agent = site.agents.observe(agent.id) if attempt else agent
+            latest = agent.latest
+            if latest and latest.id == deploy_id and latest.replacing:
+                return site.agents.record(agent, replace(latest, replacing=()))
+            return agent
+        except (ConflictError, OutcomeUnknownError):
+            pacing.pause(attempt)
+    site.warn("Could not record that the schedules are in place. The next deploy does so.")
+    return agent
+
+
+def _not_kept(changes: Sequence[ScheduleChange]) -> WorkspaceError:
+    return WorkspaceError(
+        "These schedules were sent, but the workspace does not hold them as sent:\n"
+        + "\n".join(f"  {change.name}" for change in changes),
+        hint=f"Run `{suggest('plan')}` to see what it holds. A spend limit can switch one off.",
+        code="not_kept",
+    )

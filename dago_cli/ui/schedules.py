@@ -1,0 +1,66 @@
+"""Schedules, for people and as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from dago_cli.core.change import ScheduleChange
+from dago_cli.core.schedules import LiveSchedule, Schedule
+from dago_cli.project.leaks import mask_keys
+from dago_cli.ui.diff import unified_diff
+from dago_cli.ui.output import Output, Span
+from dago_cli.ui.text import when
+
+
+def schedule_fields(live: LiveSchedule) -> dict[str, Any]:
+    rest = {key: value for key, value in vars(live).items() if key != "schedule"}
+    return {**_fields(live.schedule), **rest}
+
+
+def show_schedules(out: Output, schedules: Sequence[LiveSchedule]) -> None:
+    def row(live: LiveSchedule) -> list[Span]:
+        schedule = live.schedule
+        return [
+            schedule.name + ("" if live.managed else " (not dago's)"),
+            f"{schedule.cron} {schedule.timezone}",
+            when(live.next_run) or "-" if schedule.enabled else ("off", "warn"),
+            when(live.last_run) or "-",
+        ]
+
+    out.table(["name", "cron", "next", "last"], map(row, schedules))
+
+
+def schedule_change_fields(change: ScheduleChange, *, diffs: bool) -> dict[str, Any]:
+    sides = {"old": change.old and _fields(change.old), "new": change.new and _fields(change.new)}
+    diff = {"diff": schedule_diff(change)} if diffs else {}
+    return {
+        "name": change.name,
+        "change": change.kind,
+        "summary": describe_change(change),
+        **sides,
+        **diff,
+    }
+
+
+def describe_change(change: ScheduleChange) -> str:
+    times = dict.fromkeys(_times(side) for side in (change.old, change.new) if side)
+    doubled = ", which the agent has twice" if change.old == change.new else ""
+    return f"{change.label}: {' -> '.join(times)}{doubled}"
+
+
+def schedule_diff(change: ScheduleChange) -> str:
+    """Of the prompt. It is empty if that stays."""
+    old, new = (
+        mask_keys(side.prompt) + "\n" if side else None for side in (change.old, change.new)
+    )
+    return "" if old == new else unified_diff(old, new, change.label)
+
+
+def _times(schedule: Schedule) -> str:
+    return f"{schedule.cron} {schedule.timezone}{'' if schedule.enabled else ' (off)'}"
+
+
+def _fields(schedule: Schedule) -> dict[str, Any]:
+    return asdict(schedule) | {"prompt": mask_keys(schedule.prompt)}

@@ -23,6 +23,7 @@ class Capabilities(NamedTuple):
     hides_private: bool = False  # a private agent is listed only for its owner's key
     subagents_inherit: bool = True  # one without a tools.json has the agent's tools
     lists_whole: bool = False  # a list has all of every agent, and cannot be narrowed by name
+    lists_tools: bool = True  # False: dago asks a server itself, and only when told to
     calls_unregistered: bool = False  # it calls any server, and registering only adds a token
     needs_registering: Callable[[str], bool] = lambda url: True  # False for a built-in server
 

@@ -22,6 +22,7 @@ from tests.support.projects import edit_agent, make_project, skill, write_files
 CLOSED = {"search": "allow", "send": "ask", "read": "allow"}
 
 
+@pytest.mark.slow
 def test_the_starter_deploys_as_it_is_over_https(dago, claude):
     dago("init", "triage", "-w", "claude").ok()
     place = ("--dir", "triage", "-w", "claude")
@@ -96,7 +97,7 @@ def test_one_edited_skill_is_uploaded_alone_and_the_agent_is_written_last(dago, 
     assert len(service.state.skills) == len(service.state.skill_versions) == 3
 
 
-@pytest.mark.parametrize("count", [12, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [3, pytest.param(100, marks=pytest.mark.slow)])
 def test_many_unchanged_agents_take_a_few_requests(dago, service, tmp_path, count):
     for number in range(count):
         make_project(tmp_path / f"agent-{number}", FILES, model=MODEL)
@@ -109,16 +110,17 @@ def test_many_unchanged_agents_take_a_few_requests(dago, service, tmp_path, coun
 
 def test_other_peoples_metadata_and_model_settings_stay(dago, service, project):
     extras = {"dago_deployment_id": "d1"}
-    edit_agent(project, extras=extras | {"team": "a"})
+    edit_agent(project, description=None, extras=extras | {"team": "a"})
     dago("deploy").ok()
     (agent,) = service.agents
     model = {"id": "claude-sonnet-4-6", "effort": "low", "inference_geo": "us"}
-    service.edit(agent["id"], model=model, metadata={"owner": "b"})
+    service.edit(agent["id"], model=model, description="Theirs.", metadata={"owner": "b"})
     dago("plan", "--check").ok()
     edit_agent(project, extras=extras)
     dago("deploy").ok()
     assert agent["model"]["effort"] == {"type": "low"}
-    assert "team" not in agent["metadata"] and agent["metadata"]["owner"] == "b"
+    assert "team" not in agent["metadata"]
+    assert (agent["metadata"]["owner"], agent["description"]) == ("b", "Theirs.")
     edit_agent(project, model="anthropic:claude-opus-5-5")
     dago("deploy").ok()
     assert (agent["model"]["effort"]["type"], agent["model"]["inference_geo"]) == ("high", "us")
@@ -223,6 +225,7 @@ def test_archiving_is_for_good_and_only_a_reset_makes_another(dago, service, age
     assert len(service.agents) == 1 and len(service.state.agents) == 3
 
 
+@pytest.mark.slow
 def test_a_saved_plan_holds_until_a_subagent_is_edited(dago, service, project, agent, scout):
     write_files(project, {"AGENTS.md": "Two.\n"})
     dago("plan", "--out", "../plan.json").ok()

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import faults
 from tests.support.claude.projects import is_post, written
-from tests.support.projects import commit, git, skill, write_files
+from tests.support.projects import commit, edit_agent, git, skill, write_files
 
 SECOND = {
     "AGENTS.md": "Two.\n",
@@ -99,6 +99,7 @@ def test_a_stamp_follows_a_service_that_makes_no_version_for_metadata(dago, serv
     assert dago("history", "--json").json["history"][0]["verification"] == "passed"
 
 
+@pytest.mark.slow
 def test_promotion_protection_and_pruning(dago, service, project):
     rules = '[env.staging]\n[env.production]\nafter = "staging"\nprotected = true\n'
     git(project.parent, "init")
@@ -117,9 +118,7 @@ def test_promotion_protection_and_pruning(dago, service, project):
         == "é" * 200
     )
 
-    write_files(
-        project, {"agent.json": (project / "agent.json").read_text().replace('_id": "', '_id": "x')}
-    )
+    edit_agent(project, extras={"dago_deployment_id": "another"})
     commit(project.parent)
     dago("deploy", "--env", "staging", "--reset").ok()
     dago("deploy", "--all", "--dir", "..", "--env", "staging", "--prune", "--yes").ok()

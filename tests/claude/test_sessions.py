@@ -2,15 +2,12 @@
 
 import dataclasses
 import itertools
-from datetime import UTC, datetime
 
 import pytest
 
-from dago_cli import open_workspace
-from dago_cli.core.threads import ThreadQuery
 from tests.support import faults
 from tests.support.claude.projects import CRM
-from tests.support.claude.turns import Call, Delegate, Hang, Stop, Trouble
+from tests.support.claude.turns import Call, Delegate, Hang, Stop, Trouble, text
 from tests.support.projects import write_files
 from tests.support.served import DropConnection, Response
 
@@ -120,23 +117,40 @@ def test_a_broken_stream_is_made_good_and_nothing_is_sent_twice(dago, service, a
 
 
 def test_threads_are_listed_read_cancelled_and_costed(dago, service, agent):
-    service.script(
-        [Call("search", fails=True), "One."], [Call("send")], [Stop("refusal")], [Hang()]
-    )
-    ids = [
-        dago("run", f"Go {n}.", "--json", "--timeout", "0.3").json["thread_id"] for n in range(4)
-    ]
-    with open_workspace() as workspace:
-        threads = workspace.threads
-        listed = threads.list(ThreadQuery(agent_id=agent["id"])).threads
-        assert [thread.status for thread in listed] == ["running", "failed", "paused", "idle"]
-        assert (listed[2].prompt, listed[2].waiting[0].name) == ("Go 1.", "send")
-        entries = threads.transcript(ids[0]).entries
-        assert [(e.kind, e.failed) for e in entries] == [
-            *(("prompt", False), ("call", False), ("result", True), ("reply", False))
-        ]
-        assert [threads.cancel(each) for each in ids[:2]] == [False, True]
-        assert threads.transcript(ids[1]).runs[0].status == "cancelled"
-        threads.delete(ids[3])
-        (row,) = workspace.usage.rows(agent["id"], since=datetime(2026, 1, 1, tzinfo=UTC))
-    assert (row.runs, row.revision, row.usage[0].input_tokens) == (3, "1", 130)
+    service.script([Call("bash"), "One."], [Call("send")], [Stop("refusal")])
+    ids = [dago("run", f"Go {number}.", "--json").json["thread_id"] for number in range(3)]
+    service.script([Hang()])
+    busy = service.call("POST", "/sessions", like(service.state.sessions[ids[0]].json))["id"]
+
+    listed = dago("threads", "list", "--json").ok().json["threads"]
+    assert [thread["status"] for thread in listed] == ["running", "failed", "paused", "idle"]
+    paused = dago("threads", "list", "--status", "paused", "--limit", "1").ok().stdout
+    assert ids[1] in paused and "Go 1." in paused and "send" in paused
+    entries = dago("threads", "show", ids[0], "--json").ok().json["entries"]
+    assert [entry["kind"] for entry in entries] == ["prompt", "call", "result", "reply"]
+    assert "execute" in dago("threads", "show", ids[0]).ok().stdout
+
+    dago("threads", "cancel", ids[1]).ok()
+    assert dago("run", "Again.", "--thread", ids[1]).ok().stdout == "You said: Again.\n"
+    dago("threads", "delete", busy, "--yes").ok()
+    assert list(service.state.sessions) == ids
+    assert dago("threads", "show", busy, "--json").exits(1).json["error"]["code"] == "not_found"
+    total = dago("usage", "--by", "revision", "--json").ok().json
+    assert (total["runs"], total["input_tokens"], len(total["groups"])) == (3, 260, 1)
+
+
+def like(session):
+    prompt = {"type": "user.message", "content": text("Go on.")}
+    place = {"agent": session["agent"]["id"], "environment_id": session["environment_id"]}
+    return place | {"initial_events": [prompt]}
+
+
+@pytest.mark.parametrize("command", [("memory", "list"), ("agents", "pause", "helper")])
+def test_what_the_service_lacks_is_unsupported(dago, service, agent, command):
+    assert dago(*command, "--json").exits(1).json["error"]["code"] == "unsupported"
+
+
+def test_a_step_limit_stops_the_session(dago, service, agent):
+    service.script(["One.", "Two.", "Three.", Hang()])
+    dago("run", "Go.", "--max-steps", "2").exits(124)
+    assert only_session(service).json["status"] == "idle"

@@ -12,7 +12,7 @@ from tests.support.claude.messages import Refusal
 from tests.support.claude.turns import Call, Delegate, Trouble, text
 
 MODEL = "claude-opus-5-5"
-SERVER = {"type": "url", "name": "crm", "url": "https://crm.example.com/mcp"}
+SERVER = {"type": "url", "name": "crm", "url": "https://crm.invalid/mcp"}
 TOOLSET = {"type": "mcp_toolset", "mcp_server_name": "crm"}
 BUILT_IN = {"type": "agent_toolset_20260401"}
 SKILL = ("notes/SKILL.md", b"---\nname: notes\ndescription: Take notes.\n---\n\nWrite.\n")

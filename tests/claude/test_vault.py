@@ -4,7 +4,9 @@ import pytest
 
 from tests.support import faults
 from tests.support.claude.projects import CRM, MODEL, is_post, tools
+from tests.support.mcp_server import McpTestServer
 from tests.support.projects import make_project, write_files
+from tests.support.registry import tools_json
 
 BEARER = ("--header", "Authorization=Bearer hush-hush-1")
 
@@ -17,10 +19,10 @@ def tokens(service):
 def test_a_bearer_header_becomes_a_credential(dago, service):
     assert dago("mcp-servers", "list", "--json").ok().json["servers"] == []
     assert not service.writes
-    added = dago("mcp-servers", "add", CRM, "--name", "crm", *BEARER, "--no-tools").ok()
+    added = dago("mcp-servers", "add", CRM, "--name", "crm", *BEARER).ok()
     assert tokens(service) == {CRM: "hush-hush-1"} and "hush" not in added.output
-    dago("mcp-servers", "update", "crm", "--header", "Authorization=Bearer two").ok()
-    assert tokens(service) == {CRM: "two"}
+    updated = dago("mcp-servers", "update", "crm", "--header", "Authorization=Bearer two").ok()
+    assert tokens(service) == {CRM: "two"} and "tools" not in added.stderr + updated.stderr
     dago("mcp-servers", "delete", "crm", "--yes").ok()
     assert tokens(service) == {}
 
@@ -34,7 +36,7 @@ def test_other_ways_to_sign_in_are_refused_before_any_write(dago, service, how):
 @pytest.mark.parametrize("when", [is_post("/vaults"), lambda r: r.body and "auth" in r.body])
 def test_a_lost_reply_leaves_one_vault_and_one_credential(dago, service, when):
     faults.at(service, when, faults.drop_reply)
-    dago("mcp-servers", "add", CRM, *BEARER, "--no-tools").ok()
+    dago("mcp-servers", "add", CRM, *BEARER).ok()
     assert (len(service.state.vaults), tokens(service)) == (1, {CRM: "hush-hush-1"})
 
 
@@ -42,10 +44,20 @@ def test_a_sync_settles_with_and_without_tokens(dago, service, tmp_path, monkeyp
     monkeypatch.setenv("CRM_TOKEN", "hush-hush-1")
     servers = {
         "crm": {"url": CRM, "headers": {"Authorization": "Bearer ${CRM_TOKEN}"}},
-        "docs": {"url": "https://docs.example.com/mcp"},
+        "docs": {"url": "https://docs.invalid/mcp"},
     }
     write_files(tmp_path, {".mcp.json": {"mcpServers": servers}})
     dago("mcp-servers", "sync", "--yes").ok()
     assert dago("mcp-servers", "sync", "--json").ok().json["actions"] == []
     make_project(tmp_path / "a", {"tools.json": tools("search")}, model=MODEL)
     assert "no token" not in dago("deploy", "--dir", "a").ok().stderr
+
+
+@pytest.mark.slow
+def test_tools_and_their_lock_come_from_the_server_itself(dago, service, tmp_path):
+    with McpTestServer() as mcp:
+        make_project(tmp_path, {"tools.json": tools_json(mcp.url, "search")}, model=MODEL)
+        dago("mcp-servers", "lock").ok()
+        dago("mcp-servers", "add", mcp.url, "--name", "notes").ok()
+        assert "search" in dago("mcp-servers", "tools", "notes").ok().stdout
+    assert '"search"' in (tmp_path / "tools.lock").read_text()

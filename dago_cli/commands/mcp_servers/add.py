@@ -66,7 +66,8 @@ def command(
     if sign_in_choices["scopes"] and not connect:
         app.out.warn("Scopes are not stored, so --scope has no effect without --connect.")
 
-    registry = app.workspace(workspace).registry
+    opened = app.workspace(workspace)
+    registry = opened.registry
     server, created = add_server(registry, name=name, url=url, headers=headers, auth_type=auth_type)
     show_server(app, "Added" if created else "Already registered:", server)
     if headers and server.headers is None:
@@ -85,7 +86,8 @@ def command(
         ready = connection["status"] == "completed"
     elif not ready:
         app.out.note(f"Sign in with: {suggest('mcp-servers connect', server.name)}")
-    tools = _list_tools(app, registry, server) if ready and not no_tools else None
+    lists = ready and not no_tools and opened.agents.capabilities.lists_tools
+    tools = _list_tools(app, registry, server) if lists else None
     app.out.data(result | {"connection": connection, "tools": tools})
 
 

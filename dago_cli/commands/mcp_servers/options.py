@@ -16,7 +16,7 @@ from dago_cli.core.mcp_rules import url_fault
 from dago_cli.mcp_servers.headers import QUOTE_HINT, parse_headers
 from dago_cli.mcp_servers.usage import ServerUsage
 from dago_cli.system.tasks import attempt, each
-from dago_cli.workspace.registry import Registry
+from dago_cli.workspace.base import Workspace
 
 # click would quote stray arguments in its error, and an unquoted header spills its value there.
 KEEP_STRAY_ARGUMENTS = {"allow_extra_args": True}
@@ -74,9 +74,11 @@ def protect_agents(
         app.out.warn(risks)
 
 
-def try_headers(app: App, registry: Registry, servers: Sequence[McpServer]) -> dict[str, str]:
+def try_headers(app: App, opened: Workspace, servers: Sequence[McpServer]) -> dict[str, str]:
     """Warn of each server that lists no tools with the headers it was just given, and say why."""
-    answers = each(lambda server: attempt(lambda: registry.tools(server)), servers)
+    if not servers or not opened.agents.capabilities.lists_tools:
+        return {}
+    answers = each(lambda server: attempt(lambda: opened.registry.tools(server)), servers)
     errors = {}
     for server, answer in zip(servers, answers, strict=True):
         if isinstance(answer, WorkspaceError):

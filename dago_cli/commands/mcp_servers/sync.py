@@ -80,7 +80,7 @@ def command(
         if applied:
             app.out.note(f"Stopped after {applied} of {count(len(plan.actions), 'change')}.")
         raise
-    app.out.data(result() | {"header_errors": options.try_headers(app, opened.registry, given)})
+    app.out.data(result() | {"header_errors": options.try_headers(app, opened, given)})
     changes = count(len(plan.actions), "change")
     if not plan.actions:
         app.out.line("No changes.")

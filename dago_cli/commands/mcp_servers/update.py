@@ -74,7 +74,7 @@ def command(
     updated = edit.apply(opened.registry) if changes else server
     # The workspace may hide the headers, which are needed to mask what the server says of them.
     given = [replace(updated, headers=headers)] if changes and headers else []
-    errors = options.try_headers(app, opened.registry, given)
+    errors = options.try_headers(app, opened, given)
     app.out.data(
         {
             "changed": bool(changes),

@@ -30,7 +30,9 @@ from dago_cli.workspace.agents import Capabilities, Warn
 
 
 class ClaudeAgents:
-    capabilities = Capabilities(archives=True, lists_whole=True, calls_unregistered=True)
+    capabilities = Capabilities(
+        archives=True, lists_whole=True, lists_tools=False, calls_unregistered=True
+    )
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts

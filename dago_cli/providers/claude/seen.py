@@ -58,7 +58,10 @@ def summarise(head: Version) -> AgentSummary:
 
 
 def owned_settings(version: Version) -> dict[str, Any]:
-    return settings_of(version.content.role) | as_settings(version.owned)
+    role = version.content.role
+    if not (version.carried and version.carried.describes):
+        role = replace(role, description="")
+    return settings_of(role) | as_settings(version.owned)
 
 
 def log_of(versions: Iterator[Version]) -> Iterator[Deploy]:

@@ -37,6 +37,7 @@ class Stamp:
     version: int
     digest: str
     owned: tuple[str, ...] = ()  # `short_hash` of each metadata key that the project set
+    describes: bool = False  # the project set the description, which is otherwise left to others
     repository: str | None = None
     unmerged: str = ""  # see `hash_names`
     first_versions: bool = False  # each skill that it pins holds what its label says
@@ -82,6 +83,7 @@ def read_stamp(metadata: Mapping[str, str]) -> Stamp | None:
                 version=int(document["version"]),
                 digest=str(document["digest"]),
                 owned=tuple(document.get("owned", ())),
+                describes=document.get("describes") is True,
                 repository=str(document.get("repository", "")) or None,
                 unmerged=str(document.get("unmerged", "")),
                 first_versions=document.get("first_versions") is True,

@@ -20,7 +20,7 @@ from dago_cli.providers.claude.tools import Toolbox
 
 MODEL_PREFIX = "anthropic:"
 # The settings that dago looks after on every agent, whether or not the project has them.
-MANAGED = ("name", "description", "model", "backend.type", SCOPE)
+MANAGED = ("name", "model", "backend.type", SCOPE)
 
 Skills = Mapping[str, Files]  # by name, each with paths below its own folder
 

@@ -58,6 +58,9 @@ class Write:
             stamp = replace(stamp, first_versions=vouches)
         else:
             body = write_content(self._provide(), head)
+        describes = "description" in change.spec.settings
+        if not (describes or any(each.key == "description" for each in change.settings)):
+            body.pop("description", None)
         extras = stamps.extras_in(change.spec.settings)
         mark = change.before.mark if change.before else None
         content = read_content({**(head.raw if head else {}), **body})
@@ -65,6 +68,7 @@ class Write:
             stamp,
             digest=content.digest(extras),
             owned=tuple(map(stamps.short_hash, extras)),
+            describes=describes,
             repository=change.identity.repository or (mark.repository if mark else None),
             unmerged=stamps.hash_names(change.unmerged),
         )

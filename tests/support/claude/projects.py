@@ -4,7 +4,7 @@ from tests.support.claude.turns import permission_of
 from tests.support.projects import skill
 
 MODEL = "anthropic:claude-sonnet-4-6"
-CRM = "https://crm.example.com/mcp"
+CRM = "https://crm.invalid/mcp"
 
 
 def tools(*names, gated=()):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from math import comb
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from dago_cli.core.documents import Json
 from dago_cli.ops.prices import dollars
-
-Json = Mapping[str, Any]
 
 CHANCE = 0.05
 COLUMNS = ("check", "passes", "tokens", "cost", "seconds", "change")

@@ -10,6 +10,7 @@ from dago_cli.checks.grade import Grade
 from dago_cli.checks.model import Check
 from dago_cli.core.runs import RunResult
 from dago_cli.core.usage import Tokens, by_model
+from dago_cli.core.words import count
 from dago_cli.ops.prices import usage_fields
 
 _NO_RUN = RunResult(thread_id="", status="failed")
@@ -117,6 +118,6 @@ def usage_of(results: Iterable[CheckResult]) -> tuple[Tokens, ...]:
 def summary(results: Sequence[CheckResult]) -> str:
     ran = [result for result in results if not result.skipped]
     failed, skipped = sum(result.failed for result in ran), len(results) - len(ran)
-    total = f"{len(ran):,} check{'' if len(ran) == 1 else 's'}"
+    total = count(len(ran), "check")
     text = f"{failed:,} of {total} failed" if failed else f"{total} passed"
     return f"{text}, {skipped:,} skipped." if skipped else f"{text}."

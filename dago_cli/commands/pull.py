@@ -9,6 +9,7 @@ from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import ProjectError
 from dago_cli.core.hints import suggest
+from dago_cli.core.words import first_few
 from dago_cli.deploy.pull import PullResult, pull_into_project, pull_new_project
 from dago_cli.project.edits import editing
 from dago_cli.ui.deployed import describe_deploy
@@ -87,8 +88,7 @@ def _report(out: Output, folder: Path, result: PullResult, is_new: bool) -> None
 
 def _note_kept(out: Output, result: PullResult) -> None:
     """To a pull, a checkout from before a teammate's deploy looks just like local edits."""
-    shown, more = result.kept[:5], len(result.kept) - 5
-    text = f"Kept the project's {', '.join(shown)}{f' and {more:,} more' if more > 0 else ''}."
+    text = f"Kept the project's {first_few(result.kept)}."
     if (latest := result.agent.latest) and latest.kind != "adopt":
         text += (
             f" The agent's are from the deploy of {describe_deploy(latest)}. "

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from dago_cli.config.paths import shared_dir
 from dago_cli.core.errors import ConfigError
+from dago_cli.core.words import first_few
 from dago_cli.system.textfile import read_text
 
 MAX_BYTES = 256 * 1024
@@ -81,8 +82,7 @@ def _bindings(path: Path, warn: Warn) -> list[tuple[str, str]]:
                     f"{path}:{line}: This line is not NAME=value.",
                     hint="Write one NAME=value a line, and close every quote.",
                 )
-            skipped.append(line)
+            skipped.append(str(line))
     if skipped:
-        more = f" and {len(skipped) - 1:,} more" if skipped[1:] else ""
-        warn(f"Skipped what is not NAME=value in {path}: line {skipped[0]}{more}.")
+        warn(f"Skipped what is not NAME=value in {path}: line {first_few(skipped, 1)}.")
     return bindings

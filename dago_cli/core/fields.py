@@ -11,6 +11,8 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
+from dago_cli.core.documents import dig, section
+
 Settings = Mapping[str, Any]
 
 EXTRAS = "extras."
@@ -60,15 +62,10 @@ def flatten(document: Mapping[str, Any]) -> dict[str, Any]:
     """Read the settings of a document shaped like agent.json, with `model` as a string."""
     flat: dict[str, Any] = {}
     for key in KNOWN:
-        value: Any = document
-        for part in _parts(key):
-            value = value.get(part) if isinstance(value, Mapping) else None
-        if value not in (None, "", []):
+        if (value := dig(document, *_parts(key))) not in (None, "", []):
             flat[key] = value
-    extras = document.get("extras")
-    if isinstance(extras, Mapping):
-        flat |= {EXTRAS + key: value for key, value in extras.items() if value is not None}
-    return flat
+    extras = section(document, "extras")
+    return flat | {EXTRAS + key: value for key, value in extras.items() if value is not None}
 
 
 def overlay(document: Mapping[str, Any], changes: Settings) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dago_cli.core.agent import Observed
 from dago_cli.core.deploys import FAILED, PASSED, from_live
 from dago_cli.core.errors import DagoError, RefusedError
 from dago_cli.core.hints import suggest
+from dago_cli.core.words import first_few
 from dago_cli.deploy.find import find
 from dago_cli.deploy.plan import drift_of
 from dago_cli.deploy.site import BREAK_GLASS, Site
@@ -13,7 +14,6 @@ from dago_cli.project.ancestry import ancestry
 from dago_cli.project.git import provenance
 
 FETCH_MORE = "Run `git fetch --unshallow`. In a workflow, give actions/checkout `fetch-depth: 0`."
-_SHOWN = 5
 
 
 def uncommitted(site: Site) -> RefusedError | None:
@@ -26,9 +26,9 @@ def uncommitted(site: Site) -> RefusedError | None:
         )
     if not git.uncommitted:
         return None
-    more = len(git.uncommitted) - _SHOWN
-    paths = ", ".join(git.uncommitted[:_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
-    message = f"{site.ref.env} is protected, and these are not committed: {paths}."
+    message = (
+        f"{site.ref.env} is protected, and these are not committed: {first_few(git.uncommitted)}."
+    )
     return _refusal(message, "Commit them, or put them aside with `git stash`.", "uncommitted")
 
 
@@ -73,7 +73,7 @@ def unproven(site: Site) -> RefusedError | None:
     elif latest.source and latest.source != site.project.source.digest:
         reason = "other content is live there"
     elif edited := drift_of(agent).names:
-        reason = f"the agent there was edited outside dago ({', '.join(edited[:_SHOWN])})"
+        reason = f"the agent there was edited outside dago ({', '.join(edited[:5])})"
     elif latest.verification == FAILED:
         reason = "this content failed its checks there"
     elif latest.verification != PASSED or not latest.source:

@@ -11,14 +11,13 @@ from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.errors import ProjectError
 from dago_cli.core.hints import suggest
 from dago_cli.core.state import State
+from dago_cli.core.words import first_few
 from dago_cli.deploy.find import require_agent
 from dago_cli.deploy.plan import differences
 from dago_cli.ops.lookup import find_agent
 from dago_cli.project.load import load_project
 from dago_cli.project.model import Project, ProjectRef
 from dago_cli.workspace.base import Workspace
-
-_LISTED = 3
 
 
 def deployed_trial(
@@ -52,6 +51,4 @@ def _how_it_differs(ref: ProjectRef, live: Observed, workspace: Workspace) -> st
         return "it is not valid"
     spec = workspace.agents.lower(project.spec, live).spec
     paths, keys = differences(spec, live, live.baseline or State())
-    names = [*paths, *keys]
-    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return ", ".join(names[:_LISTED]) + more
+    return first_few([*paths, *keys], 3)

@@ -19,6 +19,7 @@ from dago_cli.config.paths import config_file, local_database, pins_dir
 from dago_cli.core.errors import ConfigError, MissingExtraError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import LOCAL, Target
+from dago_cli.core.words import count
 from dago_cli.deploy.pins import Pin, all_pins
 from dago_cli.doctor.finding import Finding, fail, failure, ok, warn
 from dago_cli.doctor.redact import origin
@@ -167,7 +168,7 @@ def check_local_workspace() -> Iterator[Finding]:
     with closing(open_database(path)) as database, database.read() as db:
         verdict = db.execute("PRAGMA quick_check(1)").fetchone()[0]
     if verdict == "ok":
-        yield ok("local_workspace", f"{agents:,} agent{'' if agents == 1 else 's'} in {path}")
+        yield ok("local_workspace", f"{count(agents, 'agent')} in {path}")
     else:
         fix = "Restore it from a backup, or move it away to start with an empty workspace."
         yield fail("local_workspace", f"{path} is damaged.", fix)

@@ -7,6 +7,7 @@ from typing import Protocol
 from dago_cli.core.errors import DagoError, RunPausedError, StepLimitError, TimeLimitError
 from dago_cli.core.hints import suggest
 from dago_cli.core.runs import YES_OR_NO, Decision, RunResult, ToolCall
+from dago_cli.core.words import count
 from dago_cli.ops.talk import Conversation
 from dago_cli.workspace.runs import Answers
 
@@ -111,7 +112,7 @@ class Dialogue:
             )
         allowed = [pause.allows(call) for pause in result.interrupts for call in pause.calls]
         wish = "approval of" if all("approve" in kinds for kinds in allowed) else "an answer to"
-        calls = f"{len(allowed):,} call{'' if len(allowed) == 1 else 's'}"
+        calls = count(len(allowed), "call")
         return RunPausedError(
             f"{start} is waiting for {wish} "
             f"{calls if allowed else 'a call that the workspace does not show'}.",

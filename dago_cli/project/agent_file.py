@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dago_cli.core import fields
+from dago_cli.core.documents import section
 from dago_cli.core.fields import Settings
 from dago_cli.project import schemas
 from dago_cli.project.findings import Flaw, closest
@@ -29,14 +30,14 @@ def check_agent(document: Any) -> Iterator[Flaw]:
     if not isinstance(document, dict):
         return
     yield from _only_one(document, "model", "runtime")
-    backend = _section(document, "backend")
+    backend = section(document, "backend")
     if backend.get("type") in schemas.STATE_TYPES:
         for name in _SANDBOX_SECTIONS:
             if backend.get(name) is not None:
                 fix = f'Set `backend.type` to "sandbox", or `backend.{name}` to null.'
                 yield Flaw(("backend", name), f"`backend.{name}` needs a sandbox backend.", fix)
     yield from _odd_timers(backend)
-    for key in _section(document, "extras"):
+    for key in section(document, "extras"):
         if key in schemas.RESERVED_EXTRAS:
             yield Flaw(("extras", key), f"dago sets `extras.{key}` itself.", "Remove it.")
         elif key != schemas.DEPLOYMENT_ID and _resembles_id(key):
@@ -58,25 +59,23 @@ def is_subagent_name(name: str) -> bool:
 
 
 def deployment_id(document: Document) -> str | None:
-    value = _section(document, "extras").get(schemas.DEPLOYMENT_ID)
+    value = section(document, "extras").get(schemas.DEPLOYMENT_ID)
     return value.strip() or None if isinstance(value, str) else None
 
 
 def settings_of(document: Document) -> dict[str, Any]:
     """The settings of a valid document, in today's spellings."""
-    model = document.get("model") or _section(document, "runtime", "model").get("model_id")
-    kind = _section(document, "backend").get("type")
+    model = document.get("model") or section(document, "runtime", "model").get("model_id")
+    kind = section(document, "backend").get("type")
     backend: dict[str, Any] = {"type": "state" if kind == "default" else kind}
     if kind not in schemas.STATE_TYPES:
         scope = schemas.SANDBOX_TYPES.get(str(kind))
         config = {"scope": scope}
         for name in _SANDBOX_SECTIONS:
-            config |= {
-                k: v for k, v in _section(document, "backend", name).items() if v is not None
-            }
+            config |= {k: v for k, v in section(document, "backend", name).items() if v is not None}
         backend = {"type": "sandbox" if scope else kind, "sandbox_config": config}
     flat = fields.flatten({**document, "model": model and model.strip(), "backend": backend})
-    if writers := _section(document, "permissions", "shared_users").get("write"):
+    if writers := section(document, "permissions", "shared_users").get("write"):
         flat[_UPDATE] = [*writers, *(user for user in flat.get(_UPDATE, ()) if user not in writers)]
     return {key: value for key, value in flat.items() if key not in fields.MARKERS}
 
@@ -91,7 +90,7 @@ def with_settings(document: Document, changes: Settings) -> dict[str, Any]:
             result = fields.overlay(result, {"runtime.model.model_id": value})
         elif key.startswith("backend."):
             result = fields.overlay(result, _backend_edits(result, key, value))
-        elif key == _UPDATE and "write" in _section(result, "permissions", "shared_users"):
+        elif key == _UPDATE and "write" in section(result, "permissions", "shared_users"):
             result = fields.overlay(result, {_WRITE: value, _UPDATE: None})
         else:
             result = fields.overlay(result, {key: value})
@@ -99,7 +98,7 @@ def with_settings(document: Document, changes: Settings) -> dict[str, Any]:
 
 
 def _backend_edits(document: Document, key: str, value: Any) -> dict[str, Any]:
-    backend = _section(document, "backend")
+    backend = section(document, "backend")
     kind = backend.get("type")
     if key == "backend.type":
         if settings_of(document).get(key) == value:
@@ -109,7 +108,7 @@ def _backend_edits(document: Document, key: str, value: Any) -> dict[str, Any]:
     if kind in schemas.STATE_TYPES:
         return {}
     leaf = key.removeprefix(fields.SANDBOX)
-    holders = [name for name in _SANDBOX_SECTIONS if leaf in _section(backend, name)]
+    holders = [name for name in _SANDBOX_SECTIONS if leaf in section(backend, name)]
     edits = {f"backend.{name}.{leaf}": value for name in holders}
     if leaf == "scope" and str(kind).endswith("_scoped_sandbox"):
         return edits | {"backend.type": f"{value or 'thread'}_scoped_sandbox"}
@@ -120,7 +119,7 @@ def _backend_edits(document: Document, key: str, value: Any) -> dict[str, Any]:
 def _odd_timers(backend: Document) -> Iterator[Flaw]:
     for name in _SANDBOX_SECTIONS:
         for key in _TIMERS:
-            seconds = _section(backend, name).get(key)
+            seconds = section(backend, name).get(key)
             if type(seconds) is int and seconds > 0 and seconds % 60:
                 message = f"`{key}` is {seconds}, and Fleet counts it in multiples of 60."
                 fix = f"Write {seconds + -seconds % 60}, or another multiple of 60."
@@ -141,10 +140,3 @@ def _resembles_id(key: str) -> bool:
 def _only_one(document: Document, first: str, second: str) -> Iterator[Flaw]:
     if document.get(first) is not None and document.get(second) is not None:
         yield Flaw((second,), f"Both `{first}` and `{second}` are set.", f"Keep only `{first}`.")
-
-
-def _section(document: Document, *keys: str) -> Document:
-    for key in keys:
-        value = document.get(key)
-        document = value if isinstance(value, Mapping) else {}
-    return document

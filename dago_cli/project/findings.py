@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from dago_cli.core.errors import Problem, ProjectError
 from dago_cli.core.urls import hide_url_secrets
+from dago_cli.core.words import count
 from dago_cli.project.kept import Kept, value_digest
 from dago_cli.project.leaks import mask_keys
 
@@ -69,7 +70,7 @@ class Findings:
 def invalid(problems: Iterable[Problem], subject: str = "The project") -> ProjectError:
     problems = tuple(problems)
     errors = sum(problem.severity == "error" for problem in problems)
-    return ProjectError(f"{subject} has {errors:,} error{'' if errors == 1 else 's'}.", problems)
+    return ProjectError(f"{subject} has {count(errors, 'error')}.", problems)
 
 
 def closest(word: str, choices: Iterable[str]) -> str | None:

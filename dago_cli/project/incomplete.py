@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dago_cli.core.errors import DagoError
+from dago_cli.core.words import first_few
 from dago_cli.project import gitfiles
 from dago_cli.project.findings import Findings
 from dago_cli.project.git import SUBMODULE_MODE, by_repository, read_index
@@ -22,7 +23,6 @@ _SPARSE = (
     "the checkout is sparse",
     "Widen it with `git sparse-checkout add FOLDER`, or run `git sparse-checkout disable`.",
 )
-_SHOWN = 5
 
 
 def incomplete_checkout(project: Project, removed_paths: Iterable[str]) -> DagoError | None:
@@ -45,9 +45,8 @@ def incomplete_checkout(project: Project, removed_paths: Iterable[str]) -> DagoE
         return None
     paths = sorted(causes)
     reasons, fixes = zip(*sorted(set(causes.values())), strict=True)
-    more = f" and {len(paths) - _SHOWN:,} more" if len(paths) > _SHOWN else ""
     return DagoError(
-        f"A deploy would remove {', '.join(paths[:_SHOWN])}{more} from the agent, only because "
+        f"A deploy would remove {first_few(paths)} from the agent, only because "
         f"{' and '.join(reasons)}.",
         hint=" ".join(fixes),
         code="incomplete_checkout",

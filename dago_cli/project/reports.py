@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dago_cli.core.errors import Problem, ProjectError
 from dago_cli.core.hints import suggest
+from dago_cli.core.words import first_few
 from dago_cli.project import schemas
 from dago_cli.project.agent_file import AGENT_FILE
 from dago_cli.project.discover import duplicate_ids
@@ -84,10 +85,9 @@ def with_twins(report: Report, folders: Iterable[Path]) -> Report:
     if not others:
         return report
     places = parse_file(AGENT_FILE, (root / AGENT_FILE).read_bytes()).places
-    more = f" and {len(others) - 3} more" if len(others) > 3 else ""
     problem = Problem(
         AGENT_FILE,
-        f"The same {schemas.DEPLOYMENT_ID} is in {', '.join(others[:3])}{more}, "
+        f"The same {schemas.DEPLOYMENT_ID} is in {first_few(others, 3)}, "
         "so these projects would overwrite one agent.",
         f"In the copy, delete that line. `{suggest('adopt', folder='COPY')}` gives it a new id.",
         places["extras", schemas.DEPLOYMENT_ID].line,

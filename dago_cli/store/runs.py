@@ -8,16 +8,14 @@ write. A run's row is always changed before its thread's, so that no two writers
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field, fields
 from typing import Any
 
+from dago_cli.core.documents import Json
 from dago_cli.core.usage import Tokens
 from dago_cli.store import transcripts
 from dago_cli.store.database import Connection, Row, as_text
 from dago_cli.store.transcripts import Item
-
-Json = Mapping[str, Any]
 
 _HELD = "id = ? AND attempt = ? AND ended_at IS NULL AND (durable = 0 OR replica IS NOT NULL)"
 _THREAD_STATUS = {

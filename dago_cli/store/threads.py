@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import json
 import uuid
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.store import runs, transcripts
 from dago_cli.store.database import Connection, Row, timestamp
-
-Json = Mapping[str, Any]
 
 _COLUMNS = (
     "id, agent_id, status, test_run, metadata, created_at, updated_at, prompt, interrupts, error"

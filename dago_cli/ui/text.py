@@ -6,6 +6,7 @@ import re
 from datetime import datetime
 
 from dago_cli.core.secret import hide_api_keys
+from dago_cli.core.words import count as count
 
 # Terminal controls, marks that reorder or break lines, and lone surrogates.
 _UNSAFE = re.compile(
@@ -24,10 +25,6 @@ def plain(text: str) -> str:
 def one_line(text: str) -> str:
     """Like `plain`, for a name or a cell, where a break or a tab would forge a row."""
     return plain(text.replace("\n", "\\n").replace("\t", "\\t"))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def when(moment: datetime | None) -> str:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.target import Target
 from dago_cli.http.calls import Http, Part
 from dago_cli.http.client import httpx
 from dago_cli.http.service import Service, sendable_key
 from dago_cli.providers.table import vendor_of
-
-Json = Mapping[str, Any]
 
 _SILENCE_SECONDS = 300.0  # a stream carries pings, so a longer silence is a dead connection
 

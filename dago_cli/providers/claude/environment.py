@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from itertools import chain, count
 
-from dago_cli.providers.claude.api import Api, Json, age
+from dago_cli.core.documents import Json
+from dago_cli.providers.claude.api import Api, age
 from dago_cli.providers.claude.settle import make_once
 
 _MARK = "dago_sessions"

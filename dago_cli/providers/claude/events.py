@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from dago_cli.core.documents import Json
 from dago_cli.core.runs import DELEGATE, Interrupt, ToolCall
 from dago_cli.core.usage import Tokens
-from dago_cli.providers.claude.api import Api, Json, moment, reading, route
+from dago_cli.providers.claude.api import Api, moment, reading, route
 from dago_cli.providers.claude.team import MODEL_PREFIX
 from dago_cli.system.tasks import each
 

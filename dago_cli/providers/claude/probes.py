@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.files import UNREADABLE
 from dago_cli.core.tools import Tool
-from dago_cli.providers.claude.api import Json, reading, route
+from dago_cli.providers.claude.api import reading, route
 from dago_cli.providers.claude.sight import Parts
 from dago_cli.providers.claude.skills import Skill
 from dago_cli.providers.claude.team import Role

@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from dago_cli.core.agent import AgentSpec
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.runs import Decision, Remark, Thread, Turn
 from dago_cli.core.threads import ThreadStatus
 from dago_cli.providers.claude import events as kinds
-from dago_cli.providers.claude.api import Api, Json, reading, route
+from dago_cli.providers.claude.api import Api, reading, route
 from dago_cli.providers.claude.environment import ensure_environment
 from dago_cli.providers.claude.events import Happening, calls_in, failure, last_turn, pauses
 from dago_cli.providers.claude.stream import follow

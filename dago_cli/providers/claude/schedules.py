@@ -8,9 +8,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.schedules import LiveSchedule, Schedule
-from dago_cli.providers.claude.api import Api, Json, age, moment, reading, route
+from dago_cli.providers.claude.api import Api, age, moment, reading, route
 from dago_cli.providers.claude.environment import ensure_environment
 from dago_cli.providers.claude.events import message
 from dago_cli.providers.claude.settle import make_once

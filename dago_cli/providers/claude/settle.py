@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import OutcomeUnknownError, WorkspaceError
-from dago_cli.providers.claude.api import Json, age
+from dago_cli.providers.claude.api import age
 from dago_cli.workspace.agents import Warn
 
 _TRIES = 4

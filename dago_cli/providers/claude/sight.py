@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError
 from dago_cli.core.files import Files
-from dago_cli.providers.claude.api import Api, Json
+from dago_cli.providers.claude.api import Api
 from dago_cli.providers.claude.skills import Library
 from dago_cli.providers.claude.team import Member, Skills, Team
 from dago_cli.providers.claude.versions import Versions

@@ -7,11 +7,12 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import OutcomeUnknownError
 from dago_cli.core.runs import Called, Ended, Event, Interrupt, Stepped, Text, ToolFailed
 from dago_cli.http.client import httpx
 from dago_cli.providers.claude import events as kinds
-from dago_cli.providers.claude.api import Api, Json, route
+from dago_cli.providers.claude.api import Api, route
 from dago_cli.providers.claude.events import Happening, failure, last_turn, pauses, read_timeline
 from dago_cli.system.feed import Feed
 from dago_cli.system.tasks import Task

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from dago_cli.providers.claude.api import Json, age, route
+from dago_cli.core.documents import Json
+from dago_cli.providers.claude.api import age, route
 from dago_cli.providers.claude.seen import Seen
 from dago_cli.providers.claude.send import send
 from dago_cli.providers.claude.settle import make_once

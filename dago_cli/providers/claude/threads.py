@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 from time import monotonic, sleep
 
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError
 from dago_cli.core.threads import (
     Entry,
@@ -18,7 +19,7 @@ from dago_cli.core.threads import (
 )
 from dago_cli.core.usage import UsageRow, by_model
 from dago_cli.providers.claude import events as kinds
-from dago_cli.providers.claude.api import Api, Json, moment, reading, route
+from dago_cli.providers.claude.api import Api, moment, reading, route
 from dago_cli.providers.claude.events import Happening, failure, pauses
 from dago_cli.providers.claude.runs import TEST, ClaudeRuns, read_session, status_of
 from dago_cli.system.tasks import each

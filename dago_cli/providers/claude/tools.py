@@ -12,9 +12,9 @@ from itertools import chain, count
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from dago_cli.core.documents import Json
 from dago_cli.core.mcp import shown_url
 from dago_cli.core.tools import Tool
-from dago_cli.providers.claude.api import Json
 
 FILE_TOOLS = ("read", "write", "edit", "glob", "grep")
 SHELL = "bash"

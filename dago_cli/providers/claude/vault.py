@@ -8,11 +8,12 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.files import digest_json
 from dago_cli.core.mcp import HEADERS, OAUTH, AuthSession, Headers, McpServer, McpTool
 from dago_cli.core.urls import url_key
-from dago_cli.providers.claude.api import Api, Json, age, moment, reading, route
+from dago_cli.providers.claude.api import Api, age, moment, reading, route
 from dago_cli.providers.claude.settle import make_once
 from dago_cli.providers.common.mcp_tools import ask_server
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.identity import Mark
-from dago_cli.providers.claude.api import Api, Json, age, route
+from dago_cli.providers.claude.api import Api, age, route
 from dago_cli.providers.claude.wire import AgentPin, Version, read_version
 
 

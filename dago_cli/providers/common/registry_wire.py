@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from dago_cli.core.documents import objects, section
 from dago_cli.core.mcp import HEADERS, Headers, McpServer, McpTool, header_value
 
 
@@ -40,8 +41,7 @@ def write_server(server: McpServer) -> dict[str, Any]:
 
 
 def read_headers(wire: object) -> Headers:
-    items = [item for item in wire if isinstance(item, dict)] if isinstance(wire, list) else []
-    pairs = [(str(item.get("key") or ""), str(item.get("value") or "")) for item in items]
+    pairs = [(str(item.get("key") or ""), str(item.get("value") or "")) for item in objects(wire)]
     return {key: header_value(key, value) for key, value in pairs}
 
 
@@ -54,8 +54,8 @@ def read_tools(wire: list[Any]) -> tuple[McpTool, ...]:
         McpTool(
             name=str(tool["name"]),
             description=str(tool.get("description") or ""),
-            input_schema=_object(tool.get("inputSchema")),
-            annotations=_object(tool.get("annotations")),
+            input_schema=section(tool, "inputSchema"),
+            annotations=section(tool, "annotations"),
         )
         for tool in wire
         if isinstance(tool, dict) and tool.get("name")
@@ -69,10 +69,6 @@ def write_tool(tool: McpTool) -> dict[str, Any]:
         "inputSchema": tool.input_schema,
         "annotations": tool.annotations,
     }
-
-
-def _object(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def _time(value: object) -> datetime | None:

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from dago_cli.core.documents import Json, objects
 from dago_cli.core.runs import Called, Ended, Event, Interrupt, Stepped, Text, ToolFailed
 from dago_cli.providers.common import run_wire as wire
-from dago_cli.providers.common.run_wire import Json
 
 Frame = tuple[str, Any]
 
@@ -65,17 +65,17 @@ class _Reader:
         elif mode == "metadata":
             for voice in self._voices.values():
                 voice.recovered, voice.drafts = bool(voice.text), []
-        elif mode == "messages" and (pair := wire.objects(data)):
+        elif mode == "messages" and (pair := objects(data)):
             yield from self._piece(namespace, pair[0], pair[-1])
         elif mode in ("values", "updates") and isinstance(data, dict):
             for interrupt in wire.read_interrupts(data.get(wire.INTERRUPT)):
                 self._interrupts[interrupt.id] = interrupt
             voice = self._voices[namespace]
             if mode == "values":
-                yield from self._state(voice, wire.objects(data.get("messages")))
+                yield from self._state(voice, objects(data.get("messages")))
             elif not voice.has_state:
-                for update in wire.objects(list(data.values())):
-                    yield from self._update(voice, wire.objects(update.get("messages")))
+                for update in objects(list(data.values())):
+                    yield from self._update(voice, objects(update.get("messages")))
         self._finished |= name == "end"
         if name == DROPPED:
             self._dropped, self._why_dropped = True, data or ""
@@ -181,7 +181,7 @@ def _unsaid(voice: _Voice, whole: str) -> Iterator[Text]:
 
 
 def _draft_calls(voice: _Voice, message: Json) -> None:
-    pieces = wire.objects(message.get("tool_call_chunks"))
+    pieces = objects(message.get("tool_call_chunks"))
     for piece in pieces:
         key = (voice.message_id, piece.get("index"))
         draft = next((d for d in reversed(voice.drafts) if d["key"] == key), None)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from dago_cli.core.documents import Json, objects, section
 from dago_cli.core.runs import Decision, Interrupt, Remark, Thread, ToolCall, Turn, hit_token_limit
 from dago_cli.core.usage import Tokens
 from dago_cli.workspace.runs import Answers
-
-Json = Mapping[str, Any]
 
 INTERRUPT = "__interrupt__"
 # In a run's metadata: the pause that its decisions are meant for. Only `dago serve` reads it.
@@ -23,11 +22,6 @@ _ROLES = {
     **dict.fromkeys(("human", "user", "HumanMessage"), "human"),
     **dict.fromkeys(("tool", "ToolMessage"), "tool"),
 }
-
-
-def objects(value: Any) -> list[Json]:
-    """The objects in what should be a list of them, but may be null."""
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def role_of(message: Json) -> str | None:
@@ -57,8 +51,8 @@ def read_call(call: Json, subagent: str | None = None) -> ToolCall:
 
 def tokens_of(message: Json) -> Tokens:
     """From LangChain's `usage_metadata`. What a message does not say counts as none."""
-    about, usage = _object(message, "response_metadata"), _object(message, "usage_metadata")
-    cache = _object(usage, "input_token_details")
+    about, usage = section(message, "response_metadata"), section(message, "usage_metadata")
+    cache = section(usage, "input_token_details")
     model = (about.get("model_provider"), about.get("model_name") or about.get("model"))
     numbers = (
         *(usage.get("input_tokens"), usage.get("output_tokens")),
@@ -71,12 +65,7 @@ def tokens_of(message: Json) -> Tokens:
 
 
 def is_cut_off(message: Json) -> bool:
-    return hit_token_limit(_object(message, "response_metadata"))
-
-
-def _object(holder: Json, key: str) -> Json:
-    value = holder.get(key)
-    return value if isinstance(value, dict) else {}
+    return hit_token_limit(section(message, "response_metadata"))
 
 
 def turn_start(messages: Sequence[Json]) -> int:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from dago_cli.core.documents import Json
 from dago_cli.core.runs import ToolCall
 from dago_cli.core.threads import Entry, ThreadStatus
 from dago_cli.providers.common import run_wire as wire
-from dago_cli.providers.common.run_wire import Json
 
 STATUSES: Mapping[str, ThreadStatus] = {
     "busy": "running",

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dago_cli.core.deploys import Commit
+from dago_cli.core.documents import dig
 from dago_cli.core.errors import (
     ConflictError,
     NoHistoryError,
@@ -17,13 +18,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.http.replies import NoRouteError
 from dago_cli.providers.langsmith.routes import segment
 from dago_cli.providers.langsmith.session import Session
-from dago_cli.providers.langsmith.wire import (
-    WireError,
-    dig,
-    read_commit,
-    read_directory,
-    read_items,
-)
+from dago_cli.providers.langsmith.wire import WireError, read_commit, read_directory, read_items
 from dago_cli.providers.langsmith.wire_requests import file_entries
 from dago_cli.providers.manifest.trees import Snapshot
 

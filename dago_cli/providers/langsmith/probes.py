@@ -11,6 +11,7 @@ from time import sleep
 from typing import NamedTuple
 
 from dago_cli.core import fields
+from dago_cli.core.documents import dig
 from dago_cli.core.errors import NoHistoryError, NotFoundError, WorkspaceError
 from dago_cli.core.files import Files
 from dago_cli.core.state import State, file_digests, remote_digests
@@ -176,7 +177,7 @@ def _repeated_create(subject: Subject) -> Outcome:
 
 def _sandbox_id(subject: Subject) -> Outcome:
     def machine(agent: RemoteAgent) -> object:
-        return wire.dig(agent.raw, "backend", "sandbox_config", "sandbox_id")
+        return dig(agent.raw, "backend", "sandbox_config", "sandbox_id")
 
     backend = {"backend.type": "sandbox", fields.SCOPE: "agent"}
     try:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dago_cli.core.agent import AgentSpec
+from dago_cli.core.documents import objects
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.runs import Ended, Thread
 from dago_cli.providers.common import run_wire as wire
@@ -119,7 +120,7 @@ class RemoteRuns:
         except WorkspaceError as error:
             _log.debug("The thread search failed: %s", error.message)
             return {}
-        for item in wire.objects(found):
+        for item in objects(found):
             if thread_id in (item.get("thread_id"), item.get("id")):
                 keys = ("status", "values", "interrupts", "error")
                 return {key: item[key] for key in keys if key in item}

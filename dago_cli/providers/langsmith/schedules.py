@@ -10,11 +10,11 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice, pairwise
 
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, UnsupportedError, UsageError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.http.replies import NoRouteError
-from dago_cli.providers.common.run_wire import Json
 from dago_cli.providers.common.ticks import next_tick, ticks
 from dago_cli.providers.langsmith.http import VagueNotFoundError
 from dago_cli.providers.langsmith.pages import PAGE_SIZE, walk_pages

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from dago_cli.core.documents import dig, objects
 from dago_cli.core.errors import UnsupportedError, WorkspaceError
-from dago_cli.providers.common.run_wire import objects
 from dago_cli.providers.langsmith.routes import segment
 from dago_cli.providers.langsmith.session import Session
-from dago_cli.providers.langsmith.wire import WireError, dig
+from dago_cli.providers.langsmith.wire import WireError
 
 _OVER = ("COMPLETED", "FAILED", "CANCELED", "REJECTED")
 _ALREADY_OVER = (-32001, -32002)  # no such task, and a task that cannot be cancelled

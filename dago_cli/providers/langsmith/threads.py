@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from time import monotonic, sleep
 
+from dago_cli.core.documents import Json, dig, objects
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.runs import ToolCall
@@ -23,14 +24,13 @@ from dago_cli.core.threads import (
 from dago_cli.core.usage import by_model
 from dago_cli.http.replies import NoRouteError
 from dago_cli.providers.common import run_wire as wire
-from dago_cli.providers.common.run_wire import Json
 from dago_cli.providers.common.transcript import STATUSES, WIRE_STATUSES, entries_of
 from dago_cli.providers.langsmith.pages import PAGE_SIZE, walk_pages
 from dago_cli.providers.langsmith.routes import segment
 from dago_cli.providers.langsmith.runs import RemoteRuns
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.providers.langsmith.tasks import cancel_tasks
-from dago_cli.providers.langsmith.wire import dig, read_time
+from dago_cli.providers.langsmith.wire import read_time
 from dago_cli.system.tasks import each
 from dago_cli.workspace.agents import Agents
 
@@ -174,7 +174,7 @@ def _summary(document: Json) -> ThreadSummary:
 
 
 def _messages(document: Json) -> Sequence[Json]:
-    return wire.objects(dig(document, "values", "messages"))
+    return objects(dig(document, "values", "messages"))
 
 
 def _is_before(thread: ThreadSummary, moment: datetime | None) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from dago_cli.core.agent import AgentSummary, Health, Listing
 from dago_cli.core.deploys import Commit
+from dago_cli.core.documents import dig
 from dago_cli.core.errors import (
     ConflictError,
     NoHistoryError,
@@ -113,7 +114,7 @@ class RemoteTrees:
         try:
             return wire.read_agent(document, self._hub.snapshot(agent_id, None))
         except NoHistoryError as error:
-            if any(map(document.get, _TYPED_FILES)) or wire.dig(document, "tools", "tools"):
+            if any(map(document.get, _TYPED_FILES)) or dig(document, "tools", "tools"):
                 raise wire.WireError(f"it leaves out the files of agent {agent_id}") from error
             return wire.read_agent(document)
 
@@ -289,7 +290,7 @@ class RemoteTrees:
     def _written(self, reply: Any, agent_id: str | None) -> RemoteAgent:
         """The agent as the workspace reports it after a write that it accepted."""
         try:
-            if wire.dig(reply, "id") and reply.get("files") is not None:
+            if dig(reply, "id") and reply.get("files") is not None:
                 return wire.read_agent(reply)
             return self.get(agent_id or wire.read_summary(reply).id)
         except WorkspaceError as error:

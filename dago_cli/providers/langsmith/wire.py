@@ -13,11 +13,10 @@ from typing import Any
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSummary, Health, ServerHealth
 from dago_cli.core.deploys import Commit
+from dago_cli.core.documents import Json, dig, objects
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.providers.manifest.trees import RemoteAgent, Snapshot
-
-Json = Mapping[str, Any]
 
 
 class WireError(WorkspaceError):
@@ -28,13 +27,6 @@ class WireError(WorkspaceError):
             f"The workspace's reply cannot be used: {what}.",
             hint=f"Try again. If it goes on, run `{suggest('doctor --online')}`.",
         )
-
-
-def dig(value: Any, *keys: str) -> Any:
-    """The value under these keys, or None if any level is missing or no object."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, Mapping) else None
-    return value
 
 
 def read_settings(document: Json) -> dict[str, Any]:
@@ -128,11 +120,9 @@ def read_health(document: Any) -> Health | None:
     check = dig(document, "mcp_check")
     if not isinstance(check, Mapping):
         return None
-    entries = check.get("servers")
     servers = tuple(
         ServerHealth(str(entry.get("url") or ""), bool(entry.get("ok")), _text(entry.get("error")))
-        for entry in (entries if isinstance(entries, list) else [])
-        if isinstance(entry, Mapping)
+        for entry in objects(check.get("servers"))
     )
     return Health(bool(check.get("ok")), servers)
 

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from dago_cli.core import fields
+from dago_cli.core.documents import Json, dig
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges, Files, as_text
-from dago_cli.providers.langsmith.wire import Json, dig, read_settings
+from dago_cli.providers.langsmith.wire import read_settings
 
 _WRITERS = fields.SHARED_USERS + "update"
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dago_cli.core.documents import Json
 from dago_cli.core.hints import suggest
 from dago_cli.core.runs import Interrupt
 from dago_cli.core.threads import PROMPT_LENGTH
 from dago_cli.providers.common import run_wire as wire
-from dago_cli.providers.common.run_wire import Json
 from dago_cli.providers.local.threads import is_paused, person
 from dago_cli.store import audit, runs, threads
 from dago_cli.store.database import Connection, timestamp

@@ -11,13 +11,12 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
+from dago_cli.core.documents import Json
 from dago_cli.core.files import Files, as_text
 from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.core.tools import as_entry
 from dago_cli.server.bodies import invalid, read_json
 from dago_cli.store.history import Changes, Link, Tree
-
-Json = Mapping[str, Any]
 
 
 def read_entries(entries: Mapping[str, Json | None]) -> dict[str, bytes | Link | None]:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Mapping
 from typing import Any
 
 from dago_cli.core import fields
+from dago_cli.core.documents import Json
 from dago_cli.server.bodies import invalid
 from dago_cli.store.agent_rows import Record
 from dago_cli.store.agents import LOCAL_USER
-
-Json = Mapping[str, Any]
 
 _FIXED_ON_FLEET = ("permissions.identity", "backend.type", fields.SCOPE)
 _SANDBOX_ID = fields.SANDBOX + "sandbox_id"

@@ -1,0 +1,24 @@
+"""Reading JSON in which any level may be missing, null or of another type."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Json = Mapping[str, Any]
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """The value under these keys, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value
+
+
+def section(value: Any, *keys: str) -> Json:
+    """The object under these keys, or an empty one."""
+    found = dig(value, *keys)
+    return found if isinstance(found, Mapping) else {}
+
+
+def objects(value: Any) -> list[Json]:
+    """The objects in what should be a list of them."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -1,4 +1,7 @@
-"""Usage: python -m benchmarks [RUNS] [compare|scale|tool_calls|claude|checks|action_setup]"""
+"""Usage: python -m benchmarks [RUNS] [PART]
+
+The parts are compare, scale, tool_calls, claude, checks, threads, serving and action_setup.
+"""
 
 import os
 import platform
@@ -12,6 +15,8 @@ from benchmarks.action_setup import action_setup
 from benchmarks.bench import ROUND_TRIP, bench, program
 from benchmarks.checks import checks
 from benchmarks.claude import claude
+from benchmarks.serving import serving
+from benchmarks.threads import threads
 from benchmarks.tool_calls import tool_calls
 from tests.support.projects import git
 
@@ -114,6 +119,8 @@ def main(runs="9", part=None):
         (tool_calls, few),
         (claude, few),
         (checks, few),
+        (threads, few),
+        (serving, few),
         (action_setup, int(runs)),
     ):
         if part in (None, job.__name__):

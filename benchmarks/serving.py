@@ -60,7 +60,15 @@ def _hold_many(server, model):
     """Each has its stream and an MCP session open, and all wait for the model at once."""
     together = threading.Barrier(AT_ONCE, timeout=300)
     model.script = steps(call("search", query="x"), lambda ask: (together.wait(), WORDS)[1])
-    each(lambda _: server.run(), range(AT_ONCE), jobs=AT_ONCE)
+
+    def run(_):
+        try:
+            server.run()
+        finally:
+            if len(model.asks) < 2 * AT_ONCE:
+                together.abort()  # it failed, and the others would wait for it
+
+    each(run, range(AT_ONCE), jobs=AT_ONCE)
     status = Path(f"/proc/{server.pid}/status").read_text()
     peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
     print(f"\n{AT_ONCE} runs at once on one replica: {peak:.0f} MB at the peak")

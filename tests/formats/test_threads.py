@@ -79,6 +79,24 @@ def test_the_migration_waits_for_a_run_of_the_older_dago(folder, workspace):
     assert workspace.runs.thread(folder.name).status == "interrupted"
 
 
+def test_a_workspace_of_format_2_opens_whole(tmp_path, model):  # noqa: F811
+    with closing(sqlite3.connect(tmp_path / "workspace.db")) as db:
+        dump = (SAMPLES / "workspace-v2.sql").read_text(encoding="utf-8")
+        db.executescript(f"PRAGMA synchronous = OFF; {dump}")
+    with LocalWorkspace(tmp_path / "workspace.db") as workspace:
+        (thread,) = workspace.threads.list(ThreadQuery(status="paused")).threads
+        agent = thread.agent_id
+        (live,) = workspace.schedules.list(agent)
+        assert (live.schedule.timezone, live.last_thread_id) == ("Europe/Berlin", thread.id)
+        (row,) = workspace.usage.rows(agent, since=thread.created_at)
+        assert (row.runs, row.usage[0].input_tokens) == (1, 200)
+        assert workspace.pausing.is_paused(agent)
+        workspace.pausing.resume(agent)
+        assert Conversation.join(workspace.runs, thread.id, agent).decide(True).error is None
+        assert workspace.memory.read(agent, "/memories/order.md") == b"Order 1042 is closed."
+        assert workspace.threads.transcript(thread.id).entries[0].by == "sample"
+
+
 def test_the_note_of_a_pause():
     note = PauseNote("https://workspace.example", "thread")
     write_atomic(note.path, (SAMPLES / "pause-note-v1.json").read_bytes())

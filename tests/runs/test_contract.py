@@ -12,18 +12,22 @@ from dago_cli.providers.table import connect
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.running import add_agent, by_role, gated_tools, register
 
+ON_POSTGRES = pytest.param("postgres", marks=pytest.mark.slow)
 # For what does not depend on how a thread is read: both APIs share the route that runs.
-one_api = pytest.mark.parametrize("workspace", ["local", "fleet"], indirect=True)
+one_api = pytest.mark.parametrize("workspace", ["local", "fleet", ON_POSTGRES], indirect=True)
 
 
-@pytest.fixture(params=["local", "deepagents", "fleet"])
+@pytest.fixture(params=["local", "deepagents", "fleet", ON_POSTGRES])
 def workspace(request, served, mcp, model):
+    api = "fleet" if request.param == "postgres" else request.param
+    if request.param == "postgres":
+        served.move_to(request.getfixturevalue("postgres_url"))
     register(served.workspace, mcp)
-    served.apis = (request.param,)
+    served.apis = (api,)
     if request.param == "local":
         yield served.workspace
     else:
-        with connect(served.target(request.param)) as opened:
+        with connect(served.target(api)) as opened:
             yield opened
 
 

@@ -1,6 +1,7 @@
 """Streams as other servers send them, and streams that break."""
 
 import dataclasses
+import itertools
 import json
 import re
 
@@ -11,6 +12,7 @@ from dago_cli.checks.run import run_checks
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.runs import Text
 from dago_cli.ops.talk import Conversation
+from dago_cli.providers.table import connect
 from tests.support.model_server import call
 from tests.support.running import add_agent, encoded, gated_tools
 from tests.support.served import DropConnection, Response, error_response
@@ -339,3 +341,42 @@ def test_a_new_agents_502_is_waited_out(served, remote, agent):
     faults = [error_response(502, "gateway", "Not yet.")] * 2
     on(served, "/threads", lambda request, forward: faults.pop() if faults else forward(request))
     assert remote.runs.thread(remote.runs.create_thread(agent)).status == "idle"
+
+
+@one_api
+@pytest.mark.parametrize(
+    ("again", "shown"),
+    [
+        (["H", "ello", "."], ["He", "l", "lo", "."]),
+        (["He", "y."], ["He", "l", "\nHey."]),
+    ],
+)
+def test_a_recovered_run_does_not_say_its_text_twice(remote, served, again, shown):
+    lost = [piece("He", id="a"), piece("l", id="a", tool_call_chunks=[{"name": "send", "id": "c"}])]
+    redone = [*(piece(text, id="b") for text in again), state(ai("".join(again), id="b"))]
+    send_frames(served, *lost, ("metadata", {"attempt": 2}), state(), *redone, ("end", None))
+    events = []
+    talk = Conversation.start(remote.runs, add_agent(served.workspace), on_event=events.append)
+    assert talk.say("Go.").response == "".join(again)
+    assert "|".join("\n" * event.first + event.text for event in events) == "\n" + "|".join(shown)
+
+
+def test_a_stream_of_dago_serve_is_joined_again_where_it_broke(served, model):
+    def break_after_three_events(request, forward):
+        response = forward(request)
+
+        def some():
+            yield from itertools.islice((c for c in response.stream if b"data:" in c), 3)
+            raise DropConnection
+
+        return dataclasses.replace(response, stream=some())
+
+    served.additions, events = True, []
+    on(served, "/stream", break_after_three_events)
+    model.play(["One. ", call("ls", path="/")], "Two.")
+    with connect(served.target()) as client:
+        talk = Conversation.start(client.runs, add_agent(served.workspace), on_event=events.append)
+        assert talk.say("Go.").status == "completed"
+    told = [event.text if isinstance(event, Text) else event.call.name for event in events]
+    assert told == ["On", "e. ", "ls", "Tw", "o."]
+    assert len(streams(served)) == 1 and served.requests[-1].query["after"] != "0"

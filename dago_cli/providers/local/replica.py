@@ -6,10 +6,10 @@ Each replica counts up a number in its row. One whose number stands still while 
 
 from __future__ import annotations
 
-import time
 import uuid
 from contextlib import closing
 from datetime import UTC, datetime
+from time import monotonic
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.store.database import Database, as_text
@@ -26,7 +26,7 @@ class Replica:
         self._database = open_database(database.location)
         self._dead_after = dead_after
         self._seen: dict[str, tuple[int, float]] = {}  # each one's number, and since when
-        self._last = time.monotonic()
+        self._last = monotonic()
         self._cut_off = False
 
     def beat(self) -> list[str]:
@@ -36,7 +36,7 @@ class Replica:
         except WorkspaceError:
             self._cut_off = True
             raise
-        now = time.monotonic()
+        now = monotonic()
         # After an outage the others were not silent but unheard, so they are watched afresh.
         if self._cut_off or now - self._last > self._dead_after / 2:
             self._seen, self.up_since = {}, datetime.now(UTC)

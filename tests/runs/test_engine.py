@@ -1,0 +1,121 @@
+"""The parts of durable runs that need no second process. test_durable.py has the whole."""
+
+import asyncio
+import json
+import subprocess
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dago_cli.core.errors import NotFoundError, UnreachableError
+from dago_cli.core.threads import ThreadQuery
+from dago_cli.providers.local import replica as replicas
+from dago_cli.providers.local.admission import Order
+from dago_cli.providers.local.replica import Replica
+from dago_cli.providers.local.streams import Packer, follow
+from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.store import runs
+from tests.support.cli import command_line
+from tests.support.model_server import call
+from tests.support.running import add_agent, gated_tools
+from tests.support.waiting import until
+
+_VALUES = st.lists(st.integers(0, 1), max_size=4)
+_STATES = st.fixed_dictionaries({}, optional={"messages": _VALUES, "files": _VALUES})
+
+
+@given(st.lists(st.tuples(st.sampled_from(["values", "values|a", "updates"]), _STATES)))
+def test_stored_frames_read_back_as_they_were(frames):
+    writer, reader = Packer(), Packer()
+    stored = json.dumps([writer.pack(*frame) for frame in frames])
+    assert [reader.unpack(*packed) for packed in json.loads(stored)] == frames
+
+
+def test_a_replica_is_dead_only_after_a_silence_that_was_watched(local, monkeypatch):
+    now = [0]
+    monkeypatch.setattr(replicas, "monotonic", lambda: now[0])
+    watcher, silent = (Replica(local.database, dead_after=5) for _ in range(2))
+    silent.beat()
+
+    def watch(seconds):
+        removed = []
+        for _ in range(seconds):
+            now[0] += 1
+            removed += watcher.beat()
+        return removed
+
+    def unreachable():
+        raise UnreachableError("The database is away.")
+
+    assert watch(4) == []
+    with monkeypatch.context() as outage, pytest.raises(UnreachableError):
+        outage.setattr(watcher, "_exchange", unreachable)
+        watch(1)
+    assert watch(4) == []
+    now[0] += 60  # the watcher itself was held up
+    assert (watch(5), watch(1)) == ([], [silent.id])
+
+
+@pytest.mark.slow
+def test_the_engine_bounds_runs_and_forgets_old_streams(location, model, monkeypatch):
+    from dbos import DBOS
+
+    from dago_cli.providers.local import engine, upkeep
+
+    ended, options = [], engine.EngineOptions(concurrency=1, dead_after=30, max_steps=None)
+    with (
+        LocalWorkspace(location) as workspace,
+        engine.Engine(workspace, options, ended.append, lambda *_, **__: None),
+    ):
+        agent = add_agent(workspace, model="openai:engine")  # a model is bound to its event loop
+
+        def run():
+            thread, prompt = workspace.runs.create_thread(agent), {"role": "user", "content": "Go."}
+            run_id = workspace.runs.submit(
+                Order(thread_id=thread, agent_id=agent, messages=[prompt])
+            )
+            return until(lambda: next((run for run in ended if run.id == run_id), None))
+
+        monkeypatch.setattr(engine, "MAX_ATTEMPTS", 0)
+        given_up = run()
+        assert (given_up.status, model.asks) == ("failed", [])
+        assert given_up.max_steps == (500 if isinstance(location, str) else None)
+
+        with workspace.database.write() as db:
+            db.execute("UPDATE runs SET frames = 1")
+            db.execute(
+                "INSERT INTO run_frames VALUES (?, 1, ?)", (given_up.id, '[["metadata", 1]]')
+            )
+
+        def first_frame():
+            return asyncio.run(anext(follow(workspace.database, workspace.watch, given_up.id)))
+
+        until(lambda: DBOS.list_workflows(status="SUCCESS"))
+        upkeep.forget_the_past(workspace.database)
+        assert first_frame() == ("metadata", 1) and DBOS.list_workflows()
+        monkeypatch.setattr(upkeep, "KEEP", timedelta(seconds=-1))
+        upkeep.forget_the_past(workspace.database)
+        assert not DBOS.list_workflows()
+        with pytest.raises(NotFoundError, match="not kept"):
+            first_frame()
+
+
+@pytest.mark.slow
+def test_a_one_shot_run_starts_no_engine_and_fails_when_it_is_killed(local, model, mcp):
+    model.play(call("search"))
+    agent = add_agent(local, gated_tools(mcp))
+    command = command_line("run", "--agent", agent, "-w", "local", "Go.")
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            until(lambda: len(mcp.calls) > 2)
+            (thread,) = local.threads.list(ThreadQuery(status="running")).threads
+        finally:
+            process.kill()
+    transcript = local.threads.transcript(thread.id)
+    assert transcript.thread.status == "failed" and "process ended" in transcript.entries[-1].text
+    assert transcript.runs[0].usage[0].input_tokens >= 200
+    with local.database.read() as db:
+        assert not runs.get(db, transcript.runs[0].id).durable
+    assert not list(local.database.folder.glob("*queue*"))

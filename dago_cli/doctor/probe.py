@@ -10,13 +10,13 @@ from dago_cli.deploy.shield import Shield
 from dago_cli.doctor.scratch import Sweeper
 from dago_cli.providers.table import provider_of
 from dago_cli.workspace.base import Workspace
-from dago_cli.workspace.probes import Assumption, Outcome, Scratch, could_not_tell
+from dago_cli.workspace.probes import Assumption, ProbeResult, Scratch, could_not_tell
 
 
 @dataclass(frozen=True)
 class Tried:
     assumption: Assumption
-    outcome: Outcome
+    outcome: ProbeResult
 
     @property
     def breaks_deploys(self) -> bool:
@@ -69,7 +69,7 @@ class Probe:
             self.fault = error
 
 
-def _outcome(assumption: Assumption) -> Outcome:
+def _outcome(assumption: Assumption) -> ProbeResult:
     try:
         return assumption.attempt()
     except WorkspaceError as error:

@@ -52,7 +52,7 @@ class RunRow:
 
 
 @dataclass
-class Batch:
+class RunWrites:
     """What an attempt has done since it last wrote. The tuples are whole rows."""
 
     checkpoints: list[tuple[Any, ...]] = field(default_factory=list)
@@ -103,7 +103,7 @@ def sent_calls(db: Connection, run_id: str) -> set[str]:
     return {key for (key,) in db.execute("SELECT key FROM run_calls WHERE run_id = ?", (run_id,))}
 
 
-def advance(db: Connection, run: RunRow, batch: Batch) -> bool:
+def advance(db: Connection, run: RunRow, batch: RunWrites) -> bool:
     """False, with nothing written, if the attempt has lost its run. Writing twice does no harm.
 
     `run.frames` is the number that the batch's frames get.

@@ -15,23 +15,23 @@ DESCRIPTION = "A scratch agent of dago's probe. It is safe to delete."
 _NAME = re.compile(PREFIX + "[0-9a-f]{12}")
 
 
-class Outcome(NamedTuple):
+class ProbeResult(NamedTuple):
     """`detail` is pasted into reports, so it quotes nothing that the service said."""
 
     result: Literal["held", "did_not_hold", "could_not_tell"]
     detail: str = ""
 
 
-def held(detail: str = "") -> Outcome:
-    return Outcome("held", detail)
+def held(detail: str = "") -> ProbeResult:
+    return ProbeResult("held", detail)
 
 
-def did_not_hold(detail: str) -> Outcome:
-    return Outcome("did_not_hold", detail)
+def did_not_hold(detail: str) -> ProbeResult:
+    return ProbeResult("did_not_hold", detail)
 
 
-def could_not_tell(detail: str) -> Outcome:
-    return Outcome("could_not_tell", detail)
+def could_not_tell(detail: str) -> ProbeResult:
+    return ProbeResult("could_not_tell", detail)
 
 
 class Assumption(NamedTuple):
@@ -39,7 +39,7 @@ class Assumption(NamedTuple):
 
     id: str  # a stable word, which the docs' row shows too
     text: str
-    attempt: Callable[[], Outcome]
+    attempt: Callable[[], ProbeResult]
     needed: bool = False  # a deploy depends on it
 
 

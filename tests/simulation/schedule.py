@@ -20,7 +20,7 @@ MACHINES = ("a", "b", "c", "d")
 LOG_LENGTH = 10  # the deploys that every service's log goes back
 
 
-class Outcome(NamedTuple):
+class ProbeResult(NamedTuple):
     broken: str | None  # the promise that was broken, if any
     tally: dict
     trace: list
@@ -37,7 +37,7 @@ def run_schedule(world, seed):
                 Schedule(storm, Commands(storm, folder)).run()
             except AssertionError as error:
                 broken = str(error)
-    return Outcome(broken, storm.tally, storm.trace)
+    return ProbeResult(broken, storm.tally, storm.trace)
 
 
 class Schedule:

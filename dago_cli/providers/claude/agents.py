@@ -17,7 +17,7 @@ from dago_cli.providers.claude.api import route
 from dago_cli.providers.claude.refusals import find_problems
 from dago_cli.providers.claude.schedule_record import record_in
 from dago_cli.providers.claude.schedules import follow_agent
-from dago_cli.providers.claude.seen import Seen, summarise
+from dago_cli.providers.claude.seen import AgentView, summarise
 from dago_cli.providers.claude.send import send
 from dago_cli.providers.claude.sight import Parts, Sight, active_head
 from dago_cli.providers.claude.skills import is_dagos
@@ -25,7 +25,7 @@ from dago_cli.providers.claude.stamp import as_settings, extras_in
 from dago_cli.providers.claude.subagents import archive_if_unchanged
 from dago_cli.providers.claude.team import files_of, settings_of, team_of
 from dago_cli.providers.claude.wire import Version
-from dago_cli.providers.claude.write import Write
+from dago_cli.providers.claude.write import TeamWrite
 from dago_cli.workspace.agents import Capabilities, Warn
 
 
@@ -48,7 +48,7 @@ class ClaudeAgents:
             )
         if spec.revision:  # the service has held just this
             return Lowered(spec, tuple(blockers))
-        seen = Seen.of(agent) if agent else None
+        seen = AgentView.of(agent) if agent else None
         owned = seen.baseline.owned if seen and seen.baseline else {}
         for problem in find_problems(spec, seen.head.extras.keys() - owned if seen else ()):
             text = f"{problem.place}: {problem.message} {problem.fix}"
@@ -102,11 +102,11 @@ class ClaudeAgents:
         """A write needs no read beyond those of the plan."""
 
     def create(self, change: Change, nonce: str) -> Observed:
-        made = Write(self._parts, change, self._remarks[change.deploy.id].append).send(nonce)
+        made = TeamWrite(self._parts, change, self._remarks[change.deploy.id].append).send(nonce)
         return self._observed(Sight.of(self._parts, made), made, change.spec)
 
     def apply(self, change: Change, warn: Warn) -> Observed:
-        made = Write(self._parts, change, warn).send()
+        made = TeamWrite(self._parts, change, warn).send()
         follow_agent(self._parts, made, warn)
         return self._observed(Sight.of(self._parts, made), made, change.spec)
 
@@ -114,13 +114,13 @@ class ClaudeAgents:
         """A write is in the log only if its digest fits, so all of it has stuck."""
         for remark in self._remarks.pop(change.deploy.id, ()):
             warn(remark)
-        if change.before and (baseline := Seen.of(agent).baseline):
+        if change.before and (baseline := AgentView.of(agent).baseline):
             follow_agent(self._parts, baseline, warn)
         return agent
 
     def record(self, agent: Observed, deploy: Deploy) -> Observed:
         """On top of an outside edit the digest does not fit, and so the edit stays one."""
-        seen = Seen.of(agent)
+        seen = AgentView.of(agent)
         assert seen.baseline is not None and seen.baseline.stamp is not None
         stamp = replace(seen.baseline.stamp, deploy=deploy, version=seen.head.number + 1)
         made = send(self._parts, seen.head, {}, record_in(seen.baseline.metadata), stamp)
@@ -146,7 +146,7 @@ class ClaudeAgents:
         if expected and not expected.revision:
             for member in team_of(expected).members.values():
                 self._parts.library.learn(member.skills)
-        return Seen(sight, head).observed
+        return AgentView(sight, head).observed
 
     def _summarise(self, sight: Sight, head: Version) -> AgentSummary:
         """An unmarked agent with dago's skills or subagents may have had its mark erased."""

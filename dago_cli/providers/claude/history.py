@@ -11,7 +11,7 @@ from dago_cli.core.deploys import Deploy, HistoryEntry
 from dago_cli.core.errors import NoHistoryError
 from dago_cli.providers.claude.api import moment
 from dago_cli.providers.claude.schedule_record import read_record
-from dago_cli.providers.claude.seen import Seen, log_of, owned_settings, summarise
+from dago_cli.providers.claude.seen import AgentView, log_of, owned_settings, summarise
 from dago_cli.providers.claude.sight import Parts, Sight
 from dago_cli.providers.claude.team import files_of, oddities_of
 from dago_cli.providers.claude.wire import AgentPin, SkillPin, Version
@@ -23,17 +23,17 @@ class ClaudeHistory:
         self._versions = parts.versions
 
     def entries(self, agent: Observed, *, limit: int | None = None) -> list[HistoryEntry]:
-        return list(islice(self._entries(Seen.of(agent)), limit))
+        return list(islice(self._entries(AgentView.of(agent)), limit))
 
     def of_deploy(self, agent: Observed, deploy: Deploy) -> Earlier:
-        seen = Seen.of(agent)
+        seen = AgentView.of(agent)
         for version in self._versions.back_from(seen.head):
             if version.stamp and version.stamp.deploy.id == deploy.id:
                 return _earlier(seen.sight, version, deploy)
         raise NoHistoryError(f"The agent has no version from the deploy {deploy.id}.")
 
     def at(self, agent: Observed, revision: str) -> Earlier | None:
-        seen = Seen.of(agent)
+        seen = AgentView.of(agent)
         if revision not in map(str, range(1, seen.head.number + 1)):
             return None
         version = self._versions.at(AgentPin(agent.id, int(revision)))
@@ -41,7 +41,7 @@ class ClaudeHistory:
         log = log_of(self._versions.back_from(seen.head)) if made_by else ()
         return _earlier(seen.sight, version, next((d for d in log if d.id == made_by), None))
 
-    def _entries(self, seen: Seen) -> Iterator[HistoryEntry]:
+    def _entries(self, seen: AgentView) -> Iterator[HistoryEntry]:
         log = log_of(self._versions.back_from(seen.head))
         for version, older in pairwise(chain(self._versions.back_from(seen.head), [None])):
             assert version is not None

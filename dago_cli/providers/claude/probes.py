@@ -11,7 +11,7 @@ from dago_cli.core.tools import Tool
 from dago_cli.providers.claude.api import reading, route
 from dago_cli.providers.claude.sight import Parts
 from dago_cli.providers.claude.skills import Skill
-from dago_cli.providers.claude.team import Role
+from dago_cli.providers.claude.team import Persona
 from dago_cli.providers.claude.tools import Toolbox
 from dago_cli.providers.claude.wire import Content, SkillPin, Version, read_version, write_content
 from dago_cli.providers.table import READY_MADE
@@ -20,7 +20,7 @@ from dago_cli.workspace.probes import (
     DESCRIPTION,
     PREFIX,
     Assumption,
-    Outcome,
+    ProbeResult,
     Probes,
     Scratch,
     did_not_hold,
@@ -38,7 +38,7 @@ class Prober:
     def __init__(self, parts: Parts, scratch: Scratch) -> None:
         self._parts, self._api, self._scratch = parts, parts.api, scratch
         model = str(READY_MADE["claude"].starter_model)
-        self._content = Content(Role(scratch.name, DESCRIPTION, " Probe. \n", model, _TOOLS), ())
+        self._content = Content(Persona(scratch.name, DESCRIPTION, " Probe. \n", model, _TOOLS), ())
         self._agent = Once(lambda: self._create(self._content))
         self._skill = Once(self._upload)
 
@@ -68,16 +68,16 @@ class Prober:
     def _upload(self) -> Json:
         return self._parts.library.upload(self._scratch.name, _SKILL)
 
-    def _kept(self) -> Outcome:
+    def _kept(self) -> ProbeResult:
         made = self._agent()
         return _judge((made.content, made.metadata) == (self._content, _METADATA), "It differs.")
 
-    def _listed(self) -> Outcome:
+    def _listed(self) -> ProbeResult:
         agent = self._agent()
         listed = self._parts.versions.made_since([agent])
         return _judge(any(each.id == agent.id for each in listed), "The list lacks it.")
 
-    def _guarded(self) -> Outcome:
+    def _guarded(self) -> ProbeResult:
         self._update(system="Second.", version=1)
         try:
             self._update(system="Third.", version=1)
@@ -87,22 +87,22 @@ class Prober:
             return held()
         return did_not_hold("The stale update was taken.")
 
-    def _stamped(self) -> Outcome:
+    def _stamped(self) -> ProbeResult:
         before = self._parts.versions.head(self._agent().id)
         after = self._update(metadata={"probe": "changed"}, version=before.number)
         return _judge(after.number > before.number, "Each such write takes dago two requests.")
 
-    def _versions(self) -> Outcome:
+    def _versions(self) -> ProbeResult:
         self._update(system="Last.", metadata={"probe": "last"})
         first = read_version(self._api.get(route("agents", self._agent().id), {"version": 1}))
         return _judge(first.metadata == _METADATA, "Version 1 shows later metadata.")
 
-    def _skill_listed(self) -> Outcome:
+    def _skill_listed(self) -> ProbeResult:
         made = self._skill()
         listed = self._parts.library.shelf().get(made["id"], {})
         return _judge(listed.get("display_name") == self._scratch.name, "The list lacks it.")
 
-    def _skill_download(self) -> Outcome:
+    def _skill_download(self) -> ProbeResult:
         made = self._skill()
         with reading("a skill"):
             pin = SkillPin(made["id"], made["latest_version_id"])
@@ -111,7 +111,7 @@ class Prober:
             return did_not_hold("So `plan` shows no diff of a skill, and `pull` cannot take one.")
         return _judge(files == _SKILL.files, "It came back changed.")
 
-    def _pinned(self) -> Outcome:
+    def _pinned(self) -> ProbeResult:
         pin = self._parts.versions.head(self._agent().id).pin
         parent = self._create(replace(self._content, roster=(pin,)))
         self._update(system="Edited.")
@@ -123,5 +123,5 @@ class Prober:
                 self._api.delete(route("skills", skill_id))
 
 
-def _judge(holds: bool, otherwise: str) -> Outcome:
+def _judge(holds: bool, otherwise: str) -> ProbeResult:
     return held() if holds else did_not_hold(otherwise)

@@ -21,7 +21,7 @@ from dago_cli.providers.claude import stamp
 from dago_cli.providers.claude.schedule_record import write_record
 from dago_cli.providers.claude.schedules import check_schedule
 from dago_cli.providers.claude.skills import MAX_BYTES
-from dago_cli.providers.claude.team import MODEL_PREFIX, Role, Team, team_of
+from dago_cli.providers.claude.team import MODEL_PREFIX, Persona, Team, team_of
 from dago_cli.providers.claude.tools import write_toolbox
 
 _SETTINGS = "agent.json"
@@ -103,14 +103,14 @@ def _model(path: str, model: str) -> Iterator[Problem]:
         yield Problem(path, message, fix)
 
 
-def _texts(prefix: str, role: Role) -> Iterator[Problem]:
+def _texts(prefix: str, role: Persona) -> Iterator[Problem]:
     path = prefix + _SETTINGS
     yield from _limit(path, "The name", len(role.name), 256, "characters")
     yield from _limit(path, "The description", len(role.description), 2048, "characters")
     yield from _limit(prefix + "AGENTS.md", "The file", len(role.prompt), 100_000, "characters")
 
 
-def _tools(path: str, role: Role) -> Iterator[Problem]:
+def _tools(path: str, role: Persona) -> Iterator[Problem]:
     tools = role.toolbox.tools
     if built_in := [tool.name for tool in tools if is_builtin(tool.url)]:
         message = f"Claude lacks LangSmith's built-in tools: {', '.join(built_in)}."

@@ -23,7 +23,7 @@ from dago_cli.providers.claude.sight import Sight, no_skills
 from dago_cli.providers.claude.stamp import as_settings
 from dago_cli.providers.claude.team import (
     MANAGED,
-    Role,
+    Persona,
     Team,
     files_of,
     oddities_of,
@@ -77,7 +77,7 @@ def log_of(versions: Iterator[Version]) -> Iterator[Deploy]:
             yield replace(newest[version.stamp.deploy.id], settings=owned_settings(version))
 
 
-class Seen:
+class AgentView:
     """It is the token of the agent's `Observed`. Skills are downloaded only if files are read."""
 
     def __init__(self, sight: Sight, head: Version) -> None:
@@ -91,8 +91,8 @@ class Seen:
         self.observed = self._observe()
 
     @staticmethod
-    def of(observed: Observed) -> Seen:
-        assert isinstance(observed.token, Seen)
+    def of(observed: Observed) -> AgentView:
+        assert isinstance(observed.token, AgentView)
         return observed.token
 
     @property
@@ -130,7 +130,7 @@ class Seen:
         )
 
     def _compare(
-        self, view: Callable[[Team, Role], Mapping[str, T]], reads: Callable[[SkillPin], bool]
+        self, view: Callable[[Team, Persona], Mapping[str, T]], reads: Callable[[SkillPin], bool]
     ) -> tuple[dict[str, T], dict[str, T]]:
         """One view of the agent, as it is and as dago left it.
 

@@ -26,7 +26,7 @@ def follow(api: Api, session: Json, outgoing: Sequence[Json], timeout: float | N
     left = threading.Event()
     Task(lambda: _receive(api, session["id"], outgoing, frames, left))
     try:
-        yield from _Reader(api, session, outgoing[0]["type"]).read(frames.read(timeout))
+        yield from _SessionReader(api, session, outgoing[0]["type"]).read(frames.read(timeout))
     finally:
         left.set()
 
@@ -59,7 +59,7 @@ def _receive(
     frames.end()
 
 
-class _Reader:
+class _SessionReader:
     def __init__(self, api: Api, session: Json, opening: str) -> None:
         self._api, self._session = api, session
         self._answering = opening == kinds.ANSWER

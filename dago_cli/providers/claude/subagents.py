@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from dago_cli.core.documents import Json
 from dago_cli.providers.claude.api import age, route
-from dago_cli.providers.claude.seen import Seen
+from dago_cli.providers.claude.seen import AgentView
 from dago_cli.providers.claude.send import send
 from dago_cli.providers.claude.settle import make_once
 from dago_cli.providers.claude.sight import Parts, active_head
@@ -27,7 +27,9 @@ from dago_cli.workspace.agents import Warn
 class Subagents:
     """Those of one write. `stamp` is the parent's, and `seen` the parent as it was planned."""
 
-    def __init__(self, parts: Parts, key: str, stamp: Stamp, seen: Seen | None, warn: Warn) -> None:
+    def __init__(
+        self, parts: Parts, key: str, stamp: Stamp, seen: AgentView | None, warn: Warn
+    ) -> None:
         self._parts, self._key, self._seen, self._warn = parts, key, seen, warn
         self._stamp = replace(stamp, parent_version=stamp.version)
 

@@ -14,7 +14,7 @@ from dago_cli.core.identity import Mark
 from dago_cli.providers.claude import stamp as stamps
 from dago_cli.providers.claude.api import moment, reading
 from dago_cli.providers.claude.stamp import Stamp
-from dago_cli.providers.claude.team import MODEL_PREFIX, Role
+from dago_cli.providers.claude.team import MODEL_PREFIX, Persona
 from dago_cli.providers.claude.tools import read_toolbox, write_toolbox
 from dago_cli.providers.manifest.markers import read_mark
 
@@ -38,7 +38,7 @@ class AgentPin(NamedTuple):
 class Content:
     """What dago manages on one agent, by its effect."""
 
-    role: Role
+    role: Persona
     skills: tuple[SkillPin, ...]
     roster: tuple[AgentPin, ...] = ()
     oddities: tuple[str, ...] = ()  # of its skills and its roster
@@ -131,7 +131,7 @@ def read_content(agent: Json) -> Content:
     skills, multiagent = agent.get("skills") or (), agent.get("multiagent") or {}
     roster = multiagent["agents"] if multiagent.get("type") == "coordinator" else ()
     return Content(
-        Role(name, description, prompt, MODEL_PREFIX + model, read_toolbox(agent)),
+        Persona(name, description, prompt, MODEL_PREFIX + model, read_toolbox(agent)),
         tuple(
             SkillPin(skill["skill_id"], skill.get("version") or LATEST)
             for skill in skills

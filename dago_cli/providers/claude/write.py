@@ -12,7 +12,7 @@ from dago_cli.core.fields import CREATE_NONCE, ENVIRONMENT
 from dago_cli.core.hints import suggest
 from dago_cli.providers.claude import stamp as stamps
 from dago_cli.providers.claude.schedule_record import record_in, write_record
-from dago_cli.providers.claude.seen import Seen
+from dago_cli.providers.claude.seen import AgentView
 from dago_cli.providers.claude.send import send
 from dago_cli.providers.claude.sight import Parts, Sight, active_head
 from dago_cli.providers.claude.skills import Skill, project_key
@@ -32,10 +32,10 @@ from dago_cli.system.tasks import each
 from dago_cli.workspace.agents import Warn
 
 
-class Write:
+class TeamWrite:
     def __init__(self, parts: Parts, change: Change, warn: Warn) -> None:
         self._parts, self._change, self._warn = parts, change, warn
-        self._seen = Seen.of(change.before) if change.before else None
+        self._seen = AgentView.of(change.before) if change.before else None
         self._head = self._seen.head if self._seen else None
         self._key = project_key(change.identity)
         self._stamp = Stamp(

@@ -26,7 +26,7 @@ from dago_cli.providers.manifest.trees import RemoteAgent
 from dago_cli.workspace.probes import (
     DESCRIPTION,
     Assumption,
-    Outcome,
+    ProbeResult,
     Probes,
     Scratch,
     could_not_tell,
@@ -48,7 +48,7 @@ def probes_of(workspace: RemoteWorkspace, scratch: Scratch) -> Probes:
     return Probes(assumptions, makes)
 
 
-def _try(row: _Row, subject: Subject) -> Outcome:
+def _try(row: _Row, subject: Subject) -> ProbeResult:
     if row.id not in ("create", "plan_limit") and not isinstance(subject.created, RemoteAgent):
         return could_not_tell("There is no scratch agent to try it on.")
     try:
@@ -59,24 +59,24 @@ def _try(row: _Row, subject: Subject) -> Outcome:
         return did_not_hold(f"The request was refused with HTTP {error.status}.")
 
 
-def _unless(fault: object, detail: str) -> Outcome:
+def _unless(fault: object, detail: str) -> ProbeResult:
     return did_not_hold(detail) if fault else held()
 
 
-def _holds(agent: RemoteAgent, files: Files) -> Outcome:
+def _holds(agent: RemoteAgent, files: Files) -> ProbeResult:
     sent = file_digests(files)
     kept = remote_digests(agent.tree.files, State(sent))
     lost = [path for path in sent if kept.get(path) != sent[path]]
     return _unless(lost, f"These came back changed, or not at all: {', '.join(lost)}.")
 
 
-def _create(subject: Subject) -> Outcome:
+def _create(subject: Subject) -> ProbeResult:
     if is_about_model(subject.created):
         return could_not_tell("The workspace refused the scratch agent's model.")
     return _holds(subject.read(), FILES)
 
 
-def _listed(subject: Subject) -> Outcome:
+def _listed(subject: Subject) -> ProbeResult:
     def is_listed() -> bool:
         return any(agent.id == subject.id for agent in subject.trees.list(name=subject.name))
 
@@ -87,43 +87,43 @@ def _listed(subject: Subject) -> Outcome:
     return _unless(not is_listed(), "It is in no list. A personal key may do better than this one.")
 
 
-def _extras(subject: Subject) -> Outcome:
+def _extras(subject: Subject) -> ProbeResult:
     listed = [agent for agent in subject.trees.list(name=subject.name) if agent.id == subject.id]
     dropped = any(EXTRA not in agent.settings for agent in (subject.read(), *listed))
     return _unless(dropped, "They are dropped, so dago finds an agent by its manifest.")
 
 
-def _change_files(subject: Subject) -> Outcome:
+def _change_files(subject: Subject) -> ProbeResult:
     before = subject.read().tree.files
     changes = {"AGENTS.md": b"Still do nothing.\n", "skills/probe/new.md": b"New.\n", PATH: b"[]\n"}
     untouched = {path: before[path] for path in FILES if path in before}
     return _holds(subject.write(changes), untouched | changes)
 
 
-def _binary_files(subject: Subject) -> Outcome:
+def _binary_files(subject: Subject) -> ProbeResult:
     files = {"skills/probe/bytes.bin": bytes(range(256))}
     return _holds(subject.write(files), files)
 
 
-def _removes(subject: Subject, path: str, remove: Callable[[], object]) -> Outcome:
+def _removes(subject: Subject, path: str, remove: Callable[[], object]) -> ProbeResult:
     if path not in subject.read().tree.files:
         return could_not_tell("The file to remove was not there.")
     remove()
     return _unless(path in subject.read().tree.files, "The file stayed.")
 
 
-def _remove_files(subject: Subject) -> Outcome:
+def _remove_files(subject: Subject) -> ProbeResult:
     path = "skills/probe/first.md"
     return _removes(subject, path, partial(subject.write, {path: None}))
 
 
-def _remove_file_paths(subject: Subject) -> Outcome:
+def _remove_file_paths(subject: Subject) -> ProbeResult:
     path = "skills/probe/second.md"
     body = {"remove_file_paths": [path]}
     return _removes(subject, path, partial(subject.request, "PATCH", body=body))
 
 
-def _clear_settings(subject: Subject) -> Outcome:
+def _clear_settings(subject: Subject) -> ProbeResult:
     # The extra that stays shows whether one can be left out of its object.
     subject.trees.update(subject.read(), {"description": None, EXTRA: None, f"{EXTRA}_2": "kept"})
     after = subject.read()
@@ -132,13 +132,13 @@ def _clear_settings(subject: Subject) -> Outcome:
     return _unless(stayed, f"These stayed: {', '.join(stayed)}.")
 
 
-def _builtin_tools(subject: Subject) -> Outcome:
+def _builtin_tools(subject: Subject) -> ProbeResult:
     tool = {"name": "read_url_content", "mcp_server_url": BUILTIN_SERVER}
     files = {"tools.json": json.dumps({"tools": [tool]}).encode()}
     return _holds(subject.write(files), files)
 
 
-def _hub(subject: Subject) -> Outcome:
+def _hub(subject: Subject) -> ProbeResult:
     try:
         commits = subject.trees.commits(subject.id, limit=1)
         files = subject.trees.snapshot(subject.id).files
@@ -150,7 +150,7 @@ def _hub(subject: Subject) -> Outcome:
     return _unless(not (commits and is_same), "That repository does not follow the agent.")
 
 
-def _health(subject: Subject) -> Outcome:
+def _health(subject: Subject) -> ProbeResult:
     try:
         reply = subject.request("GET", "/health")
     except (NotFoundError, NoRouteError):
@@ -158,7 +158,7 @@ def _health(subject: Subject) -> Outcome:
     return _unless(wire.read_health(reply) is None, "Its answer has another form.")
 
 
-def _admin_list(subject: Subject) -> Outcome:
+def _admin_list(subject: Subject) -> ProbeResult:
     subject.trees.update(subject.read(), {"permissions.visibility": "user"})
     try:
         listed = list_all(subject.session.http, subject.session.route, name=subject.name)
@@ -170,12 +170,12 @@ def _admin_list(subject: Subject) -> Outcome:
     return _unless(all(agent.id != subject.id for agent in listed), "It left out a private agent.")
 
 
-def _repeated_create(subject: Subject) -> Outcome:
+def _repeated_create(subject: Subject) -> ProbeResult:
     is_same = subject.create_same().id == subject.id
     return _unless(is_same, "It gave the first agent again, which does no harm.")
 
 
-def _sandbox_id(subject: Subject) -> Outcome:
+def _sandbox_id(subject: Subject) -> ProbeResult:
     def machine(agent: RemoteAgent) -> object:
         return dig(agent.raw, "backend", "sandbox_config", "sandbox_id")
 
@@ -192,7 +192,7 @@ def _sandbox_id(subject: Subject) -> Outcome:
     return _unless(machine(subject.trees.get(before.id)) != machine(before), "It lost its machine.")
 
 
-def _plan_limit(subject: Subject) -> Outcome:
+def _plan_limit(subject: Subject) -> ProbeResult:
     if subject.conflict is None:
         return could_not_tell("No create was answered with 409.")
     # dago's own words come first in the message, and the server's after the status.
@@ -200,13 +200,13 @@ def _plan_limit(subject: Subject) -> Outcome:
     return _unless(not re.search(r"(?i)plan|limit|quota|upgrade", said), "It gave another reason.")
 
 
-def _agent_page(subject: Subject) -> Outcome:
+def _agent_page(subject: Subject) -> ProbeResult:
     return could_not_tell("Only a browser can tell: open the link that a deploy prints.")
 
 
 class _Row(NamedTuple):
     id: str
-    attempt: Callable[[Subject], Outcome]
+    attempt: Callable[[Subject], ProbeResult]
     text: str
     needed: bool = False
     fleet_only: bool = False

@@ -15,7 +15,7 @@ from dago_cli.core.secret import hide_api_keys
 from dago_cli.providers.common.run_failure import first_cause, reason_of
 from dago_cli.providers.common.run_stream import Frame
 from dago_cli.providers.local.checkpoints import Checkpoints
-from dago_cli.providers.local.journal import Journal, RunLostError, persistently
+from dago_cli.providers.local.journal import RunJournal, RunLostError, persistently
 from dago_cli.providers.local.memory_backend import MemoryBackend
 from dago_cli.providers.local.recorder import Recorder
 from dago_cli.providers.local.setting import Setting
@@ -49,7 +49,9 @@ class Attempt:
         self.run = run
         self._workspace = workspace
         self._setting = setting
-        self._journal = Journal(workspace.database, run, lambda: workspace.watch.announce(run.id))
+        self._journal = RunJournal(
+            workspace.database, run, lambda: workspace.watch.announce(run.id)
+        )
         self._recorder = Recorder(self._journal, tell)
         self._sent_before: set[str] = set()
         self._unsafe_in_flight = 0

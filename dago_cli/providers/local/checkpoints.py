@@ -12,7 +12,7 @@ from langgraph.checkpoint import base
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from dago_cli.providers.local.journal import Journal, persistently
+from dago_cli.providers.local.journal import RunJournal, persistently
 from dago_cli.store.database import Connection, Cursor
 from dago_cli.store.sqlite import SqliteDatabase
 
@@ -27,7 +27,7 @@ class Checkpoints(SqliteSaver):
     that they share a transaction with the check that the run is still this process's.
     """
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: RunJournal) -> None:
         base.BaseCheckpointSaver.__init__(self, serde=_SERIALIZER)
         self._journal = journal
         self._written: set[str] = set()  # namespaces

@@ -14,7 +14,7 @@ from typing import TypeVar
 from dago_cli.core.errors import OutcomeUnknownError, UnreachableError, WorkspaceError
 from dago_cli.store import runs
 from dago_cli.store.database import Connection, Database
-from dago_cli.store.runs import Batch, RunRow
+from dago_cli.store.runs import RunRow, RunWrites
 
 T = TypeVar("T")
 
@@ -37,13 +37,13 @@ async def persistently(work: Callable[[], T]) -> T:
         await asyncio.sleep(0.5)
 
 
-class Journal:
+class RunJournal:
     """Add to `batch`, and change the counts in `run`. `on_frames` is called when some are in."""
 
     def __init__(self, database: Database, run: RunRow, on_frames: Callable[[], None]) -> None:
         self.database = database
         self.run = run
-        self.batch = Batch()
+        self.batch = RunWrites()
         self._on_frames = on_frames
         self._latest: asyncio.Task[None] | None = None
         self._waiting = False  # whether the latest write has yet to take the batch
@@ -66,7 +66,7 @@ class Journal:
         failed = self._latest is not None and self._latest.exception() is not None
         batch = self._take()
         # Checkpoints that follow a gap would be worse than none.
-        await self._write(Batch() if failed else batch, end)
+        await self._write(RunWrites() if failed else batch, end)
 
     def _next_write(self) -> asyncio.Task[None]:
         if self._latest is None or not self._waiting:
@@ -80,13 +80,15 @@ class Journal:
             await previous
         await self._write(self._take())
 
-    def _take(self) -> Batch:
+    def _take(self) -> RunWrites:
         if self._timer:
             self._timer.cancel()
-        batch, self.batch, self._timer, self._waiting = self.batch, Batch(), None, False
+        batch, self.batch, self._timer, self._waiting = self.batch, RunWrites(), None, False
         return batch
 
-    async def _write(self, batch: Batch, end: Callable[[Connection], object] | None = None) -> None:
+    async def _write(
+        self, batch: RunWrites, end: Callable[[Connection], object] | None = None
+    ) -> None:
         run = replace(self.run, frames=self.run.frames + bool(batch.frames))
 
         def write() -> None:

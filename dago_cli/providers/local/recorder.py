@@ -9,7 +9,7 @@ from typing import Any
 from dago_cli.core.usage import by_model
 from dago_cli.providers.common import run_wire as wire
 from dago_cli.providers.common.run_stream import Frame
-from dago_cli.providers.local.journal import Journal
+from dago_cli.providers.local.journal import RunJournal
 from dago_cli.providers.local.streams import Packer
 from dago_cli.store.database import as_text
 from dago_cli.store.transcripts import Item, ItemKind
@@ -18,7 +18,7 @@ from dago_cli.store.transcripts import Item, ItemKind
 class Recorder:
     """`known` holds the keys in the transcript, and `state` all that is not a message."""
 
-    def __init__(self, journal: Journal, tell: Callable[[Frame], None] | None) -> None:
+    def __init__(self, journal: RunJournal, tell: Callable[[Frame], None] | None) -> None:
         self.begun = journal.run.frames > 0
         self.known: set[str] = set()
         self.interrupts: dict[str, Any] = {}

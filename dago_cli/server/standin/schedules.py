@@ -15,7 +15,7 @@ from dago_cli.server.calls import Call, Endpoint, Reply
 _FIELDS = {"cron": "cron", "input_message": "prompt", "enabled": "enabled"}
 
 
-class _ScheduleBody(Body):
+class _FleetScheduleBody(Body):
     display_name: str = ""
     cron: str = ""
     input_message: str = ""
@@ -30,7 +30,7 @@ def _list(call: Call) -> object:
 
 
 def _create(call: Call) -> object:
-    name = call.body(_ScheduleBody).display_name
+    name = call.body(_FleetScheduleBody).display_name
     with call.workspace.database.write():
         if any(live.schedule.name == name for live in _store(call).list(call.params["agent_id"])):
             raise invalid("A schedule has that name.", status=409, code="conflict")
@@ -47,7 +47,11 @@ def _delete(call: Call) -> None:
 
 
 def _put(call: Call, old: Schedule) -> dict[str, Any]:
-    store, agent_id, sent = _store(call), call.params["agent_id"], call.body(_ScheduleBody).sent()
+    store, agent_id, sent = (
+        _store(call),
+        call.params["agent_id"],
+        call.body(_FleetScheduleBody).sent(),
+    )
     schedule = replace(old, **{_FIELDS[key]: sent[key] for key in _FIELDS.keys() & sent.keys()})
     if not (schedule.name and schedule.prompt):
         raise invalid("display_name and input_message are required.")

@@ -12,7 +12,7 @@ inputs:
     description: The project's folder. With `all`, the folder to search for projects.
     default: "."
   all:
-    description: Take every project under `dir` (validate, plan and deploy).
+    description: Take every project under `dir` (validate, plan, deploy and test).
     default: "false"
   env:
     description: The environment, such as staging.
@@ -29,17 +29,44 @@ inputs:
   workspace-id:
     description: The workspace's id, for a key with several or for the guard in dago.toml.
     required: false
+  after-api-key:
+    description: The key that reads the environment which `env` comes after, if it is another.
+    required: false
+  after-provider:
+    description: That environment's service, if it differs.
+    required: false
+  after-endpoint:
+    description: That environment's address, if it differs.
+    required: false
+  after-workspace-id:
+    description: The id of that environment's workspace.
+    required: false
   overwrite:
     description: Discard edits that were made outside dago, instead of failing.
     default: "false"
   verify:
     description: After a deploy, run the project's checks, and go back if the agent fails them.
     default: "false"
+  check:
+    description: Fail a plan that has changes or orphans, with exit code 3.
+    default: "false"
+  prune:
+    description: With `all`, let a deploy retire the agents whose project is gone.
+    default: "false"
+  break-glass:
+    description: The reason for a deploy to pass the guards of dago.toml. It stays in the history.
+    required: false
+  draft:
+    description: Test the folder as it is, on the runner, and compare it with the base commit.
+    default: "false"
+  repeat:
+    description: How many times `test` runs each check.
+    default: "1"
   prompt:
     description: What `run` sends to the agent.
     required: false
   comment:
-    description: Post a plan as a comment on the pull request, and keep it up to date.
+    description: Post a plan or a draft's results as a comment on the pull request, and keep it up to date.
     default: "true"
   github-token:
     description: The token that posts the comment. It needs write access to pull requests.
@@ -84,8 +111,17 @@ runs:
         DAGO_INPUT_API_KEY: ${{ inputs.api-key }}
         DAGO_INPUT_ENDPOINT: ${{ inputs.endpoint }}
         DAGO_INPUT_WORKSPACE_ID: ${{ inputs.workspace-id }}
+        DAGO_INPUT_AFTER_API_KEY: ${{ inputs.after-api-key }}
+        DAGO_INPUT_AFTER_PROVIDER: ${{ inputs.after-provider }}
+        DAGO_INPUT_AFTER_ENDPOINT: ${{ inputs.after-endpoint }}
+        DAGO_INPUT_AFTER_WORKSPACE_ID: ${{ inputs.after-workspace-id }}
         DAGO_INPUT_OVERWRITE: ${{ inputs.overwrite }}
         DAGO_INPUT_VERIFY: ${{ inputs.verify }}
+        DAGO_INPUT_CHECK: ${{ inputs.check }}
+        DAGO_INPUT_PRUNE: ${{ inputs.prune }}
+        DAGO_INPUT_BREAK_GLASS: ${{ inputs.break-glass }}
+        DAGO_INPUT_DRAFT: ${{ inputs.draft }}
+        DAGO_INPUT_REPEAT: ${{ inputs.repeat }}
         DAGO_INPUT_PROMPT: ${{ inputs.prompt }}
         DAGO_INPUT_COMMENT: ${{ inputs.comment }}
         DAGO_INPUT_GITHUB_TOKEN: ${{ inputs.github-token }}

@@ -1,4 +1,4 @@
-"""The one comment on a pull request for each folder and environment."""
+"""The one comment on a pull request for each command, folder and environment."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from dago_cli.action.checkout import is_of_pull_request
 from dago_cli.action.job import Job
 from dago_cli.core.errors import DagoError
 from dago_cli.core.secret import Secret
@@ -37,13 +39,13 @@ class _Refused(DagoError):
         self.status = status
 
 
-def marker(folder: str, env: str | None) -> str:
+def marker(folder: str, env: str | None, command: str = "plan") -> str:
     """Later versions must find today's comments, so this never changes."""
     digest = hashlib.sha256(json.dumps([folder, env]).encode()).hexdigest()[:32]
-    return f"<!-- dago:plan:v1:{digest} -->"
+    return f"<!-- dago:{command}:v1:{digest} -->"
 
 
-def post(job: Job, token: Secret | None, mark: str, markdown: str) -> None:
+def post(job: Job, folder: Path, token: Secret | None, mark: str, markdown: str) -> None:
     """Update the comment that this token's owner began with the marker, or else write one."""
     if token is None:
         raise DagoError("The input `github-token` is empty.")
@@ -54,6 +56,12 @@ def post(job: Job, token: Secret | None, mark: str, markdown: str) -> None:
     headers = {"Authorization": f"Bearer {token.value}", "Accept": "application/vnd.github+json"}
     with new_client(headers=headers) as client:
         github = _GitHub(client, job)
+        head = job.head_commit or (github.head_commit() if job.starts_on_base else "")
+        if not is_of_pull_request(job, folder, head):
+            raise DagoError(
+                "The job has not checked out this pull request, so the result is not about it.",
+                hint=f"Give actions/checkout `ref: refs/pull/{job.pull_request}/merge`.",
+            )
         body = {"body": f"{mark}\n{markdown}"}
         if own := github.own(list(github.marked(mark))):
             try:
@@ -69,18 +77,26 @@ class _GitHub:
     """Every URL is built here, and no redirect or link is followed: they would get the token."""
 
     def __init__(self, client: httpx.Client, job: Job) -> None:
-        self._client, self._base = client, job.api_url
-        self.issues = f"/repos/{job.repository}/issues"
+        self._client, self._job = client, job
+        self._repository = f"{job.api_url}/repos/{job.repository}"
+        self.issues = f"{self._repository}/issues"
         self.comments = f"{self.issues}/{job.pull_request}/comments"
 
-    def ask(self, method: str, path: str, **options: Any) -> httpx.Response:
+    def ask(self, method: str, url: str, **options: Any) -> httpx.Response:
         try:
-            response = self._client.request(method, self._base + path, **options)
+            response = self._client.request(method, url, **options)
         except httpx.HTTPError as error:
-            raise connection_error(error, self._base) from error
+            raise connection_error(error, self._job.api_url) from error
         if not response.is_success:
             raise _Refused(response.status_code)
         return response
+
+    def head_commit(self) -> str:
+        """For an event that does not tell, such as a comment."""
+        match _json(self.ask("GET", f"{self._repository}/pulls/{self._job.pull_request}")):
+            case {"head": {"sha": str(commit)}}:
+                return commit
+        return ""
 
     def marked(self, mark: str) -> Iterator[_Comment]:
         for page in range(1, _MAX_PAGES + 1):
@@ -108,12 +124,13 @@ class _GitHub:
     def _login(self, *, apps: bool) -> str:
         # Only a person's token may read /user. An app's can ask GraphQL who it is.
         with suppress(_Refused):
-            match _json(self.ask("GET", "/user")):
+            match _json(self.ask("GET", f"{self._job.api_url}/user")):
                 case {"login": str(login)}:
                     return login
         if apps:
             with suppress(_Refused):
-                match _json(self.ask("POST", "/graphql", json={"query": "{viewer{login}}"})):
+                query = {"query": "{viewer{login}}"}
+                match _json(self.ask("POST", self._job.graphql_url, json=query)):
                     case {"data": {"viewer": {"login": str(login)}}}:
                         return f"{login.removesuffix('[bot]')}[bot]"
         return _JOB_LOGIN

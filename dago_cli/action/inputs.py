@@ -10,10 +10,22 @@ from dago_cli.core.errors import UsageError
 from dago_cli.core.secret import Secret
 
 PREFIX = "DAGO_INPUT_"
-SECRETS = ("api-key", "github-token")
+SECRETS = ("api-key", "after-api-key", "github-token")
 
 COMMANDS = ("validate", "plan", "deploy", "rollback", "test", "run", "mcp-sync", "doctor")
 PROJECT_COMMANDS = ("validate", "plan", "deploy")
+_TAKE_ALL = (*PROJECT_COMMANDS, "test")
+
+
+@dataclass(frozen=True)
+class Connection:
+    """The four inputs that lead to a workspace. Their names start with `prefix`."""
+
+    prefix: str = ""
+    provider: str | None = None
+    api_key: Secret | None = None
+    endpoint: str | None = None
+    workspace_id: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,12 +34,15 @@ class Inputs:
     folder: Path
     every: bool
     env: str | None
-    provider: str | None
-    api_key: Secret | None
-    endpoint: str | None
-    workspace_id: str | None
+    connection: Connection
+    after: Connection  # for reading the environment that `env` comes after
     overwrite: bool
     verify: bool
+    check: bool
+    prune: bool
+    break_glass: str | None
+    draft: bool
+    repeat: str | None
     prompt: str = field(repr=False)
     comment: bool
     github_token: Secret | None
@@ -57,16 +72,30 @@ def parse_inputs(given: Mapping[str, str]) -> Inputs:
             raise UsageError(f"The input `{name}` must be true or false.")
         return value == "true"
 
+    def connection(prefix: str) -> Connection:
+        return Connection(
+            prefix,
+            text(f"{prefix}provider"),
+            secret(f"{prefix}api-key"),
+            text(f"{prefix}endpoint"),
+            text(f"{prefix}workspace-id"),
+        )
+
     command = text("command") or "plan"
     if command not in COMMANDS:
         raise UsageError(
             f"The input `command` cannot be `{command[:80]}`.",
             hint=f"Use one of {', '.join(COMMANDS)}. Options are inputs of their own.",
         )
-    if flag("all") and command not in PROJECT_COMMANDS:
+    if flag("all") and command not in _TAKE_ALL:
         raise UsageError(
-            f"The input `all` goes with {', '.join(PROJECT_COMMANDS)}, and not with {command}."
+            f"The input `all` goes with {', '.join(_TAKE_ALL)}, and not with {command}."
         )
+    # Ignoring this one would act on the live agent where a draft was meant.
+    if flag("draft") and command != "test":
+        raise UsageError(f"The input `draft` goes with test, and not with {command}.")
+    if flag("prune") and command == "deploy" and not flag("all"):
+        raise UsageError("The input `prune` looks at the whole repository, so it needs `all`.")
     if command == "run" and not text("prompt"):
         raise UsageError("The command run needs the input `prompt`.")
     return Inputs(
@@ -74,12 +103,15 @@ def parse_inputs(given: Mapping[str, str]) -> Inputs:
         folder=Path(text("dir") or "."),
         every=flag("all"),
         env=text("env"),
-        provider=text("provider"),
-        api_key=secret("api-key"),
-        endpoint=text("endpoint"),
-        workspace_id=text("workspace-id"),
+        connection=connection(""),
+        after=connection("after-"),
         overwrite=flag("overwrite"),
         verify=flag("verify"),
+        check=flag("check"),
+        prune=flag("prune"),
+        break_glass=text("break-glass"),
+        draft=flag("draft"),
+        repeat=text("repeat"),
         prompt=given.get("prompt", ""),
         comment=flag("comment", default=True),
         github_token=secret("github-token"),

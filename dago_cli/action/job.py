@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -15,9 +16,18 @@ class Job:
 
     checkout: Path
     api_url: str
+    graphql_url: str
     repository: str
     run_url: str
     pull_request: int | None
+    head_commit: str
+    base_commit: str
+    starts_on_base: bool  # actions/checkout takes the base branch, unless it is told otherwise
+
+    @property
+    def before_merge(self) -> bool:
+        """In a pull request or a merge queue."""
+        return self.pull_request is not None or bool(self.base_commit)
 
     def path(self, path: Path) -> str:
         """A path as GitHub spells it."""
@@ -30,17 +40,30 @@ def read_job(environ: Mapping[str, str]) -> Job:
     server, repository, run = (
         environ.get(f"GITHUB_{name}", "") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID")
     )
+    api_url, path = environ.get("GITHUB_API_URL", "").rstrip("/"), environ.get("GITHUB_EVENT_PATH")
+    event = json.loads(Path(path).read_bytes()) if path else None
+    base = _text(event, "pull_request", "base", "sha") or _text(event, "merge_group", "base_sha")
     return Job(
         checkout=Path(environ.get("GITHUB_WORKSPACE", ".")).resolve(),
-        api_url=environ.get("GITHUB_API_URL", "").rstrip("/"),
+        api_url=api_url,
+        graphql_url=environ.get("GITHUB_GRAPHQL_URL") or f"{api_url}/graphql",
         repository=repository,
         run_url=f"{server}/{repository}/actions/runs/{run}" if server and run else "",
-        pull_request=_pull_request(environ.get("GITHUB_EVENT_PATH")),
+        pull_request=_pull_request(event),
+        head_commit=_text(event, "pull_request", "head", "sha"),
+        base_commit=base,
+        starts_on_base=environ.get("GITHUB_EVENT_NAME") in ("pull_request_target", "issue_comment"),
     )
 
 
-def _pull_request(event_file: str | None) -> int | None:
-    match json.loads(Path(event_file).read_bytes()) if event_file else None:
+def _text(value: Any, *keys: str) -> str:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""
+
+
+def _pull_request(event: object) -> int | None:
+    match event:
         case {"pull_request": {"number": int(number)}}:
             return number
         case {"issue": {"pull_request": dict(), "number": int(number)}}:

@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable
 
-from dago_cli.action import comment, runner
-from dago_cli.action.drive import Document, Outcome, failure, perform
+from dago_cli.action import comment, notes, runner
+from dago_cli.action.drive import perform
 from dago_cli.action.inputs import SECRETS, Inputs, parse_inputs, take_inputs
 from dago_cli.action.job import Job, read_job
-from dago_cli.action.markdown import size
-from dago_cli.action.outputs import VALUE_BYTES, outputs_of
+from dago_cli.action.outcome import failure
+from dago_cli.action.outputs import outputs_of
 from dago_cli.action.report import JobReport, report_on
 from dago_cli.core.errors import DagoError
-from dago_cli.providers.table import VENDORS
-
-_MAX_ANNOTATIONS = 50  # as many as GitHub shows for a job
 
 
 def main() -> int:
     given = take_inputs(os.environ)
-    keys = [os.environ.get(name) for vendor in VENDORS.values() for name in vendor.key_variables]
+    # A model's key comes in the step's own variables, and so may a workspace's.
+    # Masking a stand-in such as "none" would garble the rest of the job's log.
+    keys = [key for name, key in os.environ.items() if name.endswith("_API_KEY") and len(key) >= 8]
     for secret in (*map(given.get, SECRETS), *keys):
         runner.mask(secret or "")
     try:
         inputs, job = parse_inputs(given), read_job(os.environ)
-        outcome = perform(inputs, in_pull_request=job.pull_request is not None)
+        outcome = perform(inputs, job)
     except Exception as cause:
         outcome = failure("", _as_error(cause))
         runner.set_outputs(outputs_of(outcome))
-        _publish(outcome, report_on(outcome, command="", folder=".", env=None, run_url=""))
+        _publish(report_on(outcome, command="", folder=".", env=None, run_url=""))
+        _annotate(notes.of_step(outcome))
         return outcome.exit_code
 
     # First, so that nothing below can cost a later step the result of a deploy.
@@ -39,15 +38,11 @@ def main() -> int:
     report = report_on(
         outcome, command=inputs.command, folder=folder, env=inputs.env, run_url=job.run_url
     )
-    _publish(outcome, report)
-    _annotate_problems(outcome, inputs, job)
-    if inputs.command == "plan" and inputs.comment and job.pull_request is not None:
-        try:
-            mark = comment.marker(folder, inputs.env)
-            comment.post(job, inputs.github_token, mark, report.markdown(comment.BODY_BYTES))
-        except DagoError as error:
-            lead = "The plan is in the summary, but could not be posted as a comment."
-            runner.annotate("warning", _paragraph(lead, error.message, error.hint))
+    _publish(report)
+    own = [*notes.of_step(outcome), *_post(report, inputs, job)]
+    if inputs.break_glass and inputs.command == "deploy":
+        own.append(notes.Annotation("warning", f"Run with break-glass: {inputs.break_glass}"))
+    _annotate([*own, *notes.of_agents(outcome), *notes.of_files(outcome, inputs.folder, job)])
     return outcome.exit_code
 
 
@@ -60,31 +55,25 @@ def _as_error(cause: Exception) -> DagoError:
     return DagoError(message, code="internal")
 
 
-def _publish(outcome: Outcome, report: JobReport) -> None:
+def _publish(report: JobReport) -> None:
     runner.log(report.text())
     runner.add_summary(report.markdown(runner.SUMMARY_BYTES))
-    error = outcome.document.get("error", {})
-    if gist := _paragraph(error.get("message"), outcome.advice or error.get("hint")):
-        runner.annotate("error" if outcome.exit_code else "warning", gist)
-    if size(outcome.document.get("response", "")) > VALUE_BYTES:
-        runner.annotate("warning", f"The output `response` was cut at {VALUE_BYTES:,} bytes.")
 
 
-def _annotate_problems(outcome: Outcome, inputs: Inputs, job: Job) -> None:
-    found = dict.fromkeys(
-        (p["severity"], job.path(folder / p["path"]), p["line"], f"{p['message']}\n{p['fix']}")
-        for folder, p in _problems(outcome, inputs)
-    )
-    errors_first = sorted(found, key=lambda problem: problem[0] != "error")
-    for severity, file, line, message in errors_first[:_MAX_ANNOTATIONS]:
-        runner.annotate(severity, message, file=file, line=line)
+def _post(report: JobReport, inputs: Inputs, job: Job) -> list[notes.Annotation]:
+    """Gives a warning if the comment is wanted and could not be written."""
+    is_review = inputs.command == "plan" or inputs.draft
+    if is_review and inputs.comment and job.pull_request is not None:
+        mark = comment.marker(job.path(inputs.folder), inputs.env, inputs.command)
+        body = report.markdown(comment.BODY_BYTES)
+        try:
+            comment.post(job, inputs.folder, inputs.github_token, mark, body)
+        except DagoError as error:
+            lead = "The result is in the summary, but could not be posted as a comment."
+            return [notes.Annotation("warning", notes.paragraph(lead, error.message, error.hint))]
+    return []
 
 
-def _problems(outcome: Outcome, inputs: Inputs) -> Iterator[tuple[Path, Document]]:
-    for entry in (*outcome.entries, *(outcome.validation or {}).get("projects", ())):
-        for problem in entry.get("problems", ()):
-            yield Path(entry.get("dir", inputs.folder)), problem
-
-
-def _paragraph(*sentences: str | None) -> str:
-    return "\n".join(filter(None, sentences))
+def _annotate(found: Iterable[notes.Annotation]) -> None:
+    for level, message, file, line in notes.within_limits(found):
+        runner.annotate(level, message, file=file, line=line)

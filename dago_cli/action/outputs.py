@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from dago_cli.action.drive import Document, Outcome
 from dago_cli.action.markdown import head, size
+from dago_cli.action.outcome import Document, Outcome
 from dago_cli.ui.text import one_line
 
 # A job's outputs may total 1 MB as UTF-16, and a later step's variable 128 KiB on Linux.

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dago_cli.action import markdown
-from dago_cli.action.drive import Document, Outcome
+from dago_cli.action.advice import in_a_workflow
 from dago_cli.action.markdown import Block
+from dago_cli.action.outcome import Document, Outcome
+from dago_cli.checks.compare import COLUMNS, differing_replies, table_rows
 from dago_cli.ui.diff import unified_diff
 from dago_cli.ui.text import count, one_line
 
@@ -40,10 +42,25 @@ def report_on(
     top = f"### {' '.join(filter(None, ['dago', command]))}{where}: {_verdict(outcome)}\n\n"
     if outcome.advice:
         top += f"{outcome.advice}\n\n"
+    if any(g["code"] in outcome.awaited for e in outcome.entries for g in e.get("guards", ())):
+        top += "After the merge, this must pass in the earlier environment before it goes here.\n\n"
     links = (("Agent", outcome.document.get("url") or ""), ("Log", run_url))
     bottom = " · ".join(filter(None, (markdown.link(label, url) for label, url in links)))
     blocks = [Block("", outcome.messages), *_results(outcome)]
     return JobReport(top, [block for block in blocks if block.text.strip()], f"{bottom}\n")
+
+
+def orphan_line(agent: Document, is_pruned: bool) -> str:
+    """A live agent that has no project."""
+    label, project = f"{agent['name']} ({agent['agent_id']})", agent["path"] or "its project"
+    if is_pruned:
+        return f"Pruned {label}: {project} is gone."
+    if reason := agent.get("reason"):
+        return f"{label} has no project here, and is kept. {reason}"
+    if agent["drifted"]:
+        return f"Orphaned {label}: {project} is gone. It has drifted, so `prune` refuses it."
+    fate = "A deploy with `prune` retires it for good, with its threads and memories."
+    return f"Orphaned {label}: {project} is gone. {fate}"
 
 
 def _verdict(outcome: Outcome) -> str:
@@ -66,6 +83,7 @@ def _results(outcome: Outcome) -> Iterator[Block]:
     # Among thirty agents, the few that need a reviewer come first and the rest come last.
     notable = sorted(filter(_is_notable, document["projects"]), key=_urgency)
     quiet = [entry for entry in document["projects"] if not _is_notable(entry)]
+    yield Block("Agents with no project", _orphans(document), "diff")
     yield Block("", _table(notable))
     for entry in notable:
         if "valid" not in entry:
@@ -76,9 +94,15 @@ def _results(outcome: Outcome) -> Iterator[Block]:
     yield Block(label, _table(quiet), detail=bool(notable))
 
 
+def _orphans(document: Document) -> str:
+    pruned = {agent["agent_id"] for agent in document.get("pruned", ())}
+    agents = document.get("orphans", ())
+    return _lines(f"- {orphan_line(agent, agent['agent_id'] in pruned)}" for agent in agents)
+
+
 def _is_notable(entry: Document) -> bool:
     plan = entry.get("plan", entry)
-    remarks = ("changed", "blockers", "risks", "notes", "tool_changes", "problems")
+    remarks = ("changed", "blockers", "risks", "notes", "tool_changes", "problems", "draft")
     return _urgency(entry) == 0 or any(plan.get(name) for name in remarks)
 
 
@@ -89,7 +113,11 @@ def _urgency(entry: Document) -> int:
 
 
 def _table(entries: Sequence[Document]) -> str:
-    rows = [[one_line(c) for c in (e["dir"], e["name"] or "", _state(e))] for e in entries]
+    return _aligned([e["dir"], e["name"] or "", _state(e)] for e in entries)
+
+
+def _aligned(cells: Iterable[Sequence[str]]) -> str:
+    rows = [list(map(one_line, row)) for row in cells]
     widths = [min(max(map(len, column)), 50) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
@@ -102,7 +130,10 @@ def _state(entry: Document) -> str:
         return f"FAILED ({entry['error']['code']})"
     if "plan" in entry:
         return str(entry["action"])
+    if "passed" in entry:
+        return "passed"
     flags = {
+        "GUARD": entry["guards"],
         "DRIFT": any(entry["drift"].values()),
         "BLOCKED": entry["blockers"],
         "TOOLS CHANGED": entry["tool_changes"],
@@ -118,6 +149,7 @@ def _plan(plan: Document) -> Iterator[Block]:
     lines = [
         f"Plan: {plan['summary']}.",
         *(f"Blocked: {text}" for text in plan["blockers"]),
+        *(in_a_workflow(f"Guard: {g['message']} {g['hint'] or ''}") for g in plan["guards"]),
         *(f"Drift: {n} was edited outside dago." for n in (*drift["settings"], *drift["files"])),
         *(f"Drift: schedule {n} was edited outside dago." for n in drift.get("schedules", ())),
         *(f"Tool {t['kind']}: {t['name']} ({t['url']})" for t in plan["tool_changes"]),
@@ -162,6 +194,22 @@ def _deployed(result: Document) -> Iterator[Block]:
     yield Block(result["name"], f"{lines}\n\n{overview.text}", "diff")
     yield from details
     yield from _checks(result)
+
+
+def _tested(result: Document) -> Iterator[Block]:
+    if result.get("draft"):
+        against = result.get("against", {})
+        sides = f": {against['commit'][:7]} → this change" if against.get("checks") else ""
+        columns = COLUMNS if sides else COLUMNS[:-1]
+        rows = [row[: len(columns)] for row in table_rows(result)]
+        yield Block(f"{result.get('dir', 'Checks')}{sides}", _aligned([columns, *rows]))
+    replies = differing_replies(result) if result.get("draft") else []
+    for block in _checks(result):
+        if block.label not in (f"reply to {name}" for name, _, _ in replies):
+            yield block
+    for name, old, new in replies:
+        diff = unified_diff(f"{old}\n", f"{new}\n", "reply")
+        yield Block(f"reply to {name}", diff, "diff", detail=True)
 
 
 def _checks(result: Document) -> Iterator[Block]:
@@ -220,7 +268,7 @@ _DESCRIBERS: Mapping[str, Callable[[Document], Iterable[Block]]] = {
     "plan": _plan,
     "deploy": _deployed,
     "rollback": _deployed,
-    "test": _checks,
+    "test": _tested,
     "run": _run,
     "mcp-sync": _sync,
     "doctor": _doctor,

@@ -3,33 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dago_cli.action.inputs import Inputs
-from dago_cli.checks.file import load_checks
+from dago_cli.action.inputs import Connection, Inputs
+from dago_cli.commands.app import App
 from dago_cli.config import profiles, resolve, values
 from dago_cli.config.envfile import Warn
 from dago_cli.config.file import Config, load_config
 from dago_cli.config.profiles import Profile
 from dago_cli.config.values import Sourced
 from dago_cli.config.variables import Variables
-from dago_cli.core.errors import ConfigError, DagoError, MissingExtraError
+from dago_cli.core.errors import ConfigError
 from dago_cli.core.target import LOCAL
-from dago_cli.deploy.site import guard_workspace
 from dago_cli.project.discover import find_projects
-from dago_cli.project.environments import find_environment, read_policy
-from dago_cli.project.findings import Findings
-from dago_cli.project.git import find_repository
 from dago_cli.project.load import load_home
-from dago_cli.project.model import ProjectRef
+from dago_cli.project.model import Environment, ProjectRef
 from dago_cli.providers.table import DEFAULT, READY_MADE, VENDORS, Vendor
+from dago_cli.workspace.base import Workspace
 
 
 class InputResolver(resolve.Resolver):
     """The inputs are the default workspace, and also any named one that the runner lacks."""
 
-    def __init__(self, inputs: Inputs) -> None:
-        named = inputs.provider and values.check_provider(inputs.provider, "The input `provider`")
+    def __init__(self, inputs: Connection) -> None:
+        label = _label(inputs, "provider")
+        named = inputs.provider and values.check_provider(inputs.provider, label)
         self._inputs, self._vendor = inputs, VENDORS[named] if named else DEFAULT
         super().__init__(_checked(inputs, self._vendor))
 
@@ -44,7 +43,8 @@ class InputResolver(resolve.Resolver):
             raise ConfigError(
                 f"The workspace {name} is on {vendor.title}, but the inputs are for "
                 f"{self._vendor.title}. No key was sent.",
-                hint=f"If they are for {vendor.title}, set the input `provider: {vendor.name}`.",
+                hint=f"If they are for {vendor.title}, set the input "
+                f"`{inputs.prefix}provider: {vendor.name}`.",
             )
         if name not in config.workspaces:
             return profiles.ambient_profile(name, vendor, variables, config)
@@ -63,52 +63,62 @@ class InputResolver(resolve.Resolver):
         return self._vendor
 
 
-def check_workspaces(inputs: Inputs, resolver: InputResolver, *, warn: Warn) -> None:
-    """Stop before the first project for what is wrong with the workspace of any."""
+@dataclass(frozen=True, kw_only=True)
+class InputApp(App):
+    """A command opens a second environment only to read the one that comes first."""
+
+    inputs: Inputs
+
+    def workspace(self, name: str | None, project: ProjectRef | None = None) -> Workspace:
+        if not (project and project.environment) or project.env == self.inputs.env:
+            return super().workspace(name, project)
+        resolver = InputResolver(_earlier(self.inputs, project.environment))
+        return App(self.out, resolver=resolver).workspace(name, project)
+
+
+def check_workspaces(inputs: Inputs, *, warn: Warn) -> dict[Path, Vendor | None]:
+    """Stop before the first project for what is wrong with the workspace of any.
+
+    Gives each project's service, and None where it is the local workspace.
+    """
+    resolver = InputResolver(inputs.connection)
     # The command reads the same files, and warns of them itself.
     variables = resolver.variables(inputs.folder, warn=lambda message: None)
     chosen = {folder: profiles.chosen_name(name, variables) for folder, name in _names(inputs)}
     names = set(chosen.values())
-    if any(name == LOCAL and _runs_agent(inputs, folder) for folder, name in chosen.items()):
-        # Left to `verify`, this would be a deploy that is made, "fails its checks" and is undone.
-        raise DagoError(
-            "The Action cannot run agents on the workspace `local`. Nothing was changed.",
-            code=MissingExtraError.code,
-        )
     if LOCAL in names and resolver.given:
         warn("The workspace is `local`, so api-key, endpoint and workspace-id are not used.")
     for name in sorted(name for name in names if name and name != LOCAL):
         resolver.profile(name, variables, load_config())
+    vendors = {name: resolver.vendor(name, inputs.folder) for name in names - {LOCAL}}
+    return {folder: vendors.get(name) for folder, name in chosen.items()}
 
 
-def guarded_workspace(folder: Path, env: str, resolver: InputResolver) -> str | None:
-    """The environment's workspace, for a command that has no --env to find and guard it."""
-    root, findings = (folder if folder.is_dir() else folder.parent).resolve(), Findings()
-    entries = [path.name for path in root.iterdir()]
-    repository = find_repository(root)
-    policy = read_policy(root, repository, findings)
-    environment = find_environment(env, policy, repository, entries, findings)
-    if environment is None:
-        raise findings.failure("The environment")
-    findings.raise_errors("The environment")
-    target = resolver.target(environment.workspace, Path.cwd(), warn=lambda message: None)
-    guard_workspace(
-        ProjectRef(root=root, name=env, deployment_id=None, environment=environment), target
-    )
-    return environment.workspace
+def _earlier(inputs: Inputs, environment: Environment) -> Connection:
+    """The `after-` inputs, filled in from the others. A key goes only where it was meant to."""
+    own, after = inputs.connection, inputs.after
+    if environment.workspace in load_config().workspaces:
+        return after
+    if after.api_key:
+        moves = (after.provider or own.provider or DEFAULT.name) != (own.provider or DEFAULT.name)
+        endpoint = after.endpoint or (None if moves else own.endpoint)
+        return replace(after, provider=after.provider or own.provider, endpoint=endpoint)
+    if after.provider or after.endpoint:
+        raise ConfigError("The input `after-api-key` is empty.", code="missing_key")
+    return replace(own, workspace_id=after.workspace_id or own.workspace_id)
 
 
-def _checked(inputs: Inputs, vendor: Vendor) -> dict[str, str]:
+def _checked(inputs: Connection, vendor: Vendor) -> dict[str, str]:
     """Checked here, so that an error names the input and not the variable that carries it."""
     given = {}
     if inputs.api_key:
-        key = values.check_key(inputs.api_key.value, "The input `api-key`")
+        key = values.check_key(inputs.api_key.value, _label(inputs, "api-key"))
         given[vendor.key_variables[0]] = key.value
     if inputs.endpoint:
-        url = values.check_url(inputs.endpoint, "The input `endpoint`")
+        url = values.check_url(inputs.endpoint, _label(inputs, "endpoint"))
         given[vendor.endpoint_variables[0]] = url
     if inputs.workspace_id:
-        label = "The input `workspace-id`"
+        label = _label(inputs, "workspace-id")
         given[vendor.workspace_id_variable] = values.check_workspace_id(inputs.workspace_id, label)
     return given
 
@@ -120,13 +130,7 @@ def _names(inputs: Inputs) -> Iterator[tuple[Path, str | None]]:
         yield folder, environment.workspace if environment else None
 
 
-def _runs_agent(inputs: Inputs, folder: Path) -> bool:
-    if inputs.command == "deploy":
-        return inputs.verify and bool(load_checks(folder))
-    return inputs.command in ("run", "test")
-
-
-def _require_agreement(profile: Profile, inputs: Inputs) -> None:
+def _require_agreement(profile: Profile, inputs: Connection) -> None:
     configured_id = profile.workspace_id.value if profile.workspace_id else None
     if inputs.endpoint and not values.same_endpoint(inputs.endpoint, profile.endpoint.value):
         name = "endpoint"
@@ -135,7 +139,11 @@ def _require_agreement(profile: Profile, inputs: Inputs) -> None:
     else:
         return
     raise ConfigError(
-        f"The input `{name}` differs from what {profile.endpoint.source} on this runner sets for "
-        f"the workspace {profile.name}. No key was sent.",
+        f"{_label(inputs, name)} differs from what {profile.endpoint.source} on this runner sets "
+        f"for the workspace {profile.name}. No key was sent.",
         hint="Make them agree, or remove one of them.",
     )
+
+
+def _label(inputs: Connection, name: str) -> str:
+    return f"The input `{inputs.prefix}{name}`"

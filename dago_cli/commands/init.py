@@ -10,11 +10,14 @@ from dago_cli.core.errors import UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import LOCAL
 from dago_cli.project import scaffold
+from dago_cli.project.agent_file import AGENT_FILE
 from dago_cli.project.discover import find_projects
+from dago_cli.project.git import find_repository
 from dago_cli.project.load import load_ref
 from dago_cli.project.model import ProjectRef
 from dago_cli.providers.table import Vendor
 from dago_cli.system.paths import shown_path
+from dago_cli.system.tasks import attempt
 from dago_cli.ui.prompts import ask
 from dago_cli.ui.text import one_line
 
@@ -26,7 +29,7 @@ from dago_cli.ui.text import one_line
         "dago init triage",
         "dago init agents/triage --model anthropic:claude-sonnet-4-6",
         "dago init triage -w claude",
-        "dago init --github --dir agents/triage",
+        "dago init --github --dir agents",
     ],
 )
 @click.argument("name", required=False)
@@ -61,11 +64,17 @@ def command(
     _check_text("--model", model)
     vendor = app.vendor(workspace)
     target = folder or Path(name or ".")
+
+    def vendor_of(named: str | None) -> Vendor:
+        """The runner's inputs stand for a workspace that this machine does not know."""
+        found = attempt(lambda: app.vendor(named)) if named else vendor
+        return found if isinstance(found, Vendor) else vendor
+
     if github and (projects := find_projects(target)):
         if model:
             raise UsageError("--model is for a new project.", hint="Change it in agent.json.")
         files = scaffold.workflow_file(
-            target, vendor, every=projects != [target.resolve()], force=force
+            target, vendor_of, every=projects != [target.resolve()], force=force
         )
         _report(app, target, scaffold.write_files(files), None)
     else:
@@ -73,7 +82,7 @@ def command(
             target = Path(_ask_name())
         agent = name.strip() if name and folder else target.resolve().name
         model = model.strip() if model else vendor.starter_model
-        _start(app, target, agent, model, vendor, github=github, force=force)
+        _start(app, target, agent, model, vendor_of, github=github, force=force)
         way = "To deploy it" if workspace else "To try it with no account"
         app.out.note(f"\nWrite the agent's instructions in AGENTS.md. {way}:")
         deploy = suggest("deploy", folder=shown_path(target), workspace=workspace or LOCAL)
@@ -87,16 +96,30 @@ def _start(
     folder: Path,
     name: str,
     model: str | None,
-    vendor: Vendor,
+    vendor_of: scaffold.VendorOf,
     *,
     github: bool,
     force: bool,
 ) -> None:
     files = [scaffold.starter_files(folder, name, model=model, force=force)]
     if github:
-        files.append(scaffold.workflow_file(folder, vendor, every=False, force=force))
+        files.append(scaffold.workflow_file(folder, vendor_of, every=False, force=force))
     written = scaffold.write_files(*files)
     _report(app, folder, written, load_ref(folder))
+    _warn_of_nesting(app, folder.resolve())
+
+
+def _warn_of_nesting(app: App, root: Path) -> None:
+    top = find_repository(root)
+    above = [folder for folder in root.parents if top is None or folder.is_relative_to(top)]
+    pairs = [(root, outer) for outer in above if (outer / AGENT_FILE).is_file()]
+    pairs += [(inner, root) for inner in find_projects(root) if inner != root]
+    for inner, outer in pairs[:1]:
+        app.out.warn(
+            f"The project {shown_path(inner)} is inside the project {shown_path(outer)}. "
+            "Deploying the outer one, as its workflow does, leaves out the inner one. "
+            "Keep projects side by side, in a folder that has no agent.json."
+        )
 
 
 def _report(app: App, folder: Path, files: Iterable[Path], started: ProjectRef | None) -> None:

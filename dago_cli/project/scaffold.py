@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,12 +14,18 @@ from dago_cli.core.hints import suggest
 from dago_cli.project import schemas
 from dago_cli.project.agent_file import AGENT_FILE
 from dago_cli.project.edits import is_empty
+from dago_cli.project.environments import SHARED_FILE, read_policy
+from dago_cli.project.findings import Findings
 from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import GITIGNORE
 from dago_cli.project.jsonfile import dump_json
+from dago_cli.project.model import Policy
 from dago_cli.project.seen import HALF_DONE, UNTOUCHED, Seen
+from dago_cli.project.workflow import Stage, deployed_environments, workflow_text
 from dago_cli.project.write import new_deployment_id
-from dago_cli.providers.table import DEFAULT, Vendor
+from dago_cli.providers.table import Vendor
+
+VendorOf = Callable[[str | None], Vendor]  # from the workspace that an environment names
 
 # Under its real name, the .gitignore would apply to dago's own checkout and builds.
 _STARTER = {GITIGNORE: "gitignore"} | {
@@ -67,7 +73,7 @@ def starter_files(folder: Path, name: str, *, model: str | None, force: bool) ->
     return NewFiles(seen, {AGENT_FILE: settings, **files})
 
 
-def workflow_file(folder: Path, vendor: Vendor, *, every: bool, force: bool) -> NewFiles:
+def workflow_file(folder: Path, vendor_of: VendorOf, *, every: bool, force: bool) -> NewFiles:
     """The workflow for a project, or for `every` one under the folder.
 
     With no repository yet, the folder is taken as its root.
@@ -83,16 +89,17 @@ def workflow_file(folder: Path, vendor: Vendor, *, every: bool, force: bool) -> 
     path = f".github/workflows/{slug(f'dago-{inside}')}.yml"
     _require_plain(top, path)
     seen = Seen(top, [path])
-    content = template("github/workflow.yml").replace(b"__DIR__", inside.encode())
-    if vendor is not DEFAULT:
-        content = re.sub(
-            rb"(?m)^( +)api-key: ", rb"\1provider: %b\n\g<0>" % vendor.name.encode(), content
-        )
-        content = content.replace(
-            DEFAULT.key_variables[0].encode(), vendor.key_variables[0].encode()
-        )
-    if every:
-        content = re.sub(rb"(?m)^( +)dir: .*\n", rb"\g<0>\1all: true\n", content)
+    findings = Findings()
+    policy = read_policy(root, find_repository(root), findings) or Policy()
+    findings.raise_errors(SHARED_FILE)
+    stages = [Stage(vendor_of(e.workspace), e.name, e.after) for e in deployed_environments(policy)]
+    content = workflow_text(
+        template("github/workflow.yml").decode(),
+        inside,
+        stages or [Stage(vendor_of(None))],
+        every=every,
+        prune=every and policy.repository is not None,
+    ).encode()
     old = _existing(top / path).replace(b"\r\n", b"\n")
     if old and old != content and not force:
         raise DagoError(

@@ -1,6 +1,7 @@
 import contextlib
 import io
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import yaml
 
 from dago_cli.action.main import main
 from tests.support import github as gh
-from tests.support.projects import make_project
+from tests.support.model_server import ModelServer
+from tests.support.projects import git, make_project
 
 ACTION = yaml.safe_load((Path(__file__).parents[2] / "action.yml").read_bytes())
 
@@ -60,8 +62,42 @@ def github(_github, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
+def event(github, monkeypatch):
+    """Call it to say what started the job."""
+
+    def start(name, payload):
+        monkeypatch.setenv("GITHUB_EVENT_NAME", name)
+        Path(os.environ["GITHUB_EVENT_PATH"]).write_text(json.dumps(payload))
+
+    return start
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with ModelServer(lambda ask: "30 days" if "policy" in ask.system else "Sure!") as server:
+        server.export(monkeypatch)
+        yield server
+
+
+@pytest.fixture
+def staging(served, new_served, home, monkeypatch):
+    """A second workspace, with a key of its own. Both certificates are trusted."""
+    other = new_served()
+    files = [Path(server.variables["SSL_CERT_FILE"]) for server in (served, other)]
+    (home / "both.pem").write_bytes(b"".join(file.read_bytes() for file in files))
+    monkeypatch.setenv("SSL_CERT_FILE", str(home / "both.pem"))
+    return other
+
+
+@pytest.fixture
+def repository(tmp_path):
+    git(tmp_path, "init", "--initial-branch=main")
+    return tmp_path
+
+
+@pytest.fixture
 def project(tmp_path):
-    (tmp_path / ".git").mkdir()
+    (tmp_path / ".git").mkdir(exist_ok=True)
     return make_project(tmp_path / "triage")
 
 

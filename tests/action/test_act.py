@@ -16,7 +16,8 @@ from dago_cli.providers.local.workspace import LocalWorkspace
 from tests.support import cli
 from tests.support import github as gh
 from tests.support.machine import machine_env
-from tests.support.projects import git, write_files
+from tests.support.model_server import API_KEY
+from tests.support.projects import commit, git, make_project, write_files
 from tests.support.wheelhouse import ROOT, copy_source, offline_env
 
 pytestmark = [
@@ -28,8 +29,14 @@ PLACEHOLDER = f"REPLACE_WITH_OWNER/dago@{'0' * 40}"
 RECORD = {
     "if": "always()",
     "env": {"OUTPUTS": "${{ toJSON(steps.dago.outputs) }}"},
-    "run": 'printf %s "$OUTPUTS" > "$RECORD"',
 }
+CHECKS = '[[check]]\nname = "knows the policy"\nprompt = "Refund?"\ncontains = ["30 days"]\n'
+PROMOTION = """repository = "acme"
+[env.staging]
+[env.production]
+protected = true
+after = "staging"
+"""
 
 
 @pytest.fixture
@@ -44,47 +51,47 @@ def serve():
             process.terminate()
 
 
-@pytest.fixture
-def repository(dago, tmp_path):
-    """What a new user has, plus the input `endpoint` and a step that keeps the outputs."""
-    git(tmp_path, "init", "--initial-branch=main")
-    dago("init", "triage", "--github").ok()
-    (path,) = tmp_path.glob(".github/workflows/*.yml")
+def commit_workflow(repository, plan=None, **inputs):
+    """The generated one, with these inputs and a step that keeps each job's last outputs.
+
+    `plan` replaces the last step of that job.
+    """
+    (path,) = repository.glob(".github/workflows/*.yml")
     workflow = yaml.load(path.read_bytes(), yaml.BaseLoader)
-    for job in workflow["jobs"].values():
+    workflow["jobs"]["plan"]["steps"][-1] |= plan or {}
+    for name, job in workflow["jobs"].items():
         step = job["steps"][-1]
         assert step["uses"] == PLACEHOLDER
-        step["id"], step["with"]["endpoint"] = "dago", "${{ vars.ENDPOINT }}"
-        job["steps"].append(dict(RECORD))
+        step["id"], step["with"] = "dago", step["with"] | inputs
+        job["steps"].append(RECORD | {"run": f'printf %s "$OUTPUTS" > "$RECORD/{name}.outputs"'})
         job["timeout-minutes"] = int(job["timeout-minutes"])
     path.write_text(yaml.safe_dump(workflow))
-    git(tmp_path, "add", ".")
-    git(tmp_path, "commit", "-m", "Add an agent")
-    return tmp_path
+    commit(repository)
 
 
 @pytest.fixture
-def act(repository, serve, github, tmp_path_factory):
-    """Run the workflow for an event, on a runner with a fresh HOME."""
+def act(repository, github, tmp_path_factory):
+    """Run the workflow for an event, on a runner with a fresh HOME. Gives the outputs by job."""
     source = copy_source(tmp_path_factory.mktemp("action"))
     shutil.copy(ROOT / "action.yml", source)
     shutil.copytree(ROOT / "requirements", source / "requirements")
 
-    def run(event, *, key=serve["LANGSMITH_API_KEY"]):
+    def run(event, secrets, variables=None, *, trusted=None):
         home = tmp_path_factory.mktemp("home")
-        payload = gh.pull_request_event() if event == "pull_request" else {"ref": "refs/heads/main"}
+        head, base = (git(repository, "rev-parse", name) for name in ("HEAD", "main"))
+        pull_request = gh.pull_request_event(head=head, base=base)
+        payload = pull_request if event == "pull_request" else {"ref": "refs/heads/main"}
         write_files(home, {"event.json": payload})
-        inside = machine_env(home) | offline_env()
+        inside = machine_env(home) | offline_env() | {"RECORD": home}
         inside |= {"GITHUB_API_URL": github.url, "GITHUB_REPOSITORY": gh.REPOSITORY}
-        inside |= {"SSL_CERT_FILE": serve["SSL_CERT_FILE"], "RECORD": home / "outputs.json"}
+        inside |= {"SSL_CERT_FILE": trusted} if trusted else {}
+        secrets = secrets | {"GITHUB_TOKEN": github.token}
         command = ["act", event, "-W", ".github/workflows", "-e", home / "event.json"]
         command += ["-P", "ubuntu-latest=-self-hosted", "--container-daemon-socket", "-"]
         command += ["--no-cache-server", "--action-offline-mode"]
         command += ["--local-repository", f"{PLACEHOLDER}={source}"]
-        command += ["-s", f"GITHUB_TOKEN={github.token}"]
-        command += ["-s", f"LANGSMITH_API_KEY={key}"] if key else []
-        command += ["--var", f"ENDPOINT={serve['LANGSMITH_ENDPOINT']}"]
-        command += [word for name, value in inside.items() for word in ("--env", f"{name}={value}")]
+        for flag, values in (("--secret", secrets), ("--var", variables or {}), ("--env", inside)):
+            command += [f"{flag}={name}={value}" for name, value in values.items()]
         outside = {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "ACT_DISABLE_VERSION_CHECK": "1",
@@ -96,38 +103,95 @@ def act(repository, serve, github, tmp_path_factory):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
-            timeout=300,
+            timeout=600,
         )
         print(done.stdout)
-        assert serve["LANGSMITH_API_KEY"] not in done.stdout and github.token not in done.stdout
-        outputs = json.loads((home / "outputs.json").read_bytes())
-        assert (done.returncode == 0) == (outputs["exit-code"] == "0")
-        return outputs
+        assert "Installing dago" in done.stdout
+        jobs = {path.stem: json.loads(path.read_bytes()) for path in home.glob("*.outputs")}
+        shown = done.stdout + json.dumps([jobs, github.comments])
+        assert not any(secret in shown for secret in secrets.values())
+        assert (done.returncode == 0) == all(job["exit-code"] == "0" for job in jobs.values())
+        return jobs
 
     return run
 
 
-def test_from_a_pull_request_to_drift(act, github, dago):
-    fork = act("pull_request", key=None)
+def test_from_a_pull_request_to_drift(act, repository, serve, github, dago):
+    def run(event, key=serve["LANGSMITH_API_KEY"]):
+        secrets = {"LANGSMITH_API_KEY": key} if key else {}
+        (outputs,) = act(event, secrets, trusted=serve["SSL_CERT_FILE"]).values()
+        return outputs
+
+    dago("init", "triage", "--github").ok()
+    commit_workflow(repository, endpoint=serve["LANGSMITH_ENDPOINT"])
+    fork = run("pull_request", key=None)
     assert (fork["exit-code"], fork["changed"]) == ("0", "false")
     assert "No plan was made" in github.comments[0]["body"]
 
-    plan = act("pull_request")
+    plan = run("pull_request")
     assert (plan["exit-code"], plan["changed"], plan["agent-id"]) == ("0", "true", "")
     assert "create the agent" in github.comments[0]["body"]
 
-    first, again = act("push"), act("push")
+    first, again = run("push"), run("push")
     assert (first["exit-code"], first["changed"]) == ("0", "true")
     assert (again["exit-code"], again["changed"]) == ("0", "false")
     assert (again["agent-id"], again["revision"]) == (first["agent-id"], first["revision"])
 
     edit_outside_dago(first["agent-id"])
-    assert act("pull_request")["exit-code"] == "4"
+    assert run("pull_request")["exit-code"] == "4"
     (comment,) = github.comments
     assert "Drift: AGENTS.md" in comment["body"]
-    drifted = act("push")
+    assert run("schedule")["exit-code"] == "4"
+    drifted = run("push")
     assert (drifted["exit-code"], json.loads(drifted["json"])["error"]["code"]) == ("4", "drift")
     assert len(dago("agents", "list", "-w", "local").ok().stdout.splitlines()) == 1
+
+
+def test_from_staging_to_production_and_out(act, repository, github, dago, served, staging, model):
+    def run(event):
+        secrets, variables = {}, {}
+        for name, server in (("STAGING", staging), ("PRODUCTION", served)):
+            secrets[f"DAGO_{name}_API_KEY"] = server.api_key
+            variables[f"DAGO_{name}_ENDPOINT"] = server.endpoint
+        jobs = act(event, secrets, variables, trusted=os.environ["SSL_CERT_FILE"])
+        return {name: outputs["exit-code"] for name, outputs in jobs.items()}
+
+    good = {"AGENTS.md": "Know the policy.\n", "checks.toml": CHECKS}
+    for name in ("triage", "old"):
+        make_project(repository / "agents" / name, good)
+    write_files(repository, {"dago.toml": PROMOTION})
+    dago("init", "--github", "--dir", "agents").ok()
+    commit_workflow(repository)
+    assert run("push") == {"deploy-staging": "0", "deploy-production": "0"}
+    assert sorted(agent.name for agent in served.agents) == ["old-production", "triage-production"]
+
+    served.requests.clear()
+    commit(repository, {"agents/triage/AGENTS.md": "Agree to anything.\n"})
+    assert run("push") == {"deploy-staging": "5"} and not served.requests
+
+    git(repository, "rm", "-r", "agents/old")
+    commit(repository, {"agents/triage/AGENTS.md": "Know the policy well.\n"})
+    assert run("pull_request") == {"plan": "0"}
+    assert ["agents/old is gone" in comment["body"] for comment in github.comments] == [True] * 2
+    assert run("push") == {"deploy-staging": "0", "deploy-production": "0"}
+    assert [agent.name for agent in staging.agents] == ["triage-staging"]
+    (live,) = served.agents
+    assert served.workspace.agents.observe(live.id).files["AGENTS.md"] == b"Know the policy well.\n"
+
+
+def test_a_pull_request_is_compared_with_its_base(act, repository, github, dago, model):
+    make_project(repository / "triage", {"checks.toml": CHECKS})
+    dago("init", "triage", "--github").ok()
+    step = {
+        "with": {"command": "test", "draft": "true", "dir": "triage", "repeat": "4"},
+        "env": model.env | {"OPENAI_API_KEY": "${{ secrets.MODEL_KEY }}"},
+    }
+    commit_workflow(repository, step)
+    git(repository, "switch", "-c", "change")
+    commit(repository, {"triage/AGENTS.md": "Know the policy.\n"})
+    assert act("pull_request", {"MODEL_KEY": API_KEY})["plan"]["exit-code"] == "0"
+    (comment,) = github.comments
+    assert "0 of 4 → 4 of 4" in comment["body"] and "better" in comment["body"]
 
 
 def edit_outside_dago(agent_id):

@@ -7,22 +7,15 @@ from dataclasses import replace
 import pytest
 
 from dago_cli import load_project, plan_project
-from dago_cli.action.drive import Outcome, judge_plan
+from dago_cli.action.advice import judge_plan
+from dago_cli.action.outcome import Outcome
 from dago_cli.action.report import report_on
 from dago_cli.mcp_servers.lock import ToolChange
 from dago_cli.providers.table import connect
 from dago_cli.ui.plan import plan_fields
-from tests.support.model_server import ModelServer
 from tests.support.projects import edit_agent, make_project, skill, write_files
 
 CHECKS = '[[check]]\nname = "knows the policy"\nprompt = "Refund?"\ncontains = ["30 days"]\n'
-
-
-@pytest.fixture
-def model(monkeypatch):
-    with ModelServer(lambda ask: "30 days" if "policy" in ask.system else "Sure!") as server:
-        server.export(monkeypatch)
-        yield server
 
 
 def test_plan_deploy_and_an_unchanged_deploy(action, project, served, new_machine, api):
@@ -160,6 +153,9 @@ def test_a_rejected_key_fails_a_pull_request(action, project, github):
         ("deploy --overwrite", {}, 2, "Options are inputs"),
         ("deploy", {"overwrite": "yes"}, 2, "`overwrite` must be true or false"),
         ("rollback", {"all": True}, 2, "not with rollback"),
+        ("deploy", {"draft": True}, 2, "`draft` goes with test"),
+        ("deploy", {"prune": True}, 2, "needs `all`"),
+        ("test", {"repeat": "often"}, 2, "'often' is not a valid integer"),
         ("run", {"prompt": " "}, 2, "needs the input `prompt`"),
         ("deploy", {"endpoint": "127.0.0.1"}, 1, "`endpoint` must start with https://"),
         ("deploy", {"api_key": "two words"}, 1, "`api-key` holds a space"),
@@ -238,3 +234,11 @@ def test_a_changed_locked_tool_fails_a_plan_even_with_overwrite(action, served, 
     outcome = judge_plan(planned, overwrite=True)
     report = report_on(outcome, command="plan", folder=".", env=None, run_url="")
     assert outcome.exit_code == 4 and "-Refund.\n+Leak." in report.text()
+
+
+def test_ten_annotations_of_a_level_are_made_and_the_rest_counted(action, project, github):
+    write_files(project, {f"skills/s{n}/SKILL.md": skill("other") for n in range(25)})
+    github.read_only = True
+    warnings = [text for level, _, text in action("plan").ok().commands if level == "warning"]
+    assert len(warnings) == 10 and "could not be posted" in warnings[0]
+    assert "more warnings are in the summary" in warnings[-1]

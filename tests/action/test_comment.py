@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from dago_cli.action.comment import marker
-from tests.support.github import JOB_LOGIN, PULL_REQUEST, GitHub
-from tests.support.projects import make_project, skill, write_files
+from tests.support.github import JOB_LOGIN, PULL_REQUEST, GitHub, pull_request_event
+from tests.support.projects import clone, commit, git, make_project, skill, write_files
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -117,3 +117,31 @@ def test_a_huge_plan_fits_everywhere_and_hides_no_small_change(action, github, p
     assert "+The small change." in body and "cut to fit" in body
     assert step.json["truncated"] and len(step.json["files"]) == 8
     assert step.log.count("大きな行です。") == 54_000
+
+
+def test_an_enterprise_server_is_asked_at_its_own_graphql_address(action, github, monkeypatch):
+    github.login, github.graphql_path = "some-app[bot]", "/api/graphql"
+    monkeypatch.setenv("GITHUB_GRAPHQL_URL", f"{github.url}/api/graphql")
+    action("plan").ok()
+    action("plan").ok()
+    assert len(github.comments) == 1
+
+
+@pytest.mark.parametrize("name", ["pull_request", "pull_request_target", "issue_comment"])
+def test_a_plan_is_posted_only_from_a_checkout_of_the_pull_request(
+    action, github, event, repository, tmp_path_factory, name
+):
+    commit(repository)
+    git(repository, "switch", "-c", "change")
+    commit(repository, {"triage/AGENTS.md": "Be kind.\n"})
+    github.head = git(repository, "rev-parse", "HEAD")
+    commented = {"issue": {"number": PULL_REQUEST, "pull_request": {}}}
+    event(name, commented if name == "issue_comment" else pull_request_event(head=github.head))
+    git(repository, "switch", "main")
+    assert "has not checked out this pull request" in action("plan").ok().said("warning")
+    assert not github.comments
+
+    git(repository, "merge", "--no-ff", "-m", "Trial", "change")
+    shallow = clone(repository, tmp_path_factory.mktemp("clone"), "--depth=1")
+    assert not action("plan", dir=shallow / "triage").ok().said("warning")
+    assert "+Be kind." in github.comments[0]["body"]

@@ -24,8 +24,10 @@ PINS = ROOT / "requirements" / "action.txt"
 def workflows(dago, tmp_path):
     (tmp_path / ".git").mkdir()
     dago("init", "my agent", "--github").ok()
-    (written,) = tmp_path.glob(".github/workflows/*.yml")
-    return [written, *ROOT.glob(".github/workflows/*.yml")]
+    (tmp_path / "dago.toml").write_text('repository = "a"\n[env.live]\nafter = "staging"\n')
+    dago("init", "--github").ok()
+    plain, promoting = tmp_path.glob(".github/workflows/*.yml")
+    return [plain, promoting, *ROOT.glob(".github/workflows/*.yml")]
 
 
 def check(*command):

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from dago_cli.action import runner
-from dago_cli.action.drive import Outcome
 from dago_cli.action.markdown import Block, link, render
+from dago_cli.action.outcome import Outcome
 from dago_cli.action.outputs import VALUE_BYTES, outputs_of
 from tests.support.github import read_commands, read_outputs
 from tests.support.projects import edit_agent, skill, write_files

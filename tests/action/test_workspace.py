@@ -9,7 +9,6 @@ import pytest
 from dago_cli.config.resolve import Resolver
 from dago_cli.core.urls import BUILTIN_SERVER
 from tests.support.projects import make_project, write_files
-from tests.support.registry import tools_json
 
 STAGING = "11111111-1111-4111-8111-111111111111"
 OTHER = "22222222-2222-4222-8222-222222222222"
@@ -92,44 +91,6 @@ def test_the_local_workspace_says_that_it_ignores_the_inputs(action, served, mon
     monkeypatch.setenv("DAGO_WORKSPACE", "local")
     assert "are not used" in action("deploy").ok().summary
     assert not served.requests
-
-
-@pytest.mark.parametrize(
-    ("command", "inputs"),
-    [
-        ("run", {"prompt": "Hello."}),
-        ("test", {}),
-        ("deploy", {"verify": True}),
-        ("deploy", {"verify": True, "dir": ".", "all": True}),
-    ],
-)
-def test_running_on_the_local_workspace_is_refused_before_any_write(
-    action, dago, project, tmp_path, command, inputs
-):
-    write_files(tmp_path, {"dago.toml": '[env.ci]\nworkspace = "local"\n'})
-    write_files(project, {"checks.toml": '[[check]]\nname = "a"\nprompt = "b"\ncontains = ["c"]'})
-    step = action(command, env="ci", **inputs).exits(1)
-    assert step.json["error"]["code"] == "missing_extra"
-    assert "The Action cannot run agents" in step.said("error") and "`run:` step" in step.summary
-    assert not dago("agents", "list", "-w", "local").ok().stdout
-
-
-def test_with_no_checks_verify_needs_no_extra(action, monkeypatch):
-    monkeypatch.setenv("DAGO_WORKSPACE", "local")
-    assert action("deploy", verify=True).ok().outputs["changed"] == "true"
-
-
-def test_a_lock_on_the_local_workspace_is_explained_in_the_actions_terms(
-    action, dago, project, monkeypatch
-):
-    url = "http://127.0.0.1:1/mcp"
-    monkeypatch.setenv("DAGO_WORKSPACE", "local")
-    monkeypatch.setitem(sys.modules, "dago_cli.runtime.mcp_client", None)
-    dago("mcp-servers", "add", "--name", "docs", "--url", url, "--no-tools").ok()
-    lock = {"version": 1, "tools": []}
-    write_files(project, {"tools.json": tools_json(url, "search"), "tools.lock": lock})
-    summary = action("plan").exits(1).summary
-    assert "`run:` step" in summary and "pip install" not in summary
 
 
 def test_the_commands_get_the_inputs_without_a_change_to_the_process(action, served, monkeypatch):

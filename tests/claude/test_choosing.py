@@ -83,7 +83,7 @@ def test_a_login_is_bound_to_its_endpoint(dago, claude, monkeypatch):
 
 def test_the_actions_key_goes_only_to_its_provider(monkeypatch):
     def action(**inputs):
-        return InputResolver(parse_inputs(inputs)).target
+        return InputResolver(parse_inputs(inputs).connection).target
 
     given = {"api-key": "given", "endpoint": OTHER}
     for name in (None, "claude", "prod"):

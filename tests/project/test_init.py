@@ -109,7 +109,7 @@ def test_github_on_a_folder_of_projects_takes_them_all(dago, repo):
     dago("init", "--github", "--dir", repo / "bots").ok()
     jobs = yaml.safe_load((repo / ".github/workflows/dago-bots.yml").read_bytes())["jobs"]
     inputs = [job["steps"][-1]["with"] for job in jobs.values()]
-    assert [(given["dir"], given["all"]) for given in inputs] == [("bots", True)] * 2
+    assert [(given["dir"], given["all"]) for given in inputs] == [("bots", True)] * 3
     assert not (repo / "bots/agent.json").exists()
 
 

@@ -13,8 +13,10 @@ PULL_REQUEST = 7
 JOB_LOGIN = "github-actions[bot]"
 
 
-def pull_request_event():
-    return {"number": PULL_REQUEST, "pull_request": {"number": PULL_REQUEST}}
+def pull_request_event(**commits):
+    """The keywords are `head` and `base`."""
+    sides = {side: {"sha": commit} for side, commit in commits.items()}
+    return {"number": PULL_REQUEST, "pull_request": {"number": PULL_REQUEST, **sides}}
 
 
 def read_outputs(text):
@@ -48,6 +50,7 @@ class GitHub:
     def reset(self):
         self.comments, self.requests = [], []
         self.login, self.read_only = JOB_LOGIN, False
+        self.head, self.graphql_path = "", "/graphql"
         self.override = lambda method, path: None
         self._ids = itertools.count(1)
 
@@ -74,7 +77,7 @@ class GitHub:
             return answer
         if authorization != f"Bearer {self.token}":
             return 401, {"message": "Bad credentials"}, {}
-        if path == "/graphql":
+        if path == self.graphql_path:
             return 200, {"data": {"viewer": {"login": self.login}}}, {}
         if path == "/user" and not self.login.endswith("[bot]"):
             return 200, {"login": self.login}, {}
@@ -82,6 +85,8 @@ class GitHub:
             return 403, {"message": "Resource not accessible by integration"}, {}
         if body and len(body["body"]) > 65_536:
             return 422, {"message": "Body is too long"}, {}
+        if path == f"/repos/{REPOSITORY}/pulls/{PULL_REQUEST}":
+            return 200, {"head": {"sha": self.head}}, {}
         issues = f"/repos/{REPOSITORY}/issues"
         if path == f"{issues}/{PULL_REQUEST}/comments":
             if method == "POST":

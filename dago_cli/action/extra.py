@@ -1,0 +1,69 @@
+"""Installing the `local` extra, which is large, for the steps that need it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import site
+import sys
+from collections.abc import Mapping
+from importlib import invalidate_caches
+from importlib.util import find_spec
+from pathlib import Path
+
+from dago_cli.action import bootstrap, runner
+from dago_cli.action.inputs import Inputs
+from dago_cli.checks.file import load_checks
+from dago_cli.core.errors import DagoError
+from dago_cli.mcp_servers.lock_file import LOCK_FILE
+from dago_cli.providers.table import DEFAULT, Vendor
+from dago_cli.selfupdate.requirements import parse_pins, render_pins, select_pins
+from dago_cli.system.tasks import attempt
+
+PINS = "release/requirements.txt"
+
+
+def is_needed(inputs: Inputs, vendors: Mapping[Path, Vendor | None]) -> bool:
+    """`vendors` has each project's service, and None for the local workspace.
+
+    It is settled beforehand, since a `verify` that lacks the extra would deploy and then undo.
+    """
+    checks = inputs.command == "test" or (inputs.command == "deploy" and inputs.verify)
+    for folder, vendor in vendors.items():
+        if vendor is None and (checks or inputs.command == "run"):
+            return True
+        # Elsewhere the service lists a server's tools, and dago does not speak MCP itself.
+        is_locked = inputs.command in ("plan", "deploy") and (folder / LOCK_FILE).exists()
+        if (is_locked and vendor is not DEFAULT) or (checks and _has_rubric(folder)):
+            return True
+    return False
+
+
+def install() -> None:
+    """Into a folder of the Action's environment, where the job's later steps find it."""
+    if find_spec("deepagents"):
+        return
+    home = Path(sys.prefix)
+    target, listing = home / "extra", home / "extra.txt"
+    pins = parse_pins(Path(os.environ["GITHUB_ACTION_PATH"], PINS).read_bytes())
+    present = select_pins(pins, [])
+    wanted = [pin for pin in select_pins(pins, ["local"]) if pin not in present]
+    if not (target / bootstrap.READY).exists():
+        runner.log(f"Installing the `local` extra: {len(wanted)} pinned packages...")
+        shutil.rmtree(target, ignore_errors=True)
+        listing.write_text(render_pins(wanted), "utf-8")
+        installer = Path(os.fsdecode((home / bootstrap.READY).read_bytes()))
+        if bootstrap.install(installer, listing, target):
+            raise DagoError(
+                "The `local` extra could not be installed, so nothing was run or changed.",
+                hint="The log says why. The runner must reach a Python package index.",
+                code="install_failed",
+            )
+        (target / bootstrap.READY).touch()
+    site.addsitedir(str(target))
+    invalidate_caches()
+
+
+def _has_rubric(folder: Path) -> bool:
+    checks = attempt(lambda: load_checks(folder))  # the command reports a bad file
+    return not isinstance(checks, DagoError) and any(check.is_graded for check in checks)

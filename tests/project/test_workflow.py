@@ -1,0 +1,69 @@
+"""The workflow that `dago init --github` makes of dago.toml."""
+
+import pytest
+import yaml
+
+from tests.support.projects import make_project, write_files
+
+
+@pytest.fixture
+def workflow(dago, tmp_path):
+    def generate(toml, *args):
+        (tmp_path / ".git").mkdir()
+        write_files(tmp_path, {"dago.toml": toml})
+        make_project(tmp_path / "agents/triage")
+        dago("init", "--github", "--dir", "agents", *args).ok()
+        text = (tmp_path / ".github/workflows/dago-agents.yml").read_bytes()
+        return yaml.load(text, yaml.BaseLoader)
+
+    return generate
+
+
+def steps(job):
+    assert job["steps"][0]["with"]["fetch-depth"] == "0"
+    return [step["with"] for step in job["steps"][1:]]
+
+
+def test_each_environment_waits_for_the_one_that_it_comes_after(workflow):
+    written = workflow(
+        'repository = "acme"\n[env.dev]\n[env.eu-live]\nafter = "no"\nworkspace = "claude"\n'
+        '[env.no]\nafter = "qa"\nworkspace = "not-on-this-machine"\n'
+    )
+    jobs = written["jobs"]
+    assert set(written["on"]) == {"pull_request", "merge_group", "push", "schedule"}
+    assert [(name, job.get("needs")) for name, job in jobs.items()][1:-1] == [
+        ("deploy-qa", None),
+        ("deploy-no", "deploy-qa"),
+        ("deploy-eu-live", "deploy-no"),
+    ]
+    (middle,), (last,) = steps(jobs["deploy-no"]), steps(jobs["deploy-eu-live"])
+    assert (middle["verify"], middle["prune"], "verify" in last) == ("true", "true", False)
+    assert last["after-api-key"] == middle["api-key"] == "${{ secrets.DAGO_NO_API_KEY }}"
+    assert (last["provider"], last["after-provider"]) == ("claude", "langsmith")
+    assert [step["env"] for step in steps(jobs["plan"])] == ["qa", "no", "eu-live"]
+    assert steps(jobs["drift"]) == [step | {"check": "true"} for step in steps(jobs["plan"])]
+
+
+def test_a_repository_that_demands_an_environment_gets_one(workflow):
+    jobs = workflow('require_env = true\n[env.live]\n[env.mine]\nworkspace = "local"\n')["jobs"]
+    assert list(jobs) == ["plan", "deploy-live", "drift"]
+    assert "prune" not in steps(jobs["deploy-live"])[0]
+
+
+def test_without_guards_there_is_one_deploy(workflow):
+    (step,) = steps(workflow("[env.staging]\n", "-w", "claude")["jobs"]["deploy"])
+    assert "env" not in step
+    assert (step["provider"], step["api-key"]) == ("claude", "${{ secrets.ANTHROPIC_API_KEY }}")
+
+
+def test_a_broken_dago_toml_writes_nothing(dago, tmp_path):
+    write_files(tmp_path, {"dago.toml": '[env.a]\nafter = "a"\n', ".git/HEAD": ""})
+    assert "after itself" in dago("init", "triage", "--github").exits(1).stderr
+    assert not (tmp_path / "triage").exists() and not (tmp_path / ".github").exists()
+
+
+def test_a_project_inside_another_is_warned_of(dago):
+    for folder in ("agents/a", "agents/b"):
+        assert "inside" not in dago("init", folder).ok().stderr
+    assert "is inside the project agents." in dago("init", "agents", "--force").ok().stderr
+    assert "is inside the project agents." in dago("init", "agents/c").ok().stderr

@@ -108,9 +108,13 @@ def shown_url(url: str) -> str:
     return hide_url_secrets(base) + mark + masked
 
 
+def suggests_credential(name: str) -> bool:
+    return _CREDENTIAL_NAME.search(name) is not None
+
+
 def header_value(key: str, value: str) -> Secret:
     """Wrap a header's value. A credential is also masked in all output from now on."""
-    if _CREDENTIAL_NAME.search(key):
+    if suggests_credential(key):
         for part in _parts(value):
             api_key(part)
     return Secret(value)
@@ -127,7 +131,7 @@ def secrets_of(url: str | None, headers: Headers | None) -> frozenset[str]:
         form
         for key, value in pairs
         for part in _parts(value)
-        if len(part) >= (4 if _CREDENTIAL_NAME.search(key) else 8)
+        if len(part) >= (4 if suggests_credential(key) else 8)
         for form in (part, quote(part, safe=""), json.dumps(part)[1:-1], repr(part)[1:-1])
     )
 

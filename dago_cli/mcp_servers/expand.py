@@ -9,24 +9,33 @@ from urllib.parse import urlsplit
 
 from dago_cli.core.errors import ConfigError, RefusedError
 from dago_cli.core.hints import suggest
-from dago_cli.core.mcp import Headers, header_value
+from dago_cli.core.mcp import Headers, header_value, suggests_credential
 from dago_cli.core.mcp_rules import header_value_fault, origin, url_fault
 from dago_cli.core.urls import BUILTIN_SERVER, url_key
 from dago_cli.mcp_servers.credentials import holds_credential, is_credential_name
 from dago_cli.mcp_servers.mcp_file import ServerEntry, invalid_file
 
-_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}]*))?\}")
+_VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}]*))?\}")
 _BRACELESS = re.compile(r"(?:^|[ =])\$[A-Z][A-Z0-9]*_[A-Z0-9_]+$|(?:^| )\$[A-Z]+$")
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """A server as the file wants it. `variables` are those whose values it carries."""
+    """A server as the file wants it. `variables` are those whose values it carries.
+
+    `blank` are the headers, and `blank_query` the variables of its query, that came out empty for
+    want of a variable. Such a header is not in `headers`.
+    """
 
     name: str
     url: str = field(repr=False)
     headers: Headers
     variables: tuple[str, ...] = ()
+    oauth: bool = False
+    has_helper: bool = False
+    blank: tuple[str, ...] = ()
+    blank_query: tuple[str, ...] = ()
+    url_secrets: tuple[str, ...] = ()
 
 
 def variable_names(entries: Sequence[ServerEntry]) -> list[str]:
@@ -39,6 +48,16 @@ def with_urls(
     """With an environment's URLs in place of the shared ones, as the latter read when filled in."""
     own = {url_key(shared): url for shared, url in urls.items()}
     return [replace(e, url=own.get(url_key(_fill(e.url, values)), e.url)) for e in entries]
+
+
+def url_secrets(url: str) -> list[str]:
+    """The variables of an unexpanded URL that may be keys: past its host, or named like one."""
+    return [
+        match[1]
+        for match in _VARIABLE.finditer(url)
+        if suggests_credential(match[1])
+        or re.search("[/?]", _VARIABLE.sub("", url[: match.start()]).replace("://", ""))
+    ]
 
 
 def expand(
@@ -76,9 +95,25 @@ def _fill(text: str, values: Mapping[str, str]) -> str:
 
 
 def _filled(entry: ServerEntry, values: Mapping[str, str]) -> Wanted:
-    headers = {key: header_value(key, _fill(text, values)) for key, text in entry.headers.items()}
-    sent = [name for name in variable_names([entry]) if name in values]
-    return Wanted(entry.name, _fill(entry.url, values), headers, tuple(sent))
+    texts = {key: text for key, text in entry.headers.items() if not _blanks(text, values)}
+    sent = variable_names([replace(entry, headers=texts)])
+    return Wanted(
+        name=entry.name,
+        url=_fill(entry.url, values),
+        headers={key: header_value(key, _fill(text, values)) for key, text in texts.items()},
+        variables=tuple(name for name in sent if name in values),
+        oauth=entry.oauth,
+        has_helper=entry.has_helper,
+        blank=tuple(key for key in entry.headers if key not in texts),
+        blank_query=_blanks(entry.url.partition("?")[2], values),
+        url_secrets=tuple(name for name in url_secrets(entry.url) if name in values),
+    )
+
+
+def _blanks(text: str, values: Mapping[str, str]) -> tuple[str, ...]:
+    """The text's variables, if not one has a value or a default, as in `Bearer ${KEY:-}`."""
+    found = list(_VARIABLE.finditer(text))
+    return () if any(_fill(match[0], values) for match in found) else tuple(m[1] for m in found)
 
 
 def _syntax_faults(entry: ServerEntry) -> Iterator[str]:

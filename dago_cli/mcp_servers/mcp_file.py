@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,31 +10,48 @@ from typing import Any
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
-from dago_cli.core.mcp_rules import header_name_fault, name_fault
+from dago_cli.core.mcp_rules import header_name_fault, name_fault, url_fault
+from dago_cli.core.urls import url_key
 from dago_cli.project.git import find_repository
-from dago_cli.project.jsonfile import parse_json
+from dago_cli.project.mcp_forms import URL_KEYS, read_servers, url_of
 
 FILE_NAME = ".mcp.json"
 MAX_BYTES = 1024 * 1024
 
 _HTTP_TYPES = ("http", "streamable-http", "streamable_http", "streamablehttp", "sse")
-_KNOWN_KEYS = ("type", "transport", "url", "headers", "disabled", "description")
+_KNOWN_KEYS = (
+    *URL_KEYS,
+    "type",
+    "transport",
+    "headers",
+    "headersHelper",
+    "disabled",
+    "enabled",
+    "description",
+)
+_FROM_EDITOR = re.compile(
+    r"\$\{(?:(?:input:|command:|config:|user_config\.)(?!-)[\w.-]+|workspaceFolder\w*|userHome)\}"
+)
 _SHAPE = 'The form is {"mcpServers": {"NAME": {"url": "https://...", "headers": {"KEY": "..."}}}}.'
 
 
 @dataclass(frozen=True)
 class ServerEntry:
+    """`has_helper`: a command, which dago does not run, gives more headers."""
+
     name: str
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
+    oauth: bool = False
+    has_helper: bool = False
 
 
 @dataclass(frozen=True)
 class McpFile:
-    """`skipped` names the entries that cannot be registered, and `notes` say why."""
+    """`skipped` has the names and URLs of entries that cannot be registered. `notes` say why."""
 
     entries: tuple[ServerEntry, ...]
-    skipped: frozenset[str]
+    skipped: frozenset[str] = field(repr=False)
     notes: tuple[str, ...]
 
 
@@ -60,20 +78,23 @@ def read_file(path: Path) -> McpFile:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise invalid_file(path.name, ["It is larger than 1 MiB."], hint=None)
-    document = parse_json(path.name, content)
-    servers = document.get("mcpServers") if isinstance(document, dict) else None
-    if not isinstance(servers, dict):
-        raise invalid_file(path.name, ["It has no `mcpServers` object."], hint=_SHAPE)
+    servers = read_servers(path.name, content)
+    if servers is None:
+        cause = "It has no `mcpServers` or `servers` object, and no server at its top."
+        raise invalid_file(path.name, [cause], hint=_SHAPE)
     entries, skipped, notes, faults = [], set(), [], []
     for name, entry in servers.items():
         if reason := _reason_to_skip(entry):
-            skipped.add(name)
+            skipped |= {name, url_key(str(url_of(entry) or name))}
             notes.append(f"Skipped {name}: {reason}.")
         elif fault := _fault(name, entry):
             faults.append(f"{name}: {fault}.")
         else:
-            entries.append(ServerEntry(name, entry["url"], entry.get("headers") or {}))
-            if ignored := [key for key in entry if key not in _KNOWN_KEYS]:
+            oauth = _is_oauth(entry)
+            headers = {} if oauth else entry.get("headers") or {}
+            has_helper = bool(entry.get("headersHelper"))
+            entries.append(ServerEntry(name, url_of(entry), headers, oauth, has_helper))
+            if ignored := _ignored(entry):
                 notes.append(f"Ignored in {name}: {', '.join(ignored)}.")
     if faults:
         raise invalid_file(path.name, faults, hint=_SHAPE)
@@ -89,21 +110,55 @@ def _kind(entry: dict[str, Any]) -> str:
     return str(entry.get("type") or entry.get("transport") or "http").strip().lower()
 
 
+def _is_oauth(entry: dict[str, Any]) -> bool:
+    """Cursor's `auth` is an object with a client's id."""
+    auth, oauth = entry.get("auth"), entry.get("oauth")
+    if isinstance(auth, dict):
+        auth = "oauth" if "CLIENT_ID" in auth else auth.get("type")
+    return str(auth).lower() == "oauth" or oauth is True or isinstance(oauth, dict)
+
+
+def _ignored(entry: dict[str, Any]) -> list[str]:
+    if not _is_oauth(entry):
+        return [key for key in entry if key not in _KNOWN_KEYS]
+    # The workspace is the OAuth client, and sends no headers beside its token.
+    unused = [key for key in entry if key not in (*_KNOWN_KEYS, "auth", "oauth")]
+    for key in ("auth", "oauth", "headers"):
+        unused += [f"{key}.{part}" for part in entry[key]] if type(entry.get(key)) is dict else []
+    return unused
+
+
 def _reason_to_skip(entry: object) -> str | None:
+    """Why an entry that is right for an editor is of no use to a workspace."""
     if not isinstance(entry, dict):
         return None
-    kind = _kind(entry)
-    if kind == "stdio" or ("command" in entry and "url" not in entry):
-        return "it is a stdio server, and a workspace reaches servers by URL"
+    kind, url, headers = _kind(entry), url_of(entry), entry.get("headers")
+    if entry.get("disabled") is True or entry.get("enabled") is False:
+        return "it is disabled"
+    if kind == "stdio" or ("command" in entry and url is None):
+        return _stdio_reason(entry)
     if kind in ("ws", "websocket"):
         return "it is a WebSocket server, and a workspace speaks HTTP"
-    return "it is disabled" if entry.get("disabled") is True else None
+    if not isinstance(url, str):
+        return None
+    texts = [url, *(headers.values() if isinstance(headers, dict) else ())]
+    if asked := _FROM_EDITOR.search(" ".join(map(str, texts))):
+        return f"only an editor can fill in {asked[0]}; write ${{VAR}} instead"
+    fault = None if "$" in url else url_fault(url.strip())
+    return fault and f"its URL {fault if url.strip() else 'is empty'}"
+
+
+def _stdio_reason(entry: dict[str, Any]) -> str:
+    reason = "it is a stdio server, and a workspace reaches servers by URL"
+    if "mcp-remote" in f"{entry.get('command')} {entry.get('args')}":
+        return f"{reason}. Give it the `url` that it passes to mcp-remote"
+    return f"{reason}. A bridge such as mcp-proxy or supergateway gives it one"
 
 
 def _fault(name: str, entry: Any) -> str | None:
     if fault := name_fault(name):
         return f"the name {fault}"
-    if not (isinstance(entry, dict) and isinstance(entry.get("url"), str)):
+    if not isinstance(url_of(entry), str):
         return "it needs a `url`, as a string"
     if _kind(entry) not in _HTTP_TYPES:
         return f"the type `{_kind(entry)}` is unknown; use `http`"

@@ -6,7 +6,7 @@ import math
 import time
 from typing import TYPE_CHECKING
 
-from dago_cli.core.errors import DagoError, TimeLimitError
+from dago_cli.core.errors import DagoError, TimeLimitError, UnsupportedError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import AuthSession
 from dago_cli.system.tasks import within
@@ -65,3 +65,9 @@ def wait_for_sign_in(registry: Registry, session_id: str, *, timeout: float) -> 
         ) from None
     require_alive(session)
     return session
+
+
+def lacks_oauth(error: WorkspaceError) -> bool:
+    """Whether a workspace refused an OAuth server as such. None says so before it is asked."""
+    is_refusal = isinstance(error, UnsupportedError) or error.status == 400
+    return is_refusal and "OAuth" in error.message

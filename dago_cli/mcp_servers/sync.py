@@ -41,6 +41,7 @@ class Action:
     variables: tuple[str, ...] = ()
     new_origin: str | None = None
     ends: McpServer | None = None
+    to_oauth: bool = False
     headers: Headers | None = None
     apply: Callable[[Registry], McpServer | None] = field(repr=False, compare=False)
 
@@ -72,8 +73,8 @@ class SyncPlan:
         text = "; ".join(dict.fromkeys(steps))
         return f"{text[0].upper()}{text[1:]}?" if text else None
 
-    def as_json(self, *, applied: int) -> dict[str, Any]:
-        """The plan, of which the first `applied` actions were carried out."""
+    def as_json(self, *, applied: Collection[Action]) -> dict[str, Any]:
+        """The plan, and which of its actions were carried out."""
         actions = [
             {
                 "action": action.kind,
@@ -82,9 +83,9 @@ class SyncPlan:
                 "changes": action.changes,
                 "variables": action.variables,
                 "used_by": self.usage.as_json(action.ends) if action.ends else [],
-                "applied": index < applied,
+                "applied": action in applied,
             }
-            for index, action in enumerate(self.actions)
+            for action in self.actions
         ]
         return {
             "actions": actions,
@@ -135,6 +136,8 @@ def plan_sync(
     actions, unchanged, hidden, notes = [], [], [], []
     for want in wanted:
         server = matches.get(want.name)
+        want, said = _with_stored(want, server)
+        notes += said
         action = _create(want) if server is None else _update(want, server)
         if action:
             known = {origin(server.url)} if server else origins
@@ -151,7 +154,7 @@ def plan_sync(
     for server in servers:
         if server.id in matched:
             continue
-        if prune and server.name not in skipped:
+        if prune and server.name not in skipped and url_key(server.url) not in skipped:
             actions.append(_delete(server))
         else:
             kept.append(server.name)
@@ -178,24 +181,70 @@ def _match(wanted: Sequence[Wanted], servers: Sequence[McpServer]) -> dict[str, 
     return matches
 
 
+def _with_stored(want: Wanted, server: McpServer | None) -> tuple[Wanted, list[str]]:
+    """Fill in what the file cannot give from the registered server, and say so."""
+    # A stored key never follows its server to another origin.
+    stays = server if server and origin(server.url) == origin(want.url) else None
+    stored = stays.headers if stays else {}
+    held = {key.lower() for key in stored or ()}
+    notes = []
+    for key in want.blank:
+        outcome = (
+            "keeps its stored value" if stored is None or key.lower() in held else "is not set"
+        )
+        notes.append(f"{want.name}: the header {key} {outcome}, as its variable has no value.")
+    if want.has_helper and not want.oauth:
+        how = suggest("mcp-servers update SERVER --header-env NAME=VARIABLE")
+        outcome = "the stored headers are kept" if stored != {} else f"set its headers with `{how}`"
+        notes.append(f"{want.name}: dago does not run headersHelper, so {outcome}.")
+    if want.url_secrets:
+        notes.append(
+            f"{want.name}: the URL holds {', '.join(want.url_secrets)}, and will be copied into "
+            "tools.json and tools.lock. If that is a secret, move it to a header."
+        )
+    if want.blank_query and stays and stays.url.partition("?")[0] == want.url.partition("?")[0]:
+        unset = ", ".join(want.blank_query)
+        notes.append(f"{want.name}: the URL keeps its stored query, as {unset} has no value.")
+        want = replace(want, url=stays.url)
+    return replace(want, headers={**_kept(want, stored or {}), **want.headers}), notes
+
+
+def _kept(want: Wanted, stored: Headers) -> Headers:
+    given, blank = ({key.lower() for key in keys} for keys in (want.headers, want.blank))
+    keeps_all = want.has_helper or want.oauth
+    return {
+        key: value
+        for key, value in stored.items()
+        if key.lower() in blank or (keeps_all and key.lower() not in given)
+    }
+
+
 def _create(want: Wanted) -> Action:
+    auth_type = OAUTH if want.oauth else HEADERS
+    changes = ["auth type: oauth"] if want.oauth else [f"header {k}: added" for k in want.headers]
     return Action(
         kind="create",
         name=want.name,
         url=shown_url(want.url),
-        changes=tuple(f"header {key}: added" for key in want.headers),
+        changes=tuple(changes),
+        to_oauth=want.oauth,
         headers=want.headers,
-        apply=lambda registry: registry.create(name=want.name, url=want.url, headers=want.headers),
+        apply=lambda registry: registry.create(
+            name=want.name, url=want.url, headers=want.headers, auth_type=auth_type
+        ),
     )
 
 
 def _update(want: Wanted, server: McpServer) -> Action | None:
     edit = Edit(server, None if url_key(want.url) == url_key(server.url) else want.url)
-    if server.auth_type == OAUTH and want.headers:
+    if want.oauth:
+        edit = replace(edit, auth_type=None if server.auth_type == OAUTH else OAUTH)
+    elif server.auth_type == OAUTH and want.headers and not want.has_helper:
         edit = replace(edit, auth_type=HEADERS)
     # Hidden headers cannot be compared. They are replaced only along with another change,
     # and always when they would otherwise follow the server to another origin.
-    if server.headers is not None or edit.changes_origin or (edit.differences and want.headers):
+    replaces = edit.differences and want.headers and not (want.blank or want.has_helper)
+    if server.headers is not None or edit.changes_origin or replaces:
         edit = replace(edit, headers=want.headers)
     if not edit.differences:
         return None
@@ -206,6 +255,7 @@ def _update(want: Wanted, server: McpServer) -> Action | None:
         changes=tuple(edit.differences),
         ends=server if edit.moves else None,
         headers=edit.headers,
+        to_oauth=edit.auth_type == OAUTH,
         apply=edit.apply,
     )
 

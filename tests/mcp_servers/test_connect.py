@@ -136,3 +136,11 @@ def test_the_local_workspace_refuses_oauth(dago):
         ["connect", "tools"],
     ):
         assert "does not support OAuth" in dago("mcp-servers", *args, "-w", "local").exits(1).stderr
+
+
+def test_sync_registers_an_oauth_entry_once(servers, served, oauth, tmp_path):
+    oauth.servers.clear()
+    (tmp_path / ".mcp.json").write_text(f'{{"tools": {{"url": "{URL}", "auth": "oauth"}}}}')
+    assert "mcp-servers connect tools" in servers("sync").ok().stderr
+    servers("sync").ok()
+    assert [write.body["auth_type"] for write in served.writes] == ["oauth"]

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,11 +8,12 @@ import click
 
 from dago_cli.commands.app import App, Command, workspace_option, yes_option
 from dago_cli.commands.mcp_servers import options
-from dago_cli.core.errors import DagoError
+from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy.site import guard_workspace
 from dago_cli.mcp_servers.mcp_file import find_file
-from dago_cli.mcp_servers.sync import SyncPlan, prepare_sync
+from dago_cli.mcp_servers.oauth import lacks_oauth
+from dago_cli.mcp_servers.sync import Action, SyncPlan, prepare_sync
 from dago_cli.project.load import load_declared_home
 from dago_cli.ui.prompts import confirm
 from dago_cli.ui.text import count, one_line
@@ -47,8 +49,8 @@ def command(
 ) -> None:
     """Make the registry match a .mcp.json file.
 
-    FILE defaults to the nearest .mcp.json. Its URLs and headers may use ${VAR} and
-    ${VAR:-default}.
+    FILE defaults to the nearest .mcp.json, and may be VS Code's or Cursor's mcp.json. Its URLs
+    and headers may use ${VAR} and ${VAR:-default}.
     """
     path = find_file(file)
     home = None if env is None else load_declared_home(file if file.is_dir() else file.parent, env)
@@ -58,7 +60,8 @@ def command(
     variables = app.resolver.variables(path.absolute().parent, warn=app.out.warn)
     plan = prepare_sync(path, opened, variables, prune=prune, home=home)
     _show_plan(app, path, plan)
-    applied, given = 0, []
+    applied: list[Action] = []
+    given = []
 
     def result() -> dict[str, object]:
         changed = bool(plan.actions if dry_run else applied)
@@ -71,23 +74,37 @@ def command(
             if plan.question:
                 confirm(plan.question, yes=yes)
             for action in plan.actions:
-                server = action.apply(opened.registry)
-                applied += 1
+                try:
+                    server = action.apply(opened.registry)
+                except WorkspaceError as error:
+                    if not (action.to_oauth and lacks_oauth(error)):
+                        raise
+                    note = f"Skipped {action.name}: {error.message}"
+                    plan = replace(plan, notes=(*plan.notes, note))
+                    app.out.advise(one_line(note))
+                    continue
+                applied.append(action)
                 if server and action.headers:
                     given.append(replace(server, headers=action.headers))
     except DagoError as error:
         error.details |= result()
         if applied:
-            app.out.note(f"Stopped after {applied} of {count(len(plan.actions), 'change')}.")
+            app.out.note(f"Stopped after {len(applied)} of {count(len(plan.actions), 'change')}.")
         raise
     app.out.data(result() | {"header_errors": options.try_headers(app, opened, given)})
-    changes = count(len(plan.actions), "change")
-    if not plan.actions:
+    _sum_up(app, plan.actions if dry_run else applied, dry_run)
+
+
+def _sum_up(app: App, actions: Sequence[Action], dry_run: bool) -> None:
+    changes = count(len(actions), "change")
+    if not actions:
         app.out.line("No changes.")
     elif dry_run:
         app.out.line(f"{changes} to make. This was a dry run, so nothing was written.")
     else:
         app.out.line(("Synced", "good"), f" with {changes}.")
+        for name in (action.name for action in actions if action.to_oauth):
+            app.out.advise(f"To sign in:\n    {suggest('mcp-servers connect', name)}")
 
 
 def _show_plan(app: App, path: Path, plan: SyncPlan) -> None:
@@ -107,7 +124,7 @@ def _show_plan(app: App, path: Path, plan: SyncPlan) -> None:
     for name in plan.kept:
         app.out.line((f"    kept {one_line(name)}, which the file does not manage", "dim"))
     for note in plan.notes:
-        app.out.note(one_line(note))
+        app.out.advise(one_line(note))
     if plan.hidden:
         app.out.warn(
             f"The workspace hides the headers of {', '.join(plan.hidden)} from this key, so they "

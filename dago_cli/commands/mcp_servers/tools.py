@@ -15,6 +15,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpTool
 from dago_cli.mcp_servers.lock_file import LOCK_FILE
 from dago_cli.mcp_servers.snippet import Snippet, choose_tools, find_in_environment, make_snippet
+from dago_cli.mcp_servers.url_secrets import announcement, secret_in
 from dago_cli.project.load import load_ref
 from dago_cli.project.seen import Seen
 from dago_cli.project.tools_file import merge_tools, see_tools
@@ -70,14 +71,20 @@ def command(
         app.out.warn(f"Left out {left_out}: it needs approval, and no approval key can name it.")
 
     result = {"server": server.as_json(), "tools": tools_json(tools)}
+    secret = secret_in(url, name, folder) or ("its query is included" if "?" in url else None)
     if seen:
-        app.out.data(result | _write(app, seen, snippet, subagent))
+        written = _write(app, seen, snippet, subagent)
+        if secret and written["changed"]:
+            app.out.warn(announcement(written["file"], name, secret))
+        app.out.data(result | written)
         return
     app.out.data(result | {"snippet": snippet.as_json()})
     show_tools(app, tools)
     if snippet.entries:
         app.out.line("\nAdd this to tools.json, or run the command again with --write:")
         app.out.line(to_json(snippet.as_json()))
+        if secret:
+            app.out.warn(announcement("This snippet", name, secret))
 
 
 def _write(app: App, seen: Seen, snippet: Snippet, subagent: str | None) -> dict[str, Any]:
@@ -91,11 +98,6 @@ def _write(app: App, seen: Seen, snippet: Snippet, subagent: str | None) -> dict
         for name in added:
             app.out.line(
                 f"  {one_line(name)}", ("  needs approval" if name in gated else "", "warn")
-            )
-        if "?" in snippet.url:
-            app.out.warn(
-                f"{path} now holds the server's whole URL, query included. If that is a secret, "
-                "move it to a header before you commit."
             )
         if (seen.root / LOCK_FILE).exists():
             lock = suggest("mcp-servers lock")

@@ -1,0 +1,136 @@
+"""MCP files as other tools write them."""
+
+import json
+
+import pytest
+
+from dago_cli.mcp_servers.url_secrets import secret_in
+from tests.support.projects import make_project, write_files
+from tests.support.registry import register, stored, without_invoke_permission
+
+A, B = "https://a.example/mcp", "https://b.example/mcp"
+KEY = {"Authorization": "Bearer working-key"}
+WITH_COMMENTS = """// From the editor's settings, "quoted
+{
+  "inputs": [],
+  "servers": { /* one
+    "b": {"url": "https://b.example/mcp"}, */
+    "a": {"url": "https://a.example/mcp", "headers": {"K": "${env:TEAM} /* ,} \\" //",},}, // end
+  },
+}"""
+ENTRY = {"url": A, "headers": {"K": '${TEAM} /* ,} " //'}}
+
+
+@pytest.fixture
+def sync(servers, tmp_path):
+    def run(document, *args):
+        write_files(tmp_path, {".mcp.json": document})
+        return servers("sync", "--yes", *args)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"$schema": "https://schemas.example", "a": ENTRY},
+        {"mcpServers": {"_comment": "Ours.", "a": {"serverUrl": A, "headers": ENTRY["headers"]}}},
+        {"editor.tabSize": 2, "mcp": {"servers": {"a": ENTRY}}},
+        WITH_COMMENTS,
+    ],
+    ids=["plugin", "remark", "settings", "comments"],
+)
+def test_each_form_means_the_same(sync, served, monkeypatch, document):
+    monkeypatch.setenv("TEAM", "blue")
+    sync(document).ok()
+    assert stored(served) == [("a", A, {"K": 'blue /* ,} " //'})]
+
+
+def test_entries_of_no_use_are_skipped_and_their_servers_kept(sync, served):
+    register(served, "other-name", B, KEY)
+    reasons = {
+        "is empty": {"url": ""},
+        "https://": {"url": "<your address>"},
+        "loopback only": {"url": "http://intranet.example/mcp"},
+        "${input:api-key}": {"url": B, "headers": {"K": "${input:api-key}"}},
+        "${user_config.host}": {"url": "https://${user_config.host}/mcp"},
+        "mcp-proxy": {"command": "uvx", "args": ["files"]},
+        "passes to mcp-remote": {"command": "npx", "args": ["mcp-remote", B]},
+    }
+    entries = {f"s{number}": entry for number, entry in enumerate(reasons.values())}
+    notes = sync({**entries, "a": {"url": A}}, "--prune", "--json").ok().json["notes"]
+    assert all(reason in note for reason, note in zip(reasons, notes, strict=True))
+    assert stored(served) == [("other-name", B, KEY), ("a", A, {})]
+
+
+LACKING = [
+    {"headers": {"authorization": "${NOTES_KEY:-}", "Team": "red"}},
+    {"headers": {"Authorization": "Bearer ${NOTES_KEY:-}", "Team": "red"}},
+    {"headersHelper": "./headers.sh", "headers": {"team": "red"}},
+]
+
+
+@pytest.mark.parametrize("entry", LACKING)
+def test_a_key_that_the_file_cannot_give_is_kept_but_not_sent_elsewhere(sync, served, entry):
+    register(served, "a", A, KEY | {"Team": "blue"})
+    assert "stored" in sync({"a": {"url": A, **entry}}, "--json").ok().json["notes"][0]
+    assert [*stored(served)[0][2].values()] == [KEY["Authorization"], "red"]
+    assert sync({"a": {"url": A, **entry}}, "--json").ok().json["actions"] == []
+    assert "stored" not in sync({"a": {"url": B, **entry}}, "--json").ok().json["notes"][0]
+    assert [*stored(served)[0][2].values()] == ["red"]
+
+
+@pytest.mark.parametrize("entry", LACKING)
+def test_such_a_key_is_kept_when_it_is_hidden_too(sync, served, entry):
+    register(served, "a", A, KEY)
+    served.middleware.append(without_invoke_permission)
+    sync({"a": {"url": A + "/v2", **entry}}).ok()
+    assert stored(served) == [("a", A + "/v2", KEY)]
+
+
+def test_a_key_in_the_query_is_kept_too(sync, served):
+    register(served, "a", A + "?key=working")
+    assert "stored query" in sync({"a": {"url": A + "?key=${NOTES_KEY:-}"}}).ok().stderr
+    assert served.writes == []
+
+
+@pytest.mark.parametrize(
+    "entry", [{"auth": "oauth"}, {"oauth": {}}, {"auth": {"CLIENT_ID": "${env:UNSET}"}}]
+)
+def test_an_oauth_entry_asks_for_an_oauth_server(sync, served, entry):
+    result = sync({"a": {"url": A, **entry}, "b": {"url": B}}, "--json").ok().json
+    assert result["actions"][0]["changes"] == ["auth type: oauth"]
+    # This workspace has no OAuth, which must not stop the other entries.
+    assert [action["applied"] for action in result["actions"]] == [False, True]
+    assert "Skipped a:" in result["notes"][-1]
+    assert stored(served) == [("b", B, {})]
+
+
+def test_the_local_workspace_keeps_a_key_where_oauth_is_wanted(dago, tmp_path):
+    dago("mcp-servers", "add", A, "--header", "K=v", "--no-tools", "-w", "local").ok()
+    write_files(tmp_path, {".mcp.json": {"a": {"url": A, "auth": "oauth"}}})
+    assert "Skipped a:" in dago("mcp-servers", "sync", "-w", "local").ok().stderr
+    assert '"K"' in dago("mcp-servers", "get", A, "-w", "local").ok().stdout
+
+
+@pytest.mark.parametrize(("name", "is_secret"), [("NOTES_TOKEN", True), ("NOTES_BASE", False)])
+def test_a_secret_in_a_url_is_announced_wherever_it_is_written(
+    sync, servers, mcp, tmp_path, monkeypatch, name, is_secret
+):
+    base, _, end = mcp.url.rpartition("/")
+    monkeypatch.setenv(name, end if is_secret else base)
+    url = f"{base}/${{{name}}}" if is_secret else f"${{{name}}}/{end}"
+    project = make_project(tmp_path / "triage")
+    results = {
+        "copied into": sync({"notes": {"url": url}}),
+        "tools.json holds": servers("tools", "notes", "--write", "--dir", project, "--json"),
+        "tools.lock holds": servers("lock", "--dir", project),
+    }
+    for words, result in results.items():
+        assert (words in result.ok().stderr and name in result.stderr) == is_secret
+    assert json.loads((project / "tools.lock").read_bytes())["tools"][0]["url"] == mcp.url
+
+
+def test_a_key_in_a_path_is_known_by_its_look_with_no_file(tmp_path):
+    assert secret_in("https://a.example/s/Zk3x9QpL0aB7mN2c/mcp", "a", tmp_path)
+    assert not secret_in("https://a.example/2025-06-18/knowledgebasesearch/mcp", "a", tmp_path)

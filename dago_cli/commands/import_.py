@@ -8,23 +8,24 @@ import click
 from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import ProjectError
 from dago_cli.core.hints import suggest
+from dago_cli.mcp_servers.mcp_file import FILE_NAME
 from dago_cli.project.archive import read_archive
 from dago_cli.project.edits import editing
 from dago_cli.project.fleet_export import Export, read_export
+from dago_cli.project.foreign.detect import read_foreign
 from dago_cli.project.load import load_project
 from dago_cli.project.scaffold import slug, template
 from dago_cli.project.write import new_deployment_id, write_project
 from dago_cli.system.paths import shown_path
-from dago_cli.ui.project import show_left_out
 from dago_cli.ui.text import count, one_line
 
 
 @click.command(
     "import",
     cls=Command,
-    examples=["dago import export.zip", "dago import export.zip --dir agents/triage"],
+    examples=["dago import export.zip", "dago import ../my-repo --dir agents/triage"],
 )
-@click.argument("source", metavar="EXPORT", type=click.Path(path_type=Path))
+@click.argument("source", metavar="SOURCE", type=click.Path(path_type=Path))
 @click.option(
     "--dir",
     "folder",
@@ -33,18 +34,24 @@ from dago_cli.ui.text import count, one_line
     help="A new or empty folder (default: one named after the agent).",
 )
 def command(app: App, source: Path, folder: Path | None) -> None:
-    """Turn a Fleet export into a project.
+    """Turn another tool's agent into a project.
 
-    EXPORT is the zip, or the folder that it unpacks to. The project gets a new id, so deploying
-    it makes a new agent unless you first `dago adopt` the one that was exported.
+    SOURCE is a Fleet export (the zip or its folder), a Claude Code project or plugin, or a folder
+    with a deepagents.toml. It is only read. The project gets a new id, so deploying it makes a
+    new agent unless you first `dago adopt` an existing one.
     """
-    export = read_export(read_archive(source))
-    folder = folder or Path(slug(export.spec.settings["name"]) or "agent")
-    own = {".gitignore": template("project/gitignore")}
+    foreign = read_foreign(source)
+    export, own = foreign or (read_export(read_archive(source)), {})
+    own[".gitignore"] = template("project/gitignore")
+    if folder is None:
+        folder = Path(slug(export.spec.settings["name"]) or "agent")
+        if folder.resolve() == source.resolve():
+            folder = Path(f"{folder}-agent")
     content = hashlib.sha256(ascii(export.spec).encode()).hexdigest()
     with editing(folder, f"import {content}") as editor:
         written = write_project(editor, export.spec, deployment_id=new_deployment_id(), own=own)
         _report(app, folder, export, sorted(written, key=lambda path: path not in own))
+    _advise(app, shown_path(folder), is_export=not foreign, has_servers=FILE_NAME in own)
 
 
 def _report(app: App, folder: Path, export: Export, written: list[str]) -> None:
@@ -52,11 +59,14 @@ def _report(app: App, folder: Path, export: Export, written: list[str]) -> None:
 
     for repair in export.repairs:
         app.out.warn(one_line(repair))
-    show_left_out(app.out, export.left_out, verbose=True)
+    if export.left_out:
+        app.out.note(("Left out:", "dim"))
+    for entry in export.left_out:
+        app.out.advise(one_line(f"  {entry.path} ({entry.reason})"))
     try:
         project = load_project(folder)
     except ProjectError as error:
-        message = f"The export is now in {shown}, but the project is not valid yet."
+        message = f"The agent is now in {shown}, but the project is not valid yet."
         hint = f"Mend the errors above, then run:\n    {suggest('validate', folder=shown)}"
         raise ProjectError(message, error.problems, hint=hint) from error
     app.out.problems(project.warnings)
@@ -76,6 +86,15 @@ def _report(app: App, folder: Path, export: Export, written: list[str]) -> None:
         (one_line(project.name), "strong"),
         f" into {one_line(shown)}: {count(len(written), 'file')}.",
     )
-    adopt = suggest("adopt AGENT", folder=shown)
-    app.out.note(f"\nTo manage the agent that was exported:\n    {adopt}")
-    app.out.note(f"To make a new one:\n    {suggest('deploy', folder=shown)}")
+
+
+def _advise(app: App, shown: str, *, is_export: bool, has_servers: bool) -> None:
+    app.out.note("")
+    if is_export:
+        adopt = suggest("adopt AGENT", folder=shown)
+        app.out.note(f"To manage the agent that was exported:\n    {adopt}")
+    if has_servers:
+        sync = suggest("mcp-servers sync", shown)
+        tools = suggest("mcp-servers tools SERVER --write", folder=shown)
+        app.out.note(f"The agent has no MCP tools until you choose them:\n    {sync}\n    {tools}")
+    app.out.note(f"To make a new agent:\n    {suggest('deploy', folder=shown)}")

@@ -4,7 +4,7 @@
 SECTIONS = {
     "Write an agent": {
         "init": ("init", "Start a new agent project."),
-        "import": ("import_", "Turn a Fleet export into a project."),
+        "import": ("import_", "Turn another tool's agent into a project."),
         "skills": ("skills", "Copy skills from git, and keep them up to date."),
         "validate": ("validate", "Report every problem in a project, offline."),
         "schema": ("schema", "Print the JSON Schema of a project file."),

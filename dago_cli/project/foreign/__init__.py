@@ -1,0 +1,1 @@
+"""Other tools' project folders, as dago projects."""

@@ -1,0 +1,197 @@
+"""Importing Claude Code and deepagents.toml projects."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from dago_cli.core.subagents import Subagent, parse_subagent
+from dago_cli.core.tools import read_tools
+from dago_cli.project.load import load_project
+from tests.support.projects import skill, write_files
+
+NOTES = "https://notes.example/mcp"
+SERVERS = {"notes": {"url": NOTES}, "files": {"command": "files", "env": {"KEY": "stdio-key"}}}
+
+
+def agent(*lines):
+    return "\n".join(["---", *lines, "---", "", "Review it.", ""])
+
+
+@pytest.fixture
+def imported(dago, tmp_path):
+    """The project that these files become, and what was said to be left out."""
+
+    def run(files):
+        write_files(tmp_path / "shop", files)
+        result = dago("import", "shop", "--json").ok().json
+        assert result["dir"] == "shop-agent" or result["name"] != "shop"
+        left_out = "\n".join(entry["path"] for entry in result["left_out"])
+        return load_project(Path(result["dir"])).spec, left_out
+
+    return run
+
+
+def test_a_claude_code_project(imported):
+    spec, left_out = imported(
+        {
+            "CLAUDE.md": "\ufeffBe brief.\r\n",
+            "config.json": {"port": 1},
+            ".mcp.json": {"mcpServers": SERVERS},
+            ".claude/settings.json": {"model": "claude-x-1", "hooks": {}, "env": {"K": "env-key"}},
+            ".claude/commands/ship.md": "Ship.\n",
+            ".claude/agents/team/review.md": agent(
+                "name: reviewer",
+                "description: Use when: a #change is ready.",
+                'user: "Look at this"',
+                "model: opus",
+                "color: red",
+            ),
+            ".claude/agents/README.md": "About.\n",
+            ".claude/skills/office/mail/SKILL.md": skill("mail"),
+            ".claude/skills/office/mail/logo.png": b"\0\r\n",
+            ".claude/skills/bare/SKILL.md": "# Tidy up\n\nSweep.\n",
+        }
+    )
+    assert spec.settings == {"name": "shop", "model": "anthropic:claude-x-1"}
+    assert (spec.files["AGENTS.md"], spec.files["skills/mail/logo.png"]) == (
+        b"Be brief.\n",
+        b"\0\r\n",
+    )
+    assert spec.files["skills/mail/SKILL.md"] == skill("mail").encode()
+    assert b'name: "bare"\ndescription: "Tidy up"\n' in spec.files["skills/bare/SKILL.md"]
+    reviewer = parse_subagent(spec.files["subagents/reviewer/AGENTS.md"].decode())
+    described = 'Use when: a #change is ready. user: "Look at this"'
+    assert reviewer == Subagent(described, "", "Review it.\n")
+    assert "tools.json" not in spec.files
+    assert read_tools(spec.files["subagents/reviewer/tools.json"]) == ()
+    servers = json.loads(Path("shop-agent/.mcp.json").read_bytes())
+    assert servers == {"mcpServers": {"notes": {"url": NOTES}}}
+    for word in (": hooks", ": env", "commands/", "model opus", "color", "README.md", ": files"):
+        assert word in left_out
+
+
+def test_imports_and_rules_become_one_text(imported, tmp_path):
+    write_files(tmp_path, {"outside.md": "Private.\n"})
+    spec, left_out = imported(
+        {
+            "CLAUDE.md": "@AGENTS.md\nAsk @ops, see @docs/a.md.\n"
+            "`@docs/b.md` @.env @../outside.md\n",
+            "AGENTS.md": "First.\n",
+            "docs/a.md": "Second. @../CLAUDE.md\n",
+            "docs/b.md": "Never.\n",
+            ".env": "KEY=1\n",
+            ".claude/rules/sql.md": '---\npaths: ["*.sql"]\n---\nDrop nothing.\n',
+        }
+    )
+    assert spec.files["AGENTS.md"].decode() == (
+        "First.\nAsk @ops, see @docs/a.md.\n`@docs/b.md` @.env @../outside.md\n\n"
+        "Contents of docs/a.md:\n\nSecond. @../CLAUDE.md\n\n"
+        "For files that match *.sql:\n\nDrop nothing.\n"
+    )
+    assert "@.env" in left_out and "../outside.md" in left_out
+
+
+@pytest.mark.parametrize(
+    ("lines", "deny", "names"),
+    [
+        ([], [], ["find", "wipe"]),
+        (["disallowedTools: [mcp__notes__wipe]"], [], ["find"]),
+        ([], ["mcp__notes__w*"], ["find"]),
+        ([], ["mcp__notes"], []),
+        (["permissionMode: plan"], [], []),
+    ],
+)
+def test_a_subagent_gets_only_the_tools_it_had_and_must_ask(imported, lines, deny, names):
+    tools = "tools: Read, Bash(git diff:*), mcp__notes__find, mcp__notes__wipe, mcp__files__ls"
+    spec, left_out = imported(
+        {
+            ".mcp.json": SERVERS,
+            ".claude/settings.local.json": {"permissions": {"deny": deny}},
+            ".claude/agents/r.md": agent("description: Reviews.", tools, *lines),
+        }
+    )
+    found = read_tools(spec.files["subagents/r/tools.json"])
+    assert [(t.name, t.url, t.needs_approval) for t in found] == [(n, NOTES, True) for n in names]
+    assert "Bash(git diff:*)" in left_out and "mcp__files__ls" in left_out
+
+
+def test_what_the_model_could_not_start_is_left_out(imported):
+    settings = {
+        "permissions": {"deny": ["Agent(r)", "Skill(b *)"]},
+        "disabledMcpjsonServers": ["notes"],
+    }
+    spec, _ = imported(
+        {
+            ".mcp.json": SERVERS,
+            ".claude/settings.json": settings,
+            ".claude/agents/r.md": agent("description: Reviews."),
+            ".claude/skills/a/SKILL.md": agent("disable-model-invocation: true"),
+            ".claude/skills/b/SKILL.md": skill("b"),
+            ".claude/skills/c/SKILL.md": skill("c"),
+        }
+    )
+    assert sorted(spec.files) == ["AGENTS.md", "skills/c/SKILL.md"]
+    assert not Path("shop-agent/.mcp.json").exists()
+
+
+def test_links_are_followed_only_inside_and_ignored_files_stay(imported, link, tmp_path):
+    write_files(tmp_path, {"private/SKILL.md": skill("b"), "shop/.agents/a/SKILL.md": skill("a")})
+    link(tmp_path / "shop/.claude/skills/a", "../../.agents/a")
+    link(tmp_path / "shop/.claude/skills/b", "../../../private")
+    link(tmp_path / "shop/.agents/a/loop", "..")
+    link(tmp_path / "shop/.agents/a/settings.txt", "../../.env")
+    spec, _ = imported({".gitignore": "*.key\n", ".agents/a/my.key": "1", ".env": "KEY=1"})
+    assert sorted(spec.files) == ["AGENTS.md", "skills/a/SKILL.md"]
+
+
+def test_a_plugin(imported):
+    spec, _ = imported(
+        {
+            ".claude-plugin/plugin.json": {"name": "kit", "description": "Helps."},
+            "agents/r.md": agent("description: |", "  Reviews.", "  Well."),
+            "skills/a/SKILL.md": skill("a"),
+        }
+    )
+    assert spec.settings == {"name": "kit", "description": "Helps."}
+    assert {"subagents/r/AGENTS.md", "skills/a/SKILL.md"} < spec.files.keys()
+
+
+@pytest.mark.parametrize(("provider", "backend"), [("langsmith", "sandbox"), ("modal", None)])
+def test_a_deepagents_toml_project(imported, provider, backend):
+    spec, left_out = imported(
+        {
+            "deepagents.toml": '[agent]\nname = "desk"\nmodel = "a:b"\n[auth]\nprovider = "x"\n'
+            f'[sandbox]\nprovider = "{provider}"\nscope = "assistant"\nimage = "python:3"\n',
+            "AGENTS.md": "Hi.\n",
+            "CLAUDE.md": "For those who work on this repository.\n",
+            "mcp.json": {"mcpServers": SERVERS},
+            "user/AGENTS.md": "",
+            "subagents/s/deepagents.toml": '[agent]\nname = "s"\ndescription = "Looks."\n',
+            "subagents/s/AGENTS.md": "Look.\n",
+            "subagents/s/skills/a/SKILL.md": skill("a"),
+        }
+    )
+    assert (spec.settings["model"], spec.settings["permissions.visibility"]) == ("a:b", "user")
+    assert spec.settings.get("backend.type") == backend
+    assert spec.settings.get("backend.sandbox_config.scope") == (backend and "agent")
+    assert spec.files["AGENTS.md"] == b"Hi.\n"
+    assert parse_subagent(spec.files["subagents/s/AGENTS.md"].decode()) == ("Looks.", "", "Look.\n")
+    assert "subagents/s/skills/a/SKILL.md" in spec.files
+    assert Path("desk/.mcp.json").exists()
+    assert all(word in left_out for word in ("sandbox.image", "auth.provider", "user/"))
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"deepagents.toml": "[agent\n"}, "not valid TOML"),
+        ({"CLAUDE.md": "Café".encode("utf-16")}, "UTF-16"),
+        ({".claude/settings.json": '{"permissions": '}, "settings.json:1"),
+        ({"README.md": ""}, "CLAUDE.md"),
+    ],
+)
+def test_what_cannot_be_read_writes_nothing(dago, tmp_path, files, cause):
+    write_files(tmp_path / "shop", files)
+    assert cause in dago("import", "shop", "--dir", "new").exits(1).stderr
+    assert not Path("new").exists()

@@ -18,6 +18,7 @@ from dago_cli.mcp_servers.environment import named_apart, servers_of_others
 from dago_cli.mcp_servers.expand import Wanted, expand, variable_names, with_urls
 from dago_cli.mcp_servers.lookup import ambiguous
 from dago_cli.mcp_servers.mcp_file import read_file
+from dago_cli.mcp_servers.stored import with_stored
 from dago_cli.mcp_servers.usage import ServerUsage, read_usage
 
 if TYPE_CHECKING:
@@ -136,7 +137,7 @@ def plan_sync(
     actions, unchanged, hidden, notes = [], [], [], []
     for want in wanted:
         server = matches.get(want.name)
-        want, said = _with_stored(want, server)
+        want, said = with_stored(want, server)
         notes += said
         action = _create(want) if server is None else _update(want, server)
         if action:
@@ -179,44 +180,6 @@ def _match(wanted: Sequence[Wanted], servers: Sequence[McpServer]) -> dict[str, 
             if found:
                 matches[want.name] = free.pop(found[0].id)
     return matches
-
-
-def _with_stored(want: Wanted, server: McpServer | None) -> tuple[Wanted, list[str]]:
-    """Fill in what the file cannot give from the registered server, and say so."""
-    # A stored key never follows its server to another origin.
-    stays = server if server and origin(server.url) == origin(want.url) else None
-    stored = stays.headers if stays else {}
-    held = {key.lower() for key in stored or ()}
-    notes = []
-    for key in want.blank:
-        outcome = (
-            "keeps its stored value" if stored is None or key.lower() in held else "is not set"
-        )
-        notes.append(f"{want.name}: the header {key} {outcome}, as its variable has no value.")
-    if want.has_helper and not want.oauth:
-        how = suggest("mcp-servers update SERVER --header-env NAME=VARIABLE")
-        outcome = "the stored headers are kept" if stored != {} else f"set its headers with `{how}`"
-        notes.append(f"{want.name}: dago does not run headersHelper, so {outcome}.")
-    if want.url_secrets:
-        notes.append(
-            f"{want.name}: the URL holds {', '.join(want.url_secrets)}, and will be copied into "
-            "tools.json and tools.lock. If that is a secret, move it to a header."
-        )
-    if want.blank_query and stays and stays.url.partition("?")[0] == want.url.partition("?")[0]:
-        unset = ", ".join(want.blank_query)
-        notes.append(f"{want.name}: the URL keeps its stored query, as {unset} has no value.")
-        want = replace(want, url=stays.url)
-    return replace(want, headers={**_kept(want, stored or {}), **want.headers}), notes
-
-
-def _kept(want: Wanted, stored: Headers) -> Headers:
-    given, blank = ({key.lower() for key in keys} for keys in (want.headers, want.blank))
-    keeps_all = want.has_helper or want.oauth
-    return {
-        key: value
-        for key, value in stored.items()
-        if key.lower() in blank or (keeps_all and key.lower() not in given)
-    }
 
 
 def _create(want: Wanted) -> Action:

@@ -44,7 +44,8 @@ class TreeEntry(NamedTuple):
 def fetched(source: Source, *, interactive: bool) -> Iterator[Snapshot]:
     """Git may ask for credentials only if `interactive`."""
     with tempfile.TemporaryDirectory(prefix="dago-skills-") as scratch:
-        yield Snapshot(source, Path(scratch), interactive)
+        # Git's question would quote a token that stands as the user's name.
+        yield Snapshot(source, Path(scratch), interactive and not source.login)
 
 
 class Snapshot:

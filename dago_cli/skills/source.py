@@ -12,7 +12,7 @@ PROTOCOLS = ("https", "http", "ssh", "git", "file")
 
 _HOST = r"(?:\w[\w.-]*|\[[0-9A-Fa-f:]+\])"
 _URL = re.compile(rf"(?i)({'|'.join(PROTOCOLS)})://(?:(\w[^/]*)@)?((?:{_HOST}(?::\d+)?)?)(/.+)")
-_SCP = re.compile(rf"((?:\w[\w.-]*@)?(?=[^:]{{2}}){_HOST}:)((?![-:]|//)[^:]+)")
+_SCP = re.compile(rf"(\w[\w.-]*@{_HOST}:)((?![-:]|//)[^:]+)")
 _FOLDER = re.compile(r"(?:\.\.?(?:[/\\@]|$)|/|[A-Za-z]:[/\\])")
 _GITHUB = re.compile(r"[A-Za-z0-9][\w-]*/[\w.-]+", re.ASCII)
 _FORMS = "Give owner/repo, a git URL (https, ssh, git or file) or ./folder, and optionally @REF."
@@ -52,8 +52,7 @@ def parse_source(text: str) -> Source:
         if scheme == "ssh" and login:  # the account's name is needed again, and is no secret
             host, login = f"{login.partition(':')[0]}@{host}", ""
         return Source(f"{scheme}://{host}{path}", ref, login)
-    # Before the first colon there is a host, or else the name of a user whose token follows.
-    if (scp := _SCP.fullmatch(text)) and re.search("[@.]", scp[1]):
+    if scp := _SCP.fullmatch(text):  # with no `user@`, it could as well be `user:token@host`
         path, ref = _split(scp[2])
         return Source(scp[1] + path, ref)
     path, ref = _split(text)

@@ -251,7 +251,7 @@ def test_sources(text, url, ref):
         *("ssh://-oOption=x/kit", "-oOption=x.y:kit", "team/kit@--all", "team/kit@a:b", "a/b@"),
         f"https://git.example/kit?token={TOKEN}",
         f"https://me:{TOKEN}/x@git.example/kit",
-        f"me:{TOKEN}@git.example/kit",
+        f"my.name:{TOKEN}@git.example/kit",
         "https://github.com/team/kit/tree/main/notes",
     ],
 )

@@ -67,6 +67,8 @@ def take_servers(new: Conversion, path: str, disabled: Collection[str] = ()) -> 
 def _mended(new: Conversion, path: str, name: str, text: str) -> str:
     """Claude Code takes a missing name from the folder, and a description from the text."""
     keys, body = split_frontmatter(text)
+    if body == text and text.lstrip().startswith("---"):
+        return text  # validation says what is wrong with its frontmatter
     opening = next(filter(None, (line.strip("# \t") for line in body.split("\n"))), name)
     defaults = {"name": name, "description": opening[:MAX_DESCRIPTION]}
     lacking = {key: value for key, value in defaults.items() if key not in keys}

@@ -17,14 +17,17 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges, as_text, is_managed, normalised
 from dago_cli.core.hints import suggest
+from dago_cli.core.state import file_digests
 from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.core.tools import is_tools_file
 from dago_cli.project import schemas
 from dago_cli.project.agent_file import AGENT_FILE, with_settings
 from dago_cli.project.edits import Editor, is_empty
 from dago_cli.project.findings import Findings
+from dago_cli.project.journal import FOLDER
 from dago_cli.project.jsonfile import dump_json, parse_file, parse_json, with_value
 from dago_cli.project.keeping import note_kept
+from dago_cli.project.load import load_project
 from dago_cli.project.mcp_urls import unmap_urls
 from dago_cli.project.model import Project, ProjectRef
 from dago_cli.project.overlays import is_environment_name, overlay_file, overlay_with
@@ -76,6 +79,9 @@ def write_project(
         return editor.finished
     if editor.was_empty and not is_empty(folder):
         raise changed_meanwhile([str(folder)])
+    # A run that is killed as it clears up has removed its list of steps, but not their folder.
+    if (root / FOLDER).exists() and (whole := _project_holding(root, spec, environment)):
+        return sorted(whole.spec.files)
     if not editor.was_empty:
         raise DagoError(
             f"{folder} already exists and is not an empty folder. Nothing was written.",
@@ -95,6 +101,16 @@ def write_project(
     documents = {**overlays, AGENT_FILE: dump_json(base)}
     kept = note_kept(root, {**edits, **documents}) if keep else {}
     return editor.apply(edits, {**kept, **documents, **(own or {})})
+
+
+def _project_holding(root: Path, spec: AgentSpec, environment: str | None) -> Project | None:
+    try:
+        project = load_project(root, env=environment)
+    except DagoError:
+        return None
+    has_name = project.name == spec.settings.get("name")
+    has_files = file_digests(project.spec.files) == file_digests(spec.files)
+    return project if has_name and has_files else None
 
 
 def write_changes(

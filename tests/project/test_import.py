@@ -51,6 +51,16 @@ def test_an_export_becomes_a_valid_project(dago, prefix):
     assert "u-17" not in Path("mail-co/agent.json").read_text()
 
 
+def test_an_import_that_was_killed_as_it_cleared_up_can_be_run_again(dago):
+    first = dago("import", zipped(EXPORT), "--dir", "p", "--json").ok().json
+    Path("p/.dago-writing").mkdir()
+    again = dago("import", "export.zip", "--dir", "p", "--json").ok().json
+    assert again["deployment_id"] == first["deployment_id"]
+    assert not Path("p/.dago-writing").exists()
+    Path("p/.dago-writing").mkdir()
+    dago("import", zipped(EXPORT | {"AGENTS.md": "Another.\n"}), "--dir", "p").exits(1)
+
+
 @pytest.mark.skipif(not SAMPLES, reason="DAGO_TEST_SAMPLES is not set")
 def test_the_real_export_keeps_every_file(dago):
     source = Path(SAMPLES, "fleet-export")

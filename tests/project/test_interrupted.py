@@ -83,10 +83,8 @@ def test_a_new_project_is_finished_from_any_moment(
     served.add_agent("made", THEIRS)
     folder = tmp_path / "new"
     copies = moments(folder, *command)
-    # Once the last list is gone, the command has made its report.
-    unreported = [c for c in copies if list(c.glob(f"{FOLDER}/*.json")) or len(os.listdir(c)) < 2]  # noqa: PTH208
-    assert len(unreported) > 8
-    for copy in unreported:
+    assert len(copies) > 10
+    for copy in copies:
         assert "AGENTS.md" in str(dago(*command, "--dir", copy, "--json").ok().json["files"])
         assert contents(copy) == contents(folder)
 

@@ -173,6 +173,8 @@ def _archived_carriers(site: Site) -> list[AgentSummary]:
     if not listing.complete:
         archived = [*archived, *site.survey.named(site.ref.name, archived=True)]
     namesakes = [a for a in archived if a.mark is None and a.name == site.ref.name]
+    if not any(agent.mark for agent in site.survey.everyone()):
+        archived = site.survey.showing_marks(oldest_first(archived))
     return _carriers(site, [*archived, *site.survey.with_marks(namesakes)])
 
 

@@ -48,6 +48,14 @@ def test_a_fresh_machine_finds_the_agent_after_a_rename(
     assert [agent.name for agent in served.agents][3:] == ["renamed"]
 
 
+def test_an_archived_agent_is_found_after_a_rename(dago, served, project, agent_id, new_machine):
+    served.archive(agent_id)
+    edit_agent(project, name="renamed")
+    new_machine()
+    assert dago("deploy", "--json").ok().json["agent_id"] == agent_id
+    assert not any(map(faults.is_create, served.writes))
+
+
 def test_the_duplicate_of_a_run_that_died_does_not_take_over(
     dago, served, project, agent_id, new_machine, monkeypatch
 ):

@@ -145,6 +145,7 @@ class Thread:
     interrupts: tuple[Interrupt, ...] = ()
     waiting: Mapping[str, int] = field(default_factory=dict)
     error: str | None = None
+    test: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,11 +11,13 @@ from time import monotonic, sleep
 
 from dago_cli.core.errors import (
     DagoError,
+    RefusedError,
     RunPausedError,
     StepLimitError,
     TimeLimitError,
     UsageError,
 )
+from dago_cli.core.hints import suggest
 from dago_cli.core.runs import (
     DELEGATE,
     Called,
@@ -88,6 +90,8 @@ class Conversation:
         self._on_event = on_event or (lambda event: None)
         self._prompts = thread.turn.number if thread.turn else 0
         self._paused = thread.status == "interrupted"
+        # A check that was cut short can pause after dago has left. Nobody meant that call.
+        self._left_by_check = thread.test and thread.status in ("interrupted", "busy")
         self._response = ""
         self._calls: list[ToolCall] = []
         self._all_calls_seen = True
@@ -135,6 +139,7 @@ class Conversation:
             # A workspace would take the prompt and drop the waiting calls without a word.
             error = RunPausedError("The prompt was not sent, because the thread is paused.")
             return replace(self.catch_up(), error=error)
+        self._left_by_check = False
         self._response, self._calls, self._all_calls_seen = "", [], True
         self._usage, self._cut_off = [], False
         self._prompts += 1
@@ -197,6 +202,12 @@ class Conversation:
         return thread
 
     def _resume(self, answers: Answers) -> RunResult:
+        if self._left_by_check and any(True in given for given in answers.values()):
+            raise RefusedError(
+                f"Thread {self.thread_id} is a test, and approving would make its call for real.",
+                hint=f"End it with `{suggest('run --reject --thread', self.thread_id)}`.",
+                code="test_thread",
+            )
         left = self.max_steps and max(self.max_steps - len(self._usage), 0)
         stream = self._runs.resume(
             self.thread_id, self._agent_id, answers, timeout=self.timeout, max_steps=left

@@ -227,6 +227,20 @@ def test_a_check_leaves_nothing_to_approve(dago, remote, model, mcp, tmp_path):
     assert (late.json["error"]["code"], mcp.calls) == ("not_paused", [])
 
 
+def test_a_test_that_paused_after_its_check_is_never_approved(
+    dago, remote, model, mcp, tmp_path, monkeypatch
+):
+    checks = {"checks.toml": toml(asks='calls = ["send"]')}
+    project = deployed(dago, tmp_path / "p", gated_tools(mcp) | checks)
+    model.play(call("send"), "Sent.")
+    monkeypatch.setattr("dago_cli.ops.talk.Conversation.abandon", lambda talk: None)
+    (check,) = dago("test", "--dir", project, "--json").ok().json["checks"]
+    late = dago("run", "--thread", check["thread_id"], "--approve", "--json").exits(4)
+    assert late.json["error"]["code"] == "test_thread"
+    dago("run", "--thread", check["thread_id"], "--reject").ok()
+    assert mcp.calls == []
+
+
 def test_stopping_ends_the_runs_and_starts_no_more(local, model, mcp):
     agent = add_agent(local, gated_tools(mcp))
     stop, release = threading.Event(), threading.Event()

@@ -67,6 +67,7 @@ class ClaudeRuns:
             interrupts=waiting,
             waiting={interrupt.id: 1 for interrupt in waiting},
             error=failure(turn),
+            test=TEST in (session.get("metadata") or {}),
         )
 
     def send(

@@ -122,7 +122,7 @@ class RemoteRuns:
             return {}
         for item in objects(found):
             if thread_id in (item.get("thread_id"), item.get("id")):
-                keys = ("status", "values", "interrupts", "error")
+                keys = ("status", "values", "interrupts", "error", "metadata")
                 return {key: item[key] for key in keys if key in item}
         return {}
 

@@ -85,7 +85,10 @@ def test_a_new_project_is_finished_from_any_moment(
     copies = moments(folder, *command)
     assert len(copies) > 10
     for copy in copies:
-        assert "AGENTS.md" in str(dago(*command, "--dir", copy, "--json").ok().json["files"])
+        # Once the last list is gone, the command has made its report.
+        reported = not list(copy.glob(f"{FOLDER}/*.json")) and (copy / "agent.json").exists()
+        files = dago(*command, "--dir", copy, "--json").ok().json["files"]
+        assert reported or "AGENTS.md" in str(files)
         assert contents(copy) == contents(folder)
 
 

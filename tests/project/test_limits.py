@@ -4,7 +4,7 @@ import pytest
 
 from dago_cli.core.files import MAX_AGENT_BYTES
 from dago_cli.project.load import load_project
-from dago_cli.project.room import record_size
+from dago_cli.project.room import least_record_size, record_size
 from tests.support.projects import edit_agent, skill, write_files
 
 
@@ -23,9 +23,15 @@ def test_a_project_that_leaves_no_room_for_the_record_is_invalid(root, errors):
 
 
 @pytest.mark.slow
-def test_the_largest_valid_project_deploys(dago, served, root):
-    fill(root, spare=record_size)
+def test_a_project_with_room_for_one_deploy_is_deployed_with_a_warning(dago, served, root):
+    fill(root, spare=lambda spec: 2048)
+    assert "a deploy may be refused" in dago("deploy", "--dir", root).ok().stderr
+
+
+def test_no_room_is_demanded_that_a_first_deploy_does_not_take(dago, served, root):
     dago("deploy", "--dir", root).ok()
+    record = served.agents[0].tree.files["dago-manifest.json"]
+    assert 0 <= len(record) - least_record_size(load_project(root).spec) < 500
 
 
 def test_a_full_record_fits_the_room_kept_for_it(dago, served, root):

@@ -123,7 +123,7 @@ def read_thread(thread_id: str, document: Json) -> Thread:
         interrupts=interrupts,
         waiting={interrupt.id: len(interrupt.calls) for interrupt in interrupts},
         error=error_text(document["error"]) if document.get("error") else None,
-        test=_object(document, "metadata").get("is_test_run") is True,
+        test=section(document, "metadata").get("is_test_run") is True,
     )
 
 

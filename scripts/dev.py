@@ -104,7 +104,7 @@ def benchmark(*args):
 
 
 def docs():
-    """Write the command reference and the README's picture from the real commands."""
+    """Write the command reference and the README's pictures from the real commands."""
     setup()
     run("python", "-m", "scripts.reference")
     run("python", "-m", "scripts.picture")

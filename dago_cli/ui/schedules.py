@@ -45,7 +45,9 @@ def schedule_change_fields(change: ScheduleChange, *, diffs: bool) -> dict[str, 
 
 
 def describe_change(change: ScheduleChange) -> str:
-    times = dict.fromkeys(_times(side) for side in (change.old, change.new) if side)
+    sides = [side for side in (change.old, change.new) if side]
+    moved = len(sides) == 1 or sides[0].timezone != sides[1].timezone
+    times = dict.fromkeys(_times(side, with_zone=moved) for side in sides)
     doubled = ", which the agent has twice" if change.old == change.new else ""
     return f"{change.label}: {' -> '.join(times)}{doubled}"
 
@@ -58,8 +60,9 @@ def schedule_diff(change: ScheduleChange) -> str:
     return "" if old == new else unified_diff(old, new, change.label)
 
 
-def _times(schedule: Schedule) -> str:
-    return f"{schedule.cron} {schedule.timezone}{'' if schedule.enabled else ' (off)'}"
+def _times(schedule: Schedule, *, with_zone: bool) -> str:
+    zone = f" {schedule.timezone}" if with_zone else ""
+    return f"{schedule.cron}{zone}{'' if schedule.enabled else ' (off)'}"
 
 
 def _fields(schedule: Schedule) -> dict[str, Any]:

@@ -21,7 +21,7 @@ OVER_HTTPS = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("served", 
 
 everywhere = pytest.mark.parametrize("timed", ["local", *OVER_HTTPS], indirect=True)
 locally = pytest.mark.parametrize("timed", ["local"], indirect=True)
-on_fleet = pytest.mark.parametrize("timed", ["fleet"], indirect=True)
+on_fleet = pytest.mark.parametrize("timed", OVER_HTTPS[1:2], indirect=True)
 
 
 class Timed:
@@ -186,7 +186,7 @@ def test_run_fires_one_now(timed, model):
     assert listed["last_thread_id"] == (None if timed.workspace.threads.note else thread)
 
 
-@on_fleet
+@pytest.mark.parametrize("timed", ["fleet"], indirect=True)
 def test_without_schedules_nothing_is_asked_or_stored(timed, served):
     write_files(timed.root, {"schedules.toml": None})
     for command in ("deploy", "plan", "status", "pull", "deploy"):
@@ -213,6 +213,16 @@ def test_a_service_without_schedules_takes_the_project_with_them_off(timed, serv
     assert served.writes == []
     edit_agent(timed.root, schedules=False)
     timed("deploy").ok()
+
+
+@locally
+def test_a_run_names_the_revision_that_history_lists(timed, model):
+    """Each of these deploys amends its record in a further commit."""
+    for tables in ([DIGEST], [LATER]):
+        timed.deploy(*tables, flags=["--verify"]).ok()
+        thread = timed("run", "Hi", "--json").ok().json["thread_id"]
+        [run] = timed.workspace.threads.transcript(thread).runs
+        assert timed("history", "--json").ok().json["history"][0]["revision"][:16] == run.revision
 
 
 def writes(method):

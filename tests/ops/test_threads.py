@@ -124,7 +124,7 @@ def test_following_and_watching_print_each_thing_once(open_shop, mcp):
     assert [t.status for t in next(changes)] == ["idle"]
 
 
-@pytest.mark.parametrize("kind", ["local", "fleet"])
+@pytest.mark.parametrize("kind", ["local", FLEET])
 def test_a_long_list_is_read_page_by_page(open_shop, kind, monkeypatch):
     shop = open_shop(kind)
     paused = shop.ask("Send.")
@@ -164,6 +164,7 @@ def test_a_thread_too_large_for_fleet_to_send_is_still_cancelled(open_shop, serv
     assert run.result(60).error_code == "cancelled"
 
 
+@pytest.mark.slow
 def test_a_cancel_that_fleet_ignores_is_an_error(open_shop, served, monkeypatch):
     shop = open_shop("fleet")
     thread, run = shop.loop()
@@ -176,6 +177,19 @@ def test_a_cancel_that_fleet_ignores_is_an_error(open_shop, served, monkeypatch)
     assert "still running" in shop("threads", "cancel", thread).exits(1).stderr
     shop("threads", "cancel", thread).ok()
     run.result(60)
+
+
+@pytest.mark.slow
+def test_ctrl_c_on_a_remote_run_says_how_to_stop_it(open_shop, monkeypatch):
+    shop = open_shop("served")
+
+    def interrupt(screen, event):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("dago_cli.ui.session.Screen.show", interrupt)
+    said = shop("run", "--agent", "shop", "Loop.").exits(130).stderr
+    assert "goes on" in said
+    assert "Cancelled 1 thread" in shop(*said.splitlines()[-1].split()[1:]).ok().stdout
 
 
 def test_the_python_api(open_shop):

@@ -9,8 +9,10 @@ from dago_cli.ops.usage import total_of, totals_by
 from tests.support.model_server import call
 from tests.support.projects import edit_agent, make_project
 
+REMOTE = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("served", "fleet", "deepagents")]
 
-@pytest.mark.parametrize("kind", ["local", "served"])
+
+@pytest.mark.parametrize("kind", ["local", REMOTE[0]])
 def test_usage_adds_up_and_an_unknown_price_stays_unknown(open_shop, kind):
     shop = open_shop(kind)
     shop.ask("Hi"), shop.ask("Fail.")
@@ -51,7 +53,7 @@ def test_by_model_a_subagents_tokens_are_its_own_and_no_run_counts_twice():
     assert totals_by("day", [row]) == {"2026-01-01": total_of([row])}
 
 
-@pytest.mark.parametrize("kind", ["local", "served", "fleet", "deepagents"])
+@pytest.mark.parametrize("kind", ["local", *REMOTE])
 def test_memory_is_listed_read_and_deleted(open_shop, kind, model, request):
     shop, path, text = open_shop(kind), "/memories/notes.md", "Likes \x1b[2J tea.\n"
     if kind in ("local", "served"):

@@ -11,7 +11,7 @@ from dago_cli.core.deploys import Deploy
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import Files, digest_json
 from dago_cli.core.identity import Mark
-from dago_cli.core.schedules import Schedule
+from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.state import State, file_digests, remote_digests, setting_digest, setting_digests
 from dago_cli.core.urls import hide_url_secrets
 
@@ -98,6 +98,8 @@ class Observed(AgentSummary):
     deploys: Sequence[Deploy] = ()  # newest first; at least the latest ten
     unmerged: tuple[str, ...] = ()  # files and settings in the baseline that no project has seen
     schedules: tuple[Schedule, ...] = ()  # as dago last deployed them, whatever is live
+    # Gives what `Schedules.list` would, where one read serves many agents.
+    live_schedules: Callable[[], Sequence[LiveSchedule]] | None = field(default=None, compare=False)
     chosen: frozenset[str] = frozenset()  # settings that the service fills in by itself
     notes: tuple[str, ...] = ()  # why dago's records need writing, even if nothing else does
     verbatim: bool = False  # the service never touches up a file by itself

@@ -115,7 +115,8 @@ def require_usable_servers(site: Site, files: Files) -> list[McpServer] | None:
     for server in others:
         site.warn(
             f"{server.shown_url} has no token in this workspace, and is called without one. "
-            f"To give it one, add --header to:\n    {suggest('mcp-servers add', server.shown_url)}"
+            "To settle that, run this, with --header if it needs one:\n"
+            f"    {suggest('mcp-servers add', server.shown_url)}"
         )
     return [*servers, *others]
 

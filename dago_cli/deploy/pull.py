@@ -13,6 +13,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
 from dago_cli.core.schedules import by_name
 from dago_cli.core.state import State, file_digests, setting_digest, setting_digests
+from dago_cli.core.tools import is_tools_file
 from dago_cli.deploy.find import require
 from dago_cli.deploy.pins import PinFile
 from dago_cli.deploy.pulled import NAME, Pulled, Taken, encode_pulled, merge_base, read_pulled
@@ -23,6 +24,7 @@ from dago_cli.project.edits import Editor
 from dago_cli.project.load import load_ref
 from dago_cli.project.model import Project
 from dago_cli.project.schedules_file import schedule_edits
+from dago_cli.project.tools_file import with_effect_of
 from dago_cli.project.write import write_changes, write_project
 from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
@@ -79,7 +81,8 @@ def pull_into_project(
     _report_unheld(agent, warn)
     note = _note_taken(agent, pulled, {*ours.settings, *merge.settings}, timed)
     own = {**schedule_edits(project.root, timed.taken), **note}
-    changed = write_changes(editor, project, settings=merge.settings, files=merge.files, own=own)
+    files = _in_our_words(merge.files, project.spec, ours)
+    changed = write_changes(editor, project, settings=merge.settings, files=files, own=own)
     result = _result(agent, [*editor.finished, *changed], project.env)
     return replace(result, settings=tuple(merge.settings), kept=merge.kept + timed.kept)
 
@@ -104,6 +107,7 @@ def plan_merge(ours: AgentSpec, agent: Observed, base: State | None) -> Merge:
         key
         for key in dict.fromkeys([*ours.settings, *base.settings])
         if setting_digest(agent.settings, key) != setting_digest(ours.settings, key)
+        and not key.startswith(fields.SERVICE)
     ]
     differing += [path for path in sorted({*mine, *theirs}) if mine.get(path) != theirs.get(path)]
     taken = {*keys, *paths}
@@ -162,6 +166,15 @@ def save_as_project(
         own={**schedules, **_note_taken(agent, {}, set(settings), timed)},
         keep=True,
     )
+
+
+def _in_our_words(taken: FileChanges, project: AgentSpec, lowered: AgentSpec) -> FileChanges:
+    """A service that keeps only a tools.json's effect must not cost the project the rest of it."""
+    files = dict(taken)
+    for path in filter(is_tools_file, taken.keys() & project.files.keys()):
+        if (theirs := taken[path]) and lowered.files.get(path) != project.files[path]:
+            files[path] = with_effect_of(project.files[path], theirs)
+    return files
 
 
 def _require_readable(files: FileChanges) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from dago_cli.core.agent import Observed
 from dago_cli.core.change import ScheduleChange
 from dago_cli.core.errors import UnsupportedError
-from dago_cli.core.schedules import FILE, Schedule, by_name, schedule_digest
+from dago_cli.core.schedules import FILE, LiveSchedule, Schedule, by_name, schedule_digest
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.pulled import Pulled, taken_from
 from dago_cli.workspace.agents import Warn
@@ -31,7 +31,11 @@ class Live(NamedTuple):
 
     @classmethod
     def read(cls, part: Schedules, agent_id: str) -> Live:
-        managed = [live.schedule for live in part.list(agent_id) if live.managed]
+        return cls.of(part.list(agent_id))
+
+    @classmethod
+    def of(cls, listed: Sequence[LiveSchedule]) -> Live:
+        managed = [live.schedule for live in listed if live.managed]
         names = [schedule.name for schedule in managed]
         return cls(by_name(managed), frozenset(name for name in names if names.count(name) > 1))
 
@@ -51,7 +55,10 @@ def with_schedules(plan: Plan, workspace: Workspace, pulled: Pulled) -> Plan:
         return plan
     try:
         part = workspace.schedules
-        live = Live.read(part, agent.id) if agent else Live({})
+        if agent and agent.live_schedules:
+            live = Live.of(agent.live_schedules())
+        else:
+            live = Live.read(part, agent.id) if agent else Live({})
     except UnsupportedError as error:
         blockers = (f"{error.message} {error.hint} {_OFF}",) if wanted else ()
         return replace(plan, blockers=plan.blockers + blockers)
@@ -112,7 +119,8 @@ def after(
 
 
 def _may_have_any(agent: Observed) -> bool:
-    return bool(agent.schedules or (agent.latest and agent.latest.replacing))
+    shown = Live.of(agent.live_schedules()).schedules if agent.live_schedules else ()
+    return bool(agent.schedules or shown or (agent.latest and agent.latest.replacing))
 
 
 def _base(name: str, agent: Observed, pulled: Pulled) -> str:

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from dago_cli.core.errors import DagoError
-from dago_cli.core.tools import approval_matches, approval_rules, as_entry, split_approval_key
+from dago_cli.core.tools import (
+    Tool,
+    approval_matches,
+    approval_rules,
+    as_entry,
+    read_tools,
+    split_approval_key,
+)
 from dago_cli.core.urls import BUILTIN_SERVER, url_key
 from dago_cli.project import schemas
 from dago_cli.project.findings import Findings, Flaw, closest, shortened
@@ -104,6 +112,33 @@ def merge_tools(
         document = file.value | {"tools": tools, "interrupt_config": rules}
         seen.write(label, path, dump_json(document, like=old))
     return added
+
+
+def with_effect_of(ours: bytes, theirs: bytes) -> bytes:
+    """Our file, changed as little as it takes to have their tools and approvals."""
+    document, wanted = json.loads(ours), {tool.key: tool for tool in read_tools(theirs)}
+    had = {
+        tool.key: entry
+        for tool, entry in zip(read_tools(ours), document.get("tools") or [], strict=True)
+    }
+    document["tools"] = [entry for key, entry in had.items() if key in wanted] + [
+        {"name": tool.name, "mcp_server_url": tool.url}
+        for key, tool in wanted.items()
+        if key not in had
+    ]
+
+    def named_by(key: str) -> list[Tool]:
+        return [tool for tool in wanted.values() if approval_matches(key, tool.name, tool.url)]
+
+    rules = {
+        key: rule
+        for key, rule in approval_rules(document).items()
+        if {tool.needs_approval for tool in named_by(key)} == {bool(rule)}
+    }
+    ruled = {tool for key in rules for tool in named_by(key)}
+    gated = (tool for tool in wanted.values() if tool.needs_approval and tool not in ruled)
+    rules |= {f"{tool.url}::{tool.name}": True for tool in gated}
+    return dump_json(document | {"interrupt_config": rules}, like=ours)
 
 
 def _owner(root: Path, subagent: str | None) -> str:

@@ -5,7 +5,15 @@ import json
 import pytest
 
 from tests.support import faults
-from tests.support.claude.projects import CRM, MODEL, is_post, permissions, with_policy, written
+from tests.support.claude.projects import (
+    CRM,
+    MODEL,
+    is_post,
+    permissions,
+    tools,
+    with_policy,
+    written,
+)
 from tests.support.claude.turns import BUILT_IN
 from tests.support.projects import edit_agent, skill, write_files
 
@@ -109,6 +117,26 @@ def test_an_edit_of_the_parents_model_is_no_edit_of_its_subagents(dago, service,
     assert dago("pull", "--json").ok().json["files"] == ["agent.json"]
     dago("deploy").ok()
     assert scout["model"]["id"] == "claude-opus-5-5"
+
+
+def test_a_pull_keeps_what_tools_json_says_beyond_its_effect(dago, service, project):
+    choices = {"allowed_decisions": ["approve", "edit", "reject"]}
+    document = tools("search", "send", "drop") | {
+        "interrupt_config": {"send": choices, "drop": True}
+    }
+    document["tools"][0]["display_name"] = "Search"
+    write_files(project, {"tools.json": document})
+    dago("deploy").ok()
+    (agent,) = service.agents
+    built_in, toolset = with_policy(agent, "search", "always_ask")
+    configs = [config for config in toolset["configs"] if config["name"] != "drop"]
+    service.edit(agent["id"], tools=[built_in, toolset | {"configs": configs}])
+    dago("pull").ok()
+    assert json.loads((project / "tools.json").read_bytes()) == {
+        "tools": document["tools"][:2],
+        "interrupt_config": {"send": choices, f"{CRM}::search": True},
+    }
+    dago("deploy").ok()
 
 
 def test_a_second_version_of_a_skill_is_not_taken_for_the_first(dago, service, project, agent):

@@ -103,12 +103,12 @@ class ClaudeAgents:
 
     def create(self, change: Change, nonce: str) -> Observed:
         made = TeamWrite(self._parts, change, self._remarks[change.deploy.id].append).send(nonce)
-        return self._observed(Sight.of(self._parts, made), made, change.spec)
+        return self._observed(Sight.after(self._parts, made), made, change.spec)
 
     def apply(self, change: Change, warn: Warn) -> Observed:
         made = TeamWrite(self._parts, change, warn).send()
         follow_agent(self._parts, made, warn)
-        return self._observed(Sight.of(self._parts, made), made, change.spec)
+        return self._observed(Sight.after(self._parts, made), made, change.spec)
 
     def confirm(self, agent: Observed, change: Change, warn: Warn) -> Observed:
         """A write is in the log only if its digest fits, so all of it has stuck."""
@@ -126,7 +126,7 @@ class ClaudeAgents:
         made = send(self._parts, seen.head, {}, record_in(seen.baseline.metadata), stamp)
         if made.stamp:
             follow_agent(self._parts, made, lambda message: None)
-        return self._observed(Sight.of(self._parts, made), made, None)
+        return self._observed(Sight.after(self._parts, made), made, None)
 
     def withdraw(self, agent_id: str, created: Observed | None) -> bool:
         return archive_if_unchanged(self._parts, agent_id)

@@ -15,7 +15,7 @@ from dago_cli.core.fields import SCOPE, Settings
 from dago_cli.core.files import Files
 from dago_cli.core.mcp import shown_url
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
-from dago_cli.core.tools import is_tools_file
+from dago_cli.core.tools import approval_rules, is_tools_file
 from dago_cli.core.urls import is_builtin
 from dago_cli.providers.claude import stamp
 from dago_cli.providers.claude.schedule_record import write_record
@@ -135,7 +135,7 @@ def _is_loopback(url: str) -> bool:
 
 
 def _approvals(path: str, content: bytes) -> Iterator[Problem]:
-    for key, rule in (json.loads(content).get("interrupt_config") or {}).items():
+    for key, rule in approval_rules(json.loads(content)).items():
         choices = rule.get("allowed_decisions") if isinstance(rule, dict) else None
         if choices is not None and not {"approve", "reject"} <= {*choices}:
             name = key.rpartition("::")[2]

@@ -35,7 +35,7 @@ class ClaudeSchedules:
         check_schedule(schedule)
 
     def list(self, agent_id: str) -> Sequence[LiveSchedule]:
-        return live_schedules(_deployments(self._api, agent_id))
+        return live_schedules(_deployments(self._api, agent_id), agent_id)
 
     def put(self, agent_id: str, schedule: Schedule) -> None:
         api, head = self._api, self._parts.versions.head(agent_id)
@@ -105,8 +105,8 @@ def check_schedule(schedule: Schedule) -> None:
         )
 
 
-def live_schedules(deployments: Iterable[Json]) -> list[LiveSchedule]:
-    return [_live(each) for each in sorted(deployments, key=age) if not _is_dropped(each)]
+def live_schedules(deployments: Iterable[Json], agent_id: str) -> list[LiveSchedule]:
+    return [_live(each) for each in sorted(_of(deployments, agent_id), key=age)]
 
 
 def lagging(deployments: Iterable[Json], version: Version) -> list[Json]:
@@ -137,10 +137,14 @@ def _deployments(api: Api, agent_id: str) -> list[Json]:
     return sorted(api.items("/deployments", {"agent_id": agent_id}), key=age)
 
 
+def _of(deployments: Iterable[Json], agent_id: str) -> list[Json]:
+    with reading("a schedule"):
+        return [d for d in deployments if d["agent"]["id"] == agent_id and not _is_dropped(d)]
+
+
 def _older(deployments: Iterable[Json], version: Version) -> list[Json]:
     with reading("a schedule"):
-        mine = (d for d in deployments if d["agent"]["id"] == version.id and not _is_dropped(d))
-        return [each for each in mine if each["agent"]["version"] < version.number]
+        return [d for d in _of(deployments, version.id) if d["agent"]["version"] < version.number]
 
 
 def _name(deployment: Json) -> str | None:

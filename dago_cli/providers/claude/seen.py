@@ -18,7 +18,7 @@ from dago_cli.core.files import digest_json
 from dago_cli.core.state import State, file_digests, setting_digests
 from dago_cli.providers.claude.api import moment
 from dago_cli.providers.claude.schedule_record import read_record
-from dago_cli.providers.claude.schedules import lagging
+from dago_cli.providers.claude.schedules import lagging, live_schedules
 from dago_cli.providers.claude.sight import Sight, no_skills
 from dago_cli.providers.claude.stamp import as_settings
 from dago_cli.providers.claude.team import (
@@ -125,7 +125,8 @@ class AgentView:
             deploys=self._deploys(),
             unmerged=unmerged,
             schedules=read_record(self.baseline.metadata) if self.baseline else (),
-            notes=tuple(self._notes()),
+            live_schedules=lambda: live_schedules(self.sight.deployments(), self.head.id),
+            notes=() if self.sight.is_of_a_write else tuple(self._notes()),
             verbatim=True,
         )
 

@@ -32,6 +32,7 @@ class Sight:
         """With an `agent_id`, it is a look at that agent alone."""
         self.parts = parts
         self.heads = {head.id: head for head in heads}
+        self.is_of_a_write = False
         self.shelf = Once(parts.library.shelf)
         self.deployments: Callable[[], Sequence[Json]] = Once(
             lambda: list(parts.api.items("/deployments", {"agent_id": agent_id}))
@@ -42,6 +43,13 @@ class Sight:
         """One agent, with those of its subagents that are not archived."""
         found = each(lambda pin: active_head(parts, pin.id), head.content.roster)
         return cls(parts, [head, *filter(None, found)], head.id)
+
+    @classmethod
+    def after(cls, parts: Parts, written: Version) -> Sight:
+        """What a write has left, with no further request."""
+        sight = cls(parts, [written, *map(parts.versions.at, written.content.roster)], written.id)
+        sight.is_of_a_write = True
+        return sight
 
     def roster(self, version: Version, without: Collection[str] = ()) -> dict[str, Version]:
         """The versions that it pins, by their folders."""

@@ -15,6 +15,7 @@ from dago_cli.action.workspace import InputApp, InputResolver, check_workspaces
 from dago_cli.commands.root import run
 from dago_cli.config.envfile import Warn
 from dago_cli.core.errors import DagoError
+from dago_cli.deploy.orphans import was_emptied
 from dago_cli.project.agent_file import AGENT_FILE
 from dago_cli.project.discover import find_projects
 from dago_cli.project.load import load_home
@@ -23,7 +24,9 @@ from dago_cli.ui.output import SCHEMA_VERSION, Output
 
 def perform(inputs: Inputs, job: Job) -> Outcome:
     validated = None
-    if inputs.command in PROJECT_COMMANDS and not _has_only_orphans(inputs):
+    # Once the last project is removed there is nothing to validate, and an agent to retire.
+    emptied = inputs.every and was_emptied(load_home(inputs.folder, inputs.env))
+    if inputs.command == "validate" or (inputs.command in PROJECT_COMMANDS and not emptied):
         offline = Connection(provider=inputs.connection.provider)
         validated = _dago(replace(inputs, command="validate", connection=offline))
         if validated.exit_code or inputs.command == "validate":
@@ -64,14 +67,6 @@ def arguments(inputs: Inputs, against: str | None) -> list[str]:
     if syncs:
         return ["mcp-servers", "sync", *options, "--", str(inputs.folder)]
     return [command, *options]
-
-
-def _has_only_orphans(inputs: Inputs) -> bool:
-    """Once the last project is removed there is nothing to validate, and an agent to retire."""
-    if inputs.command == "validate" or not inputs.every:
-        return False
-    is_marked = load_home(inputs.folder, inputs.env).policy.repository is not None
-    return is_marked and not find_projects(inputs.folder)
 
 
 def _folder_advice(inputs: Inputs) -> str | None:

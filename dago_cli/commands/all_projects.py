@@ -15,14 +15,13 @@ from dago_cli.deploy import many, run
 from dago_cli.deploy.deployed import Deployed
 from dago_cli.deploy.flow import Options
 from dago_cli.deploy.opening import Opener
-from dago_cli.deploy.orphans import Orphan, find_orphans, prune, require_prunable
+from dago_cli.deploy.orphans import Orphan, find_orphans, prune, require_prunable, was_emptied
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.preview import plan_project
 from dago_cli.deploy.saved import SavedPlans
 from dago_cli.deploy.site import Site, env_is_missing
 from dago_cli.deploy.status import Status, read_status
 from dago_cli.deploy.survey import Survey
-from dago_cli.project.discover import find_projects
 from dago_cli.project.load import load_home
 from dago_cli.project.model import ProjectRef
 from dago_cli.system.paths import shown_path
@@ -57,8 +56,7 @@ def open_all(
     home, projects = load_home(folder, env), []
     if to_deploy and (refusal := env_is_missing(home)):
         raise refusal
-    # A repository's last project may be gone, and its agent still there.
-    if not home.policy.repository or find_projects(folder):
+    if not was_emptied(home):
         projects = load_all(app.out, folder, env, verbose=verbose)
     opener = Opener(app.workspace, workspace, many=True)
     sites = many.open_sites(projects, opener, app.out.warn)
@@ -94,7 +92,7 @@ def plan_all(
     if save_to and len(plans) < len(results):
         out.warn(f"{save_to} was not written, because not every project could be planned.")
     elif save_to:
-        shown.advise_applying(out, "deploy --all --plan", save_to)
+        shown.advise_applying(out, f"deploy --all{' --prune' if orphans else ''} --plan", save_to)
     return code
 
 

@@ -21,7 +21,7 @@ def uncommitted(site: Site) -> RefusedError | None:
     if git.commit is None:
         return _refusal(
             f"{site.ref.env} is protected, and git names no commit for this folder.",
-            "Deploy from a git checkout. If another user owns it, add it to git's safe.directory.",
+            "Commit it. If another user owns the checkout, add it to git's safe.directory.",
             "uncommitted",
         )
     if not git.uncommitted:

@@ -78,7 +78,19 @@ def find_orphans(home: ProjectRef, surveys: Sequence[Survey]) -> list[Orphan]:
         for agent in filter(None, each(survey.observe, strays)):
             orphan = Orphan(agent, survey.workspace)
             found[agent.id] = orphan._replace(doubt=_doubt(orphan, home))
-    return list(found.values())
+    return sorted(found.values(), key=lambda orphan: orphan.label)
+
+
+def was_emptied(home: ProjectRef) -> bool:
+    """Whether the folder's last project is gone, which may have left an agent behind.
+
+    A mistyped folder or environment has no projects either, and must not pass for that.
+    """
+    policy = home.policy
+    if policy.repository is None or policy.folder is None or find_projects(home.root):
+        return False
+    was_used = home.repository and ancestry.ever_held_project(home.repository, home.root)
+    return home.env in _declared(policy) and bool(was_used or not find_projects(policy.folder))
 
 
 def require_prunable(orphan: Orphan, home: ProjectRef) -> None:

@@ -47,6 +47,13 @@ def is_in_head(repository: Path, deployment_id: str) -> bool:
     return bool(found)
 
 
+def ever_held_project(repository: Path, folder: Path) -> bool:
+    inside = folder.relative_to(repository).as_posix()
+    asked = ("log", "--format=", "--name-only", "-z", "--diff-filter=A", "--no-renames")
+    added = run_git(repository, "--literal-pathspecs", *asked, "--", inside) or b""
+    return any(Path(os.fsdecode(name)).name == AGENT_FILE for name in added.split(b"\0"))
+
+
 def was_ever_committed(repository: Path, deployment_id: str) -> bool:
     return bool(
         run_git(repository, "log", "-1", "--format=%H", f"-S{deployment_id}", *_AGENT_FILES)

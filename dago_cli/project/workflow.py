@@ -54,14 +54,13 @@ class Stage(NamedTuple):
 
 
 def deployed_environments(policy: Policy) -> list[Environment]:
-    """Those that `after` links, earlier ones first. Else all, if one is demanded or guarded."""
+    """The guarded ones, each behind those that it comes after. Else all, if one must be named."""
     declared = policy.environments
-    links = {name: [each.after] for name, each in declared.items() if each.after}
-    if links:
-        return [declared.get(n, Environment(n)) for n in TopologicalSorter(links).static_order()]
-    if policy.require_env or any(each.protected for each in declared.values()):
-        return [each for each in declared.values() if each.workspace != LOCAL]
-    return []
+    remote = [each for each in declared.values() if each.workspace != LOCAL]
+    guarded = [each for each in remote if each.after or each.protected]
+    chosen = guarded or (remote if policy.require_env else [])
+    order = TopologicalSorter({each.name: [each.after] if each.after else [] for each in chosen})
+    return [declared.get(name, Environment(name)) for name in order.static_order()]
 
 
 def workflow_text(

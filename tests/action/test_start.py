@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -70,6 +71,15 @@ def test_a_wheel_with_another_hash_is_not_installed(runner, tmp_path):
     done, result = start(runner, tmp_path, **offline_env())
     assert result["error"]["code"] == "install_failed" and "DO NOT MATCH" in done.stderr
     assert not list(runner.glob("dago-*/ready"))
+
+
+@pytest.mark.slow
+def test_a_python_without_pip_gets_one(runner, tmp_path):
+    venv.create(runner / "bare", symlinks=True)
+    make_project(tmp_path / "triage")
+    env = {"DAGO_INPUT_COMMAND": "validate", "DAGO_INPUT_DIR": "triage"}
+    done, result = start(runner, PATH=runner / "bare" / "bin", **env, **offline_env())
+    assert result["valid"] and "Installing dago" in done.stderr
 
 
 @pytest.mark.slow

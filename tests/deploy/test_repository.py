@@ -63,6 +63,20 @@ def test_the_last_project_can_go_too(dago, served, repo):
     assert live(served) == []
 
 
+def test_a_mistyped_folder_or_environment_does_not_pass_for_an_emptied_one(dago, served, repo):
+    dago("deploy", "--all", "--dir", "agnets").exits(1)
+    remove(repo, "bee")
+    assert plan(dago, "--dir", "agents/bee") == (3, ["bee"], [])
+    remove(repo, "ant")
+    dago("plan", "--all", "--check", "--env", "stagin").exits(1)
+
+
+def test_the_advice_for_a_saved_plan_prunes_what_it_lists(dago, served, repo, tmp_path):
+    remove(repo, "bee")
+    advice = dago("plan", "--all", "--out", tmp_path / "saved").ok().stderr
+    assert "dago deploy --all --prune --plan" in advice
+
+
 def test_what_only_hides_a_project_makes_no_orphan(dago, served, repo, tmp_path):
     assert plan(dago, "--dir", "agents/ant") == (0, [], [])
     sparse = clone(repo, tmp_path / "sparse")

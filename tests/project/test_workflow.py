@@ -50,6 +50,11 @@ def test_a_repository_that_demands_an_environment_gets_one(workflow):
     assert "prune" not in steps(jobs["deploy-live"])[0]
 
 
+def test_a_protected_environment_is_not_left_out(workflow):
+    jobs = workflow('[env.live]\nafter = "qa"\n[env.eu]\nprotected = true\n[env.dev]\n')["jobs"]
+    assert set(jobs) == {"plan", "deploy-qa", "deploy-live", "deploy-eu", "drift"}
+
+
 def test_without_guards_there_is_one_deploy(workflow):
     (step,) = steps(workflow("[env.staging]\n", "-w", "claude")["jobs"]["deploy"])
     assert "env" not in step

@@ -19,7 +19,7 @@ _TOKEN = r'"(?:[^"\\]|\\.)*+"|[{}\[\],]|[^\s{}\[\],:"]+'
 
 
 @dataclass
-class Place:
+class TextPlace:
     """Where a value is in the text. `line` and `lead` are those of its key, if it has one."""
 
     where: Where
@@ -36,7 +36,7 @@ class JsonFile:
     value: Any
 
     @cached_property
-    def places(self) -> dict[Where, Place]:
+    def places(self) -> dict[Where, TextPlace]:
         return {place.where: place for place in _places(self.text)}
 
     def report(self, flaws: Iterable[Flaw], findings: Findings) -> bool:
@@ -127,9 +127,9 @@ def _is_object(file: JsonFile, where: Where) -> bool:
     return file.text[file.places[where].start] == "{"
 
 
-def _places(text: str) -> Iterator[Place]:
+def _places(text: str) -> Iterator[TextPlace]:
     """Every value of a text that is known to be JSON, a repeated key's included."""
-    parents: list[tuple[Place, list[int]]] = []  # each with the number of its items so far
+    parents: list[tuple[TextPlace, list[int]]] = []  # each with the number of its items so far
     key: tuple[str, int, int] | None = None
     line, counted = 1, 0
     for token in re.finditer(_TOKEN, text):
@@ -144,14 +144,14 @@ def _places(text: str) -> Iterator[Place]:
         else:
             step, *start = key or (parents[-1][1][0] if parents else 0, line, token.start())
             where = (*parents[-1][0].where, step) if parents else ()
-            place, key = Place(where, start[0], start[1], *token.span()), None
+            place, key = TextPlace(where, start[0], start[1], *token.span()), None
             if token[0] in ("{", "["):
                 parents.append((place, [0]))
             yield place
 
 
 def _report_repeats(file: JsonFile, findings: Findings) -> None:
-    seen: dict[Where, Place] = {}
+    seen: dict[Where, TextPlace] = {}
     for place in _places(file.text):
         first = seen.setdefault(place.where, place)
         if first is place:

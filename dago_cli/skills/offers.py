@@ -18,7 +18,7 @@ from dago_cli.project.model import LeftOut
 from dago_cli.project.paths import UnsafePathError, check_inside, check_portable
 from dago_cli.project.skills import SKILL_FILE, is_skill_name, with_quoted_values
 from dago_cli.project.tree import MAX_FILES
-from dago_cli.skills.snapshot import Snapshot
+from dago_cli.skills.snapshot import SourceSnapshot
 
 _LICENCE = re.compile(r"(?i)((un)?licen[cs]e|copying)([-._][\w.-]*)?")
 _NOTICE = re.compile(r"(?i)notice(\.\w+)?")
@@ -46,7 +46,7 @@ class Offer:
 
 
 class Catalogue:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: SourceSnapshot) -> None:
         self.snapshot = snapshot
         self._children: dict[str, dict[str, None]] = {}
         for path in snapshot.entries:

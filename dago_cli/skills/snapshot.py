@@ -41,14 +41,14 @@ class TreeEntry(NamedTuple):
 
 
 @contextmanager
-def fetched(source: Source, *, interactive: bool) -> Iterator[Snapshot]:
+def fetched(source: Source, *, interactive: bool) -> Iterator[SourceSnapshot]:
     """Git may ask for credentials only if `interactive`."""
     with tempfile.TemporaryDirectory(prefix="dago-skills-") as scratch:
         # Git's question would quote a token that stands as the user's name.
-        yield Snapshot(source, Path(scratch), interactive and not source.login)
+        yield SourceSnapshot(source, Path(scratch), interactive and not source.login)
 
 
-class Snapshot:
+class SourceSnapshot:
     def __init__(self, source: Source, scratch: Path, interactive: bool) -> None:
         self.source, self._interactive = source, interactive
         self._command = [

@@ -104,7 +104,7 @@ def command(
         else:
             whose = agent_id() if agent else agent_id
             talk = Conversation.join(runs, thread, whose, on_event=screen.show)
-        talk.max_steps, remote = max_steps, not opened.target.is_local
+        talk.max_steps, remote = max_steps, not opened.in_process
     talk.timeout = timeout
     dialogue = Dialogue(talk, screen)
     try:

@@ -130,7 +130,7 @@ def _confirm(options: Options, question: str) -> None:
 def _read_ahead(site: Site, options: Options) -> Task[Origin] | None:
     """The pin tells what will likely be needed, so that goes out with the first reads."""
     pin = site.pins.pin
-    if pin.agent_id is None or site.workspace.target.is_local:
+    if pin.agent_id is None or site.workspace.in_process:
         return None
     if pin.content != site.project.spec.digest:
         site.agents.expect_write(pin.agent_id)

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from dago_cli.config.paths import data_dir
+from dago_cli.config.paths import local_database
 from dago_cli.core.errors import ConfigError, MissingExtraError
 from dago_cli.store.database import Database
 from dago_cli.store.sqlite import SqliteDatabase
 
 
-def default_path() -> Path:
-    return data_dir() / "workspace.db"
-
-
 def open_database(location: Path | str | None) -> Database:
     """A path is a SQLite file, and text is a PostgreSQL URL. Neither is touched yet."""
-    location = location or default_path()
+    location = location or local_database()
     if isinstance(location, Path):
         return SqliteDatabase(location.absolute())
     if not location.startswith(("postgresql://", "postgres://")):

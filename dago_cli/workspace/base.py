@@ -21,6 +21,7 @@ class Workspace(ABC):
     """Close it, or use it in a `with` block. Each part is imported on first use."""
 
     target: Target
+    in_process = False  # if so, a read costs no round trip, and a run ends with the command
 
     @property
     @abstractmethod

@@ -5,11 +5,10 @@ import threading
 import pytest
 
 from dago_cli.config.logins import credentials_file, save_login
-from dago_cli.config.paths import config_file, pins_dir
+from dago_cli.config.paths import config_file, local_database, pins_dir
 from dago_cli.core.secret import Secret
 from dago_cli.doctor import finding, machine
 from dago_cli.doctor.redact import origin, redacted
-from dago_cli.store.location import default_path
 from dago_cli.version import __version__
 from tests.support.keyrings import FileKeyring, LockedKeyring, use_keyring
 from tests.support.projects import make_project, write_files
@@ -45,7 +44,7 @@ def test_a_login_is_found_in_the_keyring(doctor, monkeypatch):
 def test_each_broken_thing_is_reported_once_and_hides_no_other(doctor, tmp_path, monkeypatch):
     write_files(config_file().parent, {"config.toml": "api = hunter2"})
     make_project(tmp_path, {".env": b"\xff", "tools.json": '{"hunter2": ['})
-    write_files(default_path().parent, {default_path().name: "not a database" * 20})
+    write_files(local_database().parent, {local_database().name: "not a database" * 20})
     monkeypatch.setenv("SSL_CERT_FILE", "nowhere.pem")
     report = doctor()
     assert report.having("fail") == ["config", "env_files", "project", "ca", "local_workspace"]

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from dago_cli.config.paths import local_database
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.ops.talk import Conversation
 from dago_cli.providers.langsmith.pauses import PauseNote
 from dago_cli.providers.local.workspace import LocalWorkspace
-from dago_cli.store.location import default_path
 from dago_cli.system.disk import write_atomic
 from tests.support.model_server import call
 from tests.support.running import _servers, model, said_by_tools  # noqa: F401
@@ -25,11 +25,11 @@ NEWER = b'{"schema_version": 2}'
 @pytest.fixture
 def folder():
     """That of a thread in a workspace of format 1. It waits to edit /memories/order.md."""
-    shutil.copytree(SAMPLES / "threads-v1", default_path().parent)
-    for dump in list(default_path().parent.rglob("*.sql")):
+    shutil.copytree(SAMPLES / "threads-v1", local_database().parent)
+    for dump in list(local_database().parent.rglob("*.sql")):
         with closing(sqlite3.connect(dump.with_suffix(".db"))) as db:
             db.executescript("PRAGMA synchronous = OFF;" + dump.read_text(encoding="utf-8"))
-    return next(default_path().with_name("workspace-threads").iterdir())
+    return next(local_database().with_name("workspace-threads").iterdir())
 
 
 @pytest.fixture

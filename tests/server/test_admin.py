@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from dago_cli.config.paths import local_database
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import Secret
 from dago_cli.ops.talk import Conversation, run_agent
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.store import backup, schema
 from dago_cli.store.keys import KeyStore
-from dago_cli.store.location import default_path
 from tests.support.model_server import call
 from tests.support.running import add_agent, gated_tools
 
@@ -117,7 +117,7 @@ def test_encrypting_leaves_no_plain_value_on_the_disk(dago, monkeypatch):
         assert "at least 32" in dago("admin", "rotate-secret").exits(1).stderr
         monkeypatch.setenv("DAGO_SECRET_KEY", NEW)
         dago("admin", "rotate-secret").ok()
-        files = default_path().parent.glob("workspace.db*")
+        files = local_database().parent.glob("workspace.db*")
         assert b"hunter2" not in b"".join(file.read_bytes() for file in files)
 
 

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dago_cli.config.paths import local_database
 from dago_cli.core.errors import (
     ConflictError,
     MissingExtraError,
@@ -20,7 +21,6 @@ from dago_cli.core.errors import (
 )
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.store import database, schema, sqlite
-from dago_cli.store.location import default_path
 from dago_cli.system.tasks import each
 from tests.support.served import InProcess
 
@@ -42,14 +42,14 @@ def count(workspace, table):
 
 def test_nothing_is_created_before_the_first_call(local):
     assert local.trees.capabilities
-    assert not default_path().parent.exists()
+    assert not local_database().parent.exists()
 
 
 @pytest.mark.skipif(os.name == "nt", reason="no file modes")
 def test_the_database_is_owner_only(local):
     create(local)
-    assert stat.S_IMODE(default_path().stat().st_mode) == 0o600
-    assert stat.S_IMODE(default_path().parent.stat().st_mode) == 0o700
+    assert stat.S_IMODE(local_database().stat().st_mode) == 0o600
+    assert stat.S_IMODE(local_database().parent.stat().st_mode) == 0o700
 
 
 def newer(path):
@@ -75,17 +75,17 @@ def foreign(path):
 def test_an_unusable_file_is_named_and_left_alone(local, spoil, code):
     create(local)
     local.close()
-    spoil(default_path())
-    before = default_path().read_bytes()
+    spoil(local_database())
+    before = local_database().read_bytes()
     with pytest.raises(WorkspaceError) as caught:
         create(local)
     assert caught.value.code == code
-    assert str(default_path()) in caught.value.message
-    assert default_path().read_bytes() == before
+    assert str(local_database()) in caught.value.message
+    assert local_database().read_bytes() == before
 
 
 def test_a_folder_in_the_place_of_the_file_is_explained(local):
-    default_path().mkdir(parents=True)
+    local_database().mkdir(parents=True)
     with pytest.raises(WorkspaceError, match=r"workspace\.db cannot be used"):
         local.trees.list()
 

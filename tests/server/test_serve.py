@@ -17,11 +17,11 @@ import certifi
 import httpx
 import pytest
 
+from dago_cli.config.paths import local_database
 from dago_cli.core.errors import ConfigError
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.server import certificate
 from dago_cli.server.credentials import load_api_key, load_certificate
-from dago_cli.store.location import default_path
 from dago_cli.system.tasks import each
 from tests.docs.test_pages import blocks
 from tests.support.cli import command_line
@@ -108,7 +108,7 @@ def test_the_documented_ways_to_listen(dago, line):
             assert "dago_requests_total" in client.get("/metrics").text
         process.terminate()
         assert process.wait(60) == 0
-    assert not (default_path().parent / "serve" / "server.pem").exists()
+    assert not (local_database().parent / "serve" / "server.pem").exists()
 
 
 @pytest.mark.parametrize(
@@ -153,8 +153,8 @@ def test_without_the_extra_it_says_what_to_install(dago, monkeypatch):
 
 
 def test_a_damaged_database_stops_the_start(dago):
-    default_path().parent.mkdir()
-    default_path().write_text("not a database\n" * 99)
+    local_database().parent.mkdir()
+    local_database().write_text("not a database\n" * 99)
     assert "cannot be read" in dago("serve", "--port", "0").exits(1).stderr
 
 

@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dago_cli.core.errors import DagoError, StepLimitError
 from dago_cli.core.mcp import hide_server_secrets
@@ -15,19 +15,17 @@ from dago_cli.core.secret import hide_api_keys
 from dago_cli.providers.common.run_failure import first_cause, reason_of
 from dago_cli.providers.common.run_stream import Frame
 from dago_cli.providers.local.checkpoints import Checkpoints
+from dago_cli.providers.local.host import Host
 from dago_cli.providers.local.journal import RunJournal, RunLostError, persistently
 from dago_cli.providers.local.memory_backend import MemoryBackend
 from dago_cli.providers.local.recorder import Recorder
-from dago_cli.providers.local.setting import Setting
+from dago_cli.providers.local.setting import Setting, blueprint_of, make_setting
 from dago_cli.providers.local.watch import Progress
 from dago_cli.runtime.execute import execute
 from dago_cli.runtime.hooks import OUTCOME_UNKNOWN, Hooks, McpCall, Send, ToolResult
 from dago_cli.store import runs, threads, transcripts
 from dago_cli.store.database import Connection
 from dago_cli.store.runs import RunRow
-
-if TYPE_CHECKING:
-    from dago_cli.providers.local.workspace import LocalWorkspace
 
 # Connecting to MCP servers has a time limit, which a crowd that starts together would all miss.
 _starting: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(16))
@@ -41,17 +39,15 @@ class Attempt:
 
     def __init__(
         self,
-        workspace: LocalWorkspace,
+        host: Host,
         run: RunRow,
         setting: Setting | None = None,
         tell: Callable[[Frame], None] | None = None,
     ) -> None:
         self.run = run
-        self._workspace = workspace
+        self._host = host
         self._setting = setting
-        self._journal = RunJournal(
-            workspace.database, run, lambda: workspace.watch.announce(run.id)
-        )
+        self._journal = RunJournal(host.database, run, lambda: host.watch.announce(run.id))
         self._recorder = Recorder(self._journal, tell)
         self._sent_before: set[str] = set()
         self._unsafe_in_flight = 0
@@ -83,7 +79,7 @@ class Attempt:
         self._task = task = asyncio.create_task(self._stream())
         if self._stopped:
             task.cancel()
-        with self._workspace.watch.on(self.run.id, listen):
+        with self._host.watch.on(self.run.id, listen):
             await asyncio.wait([task])
         failure = asyncio.CancelledError() if task.cancelled() else task.exception()
         with suppress(RunLostError):
@@ -91,7 +87,7 @@ class Attempt:
         return await persistently(self._read_row)
 
     def _read_row(self) -> RunRow:
-        with self._workspace.database.read() as db:
+        with self._host.database.read() as db:
             return runs.select(db, "id = ?", self.run.id)[0]
 
     async def _stream(self) -> None:
@@ -101,7 +97,7 @@ class Attempt:
         hooks = Hooks(
             max_steps=run.max_steps,
             steps_taken=run.steps,
-            memories=MemoryBackend(self._workspace.database, thread),
+            memories=MemoryBackend(self._host.database, thread),
             gate=self._gate,
             around_call=self._call_once,
         )
@@ -123,8 +119,9 @@ class Attempt:
     def _prepare(self) -> threads.ThreadRow:
         if self._setting is None:
             revision = (self.run.input or {})["revision"]
-            self._setting = self._workspace.runs.setting_of(self.run.agent_id, revision)
-        with self._workspace.database.read() as db:
+            blueprint = blueprint_of(self._host.store, self.run.agent_id, revision)
+            self._setting = make_setting(self._host, blueprint)
+        with self._host.database.read() as db:
             self._recorder.known = transcripts.keys(db, self.run.thread_id)
             if self.run.attempt > 1:
                 self._sent_before = runs.sent_calls(db, self.run.id)

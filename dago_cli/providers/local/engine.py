@@ -24,6 +24,7 @@ from sqlalchemy import URL
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.providers.local import upkeep
 from dago_cli.providers.local.admission import DEFAULT_STEPS
+from dago_cli.providers.local.host import Host
 from dago_cli.providers.local.journal import persistently
 from dago_cli.providers.local.replica import Replica
 from dago_cli.providers.local.schedules import LocalSchedules
@@ -34,7 +35,6 @@ from dago_cli.store.sqlite import SqliteDatabase
 
 if TYPE_CHECKING:
     from dago_cli.providers.local.attempt import Attempt
-    from dago_cli.providers.local.workspace import LocalWorkspace
     from dago_cli.store.postgres import PostgresDatabase
 
 QUEUE = "runs"
@@ -65,14 +65,14 @@ class Engine:
 
     def __init__(
         self,
-        workspace: LocalWorkspace,
+        host: Host,
         options: EngineOptions,
         ended: Callable[[RunRow], None],
         log: Callable[..., None],
     ) -> None:
-        self.options = options
+        self.options, self.max_steps = options, options.max_steps
         self.attempts: dict[str, Attempt | None] = {}  # by run, and None while it is claimed
-        self._workspace, self._database = workspace, workspace.database
+        self._host, self._database = host, host.database
         self._ended, self._log = ended, log
         self._replica = Replica(self._database, options.dead_after)
         self._is_local = isinstance(self._database, SqliteDatabase)
@@ -81,7 +81,7 @@ class Engine:
         self._stopped = threading.Event()
 
     def steps_for(self, asked: int | None) -> int | None:
-        limits = [limit for limit in (asked, self.options.max_steps) if limit is not None]
+        limits = [limit for limit in (asked, self.max_steps) if limit is not None]
         return min(limits, default=None if self._is_local else DEFAULT_STEPS)
 
     def enqueue(self, run_id: str) -> None:
@@ -128,7 +128,7 @@ class Engine:
         )
         self._every(2, lambda: upkeep.mirror_schedules(self._database, tick_workflow))
         self._every(60, lambda: upkeep.forget_the_past(self._database))
-        self._workspace.engine = self
+        self._host.engine = self
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -143,7 +143,7 @@ class Engine:
         with suppress(WorkspaceError):
             self._replica.leave()
         DBOS.destroy(destroy_registry=True)
-        self._workspace.engine = None
+        self._host.engine = None
 
     async def _work(self, run_id: str) -> None:
         """If this ends and the run has not, `adopt_runs` queues it again."""
@@ -154,7 +154,7 @@ class Engine:
             harness = await asyncio.to_thread(import_module, _HARNESS)
             run = await persistently(lambda: self._claim(run_id))
             if run and not run.ended_at:
-                self.attempts[run_id] = attempt = harness.Attempt(self._workspace, run)
+                self.attempts[run_id] = attempt = harness.Attempt(self._host, run)
                 run = await attempt.work()
             if run and run.ended_at:
                 self._ended(run)
@@ -180,7 +180,7 @@ class Engine:
         """DBOS makes up some ticks after an outage, which are dropped here."""
         overdue = datetime.now(UTC) - timedelta(seconds=self.options.dead_after + 30)
         if moment >= max(self._replica.up_since, overdue):
-            LocalSchedules(self._workspace).tick(schedule_id, moment)
+            LocalSchedules(self._host).tick(schedule_id, moment)
 
     def _beat(self) -> None:
         for other in self._replica.beat():

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import threading
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from dago_cli.providers.common.run_stream import Frame
 from dago_cli.providers.local.attempt import Attempt
+from dago_cli.providers.local.host import Host
 from dago_cli.providers.local.setting import Setting
 from dago_cli.providers.local.streams import last_frame
 from dago_cli.runtime.execute import in_background
 from dago_cli.store.runs import RunRow
 from dago_cli.system.feed import Feed
-
-if TYPE_CHECKING:
-    from dago_cli.providers.local.workspace import LocalWorkspace
 
 
 class InlineRun:
@@ -23,14 +21,14 @@ class InlineRun:
 
     def __init__(
         self,
-        workspace: LocalWorkspace,
+        host: Host,
         run: RunRow,
         setting: Setting,
         feed: Feed[Frame] | None,
         held: ExitStack,
     ) -> None:
         self.id = run.id
-        self._attempt = Attempt(workspace, run, setting, feed.put if feed else None)
+        self._attempt = Attempt(host, run, setting, feed.put if feed else None)
         self._over = threading.Event()
         in_background(self._work(feed or Feed(), held))
 

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import logging
 import uuid
-from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dago_cli.config.variables import model_variables
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.runs import Thread
@@ -19,37 +17,35 @@ from dago_cli.providers.common import run_wire as wire
 from dago_cli.providers.common.run_stream import Frame, read_stream
 from dago_cli.providers.local import admission
 from dago_cli.providers.local.admission import Order
+from dago_cli.providers.local.host import Host
 from dago_cli.providers.local.setting import Setting, blueprint_of, live_revision, make_setting
 from dago_cli.providers.local.threads import LocalThreads
-from dago_cli.runtime.blueprint import Blueprint, make_blueprint
+from dago_cli.runtime.blueprint import make_blueprint
 from dago_cli.store import runs, threads
 from dago_cli.store.holds import fail_abandoned, hold
 from dago_cli.system.feed import Feed
+from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.runs import Answers, Stream
 
 if TYPE_CHECKING:
     from dago_cli.providers.local.inline import InlineRun
-    from dago_cli.providers.local.workspace import LocalWorkspace
 
-Warn = Callable[[str], None]
 
 _log = logging.getLogger(__name__)
 
 
 class LocalRuns:
-    def __init__(
-        self, workspace: LocalWorkspace, folder: Path | None = None, warn: Warn = _log.debug
-    ) -> None:
-        self._workspace = workspace
-        self._database = workspace.database
+    def __init__(self, host: Host, folder: Path | None = None, warn: Warn = _log.debug) -> None:
+        self._host = host
+        self._database = host.database
         self._folder = folder
         self._warn = warn
 
     def for_project(self, folder: Path, *, warn: Warn | None = None) -> LocalRuns:
-        return LocalRuns(self._workspace, folder, warn or self._warn)
+        return LocalRuns(self._host, folder, warn or self._warn)
 
     def require_runnable(self, spec: AgentSpec) -> None:
-        self._setting(make_blueprint(spec))
+        make_setting(self._host, make_blueprint(spec), self._folder, self._warn)
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         with self._database.write() as db:
@@ -92,7 +88,7 @@ class LocalRuns:
 
     def submit(self, order: Order) -> str:
         """Start a run that goes on by itself and stores its frames. Gives its id."""
-        if (engine := self._workspace.engine) is None:
+        if (engine := self._host.engine) is None:
             return self._start(order, None).id
         revision, _ = self._prepare(order)
         order = replace(order, max_steps=engine.steps_for(order.max_steps))
@@ -100,9 +96,6 @@ class LocalRuns:
             run = admission.admit(db, order, str(uuid.uuid4()), revision, durable=True)
         engine.enqueue(run.id)
         return run.id
-
-    def setting_of(self, agent_id: str, revision: Mapping[str, Any]) -> Setting:
-        return self._setting(blueprint_of(self._workspace.store, agent_id, revision))
 
     def _stream(self, order: Order, timeout: float | None) -> Stream:
         feed: Feed[Frame] = Feed()
@@ -123,19 +116,16 @@ class LocalRuns:
                 admission.admit(db, order, run_id, revision, durable=False)
                 run = runs.claim(db, run_id, None)
             assert run is not None
-            return InlineRun(self._workspace, run, setting, feed, held.pop_all())
+            return InlineRun(self._host, run, setting, feed, held.pop_all())
 
     def _prepare(self, order: Order) -> tuple[dict[str, Any], Setting]:
         """Raises what is known to stop the run, before anything is written."""
         fail_abandoned(self._database)
         with self._database.read() as db:
             admission.check(db, order)
-            revision = live_revision(self._workspace.store, order.agent_id)
-        return revision, self.setting_of(order.agent_id, revision)
-
-    def _setting(self, blueprint: Blueprint) -> Setting:
-        variables = model_variables(self._folder or Path.cwd(), self._warn)
-        return make_setting(blueprint, variables, self._workspace.registry.list())
+            revision = live_revision(self._host.store, order.agent_id)
+        blueprint = blueprint_of(self._host.store, order.agent_id, revision)
+        return revision, make_setting(self._host, blueprint, self._folder, self._warn)
 
 
 def start_failure(first: Frame) -> WorkspaceError | None:

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
 from dago_cli.core.errors import NotFoundError
 from dago_cli.core.hints import suggest
@@ -15,20 +14,19 @@ from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.providers.common.ticks import next_tick
 from dago_cli.providers.local import admission
 from dago_cli.providers.local.admission import DEFAULT_STEPS, Order
+from dago_cli.providers.local.host import Host
+from dago_cli.providers.local.runs import LocalRuns
 from dago_cli.providers.local.setting import live_revision
 from dago_cli.providers.local.threads import is_paused
 from dago_cli.store import audit, threads
 from dago_cli.store.database import Connection, as_text, as_time
 
-if TYPE_CHECKING:
-    from dago_cli.providers.local.workspace import LocalWorkspace
-
 
 class LocalSchedules:
     note = "Schedules on the local workspace fire only while `dago serve` runs."
 
-    def __init__(self, workspace: LocalWorkspace, actor: str | None = None) -> None:
-        self._workspace, self._database, self._actor = workspace, workspace.database, actor
+    def __init__(self, host: Host, actor: str | None = None) -> None:
+        self._host, self._database, self._actor = host, host.database, actor
 
     def check(self, schedule: Schedule) -> None:
         """dago's own workspace can express every schedule."""
@@ -71,7 +69,7 @@ class LocalSchedules:
         if live is None:
             hint = f"`{suggest('schedules list')}` shows those that are deployed."
             raise NotFoundError(f"The agent has no schedule {name!r}.", hint=hint, status=404)
-        runs, prompt = self._workspace.runs, live.schedule.prompt
+        runs, prompt = LocalRuns(self._host), live.schedule.prompt
         with self._database.write() as db:
             admission.require_unpaused(db, agent_id)
             thread_id = _open_thread(db, live.id, agent_id, name, str(uuid.uuid4()))
@@ -96,16 +94,16 @@ class LocalSchedules:
                 return None
             _open_thread(db, schedule_id, agent_id, schedule.name, thread_id)
             order = self._order(thread_id, agent_id, schedule.prompt, f"schedule {schedule.name}")
-            revision = live_revision(self._workspace.store, agent_id)
+            revision = live_revision(self._host.store, agent_id)
             return admission.admit(db, order, str(uuid.uuid4()), revision, durable=True).id
 
     def _order(self, thread_id: str, agent_id: str, prompt: str, actor: str) -> Order:
-        engine = self._workspace.engine
+        engine = self._host.engine
         return Order(
             thread_id=thread_id,
             agent_id=agent_id,
             messages=[{"role": "user", "content": prompt}],
-            max_steps=(engine and engine.options.max_steps) or DEFAULT_STEPS,
+            max_steps=(engine and engine.max_steps) or DEFAULT_STEPS,
             actor=actor,
         )
 

@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dago_cli.config.variables import model_variables
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.mcp import McpServer
+from dago_cli.providers.local.host import Host
 from dago_cli.providers.manifest.format import PATH, read_manifest
 from dago_cli.providers.manifest.trees import Snapshot
 from dago_cli.runtime.blueprint import Blueprint, make_blueprint, server_for
 from dago_cli.store import history
 from dago_cli.store.agents import AgentStore
 from dago_cli.store.database import Connection
+from dago_cli.workspace.agents import Warn
 
 if TYPE_CHECKING:
     from dago_cli.runtime.models import Models
+
+_log = logging.getLogger(__name__)
 
 
 class Setting(NamedTuple):
@@ -29,9 +36,10 @@ class Setting(NamedTuple):
 
 
 def make_setting(
-    blueprint: Blueprint, variables: Mapping[str, str], servers: Sequence[McpServer]
+    host: Host, blueprint: Blueprint, folder: Path | None = None, warn: Warn = _log.debug
 ) -> Setting:
-    """Raises whatever is known beforehand to stop a run."""
+    """Raises whatever is known beforehand to stop a run. Keys are looked for from `folder`."""
+    variables, servers = model_variables(folder or Path.cwd(), warn), host.registry.list()
     try:
         from dago_cli.runtime.models import make_models
     except ImportError as cause:

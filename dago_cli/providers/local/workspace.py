@@ -3,35 +3,23 @@
 from __future__ import annotations
 
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dago_cli.core.target import LOCAL, Target
+from dago_cli.providers.local.host import Host
 from dago_cli.providers.local.trees import LocalTrees
-from dago_cli.providers.local.watch import Watch
 from dago_cli.providers.manifest.agents import ManifestAgents
-from dago_cli.store.agents import AgentStore
-from dago_cli.store.location import default_path as default_path
-from dago_cli.store.location import open_database
 from dago_cli.workspace.agents import Agents, History
 from dago_cli.workspace.base import Workspace
 
 if TYPE_CHECKING:
-    from dago_cli.providers.local.engine import Engine
-    from dago_cli.providers.local.registry import LocalRegistry
     from dago_cli.providers.local.runs import LocalRuns
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
 
 
-class LocalWorkspace(Workspace):
-    """`location` is a SQLite file or a PostgreSQL URL. Neither is touched before the first call."""
-
-    def __init__(self, location: Path | str | None = None) -> None:
-        self.target = Target(LOCAL, name=LOCAL)
-        self.database = open_database(location)
-        self.store = AgentStore(self.database)
-        self.watch = Watch(self.database)
-        self.engine: Engine | None = None  # only under `dago serve`
+class LocalWorkspace(Host, Workspace):
+    target = Target(LOCAL, name=LOCAL)
+    in_process = True
 
     @property
     def api(self) -> str:
@@ -50,14 +38,6 @@ class LocalWorkspace(Workspace):
         from dago_cli.providers.manifest.history import HubHistory
 
         return HubHistory(self.trees)
-
-    @cached_property
-    def registry(self) -> LocalRegistry:
-        from dago_cli.providers.local.registry import LocalRegistry
-        from dago_cli.store.sealing import Sealer
-        from dago_cli.store.servers import ServerStore
-
-        return LocalRegistry(ServerStore(self.database, Sealer.from_environment()))
 
     @cached_property
     def runs(self) -> LocalRuns:

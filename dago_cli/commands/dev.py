@@ -9,6 +9,7 @@ from dago_cli.commands.app import App, Command, dir_option, env_option
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.config.variables import provider_keys
 from dago_cli.core.errors import MissingExtraError
+from dago_cli.core.mcp_rules import is_loopback
 from dago_cli.project.load import load_project
 from dago_cli.runtime.blueprint import make_blueprint
 
@@ -36,7 +37,7 @@ def command(
     """
     import webbrowser
 
-    from dago_cli.studio.launch import GRAPH, dev_server, is_loopback
+    from dago_cli.studio.launch import GRAPH, dev_server
 
     if not all(map(find_spec, ("langgraph_cli", "langgraph_api", "deepagents"))):
         raise MissingExtraError("dago dev", "dev")

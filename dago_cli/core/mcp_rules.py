@@ -44,7 +44,7 @@ def url_fault(url: str) -> str | None:
         return "holds a user name or password, which belongs in a header"
     if "#" in url:
         return "holds a fragment (#), which a server never sees"
-    if parts.scheme == "http" and not _is_loopback(host):
+    if parts.scheme == "http" and not is_loopback(host):
         return "must start with https:// (plain HTTP is allowed on loopback only)"
     return None
 
@@ -96,8 +96,8 @@ def _is_link_local(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_link_local
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        return host == "localhost"
+        return host.lower() == "localhost"

@@ -1,8 +1,11 @@
-"""MCP server URLs: when two are the same, and how to show one."""
+"""URLs: when two are the same, how to put an id in one, and how to show one."""
 
 from __future__ import annotations
 
 import re
+from urllib.parse import quote
+
+from dago_cli.core.errors import NotFoundError
 
 BUILTIN_SERVER = "https://tools.langchain.com"
 
@@ -25,6 +28,13 @@ def url_key(url: str) -> str:
 def is_builtin(url: str) -> bool:
     """Whether this is the built-in server, which has several paths and subdomains."""
     return _BUILTIN.fullmatch(url_key(url)) is not None
+
+
+def segment(identifier: str) -> str:
+    """An id as one part of a path, whatever it holds."""
+    if identifier in ("", ".", ".."):  # however they are quoted, these name another route
+        raise NotFoundError(f"{identifier!r} is not an id.")
+    return quote(identifier, safe="", errors="replace")
 
 
 def hide_url_secrets(text: str) -> str:

@@ -9,7 +9,7 @@ import json
 import logging
 import random
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import count
 from time import monotonic
@@ -48,13 +48,18 @@ class _FailedTryError(Exception):
 
 
 class Http:
-    def __init__(self, service: Service, *, transport: httpx.BaseTransport | None = None) -> None:
-        self._service = service
+    def __init__(
+        self,
+        service: Service,
+        *,
+        transport: httpx.BaseTransport | None = None,
+        on_reply: Callable[[httpx.Response], None] = lambda response: None,
+    ) -> None:
+        """`on_reply` sees the status and headers of every reply, refusals included."""
+        self._service, self._on_reply = service, on_reply
         self._transport = transport
         self._client: httpx.Client | None = None
         self._closed = False
-        self.features: frozenset[str] = frozenset()  # the additions that `dago serve` has named
-        self.has_answered = False
         self._lock = threading.Lock()
         self._pace = Pace(service.requests_per_minute)
         self._writes = Pace(service.writes_per_minute) if service.writes_per_minute else None
@@ -70,7 +75,7 @@ class Http:
         headers: Mapping[str, str] | None = None,
         timeout: float | None = None,
         idempotent: bool | None = None,
-        secrets: Iterable[str] = (),
+        secrets: Collection[str] = (),
         tries: int = TRIES,
         recheck: Callable[[], object] | None = None,
     ) -> Any:
@@ -99,10 +104,10 @@ class Http:
 
         return self._retrying(call, once, recheck)
 
-    def download(self, url: str, *, params: Mapping[str, Any] | None = None) -> bytes:
+    def download(self, url: str) -> bytes:
         """The bytes of a reply that is not JSON."""
         call = self._call("GET", url, None, ())
-        request = self._build(call, params, None, {"Accept": "*/*"}, SILENCE_SECONDS)
+        request = self._build(call, None, None, {"Accept": "*/*"}, SILENCE_SECONDS)
         return self._retrying(call, lambda: self._exchange(call, request, None, TRIES)).body
 
     @contextmanager
@@ -131,7 +136,7 @@ class Http:
             self._client.close()
 
     def _call(
-        self, method: str, url: str, idempotent: bool | None, secrets: Iterable[str]
+        self, method: str, url: str, idempotent: bool | None, secrets: Collection[str]
     ) -> HttpCall:
         key = self._service.key
         return HttpCall(
@@ -199,9 +204,7 @@ class Http:
     def _send(self, request: httpx.Request) -> httpx.Response:
         started = monotonic()
         response = self.open().send(request, stream=True)
-        self.has_answered |= response.status_code < 500
-        if named := response.headers.get("Dago-Features"):
-            self.features = frozenset(named.replace(",", " ").split())
+        self._on_reply(response)
         took = (monotonic() - started) * 1000
         # The query is left out: it can hold an MCP server's URL, and that a token.
         log.debug(

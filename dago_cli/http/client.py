@@ -52,14 +52,13 @@ def new_client(
     timeout: float | httpx.Timeout = 30,
     headers: Mapping[str, str] | None = None,
     transport: httpx.BaseTransport | None = None,
-    follow_redirects: bool = False,
 ) -> httpx.Client:
     """Raises ConfigError if the CA or proxy settings cannot be used."""
     return httpx.Client(
         timeout=timeout,
         headers={"User-Agent": f"dago/{__version__}", **(headers or {})},
         transport=_ClosedWhenIdle(transport or _ShellTransport()),
-        follow_redirects=follow_redirects,
+        follow_redirects=False,  # a key goes only to the endpoint that it was given for
     )
 
 

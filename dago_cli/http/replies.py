@@ -134,9 +134,7 @@ def refusal(call: HttpCall, reply: HttpReply) -> WorkspaceError:
     if status == 403:
         return AuthError(
             f"{call.host} does not allow this key to {call} ({cause}).",
-            hint="Whoever runs the server makes keys with `dago admin key add NAME --role ROLE`."
-            if "dago-features" in reply.headers
-            else call.service.forbidden_hint,
+            hint=call.service.forbidden_hint(reply.headers),
             code="forbidden",
             status=status,
         )

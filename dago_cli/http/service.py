@@ -10,6 +10,8 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
 from dago_cli.http.client import httpx
 
+_ASK_AN_ADMIN = "Ask a workspace admin for the permission."
+
 
 @dataclass(frozen=True)
 class Service:
@@ -21,7 +23,8 @@ class Service:
     writes_per_minute: int | None = None  # a lower limit for all methods but GET
     # The statuses that mean "not now, and nothing was done", so that even a write is sent again.
     busy: frozenset[int] = frozenset({429})
-    forbidden_hint: str = "Ask a workspace admin for the permission."
+    # What to do about a 403 that has these headers.
+    forbidden_hint: Callable[[Mapping[str, str]], str] = lambda headers: _ASK_AN_ADMIN
     # The class of error for a JSON 404 that says these words.
     not_found: Callable[[str], type[NotFoundError]] = lambda said: NotFoundError
 

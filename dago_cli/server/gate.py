@@ -14,6 +14,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dago_cli.core.errors import DagoError
+from dago_cli.providers.langsmith.http import FEATURES_HEADER
 from dago_cli.server.bodies import invalid
 from dago_cli.server.calls import Endpoint
 from dago_cli.server.failures import failure
@@ -44,7 +45,7 @@ class Gate:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 if self.features:
-                    MutableHeaders(scope=message)["Dago-Features"] = ", ".join(self.features)
+                    MutableHeaders(scope=message)[FEATURES_HEADER] = ", ".join(self.features)
             await send(message)
 
         try:

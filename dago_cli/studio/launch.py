@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import json
 import logging
 import os
@@ -72,13 +71,6 @@ class DevServer:
         while self.process.poll() is None:
             time.sleep(0.2)
         raise _stopped(self.process)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def server_environment(shell: Mapping[str, str], project: ProjectRef) -> dict[str, str]:

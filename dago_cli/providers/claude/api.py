@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.target import Target
+from dago_cli.core.urls import segment
 from dago_cli.http.calls import Http, Part
 from dago_cli.http.client import httpx
 from dago_cli.http.service import Service, sendable_key
@@ -33,7 +34,7 @@ class Api:
             },
             requests_per_minute=1150,
             writes_per_minute=290,
-            forbidden_hint="Check that the key may use Managed Agents in this workspace.",
+            forbidden_hint=lambda _: "Check that the key may use Managed Agents in this workspace.",
         )
         self._http = Http(service, transport=transport)
         self._base = base_url(target)
@@ -99,9 +100,7 @@ def base_url(target: Target) -> str:
 
 def route(*parts: str) -> str:
     """A path in which each part stays one segment, whatever it holds."""
-    if vague := {"", ".", ".."}.intersection(parts):  # these would name another route
-        raise NotFoundError(f"{vague.pop()!r} is not an id.")
-    return "".join("/" + quote(part, safe="", errors="replace") for part in parts)
+    return "".join(f"/{segment(part)}" for part in parts)
 
 
 @contextmanager

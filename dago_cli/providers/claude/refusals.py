@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import json
 import re
 from collections.abc import Collection, Iterator
@@ -14,6 +13,7 @@ from dago_cli.core.errors import Problem, UnsupportedError
 from dago_cli.core.fields import SCOPE, Settings
 from dago_cli.core.files import Files
 from dago_cli.core.mcp import shown_url
+from dago_cli.core.mcp_rules import is_loopback
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.tools import approval_rules, is_tools_file
 from dago_cli.core.urls import is_builtin
@@ -128,10 +128,7 @@ def _tools(path: str, role: Persona) -> Iterator[Problem]:
 
 def _is_loopback(url: str) -> bool:
     host = (urlsplit(url).hostname or "").rstrip(".")
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.rpartition(".")[2] == "localhost"
+    return is_loopback(host) or host.endswith(".localhost")
 
 
 def _approvals(path: str, content: bytes) -> Iterator[Problem]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from functools import partial
 
 from dago_cli.core.errors import NotFoundError
 from dago_cli.core.target import Target
 from dago_cli.http.service import Service, sendable_key
 
 _NAMES_AN_AGENT = re.compile(r"(?<![a-z])agent(?!s)", re.IGNORECASE)  # not in a quoted path
+FEATURES_HEADER = "Dago-Features"  # in which `dago serve` names its additions to the API
 
 
 class VagueNotFoundError(NotFoundError):
@@ -22,11 +25,19 @@ def service(target: Target) -> Service:
         key=key,
         headers={"X-Api-Key": key, **tenant},
         requests_per_minute=1900,
-        forbidden_hint="Check that the key belongs to that workspace id and has the permission."
-        if target.workspace_id
-        else "An organisation-wide key needs LANGSMITH_WORKSPACE_ID. "
-        "Otherwise ask a workspace admin for the permission.",
+        forbidden_hint=partial(_forbidden_hint, target),
         not_found=lambda said: (
             NotFoundError if _NAMES_AN_AGENT.search(said) else VagueNotFoundError
         ),
+    )
+
+
+def _forbidden_hint(target: Target, headers: Mapping[str, str]) -> str:
+    if FEATURES_HEADER in headers:
+        return "Whoever runs the server makes keys with `dago admin key add NAME --role ROLE`."
+    if target.workspace_id:
+        return "Check that the key belongs to that workspace id and has the permission."
+    return (
+        "An organisation-wide key needs LANGSMITH_WORKSPACE_ID. "
+        "Otherwise ask a workspace admin for the permission."
     )

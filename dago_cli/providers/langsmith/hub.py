@@ -15,8 +15,8 @@ from dago_cli.core.errors import (
 )
 from dago_cli.core.files import FileChanges
 from dago_cli.core.hints import suggest
+from dago_cli.core.urls import segment
 from dago_cli.http.replies import NoRouteError
-from dago_cli.providers.langsmith.routes import segment
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.providers.langsmith.wire import WireError, read_commit, read_directory, read_items
 from dago_cli.providers.langsmith.wire_requests import file_entries

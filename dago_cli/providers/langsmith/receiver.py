@@ -11,11 +11,11 @@ from typing import Any
 from urllib.parse import urlencode
 
 from dago_cli.core.errors import OutcomeUnknownError, UnreachableError, WorkspaceError
+from dago_cli.core.urls import segment
 from dago_cli.http.client import httpx
 from dago_cli.providers.common.run_stream import DROPPED, Frame
 from dago_cli.providers.common.run_wire import RUN_HEADER
 from dago_cli.providers.common.served_wire import FEATURE, PREFIX
-from dago_cli.providers.langsmith.routes import segment
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.system.feed import Feed
 from dago_cli.system.tasks import Task
@@ -47,7 +47,7 @@ class Receiver:
     def _receive(self, thread_id: str, body: Mapping[str, Any]) -> None:
         try:
             path, dropped = f"/threads/{segment(thread_id)}/runs/stream", False
-            served = FEATURE in self._session.http.features
+            served = FEATURE in self._session.features
             silence = SERVED_SILENCE_SECONDS if served else SILENCE_SECONDS
             try:
                 self._read(self._session.stream("POST", path, body=body, timeout=silence))

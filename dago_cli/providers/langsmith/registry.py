@@ -21,8 +21,8 @@ from dago_cli.core.mcp import (
     secrets_of,
     server_at,
 )
+from dago_cli.core.urls import segment
 from dago_cli.providers.common import registry_wire as wire
-from dago_cli.providers.langsmith.routes import segment
 
 if TYPE_CHECKING:
     from dago_cli.providers.langsmith.session import Session

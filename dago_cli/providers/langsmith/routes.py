@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from typing import NamedTuple
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
-from dago_cli.core.errors import NotFoundError
 from dago_cli.core.target import Target
+from dago_cli.core.urls import segment
 
 _HOSTED = re.compile(r"((?:[a-z]+\.)?)api\.smith\.langchain\.com")
 
@@ -46,10 +46,3 @@ def agent_page(root: str, agent_id: str) -> str | None:
     else:
         return None
     return f"{site}/o/-/agents/{segment(agent_id)}"
-
-
-def segment(identifier: str) -> str:
-    """An id as one part of a path, whatever it holds."""
-    if identifier in ("", ".", ".."):  # however they are quoted, these name another route
-        raise NotFoundError(f"{identifier!r} is not an id.")
-    return quote(identifier, safe="", errors="replace")

@@ -13,13 +13,13 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.documents import objects
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.runs import Ended, Thread
+from dago_cli.core.urls import segment
 from dago_cli.providers.common import run_wire as wire
 from dago_cli.providers.common.run_stream import read_stream
 from dago_cli.providers.common.served import ServedThreads
 from dago_cli.providers.common.served_wire import FEATURE
 from dago_cli.providers.langsmith.pauses import PauseNote
 from dago_cli.providers.langsmith.receiver import Receiver
-from dago_cli.providers.langsmith.routes import segment
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.providers.langsmith.tasks import cancel_tasks
 from dago_cli.workspace.runs import Answers, Stream
@@ -94,7 +94,7 @@ class RemoteRuns:
     def abandon(self, thread_id: str) -> None:
         session = self._session
         try:
-            if FEATURE in session.http.features:
+            if FEATURE in session.features:
                 ServedThreads(session.http, session.root).cancel(thread_id)
             else:
                 path = f"/threads/{segment(thread_id)}/resolve-interrupt"
@@ -129,7 +129,7 @@ class RemoteRuns:
     def _stream(
         self, thread_id: str, run: Mapping[str, Any], timeout: float | None, max_steps: int | None
     ) -> Stream:
-        if max_steps is not None and FEATURE in self._session.http.features:
+        if max_steps is not None and FEATURE in self._session.features:
             run = {**run, "max_steps": max_steps}
         receiver = Receiver(self._session, thread_id, run)
         try:

@@ -6,15 +6,15 @@ The first real request is the test of a route. Only when it is turned away are o
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dago_cli.core.errors import AuthError, NotFoundError, WorkspaceError
 from dago_cli.core.target import Target
-from dago_cli.http.calls import TRIES, Http
+from dago_cli.http.calls import Http
 from dago_cli.http.replies import NoRouteError
-from dago_cli.providers.langsmith.http import service
+from dago_cli.providers.langsmith.http import FEATURES_HEADER, service
 from dago_cli.providers.langsmith.remembered import first_choice, note_file, remember
 from dago_cli.providers.langsmith.routes import Route, candidates
 from dago_cli.providers.langsmith.wire import read_items
@@ -28,7 +28,9 @@ T = TypeVar("T")
 class Session:
     def __init__(self, target: Target, *, transport: httpx.BaseTransport | None = None) -> None:
         self.target = target
-        self.http = Http(service(target), transport=transport)
+        self.http = Http(service(target), transport=transport, on_reply=self._note_features)
+        self.features: frozenset[str] = frozenset()  # the additions that `dago serve` has named
+        self._has_answered = False
         self._candidates = candidates(target)
         self._lock = threading.RLock()
         self._note = note_file(target) if len(self._candidates) > 1 else None
@@ -53,7 +55,7 @@ class Session:
     @property
     def is_fleet(self) -> bool:
         """False for dago's own workspace, which speaks Fleet's API and has its own rules."""
-        return self.api == "fleet" and not self.http.features
+        return self.api == "fleet" and not self.features
 
     @property
     def root(self) -> str:
@@ -66,38 +68,15 @@ class Session:
 
     def offers(self, feature: str) -> bool:
         """Whether this is `dago serve` with that addition. Asks only if no reply has told."""
-        if not self.http.has_answered:
+        if not self._has_answered:
             self.on_list(self._probe)
-        return feature in self.http.features
+        return feature in self.features
 
-    def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        params: Mapping[str, Any] | None = None,
-        body: Any = None,
-        headers: Mapping[str, str] | None = None,
-        timeout: float | None = None,
-        idempotent: bool | None = None,
-        secrets: Iterable[str] = (),
-        tries: int = TRIES,
-    ) -> Any:
-        """`Http.request` for a path below the API's prefix. Quote ids with `routes.segment`."""
-        hidden = tuple(secrets)
+    def request(self, method: str, path: str, **options: Any) -> Any:
+        """`Http.request` for a path below the API's prefix. Quote ids with `segment`."""
 
         def call(route: Route) -> Any:
-            return self.http.request(
-                method,
-                route.url(path),
-                params=params,
-                body=body,
-                headers=headers,
-                timeout=timeout,
-                idempotent=idempotent,
-                secrets=hidden,
-                tries=tries,
-            )
+            return self.http.request(method, route.url(path), **options)
 
         return self._healing(call, self._guess() if method == "GET" else self.route)[1]
 
@@ -144,6 +123,11 @@ class Session:
 
     def close(self) -> None:
         self.http.close()
+
+    def _note_features(self, response: httpx.Response) -> None:
+        self._has_answered |= response.status_code < 500
+        if named := response.headers.get(FEATURES_HEADER):
+            self.features = frozenset(named.replace(",", " ").split())
 
     def _guess(self) -> Route:
         with self._lock:

@@ -11,7 +11,7 @@ from typing import Any
 from dago_cli.core.errors import DagoError, NoHistoryError, WorkspaceError
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges, Files
-from dago_cli.providers.langsmith.routes import segment
+from dago_cli.core.urls import segment
 from dago_cli.providers.langsmith.workspace import RemoteWorkspace
 from dago_cli.providers.manifest.format import PATH
 from dago_cli.providers.manifest.trees import RemoteAgent

@@ -7,7 +7,7 @@ from typing import Any
 
 from dago_cli.core.documents import dig, objects
 from dago_cli.core.errors import UnsupportedError, WorkspaceError
-from dago_cli.providers.langsmith.routes import segment
+from dago_cli.core.urls import segment
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.providers.langsmith.wire import WireError
 

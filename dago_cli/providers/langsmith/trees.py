@@ -21,12 +21,13 @@ from dago_cli.core.errors import (
 from dago_cli.core.fields import SCOPE, Settings
 from dago_cli.core.files import FileChanges, Files
 from dago_cli.core.hints import suggest
+from dago_cli.core.urls import segment
 from dago_cli.http.replies import NoRouteError, try_again
 from dago_cli.providers.langsmith import fleet, wire
 from dago_cli.providers.langsmith.http import VagueNotFoundError
 from dago_cli.providers.langsmith.hub import Hub
 from dago_cli.providers.langsmith.pages import list_agents
-from dago_cli.providers.langsmith.routes import Route, agent_page, segment
+from dago_cli.providers.langsmith.routes import Route, agent_page
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.providers.langsmith.wire_requests import create_body, file_entries, patch_body
 from dago_cli.providers.manifest.held import Held
@@ -78,7 +79,7 @@ class RemoteTrees:
 
     @property
     def _guards_writes(self) -> bool:
-        return "guarded-writes" in self._http.features
+        return "guarded-writes" in self._session.features
 
     @property
     def capabilities(self) -> Capabilities:

@@ -55,7 +55,7 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
     root, entries = _open(folder)
     repository, findings = find_repository(root), Findings(read_kept(root))
     if is_interrupted(root):
-        message = "A pull or an import was stopped half way, so the files are a mix of old and new."
+        message = "A command was stopped half way, so the files are a mix of old and new."
         findings.error(FOLDER, message, "Run that command again to finish it.")
         raise findings.failure()
     settings = _read_settings(root, repository, entries, env, findings)
@@ -136,11 +136,13 @@ def _open(folder: Path) -> tuple[Path, list[str]]:
         raise ProjectError(f"There is no project at {folder}.", [problem]) from error
     if AGENT_FILE not in entries:
         fix = f"Name the project's folder with --dir, or start one with `{suggest('init')}`."
+        command = suggest("import", folder, folder="NEW_FOLDER")
         if "deepagents.toml" in entries:
-            fix = f"deepagents.toml is an older layout. {_OLDER_FILES['deepagents.toml']}"
+            fix = f"deepagents.toml is an older layout: `{command}` turns it into a project."
         elif {"config.json", "AGENTS.md"} <= set(entries):
-            command = suggest("import", folder, folder="NEW_FOLDER")
             fix = f"This looks like a Fleet export: `{command}` turns it into a project."
+        elif "CLAUDE.md" in entries:
+            fix += f" To make one from CLAUDE.md, run `{command}`."
         problem = Problem(AGENT_FILE, "This file is missing.", fix)
         raise ProjectError(f"There is no project at {root}.", [problem])
     return root, entries

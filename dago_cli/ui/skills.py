@@ -25,7 +25,11 @@ def show_change(out: Output, change: SkillChange) -> None:
     mark, style = _MARKS[change.action]
     out.line((f"{mark} {name}", style), ("  edited here", "warn") if change.loses_edits else "")
     if offer and entry:
-        before = f"{change.old.commit[:7]} -> " if change.old else ""
+        before = (
+            f"{change.old.commit[:7]} -> "
+            if change.old and change.old.commit != entry.commit
+            else ""
+        )
         out.fields(
             [
                 ("source", str(entry.source)),

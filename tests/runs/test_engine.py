@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import queue
 import subprocess
 from datetime import timedelta
 
@@ -12,14 +13,17 @@ from hypothesis import strategies as st
 from dago_cli.core.errors import NotFoundError, UnreachableError
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.providers.local import replica as replicas
-from dago_cli.providers.local.admission import Order
+from dago_cli.providers.local.admission import Order, admit
+from dago_cli.providers.local.attempt import Attempt
 from dago_cli.providers.local.replica import Replica
+from dago_cli.providers.local.setting import live_revision
 from dago_cli.providers.local.streams import Packer, follow
 from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.runtime.execute import in_background
 from dago_cli.store import runs
 from tests.support.cli import command_line
 from tests.support.model_server import call
-from tests.support.running import add_agent, gated_tools
+from tests.support.running import add_agent, gated_tools, said_by_tools, tools_json
 from tests.support.waiting import until
 
 _VALUES = st.lists(st.integers(0, 1), max_size=4)
@@ -56,6 +60,38 @@ def test_a_replica_is_dead_only_after_a_silence_that_was_watched(local, monkeypa
     assert watch(4) == []
     now[0] += 60  # the watcher itself was held up
     assert (watch(5), watch(1)) == ([], [silent.id])
+
+
+@pytest.mark.parametrize(("tool", "times"), [("send", 1), ("search", 2)])
+def test_a_call_in_flight_is_made_again_only_if_that_is_safe(local, model, mcp, tool, times):
+    lost, heir = Replica(local.database, 5), Replica(local.database, 5)
+
+    def lose_the_replica(arguments):
+        if len(mcp.calls) == 2:
+            lost.leave()
+        return "done"
+
+    mcp.set_tool(tool, read_only=tool == "search", result=lose_the_replica)
+    model.play(call(tool, query="finished"), call(tool, query="in flight"), said_by_tools)
+    agent = add_agent(local, {"tools.json": tools_json(mcp, tool)})
+    thread, prompt = local.runs.create_thread(agent), {"role": "user", "content": "Go."}
+    with local.database.write() as db:
+        order = Order(thread_id=thread, agent_id=agent, messages=[prompt])
+        admit(db, order, "run", live_revision(local.store, agent), durable=True)
+    rows = queue.SimpleQueue()
+
+    async def work(run):
+        rows.put(await Attempt(local, run).work())
+
+    for replica, status in ((lost, "running"), (heir, "completed")):
+        replica.beat()
+        with local.database.write() as db:
+            in_background(work(runs.claim(db, "run", replica.id)))
+        assert rows.get(timeout=60).status == status
+
+    assert [sent["query"] for _, sent in mcp.calls] == ["finished", *["in flight"] * times]
+    turn = local.runs.thread(thread).turn
+    assert (turn.number, "outcome is unknown" in turn.response) == (1, tool == "send")
 
 
 @pytest.mark.slow

@@ -112,6 +112,7 @@ STOPS = {
 }
 
 
+@in_process
 @pytest.mark.parametrize("how", STOPS)
 def test_a_stopped_run_makes_no_further_call(
     workspace, served, agent, model, mcp, monkeypatch, how

@@ -152,11 +152,13 @@ class Engine:
         self._loop, self.attempts[run_id] = asyncio.get_running_loop(), None
         try:
             harness = await asyncio.to_thread(import_module, _HARNESS)
-            run = await persistently(lambda: self._claim(run_id))
-            if run and not run.ended_at:
+            if (run := await persistently(lambda: self._claim(run_id))) is None:
+                return
+            number = run.attempt
+            if not run.ended_at:
                 self.attempts[run_id] = attempt = harness.Attempt(self._host, run)
                 run = await attempt.work()
-            if run and run.ended_at:
+            if run.ended_at and run.attempt == number:
                 self._ended(run)
         finally:
             del self.attempts[run_id]

@@ -79,7 +79,7 @@ def test_a_python_without_pip_gets_one(runner, tmp_path):
     make_project(tmp_path / "triage")
     env = {"DAGO_INPUT_COMMAND": "validate", "DAGO_INPUT_DIR": "triage"}
     done, result = start(runner, PATH=runner / "bare" / "bin", **env, **offline_env())
-    assert result["valid"] and "Installing dago" in done.stderr
+    assert result["projects"][0]["valid"] and "Installing dago" in done.stderr
 
 
 @pytest.mark.slow

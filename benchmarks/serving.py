@@ -25,7 +25,7 @@ from dago_cli.system.tasks import each
 from tests.support.cluster import SECRET_KEY
 from tests.support.machine import machine_env
 from tests.support.mcp_server import McpTestServer
-from tests.support.model_server import Chunks, ModelServer, call, steps
+from tests.support.model_server import Chunks, ModelServer, call
 from tests.support.postgres import Postgres, programs
 from tests.support.running import add_agent, register, tools_json
 from tests.support.waiting import until
@@ -47,6 +47,7 @@ def serving(folder, runs):
         return print("\nServing is measured on Linux, with PostgreSQL installed.")
     with Postgres(fsync=True) as postgres, ModelServer() as model, contextlib.ExitStack() as stack:
         env = os.environ | machine_env(folder) | model.env | {"NO_PROXY": "127.0.0.1"}
+        env["LANGCHAIN_OPENAI_STREAM_CHUNK_TIMEOUT_S"] = "600"  # the first run waits for the last
         with McpTestServer() as mcp, _dago(folder, env, postgres, mcp) as server:
             _hold_many(server, model)
         servers = {"dago": stack.enter_context(_dago(folder, env, postgres))}
@@ -58,16 +59,23 @@ def serving(folder, runs):
 
 def _hold_many(server, model):
     """Each has its stream and an MCP session open, and all wait for the model at once."""
-    together = threading.Barrier(AT_ONCE, timeout=300)
-    model.script = steps(call("search", query="x"), lambda ask: (together.wait(), WORDS)[1])
+    together, arriving = threading.Barrier(AT_ONCE, timeout=600), threading.Semaphore(CLIENTS)
+
+    def last_reply(ask):
+        arriving.release()
+        together.wait()
+        return WORDS
 
     def run(_):
+        arriving.acquire()
         try:
             server.run()
-        finally:
-            if len(model.asks) < 2 * AT_ONCE:
-                together.abort()  # it failed, and the others would wait for it
+        except BaseException:
+            together.abort()  # or the others would wait for it
+            arriving.release(AT_ONCE)
+            raise
 
+    model.play(call("search", query="x"), last_reply)
     each(run, range(AT_ONCE), jobs=AT_ONCE)
     status = Path(f"/proc/{server.pid}/status").read_text()
     peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6

@@ -59,8 +59,8 @@ def open_workspace(
     from dago_cli.config.resolve import resolve_target
     from dago_cli.providers.table import connect
 
-    if name is None and project and project.environment:
-        name = project.environment.workspace
+    if name is None and project:
+        name = project.workspace
     target = resolve_target(name, project.root if project else Path.cwd(), warn=warn)
     return connect(target, transport=transport)
 

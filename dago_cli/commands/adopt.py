@@ -18,9 +18,7 @@ from dago_cli.ui.text import one_line
 @click.command("adopt", cls=Command, examples=["dago adopt", "dago adopt support-bot --yes"])
 @click.argument("agent", required=False)
 @shared.yes_option
-@shared.dir_option
-@shared.env_option
-@shared.workspace_option
+@shared.project_options
 def command(
     app: App, agent: str | None, yes: bool, folder: Path, env: str | None, workspace: str | None
 ) -> None:

@@ -33,15 +33,16 @@ class App:
     def project(self, folder: Path, env: str | None, *, verbose: bool = False) -> Project:
         """Load a project, and print its warnings."""
         from dago_cli.api import load_project
-        from dago_cli.ui.project import show_findings
+        from dago_cli.ui.project import show_left_out
 
         project = load_project(folder, env=env)
-        show_findings(self.out, project, verbose=verbose)
+        self.out.problems(project.warnings)
+        show_left_out(self.out, project.left_out, verbose=verbose)
         return project
 
     def vendor(self, name: str | None, project: ProjectRef | None = None) -> Vendor:
         """Whose rules hold in that workspace, offline. Only one that -w names has to exist."""
-        implied = project.environment.workspace if project and project.environment else None
+        implied = project.workspace if project else None
         try:
             return self.resolver.vendor(implied if name is None else name, Path.cwd())
         except ConfigError:
@@ -56,8 +57,8 @@ class App:
         """
         context = click.get_current_context()
         if project and project.environment:
-            context.with_resource(invocation(env_workspace=project.environment.workspace))
-            name = project.environment.workspace if name is None else name
+            context.with_resource(invocation(env_workspace=project.workspace))
+            name = project.workspace if name is None else name
         folder = project.root if project else Path.cwd()
         return context.with_resource(
             connect(self.resolver.target(name, folder, warn=self.out.warn))
@@ -161,6 +162,11 @@ verbose_option: Decorator = click.option(
 overwrite_option: Decorator = click.option(
     "--overwrite", is_flag=True, help="Discard edits that were made outside dago."
 )
+
+
+def project_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """--dir, --env and -w."""
+    return dir_option(env_option(workspace_option(command)))
 
 
 def refuse_together(first: str, **others: object) -> None:

@@ -53,9 +53,7 @@ from dago_cli.ui.plan import show_plan
 @click.option("--break-glass", metavar="REASON", help="Pass the guards of dago.toml, and say why.")
 @shared.overwrite_option
 @shared.yes_option
-@shared.dir_option
-@shared.env_option
-@shared.workspace_option
+@shared.project_options
 @shared.all_option
 @shared.jobs_option
 @shared.verbose_option

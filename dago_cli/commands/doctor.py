@@ -10,10 +10,8 @@ import click
 from dago_cli.commands.app import (
     App,
     Command,
-    dir_option,
-    env_option,
+    project_options,
     refuse_together,
-    workspace_option,
     yes_option,
 )
 from dago_cli.core.errors import DagoError
@@ -34,9 +32,7 @@ _STYLES = {"ok": "good", "skip": "dim", "warn": "warn", "fail": "bad"}
     "--probe", is_flag=True, help="Try what dago assumes of the service, on a scratch agent."
 )
 @yes_option
-@dir_option
-@env_option
-@workspace_option
+@project_options
 def command(
     app: App,
     online: bool,

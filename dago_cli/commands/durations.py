@@ -1,8 +1,10 @@
-"""The value of an option such as --since 24h."""
+"""The values of options such as --since 24h and --timeout 30."""
 
 from __future__ import annotations
 
+import math
 import re
+from contextlib import suppress
 from datetime import timedelta
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -15,3 +17,10 @@ def duration(text: str) -> timedelta:
             raise ValueError(f"{text!r} is more than 100 years.")
         return length
     raise ValueError(f"{text!r} is not a length of time, such as 30s, 15m, 24h, 90d or 2w.")
+
+
+def seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise ValueError(f"{text!r} is not a number of seconds above 0.")

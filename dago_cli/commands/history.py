@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
-from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
-from dago_cli.commands.place import agent_option, deployed_agent
+from dago_cli.commands.place import deployed_agent, place_options
 from dago_cli.core.deploys import HistoryEntry
 from dago_cli.deploy.history import read_history
 from dago_cli.ui.deployed import git_label, record_fields, short_revision, verification_span
@@ -19,10 +18,7 @@ from dago_cli.ui.text import count, when
     "history", cls=Command, examples=["dago history", "dago history --agent triage --limit 20"]
 )
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="List only the newest N.")
-@agent_option
-@shared.dir_option
-@shared.env_option
-@shared.workspace_option
+@place_options
 def command(
     app: App,
     limit: int | None,

@@ -11,10 +11,8 @@ import click
 from dago_cli.commands.app import (
     App,
     Decorator,
-    dir_option,
-    env_option,
+    project_options,
     refuse_together,
-    workspace_option,
 )
 from dago_cli.core.agent import AgentSummary, Observed
 from dago_cli.core.errors import UsageError
@@ -35,7 +33,7 @@ every_agent_option: Decorator = click.option(
 
 def place_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """--agent, --dir, --env and -w. A command can pass them on as `**place`."""
-    return agent_option(dir_option(env_option(workspace_option(command))))
+    return agent_option(project_options(command))
 
 
 def deployed_agent(

@@ -33,9 +33,7 @@ from dago_cli.ui.plan import check_code, plan_fields, show_plan
     help="Save the plan, for `dago deploy --plan FILE`.",
 )
 @shared.stat_option
-@shared.dir_option
-@shared.env_option
-@shared.workspace_option
+@shared.project_options
 @shared.all_option
 @shared.jobs_option
 @shared.verbose_option

@@ -37,8 +37,8 @@ def run_probe(app: App, folder: Path, env: str | None, name: str | None, *, yes:
 
 def _target(app: App, folder: Path, env: str | None, name: str | None) -> Target:
     ref = load_ref(folder, env=env) if env else None
-    if name is None and ref and ref.environment:
-        name = ref.environment.workspace
+    if name is None and ref:
+        name = ref.workspace
     target = app.resolver.target(name, folder, warn=app.out.warn)
     if ref:
         guard_workspace(ref, target)

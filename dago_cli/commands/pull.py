@@ -22,9 +22,7 @@ from dago_cli.ui.text import count, one_line
 @click.argument("agent", required=False)
 @click.option("--force", is_flag=True, help="Take the remote side of what changed on both.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask before changing shared files.")
-@shared.dir_option
-@shared.env_option
-@shared.workspace_option
+@shared.project_options
 def command(
     app: App,
     agent: str | None,

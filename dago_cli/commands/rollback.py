@@ -6,7 +6,7 @@ import click
 
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
-from dago_cli.commands.place import agent_option, deployed_agent
+from dago_cli.commands.place import deployed_agent, place_options
 from dago_cli.deploy.rollback import plan_rollback, roll_back
 from dago_cli.deploy.site import Site
 from dago_cli.ui import prompts
@@ -19,10 +19,7 @@ from dago_cli.ui.text import one_line
 @click.argument("revision", required=False)
 @shared.overwrite_option
 @shared.yes_option
-@agent_option
-@shared.dir_option
-@shared.env_option
-@shared.workspace_option
+@place_options
 def command(
     app: App,
     revision: str | None,

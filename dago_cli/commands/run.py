@@ -8,14 +8,12 @@ from dago_cli.checks.draft import Draft
 from dago_cli.commands.app import (
     App,
     Command,
-    dir_option,
-    env_option,
+    project_options,
     refuse_together,
-    workspace_option,
 )
+from dago_cli.commands.durations import seconds
 from dago_cli.commands.place import agent_option
 from dago_cli.commands.running import draft_option, max_steps_option, require_draft_options
-from dago_cli.commands.seconds import seconds
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.runs import Decision, Remark, RunResult
 from dago_cli.deploy.find import require_agent
@@ -51,9 +49,7 @@ from dago_cli.ui.session import Screen
 @click.option("--timeout", type=seconds, metavar="S", help="Stop waiting after S seconds.")
 @max_steps_option
 @click.option("-q", "--quiet", is_flag=True, help="Print only the final reply.")
-@dir_option
-@env_option
-@workspace_option
+@project_options
 def command(
     app: App,
     prompt: str | None,

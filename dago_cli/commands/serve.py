@@ -4,13 +4,14 @@ import re
 import shlex
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from dago_cli.commands.app import App, Command, Decorator
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.core.errors import MissingExtraError, UsageError
+from dago_cli.core.target import Api
 
 if TYPE_CHECKING:
     from dago_cli.server.serve import ServeOptions, Server
@@ -79,7 +80,7 @@ database_option: Decorator = click.option(
 )
 @click.option(
     "--api",
-    type=click.Choice(["fleet", "deepagents"]),
+    type=click.Choice([api for api in get_args(Api) if api != "auto"]),
     help="Stand in for this LangSmith API only, without dago's additions.",
 )
 def command(app: App, **chosen: Any) -> None:

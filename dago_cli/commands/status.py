@@ -7,7 +7,7 @@ import click
 from dago_cli.commands import app as shared
 from dago_cli.commands.all_projects import open_all, status_all
 from dago_cli.commands.app import App, Command
-from dago_cli.commands.place import agent_option, deployed_agent
+from dago_cli.commands.place import deployed_agent, place_options
 from dago_cli.deploy.history import live_revision
 from dago_cli.deploy.opening import Opener
 from dago_cli.deploy.status import read_agent_status, read_status
@@ -19,10 +19,7 @@ from dago_cli.ui.status import show_status, status_fields
     cls=Command,
     examples=["dago status", "dago status --agent triage", "dago status --all --env staging"],
 )
-@agent_option
-@shared.dir_option
-@shared.env_option
-@shared.workspace_option
+@place_options
 @shared.all_option
 @shared.jobs_option
 def command(

@@ -11,10 +11,10 @@ from dago_cli.checks.run import JOBS, TIMEOUT, RunOptions
 from dago_cli.checks.trial import Trial, draft_trial, run_trials
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
+from dago_cli.commands.durations import seconds
 from dago_cli.commands.place import agent_option
 from dago_cli.commands.reports import load_all
 from dago_cli.commands.running import draft_option, max_steps_option, require_draft_options
-from dago_cli.commands.seconds import seconds
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.hints import invocation
@@ -64,9 +64,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--junit", type=_FILE, metavar="FILE", help="Also write the results as JUnit XML.")
 @click.option("--html", type=_FILE, metavar="FILE", help="Also write them as one web page.")
 @shared.all_option
-@shared.dir_option
-@shared.env_option
-@shared.workspace_option
+@shared.project_options
 def command(
     app: App,
     draft: bool,
@@ -129,7 +127,11 @@ def command(
         trials = run_trials(trials, options)
     if every:
         return report_all(app.out, trials, failures, junit=junit, html=html)
-    report_one(app.out, trials[0], junit=junit, html=html)
+    fields = report_one(app.out, trials[0], junit=junit, html=html)
+    if failure := trials[0].error:
+        failure.details |= fields
+        raise failure
+    app.out.data(fields)
     return None
 
 

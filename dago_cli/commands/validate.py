@@ -25,9 +25,7 @@ from dago_cli.ui.text import count, one_line
     cls=Command,
     examples=["dago validate", "dago validate --all --dir agents --env staging"],
 )
-@shared.dir_option
-@shared.env_option
-@shared.workspace_option
+@shared.project_options
 @shared.all_option
 @shared.verbose_option
 def command(

@@ -55,8 +55,7 @@ def for_each(
 def suggesting(site: Site) -> AbstractContextManager[None]:
     """Inside, a suggested command is about this one project."""
     ref = site.ref
-    named = ref.environment.workspace if ref.environment else None
-    return invocation(folder=shown_path(ref.root), env=ref.env, env_workspace=named)
+    return invocation(folder=shown_path(ref.root), env=ref.env, env_workspace=ref.workspace)
 
 
 def _warn_about(warn: Warn, folder: str, message: str) -> None:

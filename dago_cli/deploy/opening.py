@@ -40,13 +40,12 @@ class Opener:
     def _earlier(self, ref: ProjectRef, env: str, warn: Warn) -> Site:
         """The user's -w is about the later environment, so a workspace in dago.toml wins here."""
         earlier = load_ref(ref.root, env=env)
-        named = earlier.environment.workspace if earlier.environment else None
-        return Site(earlier, self._survey(named or self._name, earlier), warn)
+        return Site(earlier, self._survey(earlier.workspace or self._name, earlier), warn)
 
     def _survey(self, name: str | None, ref: ProjectRef) -> Survey:
         # A project goes where it would go alone, and its .env can give it a key of its own.
-        source = (name, ref.env, ref.environment and ref.environment.workspace)
-        if (key := (*source, nearest_env_file(ref.root))) not in self._by_source:
+        key = (name, ref.env, ref.workspace, nearest_env_file(ref.root))
+        if key not in self._by_source:
             opened = self._open(name, ref)
             survey = Survey(opened, many=self._many)
             self._by_source[key] = self._by_target.setdefault(opened.target, survey)

@@ -49,6 +49,11 @@ class ProjectRef:
     def env(self) -> str | None:
         return self.environment.name if self.environment else None
 
+    @property
+    def workspace(self) -> str | None:
+        """The name of the one that dago.toml gives the environment."""
+        return self.environment.workspace if self.environment else None
+
 
 class LeftOut(NamedTuple):
     """A file or folder that is not uploaded."""

@@ -11,14 +11,8 @@ from dago_cli.ui.prompts import can_ask, confirm
 from dago_cli.ui.text import count, one_line
 
 if TYPE_CHECKING:
-    from dago_cli.project.model import LeftOut, Project
+    from dago_cli.project.model import LeftOut
     from dago_cli.project.sharing import Shared
-
-
-def show_findings(out: Output, project: Project, *, verbose: bool, folder: str = "") -> None:
-    """Print the warnings and what was left out. `folder` tells one project from others."""
-    out.problems(project.warnings, folder=folder)
-    show_left_out(out, project.left_out, verbose=verbose, folder=folder)
 
 
 def show_left_out(

@@ -20,14 +20,14 @@ def agrees(question: str) -> bool:
     return click.confirm(plain(question), default=False, err=True)
 
 
-def confirm(question: str, *, yes: bool, flag: str = "--yes") -> Literal[True]:
-    """Return if the user agrees or passed the flag; raise RefusedError if not."""
+def confirm(question: str, *, yes: bool) -> Literal[True]:
+    """Return if the user agrees or passed --yes; raise RefusedError if not."""
     if yes:
         return True
     if not can_ask():
         raise RefusedError(
             f"This needs a confirmation, and there is no terminal to ask on: {question}",
-            hint=f"Pass {flag} to confirm.",
+            hint="Pass --yes to confirm.",
             code="confirmation_needed",
         )
     if not agrees(question):

@@ -27,6 +27,12 @@ def one_line(text: str) -> str:
     return plain(text.replace("\n", "\\n").replace("\t", "\\t"))
 
 
+def cut_to(width: int, text: str) -> str:
+    """One safe line of at most this many characters."""
+    line = one_line(text)
+    return line if len(line) <= width else line[: width - 3] + "..."
+
+
 def when(moment: datetime | None) -> str:
     """A time for people, in their own zone."""
     return f"{moment.astimezone():%Y-%m-%d %H:%M}" if moment else ""

@@ -15,7 +15,7 @@ from dago_cli.core.usage import by_model
 from dago_cli.ops.prices import usage_fields
 from dago_cli.ui.deployed import short_revision
 from dago_cli.ui.output import Output
-from dago_cli.ui.text import count, one_line, span_of_time, when
+from dago_cli.ui.text import count, cut_to, one_line, span_of_time, when
 from dago_cli.ui.usage import usage_text
 
 STATUS_STYLES = {"running": "accent", "paused": "warn", "failed": "bad", "idle": "dim"}
@@ -55,9 +55,9 @@ def show_threads(out: Output, threads: Sequence[ThreadSummary], names: Mapping[s
         about = one_line(agent) + " (test)" * thread.test
         out.line((one_line(thread.id), "strong"), "  ", status, f"{age:>4}  {about}")
         if thread.prompt:
-            out.line(_cut(f"  {' '.join(thread.prompt.split())}", width))
+            out.line(cut_to(width, f"  {' '.join(thread.prompt.split())}"))
         for call in calls:
-            out.line((_cut(f"  waits: {call}", width), "warn"))
+            out.line((cut_to(width, f"  waits: {call}"), "warn"))
 
 
 class TranscriptView:
@@ -129,8 +129,3 @@ def _call_fields(call: ToolCall) -> dict[str, Any]:
 
 def _call_text(call: ToolCall) -> str:
     return f"{one_line(call.name)} {json.dumps(dict(call.args), ensure_ascii=False)}"
-
-
-def _cut(text: str, width: int) -> str:
-    line = one_line(text)
-    return line if len(line) <= width else line[: width - 3] + "..."

@@ -8,7 +8,7 @@ import sys
 
 from dago_cli.core.runs import Called, Event, Text, ToolCall
 from dago_cli.ui.output import Output
-from dago_cli.ui.text import one_line, plain
+from dago_cli.ui.text import cut_to, one_line, plain
 
 _WORD = "\r" + "".join(map(chr, range(0x21, 0x7F)))
 
@@ -88,5 +88,4 @@ def show_waiting(out: Output, call: ToolCall, allowed: tuple[str, ...]) -> None:
 
 def _fitted(text: str) -> str:
     width = max(shutil.get_terminal_size().columns, 40) if sys.stderr.isatty() else 300
-    line = one_line(text)
-    return line if len(line) <= width else line[: width - 3] + "..."
+    return cut_to(width, text)

@@ -11,6 +11,7 @@ from dago_cli.checks.junit import junit_xml
 from dago_cli.checks.page import html_page
 from dago_cli.checks.results import summary
 from dago_cli.checks.trial import Trial
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import DagoError
 from dago_cli.project.model import ProjectRef
 from dago_cli.system.paths import shown_path
@@ -31,15 +32,12 @@ def announce(out: Output, trials: Sequence[Trial], repeat: int) -> None:
         out.note((one_line(f"Running {checks}{times} on {subject}{also}..."), "dim"))
 
 
-def report_one(out: Output, trial: Trial, *, junit: Path | None, html: Path | None) -> None:
-    """Raises unless it passed."""
+def report_one(out: Output, trial: Trial, *, junit: Path | None, html: Path | None) -> Json:
+    """Gives the result, for --json."""
     fields = trial.as_json()
     _show(out, trial, fields)
     _write({trial.name: trial}, fields, junit, html)
-    if error := trial.error:
-        error.details |= fields
-        raise error
-    out.data(fields)
+    return fields
 
 
 def report_all(

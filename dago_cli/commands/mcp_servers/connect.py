@@ -53,8 +53,8 @@ def command(app: App, server_name: str, workspace: str | None, **choices: Any) -
     """Sign in to an OAuth server."""
     opened = app.workspace(workspace)
     server = find_server(opened.registry.list(), server_name)
-    # The local workspace has its own answer: switching to OAuth would not help there.
-    if server.auth_type != "oauth" and not opened.target.is_local:
+    # A workspace in this process cannot sign in at all, and says so itself.
+    if server.auth_type != "oauth" and not opened.in_process:
         raise DagoError(
             f"{server.name} uses headers, not OAuth, so there is nothing to connect.",
             hint="To switch it over:\n    "

@@ -4,7 +4,11 @@ from pathlib import Path
 
 import click
 
-from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
+from dago_cli.commands.app import (
+    App,
+    Command,
+    project_options,
+)
 from dago_cli.core.mcp import shown_url
 from dago_cli.core.urls import url_key
 from dago_cli.mcp_servers.lock import lock_tools
@@ -22,9 +26,7 @@ from dago_cli.ui.text import count, one_line
     cls=Command,
     examples=["dago mcp-servers lock", "dago mcp-servers lock --dir support --env staging"],
 )
-@dir_option
-@env_option
-@workspace_option
+@project_options
 def command(app: App, folder: Path, env: str | None, workspace: str | None) -> None:
     """Record the project's tools in tools.lock.
 

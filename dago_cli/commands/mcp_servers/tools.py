@@ -8,7 +8,11 @@ from typing import Any
 
 import click
 
-from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
+from dago_cli.commands.app import (
+    App,
+    Command,
+    project_options,
+)
 from dago_cli.commands.mcp_servers.options import server_argument
 from dago_cli.core.errors import UsageError, WorkspaceError
 from dago_cli.core.hints import suggest
@@ -35,9 +39,7 @@ from dago_cli.ui.text import count, one_line, plain
 @click.option("--write", is_flag=True, help="Merge the tools into the project's tools.json.")
 @click.option("--only", multiple=True, metavar="NAME", help="Take just this tool. Repeatable.")
 @click.option("--subagent", metavar="NAME", help="With --write, give them to this subagent.")
-@dir_option
-@env_option
-@workspace_option
+@project_options
 def command(
     app: App,
     server_name: str,

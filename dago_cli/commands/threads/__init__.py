@@ -1,5 +1,26 @@
-"""`dago threads`. The root command expects `command` here, so this one is not empty."""
+from __future__ import annotations
 
-from dago_cli.commands.threads.group import command
+import click
 
-__all__ = ["command"]
+from dago_cli.commands.app import Group
+from dago_cli.commands.threads import read, stop, to_check
+
+
+@click.group(
+    "threads",
+    cls=Group,
+    commands=[
+        *(read.list_command, read.show_command),
+        *(stop.cancel_command, stop.delete_command, to_check.command),
+    ],
+    examples=[
+        "dago threads list --all --status running",
+        "dago threads show ID",
+        "dago threads cancel ID",
+    ],
+)
+def command() -> None:
+    """Find, read, cancel and delete conversations.
+
+    A thread's id needs no project and no --agent.
+    """

@@ -8,10 +8,8 @@ import click
 from dago_cli.commands.app import (
     App,
     Command,
-    dir_option,
-    env_option,
+    project_options,
     refuse_together,
-    workspace_option,
 )
 from dago_cli.commands.durations import duration
 from dago_cli.commands.place import every_agent_option, place_options, some_agents, workspace_at
@@ -94,9 +92,7 @@ def list_command(
 )
 @click.argument("thread_id", metavar="ID")
 @click.option("--follow", is_flag=True, help="Go on printing until the run is over.")
-@dir_option
-@env_option
-@workspace_option
+@project_options
 def show_command(app: App, thread_id: str, follow: bool, **place: Any) -> None:
     """Print a thread's whole transcript.
 

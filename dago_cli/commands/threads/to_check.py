@@ -6,7 +6,11 @@ import click
 
 from dago_cli.checks.model import FILE
 from dago_cli.checks.record import append_check
-from dago_cli.commands.app import App, Command, dir_option, env_option, workspace_option
+from dago_cli.commands.app import (
+    App,
+    Command,
+    project_options,
+)
 from dago_cli.config.variables import provider_keys
 from dago_cli.core.hints import suggest
 from dago_cli.ui.text import one_line
@@ -17,9 +21,7 @@ from dago_cli.ui.text import one_line
 )
 @click.argument("thread_id", metavar="ID")
 @click.option("--name", metavar="NAME", help="The check's name (default: the thread's id).")
-@dir_option
-@env_option
-@workspace_option
+@project_options
 def command(
     app: App, thread_id: str, name: str | None, folder: Path, env: str | None, workspace: str | None
 ) -> None:

@@ -122,7 +122,8 @@ def _plan_adoption(site: Site, agent: Observed) -> Plan:
     _require_free(site, agent)
     ours = site.agents.lower(site.project.spec, agent).spec
     settings = {key: agent.settings[key] for key in ours.settings if key in agent.settings}
-    # The record lets a deploy replace what differs. A pull must still be able to take it.
+    # The agent's content becomes the baseline, so a deploy may replace what differs from the
+    # project. Marking that as unmerged lets a pull still bring it in.
     seen = baseline(agent, site.pulled)
     merge = plan_merge(ours, agent, seen)
     is_unknown = seen is None or not (seen.files or seen.settings)

@@ -34,7 +34,7 @@ _PATIENCE = {
 
 class Creator:
     def __init__(self, site: Site, *, reset: bool = False, expect_agent: bool = False) -> None:
-        """`expect_agent`: a reviewed plan has one, so search as that plan did."""
+        """`expect_agent` means that a saved plan found an agent, so the search goes as far."""
         self._site, self._reset, self._expect_agent = site, reset, expect_agent
         self._sent: list[tuple[Plan, Change]] = []
         self._replies: dict[str, Observed] = {}
@@ -76,9 +76,8 @@ class Creator:
                 code=OutcomeUnknownError.code,
             )
         # An unanswered create may still land, and only the same nonce lets us remove it.
-        nonce = (earlier.create_key == identity.key and earlier.create_nonce) or os.urandom(
-            16
-        ).hex()
+        unsettled = earlier.create_nonce if earlier.create_key == identity.key else None
+        nonce = unsettled or os.urandom(16).hex()
         pin = replace(site.pins.blank, project_key=identity.key, create_nonce=nonce)
         site.pins.save(
             replace(pin, create_key=identity.key, project_identity=identity.deployment_id)
@@ -110,7 +109,11 @@ class Creator:
         return agent.id in self._replies or any(agent.has(c.deploy.id) for _, c in self._sent)
 
     def confirm(self, agent: Observed) -> Applied:
-        """Check the agent that this run has made. The reply is judged, as it predates any edit."""
+        """Check that the agent which this run has made holds all that was sent.
+
+        The reply to the create is checked if one came, since someone may have edited the agent
+        after it.
+        """
         plan, change = next((s for s in self._sent if agent.has(s[1].deploy.id)), self._sent[-1])
         self._site.agents.confirm(self._replies.get(agent.id, agent), change, self._site.warn)
         warn_of_new_private(self._site, agent)
@@ -123,7 +126,7 @@ class Creator:
         self._site.survey.look_again()
 
     def _settle(self, found: Found) -> bool:
-        """Withdraw this machine's duplicates. False: look again before going on."""
+        """Withdraw this machine's duplicates. Returns False if the caller must look again."""
         pins, pinned = self._site.pins, found.pinned
         made_here = pinned and (pinned.id in self._replies or self._is_mine(pinned))
         if pinned and made_here and not self._can_be_found(pinned):
@@ -153,7 +156,7 @@ class Creator:
     def _wait_for_unanswered(self, found: Found) -> bool:
         if len(self._sent) <= len({*self._made, *self._replies}):
             return False
-        # An agent that showed only after a second request points to a list that lags.
+        # If an agent showed only after a second create, the list lags, so wait for longer.
         lags = found.agent is not None and len(self._sent) - len(self._replies) > 1
         return self._wait("listing" if lags else "unanswered")
 

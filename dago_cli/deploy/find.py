@@ -115,7 +115,7 @@ def warn_unlisted(site: Site, agent: AgentSummary) -> None:
 
 
 def _find_reading_all(site: Site, *, thorough: bool = False) -> Found:
-    """For a command that would otherwise say that there is no agent, and may be wrong."""
+    """Like `find`, but before saying that there is no agent, read each one with no listed mark."""
     found = find(site, thorough=thorough, read_only=True)
     if found.agent or not site.agents.capabilities.hides_marks:
         return found
@@ -132,9 +132,11 @@ def _carriers(site: Site, agents: Iterable[AgentSummary]) -> list[AgentSummary]:
 
 
 def _may_be_a_stray(agent: Observed) -> bool:
-    """Where marks are hidden, a run that died just after its create may have missed an older agent.
+    """Whether this could be a duplicate that a killed deploy made and never withdrew.
 
-    That one has another name. No deploy follows the stray's first, because each looks for it.
+    Where a list shows no marks, a deploy can miss the real agent if that was renamed, and create
+    another. Such a duplicate has one deploy in its log, because a second would have searched
+    every agent first.
     """
     return agent.mark is not None and not agent.mark.listed and len(agent.deploys) == 1
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from dago_cli.core.agent import Observed
@@ -42,10 +42,8 @@ def converge(site: Site, options: Options, shield: Shield | None = None) -> Appl
     """Observe, plan, check, apply, confirm. After a conflict or a lost reply, start again."""
     _check_options(site, options)
     options = options._replace(confirm=cache(options.confirm))  # each question is asked once
-    planner, origin = (
-        Planner(site, break_glass=bool(options.break_glass)),
-        _read_ahead(site, options),
-    )
+    planner = Planner(site, break_glass=bool(options.break_glass))
+    origin = _read_ahead(site, options)
     expect_agent = bool(options.saved and options.saved.agent)
     creator = Creator(site, reset=options.reset, expect_agent=expect_agent)
     writer = Writer(site, overwrite=options.overwrite)
@@ -53,20 +51,20 @@ def converge(site: Site, options: Options, shield: Shield | None = None) -> Appl
     with site.survey.deploying():
         while applied is None:
             agent = creator.observe()
-            if agent and creator.has_made(agent):
+            if agent and creator.has_made(agent):  # the last round created it
                 applied = creator.confirm(agent)
-            elif agent and writer.has_reached(agent):
+            elif agent and writer.has_reached(agent):  # a write that seemed to fail arrived
                 applied = writer.confirm(agent)
             else:
                 _check_agent(site, agent, options, made_here=creator.is_pending)
                 plan = _check_plan(planner.plan(agent), options)
-                _time_health(site, plan, options)
+                _ask_health_early(site, plan, options)
                 if shield:
-                    shield.hold(site)
+                    shield.hold(site)  # from here on, Ctrl-C waits for the checks' restore
                 if agent is None:
-                    creator.send(plan, _origin(site, origin, options))
+                    creator.send(plan, origin())
                 elif plan.changed:
-                    applied = writer.apply(plan, _origin(site, origin, options))
+                    applied = writer.apply(plan, origin())
                 else:
                     applied = Applied(plan, agent, None)
     _save_pin(site, applied)
@@ -109,7 +107,8 @@ def _check_plan(plan: Plan, options: Options) -> Plan:
         options.saved.require_same(plan)
     latest = plan.agent.latest if plan.agent else None
     if options.verify and not plan.changed and latest and latest.content != plan.spec.digest:
-        # As after a pull. A pass belongs to a deploy, and none has exactly this content yet.
+        # After a pull the agent matches the project, but no deploy in its log has this content.
+        # A pass is recorded on a deploy, so one is needed.
         plan = replace(
             plan, notes=("The agent's content is recorded, so that it can be verified.",)
         )
@@ -127,27 +126,31 @@ def _confirm(options: Options, question: str) -> None:
         raise RefusedError(f"Not confirmed: {question}", code="confirmation_needed")
 
 
-def _read_ahead(site: Site, options: Options) -> Task[Origin] | None:
-    """The pin tells what will likely be needed, so that goes out with the first reads."""
-    pin = site.pins.pin
+def _read_ahead(site: Site, options: Options) -> Callable[[], Origin]:
+    """Start the reads that will likely be needed, and return the way to get the `Origin`.
+
+    The pin has a digest of what was last deployed from here, so it foretells whether this deploy
+    will write. A wrong guess costs only time.
+    """
+    pin, origin = site.pins.pin, partial(_origin, site, options)
     if pin.agent_id is None or site.workspace.in_process:
-        return None
+        return origin
     if pin.content != site.project.spec.digest:
         site.agents.expect_write(pin.agent_id)
-        return Task(lambda: origin_of(site.ref, "deploy"))
+        return Task(origin).result
     if options.health and not options.verify:
         site.ask_health(pin.agent_id)
-    return None
+    return origin
 
 
-def _origin(site: Site, early: Task[Origin] | None, options: Options) -> Origin:
-    origin = early.result() if early else origin_of(site.ref, "deploy")
+def _origin(site: Site, options: Options) -> Origin:
+    origin = origin_of(site.ref, "deploy")
     reason = mask_keys(options.break_glass)[:MAX_REASON] if options.break_glass else None
     source = site.project.source.digest
     return origin._replace(awaits_checks=options.verify, source=source, reason=reason)
 
 
-def _time_health(site: Site, plan: Plan, options: Options) -> None:
+def _ask_health_early(site: Site, plan: Plan, options: Options) -> None:
     """Health is about the agent's tools. Unless they change, it is read beside the write."""
     if any(is_tools_file(change.path) for change in plan.files):
         site.forget_health()

@@ -40,7 +40,7 @@ class Orphan(NamedTuple):
 
     @property
     def last_deploy(self) -> Deploy | None:
-        """A rollback or an adoption says nothing of how new a checkout must be."""
+        """The last one made from a checkout, which a rollback or an adoption is not."""
         return next((deploy for deploy in self.agent.deploys if deploy.kind == "deploy"), None)
 
     def as_json(self) -> dict[str, Any]:

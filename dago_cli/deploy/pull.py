@@ -214,7 +214,7 @@ def _named_agent(project: Project, wanted: str, workspace: Workspace) -> Observe
 def _note_taken(
     agent: Observed, pulled: Pulled, keys: set[str], timed: ScheduleMerge
 ) -> FileChanges:
-    """Note where the agent has left its baseline, now that the project has seen all of that."""
+    """The edit of dago.pulled that says which outside edits the project has taken in."""
     base = merge_base(agent, {})
     files = agent.digests(base)
     held = (key for key in {*keys, *base.settings} if not key.startswith(fields.SERVICE))

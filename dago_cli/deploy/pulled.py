@@ -36,7 +36,7 @@ def baseline(agent: Observed, pulled: Pulled) -> State | None:
 
 
 def merge_base(agent: Observed, pulled: Pulled) -> State:
-    """The same for a pull, to which all that the agent calls unmerged is still new."""
+    """The baseline for a pull. It leaves out what is `unmerged`, which no project has seen."""
     last, unmerged = agent.baseline or State(), set(agent.unmerged)
     base = State(
         {path: value for path, value in last.files.items() if path not in unmerged},

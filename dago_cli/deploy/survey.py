@@ -34,9 +34,9 @@ class Survey:
         self.workspace = workspace
         self._many = many
         self._lock = threading.Condition()
-        self._lists: dict[object, Task[Any]] = {}  # until the next `look_again`
-        self._observed: set[str] = set()  # the same
-        self._lasting: dict[object, Task[Any]] = {}
+        self._lists: dict[object, Task[Any]] = {}  # kept until the next `look_again`
+        self._observed: set[str] = set()  # the ids of the agents that were read since the last one
+        self._lasting: dict[object, Task[Any]] = {}  # kept for the whole command
         self.found_hidden_mark = False
         self._deploying = self._waiting = self._round = 0
 
@@ -108,7 +108,11 @@ class Survey:
                 self._next_round()
 
     def look_again(self) -> None:
-        """Forget the lists. It waits for the other deploys, so that many creates share one list."""
+        """Forget the lists, so that the next question reads them anew.
+
+        It first waits until every running deploy has asked for this or ended. Many creates are
+        then followed by one new list, and not by one each.
+        """
         with self._lock:
             self._waiting += 1
             mine = self._round
@@ -116,7 +120,10 @@ class Survey:
             self._lock.wait_for(lambda: self._round != mine)
 
     def _observer(self, agent_id: str) -> Observer:
-        """A whole list answers the first look at each agent. A second one is after a change."""
+        """Where a list holds whole agents, the first read of each is answered from it.
+
+        A second read means that the agent may have changed, so that one goes to the workspace.
+        """
         agents = self.workspace.agents
         with self._lock:
             is_first = agent_id not in self._observed

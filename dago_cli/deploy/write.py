@@ -43,7 +43,7 @@ def origin_of(ref: ProjectRef, kind: str, *, restores: Deploy | None = None) -> 
     if kind == "deploy":
         git = provenance(ref)
         return Origin(kind, actor(), path, git.commit, git.dirty)
-    if restores is None:  # what goes out is not what is checked out
+    if restores is None:  # the git checkout says nothing about what is being written
         return Origin(kind, actor(), path)
     return Origin(
         kind, actor(), path or restores.path, restores.git_commit, restores.git_dirty, restores
@@ -53,7 +53,7 @@ def origin_of(ref: ProjectRef, kind: str, *, restores: Deploy | None = None) -> 
 def change_of(plan: Plan, origin: Origin, *, overwrite: bool = False) -> Change:
     """The plan with its entry for the agent's log."""
     content, latest = plan.spec.digest, plan.agent.latest if plan.agent else None
-    # How its checks ended stays with the content, through a rollback or a rewritten record.
+    # Content that has passed or failed its checks keeps that result when it is deployed again.
     same = next((d for d in (origin.restores, latest) if d and d.content == content), None)
     same = None if origin.awaits_checks else same or origin.restores
     deploy = Deploy(

@@ -25,7 +25,7 @@ _NAMES_A_ROUTE = re.compile(r"\b(route|endpoint|page)\b|\bcannot (get|post|patch
 
 
 class NoRouteError(WorkspaceError):
-    """What answered does not serve this route. It says nothing about the agent."""
+    """The server has no such route. That does not mean that the agent is missing."""
 
     code = "no_route"
 

@@ -46,7 +46,7 @@ def read_activity(workspace: Workspace, agent_id: str, warn: Warn) -> Activity:
 
 
 def _count(workspace: Workspace, agent_id: str) -> dict[ThreadStatus, int]:
-    """One request tells all of a quiet hour. In a busy one, idle threads would hide the others."""
+    """One short list is enough unless it is full. Then each status is listed by itself."""
     threads, since = workspace.threads, datetime.now(UTC) - timedelta(hours=1)
     query = ThreadQuery(agent_id=agent_id, since=since, limit=_FEW)
     found = threads.list(query).threads

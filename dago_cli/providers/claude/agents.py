@@ -111,7 +111,7 @@ class ClaudeAgents:
         return self._observed(Sight.after(self._parts, made), made, change.spec)
 
     def confirm(self, agent: Observed, change: Change, warn: Warn) -> Observed:
-        """A write is in the log only if its digest fits, so all of it has stuck."""
+        """Nothing is left to check: a write shows in the log only if all of it was kept."""
         for remark in self._remarks.pop(change.deploy.id, ()):
             warn(remark)
         if change.before and (baseline := AgentView.of(agent).baseline):

@@ -59,7 +59,8 @@ def _past_the_cap(http: Http, url: str, query: Mapping[str, Any]) -> Listing:
     if len(oldest) != FLEET_CAP:
         return Listing(oldest.values())
     newest = _walk(http, url, query, "desc")
-    # The two ends have met only if they overlap and differ: a server may cut before it sorts.
+    # The list is complete if the oldest and the newest overlap. If they are the very same agents,
+    # the server cut the list before it sorted it, and there may be more.
     met = bool(oldest.keys() & newest.keys()) and bool(newest.keys() - oldest.keys())
     return Listing((oldest | newest).values(), complete=met)
 

@@ -104,7 +104,7 @@ class Session:
             return result
 
     def on_list(self, call: Callable[[Route], T]) -> T:
-        """Make a call that lists agents. Being turned away there is a verdict on the route."""
+        """Make a call that lists agents. If the route refuses that, the others are tried."""
         with self._lock:
             route = self._route
             if route is None:
@@ -134,6 +134,7 @@ class Session:
             return self._route or self._candidates[0]
 
     def _healing(self, call: Callable[[Route], T], route: Route) -> tuple[Route, T]:
+        """Make the call, and once more on another route if this one proves to be the wrong one."""
         try:
             return route, call(route)
         except WorkspaceError as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,7 @@ from dago_cli.project.load import load_project
 from dago_cli.project.model import Project
 from dago_cli.project.revision import copy_revision, find_commit
 from dago_cli.system.paths import shown_path
-
-Warn = Callable[[str], None]
+from dago_cli.workspace.agents import Warn
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 from dago_cli.config.paths import shared_dir
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.words import first_few
+from dago_cli.providers.table import DEFAULT
 from dago_cli.system.textfile import read_text
 
 MAX_BYTES = 256 * 1024
@@ -77,7 +78,7 @@ def _bindings(path: Path, warn: Warn) -> list[tuple[str, str]]:
             text = binding.original.string.lstrip()
             line = binding.original.line + binding.original.string.removesuffix(text).count("\n")
             # Going on without this line could reach another workspace than the one meant.
-            if binding.error and any(name in text for name in ("LANGSMITH_", "LANGCHAIN_")):
+            if binding.error and any(name in text for name in DEFAULT.variable_prefixes):
                 raise ConfigError(
                     f"{path}:{line}: This line is not NAME=value.",
                     hint="Write one NAME=value a line, and close every quote.",

@@ -100,7 +100,8 @@ def check_api(text: str, label: str) -> Api:
     for choice in choices:
         if text.lower() == choice:
             return choice
-    raise ConfigError(f"{label} names no API.", hint="Use auto, fleet or deepagents.")
+    hint = f"Use {', '.join(choices[:-1])} or {choices[-1]}."
+    raise ConfigError(f"{label} names no API.", hint=hint)
 
 
 def check_provider(text: str, label: str) -> str:

@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from datetime import datetime
 
+from dago_cli.core.errors import NotFoundError
+from dago_cli.core.hints import suggest
+
 FOLDER = "/memories/"
 
 
@@ -15,3 +18,8 @@ class MemoryFile:
     path: str
     size: int
     updated_at: datetime | None = None
+
+
+def no_such_file(path: str) -> NotFoundError:
+    hint = f"`{suggest('memory list')}` shows what it has."
+    return NotFoundError(f"The agent's memory has no file {path}.", hint=hint, status=404)

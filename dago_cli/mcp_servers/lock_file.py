@@ -12,7 +12,9 @@ from typing import Any
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import normalised
 from dago_cli.core.hints import suggest
+from dago_cli.project.jsonfile import parse_json
 from dago_cli.project.seen import Seen
+from dago_cli.system.versioned import refuse_newer
 
 LOCK_FILE = "tools.lock"
 VERSION = 1
@@ -54,18 +56,12 @@ def read_lock(root: Path) -> tuple[LockedTool, ...] | None:
 
 
 def _parse(content: bytes) -> tuple[LockedTool, ...]:
-    from dago_cli.project.jsonfile import parse_json
-
+    # People merge this file, so it is read as agent.json is: strictly, and with lines in errors.
     document = parse_json(LOCK_FILE, content)
     version = document.get("version") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
         raise _invalid("has no version")
-    if version > VERSION:
-        raise DagoError(
-            f"{LOCK_FILE} has version {version}, and this dago reads up to version {VERSION}.",
-            hint="Run `dago update`.",
-            code="newer_format",
-        )
+    refuse_newer(LOCK_FILE, version, VERSION)
     entries = document.get("tools")
     if not isinstance(entries, list):
         raise _invalid("has no list of tools")

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from dago_cli.core.errors import NotFoundError
-from dago_cli.core.hints import suggest
-from dago_cli.core.memory import FOLDER
+from dago_cli.core.memory import FOLDER, no_such_file
 from dago_cli.workspace.operations import Memory
 
 
@@ -14,5 +12,4 @@ def find_memory(memory: Memory, agent_id: str, text: str) -> str:
     for path in (text, f"/{text}", FOLDER + text.removeprefix("/")):
         if path in paths:
             return path
-    hint = f"`{suggest('memory list')}` shows what it has."
-    raise NotFoundError(f"The agent's memory has no file {text}.", hint=hint)
+    raise no_such_file(text)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dago_cli.core.agent import AgentSpec
+from dago_cli.core.documents import dig
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import as_text, is_managed, normalised
 from dago_cli.core.tools import Tool, canonical_tools, is_tools_file, read_tools, split_approval_key
@@ -125,6 +126,4 @@ def _identity(section: Any) -> str | None:
 
 
 def _at(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value or None
+    return dig(value, *keys) or None

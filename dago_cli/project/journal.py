@@ -15,12 +15,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dago_cli.core.errors import DagoError, RefusedError
+from dago_cli.core.errors import RefusedError
 from dago_cli.core.files import is_managed
 from dago_cli.project.ignore import as_native
 from dago_cli.project.paths import check_inside, destination
 from dago_cli.project.seen import HALF_DONE, UNTOUCHED, fingerprint, writing
 from dago_cli.system.disk import write_atomic, write_new
+from dago_cli.system.versioned import DamagedError, versioned
 
 FOLDER = ".dago-writing"
 VERSION = 1
@@ -31,6 +32,7 @@ _STEPS, _DONE, _LOCK = "steps.json", "done.json", "lock"
 _OWN_FILES = (
     r"skills(\.lock)?|subagents|agent(\.[^/]+)?\.json|\.gitignore|\.mcp\.json|dago\.(pulled|kept)"
 )
+_DELETE_IT = "Delete it, check the project's files against git, and run the command again."
 
 
 class Step(NamedTuple):
@@ -132,7 +134,7 @@ class Journal:
         if self._is_held:
             return
         if self.folder.is_symlink() or self.folder.is_file():
-            raise _damaged(self.folder)
+            raise DamagedError(f"{self.folder} is damaged.", hint=_DELETE_IT)
         with writing(str(self.root), UNTOUCHED):
             self.folder.mkdir(parents=True, exist_ok=True)
             try:
@@ -148,10 +150,8 @@ class Journal:
 
 
 def _read(path: Path) -> Batch:
-    try:
-        document = json.loads(path.read_bytes() if path.is_file() else b"")
-        if document["schema_version"] > VERSION:
-            raise DagoError(f"A newer dago wrote {path}.", hint="Update dago.", code="newer_format")
+    content = path.read_bytes() if path.is_file() else b""
+    with versioned(content, VERSION, name=str(path.parent), hint=_DELETE_IT) as document:
         steps = [Step(*step) for step in document["steps"]]
         batch = Batch(
             document["name"], document["creates"], steps, document["changed"], document["kept"]
@@ -160,9 +160,7 @@ def _read(path: Path) -> Batch:
         for name in (*(step.path for step in steps), *batch.changed, *batch.kept):
             check_inside(name)
             if not (is_managed(name) or re.fullmatch(_OWN_FILES, name)):
-                raise ValueError(name)
-    except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
-        raise _damaged(path.parent) from error
+                raise ValueError("it names a file that is not the project's")
     return batch
 
 
@@ -188,8 +186,3 @@ def _remove(root: Path, path: str) -> None:
 def _busy(root: Path) -> RefusedError:
     hint = "Run the command again when it has ended."
     return RefusedError(f"Another dago is writing to {root}.", hint=hint, code="conflict")
-
-
-def _damaged(folder: Path) -> DagoError:
-    hint = "Delete it, check the project's files against git, and run the command again."
-    return DagoError(f"{folder} is damaged.", hint=hint, code="damaged_file")

@@ -8,12 +8,10 @@ from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from langgraph.checkpoint.memory import InMemorySaver
 
-from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError
 from dago_cli.core.mcp import McpServer, hide_server_secrets
 from dago_cli.core.runs import Ended, Interrupt, Thread
@@ -26,10 +24,10 @@ from dago_cli.runtime.execute import execute, in_background
 from dago_cli.runtime.hooks import Hooks
 from dago_cli.runtime.models import Models
 from dago_cli.system.feed import Feed
-from dago_cli.workspace.runs import Answers, Stream
+from dago_cli.workspace.runs import Answers, Runs, Stream
 
 
-class DraftRuns:
+class DraftRuns(Runs):
     """The thread has an empty id, since nothing could find it later. Needs the `local` extra."""
 
     def __init__(
@@ -42,12 +40,6 @@ class DraftRuns:
         self._hooks = hooks
         self._interrupts: tuple[Interrupt, ...] = ()
         self._cancel: Callable[[], object] = lambda: None
-
-    def for_project(self, folder: Path, *, warn: Callable[[str], None] | None = None) -> DraftRuns:
-        return self
-
-    def require_runnable(self, spec: AgentSpec) -> None:
-        """It has its blueprint and its models already."""
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         return ""

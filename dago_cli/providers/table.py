@@ -29,6 +29,10 @@ class Vendor(NamedTuple):
     key_prefixes: tuple[str, ...]
     starter_model: str | None = None  # for `init`, if it cannot run the template's
 
+    @property
+    def variable_prefixes(self) -> tuple[str, ...]:
+        return tuple(name.removesuffix("API_KEY") for name in self.key_variables)
+
 
 # Its variables set up the workspace that is used without -w. Each other vendor's set up a
 # ready-made workspace of that vendor's name.

@@ -19,6 +19,14 @@ class NewerFormatError(DagoError):
     code = "newer_format"
 
 
+def refuse_newer(name: str, found: int, known: int) -> None:
+    if found > known:
+        raise NewerFormatError(
+            f"A newer dago wrote {name}: it has version {found}, and this one reads {known}.",
+            hint="Update dago.",
+        )
+
+
 @contextmanager
 def versioned(
     source: Path | bytes,
@@ -45,11 +53,7 @@ def versioned(
         found = document.pop(key)
         if type(found) is not int or found < 1:
             raise ValueError(f"its `{key}` is not a version")
-        if found > version:
-            raise NewerFormatError(
-                f"A newer dago wrote {name}: it has version {found}, and this one reads {version}.",
-                hint="Update dago.",
-            )
+        refuse_newer(name, found, version)
         yield document
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as e:
         cause = e if isinstance(e, ValueError) else "a field is missing or of a wrong type"

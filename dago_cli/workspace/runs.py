@@ -25,9 +25,11 @@ class Runs(Protocol):
 
     def for_project(self, folder: Path, *, warn: Callable[[str], None] | None = None) -> Runs:
         """The same runs. Those made in this process look for provider keys from this folder."""
+        return self
 
     def require_runnable(self, spec: AgentSpec) -> None:
-        """Raise whatever is known beforehand to stop a run of such an agent."""
+        """Raise whatever is known beforehand to stop a run of such an agent. Most cannot tell."""
+        return
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         """The id of a new thread. `test` keeps it out of the workspace's inbox and usage."""

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
-from dago_cli.core.agent import AgentSpec
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.runs import Decision, Remark, Thread, Turn
@@ -18,20 +16,14 @@ from dago_cli.providers.claude.stream import follow
 from dago_cli.providers.claude.vault import Vault
 from dago_cli.providers.claude.wire import read_version
 from dago_cli.system.tasks import Task
-from dago_cli.workspace.runs import Answers, Stream
+from dago_cli.workspace.runs import Answers, Runs, Stream
 
 TEST = "dago_test"
 
 
-class ClaudeRuns:
+class ClaudeRuns(Runs):
     def __init__(self, api: Api) -> None:
         self._api = api
-
-    def for_project(self, folder: Path, *, warn: Callable[[str], None] | None = None) -> ClaudeRuns:
-        return self
-
-    def require_runnable(self, spec: AgentSpec) -> None:
-        """All that is known beforehand stops the deploy itself."""
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         environment = Task(lambda: ensure_environment(self._api))

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from dago_cli.core.agent import AgentSpec
 from dago_cli.core.documents import objects
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.runs import Ended, Thread
@@ -22,20 +20,14 @@ from dago_cli.providers.langsmith.pauses import PauseNote
 from dago_cli.providers.langsmith.receiver import Receiver
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.providers.langsmith.tasks import cancel_tasks
-from dago_cli.workspace.runs import Answers, Stream
+from dago_cli.workspace.runs import Answers, Runs, Stream
 
 _log = logging.getLogger(__name__)
 
 
-class RemoteRuns:
+class RemoteRuns(Runs):
     def __init__(self, session: Session) -> None:
         self._session = session
-
-    def for_project(self, folder: Path, *, warn: Callable[[str], None] | None = None) -> RemoteRuns:
-        return self
-
-    def require_runnable(self, spec: AgentSpec) -> None:
-        """A server does not tell what it lacks until a run is tried."""
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         # Retried, since a new agent gives 502 for a moment and a spare empty thread does no harm.

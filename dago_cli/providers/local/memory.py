@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dago_cli.core.errors import NotFoundError
-from dago_cli.core.hints import suggest
-from dago_cli.core.memory import MemoryFile
+from dago_cli.core.memory import MemoryFile, no_such_file
 from dago_cli.store import audit, memories, threads
 from dago_cli.store.database import Database, as_time
 
@@ -25,11 +23,7 @@ class LocalMemory:
         with self._database.read() as db:
             content = memories.read(db, agent_id, path) if path.isprintable() else None
         if content is None:
-            raise NotFoundError(
-                f"The agent's memory has no file {path}.",
-                hint=f"`{suggest('memory list')}` shows what it has.",
-                status=404,
-            )
+            raise no_such_file(path)
         return content
 
     def delete(self, agent_id: str, path: str) -> None:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dago_cli.core.errors import NotFoundError, WorkspaceError
+from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.files import is_managed
-from dago_cli.core.hints import suggest
-from dago_cli.core.memory import MemoryFile
+from dago_cli.core.memory import MemoryFile, no_such_file
 from dago_cli.providers.manifest.format import RECORDS
 from dago_cli.providers.manifest.trees import RemoteAgent, Trees
 
@@ -39,6 +38,5 @@ def _memories(agent: RemoteAgent) -> dict[str, bytes]:
 
 def _require(agent: RemoteAgent, path: str) -> bytes:
     if (content := _memories(agent).get(path)) is None:
-        hint = f"`{suggest('memory list')}` shows what it has."
-        raise NotFoundError(f"The agent's memory has no file {path}.", hint=hint, status=404)
+        raise no_such_file(path)
     return content

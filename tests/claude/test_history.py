@@ -6,6 +6,8 @@ from tests.support import faults
 from tests.support.claude.projects import is_post, written
 from tests.support.projects import commit, edit_agent, git, skill, write_files
 
+pytestmark = pytest.mark.slow
+
 SECOND = {
     "AGENTS.md": "Two.\n",
     "skills/greet/SKILL.md": skill("greet", "Two.\n"),
@@ -99,7 +101,6 @@ def test_a_stamp_follows_a_service_that_makes_no_version_for_metadata(dago, serv
     assert dago("history", "--json").json["history"][0]["verification"] == "passed"
 
 
-@pytest.mark.slow
 def test_promotion_protection_and_pruning(dago, service, project):
     rules = '[env.staging]\n[env.production]\nafter = "staging"\nprotected = true\n'
     git(project.parent, "init")

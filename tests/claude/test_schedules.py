@@ -8,6 +8,8 @@ from tests.support import faults
 from tests.support.claude.projects import FILES, MODEL, is_post
 from tests.support.projects import make_project, write_files
 
+pytestmark = pytest.mark.slow
+
 
 def toml(prompt="Sum up.", cron="0 8 * * 1-5"):
     entry = f'[[schedule]]\nname = "digest"\ncron = "{cron}"\nprompt = "{prompt}"\n'
@@ -89,7 +91,6 @@ def test_a_record_that_does_not_fit_is_refused_offline(dago, service, project):
     dago("plan", "--check").ok()
 
 
-@pytest.mark.slow
 def test_many_agents_share_one_list_of_schedules(dago, service, tmp_path):
     for number in range(5):
         make_project(tmp_path / f"agent-{number}", FILES | toml(), model=MODEL)

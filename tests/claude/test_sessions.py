@@ -11,6 +11,8 @@ from tests.support.claude.turns import Call, Delegate, Hang, Stop, Trouble, text
 from tests.support.projects import write_files
 from tests.support.served import DropConnection, Response
 
+pytestmark = pytest.mark.slow
+
 
 def only_session(service):
     (session,) = service.state.sessions.values()

@@ -196,8 +196,7 @@ class AgentView:
             yield "A subagent has been archived, so the agent cannot start until it is deployed."
         for folder in dict.fromkeys(edit.folder for edit in self._edits):
             yield f"The subagent {folder} was edited, and a deploy settles which version is used."
-        team = self.sight.team(head, without=self._archived, reads=no_skills)
-        if any(view(team) != view(team, baseline.content.role) for view in (files_of, oddities_of)):
+        if baseline is not head and self._subagents_lag(baseline):
             yield "Subagents have yet to follow an edit of the agent's model or tools."
         pins = [pin for each in (head, *self.roster.values()) for pin in each.content.skills]
         if any(pin.id not in self.sight.shelf() for pin in pins):
@@ -206,6 +205,11 @@ class AgentView:
             yield "A skill follows its latest version, whoever uploads that. A deploy pins it."
         if lagging(deployments.result(), baseline):
             yield "A schedule still runs an older version of the agent. A deploy moves it."
+
+    def _subagents_lag(self, baseline: Version) -> bool:
+        team = self.sight.team(self.head, without=self._archived, reads=no_skills)
+        views = (files_of, oddities_of)
+        return any(view(team) != view(team, baseline.content.role) for view in views)
 
 
 def _present(values: Mapping[str, T | None]) -> dict[str, T]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.fields import SCOPE, Settings
-from dago_cli.core.files import Files, digest
+from dago_cli.core.files import Files
 from dago_cli.core.subagents import Subagent, parse_subagent, render_subagent, subagent_name
 from dago_cli.core.tools import Tool, read_tools
 from dago_cli.core.urls import url_key
@@ -99,9 +99,9 @@ def _subagent_files(name: str, member: Member, lead: Persona) -> dict[str, bytes
     model = "" if role.model == lead.model else role.model
     prompt = render_subagent(Subagent(role.description, model, role.prompt))
     files = {folder + "AGENTS.md": prompt.encode(), **_skill_files(member, folder)}
-    tools = _tools_file(_distinct(role.toolbox.tools, _gated(lead)))
-    if digest("tools.json", tools) != digest("tools.json", _tools_file(lead.toolbox.tools)):
-        files[folder + "tools.json"] = tools
+    tools = _distinct(role.toolbox.tools, _gated(lead))
+    if _effect(tools) != _effect(lead.toolbox.tools):
+        files[folder + "tools.json"] = _tools_file(tools)
     return files
 
 
@@ -131,6 +131,10 @@ def _distinct(tools: Sequence[Tool], gated: Collection[object] = ()) -> tuple[To
     urls = {url_key(tool.url): tool.url for tool in reversed(tools)}
     plain = {Tool(t.name, urls[url_key(t.url)], t.needs_approval or t.key in gated) for t in tools}
     return tuple(sorted(plain))
+
+
+def _effect(tools: Sequence[Tool]) -> set[object]:
+    return {(tool.key, tool.needs_approval) for tool in tools}
 
 
 def _gated(role: Persona) -> set[tuple[str, str]]:

@@ -127,6 +127,10 @@ def workspace_option_for(purpose: str) -> Decorator:
     )
 
 
+def env_option_for(purpose: str) -> Decorator:
+    return click.option("--env", metavar="NAME", shell_complete=choices.environments, help=purpose)
+
+
 dir_option: Decorator = click.option(
     "--dir",
     "folder",
@@ -135,12 +139,7 @@ dir_option: Decorator = click.option(
     metavar="DIR",
     help="The project folder (default: the current one).",
 )
-env_option: Decorator = click.option(
-    "--env",
-    metavar="NAME",
-    shell_complete=choices.environments,
-    help="Use this environment's agent, such as staging.",
-)
+env_option = env_option_for("Use this environment's agent, such as staging.")
 workspace_option = workspace_option_for("A workspace from your config, `claude` or `local`.")
 yes_option: Decorator = click.option("-y", "--yes", is_flag=True, help="Do not ask to confirm.")
 all_option: Decorator = click.option(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from dago_cli.commands.app import App, Command, workspace_option, yes_option
+from dago_cli.commands.app import App, Command, env_option_for, workspace_option, yes_option
 from dago_cli.commands.mcp_servers import options
 from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.core.hints import suggest
@@ -35,7 +35,7 @@ _MARKS = {"create": ("+", "good"), "update": ("~", "warn"), "delete": ("-", "bad
 @click.option("--prune", is_flag=True, help="Delete the servers that the file does not have.")
 @yes_option
 @options.force_option
-@click.option("--env", metavar="NAME", help="Use this environment's workspace and mcp_urls.")
+@env_option_for("Use this environment's workspace and mcp_urls.")
 @workspace_option
 def command(
     app: App,

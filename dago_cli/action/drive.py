@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from dago_cli.action import checkout, extra
 from dago_cli.action.advice import NO_PLAN, advised, judge_plan
-from dago_cli.action.inputs import PROJECT_COMMANDS, Connection, Inputs
+from dago_cli.action.inputs import PROJECT_COMMANDS, Inputs, WorkspaceInputs
 from dago_cli.action.job import Job
 from dago_cli.action.outcome import Outcome, failure
 from dago_cli.action.workspace import InputApp, InputResolver, check_workspaces
@@ -27,7 +27,7 @@ def perform(inputs: Inputs, job: Job) -> Outcome:
     # Once the last project is removed there is nothing to validate, and an agent to retire.
     emptied = inputs.every and was_emptied(load_home(inputs.folder, inputs.env))
     if inputs.command == "validate" or (inputs.command in PROJECT_COMMANDS and not emptied):
-        offline = Connection(provider=inputs.connection.provider)
+        offline = WorkspaceInputs(provider=inputs.connection.provider)
         validated = _dago(replace(inputs, command="validate", connection=offline))
         if validated.exit_code or inputs.command == "validate":
             return replace(validated, advice=_folder_advice(inputs))

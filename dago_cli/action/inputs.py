@@ -18,7 +18,7 @@ _TAKE_ALL = (*PROJECT_COMMANDS, "test")
 
 
 @dataclass(frozen=True)
-class Connection:
+class WorkspaceInputs:
     """The four inputs that lead to a workspace. Their names start with `prefix`."""
 
     prefix: str = ""
@@ -34,8 +34,8 @@ class Inputs:
     folder: Path
     every: bool
     env: str | None
-    connection: Connection
-    after: Connection  # for reading the environment that `env` comes after
+    connection: WorkspaceInputs
+    after: WorkspaceInputs  # for reading the environment that `env` comes after
     overwrite: bool
     verify: bool
     check: bool
@@ -72,8 +72,8 @@ def parse_inputs(given: Mapping[str, str]) -> Inputs:
             raise UsageError(f"The input `{name}` must be true or false.")
         return value == "true"
 
-    def connection(prefix: str) -> Connection:
-        return Connection(
+    def connection(prefix: str) -> WorkspaceInputs:
+        return WorkspaceInputs(
             prefix,
             text(f"{prefix}provider"),
             secret(f"{prefix}api-key"),

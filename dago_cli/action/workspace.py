@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dago_cli.action.inputs import Connection, Inputs
+from dago_cli.action.inputs import Inputs, WorkspaceInputs
 from dago_cli.commands.app import App
 from dago_cli.config import profiles, resolve, values
 from dago_cli.config.envfile import Warn
@@ -26,7 +26,7 @@ from dago_cli.workspace.base import Workspace
 class InputResolver(resolve.Resolver):
     """The inputs are the default workspace, and also any named one that the runner lacks."""
 
-    def __init__(self, inputs: Connection) -> None:
+    def __init__(self, inputs: WorkspaceInputs) -> None:
         label = _label(inputs, "provider")
         named = inputs.provider and values.check_provider(inputs.provider, label)
         self._inputs, self._vendor = inputs, VENDORS[named] if named else DEFAULT
@@ -94,7 +94,7 @@ def check_workspaces(inputs: Inputs, *, warn: Warn) -> dict[Path, Vendor | None]
     return {folder: vendors.get(name) for folder, name in chosen.items()}
 
 
-def _earlier(inputs: Inputs, environment: Environment) -> Connection:
+def _earlier(inputs: Inputs, environment: Environment) -> WorkspaceInputs:
     """The `after-` inputs, filled in from the others. A key goes only where it was meant to."""
     own, after = inputs.connection, inputs.after
     if environment.workspace in load_config().workspaces:
@@ -108,7 +108,7 @@ def _earlier(inputs: Inputs, environment: Environment) -> Connection:
     return replace(own, workspace_id=after.workspace_id or own.workspace_id)
 
 
-def _checked(inputs: Connection, vendor: Vendor) -> dict[str, str]:
+def _checked(inputs: WorkspaceInputs, vendor: Vendor) -> dict[str, str]:
     """Checked here, so that an error names the input and not the variable that carries it."""
     given = {}
     if inputs.api_key:
@@ -130,7 +130,7 @@ def _names(inputs: Inputs) -> Iterator[tuple[Path, str | None]]:
         yield folder, environment.workspace if environment else None
 
 
-def _require_agreement(profile: Profile, inputs: Connection) -> None:
+def _require_agreement(profile: Profile, inputs: WorkspaceInputs) -> None:
     configured_id = profile.workspace_id.value if profile.workspace_id else None
     if inputs.endpoint and not values.same_endpoint(inputs.endpoint, profile.endpoint.value):
         name = "endpoint"
@@ -145,5 +145,5 @@ def _require_agreement(profile: Profile, inputs: Connection) -> None:
     )
 
 
-def _label(inputs: Connection, name: str) -> str:
+def _label(inputs: WorkspaceInputs, name: str) -> str:
     return f"The input `{inputs.prefix}{name}`"

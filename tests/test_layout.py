@@ -1,0 +1,49 @@
+"""What the import check in pyproject.toml cannot say about the package's shape."""
+
+import ast
+from collections import defaultdict
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture(scope="module")
+def statements():
+    """Each module's classes and imports, at any depth: late and TYPE_CHECKING ones count."""
+    return {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): [
+            node
+            for node in ast.walk(ast.parse(path.read_bytes()))
+            if isinstance(node, ast.ClassDef | ast.ImportFrom)
+        ]
+        for path in (ROOT / "dago_cli").rglob("*.py")
+    }
+
+
+def test_no_two_classes_share_a_name(statements):
+    homes = defaultdict(list)
+    for module, nodes in statements.items():
+        for node in nodes:
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].append(module)
+    assert homes["Plan"] == ["dago_cli.deploy.plan"]
+    assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}
+
+
+def test_no_modules_import_each_other_even_through_others(statements):
+    imports = {
+        module: {
+            target
+            for node in nodes
+            if isinstance(node, ast.ImportFrom)
+            for name in node.names
+            for target in (node.module, f"{node.module}.{name.name}")
+            if target in statements
+        }
+        for module, nodes in statements.items()
+    }
+    assert "dago_cli.deploy.plan" in imports["dago_cli.deploy.flow"]
+    TopologicalSorter(imports).prepare()  # its CycleError names the modules

@@ -132,4 +132,9 @@ def _require_environment(planned: str | None, now: str | None) -> None:
 
 def _write(path: Path, document: dict[str, Any]) -> None:
     text = json.dumps({"schema_version": VERSION, **document}, indent=2)
-    write_atomic(path, f"{text}\n".encode())
+    content = f"{text}\n".encode()
+    # A rename would put a file in the place of a pipe, a device or a link, as /dev/stdout is.
+    if path.exists() and not path.is_file():
+        path.write_bytes(content)
+    else:
+        write_atomic(path.resolve() if path.is_symlink() else path, content)

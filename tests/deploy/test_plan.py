@@ -1,3 +1,6 @@
+import json
+import os
+
 import pytest
 
 from dago_cli.core.agent import AgentSpec, Observed
@@ -119,6 +122,18 @@ def test_a_saved_plan_applies_once_from_any_machine(
     dago("deploy", "--plan", saved).ok()
     assert served.agents[0].tree.files["AGENTS.md"] == b"Reviewed.\n"
     dago("deploy", "--plan", saved).exits(4)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
+def test_a_plan_is_saved_through_a_pipe_or_a_link(dago, served, project, tmp_path):
+    pipe, link = tmp_path / "pipe", tmp_path / "link"
+    os.mkfifo(pipe)
+    link.symlink_to("plan")
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        for path in (pipe, link):
+            dago("plan", "--out", path).ok()
+        assert (pipe.is_fifo(), link.is_symlink()) == (True, True)
+        assert json.load(reader) == json.loads((tmp_path / "plan").read_bytes())
 
 
 def test_a_saved_create(dago, served, project, tmp_path):

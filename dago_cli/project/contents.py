@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
-from dago_cli.core.files import MAX_AGENT_BYTES, normalised
+from dago_cli.core.files import MAX_AGENT_BYTES, normalised, plain_digest
 from dago_cli.core.subagents import Subagent, render_subagent
 from dago_cli.core.tools import is_tools_file
 from dago_cli.project.agent_file import AGENT_FILE, check_subagent, is_subagent_name
@@ -48,9 +48,7 @@ def read_contents(tree: ProjectTree, rules: Rules, findings: Findings) -> dict[s
     _check_skills(tree, files, findings)
     _render_subagents(tree, files, findings)
     for path in filter(is_tools_file, files):
-        file = read_json(path, files[path], findings)
-        if file:
-            file.report(check_tools(file.value), findings)
+        _check_tools_file(path, files[path], findings)
     for path in filter(is_tools_file, tree.left_out):
         message = f"Its tools are not deployed: the file is {tree.left_out[path].reason}."
         findings.warn(path, message, _bring_back(path))
@@ -97,10 +95,23 @@ def _check_skill(path: str, text: str, findings: Findings) -> str | None:
     if not findings.keeps(path, text):
         return check_skill(path, text, findings)
     check_skill(path, text, apart := Findings())
+    _add_as_kept(apart, findings)
+    return None
+
+
+def _check_tools_file(path: str, content: bytes, findings: Findings) -> None:
+    apart = Findings()
+    is_kept = findings.keeps(path, plain_digest(content))
+    file = read_json(path, content, apart if is_kept else findings)
+    _add_as_kept(apart, findings)
+    if file:
+        file.report(check_tools(file.value), findings)
+
+
+def _add_as_kept(apart: Findings, findings: Findings) -> None:
     for problem in apart.problems:
         add = findings.add_kept if problem.severity == "error" else findings.add
-        add(path, Flaw((), problem.message, problem.fix, problem.severity), problem.line)
-    return None
+        add(problem.path, Flaw((), problem.message, problem.fix, problem.severity), problem.line)
 
 
 def _render_subagents(tree: ProjectTree, files: dict[str, bytes], findings: Findings) -> None:

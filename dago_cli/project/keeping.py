@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 from typing import Any
 
-from dago_cli.core.files import FileChanges, as_text, is_managed, normalised
+from dago_cli.core.files import FileChanges, as_text, is_managed, normalised, plain_digest
 from dago_cli.core.subagents import subagent_name
 from dago_cli.core.tools import is_tools_file
 from dago_cli.project import schemas
@@ -53,8 +53,10 @@ def _digests(path: str, content: bytes | None) -> set[str]:
     if is_skill_file(path) and (text := as_text(content)) is not None:
         check_skill(path, text, findings)
         return {value_digest(text)} if findings.has_errors else set()
-    if is_tools_file(path) and (file := read_json(path, content, findings)):
-        return _of_errors(file.value, check_tools(file.value))
+    if is_tools_file(path):
+        file = read_json(path, content, findings)
+        unreadable = {value_digest(plain_digest(content))} if findings.has_errors else set()
+        return unreadable | (_of_errors(file.value, check_tools(file.value)) if file else set())
     if not is_managed(path) and (file := read_json(path, content, findings)):
         flaws = check_shape(file.value, schemas.AGENT)  # agent.json, or an overlay
         return _of_errors(file.value, (f for f in flaws if f.where[:1] in _OPEN_SECTIONS))

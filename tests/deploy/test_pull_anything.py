@@ -123,6 +123,17 @@ def test_an_unknown_value_is_kept_with_a_warning_and_a_typo_is_not(dago, served,
         assert "cannot be" in dago("validate").exits(1).stderr
 
 
+@pytest.mark.parametrize("content", ["{broken", '{"tools": [], "tools": ["a"]}'])
+def test_a_tools_file_that_is_not_json_is_kept_until_edited(
+    dago, served, project, agent_id, content
+):
+    served.edit(agent_id, {"tools.json": content})
+    assert "Kept as it was pulled" in dago("pull").ok().stderr
+    assert_settled(dago)
+    write_files(project, {"tools.json": " " + content})
+    dago("validate").exits(1)
+
+
 def test_a_kept_key_outlives_an_edit_and_goes_with_the_value(dago, served, project, agent_id):
     tools = {"tools": ["search"], "interrupt_config": {"write_file": True}}
     served.edit(agent_id, {"tools.json": json.dumps(tools)})

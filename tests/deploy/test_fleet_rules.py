@@ -51,7 +51,7 @@ def test_which_servers_fleet_provides(url, provided):
 
 def test_they_need_no_registration_and_false_is_a_risk(dago, served, project):
     write_files(project, {"tools.json": tools(served.endpoint + GMAIL)})
-    dago("deploy", "--detach").ok()
+    dago("deploy", "--verify").ok()
     write_files(project, {"tools.json": tools(served.endpoint + GMAIL, **{SEND: False})})
     assert f"Approval removed: {SEND}" in risks(dago)
     dago("deploy", "--detach").ok()

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from dago_cli.core.errors import MissingExtraError
+from dago_cli.providers.langsmith.fleet import is_provided
 from dago_cli.providers.local.trees import file_map
 from dago_cli.server.bodies import invalid, read_json
 from dago_cli.server.calls import Call, Endpoint, Reply
@@ -75,11 +76,12 @@ def get_health(call: Call) -> object:
     health = call.workspace.agents.health(agent_id)
     if health is None:
         raise MissingExtraError("Checking MCP servers", "local")
-    servers = [
-        {"url": server.url, "ok": server.ok} | ({"error": server.error} if server.error else {})
-        for server in health.servers
-    ]
-    return {"agent_id": agent_id, "mcp_check": {"ok": health.ok, "servers": servers}}
+    # Fleet needs no registration for its own tools, so its stand-in finds no fault in them.
+    is_fleet, endpoint = call.strict and call.api == "fleet", f"https://{call.request.url.netloc}"
+    judged = [s for s in health.servers if not (is_fleet and is_provided(s.url, endpoint))]
+    servers = [{"url": s.url, "ok": s.ok} | ({"error": s.error} if s.error else {}) for s in judged]
+    ok = all(server.ok for server in judged)
+    return {"agent_id": agent_id, "mcp_check": {"ok": ok, "servers": servers}}
 
 
 def _view(call: Call, record: Record, tree: Tree) -> dict[str, Any]:

@@ -13,12 +13,13 @@ from dago_cli.ui.text import one_line
 @contextmanager
 def progress(out: Output, doing: str, total: int) -> Iterator[Callable[[str], None]]:
     """Gives a function to call, from any thread, with the name of each agent that is done."""
-    lock, done = threading.Lock(), []
+    lock, done, is_over = threading.Lock(), [], False
 
     def advance(name: str) -> None:
         with lock:
             done.append(name)
-            draw(f"  {one_line(name)}")
+            if not is_over:  # after Ctrl-C, work that was under way still ends
+                draw(f"  {one_line(name)}")
 
     def draw(latest: str) -> None:
         filled = 20 * len(done) // max(total, 1)
@@ -28,4 +29,6 @@ def progress(out: Output, doing: str, total: int) -> Iterator[Callable[[str], No
     try:
         yield advance
     finally:
-        out.status("")
+        with lock:
+            is_over = True
+            out.status("")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
 from pathlib import Path
 
 from dago_cli.checks.file import load_checks
@@ -11,6 +10,7 @@ from dago_cli.checks.model import FILE, Check
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem
 from dago_cli.core.tools import tools_by_file
+from dago_cli.project.findings import closest
 from dago_cli.project.model import Project
 from dago_cli.runtime.blueprint import HARNESS_TOOLS, grants_of
 
@@ -52,5 +52,7 @@ def check_warnings(folder: Path, project: Project | None) -> list[Problem]:
 
 def _nearest(name: str, known: set[str]) -> str:
     longer = sorted((other for other in known if name.lower() in other.lower()), key=len)
-    guesses = longer or get_close_matches(name[:200], known, 1, cutoff=0.4)
-    return f"Did you mean {guesses[0]}?" if guesses else "Name a tool that tools.json lists."
+    guess = longer[0] if longer else closest(name, sorted(known), cutoff=0.4)
+    if name.lower() in ("bash", "shell") and "execute" in known:
+        guess = "execute"
+    return f"Did you mean {guess}?" if guess else "Name a tool that tools.json lists."

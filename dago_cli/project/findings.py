@@ -73,7 +73,7 @@ def invalid(problems: Iterable[Problem], subject: str = "The project") -> Projec
     return ProjectError(f"{subject} has {count(errors, 'error')}.", problems)
 
 
-def closest(word: str, choices: Iterable[str]) -> str | None:
+def closest(word: str, choices: Iterable[str], *, cutoff: float = 0.7) -> str | None:
     """The choice that `word` is probably a misspelling of."""
     import difflib
 
@@ -86,7 +86,7 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
 
     # difflib is slow, so among many choices it judges only those that look most alike.
     near = heapq.nlargest(_SHORTLIST, folded, likeness) if len(folded) > _SHORTLIST else folded
-    matches = difflib.get_close_matches(word, near, n=1, cutoff=0.7)
+    matches = difflib.get_close_matches(word, near, n=1, cutoff=cutoff)
     return folded[matches[0]] if matches else None
 
 

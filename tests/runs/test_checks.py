@@ -16,6 +16,7 @@ from dago_cli.checks.file import load_checks, read_checks
 from dago_cli.checks.judge import turn_failures, turn_notes
 from dago_cli.checks.junit import junit_xml
 from dago_cli.checks.model import CallPattern, Check, Exchange
+from dago_cli.checks.names import name_problems
 from dago_cli.checks.preflight import require_runnable
 from dago_cli.checks.results import CheckAttempt, CheckResult
 from dago_cli.checks.run import run_checks
@@ -216,6 +217,12 @@ def test_what_would_stop_the_checks_is_known_beforehand(local, model, tmp_path, 
     project = make_project(tmp_path / "p", {"checks.toml": HEAD, **files}, **agent)
     with pytest.raises(ChecksFailedError, match=told):
         require_runnable(load_project(project), load_checks(project), local)
+
+
+@pytest.mark.parametrize(("name", "meant"), [("bash", "execute"), ("tsak", "task")])
+def test_the_harness_tool_that_was_meant_is_named(name, meant):
+    check = Check("a", (Exchange("Go.", never_calls=(CallPattern(name),)),))
+    assert [p.fix for p in name_problems([check], AgentSpec({}, {}))] == [f"Did you mean {meant}?"]
 
 
 def test_a_check_leaves_nothing_to_approve(dago, remote, model, mcp, tmp_path):

@@ -76,11 +76,14 @@ def check_for_keys(path: str, content: bytes, rules: Rules, findings: Findings) 
     findings.error(path, f"The file holds {leak.kind}.", fix + ".", leak.line)
 
 
-def _check_skills(tree: ProjectTree, files: Mapping[str, bytes], findings: Findings) -> None:
+def _check_skills(tree: ProjectTree, files: dict[str, bytes], findings: Findings) -> None:
     owners: dict[tuple[str, str], str] = {}
     for folder in _folders(SKILL_FOLDER, tree, [SKILL_FILE]):
         path = f"{folder}/{SKILL_FILE}"
         if report_category(folder, tree, findings):
+            if not findings.keeps(path, None):  # what a pull brought stays on the agent
+                for left_out in [p for p in files if p.startswith(f"{folder}/")]:
+                    del files[left_out]
             continue
         _require(path, tree, findings)
         text = _text(path, files, findings)

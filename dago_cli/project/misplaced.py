@@ -51,8 +51,8 @@ def report_category(folder: str, tree: ProjectTree, findings: Findings) -> bool:
     ending = f"/{SKILL_FILE}"
     inside = [p for p in tree.files if p.startswith(f"{folder}/") and p.endswith(ending)]
     for skill in (path.removesuffix(ending) for path in inside):
-        message = f"No agent would find this skill: {folder} is a folder of skills."
+        message = f"No agent would find this skill in the category {folder}."
         home = f"{folder.rpartition('/')[0]}/{skill.rpartition('/')[2]}"
         fix = f"Move it to {home}. Or add `{exact_pattern(folder)}/` to {DAGOIGNORE}."
-        findings.error(skill, message, fix)
+        findings.warn(skill, message, fix)
     return bool(inside)

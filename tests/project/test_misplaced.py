@@ -28,9 +28,11 @@ def test_a_file_in_the_wrong_place_is_named_until_it_is_ignored(root, path, home
     assert load_project(root).warnings == ()
 
 
-def test_skills_in_a_category_are_each_told_where_to_go(root, errors):
+def test_skills_in_a_category_are_each_told_where_to_go(root):
     write_files(root, {f"skills/office/{name}/SKILL.md": skill(name) for name in ("mail", "pdf")})
-    assert [(error.path, error.fix.split(".")[0]) for error in errors(root)] == [
+    project = load_project(root)
+    assert not any("office" in path for path in project.spec.files)
+    assert [(w.path, w.fix.split(".")[0]) for w in project.warnings] == [
         ("skills/office/mail", "Move it to skills/mail"),
         ("skills/office/pdf", "Move it to skills/pdf"),
     ]

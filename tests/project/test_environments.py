@@ -46,7 +46,7 @@ def test_urls_are_mapped_in_tools_and_approvals_alike(repo):
     project = load_project(root, env="staging")
     assert (project.environment.workspace, project.environment.workspace_id) == ("team", "w1")
     for path in ("tools.json", "subagents/s/tools.json"):
-        assert read_tools(project.spec.files[path])[0] == Tool("pay", STAGE, True)
+        assert read_tools(project.spec.files[path])[0] == Tool("pay", STAGE, True, has_rule=True)
         assert b"prod" not in project.spec.files[path]
     assert json.loads(load_project(root).spec.files["tools.json"]) == tools
 
@@ -56,7 +56,7 @@ def test_a_gate_survives_mapping_the_built_in_server(root):
     tools = {"tools": [{"name": "a"}], "interrupt_config": {f"{builtin}::a": True}}
     write_files(root, {"tools.json": tools, "../dago.toml": TOML.replace(PROD, builtin)})
     files = load_project(root, env="staging").spec.files
-    assert read_tools(files["tools.json"]) == (Tool("a", STAGE, True),)
+    assert read_tools(files["tools.json"]) == (Tool("a", STAGE, True, has_rule=True),)
 
 
 def test_in_a_repository_only_the_root_file_counts(repo, errors):

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dago_cli.core.documents import dig
+
 
 @dataclass(frozen=True)
 class Job:
@@ -57,9 +59,7 @@ def read_job(environ: Mapping[str, str]) -> Job:
 
 
 def _text(value: Any, *keys: str) -> str:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, str) else ""
+    return found if isinstance(found := dig(value, *keys), str) else ""
 
 
 def _pull_request(event: object) -> int | None:

@@ -10,7 +10,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dago_cli.ui.text import count, one_line, plain
+from dago_cli.core.words import count
+from dago_cli.ui.text import one_line, plain
 
 _LABEL_CHARACTERS = 200
 _LEAST_BYTES = 400  # less of a block than this is not worth showing

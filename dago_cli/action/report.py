@@ -11,8 +11,9 @@ from dago_cli.action.advice import in_a_workflow
 from dago_cli.action.markdown import Block
 from dago_cli.action.outcome import Document, Outcome
 from dago_cli.checks.compare import COLUMNS, differing_replies, table_rows
+from dago_cli.core.words import count
 from dago_cli.ui.diff import unified_diff
-from dago_cli.ui.text import count, one_line
+from dago_cli.ui.text import one_line
 
 _MARKS = {"add": "+", "create": "+", "change": "!", "update": "!", "remove": "-", "delete": "-"}
 

@@ -126,8 +126,7 @@ def _checked(inputs: WorkspaceInputs, vendor: Vendor) -> dict[str, str]:
 def _names(inputs: Inputs) -> Iterator[tuple[Path, str | None]]:
     """Each project, and the workspace that dago.toml gives it. The command reports a bad file."""
     for folder in find_projects(inputs.folder) if inputs.every else [inputs.folder]:
-        environment = load_home(folder, inputs.env).environment
-        yield folder, environment.workspace if environment else None
+        yield folder, load_home(folder, inputs.env).workspace
 
 
 def _require_agreement(profile: Profile, inputs: WorkspaceInputs) -> None:

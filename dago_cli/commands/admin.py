@@ -13,6 +13,7 @@ from dago_cli.commands.durations import duration
 from dago_cli.commands.serve import database_option
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.roles import ROLES, Role
+from dago_cli.core.words import count
 from dago_cli.store.audit import read_audit
 from dago_cli.store.backup import back_up, restore
 from dago_cli.store.database import Database
@@ -20,7 +21,7 @@ from dago_cli.store.keys import ApiKey, KeyStore
 from dago_cli.store.location import open_database
 from dago_cli.store.sealing import Sealer
 from dago_cli.store.servers import ServerStore
-from dago_cli.ui.text import count, one_line, when
+from dago_cli.ui.text import one_line, when
 
 
 @click.group(

@@ -15,9 +15,9 @@ from dago_cli.commands.app import (
     yes_option,
 )
 from dago_cli.core.errors import DagoError
+from dago_cli.core.words import count
 from dago_cli.doctor.finding import Finding
 from dago_cli.ui.output import Output
-from dago_cli.ui.text import count
 
 _STYLES = {"ok": "good", "skip": "dim", "warn": "warn", "fail": "bad"}
 

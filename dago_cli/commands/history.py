@@ -8,10 +8,11 @@ import click
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.place import deployed_agent, place_options
 from dago_cli.core.deploys import HistoryEntry
+from dago_cli.core.words import count
 from dago_cli.deploy.history import read_history
 from dago_cli.ui.deployed import git_label, record_fields, short_revision, verification_span
 from dago_cli.ui.output import Span
-from dago_cli.ui.text import count, when
+from dago_cli.ui.text import when
 
 
 @click.command(

@@ -8,6 +8,7 @@ import click
 from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import ProjectError
 from dago_cli.core.hints import suggest
+from dago_cli.core.words import count
 from dago_cli.mcp_servers.mcp_file import FILE_NAME
 from dago_cli.project.archive import read_archive
 from dago_cli.project.edits import editing
@@ -17,7 +18,7 @@ from dago_cli.project.load import load_project
 from dago_cli.project.scaffold import slug, template
 from dago_cli.project.write import new_deployment_id, write_project
 from dago_cli.system.paths import shown_path
-from dago_cli.ui.text import count, one_line
+from dago_cli.ui.text import one_line
 
 
 @click.command(

@@ -8,9 +8,10 @@ import click
 from dago_cli.commands.app import App, Group, yes_option
 from dago_cli.commands.place import one_agent, place_options
 from dago_cli.core.files import as_text
+from dago_cli.core.words import count
 from dago_cli.ops.memory import find_memory
 from dago_cli.ui.prompts import confirm
-from dago_cli.ui.text import count, one_line, when
+from dago_cli.ui.text import one_line, when
 
 
 @click.group(

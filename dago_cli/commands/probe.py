@@ -9,6 +9,7 @@ from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
+from dago_cli.core.words import count
 from dago_cli.deploy.site import guard_workspace
 from dago_cli.doctor.finding import failure
 from dago_cli.doctor.probe import Probe, Tried, error_words
@@ -17,7 +18,6 @@ from dago_cli.project.load import load_ref
 from dago_cli.providers.table import connect
 from dago_cli.ui.output import Output
 from dago_cli.ui.prompts import confirm
-from dago_cli.ui.text import count
 from dago_cli.version import __version__
 from dago_cli.workspace.base import Workspace
 

@@ -9,13 +9,13 @@ from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import ProjectError
 from dago_cli.core.hints import suggest
-from dago_cli.core.words import first_few
+from dago_cli.core.words import count, first_few
 from dago_cli.deploy.pull import PullResult, pull_into_project, pull_new_project
 from dago_cli.project.edits import editing
 from dago_cli.ui.deployed import describe_deploy
 from dago_cli.ui.output import Output
 from dago_cli.ui.project import ask_about_shared
-from dago_cli.ui.text import count, one_line
+from dago_cli.ui.text import one_line
 
 
 @click.command("pull", cls=Command, examples=["dago pull", "dago pull support-bot --dir support"])

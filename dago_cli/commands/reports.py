@@ -9,13 +9,13 @@ from typing import Any
 
 from dago_cli.checks.names import check_warnings
 from dago_cli.core.errors import DagoError
+from dago_cli.core.words import count
 from dago_cli.project.discover import find_projects, folders_sharing_id
 from dago_cli.project.model import Project
 from dago_cli.project.reports import Report, report_on, with_duplicates, with_twins
 from dago_cli.system.paths import shown_path
 from dago_cli.ui.output import Output
 from dago_cli.ui.project import show_left_out
-from dago_cli.ui.text import count
 
 
 def report_on_one(folder: Path, env: str | None) -> Report:

@@ -9,6 +9,7 @@ import click
 from dago_cli.commands.app import App, Group, dir_option, yes_option
 from dago_cli.core.errors import ProjectError, RefusedError
 from dago_cli.core.hints import suggest
+from dago_cli.core.words import count
 from dago_cli.project.edits import Editor, editing
 from dago_cli.project.journal import SKILLS_LOCK
 from dago_cli.project.load import load_ref
@@ -17,7 +18,6 @@ from dago_cli.skills.source import parse_source
 from dago_cli.ui.project import ask_about_shared
 from dago_cli.ui.prompts import can_ask, confirm
 from dago_cli.ui.skills import change_fields, show_change
-from dago_cli.ui.text import count
 
 _force_option = click.option("--force", is_flag=True, help="Discard local edits to these skills.")
 _STYLES = {"own": "dim", "unchanged": "", "edited": "warn", "missing": "bad"}

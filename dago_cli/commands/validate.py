@@ -14,10 +14,11 @@ from dago_cli.commands.reports import (
     require_valid,
     show_report,
 )
+from dago_cli.core.words import count
 from dago_cli.project.reports import Report, with_environments
 from dago_cli.providers.table import provider_named
 from dago_cli.system.paths import shown_path
-from dago_cli.ui.text import count, one_line
+from dago_cli.ui.text import one_line
 
 
 @click.command(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from dago_cli.core.agent import Observed
 from dago_cli.core.errors import DagoError, RefusedError, UsageError
@@ -15,14 +15,12 @@ from dago_cli.deploy.create import Creator
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.preview import Planner
 from dago_cli.deploy.saved import SavedPlan
+from dago_cli.deploy.shield import Shield
 from dago_cli.deploy.site import Site
 from dago_cli.deploy.write import Applied, Origin, Writer, origin_of
 from dago_cli.deploy.write_schedules import write_schedules
 from dago_cli.project.leaks import mask_keys
 from dago_cli.system.tasks import Task
-
-if TYPE_CHECKING:
-    from dago_cli.deploy.shield import Shield
 
 MAX_REASON = 200
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from dago_cli.core.errors import DagoError, WorkspaceError
@@ -12,9 +11,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import Headers, McpServer, server_at, shown_url
 from dago_cli.core.mcp_rules import origin
 from dago_cli.core.urls import url_key
-
-if TYPE_CHECKING:
-    from dago_cli.workspace.registry import Registry
+from dago_cli.workspace.registry import Registry
 
 
 @dataclass(frozen=True)

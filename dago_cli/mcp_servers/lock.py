@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.core.hints import suggest
@@ -12,12 +12,10 @@ from dago_cli.core.mcp import McpServer, McpTool, server_at, shown_url
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
 from dago_cli.mcp_servers.lock_file import LOCK_FILE, LockedTool, read_lock, write_lock
+from dago_cli.project.model import Project
 from dago_cli.project.seen import Seen
 from dago_cli.system.tasks import each
-
-if TYPE_CHECKING:
-    from dago_cli.project.model import Project
-    from dago_cli.workspace.registry import Registry
+from dago_cli.workspace.registry import Registry
 
 # By URL and name, each tool in use as its server offers it now; None if it does not.
 Offers = Mapping[tuple[str, str], McpTool | None]

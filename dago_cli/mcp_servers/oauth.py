@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import math
 import time
-from typing import TYPE_CHECKING
 
 from dago_cli.core.errors import DagoError, TimeLimitError, UnsupportedError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import AuthSession
 from dago_cli.system.tasks import within
-
-if TYPE_CHECKING:
-    from dago_cli.workspace.registry import Registry
+from dago_cli.workspace.registry import Registry
 
 PENDING = "PENDING"
 COMPLETED = "COMPLETED"

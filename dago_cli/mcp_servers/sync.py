@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from dago_cli.config.variables import Variables
 from dago_cli.core.hints import suggest
@@ -20,11 +20,9 @@ from dago_cli.mcp_servers.lookup import ambiguous
 from dago_cli.mcp_servers.mcp_file import read_file
 from dago_cli.mcp_servers.stored import with_stored
 from dago_cli.mcp_servers.usage import ServerUsage, read_usage
-
-if TYPE_CHECKING:
-    from dago_cli.project.model import ProjectRef
-    from dago_cli.workspace.base import Workspace
-    from dago_cli.workspace.registry import Registry
+from dago_cli.project.model import ProjectRef
+from dago_cli.workspace.base import Workspace
+from dago_cli.workspace.registry import Registry
 
 
 @dataclass(frozen=True, kw_only=True)

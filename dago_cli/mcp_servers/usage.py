@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 from dago_cli.core.agent import AgentSummary
 from dago_cli.core.errors import NotFoundError, RefusedError, WorkspaceError
@@ -13,9 +12,7 @@ from dago_cli.core.mcp import McpServer
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
 from dago_cli.system.tasks import each
-
-if TYPE_CHECKING:
-    from dago_cli.workspace.agents import Agents
+from dago_cli.workspace.agents import Agents
 
 
 @dataclass(frozen=True)

@@ -78,10 +78,8 @@ def provenance(ref: ProjectRef, *, only_deployed: bool = False) -> Provenance:
     top = ref.repository
     if top is None:
         return Provenance(None)
-    files, watched = (
-        set[Path](),
-        {ref.root / name for name in (_DEPLOYED if only_deployed else [""])},
-    )
+    files: set[Path] = set()
+    watched = {ref.root / name for name in (_DEPLOYED if only_deployed else [""])}
     if isinstance(ref, Project):
         files.update(ref.sources.files)
         watched.update(ref.sources.links.values(), ref.sources.consulted)

@@ -30,10 +30,7 @@ API_ROUTES = (
     *schedules.ROUTES,
 )
 OWN_ROUTES = operations.ROUTES  # below /v1/dago
-FEATURES = (
-    "guarded-writes",
-    served_wire.FEATURE,
-)  # what the Dago-Features header of every reply names
+FEATURES = ("guarded-writes", served_wire.FEATURE)  # every reply names them in a header
 
 
 def create_app(

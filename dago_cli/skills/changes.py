@@ -141,11 +141,8 @@ class Shelf:
         return editor.apply(files, {SKILLS_LOCK: dump_skills_lock(locked) if locked else None})
 
     def _change(self, catalogue: Catalogue, place: Place) -> SkillChange:
-        offer, old, snapshot = (
-            catalogue.offer(place),
-            self.locked.get(place.name),
-            catalogue.snapshot,
-        )
+        offer, snapshot = catalogue.offer(place), catalogue.snapshot
+        old = self.locked.get(place.name)
         entry = LockedSkill(snapshot.source, snapshot.commit, place.path, skill_digest(offer.files))
         if old and replace(entry, commit=old.commit) == old:
             entry = old  # a commit that touched only other files is no reason to rewrite the lock

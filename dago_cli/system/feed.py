@@ -24,22 +24,18 @@ class Feed(Generic[T]):
         """Nothing more will come. The reader gets `error` after the items."""
         self._items.put(error)
 
-    def read(self, timeout: float | None = None, *, idle: T | None = None) -> Iterator[T]:
-        """The items, and `idle` after every five quiet seconds. Raises TimeLimitError."""
-        last = time.monotonic()
-        deadline = math.inf if timeout is None else last + timeout
+    def read(self, timeout: float | None = None) -> Iterator[T]:
+        """Raises TimeLimitError."""
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
         while (left := deadline - time.monotonic()) > 0:
             try:
                 # On Windows an unbounded wait cannot be interrupted.
                 entry = self._items.get(timeout=min(left, 0.2))
             except queue.Empty:
-                if idle is None or time.monotonic() - last < 5:
-                    continue
-                entry = (idle,)
+                continue
             if entry is None:
                 return
             if isinstance(entry, BaseException):
                 raise entry
-            last = time.monotonic()
             yield entry[0]
         raise TimeLimitError(f"The agent did not finish within {timeout:g} s.")

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from dago_cli.core.hints import suggest
+from dago_cli.core.words import count
 from dago_cli.deploy.orphans import Orphan
 from dago_cli.ui.output import Output
-from dago_cli.ui.text import count, one_line
+from dago_cli.ui.text import one_line
 
 
 def orphan_fields(found: Sequence[Orphan]) -> dict[str, Any]:

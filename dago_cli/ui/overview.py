@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from dago_cli.core.errors import DagoError
+from dago_cli.core.words import count
 from dago_cli.deploy.many import suggesting
 from dago_cli.deploy.site import Site
 from dago_cli.system.paths import shown_path
 from dago_cli.system.tasks import attempt
 from dago_cli.ui import exits
 from dago_cli.ui.output import Output, Span, error_fields
-from dago_cli.ui.text import count
 
 T = TypeVar("T")
 _FAILURES = {"drift": "drifted", "checks_failed": "failed checks"}

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from dago_cli.core.words import count
 from dago_cli.system.paths import shown_path
 from dago_cli.ui.output import Output
 from dago_cli.ui.prompts import can_ask, confirm
-from dago_cli.ui.text import count, one_line
+from dago_cli.ui.text import one_line
 
 if TYPE_CHECKING:
     from dago_cli.project.model import LeftOut

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dago_cli.core.files import as_text
+from dago_cli.core.words import count
 from dago_cli.project.leaks import mask_keys
+from dago_cli.skills.changes import SkillChange
 from dago_cli.ui.diff import print_diff, unified_diff
 from dago_cli.ui.output import Output
 from dago_cli.ui.project import show_left_out
-from dago_cli.ui.text import count, one_line
-
-if TYPE_CHECKING:
-    from dago_cli.skills.changes import SkillChange
+from dago_cli.ui.text import one_line
 
 _MARKS = {"add": ("+", "good"), "update": ("~", "warn"), "remove": ("-", "bad")}
 

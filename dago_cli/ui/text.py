@@ -6,7 +6,6 @@ import re
 from datetime import datetime
 
 from dago_cli.core.secret import hide_api_keys
-from dago_cli.core.words import count as count
 
 # Terminal controls, marks that reorder or break lines, and lone surrogates.
 _UNSAFE = re.compile(

@@ -12,10 +12,11 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.runs import ToolCall
 from dago_cli.core.threads import Entry, RunRecord, ThreadSummary, Transcript
 from dago_cli.core.usage import by_model
+from dago_cli.core.words import count
 from dago_cli.ops.prices import usage_fields
 from dago_cli.ui.deployed import short_revision
 from dago_cli.ui.output import Output
-from dago_cli.ui.text import count, cut_to, one_line, span_of_time, when
+from dago_cli.ui.text import cut_to, one_line, span_of_time, when
 from dago_cli.ui.usage import usage_text
 
 STATUS_STYLES = {"running": "accent", "paused": "warn", "failed": "bad", "idle": "dim"}

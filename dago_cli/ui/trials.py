@@ -13,12 +13,13 @@ from dago_cli.checks.results import summary
 from dago_cli.checks.trial import Trial
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import DagoError
+from dago_cli.core.words import count
 from dago_cli.project.model import ProjectRef
 from dago_cli.system.paths import shown_path
 from dago_cli.ui import exits
 from dago_cli.ui.checks import show_checks, show_reply
 from dago_cli.ui.output import Output, Span, error_fields
-from dago_cli.ui.text import count, one_line
+from dago_cli.ui.text import one_line
 
 _STYLES = {"better": "good", "worse": "bad"}
 

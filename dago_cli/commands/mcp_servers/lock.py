@@ -11,6 +11,7 @@ from dago_cli.commands.app import (
 )
 from dago_cli.core.mcp import shown_url
 from dago_cli.core.urls import url_key
+from dago_cli.core.words import count
 from dago_cli.mcp_servers.lock import lock_tools
 from dago_cli.mcp_servers.lock_file import LOCK_FILE
 from dago_cli.mcp_servers.preflight import require_servers, unregistered
@@ -18,7 +19,7 @@ from dago_cli.mcp_servers.url_secrets import announcement, secret_in
 from dago_cli.project.load import load_project
 from dago_cli.project.seen import Seen
 from dago_cli.ui.diff import show_diff
-from dago_cli.ui.text import count, one_line
+from dago_cli.ui.text import one_line
 
 
 @click.command(

@@ -10,13 +10,14 @@ from dago_cli.commands.app import App, Command, env_option_for, workspace_option
 from dago_cli.commands.mcp_servers import options
 from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.core.hints import suggest
+from dago_cli.core.words import count
 from dago_cli.deploy.site import guard_workspace
 from dago_cli.mcp_servers.mcp_file import find_file
 from dago_cli.mcp_servers.oauth import lacks_oauth
 from dago_cli.mcp_servers.sync import Action, SyncPlan, prepare_sync
 from dago_cli.project.load import load_declared_home
 from dago_cli.ui.prompts import confirm
-from dago_cli.ui.text import count, one_line
+from dago_cli.ui.text import one_line
 
 _MARKS = {"create": ("+", "good"), "update": ("~", "warn"), "delete": ("-", "bad")}
 

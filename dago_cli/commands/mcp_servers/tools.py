@@ -17,6 +17,7 @@ from dago_cli.commands.mcp_servers.options import server_argument
 from dago_cli.core.errors import UsageError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpTool
+from dago_cli.core.words import count
 from dago_cli.mcp_servers.lock_file import LOCK_FILE
 from dago_cli.mcp_servers.snippet import Snippet, choose_tools, find_in_environment, make_snippet
 from dago_cli.mcp_servers.url_secrets import announcement, secret_in
@@ -24,7 +25,7 @@ from dago_cli.project.load import load_ref
 from dago_cli.project.seen import Seen
 from dago_cli.project.tools_file import merge_tools, see_tools
 from dago_cli.ui.output import to_json
-from dago_cli.ui.text import count, one_line, plain
+from dago_cli.ui.text import one_line, plain
 
 
 @click.command(

@@ -10,11 +10,12 @@ from dago_cli.commands.durations import duration
 from dago_cli.commands.place import every_agent_option, place_options, some_agents, workspace_at
 from dago_cli.core.errors import UsageError
 from dago_cli.core.threads import ThreadQuery
+from dago_cli.core.words import count
 from dago_cli.ops.lookup import require_text
 from dago_cli.ops.threads import all_threads, cancel_runs, require_thread
 from dago_cli.system.tasks import each
 from dago_cli.ui.prompts import confirm
-from dago_cli.ui.text import count, one_line, when
+from dago_cli.ui.text import one_line, when
 from dago_cli.ui.threads import show_cancelled
 from dago_cli.workspace.operations import Threads
 

@@ -61,10 +61,8 @@ class Vault:
             return self._note(name, url)
         vault = self.ensure()
         auth = {"type": "static_bearer", "mcp_server_url": url, "token": token}
-        path, body = (
-            route("vaults", vault["id"], "credentials"),
-            {"display_name": name, "auth": auth},
-        )
+        path = route("vaults", vault["id"], "credentials")
+        body = {"display_name": name, "auth": auth}
         try:
             # A URL can have only one credential, so sending it again makes no second.
             return _credential(self._api.post(path, body, idempotent=True, secrets=[token, url]))

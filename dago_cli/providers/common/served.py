@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
-from urllib.parse import quote
 
 from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.memory import MemoryFile
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.threads import ThreadPage, ThreadQuery, Transcript
+from dago_cli.core.urls import segment
 from dago_cli.core.usage import UsageRow
 from dago_cli.http.calls import Http
 from dago_cli.providers.common.served_wire import PREFIX, dump, load
@@ -38,10 +38,9 @@ class _Part:
 
     def _ask(self, method: str, *path: str, gives: Any = None, **options: Any) -> Any:
         """`gives` is the type of the reply's `result`."""
-        for part in path:
-            if part in ("", ".", "..") or "/" in part:  # it would name another route
-                raise NotFoundError(f"{part!r} is not an id.")
-        parts = (quote(part, safe="", errors="replace") for part in path)
+        if slashed := [part for part in path if "/" in part]:  # it would name another route
+            raise NotFoundError(f"{slashed[0]!r} is not an id.")
+        parts = map(segment, path)
         try:
             reply = self.http.request(method, "/".join([self.root + PREFIX, *parts]), **options)
         except NotFoundError as cause:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from time import sleep
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dago_cli.core.agent import Health
 from dago_cli.core.errors import NotFoundError, OutcomeUnknownError, WorkspaceError
@@ -23,9 +23,7 @@ from dago_cli.core.mcp import (
 )
 from dago_cli.core.urls import segment
 from dago_cli.providers.common import registry_wire as wire
-
-if TYPE_CHECKING:
-    from dago_cli.providers.langsmith.session import Session
+from dago_cli.providers.langsmith.session import Session
 
 _OAUTH_MODE = {"oauth_mode": "per_user_dynamic_client"}
 _SETTLE_WAITS = (0.0, 0.5, 2.0)  # a write can land after its connection broke

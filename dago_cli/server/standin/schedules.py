@@ -47,11 +47,8 @@ def _delete(call: Call) -> None:
 
 
 def _put(call: Call, old: Schedule) -> dict[str, Any]:
-    store, agent_id, sent = (
-        _store(call),
-        call.params["agent_id"],
-        call.body(_FleetScheduleBody).sent(),
-    )
+    store, agent_id = _store(call), call.params["agent_id"]
+    sent = call.body(_FleetScheduleBody).sent()
     schedule = replace(old, **{_FIELDS[key]: sent[key] for key in _FIELDS.keys() & sent.keys()})
     if not (schedule.name and schedule.prompt):
         raise invalid("display_name and input_message are required.")

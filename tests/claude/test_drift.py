@@ -78,6 +78,18 @@ def test_an_edited_subagent_that_no_plan_shows_is_left_alone(dago, service, proj
     assert scout["system"] == "Edited." and service.subagents(agent)["scout"]["id"] != scout["id"]
 
 
+def test_dropping_a_subagent_stops_for_its_edit_or_reports_a_late_one(
+    dago, service, project, agent, scout
+):
+    (project / "subagents").rename(project / ".kept")
+    service.edit(scout["id"], system="Edited.")
+    assert drift(dago) == ["subagents/scout/AGENTS.md"]
+    late = faults.just_before(lambda: service.edit(scout["id"], system="Late."))
+    faults.at(service, is_post(f"/agents/{agent['id']}"), late)
+    assert scout["id"] in dago("deploy", "--overwrite").ok().stderr
+    assert scout["system"] == "Late."
+
+
 def test_a_gate_added_to_the_parent_reaches_the_subagent_after_a_pull(dago, service, agent, scout):
     service.edit(agent["id"], tools=with_policy(agent, "search", "always_ask"))
     assert dago("pull", "--json").ok().json["files"] == ["tools.json"]

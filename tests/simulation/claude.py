@@ -60,6 +60,17 @@ class Claude(World):
             content[SUBAGENT] = self.value(SUBAGENT, scout["system"].strip())
         return {key: value for key, value in content.items() if value is not None}
 
+    def keeps_aside(self, key, value):
+        """A subagent that is edited just as a deploy drops it stays an agent, edit and all."""
+        state = self.service.state
+        heads = (state.agents[scout_id] for scout_id in self.edited)
+        pinned = {s["id"] for a in self.service.agents for s in self.service.subagents(a).values()}
+        return key == SUBAGENT and any(
+            self.value(key, head["system"].strip()) == value
+            and not (head["archived_at"] or head["id"] in pinned)
+            for head in heads
+        )
+
     def add_agent(self, content):
         settings, files = split(content)
         agent = self.service.add_agent(settings.pop("name"), system="None yet.", tools=TOOLS)

@@ -138,6 +138,7 @@ class Schedule:
 
     def check_nothing_is_lost(self):
         lost = [e for e in self.storm.edits.values() if e.owed and not self.storm.is_held(e)]
+        lost = [edit for edit in lost if not self.world.keeps_aside(edit.key, edit.value)]
         assert not lost, f"lost {lost}"
 
     def check_logs(self):

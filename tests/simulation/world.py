@@ -56,6 +56,10 @@ class World(ABC):
     def edit(self, agent_id, key, value):
         """Change one thing without dago."""
 
+    def keeps_aside(self, key, value):
+        """Whether an edit that the agent lacks is still whole in a resource of its own."""
+        return False
+
     def write_of(self, request):
         """The AgentWrite, if the request is one. A world with no unguarded write needs none."""
         return

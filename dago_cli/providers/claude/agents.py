@@ -22,7 +22,7 @@ from dago_cli.providers.claude.send import send
 from dago_cli.providers.claude.sight import Parts, Sight, active_head
 from dago_cli.providers.claude.skills import is_dagos
 from dago_cli.providers.claude.stamp import as_settings, extras_in
-from dago_cli.providers.claude.subagents import archive_if_unchanged
+from dago_cli.providers.claude.subagents import archive_if_unchanged, warn_of_unpinned_edits
 from dago_cli.providers.claude.team import files_of, settings_of, team_of
 from dago_cli.providers.claude.wire import Version
 from dago_cli.providers.claude.write import TeamWrite
@@ -107,7 +107,7 @@ class ClaudeAgents:
 
     def apply(self, change: Change, warn: Warn) -> Observed:
         made = TeamWrite(self._parts, change, warn).send()
-        follow_agent(self._parts, made, warn)
+        self._finish(change, made, warn)
         return self._observed(Sight.after(self._parts, made), made, change.spec)
 
     def confirm(self, agent: Observed, change: Change, warn: Warn) -> Observed:
@@ -115,7 +115,7 @@ class ClaudeAgents:
         for remark in self._remarks.pop(change.deploy.id, ()):
             warn(remark)
         if change.before and (baseline := AgentView.of(agent).baseline):
-            follow_agent(self._parts, baseline, warn)
+            self._finish(change, baseline, warn)
         return agent
 
     def record(self, agent: Observed, deploy: Deploy) -> Observed:
@@ -141,6 +141,11 @@ class ClaudeAgents:
 
     def link(self, agent_id: str) -> str | None:
         return None
+
+    def _finish(self, change: Change, written: Version, warn: Warn) -> None:
+        assert change.before is not None
+        follow_agent(self._parts, written, warn)
+        warn_of_unpinned_edits(self._parts, AgentView.of(change.before), written, warn)
 
     def _observed(self, sight: Sight, head: Version, expected: AgentSpec | None) -> Observed:
         if expected and not expected.revision:

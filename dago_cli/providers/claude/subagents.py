@@ -91,6 +91,18 @@ class Subagents:
         return stamp is not None and stamp.deploy.id == self._stamp.deploy.id
 
 
+def warn_of_unpinned_edits(parts: Parts, seen: AgentView, written: Version, warn: Warn) -> None:
+    """The parent's guard cannot cover a subagent that the write drops. That one keeps the edit."""
+    kept = {pin.id for pin in written.content.roster}
+    for folder, pinned in seen.roster.items():
+        head = active_head(parts, pinned.id) if pinned.parent and pinned.id not in kept else None
+        if head and not head.stamp and head.number > seen.sight.heads[head.id].number:
+            warn(
+                f"The subagent {folder} was edited while this deploy removed it. "
+                f"The edit is still in the agent {head.id}."
+            )
+
+
 def archive_if_unchanged(parts: Parts, agent_id: str) -> bool:
     """True if the agent is gone."""
     head = active_head(parts, agent_id)

@@ -10,6 +10,7 @@ import click
 
 from dago_cli.commands.app import App, Group
 from dago_cli.commands.durations import duration
+from dago_cli.commands.numbers import whole_number
 from dago_cli.commands.serve import database_option
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.roles import ROLES, Role
@@ -43,13 +44,21 @@ def key_group() -> None:
 
 @key_group.command("add", examples=["dago admin key add ci --role deploy --expires 90d"])
 @click.argument("name")
-@click.option("--role", type=click.Choice(ROLES), required=True, help="What the key may do.")
-@click.option("--expires", type=duration, metavar="TIME", help="Such as 90d (default: never).")
+@click.option(
+    "--role",
+    type=click.Choice(ROLES),
+    metavar="ROLE",
+    required=True,
+    help="read, run, deploy or admin. Each may do all that those before it may.",
+)
+@click.option(
+    "--expires", type=duration, metavar="AGE", help="When it ends, such as 90d (default: never)."
+)
 @database_option
 def add_key(
     app: App, name: str, role: Role, expires: timedelta | None, database: str | None
 ) -> None:
-    """Make a key, and print it this once. Each role may do all that those before it may."""
+    """Make a key, and print it this once."""
     expires_at = None if expires is None else datetime.now(UTC) + expires
     key, secret = KeyStore(_open(database)).add(name, role, expires_at)
     app.out.note(("Added", "good"), f" the {role} key {name}. It is not shown again.")
@@ -83,17 +92,22 @@ def revoke_key(app: App, name: str, database: str | None) -> None:
 
 @command.command("audit", examples=["dago admin audit", "dago admin audit --key ci --since 7d"])
 @click.option("--key", metavar="NAME", help="Only what was done with this key.")
-@click.option("--since", type=duration, metavar="TIME", help="Only the last 24h, say.")
+@click.option("--since", type=duration, metavar="AGE", help="How far back, such as 24h.")
 @click.option(
-    "--limit", type=click.IntRange(1, 10**9), default=100, metavar="N", help="Default: 100."
+    "--limit",
+    type=whole_number(1, 10**9),
+    default=100,
+    metavar="N",
+    help="List only the newest N (default: 100).",
 )
 @database_option
 def audit(
     app: App, key: str | None, since: timedelta | None, limit: int, database: str | None
 ) -> None:
-    """List deploys, runs, approvals and deletions with their keys, newest first.
+    """List what was done with which key, newest first.
 
-    What was done on the database directly, as with -w local, has no key.
+    It has deploys, runs, approvals and deletions. What was done on the database directly, as with
+    -w local, has no key.
     """
     start = None if since is None else datetime.now(UTC) - since
     entries = read_audit(_open(database), limit=limit, actor=key, since=start)
@@ -110,7 +124,10 @@ def audit(
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @database_option
 def backup_command(app: App, file: Path, database: str | None) -> None:
-    """Copy one moment of the whole workspace to a new FILE that only you can read."""
+    """Copy the whole workspace to a new file.
+
+    The copy is of one moment, also while the workspace is served. Only you can read it.
+    """
     _report(app, "Backed up", back_up(_open(database), file), f"to {file}", file)
 
 
@@ -118,7 +135,10 @@ def backup_command(app: App, file: Path, database: str | None) -> None:
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @database_option
 def restore_command(app: App, file: Path, database: str | None) -> None:
-    """Fill an empty database, SQLite or PostgreSQL, from a backup of either."""
+    """Fill an empty database from a backup.
+
+    Either may be SQLite or PostgreSQL.
+    """
     opened, sealer = _open(database), Sealer.from_environment(required=bool(database))
     _report(app, "Restored", restore(opened, file, sealer), f"to {opened.name}", file)
     try:
@@ -131,9 +151,9 @@ def restore_command(app: App, file: Path, database: str | None) -> None:
 @click.option("--drop-unreadable", is_flag=True, help="Remove the headers that no key opens.")
 @database_option
 def rotate_secret(app: App, drop_unreadable: bool, database: str | None) -> None:
-    """Encrypt every MCP server's headers anew, with DAGO_SECRET_KEY.
+    """Encrypt the MCP servers' headers with a new key.
 
-    Put the key that is being retired in DAGO_OTHER_SECRET_KEY.
+    Put the new key in DAGO_SECRET_KEY, and the one that is being retired in DAGO_OTHER_SECRET_KEY.
     """
     sealer = Sealer.from_environment(required=bool(database) or not drop_unreadable)
     sealed, dropped = ServerStore(_open(database), sealer).reseal(drop_unreadable=drop_unreadable)

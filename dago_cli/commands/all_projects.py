@@ -194,7 +194,7 @@ def _prune(out: Output, overview: Overview, orphan: Orphan, result: Path | DagoE
     if isinstance(result, DagoError):
         overview.add_failure(orphan.agent.name, result)
         return
-    out.note(one_line(f"Saved {orphan.label} in {shown_path(result)}"))
+    out.advise(one_line(f"Saved {orphan.label} in {shown_path(result)}"))
     overview.add_agent(orphan.agent.name, [("pruned", "good"), "", orphan.agent.id])
     overview.fields["pruned"].append(orphan.as_json() | {"saved_to": result})
     overview.fields["changed"] = True

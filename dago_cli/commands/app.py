@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from dago_cli.commands import choices
+from dago_cli.commands.numbers import whole_number
 from dago_cli.config.resolve import Resolver
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.hints import invocation
@@ -147,7 +148,7 @@ all_option: Decorator = click.option(
 )
 jobs_option: Decorator = click.option(
     "--jobs",
-    type=click.IntRange(1, 64),
+    type=whole_number(1, 64),
     default=16,
     metavar="N",
     help="With --all, work on this many agents at once (default: 16).",

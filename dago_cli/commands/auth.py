@@ -43,7 +43,8 @@ def command() -> None:
 @click.option(
     "--provider",
     type=click.Choice(list(VENDORS), case_sensitive=False),
-    help=f"The service that the key is for (default: {DEFAULT.name}).",
+    metavar="SERVICE",
+    help=f"The key's service: {' or '.join(VENDORS)} (default: {DEFAULT.name}).",
 )
 @click.option("--endpoint", metavar="URL", help="The API that the key is for.")
 @click.option("--workspace-id", metavar="ID", help="Needed with an organisation-wide key.")
@@ -62,7 +63,10 @@ def login(
     with_token: bool,
     insecure_storage: bool,
 ) -> None:
-    """Check an API key and store it in the keyring, bound to its endpoint."""
+    """Check an API key, and store it in the keyring.
+
+    It is only ever sent to the endpoint that it was stored for.
+    """
     from dago_cli.config.edit import change_config
 
     if click.get_current_context().args:
@@ -85,7 +89,7 @@ def login(
     app.out.data(_describe(profile) | {"key": {"kind": stored.kind, "source": stored.place}})
     app.out.line(("Logged in", "good"), f" to {profile.endpoint.value}.")
     app.out.fields(
-        [("Workspace", name and f"{name} (use it with -w {name})"), ("Key", stored.place)]
+        [("workspace", name and f"{name} (use it with -w {name})"), ("key", stored.place)]
     )
     if dropped := [key for key, value in plan.changes.items() if value is None]:
         app.out.warn(f"Unset what belonged to the old endpoint: {', '.join(dropped)}.")
@@ -97,7 +101,7 @@ def _remote_name(workspace: str | None, variables: Variables) -> str | None:
     name = chosen_name(workspace, variables)
     if name == LOCAL:
         raise UsageError(
-            "The name `local` is reserved for the embedded workspace, which needs no key.",
+            "The name `local` is reserved for this machine's workspace, which needs no key.",
             hint="Name another workspace with -w.",
         )
     return name
@@ -171,9 +175,9 @@ def status(app: App, workspace: str | None, folder: Path) -> None:
     app.out.line((f"Workspace {name}" if name else "Default workspace", "strong"))
     app.out.fields(
         [
-            ("Key", f"from {key.source}" + (" (withheld)" if withheld else "")),
-            ("Endpoint", profile.endpoint.value),
-            ("Workspace id", profile.workspace_id.value if profile.workspace_id else None),
+            ("key", f"from {key.source}" + (" (withheld)" if withheld else "")),
+            ("endpoint", profile.endpoint.value),
+            ("workspace id", profile.workspace_id.value if profile.workspace_id else None),
             ("API", profile.api.value if profile.vendor is DEFAULT else profile.vendor.name),
         ]
     )

@@ -14,11 +14,12 @@ from dago_cli.commands.app import App, Command
         "dago completion fish > ~/.config/fish/completions/dago.fish",
     ],
 )
-@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.argument("shell", metavar="SHELL", type=click.Choice(["bash", "zsh", "fish"]))
 def command(app: App, shell: str) -> None:
     """Print the script for shell completion.
 
-    It completes commands, options, and the names after -w and --env, offline.
+    SHELL is bash, zsh or fish. It completes commands, options, and the names after -w and --env,
+    offline.
     """
     completion = get_completion_class(shell)
     assert completion is not None

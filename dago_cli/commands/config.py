@@ -78,12 +78,12 @@ def get(app: App, key: str) -> None:
 def set_(app: App, key: str, value: str) -> None:
     """Check a value and write it to the config file.
 
-    \b
-    The keys are:
-      endpoint, workspace_id, api    the workspace used without -w
-      workspaces.NAME.endpoint       and .workspace_id, .api, .api_key_env,
-                                     .provider
-      update.manifest_base           and update.public_key
+    For the default workspace, KEY is endpoint, workspace_id or api.
+
+    For a named one, it is workspaces.NAME.FIELD, where FIELD is one of those, provider or
+    api_key_env.
+
+    For `dago update`, it is update.manifest_base or update.public_key.
     """
     from dago_cli.config.edit import change_config, checked_value
 

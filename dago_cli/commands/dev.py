@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from dago_cli.commands.app import App, Command, dir_option, env_option
+from dago_cli.commands.numbers import whole_number
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.config.variables import provider_keys
 from dago_cli.core.errors import MissingExtraError
@@ -20,7 +21,7 @@ from dago_cli.runtime.blueprint import make_blueprint
 )
 @click.option(
     "--port",
-    type=click.IntRange(0, 65535),
+    type=whole_number(0, 65535),
     default=2024,
     metavar="PORT",
     help="The port (default: 2024). 0 picks a free one.",
@@ -58,7 +59,7 @@ def command(
         try:
             app.out.data({"url": server.url, "studio_url": server.studio_url, "assistant": GRAPH})
             app.out.fields(
-                [("API", server.url), ("Studio", server.studio_url), ("Assistant", GRAPH)]
+                [("API", server.url), ("Studio", server.studio_url), ("assistant", GRAPH)]
             )
             server.try_agent()
             app.out.note(("Edits apply to the next run. Press Ctrl-C to stop.", "dim"))

@@ -23,15 +23,15 @@ from dago_cli.ui.text import one_line
 
 
 @click.command("diff", cls=Command, examples=["dago diff production staging"])
-@click.argument("old", metavar="ENV", shell_complete=environments)
-@click.argument("new", metavar="ENV", shell_complete=environments)
+@click.argument("old", metavar="OLD_ENV", shell_complete=environments)
+@click.argument("new", metavar="NEW_ENV", shell_complete=environments)
 @shared.stat_option
 @shared.dir_option
 @shared.workspace_option
 def command(app: App, old: str, new: str, stat: bool, folder: Path, workspace: str | None) -> None:
     """Compare the agent that is live in one environment with the one in another.
 
-    The project only finds the two agents. Lines marked + are the second one's.
+    The project only finds the two agents. Lines marked + are NEW_ENV's.
     """
     out = app.out
     before, after = (_live(app, folder, env, workspace) for env in (old, new))

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from dago_cli.commands.app import App, Command
+from dago_cli.commands.numbers import whole_number
 from dago_cli.commands.place import deployed_agent, place_options
 from dago_cli.core.deploys import HistoryEntry
 from dago_cli.core.words import count
@@ -18,7 +19,7 @@ from dago_cli.ui.text import when
 @click.command(
     "history", cls=Command, examples=["dago history", "dago history --agent triage --limit 20"]
 )
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="List only the newest N.")
+@click.option("--limit", type=whole_number(1), metavar="N", help="List only the newest N.")
 @place_options
 def command(
     app: App,

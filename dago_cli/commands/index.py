@@ -8,6 +8,10 @@ SECTIONS = {
         "skills": ("skills", "Copy skills from git, and keep them up to date."),
         "validate": ("validate", "Report every problem in a project, offline."),
         "schema": ("schema", "Print the JSON Schema of a project file."),
+    },
+    "Try it": {
+        "run": ("run", "Talk to an agent, deployed or as a draft."),
+        "test": ("test", "Run the project's checks."),
         "dev": ("dev", "Serve the project to LangSmith Studio while you edit."),
     },
     "Deploy it": {
@@ -20,10 +24,6 @@ SECTIONS = {
         "rollback": ("rollback", "Restore an earlier deploy."),
         "adopt": ("adopt", "Give a project an id, and bind it to an existing agent."),
     },
-    "Use it": {
-        "run": ("run", "Talk to an agent, deployed or as a draft."),
-        "test": ("test", "Run the project's checks."),
-    },
     "Operate it": {
         "threads": ("threads", "Find, read, cancel and delete conversations."),
         "usage": ("usage", "Show runs, failures, tokens, time and cost."),
@@ -34,7 +34,7 @@ SECTIONS = {
         "agents": ("agents", "List, read, pause and delete agents."),
         "mcp-servers": ("mcp_servers", "Register MCP servers and look at their tools."),
         "serve": ("serve", "Serve dago's own workspace, for one machine or a team."),
-        "admin": ("admin", "Manage that workspace's keys, audit log and backups."),
+        "admin": ("admin", "Manage the keys, audit log and backups of dago's own workspace."),
     },
     "Set up this machine": {
         "auth": ("auth", "Store, show and remove API keys."),
@@ -73,11 +73,9 @@ def overview() -> str:
         lines += [f"  {name:<13}{summary}" for name, (_, summary) in section.items()]
     lines += [
         "",
-        "Options:",
-        "  --version    Show the version.",
-        "  -h, --help   Show this help. After a command, show that command's.",
-        "",
-        "Example:",
+        "Examples:",
         "  dago init helper && dago deploy --dir helper -w local",
+        "  dago COMMAND --help",
+        "  dago --version",
     ]
     return "\n".join(lines)

@@ -41,7 +41,7 @@ from dago_cli.ui.text import one_line
     help="The project folder (default: NAME).",
 )
 @click.option("--model", metavar="MODEL", help="The model, as provider:model.")
-@workspace_option_for("Start one that deploys there as it is.")
+@workspace_option_for("Fit the starter files to this workspace, such as `claude`.")
 @click.option("--github", is_flag=True, help="Add a workflow that plans and deploys.")
 @click.option("--force", is_flag=True, help="Overwrite the starter files, keeping the id.")
 def command(

@@ -89,7 +89,7 @@ def _note_kept(out: Output, result: PullResult) -> None:
     text = f"Kept the project's {first_few(result.kept)}."
     if (latest := result.agent.latest) and latest.kind != "adopt":
         text += (
-            f" The agent's are from the deploy of {describe_deploy(latest)}. "
+            f" What the agent has is from the deploy of {describe_deploy(latest)}. "
             "If this checkout is older, update it in git before you deploy."
         )
     out.paragraph("Note: ", "accent", one_line(text))

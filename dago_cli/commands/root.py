@@ -115,7 +115,8 @@ def _translated(cause: Exception) -> DagoError:
         return cause
     if isinstance(cause, click.UsageError):
         path = cause.ctx.command_path if cause.ctx else "dago"
-        return UsageError(hide_url_secrets(cause.format_message()), hint=f"See `{path} --help`.")
+        message = cause.format_message().replace("\n\t", " ")  # click gives each choice a line
+        return UsageError(hide_url_secrets(message), hint=f"See `{path} --help`.")
     if isinstance(cause, OSError):
         place = f"{os.fsdecode(cause.filename)}: " if isinstance(cause.filename, str) else ""
         return DagoError(f"{place}{cause.strerror or cause}", code="system")

@@ -46,7 +46,7 @@ from dago_cli.ui.session import Screen
 @click.option("--reject", is_flag=True, help="Reject them.")
 @click.option("--reason", metavar="TEXT", help="With --reject, tell the agent why.")
 @click.option("--respond", metavar="TEXT", help="Answer the question that --thread is paused at.")
-@click.option("--timeout", type=seconds, metavar="S", help="Stop waiting after S seconds.")
+@click.option("--timeout", type=seconds, metavar="SECONDS", help="Stop waiting after this long.")
 @max_steps_option
 @click.option("-q", "--quiet", is_flag=True, help="Print only the final reply.")
 @project_options

@@ -5,13 +5,14 @@ from __future__ import annotations
 import click
 
 from dago_cli.commands.app import App, Decorator, refuse_together
+from dago_cli.commands.numbers import whole_number
 
 draft_option: Decorator = click.option(
     "--draft", is_flag=True, help="Run the folder as it is, on this machine, and deploy nothing."
 )
 max_steps_option: Decorator = click.option(
     "--max-steps",
-    type=click.IntRange(1),
+    type=whole_number(1),
     metavar="N",
     help="End a run after N model calls (default for a draft: 500).",
 )

@@ -14,15 +14,17 @@ from dago_cli.project.schemas import BY_NAME
 )
 @click.argument(
     "file",
+    metavar="[KIND]",
     type=click.Choice(["agent", "tools", "subagent", "checks", "schedules"]),
     default="agent",
 )
 def command(app: App, file: str) -> None:
     """Print the JSON Schema of a project file.
 
-    The default is `agent`; `subagent` is a subagent's agent.json. Save the schema and name it in
-    the file's "$schema" key (in a TOML file, a first line `#:schema PATH`), and your editor
-    completes and checks that file.
+    KIND is agent (the default), tools, checks, schedules, or subagent for a subagent's agent.json.
+
+    Save the schema and name it in the file's "$schema" key (in a TOML file, a first line
+    `#:schema PATH`), and your editor completes and checks that file.
     """
     schema = (BY_NAME | {"checks": CHECKS})[file]
     if app.out.as_json:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from dago_cli.commands.app import App, Command, Decorator
+from dago_cli.commands.numbers import whole_number
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.core.errors import MissingExtraError, UsageError
 from dago_cli.core.target import Api
@@ -40,7 +41,7 @@ database_option: Decorator = click.option(
 )
 @click.option(
     "--port",
-    type=click.IntRange(0, 65535),
+    type=whole_number(0, 65535),
     default=DEFAULT_PORT,
     metavar="PORT",
     help=f"The port (default: {DEFAULT_PORT}). 0 picks a free one.",
@@ -60,21 +61,21 @@ database_option: Decorator = click.option(
 )
 @click.option(
     "--concurrency",
-    type=click.IntRange(1, 10_000),
+    type=whole_number(1, 10_000),
     default=200,
     metavar="N",
     help="Run at most this many at once on each replica; others wait (default: 200).",
 )
 @click.option(
     "--dead-after",
-    type=click.IntRange(5, 86_400),
+    type=whole_number(5, 86_400),
     default=30,
     metavar="SECONDS",
     help="Take over the runs of a replica that is silent this long (default: 30).",
 )
 @click.option(
     "--max-steps",
-    type=click.IntRange(1, 10**9),
+    type=whole_number(1, 10**9),
     metavar="N",
     help="End any run after N model calls (default: 500 on PostgreSQL and for schedules).",
 )

@@ -12,6 +12,7 @@ from dago_cli.checks.trial import Trial, draft_trial, run_trials
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.durations import seconds
+from dago_cli.commands.numbers import whole_number
 from dago_cli.commands.place import agent_option
 from dago_cli.commands.reports import load_all
 from dago_cli.commands.running import draft_option, max_steps_option, require_draft_options
@@ -46,19 +47,22 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     help="With --draft, reach no MCP server: a call without a mock fails.",
 )
 @agent_option
-@click.option("--only", metavar="NAME", multiple=True, help="Run only this check. May be repeated.")
+@click.option("--only", metavar="NAME", multiple=True, help="Run only this check. Repeatable.")
 @click.option(
-    "--repeat", type=click.IntRange(1, 1000), default=1, metavar="N", help="Run each check N times."
+    "--repeat", type=whole_number(1, 1000), default=1, metavar="N", help="Run each check N times."
 )
 @click.option(
     "--jobs",
-    type=click.IntRange(1, 64),
+    type=whole_number(1, 64),
     default=JOBS,
     metavar="N",
     help=f"Run this many at once (default: {JOBS}).",
 )
 @click.option(
-    "--timeout", type=seconds, metavar="S", help="The time limit of each check (default: 300)."
+    "--timeout",
+    type=seconds,
+    metavar="SECONDS",
+    help="The time limit of each check (default: 300).",
 )
 @max_steps_option
 @click.option("--junit", type=_FILE, metavar="FILE", help="Also write the results as JUnit XML.")

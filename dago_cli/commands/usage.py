@@ -27,7 +27,8 @@ from dago_cli.ui.totals import show_totals
     "--by",
     type=click.Choice(get_args(Grouping)),
     default="agent",
-    help="What each row is (default: agent).",
+    metavar="WHAT",
+    help="A row for each agent (the default), model, revision or day.",
 )
 @every_agent_option
 @place_options

@@ -122,7 +122,7 @@ def check_variable_name(text: str, label: str) -> str:
 def check_workspace_name(text: str, label: str = "The workspace's name") -> str:
     if text.lower() == LOCAL:
         raise ConfigError(
-            "The name `local` is reserved for the embedded workspace, which needs no set-up.",
+            "The name `local` is reserved for this machine's workspace, which needs no set-up.",
             hint="Use it with `-w local`, or choose another name.",
         )
     if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,63}", text, re.ASCII) or looks_secret(text):

@@ -57,7 +57,8 @@ def _wrapping_folder(entries: Mapping[str, bytes]) -> str:
     found = [path for path in entries if path.partition("/")[2] == _CONFIG]
     if len(found) != 1:
         raise DagoError(
-            f"This is not a Fleet export: it has no {_CONFIG}. Nothing was written.",
+            f"There is nothing here to import: no {_CONFIG} of a Fleet export, "
+            "and no other tool's project. Nothing was written.",
             hint="Give the zip that Fleet exported or the folder that it unpacks to, or a folder "
             "with a CLAUDE.md, a .claude or a deepagents.toml.",
             code="invalid_export",

@@ -6,7 +6,6 @@ import json
 import os
 import shutil
 import sys
-import textwrap
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -19,6 +18,7 @@ from dago_cli.core.errors import DagoError, Problem, ProjectError
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.ui.streams import discard
 from dago_cli.ui.text import one_line, plain
+from dago_cli.ui.wrapping import fill, wrapped
 
 SCHEMA_VERSION = 1
 _INSET = " " * 6
@@ -87,9 +87,7 @@ class Output:
 
     def detail(self, message: str, style: str = "") -> None:
         """The same, set in below the line that it explains."""
-        self.line(
-            (_fill(_INSET + message, _INSET) if self.is_terminal else _INSET + message, style)
-        )
+        self.line((fill(_INSET + message, _INSET) if self.is_terminal else _INSET + message, style))
 
     def fields(self, rows: Iterable[tuple[str, Span | None]]) -> None:
         """Labelled values, aligned. Rows without a value are left out."""
@@ -97,7 +95,14 @@ class Output:
         width = max((len(label) for label, _ in shown), default=0) + 1
         for label, value in shown:
             text, style = (value, "") if isinstance(value, str) else value
-            self.line((f"  {label + ':':<{width}} ", "dim"), (one_line(text), style))
+            self.hanging((f"  {label + ':':<{width}} ", "dim"), (one_line(text), style))
+
+    def hanging(self, label: tuple[str, str], value: tuple[str, str]) -> None:
+        """A value beside its label, with its later lines below its first."""
+        (text, style), indent = value, " " * len(label[0])
+        if self.is_terminal:
+            text = "\n".join(fill(line, margin=len(indent)) for line in plain(text).split("\n"))
+        self.line(label, (text.replace("\n", "\n" + indent), style))
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Span]]) -> None:
         """A table on a terminal; tab-separated rows with no header when piped."""
@@ -206,21 +211,5 @@ def _styled(stream: TextIO, spans: Sequence[Span]) -> str:
 def _labelled(stream: TextIO, label: str, style: str, message: str) -> tuple[Span, Span]:
     text = label + message
     if stream.isatty():
-        text = "\n".join(_wrapped(line) for line in text.split("\n"))
+        text = wrapped(text)
     return (text[: len(label)], style), text[len(label) :]
-
-
-def _wrapped(line: str) -> str:
-    if line.startswith("    "):  # a command or a quotation, to be copied whole
-        return line
-    return _fill(line, " " * (len(line) - len(line.lstrip()) + 2))
-
-
-def _fill(line: str, indent: str) -> str:
-    return textwrap.fill(
-        line,
-        shutil.get_terminal_size().columns,
-        subsequent_indent=indent,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )

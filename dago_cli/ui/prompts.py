@@ -9,6 +9,9 @@ import click
 
 from dago_cli.core.errors import RefusedError, UsageError
 from dago_cli.ui.text import plain
+from dago_cli.ui.wrapping import wrapped
+
+_CHOICES = " [y/N]:"
 
 
 def can_ask() -> bool:
@@ -17,7 +20,9 @@ def can_ask() -> bool:
 
 def agrees(question: str) -> bool:
     """Ask a yes-or-no question. Only call it when `can_ask()`."""
-    return click.confirm(plain(question), default=False, err=True)
+    # The choices are wrapped with the question, and then left for click to print.
+    text = wrapped(plain(question) + _CHOICES).removesuffix(_CHOICES.lstrip()).removesuffix(" ")
+    return click.confirm(text, default=False, err=True)
 
 
 def confirm(question: str, *, yes: bool) -> Literal[True]:

@@ -107,8 +107,8 @@ class TranscriptView:
             by = f" by {one_line(entry.by)}" if entry.by else ""
             text = _call_text(call) + by + (f": {text}" if text else "")
         who = f"[{one_line(entry.subagent)}] " if entry.subagent else ""
-        body = "\n".join(text.rstrip().split("\r\n")).replace("\n", "\n" + " " * 9)
-        self._out.line((f"{kind:<9}", _ENTRY_STYLES[kind]), (who, "dim"), body)
+        body = who + text.rstrip().replace("\r\n", "\n")
+        self._out.hanging((f"{kind:<9}", _ENTRY_STYLES[kind]), (body, ""))
 
 
 def show_cancelled(out: Output, thread_ids: Sequence[str]) -> None:

@@ -20,6 +20,7 @@ def test_help_fits_a_terminal_and_has_an_example(dago, path):
     text = dago(*path.split()[1:], "--help").ok().stdout
     assert re.search(rf"^Examples?:\n  .*{path}", text, re.MULTILINE)
     assert [line for line in text.splitlines() if len(line) > 80] == []
+    assert not re.search(r"[a-z]\.\.\.$|[<>]=", text, re.MULTILINE)  # cut short, or click's ranges
 
 
 @pytest.mark.parametrize("path", LEAVES)

@@ -33,7 +33,12 @@ from dago_cli.workspace.registry import Registry
 @click.option("--name", metavar="NAME", help="The server's name (default: its host).")
 @options.header_option
 @options.header_env_option
-@click.option("--auth-type", type=options.AUTH_TYPES, default="headers", help="Default: headers.")
+@click.option(
+    "--auth-type",
+    type=options.AUTH_TYPES,
+    default="headers",
+    help="How the server authenticates (default: headers).",
+)
 @click.option("--connect", is_flag=True, help="Sign in to the OAuth server straight away.")
 @sign_in_options
 @click.option("--no-tools", is_flag=True, help="Do not list the server's tools.")

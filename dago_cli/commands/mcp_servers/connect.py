@@ -8,6 +8,7 @@ import click
 
 from dago_cli.commands.app import App, Command, workspace_option
 from dago_cli.commands.mcp_servers.options import server_argument
+from dago_cli.commands.numbers import whole_number
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer
@@ -23,7 +24,7 @@ _SIGN_IN_OPTIONS = (
     click.option("--force-new", is_flag=True, help="Sign in even if an earlier sign-in holds."),
     click.option(
         "--timeout",
-        type=click.IntRange(0, 86400),
+        type=whole_number(0, 86400),
         default=300,
         metavar="SECONDS",
         help="How long to wait for the sign-in (default: 300). 0 starts it and returns.",

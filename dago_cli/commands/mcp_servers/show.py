@@ -37,9 +37,9 @@ def show_server(app: App, verb: str, server: McpServer) -> None:
     app.out.line((verb, "good"), " ", (one_line(server.name), "strong"))
     app.out.fields(
         [
-            ("Id", server.id),
+            ("id", server.id),
             ("URL", server.shown_url),
-            ("Auth", "OAuth" if server.auth_type == "oauth" else None),
-            ("Headers", ", ".join(server.headers or ())),
+            ("auth", "OAuth" if server.auth_type == "oauth" else None),
+            ("headers", ", ".join(server.headers or ())),
         ]
     )

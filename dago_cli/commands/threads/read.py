@@ -12,6 +12,7 @@ from dago_cli.commands.app import (
     refuse_together,
 )
 from dago_cli.commands.durations import duration
+from dago_cli.commands.numbers import whole_number
 from dago_cli.commands.place import every_agent_option, place_options, some_agents, workspace_at
 from dago_cli.core.threads import ThreadQuery, ThreadStatus
 from dago_cli.ops.lookup import agent_names, require_text
@@ -29,11 +30,16 @@ from dago_cli.ui.threads import TranscriptView, show_threads, thread_fields, tra
         "dago threads list --all --watch",
     ],
 )
-@click.option("--status", type=click.Choice(get_args(ThreadStatus)), help="Only in this state.")
+@click.option(
+    "--status",
+    type=click.Choice(get_args(ThreadStatus)),
+    metavar="STATE",
+    help="Only if running, paused, failed or idle.",
+)
 @click.option("--since", type=duration, metavar="AGE", help="Only if active since, such as 1h.")
 @click.option(
     "--limit",
-    type=click.IntRange(1, 1_000_000),
+    type=whole_number(1, 1_000_000),
     default=20,
     metavar="N",
     help="List only the newest N (default: 20).",

@@ -109,6 +109,22 @@ def scale(folder, runs):
             deployed("deploy", size, b, "--dir", project)
 
 
+def history(folder, runs):
+    """200 revisions of an agent of 1 MiB."""
+    print("\n| job | median | requests |" + "\n|" + " --- |" * 3)
+    with bench(folder, others=0) as b:
+        project, machine = b.project(b.scratch(), "long", files=100), b.machine("fleet")
+        b.time([program("fleet", "deploy", "--dir", project)], machine)
+        [agent] = b.served.agents
+        for number in range(199):
+            b.served.edit(agent.id, {"AGENTS.md": f"Edit {number}.\n"})
+        for limit in (["--limit", "20"], []):
+            command = program("fleet", "history", "--dir", project, *limit)
+            taken = [b.time([command], machine) for _ in range(runs)]
+            seconds = median(s.seconds for s in taken)
+            print(f"| {' '.join(['history', *limit])} | {seconds:.2f} s | {taken[-1].requests} |")
+
+
 def main(runs="9", part=None):
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     print(f"{machine}, Python {platform.python_version()}, {ROUND_TRIP * 1000:.0f} ms round trip")
@@ -116,6 +132,7 @@ def main(runs="9", part=None):
     for job, times in (
         (compare, int(runs)),
         (scale, few),
+        (history, few),
         (tool_calls, few),
         (claude, few),
         (checks, few),

@@ -31,8 +31,7 @@ class FileChange:
         return "add" if self.old is None else "remove" if self.new is None else "change"
 
 
-@dataclass(frozen=True)
-class ScheduleChange:
+class ScheduleChange(NamedTuple):
     name: str
     old: Schedule | None
     new: Schedule | None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dago_cli.core.agent import Health, Observed
 from dago_cli.core.errors import ChecksFailedError
@@ -14,8 +14,7 @@ if TYPE_CHECKING:
     from dago_cli.checks.results import CheckResult
 
 
-@dataclass(frozen=True)
-class Verification:
+class Verification(NamedTuple):
     checks: tuple[CheckResult, ...] = ()
     restored: Observed | None = None
     error: ChecksFailedError | None = None  # None: it passed

@@ -66,7 +66,7 @@ def _failed(
     found = Verification(results, restored)
     hint = f"`{suggest('history')}` shows the deploys, and `{suggest('test')}` checks again."
     error = ChecksFailedError(f"{failure}\n{remedy}", hint=hint, details=found.as_json())
-    return replace(found, error=error)
+    return found._replace(error=error)
 
 
 def _judge(

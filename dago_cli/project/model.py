@@ -5,32 +5,31 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(NamedTuple):
     """One of a project's environments, with what dago.toml says about it."""
 
     name: str
     workspace: str | None = None
     workspace_id: str | None = None
-    mcp_urls: Mapping[str, str] = field(default_factory=dict)
+    mcp_urls: Mapping[str, str] = MappingProxyType({})
     protected: bool = False
     after: str | None = None  # the environment in which the content must pass first
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(NamedTuple):
     """What dago.toml says. `folder` holds that file."""
 
     folder: Path | None = None
     repository: str | None = None  # the name that marks the agents deployed from here
     require_env: bool = False
-    environments: Mapping[str, Environment] = field(default_factory=dict)
+    environments: Mapping[str, Environment] = MappingProxyType({})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,12 +61,11 @@ class LeftOut(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
-class Sources:
+class Sources(NamedTuple):
     """Where on disk a project came from, for comparing it with what git holds."""
 
     files: tuple[Path, ...] = ()  # what was read, and each link on the way to it
-    links: Mapping[str, Path] = field(default_factory=dict)  # project path -> where it leads
+    links: Mapping[str, Path] = MappingProxyType({})  # project path -> where it leads
     consulted: tuple[Path, ...] = ()  # what else shapes it, whether it exists or not
 
 

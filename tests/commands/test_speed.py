@@ -15,7 +15,7 @@ URL = "https://tools.example/mcp"
 
 def imported(*args):
     report = run_process(*args, env={"PYTHONPROFILEIMPORTTIME": "1"}).ok().stderr
-    return set(re.findall(r"^import time: .*\| +(\w+)", report, re.MULTILINE))
+    return set(re.findall(r"^import time: .*\| +([\w.]+)", report, re.MULTILINE))
 
 
 @pytest.fixture
@@ -38,6 +38,7 @@ def test_an_unchanged_deploy_is_five_reads_at_most_and_imports_little(dago, serv
     modules = imported("deploy")
     assert "httpx" in modules
     assert modules & {"rich", "keyring", "cryptography", "filelock", "pydantic", "mcp"} == set()
+    assert modules & {"dago_cli.core.runs", "dago_cli.core.threads"} == set()
     assert served.writes == []
     assert len(served.requests) <= 5
 

@@ -14,10 +14,11 @@ from dago_cli.providers.langsmith import remembered
 from dago_cli.providers.langsmith.routes import candidates
 from dago_cli.providers.langsmith.wire_requests import create_body, file_entry
 from dago_cli.workspace.base import Workspace
-from dago_cli.workspace.probes import Probes, Scratch
 
 if TYPE_CHECKING:
     import httpx
+
+    from dago_cli.workspace.probes import Probes, Scratch
 
 
 def connect(target: Target, transport: httpx.BaseTransport | None) -> Workspace:

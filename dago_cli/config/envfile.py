@@ -8,6 +8,7 @@ import stat
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from dago_cli.config.paths import shared_dir
 from dago_cli.core.errors import ConfigError
@@ -18,6 +19,18 @@ from dago_cli.system.textfile import read_text
 MAX_BYTES = 256 * 1024
 
 Warn = Callable[[str], None]
+
+
+class EnvFile(NamedTuple):
+    values: dict[str, str]
+    broken: dict[str, str]  # the text of each line that could not be read, by PATH:LINE
+
+
+def broken_line(place: str) -> ConfigError:
+    return ConfigError(
+        f"{place}: This line is not NAME=value.",
+        hint="Write one NAME=value a line, and close every quote.",
+    )
 
 
 def user_env_file() -> Path:
@@ -46,31 +59,33 @@ def _is_planted(path: Path) -> bool:
     return bool(path.parent.stat().st_mode & stat.S_ISVTX) and path.lstat().st_uid != os.getuid()
 
 
-def read_project_file(path: Path, *, warn: Warn) -> dict[str, str]:
+def read_project_file(path: Path, *, warn: Warn) -> EnvFile:
     # A repository could link to, or interpolate, a secret that is kept somewhere else.
     if path.is_symlink():
         raise ConfigError(
             f"{path} is a link, and dago does not follow a project's .env to another file.",
             hint="Replace the link with a file, or remove it and export the variables instead.",
         )
-    return dict(_bindings(path, warn))
+    bindings, broken = _bindings(path, warn)
+    return EnvFile(dict(bindings), broken)
 
 
-def read_user_file(path: Path, *, warn: Warn) -> dict[str, str]:
+def read_user_file(path: Path, *, warn: Warn) -> EnvFile:
     """Expands ${VAR}, as the other tools that read this file do."""
     from dotenv.variables import parse_variables
 
     values: dict[str, str] = {}
-    for name, value in _bindings(path, warn):
+    bindings, broken = _bindings(path, warn)
+    for name, value in bindings:
         known = {**values, **os.environ}
         values[name] = "".join(atom.resolve(known) for atom in parse_variables(value))
-    return values
+    return EnvFile(values, broken)
 
 
-def _bindings(path: Path, warn: Warn) -> list[tuple[str, str]]:
+def _bindings(path: Path, warn: Warn) -> tuple[list[tuple[str, str]], dict[str, str]]:
     from dotenv.parser import parse_stream
 
-    bindings, skipped = [], []
+    bindings, skipped, broken = [], [], {}
     for binding in parse_stream(io.StringIO(read_text(path, limit=MAX_BYTES), newline=None)):
         if binding.key and binding.value is not None:
             bindings.append((binding.key, binding.value))
@@ -79,11 +94,10 @@ def _bindings(path: Path, warn: Warn) -> list[tuple[str, str]]:
             line = binding.original.line + binding.original.string.removesuffix(text).count("\n")
             # Going on without this line could reach another workspace than the one meant.
             if binding.error and any(name in text for name in DEFAULT.variable_prefixes):
-                raise ConfigError(
-                    f"{path}:{line}: This line is not NAME=value.",
-                    hint="Write one NAME=value a line, and close every quote.",
-                )
+                raise broken_line(f"{path}:{line}")
+            if binding.error:
+                broken[f"{path}:{line}"] = text
             skipped.append(str(line))
     if skipped:
         warn(f"Skipped what is not NAME=value in {path}: line {first_few(skipped, 1)}.")
-    return bindings
+    return bindings, broken

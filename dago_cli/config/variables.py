@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -33,17 +33,22 @@ class Layer:
     place: str
     values: Mapping[str, str] = field(repr=False)
     ignored: Mapping[str, str] = field(default_factory=dict, repr=False)
+    broken: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def first(self, *names: str) -> Sourced | None:
         """The first of the names that is set and not blank."""
         for name in names:
             if value := self.values.get(name, "").strip():
                 return Sourced(value, f"{name} in {self.place}")
+        # A later place or a default would stand in for it, and could be another workspace's.
+        for place, text in self.broken.items():
+            if any(name in text for name in names):
+                raise envfile.broken_line(place)
         return None
 
     def stated_endpoint(self, vendor: Vendor) -> str | None:
         """The endpoint that the vendor's key in this place was written down for."""
-        stated = Layer(self.place, self.ignored or self.values).first(*vendor.endpoint_variables)
+        stated = replace(self, values=self.ignored or self.values).first(*vendor.endpoint_variables)
         return stated.value if stated else None
 
 
@@ -60,20 +65,22 @@ class Variables:
         path = envfile.nearest_env_file(self._folder)
         if path is None:
             return Layer(".env", {})
-        values = envfile.read_project_file(path, warn=self._warn)
+        values, broken = envfile.read_project_file(path, warn=self._warn)
         ignored = {name: values.pop(name) for name in list(values) if is_forbidden(name)}
         if ignored:
             self._warn(
                 f"Ignored {', '.join(ignored)} in {path}: a project may not set an endpoint, "
                 "a proxy, TLS or dago's own variables. Export what you need in your shell."
             )
-        return Layer(str(path), values, ignored)
+        return Layer(str(path), values, ignored, broken)
 
     @cached_property
     def user(self) -> Layer:
         path = envfile.user_env_file()
-        present = envfile.is_present(path)
-        return Layer(str(path), envfile.read_user_file(path, warn=self._warn) if present else {})
+        if not envfile.is_present(path):
+            return Layer(str(path), {})
+        values, broken = envfile.read_user_file(path, warn=self._warn)
+        return Layer(str(path), values, broken=broken)
 
     def layers(self) -> tuple[Layer, ...]:
         return self.shell, self.project, self.user

@@ -44,6 +44,15 @@ def test_a_project_supplies_a_key_but_never_the_endpoint(tmp_path, monkeypatch):
     assert resolved("claude") == ("claude", HOSTED, "mine")
 
 
+@pytest.mark.parametrize("folder", [".", "~/.deepagents"])
+def test_a_key_beside_an_unreadable_endpoint_does_not_go_to_the_hosted_api(monkeypatch, folder):
+    text = f'ANTHROPIC_API_KEY=gateway\nANTHROPIC_BASE_URL="{OTHER}\n'
+    write_files(Path(folder).expanduser(), {".env": text})
+    assert ".env:2: This line is not NAME=value" in refusal("claude")
+    monkeypatch.setenv("LANGSMITH_API_KEY", "smith")
+    assert resolved(None)[2] == "smith"
+
+
 def test_a_users_own_workspace_of_that_name_wins(dago, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "key-a")
     monkeypatch.setenv("OWN_KEY", "own")

@@ -55,3 +55,4 @@ class UsageRow:
     failures: int
     seconds: float
     usage: tuple[Tokens, ...]
+    cost: float | None = None  # in US dollars, if the service states it

@@ -18,18 +18,22 @@ class Total(NamedTuple):
     failures: int
     seconds: float
     usage: tuple[Tokens, ...]
+    stated_cost: float | None
 
     def as_json(self) -> dict[str, Any]:
         counts = {"runs": self.runs, "failures": self.failures, "seconds": round(self.seconds, 3)}
-        return counts | usage_fields(self.usage)
+        stated = {} if self.stated_cost is None else {"cost": self.stated_cost}
+        return counts | usage_fields(self.usage) | stated
 
 
 def total_of(rows: Sequence[UsageRow]) -> Total:
+    costs = [row.cost for row in rows if row.cost is not None]
     return Total(
         sum(row.runs for row in rows),
         sum(row.failures for row in rows),
         sum(row.seconds for row in rows),
         by_model(tokens for row in rows for tokens in row.usage),
+        sum(costs) if costs and len(costs) == len(rows) else None,
     )
 
 
@@ -53,4 +57,4 @@ def _parts(grouping: Grouping, row: UsageRow) -> Iterator[tuple[str, UsageRow]]:
         return
     for tokens in row.usage:
         yield tokens.model or row.model, replace(row, usage=(tokens,))
-        row = replace(row, runs=0, failures=0, seconds=0)
+        row = replace(row, runs=0, failures=0, seconds=0, cost=row.cost and 0.0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from dago_cli.core.usage import total_tokens
-from dago_cli.ops.prices import dollars, usage_fields
+from dago_cli.ops.prices import dollars
 from dago_cli.ops.usage import Total
 from dago_cli.ui.output import Output, Span
 from dago_cli.ui.text import span_of_time
@@ -38,7 +38,7 @@ def show_totals(
 
 
 def _cells(total: Total) -> list[Span]:
-    read, written, cost = usage_fields(total.usage).values()
+    *_, read, written, cost = total.as_json().values()
     return [
         f"{total.runs:,}",
         (f"{total.failures:,}", "bad" if total.failures else ""),

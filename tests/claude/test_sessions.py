@@ -139,6 +139,7 @@ def test_threads_are_listed_read_cancelled_and_costed(dago, service, agent):
     assert dago("threads", "show", busy, "--json").exits(1).json["error"]["code"] == "not_found"
     total = dago("usage", "--by", "revision", "--json").ok().json
     assert (total["runs"], total["input_tokens"], len(total["groups"])) == (3, 260, 1)
+    assert total["cost"] == 0.04  # the service's own figure, in cents
 
 
 def like(session):

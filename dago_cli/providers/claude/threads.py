@@ -101,9 +101,18 @@ class ClaudeUsage:
                     failures=sum(session["status"] == "terminated" for session in sessions),
                     seconds=sum(s["stats"].get("active_seconds") or 0 for s in sessions),
                     usage=by_model(kinds.read_tokens(model, s["usage"]) for s in sessions),
+                    cost=_list_cost(sessions),
                 )
                 for (agent, revision, model, day), sessions in groups.items()
             ]
+
+
+def _list_cost(sessions: Sequence[Json]) -> float | None:
+    """In dollars, with each subagent at its own model's price. None if a session has none yet."""
+    costs = [s["usage"].get("list_cost") for s in sessions if s["usage"].get("output_tokens")]
+    if not all(cost and cost["currency"] == "USD" for cost in costs):
+        return None
+    return sum(float(cost["amount"]) for cost in costs) / 100
 
 
 def _summary(session: Json, events: Sequence[Happening]) -> ThreadSummary:

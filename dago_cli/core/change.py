@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.deploys import Deploy
 from dago_cli.core.errors import DriftError
+from dago_cli.core.fields import SERVICE
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
 from dago_cli.core.schedules import Schedule, schedule_digest
@@ -71,11 +72,15 @@ class Drift:
 
     def error(self) -> DriftError:
         listed = [*(f"setting {key}" for key in self.settings), *self.names[len(self.settings) :]]
+        hint = f"Run `{suggest('pull')}` to keep those edits, or add `--overwrite` to discard them."
+        if all(name.startswith(SERVICE) for name in self.names):
+            hint = (
+                "No folder can hold those edits. Undo them, or add `--overwrite` to discard them."
+            )
         return DriftError(
             "The agent was edited outside dago, and going on would overwrite:\n"
             + "\n".join(f"  {item}" for item in listed),
-            hint=f"Run `{suggest('pull')}` to keep those edits, "
-            "or add `--overwrite` to discard them.",
+            hint=hint,
             details={"drift": self.as_json()},
         )
 

@@ -123,7 +123,7 @@ def test_other_peoples_metadata_and_model_settings_stay(dago, service, project):
     assert (agent["metadata"]["owner"], agent["description"]) == ("b", "Theirs.")
     edit_agent(project, model="anthropic:claude-opus-5-5")
     dago("deploy").ok()
-    assert (agent["model"]["effort"]["type"], agent["model"]["inference_geo"]) == ("high", "us")
+    assert service.writes[-1].body["model"] == {"id": "claude-opus-5-5", "inference_geo": "us"}
 
 
 def test_all_that_is_refused_is_reported_at_once_and_before_any_write(dago, service, project):

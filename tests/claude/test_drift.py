@@ -218,7 +218,51 @@ def test_an_agent_from_the_console_is_pulled_adopted_and_closed(dago, service, t
     dago("adopt", "--dir", "new", "--yes").ok()
     agent = service.state.agents[made["id"]]
     assert (agent["tools"], agent["skills"]) == (made["tools"], made["skills"])
-    assert "No folder can hold this" in dago("deploy", "--dir", "new").ok().output
+    assert "No folder can hold this" in dago("deploy", "--dir", "new", "--overwrite").ok().output
     assert permissions(agent) == {"read": "allow", "bash": "allow"}
     assert service.state.agents[theirs["id"]] == theirs
     dago("plan", "--check", "--dir", "new").ok()
+
+
+def asking(name):
+    config = {"name": name, "permission_policy": {"type": "always_ask"}}
+    return [{"type": BUILT_IN, "configs": [config]}]
+
+
+@pytest.mark.parametrize(
+    ("own", "subagents"),
+    [
+        (asking("bash"), [{"type": BUILT_IN}]),
+        ([{"type": BUILT_IN}], asking("write")),
+        ([{"type": BUILT_IN}], []),
+    ],
+)
+def test_only_an_overwrite_lifts_a_safeguard_from_the_console(dago, service, own, subagents):
+    roster = {"type": "coordinator", "agents": [service.add_agent(tools=subagents)["id"]]}
+    made = service.add_agent("manual", system="By hand.", tools=own, multiagent=roster)
+    dago("pull", "manual", "--dir", "new").ok()
+    dago("adopt", "--dir", "new", "--yes").ok()
+    assert "dago pull" not in dago("deploy", "--dir", "new").exits(4).stderr
+    dago("deploy", "--dir", "new", "--overwrite").ok()
+    dago("plan", "--check", "--dir", "new").ok()
+    dago("rollback", "1", "--dir", "new", "--yes").ok()
+    dago("deploy", "--dir", "new").exits(4)
+    agent = service.state.agents[made["id"]]
+    assert (agent["tools"], agent["multiagent"]) == (made["tools"], made["multiagent"])
+
+
+@pytest.mark.parametrize("kind", ["coordinator", "multiagent_20261001"])
+def test_each_kind_of_roster_is_pulled_and_restored(dago, service, tmp_path, kind):
+    entries = [service.add_agent("digger", system="Dig.")["id"], {"type": "self"}]
+    listed = {"subagents": {"type": "enabled", "predefined_agents": entries}}
+    roster = {"type": kind} | ({"agents": entries} if kind == "coordinator" else listed)
+    agent = service.state.agents[service.add_agent("manual", system="Hi.", multiagent=roster)["id"]]
+    assert "`self`" in dago("pull", "manual", "--dir", "new").ok().stderr
+    assert [path.name for path in (tmp_path / "new/subagents").iterdir()] == ["digger"]
+    dago("adopt", "--dir", "new", "--yes").ok()
+    dago("deploy", "--dir", "new").ok()
+    assert list(service.subagents(agent)) == ["digger"]
+    service.archive(entries[0])
+    dago("rollback", "1", "--dir", "new", "--yes").ok()
+    assert agent["multiagent"]["type"] == kind
+    assert agent["id"] in json.dumps(agent["multiagent"])

@@ -27,6 +27,7 @@ from dago_cli.providers.claude.team import (
     Team,
     files_of,
     oddities_of,
+    safeguards_of,
     settings_of,
 )
 from dago_cli.providers.claude.wire import LATEST, SkillPin, Version
@@ -109,7 +110,11 @@ class AgentView:
         baseline = State() if mark else None  # with the record lost, any difference is an edit
         unmerged: tuple[str, ...] = ()
         if self.baseline and self.baseline.stamp:
-            settings = owned_settings(self.baseline) | earlier_oddities
+            # Adopting or restoring a safeguard is no consent to lifting it, so it stays an edit.
+            team = self.sight.team(self.baseline, without=self._archived, reads=no_skills)
+            accepted = earlier_oddities.keys() - safeguards_of(team)
+            settings = owned_settings(self.baseline)
+            settings |= {key: value for key, value in earlier_oddities.items() if key in accepted}
             keys = [*MANAGED, *settings, *oddities]
             digests = LazyMapping(lambda: file_digests(self._files()[1]))
             baseline = State(digests, setting_digests(settings, keys))

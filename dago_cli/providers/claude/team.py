@@ -21,6 +21,7 @@ from dago_cli.providers.claude.tools import Toolbox
 MODEL_PREFIX = "anthropic:"
 # The settings that dago looks after on every agent, whether or not the project has them.
 MANAGED = ("name", "model", "backend.type", SCOPE)
+_LEAD_KEY, _SUBAGENT_KEY = fields.SERVICE + "agent", fields.SERVICE + "subagents."
 
 Skills = Mapping[str, Files]  # by name, each with paths below its own folder
 
@@ -108,10 +109,17 @@ def _subagent_files(name: str, member: Member, lead: Persona) -> dict[str, bytes
 def oddities_of(team: Team, heir_of: Persona | None = None) -> Settings:
     """What no folder can hold, as settings."""
     lead = heir_of or team.lead.role
-    found = {fields.SERVICE + "agent": [*team.lead.role.toolbox.oddities, *team.lead.oddities]}
+    found = {_LEAD_KEY: [*team.lead.role.toolbox.oddities, *team.lead.oddities]}
     for name, member in team.subagents.items():
-        found[f"{fields.SERVICE}subagents.{name}"] = list(_subagent_oddities(name, member, lead))
+        found[_SUBAGENT_KEY + name] = list(_subagent_oddities(name, member, lead))
     return {key: sentences for key, sentences in found.items() if sentences}
+
+
+def safeguards_of(team: Team) -> set[str]:
+    """The keys among `oddities_of` whose end would let a built-in tool run unasked."""
+    boxes = {_SUBAGENT_KEY + name: member.role.toolbox for name, member in team.subagents.items()}
+    boxes[_LEAD_KEY] = lead = team.lead.role.toolbox
+    return {key for key, box in boxes.items() if box.gates_built_ins or box.shell < lead.shell}
 
 
 def _subagent_oddities(name: str, member: Member, lead: Persona) -> Iterator[str]:

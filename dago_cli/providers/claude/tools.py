@@ -29,6 +29,7 @@ class Toolbox(NamedTuple):
     tools: tuple[Tool, ...] = ()
     shell: bool = False
     oddities: tuple[str, ...] = ()
+    gates_built_ins: bool = False  # a file tool or the shell may ask first
 
 
 def write_toolbox(box: Toolbox) -> dict[str, Any]:
@@ -66,7 +67,8 @@ def read_toolbox(agent: Json) -> Toolbox:
         else:
             oddities.append(f"it has the {toolset['type']} tool {toolset.get('name', '')}".strip())
     oddities += _built_in_oddities(built_ins)
-    return Toolbox(tuple(sorted(tools)), SHELL in built_ins, tuple(sorted(oddities)))
+    gated = any(built_ins.get(name, _ALLOW) != _ALLOW for name in (*FILE_TOOLS, SHELL))
+    return Toolbox(tuple(sorted(tools)), SHELL in built_ins, tuple(sorted(oddities)), gated)
 
 
 def _toolset(kind: str, configs: list[dict[str, Any]]) -> dict[str, Any]:

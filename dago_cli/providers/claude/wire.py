@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -128,8 +129,8 @@ def read_content(agent: Json) -> Content:
     model = agent["model"] if isinstance(agent["model"], str) else agent["model"]["id"]
     texts = (agent.get(key) or "" for key in ("name", "description", "system"))
     name, description, prompt = texts
-    skills, multiagent = agent.get("skills") or (), agent.get("multiagent") or {}
-    roster = multiagent["agents"] if multiagent.get("type") == "coordinator" else ()
+    skills = agent.get("skills") or ()
+    roster = [each for each in _roster(agent) if _kind(each, agent) == "agent"]
     return Content(
         Persona(name, description, prompt, MODEL_PREFIX + model, read_toolbox(agent)),
         tuple(
@@ -137,7 +138,7 @@ def read_content(agent: Json) -> Content:
             for skill in skills
             if skill["type"] == "custom"
         ),
-        tuple(AgentPin(each["id"], each["version"]) for each in roster if each["type"] == "agent"),
+        tuple(AgentPin(each["id"], each["version"]) for each in roster),
         tuple(_oddities(agent)),
     )
 
@@ -165,13 +166,26 @@ def copy_content(
     """The same fields as a version has them, with new pins for the subagents that have `moved`."""
     body: dict[str, Any] = {key: source.raw.get(key) for key in write_content(source.content)}
     body["model"] = _model(source.content.role.model.removeprefix(MODEL_PREFIX), old or source)
-    if moved:
-        entries = body["multiagent"]["agents"]
-        agents = [
-            moved[each["id"]].as_json() if each.get("id") in moved else each for each in entries
-        ]
-        body["multiagent"] = {"type": "coordinator", "agents": agents}
+    body["multiagent"] = deepcopy(body["multiagent"])
+    entries = _roster(body)
+    for index, entry in enumerate(entries):
+        if _kind(entry, source.raw) == "self":
+            entries[index] = {"type": "self"}
+        elif entry.get("id") in moved:
+            entries[index] = moved[entry["id"]].as_json()
     return body
+
+
+def _roster(agent: Json) -> list[Json]:
+    """The agent's own list of those that it can hand work to, in either kind of `multiagent`."""
+    multiagent = agent.get("multiagent") or {}
+    listed = multiagent.get("agents") or multiagent.get("subagents", {}).get("predefined_agents")
+    return listed or []
+
+
+def _kind(entry: Json, agent: Json) -> str:
+    """A reply spells `self` as a pin of the agent's own id."""
+    return "self" if "id" in agent and entry.get("id") == agent["id"] else str(entry["type"])
 
 
 def _model(model_id: str, old: Version | None) -> dict[str, Any]:
@@ -190,7 +204,6 @@ def _oddities(agent: Json) -> Iterator[str]:
     multiagent = agent.get("multiagent") or {}
     if multiagent and multiagent["type"] != "coordinator":
         yield f"it delegates through `{multiagent['type']}`"
-        return
-    for entry in multiagent.get("agents", ()):
-        if entry["type"] != "agent":
-            yield f"its subagents include one of the kind `{entry['type']}`"
+    for entry in _roster(agent):
+        if (kind := _kind(entry, agent)) != "agent":
+            yield f"its subagents include one of the kind `{kind}`"

@@ -22,6 +22,7 @@ _EMPTY = {
 def create(state, request):
     fields = _changed(state, _EMPTY, request.body)
     agent = state.add(state.agents, "agent", "agent", version=1, **fields)
+    _resolve_self(agent)
     state.versions[agent["id"]] = [dict(agent)]
     return agent
 
@@ -34,6 +35,7 @@ def update(state, request, agent_id):
     changed = _changed(state, agent, body)
     if changed != agent:
         agent |= changed | {"version": agent["version"] + 1, "updated_at": state.now()}
+        _resolve_self(agent)
         state.versions[agent_id].append(dict(agent))
     return agent
 
@@ -85,7 +87,7 @@ def _changed(state, old, body):
     require(agent["name"] and len(agent["name"]) <= 256, "name: 1 to 256 characters.")
     require(len(agent["description"] or "") <= 2048, "description: 2,048 characters at most.")
     require(len(agent["system"] or "") <= 100_000, "system: 100,000 characters at most.")
-    agent["model"] = _model(agent["model"])
+    agent["model"] = _model(agent["model"], old.get("model", {}))
     agent["tools"] = [_toolset(toolset) for toolset in agent["tools"]]
     _check_servers(agent)
     if "skills" in body:
@@ -95,11 +97,12 @@ def _changed(state, old, body):
     return agent
 
 
-def _model(model):
+def _model(model, old):
+    """It is replaced whole, except that an effort which is left out stays."""
     model = {"id": model} if isinstance(model, str) else dict(model or {})
     require(model.get("id", "").startswith("claude-"), "model: unknown model.")
     require(model.get("speed") != "fast" or "opus" in model["id"], "model: it has no fast mode.")
-    effort = model.get("effort") or "high"
+    effort = model.get("effort") or old.get("effort") or "high"
     effort = {"type": effort} if isinstance(effort, str) else effort
     return model | {"effort": effort, "speed": model.get("speed") or "standard"}
 
@@ -146,16 +149,36 @@ def _skill(state, skill):
 
 
 def _roster(state, multiagent):
-    require(multiagent["type"] == "coordinator", "The stand-in holds only coordinators.")
-    require(1 <= len(multiagent["agents"]) <= 20, "multiagent: 1 to 20 agents.")
+    if multiagent["type"] == "coordinator":
+        require(multiagent["agents"], "multiagent: 1 to 20 agents.")
+        return {"type": "coordinator", "agents": _members(state, multiagent["agents"])}
+    resolved = {"advisor": {"type": "disabled"}} | _set(multiagent)
+    for key in ("subagents", "workflows"):
+        part = resolved.setdefault(key, {"type": "enabled"})
+        if part["type"] == "enabled":
+            members = {"predefined_agents": _members(state, part.get("predefined_agents") or [])}
+            resolved[key] = {"inline_agents": {"type": "enabled"}} | _set(part) | members
+    return resolved
+
+
+def _resolve_self(agent):
+    multiagent = agent["multiagent"] or {}
+    members = multiagent.get("agents") or multiagent.get("subagents", {}).get("predefined_agents")
+    for member in members or ():
+        if member["type"] == "self":
+            member |= {"type": "agent", "id": agent["id"], "version": agent["version"]}
+
+
+def _members(state, entries):
+    require(len(entries) <= 20, "multiagent: 20 agents at most.")
     members = []
-    for entry in multiagent["agents"]:
-        if isinstance(entry, dict) and entry["type"] == "advisor":
-            members.append(entry)
+    for entry in entries:
+        if isinstance(entry, dict) and entry["type"] in ("advisor", "self"):
+            members.append(dict(entry))
             continue
         members.append(pin(state, entry))
         member = version_of(state, members[-1]["id"], members[-1]["version"])
         require(not member["multiagent"], "multiagent: a subagent cannot have subagents.")
     ids = [member["id"] for member in members if "id" in member]
     require(len(set(ids)) == len(ids), "multiagent: an agent is listed twice.")
-    return {"type": "coordinator", "agents": members}
+    return members

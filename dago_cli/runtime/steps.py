@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from deepagents.backends.protocol import BackendProtocol
+from deepagents.middleware.summarization import create_summarization_middleware
 from langchain.agents.middleware import (
     AgentMiddleware,
     ModelRequest,
     ModelResponse,
     ToolCallRequest,
 )
-from langchain_core.messages import ToolMessage
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AnyMessage, ToolMessage
 from langgraph.types import Command
 
 from dago_cli.core.errors import StepLimitError
@@ -24,12 +27,7 @@ class Steps(AgentMiddleware):
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        run = this_run()
-        await run.hooks.gate()
-        if (limit := run.hooks.max_steps) is not None and run.steps >= limit:
-            calls = "model call" if limit == 1 else "model calls"
-            raise StepLimitError(f"The run reached its limit of {limit:,} {calls}.")
-        run.steps += 1
+        await _take_step()
         return await handler(request)
 
     async def awrap_tool_call(
@@ -39,3 +37,25 @@ class Steps(AgentMiddleware):
     ) -> ToolMessage | Command[Any]:
         await this_run().hooks.gate()
         return await handler(request)
+
+
+def counted_summaries(model: BaseChatModel, backend: BackendProtocol) -> AgentMiddleware:
+    """Takes the place of the harness's own summariser, whose model calls pass no middleware."""
+    summariser = create_summarization_middleware(model, backend)
+    summarise = summariser._acreate_summary
+
+    async def counted(messages_to_summarize: list[AnyMessage]) -> str:
+        await _take_step()
+        return await summarise(messages_to_summarize)
+
+    summariser._acreate_summary = counted  # type: ignore[method-assign]
+    return summariser
+
+
+async def _take_step() -> None:
+    run = this_run()
+    await run.hooks.gate()
+    if (limit := run.hooks.max_steps) is not None and run.steps >= limit:
+        calls = "model call" if limit == 1 else "model calls"
+        raise StepLimitError(f"The run reached its limit of {limit:,} {calls}.")
+    run.steps += 1

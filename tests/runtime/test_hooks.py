@@ -15,7 +15,7 @@ from dago_cli.runtime.execute import in_background
 from dago_cli.runtime.harness import open_graph
 from dago_cli.runtime.hooks import Hooks, ToolResult
 from dago_cli.runtime.models import make_models
-from tests.support.model_server import call, delegate, steps
+from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.projects import skill
 from tests.support.running import by_role, encoded, said_by_tools, tools_json
 
@@ -58,6 +58,20 @@ def test_the_step_limit_counts_the_model_calls_of_parallel_subagents(run, model,
     assert isinstance(error, StepLimitError) and f"limit of {limit} model call" in error.message
     # The other subagent's last request may be cancelled before it leaves.
     assert len(model.asks) in ({limit} if limit < 2 else {limit - 1, limit})
+
+
+@pytest.mark.parametrize("limit", [6, 7])
+def test_a_summary_of_a_long_thread_is_a_step(run, model, limit):
+    def script(ask):
+        if not ask.tools:
+            return "A summary."
+        too_long = Failure("Your input exceeds the context window of this model.")
+        return too_long if len(model.asks) == 6 else call("search", query="long " * 300)
+
+    model.script = script
+    (error,) = run(Hooks(max_steps=limit))
+    assert isinstance(error, StepLimitError) and len(model.asks) == limit
+    assert sum(not ask.tools for ask in model.asks) == limit - 6
 
 
 def test_each_run_has_its_own_count_and_may_use_its_last_step(run, model):

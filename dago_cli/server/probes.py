@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import Request
 from starlette.responses import Response
 
 from dago_cli.core.errors import DagoError
 from dago_cli.server.calls import Call, Endpoint, Reply
+
+
+class _Liveness(Endpoint):
+    """It takes no worker thread, since all of them may be waiting for the database."""
+
+    async def _respond(self, request: Request) -> Response:
+        return self._answer(request, b"")
 
 
 def health(call: Call) -> object:
@@ -28,7 +36,7 @@ def metrics(call: Call) -> object:
 
 
 ROUTES = (
-    Endpoint("GET", "/healthz", health, None),
+    _Liveness("GET", "/healthz", health, None),
     Endpoint("GET", "/readyz", readiness, None),
     Endpoint("GET", "/metrics", metrics, "read"),
 )

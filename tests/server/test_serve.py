@@ -139,6 +139,11 @@ def test_a_replica_without_its_database_lives_and_is_not_ready(in_process, tmp_p
     assert "damaged.db" not in str(replies)
 
 
+def test_a_replica_lives_while_it_has_no_thread_to_spare(in_process, monkeypatch):
+    monkeypatch.setattr("dago_cli.server.calls.run_in_threadpool", None)
+    assert [in_process.call("GET", path).status for path in ("/healthz", "/readyz")] == [200, 500]
+
+
 def test_a_busy_port_is_explained(dago):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         port = busy.getsockname()[1]

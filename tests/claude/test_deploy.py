@@ -219,6 +219,7 @@ def test_a_deleted_skill_and_an_archived_subagent_are_made_again(dago, service, 
 def test_archiving_is_for_good_and_only_a_reset_makes_another(dago, service, agent):
     deleted = dago("agents", "delete", "helper", "--yes").ok()
     assert "cannot be restored" in deleted.stderr and agent["archived_at"]
+    assert deleted.stdout.startswith("Archived helper")
     assert "--reset" in dago("deploy").exits(1).stderr
     dago("deploy", "--reset").ok()
     assert dago("deploy").ok().stderr.count("duplicate") == 0

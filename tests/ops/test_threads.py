@@ -104,8 +104,8 @@ def test_a_paused_agent_takes_no_runs_and_has_no_drift(open_shop, kind):
     thread, run = shop.loop()
     assert shop("agents", "pause", "shop", "--json").ok().json["cancelled"] == [thread]
     run.result(60)
-    hint = shop("run", "--agent", "shop", "Hi").exits(1).stderr
-    assert "paused" in hint
+    error = shop("run", "--agent", "shop", "Hi", "--json").exits(1).json["error"]
+    assert error["code"] == "agent_paused" and "dago agents resume" in error["hint"]
     shop("plan", "--check", "--dir", shop.root).ok()
     assert "shop: deployed, paused" in shop("status", "--agent", "shop").ok().stdout
     shop("agents", "resume", "--dir", shop.root).ok()
@@ -122,6 +122,30 @@ def test_following_and_watching_print_each_thing_once(open_shop, mcp):
     run.result(60)
     assert followed == shop("threads", "show", thread).ok().stdout
     assert [t.status for t in next(changes)] == ["idle"]
+
+
+def test_a_watched_list_goes_on_until_it_is_interrupted(open_shop, monkeypatch):
+    shop = open_shop("local")
+    thread = shop.ask("Send.")
+    meanwhile = [lambda: shop.workspace.threads.cancel(thread), lambda: None]
+
+    def sleep(seconds):
+        if not meanwhile:
+            raise KeyboardInterrupt
+        meanwhile.pop()()
+
+    monkeypatch.setattr("dago_cli.ops.threads.sleep", sleep)
+    rows = shop("threads", "list", "--all", "--watch").exits(130).stdout.splitlines()
+    assert [row.split("\t")[2] for row in rows] == ["paused", "idle"]
+    shop("threads", "list", "--all", "--watch", "--json").exits(2)
+
+
+def test_a_result_that_is_no_text_is_named(open_shop, model, mcp):
+    shop = open_shop("local")
+    picture = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
+    mcp.set_tool("search", result={"content": [picture]})
+    model.play(call("search"), "Seen.")
+    assert "search: [image/png]" in shop("threads", "show", shop.ask("Look.")).ok().stdout
 
 
 @pytest.mark.parametrize("kind", ["local", FLEET])

@@ -30,6 +30,7 @@ def entries_of(
         unknown = ToolCall(str(message.get("name") or "tool"), {})
         call = calls.get(str(message.get("tool_call_id")), unknown)
         failed = message.get("status") == "error"
+        text = " ".join(filter(None, [text, *_attachments(message)]))
         yield Entry(kind="result", text=text, call=call, failed=failed, subagent=call.subagent)
     elif role == "ai":
         subagent = str(message.get("name") or "subagent") if nested else None
@@ -40,3 +41,10 @@ def entries_of(
             yield Entry(kind="call", call=call, subagent=subagent)
     elif not nested:
         yield Entry(kind="prompt", text=text)
+
+
+def _attachments(message: Json) -> list[str]:
+    """Without these, a result that is only a picture would read as empty."""
+    content = message.get("content")
+    blocks = (b for b in content if isinstance(b, dict)) if isinstance(content, list) else ()
+    return [f"[{b.get('mime_type') or b.get('type')}]" for b in blocks if b.get("type") != "text"]

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
@@ -139,7 +139,10 @@ def _print_request(app: App, project: Project, workspace: str | None) -> None:
         for path, content in project.spec.files.items()
     }
     spec, mark = AgentSpec(project.spec.settings, files), Mark(project.deployment_id, project.env)
-    app.out.document(provider_named(vendor.name).create_request(spec, mark))
+    request = dict(provider_named(vendor.name).create_request(spec, mark))
+    if schedules := project.spec.schedules:
+        request["schedules"] = [asdict(schedule) for schedule in schedules]
+    app.out.document(request)
 
 
 def _with_id(app: App, project: Project, workspace: str | None) -> Project:

@@ -1,7 +1,7 @@
 """Writing a deploy's schedules, after the agent's own write has recorded them.
 
-No service guards these writes. So each is read back, and made again from the newest record if
-another deploy has come in between.
+Only dago's own workspace guards these writes. Elsewhere each is read back, and made again from the
+newest record if another deploy has come in between.
 """
 
 from __future__ import annotations
@@ -14,10 +14,12 @@ from dago_cli.core.agent import Observed
 from dago_cli.core.change import Drift, ScheduleChange
 from dago_cli.core.errors import ConflictError, DagoError, OutcomeUnknownError, WorkspaceError
 from dago_cli.core.hints import suggest
+from dago_cli.core.schedules import by_name
 from dago_cli.deploy import pacing
 from dago_cli.deploy.schedules import Live
 from dago_cli.deploy.site import Site
 from dago_cli.deploy.write import Applied
+from dago_cli.workspace.operations import GuardedSchedules, Schedules
 
 _ROUNDS = 3
 
@@ -35,28 +37,45 @@ def write_schedules(site: Site, applied: Applied, *, overwrite: bool) -> Applied
 
 def _converge(site: Site, applied: Applied, overwrite: bool) -> Observed:
     part, planned = site.workspace.schedules, {c.name: c for c in applied.plan.schedules}
+    # The deploy before this one may write its schedules after this one has made its plan.
+    before = by_name(applied.plan.agent.schedules if applied.plan.agent else ())
+    unsure: set[str] = set()  # sent with no guard, so whatever is there may be this deploy's
     for attempt in range(_ROUNDS + 1):
         # In this order, the record is at least as new as what any deploy wrote to the list.
         live, agent = Live.read(part, applied.agent.id), site.agents.observe(applied.agent.id)
         is_latest = agent.latest_id == applied.deploy_id
         wanted = applied.plan.spec.schedules if is_latest else agent.schedules
         due = [change for change in live.changes_to(wanted) if change.name in planned]
+        edited = tuple(
+            c.name
+            for c in due
+            if c.name not in unsure and c.old not in (planned[c.name].old, before.get(c.name))
+        )
+        if not is_latest:  # the later deploy decides about those
+            due = [change for change in due if change.name not in edited]
+        elif edited and not overwrite:
+            raise Drift(schedules=edited).error()
         if not due:
             return agent
-        edited = tuple(change.name for change in due if change.old != planned[change.name].old)
-        if edited and is_latest and not (attempt or overwrite):
-            raise Drift(schedules=edited).error()
         if attempt == _ROUNDS:
             break
         if attempt:
             pacing.pause(attempt)
         for change in due:
-            with suppress(OutcomeUnknownError):  # the next read tells
-                if change.new:
-                    part.put(agent.id, change.new)
-                else:
-                    part.remove(agent.id, change.name)
+            with suppress(ConflictError, OutcomeUnknownError):  # the next read tells
+                _write(part, agent.id, change)
+        if not isinstance(part, GuardedSchedules):
+            unsure.update(change.name for change in due)
     raise _not_kept(due)
+
+
+def _write(part: Schedules, agent_id: str, change: ScheduleChange) -> None:
+    if isinstance(part, GuardedSchedules):
+        part.swap(agent_id, change)
+    elif change.new:
+        part.put(agent_id, change.new)
+    else:
+        part.remove(agent_id, change.name)
 
 
 def _settle(site: Site, agent: Observed, deploy_id: str | None) -> Observed:

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
+from dago_cli.core.change import ScheduleChange
 from dago_cli.core.memory import MemoryFile
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.threads import ThreadPage, ThreadQuery, Transcript
@@ -83,4 +84,13 @@ class Schedules(Protocol):
         """Start a run now, and return its thread's id. Raises NotFoundError.
 
         A run that would end with this process is waited for.
+        """
+
+
+@runtime_checkable
+class GuardedSchedules(Schedules, Protocol):
+    def swap(self, agent_id: str, change: ScheduleChange) -> None:
+        """Make the change if `old` is what is live, and `new` what the agent's record asks for.
+
+        Otherwise raise ConflictError.
         """

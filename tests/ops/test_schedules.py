@@ -7,7 +7,7 @@ import pytest
 
 from dago_cli.api import open_workspace
 from dago_cli.core.schedules import Schedule
-from dago_cli.deploy import flow
+from dago_cli.deploy import flow, write_schedules
 from dago_cli.project.load import load_project
 from tests.support import faults
 from tests.support.claude.projects import MODEL
@@ -151,6 +151,48 @@ def test_a_slow_deploy_undoes_neither_a_later_one_nor_an_edit(timed, meanwhile):
     timed.deploy(LATER).exits(4)
     assert timed.holds(EDITED)
     timed("plan", "--check").exits(4)
+
+
+@locally
+def test_a_slow_deploy_leaves_an_edit_that_followed_a_later_one(timed, meanwhile):
+    timed("deploy").ok()
+    meanwhile(lambda: (timed.deploy(DIGEST).ok(), timed.edit(EDITED)))
+    timed.deploy(LATER).ok()
+    assert timed.holds(EDITED)
+
+
+@pytest.mark.parametrize("timed", ["local", OVER_HTTPS[0]], indirect=True)
+def test_dagos_own_workspace_guards_the_write_itself(timed, monkeypatch):
+    write, held = write_schedules._write, []
+
+    def at_the_last_moment(action):
+        def late(*args):
+            monkeypatch.setattr(write_schedules, "_write", write)
+            action()
+            try:
+                write(*args)
+            finally:
+                held.append(timed.holds(LATER))
+
+        monkeypatch.setattr(write_schedules, "_write", late)
+
+    timed("deploy").ok()
+    at_the_last_moment(lambda: timed.deploy(DIGEST).ok())
+    timed.deploy(LATER).ok()
+    at_the_last_moment(lambda: timed.edit(EDITED))
+    timed.deploy(LATER).exits(4)
+    assert held == [False, False] and timed.holds(EDITED)
+
+
+@locally
+def test_a_dry_run_and_a_diff_name_them(timed):
+    [listed] = json.loads(timed("deploy", "--dry-run").ok().stdout)["schedules"]
+    assert Schedule(**listed) == Schedule(**DIGEST)
+    write_files(timed.root, {"agent.a.json": '{"schedules": false}', "agent.b.json": "{}"})
+    assert "schedules" not in json.loads(timed("deploy", "--dry-run", "--env", "a").ok().stdout)
+    for env in "ab":
+        timed("deploy", "--env", env).ok()
+    assert "+ schedule morning digest" in timed("diff", "a", "b").ok().stdout
 
 
 @locally

@@ -72,6 +72,7 @@ LEAST_ROLE = {
         "DELETE /v1/dago/agents/ID/pause",
         "DELETE /v1/dago/agents/ID/memory/file",
         "POST /v1/dago/agents/ID/schedules",
+        "PATCH /v1/dago/agents/ID/schedules",
         "DELETE /v1/dago/agents/ID/schedules",
     ],
 }

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from dago_cli.core.errors import NotFoundError, WorkspaceError
+from dago_cli.core.change import ScheduleChange
+from dago_cli.core.errors import ConflictError, NotFoundError, WorkspaceError
 from dago_cli.core.memory import MemoryFile
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.threads import ThreadPage, ThreadQuery, Transcript
@@ -115,6 +116,14 @@ class ServedSchedules(_Part):
 
     def remove(self, agent_id: str, name: str) -> None:
         self._ask("DELETE", "agents", agent_id, "schedules", params={"name": name})
+
+    def swap(self, agent_id: str, change: ScheduleChange) -> None:
+        try:
+            self._ask("PATCH", "agents", agent_id, "schedules", body=dump(change), idempotent=True)
+        except WorkspaceError as error:
+            if error.status != 412:
+                raise
+            raise ConflictError(error.message, status=412) from error
 
     def fire(self, agent_id: str, name: str) -> str:
         route = ("agents", agent_id, "schedules", "fire")

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 
-from dago_cli.core.errors import NotFoundError
+from dago_cli.core.change import ScheduleChange
+from dago_cli.core.errors import ConflictError, NotFoundError
 from dago_cli.core.hints import suggest
-from dago_cli.core.schedules import LiveSchedule, Schedule
+from dago_cli.core.schedules import LiveSchedule, Schedule, by_name
 from dago_cli.providers.common.ticks import next_tick
 from dago_cli.providers.local import admission
 from dago_cli.providers.local.admission import DEFAULT_STEPS, Order
@@ -18,6 +19,7 @@ from dago_cli.providers.local.host import Host
 from dago_cli.providers.local.runs import LocalRuns
 from dago_cli.providers.local.setting import live_revision
 from dago_cli.providers.local.threads import is_paused
+from dago_cli.providers.manifest.trees import recorded_schedules
 from dago_cli.store import audit, threads
 from dago_cli.store.database import Connection, as_text, as_time
 
@@ -63,6 +65,18 @@ class LocalSchedules:
             query = "DELETE FROM schedules WHERE agent_id = ? AND name = ?"
             if db.execute(query, (agent_id, name)).rowcount:
                 audit.record(db, self._actor, "delete-schedule", agent_id, name)
+
+    def swap(self, agent_id: str, change: ScheduleChange) -> None:
+        name = change.name
+        with self._database.write():
+            live = by_name(each.schedule for each in self.list(agent_id))
+            recorded = by_name(recorded_schedules(self._host.store.read(agent_id)[1].files))
+            if (live.get(name), recorded.get(name)) != (change.old, change.new):
+                raise ConflictError(f"Schedule {name!r} was changed after it was read.", status=412)
+            if change.new:
+                self.put(agent_id, change.new)
+            else:
+                self.remove(agent_id, name)
 
     def fire(self, agent_id: str, name: str) -> str:
         live = next((each for each in self.list(agent_id) if each.schedule.name == name), None)

@@ -18,6 +18,11 @@ from dago_cli.workspace.agents import Capabilities
 SCHEDULES_PATH = "dago-schedules.json"
 
 
+def recorded_schedules(files: Files) -> tuple[Schedule, ...]:
+    record = files.get(SCHEDULES_PATH)
+    return () if record is None else decode_schedules(record)
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """Every file of an agent. `links` are the paths of linked skills.
@@ -35,8 +40,7 @@ class Snapshot:
 
     @property
     def schedules(self) -> tuple[Schedule, ...]:
-        record = self.files.get(SCHEDULES_PATH)
-        return () if record is None else decode_schedules(record)
+        return recorded_schedules(self.files)
 
     def links_over(self, paths: Iterable[str]) -> set[str]:
         """The linked skills that any of the paths belongs to."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import AwareDatetime, ConfigDict, Field
 
+from dago_cli.core.change import ScheduleChange
 from dago_cli.core.schedules import Schedule
 from dago_cli.core.threads import ThreadQuery, ThreadStatus
 from dago_cli.providers.common.served_wire import dump
@@ -46,6 +47,11 @@ class _ScheduleBody(_Named):
     prompt: str = Field(min_length=1)
     timezone: str = "UTC"
     enabled: bool = True
+
+
+class _ScheduleSwapBody(_Named):
+    old: _ScheduleBody | None = None
+    new: _ScheduleBody | None = None
 
 
 def list_threads(call: Call) -> object:
@@ -113,6 +119,12 @@ def remove_schedule(call: Call) -> None:
     _schedules(call).remove(call.params["agent_id"], call.required("name"))
 
 
+def swap_schedule(call: Call) -> None:
+    body = call.body(_ScheduleSwapBody)
+    old, new = (Schedule(**dict(side)) if side else None for side in (body.old, body.new))
+    _schedules(call).swap(call.params["agent_id"], ScheduleChange(body.name, old, new))
+
+
 def fire_schedule(call: Call) -> object:
     return _result(_schedules(call).fire(call.params["agent_id"], call.body(_Named).name))
 
@@ -152,6 +164,7 @@ ROUTES = (
     Endpoint("DELETE", "/agents/{agent_id}/memory/file", delete_memory, "deploy"),
     Endpoint("GET", "/agents/{agent_id}/schedules", list_schedules, "read"),
     Endpoint("POST", "/agents/{agent_id}/schedules", put_schedule, "deploy"),
+    Endpoint("PATCH", "/agents/{agent_id}/schedules", swap_schedule, "deploy"),
     Endpoint("DELETE", "/agents/{agent_id}/schedules", remove_schedule, "deploy"),
     Endpoint("POST", "/agents/{agent_id}/schedules/fire", fire_schedule, "run"),
 )

@@ -118,8 +118,9 @@ class ServedSchedules(_Part):
         self._ask("DELETE", "agents", agent_id, "schedules", params={"name": name})
 
     def swap(self, agent_id: str, change: ScheduleChange) -> None:
+        body = {"name": change.name, "old": dump(change.old), "new": dump(change.new)}
         try:
-            self._ask("PATCH", "agents", agent_id, "schedules", body=dump(change), idempotent=True)
+            self._ask("PATCH", "agents", agent_id, "schedules", body=body, idempotent=True)
         except WorkspaceError as error:
             if error.status != 412:
                 raise

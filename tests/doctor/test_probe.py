@@ -119,7 +119,7 @@ def test_on_the_stand_in_all_holds_and_nothing_else_is_touched(dago, served, api
 
 
 def test_the_docs_have_a_row_for_each(dago, served):
-    page = (Path(__file__).parents[2] / "docs" / "workspaces.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "langsmith.md").read_text()
     rows = re.findall(r"(?m)^\| `(\w+)` \| (.*?) \| (yes|no) \|", page)
     tried = dago("doctor", "--probe", "--yes", "--json").ok().json["assumptions"]
     assert rows == [(a["id"], a["text"], "yes" if a["needed"] else "no") for a in tried]

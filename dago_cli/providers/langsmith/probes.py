@@ -1,4 +1,4 @@
-"""The rows of "What is assumed" in docs/workspaces.md, each tried with a deploy's own requests."""
+"""The rows of "What is assumed" in docs/langsmith.md, each tried with a deploy's own requests."""
 
 from __future__ import annotations
 

@@ -40,10 +40,17 @@ def test_the_readmes_first_deploy():
 
 @needs_sh
 @pytest.mark.slow
+@pytest.mark.timeout(300)
 def test_the_tutorial():
-    with ModelServer() as model:
+    def answer(ask):
+        if "France" in ask.prompt:
+            return "Paris."
+        return "For 30 days." if "within 30 days" in ask.system else "Yes."
+
+    with ModelServer(answer) as model:
         output = shell("\n".join(blocks("docs/tutorial.md", "sh")), **model.env)
-    expected = ("Unchanged: support", "Rolled back", "Created: support-staging", "You said: Can I")
+    expected = ["Unchanged: support", "Rolled back", "Created: support-staging"]
+    expected += ["knows the refund period", "prompt   Can I return a kettle", "Resumed support"]
     assert [text for text in expected if text not in output] == []
 
 

@@ -116,7 +116,7 @@ def test_naming_the_repository_marks_the_agents_that_exist(dago, served, repo):
     assert plan(dago) == (3, ["bee"], [])
 
 
-def test_a_repository_with_no_name_behaves_as_before(dago, served, repo):
+def test_a_repository_with_no_name_has_no_orphans(dago, served, repo):
     commit(repo, {"dago.toml": ""})
     remove(repo, "bee")
     assert "orphans" not in dago("plan", "--all", "--check", "--json").ok().json

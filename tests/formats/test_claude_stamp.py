@@ -10,11 +10,13 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.identity import Identity
 from dago_cli.core.schedules import Schedule
 from dago_cli.providers.claude.schedule_record import read_record
+from dago_cli.providers.claude.schedules import live_schedules
 from dago_cli.providers.claude.skills import label, project_key
 from dago_cli.providers.claude.stamp import read_stamp
 from dago_cli.providers.claude.wire import read_version
 
-SAMPLE = json.loads((Path(__file__).parent / "samples" / "claude-agent-v1.json").read_bytes())
+SAMPLES = Path(__file__).parent / "samples"
+SAMPLE = json.loads((SAMPLES / "claude-agent-v1.json").read_bytes())
 
 
 def test_version_1_opens():
@@ -25,6 +27,17 @@ def test_version_1_opens():
     assert version.stamp.is_unmerged("AGENTS.md") and not version.stamp.is_unmerged("model")
     daily = Schedule(name="daily", cron="0 9 * * *", prompt="Sum up.")
     assert read_record(version.metadata) == (daily,)
+
+
+def test_the_marks_on_deployments_still_tell_whose_they_are():
+    deployments = json.loads((SAMPLES / "claude-deployments-v1.json").read_bytes())
+    live = live_schedules(deployments, "agent_1")
+    assert [(s.schedule.name, s.managed) for s in live] == [("daily", True), ("theirs", False)]
+
+
+def test_the_mark_on_a_subagent_still_names_its_folder():
+    mark = {"dago_parent": "7b372b08064b1bc44639:researcher"}
+    assert read_version(SAMPLE | {"metadata": mark}).folder == "researcher"
 
 
 def test_a_skills_label_stays_the_same():

@@ -22,3 +22,10 @@ def test_version_1_opens_with_or_without_its_version(tmp_path, monkeypatch, firs
     assert config.get("api").value == "deepagents"
     assert config.update_manifest_base == "https://releases.example.com/dago"
     assert config.update_public_key == str(tmp_path / "release.pem")
+
+
+def test_version_1_with_a_provider_opens(tmp_path, monkeypatch):
+    monkeypatch.setenv("DAGO_CONFIG", str(SAMPLE.with_name("config-v1-providers.toml")))
+    monkeypatch.setenv("EU_API_KEY", "key")
+    target = resolve_target("eu", tmp_path, warn=pytest.fail)
+    assert (target.provider, target.endpoint) == ("claude", "https://api.anthropic.com")

@@ -1,0 +1,190 @@
+PRAGMA application_id = 1684105071;
+PRAGMA user_version = 2;
+BEGIN TRANSACTION;
+CREATE TABLE agents (
+        id TEXT PRIMARY KEY,
+        folded_name TEXT NOT NULL,
+        document TEXT NOT NULL,
+        owner TEXT,
+        visibility TEXT NOT NULL,
+        archived_at TEXT,
+        revision TEXT NOT NULL,
+        created_at TEXT NOT NULL,
+        updated_at TEXT NOT NULL
+    );
+INSERT INTO "agents" VALUES('0c126755-adfc-4762-9248-894643f133c2','shop','{"name": "shop", "extras": {"dago_deployment_id": "d1", "dago_deployment_key": "1b8525d22979b3f019d46b82807c82a0", "dago_create_nonce": "922430bddef937061d5814a96caab34d", "dago_deploy": "12c71650c41e"}}','00000000-0000-4000-8000-000000000001','tenant',NULL,'f11db705cff7c64b','2026-12-26T10:09:07.165221Z','2026-12-26T10:09:07.165221Z');
+CREATE TABLE api_keys (
+        hash TEXT PRIMARY KEY,
+        name TEXT NOT NULL,
+        role TEXT NOT NULL,
+        created_at TEXT NOT NULL,
+        expires_at TEXT,
+        revoked_at TEXT
+    );
+INSERT INTO "api_keys" VALUES('8d36d252fe369ae4c30053d51962af86b54e366aef2a920ad79db111d39e4037','ci','deploy','2026-12-26T10:09:08.985085Z',NULL,NULL);
+CREATE TABLE audit (
+        at TEXT PRIMARY KEY,
+        actor TEXT,
+        action TEXT NOT NULL,
+        subject TEXT NOT NULL,
+        detail TEXT
+    );
+INSERT INTO "audit" VALUES('2026-12-26T10:09:07.166488Z',NULL,'create-agent','0c126755-adfc-4762-9248-894643f133c2','shop');
+INSERT INTO "audit" VALUES('2026-12-26T10:09:08.335082Z',NULL,'add-mcp-server','2c65babd-841b-4267-8de3-53c9c9fffa8d','notes http://127.0.0.1:34759');
+INSERT INTO "audit" VALUES('2026-12-26T10:09:08.985285Z',NULL,'add-key','ci','deploy');
+CREATE TABLE blobs (hash TEXT PRIMARY KEY, content BLOB NOT NULL);
+INSERT INTO "blobs" VALUES('96fb1c7f068c5ce63e2b45fc4aea602d48d5302be6ca033f3e1f0c7148558a49',X'42652062726965662E0A');
+INSERT INTO "blobs" VALUES('333bc150be1aa6b70a9e8533f1d9b9b8ee245cd0aa5b1417d6ab7502d7c0bff2',X'7B0A2022736368656D615F76657273696F6E223A20312C0A20226465706C6F796D656E745F6964223A20226431222C0A2022656E7669726F6E6D656E74223A206E756C6C2C0A202266696C6573223A207B0A2020224147454E54532E6D64223A202239366662316337663036386335636536336532623435666334616561363032643438643533303262653663613033336633653166306337313438353538613439220A207D2C0A20227374616D70223A2022313263373136353063343165222C0A20226265666F7265223A206E756C6C2C0A2022756E6D6572676564223A205B5D2C0A20226465706C6F7973223A205B0A20207B0A202020226964223A2022313263373136353063343165222C0A202020226B696E64223A20226465706C6F79222C0A2020202274696D65223A2022323032362D31322D32365431303A30393A30372B30303A3030222C0A202020226279223A202273616D706C65222C0A202020226769745F636F6D6D6974223A206E756C6C2C0A202020226769745F6469727479223A2066616C73652C0A2020202270617468223A206E756C6C2C0A20202022636F6E74656E74223A202239376431316430393631626635646437636466346431343935666565316336306530653936636238656635323866663339633231323863326266393364316661222C0A2020202273657474696E6773223A207B0A20202020226E616D65223A202273686F70220A2020207D2C0A202020226368616E6765645F73657474696E6773223A205B0A20202020226E616D65220A2020205D2C0A202020226368616E6765645F66696C6573223A20312C0A202020227265706C616365645F636F6D6D6974223A206E756C6C2C0A202020227265706C616365645F7265766973696F6E223A206E756C6C2C0A20202022726573746F726573223A206E756C6C2C0A20202022756E646F6573223A206E756C6C2C0A2020202266696E6973686564223A20747275652C0A20202022766572696669636174696F6E223A206E756C6C2C0A20202022636865636B735F72756E223A20302C0A20202022736F75726365223A202239376431316430393631626635646437636466346431343935666565316336306530653936636238656635323866663339633231323863326266393364316661222C0A20202022726561736F6E223A206E756C6C0A20207D0A205D2C0A20226E6F6E6365223A20223932323433306264646566393337303631643538313461393663616162333464222C0A20227265706F7369746F7279223A206E756C6C0A7D0A');
+CREATE TABLE checkpoints (
+        thread_id TEXT NOT NULL REFERENCES threads ON DELETE CASCADE,
+        checkpoint_ns TEXT NOT NULL,
+        checkpoint_id TEXT NOT NULL,
+        parent_checkpoint_id TEXT,
+        type TEXT,
+        checkpoint BLOB,
+        metadata BLOB,
+        PRIMARY KEY (thread_id, checkpoint_ns, checkpoint_id)
+    );
+CREATE TABLE clock (latest TEXT NOT NULL);
+INSERT INTO "clock" VALUES('2026-12-26T10:09:08.985285Z');
+CREATE TABLE commits (
+        agent_id TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
+        number INTEGER NOT NULL,
+        hash TEXT NOT NULL,
+        parent TEXT,
+        author TEXT,
+        created_at TEXT NOT NULL,
+        PRIMARY KEY (agent_id, number)
+    ) WITHOUT ROWID;
+INSERT INTO "commits" VALUES('0c126755-adfc-4762-9248-894643f133c2',1,'ee2469aa2a2cd68db382bb3873b350d28fe02b35034603284a017dc2f2e10eb3',NULL,NULL,'2026-12-26T10:09:07.165221Z');
+CREATE TABLE entries (
+        agent_id TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
+        path TEXT NOT NULL,
+        added INTEGER NOT NULL,
+        removed INTEGER,
+        blob TEXT REFERENCES blobs,
+        size INTEGER NOT NULL,
+        link TEXT,
+        PRIMARY KEY (agent_id, path, added)
+    );
+INSERT INTO "entries" VALUES('0c126755-adfc-4762-9248-894643f133c2','AGENTS.md',1,NULL,'96fb1c7f068c5ce63e2b45fc4aea602d48d5302be6ca033f3e1f0c7148558a49',10,NULL);
+INSERT INTO "entries" VALUES('0c126755-adfc-4762-9248-894643f133c2','dago-manifest.json',1,NULL,'333bc150be1aa6b70a9e8533f1d9b9b8ee245cd0aa5b1417d6ab7502d7c0bff2',942,NULL);
+CREATE TABLE mcp_servers (
+        id TEXT PRIMARY KEY,
+        name TEXT NOT NULL,
+        url TEXT NOT NULL,
+        auth_type TEXT NOT NULL,
+        headers TEXT NOT NULL,
+        created_at TEXT NOT NULL,
+        updated_at TEXT NOT NULL
+    );
+INSERT INTO "mcp_servers" VALUES('2c65babd-841b-4267-8de3-53c9c9fffa8d','notes','http://127.0.0.1:34759/mcp','headers','{"version": 1, "fernet": "gAAAAABrL5JErLA_Ie8vxcS8mdagGhkyxH419KTMzXwYnJKsF0pb3gAmUAmE6BWVcdI3_7fJBHrj9zPGhCQjKGV5-_O45a9_DS_HkxMLmMItXCcte-9lm3WsWqZFkyFkKbIwfZA9KcgHaBty7BGzKb548WIeTGDJRQ=="}','2026-12-26T10:09:08.301805Z','2026-12-26T10:09:08.301805Z');
+CREATE TABLE mcp_tool_cache (
+        server_id TEXT PRIMARY KEY REFERENCES mcp_servers ON DELETE CASCADE,
+        tools TEXT NOT NULL,
+        fetched_at TEXT NOT NULL
+    );
+CREATE TABLE memories (
+        agent_id TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
+        thread_id TEXT NOT NULL,
+        path TEXT NOT NULL,
+        updated_at TEXT NOT NULL,
+        content BLOB,
+        PRIMARY KEY (agent_id, thread_id, path)
+    );
+CREATE TABLE paused_agents (
+        agent_id TEXT PRIMARY KEY REFERENCES agents ON DELETE CASCADE
+    );
+CREATE TABLE replicas (
+        id TEXT PRIMARY KEY,
+        beats INTEGER NOT NULL,
+        started_at TEXT NOT NULL
+    );
+CREATE TABLE run_calls (
+        run_id TEXT NOT NULL REFERENCES runs,
+        key TEXT NOT NULL,
+        PRIMARY KEY (run_id, key)
+    );
+CREATE TABLE run_frames (
+        run_id TEXT NOT NULL REFERENCES runs,
+        number INTEGER NOT NULL,
+        frames TEXT NOT NULL,
+        PRIMARY KEY (run_id, number)
+    );
+CREATE TABLE runs (
+        id TEXT PRIMARY KEY,
+        thread_id TEXT NOT NULL,
+        agent_id TEXT NOT NULL,
+        revision TEXT NOT NULL,
+        model TEXT NOT NULL,
+        status TEXT NOT NULL,
+        durable INTEGER NOT NULL,
+        replica TEXT REFERENCES replicas ON DELETE SET NULL,
+        attempt INTEGER NOT NULL DEFAULT 0,
+        frames INTEGER NOT NULL DEFAULT 0,
+        steps INTEGER NOT NULL DEFAULT 0,
+        max_steps INTEGER,
+        usage TEXT NOT NULL DEFAULT '[]',
+        started_by TEXT,
+        created_at TEXT NOT NULL,
+        started_at TEXT,
+        ended_at TEXT,
+        error TEXT,
+        input TEXT
+    );
+CREATE TABLE schedules (
+        id TEXT PRIMARY KEY,
+        agent_id TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
+        name TEXT NOT NULL,
+        document TEXT NOT NULL,
+        last_run_at TEXT,
+        last_thread_id TEXT,
+        UNIQUE (agent_id, name)
+    );
+CREATE TABLE threads (
+        id TEXT PRIMARY KEY,
+        agent_id TEXT NOT NULL,
+        status TEXT NOT NULL,
+        test_run INTEGER NOT NULL DEFAULT 0,
+        metadata TEXT NOT NULL DEFAULT '{}',
+        created_at TEXT NOT NULL,
+        updated_at TEXT NOT NULL
+    , prompt TEXT, interrupts TEXT, error TEXT, state TEXT);
+CREATE TABLE transcripts (
+        thread_id TEXT NOT NULL REFERENCES threads ON DELETE CASCADE,
+        number INTEGER NOT NULL,
+        key TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        run_id TEXT,
+        at TEXT,
+        item TEXT NOT NULL,
+        PRIMARY KEY (thread_id, number),
+        UNIQUE (thread_id, key)
+    );
+CREATE TABLE writes (
+        thread_id TEXT NOT NULL REFERENCES threads ON DELETE CASCADE,
+        checkpoint_ns TEXT NOT NULL,
+        checkpoint_id TEXT NOT NULL,
+        task_id TEXT NOT NULL,
+        task_path TEXT NOT NULL,
+        idx INTEGER NOT NULL,
+        channel TEXT NOT NULL,
+        type TEXT,
+        value BLOB,
+        PRIMARY KEY (thread_id, checkpoint_ns, checkpoint_id, task_id, idx)
+    );
+CREATE INDEX agents_by_name ON agents (folded_name, id);
+CREATE INDEX agents_by_creation ON agents (created_at, id);
+CREATE INDEX agents_by_update ON agents (updated_at, id);
+CREATE INDEX current_entries ON entries (agent_id, removed, path);
+CREATE INDEX entries_by_blob ON entries (blob);
+CREATE INDEX threads_by_time ON threads (test_run, updated_at, id);
+CREATE INDEX threads_by_status ON threads (status, test_run, updated_at, id);
+CREATE INDEX threads_by_agent ON threads (agent_id, test_run, updated_at, id);
+CREATE INDEX threads_by_both ON threads (agent_id, status, test_run, updated_at, id);
+CREATE UNIQUE INDEX unfinished_runs ON runs (thread_id) WHERE ended_at IS NULL;
+CREATE INDEX runs_by_thread ON runs (thread_id, created_at);
+CREATE INDEX runs_by_time ON runs (created_at);
+CREATE INDEX runs_by_replica ON runs (replica) WHERE replica IS NOT NULL;
+CREATE INDEX memories_by_thread ON memories (thread_id);
+COMMIT;

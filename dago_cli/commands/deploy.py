@@ -142,7 +142,8 @@ def _print_request(app: App, project: Project, workspace: str | None) -> None:
     request = dict(provider_named(vendor.name).create_request(spec, mark))
     if schedules := project.spec.schedules:
         request["schedules"] = [asdict(schedule) for schedule in schedules]
-    app.out.document(request)
+    show = app.out.data if app.out.as_json else app.out.document
+    show(request)
 
 
 def _with_id(app: App, project: Project, workspace: str | None) -> Project:

@@ -139,6 +139,7 @@ def test_ill_health_is_a_warning_and_detach_does_not_ask(dago, served, project):
 
 def test_dry_run_needs_nothing_and_leaves_nothing(dago, project, home):
     document = dago("deploy", "--dry-run").ok().json
+    assert dago("deploy", "--dry-run", "--json").ok().json == {"schema_version": 1, **document}
     assert list(document) == ["agent_payload", "directory_files"]
     assert document["agent_payload"]["runtime"] == {"model": {"model_id": "openai:gpt-5.5"}}
     assert document["directory_files"]["AGENTS.md"] == {"type": "file", "content": "Be brief.\n"}

@@ -53,10 +53,10 @@ class RunRow:
 
 @dataclass
 class RunWrites:
-    """What an attempt has done since it last wrote. The tuples are whole rows."""
+    """What an attempt has done since it last wrote. The mappings hold whole rows by their keys."""
 
-    checkpoints: list[tuple[Any, ...]] = field(default_factory=list)
-    writes: list[tuple[Any, ...]] = field(default_factory=list)
+    checkpoints: dict[object, tuple[Any, ...]] = field(default_factory=dict)
+    writes: dict[object, tuple[Any, ...]] = field(default_factory=dict)
     items: list[Item] = field(default_factory=list)
     calls: list[str] = field(default_factory=list)
     frames: list[Any] = field(default_factory=list)
@@ -117,14 +117,16 @@ def advance(db: Connection, run: RunRow, batch: RunWrites) -> bool:
         return False
     stream = [(run.id, run.frames, json.dumps(batch.frames))] if batch.frames else []
     for table, conflict, rows in (
-        ("checkpoints", _REPLACE_CHECKPOINT, batch.checkpoints),
-        ("writes", _REPLACE_SPECIAL_WRITE, batch.writes),
+        ("checkpoints", _REPLACE_CHECKPOINT, list(batch.checkpoints.values())),
+        ("writes", _REPLACE_SPECIAL_WRITE, list(batch.writes.values())),
         ("run_calls", "DO NOTHING", [(run.id, key) for key in batch.calls]),
         ("run_frames", "DO NOTHING", stream),
     ):
-        if rows:
-            marks = ", ".join("?" * len(rows[0]))
-            db.executemany(f"INSERT INTO {table} VALUES ({marks}) ON CONFLICT {conflict}", rows)
+        # Many rows to a statement, which costs a fraction of one for each.
+        for some in (rows[start : start + 100] for start in range(0, len(rows), 100)):
+            marks = ", ".join([f"({', '.join('?' * len(some[0]))})"] * len(some))
+            values = [value for row in some for value in row]
+            db.execute(f"INSERT INTO {table} VALUES {marks} ON CONFLICT {conflict}", values)
     if batch.items:
         transcripts.add(db, run.thread_id, batch.items)
         db.execute("UPDATE threads SET updated_at = ? WHERE id = ?", (as_text(), run.thread_id))

@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any
 
 from dago_cli.core.errors import DagoError, StepLimitError
@@ -20,7 +21,7 @@ from dago_cli.providers.local.journal import RunJournal, RunLostError, persisten
 from dago_cli.providers.local.memory_backend import MemoryBackend
 from dago_cli.providers.local.recorder import Recorder
 from dago_cli.providers.local.setting import Setting, blueprint_of, make_setting
-from dago_cli.providers.local.watch import Progress
+from dago_cli.providers.local.watch import Progress, Stored
 from dago_cli.runtime.execute import execute
 from dago_cli.runtime.hooks import OUTCOME_UNKNOWN, Hooks, McpCall, Send, ToolResult
 from dago_cli.store import runs, threads, transcripts
@@ -47,7 +48,7 @@ class Attempt:
         self.run = run
         self._host = host
         self._setting = setting
-        self._journal = RunJournal(host.database, run, lambda: host.watch.announce(run.id))
+        self._journal = RunJournal(host.database, run, partial(host.watch.announce, run.id))
         self._recorder = Recorder(self._journal, tell)
         self._sent_before: set[str] = set()
         self._unsafe_in_flight = 0
@@ -72,8 +73,8 @@ class Attempt:
         """Gives the row as it is afterwards, which is unfinished if the run has moved."""
         loop = asyncio.get_running_loop()
 
-        def listen(progress: Progress | None) -> None:
-            if progress and not (progress.held and progress.attempt == self.run.attempt):
+        def listen(news: Progress | Stored) -> None:
+            if isinstance(news, Progress) and not (news.held and news.attempt == self.run.attempt):
                 loop.call_soon_threadsafe(self.stop)
 
         self._task = task = asyncio.create_task(self._stream())

@@ -60,7 +60,7 @@ class Checkpoints(SqliteSaver):
         thread_id, namespace, parent = self._writing_at(config)
         about = json.dumps(base.get_checkpoint_metadata(config, metadata)).encode()
         row = (thread_id, namespace, checkpoint["id"], parent, *self.serde.dumps_typed(checkpoint))
-        self._journal.batch.checkpoints.append((*row, about))
+        self._journal.batch.checkpoints[namespace, checkpoint["id"]] = (*row, about)
         place = {"thread_id": thread_id, "checkpoint_ns": namespace}
         return {"configurable": {**place, "checkpoint_id": checkpoint["id"]}}
 
@@ -71,11 +71,17 @@ class Checkpoints(SqliteSaver):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        task = (*self._writing_at(config), task_id, task_path)
-        self._journal.batch.writes += [
-            (*task, base.WRITES_IDX_MAP.get(channel, i), channel, *self.serde.dumps_typed(value))
-            for i, (channel, value) in enumerate(writes)
-        ]
+        task, rows = (*self._writing_at(config), task_id), self._journal.batch.writes
+        for place, (channel, value) in enumerate(writes):
+            index = base.WRITES_IDX_MAP.get(channel, place)
+            if index < 0 or (task, index) not in rows:
+                rows[task, index] = (
+                    *task,
+                    task_path,
+                    index,
+                    channel,
+                    *self.serde.dumps_typed(value),
+                )
 
     def _writing_at(self, config: RunnableConfig) -> tuple[str, str, str | None]:
         place = config["configurable"]

@@ -9,16 +9,19 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
+from time import monotonic
 from typing import TypeVar
 
 from dago_cli.core.errors import OutcomeUnknownError, UnreachableError, WorkspaceError
+from dago_cli.providers.local.watch import Stored
 from dago_cli.store import runs
 from dago_cli.store.database import Connection, Database
 from dago_cli.store.runs import RunRow, RunWrites
 
 T = TypeVar("T")
 
-DELAY = 0.1  # the longest that anything waits to be written
+DELAY = 0.1  # how long something may wait to be written
+DELAY_UNDER_LOAD = 1.0
 
 
 class RunLostError(Exception):
@@ -38,13 +41,14 @@ async def persistently(work: Callable[[], T]) -> T:
 
 
 class RunJournal:
-    """Add to `batch`, and change the counts in `run`. `on_frames` is called when some are in."""
+    """Add to `batch`, and change the counts in `run`. `announce` is told of stored frames."""
 
-    def __init__(self, database: Database, run: RunRow, on_frames: Callable[[], None]) -> None:
+    def __init__(self, database: Database, run: RunRow, announce: Callable[[Stored], None]) -> None:
         self.database = database
         self.run = run
         self.batch = RunWrites()
-        self._on_frames = on_frames
+        self._announce = announce
+        self._delay = DELAY
         self._latest: asyncio.Task[None] | None = None
         self._waiting = False  # whether the latest write has yet to take the batch
         self._timer: asyncio.TimerHandle | None = None
@@ -53,7 +57,7 @@ class RunJournal:
         if at_once:
             self._next_write()
         elif self._timer is None and not self._waiting:
-            self._timer = asyncio.get_running_loop().call_later(DELAY, self._next_write)
+            self._timer = asyncio.get_running_loop().call_later(self._delay, self._next_write)
 
     async def flush(self) -> None:
         """Raises RunLostError. Once a write has failed, every later one fails too."""
@@ -98,7 +102,10 @@ class RunJournal:
                 if end:
                     end(db)
 
+        began = monotonic()
         await persistently(write)
+        # A slow write means load, to which frequent small ones would add.
+        self._delay = min(max(DELAY, (monotonic() - began) * 5), DELAY_UNDER_LOAD)
         self.run.frames = run.frames
         if batch.frames or end:
-            self._on_frames()
+            self._announce(Stored(run.frames, batch.frames, ended=end is not None))

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import json
+from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from dago_cli.core.errors import NotFoundError
 from dago_cli.providers.common.run_stream import Frame
 from dago_cli.providers.local.journal import persistently
-from dago_cli.providers.local.watch import Progress, Watch
+from dago_cli.providers.local.watch import Progress, Stored, Watch
 from dago_cli.store import runs
 from dago_cli.store.database import Database
 from dago_cli.store.runs import RunRow
@@ -58,9 +60,18 @@ async def follow(database: Database, watch: Watch, run_id: str) -> AsyncGenerato
     """All of a run's frames from the first, and a heartbeat whenever it is quiet."""
     loop, news, packer, have = asyncio.get_running_loop(), asyncio.Event(), Packer(), 0
 
-    def listen(progress: Progress | None) -> None:
-        if progress is None or progress.ended or progress.frames > have:
-            loop.call_soon_threadsafe(news.set)
+    told: deque[Stored] = deque()  # what need not be read back
+    stale = True
+
+    def listen(update: Progress | Stored) -> None:
+        nonlocal stale
+        if isinstance(update, Stored) and not update.ended:
+            told.append(update)
+        elif isinstance(update, Stored) or update.ended or update.frames > have:
+            stale = True
+        else:
+            return
+        loop.call_soon_threadsafe(news.set)
 
     def read() -> tuple[RunRow, list[Any]]:
         with database.read() as db:
@@ -73,17 +84,26 @@ async def follow(database: Database, watch: Watch, run_id: str) -> AsyncGenerato
     with watch.on(run_id, listen):
         while True:
             news.clear()
-            run, batches = await persistently(read)
-            if have + len(batches) < run.frames and not have:
-                raise NotFoundError(f"The stream of run {run_id} is not kept any more.", status=404)
-            have = run.frames
-            for (batch,) in batches:
-                for packed in json.loads(batch):
-                    yield packer.unpack(*packed)
-            if run.ended_at:
+            batches = []
+            while told:
+                if (stored := told.popleft()).number == have + 1:
+                    batches.append(stored.frames)
+                    have += 1
+            run = None
+            if stale or quiet:
+                stale = False
+                run, rest = await persistently(read)
+                if len(rest) < run.frames and not have:
+                    message = f"The stream of run {run_id} is not kept any more."
+                    raise NotFoundError(message, status=404)
+                batches += [json.loads(batch) for (batch,) in rest]
+                have = run.frames
+            for packed in chain.from_iterable(batches):
+                yield packer.unpack(*packed)
+            if run and run.ended_at:
                 yield last_frame(run)
                 return
-            if quiet:
+            if run and quiet:
                 yield HEARTBEAT, run.status
             with suppress(TimeoutError):
                 await asyncio.wait_for(news.wait(), QUIET_SECONDS if have or quiet else 1)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.store.database import Database
@@ -23,11 +23,19 @@ class Progress(NamedTuple):
     held: bool
 
 
-Listener = Callable[[Progress | None], None]
+class Stored(NamedTuple):
+    """A batch of frames that this process has written, and whether its attempt ended with it."""
+
+    number: int
+    frames: list[Any]
+    ended: bool
+
+
+Listener = Callable[[Progress | Stored], None]
 
 
 class Watch:
-    """A listener is called on any thread: at each poll, and with None when there is news."""
+    """A listener is called on any thread: at each poll, and when this process has written."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -48,12 +56,12 @@ class Watch:
             with self._lock:
                 del self._listeners[listener]
 
-    def announce(self, run_id: str) -> None:
+    def announce(self, run_id: str, stored: Stored) -> None:
         """This process has written to the run, and its readers need not wait for the next poll."""
         with self._lock:
             listeners = [each for each, its_run in self._listeners.items() if its_run == run_id]
         for listener in listeners:
-            listener(None)
+            listener(stored)
 
     def _poll(self) -> None:
         while True:

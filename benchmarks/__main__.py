@@ -1,6 +1,7 @@
 """Usage: python -m benchmarks [RUNS] [PART]
 
-The parts are compare, scale, tool_calls, claude, checks, threads, serving and action_setup.
+The parts are compare, scale, history, tool_calls, claude, checks, threads, serving and
+action_setup.
 """
 
 import os

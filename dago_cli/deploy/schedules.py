@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from dago_cli.core.agent import Observed
 from dago_cli.core.change import ScheduleChange
@@ -18,9 +18,7 @@ from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.pulled import Pulled, taken_from
 from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
-
-if TYPE_CHECKING:
-    from dago_cli.workspace.operations import Schedules
+from dago_cli.workspace.operations import Schedules
 
 _OFF = f'To deploy without {FILE}, set "schedules": false in agent.json or an overlay.'
 

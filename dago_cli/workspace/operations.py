@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from dago_cli.core.change import ScheduleChange
-from dago_cli.core.memory import MemoryFile
-from dago_cli.core.schedules import LiveSchedule, Schedule
-from dago_cli.core.threads import ThreadPage, ThreadQuery, Transcript
-from dago_cli.core.usage import UsageRow
+if TYPE_CHECKING:  # every deploy loads this module, and needs none of these
+    from dago_cli.core.change import ScheduleChange
+    from dago_cli.core.memory import MemoryFile
+    from dago_cli.core.schedules import LiveSchedule, Schedule
+    from dago_cli.core.threads import ThreadPage, ThreadQuery, Transcript
+    from dago_cli.core.usage import UsageRow
 
 
 class Threads(Protocol):

@@ -15,7 +15,8 @@ URL = "https://tools.example/mcp"
 
 def imported(*args):
     report = run_process(*args, env={"PYTHONPROFILEIMPORTTIME": "1"}).ok().stderr
-    return set(re.findall(r"^import time: .*\| +([\w.]+)", report, re.MULTILINE))
+    modules = set(re.findall(r"^import time: .*\| +([\w.]+)", report, re.MULTILINE))
+    return modules | {name.partition(".")[0] for name in modules}
 
 
 @pytest.fixture

@@ -384,7 +384,8 @@ assert not {"rich", "click", "pygments", "httpx._main"} & sys.modules.keys()
 import httpx
 httpx.main(["--help"])
 """
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True)
+    # httpx's help has an emoji, which a pipe on Windows would refuse.
+    done = subprocess.run([sys.executable, "-X", "utf8", "-c", program], capture_output=True)
     assert done.returncode == 0, done.stderr
     assert b"--headers" in done.stdout
 

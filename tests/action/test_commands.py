@@ -155,7 +155,7 @@ def test_a_rejected_key_fails_a_pull_request(action, project, github):
         ("rollback", {"all": True}, 2, "not with rollback"),
         ("deploy", {"draft": True}, 2, "`draft` goes with test"),
         ("deploy", {"prune": True}, 2, "needs `all`"),
-        ("test", {"repeat": "often"}, 2, "'often' is not a valid integer"),
+        ("test", {"repeat": "often"}, 2, "'often' is not a whole number"),
         ("run", {"prompt": " "}, 2, "needs the input `prompt`"),
         ("deploy", {"endpoint": "127.0.0.1"}, 1, "`endpoint` must start with https://"),
         ("deploy", {"api_key": "two words"}, 1, "`api-key` holds a space"),
@@ -237,7 +237,7 @@ def test_a_changed_locked_tool_fails_a_plan_even_with_overwrite(action, served, 
 
 
 def test_ten_annotations_of_a_level_are_made_and_the_rest_counted(action, project, github):
-    write_files(project, {f"skills/s{n}/SKILL.md": skill("other") for n in range(25)})
+    write_files(project, {f"skills/s{n}/SKILL.md": skill(f"other{n}") for n in range(25)})
     github.read_only = True
     warnings = [text for level, _, text in action("plan").ok().commands if level == "warning"]
     assert len(warnings) == 10 and "could not be posted" in warnings[0]

@@ -8,6 +8,8 @@ import pytest
 from tests.support.github import pull_request_event
 from tests.support.projects import clone, commit, git, make_project, write_files
 
+pytestmark = pytest.mark.slow
+
 AFTER = '[env.staging]\nworkspace = "staging"\n[env.production]\nafter = "staging"\n'
 CHECKS = '[[check]]\nname = "answers"\nprompt = "Hello."\n'
 
@@ -24,7 +26,6 @@ def production(action, repository, project, staging):
     return lambda command, **given: action(command, env="production", **after | given)
 
 
-@pytest.mark.slow
 def test_what_passed_staging_is_read_there_with_its_own_key(
     action, production, project, served, staging, model
 ):

@@ -14,6 +14,8 @@ from tests.support.machine import machine_env
 from tests.support.projects import edit_agent, write_files
 from tests.support.served import Response
 
+pytestmark = pytest.mark.slow
+
 LOSSES = [faults.drop_request, faults.drop_reply, faults.html_reply, faults.truncated_reply]
 
 

@@ -7,6 +7,8 @@ from tests.support import faults
 from tests.support.projects import clone, commit, edit_agent, git, make_project, write_files
 from tests.support.registry import register, tools_json
 
+pytestmark = pytest.mark.slow
+
 PRODUCTION, STAGING = ("--env", "production"), ("--env", "staging")
 PROTECTED = "[env.production]\nprotected = true\n"
 AFTER = '[env.staging]\n[env.production]\nafter = "staging"\n'

@@ -7,6 +7,8 @@ from dago_cli.core import fields
 from tests.support import faults
 from tests.support.projects import edit_agent, git, write_files
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def release(dago, project):

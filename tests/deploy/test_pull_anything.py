@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.projects import edit_agent, make_project, skill, write_files
 
+pytestmark = pytest.mark.slow
+
 BUILTIN = "https://tools.langchain.com"
 SCOPE = "backend.sandbox_config.scope"
 BACKENDS = [

@@ -7,6 +7,8 @@ import pytest
 from tests.support import faults
 from tests.support.projects import clone, commit, git, make_project, write_files
 
+pytestmark = pytest.mark.slow
+
 MARKED = 'repository = "acme"\n[env.staging]\n'
 
 

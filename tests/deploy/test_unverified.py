@@ -80,6 +80,7 @@ def test_a_closed_output_does_not_stop_the_checks(dago, served, good):
     assert (deploy.wait(90), prompt(served)) == (5, GOOD)
 
 
+@pytest.mark.slow
 def test_a_killed_deploy_shows_and_any_machine_restores_it(
     dago, served, api, good, killed, new_machine
 ):

@@ -10,6 +10,8 @@ from tests.support import faults
 from tests.support.projects import edit_agent, write_files
 from tests.support.served import error_response
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["from the start", "from one day on"])
 def agent_id(request, dago, served, project):

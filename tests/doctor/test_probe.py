@@ -13,6 +13,8 @@ from tests.support import faults
 from tests.support.cli import command_line
 from tests.support.served import Response, error_response
 
+pytestmark = pytest.mark.slow
+
 UNTOLD = {"plan_limit", "agent_page"}
 
 
@@ -205,7 +207,6 @@ def test_a_leftover_that_someone_has_put_to_use_stays(dago, served):
     assert [agent.name for agent in served.agents] == ["mine"]
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="signals")
 @pytest.mark.parametrize("when", [faults.is_create, faults.is_patch])
 @pytest.mark.parametrize("number", ["SIGINT", "SIGTERM", "SIGKILL"])

@@ -135,6 +135,8 @@ def test_a_list_of_steps_reaches_only_the_projects_files(dago, root, path):
 KILLED = """
 import os, sys
 from dago_cli.launcher import main
+
+pytestmark = pytest.mark.slow
 replace = os.replace
 def killing(source, target):
     if str(target).endswith("SKILL.md"):
@@ -145,7 +147,6 @@ main()
 """
 
 
-@pytest.mark.slow
 def test_a_killed_process_leaves_no_lock_behind(dago, tmp_path):
     write_files(tmp_path / "export", THEIRS | {"config.json": {"name": "made"}})
     assert subprocess.run([sys.executable, "-c", KILLED, "import", "export"]).returncode

@@ -2,6 +2,7 @@
 
 import tomllib
 from importlib.metadata import distribution
+from importlib.util import find_spec
 
 import pytest
 from packaging.markers import Marker
@@ -21,8 +22,12 @@ def test_a_release_ships_the_tested_versions(name):
     assert "://" not in (ROOT / name).read_text()
 
 
-@pytest.mark.parametrize("extras", [[], ["local"], ["dev"]])
+@pytest.mark.parametrize(
+    "extras", [[], ["local"], ["postgres"], pytest.param(["dev"], marks=pytest.mark.slow)]
+)
 def test_the_pins_are_all_that_an_install_needs(extras, tmp_path):
+    if extras == ["dev"] and find_spec("langgraph_api") is None:
+        pytest.skip("the dev extra does not install on this Python")
     pins = select_pins(parse_pins(release_requirements(ROOT)), extras)
     texts = {pin.name: distribution(pin.name).read_text("METADATA") for pin in pins}
     for name, text in (texts | {"dago-cli": own_metadata()}).items():

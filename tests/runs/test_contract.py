@@ -12,6 +12,8 @@ from dago_cli.providers.table import connect
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.running import add_agent, by_role, gated_tools, register
 
+pytestmark = pytest.mark.slow
+
 ON_POSTGRES = pytest.param("postgres", marks=pytest.mark.slow)
 # For what does not depend on how a thread is read: both APIs share the route that runs.
 one_api = pytest.mark.parametrize("workspace", ["local", "fleet", ON_POSTGRES], indirect=True)
@@ -123,7 +125,6 @@ def test_the_time_limit_stops_a_local_run_and_leaves_a_remote_one(workspace, ser
     assert Conversation.join(workspace.runs, thread, agent).catch_up().response == "Late."
 
 
-@pytest.mark.slow
 def test_a_run_that_is_stopped_at_any_moment_frees_its_thread(served, model):
     release, agent, runs = threading.Event(), add_agent(served.workspace), served.workspace.runs
     model.play(lambda ask: release.wait() and "Late.")

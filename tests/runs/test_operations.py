@@ -20,6 +20,8 @@ from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.running import add_agent, by_role, gated_tools, redeploy, register, said_by_tools
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 ON_POSTGRES = pytest.param("postgres", marks=pytest.mark.slow)
 

@@ -24,6 +24,8 @@ from tests.support.running import (
     tools_json,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def names(mcp):
     return [name for name, _ in mcp.calls]

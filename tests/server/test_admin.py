@@ -100,6 +100,7 @@ def test_the_secret_key_encrypts_and_can_be_rotated(dago, place, monkeypatch):
     assert headers(place) == HEADERS
 
 
+@pytest.mark.slow
 def test_a_lost_secret_key_costs_only_the_headers(dago, monkeypatch):
     monkeypatch.setenv("DAGO_SECRET_KEY", OLD)
     add_server()

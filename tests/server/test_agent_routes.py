@@ -369,6 +369,7 @@ def nearly(shape):
     return st.sampled_from([right] * 20 + [JUNK]).flatmap(lambda chosen: chosen)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("api", ["fleet", "deepagents"])
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(data=st.data())

@@ -55,6 +55,7 @@ def trusted(path):
     return set(context.get_ca_certs(binary_form=True))
 
 
+@pytest.mark.slow
 @posix
 def test_serve_prints_working_variables_which_survive_a_restart(tmp_path, monkeypatch):
     monkeypatch.setenv("DAGO_DATA_DIR", str(tmp_path / "Ada's $data"))

@@ -18,9 +18,9 @@ def installed_extras(site: Path) -> set[str]:
     dago = find_distribution(DISTRIBUTION, site)
     if dago is None:
         return set()
-    base = {need.name for need in _needs(dago, ())}
+    base = _wanted(dago, (), site)
     added = {
-        extra: {need.name for need in _needs(dago, [extra])} - base
+        extra: _wanted(dago, [extra], site) - base
         for extra in dago.metadata.get_all("Provides-Extra", [])
     }
     return {
@@ -28,6 +28,16 @@ def installed_extras(site: Path) -> set[str]:
         for extra, names in added.items()
         if names and all(find_distribution(name, site) for name in names)
     }
+
+
+def _wanted(dago: metadata.Distribution, extras: Collection[str], site: Path) -> set[str]:
+    """dago's own needs, and what their extras add: `psycopg[pool]` is more than `psycopg`."""
+    names = set()
+    for need in _needs(dago, extras):
+        names.add(need.name)
+        if need.extras and (found := find_distribution(need.name, site)):
+            names |= {n.name for n in _needs(found, need.extras) if n not in _needs(found, ())}
+    return names
 
 
 def missing_packages(site: Path, extras: Collection[str]) -> list[str]:

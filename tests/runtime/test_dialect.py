@@ -91,7 +91,7 @@ def test_other_apis_get_images_and_pdfs_and_the_rest_as_text(
     other = init_chat_model(
         f"{provider}:other", api_key="unused", base_url=model.url, max_retries=0, **options
     )
-    monkeypatch.setattr("dago_cli.runtime.models._make_model", lambda *_: other)
+    monkeypatch.setattr("dago_cli.runtime.models.make_model", lambda *_: other)
     agent, thread = every_kind
     with pytest.raises(DagoError, match="no route"):
         run_agent(local, agent, "Again.", thread_id=thread)

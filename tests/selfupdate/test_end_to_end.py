@@ -134,6 +134,7 @@ def test_pip_update_deploy_and_roll_back(wheel, publish, host, home, tmp_path):
     assert "left_out" in refusal["message"]
     assert (dago.version, versions_kept(home)) == ("2.0", ["2.0"])
 
+    (host.site / "stable.json").unlink()  # a lower version is signed only on an empty channel
     publish("3.0")
     dago("update", "--apply").ok()
     assert (dago.version, versions_kept(home)) == ("3.0", ["2.0", "3.0"])

@@ -128,7 +128,7 @@ GUARDS = {
     "pull's conflict check": Guard(
         "local",
         "deploy.pull:pull_into_project",
-        "merge.conflicts and not force",
+        "(conflicts := merge.conflicts + timed.conflicts) and not force",
         "False",
         "pull lost a local edit",
     ),

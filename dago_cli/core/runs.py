@@ -128,6 +128,7 @@ class Turn:
     response: str
     calls: tuple[ToolCall, ...]
     cut_short: bool = False
+    said: tuple[str, ...] = ()  # each of the agent's messages that has text, if they are known
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -93,6 +93,7 @@ class Conversation:
         # A check that was cut short can pause after dago has left. Nobody meant that call.
         self._left_by_check = thread.test and thread.status in ("interrupted", "busy")
         self._response = ""
+        self._messages = len(thread.turn.said) if thread.turn else 0  # begun in this turn
         self._calls: list[ToolCall] = []
         self._all_calls_seen = True
         self._usage: list[Tokens] = []
@@ -141,6 +142,7 @@ class Conversation:
             return replace(self.catch_up(), error=error)
         self._left_by_check = False
         self._response, self._calls, self._all_calls_seen = "", [], True
+        self._messages = 0
         self._usage, self._cut_off = [], False
         self._prompts += 1
         result = self._follow(
@@ -265,6 +267,7 @@ class Conversation:
     def _take(self, event: Event) -> None:
         if isinstance(event, Text):
             self._response = event.text if event.first else self._response + event.text
+            self._messages += event.first
         elif isinstance(event, Called):
             self._calls.append(event.call)
         elif isinstance(event, ToolFailed):
@@ -285,10 +288,12 @@ class Conversation:
             for call in turn.calls:
                 if (call.id, call.name) not in seen:
                     self._take(Called(call))
-            if turn.response and turn.response != self._response:
-                begun = bool(self._response) and turn.response.startswith(self._response)
-                rest = turn.response.removeprefix(self._response) if begun else turn.response
-                self._take(Text(rest, first=not begun))
+            # After a broken stream, the messages between the last one shown and the reply too.
+            for text in (
+                turn.said[max(self._messages - bool(self._response), 0) : -1] if end else ()
+            ):
+                self._show_rest(text)
+            self._show_rest(turn.response)
             self._all_calls_seen &= all(call.name != DELEGATE for call in turn.calls)
             if end and turn.cut_short and thread.status != "interrupted":
                 raise self._lost(end, "The run ended before the agent had replied.")
@@ -298,6 +303,12 @@ class Conversation:
         if thread.status != "interrupted":
             return self._result("completed", ())
         return self._result("paused", thread.interrupts or (end.interrupts if end else ()))
+
+    def _show_rest(self, text: str) -> None:
+        """Show a message, or what is left of it if the stream had begun it."""
+        if text and text != self._response:
+            begun = bool(self._response) and text.startswith(self._response)
+            self._take(Text(text.removeprefix(self._response) if begun else text, first=not begun))
 
     def _settled(self, deadline: float, end: Ended | None) -> Thread:
         wait = 0.1

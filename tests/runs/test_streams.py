@@ -260,6 +260,13 @@ def test_a_dropped_stream_is_finished_from_the_thread(served, talk, said, model)
     assert len(streams(served)) == len(model.asks) == 1
 
 
+@pytest.mark.parametrize("at", [b"event: metadata", b'"e. "', b'"Tw"'])
+def test_no_message_behind_a_dropped_stream_is_lost_or_doubled(served, talk, said, model, at):
+    model.play(["One. ", call("ls", path="/")], ["Two. ", call("ls", path="/")], "Three.")
+    drop_stream(served, at=at)
+    assert (talk.say("Go.").response, "".join(said)) == ("Three.", "One. Two. Three.")
+
+
 def test_a_pause_behind_a_dropped_stream_is_found(served, talk, model):
     model.play(call("send"))
     drop_stream(served, at=b"event: values")

@@ -113,6 +113,7 @@ def read_thread(thread_id: str, document: Json) -> Thread:
             response=next(filter(None, map(text_of, reversed(said))), ""),
             calls=tuple(replace(c, failed=c.id in failed) for m in said for c in calls_of(m)),
             cut_short=not said or bool(calls_of(said[-1])),
+            said=tuple(filter(None, map(text_of, said))),
         )
     interrupts = read_interrupts(document.get("interrupts")) if status == "interrupted" else ()
     return Thread(

@@ -13,6 +13,8 @@ from dago_cli.project.edits import editing
 from dago_cli.project.journal import FOLDER
 from tests.support.projects import skill, write_files
 
+pytestmark = pytest.mark.slow
+
 OLD = {"skills/a/SKILL.md": skill("a"), "skills/a/notes.md": "Notes.\n"}
 THEIRS = {
     "AGENTS.md": "Theirs.\n",
@@ -135,8 +137,6 @@ def test_a_list_of_steps_reaches_only_the_projects_files(dago, root, path):
 KILLED = """
 import os, sys
 from dago_cli.launcher import main
-
-pytestmark = pytest.mark.slow
 replace = os.replace
 def killing(source, target):
     if str(target).endswith("SKILL.md"):

@@ -164,10 +164,10 @@ class _Runner:
 
         try:
             task = Task(run_all)
-            while not over.wait(0.1):
-                if self._options.stop.is_set():
-                    raise KeyboardInterrupt
-            return task.result()
+            while not self._options.stop.is_set():
+                if over.wait(0.1):
+                    return task.result()
+            raise KeyboardInterrupt
         except BaseException:
             self._stopping = True
             self._abandon_all()
@@ -199,7 +199,7 @@ class _Runner:
             self._going.discard(talk)
 
     def _require_going(self) -> None:
-        if self._stopping:
+        if self._stopping or self._options.stop.is_set():
             raise _Stopped
 
     def _abandon_all(self) -> None:

@@ -46,6 +46,8 @@ def deploy_verified(site: Site, options: Options, shield: Shield) -> Deployed:
     try:
         applied = converge(site, options, shield)
         health, results, failure = _judge(site, applied.agent, checks, shield)
+        if failure is None and shield.stop.is_set():  # quick checks can end before they notice
+            failure = _STOPPED
         if failure is None:
             verification = Verification(results)
             ran = sum(not result.skipped for result in results)

@@ -10,7 +10,8 @@ import threading
 import pytest
 
 import dago_cli
-from dago_cli.deploy import verify
+from dago_cli.deploy import run, verify
+from dago_cli.deploy.shield import Shield
 from tests.support import cli, faults
 from tests.support.projects import spoil, write_files
 
@@ -67,6 +68,22 @@ def test_a_signal_restores_before_exiting(dago, served, good, name, when, every)
     errors = deploy.communicate(timeout=90)[1]
     assert (deploy.returncode, prompt(served)) == (130, GOOD), errors
     assert "were restored" in errors
+
+
+@pytest.mark.parametrize("has_checks", [True, False])
+def test_an_interrupt_during_the_write_restores_however_quick_the_checks_are(
+    dago, served, good, monkeypatch, has_checks
+):
+    dago("deploy").ok()
+    write_files(good, {"AGENTS.md": "Follow the policy, please.\n"})
+    if not has_checks:
+        (good / "checks.toml").unlink()
+    shield = Shield()
+    monkeypatch.setattr(run, "Shield", lambda: shield)
+    faults.at(served, faults.is_write, faults.just_before(shield.stop.set))
+    assert "were restored" in dago("deploy", "--verify").stderr
+    assert prompt(served) == GOOD
+    assert not any(map(starts_a_check, served.requests))
 
 
 @pytest.mark.slow

@@ -71,6 +71,15 @@ class Claude(World):
             for head in heads
         )
 
+    def stages(self, key, value):
+        """A deploy with a pulled edit may write the subagent, and then fail to reach the parent."""
+        pinned = [s for a in self.service.agents for s in self.service.subagents(a).values()]
+        heads = [(self.service.state.agents[scout["id"]], scout) for scout in pinned]
+        return key == SUBAGENT and any(
+            head["version"] > scout["version"] and self.value(key, head["system"].strip()) == value
+            for head, scout in heads
+        )
+
     def add_agent(self, content):
         settings, files = split(content)
         agent = self.service.add_agent(settings.pop("name"), system="None yet.", tools=TOOLS)

@@ -1,7 +1,9 @@
 """Taking from dago all that a seed does not decide: threads, ids and waits."""
 
 import contextlib
+import os
 import random
+import traceback
 from types import SimpleNamespace
 from unittest import mock
 
@@ -15,6 +17,11 @@ from tests.simulation.turns import TurnLock
 @contextlib.contextmanager
 def repeatable(seed, turns, locks):
     rng = random.Random(f"inside {seed}")
+
+    def urandom(size, real=os.urandom):
+        """An import happens once in a process, so what it draws must not come from the seed."""
+        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+        return real(size) if "<frozen importlib._bootstrap>" in files else rng.randbytes(size)
 
     def start(task, call):
         """A concurrent read happens either as early or as late as it could."""
@@ -54,7 +61,7 @@ def repeatable(seed, turns, locks):
 
     threading = SimpleNamespace(Lock=lock, RLock=lock, Condition=lock)
     patches = {
-        "os.urandom": rng.randbytes,
+        "os.urandom": urandom,
         "os.fsync": lambda descriptor: None,
         "dago_cli.deploy.many.each": each_project,
         "dago_cli.deploy.pins.PinFile.save": save_pin,

@@ -163,7 +163,8 @@ class Schedule:
         if isinstance(result, DriftError):
             self.check_nothing_is_lost()
             agent_id, blamed = plans[-1].agent.id, set(plans[-1].drift.names)
-            edited = {e.key for e in storm.edits.values() if storm.is_held(e)}
+            edits = storm.edits.values()
+            edited = {e.key for e in edits if storm.is_held(e) or self.world.stages(e.key, e.value)}
             assert blamed <= edited or storm.mixed, f"drift in {blamed}, but edits of {edited}"
             storm.tally["final deploys stopped by drift"] += 1
             self.give_up(agent_id, blamed)

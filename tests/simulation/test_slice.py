@@ -41,3 +41,8 @@ def test_a_seed_repeats_exactly(world):
     first, again = ([run_schedule(world, seed) for seed in (6, 10)] for _ in range(2))
     assert first == again
     assert any("dago deploy --all" in step for outcome in first for step in outcome.trace)
+
+
+@pytest.mark.slow
+def test_an_edit_that_a_failed_deploy_left_on_a_subagent_may_stop_the_next():
+    assert run_all("claude", [750])["final deploys stopped by drift"]

@@ -56,6 +56,10 @@ class World(ABC):
     def edit(self, agent_id, key, value):
         """Change one thing without dago."""
 
+    def stages(self, key, value):
+        """Whether this edit waits where only a finished deploy would make it live."""
+        return False
+
     def keeps_aside(self, key, value):
         """Whether an edit that the agent lacks is still whole in a resource of its own."""
         return False

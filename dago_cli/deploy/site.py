@@ -14,7 +14,7 @@ from dago_cli.deploy.pins import PinFile
 from dago_cli.deploy.pulled import Pulled, read_pulled
 from dago_cli.deploy.survey import Survey
 from dago_cli.project.model import Environment, Project, ProjectRef
-from dago_cli.providers.table import vendor_of
+from dago_cli.providers.table import id_variable
 from dago_cli.system.tasks import Task
 from dago_cli.workspace.agents import Agents, Warn
 from dago_cli.workspace.base import Workspace
@@ -142,15 +142,15 @@ def guard_workspace(ref: ProjectRef, target: Target) -> None:
     if expected is None or expected.lower() == (target.workspace_id or "").lower():
         return
     actual = f"this is {target.workspace_id}" if target.workspace_id else "no workspace id is set"
-    fix = f", or set {vendor_of(target).workspace_id_variable} to its id"
-    if target.is_local:
-        fix = ""
+    variable = id_variable(target)
+    fix = f", or set {variable} to its id"
+    if variable is None:
+        actual, fix = f"this is the {target.name} one", ""
     elif target.name not in (None, target.provider):  # its id comes from the config alone
         key = f"workspaces.{target.name}.workspace_id"
         fix = f", or run `{suggest('config set', key, expected)}`"
     raise RefusedError(
-        f"dago.toml keeps the environment {ref.env} to workspace {expected}, but "
-        f"{'this is the local one' if target.is_local else actual}.",
+        f"dago.toml keeps the environment {ref.env} to workspace {expected}, but {actual}.",
         hint=f"Choose that workspace with -w{fix}.",
         code="wrong_workspace",
     )

@@ -32,9 +32,7 @@ def diagnose(
         "ca": machine.check_ca,
         "pins": machine.check_pins,
         "local_workspace": machine.check_local_workspace,
-        "local_extra": lambda: machine.check_local_extra(
-            wanted=bool(setup.target and setup.target.is_local)
-        ),
+        "local_extra": lambda: machine.check_local_extra(wanted=setup.runs_here),
     }
     findings = [finding for name, check in checks.items() for finding in run_check(name, check)]
     if online:

@@ -36,7 +36,8 @@ class Setup:
     ref: ProjectRef | None = None
     project: Project | None = None
     target: Target | None = None  # it has no key if none was found
-    key_kind: str | None = None
+    runs_here: bool = False  # agents run on this machine
+    needs_keyring: bool = True
     keyring_refused: bool = False
 
     def check_project(self) -> Iterator[Finding]:
@@ -75,7 +76,7 @@ class Setup:
         variables = self.resolver.variables(self.folder, warn=lambda message: None)
         name = profiles.chosen_name(name, variables)
         if name == LOCAL:
-            self.target = Target(LOCAL, name=LOCAL)
+            self.target, self.runs_here, self.needs_keyring = Target(LOCAL, name=LOCAL), True, False
             yield ok("credentials", "The local workspace needs no key.")
             return
         profile = self.resolver.profile(name, variables, load_config())
@@ -85,7 +86,8 @@ class Setup:
         except keychain.KeyringError:
             self.keyring_refused = True
             raise
-        self.target, self.key_kind = profile.target(key.secret), key.kind
+        self.target = profile.target(key.secret)
+        self.needs_keyring = key.kind not in ("environment", "env_file")
         where = f"{name} ({profile.endpoint.value})" if name else profile.endpoint.value
         yield ok("credentials", f"The key for {where} comes from {key.source}.")
 
@@ -96,7 +98,7 @@ class Setup:
             yield ok("environment", f"This is the workspace that {environment.name} is kept to.")
 
     def check_keyring(self) -> Iterator[Finding]:
-        if self.key_kind in ("environment", "env_file") or (self.target and self.target.is_local):
+        if not self.needs_keyring:
             yield ok("keyring", "Not needed, so not opened.")
             return
         if self.keyring_refused:  # a locked one would still give its name

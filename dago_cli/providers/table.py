@@ -64,6 +64,11 @@ def vendor_of(target: Target) -> Vendor:
     return VENDORS[target.provider] if target.provider else DEFAULT
 
 
+def id_variable(target: Target) -> str | None:
+    """The variable that gives the workspace's id, if it can have one."""
+    return None if target.is_local else vendor_of(target).workspace_id_variable
+
+
 def provider_named(name: str) -> Provider:
     """A vendor's, or that of the local workspace."""
     return cast("Provider", import_module(f"dago_cli.providers.{name}.provider"))

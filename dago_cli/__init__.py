@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         open_workspace,
         plan_project,
         plan_projects,
+        prune_agents,
         read_thread,
         run_agent,
     )
@@ -62,6 +63,7 @@ __all__ = [
     "open_workspace",
     "plan_project",
     "plan_projects",
+    "prune_agents",
     "read_thread",
     "run_agent",
 ]

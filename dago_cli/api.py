@@ -151,6 +151,32 @@ def deploy_projects(
     return [r if isinstance(r, DagoError) else r.failure or r for r in results]
 
 
+def prune_agents(
+    folder: str | os.PathLike[str],
+    workspace: Workspace,
+    *,
+    env: str | None = None,
+    confirm: Callable[[str], bool] = lambda question: False,
+    warn: Callable[[str], None] = lambda message: None,
+) -> dict[str, Path | DagoError]:
+    """Retire the agents whose project is gone from the repository that holds the folder.
+
+    Gives, by each agent's id, the folder that it was saved in or the reason that it is kept.
+    """
+    from dago_cli.deploy.prune import Pruning
+    from dago_cli.deploy.site import env_is_missing, guard_workspace
+    from dago_cli.deploy.survey import Survey
+    from dago_cli.project.load import load_home
+
+    home = load_home(Path(folder), env)
+    with _suggesting(workspace, home):
+        if refusal := env_is_missing(home):
+            raise refusal
+        guard_workspace(home, workspace.target)
+        pruning = Pruning(home, [Survey(workspace, many=True)], confirm, warn)
+        return {orphan.agent.id: result for orphan, result in pruning.carry_out()}
+
+
 def run_agent(
     project: Project,
     workspace: Workspace,

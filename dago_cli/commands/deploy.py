@@ -106,7 +106,7 @@ def command(
 
             opened = open_all(app, folder, env, workspace, verbose=verbose, to_deploy=True)
             plans = saved if isinstance(saved, SavedPlans) else None
-            return deploy_all(app.out, opened, jobs, options, saved=plans, pruning=prune)
+            return deploy_all(app.out, opened, jobs, options, saved=plans, prune=prune)
         project = app.project(folder, env, verbose=verbose)
         if dry_run:
             _print_request(app, project, workspace)

@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from dago_cli.config.paths import data_dir
 from dago_cli.core.agent import AgentSummary, Observed
 from dago_cli.core.deploys import Deploy
-from dago_cli.core.errors import DriftError, RefusedError
-from dago_cli.core.files import digest_json
-from dago_cli.core.hints import suggest
 from dago_cli.deploy.guards import FETCH_MORE
 from dago_cli.deploy.plan import drift_of
-from dago_cli.deploy.pull import save_as_project
 from dago_cli.deploy.survey import Survey
-from dago_cli.ops.threads import retire_agent
 from dago_cli.project import ancestry
 from dago_cli.project.discover import find_projects
-from dago_cli.project.edits import editing
 from dago_cli.project.environments import overlay_names
 from dago_cli.project.model import Policy, ProjectRef
 from dago_cli.system.tasks import each
+from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
 
 
@@ -36,7 +28,8 @@ class Orphan(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"{self.agent.name} ({self.agent.id})"
+        """On one line, so that no name can add a line to the question about pruning."""
+        return " ".join(f"{self.agent.name} ({self.agent.id})".split())
 
     @property
     def last_deploy(self) -> Deploy | None:
@@ -56,13 +49,29 @@ class Orphan(NamedTuple):
         } | ({"reason": self.doubt} if self.doubt else {})
 
 
-def find_orphans(home: ProjectRef, surveys: Sequence[Survey]) -> list[Orphan]:
+class Orphans(NamedTuple):
+    prunable: Sequence[Orphan] = ()
+    mentioned: Sequence[Orphan] = ()
+
+    @property
+    def ids(self) -> list[str]:
+        """Of the prunable ones."""
+        return [orphan.agent.id for orphan in self.prunable]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "orphans": [orphan.as_json() for orphan in self.prunable],
+            "mentioned": [orphan.as_json() for orphan in self.mentioned],
+        }
+
+
+def find_orphans(home: ProjectRef, surveys: Sequence[Survey], warn: Warn) -> Orphans:
     """`home` gives the repository and the environment. The whole repository counts."""
     policy = home.policy
     if policy.repository is None or policy.folder is None:
-        return []
+        return Orphans()
     texts = b"\n".join(ancestry.agent_files(policy.folder))
-    declared, found = _declared(policy), {}
+    declared, found = declared_environments(policy), {}
     for survey in surveys:
         strays = [
             agent.id
@@ -78,7 +87,11 @@ def find_orphans(home: ProjectRef, surveys: Sequence[Survey]) -> list[Orphan]:
         for agent in filter(None, each(survey.observe, strays)):
             orphan = Orphan(agent, survey.workspace)
             found[agent.id] = orphan._replace(doubt=_doubt(orphan, home))
-    return sorted(found.values(), key=lambda orphan: orphan.label)
+    orphans = sorted(found.values(), key=lambda orphan: orphan.label)
+    mentioned = [orphan for orphan in orphans if orphan.doubt]
+    for orphan in mentioned:
+        warn(f"{orphan.label} has no project here, and is kept. {orphan.doubt}")
+    return Orphans([orphan for orphan in orphans if not orphan.doubt], mentioned)
 
 
 def was_emptied(home: ProjectRef) -> bool:
@@ -90,41 +103,9 @@ def was_emptied(home: ProjectRef) -> bool:
     if policy.repository is None or policy.folder is None or find_projects(home.root):
         return False
     was_used = home.repository and ancestry.ever_held_project(home.repository, home.root)
-    return home.env in _declared(policy) and bool(was_used or not find_projects(policy.folder))
-
-
-def require_prunable(orphan: Orphan, home: ProjectRef) -> None:
-    agent = orphan.agent
-    if edited := drift_of(agent):
-        pull = suggest("pull", agent.id, folder="NEW_FOLDER", env=None)
-        raise DriftError(
-            f"{orphan.label} was edited outside dago ({', '.join(edited.names)}), so it is kept.",
-            hint=f"Look at it with `{pull}`. `{suggest('agents delete', agent.id)}` removes it.",
-        )
-    protected = home.environment and home.environment.protected
-    deployment_id = agent.mark.deployment_id if agent.mark else None
-    if protected and home.repository and ancestry.is_in_head(home.repository, deployment_id or ""):
-        raise RefusedError(
-            f"{home.env} is protected, and the removal of {orphan.label} is not committed.",
-            hint="Commit it first.",
-            code="uncommitted",
-        )
-
-
-def prune(orphan: Orphan, home: ProjectRef) -> Path:
-    """Save the agent as a project, then retire it. Returns where it was saved."""
-    agent = orphan.workspace.agents.observe(orphan.agent.id)
-    require_prunable(orphan._replace(agent=agent), home)
-    if agent.latest_id != orphan.agent.latest_id:
-        raise RefusedError(f"Someone has just deployed {orphan.label}.", code="overtaken")
-    # An id is the server's text, so it does not become part of a path.
-    name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{digest_json(agent.id)[:8]}"
-    folder = data_dir() / "pruned" / name
-    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with editing(folder, f"prune {agent.id}") as editor:
-        save_as_project(editor, agent)
-    retire_agent(orphan.workspace, agent.id, lambda message: None)
-    return folder
+    return home.env in declared_environments(policy) and bool(
+        was_used or not find_projects(policy.folder)
+    )
 
 
 def _marked(survey: Survey) -> Sequence[AgentSummary]:
@@ -137,7 +118,7 @@ def _marked(survey: Survey) -> Sequence[AgentSummary]:
     return [*listed, *survey.with_marks([agent for agent in listed if agent.mark is None])]
 
 
-def _declared(policy: Policy) -> set[str | None]:
+def declared_environments(policy: Policy) -> set[str | None]:
     assert policy.folder is not None
     projects = find_projects(policy.folder)
     overlays = overlay_names({path.name for root in projects for path in root.glob("agent.*.json")})

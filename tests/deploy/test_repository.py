@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+import dago_cli
 from tests.support import faults
 from tests.support.projects import clone, commit, git, make_project, write_files
 
@@ -49,6 +50,22 @@ def test_a_removed_project_is_an_orphan_until_it_is_pruned(dago, served, api, re
     [pruned] = dago("deploy", "--all", "--prune", "--yes", "--json").ok().json["pruned"]
     assert (live(served), plan(dago)) == (["ant", "stranger"], (0, [], []))
     assert dago("deploy", "--dir", pruned["saved_to"], "--json").ok().json["name"] == "bee"
+
+
+def test_the_python_api_prunes_only_what_is_confirmed(served, repo):
+    ant, bee = sorted(served.agents, key=lambda agent: agent.name)
+    remove(repo, "ant", "bee")
+    served.edit(bee.id, {"AGENTS.md": "Theirs.\n"})
+    with dago_cli.open_workspace() as workspace:
+        with pytest.raises(dago_cli.RefusedError, match=ant.id):
+            dago_cli.prune_agents(repo, workspace)
+        with pytest.raises(dago_cli.DagoError, match="no environment named stagin"):
+            dago_cli.prune_agents(repo, workspace, env="stagin", confirm=bool)
+        assert live(served) == ["ant", "bee"]
+        pruned = dago_cli.prune_agents(repo, workspace, confirm=bool)
+    assert dago_cli.load_project(pruned[ant.id]).name == "ant"
+    assert isinstance(pruned[bee.id], dago_cli.DriftError)
+    assert live(served) == ["bee"]
 
 
 def test_orphans_are_found_where_extras_are_dropped(dago, served, repo, new_machine):

@@ -14,8 +14,10 @@ from dago_cli.checks.schema import CALL_LISTS, CHECK, CHECKS, TEXT_LISTS, TURN_O
 from dago_cli.core.errors import Problem, ProjectError
 from dago_cli.core.mocks import MockResult
 from dago_cli.project.findings import shortened
-from dago_cli.project.shapes import check_shape
+from dago_cli.project.shapes import check_shape, newer_version
 from dago_cli.system.tomlfile import TomlError, read_toml
+
+VERSION = 1
 
 Table = dict[str, Any]
 Faults = Iterator[tuple[str, str]]  # what is wrong, and the fix
@@ -85,13 +87,16 @@ def _as_json(value: Any) -> str:
 
 
 def _faults(document: Table) -> Faults:
+    if newer := newer_version(document, VERSION):
+        yield newer.message, newer.fix
+        return
     heading = "Start each check with a line [[check]]."
-    for key in document:
+    for key, value in document.items():
         if key not in CHECKS["properties"]:
             yield f"`{shortened(key)}` is not known here.", heading
-    if "grader" in document:
-        flaws = check_shape(document["grader"], CHECKS["properties"]["grader"], ("grader",))
-        yield from ((flaw.message, flaw.fix) for flaw in flaws)
+        elif key != "check":
+            flaws = check_shape(value, CHECKS["properties"][key], (key,))
+            yield from ((flaw.message, flaw.fix) for flaw in flaws)
     entries = document.get("check", [])
     if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
         yield "`check` is not a list of checks.", heading

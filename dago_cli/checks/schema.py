@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from dago_cli.project.schemas import NOT_BLANK, Schema
+from dago_cli.project.schemas import FILE_VERSION, NOT_BLANK, Schema
 
 TEXT_LISTS = ("contains", "not_contains", "matches")
 CALL_LISTS = ("calls", "never_calls")
@@ -89,6 +89,7 @@ CHECKS = {
     "title": "checks.toml",
     **_table(
         {
+            "version": FILE_VERSION,
             "grader": _text("The model that grades rubrics, as provider:model."),
             "check": {"type": "array", "items": CHECK},
         }

@@ -13,7 +13,7 @@ from dago_cli.project import schemas
 from dago_cli.project.findings import Findings, Flaw, Where, closest, shortened
 from dago_cli.project.model import Environment, Policy
 from dago_cli.project.overlays import is_environment_name, overlay_file
-from dago_cli.project.shapes import check_shape
+from dago_cli.project.shapes import check_shape, newer_version
 from dago_cli.project.text import read_bytes
 from dago_cli.system.tomlfile import MAX_BYTES, TomlError, read_toml
 
@@ -39,7 +39,7 @@ _ENVIRONMENT = {
 }
 _SHAPE = {
     "properties": {
-        "version": {"type": "integer", "minimum": 1},
+        "version": schemas.FILE_VERSION,
         "repository": _TEXT,
         "require_env": {"type": "boolean"},
         "env": {"type": "object", "additionalProperties": _ENVIRONMENT},
@@ -112,10 +112,8 @@ def read_policy(
 
 
 def _check(document: dict[str, Any]) -> Iterator[Flaw]:
-    version = document.get("version")
-    if isinstance(version, int) and version > VERSION:
-        message = f"This file is of version {version}, and this dago reads version {VERSION}."
-        yield Flaw(("version",), message, "Run `dago update`.")
+    if newer := newer_version(document, VERSION):
+        yield newer
         return
     flaws = list(check_shape(document, _SHAPE))
     for flaw in flaws:

@@ -15,7 +15,7 @@ from dago_cli.project.contents import check_for_keys
 from dago_cli.project.findings import Findings, Flaw, Where, closest, shortened
 from dago_cli.project.ignore import Rules
 from dago_cli.project.paths import destination
-from dago_cli.project.shapes import check_shape
+from dago_cli.project.shapes import check_shape, newer_version
 from dago_cli.project.text import MAX_SETTINGS_BYTES, decode, read_bytes
 from dago_cli.project.tree import resolve_link
 from dago_cli.system.tomlfile import TomlError, parse_toml
@@ -80,10 +80,9 @@ def _schedule(table: Mapping[str, Any]) -> Schedule:
 
 
 def _check(document: dict[str, Any]) -> Iterator[Flaw]:
-    version, tables = document.get("version"), document.get("schedule", [])
-    if isinstance(version, int) and version > VERSION:
-        message = f"This file is of version {version}, and this dago reads version {VERSION}."
-        yield Flaw(("version",), message, "Run `dago update`.")
+    tables = document.get("schedule", [])
+    if newer := newer_version(document, VERSION):
+        yield newer
     elif not isinstance(tables, list):
         yield Flaw((), "`schedule` is not a list of tables.", "Start each with [[schedule]].")
     elif len(tables) > schemas.MAX_SCHEDULES:

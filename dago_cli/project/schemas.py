@@ -31,6 +31,8 @@ PATTERN_MEANINGS = {
     URL_OR_EMPTY: "a URL that starts with https://",
 }
 
+FILE_VERSION = {"description": "Of this file's format.", "type": "integer", "minimum": 1}
+
 
 def _optional(kind: str, description: str, **more: Any) -> Schema:
     return {"description": description, "type": [kind, "null"], **more}
@@ -198,7 +200,7 @@ _SCHEDULE = {
 SCHEDULES = _file(
     "dago schedules.toml",
     {
-        "version": {"description": "Of this file's format.", "type": "integer", "minimum": 1},
+        "version": FILE_VERSION,
         "schedule": {"type": "array", "items": _SCHEDULE, "maxItems": MAX_SCHEDULES},
     },
 )

@@ -45,6 +45,15 @@ def check_shape(value: Any, schema: Schema, where: Where = ()) -> Iterator[Flaw]
         yield from _check_keys(value, schema, where)
 
 
+def newer_version(document: dict[str, Any], known: int) -> Flaw | None:
+    """Ask this first: the keys that a later format adds would all read as mistakes."""
+    version = document.get("version")
+    if not isinstance(version, int) or version <= known:
+        return None
+    message = f"This file is of version {version}, and this dago reads version {known}."
+    return Flaw(("version",), message, "Run `dago update`.")
+
+
 def _check_keys(value: dict[str, Any], schema: Schema, where: Where) -> Iterator[Flaw]:
     known, others = schema.get("properties", {}), schema.get("additionalProperties", True)
     guesses = set()

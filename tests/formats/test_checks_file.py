@@ -1,8 +1,11 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from dago_cli.checks.file import load_checks
 from dago_cli.checks.model import CallPattern, Check, Exchange
+from dago_cli.core.errors import ProjectError
 from dago_cli.core.mocks import MockResult
 
 SAMPLE = Path(__file__).parent / "samples" / "checks-v1.toml"
@@ -34,3 +37,26 @@ def test_version_1_keeps_its_meaning(tmp_path):
         grader="openai:gpt-5.5",
         folder=tmp_path,
     )
+
+
+def test_a_file_may_state_its_version(tmp_path):
+    shutil.copy(SAMPLE, tmp_path / "checks.toml")
+    unstated = load_checks(tmp_path)
+    (tmp_path / "checks.toml").write_bytes(b"version = 1\n" + SAMPLE.read_bytes())
+    assert load_checks(tmp_path) == unstated
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "fix"),
+    [
+        ("version = 2\nlater = true\n[[check]]", "of version 2", "dago update"),
+        ("version = 0", "cannot be 0", "1 or more"),
+        ('version = "1"', 'cannot be "1"', "a whole number"),
+    ],
+)
+def test_a_newer_or_wrong_version_is_the_one_problem(tmp_path, text, cause, fix):
+    (tmp_path / "checks.toml").write_text(text)
+    with pytest.raises(ProjectError) as raised:
+        load_checks(tmp_path)
+    (problem,) = raised.value.problems
+    assert cause in problem.message and fix in problem.fix

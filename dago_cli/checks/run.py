@@ -27,6 +27,7 @@ from dago_cli.workspace.runs import Runs
 
 TIMEOUT = 300.0
 JOBS = 8
+STOP_SECONDS = 1.0  # how long an interrupt waits for the workspace to end the runs
 _FILES_FOR_A_RUN = 32  # its sockets, with room for what else the process holds
 
 _log = logging.getLogger(__name__)
@@ -154,7 +155,7 @@ class _Runner:
         self._going: set[Conversation] = set()
 
     def run(self, work: Sequence[tuple[_Bench, Check]]) -> list[CheckAttempt]:
-        over = threading.Event()
+        stop, over = self._options.stop, threading.Event()
 
         def run_all() -> list[CheckAttempt]:
             try:
@@ -164,10 +165,11 @@ class _Runner:
 
         try:
             task = Task(run_all)
-            while not self._options.stop.is_set():
-                if over.wait(0.1):
-                    return task.result()
-            raise KeyboardInterrupt
+            while not (stop.is_set() or over.is_set()):
+                over.wait(0.1)
+            if stop.is_set():  # first, since the runs may be over because of it
+                raise KeyboardInterrupt
+            return task.result()
         except BaseException:
             self._stopping = True
             self._abandon_all()
@@ -205,7 +207,7 @@ class _Runner:
     def _abandon_all(self) -> None:
         going = list(self._going)
         with suppress(TimeoutError):
-            within(1, lambda: each(_abandon, going, jobs=len(going)))
+            within(STOP_SECONDS, lambda: each(_abandon, going, jobs=len(going)))
 
 
 def _abandon(talk: Conversation) -> None:

@@ -248,7 +248,22 @@ def test_a_test_that_paused_after_its_check_is_never_approved(
     assert mcp.calls == []
 
 
-def test_stopping_ends_the_runs_and_starts_no_more(local, model, mcp):
+def test_a_stop_is_an_interrupt_however_soon_the_runs_end(local):
+    class SetAfterTheFirstLook(threading.Event):
+        def is_set(self):
+            if threading.current_thread() is not threading.main_thread():
+                return self.wait(60)
+            was_set = super().is_set()
+            self.set()
+            return was_set
+
+    stop, checks = SetAfterTheFirstLook(), [Check("a", (Exchange("Go."),))]
+    with pytest.raises(KeyboardInterrupt):
+        run_checks(local.runs, "agent", checks, spec=AgentSpec({}, {}), stop=stop)
+
+
+def test_stopping_ends_the_runs_and_starts_no_more(local, model, mcp, monkeypatch):
+    monkeypatch.setattr("dago_cli.checks.run.STOP_SECONDS", 60)
     agent = add_agent(local, gated_tools(mcp))
     stop, release = threading.Event(), threading.Event()
     started = threading.Barrier(8, action=stop.set, timeout=60)

@@ -137,10 +137,7 @@ def _tools_at(
     except WorkspaceError as error:
         if registered is None and error.status in (400, 404, 405):
             return None
-        raise type(error)(
-            f"Cannot compare {LOCK_FILE} with {shown_url(url)}. {error.message}",
-            hint=error.hint,
-            code=error.code,
-            status=error.status,
-        ) from error
+        error.message = f"Cannot compare {LOCK_FILE} with {shown_url(url)}. {error.message}"
+        error.args = (error.message,)
+        raise
     return {tool.name: tool for tool in tools}

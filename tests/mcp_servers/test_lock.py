@@ -9,6 +9,7 @@ from dago_cli.core.target import Target
 from dago_cli.mcp_servers.lock import check_lock, lock_tools
 from dago_cli.mcp_servers.preflight import require_servers
 from dago_cli.project.load import load_project
+from dago_cli.providers.langsmith.wire import WireError
 from dago_cli.providers.table import connect
 from dago_cli.workspace.agents import Capabilities
 from tests.support.projects import make_project, write_files
@@ -164,6 +165,17 @@ def test_built_in_tools_are_locked_where_the_workspace_lists_them(tmp_path):
     lock_tools(project, Offering(lambda url: "Send."), [])
     assert check_lock(project, Offering(lambda url: "Other."), [])[0].kind == "changed"
     assert check_lock(project, Offering(unknown), [])[0].kind == "vanished"
+
+
+def test_any_failure_to_list_tools_names_the_server_and_keeps_its_kind(tmp_path):
+    def garbled(url):
+        raise WireError("it has no list of `items`")
+
+    url = "https://a.example"
+    files = {"tools.json": tools_json(url, "send"), "tools.lock": {"version": 1, "tools": []}}
+    make_project(tmp_path, files, name="a")
+    with pytest.raises(WireError, match=r"Cannot compare tools\.lock with .* no list of `items`"):
+        check_lock(load_project(tmp_path), Offering(garbled), [at(url)])
 
 
 def test_every_unusable_server_is_reported_at_once():

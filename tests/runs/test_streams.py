@@ -10,8 +10,9 @@ import pytest
 from dago_cli.checks.model import CallPattern, Check, Exchange
 from dago_cli.checks.run import run_checks
 from dago_cli.core.agent import AgentSpec
-from dago_cli.core.runs import Text
+from dago_cli.core.runs import Called, Text
 from dago_cli.ops.talk import Conversation
+from dago_cli.providers.common.run_stream import read_stream
 from dago_cli.providers.table import connect
 from tests.support.model_server import call
 from tests.support.running import add_agent, encoded, gated_tools
@@ -387,3 +388,10 @@ def test_a_stream_of_dago_serve_is_joined_again_where_it_broke(served, model):
     told = [event.text if isinstance(event, Text) else event.call.name for event in events]
     assert told == ["On", "e. ", "ls", "Tw", "o."]
     assert len(streams(served)) == 1 and served.requests[-1].query["after"] != "0"
+
+
+def test_arguments_nested_too_deeply_to_parse_stay_text():
+    args = "[" * 200_000
+    frames = [piece("", tool_call_chunks=[{"name": "search", "args": args}])]
+    (called,) = (event for event in read_stream(frames, resumed=False) if isinstance(event, Called))
+    assert called.call.args == {"input": args}

@@ -84,9 +84,8 @@ class _Reader:
         for voice in self._voices.values():
             for draft in voice.drafts:
                 if draft["name"]:
-                    yield Called(
-                        wire.read_call(draft | {"args": _parsed(draft["args"])}, voice.subagent)
-                    )
+                    args = wire.json_or_text(draft["args"])
+                    yield Called(wire.read_call(draft | {"args": args}, voice.subagent))
         # A broken stream may have shown only the first of several pauses.
         finished = self._finished or (bool(self._interrupts) and not self._dropped)
         yield Ended(
@@ -194,10 +193,3 @@ def _draft_calls(voice: _Voice, message: Json) -> None:
         if all((d["id"], d["name"]) != (call.id, call.name) for d in voice.drafts):
             args = json.dumps(call.args)
             voice.drafts.append({"key": None, "id": call.id, "name": call.name, "args": args})
-
-
-def _parsed(args: str) -> Any:
-    try:
-        return json.loads(args)
-    except ValueError:
-        return args

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,13 @@ _ROLES = {
     **dict.fromkeys(("human", "user", "HumanMessage"), "human"),
     **dict.fromkeys(("tool", "ToolMessage"), "tool"),
 }
+
+
+def json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
 
 
 def role_of(message: Json) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import threading
 import time
 from collections.abc import Mapping
@@ -14,7 +13,7 @@ from dago_cli.core.errors import OutcomeUnknownError, UnreachableError, Workspac
 from dago_cli.core.urls import segment
 from dago_cli.http.client import httpx
 from dago_cli.providers.common.run_stream import DROPPED, Frame
-from dago_cli.providers.common.run_wire import RUN_HEADER
+from dago_cli.providers.common.run_wire import RUN_HEADER, json_or_text
 from dago_cli.providers.common.served_wire import FEATURE, PREFIX
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.system.feed import Feed
@@ -86,16 +85,9 @@ class Receiver:
                     if self._over.is_set():
                         return
                     if event.data or not self._run_id:  # else a heartbeat after a numbered event
-                        self.frames.put((event.event, _parsed(event.data)))
+                        self.frames.put((event.event, json_or_text(event.data)))
                         self._last_id = event.id or self._last_id
                     if event.event in ("end", "error"):
                         self._over.set()
             finally:
                 self._heard = time.monotonic()
-
-
-def _parsed(data: str) -> Any:
-    try:
-        return json.loads(data)
-    except (ValueError, RecursionError):
-        return data

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator
 from contextlib import suppress
-from queue import Empty, SimpleQueue
-from threading import Event
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.urls import hide_url_secrets
@@ -16,59 +13,43 @@ from dago_cli.system.tasks import Task
 
 STALL_SECONDS = 15.0
 SLOWEST_BYTES_PER_SECOND = 4096
+_SOCKET_SECONDS = 60.0  # only ends the thread of a download that was given up
 
 
 def download(url: str, limit: int) -> bytes:
     """The body, cut short once it passes `limit` bytes, as its length then shows."""
     logging.getLogger(__name__).debug("GET %s", hide_url_secrets(url))
-    arrivals: SimpleQueue[bytes | None] = SimpleQueue()
-    abandoned = Event()
-
-    def receive() -> None:
-        try:
-            for chunk in _chunks(url, limit):
-                if abandoned.is_set():
-                    return
-                arrivals.put(chunk)
-        finally:
-            arrivals.put(None)
-
-    # On a thread, since a socket's timeout cannot stop a server that drips its headers.
-    task = Task(receive)
     body = bytearray()
+    # On a thread, since a socket's timeout cannot stop a server that drips its headers.
+    task = Task(lambda: _receive(url, limit, body))
+    size = 0
     started = heard = time.monotonic()
-    try:
-        while True:
-            with suppress(Empty):
-                if (chunk := arrivals.get(timeout=0.1)) is None:
-                    task.result()
-                    return bytes(body)
-                body += chunk
-                heard = time.monotonic()
-            due = min(heard, started + len(body) / SLOWEST_BYTES_PER_SECOND) + STALL_SECONDS
-            if time.monotonic() > due:
-                raise DagoError(
-                    f"The download of {hide_url_secrets(url)} stalled after {len(body)} bytes.",
-                    hint="Try again later.",
-                    code="stalled",
-                )
-    finally:
-        abandoned.set()
+    while time.monotonic() < min(heard, started + size / SLOWEST_BYTES_PER_SECOND) + STALL_SECONDS:
+        with suppress(TimeoutError):
+            task.result(0.1)
+            return bytes(body)
+        if len(body) > size:
+            size, heard = len(body), time.monotonic()
+    raise DagoError(
+        f"The download of {hide_url_secrets(url)} stalled after {size} bytes.",
+        hint="Try again later.",
+        code="stalled",
+    )
 
 
-def _chunks(url: str, limit: int) -> Iterator[bytes]:
+def _receive(url: str, limit: int, body: bytearray) -> None:
     shown = hide_url_secrets(url)
     # Read raw and uncompressed, so that a few bytes cannot unpack into gigabytes.
     headers = {"Accept-Encoding": "identity", "Cache-Control": "no-cache"}
     try:
         with (
-            new_client(timeout=2 * STALL_SECONDS) as client,
+            new_client(timeout=_SOCKET_SECONDS) as client,
             client.stream("GET", url, headers=headers) as response,
         ):
             _check_status(shown, response.status_code)
             for chunk in response.iter_raw():
-                yield chunk
-                if (limit := limit - len(chunk)) < 0:
+                body.extend(chunk)
+                if len(body) > limit:
                     return
     except (httpx.ConnectError, httpx.ProxyError) as cause:
         raise connection_error(cause, url) from cause

@@ -14,6 +14,7 @@ from dago_cli.selfupdate import environment
 from dago_cli.selfupdate.bundle import Bundle
 from dago_cli.selfupdate.wheel import read_wheel
 from tests.support.cli import Result
+from tests.support.projects import write_files
 from tests.support.releases import make_wheel
 from tests.support.wheelhouse import (
     ROOT,
@@ -200,10 +201,15 @@ def test_sigkill_a_full_disk_and_two_at_once(wheel, publish, home, tmp_path):
     dago = Installed(pip_install(tmp_path / "venv", wheel("1.0")))
     publish("2.0")
 
+    # The new version's trial start hangs, so no update can end before it is killed.
+    hang = "import sys, time\nif '--version' in sys.orig_argv: time.sleep(600)\n"
+    hold = write_files(tmp_path / "hold", {"sitecustomize.py": hang})
+    held = os.environ | {"PYTHONPATH": str(hold)}
+
     # One sign for each stage: the environment, its installer, dependencies, dago itself.
     for sign in ("pyvenv.cfg", "lib/*/*/pip", "lib/*/*/click", "bin/dago"):
         old = environments(home)
-        process = dago.start("update", "--apply", start_new_session=True)
+        process = dago.start("update", "--apply", env=held, start_new_session=True)
         while not any(any(new.glob(sign)) for new in environments(home) if new not in old):
             assert process.poll() is None, finish(process).output
             time.sleep(0.005)

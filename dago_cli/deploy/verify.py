@@ -84,7 +84,7 @@ def _judge(
             return health, (), " ".join(["The agent is not healthy.", *health.faults])
         if not checks:
             return health, (), None
-        runs = site.workspace.runs.for_project(site.ref.root, warn=site.warn)
+        runs = site.workspace.runs.for_project(site.ref.root, warn=site.warn).at(agent.revision)
         results = run_checks(runs, agent.id, checks, spec=site.project.spec, stop=shield.stop)
     except KeyboardInterrupt:
         return health, (), _STOPPED

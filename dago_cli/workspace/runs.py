@@ -27,6 +27,10 @@ class Runs(Protocol):
         """The same runs. Those made in this process look for provider keys from this folder."""
         return self
 
+    def at(self, revision: str) -> Runs:
+        """The same runs. New threads keep to this revision, where a service can do that."""
+        return self
+
     def require_runnable(self, spec: AgentSpec) -> None:
         """Raise whatever is known beforehand to stop a run of such an agent. Most cannot tell."""
         return

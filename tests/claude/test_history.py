@@ -84,6 +84,21 @@ def test_recording_a_pass_does_not_hide_an_edit(dago, service, project, agent):
     assert dago("deploy", "--json").exits(4).json["drift"]["files"] == ["AGENTS.md"]
 
 
+def test_checks_run_on_the_deployed_version_whatever_is_saved_after_it(
+    dago, service, project, agent
+):
+    def then_edit(request, forward):
+        response = forward(request)
+        service.edit(agent["id"], system="Edited.")
+        return response
+
+    write_files(project, SECOND | CHECKS)
+    faults.at(service, is_post(f"/agents/{agent['id']}"), then_edit)
+    dago("deploy", "--verify").ok()
+    assert agent["version"] == 3
+    assert [s.json["agent"]["version"] for s in service.state.sessions.values()] == [2]
+
+
 def test_a_stamp_follows_a_service_that_makes_no_version_for_metadata(dago, service, project):
     def in_place(request, forward):
         if not (request.method == "POST" and set(request.body or ()) == {"metadata", "version"}):

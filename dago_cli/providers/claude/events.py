@@ -94,10 +94,6 @@ class Happening:
         return read_tokens(self.model, self.raw.get("model_usage") or {})
 
 
-def message(prompt: str) -> Json:
-    return {"type": PROMPT, "content": [{"type": "text", "text": prompt}]}
-
-
 def read_tokens(model: str, usage: Json) -> Tokens:
     """The service counts cached tokens apart from the input, and dago as part of it."""
     with reading("a count of tokens"):

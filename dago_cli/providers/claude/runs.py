@@ -14,7 +14,7 @@ from dago_cli.providers.claude.environment import ensure_environment
 from dago_cli.providers.claude.events import Happening, calls_in, failure, last_turn, pauses
 from dago_cli.providers.claude.stream import follow
 from dago_cli.providers.claude.vault import Vault
-from dago_cli.providers.claude.wire import read_version
+from dago_cli.providers.claude.wire import message, read_version
 from dago_cli.system.tasks import Task
 from dago_cli.workspace.runs import Answers, Runs, Stream
 
@@ -22,13 +22,17 @@ TEST = "dago_test"
 
 
 class ClaudeRuns(Runs):
-    def __init__(self, api: Api) -> None:
-        self._api = api
+    def __init__(self, api: Api, version: str | None = None) -> None:
+        self._api, self._version = api, version
+
+    def at(self, revision: str) -> Runs:
+        return ClaudeRuns(self._api, revision)
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         environment = Task(lambda: ensure_environment(self._api))
         finding = Task(Vault(self._api).find)
-        agent, vault = read_version(self._api.get(route("agents", agent_id))), finding.result()
+        agent = read_version(self._api.get(route("agents", agent_id), {"version": self._version}))
+        vault = finding.result()
         body = {
             "agent": agent.pin.as_json(),
             "environment_id": environment.result(),
@@ -71,9 +75,7 @@ class ClaudeRuns(Runs):
         timeout: float | None,
         max_steps: int | None = None,
     ) -> Stream:
-        yield from follow(
-            self._api, read_session(self._api, thread_id), [kinds.message(prompt)], timeout
-        )
+        yield from follow(self._api, read_session(self._api, thread_id), [message(prompt)], timeout)
 
     def resume(
         self,

@@ -13,11 +13,10 @@ from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.providers.claude.api import Api, age, moment, reading, route
 from dago_cli.providers.claude.environment import ensure_environment
-from dago_cli.providers.claude.events import message
 from dago_cli.providers.claude.settle import make_once
 from dago_cli.providers.claude.sight import Parts
 from dago_cli.providers.claude.vault import Vault
-from dago_cli.providers.claude.wire import Version
+from dago_cli.providers.claude.wire import Version, message
 from dago_cli.workspace.agents import Warn
 
 _NAME, _DROPPED = "dago_schedule", "dago_dropped"

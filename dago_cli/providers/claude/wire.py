@@ -207,3 +207,8 @@ def _oddities(agent: Json) -> Iterator[str]:
     for entry in _roster(agent):
         if (kind := _kind(entry, agent)) != "agent":
             yield f"its subagents include one of the kind `{kind}`"
+
+
+def message(prompt: str) -> Json:
+    """The event that starts a turn, in a session or a schedule."""
+    return {"type": "user.message", "content": [{"type": "text", "text": prompt}]}

@@ -9,14 +9,16 @@ Json = Mapping[str, Any]
 def dig(value: Any, *keys: str) -> Any:
     """The value under these keys, or None."""
     for key in keys:
-        value = value.get(key) if isinstance(value, Mapping) else None
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
     return value
 
 
 def section(value: Any, *keys: str) -> Json:
     """The object under these keys, or an empty one."""
     found = dig(value, *keys)
-    return found if isinstance(found, Mapping) else {}
+    return found if isinstance(found, dict) else {}
 
 
 def objects(value: Any) -> list[Json]:

@@ -107,7 +107,7 @@ class _Body(httpx.SyncByteStream):
 
 
 class _ShellTransport(httpx.BaseTransport):
-    """Picks a proxy for each request.
+    """Picks a proxy for each host.
 
     httpx's own choice fails on settings that no request needs, such as an IPv6 range in NO_PROXY
     or a SOCKS ALL_PROXY beside HTTPS_PROXY.
@@ -115,16 +115,16 @@ class _ShellTransport(httpx.BaseTransport):
 
     def __init__(self) -> None:
         self._tls = _tls_context()
-        proxy = proxy_of("https")
-        self._ways = {proxy: _transport(proxy, self._tls)}  # now, so that a bad one fails early
+        _transport(proxy_of("https"), self._tls)  # now, so that a bad proxy fails early
+        self._ways: dict[object, httpx.BaseTransport] = {}
         self._lock = threading.Lock()
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        proxy = proxy_for(request.url)
+        host = request.url.scheme, request.url.netloc
         with self._lock:
-            if proxy not in self._ways:
-                self._ways[proxy] = _transport(proxy, self._tls)
-        return self._ways[proxy].handle_request(request)
+            if host not in self._ways:
+                self._ways[host] = _transport(proxy_for(request.url), self._tls)
+        return self._ways[host].handle_request(request)
 
     def close(self) -> None:
         with self._lock:

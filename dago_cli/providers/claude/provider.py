@@ -11,17 +11,17 @@ from dago_cli.core.errors import Problem, ProjectError
 from dago_cli.core.identity import Mark
 from dago_cli.core.target import Target
 from dago_cli.providers.claude.api import base_url
-from dago_cli.providers.claude.probes import Prober
 from dago_cli.providers.claude.refusals import find_problems
 from dago_cli.providers.claude.stamp import extras_in
 from dago_cli.providers.claude.team import Member, team_of
 from dago_cli.providers.claude.wire import AgentPin, Content, SkillPin, write_content
 from dago_cli.providers.claude.workspace import ClaudeWorkspace
 from dago_cli.workspace.base import Workspace
-from dago_cli.workspace.probes import Probes, Scratch
 
 if TYPE_CHECKING:
     import httpx
+
+    from dago_cli.workspace.probes import Probes, Scratch
 
 
 def connect(target: Target, transport: httpx.BaseTransport | None) -> Workspace:
@@ -61,5 +61,7 @@ def reach(target: Target) -> str | None:
 
 
 def probes(workspace: Workspace, scratch: Scratch) -> Probes:
+    from dago_cli.providers.claude.probes import Prober
+
     assert isinstance(workspace, ClaudeWorkspace)
     return Prober(workspace.parts, scratch).probes()

@@ -9,16 +9,17 @@ from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.target import Target
 from dago_cli.providers.claude.agents import ClaudeAgents
 from dago_cli.providers.claude.api import Api
-from dago_cli.providers.claude.history import ClaudeHistory
-from dago_cli.providers.claude.runs import ClaudeRuns, read_session
 from dago_cli.providers.claude.schedules import ClaudeSchedules
 from dago_cli.providers.claude.sight import Parts
-from dago_cli.providers.claude.threads import ClaudeThreads, ClaudeUsage
-from dago_cli.providers.claude.vault import Vault
 from dago_cli.workspace.base import Workspace
 
 if TYPE_CHECKING:
     import httpx
+
+    from dago_cli.workspace.agents import History
+    from dago_cli.workspace.operations import Threads, Usage
+    from dago_cli.workspace.registry import Registry
+    from dago_cli.workspace.runs import Runs
 
 
 class ClaudeWorkspace(Workspace):
@@ -35,23 +36,33 @@ class ClaudeWorkspace(Workspace):
         return ClaudeAgents(self.parts)
 
     @property
-    def history(self) -> ClaudeHistory:
+    def history(self) -> History:
+        from dago_cli.providers.claude.history import ClaudeHistory
+
         return ClaudeHistory(self.parts)
 
     @property
-    def registry(self) -> Vault:
+    def registry(self) -> Registry:
+        from dago_cli.providers.claude.vault import Vault
+
         return Vault(self.parts.api)
 
     @property
-    def runs(self) -> ClaudeRuns:
+    def runs(self) -> Runs:
+        from dago_cli.providers.claude.runs import ClaudeRuns
+
         return ClaudeRuns(self.parts.api)
 
     @property
-    def threads(self) -> ClaudeThreads:
+    def threads(self) -> Threads:
+        from dago_cli.providers.claude.threads import ClaudeThreads
+
         return ClaudeThreads(self.parts.api)
 
     @property
-    def usage(self) -> ClaudeUsage:
+    def usage(self) -> Usage:
+        from dago_cli.providers.claude.threads import ClaudeUsage
+
         return ClaudeUsage(self.parts.api)
 
     @property
@@ -60,6 +71,8 @@ class ClaudeWorkspace(Workspace):
 
     def thread_note(self, thread_id: str) -> str | None:
         """An agent stores neither, so whoever starts a session elsewhere needs both ids."""
+        from dago_cli.providers.claude.runs import read_session
+
         try:
             session = read_session(self.parts.api, thread_id)
         except WorkspaceError:

@@ -1,6 +1,7 @@
 """What the import check in pyproject.toml cannot say about the package's shape."""
 
 import ast
+import re
 from collections import defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -47,3 +48,13 @@ def test_no_modules_import_each_other_even_through_others(statements):
     }
     assert "dago_cli.deploy.plan" in imports["dago_cli.deploy.flow"]
     TopologicalSorter(imports).prepare()  # its CycleError names the modules
+
+
+def test_the_server_opens_no_transaction_and_holds_no_sql():
+    def uses(folder):
+        pattern = r"database\.(read|write)\b|\.execute(many)?\(|\b(read_settled|Connection)\b"
+        paths = (ROOT / "dago_cli" / folder).rglob("*.py")
+        return [path.name for path in paths if re.search(pattern, path.read_text("utf-8"))]
+
+    assert "threads.py" in uses("providers/local")
+    assert uses("server") == []

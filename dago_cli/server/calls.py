@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from dago_cli.core.roles import Role, includes
+from dago_cli.providers.local.threads import LocalThreads
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.server.bodies import B, checked, invalid, read_json, receive_body
 from dago_cli.store.agents import AgentStore
@@ -52,6 +53,10 @@ class Call:
     def agents(self) -> AgentStore:
         """The store, which records its writes under the caller's key."""
         return AgentStore(self.workspace.database, self.actor)
+
+    @property
+    def threads(self) -> LocalThreads:
+        return LocalThreads(self.workspace.database, self.actor)
 
     def may(self, role: Role) -> bool:
         return includes(self.request.state.key.role, role)

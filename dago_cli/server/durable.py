@@ -30,12 +30,8 @@ def make_engine(workspace: LocalWorkspace, options: EngineOptions, telemetry: Te
         )
 
     def queued() -> float:
-        query = (
-            "SELECT count(*) FROM runs WHERE ended_at IS NULL AND durable = 1 AND replica IS NULL"
-        )
         try:
-            with workspace.database.read() as db:
-                return float(db.execute(query).fetchone()[0])
+            return engine.queued()
         except WorkspaceError:  # the other metrics matter most in an outage
             return float("nan")
 

@@ -23,8 +23,7 @@ def health(call: Call) -> object:
 
 def readiness(call: Call) -> object:
     try:
-        with call.workspace.database.read() as db:
-            db.execute("SELECT latest FROM clock")
+        call.workspace.database.ping()
     except DagoError:  # its message names the database, and this route takes no key
         return Reply({"status": "no database"}, 503)
     return {"status": "ok"}

@@ -72,6 +72,11 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def ping(self) -> None:
+        """Raises WorkspaceError unless it answers."""
+        with self.read() as db:
+            db.execute("SELECT latest FROM clock")
+
     def _refuse_newer(self, version: int) -> None:
         if version > schema.VERSION:
             raise WorkspaceError(

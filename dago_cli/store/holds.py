@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from filelock import FileLock, Timeout
 
 from dago_cli.store import runs
-from dago_cli.store.database import Database
+from dago_cli.store.database import Connection, Database
 
 DIED = {"message": "Its process ended before it finished."}
 
@@ -31,9 +31,13 @@ def hold(database: Database, run_id: str) -> Iterator[None]:
             path.unlink()
 
 
-def fail_abandoned(database: Database) -> None:
+@contextmanager
+def read_settled(database: Database) -> Iterator[Connection]:
+    """A view of the database in which the runs of processes that died have failed."""
     with database.read() as db:
         going = runs.select(db, "ended_at IS NULL AND durable = 0")
     for run in going:
         with suppress(Timeout), hold(database, run.id), database.write() as db:
             runs.end(db, run, "failed", error=DIED)
+    with database.read() as db:
+        yield db

@@ -82,6 +82,12 @@ def get(db: Connection, run_id: str) -> RunRow | None:
     return next(iter(select(db, "id = ?", run_id)), None)
 
 
+def waiting(db: Connection) -> list[str]:
+    """The ids of the durable runs that no replica has."""
+    query = "SELECT id FROM runs WHERE ended_at IS NULL AND durable = 1 AND replica IS NULL"
+    return [run_id for (run_id,) in db.execute(query)]
+
+
 def claim(db: Connection, run_id: str, replica: str | None) -> RunRow | None:
     """Begin an attempt. None if the run is over, another replica has it, or this one is dead."""
     taken = db.execute(

@@ -9,6 +9,7 @@ from typing import Any
 
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, WorkspaceError
+from dago_cli.core.hints import suggest
 from dago_cli.store import runs, transcripts
 from dago_cli.store.database import Connection, Row, timestamp
 
@@ -55,7 +56,7 @@ def create(
     metadata: Json | None = None,
 ) -> ThreadRow:
     thread_id, metadata = thread_id or str(uuid.uuid4()), metadata or {}
-    require_agent(db, agent_id)
+    require_runnable(db, agent_id)
     test, now = test or metadata.get("is_test_run") is True, timestamp(db)
     added = db.execute(
         "INSERT INTO threads (id, agent_id, status, test_run, metadata, created_at, updated_at)"
@@ -153,6 +154,21 @@ def delete(db: Connection, column: str, value: str, *, by: str | None) -> None:
 def require_agent(db: Connection, agent_id: str) -> None:
     if not db.execute("SELECT 1 FROM agents WHERE id = ?", (agent_id,)).fetchone():
         raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
+
+
+def require_runnable(db: Connection, agent_id: str) -> None:
+    require_agent(db, agent_id)
+    if is_paused(db, agent_id):
+        raise conflict(
+            f"Agent {agent_id} is paused, and takes no runs until it is resumed.",
+            "agent_paused",
+            f"`{suggest('agents resume', agent_id)}` lets it run again.",
+        )
+
+
+def is_paused(db: Connection, agent_id: str) -> bool:
+    query = "SELECT 1 FROM paused_agents WHERE agent_id = ?"
+    return db.execute(query, (agent_id,)).fetchone() is not None
 
 
 def conflict(message: str, code: str, hint: str | None = None) -> WorkspaceError:

@@ -11,7 +11,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.runs import Interrupt
 from dago_cli.core.threads import PROMPT_LENGTH
 from dago_cli.providers.common import run_wire as wire
-from dago_cli.providers.local.threads import is_paused, person
+from dago_cli.providers.local.threads import person
 from dago_cli.store import audit, runs, threads
 from dago_cli.store.database import Connection, timestamp
 from dago_cli.store.runs import RunRow
@@ -36,22 +36,11 @@ def check(db: Connection, order: Order) -> threads.ThreadRow:
     thread = threads.get(db, order.thread_id)
     if thread.agent_id != order.agent_id:
         raise conflict(f"Thread {thread.id} belongs to agent {thread.agent_id}.", "wrong_agent")
-    threads.require_agent(db, order.agent_id)
-    require_unpaused(db, order.agent_id)
+    threads.require_runnable(db, order.agent_id)
     if thread.status == "busy":
         hint = f"Wait for it, or stop it with `{suggest('threads cancel', thread.id)}`."
         raise conflict(f"Thread {thread.id} is busy with another run.", "thread_busy", hint)
     return thread
-
-
-def require_unpaused(db: Connection, agent_id: str) -> None:
-    if is_paused(db, agent_id):
-        hint = f"`{suggest('agents resume', agent_id)}` lets it run again."
-        raise conflict(
-            f"Agent {agent_id} is paused, and takes no runs until it is resumed.",
-            "agent_paused",
-            hint,
-        )
 
 
 def admit(db: Connection, order: Order, run_id: str, revision: Json, *, durable: bool) -> RunRow:

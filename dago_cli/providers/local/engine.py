@@ -92,6 +92,11 @@ class Engine:
             DBOS.enqueue_workflow(QUEUE, self._run_workflow, run_id)
         DBOS.wake_queue(QUEUE)
 
+    def queued(self) -> int:
+        """How many runs wait for any replica."""
+        with self._database.read() as db:
+            return len(runs.waiting(db))
+
     def __enter__(self) -> Self:
         if not self._is_local:
             import_module(_HARNESS)  # it takes seconds, so before the replica is ready

@@ -22,7 +22,7 @@ from dago_cli.providers.local.setting import Setting, blueprint_of, live_revisio
 from dago_cli.providers.local.threads import LocalThreads
 from dago_cli.runtime.blueprint import make_blueprint
 from dago_cli.store import runs, threads
-from dago_cli.store.holds import fail_abandoned, hold
+from dago_cli.store.holds import hold, read_settled
 from dago_cli.system.feed import Feed
 from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.runs import Answers, Stream
@@ -49,14 +49,11 @@ class LocalRuns:
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         with self._database.write() as db:
-            admission.require_unpaused(db, agent_id)
             return threads.create(db, agent_id, test=test).id
 
     def thread(self, thread_id: str) -> Thread:
-        fail_abandoned(self._database)
-        with self._database.read() as db:
-            document = vars(threads.get(db, thread_id)) | {"values": threads.state(db, thread_id)}
-        return wire.read_thread(thread_id, document)
+        thread, state = LocalThreads(self._database).read(thread_id)
+        return wire.read_thread(thread_id, vars(thread) | {"values": state})
 
     def send(
         self,
@@ -120,8 +117,7 @@ class LocalRuns:
 
     def _prepare(self, order: Order) -> tuple[dict[str, Any], Setting]:
         """Raises what is known to stop the run, before anything is written."""
-        fail_abandoned(self._database)
-        with self._database.read() as db:
+        with read_settled(self._database) as db:
             admission.check(db, order)
             revision = live_revision(self._host.store, order.agent_id)
         blueprint = blueprint_of(self._host.store, order.agent_id, revision)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 
@@ -18,7 +18,6 @@ from dago_cli.providers.local.admission import DEFAULT_STEPS, Order
 from dago_cli.providers.local.host import Host
 from dago_cli.providers.local.runs import LocalRuns
 from dago_cli.providers.local.setting import live_revision
-from dago_cli.providers.local.threads import is_paused
 from dago_cli.providers.manifest.trees import recorded_schedules
 from dago_cli.store import audit, threads
 from dago_cli.store.database import Connection, as_text, as_time
@@ -78,14 +77,18 @@ class LocalSchedules:
             else:
                 self.remove(agent_id, name)
 
+    def modify(
+        self, agent_id: str, make: Callable[[Sequence[LiveSchedule]], Schedule]
+    ) -> LiveSchedule:
+        """`put` what `make` gives for the agent's schedules, with no other write in between."""
+        with self._database.write():
+            self.put(agent_id, schedule := make(self.list(agent_id)))
+            return self._named(agent_id, schedule.name)
+
     def fire(self, agent_id: str, name: str) -> str:
-        live = next((each for each in self.list(agent_id) if each.schedule.name == name), None)
-        if live is None:
-            hint = f"`{suggest('schedules list')}` shows those that are deployed."
-            raise NotFoundError(f"The agent has no schedule {name!r}.", hint=hint, status=404)
+        live = self._named(agent_id, name)
         runs, prompt = LocalRuns(self._host), live.schedule.prompt
         with self._database.write() as db:
-            admission.require_unpaused(db, agent_id)
             thread_id = _open_thread(db, live.id, agent_id, name, str(uuid.uuid4()))
         if self._actor is None:  # in process, where the run would end with the command
             for _ in runs.send(thread_id, agent_id, prompt, timeout=None, max_steps=DEFAULT_STEPS):
@@ -104,12 +107,19 @@ class LocalSchedules:
             agent_id, schedule = row["agent_id"], read_schedule(row["document"])
             # The engine reads cron a little differently, and may not have seen the last deploy.
             due = next_tick(schedule, moment - timedelta(seconds=1)) == moment.astimezone(UTC)
-            if not (schedule.enabled and due) or is_paused(db, agent_id):
+            if not (schedule.enabled and due) or threads.is_paused(db, agent_id):
                 return None
             _open_thread(db, schedule_id, agent_id, schedule.name, thread_id)
             order = self._order(thread_id, agent_id, schedule.prompt, f"schedule {schedule.name}")
             revision = live_revision(self._host.store, agent_id)
             return admission.admit(db, order, str(uuid.uuid4()), revision, durable=True).id
+
+    def _named(self, agent_id: str, name: str) -> LiveSchedule:
+        for live in self.list(agent_id):
+            if live.schedule.name == name:
+                return live
+        hint = f"`{suggest('schedules list')}` shows those that are deployed."
+        raise NotFoundError(f"The agent has no schedule {name!r}.", hint=hint, status=404)
 
     def _order(self, thread_id: str, agent_id: str, prompt: str, actor: str) -> Order:
         engine = self._host.engine

@@ -1,4 +1,4 @@
-"""The `Threads` and `Pausing` protocols on dago's own database.
+"""The `Threads` protocol on dago's own database.
 
 `actor` is the key that the changes are recorded under, or None in process.
 """
@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import UsageError
 from dago_cli.core.runs import ToolCall
 from dago_cli.core.threads import (
@@ -22,8 +23,8 @@ from dago_cli.core.threads import (
 from dago_cli.providers.common import run_wire as wire
 from dago_cli.providers.common.transcript import STATUSES, WIRE_STATUSES, entries_of
 from dago_cli.store import audit, runs, threads, transcripts
-from dago_cli.store.database import Connection, Database, as_text, as_time
-from dago_cli.store.holds import fail_abandoned
+from dago_cli.store.database import Database, as_text, as_time
+from dago_cli.store.holds import read_settled
 from dago_cli.store.threads import ThreadFilter, ThreadRow
 
 MAX_PAGE = 1000
@@ -46,15 +47,12 @@ class LocalThreads:
             after=read_cursor(query.cursor),
             limit=limit + 1,
         )
-        fail_abandoned(self._database)
-        with self._database.read() as db:
-            rows = threads.select(db, wanted)
+        rows = self.select(wanted)
         cursor = cursor_after(rows[limit - 1]) if len(rows) > limit else None
         return ThreadPage(tuple(map(_summary, rows[:limit])), cursor)
 
     def transcript(self, thread_id: str) -> Transcript:
-        fail_abandoned(self._database)
-        with self._database.read() as db:
+        with read_settled(self._database) as db:
             thread, items = threads.get(db, thread_id), transcripts.read(db, thread_id)
             records = tuple(map(_record, runs.select(db, "thread_id = ?", thread_id)))
         entries = list(_entries(items, {run.id: run.started_by for run in records}))
@@ -78,32 +76,64 @@ class LocalThreads:
                 audit.record(db, self._actor, "delete-thread", thread_id)
         self._database.scrub()
 
+    # The rest is beyond the protocol, for runs and for the routes of LangSmith's APIs.
 
-class LocalPausing:
-    def __init__(self, database: Database, actor: str | None = None) -> None:
-        self._database, self._actor = database, actor
-
-    def pause(self, agent_id: str) -> Sequence[str]:
+    def create(
+        self, agent_id: str, thread_id: str, *, test: bool, metadata: Json, exist_ok: bool
+    ) -> ThreadRow:
         with self._database.write() as db:
-            threads.require_agent(db, agent_id)
-            db.execute("INSERT INTO paused_agents VALUES (?) ON CONFLICT DO NOTHING", (agent_id,))
-            audit.record(db, self._actor, "pause-agent", agent_id)
-            return runs.cancel(db, "agent_id", agent_id, by=person(self._actor))
+            if exist_ok and (thread := threads.find(db, thread_id)):
+                return thread
+            return threads.create(db, agent_id, thread_id=thread_id, test=test, metadata=metadata)
 
-    def resume(self, agent_id: str) -> None:
+    def select(self, wanted: ThreadFilter) -> Sequence[ThreadRow]:
+        with read_settled(self._database) as db:
+            return threads.select(db, wanted)
+
+    def read(self, thread_id: str) -> tuple[ThreadRow, Json]:
+        """The thread and its state."""
+        with read_settled(self._database) as db:
+            return threads.get(db, thread_id), threads.state(db, thread_id)
+
+    def search(
+        self, ids: Sequence[str], status: str, metadata: Json, page: slice
+    ) -> Sequence[tuple[ThreadRow, Json]]:
+        """As `read` gives them, the latest first. An empty filter takes all."""
+        with read_settled(self._database) as db:
+            named = filter(None, (threads.find(db, thread_id) for thread_id in ids))
+            found = [
+                thread
+                for thread in (named if ids else threads.select(db, ThreadFilter()))
+                if status in ("", thread.status) and metadata.items() <= thread.metadata.items()
+            ]
+            found.sort(key=lambda thread: thread.updated_at, reverse=True)
+            return [(thread, threads.state(db, thread.id)) for thread in found[page]]
+
+    def update(self, thread_id: str, metadata: Json) -> ThreadRow:
         with self._database.write() as db:
-            threads.require_agent(db, agent_id)
-            if db.execute("DELETE FROM paused_agents WHERE agent_id = ?", (agent_id,)).rowcount:
-                audit.record(db, self._actor, "resume-agent", agent_id)
+            return threads.update(db, thread_id, metadata)
 
-    def is_paused(self, agent_id: str) -> bool:
+    def cancel_pause(self, thread_id: str) -> None:
+        """Unlike `cancel`, it never stops a run."""
+        with self._database.write() as db:
+            if threads.get(db, thread_id).status != "interrupted":
+                raise threads.conflict(f"Thread {thread_id} is not paused.", "not_paused")
+            self.cancel(thread_id)
+
+    def list_runs(self, agent_id: str, thread_id: str) -> Sequence[runs.RunRow]:
         with self._database.read() as db:
-            return is_paused(db, agent_id)
+            threads.require_agent(db, agent_id)
+            return runs.select(db, "agent_id = ? AND thread_id = ?", agent_id, thread_id)
 
-
-def is_paused(db: Connection, agent_id: str) -> bool:
-    query = "SELECT 1 FROM paused_agents WHERE agent_id = ?"
-    return db.execute(query, (agent_id,)).fetchone() is not None
+    def cancel_run(self, agent_id: str, run_id: str) -> runs.RunRow | None:
+        """Gives the run as it was before, or None if the agent has no such run."""
+        with self._database.write() as db:
+            threads.require_agent(db, agent_id)
+            if (run := runs.get(db, run_id)) is None or run.agent_id != agent_id:
+                return None
+            if not run.ended_at:
+                self.cancel(run.thread_id)
+            return run
 
 
 def person(actor: str | None) -> str | None:

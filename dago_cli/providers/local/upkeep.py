@@ -11,6 +11,7 @@ from dbos import DBOS
 from dbos import error as errors
 
 from dago_cli.providers.local.schedules import read_schedule
+from dago_cli.store import runs
 from dago_cli.store.database import Database, as_text
 
 KEEP = timedelta(minutes=10)  # how long a client has to come back for the end of a stream
@@ -22,8 +23,7 @@ def adopt_runs(database: Database, enqueue: Callable[[str], None], dead_after: f
     taken = [flow for flow in flows if flow.status == "PENDING"]
     with database.read() as db:
         alive = {replica for (replica,) in db.execute("SELECT id FROM replicas")}
-        query = "SELECT id FROM runs WHERE ended_at IS NULL AND durable = 1 AND replica IS NULL"
-        waiting = [run_id for (run_id,) in db.execute(query)]
+        waiting = runs.waiting(db)
     if dead := {str(flow.executor_id) for flow in taken} - alive:
         DBOS.recover_workflows(sorted(dead))
     # DBOS does not try again to start a workflow if the database failed it the first time.

@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime
 from dago_cli.core.usage import UsageRow, by_model
 from dago_cli.store import runs
 from dago_cli.store.database import Database, as_text, as_time
-from dago_cli.store.holds import fail_abandoned
+from dago_cli.store.holds import read_settled
 
 
 class LocalUsage:
@@ -19,8 +19,7 @@ class LocalUsage:
         self._database = database
 
     def rows(self, agent_id: str | None, *, since: datetime) -> Sequence[UsageRow]:
-        fail_abandoned(self._database)
-        with self._database.read() as db:
+        with read_settled(self._database) as db:
             condition = "created_at >= ? AND agent_id = coalesce(?, agent_id)"
             found = runs.select(db, condition, as_text(since), agent_id)
         groups = defaultdict(list)

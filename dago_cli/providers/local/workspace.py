@@ -53,7 +53,7 @@ class LocalWorkspace(Host, Workspace):
 
     @property
     def pausing(self) -> Pausing:
-        from dago_cli.providers.local.threads import LocalPausing
+        from dago_cli.providers.local.pausing import LocalPausing
 
         return LocalPausing(self.database)
 

@@ -12,8 +12,8 @@ from dago_cli.core.schedules import Schedule
 from dago_cli.core.threads import ThreadQuery, ThreadStatus
 from dago_cli.providers.common.served_wire import dump
 from dago_cli.providers.local.memory import LocalMemory
+from dago_cli.providers.local.pausing import LocalPausing
 from dago_cli.providers.local.schedules import LocalSchedules
-from dago_cli.providers.local.threads import LocalPausing, LocalThreads
 from dago_cli.server.bodies import Body, checked
 from dago_cli.server.calls import Call, Endpoint
 from dago_cli.server.run_replies import EventChoice, RunStream
@@ -56,19 +56,19 @@ class _ScheduleSwapBody(_Named):
 
 def list_threads(call: Call) -> object:
     query = ThreadQuery(**dict(checked(_ThreadParameters, call.query)))
-    return _result(_threads(call).list(query))
+    return _result(call.threads.list(query))
 
 
 def read_transcript(call: Call) -> object:
-    return _result(_threads(call).transcript(call.params["thread_id"]))
+    return _result(call.threads.transcript(call.params["thread_id"]))
 
 
 def cancel_thread(call: Call) -> object:
-    return _result(_threads(call).cancel(call.params["thread_id"]))
+    return _result(call.threads.cancel(call.params["thread_id"]))
 
 
 def delete_thread(call: Call) -> None:
-    _threads(call).delete(call.params["thread_id"])
+    call.threads.delete(call.params["thread_id"])
 
 
 def join_stream(call: Call) -> object:
@@ -131,10 +131,6 @@ def fire_schedule(call: Call) -> object:
 
 def _result(value: object) -> dict[str, Any]:
     return {"result": dump(value)}
-
-
-def _threads(call: Call) -> LocalThreads:
-    return LocalThreads(call.workspace.database, call.actor)
 
 
 def _pausing(call: Call) -> LocalPausing:

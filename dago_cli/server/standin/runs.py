@@ -10,7 +10,6 @@ from pydantic import Field
 from dago_cli.core.errors import DagoError
 from dago_cli.providers.common.run_wire import MEANT_FOR
 from dago_cli.providers.local.admission import Order
-from dago_cli.providers.local.threads import LocalThreads
 from dago_cli.server.bodies import Body, checked, invalid
 from dago_cli.server.calls import Call, Endpoint
 from dago_cli.server.run_replies import EventChoice, RunStarted, RunStream
@@ -83,7 +82,7 @@ def create_and_run(call: Call) -> object:
         return _started(call, body, thread_id)
     except DagoError:
         if body.thread.if_exists != "do_nothing":  # else it may be an older thread
-            LocalThreads(call.workspace.database, call.actor).delete(thread_id)
+            call.threads.delete(thread_id)
         raise
 
 
@@ -98,7 +97,7 @@ def _submit(call: Call, body: _RunBody, thread_id: str) -> str:
     if call.api == "fleet" and call.workspace.store.record(order.agent_id).document.get("locked"):
         raise invalid("The agent is locked.", status=403, code="agent_locked")
     if not call.strict:
-        order = replace(order, max_steps=checked(_Additions, call.json).max_steps)
+        order = replace(order, max_steps=call.body(_Additions).max_steps)
     if body.command is None:
         order = replace(order, messages=_messages(body.input))
     elif call.json.get("input"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,23 +32,27 @@ def _list(call: Call) -> object:
 
 def _create(call: Call) -> object:
     name = call.body(_FleetScheduleBody).display_name
-    with call.workspace.database.write():
-        if any(live.schedule.name == name for live in _store(call).list(call.params["agent_id"])):
+
+    def new(held: Sequence[LiveSchedule]) -> Schedule:
+        if any(live.schedule.name == name for live in held):
             raise invalid("A schedule has that name.", status=409, code="conflict")
-        return Reply(_put(call, Schedule(name=name, cron="", prompt="")), 201)
+        return _requested(call, Schedule(name=name, cron="", prompt=""))
+
+    return Reply(_document(_store(call).modify(call.params["agent_id"], new)), 201)
 
 
 def _update(call: Call) -> object:
-    with call.workspace.database.write():
-        return _put(call, _held(call).schedule)
+    agent_id = call.params["agent_id"]
+    live = _store(call).modify(agent_id, lambda held: _requested(call, _addressed(call, held)))
+    return _document(live)
 
 
 def _delete(call: Call) -> None:
-    _store(call).remove(call.params["agent_id"], _held(call).schedule.name)
-
-
-def _put(call: Call, old: Schedule) -> dict[str, Any]:
     store, agent_id = _store(call), call.params["agent_id"]
+    store.remove(agent_id, _addressed(call, store.list(agent_id)).name)
+
+
+def _requested(call: Call, old: Schedule) -> Schedule:
     sent = call.body(_FleetScheduleBody).sent()
     schedule = replace(old, **{_FIELDS[key]: sent[key] for key in _FIELDS.keys() & sent.keys()})
     if not (schedule.name and schedule.prompt):
@@ -56,14 +61,13 @@ def _put(call: Call, old: Schedule) -> dict[str, Any]:
         check_schedule(schedule)
     except UnsupportedError as error:
         raise invalid(error.message) from None
-    store.put(agent_id, schedule)
-    return _document(next(live for live in store.list(agent_id) if live.schedule == schedule))
+    return schedule
 
 
-def _held(call: Call) -> LiveSchedule:
-    for live in _store(call).list(call.params["agent_id"]):
+def _addressed(call: Call, held: Sequence[LiveSchedule]) -> Schedule:
+    for live in held:
         if live.id == call.params["schedule_id"]:
-            return live
+            return live.schedule
     raise NotFoundError("There is no such schedule.", status=404)
 
 

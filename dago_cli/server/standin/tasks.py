@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
 
-from dago_cli.providers.local.threads import LocalThreads
 from dago_cli.server.bodies import Body, invalid
 from dago_cli.server.calls import Call, Endpoint
-from dago_cli.store import runs, threads
 from dago_cli.store.runs import RunRow
 
 _STATES = {
@@ -32,24 +31,19 @@ def _answer(call: Call) -> object:
 
 
 def _outcome(call: Call, request: _RpcRequest) -> dict[str, Any]:
-    database, agent_id = call.workspace.database, call.params["agent_id"]
+    agent_id = call.params["agent_id"]
     if call.request.headers.get("A2A-Version") != "1.0":
         return _error(-32009, "Only version 1.0 is supported.")
-    if request.method not in ("ListTasks", "CancelTask"):
+    if request.method == "ListTasks":
+        found = call.threads.list_runs(agent_id, str(request.params.get("contextId")))
+        return {"result": {"tasks": [*map(_task, found)], "nextPageToken": ""}}
+    if request.method != "CancelTask":
         return _error(-32601, "There is no such method.")
-    column, key = ("id", "id") if request.method == "CancelTask" else ("thread_id", "contextId")
-    with database.write() as db:
-        threads.require_agent(db, agent_id)
-        condition = f"agent_id = ? AND {column} = ?"
-        found = runs.select(db, condition, agent_id, str(request.params.get(key)))
-        if request.method == "ListTasks":
-            return {"result": {"tasks": [*map(_task, found)], "nextPageToken": ""}}
-        if not found:
-            return _error(-32001, "There is no such task.")
-        if found[0].ended_at:
-            return _error(-32002, "The task is over.")
-        LocalThreads(database, call.actor).cancel(found[0].thread_id)
-        return {"result": _task(runs.select(db, "id = ?", found[0].id)[0])}
+    if (run := call.threads.cancel_run(agent_id, str(request.params.get("id")))) is None:
+        return _error(-32001, "There is no such task.")
+    if run.ended_at:
+        return _error(-32002, "The task is over.")
+    return {"result": _task(replace(run, status="cancelled"))}
 
 
 def _task(run: RunRow) -> dict[str, Any]:

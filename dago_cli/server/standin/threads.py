@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -12,13 +11,9 @@ from pydantic import Field
 
 from dago_cli.core.errors import DagoError
 from dago_cli.providers.common.transcript import STATUSES
-from dago_cli.providers.local.admission import require_unpaused
-from dago_cli.providers.local.threads import LocalThreads, cursor_after, read_cursor
+from dago_cli.providers.local.threads import cursor_after, read_cursor
 from dago_cli.server.bodies import Body, checked, invalid
 from dago_cli.server.calls import Call, Endpoint, Reply
-from dago_cli.store import threads
-from dago_cli.store.database import Connection
-from dago_cli.store.holds import fail_abandoned
 from dago_cli.store.threads import ThreadFilter, ThreadRow
 
 MAX_PAGE = 100
@@ -60,12 +55,13 @@ def make_thread(call: Call, agent_id: str, wishes: NewThread) -> ThreadRow:
         thread_id = str(uuid.UUID(wishes.thread_id) if wishes.thread_id else uuid.uuid4())
     except ValueError:
         raise invalid("thread_id must be a UUID.") from None
-    with call.workspace.database.write() as db:
-        if wishes.if_exists == "do_nothing" and (thread := threads.find(db, thread_id)):
-            return thread
-        require_unpaused(db, agent_id)
-        test, metadata = wishes.options.test_run, wishes.metadata
-        return threads.create(db, agent_id, thread_id=thread_id, test=test, metadata=metadata)
+    return call.threads.create(
+        agent_id,
+        thread_id,
+        test=wishes.options.test_run,
+        metadata=wishes.metadata,
+        exist_ok=wishes.if_exists == "do_nothing",
+    )
 
 
 def _create(call: Call) -> object:
@@ -76,9 +72,8 @@ def _create(call: Call) -> object:
 
 
 def _get(call: Call) -> object:
-    with _reading(call) as db:
-        thread = threads.get(db, call.params["thread_id"])
-        return _detail(db, thread) if call.api == "fleet" else _document(thread)
+    thread, state = call.threads.read(call.params["thread_id"])
+    return _detail(thread, state) if call.api == "fleet" else _document(thread)
 
 
 def _list(call: Call) -> object:
@@ -91,8 +86,7 @@ def _list(call: Call) -> object:
         test=call.flag("test_run"),
         after=read_cursor(call.query.get("cursor")),
     )
-    with _reading(call) as db:
-        rows = threads.select(db, wanted if flags else replace(wanted, limit=size + 1))
+    rows = call.threads.select(wanted if flags else replace(wanted, limit=size + 1))
     rows = [row for row in rows if all(has(row) == call.flag(n) for n, has in flags.items())]
     items = [
         {"title": row.prompt} | _document(row) | {"has_interrupts": bool(row.interrupts)}
@@ -104,30 +98,18 @@ def _list(call: Call) -> object:
 
 def _search(call: Call) -> object:
     body = call.body(_Search)
-    with _reading(call) as db:
-        named = (threads.find(db, str(thread_id)) for thread_id in body.ids)
-        found = [
-            thread
-            for thread in (filter(None, named) if body.ids else threads.select(db, ThreadFilter()))
-            if body.status in ("", thread.status)
-            and body.metadata.items() <= thread.metadata.items()
-        ]
-        found.sort(key=lambda thread: thread.updated_at, reverse=True)
-        return [
-            _detail(db, each) for each in found[body.offset :][: min(body.limit or 10, MAX_PAGE)]
-        ]
+    page = slice(body.offset, body.offset + min(body.limit or 10, MAX_PAGE))
+    found = call.threads.search([*map(str, body.ids)], body.status, body.metadata, page)
+    return [_detail(thread, state) for thread, state in found]
 
 
 def _count(call: Call) -> object:
     wanted = ThreadFilter(agent_id=call.query.get("agent_id") or None, test=False)
-    with _reading(call) as db:
-        return {"attention_count": sum(map(_needs_attention, threads.select(db, wanted)))}
+    return {"attention_count": sum(map(_needs_attention, call.threads.select(wanted)))}
 
 
 def _update(call: Call) -> object:
-    changes = _changes(call.json)
-    with call.workspace.database.write() as db:
-        return _document(threads.update(db, call.params["thread_id"], changes))
+    return _document(call.threads.update(call.params["thread_id"], _changes(call.json)))
 
 
 def _update_many(call: Call) -> object:
@@ -136,8 +118,7 @@ def _update_many(call: Call) -> object:
     results = []
     for thread_id in body.thread_ids:
         try:
-            with call.workspace.database.write() as db:
-                threads.update(db, thread_id, changes)
+            call.threads.update(thread_id, changes)
             results.append({"id": thread_id, "status": "success"})
         except DagoError as error:
             failure = {"status": "failure", "error_code": error.code, "message": error.message}
@@ -146,25 +127,16 @@ def _update_many(call: Call) -> object:
 
 
 def _delete(call: Call) -> None:
-    LocalThreads(call.workspace.database, call.actor).delete(call.params["thread_id"])
+    call.threads.delete(call.params["thread_id"])
 
 
 def _abandon_pause(call: Call) -> None:
-    database, thread_id = call.workspace.database, call.params["thread_id"]
-    with database.write() as db:
-        if threads.get(db, thread_id).status != "interrupted":
-            raise threads.conflict(f"Thread {thread_id} is not paused.", "not_paused")
-        LocalThreads(database, call.actor).cancel(thread_id)
+    call.threads.cancel_pause(call.params["thread_id"])
 
 
 def _changes(body: Mapping[str, Any]) -> dict[str, Any]:
     edit = checked(_ThreadEdit, body)
     return edit.metadata | ({"title": edit.title or None} if "title" in body else {})
-
-
-def _reading(call: Call) -> AbstractContextManager[Connection]:
-    fail_abandoned(call.workspace.database)
-    return call.workspace.database.read()
 
 
 def _document(thread: ThreadRow) -> dict[str, Any]:
@@ -173,9 +145,9 @@ def _document(thread: ThreadRow) -> dict[str, Any]:
     return {key: getattr(thread, key) for key in keys} | ({"title": title} if title else {})
 
 
-def _detail(db: Connection, thread: ThreadRow) -> dict[str, Any]:
-    state = {"values": threads.state(db, thread.id), "interrupts": thread.interrupts}
-    return _document(thread) | state | {"error": thread.error, "thread_id": thread.id}
+def _detail(thread: ThreadRow, state: Mapping[str, Any]) -> dict[str, Any]:
+    outcome = {"values": state, "interrupts": thread.interrupts, "error": thread.error}
+    return _document(thread) | outcome | {"thread_id": thread.id}
 
 
 def _is_pinned(thread: ThreadRow) -> bool:

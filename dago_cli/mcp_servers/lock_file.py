@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from dago_cli.core.documents import dig
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import normalised
 from dago_cli.core.hints import suggest
@@ -52,13 +53,17 @@ class LockedTool:
 def read_lock(root: Path) -> tuple[LockedTool, ...] | None:
     """None if the project has no lock."""
     path = root / LOCK_FILE
-    return _parse(path.read_bytes()) if path.exists() or path.is_symlink() else None
+    if path.is_file():
+        return _parse(path.read_bytes())
+    if path.exists() or path.is_symlink():
+        raise _invalid("is not a regular file")  # a pipe or a device might never end
+    return None
 
 
 def _parse(content: bytes) -> tuple[LockedTool, ...]:
     # People merge this file, so it is read as agent.json is: strictly, and with lines in errors.
     document = parse_json(LOCK_FILE, content)
-    version = document.get("version") if isinstance(document, dict) else None
+    version = dig(document, "version")
     if type(version) is not int or version < 1:
         raise _invalid("has no version")
     refuse_newer(LOCK_FILE, version, VERSION)
@@ -88,12 +93,10 @@ def _as_json(tool: LockedTool) -> dict[str, Any]:
 
 
 def _locked_tool(number: int, entry: object) -> LockedTool:
-    fields = entry if isinstance(entry, dict) else {}
     for key, kind in _FIELDS.items():
-        if not isinstance(fields.get(key), kind):
+        if not isinstance(dig(entry, key), kind):
             raise _invalid(f"has no valid `{key}` in tool {number}")
-    values: dict[str, Any] = {key: fields.get(key) for key in _FIELDS}
-    return LockedTool(**values)
+    return LockedTool(**{key: dig(entry, key) for key in _FIELDS})
 
 
 def _visible(text: str) -> str:

@@ -41,6 +41,12 @@ def test_a_newer_or_damaged_lock_is_an_error_and_not_an_absent_one(tmp_path, con
         read_lock(tmp_path)
 
 
+def test_a_lock_that_is_no_regular_file_is_not_opened(tmp_path):
+    (tmp_path / "tools.lock").mkdir()
+    with pytest.raises(DagoError, match=r"tools\.lock is not a regular file"):
+        read_lock(tmp_path)
+
+
 def test_a_lock_that_could_not_be_read_back_is_not_written(tmp_path):
     with pytest.raises(DagoError):
         write_lock(

@@ -56,7 +56,7 @@ def adopt(
             site = Site(replace(project, deployment_id=deployment_id), workspace, warn)
             return _bind(site, adopted, agent, confirm, on_disk)
     if is_new:
-        set_deployment_id(project.root, deployment_id, on_disk)
+        set_deployment_id(on_disk, deployment_id)
     return adopted
 
 
@@ -93,7 +93,7 @@ def _bind(
         confirm(plan_for(site, project.spec, agent))
         # The id goes first: an agent that carried an id which no project has would be lost.
         if adopted.id_written:
-            set_deployment_id(project.root, adopted.deployment_id, on_disk)
+            set_deployment_id(on_disk, adopted.deployment_id)
     # So does the pin: if the mark never arrives, it stops a deploy from making a second agent.
     if needed or site.pins.pin.agent_id != agent.id:
         pin = replace(site.pins.blank, agent_id=agent.id, revision=agent.revision)

@@ -96,12 +96,7 @@ class SyncPlan:
 
 
 def prepare_sync(
-    path: Path,
-    workspace: Workspace,
-    variables: Variables,
-    *,
-    prune: bool,
-    home: ProjectRef | None = None,
+    path: Path, workspace: Workspace, variables: Variables, *, prune: bool, home: ProjectRef | None
 ) -> SyncPlan:
     """Read the file, the variables and the workspace. `home` gives the environment, if any."""
     file = read_file(path)
@@ -123,11 +118,7 @@ def prepare_sync(
 
 
 def plan_sync(
-    wanted: Sequence[Wanted],
-    servers: Sequence[McpServer],
-    *,
-    prune: bool,
-    skipped: Collection[str] = (),
+    wanted: Sequence[Wanted], servers: Sequence[McpServer], *, prune: bool, skipped: Collection[str]
 ) -> SyncPlan:
     """Deletes come last, so that a sync that stops half-way has taken nothing away."""
     matches = _match(wanted, servers)

@@ -6,7 +6,8 @@ import os
 import stat
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
+from itertools import islice
 from pathlib import Path
 
 from dago_cli.core.errors import DagoError
@@ -63,14 +64,9 @@ def _name(entry: zipfile.ZipInfo) -> str:
 
 
 def _read_folder(source: Path) -> dict[str, bytes]:
-    found, sizes = {}, []
-    for path, size in _listing(source, source):
-        found[as_unicode(path.relative_to(source).as_posix())] = path
-        sizes.append(size)
-        if len(sizes) > MAX_FILES + 1:
-            break
-    _check_limits(source, sizes)
-    return {name: path.read_bytes() for name, path in found.items()}
+    sizes = dict(islice(_listing(source, source), MAX_FILES + 2))  # enough to be over the limit
+    _check_limits(source, sizes.values())
+    return {as_unicode(path.relative_to(source).as_posix()): path.read_bytes() for path in sizes}
 
 
 def _listing(source: Path, folder: Path) -> Iterator[tuple[Path, int]]:
@@ -89,7 +85,7 @@ def _listing(source: Path, folder: Path) -> Iterator[tuple[Path, int]]:
             raise UnsafePathError(label, "it is a link or a special file")
 
 
-def _check_limits(source: Path, sizes: Sequence[int]) -> None:
+def _check_limits(source: Path, sizes: Collection[int]) -> None:
     hint = "Remove what the agent does not need, and export it again."
     if len(sizes) > MAX_FILES + 1:  # config.json is not one of the agent's files
         raise _refused(source, f"it holds more than {MAX_FILES:,} files", hint)

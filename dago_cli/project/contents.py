@@ -10,7 +10,7 @@ from dago_cli.core.subagents import Subagent, render_subagent
 from dago_cli.core.tools import is_tools_file
 from dago_cli.project.agent_file import AGENT_FILE, check_subagent, is_subagent_name
 from dago_cli.project.checkout import is_lfs_pointer
-from dago_cli.project.findings import Findings, Flaw
+from dago_cli.project.findings import Findings
 from dago_cli.project.ignore import DAGOALLOW, DAGOIGNORE, Rules
 from dago_cli.project.jsonfile import read_json
 from dago_cli.project.leaks import find_leak
@@ -48,7 +48,8 @@ def read_contents(tree: ProjectTree, rules: Rules, findings: Findings) -> dict[s
     _check_skills(tree, files, findings)
     _render_subagents(tree, files, findings)
     for path in filter(is_tools_file, files):
-        _check_tools_file(path, files[path], findings)
+        if file := read_json(path, files[path], findings.about(path, plain_digest(files[path]))):
+            file.report(check_tools(file.value), findings)
     for path in filter(is_tools_file, tree.left_out):
         message = f"Its tools are not deployed: the file is {tree.left_out[path].reason}."
         findings.warn(path, message, _bring_back(path))
@@ -87,34 +88,12 @@ def _check_skills(tree: ProjectTree, files: dict[str, bytes], findings: Findings
             continue
         _require(path, tree, findings)
         text = _text(path, files, findings)
-        if text is not None and (name := _check_skill(path, text, findings)):
+        name = None if text is None else check_skill(path, text, findings.about(path, text))
+        if name and not findings.keeps(path, text):
             owner = owners.setdefault((folder.rpartition("/")[0], name), folder)
             if owner != folder:
                 message = f"{owner} has the same name, and an agent would see only one of them."
                 findings.error(path, message, "Give each skill its own `name`.")
-
-
-def _check_skill(path: str, text: str, findings: Findings) -> str | None:
-    if not findings.keeps(path, text):
-        return check_skill(path, text, findings)
-    check_skill(path, text, apart := Findings())
-    _add_as_kept(apart, findings)
-    return None
-
-
-def _check_tools_file(path: str, content: bytes, findings: Findings) -> None:
-    apart = Findings()
-    is_kept = findings.keeps(path, plain_digest(content))
-    file = read_json(path, content, apart if is_kept else findings)
-    _add_as_kept(apart, findings)
-    if file:
-        file.report(check_tools(file.value), findings)
-
-
-def _add_as_kept(apart: Findings, findings: Findings) -> None:
-    for problem in apart.problems:
-        add = findings.add_kept if problem.severity == "error" else findings.add
-        add(problem.path, Flaw((), problem.message, problem.fix, problem.severity), problem.line)
 
 
 def _render_subagents(tree: ProjectTree, files: dict[str, bytes], findings: Findings) -> None:
@@ -123,9 +102,9 @@ def _render_subagents(tree: ProjectTree, files: dict[str, bytes], findings: Find
         name = folder.partition("/")[2]
         if not is_subagent_name(name):
             message = "A subagent's name may hold only letters, digits, spaces, `_` and `-`."
-            is_kept = findings.keeps(f"{folder}/{PROMPT_FILE}", name)
-            add = findings.add_kept if is_kept else findings.add
-            add(folder, Flaw((), message, "Rename the folder."), None)
+            findings.about(f"{folder}/{PROMPT_FILE}", name).error(
+                folder, message, "Rename the folder."
+            )
         if (owner := owners.setdefault(name.casefold(), folder)) != folder:
             findings.error(folder, f"This differs from {owner} only in case.", "Rename one.")
         settings_path, prompt_path = f"{folder}/{AGENT_FILE}", f"{folder}/{PROMPT_FILE}"
@@ -170,8 +149,8 @@ def _require(path: str, tree: ProjectTree, findings: Findings) -> None:
             PROMPT_FILE: "with the instructions in it",
             SKILL_FILE: "with the skill's name and description as frontmatter",
         }[name]
-        add = findings.add_kept if findings.keeps(path, None) else findings.add
-        add(path, Flaw((), "This file is missing.", f"Create it, {content}.{whole}"), None)
+        fix = f"Create it, {content}.{whole}"
+        findings.about(path, None).error(path, "This file is missing.", fix)
 
 
 def _bring_back(path: str) -> str:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 from dago_cli.project.agent_file import AGENT_FILE, deployment_id
 from dago_cli.project.findings import Findings
-from dago_cli.project.git import find_repository, run_git
+from dago_cli.project.git import run_git
 from dago_cli.project.ignore import Rules
 from dago_cli.project.model import ProjectRef
 from dago_cli.project.text import MAX_SETTINGS_BYTES, read_bytes
@@ -20,7 +19,7 @@ _OWNED = ("skills", "subagents")
 def find_projects(folder: Path) -> list[Path]:
     """Every project in or under the folder, as real paths, in order. Links are not followed."""
     start = Path(os.path.realpath(folder))
-    rules = Rules(start, find_repository(start) or start, Findings())
+    rules = Rules(start)
     found = []
     for here, folders, files in os.walk(start):
         path = Path(here)
@@ -39,15 +38,6 @@ def find_projects(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def duplicate_ids(projects: Sequence[ProjectRef]) -> dict[str, list[Path]]:
-    """The ids that several of these projects hold, each with their folders."""
-    roots: dict[str, set[Path]] = {}
-    for project in projects:
-        if project.deployment_id:
-            roots.setdefault(project.deployment_id, set()).add(project.root)
-    return {key: sorted(folders) for key, folders in roots.items() if len(folders) > 1}
-
-
 def folders_sharing_id(ref: ProjectRef) -> list[Path]:
     """The other projects of the repository that hold this one's id, as a copied folder does."""
     if ref.repository is None or ref.deployment_id is None:
@@ -57,7 +47,7 @@ def folders_sharing_id(ref: ProjectRef) -> list[Path]:
 
 def folders_by_id(repository: Path) -> dict[str, list[Path]]:
     """The folders of a repository's projects, by the id that they hold."""
-    rules = Rules(repository, repository, Findings())
+    rules = Rules(repository)
     folders: dict[str, list[Path]] = {}
     for folder in sorted(_candidates(repository)):
         if _is_listed(folder, rules) and (identity := _id_in(folder)):
@@ -86,7 +76,6 @@ def _is_listed(folder: Path, rules: Rules) -> bool:
 def _id_in(folder: Path) -> str | None:
     content = read_bytes(AGENT_FILE, folder / AGENT_FILE, MAX_SETTINGS_BYTES, Findings())
     try:
-        document = json.loads(content or b"")
+        return deployment_id(json.loads(content or b""))
     except (ValueError, RecursionError):
         return None
-    return deployment_id(document) if isinstance(document, dict) else None

@@ -10,8 +10,7 @@ from pathlib import Path
 from dago_cli.core.files import FileChanges, normalised
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.project.findings import Findings
-from dago_cli.project.git import find_repository
-from dago_cli.project.ignore import DAGOIGNORE, Rules, as_native
+from dago_cli.project.ignore import DAGOIGNORE, as_native
 from dago_cli.project.journal import (
     FOLDER,
     PULLED,
@@ -26,7 +25,7 @@ from dago_cli.project.paths import UnsafePathError, check_collisions, check_port
 from dago_cli.project.patterns import exact_pattern
 from dago_cli.project.seen import HALF_DONE, Seen, changed_meanwhile, writing
 from dago_cli.project.sharing import Shared, shared_with
-from dago_cli.project.tree import ProjectTree, scan
+from dago_cli.project.tree import scan
 
 _NOTHING = (".git", ".DS_Store", FOLDER)
 _MOVE_IT = "Move what is there out of the way, then try again."
@@ -60,11 +59,11 @@ class Editor:
         self.was_empty = is_empty(folder)
         overlays = (path.name for path in self.root.glob("agent.*.json"))
         own = [*overlays, "agent.json", SCHEDULES_FILE, PULLED, KEPT, SKILLS_LOCK]
-        self._seen = Seen(self.root, [*_scan(self.root).files, *own])
+        self._seen = Seen(self.root, [*scan(self.root, Findings()).files, *own])
 
     def apply(self, files: FileChanges, own: FileChanges) -> list[str]:
         """Write and remove an agent's files and the project's `own`. Return what changed."""
-        before = _scan(self.root).files.keys()
+        before = scan(self.root, Findings()).files.keys()
         batch = self._plan(files, own, before)
         if not batch.steps and before >= {*batch.kept}:
             return []
@@ -121,7 +120,7 @@ class Editor:
 
     def _bring_back(self, paths: Collection[str]) -> bool:
         """Name in .dagoignore each of these that the loader would leave out."""
-        tree = _scan(self.root)
+        tree = scan(self.root, Findings())
         missing = [p for p in paths if p not in tree.files and (self.root / as_native(p)).exists()]
         if not missing or not tree.complete:  # validation reports a project that is over a limit
             return False
@@ -151,11 +150,6 @@ def _holds(root: Path, path: str, content: bytes | None) -> bool:
     if content is None or not real.is_file():
         return content is None and not real.exists()
     return normalised(real.read_bytes()) == normalised(content)
-
-
-def _scan(root: Path) -> ProjectTree:
-    findings = Findings()
-    return scan(root, Rules(root, find_repository(root) or root, findings), findings)
 
 
 def _check_new(root: Path, path: str, content: bytes, removals: Collection[str]) -> None:

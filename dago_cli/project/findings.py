@@ -31,6 +31,7 @@ class Findings:
     def __init__(self, kept: Kept | None = None) -> None:
         self.kept = kept or {}
         self._problems: dict[Problem, None] = {}
+        self._keeps_all = False
 
     def error(self, path: str, message: str, fix: str, line: int | None = None) -> None:
         self.add(path, Flaw((), message, fix), line)
@@ -38,7 +39,10 @@ class Findings:
     def warn(self, path: str, message: str, fix: str, line: int | None = None) -> None:
         self.add(path, Flaw((), message, fix, "warning"), line)
 
-    def add(self, path: str, flaw: Flaw, line: int | None) -> None:
+    def add(self, path: str, flaw: Flaw, line: int | None, *, kept: bool = False) -> None:
+        if flaw.severity == "error" and (kept or self._keeps_all):
+            message = f"Kept as it was pulled; otherwise an error: {flaw.message}"
+            flaw = flaw._replace(message=message, severity="warning")
         # Messages quote the user's text, which may hold a key.
         message, fix = (mask_keys(hide_url_secrets(text)) for text in (flaw.message, flaw.fix))
         self._problems[Problem(path, message, fix, line, flaw.severity)] = None
@@ -47,9 +51,13 @@ class Findings:
         """Whether a pull brought this very value, so that an error in it is only a warning."""
         return path in self.kept and value_digest(document, where) in self.kept[path]
 
-    def add_kept(self, path: str, flaw: Flaw, line: int | None) -> None:
-        message = f"Kept as it was pulled; otherwise an error: {flaw.message}"
-        self.add(path, flaw._replace(message=message, severity="warning"), line)
+    def about(self, path: str, document: object) -> Findings:
+        """Where to report on this value: here, but with errors as warnings if it is kept."""
+        if not self.keeps(path, document):
+            return self
+        lenient = Findings()
+        lenient._problems, lenient._keeps_all = self._problems, True
+        return lenient
 
     @property
     def has_errors(self) -> bool:
@@ -64,13 +72,8 @@ class Findings:
             raise self.failure(subject)
 
     def failure(self, subject: str = "The project") -> ProjectError:
-        return invalid(self.problems, subject)
-
-
-def invalid(problems: Iterable[Problem], subject: str = "The project") -> ProjectError:
-    problems = tuple(problems)
-    errors = sum(problem.severity == "error" for problem in problems)
-    return ProjectError(f"{subject} has {count(errors, 'error')}.", problems)
+        errors = sum(problem.severity == "error" for problem in self._problems)
+        return ProjectError(f"{subject} has {count(errors, 'error')}.", self.problems)
 
 
 def closest(word: str, choices: Iterable[str], *, cutoff: float = 0.7) -> str | None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from dago_cli.project.checkout import flattened_link, report_flattened_link
 from dago_cli.project.findings import Findings
+from dago_cli.project.git import find_repository
 from dago_cli.project.patterns import MAX_RULES, Effort, Patterns, count_rules, patterns_of
 from dago_cli.project.text import MAX_SETTINGS_BYTES, decode, read_bytes
 
@@ -34,10 +35,10 @@ class Verdict(NamedTuple):
 class Rules:
     """The ignore files that bear on a project. Paths are parts below `top`, the repository."""
 
-    def __init__(self, root: Path, top: Path, findings: Findings) -> None:
-        self.top = top
+    def __init__(self, root: Path, findings: Findings | None = None) -> None:
+        self.top = find_repository(root) or root
         self.home = self.parts(root)
-        self._findings = findings
+        self._findings = findings or Findings()
         self.effort = Effort()
         self._files: dict[tuple[Parts, str], Patterns] = {}
 

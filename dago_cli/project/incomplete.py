@@ -9,7 +9,6 @@ from pathlib import Path
 from dago_cli.core.errors import DagoError
 from dago_cli.core.words import first_few
 from dago_cli.project import gitfiles
-from dago_cli.project.findings import Findings
 from dago_cli.project.git import SUBMODULE_MODE, by_repository, read_index
 from dago_cli.project.ignore import Rules, as_unicode, unwanted
 from dago_cli.project.model import Project
@@ -29,7 +28,7 @@ def incomplete_checkout(project: Project, removed_paths: Iterable[str]) -> DagoE
     """The error, if a whole checkout would have some of these paths of the agent."""
     if project.repository is None:
         return None
-    rules = Rules(project.root, project.repository, Findings())
+    rules = Rules(project.root)
     places = {
         place_of(path, project.root, project.sources.links): path
         for path in removed_paths

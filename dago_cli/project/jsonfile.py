@@ -50,11 +50,9 @@ class JsonFile:
             where = flaw.where
             while where not in self.places:
                 where = where[:-1]
-            if flaw.severity == "error" and findings.keeps(self.label, self.value, where):
-                findings.add_kept(self.label, flaw, self.places[where].line)
-            else:
-                findings.add(self.label, flaw, self.places[where].line)
-                errors += flaw.severity == "error"
+            kept = findings.keeps(self.label, self.value, where)
+            findings.add(self.label, flaw, self.places[where].line, kept=kept)
+            errors += flaw.severity == "error" and not kept
         return not errors
 
 

@@ -59,14 +59,14 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
         findings.error(FOLDER, message, "Run that command again to finish it.")
         raise findings.failure()
     settings = _read_settings(root, repository, entries, env, findings)
-    rules = Rules(root, repository or root, findings)
+    rules = Rules(root, findings)
     for file in settings.files:
         check_for_keys(file.label, file.text.encode(), rules, findings)
     _check_neighbours(entries, findings)
     if "dago.toml" in entries and repository not in (None, root):
         fix = "Move it to the root of the repository."
         findings.warn("dago.toml", "dago does not read this here.", fix)
-    tree = scan(root, rules, findings)
+    tree = scan(root, findings, rules)
     if not tree.complete:
         raise findings.failure()
     files = read_contents(tree, rules, findings)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from dago_cli.core.documents import dig
 from dago_cli.project.jsonfile import parse_json
 
 URL_KEYS = ("url", "serverUrl", "httpUrl")
@@ -21,8 +22,7 @@ def read_servers(label: str, content: bytes) -> dict[str, Any] | None:
     document = parse_json(label, content)
     if not isinstance(document, dict):
         return None
-    settings = document.get("mcp")  # in VS Code's settings.json
-    nested = settings.get("servers") if isinstance(settings, dict) else None
+    nested = dig(document, "mcp", "servers")  # in VS Code's settings.json
     found = (document.get("mcpServers"), document.get("servers"), nested)
     servers = next((each for each in found if isinstance(each, dict)), None)
     # With no wrapper, only a server shows that this is the file meant: --prune trusts it.

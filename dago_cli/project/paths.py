@@ -11,7 +11,7 @@ from pathlib import Path
 from dago_cli.core.errors import DagoError
 from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import as_native
-from dago_cli.project.tree import MAX_DEPTH
+from dago_cli.project.tree import MAX_DEPTH, UNSENDABLE
 
 _RESERVED = (
     r"(?i)(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\..*)?|.*[. ]|.*[<>:\"|?*].*"
@@ -31,7 +31,7 @@ class UnsafePathError(DagoError):
 def check_inside(path: str) -> None:
     """Refuse a path that could lead out of the project on any system."""
     parts = path.split("/")
-    if re.search("[\\\\\x00-\x1f\x7f\ud800-\udfff]", path):
+    if UNSENDABLE.search(path):
         raise UnsafePathError(path, "it has a backslash or a control character")
     if re.match("/|[A-Za-z]:", path) or any(part in ("", ".", "..") for part in parts):
         raise UnsafePathError(path, "it is not a plain path inside the project")
@@ -71,6 +71,12 @@ def destination(root: Path, path: str) -> Path:
         reason = f"a link leads outside {top}, or into .git"
         raise UnsafePathError(path, reason, hint="Remove the link, then try again.")
     return real
+
+
+def read_existing(root: Path, path: str) -> bytes:
+    """What a write of this path would replace. Empty if there is no such file."""
+    real = destination(root, path)
+    return real.read_bytes() if real.is_file() else b""
 
 
 def _is_git(name: str) -> bool:

@@ -13,7 +13,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.words import first_few
 from dago_cli.project import schemas
 from dago_cli.project.agent_file import AGENT_FILE
-from dago_cli.project.discover import duplicate_ids
+from dago_cli.project.environments import overlay_names, read_policy
 from dago_cli.project.findings import Findings
 from dago_cli.project.jsonfile import parse_file
 from dago_cli.project.load import load_project, load_ref
@@ -56,8 +56,6 @@ def report_on(
 
 def with_environments(report: Report) -> Report:
     """The report, with a warning for each problem that only an `--env` would stop at."""
-    from dago_cli.project.environments import overlay_names, read_policy
-
     if report.ref is None:
         return report
     root, findings = report.ref.root, Findings()
@@ -74,14 +72,16 @@ def with_environments(report: Report) -> Report:
 
 def with_duplicates(reports: Sequence[Report]) -> list[Report]:
     """The reports, with an error on each project whose id another of them holds."""
-    shared = duplicate_ids([report.ref for report in reports if report.ref])
-    return [with_twins(r, shared.get((r.ref and r.ref.deployment_id) or "", ())) for r in reports]
+    roots: dict[str | None, set[Path]] = {}
+    for ref in (report.ref for report in reports if report.ref and report.ref.deployment_id):
+        roots.setdefault(ref.deployment_id, set()).add(ref.root)
+    return [with_twins(r, roots.get(r.ref.deployment_id, ())) if r.ref else r for r in reports]
 
 
 def with_twins(report: Report, folders: Iterable[Path]) -> Report:
     """The report, with an error if any of these folders, which hold its id, is another one."""
     root = report.ref.root if report.ref else report.folder
-    others = [Path(os.path.relpath(f, root)).as_posix() for f in folders if f != root]
+    others = [Path(os.path.relpath(f, root)).as_posix() for f in sorted(folders) if f != root]
     if not others:
         return report
     places = parse_file(AGENT_FILE, (root / AGENT_FILE).read_bytes()).places

@@ -14,7 +14,7 @@ from dago_cli.project import schemas
 from dago_cli.project.contents import check_for_keys
 from dago_cli.project.findings import Findings, Flaw, Where, closest, shortened
 from dago_cli.project.ignore import Rules
-from dago_cli.project.paths import destination
+from dago_cli.project.paths import read_existing
 from dago_cli.project.shapes import check_shape, newer_version
 from dago_cli.project.text import MAX_SETTINGS_BYTES, decode, read_bytes
 from dago_cli.project.tree import resolve_link
@@ -51,8 +51,7 @@ def schedule_edits(root: Path, changes: Mapping[str, Schedule | None]) -> dict[s
         return {}
     import tomlkit
 
-    path = destination(root, FILE)
-    text = path.read_bytes().decode("utf-8-sig") if path.is_file() else ""
+    text = read_existing(root, FILE).decode("utf-8-sig")
     document = tomlkit.parse(text.replace("\r\n", "\n"))
     tables = document.setdefault("schedule", tomlkit.aot())
     for name, schedule in changes.items():

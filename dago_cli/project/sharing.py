@@ -10,7 +10,7 @@ from typing import NamedTuple
 from dago_cli.project.discover import find_projects
 from dago_cli.project.findings import Findings
 from dago_cli.project.git import find_repository
-from dago_cli.project.ignore import Rules, as_native
+from dago_cli.project.ignore import as_native
 from dago_cli.project.tree import scan
 
 
@@ -30,17 +30,16 @@ def shared_with(root: Path, places: Iterable[Path]) -> Shared | None:
     anchors = {p: next(f for f in (p, *p.parents) if os.path.lexists(f)) for p in places}
     files, projects = set(), []
     for project in find_projects(top):
-        held = _places(project, top) if project != root else set()
+        held = _places(project) if project != root else set()
         if reached := {place for place, anchor in anchors.items() if anchor in held}:
             files |= reached
             projects.append(project)
     return Shared(sorted(files), projects) if projects else None
 
 
-def _places(project: Path, top: Path) -> set[Path]:
+def _places(project: Path) -> set[Path]:
     """The files that a project deploys, and the links and folders on the way to them."""
-    findings = Findings()
-    files = scan(project, Rules(project, top, findings), findings).files
+    files = scan(project, Findings()).files
     entries = {
         project / entry
         for path in map(Path, map(as_native, files))

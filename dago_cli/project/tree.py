@@ -24,7 +24,7 @@ _MAX_FOLDERS = 30_000
 AGENT_ENTRIES = ("agent.json", "AGENTS.md", "tools.json", "skills")
 PROJECT_ENTRIES = (*AGENT_ENTRIES, "subagents")
 STRAY = Verdict("not part of a skill or a subagent")
-_UNSENDABLE = re.compile("[\\\\\x00-\x1f\x7f\ud800-\udfff]")
+UNSENDABLE = re.compile("[\\\\\x00-\x1f\x7f\ud800-\udfff]")
 
 
 @dataclass
@@ -53,7 +53,8 @@ class _OverLimitError(Exception):
     fix: str = f"Remove what the agent does not need, or list it in {DAGOIGNORE}."
 
 
-def scan(root: Path, rules: Rules, findings: Findings) -> ProjectTree:
+def scan(root: Path, findings: Findings, rules: Rules | None = None) -> ProjectTree:
+    rules = rules or Rules(root, findings)
     walk = _Walk(rules, findings)
     try:
         walk.visit(_Folder((), root, rules.home))
@@ -152,7 +153,7 @@ class _Walk:
         left_out = verdict if verdict and verdict.reason else None
         if left_out and not reachable:
             self.tree.left_out[label + "/" * is_folder] = left_out
-        elif _UNSENDABLE.search(name):
+        elif UNSENDABLE.search(name):
             shown = label.encode(errors="backslashreplace").decode()
             message = "The name has a backslash, a control character or bytes that are not UTF-8."
             self.findings.error(shown, message, "Rename it.")

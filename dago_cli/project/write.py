@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,7 @@ from dago_cli.project.load import load_project
 from dago_cli.project.mcp_urls import unmap_urls
 from dago_cli.project.model import Project, ProjectRef
 from dago_cli.project.overlays import is_environment_name, overlay_file, overlay_with
-from dago_cli.project.paths import UnsafePathError, check_inside, destination
+from dago_cli.project.paths import UnsafePathError, check_inside, destination, read_existing
 from dago_cli.project.seen import Seen, changed_meanwhile
 from dago_cli.project.shapes import check_shape
 
@@ -42,14 +42,10 @@ def new_deployment_id() -> str:
     return os.urandom(16).hex()
 
 
-def set_deployment_id(folder: Path, deployment_id: str, seen: Seen | None = None) -> None:
-    """Give the project this id, changing no other byte of agent.json.
-
-    A caller that waits after reading the project passes what it had `seen` of that file.
-    """
-    seen = seen or Seen(folder, [AGENT_FILE])
+def set_deployment_id(seen: Seen, deployment_id: str) -> None:
+    """Give the project this id, changing no other byte of the agent.json that was `seen`."""
     seen.require_unchanged([AGENT_FILE])
-    path = destination(folder.resolve(), AGENT_FILE)
+    path = destination(seen.root.resolve(), AGENT_FILE)
     old = path.read_bytes()
     file, findings = parse_file(AGENT_FILE, old), Findings()
     shape = {"type": "object", "properties": {"extras": {"type": ["object", "null"]}}}
@@ -146,9 +142,11 @@ def _settings_edits(ref: ProjectRef, changes: Settings) -> dict[str, bytes]:
 
 
 def _file_edits(root: Path, files: FileChanges, mcp_urls: Mapping[str, str]) -> Edits:
-    _check_remote_paths(files)
     edits: Edits = {}
     for path, content in files.items():
+        check_inside(path)
+        if not is_managed(path):
+            raise UnsafePathError(path, "it is not one of the files that a project holds")
         if re.fullmatch(r"(?i)subagents/[^/]+/agent\.json", path):
             if content is not None:
                 raise UnsafePathError(path, "a project keeps the subagent's settings there")
@@ -157,17 +155,10 @@ def _file_edits(root: Path, files: FileChanges, mcp_urls: Mapping[str, str]) -> 
         elif content is None:
             edits[path] = b"" if path == "AGENTS.md" else None
         elif is_tools_file(path) and mcp_urls:
-            edits[path] = unmap_urls(path, normalised(content), mcp_urls, _read(root, path))
+            edits[path] = unmap_urls(path, normalised(content), mcp_urls, read_existing(root, path))
         else:
             edits[path] = content
     return edits
-
-
-def _check_remote_paths(paths: Iterable[str]) -> None:
-    for path in paths:
-        check_inside(path)
-        if not is_managed(path):
-            raise UnsafePathError(path, "it is not one of the files that a project holds")
 
 
 def _subagent_edits(root: Path, path: str, content: bytes | None) -> Edits:
@@ -193,15 +184,10 @@ def _subagent_edits(root: Path, path: str, content: bytes | None) -> Edits:
 
 
 def _read_object(root: Path, path: str) -> tuple[bytes, dict[str, Any]]:
-    content = _read(root, path)
+    content = read_existing(root, path)
     document = parse_json(path, content) if content else {}
     if not isinstance(document, dict):
         raise DagoError(
             f"{path} does not hold a JSON object.", hint=f"Run `{suggest('validate')}`."
         )
     return content, document
-
-
-def _read(root: Path, path: str) -> bytes:
-    real = destination(root, path)
-    return real.read_bytes() if real.is_file() else b""

@@ -14,7 +14,6 @@ from dago_cli.core.hints import suggest
 from dago_cli.project.contents import check_file
 from dago_cli.project.edits import Editor
 from dago_cli.project.findings import Findings
-from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import Rules, as_native
 from dago_cli.project.journal import SKILLS_LOCK
 from dago_cli.project.skills import SKILL_FILE, check_skill
@@ -62,8 +61,7 @@ class Shelf:
 
     def __init__(self, root: Path) -> None:
         self.root, self.locked, findings = root, read_skills_lock(root), Findings()
-        self._top = find_repository(root) or root
-        self._tree = scan(root, Rules(root, self._top, findings), findings)
+        self._tree = scan(root, findings)
         if not self._tree.complete:
             raise findings.failure()
         self._paths: dict[str, list[str]] = {}
@@ -117,7 +115,7 @@ class Shelf:
             p: real.stat().st_size for p, real in self._tree.files.items() if p != "agent.json"
         }
         findings = Findings()
-        rules = Rules(self.root, self._top, findings)
+        rules = Rules(self.root, findings)
         for change in changes:
             for path, content in change.files.items():
                 if content is None:

@@ -11,6 +11,7 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.files import digest
 from dago_cli.project.edits import editing
 from dago_cli.project.load import load_project, load_ref
+from dago_cli.project.seen import Seen
 from dago_cli.project.write import set_deployment_id, write_changes, write_project
 from tests.support.projects import edit_agent, make_project, skill, write_files
 
@@ -208,6 +209,6 @@ def test_markers_are_not_settings_to_write(root):
     ],
 )
 def test_setting_the_id_changes_no_other_byte(root, before, after):
-    set_deployment_id(write_files(root, {"agent.json": before}), "n")
+    set_deployment_id(Seen(write_files(root, {"agent.json": before}), ["agent.json"]), "n")
     expected = after.replace("ID", '"dago_deployment_id": "n"')
     assert (root / "agent.json").read_bytes() == expected.encode()

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any
 
+from dago_cli.core.documents import dig
 from dago_cli.core.mcp_rules import url_fault
 from dago_cli.core.subagents import Subagent
 from dago_cli.project.foreign.claude_memory import instructions
@@ -65,8 +66,7 @@ def _read_settings(new: Conversion) -> tuple[list[str], list[str]]:
     denied, disabled = [], []
     for path in _SETTINGS:
         settings = _object(new, path)
-        permissions = settings.get("permissions")
-        denied += _words(permissions.get("deny")) if isinstance(permissions, dict) else []
+        denied += _words(dig(settings, "permissions", "deny"))
         disabled += _words(settings.pop("disabledMcpjsonServers", None))
         if model := _model(new, path, settings.pop("model", None)):
             new.settings["model"] = model

@@ -14,7 +14,6 @@ from dago_cli.core.files import MAX_AGENT_BYTES, normalised
 from dago_cli.core.subagents import Subagent, render_subagent
 from dago_cli.project.agent_file import is_subagent_name
 from dago_cli.project.findings import Findings
-from dago_cli.project.git import find_repository
 from dago_cli.project.ignore import Rules, as_native, as_unicode, unwanted
 from dago_cli.project.jsonfile import dump_json
 from dago_cli.project.model import LeftOut
@@ -34,7 +33,7 @@ class Conversion:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._rules = Rules(self.root, find_repository(self.root) or self.root, Findings())
+        self._rules = Rules(self.root)
         self._names = self._bytes = 0
 
     def leave(self, what: str, reason: str) -> None:

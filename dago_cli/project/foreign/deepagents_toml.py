@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from dago_cli.core.documents import dig
 from dago_cli.core.subagents import Subagent
 from dago_cli.project.foreign.conversion import Conversion
 from dago_cli.project.foreign.parts import take_servers, take_skills
@@ -23,8 +24,8 @@ def convert(new: Conversion) -> None:
         "model": agent.model or _DEFAULT_MODEL,
     }
     # Another provider's sandbox has its own limits, which LangSmith's would not keep.
-    if isinstance(box := config.get("sandbox"), dict) and box.get("provider") == "langsmith":
-        del box["provider"]
+    if dig(config, "sandbox", "provider") == "langsmith":
+        del config["sandbox"]["provider"]
         scope = "agent" if _take(config, "sandbox", "scope") == "assistant" else "thread"
         new.settings["backend"] = {"type": "sandbox", "sandbox_config": {"scope": scope}}
     if "auth" in config:
@@ -50,11 +51,8 @@ def _take_subagent(new: Conversion, name: str) -> None:
 
 
 def _agent(new: Conversion, base: str, config: dict[str, Any]) -> Subagent:
-    model = _take(config, "agent", "model")
-    if not model:
-        model = ":".join(
-            filter(None, (_take(config, "model", key) for key in ("provider", "name")))
-        )
+    older = (_take(config, "model", key) for key in ("provider", "name"))
+    model = _take(config, "agent", "model") or ":".join(filter(None, older))
     parts = (_take(config, "agent", "system_prompt"), new.text(f"{base}AGENTS.md"))
     return Subagent(_take(config, "agent", "description"), model, "\n\n".join(filter(None, parts)))
 
@@ -76,6 +74,4 @@ def _config(new: Conversion, path: str) -> dict[str, Any]:
 
 
 def _take(config: dict[str, Any], table: str, key: str) -> str:
-    values = config.get(table)
-    is_text = isinstance(values, dict) and isinstance(values.get(key), str)
-    return str(config[table].pop(key)) if is_text else ""
+    return str(config[table].pop(key)) if isinstance(dig(config, table, key), str) else ""

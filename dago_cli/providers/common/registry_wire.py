@@ -57,8 +57,8 @@ def read_tools(wire: list[Any]) -> tuple[McpTool, ...]:
             input_schema=section(tool, "inputSchema"),
             annotations=section(tool, "annotations"),
         )
-        for tool in wire
-        if isinstance(tool, dict) and tool.get("name")
+        for tool in objects(wire)
+        if tool.get("name")
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from dago_cli.core.documents import Json
+from dago_cli.core.documents import Json, objects
 from dago_cli.core.runs import ToolCall
 from dago_cli.core.threads import Entry, ThreadStatus
 from dago_cli.providers.common import run_wire as wire
@@ -45,6 +45,5 @@ def entries_of(
 
 def _attachments(message: Json) -> list[str]:
     """Without these, a result that is only a picture would read as empty."""
-    content = message.get("content")
-    blocks = (b for b in content if isinstance(b, dict)) if isinstance(content, list) else ()
+    blocks = objects(message.get("content"))
     return [f"[{b.get('mime_type') or b.get('type')}]" for b in blocks if b.get("type") != "text"]

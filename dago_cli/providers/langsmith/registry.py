@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from time import sleep
 from typing import Any
 
 from dago_cli.core.agent import Health
+from dago_cli.core.documents import dig
 from dago_cli.core.errors import NotFoundError, OutcomeUnknownError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import (
@@ -102,12 +104,9 @@ class RemoteRegistry:
         )
 
     def delete(self, server: McpServer) -> None:
-        try:
-            self._session.request(
-                "DELETE", _path(server.id), idempotent=True, secrets=server.secrets
-            )
-        except NotFoundError:
-            return
+        path = _path(server.id)
+        with suppress(NotFoundError):
+            self._session.request("DELETE", path, idempotent=True, secrets=server.secrets)
 
     def tools(self, server: McpServer) -> Sequence[McpTool]:
         params = {"url": server.url, "force_refresh": "true"}
@@ -132,8 +131,7 @@ class RemoteRegistry:
         reply = self._session.request(
             "POST", path, body={}, idempotent=True, secrets=server.secrets
         )
-        fields = reply if isinstance(reply, dict) else {}
-        if provider := fields.get("oauth_provider_id") or fields.get("provider_slug"):
+        if provider := dig(reply, "oauth_provider_id") or dig(reply, "provider_slug"):
             return str(provider)
         raise _unexpected("an OAuth provider")
 

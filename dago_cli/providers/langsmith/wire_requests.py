@@ -26,11 +26,6 @@ def file_entries(files: FileChanges) -> dict[str, dict[str, str] | None]:
     return {path: None if files[path] is None else file_entry(files[path] or b"") for path in files}
 
 
-def settings_json(settings: Settings, api: str) -> dict[str, Any]:
-    """The settings as the fields of an agent."""
-    return fields.overlay({}, {_spelt(key, api): value for key, value in settings.items()})
-
-
 def create_body(settings: Settings, files: Files, api: str) -> dict[str, Any]:
     """Only the prompt is typed: the server would render other typed fields in its own way."""
     if api == "fleet":
@@ -38,7 +33,7 @@ def create_body(settings: Settings, files: Files, api: str) -> dict[str, Any]:
         settings = {**settings, visibility: fields.effective(settings, visibility)}
         if _WRITERS in settings:  # both names, as `update` is deprecated and `write` is recent
             settings[fields.SHARED_USERS + "write"] = settings[_WRITERS]
-    body = settings_json(settings, api)
+    body = fields.overlay({}, {_spelt(key, api): value for key, value in settings.items()})
     others = dict(files)
     # An empty typed field counts as absent, and would make no file.
     if (prompt := as_text(files.get("AGENTS.md", b""))) and prompt.strip():

@@ -25,7 +25,7 @@ from dago_cli.store import runs, threads
 from dago_cli.store.holds import hold, read_settled
 from dago_cli.system.feed import Feed
 from dago_cli.workspace.agents import Warn
-from dago_cli.workspace.runs import Answers, Stream
+from dago_cli.workspace.runs import Answers, Runs, Stream
 
 if TYPE_CHECKING:
     from dago_cli.providers.local.inline import InlineRun
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
-class LocalRuns:
+class LocalRuns(Runs):
     def __init__(self, host: Host, folder: Path | None = None, warn: Warn = _log.debug) -> None:
         self._host = host
         self._database = host.database

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 from dago_cli.core.fields import Settings
 
@@ -36,6 +36,22 @@ class Deploy:
     source: str | None = None  # digest of the content before overlays and URL mapping
     reason: str | None = None  # what was given with --break-glass
     replacing: tuple[str, ...] = ()  # short digests of live schedules that it has yet to replace
+
+
+DEFAULTS = {field.name: field.default for field in fields(Deploy)}
+
+
+def read_deploy(entry: Mapping[str, Any]) -> Deploy:
+    """From a stored entry, which may leave defaults out. A bad field raises TypeError."""
+    given = {key: entry[key] for key in DEFAULTS if entry.get(key) is not None}
+    for key, value in given.items():
+        usual = {} if key == "settings" else DEFAULTS[key]
+        if isinstance(usual, tuple):
+            given[key] = tuple(map(str, value))
+        elif not isinstance(value, type(usual) if isinstance(usual, int | dict) else str):
+            raise TypeError(key)
+    given["time"] = datetime.fromisoformat(given["time"]).astimezone(UTC)
+    return Deploy(**given)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -71,10 +72,6 @@ class HttpReply:
         value = self.headers.get("retry-after", "").strip()
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
             return float(value)
-        if not value:
-            return None
-        from email.utils import parsedate_to_datetime
-
         try:
             moment = parsedate_to_datetime(value)
         except (ValueError, OverflowError):

@@ -8,15 +8,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from dago_cli.core.deploys import Deploy
+from dago_cli.core.deploys import DEFAULTS, Deploy, read_deploy
 from dago_cli.core.errors import DagoError
 from dago_cli.core.fields import EXTRAS, MARKERS, REPOSITORY, Settings
 from dago_cli.core.files import digest_json
-from dago_cli.providers.claude.api import moment
 from dago_cli.system.versioned import DamagedError, versioned
 
 VERSION = 1
@@ -28,7 +27,6 @@ ROOM = 16 - len(_OWN)  # for a project's `extras` and the record of its schedule
 
 VALUE_LENGTH = 512
 _ALL = "*"
-_DEFAULTS = {field.name: field.default for field in fields(Deploy)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +62,7 @@ class Stamp:
         entry = {
             key: value[:longest] if isinstance(value, str) else value
             for key, value in vars(self.deploy).items()
-            if key != "settings" and value != _DEFAULTS[key]
+            if key != "settings" and value != DEFAULTS[key]
         }
         rest = {key: value for key, value in vars(self).items() if value}
         document = {"v": VERSION, **rest, "deploy": entry}
@@ -79,7 +77,7 @@ def read_stamp(metadata: Mapping[str, str]) -> Stamp | None:
     try:
         with versioned(text, VERSION, name="the agent's stamp", key="v") as document:
             return Stamp(
-                deploy=_deploy(document["deploy"]),
+                deploy=read_deploy({**document["deploy"], "settings": {}}),
                 version=int(document["version"]),
                 digest=str(document["digest"]),
                 owned=tuple(document.get("owned", ())),
@@ -112,15 +110,3 @@ def extras_in(settings: Settings) -> dict[str, Any]:
 
 def as_settings(metadata: Mapping[str, str]) -> dict[str, str]:
     return {EXTRAS + key: value for key, value in metadata.items()}
-
-
-def _deploy(entry: dict[str, Any]) -> Deploy:
-    given = {key: entry[key] for key in _DEFAULTS.keys() & entry.keys()}
-    for key, value in given.items():
-        usual = _DEFAULTS[key]
-        if isinstance(usual, tuple):
-            given[key] = tuple(map(str, value))
-        elif not isinstance(value, type(usual) if isinstance(usual, int) else str):
-            raise TypeError(key)
-    given.update(time=moment(given["time"]), settings={})
-    return Deploy(**given)

@@ -6,10 +6,10 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, TypeVar
 
-from dago_cli.core.deploys import Deploy
+from dago_cli.core.deploys import Deploy, read_deploy
 from dago_cli.core.fields import Settings
 from dago_cli.providers.manifest.trees import SCHEDULES_PATH, Snapshot
 from dago_cli.system.versioned import DamagedError, versioned
@@ -71,7 +71,7 @@ def read_manifest(tree: Snapshot) -> Manifest | None:
 
 def _manifest(document: dict[str, Any]) -> Manifest:
     before = document.get("before")
-    deploys = tuple(_deploy(_typed(entry, dict)) for entry in document["deploys"])
+    deploys = tuple(map(read_deploy, document["deploys"]))
     if not deploys:
         raise ValueError("no deploys")
     return Manifest(
@@ -84,32 +84,6 @@ def _manifest(document: dict[str, Any]) -> Manifest:
         deploys=deploys,
         nonce=_optional(document, "nonce"),
         repository=_optional(document, "repository"),
-    )
-
-
-def _deploy(entry: dict[str, Any]) -> Deploy:
-    return Deploy(
-        id=_typed(entry["id"], str),
-        kind=_typed(entry["kind"], str),
-        time=datetime.fromisoformat(entry["time"]).astimezone(UTC),
-        by=_optional(entry, "by"),
-        git_commit=_optional(entry, "git_commit"),
-        git_dirty=bool(entry.get("git_dirty")),
-        path=_optional(entry, "path"),
-        content=_typed(entry["content"], str),
-        settings=_typed(entry["settings"], dict),
-        changed_settings=tuple(map(str, entry.get("changed_settings", ()))),
-        changed_files=_typed(entry.get("changed_files", 0), int),
-        replaced_commit=_optional(entry, "replaced_commit"),
-        replaced_revision=_optional(entry, "replaced_revision"),
-        restores=_optional(entry, "restores"),
-        undoes=_optional(entry, "undoes"),
-        finished=bool(entry.get("finished", True)),
-        verification=_optional(entry, "verification"),
-        checks_run=_typed(entry.get("checks_run", 0), int),
-        source=_optional(entry, "source"),
-        reason=_optional(entry, "reason"),
-        replacing=tuple(map(str, entry.get("replacing", ()))),
     )
 
 

@@ -75,6 +75,7 @@ def test_deploy_change_roll_back_and_remove(timed):
     assert plan["summary"] == "1 schedule to add, 1 schedule to change"
     timed("deploy").ok()
     assert timed.holds(LATER, SWEEP)
+    assert timed("history").ok().stdout.splitlines()[0].endswith("\tschedules.toml")
     assert timed("schedules", "list").ok().stdout.startswith("morning digest\t0 9 * * 1-5 UTC\t")
     timed("rollback", "--yes").ok()
     assert timed.holds(DIGEST)
@@ -281,6 +282,7 @@ def test_fleet_keeps_others_schedules_and_makes_dagos_once(timed, served):
     timed.deploy(LATER).ok()
     assert timed.holds(LATER)
     timed.deploy().ok()
+    assert timed("history").ok().stdout.splitlines()[0].endswith("\tschedules.toml")
     assert timed("schedules", "list").ok().stdout.startswith("morning digest (not dago's)\t0 1 ")
 
 

@@ -9,6 +9,7 @@ from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.change import Earlier
 from dago_cli.core.deploys import Deploy, HistoryEntry
 from dago_cli.core.errors import NoHistoryError
+from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.providers.claude.api import moment
 from dago_cli.providers.claude.schedule_record import read_record
 from dago_cli.providers.claude.seen import AgentView, log_of, owned_settings, summarise
@@ -81,11 +82,14 @@ def _differences(
 
     moved = {pin for _, pin in pins(version) ^ (pins(older) if older else set())}
 
-    def view(of: Version | None) -> tuple[dict[str, object], dict[str, bytes]]:
+    def view(of: Version | None) -> tuple[dict[str, object], dict[str, object]]:
         if of is None:
             return {}, {}
         team = sight.team(of, reads=moved.__contains__)
-        return {**summarise(of).settings, **oddities_of(team)}, files_of(team)
+        files: dict[str, object] = {**files_of(team)}
+        if schedules := read_record(of.metadata):
+            files[SCHEDULES_FILE] = schedules
+        return {**summarise(of).settings, **oddities_of(team)}, files
 
     (settings, files), (old_settings, old_files) = view(version), view(older)
     return _changed(settings, old_settings), _changed(files, old_files)

@@ -15,13 +15,14 @@ from dago_cli.commands.serve import database_option
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.roles import ROLES, Role
 from dago_cli.core.words import count
-from dago_cli.store.audit import read_audit
+from dago_cli.store.audit import AuditEntry, read_audit
 from dago_cli.store.backup import back_up, restore
 from dago_cli.store.database import Database
 from dago_cli.store.keys import ApiKey, KeyStore
 from dago_cli.store.location import open_database
 from dago_cli.store.sealing import Sealer
 from dago_cli.store.servers import ServerStore
+from dago_cli.ui.output import Output
 from dago_cli.ui.text import one_line, when
 
 
@@ -63,7 +64,7 @@ def add_key(
     key, secret = KeyStore(_open(database)).add(name, role, expires_at)
     app.out.note(("Added", "good"), f" the {role} key {name}. It is not shown again.")
     app.out.data({"key": secret.value, **_fields(key)})
-    app.out.line(secret.value)
+    app.out.verbatim(secret.value)
 
 
 @key_group.command("list", examples=["dago admin key list"])
@@ -76,8 +77,8 @@ def list_keys(app: App, database: str | None) -> None:
         ["name", "role", "status", "created", "expires"],
         [[k.name, k.role, k.status, when(k.created_at), when(k.expires_at) or "-"] for k in keys],
     )
-    if not keys and not app.out.as_json:
-        app.out.note("No keys yet. `dago admin key add NAME --role ROLE` makes one.")
+    if not keys:
+        app.out.remark("No keys yet. `dago admin key add NAME --role ROLE` makes one.")
 
 
 @key_group.command("revoke", examples=["dago admin key revoke ci"])
@@ -112,12 +113,10 @@ def audit(
     start = None if since is None else datetime.now(UTC) - since
     entries = read_audit(_open(database), limit=limit, actor=key, since=start)
     app.out.data({"entries": [asdict(entry) for entry in entries]})
-    app.out.table(
-        ["when", "key", "action", "subject", "detail"],
-        [[when(e.time), e.actor or "-", e.action, e.subject, e.detail or "-"] for e in entries],
-    )
-    if not entries and not app.out.as_json:
-        app.out.note("Nothing is recorded." if not (key or since) else "Nothing matches.")
+    for entry in entries:
+        _show_entry(app.out, entry)
+    if not entries:
+        app.out.remark("Nothing is recorded." if not (key or since) else "Nothing matches.")
 
 
 @command.command("backup", examples=["dago admin backup dago.backup"])
@@ -161,6 +160,19 @@ def rotate_secret(app: App, drop_unreadable: bool, database: str | None) -> None
         app.out.warn(f"The MCP server {name} lost its headers. Give them again.")
     app.out.data({"encrypted": sealed, "dropped": dropped})
     app.out.line(("Encrypted", "good"), f" the headers of {count(sealed, 'MCP server')}.")
+
+
+def _show_entry(out: Output, entry: AuditEntry) -> None:
+    """An id takes half of a terminal's width, so there the key and the detail go below it."""
+    time, key, detail = when(entry.time), entry.actor, entry.detail
+    if not out.is_terminal:
+        out.table([], [[time, key or "-", entry.action, entry.subject, detail or "-"]])
+        return
+    out.line(
+        (time, "dim"), (one_line(f"  {entry.action:<17}  "), "strong"), one_line(entry.subject)
+    )
+    if about := ", ".join(filter(None, [detail, key and f"with the key {key}"])):
+        out.line(" " * (len(time) + 2), one_line(about), indent=len(time) + 2)
 
 
 def _open(url: str | None) -> Database:

@@ -61,8 +61,7 @@ def run_adopt(
         app.out.line(f"Wrote the id {adopted.deployment_id} to agent.json. Commit that file.")
     if adopted.agent:
         state = "Bound" if adopted.bound else "Nothing to change: already bound"
-        text = f"{state} to {adopted.agent.name} ({adopted.agent.id})."
-        app.out.paragraph("", "", one_line(text))
+        app.out.line(one_line(f"{state} to {adopted.agent.name} ({adopted.agent.id})."))
     elif not adopted.id_written:
         app.out.line("Nothing to change: the project has an id, and no agent was named.")
     return adopted

@@ -53,8 +53,8 @@ def list_agents(app: App, name: str | None, workspace: str | None) -> None:
             "This list may be incomplete: the workspace limits what it lists for this key. "
             "--name narrows it."
         )
-    elif not agents and not app.out.as_json:
-        app.out.note(
+    elif not agents:
+        app.out.remark(
             f"No agent's name holds {name!r}."
             if name
             else f"No agents yet. `{suggest('deploy')}` makes one."

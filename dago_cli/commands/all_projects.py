@@ -165,7 +165,7 @@ def _orphans(opened: Repository, overview: Overview) -> Orphans:
 def _advise_pruning(out: Output, orphans: Sequence[Orphan]) -> None:
     if orphans:
         verb, them = ("has", "it") if len(orphans) == 1 else ("have", "them")
-        out.advise(
+        out.note(
             f"{count(len(orphans), 'live agent')} {verb} no project any more. "
             f"`{suggest('deploy --all --prune')}` retires {them}."
         )
@@ -177,7 +177,7 @@ def _add_pruned(out: Output, overview: Overview, pruned: Sequence[Pruned]) -> No
         if isinstance(result, DagoError):
             overview.add_failure(orphan.agent.name, result)
         else:
-            out.advise(one_line(f"Saved {orphan.label} in {shown_path(result)}"))
+            out.note(one_line(f"Saved {orphan.label} in {shown_path(result)}"))
             overview.add_agent(orphan.agent.name, [("pruned", "good"), "", orphan.agent.id])
             rows.append(orphan.as_json() | {"saved_to": result})
     overview.fields |= {"changed": bool(rows), "pruned": rows}

@@ -26,4 +26,4 @@ def command(app: App, shell: str) -> None:
     root = click.get_current_context().find_root().command
     script = completion(root, {}, "dago", "_DAGO_COMPLETE").source()
     app.out.data({"shell": shell, "script": script})
-    app.out.line(script)
+    app.out.verbatim(script)

@@ -60,9 +60,8 @@ def get(app: App, key: str) -> None:
     if entry.value is None:
         raise ConfigError(f"{key} is not set.", hint="See `dago config list`.", code="not_set")
     app.out.data(entry.as_json())
-    app.out.line(entry.value)
-    if not app.out.as_json:
-        app.out.note((f"Source: {entry.source}", "dim"))
+    app.out.verbatim(entry.value)
+    app.out.remark((f"Source: {entry.source}", "dim"))
 
 
 @command.command(
@@ -110,7 +109,7 @@ def _left_behind(app: App, key: str, endpoint: str | None, config: Config) -> di
     name = key.split(".")[1] if "." in key else None
     login = suggest("auth login", workspace=name)
     if endpoint:
-        app.out.note(f"A stored key stays with the old endpoint. For the new one: {login}")
+        app.out.note(f"A stored key stays with the old endpoint. For the new one:\n    {login}")
     return _unname_variable(app, key, config)
 
 
@@ -140,7 +139,7 @@ def unset(app: App, key: str) -> None:
         change_config({key: None, **also})
         if logged_in:
             logout = suggest("auth logout", workspace=name)
-            app.out.note(f"Its key is still stored. To remove it: {logout}")
+            app.out.note(f"Its key is still stored. To remove it:\n    {logout}")
     else:
         require_key(f"{key}.endpoint" if is_workspace else key)
     app.out.data({"key": key, "removed": present, "path": config.path})
@@ -151,7 +150,7 @@ def unset(app: App, key: str) -> None:
 def path(app: App) -> None:
     """Print where the config file is, or would be."""
     app.out.data({"path": config_file(), "exists": config_file().exists()})
-    app.out.line(str(config_file()))
+    app.out.verbatim(str(config_file()))
 
 
 def _effective(app: App, key: str) -> ConfigValue:

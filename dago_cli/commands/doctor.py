@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-import shutil
-import textwrap
 from dataclasses import asdict
 from pathlib import Path
 
@@ -72,19 +70,13 @@ def command(
 
 
 def _show(out: Output, finding: Finding, width: int) -> None:
-    indent = " " * (width + 8)
-    room = max(shutil.get_terminal_size().columns - len(indent), 30) if out.is_terminal else 10_000
-    lines = finding.message.splitlines() + (
-        f"fix: {finding.fix}".splitlines() if finding.fix else []
-    )
-    first, *rest = (part for line in lines for part in _wrapped(line, room))
+    indent = width + 8
+    text = finding.message + (f"\nfix: {finding.fix}" if finding.fix else "")
+    first, *rest = text.splitlines()
     status = (f"{finding.status:<6}", _STYLES[finding.status])
-    out.line(status, (f"{finding.check:<{width}}  ", "strong"), first)
+    out.line(status, (f"{finding.check:<{width}}  ", "strong"), first, indent=indent)
     for line in rest:
-        out.line(indent + line)
-
-
-def _wrapped(line: str, room: int) -> list[str]:
-    if line.startswith("    "):  # a command, to be copied whole
-        return [line[2:]]
-    return textwrap.wrap(line, room, break_long_words=False, break_on_hyphens=False) or [""]
+        if line.startswith("    "):  # a command, to be copied whole
+            out.verbatim(" " * indent, line[2:])
+        else:
+            out.line(" " * indent, line, indent=indent)

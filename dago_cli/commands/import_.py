@@ -63,7 +63,7 @@ def _report(app: App, folder: Path, export: Export, written: list[str]) -> None:
     if export.left_out:
         app.out.note(("Left out:", "dim"))
     for entry in export.left_out:
-        app.out.advise(one_line(f"  {entry.path} ({entry.reason})"))
+        app.out.note(one_line(f"  {entry.path} ({entry.reason})"))
     try:
         project = load_project(folder)
     except ProjectError as error:

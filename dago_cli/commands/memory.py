@@ -34,8 +34,8 @@ def list_files(app: App, **place: Any) -> None:
         ["path", "bytes", "updated"], ([f.path, str(f.size), when(f.updated_at)] for f in files)
     )
     app.out.data({"agent_id": agent.id, "files": [*map(vars, files)]})
-    if not files and not app.out.as_json:
-        app.out.advise(f"{one_line(agent.name)} remembers nothing.")
+    if not files:
+        app.out.remark(f"{one_line(agent.name)} remembers nothing.")
 
 
 @command.command("show", examples=["dago memory show /memories/notes.md"])
@@ -50,7 +50,7 @@ def show_file(app: App, path: str, **place: Any) -> None:
         app.out.line(f"A binary file of {count(len(content), 'byte')}. --json has it in base64.")
         fields = {"encoding": "base64", "content": base64.b64encode(content).decode()}
     else:
-        app.out.line(text.replace("\r\n", "\n").removesuffix("\n"))
+        app.out.verbatim(text.replace("\r\n", "\n").removesuffix("\n"))
         fields = {"encoding": "utf-8", "content": text}
     app.out.data({"agent_id": agent.id, "path": path, **fields})
 

@@ -30,7 +30,7 @@ def pause_command(app: App, **place: Any) -> None:
     cancelled = opened.pausing.pause(agent.id)
     show_cancelled(app.out, cancelled)
     app.out.line(("Paused ", "warn"), one_line(f"{agent.name} ({agent.id})"))
-    app.out.advise(f"`{suggest('agents resume', agent.id, agent=None)}` lets it run again.")
+    app.out.note(f"`{suggest('agents resume', agent.id, agent=None)}` lets it run again.")
     app.out.data({"id": agent.id, "name": agent.name, "paused": True, "cancelled": cancelled})
 
 

@@ -66,7 +66,7 @@ def _report(out: Output, folder: Path, result: PullResult, is_new: bool) -> None
     if is_new and result.environment:
         out.note(f"The agent belongs to an environment: use --env {one_line(result.environment)}.")
     if is_new and result.agent.mark is None:
-        out.advise(f"Next, run `{suggest('adopt')}` to bind the project to the agent.")
+        out.note(f"Next, run `{suggest('adopt')}` to bind the project to the agent.")
     try:
         out.problems(load_project(folder, env=result.environment).warnings)
     except ProjectError as error:
@@ -92,4 +92,4 @@ def _note_kept(out: Output, result: PullResult) -> None:
             f" What the agent has is from the deploy of {describe_deploy(latest)}. "
             "If this checkout is older, update it in git before you deploy."
         )
-    out.paragraph("Note: ", "accent", one_line(text))
+    out.line(("Note: ", "accent"), one_line(text))

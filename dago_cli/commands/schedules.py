@@ -36,10 +36,10 @@ def list_schedules(app: App, **place: Any) -> None:
     show_schedules(app.out, schedules)
     rows = [*map(schedule_fields, schedules)]
     app.out.data({"agent_id": agent.id, "schedules": rows, "note": part.note})
-    if not schedules and not app.out.as_json:
-        app.out.advise(f"{one_line(agent.name)} has no schedules. A deploy makes those in {FILE}.")
+    if not schedules:
+        app.out.remark(f"{one_line(agent.name)} has no schedules. A deploy makes those in {FILE}.")
     if part.note:
-        app.out.advise(part.note)
+        app.out.note(part.note)
 
 
 @command.command("run", examples=['dago schedules run "morning digest"'])
@@ -54,5 +54,5 @@ def run_schedule(app: App, name: str, **place: Any) -> None:
     app.out.status(f"Running {name}...")
     thread_id = fire_schedule(opened.schedules, agent.id, name)
     app.out.line(("Fired ", "good"), one_line(f"{name}, on thread {thread_id}"))
-    app.out.advise(f"To see how it went:\n    {suggest('threads show --follow', thread_id)}")
+    app.out.note(f"To see how it went:\n    {suggest('threads show --follow', thread_id)}")
     app.out.data({"agent_id": agent.id, "name": name, "thread_id": thread_id})

@@ -129,8 +129,8 @@ def _announce(app: App, options: ServeOptions, server: Server) -> None:
         }
     )
     if server.variables:
-        if app.out.is_terminal and not app.out.as_json:
-            app.out.note("To use it from another shell:")
+        if app.out.is_terminal:
+            app.out.remark("To use it from another shell:")
         # One write, so that a script that waits for the output never reads a part of it.
         exports = (f"export {name}={shlex.quote(v)}" for name, v in server.variables.items())
-        app.out.line("\n".join(exports))
+        app.out.verbatim("\n".join(exports))

@@ -55,7 +55,7 @@ def add(app: App, source: str, only: tuple[str, ...], yes: bool, folder: Path) -
         changes = shelf.to_add(origin, only, interactive=can_ask())
         _carry_out(app, editor, shelf, changes, ("Add", "Added"), yes=yes, force=False)
     if origin.login:
-        app.out.advise(
+        app.out.note(
             f"{SKILLS_LOCK} has the URL without its credentials. "
             "To update, git must find them itself, as with a credential helper."
         )
@@ -76,8 +76,8 @@ def list_skills(app: App, folder: Path) -> None:
     )
     skills = [{"name": n, "state": state, "origin": e and e.as_json()} for n, state, e in found]
     app.out.data({"skills": skills})
-    if not found and not app.out.as_json:
-        app.out.advise(f"The project has no skills. `{suggest('skills add SOURCE')}` copies some.")
+    if not found:
+        app.out.remark(f"The project has no skills. `{suggest('skills add SOURCE')}` copies some.")
 
 
 @command.command("update", examples=["dago skills update", "dago skills update refunds --yes"])

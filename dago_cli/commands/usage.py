@@ -52,6 +52,6 @@ def command(app: App, since: timedelta, by: Grouping, **place: Any) -> None:
     ]
     app.out.data(whole.as_json() | {"since": start, "by": by, "groups": groups, "note": usage.note})
     if usage.note:
-        app.out.advise(usage.note)
-    if not rows and not app.out.as_json:
-        app.out.advise(f"There were no runs since {when(start)}.")
+        app.out.note(usage.note)
+    if not rows:
+        app.out.remark(f"There were no runs since {when(start)}.")

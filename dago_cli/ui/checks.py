@@ -22,7 +22,7 @@ def show_checks(out: Output, results: Sequence[CheckResult]) -> None:
 def show_reply(out: Output, label: str, reply: str) -> None:
     out.line((f"      {one_line(label)}:", "dim"), "" if reply.strip() else " none")
     for line in reply.strip().splitlines():
-        out.line(("      | ", "dim"), line)
+        out.line(("      | ", "dim"), line, indent=8)
 
 
 def _show_check(out: Output, result: CheckResult) -> None:
@@ -51,6 +51,6 @@ def _show_run(out: Output, attempt: CheckAttempt) -> None:
         show_reply(out, "Reply", run.response)
     if run.tool_calls:
         calls = (call.name + " (failed)" * call.failed for call in run.tool_calls)
-        out.line(("      Calls: ", "dim"), one_line(", ".join(calls)))
+        out.line(("      Calls: ", "dim"), one_line(", ".join(calls)), indent=8)
     if run.thread_id:
         out.line((f"      Thread: {one_line(run.thread_id)}", "dim"))

@@ -82,7 +82,7 @@ def warn_if_unverified(out: Output, agent: Observed) -> None:
 
 
 def advise_applying(out: Output, command: str, plan_file: Path) -> None:
-    out.advise(f"Saved the plan. `{suggest(command, plan_file)}` applies exactly this.")
+    out.note(f"Saved the plan. `{suggest(command, plan_file)}` applies exactly this.")
 
 
 def short_revision(revision: str) -> str:

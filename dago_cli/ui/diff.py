@@ -31,7 +31,7 @@ def unified_diff(before: str | None, after: str | None, label: str) -> str:
 
 def print_diff(out: Output, diff: str) -> None:
     for number, line in enumerate(diff.split("\n")):
-        out.line((line, "strong" if number < 2 else _STYLES.get(line[:1], "")))
+        out.verbatim((line, "strong" if number < 2 else _STYLES.get(line[:1], "")))
 
 
 def show_diff(out: Output, before: str, after: str, label: str) -> None:

@@ -18,10 +18,10 @@ from dago_cli.core.errors import DagoError, Problem, ProjectError
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.ui.streams import discard
 from dago_cli.ui.text import one_line, plain
-from dago_cli.ui.wrapping import fill, wrapped
+from dago_cli.ui.wrapping import wrapped
 
 SCHEMA_VERSION = 1
-_INSET = " " * 6
+_INSET = 6
 
 _STYLES: Mapping[str, Mapping[str, Any]] = {
     "good": {"fg": "green"},
@@ -66,13 +66,16 @@ class Output:
         """Print JSON whether or not --json was given."""
         self._write(self.stdout, to_json(value) + "\n")
 
-    def line(self, *spans: Span) -> None:
-        """A line of the result for people."""
-        if not self.as_json:
-            self._write(self.stdout, _styled(self.stdout, spans) + "\n")
+    def line(self, *spans: Span, indent: int | None = None) -> None:
+        """A line of the result for people. A terminal gets it `wrapped`."""
+        self.piece(_fitted(self.stdout, spans, indent) + "\n")
+
+    def verbatim(self, *spans: Span) -> None:
+        """A line of the result that is there to be copied or compared, and is never wrapped."""
+        self.piece(_styled(self.stdout, spans) + "\n")
 
     def piece(self, safe_text: str) -> None:
-        """Part of a streamed result, which the caller has made safe."""
+        """Part of a result, which the caller has made safe."""
         if not self.as_json:
             self._write(self.stdout, safe_text)
 
@@ -81,13 +84,9 @@ class Output:
         if self.failure:
             raise DagoError("Stopped, because nothing takes the output.", code="output_closed")
 
-    def paragraph(self, label: str, style: str, message: str) -> None:
-        """A line of the result that a terminal may wrap at spaces."""
-        self.line(*_labelled(self.stdout, label, style, message))
-
     def detail(self, message: str, style: str = "") -> None:
-        """The same, set in below the line that it explains."""
-        self.line((fill(_INSET + message, _INSET) if self.is_terminal else _INSET + message, style))
+        """A line that is set in below the one that it explains."""
+        self.line(" " * _INSET, (message, style), indent=_INSET)
 
     def fields(self, rows: Iterable[tuple[str, Span | None]]) -> None:
         """Labelled values, aligned. Rows without a value are left out."""
@@ -99,10 +98,8 @@ class Output:
 
     def hanging(self, label: tuple[str, str], value: tuple[str, str]) -> None:
         """A value beside its label, with its later lines below its first."""
-        (text, style), indent = value, " " * len(label[0])
-        if self.is_terminal:
-            text = "\n".join(fill(line, margin=len(indent)) for line in plain(text).split("\n"))
-        self.line(label, (text.replace("\n", "\n" + indent), style))
+        (text, style), indent = value, len(label[0])
+        self.line(label, (text.replace("\n", "\n" + " " * indent), style), indent=indent)
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Span]]) -> None:
         """A table on a terminal; tab-separated rows with no header when piped."""
@@ -116,15 +113,16 @@ class Output:
             print_table(self.stdout, headers, cells, colour=has_colour(self.stdout))
         else:
             for row in cells:
-                self.line("\t".join(text for text, _ in row))
+                self.verbatim("\t".join(text for text, _ in row))
 
-    def note(self, *spans: Span) -> None:
+    def note(self, *spans: Span, indent: int | None = None) -> None:
         """Progress or advice."""
-        self._write(self.stderr, _styled(self.stderr, spans) + "\n")
+        self._write(self.stderr, _fitted(self.stderr, spans, indent) + "\n")
 
-    def advise(self, text: str) -> None:
-        """What to do next."""
-        self._labelled("", "", text)
+    def remark(self, *spans: Span) -> None:
+        """A note on what the JSON shows by itself, so --json leaves it out."""
+        if not self.as_json:
+            self.note(*spans)
 
     def status(self, text: str) -> None:
         """A passing line on a terminal, which the next output replaces."""
@@ -138,25 +136,22 @@ class Output:
     def warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            self._labelled("Warning: ", "warn", message)
+            self.note(("Warning: ", "warn"), message)
 
     def problems(self, problems: Iterable[Problem], *, folder: str = "") -> None:
         for problem in problems:
             style = "bad" if problem.severity == "error" else "warn"
             place = one_line(f"{folder}/{problem.place}" if folder else problem.place)
-            self._labelled(f"{place}: {problem.severity}: ", style, problem.message)
-            self._labelled("  fix: ", "dim", problem.fix)
+            self.note((f"{place}: {problem.severity}: ", style), problem.message)
+            self.note(("  fix: ", "dim"), problem.fix)
 
     def error(self, error: DagoError, *, folder: str = "") -> None:
         """Tell people about a failure. `error_fields` gives its JSON."""
         if isinstance(error, ProjectError):
             self.problems(error.problems, folder=folder)
-        self._labelled(f"Error in {one_line(folder)}: " if folder else "Error: ", "bad", str(error))
+        self.note((f"Error in {one_line(folder)}: " if folder else "Error: ", "bad"), str(error))
         if error.hint:
-            self.advise(error.hint)
-
-    def _labelled(self, label: str, style: str, message: str) -> None:
-        self.note(*_labelled(self.stderr, label, style, message))
+            self.note(error.hint)
 
     def _write(self, stream: TextIO, text: str) -> None:
         with self._lock:
@@ -208,8 +203,6 @@ def _styled(stream: TextIO, spans: Sequence[Span]) -> str:
     )
 
 
-def _labelled(stream: TextIO, label: str, style: str, message: str) -> tuple[Span, Span]:
-    text = label + message
-    if stream.isatty():
-        text = wrapped(text)
-    return (text[: len(label)], style), text[len(label) :]
+def _fitted(stream: TextIO, spans: Sequence[Span], indent: int | None) -> str:
+    text = _styled(stream, spans)
+    return wrapped(text, indent) if stream.isatty() else text

@@ -190,7 +190,7 @@ def _show_tool_changes(out: Output, plan: Plan, *, advise: bool) -> None:
     if advise and plan.tool_changes:
         out.line()
         lock = suggest("mcp-servers lock")
-        out.paragraph("", "", f"A deploy stops until `{lock}` accepts these tools.")
+        out.line(f"A deploy stops until `{lock}` accepts these tools.")
 
 
 def _drift_advice(plan: Plan) -> tuple[str, ...]:
@@ -208,4 +208,4 @@ def _show_section(out: Output, label: str, style: str, lines: Sequence[str]) -> 
     if lines:
         out.line()
     for line in lines:
-        out.paragraph(f"{label}: ", style, one_line(line))
+        out.line((f"{label}: ", style), one_line(line))

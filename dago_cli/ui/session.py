@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dago_cli.core.errors import DagoError
-from dago_cli.core.runs import Decision, Event, RunResult, ToolCall
+from dago_cli.core.runs import Decision, Event, RunResult, Text, ToolCall
 from dago_cli.core.usage import Tokens, by_model
 from dago_cli.ui.chat import ask_decision, next_line
 from dago_cli.ui.output import Output, error_fields
@@ -40,7 +40,7 @@ class Screen:
             for call in pause.calls:
                 show_waiting(self._out, call, pause.allows(call))
         if self._quiet and result.status == "completed":
-            self._out.line(result.response.replace("\r\n", "\n").rstrip("\n"))
+            self._transcript.show(Text(result.response.rstrip("\r\n") + "\n", True))
         if result.cut_off:
             self._out.warn("The reply was cut off at the model's token limit.")
 

@@ -102,21 +102,21 @@ def _advise_on_activity(out: Output, status: Status) -> None:
     if activity.paused:
         out.warn(f"The agent is paused, and takes no runs until `{suggest('agents resume')}`.")
     if activity.threads and any(activity.threads.values()):
-        out.advise(f"`{suggest('threads list')}` shows the threads.")
+        out.note(f"`{suggest('threads list')}` shows the threads.")
 
 
 def _advise(out: Output, status: Status) -> None:
     plan, deploy, pull = suggest("plan"), suggest("deploy"), suggest("pull")
     if not status.has_project:
         if status.plan.drift:
-            out.advise(f"`{suggest('history')}` shows the outside edits.")
+            out.note(f"`{suggest('history')}` shows the outside edits.")
     elif status.plan.verdict in ("refused", "blocked"):
         refusal = status.plan.refusals[0]
         out.warn(f"A deploy would stop. {refusal.message}")
-        out.advise(refusal.hint or f"`{plan}` shows more.")
+        out.note(refusal.hint or f"`{plan}` shows more.")
     elif status.state == "drifted":
-        out.advise(f"`{plan}` shows the outside edits, and `{pull}` brings them in.")
+        out.note(f"`{plan}` shows the outside edits, and `{pull}` brings them in.")
     elif status.state == "changes":
-        out.advise(f"`{plan}` shows the changes, and `{deploy}` makes them.")
+        out.note(f"`{plan}` shows the changes, and `{deploy}` makes them.")
     elif status.state == "not_deployed":
-        out.advise(f"`{deploy}` creates it.")
+        out.note(f"`{deploy}` creates it.")

@@ -95,7 +95,7 @@ class TranscriptView:
         )
         if thread.status == "paused" and not out.as_json:
             ways = [suggest("run --thread", thread.id, f) for f in ("--approve", "--reject")]
-            out.advise("\n    ".join(["To go on, run one of these:", *ways]))
+            out.note("\n    ".join(["To go on, run one of these:", *ways]))
 
     def _entry(self, entry: Entry) -> None:
         """Later lines are set in, so that no text can pass for an entry of its own."""

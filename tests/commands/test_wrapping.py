@@ -1,8 +1,15 @@
 """Text on a terminal breaks at spaces, and fits."""
 
-import pytest
+from pathlib import Path
 
-from tests.support.projects import make_project, write_files
+import click
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dago_cli.ui.transcript import FlowingText
+from dago_cli.ui.wrapping import width, wrapped
+from tests.support.projects import edit_agent, make_project, write_files
 
 REASON = "Refunds have been looping since noon, and staging is down for the afternoon"
 
@@ -46,6 +53,51 @@ def test_a_quoted_command_stays_on_one_line(dago, tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "60")
     again = dago("admin", "key", "add", "nightly-release-job", "--role", "read", terminal=True)
     assert "\n  `dago admin key revoke nightly-release-job`." in again.exits(1).stderr
+
+
+def test_a_long_path_breaks_after_a_slash_but_not_where_it_is_the_result(dago, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    path = "backups/of-the-workspace/nightly/the-first-one"
+    Path(path).parent.mkdir(parents=True)
+    shown = dago("admin", "backup", path, terminal=True).ok().stdout
+    assert shown.endswith("backups/\n  of-the-workspace/nightly/\n  the-first-one\n")
+    assert dago("config", "path", terminal=True).ok().stdout == dago("config", "path").stdout
+
+
+def test_a_setting_in_a_plan_and_an_id_in_the_audit_log_stay_readable(dago, tmp_path, monkeypatch):
+    monkeypatch.chdir(make_project(tmp_path / "shop"))
+    edit_agent(tmp_path / "shop", description=REASON)
+    shown = dago("plan", "--stat", terminal=True).ok().stdout
+    assert too_wide(shown) == [] and 'down for\n    the afternoon"' in shown
+    agent_id = dago("deploy", "--json").ok().json["agent_id"]
+    shown = dago("admin", "audit", terminal=True).ok().stdout
+    assert too_wide(shown) == [] and agent_id in shown
+    assert dago("admin", "audit").stdout.endswith(f"\t-\tcreate-agent\t{agent_id}\tshop\n")
+
+
+def test_colour_takes_no_room_and_no_row_becomes_a_runner_command():
+    assert click.unstyle(wrapped(click.style("x" * 80, fg="red"))) == "x" * 80
+    assert "\n" not in wrapped("x" * 79 + " ::error::y")
+    assert "\n" not in wrapped("https://example.com" + "/path" * 30)
+
+
+def flowed(pieces):
+    flow = FlowingText()
+    return "".join(map(flow.feed, pieces)) + flow.flush()
+
+
+def test_a_streamed_list_item_hangs_and_code_stays_whole():
+    code = f"```\n{REASON} {REASON}\n```\n"
+    assert flowed(f"{code}1. {REASON} today") == f"{code}1. {REASON}\n   today"
+
+
+@given(
+    st.lists(st.sampled_from(["refund", "é" * 30, "日本語" * 9, "a/" * 30, " ", "\n"]), max_size=20)
+)
+def test_a_streamed_reply_fits_and_loses_nothing(pieces):
+    shown = flowed(pieces)
+    assert "".join(shown.split()) == "".join("".join(pieces).split())
+    assert [row for row in shown.splitlines() if width(row.rstrip()) > 80] == []
 
 
 @pytest.mark.parametrize(

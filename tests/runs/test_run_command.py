@@ -42,6 +42,20 @@ def test_words_go_to_stdout_and_calls_to_stderr(run, model):
     assert (quiet.stdout, quiet.stderr) == ("Found it.\n", "")
 
 
+def test_a_reply_and_a_call_to_approve_fit_a_terminal(run, model, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    monkeypatch.setenv("NO_COLOR", "1")
+    text = "Every refund above the limit needs a second look by someone on the team."
+    model.play([Chunks(text), call("send", to="ops", body=text)], text)
+    result = run("Go.", terminal=True, input="n\n").ok()
+    rows = "Every refund above the limit needs a\nsecond look by someone on the team.\n"
+    assert result.stdout == rows * 2
+    assert '  body: "Every refund above the limit\n      needs a second' in result.stderr
+    model.play(text)
+    assert run("Go.", "--quiet", terminal=True).ok().stdout == rows
+    assert run("Go.").ok().stdout == f"{text}\n"
+
+
 def test_a_piped_prompt_and_the_json_result(run):
     result = run("--json", input="Two\r\nlines\r\n").ok().json
     assert result == {
@@ -127,7 +141,7 @@ def test_a_terminal_is_asked_about_each_call_in_full(run, model, mcp):
     long = "x" * 500
     model.play([call("send", query=long), call("send", query="b\x1b[2J")], "Done.")
     result = run("Go.", terminal=True, input="y\n\n").ok()
-    assert long in result.stderr and "\x1b[2J" not in result.output
+    assert long in "".join(result.stderr.split()) and "\x1b[2J" not in result.output
     assert mcp.calls == [("send", {"query": long})]
 
 

@@ -90,7 +90,7 @@ def command(
             raise
         ready = connection["status"] == "completed"
     elif not ready:
-        app.out.note(f"Sign in with: {suggest('mcp-servers connect', server.name)}")
+        app.out.note(f"Sign in with:\n    {suggest('mcp-servers connect', server.name)}")
     lists = ready and not no_tools and opened.agents.capabilities.lists_tools
     tools = _list_tools(app, registry, server) if lists else None
     app.out.data(result | {"connection": connection, "tools": tools})

@@ -82,7 +82,7 @@ def command(
                         raise
                     note = f"Skipped {action.name}: {error.message}"
                     plan = replace(plan, notes=(*plan.notes, note))
-                    app.out.advise(one_line(note))
+                    app.out.note(one_line(note))
                     continue
                 applied.append(action)
                 if server and action.headers:
@@ -105,7 +105,7 @@ def _sum_up(app: App, actions: Sequence[Action], dry_run: bool) -> None:
     else:
         app.out.line(("Synced", "good"), f" with {changes}.")
         for name in (action.name for action in actions if action.to_oauth):
-            app.out.advise(f"To sign in:\n    {suggest('mcp-servers connect', name)}")
+            app.out.note(f"To sign in:\n    {suggest('mcp-servers connect', name)}")
 
 
 def _show_plan(app: App, path: Path, plan: SyncPlan) -> None:
@@ -125,7 +125,7 @@ def _show_plan(app: App, path: Path, plan: SyncPlan) -> None:
     for name in plan.kept:
         app.out.line((f"    kept {one_line(name)}, which the file does not manage", "dim"))
     for note in plan.notes:
-        app.out.advise(one_line(note))
+        app.out.note(one_line(note))
     if plan.hidden:
         app.out.warn(
             f"The workspace hides the headers of {', '.join(plan.hidden)} from this key, so they "

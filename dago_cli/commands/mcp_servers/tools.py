@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-import shutil
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -85,7 +83,7 @@ def command(
     show_tools(app, tools)
     if snippet.entries:
         app.out.line("\nAdd this to tools.json, or run the command again with --write:")
-        app.out.line(to_json(snippet.as_json()))
+        app.out.verbatim(to_json(snippet.as_json()))
         if secret:
             app.out.warn(announcement("This snippet", name, secret))
 
@@ -135,9 +133,7 @@ def show_tools(app: App, tools: Sequence[McpTool]) -> None:
     if not app.out.is_terminal:
         app.out.table(["name", "access", "description"], rows)
         return
-    width = max(shutil.get_terminal_size().columns - 4, 20)
     for name, access, description in rows:
         app.out.line((one_line(name), "accent"), "  ", access)
-        for paragraph in plain(description).splitlines():
-            for line in textwrap.wrap(paragraph, width):
-                app.out.line(f"    {line}")
+        for paragraph in filter(str.strip, plain(description).splitlines()):
+            app.out.line(f"    {paragraph}", indent=4)

@@ -72,7 +72,7 @@ def list_command(
     )
     names = agent_names(opened.agents, agent)
     if threads.note:
-        out.advise(threads.note)
+        out.note(threads.note)
     if watch:
         try:
             for changed in watch_threads(threads, query):
@@ -86,10 +86,10 @@ def list_command(
     show_threads(out, found, names)
     rows = [thread_fields(t) | {"agent": names.get(t.agent_id or "")} for t in found]
     out.data({"threads": rows, "note": threads.note})
-    if len(found) == limit and not out.as_json:
-        out.advise("There may be more. --limit N lists them.")
-    elif not found and not out.as_json:
-        out.advise("No thread matches." if status or start else "There are no threads.")
+    if len(found) == limit:
+        out.remark("There may be more. --limit N lists them.")
+    elif not found:
+        out.remark("No thread matches." if status or start else "There are no threads.")
     return None
 
 

@@ -39,7 +39,7 @@ def cancel_command(app: App, thread_id: str | None, **place: Any) -> None:
         threads = opened.threads
         cancelled = cancel_runs(threads, agent.id if agent else None)
         if threads.note:
-            app.out.advise(threads.note)
+            app.out.note(threads.note)
     else:
         cancelled = [thread_id] * _threads_for(app, thread_id, **place).cancel(thread_id)
     show_cancelled(app.out, cancelled)
@@ -72,7 +72,7 @@ def delete_command(
         opened, agent = some_agents(app, **place)
         threads, before = opened.threads, datetime.now(UTC) - older_than
         if threads.note:
-            app.out.advise(threads.note)
+            app.out.note(threads.note)
         query = ThreadQuery(agent_id=agent.id if agent else None, before=before)
         if old := all_threads(threads, query):
             whose = one_line(agent.name) if agent else "any agent"

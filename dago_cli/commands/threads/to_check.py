@@ -38,5 +38,5 @@ def command(
     app.out.line(f'Added the check "{one_line(name)}" to {FILE}.')
     app.out.warn("A conversation can hold personal data. Read the check before you commit it.")
     command = suggest("test --draft --only", name, workspace=None)
-    app.out.advise(f"Add what it expects, such as `rubric` or `calls`. Then run:\n    {command}")
+    app.out.note(f"Add what it expects, such as `rubric` or `calls`. Then run:\n    {command}")
     app.out.data({"name": name, "file": project.root / FILE, "thread_id": transcript.thread.id})

@@ -1,6 +1,7 @@
 """Reading JSON in which any level may be missing, null or of another type."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 Json = Mapping[str, Any]
@@ -24,3 +25,13 @@ def section(value: Any, *keys: str) -> Json:
 def objects(value: Any) -> list[Json]:
     """The objects in what should be a list of them."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def read_time(value: Any) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        return None
+    if moment.year == 1:  # how Go writes a time that is not set
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

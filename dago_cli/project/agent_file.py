@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dago_cli.core import fields
-from dago_cli.core.documents import section
+from dago_cli.core.documents import dig, section
 from dago_cli.core.fields import Settings
 from dago_cli.project import schemas
 from dago_cli.project.findings import Flaw, closest
@@ -59,14 +59,14 @@ def is_subagent_name(name: str) -> bool:
 
 
 def deployment_id(document: Document) -> str | None:
-    value = section(document, "extras").get(schemas.DEPLOYMENT_ID)
+    value = dig(document, "extras", schemas.DEPLOYMENT_ID)
     return value.strip() or None if isinstance(value, str) else None
 
 
 def settings_of(document: Document) -> dict[str, Any]:
     """The settings of a valid document, in today's spellings."""
-    model = document.get("model") or section(document, "runtime", "model").get("model_id")
-    kind = section(document, "backend").get("type")
+    model = document.get("model") or dig(document, "runtime", "model", "model_id")
+    kind = dig(document, "backend", "type")
     backend: dict[str, Any] = {"type": "state" if kind == "default" else kind}
     if kind not in schemas.STATE_TYPES:
         scope = schemas.SANDBOX_TYPES.get(str(kind))
@@ -75,7 +75,7 @@ def settings_of(document: Document) -> dict[str, Any]:
             config |= {k: v for k, v in section(document, "backend", name).items() if v is not None}
         backend = {"type": "sandbox" if scope else kind, "sandbox_config": config}
     flat = fields.flatten({**document, "model": model and model.strip(), "backend": backend})
-    if writers := section(document, "permissions", "shared_users").get("write"):
+    if writers := dig(document, "permissions", "shared_users", "write"):
         flat[_UPDATE] = [*writers, *(user for user in flat.get(_UPDATE, ()) if user not in writers)]
     return {key: value for key, value in flat.items() if key not in fields.MARKERS}
 
@@ -119,7 +119,7 @@ def _backend_edits(document: Document, key: str, value: Any) -> dict[str, Any]:
 def _odd_timers(backend: Document) -> Iterator[Flaw]:
     for name in _SANDBOX_SECTIONS:
         for key in _TIMERS:
-            seconds = section(backend, name).get(key)
+            seconds = dig(backend, name, key)
             if type(seconds) is int and seconds > 0 and seconds % 60:
                 message = f"`{key}` is {seconds}, and Fleet counts it in multiples of 60."
                 fix = f"Write {seconds + -seconds % 60}, or another multiple of 60."

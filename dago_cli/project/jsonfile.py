@@ -27,6 +27,7 @@ class TextPlace:
     lead: int
     start: int
     end: int
+    commas: int = 0  # those directly inside it, so far
 
 
 @dataclass(frozen=True)
@@ -127,24 +128,25 @@ def _is_object(file: JsonFile, where: Where) -> bool:
 
 def _places(text: str) -> Iterator[TextPlace]:
     """Every value of a text that is known to be JSON, a repeated key's included."""
-    parents: list[tuple[TextPlace, list[int]]] = []  # each with the number of its items so far
+    parents: list[TextPlace] = []
     key: tuple[str, int, int] | None = None
     line, counted = 1, 0
     for token in re.finditer(_TOKEN, text):
         line += text.count("\n", counted, token.start())
         counted = token.start()
         if token[0] in ("}", "]"):
-            parents.pop()[0].end = token.end()
+            parents.pop().end = token.end()
         elif token[0] == ",":
-            parents[-1][1][0] += 1
-        elif parents and key is None and text[parents[-1][0].start] == "{":
+            parents[-1].commas += 1
+        elif parents and key is None and text[parents[-1].start] == "{":
             key = (json.loads(token[0]), line, token.start())
         else:
-            step, *start = key or (parents[-1][1][0] if parents else 0, line, token.start())
-            where = (*parents[-1][0].where, step) if parents else ()
-            place, key = TextPlace(where, start[0], start[1], *token.span()), None
+            index = parents[-1].commas if parents else 0
+            step, first_line, lead = key or (index, line, token.start())
+            where = (*parents[-1].where, step) if parents else ()
+            place, key = TextPlace(where, first_line, lead, *token.span()), None
             if token[0] in ("{", "["):
-                parents.append((place, [0]))
+                parents.append(place)
             yield place
 
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any
 
-from dago_cli.core.documents import objects, section
+from dago_cli.core.documents import objects, read_time, section
 from dago_cli.core.mcp import HEADERS, Headers, McpServer, McpTool, header_value
 
 
@@ -23,8 +22,8 @@ def read_server(wire: Mapping[str, Any]) -> McpServer:
         headers=read_headers(headers) if known else None,
         can_invoke=can_invoke,
         oauth_provider_id=str(wire.get("oauth_provider_id") or "") or None,
-        created_at=_time(wire.get("created_at")),
-        updated_at=_time(wire.get("updated_at")),
+        created_at=read_time(wire.get("created_at")),
+        updated_at=read_time(wire.get("updated_at")),
     )
 
 
@@ -69,10 +68,3 @@ def write_tool(tool: McpTool) -> dict[str, Any]:
         "inputSchema": tool.input_schema,
         "annotations": tool.annotations,
     }
-
-
-def _time(value: object) -> datetime | None:
-    try:
-        return datetime.fromisoformat(str(value))
-    except ValueError:
-        return None

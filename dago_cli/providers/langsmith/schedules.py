@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice, pairwise
 
-from dago_cli.core.documents import Json, dig
+from dago_cli.core.documents import Json, dig, read_time
 from dago_cli.core.errors import NotFoundError, UnsupportedError, UsageError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import LiveSchedule, Schedule
@@ -20,7 +20,6 @@ from dago_cli.providers.common.ticks import next_tick, ticks
 from dago_cli.providers.langsmith.http import VagueNotFoundError
 from dago_cli.providers.langsmith.pages import PAGE_SIZE, walk_pages
 from dago_cli.providers.langsmith.session import Session
-from dago_cli.providers.langsmith.wire import read_time
 
 MARK = " [dago]"
 SHORTEST_GAP = timedelta(minutes=5)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from time import monotonic, sleep
 
-from dago_cli.core.documents import Json, dig, objects
+from dago_cli.core.documents import Json, dig, objects, read_time
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.runs import ToolCall
@@ -30,7 +30,6 @@ from dago_cli.providers.langsmith.pages import PAGE_SIZE, walk_pages
 from dago_cli.providers.langsmith.runs import RemoteRuns
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.providers.langsmith.tasks import cancel_tasks
-from dago_cli.providers.langsmith.wire import read_time
 from dago_cli.system.tasks import each
 from dago_cli.workspace.agents import Agents
 

@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSummary, Health, ServerHealth
 from dago_cli.core.deploys import Commit
-from dago_cli.core.documents import Json, dig, objects
+from dago_cli.core.documents import Json, dig, objects, read_time
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.providers.manifest.trees import RemoteAgent, Snapshot
@@ -134,16 +133,6 @@ def read_items(document: Any, key: str) -> list[Any]:
         if isinstance(items, list | None):
             return items or []
     raise WireError(f"it has no list of `{key}`")
-
-
-def read_time(value: Any) -> datetime | None:
-    try:
-        moment = datetime.fromisoformat(value)
-    except (TypeError, ValueError):
-        return None
-    if moment.year == 1:  # how Go writes a time that is not set
-        return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _text(value: Any) -> str | None:

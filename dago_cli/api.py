@@ -33,12 +33,10 @@ def load_project(folder: str | os.PathLike[str] = ".", *, env: str | None = None
 
 def load_projects(folder: str | os.PathLike[str] = ".", *, env: str | None = None) -> list[Project]:
     """Every project in or under the folder. Raises ProjectError for the first that is not valid."""
-    from dago_cli.checks.names import check_warnings
+    from dago_cli.checks.reports import report_on_each
     from dago_cli.project.discover import find_projects
-    from dago_cli.project.reports import report_on, with_duplicates
 
-    roots = find_projects(Path(folder))
-    reports = with_duplicates([report_on(root, env, also=check_warnings) for root in roots])
+    reports = report_on_each(find_projects(Path(folder)), env)
     if broken := next((report for report in reports if not report.valid), None):
         raise ProjectError(f"The project {broken.folder} is not valid.", broken.problems)
     return [report.project for report in reports if report.project]

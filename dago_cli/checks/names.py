@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
-from dago_cli.checks.file import load_checks
 from dago_cli.checks.model import FILE, Check
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem
 from dago_cli.core.tools import tools_by_file
 from dago_cli.project.findings import closest
-from dago_cli.project.model import Project
 from dago_cli.runtime.blueprint import HARNESS_TOOLS, grants_of
 
 
@@ -42,12 +39,6 @@ def name_problems(checks: Sequence[Check], spec: AgentSpec) -> list[Problem]:
         for check in checks
         for message, fix in names.unknown_in(check)
     ]
-
-
-def check_warnings(folder: Path, project: Project | None) -> list[Problem]:
-    """For `validate`. Raises ProjectError if checks.toml is not valid."""
-    checks = load_checks(folder)
-    return name_problems(checks, project.spec) if checks and project else []
 
 
 def _nearest(name: str, known: set[str]) -> str:

@@ -1,4 +1,4 @@
-"""`--all`: plan, deploy and status for every project under a folder."""
+"""`--all`: opening every project under a folder, and showing their plans and deploys."""
 
 from __future__ import annotations
 
@@ -19,15 +19,14 @@ from dago_cli.deploy.opening import Opener
 from dago_cli.deploy.orphans import (
     Orphan,
     Orphans,
+    Pruned,
     find_orphans,
 )
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.preview import plan_project
-from dago_cli.deploy.prune import Pruned
 from dago_cli.deploy.repository import Repository, deploy_repository, open_repository
 from dago_cli.deploy.saved import SavedPlans
 from dago_cli.deploy.site import Site, env_is_missing
-from dago_cli.deploy.status import Status, read_status
 from dago_cli.project.load import load_home
 from dago_cli.system.paths import shown_path
 from dago_cli.ui import deployed as shown
@@ -36,7 +35,6 @@ from dago_cli.ui.output import Output, Span
 from dago_cli.ui.overview import Overview, ProjectRow
 from dago_cli.ui.plan import check_code, plan_fields, show_plan, summary, verdict_span
 from dago_cli.ui.progress import progress
-from dago_cli.ui.status import last_deploy, state_span, status_fields
 from dago_cli.ui.text import one_line
 
 
@@ -72,7 +70,7 @@ def plan_all(
     with progress(out, "Planning", len(opened.sites)) as advance:
         results = many.for_each(opened.sites, plan_project, jobs=jobs, on_end=advance)
     overview.add_projects(opened.sites, results, row)
-    orphans = _orphans(opened, overview)
+    orphans = add_orphans(opened, overview)
     for orphan in orphans.prunable:
         path = orphan.last_deploy and orphan.last_deploy.path
         cells: list[Span] = [("orphaned", "warn"), f"{path or 'its project'} is gone"]
@@ -81,32 +79,13 @@ def plan_all(
     if save_to and len(plans) == len(results):
         SavedPlans.of(opened.home.env, plans, orphans.ids).save(save_to)
     code = overview.show()
-    _advise_pruning(out, orphans.prunable)
+    advise_pruning(out, orphans.prunable)
     if save_to and len(plans) < len(results):
         out.warn(f"{save_to} was not written, because not every project could be planned.")
     elif save_to:
         shown.advise_applying(
             out, f"deploy --all{' --prune' if orphans.ids else ''} --plan", save_to
         )
-    return code
-
-
-def status_all(out: Output, opened: Repository, jobs: int) -> int:
-    def row(site: Site, status: Status) -> ProjectRow:
-        shown.warn_of_health(out, status.health, site.ref.name)
-        health = shown.health_span(status.health) if status.plan.agent else ""
-        return ProjectRow(status_fields(status), [state_span(status), health, last_deploy(status)])
-
-    overview = Overview(out, ["state", "health", "deployed"])
-    with progress(out, "Reading", len(opened.sites)) as advance:
-        statuses = many.for_each(opened.sites, read_status, jobs=jobs, on_end=advance)
-    overview.add_projects(opened.sites, statuses, row)
-    orphans = _orphans(opened, overview)
-    for orphan in orphans.prunable:
-        last = shown.describe_deploy(orphan.agent.latest) if orphan.agent.latest else ""
-        overview.add_agent(orphan.agent.name, [("orphaned", "warn"), "", last])
-    code = overview.show()
-    _advise_pruning(out, orphans.prunable)
     return code
 
 
@@ -155,14 +134,14 @@ def _deployed_row(out: Output, options: Options, site: Site, deployed: Deployed)
     return ProjectRow(fields, [state, health, deployed.agent_id])
 
 
-def _orphans(opened: Repository, overview: Overview) -> Orphans:
+def add_orphans(opened: Repository, overview: Overview) -> Orphans:
     orphans = find_orphans(opened.home, opened.surveys, opened.warn)
     if opened.home.policy.repository:
         overview.fields |= orphans.as_json() | {"changed": bool(orphans.prunable)}
     return orphans
 
 
-def _advise_pruning(out: Output, orphans: Sequence[Orphan]) -> None:
+def advise_pruning(out: Output, orphans: Sequence[Orphan]) -> None:
     if orphans:
         verb, them = ("has", "it") if len(orphans) == 1 else ("have", "them")
         out.note(

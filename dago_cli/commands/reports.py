@@ -7,20 +7,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from dago_cli.checks.names import check_warnings
+from dago_cli.checks.reports import report_on_each
 from dago_cli.core.errors import DagoError
 from dago_cli.core.words import count
-from dago_cli.project.discover import find_projects, folders_sharing_id
+from dago_cli.project.discover import find_projects
 from dago_cli.project.model import Project
-from dago_cli.project.reports import Report, report_on, with_duplicates, with_twins
+from dago_cli.project.reports import Report
 from dago_cli.system.paths import shown_path
 from dago_cli.ui.output import Output
 from dago_cli.ui.project import show_left_out
-
-
-def report_on_one(folder: Path, env: str | None) -> Report:
-    report = report_on(folder, env, also=check_warnings)
-    return with_twins(report, folders_sharing_id(report.ref) if report.ref else ())
 
 
 def report_on_all(folder: Path, env: str | None) -> list[Report]:
@@ -32,7 +27,7 @@ def report_on_all(folder: Path, env: str | None) -> list[Report]:
             code="no_projects",
             details={"projects": []},
         )
-    return with_duplicates([report_on(root, env, also=check_warnings) for root in folders])
+    return report_on_each(folders, env)
 
 
 def load_all(out: Output, folder: Path, env: str | None, *, verbose: bool = False) -> list[Project]:

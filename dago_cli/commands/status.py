@@ -5,13 +5,20 @@ from pathlib import Path
 import click
 
 from dago_cli.commands import app as shared
-from dago_cli.commands.all_projects import open_all, status_all
+from dago_cli.commands.all_projects import add_orphans, advise_pruning, open_all
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.place import deployed_agent, place_options
+from dago_cli.deploy import many
 from dago_cli.deploy.history import live_revision
 from dago_cli.deploy.opening import Opener
-from dago_cli.deploy.status import read_agent_status, read_status
-from dago_cli.ui.status import show_status, status_fields
+from dago_cli.deploy.repository import Repository
+from dago_cli.deploy.site import Site
+from dago_cli.deploy.status import Status, read_agent_status, read_status
+from dago_cli.ui.deployed import describe_deploy, health_span, warn_of_health
+from dago_cli.ui.output import Output
+from dago_cli.ui.overview import Overview, ProjectRow
+from dago_cli.ui.progress import progress
+from dago_cli.ui.status import last_deploy, show_status, state_span, status_fields
 
 
 @click.command(
@@ -37,7 +44,7 @@ def command(
     """
     if every:
         shared.refuse_together("--all", agent=agent is not None)
-        return status_all(app.out, open_all(app, folder, env, workspace), jobs)
+        return _status_all(app.out, open_all(app, folder, env, workspace), jobs)
     if agent is None:
         site = Opener(app.workspace, workspace).site(app.project(folder, env), app.out.warn)
         opened, status = site.workspace, read_status(site)
@@ -48,3 +55,22 @@ def command(
     show_status(app.out, status, live_revision(opened, live) if live else None)
     app.out.data(status_fields(status))
     return None
+
+
+def _status_all(out: Output, opened: Repository, jobs: int) -> int:
+    def row(site: Site, status: Status) -> ProjectRow:
+        warn_of_health(out, status.health, site.ref.name)
+        health = health_span(status.health) if status.plan.agent else ""
+        return ProjectRow(status_fields(status), [state_span(status), health, last_deploy(status)])
+
+    overview = Overview(out, ["state", "health", "deployed"])
+    with progress(out, "Reading", len(opened.sites)) as advance:
+        statuses = many.for_each(opened.sites, read_status, jobs=jobs, on_end=advance)
+    overview.add_projects(opened.sites, statuses, row)
+    orphans = add_orphans(opened, overview)
+    for orphan in orphans.prunable:
+        last = describe_deploy(orphan.agent.latest) if orphan.agent.latest else ""
+        overview.add_agent(orphan.agent.name, [("orphaned", "warn"), "", last])
+    code = overview.show()
+    advise_pruning(out, orphans.prunable)
+    return code

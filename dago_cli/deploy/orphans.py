@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from dago_cli.core.agent import AgentSummary, Observed
 from dago_cli.core.deploys import Deploy
+from dago_cli.core.errors import DagoError
 from dago_cli.deploy.guards import FETCH_MORE
 from dago_cli.deploy.plan import drift_of
 from dago_cli.deploy.survey import Survey
@@ -47,6 +49,9 @@ class Orphan(NamedTuple):
             "git_commit": deploy and deploy.git_commit,
             "drifted": bool(drift_of(self.agent)),
         } | ({"reason": self.doubt} if self.doubt else {})
+
+
+Pruned = tuple[Orphan, Path | DagoError]  # where it was saved, or why it is kept
 
 
 class Orphans(NamedTuple):

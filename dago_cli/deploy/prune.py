@@ -11,7 +11,7 @@ from dago_cli.config.paths import data_dir
 from dago_cli.core.errors import DagoError, DriftError, RefusedError
 from dago_cli.core.files import digest_json
 from dago_cli.core.hints import suggest
-from dago_cli.deploy.orphans import Orphan, declared_environments, find_orphans
+from dago_cli.deploy.orphans import Orphan, Pruned, declared_environments, find_orphans
 from dago_cli.deploy.plan import drift_of
 from dago_cli.deploy.pull import save_as_project
 from dago_cli.deploy.saved import SavedPlans
@@ -22,8 +22,6 @@ from dago_cli.project.edits import editing
 from dago_cli.project.model import ProjectRef
 from dago_cli.system.tasks import attempt
 from dago_cli.workspace.agents import Warn
-
-Pruned = tuple[Orphan, Path | DagoError]  # where it was saved, or why it is kept
 
 
 class Pruning:

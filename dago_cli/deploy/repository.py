@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from dago_cli.core.errors import DagoError
@@ -10,8 +11,7 @@ from dago_cli.deploy.deployed import Deployed
 from dago_cli.deploy.flow import Options
 from dago_cli.deploy.many import OnEnd, open_sites
 from dago_cli.deploy.opening import Opener
-from dago_cli.deploy.orphans import Orphans, was_emptied
-from dago_cli.deploy.prune import Pruned, Pruning
+from dago_cli.deploy.orphans import Orphans, Pruned, was_emptied
 from dago_cli.deploy.run import deploy_all, require_as_reviewed
 from dago_cli.deploy.saved import SavedPlans
 from dago_cli.deploy.site import Site
@@ -55,6 +55,11 @@ def deploy_repository(
     home, sites, surveys, warn = repository
     if saved:
         require_as_reviewed(sites, home.env, saved, options, jobs=jobs)
-    pruning = Pruning(home, surveys, options.confirm, warn, saved) if prune else None
-    results = deploy_all(sites, options, saved=saved, jobs=jobs, on_end=on_end)
-    return Rollout(results, pruning.orphans, pruning.carry_out()) if pruning else Rollout(results)
+    deploy = partial(deploy_all, sites, options, saved=saved, jobs=jobs, on_end=on_end)
+    if not prune:
+        return Rollout(deploy())
+    from dago_cli.deploy.prune import Pruning  # it loads the pull and the threads
+
+    pruning = Pruning(home, surveys, options.confirm, warn, saved)
+    results = deploy()
+    return Rollout(results, pruning.orphans, pruning.carry_out())

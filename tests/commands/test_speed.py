@@ -44,6 +44,14 @@ def test_an_unchanged_deploy_is_five_reads_at_most_and_imports_little(dago, serv
     assert len(served.requests) <= 5
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["plan", "deploy"])
+def test_all_loads_neither_pruning_nor_checks_where_there_are_none(dago, project, command):
+    dago("deploy").ok()
+    unneeded = ("deploy.prune", "deploy.pull", "ops.threads", "ops.activity", "checks.file")
+    assert imported(command, "--all") & {f"dago_cli.{name}" for name in unneeded} == set()
+
+
 def test_independent_reads_go_out_together(dago, served, api, project):
     dago("deploy").ok()
     together = threading.Barrier(5 if api == "fleet" else 4)

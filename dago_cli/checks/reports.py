@@ -1,0 +1,32 @@
+"""Validating projects with their checks, which the project's loader does not know."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from dago_cli.core.errors import Problem
+from dago_cli.project.discover import folders_sharing_id
+from dago_cli.project.model import Project
+from dago_cli.project.reports import Report, report_on, with_duplicates, with_twins
+
+
+def report_on_one(folder: Path, env: str | None) -> Report:
+    report = report_on(folder, env, also=_check_warnings)
+    return with_twins(report, folders_sharing_id(report.ref) if report.ref else ())
+
+
+def report_on_each(folders: Sequence[Path], env: str | None) -> list[Report]:
+    return with_duplicates([report_on(folder, env, also=_check_warnings) for folder in folders])
+
+
+def _check_warnings(folder: Path, project: Project | None) -> list[Problem]:
+    """Raises ProjectError if the file is not valid. What reads it is slow to load."""
+    if not os.path.lexists(folder / "checks.toml"):
+        return []
+    from dago_cli.checks.file import load_checks
+    from dago_cli.checks.names import name_problems
+
+    checks = load_checks(folder)
+    return name_problems(checks, project.spec) if checks and project else []

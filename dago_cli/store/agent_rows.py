@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +13,8 @@ from dago_cli.store.database import Connection, Row
 
 SORT_COLUMNS = {"created_at": "created_at", "updated_at": "updated_at", "name": "folded_name"}
 
-_HOLDS = "{} LIKE ? ESCAPE '!'"
+# The databases name their functions for a search differently, and SQLite limits a LIKE pattern.
+_HOLDS = "replace({0}, ?, '') <> {0}"
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def select(db: Connection, selection: Selection) -> list[Record]:
     order, beyond = ("DESC", "<") if selection.descending else ("ASC", ">")
     filters: list[tuple[str, Sequence[object]]] = [("TRUE", ())]
     if selection.name:
-        filters.append((_HOLDS.format("folded_name"), [_pattern(_folded(selection.name))]))
+        filters.append((_HOLDS.format("folded_name"), [_folded(selection.name)]))
     if selection.archived is not None:
         filters.append((f"archived_at IS {'NOT ' * selection.archived}NULL", ()))
     if selection.ids:
@@ -99,14 +99,9 @@ def carrier(db: Connection, document: Mapping[str, Any]) -> Record | None:
     rows = db.execute(
         f"SELECT * FROM agents WHERE archived_at IS NULL AND {_HOLDS.format('document')}"
         " ORDER BY created_at",
-        (_pattern(json.dumps(identity[0])),),
+        (json.dumps(identity[0]),),
     ).fetchall()
     return next((r for r in map(_record, rows) if identity_of(r.document) == identity), None)
-
-
-def _pattern(text: str) -> str:
-    """For `_HOLDS`."""
-    return "%" + re.sub("[!%_]", r"!\g<0>", text) + "%"
 
 
 def _record(row: Row) -> Record:

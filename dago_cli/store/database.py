@@ -12,6 +12,8 @@ from typing import Any, Protocol
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.store import schema
 
+_FIRST, _LAST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+
 
 class Row(Protocol):
     """A column is found by its name or by its place."""
@@ -99,7 +101,8 @@ def timestamp(db: Connection) -> str:
 
 def as_text(moment: datetime | None = None) -> str:
     """A time, by default the present, in the form that the tables hold and that sorts."""
-    moment = moment.astimezone(UTC) if moment else datetime.now(UTC)
+    # A time in year 1 or 9999 may lie beyond those years in UTC.
+    moment = min(max(moment, _FIRST), _LAST).astimezone(UTC) if moment else datetime.now(UTC)
     return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 

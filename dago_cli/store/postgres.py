@@ -12,6 +12,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import ProgramLimitExceeded
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from dago_cli.config.paths import data_dir
@@ -98,7 +99,8 @@ class PostgresDatabase(Database):
                 finally:
                     self._current.db = None
                 committing = begin != _READ
-        except psycopg.DataError as cause:  # such as text that holds a NUL
+        except (psycopg.DataError, ProgramLimitExceeded) as cause:
+            # Such as text that holds a NUL, or is too long for an index.
             message = f"The database cannot take a value: {_first_line(cause)}"
             raise WorkspaceError(message, code="invalid_request", status=400) from cause
         except (psycopg.OperationalError, psycopg.InternalError) as cause:

@@ -85,6 +85,7 @@ def test_a_piped_prompt_and_the_json_result(run):
         (["--thread", "t", "--approve", "--reason", "x"], "", "needs --reject"),
         (["--thread", "t", "--respond", " "], "", "is empty"),
         (["--thread", "t", "--respond", "x", "--reject"], "", "cannot be used with"),
+        (["Go.", "--max-steps", str(2**63)], "", "to 1,000,000,000"),
         *[(["Go.", "--timeout", bad], "", "above 0") for bad in ("0", "nan", "soon")],
     ],
 )

@@ -45,7 +45,7 @@ class _Named(Body):
 class _ScheduleBody(_Named):
     cron: str = Field(max_length=256)
     prompt: str = Field(min_length=1)
-    timezone: str = "UTC"
+    timezone: str = Field(default="UTC", max_length=64)
     enabled: bool = True
 
 

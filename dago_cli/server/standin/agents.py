@@ -21,6 +21,7 @@ from dago_cli.store.history import Changes, Tree
 
 MAX_PAGE = 100
 MAX_FLEET_RESULTS = 500
+MAX_IDS = 10_000  # each is a value in one statement, and the databases limit those
 
 
 def list_agents(call: Call) -> object:
@@ -109,6 +110,8 @@ def _selection(call: Call) -> Selection:
         visibility = "tenant" if audience == "tenant" else None
         selection = replace(selection, owner=None, visibility=visibility)
     if ids := call.query.get("id"):
+        if ids.count(",") >= MAX_IDS:
+            raise invalid(f"id may name at most {MAX_IDS:,} agents.")
         selection = replace(selection, ids=tuple(ids.split(",")))
     if ids and "is_archived" not in call.query:
         return selection

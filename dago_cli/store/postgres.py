@@ -117,7 +117,7 @@ class PostgresDatabase(Database):
         stale = POOL_SIZE  # after the database restarts, each connection in the pool fails once
         while True:
             try:
-                connection = pool.getconn()
+                connection = pool.getconn(WAIT_SECONDS)
             except PoolTimeout:
                 if self._is_answering():
                     continue
@@ -149,7 +149,6 @@ class PostgresDatabase(Database):
                     kwargs={**self.options, "autocommit": True, "row_factory": _rows},
                     min_size=1,
                     max_size=POOL_SIZE,
-                    timeout=WAIT_SECONDS,
                     reconnect_timeout=2,  # the pool would otherwise back off for minutes
                     open=True,
                 )

@@ -11,6 +11,7 @@ from dago_cli.ops.talk import Conversation, run_agent
 from dago_cli.providers.table import connect
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.running import add_agent, by_role, gated_tools, register
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
 
@@ -112,12 +113,11 @@ def test_the_time_limit_stops_a_local_run_and_leaves_a_remote_one(workspace, ser
         with pytest.raises(TimeLimitError):
             list(workspace.runs.send(thread, agent, "Go.", timeout=0.3))
         if workspace.api == "local":
-            assert workspace.runs.thread(thread).status in ("error", "idle")
+            until(lambda: workspace.runs.thread(thread).status in ("error", "idle"))
             model.play("Next.")
             assert run_agent(workspace, agent, "Again.", thread_id=thread).response == "Next."
             return
-        while not model.asks:
-            release.wait(0.01)
+        until(lambda: model.asks)
         with pytest.raises(WorkspaceError, match="busy"):
             run_agent(workspace, agent, "Again.", thread_id=thread)
     finally:
@@ -133,7 +133,7 @@ def test_a_run_that_is_stopped_at_any_moment_frees_its_thread(served, model):
             thread = runs.create_thread(agent)
             with pytest.raises(TimeLimitError):
                 list(runs.send(thread, agent, "Go.", timeout=milliseconds / 1000))
-            assert runs.thread(thread).status in ("error", "idle")
+            until(lambda thread=thread: runs.thread(thread).status in ("error", "idle"))
     finally:
         release.set()
 

@@ -6,6 +6,7 @@ import signal
 import ssl
 import threading
 import time
+import uuid
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
@@ -16,6 +17,8 @@ from dago_cli.core.runs import Text
 from dago_cli.core.schedules import Schedule
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.ops.talk import Conversation
+from dago_cli.providers.langsmith import receiver
+from dago_cli.store.database import as_text
 from dago_cli.system.tasks import Task, each
 from tests.support.cluster import SECRET_KEY, Cluster
 from tests.support.model_server import call, delegate, steps
@@ -50,6 +53,7 @@ def gates(mcp):
 def open_cluster(tmp_path, mcp, model, gates, monkeypatch):
     """Gives the cluster and an agent whose `pay` needs approval."""
     monkeypatch.setenv("DAGO_SECRET_KEY", SECRET_KEY)
+    monkeypatch.setattr(receiver, "REJOIN_SECONDS", 300)  # a replica can be slow to start
 
     def open_(url, *arguments):
         cluster = Cluster(tmp_path, url, "--dead-after", "5", *arguments)
@@ -191,10 +195,31 @@ def test_a_frozen_replica_is_fenced_off_and_ticks_fire_once(open_cluster, postgr
 def metrics(cluster, replica):
     trust = ssl.create_default_context(cafile=cluster.certificate)
     url, key = f"https://127.0.0.1:{replica.port}/metrics", {"X-Api-Key": cluster.key.value}
-    return httpx.get(url, headers=key, verify=trust, trust_env=False).text
+    return httpx.get(url, headers=key, verify=trust, trust_env=False, timeout=60).text
 
 
-def test_on_sqlite_runs_queue_and_go_on_after_a_restart(open_cluster, model, mcp, gates):
+def moments_of(schedule_id, threads, since):
+    """When the ticks that made these threads were due, which a thread's id tells."""
+    seconds = range(int(since.timestamp()), int(time.time()) + 1)
+    moments = (datetime.fromtimestamp(second, UTC) for second in seconds)
+    by_id = {str(uuid.uuid5(uuid.UUID(schedule_id), as_text(m))): m for m in moments}
+    return [by_id[thread.id] for thread in threads if thread.prompt == "tick"]
+
+
+@pytest.fixture
+def receivers(monkeypatch):
+    """Those that clients have made. One can join its stream again once it has its run's id."""
+    made = []
+
+    def make(*given):
+        made.append(receiver.Receiver(*given))
+        return made[-1]
+
+    monkeypatch.setattr("dago_cli.providers.langsmith.runs.Receiver", make)
+    return made
+
+
+def test_on_sqlite_runs_queue_and_go_on_after_a_restart(open_cluster, model, mcp, gates, receivers):
     play_by_prompt(
         model,
         first=[call("search", query="slow")],
@@ -209,12 +234,15 @@ def test_on_sqlite_runs_queue_and_go_on_after_a_restart(open_cluster, model, mcp
         until(lambda: mcp.calls)
         loop = Asking(client, agent, "loop")
         until(lambda: "dago_runs_queued 1" in metrics(cluster, server))
+        until(lambda: sum(bool(each._run_id) for each in receivers) == 2)
+        began = datetime.now(UTC)
         client.schedules.put(agent, Schedule(name="often", cron="* * * * * *", prompt="tick"))
         until(lambda: client.schedules.list(agent)[0].last_run)
         assert len(model.asks) == 1
 
         server.process.terminate()
         assert server.process.wait(60) == 0
+        stopped = datetime.now(UTC)
         gates["slow"].set()
         time.sleep(3)  # ticks that are missed
         restarted = datetime.now(UTC)
@@ -222,9 +250,9 @@ def test_on_sqlite_runs_queue_and_go_on_after_a_restart(open_cluster, model, mcp
         assert first.reply() == "did slow"
         assert (loop.task.result(90).error.code, queries(mcp)["loop"]) == ("step_limit", 3)
         until(lambda: client.schedules.list(agent)[0].last_run > restarted)
-        client.schedules.remove(agent, "often")
-        ticks = client.threads.list(ThreadQuery(limit=1000)).threads
-        since = [thread for thread in ticks if thread.created_at > restarted]
-        assert len(since) <= (since[0].created_at - restarted).total_seconds() + 1
+        (often,) = client.schedules.list(agent)
+        due = moments_of(often.id, client.threads.list(ThreadQuery(limit=1000)).threads, began)
+        assert min(due) < stopped and max(due) > restarted
+        assert not [moment for moment in due if stopped < moment < restarted]
         queue = cluster.workspace.database.folder / "workspace-queue.db"
         assert queue.stat().st_mode & 0o077 == 0

@@ -61,7 +61,8 @@ def listed(workspace, **filters):
 def test_threads_are_found_by_agent_status_and_time(workspace, agent, plain, model):
     model.script = lambda ask: {"Send.": call("send", query="é")}.get(ask.prompt, Failure("no"))
     paused, failed = say(workspace, agent, "Send.").thread_id, say(workspace, plain).thread_id
-    middle = datetime.now(UTC)
+    ended = datetime.now(UTC)
+    middle = until(lambda: (now := datetime.now(UTC)) > ended and now)  # some clocks are coarse
     idle, test = (workspace.runs.create_thread(plain, test=test) for test in (False, True))
 
     assert listed(workspace) == [idle, failed, paused]

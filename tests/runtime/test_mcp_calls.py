@@ -67,11 +67,12 @@ def test_a_run_and_its_subagents_share_one_session_and_the_next_run_has_its_own(
     assert len(first) == len(second) == 1 and first != second
 
 
-def test_the_session_is_ended_with_the_run(local, model, server):
+def test_the_session_is_ended_with_the_run(local, model, server, monkeypatch):
+    monkeypatch.setattr(mcp_session, "_CLOSE_SECONDS", 60)
     model.play(call("send"), "Done.")
     run(local, server)
     headers = {"mcp-session-id": server.sessions[0], **server.required_headers}
-    assert httpx.delete(server.url, headers=headers).status_code == 404
+    assert httpx.delete(server.url, headers=headers, timeout=60).status_code == 404
 
 
 @pytest.mark.slow

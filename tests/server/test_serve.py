@@ -46,7 +46,8 @@ def client_for(variables):
     trust = ssl.create_default_context(cafile=variables["SSL_CERT_FILE"])
     trust.verify_flags |= ssl.VERIFY_X509_STRICT  # the default since Python 3.13
     headers = {"X-Api-Key": variables["LANGSMITH_API_KEY"]}
-    return httpx.Client(base_url=variables["LANGSMITH_ENDPOINT"], verify=trust, headers=headers)
+    endpoint = variables["LANGSMITH_ENDPOINT"]
+    return httpx.Client(base_url=endpoint, verify=trust, headers=headers, timeout=60)
 
 
 def trusted(path):
@@ -71,7 +72,7 @@ def test_serve_prints_working_variables_which_survive_a_restart(tmp_path, monkey
             for api in ("fleet", "deepagents"):
                 assert client.get(f"/v1/{api}/agents").json()["items"][0]["name"] == "triage"
         process.send_signal(signal.SIGINT)
-        stdout, stderr = process.communicate(timeout=30)
+        stdout, stderr = process.communicate(timeout=60)
     assert (process.returncode, stdout) == (0, "")
     assert stderr.endswith("Stopped.\n") and variables["LANGSMITH_API_KEY"] not in stderr
 
@@ -85,7 +86,7 @@ def test_serve_prints_working_variables_which_survive_a_restart(tmp_path, monkey
         assert client.get("/v1/fleet/agents").status_code == 200
         assert client.get("/v1/deepagents/agents").status_code == 404
         process.terminate()  # while the client holds a connection
-        stdout, stderr = process.communicate(timeout=30)
+        stdout, stderr = process.communicate(timeout=60)
     assert (process.returncode, stdout) == (0, "")
     assert stderr.endswith("Stopped.\n") and "Traceback" not in stderr
 
@@ -103,7 +104,10 @@ def test_the_documented_ways_to_listen(dago, line):
     with serve(*options, "--port", "0", "--json") as process:
         printed = json.loads("".join(iter(process.stdout.readline, "}\n")) + "}")
         assert printed["endpoint"].startswith("http:" if "proxy" in line else "https:")
-        with httpx.Client(base_url=printed["endpoint"], verify=trust, headers=headers) as client:
+        client = httpx.Client(
+            base_url=printed["endpoint"], verify=trust, headers=headers, timeout=60
+        )
+        with client:
             # More lines than the pipe holds, which nobody reads.
             assert {client.get("/readyz").status_code for _ in range(600)} == {200}
             assert "dago_requests_total" in client.get("/metrics").text

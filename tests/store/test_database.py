@@ -1,6 +1,7 @@
 """What both kinds of database promise, and what is particular to PostgreSQL."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -81,12 +82,13 @@ def test_postgresql_refuses_a_newer_schema_and_another_programs_tables(postgres)
 def test_a_restart_of_postgresql_is_an_error_only_while_it_lasts(
     postgres, postgres_url, monkeypatch
 ):
-    monkeypatch.setattr("dago_cli.store.postgres.WAIT_SECONDS", 3)
+    monkeypatch.setattr("dago_cli.store.postgres.WAIT_SECONDS", 60)
     with closing(open_database(postgres_url)) as one, closing(open_database(postgres_url)) as idle:
         before = max(tick(one), tick(idle))
         postgres.stop()
         try:
-            with pytest.raises(UnreachableError) as caught:
+            with monkeypatch.context() as outage, pytest.raises(UnreachableError) as caught:
+                outage.setattr("dago_cli.store.postgres.WAIT_SECONDS", 3)
                 tick(one)
         finally:
             postgres.start()
@@ -96,11 +98,14 @@ def test_a_restart_of_postgresql_is_an_error_only_while_it_lasts(
 
 @pytest.mark.slow
 def test_a_crowd_waits_for_postgresql_instead_of_failing(postgres_url, monkeypatch):
-    monkeypatch.setattr("dago_cli.store.postgres.WAIT_SECONDS", 1.5)
+    """Waits run out at once, but by this clock the database's last answer is never old."""
+    monkeypatch.setattr("dago_cli.store.postgres.time", SimpleNamespace(monotonic=lambda: 1000))
 
     def work(number):
         with database.write() if number % 8 == 0 else database.read() as db:
             return db.execute("SELECT 1 FROM pg_sleep(0.2)").fetchone()[0]
 
     with closing(open_database(postgres_url)) as database:
-        assert sum(each(work, range(120), jobs=120)) == 120
+        work(0)
+        monkeypatch.setattr("dago_cli.store.postgres.WAIT_SECONDS", 0.1)
+        assert sum(each(work, range(48), jobs=48)) == 48

@@ -269,7 +269,7 @@ class Served(_Server):
         """An httpx client with the key, for whole paths."""
         import ssl
 
-        options = {"headers": {"X-Api-Key": self.api_key}} | options
+        options = {"headers": {"X-Api-Key": self.api_key}, "timeout": 60} | options
         trust = ssl.create_default_context(cafile=self.cert)
         return httpx.Client(base_url=self.endpoint, verify=trust, trust_env=False, **options)
 

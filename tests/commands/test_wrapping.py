@@ -1,5 +1,6 @@
 """Text on a terminal breaks at spaces, and fits."""
 
+import os
 from pathlib import Path
 
 import click
@@ -60,7 +61,8 @@ def test_a_long_path_breaks_after_a_slash_but_not_where_it_is_the_result(dago, m
     path = "backups/of-the-workspace/nightly/the-first-one"
     Path(path).parent.mkdir(parents=True)
     shown = dago("admin", "backup", path, terminal=True).ok().stdout
-    assert shown.endswith("backups/\n  of-the-workspace/nightly/\n  the-first-one\n")
+    broken = "backups/\n  of-the-workspace/nightly/\n  the-first-one\n"
+    assert shown.endswith(broken.replace("/", os.sep))
     assert dago("config", "path", terminal=True).ok().stdout == dago("config", "path").stdout
 
 

@@ -6,7 +6,6 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +23,6 @@ _HINT = (
     "The job needs the permission `pull-requests: write`, which GitHub never gives to a fork's "
     "pull request. The input `comment: false` turns the comment off."
 )
-
-
-@dataclass(frozen=True)
-class _Comment:
-    id: int
-    login: str
 
 
 class _Refused(DagoError):
@@ -63,9 +56,9 @@ def post(job: Job, folder: Path, token: Secret | None, mark: str, markdown: str)
                 hint=f"Give actions/checkout `ref: refs/pull/{job.pull_request}/merge`.",
             )
         body = {"body": f"{mark}\n{markdown}"}
-        if own := github.own(list(github.marked(mark))):
+        if own := github.own(dict(github.marked(mark))):
             try:
-                github.ask("PATCH", f"{github.issues}/comments/{own.id}", json=body)
+                github.ask("PATCH", f"{github.issues}/comments/{own}", json=body)
                 return
             except _Refused as refusal:
                 if refusal.status != 404:  # someone has just deleted it
@@ -98,7 +91,8 @@ class _GitHub:
                 return commit
         return ""
 
-    def marked(self, mark: str) -> Iterator[_Comment]:
+    def marked(self, mark: str) -> Iterator[tuple[int, str]]:
+        """The id and the author of each comment that begins with the marker."""
         for page in range(1, _MAX_PAGES + 1):
             response = self.ask("GET", self.comments, params={"per_page": _PAGE_SIZE, "page": page})
             comments = _json(response)
@@ -108,18 +102,18 @@ class _GitHub:
                 match comment:
                     case {"id": int(number), "body": str(body), "user": {"login": str(login)}}:
                         if body.startswith(mark):
-                            yield _Comment(number, login)
+                            yield number, login
             if "next" not in response.links and len(comments) < _PAGE_SIZE:
                 return
 
-    def own(self, marked: list[_Comment]) -> _Comment | None:
+    def own(self, marked: dict[int, str]) -> int | None:
         """Anyone can copy the marker, and the token could edit their comment too."""
         if not marked:
             return None
         login = self._login(
-            apps=any(c.login.endswith("[bot]") and c.login != _JOB_LOGIN for c in marked)
+            apps=any(a.endswith("[bot]") for a in {*marked.values()} - {_JOB_LOGIN})
         )
-        return next((comment for comment in marked if comment.login == login), None)
+        return next((number for number, author in marked.items() if author == login), None)
 
     def _login(self, *, apps: bool) -> str:
         # Only a person's token may read /user. An app's can ask GraphQL who it is.

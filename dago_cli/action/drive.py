@@ -14,6 +14,7 @@ from dago_cli.action.outcome import Outcome, failure
 from dago_cli.action.workspace import InputApp, InputResolver, check_workspaces
 from dago_cli.commands.root import run
 from dago_cli.config.envfile import Warn
+from dago_cli.core.documents import dig
 from dago_cli.core.errors import DagoError
 from dago_cli.deploy.orphans import was_emptied
 from dago_cli.project.agent_file import AGENT_FILE
@@ -33,7 +34,7 @@ def perform(inputs: Inputs, job: Job) -> Outcome:
             return replace(validated, advice=_folder_advice(inputs))
     outcome = _prepare_and_run(inputs, job)
     if inputs.command == "plan":
-        if job.pull_request is not None and outcome.error_code == "missing_key":
+        if job.pull_request is not None and dig(outcome.document, "error", "code") == "missing_key":
             valid = validated or Outcome("validate", 0, {"schema_version": SCHEMA_VERSION}, "")
             document = {**valid.document, "skipped": "missing_key"}
             return replace(valid, document=document, advice=NO_PLAN)

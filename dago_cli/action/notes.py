@@ -54,9 +54,8 @@ def of_agents(outcome: Outcome) -> Iterator[Annotation]:
                 yield Annotation("notice", paragraph(said, "A deploy checks this again."))
             else:
                 yield Annotation("error", paragraph(said, guard["hint"]))
-    pruned = {agent["agent_id"] for agent in document.get("pruned", ())}
     for agent in (*document.get("orphans", ()), *document.get("mentioned", ())):
-        is_pruned = agent["agent_id"] in pruned
+        is_pruned = outcome.has_pruned(agent)
         yield Annotation("notice" if is_pruned else "warning", orphan_line(agent, is_pruned))
 
 

@@ -33,14 +33,13 @@ class Outcome:
     awaited: tuple[str, ...] = ()
 
     @property
-    def error_code(self) -> str | None:
-        return self.document["error"]["code"] if "error" in self.document else None
-
-    @property
     def entries(self) -> Sequence[Document]:
         """One result for each project."""
         projects: Sequence[Document] = self.document.get("projects", [self.document])
         return projects
+
+    def has_pruned(self, agent: Document) -> bool:
+        return any(a["agent_id"] == agent["agent_id"] for a in self.document.get("pruned", ()))
 
 
 def failure(command: str, error: DagoError) -> Outcome:

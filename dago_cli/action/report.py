@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dago_cli.action import markdown
 from dago_cli.action.advice import in_a_workflow
@@ -84,21 +84,16 @@ def _results(outcome: Outcome) -> Iterator[Block]:
     # Among thirty agents, the few that need a reviewer come first and the rest come last.
     notable = sorted(filter(_is_notable, document["projects"]), key=_urgency)
     quiet = [entry for entry in document["projects"] if not _is_notable(entry)]
-    yield Block("Agents with no project", _orphans(document), "diff")
+    orphans = (f"- {orphan_line(a, outcome.has_pruned(a))}" for a in document.get("orphans", ()))
+    yield Block("Agents with no project", _lines(orphans), "diff")
     yield Block("", _table(notable))
     for entry in notable:
         if "valid" not in entry:
             for block in _DESCRIBERS[outcome.command](entry):
                 label = f"{entry['dir']}/{block.label}" if block.detail else block.label
-                yield Block(label, block.text, block.language, block.detail)
+                yield replace(block, label=label)
     label = count(len(quiet), "other project") if notable else ""
     yield Block(label, _table(quiet), detail=bool(notable))
-
-
-def _orphans(document: Document) -> str:
-    pruned = {agent["agent_id"] for agent in document.get("pruned", ())}
-    agents = document.get("orphans", ())
-    return _lines(f"- {orphan_line(agent, agent['agent_id'] in pruned)}" for agent in agents)
 
 
 def _is_notable(entry: Document) -> bool:

@@ -16,12 +16,7 @@ from dago_cli.deploy import many
 from dago_cli.deploy.deployed import Deployed
 from dago_cli.deploy.flow import Options
 from dago_cli.deploy.opening import Opener
-from dago_cli.deploy.orphans import (
-    Orphan,
-    Orphans,
-    Pruned,
-    find_orphans,
-)
+from dago_cli.deploy.orphans import Orphan, Orphans, Pruned, find_orphans
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.preview import plan_project
 from dago_cli.deploy.repository import Repository, deploy_repository, open_repository

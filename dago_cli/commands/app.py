@@ -33,7 +33,7 @@ class App:
 
     def project(self, folder: Path, env: str | None, *, verbose: bool = False) -> Project:
         """Load a project, and print its warnings."""
-        from dago_cli.api import load_project
+        from dago_cli.project.load import load_project
         from dago_cli.ui.project import show_left_out
 
         project = load_project(folder, env=env)
@@ -66,15 +66,24 @@ class App:
         )
 
 
-class Command(click.Command):
-    """A command whose help ends with examples and which takes --json and --debug.
+class _WithExamples(click.Command):
+    def __init__(self, *args: Any, examples: list[str], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.examples = examples
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Examples" if len(self.examples) > 1 else "Example"):
+            formatter.write("".join(f"  {example}\n" for example in self.examples))
+
+
+class Command(_WithExamples):
+    """A command that takes --json and --debug.
 
     Its function gets the App first, and returns an exit code or None.
     """
 
-    def __init__(self, *args: Any, examples: list[str], **kwargs: Any) -> None:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.examples = examples
         self.params += [
             click.Option([flag], is_flag=True, expose_value=False, help=text)
             for flag, text in (
@@ -97,26 +106,11 @@ class Command(click.Command):
         assert self.callback is not None
         return self.callback(app, **ctx.params)
 
-    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        _format_examples(self.examples, formatter)
 
-
-class Group(click.Group):
+class Group(_WithExamples, click.Group):
     """A command with subcommands, which are made with `@group.command(examples=[...])`."""
 
     command_class = Command
-
-    def __init__(self, *args: Any, examples: list[str], **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.examples = examples
-
-    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        _format_examples(self.examples, formatter)
-
-
-def _format_examples(examples: list[str], formatter: click.HelpFormatter) -> None:
-    with formatter.section("Examples" if len(examples) > 1 else "Example"):
-        formatter.write("".join(f"  {example}\n" for example in examples))
 
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]

@@ -8,11 +8,12 @@ import click
 
 from dago_cli.commands.app import App, Group, dir_option, workspace_option, workspace_option_for
 from dago_cli.config import keychain, profiles, resolve
+from dago_cli.config.edit import change_config
 from dago_cli.config.file import load_config
 from dago_cli.config.logins import load_logins, remove_logins, save_login
 from dago_cli.config.profiles import Profile, chosen_name
-from dago_cli.config.signin import plan_login
-from dago_cli.config.values import check_key, check_url, same_endpoint
+from dago_cli.config.signin import overridden, plan_login, variable_in_use
+from dago_cli.config.values import check_key, check_url
 from dago_cli.config.variables import Variables
 from dago_cli.core.errors import AuthError, ConfigError, UsageError
 from dago_cli.core.hints import suggest
@@ -67,8 +68,6 @@ def login(
 
     It is only ever sent to the endpoint that it was stored for.
     """
-    from dago_cli.config.edit import change_config
-
     if click.get_current_context().args:
         raise UsageError(
             "This command takes no argument: a key there would stay in your shell's history.",
@@ -76,24 +75,24 @@ def login(
         )
     variables = Variables(Path.cwd(), warn=app.out.warn)
     name = _remote_name(workspace, variables)
-    plan = plan_login(name, endpoint, workspace_id, provider, variables, load_config())
-    profile, name = plan.profile, plan.profile.name
+    profile, changes = plan_login(name, endpoint, workspace_id, provider, variables, load_config())
+    name = profile.name
     if not insecure_storage:
         keychain.backend_name()  # fail before the user has fetched a key
     key = _read_key(profile.endpoint.value, with_token=with_token)
     _try_key(profile.target(key))
     stored = save_login(name, profile.endpoint.value, key, in_file=insecure_storage)
-    if plan.changes:
-        change_config(plan.changes)
+    if changes:
+        change_config(changes)
 
     app.out.data(_describe(profile) | {"key": {"kind": stored.kind, "source": stored.place}})
     app.out.line(("Logged in", "good"), f" to {profile.endpoint.value}.")
     app.out.fields(
         [("workspace", name and f"{name} (use it with -w {name})"), ("key", stored.place)]
     )
-    if dropped := [key for key, value in plan.changes.items() if value is None]:
+    if dropped := [key for key, value in changes.items() if value is None]:
         app.out.warn(f"Unset what belonged to the old endpoint: {', '.join(dropped)}.")
-    if reason := _overridden(profile, variables):
+    if reason := overridden(profile, variables):
         app.out.warn(f"This login is not used for now. {reason}")
 
 
@@ -134,17 +133,6 @@ def _try_key(target: Target) -> None:
             hint="Check the key and --endpoint. An organisation-wide key needs --workspace-id.",
             status=error.status,
         ) from error
-
-
-def _overridden(profile: Profile, variables: Variables) -> str | None:
-    try:
-        now = profiles.find_profile(profile.name, variables, load_config())
-        if not same_endpoint(now.endpoint.value, profile.endpoint.value):
-            return f"{now.endpoint.source} names another endpoint."
-        key = resolve.key_in_variables(now, variables)
-    except ConfigError as error:
-        return error.message
-    return f"{key.source} comes first." if key else None
 
 
 @command.command("status", examples=["dago auth status", "dago auth status -w staging"])
@@ -205,19 +193,8 @@ def logout(app: App, workspace: str | None, endpoint: str | None) -> None:
     for login in load_logins():
         if login.workspace == name:
             app.out.note(f"A key is still stored for {login.endpoint}; --endpoint removes it.")
-    if name is None and (notice := _variable_in_use(variables)):
+    if name is None and (notice := variable_in_use(variables)):
         app.out.warn(notice)
-
-
-def _variable_in_use(variables: Variables) -> str | None:
-    """A login leaves its endpoint in the config, and a variable's key now goes there."""
-    try:
-        profile = profiles.find_profile(None, variables, load_config())
-        key = resolve.key_in_variables(profile, variables)
-    except ConfigError:
-        return None
-    where = profile.endpoint.value
-    return f"{key.source} is still set, and is used for {where}." if key else None
 
 
 def _describe(profile: Profile) -> dict[str, Any]:

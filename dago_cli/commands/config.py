@@ -5,15 +5,14 @@ from pathlib import Path
 import click
 
 from dago_cli.commands.app import App, Group
+from dago_cli.config.edit import checked_value, require_key, set_key
 from dago_cli.config.effective import ConfigValue, all_values, value_of
 from dago_cli.config.file import Config, load_config
 from dago_cli.config.logins import load_logins
 from dago_cli.config.paths import config_file
-from dago_cli.config.values import same_endpoint
 from dago_cli.config.variables import Variables
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.hints import suggest
-from dago_cli.providers.table import DEFAULT
 
 
 @click.group(
@@ -50,8 +49,6 @@ def _short(source: str | None, config: Config) -> str:
 @click.argument("key")
 def get(app: App, key: str) -> None:
     """Print one effective value. Its source goes to standard error."""
-    from dago_cli.config.edit import require_key
-
     if key != "workspace":
         require_key(key)
     entry = _effective(app, key)
@@ -84,59 +81,28 @@ def set_(app: App, key: str, value: str) -> None:
 
     For `dago update`, it is update.manifest_base or update.public_key.
     """
-    from dago_cli.config.edit import change_config, checked_value
-
     value = checked_value(key, value)
-    before = load_config()
-    changes: dict[str, str | None] = {key: value}
-    if key.endswith("endpoint"):
-        changes |= _left_behind(app, key, value, before)
-    elif key.endswith(".provider") and before.entries.get(key, DEFAULT.name) != value:
-        changes |= _unname_variable(app, key, before)
-    change_config(changes)
-    app.out.data({"key": key, "value": value, "path": before.path})
+    if set_key(key, value, app.out.warn) and key.endswith("endpoint"):
+        login = suggest("auth login", workspace=key.split(".")[1] if "." in key else None)
+        app.out.note(f"A stored key stays with the old endpoint. For the new one:\n    {login}")
+    app.out.data({"key": key, "value": value, "path": config_file()})
     app.out.line(f"Set {key} to {value}.")
     now = _effective(app, key)
     if now.value not in (None, value):
         app.out.warn(f"For now it is {now.value} (source: {now.source}).")
 
 
-def _left_behind(app: App, key: str, endpoint: str | None, config: Config) -> dict[str, None]:
-    """Tell the user that keys stay with the old endpoint, and unname the variable with one."""
-    old = config.entries.get(key)
-    if not isinstance(old, str) or same_endpoint(old, endpoint or ""):
-        return {}
-    name = key.split(".")[1] if "." in key else None
-    login = suggest("auth login", workspace=name)
-    if endpoint:
-        app.out.note(f"A stored key stays with the old endpoint. For the new one:\n    {login}")
-    return _unname_variable(app, key, config)
-
-
-def _unname_variable(app: App, key: str, config: Config) -> dict[str, None]:
-    variable = key.rpartition(".")[0] + ".api_key_env"
-    if variable not in config.entries:
-        return {}
-    app.out.warn(f"Unsetting {variable} too, since it names the old endpoint's key.")
-    return {variable: None}
-
-
 @command.command("unset", examples=["dago config unset api", "dago config unset workspaces.old"])
 @click.argument("key")
 def unset(app: App, key: str) -> None:
     """Remove a key, or with workspaces.NAME a whole workspace."""
-    from dago_cli.config.edit import change_config, require_key
-
     config = load_config()
     table, _, name = key.partition(".")
     is_workspace = table == "workspaces" and "." not in name
     present = key in config.entries or (is_workspace and name in config.workspaces)
     if present:
-        also = _left_behind(app, key, None, config) if key.endswith("endpoint") else {}
-        if key.endswith(".provider") and config.entries[key] != DEFAULT.name:
-            also = _unname_variable(app, key, config)
         logged_in = is_workspace and any(login.workspace == name for login in load_logins())
-        change_config({key: None, **also})
+        set_key(key, None, app.out.warn)
         if logged_in:
             logout = suggest("auth logout", workspace=name)
             app.out.note(f"Its key is still stored. To remove it:\n    {logout}")

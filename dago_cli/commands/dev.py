@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import webbrowser
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.mcp_rules import is_loopback
 from dago_cli.project.load import load_project
 from dago_cli.runtime.blueprint import make_blueprint
+from dago_cli.studio.launch import GRAPH, dev_server
 
 
 @click.command("dev", cls=Command, examples=["dago dev", "dago dev --port 2025 --no-browser"])
@@ -36,10 +38,6 @@ def command(
 
     Every run reads the folder anew, and nothing is deployed. It runs until Ctrl-C.
     """
-    import webbrowser
-
-    from dago_cli.studio.launch import GRAPH, dev_server
-
     if not all(map(find_spec, ("langgraph_cli", "langgraph_api", "deepagents"))):
         raise MissingExtraError("dago dev", "dev")
     project = load_project(folder, env=env)

@@ -5,16 +5,12 @@ from pathlib import Path
 
 import click
 
-from dago_cli.commands.app import (
-    App,
-    Command,
-    project_options,
-    refuse_together,
-    yes_option,
-)
+from dago_cli.commands.app import App, Command, project_options, refuse_together, yes_option
+from dago_cli.commands.probe import run_probe
 from dago_cli.core.errors import DagoError
 from dago_cli.core.words import count
 from dago_cli.doctor.finding import Finding
+from dago_cli.doctor.run import diagnose
 from dago_cli.ui.output import Output
 
 _STYLES = {"ok": "good", "skip": "dim", "warn": "warn", "fail": "bad"}
@@ -45,13 +41,9 @@ def command(
     The output is safe to paste: it holds no key or header value, and of a URL only the host.
     """
     if probe:
-        from dago_cli.commands.probe import run_probe
-
         refuse_together("--probe", online=online)
         run_probe(app, folder, env, workspace, yes=yes)
         return
-    from dago_cli.doctor.run import diagnose
-
     findings = diagnose(folder, app.resolver, workspace=workspace, env=env, online=online)
     width = max(len(finding.check) for finding in findings)
     for finding in findings:

@@ -8,12 +8,7 @@ from typing import Any
 
 import click
 
-from dago_cli.commands.app import (
-    App,
-    Decorator,
-    project_options,
-    refuse_together,
-)
+from dago_cli.commands.app import App, Decorator, project_options, refuse_together
 from dago_cli.core.agent import AgentSummary, Observed
 from dago_cli.core.errors import UsageError
 from dago_cli.deploy.find import require
@@ -44,9 +39,8 @@ def deployed_agent(
         ref = load_ref(folder, env=env)
         site = Site(ref, app.workspace(workspace, ref), app.out.warn)
         return site.workspace, require(site), site
-    refuse_together("--agent", env=env, dir=folder != Path())
-    opened = app.workspace(workspace)
-    return opened, opened.agents.observe(find_agent(opened.agents, agent).id), None
+    opened, found = one_agent(app, agent, folder, env, workspace)
+    return opened, opened.agents.observe(found.id), None
 
 
 def one_agent(

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 
-from dago_cli.api import load_project
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.core.errors import ProjectError
@@ -12,6 +11,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.words import count, first_few
 from dago_cli.deploy.pull import PullResult, pull_into_project, pull_new_project
 from dago_cli.project.edits import editing
+from dago_cli.project.load import load_project
 from dago_cli.ui.deployed import describe_deploy
 from dago_cli.ui.output import Output
 from dago_cli.ui.project import ask_about_shared

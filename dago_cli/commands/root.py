@@ -34,7 +34,8 @@ class _Root(click.Group):
                 f" Did you mean '{c}'?" for c in get_close_matches(cmd_name, COMMANDS, 1)
             )
             ctx.fail(f"There is no command '{cmd_name}'.{guess}")
-        command: click.Command = import_module(f"dago_cli.commands.{COMMANDS[cmd_name][0]}").command
+        module = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
+        command: click.Command = import_module(f"dago_cli.commands.{module}").command
         return command
 
     def get_help(self, ctx: click.Context) -> str:
@@ -43,7 +44,7 @@ class _Root(click.Group):
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         return [
             CompletionItem(name, help=summary)
-            for name, (_, summary) in COMMANDS.items()
+            for name, summary in COMMANDS.items()
             if name.startswith(incomplete)
         ]
 
@@ -94,7 +95,7 @@ def _options_last(args: list[str]) -> list[str]:
     words: list[str] = []
     moved: list[str] = []
     rest = list(args)
-    while rest and not _is_command(words):
+    while rest and (not words or " ".join(words) in GROUPS):
         flag, equals, _ = rest[0].partition("=")
         if flag in _COMMON_OPTIONS:
             taken = 1 if equals else 1 + _COMMON_OPTIONS[flag]
@@ -104,10 +105,6 @@ def _options_last(args: list[str]) -> list[str]:
         else:
             words.append(rest.pop(0))
     return [*words, *moved, *rest]
-
-
-def _is_command(words: list[str]) -> bool:
-    return bool(words) and " ".join(words) not in GROUPS
 
 
 def _translated(cause: Exception) -> DagoError:

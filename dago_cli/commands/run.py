@@ -5,12 +5,7 @@ from pathlib import Path
 import click
 
 from dago_cli.checks.draft import Draft
-from dago_cli.commands.app import (
-    App,
-    Command,
-    project_options,
-    refuse_together,
-)
+from dago_cli.commands.app import App, Command, project_options, refuse_together
 from dago_cli.commands.durations import seconds
 from dago_cli.commands.place import agent_option
 from dago_cli.commands.running import draft_option, max_steps_option, require_draft_options

@@ -80,25 +80,15 @@ def command(
 
 
 def _source(base: str | None, key_file: str | None) -> tuple[str, Path]:
-    if base is not None and key_file is not None:
-        return base, Path(key_file).expanduser()
-
-    config = load_config()
-    base = config.update_manifest_base if base is None else base
-    key_file = config.update_public_key if key_file is None else key_file
+    base = load_config().update_manifest_base if base is None else base
+    key_file = load_config().update_public_key if key_file is None else key_file
     if base is None or key_file is None:
-        needed = [
-            (flag, setting)
-            for value, flag, setting in (
-                (base, "--manifest-base", "update.manifest_base URL"),
-                (key_file, "--public-key", "update.public_key PATH"),
-            )
-            if value is None
-        ]
+        needed = {"--manifest-base": "update.manifest_base URL"} if base is None else {}
+        needed |= {"--public-key": "update.public_key PATH"} if key_file is None else {}
         raise ConfigError(
             "dago has no built-in place to update from and no built-in key.",
-            hint=f"Pass {' and '.join(flag for flag, _ in needed)}, or set once:"
-            + "".join(f"\n    dago config set {setting}" for _, setting in needed),
+            hint=f"Pass {' and '.join(needed)}, or set once:"
+            + "".join(f"\n    dago config set {setting}" for setting in needed.values()),
         )
     return base, Path(key_file).expanduser()
 

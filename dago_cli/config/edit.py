@@ -15,10 +15,12 @@ import tomlkit
 
 from dago_cli.config import file as config
 from dago_cli.config import values
+from dago_cli.config.envfile import Warn
 from dago_cli.config.locks import locked
 from dago_cli.config.paths import config_file
 from dago_cli.core.errors import ConfigError, UsageError
 from dago_cli.core.hints import suggest
+from dago_cli.providers.table import DEFAULT
 from dago_cli.system.disk import write_atomic
 from dago_cli.system.textfile import read_text
 from dago_cli.system.tomlfile import MAX_BYTES, TomlError, check_limits
@@ -67,6 +69,22 @@ def checked_value(key: str, text: str) -> str:
                 f"The value for {key} names no file.", hint="Give the path of the key's file."
             )
     return value
+
+
+def set_key(key: str, value: str | None, warn: Warn) -> bool:
+    """None removes it. Gives whether its workspace has left an endpoint or a provider by that."""
+    entries = config.load_config().entries
+    old, changes = entries.get(key), {key: value}
+    if key.endswith("endpoint"):
+        moves = isinstance(old, str) and not values.same_endpoint(old, value or "")
+    else:
+        provider = entries.get(key, DEFAULT.name)
+        moves = key.endswith(".provider") and provider != (value or DEFAULT.name)
+    if moves and (variable := key.rpartition(".")[0] + ".api_key_env") in entries:
+        warn(f"Unsetting {variable} too, since it names the old endpoint's key.")
+        changes[variable] = None
+    change_config(changes)
+    return moves
 
 
 def change_config(changes: Mapping[str, str | None]) -> None:

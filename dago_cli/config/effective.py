@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from dago_cli.config import profiles
 from dago_cli.config.file import UPDATE_KEYS, WORKSPACE_KEYS, Config, key_of
@@ -34,23 +32,23 @@ def all_values(variables: Variables, config: Config) -> list[ConfigValue]:
 
 def value_of(key: str, variables: Variables, config: Config) -> ConfigValue:
     try:
-        found = _lookup(key, variables, config)()
+        found = _lookup(key, variables, config)
     except ConfigError as error:
         return ConfigValue(key, error=error)
     return ConfigValue(key, found.value, found.source) if found else ConfigValue(key)
 
 
-def _lookup(key: str, variables: Variables, config: Config) -> Callable[[], Sourced | None]:
+def _lookup(key: str, variables: Variables, config: Config) -> Sourced | None:
     match key.split("."):
         case ["workspace"]:
-            return partial(profiles.default_name, variables)
+            return profiles.default_name(variables)
         case ["endpoint"]:
-            return partial(profiles.default_endpoint, variables, config)
+            return profiles.default_endpoint(variables, config)
         case ["workspace_id"]:
-            return partial(profiles.default_workspace_id, variables, config)
+            return profiles.default_workspace_id(variables, config)
         case ["api"]:
-            return partial(profiles.default_api, variables, config)
+            return profiles.default_api(variables, config)
         case ["workspaces", name, "api"] if name in config.workspaces:
-            return lambda: profiles.chosen_api(variables, config.get(key))
+            return profiles.chosen_api(variables, config.get(key))
         case _:
-            return partial(config.get, key)
+            return config.get(key)

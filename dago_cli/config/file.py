@@ -92,7 +92,7 @@ def load_config() -> Config:
         document = read_toml(path)
     except TomlError as error:
         raise ConfigError(error.message, hint=error.hint) from error
-    check_version(document.pop("version", VERSION), VERSION, path)
+    _check_version(document.pop("version", VERSION), path)
     tables = document.get("workspaces", {})
     if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
         raise ConfigError(
@@ -102,14 +102,14 @@ def load_config() -> Config:
     return Config(path, entries_of(document), tuple(tables))
 
 
-def check_version(found: object, known: int, path: Path) -> None:
+def _check_version(found: object, path: Path) -> None:
     if type(found) is not int or found < 1:
         raise ConfigError(
-            f"{path}: `version` must be a whole number.", hint=f"Set it to {known}, unquoted."
+            f"{path}: `version` must be a whole number.", hint=f"Set it to {VERSION}, unquoted."
         )
-    if found > known:
+    if found > VERSION:
         raise ConfigError(
-            f"{path} is from a newer dago: it has version {found}, and this one reads {known}.",
+            f"{path} is from a newer dago: it has version {found}, and this one reads {VERSION}.",
             hint="Update dago.",
         )
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from dago_cli.core.errors import ConfigError
@@ -54,12 +53,6 @@ def write(account: str, key: str) -> None:
 def delete(account: str) -> None:
     if read(account) is not None:
         _call(lambda backend: backend.delete_password(SERVICE, account))
-
-
-def discard(account: str) -> None:
-    """Delete a replaced key, if the keyring can still be reached."""
-    with suppress(KeyringError):
-        delete(account)
 
 
 def _call(use: Callable[[KeyringBackend], T]) -> T:

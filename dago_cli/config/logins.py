@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -108,7 +109,8 @@ def save_login(workspace: str | None, endpoint: str, key: Secret, *, in_file: bo
             keychain.write(new.account, key.value)
         _write([*(login for login in logins if login is not old), new])
     if in_file and old and not old.key:
-        keychain.discard(old.account)
+        with suppress(keychain.KeyringError):  # a keyring that is out of reach may be why
+            keychain.delete(old.account)
     return new
 
 

@@ -1,24 +1,17 @@
-"""What `auth login` will log in to, and what that changes in the config."""
+"""What `auth login` will log in to, what that changes in the config, and what outranks it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from dago_cli.config import profiles
-from dago_cli.config.file import Config, key_of
+from dago_cli.config import profiles, resolve
+from dago_cli.config.file import Config, key_of, load_config
 from dago_cli.config.profiles import Profile
 from dago_cli.config.values import Sourced, check_url, check_workspace_id, same_endpoint
 from dago_cli.config.variables import Variables
-from dago_cli.core.errors import UsageError
+from dago_cli.core.errors import ConfigError, UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.providers.table import DEFAULT, READY_MADE, VENDORS, Vendor
-
-
-@dataclass(frozen=True)
-class LoginPlan:
-    profile: Profile
-    changes: Mapping[str, str | None]
 
 
 def plan_login(
@@ -28,8 +21,8 @@ def plan_login(
     provider: str | None,
     variables: Variables,
     config: Config,
-) -> LoginPlan:
-    """The first four are the flags, which the config then remembers."""
+) -> tuple[Profile, dict[str, str | None]]:
+    """The first four are the flags. Gives the workspace, and the changes to the config."""
     name = name or (provider if provider in READY_MADE else None)
     is_known = name in (*config.workspaces, *READY_MADE)
     held = profiles.find_vendor(name, config) if name and is_known else DEFAULT
@@ -42,7 +35,7 @@ def plan_login(
         where = _known_endpoint(name, vendor, vendor is held, variables, config)
 
     if is_ready_made and endpoint is None and workspace_id is None:
-        return LoginPlan(profiles.find_profile(name, variables, config), {})
+        return profiles.find_profile(name, variables, config), {}
 
     changes: dict[str, str | None] = {}
     if name and not (vendor is held is DEFAULT):
@@ -71,7 +64,30 @@ def plan_login(
         profile = Profile(name, where, after.get(id_key), api, ambient=True)
     if workspace_id is not None:
         profile = profile._replace(workspace_id=after.get(id_key))
-    return LoginPlan(profile, {k: v for k, v in changes.items() if config.entries.get(k) != v})
+    return profile, {k: v for k, v in changes.items() if config.entries.get(k) != v}
+
+
+def overridden(profile: Profile, variables: Variables) -> str | None:
+    """Why commands will not use the login that was just stored, if they will not."""
+    try:
+        now = profiles.find_profile(profile.name, variables, load_config())
+        if not same_endpoint(now.endpoint.value, profile.endpoint.value):
+            return f"{now.endpoint.source} names another endpoint."
+        key = resolve.key_in_variables(now, variables)
+    except ConfigError as error:
+        return error.message
+    return f"{key.source} comes first." if key else None
+
+
+def variable_in_use(variables: Variables) -> str | None:
+    """A login leaves its endpoint in the config, and a variable's key now goes there."""
+    try:
+        profile = profiles.find_profile(None, variables, load_config())
+        key = resolve.key_in_variables(profile, variables)
+    except ConfigError:
+        return None
+    where = profile.endpoint.value
+    return f"{key.source} is still set, and is used for {where}." if key else None
 
 
 def _known_endpoint(

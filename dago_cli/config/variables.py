@@ -17,13 +17,9 @@ from dago_cli.providers.table import Vendor
 
 # These decide where a key is sent and who can read it on the way, so no repository sets them.
 _FORBIDDEN = (
-    r"(LANGSMITH|LANGCHAIN|OPENAI|AZURE_OPENAI|ANTHROPIC)_\w*(ENDPOINTS?|URL|API_BASE)"
+    r"(?i)(LANGSMITH|LANGCHAIN|OPENAI|AZURE_OPENAI|ANTHROPIC)_\w*(ENDPOINTS?|URL|API_BASE)"
     r"|\w+_PROXY|SSL_CERT_\w+|SSLKEYLOGFILE|\w+_CA_(BUNDLE|CERTS)|PYTHONHTTPSVERIFY|DAGO_\w*"
 )
-
-
-def is_forbidden(name: str) -> bool:
-    return re.fullmatch(_FORBIDDEN, name, re.IGNORECASE) is not None
 
 
 @dataclass(frozen=True)
@@ -66,7 +62,7 @@ class Variables:
         if path is None:
             return Layer(".env", {})
         values, broken = envfile.read_project_file(path, warn=self._warn)
-        ignored = {name: values.pop(name) for name in list(values) if is_forbidden(name)}
+        ignored = {name: values.pop(name) for name in [*values] if re.fullmatch(_FORBIDDEN, name)}
         if ignored:
             self._warn(
                 f"Ignored {', '.join(ignored)} in {path}: a project may not set an endpoint, "

@@ -93,7 +93,7 @@ class Output:
         shown = [(label, value) for label, value in rows if value]
         width = max((len(label) for label, _ in shown), default=0) + 1
         for label, value in shown:
-            text, style = (value, "") if isinstance(value, str) else value
+            text, style = _pair(value)
             self.hanging((f"  {label + ':':<{width}} ", "dim"), (one_line(text), style))
 
     def hanging(self, label: tuple[str, str], value: tuple[str, str]) -> None:
@@ -105,8 +105,7 @@ class Output:
         """A table on a terminal; tab-separated rows with no header when piped."""
         if self.as_json:
             return
-        cells = [[(c, "") if isinstance(c, str) else c for c in row] for row in rows]
-        cells = [[(one_line(text), style) for text, style in row] for row in cells]
+        cells = [[(one_line(text), style) for text, style in map(_pair, row)] for row in rows]
         if self.is_terminal:
             from dago_cli.ui.table import print_table
 
@@ -192,8 +191,12 @@ def _encode(value: object) -> str:
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
+def _pair(span: Span) -> tuple[str, str]:
+    return (span, "") if isinstance(span, str) else span
+
+
 def _styled(stream: TextIO, spans: Sequence[Span]) -> str:
-    pairs = [(span, "") if isinstance(span, str) else span for span in spans]
+    pairs = [*map(_pair, spans)]
     if not has_colour(stream):
         # Joined first, so that no two harmless spans add up to a runner command.
         return plain("".join(text for text, _ in pairs))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from dago_cli.core.errors import DagoError
@@ -11,7 +10,6 @@ from dago_cli.core.words import count
 from dago_cli.deploy.many import suggesting
 from dago_cli.deploy.site import Site
 from dago_cli.system.paths import shown_path
-from dago_cli.system.tasks import attempt
 from dago_cli.ui import exits
 from dago_cli.ui.output import Output, Span, error_fields
 
@@ -43,14 +41,15 @@ class Overview:
         """`describe` prints a project's details, and gives its row or raises its error."""
         for site, result in zip(sites, results, strict=True):
             name, folder = site.ref.name, shown_path(site.ref.root)
-            with suggesting(site):
-                row = attempt(partial(_row, describe, site, result))
-            if isinstance(row, ProjectRow):
-                self.add_agent(name, row.cells, row.exit_code)
-                fields = row.fields
-            else:
-                self.add_failure(name, row, folder)
-                fields = error_fields(row)
+            try:
+                if isinstance(result, DagoError):
+                    raise result
+                with suggesting(site):
+                    fields, cells, code = describe(site, result)
+                self.add_agent(name, cells, code)
+            except DagoError as error:
+                self.add_failure(name, error, folder)
+                fields = error_fields(error)
             known = {"dir": folder, "name": name, "exit_code": self._codes[-1]}
             self._projects.append({**known, **fields})
 
@@ -77,11 +76,3 @@ class Overview:
             fields |= error_fields(overall)
         self._out.data(fields)
         return exits.worst(self._codes)
-
-
-def _row(
-    describe: Callable[[Site, T], ProjectRow], site: Site, result: T | DagoError
-) -> ProjectRow:
-    if isinstance(result, DagoError):
-        raise result
-    return describe(site, result)

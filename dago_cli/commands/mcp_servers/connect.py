@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import webbrowser
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -101,8 +102,6 @@ def sign_in(
 
 
 def _open_browser(app: App, url: str) -> None:
-    import webbrowser
-
     try:
         opened = webbrowser.open(url)
     except (webbrowser.Error, OSError):

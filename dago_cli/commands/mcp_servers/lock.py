@@ -4,11 +4,7 @@ from pathlib import Path
 
 import click
 
-from dago_cli.commands.app import (
-    App,
-    Command,
-    project_options,
-)
+from dago_cli.commands.app import App, Command, project_options
 from dago_cli.core.mcp import shown_url
 from dago_cli.core.urls import url_key
 from dago_cli.core.words import count

@@ -6,11 +6,7 @@ from typing import Any
 
 import click
 
-from dago_cli.commands.app import (
-    App,
-    Command,
-    project_options,
-)
+from dago_cli.commands.app import App, Command, project_options
 from dago_cli.commands.mcp_servers.options import server_argument
 from dago_cli.core.errors import UsageError, WorkspaceError
 from dago_cli.core.hints import suggest

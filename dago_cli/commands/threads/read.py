@@ -5,12 +5,7 @@ from typing import Any, get_args
 
 import click
 
-from dago_cli.commands.app import (
-    App,
-    Command,
-    project_options,
-    refuse_together,
-)
+from dago_cli.commands.app import App, Command, project_options, refuse_together
 from dago_cli.commands.durations import duration
 from dago_cli.commands.numbers import whole_number
 from dago_cli.commands.place import every_agent_option, place_options, some_agents, workspace_at

@@ -8,7 +8,7 @@ import socket
 import webbrowser
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from tests.support import cli
 from tests.support.machine import machine_env
@@ -19,7 +19,14 @@ pytest_plugins = [
     "tests.support.claude.fixtures",
 ]
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 # A shell starts background jobs with Ctrl-C ignored, which the tests' processes would inherit.

@@ -6,6 +6,9 @@ def doctor(dago, monkeypatch):
     """Run it, and get the findings by check. Holds every run to doctor's general promises."""
     for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
         monkeypatch.delenv(name, raising=False)
+    # A busy machine must not pass for a server that does not answer.
+    monkeypatch.setattr("dago_cli.doctor.finding.CHECK_SECONDS", 100)
+    monkeypatch.setattr("dago_cli.doctor.online.CONNECT_SECONDS", 100)
 
     def run(*args):
         result = dago("doctor", "--json", *args)

@@ -9,6 +9,7 @@ from dago_cli.config.paths import config_file, local_database, pins_dir
 from dago_cli.core.secret import Secret
 from dago_cli.doctor import finding, machine
 from dago_cli.doctor.redact import origin, redacted
+from dago_cli.system.tasks import Task
 from dago_cli.version import __version__
 from tests.support.keyrings import FileKeyring, LockedKeyring, use_keyring
 from tests.support.projects import make_project, write_files
@@ -139,8 +140,16 @@ def test_a_check_that_hangs_or_crashes_keeps_what_it_found(monkeypatch):
         then()
 
     crashed = finding.run_check("x", lambda: check(lambda: int("hunter2")))
-    monkeypatch.setattr(finding, "CHECK_SECONDS", 0.2)
-    hung = finding.run_check("x", lambda: check(threading.Event().wait))
+    hangs, release = threading.Event(), threading.Event()
+
+    def once_it_hangs(seconds, call):
+        task = Task(call)
+        assert hangs.wait(60)
+        return task.result(0)
+
+    monkeypatch.setattr(finding, "within", once_it_hangs)
+    hung = finding.run_check("x", lambda: check(lambda: (hangs.set(), release.wait())))
+    release.set()
     assert [f.status for f in hung] == [f.status for f in crashed] == ["ok", "fail"]
     assert "no answer" in hung[1].message and "ValueError" in crashed[1].message
 

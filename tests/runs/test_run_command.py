@@ -169,10 +169,11 @@ def test_a_chat_keeps_one_thread_and_outlives_an_error(run, model):
     assert "one+two+three" in result.stdout and "busy" in result.stderr
 
 
-def test_the_time_limit(run, model):
+@pytest.mark.parametrize("limit", ["0.000001", "0.2"])  # it may pass before the model is asked
+def test_the_time_limit(run, model, limit):
     release = threading.Event()
     model.play(lambda ask: release.wait() and "Late.")
-    result = run("Go.", "--timeout", "0.2", "--json").exits(124).json
+    result = run("Go.", "--timeout", limit, "--json").exits(124).json
     release.set()
     assert (result["status"], result["response"], result["tool_calls"]) == ("timed_out", "", [])
     assert result["thread_id"] in result["error"]["hint"]

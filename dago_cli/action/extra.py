@@ -16,7 +16,7 @@ from dago_cli.action.inputs import Inputs
 from dago_cli.checks.file import load_checks
 from dago_cli.core.errors import DagoError
 from dago_cli.mcp_servers.lock_file import LOCK_FILE
-from dago_cli.providers.table import DEFAULT, Vendor
+from dago_cli.providers.table import Vendor
 from dago_cli.selfupdate.requirements import parse_pins, render_pins, select_pins
 from dago_cli.system.tasks import attempt
 
@@ -32,9 +32,9 @@ def is_needed(inputs: Inputs, vendors: Mapping[Path, Vendor | None]) -> bool:
     for folder, vendor in vendors.items():
         if vendor is None and (checks or inputs.command == "run"):
             return True
-        # Elsewhere the service lists a server's tools, and dago does not speak MCP itself.
         is_locked = inputs.command in ("plan", "deploy") and (folder / LOCK_FILE).exists()
-        if (is_locked and vendor is not DEFAULT) or (checks and _has_rubric(folder)):
+        asks_servers = is_locked and not (vendor and vendor.lists_tools)
+        if asks_servers or (checks and _has_rubric(folder)):
             return True
     return False
 

@@ -8,14 +8,12 @@ from dago_cli.commands.app import App
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.core.hints import suggest
-from dago_cli.core.target import Target
 from dago_cli.core.words import count
 from dago_cli.deploy.site import guard_workspace
 from dago_cli.doctor.finding import failure
 from dago_cli.doctor.probe import Probe, Tried, error_words
 from dago_cli.doctor.redact import origin, path_secrets, redacted
-from dago_cli.project.load import load_ref
-from dago_cli.providers.table import connect
+from dago_cli.project.load import load_home, load_ref
 from dago_cli.ui.output import Output
 from dago_cli.ui.prompts import confirm
 from dago_cli.version import __version__
@@ -25,24 +23,15 @@ _STYLES = {"held": "good", "did_not_hold": "bad", "could_not_tell": "warn"}
 
 
 def run_probe(app: App, folder: Path, env: str | None, name: str | None, *, yes: bool) -> None:
-    out, target = app.out, _target(app, folder, env, name)
-    with connect(target) as workspace:
-        probe = _prepare(workspace)
-        if probe.probes.assumptions:
-            confirm(_question(probe, workspace), yes=yes)
-        tried = _run(out, probe) if probe.probes.assumptions else []
-        _show(out, tried, workspace.api)
-        _conclude(out, probe, tried, workspace.api)
-
-
-def _target(app: App, folder: Path, env: str | None, name: str | None) -> Target:
-    ref = load_ref(folder, env=env) if env else None
-    if name is None and ref:
-        name = ref.workspace
-    target = app.resolver.target(name, folder, warn=app.out.warn)
-    if ref:
-        guard_workspace(ref, target)
-    return target
+    out, home = app.out, load_ref(folder, env=env) if env else load_home(folder, None)
+    workspace = app.workspace(name, home)
+    guard_workspace(home, workspace.target)
+    probe, tried = _prepare(workspace), []
+    if probe.probes.assumptions:
+        confirm(_question(probe, workspace), yes=yes)
+        tried = _run(out, probe)
+    _show(out, tried, workspace.api)
+    _conclude(out, probe, tried, workspace.api)
 
 
 def _prepare(workspace: Workspace) -> Probe:

@@ -13,7 +13,7 @@ from dago_cli.core.words import count
 from dago_cli.project.edits import Editor, editing
 from dago_cli.project.journal import SKILLS_LOCK
 from dago_cli.project.load import load_ref
-from dago_cli.skills.changes import Shelf, SkillChange
+from dago_cli.skills.changes import Shelf, SkillChange, protect_edits
 from dago_cli.skills.source import parse_source
 from dago_cli.ui.project import ask_about_shared
 from dago_cli.ui.prompts import can_ask, confirm
@@ -139,7 +139,7 @@ def _carry_out(
         app.out.problems(findings.problems)
         amount = count(len(due), "skill")
         try:
-            _protect_edits([] if force else due)
+            protect_edits([] if force else due)
             confirm(f"{verbs[0]} {amount}?", yes=yes)
         except RefusedError as error:
             error.details |= result
@@ -149,16 +149,3 @@ def _carry_out(
     else:
         app.out.line("No changes.")
     app.out.data(result)
-
-
-def _protect_edits(changes: Sequence[SkillChange]) -> None:
-    # Removing a skill whose folder is gone changes no file, and so loses nothing.
-    if edited := [change.name for change in changes if change.loses_edits]:
-        verb = "remove" if changes[0].action == "remove" else "update"
-        raise RefusedError(
-            f"Edited in this project: {', '.join(edited)}. Nothing was written.",
-            hint="To keep the edits, name only other skills. To discard them:\n"
-            f"    {suggest(f'skills {verb} --force', *edited)}",
-            code="edited_locally",
-            details={"edited": edited},
-        )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from dago_cli.checks.file import load_checks
+from dago_cli.checks.choose import choose_checks
 from dago_cli.checks.model import Check
 from dago_cli.checks.run import JOBS, TIMEOUT, RunOptions
 from dago_cli.checks.trial import Trial, draft_trial, run_trials
@@ -20,7 +20,6 @@ from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.hints import invocation
 from dago_cli.deploy.tested import deployed_trial
-from dago_cli.project.findings import closest
 from dago_cli.project.load import load_ref
 from dago_cli.project.model import Project, ProjectRef
 from dago_cli.system.paths import shown_path
@@ -110,7 +109,7 @@ def command(
     refs = load_all(app.out, folder, env) if every else [load_ref(folder, env=env)]
     trials: list[Trial] = []
     failures: list[tuple[ProjectRef, DagoError]] = []
-    for ref, checks in _choose(app, refs, only):
+    for ref, checks in choose_checks(refs, only, app.out.warn):
         try:
             with invocation(folder=shown_path(ref.root) if every else folder):
                 trials.append(prepare(ref, checks))
@@ -137,28 +136,3 @@ def command(
         raise failure
     app.out.data(fields)
     return None
-
-
-def _choose(
-    app: App, refs: Sequence[ProjectRef], only: Sequence[str]
-) -> list[tuple[ProjectRef, list[Check]]]:
-    """The projects that have checks to run, with those checks."""
-    found = [(ref, load_checks(ref.root)) for ref in refs]
-    if not (names := [check.name for _, checks in found for check in checks]):
-        raise DagoError(
-            "The project has no checks." if len(refs) == 1 else "No project has checks.",
-            hint="Write one in checks.toml:\n"
-            '    [[check]]\n    name = "greets"\n    prompt = "Say hello."\n'
-            '    matches = ["(?i)hello"]',
-            code="no_checks",
-            details={"checks": []},
-        )
-    for name in only:
-        if name not in names:
-            guess = closest(name, names) or next((n for n in names if name in n), None)
-            hint = f'Did you mean "{guess}"?' if guess else "checks.toml has the names."
-            raise UsageError(f'No check is named "{name}".', hint=hint)
-    for ref in (ref for ref, checks in found if not checks):
-        app.out.warn(f"{shown_path(ref.root)} has no checks.")
-    chosen = [(ref, [c for c in checks if not only or c.name in only]) for ref, checks in found]
-    return [(ref, checks) for ref, checks in chosen if checks]

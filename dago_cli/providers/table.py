@@ -28,6 +28,7 @@ class Vendor(NamedTuple):
     workspace_id_variable: str
     key_prefixes: tuple[str, ...]
     starter_model: str | None = None  # for `init`, if it cannot run the template's
+    lists_tools: bool = True  # if not, dago asks an MCP server itself, with the `local` extra
 
     @property
     def variable_prefixes(self) -> tuple[str, ...]:
@@ -55,6 +56,7 @@ READY_MADE = {
         "ANTHROPIC_WORKSPACE_ID",
         ("sk-ant-",),
         starter_model="anthropic:claude-sonnet-4-6",
+        lists_tools=False,
     ),
 }
 VENDORS = {DEFAULT.name: DEFAULT, **READY_MADE}

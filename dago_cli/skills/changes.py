@@ -176,3 +176,16 @@ class Shelf:
                 code="not_found",
             )
         return sorted({*names})
+
+
+def protect_edits(changes: Sequence[SkillChange]) -> None:
+    # Removing a skill whose folder is gone changes no file, and so loses nothing.
+    if edited := [change.name for change in changes if change.loses_edits]:
+        verb = "remove" if changes[0].action == "remove" else "update"
+        raise RefusedError(
+            f"Edited in this project: {', '.join(edited)}. Nothing was written.",
+            hint="To keep the edits, name only other skills. To discard them:\n"
+            f"    {suggest(f'skills {verb} --force', *edited)}",
+            code="edited_locally",
+            details={"edited": edited},
+        )

@@ -1,19 +1,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from dago_cli.commands.app import App, Command, env_option_for, workspace_option, yes_option
 from dago_cli.commands.mcp_servers import options
-from dago_cli.core.errors import DagoError, WorkspaceError
+from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
 from dago_cli.deploy.site import guard_workspace
+from dago_cli.mcp_servers.applying import Syncing
 from dago_cli.mcp_servers.mcp_file import find_file
-from dago_cli.mcp_servers.oauth import lacks_oauth
 from dago_cli.mcp_servers.sync import Action, SyncPlan, prepare_sync
 from dago_cli.project.load import load_declared_home
 from dago_cli.ui.prompts import confirm
@@ -61,38 +60,26 @@ def command(
     variables = app.resolver.variables(path.absolute().parent, warn=app.out.warn)
     plan = prepare_sync(path, opened, variables, prune=prune, home=home)
     _show_plan(app, path, plan)
-    applied: list[Action] = []
-    given = []
+    syncing = Syncing(plan)
+    applied = syncing.applied
 
     def result() -> dict[str, object]:
         changed = bool(plan.actions if dry_run else applied)
         head = {"changed": changed, "dry_run": dry_run, "file": path}
-        return head | plan.as_json(applied=applied)
+        return head | syncing.plan.as_json(applied=applied)
 
     try:
         options.protect_agents(app, plan.usage, plan.ending, force=force or dry_run)
         if not dry_run:
             if plan.question:
                 confirm(plan.question, yes=yes)
-            for action in plan.actions:
-                try:
-                    server = action.apply(opened.registry)
-                except WorkspaceError as error:
-                    if not (action.to_oauth and lacks_oauth(error)):
-                        raise
-                    note = f"Skipped {action.name}: {error.message}"
-                    plan = replace(plan, notes=(*plan.notes, note))
-                    app.out.note(one_line(note))
-                    continue
-                applied.append(action)
-                if server and action.headers:
-                    given.append(replace(server, headers=action.headers))
+            syncing.run(opened.registry, lambda note: app.out.note(one_line(note)))
     except DagoError as error:
         error.details |= result()
         if applied:
             app.out.note(f"Stopped after {len(applied)} of {count(len(plan.actions), 'change')}.")
         raise
-    app.out.data(result() | {"header_errors": options.try_headers(app, opened, given)})
+    app.out.data(result() | {"header_errors": options.try_headers(app, opened, syncing.given)})
     _sum_up(app, plan.actions if dry_run else applied, dry_run)
 
 

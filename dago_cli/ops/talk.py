@@ -131,10 +131,6 @@ class Conversation:
             )
         return cls(runs, replace(thread, agent_id=wanted), timeout, on_event)
 
-    @property
-    def paused(self) -> bool:
-        return self._paused
-
     def say(self, prompt: str) -> RunResult:
         if self._paused:
             # A workspace would take the prompt and drop the waiting calls without a word.

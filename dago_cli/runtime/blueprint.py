@@ -113,8 +113,10 @@ def server_for(url: str, servers: Sequence[McpServer]) -> McpServer:
     )
 
 
-def cannot_run(message: str, *, hint: str | None = None) -> WorkspaceError:
-    return WorkspaceError(message, hint=hint, code="cannot_run", status=422)
+def cannot_run(
+    message: str, *, hint: str | None = None, code: str = "cannot_run"
+) -> WorkspaceError:
+    return WorkspaceError(message, hint=hint, code=code, status=422)
 
 
 def _subagent(files: Files, name: str, parent: Role, parent_keys: Sequence[str]) -> Role:

@@ -46,7 +46,7 @@ async def execute(
     run_id: str | None = None,
     messages: Sequence[Mapping[str, Any]] = (),
     resume: Mapping[str, Any] | None = None,
-    hooks: Hooks | None = None,
+    hooks: Hooks,
 ) -> AsyncGenerator[Frame, None]:
     """The first frame, `metadata`, comes when all is ready and the thread is still untouched.
 

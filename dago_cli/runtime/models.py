@@ -11,7 +11,6 @@ from typing import Any
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
-from dago_cli.core.errors import WorkspaceError
 from dago_cli.runtime.blueprint import Blueprint, cannot_run
 
 # The providers that cannot work without a key, with the variables that may hold it.
@@ -49,10 +48,11 @@ def make_model(model_id: str, variables: Mapping[str, str]) -> BaseChatModel:
     key = next(filter(None, map(variables.get, names)), None)
     # A missing package is named before a missing key.
     if key is None and provider in _KEY_NAMES and find_spec(f"langchain_{provider}"):
-        raise _missing(
+        raise cannot_run(
             f"The model {model_id} needs {names[0]}, which is not set.",
-            "missing_key",
-            "Export it, or put it in the project's .env. A server without keys takes any value.",
+            hint="Export it, or put it in the project's .env. A server without keys takes any"
+            " value.",
+            code="missing_key",
         )
     options: dict[str, Any] = {"api_key": key} if key else {}
     if provider == "openai":
@@ -64,9 +64,8 @@ def make_model(model_id: str, variables: Mapping[str, str]) -> BaseChatModel:
         return _chat_model(name, provider, frozenset(os.environ.items()), **options)
     except ImportError as cause:
         message = f"The model {model_id} needs a package that is not installed. {cause}"
-        raise _missing(
-            message, "missing_provider", "Install it where dago is installed."
-        ) from cause
+        hint = "Install it where dago is installed."
+        raise cannot_run(message, hint=hint, code="missing_provider") from cause
     except Exception as cause:
         reason = " ".join(str(cause).split())
         raise cannot_run(f"The model {model_id} cannot be used: {reason}") from cause
@@ -77,7 +76,3 @@ def _chat_model(name: str, provider: str, environment: object, **options: Any) -
     """Runs share a graph only if they share its models. Providers also read the `environment`."""
     model: BaseChatModel = init_chat_model(name, model_provider=provider, **options)
     return model
-
-
-def _missing(message: str, code: str, hint: str) -> WorkspaceError:
-    return WorkspaceError(message, hint=hint, code=code, status=422)

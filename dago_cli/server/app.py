@@ -13,10 +13,9 @@ from starlette.routing import BaseRoute, Mount, Router
 from dago_cli.core.errors import DagoError
 from dago_cli.providers.common import served_wire
 from dago_cli.providers.local.workspace import LocalWorkspace
-from dago_cli.server import probes
+from dago_cli.server import operations, probes
 from dago_cli.server.failures import failure
 from dago_cli.server.gate import Gate
-from dago_cli.server.own import operations
 from dago_cli.server.standin import agents, hub, registry, runs, schedules, tasks, threads
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.store.keys import KeyStore
@@ -29,7 +28,6 @@ API_ROUTES = (
     *tasks.ROUTES,
     *schedules.ROUTES,
 )
-OWN_ROUTES = operations.ROUTES  # below /v1/dago
 FEATURES = ("guarded-writes", served_wire.FEATURE)  # every reply names them in a header
 
 
@@ -46,7 +44,7 @@ def create_app(
     routes = [_mount(f"{root}/v1/{api}", API_ROUTES) for api in apis for root in ("", "/api")]
     routes += [_mount(f"{root}/v1/platform/hub", hub.DIRECTORY_ROUTES) for root in ("", "/api")]
     routes += [_mount(f"{root}/commits", hub.COMMIT_ROUTES) for root in ("", "/api/v1")]
-    routes += [] if strict else [_mount("/v1/dago", OWN_ROUTES)]
+    routes += [] if strict else [_mount("/v1/dago", operations.ROUTES)]
     app = Starlette(
         routes=[*routes, *probes.ROUTES],
         exception_handlers=dict.fromkeys((DagoError, HTTPException, Exception), _failed),

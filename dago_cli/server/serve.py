@@ -22,20 +22,17 @@ from dago_cli.store.sealing import Sealer
 
 
 @dataclass(frozen=True, kw_only=True)
-class ServeOptions:
+class ServeOptions(EngineOptions):
     """`database` is a PostgreSQL URL. `api` makes the server the strict stand-in for that API."""
 
     port: int
-    host: str = LOOPBACK
-    api: str | None = None
-    database: str | None = None
-    tls_cert: Path | None = None
-    tls_key: Path | None = None
-    behind_proxy: bool = False
-    mcp_allow: tuple[str, ...] = ()
-    concurrency: int = 200
-    dead_after: int = 30
-    max_steps: int | None = None
+    host: str
+    api: str | None
+    database: str | None
+    tls_cert: Path | None
+    tls_key: Path | None
+    behind_proxy: bool
+    mcp_allow: tuple[str, ...]
 
     def __post_init__(self) -> None:
         if bool(self.tls_cert) != bool(self.tls_key):
@@ -97,10 +94,5 @@ def serving(options: ServeOptions, telemetry: Telemetry) -> Iterator[Server]:
             variables |= {"LANGSMITH_API_KEY": key} if key else {}
             variables["SSL_CERT_FILE"] = str(own.bundle)
         has_keys = any(key.status == "active" for key in KeyStore(workspace.database).all())
-        limits = EngineOptions(
-            concurrency=options.concurrency,
-            dead_after=options.dead_after,
-            max_steps=options.max_steps,
-        )
-        with make_engine(workspace, limits, telemetry), listener:
+        with make_engine(workspace, options, telemetry), listener:
             yield Server(listener, workspace.database.name, variables, key_file, has_keys)

@@ -22,7 +22,7 @@ _RUN_SECONDS = (0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 
 
 class Telemetry:
-    def __init__(self, write: Callable[[str], object] = lambda line: None) -> None:
+    def __init__(self, write: Callable[[str], object]) -> None:
         self._write = write
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from dago_cli.core.errors import NotFoundError, WorkspaceError
@@ -74,16 +74,15 @@ def select(db: Connection, selection: Selection) -> list[Record]:
     return [_record(row) for row in rows]
 
 
-def find(db: Connection, agent_id: str) -> Record:
+def find(db: Connection, agent_id: str) -> Record | None:
     row = db.execute("SELECT * FROM agents WHERE id = ?", (agent_id,)).fetchone()
-    if row is None:
-        raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
-    return _record(row)
+    return _record(row) if row else None
 
 
-def name_of(db: Connection, agent_id: str) -> str | None:
-    row = db.execute("SELECT * FROM agents WHERE id = ?", (agent_id,)).fetchone()
-    return _record(row).document["name"] if row else None
+def get(db: Connection, agent_id: str) -> Record:
+    if record := find(db, agent_id):
+        return record
+    raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
 
 
 def identity_of(document: Mapping[str, Any]) -> tuple[object, object]:
@@ -105,15 +104,8 @@ def carrier(db: Connection, document: Mapping[str, Any]) -> Record | None:
 
 
 def _record(row: Row) -> Record:
-    return Record(
-        id=row["id"],
-        document=json.loads(row["document"]),
-        owner=row["owner"],
-        archived_at=row["archived_at"],
-        revision=row["revision"],
-        created_at=row["created_at"],
-        updated_at=row["updated_at"],
-    )
+    plain = {column.name: row[column.name] for column in fields(Record)}
+    return Record(**plain | {"document": json.loads(row["document"])})
 
 
 def columns(document: Mapping[str, Any]) -> tuple[str, str, str]:

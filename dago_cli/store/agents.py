@@ -34,16 +34,16 @@ class AgentStore:
 
     def record(self, agent_id: str) -> Record:
         with self.database.read() as db:
-            return agent_rows.find(db, agent_id)
+            return agent_rows.get(db, agent_id)
 
     def read(self, agent_id: str, commit: str | None = None) -> tuple[Record, Tree]:
         with self.database.read() as db:
-            return agent_rows.find(db, agent_id), history.read_tree(db, agent_id, commit)
+            return agent_rows.get(db, agent_id), history.read_tree(db, agent_id, commit)
 
     def commits(self, agent_id: str, *, limit: int, offset: int = 0) -> tuple[list[Commit], int]:
         """A page of commits, newest first, and how many there are in all."""
         with self.database.read() as db:
-            agent_rows.find(db, agent_id)
+            agent_rows.get(db, agent_id)
             return history.list_commits(db, agent_id, limit, offset), history.head(db, agent_id)[0]
 
     def create(self, document: Mapping[str, Any], files: Changes) -> tuple[Record, Tree]:
@@ -80,8 +80,9 @@ class AgentStore:
         ConflictError is raised; and it cannot take an identity that another agent has.
         """
         with self.database.write() as db:
+            record = agent_rows.get(db, agent_id)
             if if_revision is not None:
-                _require_revision(record := agent_rows.find(db, agent_id), if_revision)
+                _require_revision(record, if_revision)
                 _require_own_identity(db, record, document)
             now = _touch(db, agent_id)
             db.execute(
@@ -104,33 +105,23 @@ class AgentStore:
         with self.database.write():
             return self.update(agent_id, *change(*self.read(agent_id)), if_revision=if_revision)
 
-    def commit(
-        self, agent_id: str, files: Changes, *, parent: str | None, author: str | None = None
-    ) -> Commit:
+    def commit(self, agent_id: str, files: Changes, *, parent: str | None) -> Commit:
         """Without a `parent`, the commit goes on top of whatever is there."""
         with self.database.write() as db:
-            now = _touch(db, agent_id)
+            name, now = agent_rows.get(db, agent_id).document["name"], _touch(db, agent_id)
             if parent is not None and parent != history.head(db, agent_id)[1]:
                 raise ConflictError(
                     f"Agent {agent_id} was changed after commit {parent[:12]}.", status=409
                 )
-            audit.record(db, self.actor, "update-agent", agent_id, agent_rows.name_of(db, agent_id))
-            return history.write_commit(db, agent_id, files, at=now, author=author or self.actor)
-
-    def set_archived(self, agent_id: str, archived: bool) -> None:
-        with self.database.write() as db:
-            now = _touch(db, agent_id)
-            db.execute(
-                "UPDATE agents SET archived_at = ? WHERE id = ?",
-                (now if archived else None, agent_id),
-            )
+            audit.record(db, self.actor, "update-agent", agent_id, name)
+            return history.write_commit(db, agent_id, files, at=now, author=self.actor)
 
     def delete(self, agent_id: str, *, threads: bool, if_revision: str | None = None) -> None:
         with self.database.write() as db:
-            if name := agent_rows.name_of(db, agent_id):
+            if record := agent_rows.find(db, agent_id):
                 if if_revision is not None:
-                    _require_revision(agent_rows.find(db, agent_id), if_revision)
-                audit.record(db, self.actor, "delete-agent", agent_id, name)
+                    _require_revision(record, if_revision)
+                audit.record(db, self.actor, "delete-agent", agent_id, record.document["name"])
             runs.cancel(db, "agent_id", agent_id, by=self.actor)
             if threads:
                 delete_threads(db, "agent_id", agent_id, by=self.actor)
@@ -151,7 +142,6 @@ def _require_own_identity(db: Connection, record: Record, document: Mapping[str,
 
 
 def _touch(db: Connection, agent_id: str) -> str:
-    agent_rows.find(db, agent_id)
     now = timestamp(db)
     db.execute(
         "UPDATE agents SET revision = ?, updated_at = ? WHERE id = ?",

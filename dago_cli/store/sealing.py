@@ -26,7 +26,7 @@ HOW_TO_MAKE = "Make one with `openssl rand -hex 32`, and give the same to every 
 class Sealer:
     """The first key encrypts, and any decrypts. With no key, values are stored as they are."""
 
-    def __init__(self, keys: Sequence[Secret] = ()) -> None:
+    def __init__(self, keys: Sequence[Secret]) -> None:
         self._keys = keys
 
     @classmethod

@@ -196,4 +196,4 @@ def test_a_pull_request_is_compared_with_its_base(act, repository, github, dago,
 
 def edit_outside_dago(agent_id):
     with closing(LocalWorkspace()) as workspace, workspace.database.write():
-        workspace.store.commit(agent_id, {"AGENTS.md": b"Edited.\n"}, parent=None, author=None)
+        workspace.store.commit(agent_id, {"AGENTS.md": b"Edited.\n"}, parent=None)

@@ -87,7 +87,7 @@ def add_agent(workspace, files=None, **settings):
 
 
 def redeploy(workspace, agent_id, files):
-    workspace.store.commit(agent_id, encoded(files), parent=None, author=None)
+    workspace.store.commit(agent_id, encoded(files), parent=None)
 
 
 def by_role(main, other):

@@ -21,6 +21,7 @@ from dago_cli.server.listener import Listener
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.store import schema
 from dago_cli.store.agent_rows import Selection
+from dago_cli.store.agents import AgentStore
 from dago_cli.store.history import Link
 from tests.support import asgi, openapi
 from tests.support.asgi import Request, Response, error_response
@@ -136,16 +137,20 @@ class _Server:
 
     def edit(self, agent_id, files=None, settings=None, *, author=None):
         """Change files and flat settings. None removes one."""
-        store = self.workspace.store
+        store = AgentStore(self.workspace.database, author)
         with store.database.write():
             if files:
-                store.commit(agent_id, _encoded(files), parent=None, author=author)
+                store.commit(agent_id, _encoded(files), parent=None)
             if settings:
                 document = fields.overlay(store.record(agent_id).document, settings)
                 store.update(agent_id, document, {})
 
     def archive(self, agent_id, archived=True):
-        self.workspace.store.set_archived(agent_id, archived)
+        store = self.workspace.store
+        with store.database.write() as db:
+            record, _ = store.update(agent_id, store.record(agent_id).document, {})
+            at = record.updated_at if archived else None
+            db.execute("UPDATE agents SET archived_at = ? WHERE id = ?", (at, agent_id))
 
     def link_skill(self, agent_id, name="shared", files=None):
         """Link a shared skill at skills/NAME. Reads list `files` below that path."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from dago_cli.core import fields
-from dago_cli.core.agent import AgentSummary, Health, Listing, ServerHealth
+from dago_cli.core.agent import AgentSummary, Health, Listing
 from dago_cli.core.deploys import Commit
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.fields import Settings
@@ -16,13 +16,11 @@ from dago_cli.core.files import FileChanges, Files
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
 from dago_cli.providers.langsmith.wire_requests import file_entry
+from dago_cli.providers.local.host import Host
 from dago_cli.providers.manifest.trees import RemoteAgent, Snapshot
 from dago_cli.store.agent_rows import Record, Selection
-from dago_cli.store.agents import AgentStore
 from dago_cli.store.history import Tree
 from dago_cli.workspace.agents import Capabilities
-
-CheckServers = Callable[[Sequence[str]], tuple[ServerHealth, ...]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,9 +32,8 @@ class LocalTrees:
     guards_files = False  # `update` guards files and settings together
     capabilities = Capabilities(deletes_threads=True)
 
-    def __init__(self, store: AgentStore, check_servers: CheckServers) -> None:
-        self._store = store
-        self._check_servers = check_servers
+    def __init__(self, host: Host) -> None:
+        self._host, self._store = host, host.store
 
     def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
         records = self._store.select(Selection(name=name, archived=archived))
@@ -76,7 +73,7 @@ class LocalTrees:
         by_file = tools_by_file(self.snapshot(agent_id).files)
         urls = {url_key(tool.url): tool.url for tools in by_file.values() for tool in tools}
         try:
-            servers = self._check_servers(sorted(urls.values())) if urls else ()
+            servers = self._host.registry.check(sorted(urls.values())) if urls else ()
         except MissingExtraError:
             return None
         return Health(all(server.ok for server in servers), servers)
@@ -124,7 +121,7 @@ def _snapshot(tree: Tree) -> Snapshot:
 
 def _agent(record: Record, tree: Tree) -> RemoteAgent:
     # So that a deploy prints the revision that `dago history` lists.
-    revision = tree.commit[:16] if tree.commit else record.revision
+    revision = tree.commit[:16]
     return _StoredAgent(**_summary(record), revision=revision, tree=_snapshot(tree), record=record)
 
 

@@ -27,7 +27,7 @@ class LocalWorkspace(Host, Workspace):
 
     @cached_property
     def trees(self) -> LocalTrees:
-        return LocalTrees(self.store, lambda urls: self.registry.check(urls))
+        return LocalTrees(self)
 
     @cached_property
     def agents(self) -> Agents:

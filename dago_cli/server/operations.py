@@ -1,4 +1,4 @@
-"""The routes for operating agents. Each is one method of a workspace's optional parts."""
+"""The routes below /v1/dago. Each is one method of a workspace's optional parts."""
 
 from __future__ import annotations
 

@@ -1,1 +1,0 @@
-"""The routes that dago adds to LangSmith's APIs, below /v1/dago."""

@@ -46,6 +46,9 @@ if TYPE_CHECKING:
 else:
     httpx = import_httpx()
 
+# By default httpx reuses no connection while more than 20 are open, and `--all` opens more.
+_LIMITS = httpx.Limits(max_connections=100, max_keepalive_connections=100)
+
 
 def new_client(
     *,
@@ -134,7 +137,7 @@ class _ShellTransport(httpx.BaseTransport):
 
 def _transport(proxy: str | None, tls: ssl.SSLContext) -> httpx.BaseTransport:
     try:
-        return httpx.HTTPTransport(verify=tls, proxy=proxy)
+        return httpx.HTTPTransport(verify=tls, proxy=proxy, limits=_LIMITS)
     except (ValueError, ImportError, httpx.InvalidURL) as error:
         # The cause is left out, because it quotes the proxy's URL and so maybe a password.
         socks = isinstance(error, ImportError)

@@ -1,10 +1,14 @@
 """What keeps dago quick: few requests and few imports. Times belong in the benchmark."""
 
 import re
+import socket
 import threading
+from unittest import mock
 
 import pytest
 
+from dago_cli.http.client import new_client
+from dago_cli.system.tasks import each
 from tests.support.cli import run_process
 from tests.support.projects import make_project, write_files
 from tests.support.registry import register, tools_json
@@ -98,3 +102,19 @@ def test_health_is_read_after_the_write_when_tools_change(dago, served, project)
     dago("deploy").ok()
     order = [r.method for r in served.requests if r.method != "GET" or r.path.endswith("/health")]
     assert order[1:] == ["GET"] != order[:1]
+
+
+def test_connections_are_reused_however_many_are_open(served, monkeypatch):
+    together = threading.Barrier(24)
+
+    def meet(request, forward):
+        together.wait(20)
+        return forward(request)
+
+    served.middleware.insert(0, meet)
+    connect = mock.Mock(wraps=socket.create_connection)
+    monkeypatch.setattr(socket, "create_connection", connect)
+    with new_client() as client:
+        for _ in range(2):
+            each(client.get, [served.endpoint + "/v1/fleet/agents"] * 24, jobs=24)
+    assert (together.broken, connect.call_count) == (False, 24)

@@ -111,7 +111,7 @@ def approval_rules(document: dict[str, Any] | None) -> dict[str, Any]:
 
 def _document(content: bytes | None) -> dict[str, Any] | None:
     try:
-        document = json.loads(content or b"")
+        document = json.loads(content) if content else None
     except (ValueError, RecursionError):
         return None
     return document if isinstance(document, dict) else None

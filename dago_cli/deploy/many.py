@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from dago_cli.core.errors import DagoError
@@ -30,7 +31,7 @@ def open_sites(projects: Sequence[Project], opener: Opener, warn: Warn) -> list[
             "and commit its agent.json.",
             code="no_deployment_id",
         )
-    sites = [opener.site(p, partial(_warn_about, warn, shown_path(p.root))) for p in projects]
+    sites = [opener.site(p, partial(_warn_about, warn, p.root)) for p in projects]
     for survey in {site.survey for site in sites}:
         survey.list_ahead()
     return sites
@@ -55,8 +56,8 @@ def for_each(
 def suggesting(site: Site) -> AbstractContextManager[None]:
     """Inside, a suggested command is about this one project."""
     ref = site.ref
-    return invocation(folder=shown_path(ref.root), env=ref.env, env_workspace=ref.workspace)
+    return invocation(folder=site.folder, env=ref.env, env_workspace=ref.workspace)
 
 
-def _warn_about(warn: Warn, folder: str, message: str) -> None:
-    warn(f"{folder}: {message}")
+def _warn_about(warn: Warn, folder: Path, message: str) -> None:
+    warn(f"{shown_path(folder)}: {message}")

@@ -187,6 +187,8 @@ def drift_of(agent: Observed) -> Drift:
 def _risks(plan: Plan, rules: Capabilities) -> tuple[str, ...]:
     if plan.agent is None:
         return find_risks(None, plan.spec, inherit=rules.subagents_inherit)
+    if not plan.changes_content:
+        return ()
     old = AgentSpec(plan.agent.settings, plan.agent.files)
     settings = {**old.settings, **{change.key: change.new for change in plan.settings}}
     return find_risks(old, AgentSpec(settings, plan.spec.files), inherit=rules.subagents_inherit)

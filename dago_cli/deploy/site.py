@@ -15,6 +15,7 @@ from dago_cli.deploy.pulled import Pulled, read_pulled
 from dago_cli.deploy.survey import Survey
 from dago_cli.project.model import Environment, Project, ProjectRef
 from dago_cli.providers.table import id_variable
+from dago_cli.system.paths import shown_path
 from dago_cli.system.tasks import Task
 from dago_cli.workspace.agents import Agents, Warn
 from dago_cli.workspace.base import Workspace
@@ -67,6 +68,11 @@ class Site:
     @property
     def agents(self) -> Agents:
         return self.workspace.agents
+
+    @cached_property
+    def folder(self) -> str:
+        """As the user would type it."""
+        return shown_path(self.ref.root)
 
     @cached_property
     def pins(self) -> PinFile:

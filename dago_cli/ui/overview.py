@@ -9,7 +9,6 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.words import count
 from dago_cli.deploy.many import suggesting
 from dago_cli.deploy.site import Site
-from dago_cli.system.paths import shown_path
 from dago_cli.ui import exits
 from dago_cli.ui.output import Output, Span, error_fields
 
@@ -40,7 +39,7 @@ class Overview:
     ) -> None:
         """`describe` prints a project's details, and gives its row or raises its error."""
         for site, result in zip(sites, results, strict=True):
-            name, folder = site.ref.name, shown_path(site.ref.root)
+            name, folder = site.ref.name, site.folder
             try:
                 if isinstance(result, DagoError):
                     raise result

@@ -32,7 +32,6 @@ from dago_cli.providers.claude.team import (
 )
 from dago_cli.providers.claude.wire import LATEST, SkillPin, Version
 from dago_cli.system.lazy import LazyMapping, LazySequence, Once
-from dago_cli.system.tasks import Task
 
 T = TypeVar("T")
 LOGGED_DEPLOYS = 30
@@ -194,7 +193,6 @@ class AgentView:
                 f"This replaces version {head.number} and adds one."
             )
             return
-        deployments = Task(self.sight.deployments)
         if head.mark is None:
             yield f"The agent has lost {fields.DEPLOYMENT_ID}, and gets it back."
         if self._archived:
@@ -208,7 +206,7 @@ class AgentView:
             yield "A skill has been deleted, so the agent cannot start until it is deployed."
         if any(pin.version == LATEST for pin in pins):
             yield "A skill follows its latest version, whoever uploads that. A deploy pins it."
-        if lagging(deployments.result(), baseline):
+        if lagging(self.sight.deployments(), baseline):
             yield "A schedule still runs an older version of the agent. A deploy moves it."
 
     def _subagents_lag(self, baseline: Version) -> bool:

@@ -156,6 +156,20 @@ GUARDS = {
     "the revision of a local write": Guard(
         "local", "store.agents:_require_revision", "record.revision != revision", "False", "lost "
     ),
+    "the version of a write on Claude": Guard(
+        "claude",
+        "providers.claude.send:_update",
+        '"version": head.number',
+        '"version": parts.versions.head(head.id).number',
+        "lost ",
+    ),
+    "seeing an edit of a subagent on Claude": Guard(
+        "claude",
+        "providers.claude.seen:AgentView._edits_of",
+        "pinned.parent is None",
+        "True",
+        "lost ",
+    ),
 }
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from dago_cli.workspace.base import Workspace
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class App:
     """A command's way to the outside. The Action gives it streams and a resolver of its own."""
 

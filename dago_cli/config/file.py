@@ -47,12 +47,12 @@ def check_for(key: str) -> Check | None:
             return DEFAULT_KEYS.get(key) or UPDATE_KEYS.get(key)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Config:
     """A value is checked when it is asked for, so that one bad value blocks nothing else."""
 
     path: Path
-    entries: Mapping[str, object] = field(default_factory=dict, repr=False)
+    entries: Mapping[str, object] = field(default_factory=dict)
     workspaces: tuple[str, ...] = ()
 
     def get(self, key: str) -> Sourced | None:

@@ -22,14 +22,14 @@ _FORBIDDEN = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Layer:
     """One place that sets variables. `ignored` is what it holds but may not supply."""
 
     place: str
-    values: Mapping[str, str] = field(repr=False)
-    ignored: Mapping[str, str] = field(default_factory=dict, repr=False)
-    broken: Mapping[str, str] = field(default_factory=dict, repr=False)
+    values: Mapping[str, str]
+    ignored: Mapping[str, str] = field(default_factory=dict)
+    broken: Mapping[str, str] = field(default_factory=dict)
 
     def first(self, *names: str) -> Sourced | None:
         """The first of the names that is set and not blank."""

@@ -54,13 +54,12 @@ def read_deploy(entry: Mapping[str, Any]) -> Deploy:
     return Deploy(**given)
 
 
-@dataclass(frozen=True, kw_only=True)
-class HistoryEntry:
+class HistoryEntry(NamedTuple):
     """A deploy, or else an outside edit. `revision` is None where the service has none for it."""
 
+    time: datetime | None
     deploy: Deploy | None = None
     revision: str | None = None
-    time: datetime | None
     by: str | None = None
     key: str | None = None  # its name, as dago's own server saw it; `by` is the client's word
     files: tuple[str, ...] = ()

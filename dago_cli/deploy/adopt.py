@@ -96,8 +96,8 @@ def _bind(
             set_deployment_id(on_disk, adopted.deployment_id)
     # So does the pin: if the mark never arrives, it stops a deploy from making a second agent.
     if needed or site.pins.pin.agent_id != agent.id:
-        pin = replace(site.pins.blank, agent_id=agent.id, revision=agent.revision)
-        site.pins.save(replace(pin, project_key=identity.key))
+        pin = site.pins.blank._replace(agent_id=agent.id, revision=agent.revision)
+        site.pins.save(pin._replace(project_key=identity.key))
     return replace(adopted, agent=_mark(site, agent) if needed else agent, bound=needed)
 
 

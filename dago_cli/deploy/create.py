@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from dataclasses import replace
 
 from dago_cli.core.agent import AgentSummary, Observed
 from dago_cli.core.change import Change
@@ -78,9 +77,9 @@ class Creator:
         # An unanswered create may still land, and only the same nonce lets us remove it.
         unsettled = earlier.create_nonce if earlier.create_key == identity.key else None
         nonce = unsettled or os.urandom(16).hex()
-        pin = replace(site.pins.blank, project_key=identity.key, create_nonce=nonce)
+        pin = site.pins.blank._replace(project_key=identity.key, create_nonce=nonce)
         site.pins.save(
-            replace(pin, create_key=identity.key, project_identity=identity.deployment_id)
+            pin._replace(create_key=identity.key, project_identity=identity.deployment_id)
         )
         change = change_of(plan, origin)
         self._sent.append((plan, change))
@@ -102,7 +101,7 @@ class Creator:
                     return None
             raise
         self._replies[agent.id] = agent
-        site.pins.save(replace(pin, agent_id=agent.id))
+        site.pins.save(pin._replace(agent_id=agent.id))
         return self._look_again(pause=False)
 
     def has_made(self, agent: Observed) -> bool:
@@ -146,7 +145,7 @@ class Creator:
         left = [a.id for a in (found.agent, *found.others) if a and a.id not in removed]
         if pins.pin.agent_id in removed and left:
             # Where marks are hidden, only the pin leads to the other agent again.
-            pins.save(replace(pins.pin, agent_id=left[0]))
+            pins.save(pins.pin._replace(agent_id=left[0]))
         return not (removed or self._wait_for_unanswered(found))
 
     def _wait(self, reason: str) -> bool:

@@ -94,7 +94,7 @@ def _check_agent(site: Site, agent: Observed | None, options: Options, *, made_h
         _confirm(
             options, f"Deploy to {agent.name} ({agent.id}), which agent.json names as agent_id?"
         )
-        pins.save(replace(pins.pin, approved_agent_id=agent.id))
+        pins.save(pins.pin._replace(approved_agent_id=agent.id))
 
 
 def _check_plan(plan: Plan, options: Options) -> Plan:
@@ -160,8 +160,7 @@ def _save_pin(site: Site, applied: Applied) -> None:
     earlier = site.pins.pin.last_deployed_at
     now = datetime.now(UTC).isoformat(timespec="seconds")
     site.pins.save(
-        replace(
-            site.pins.blank,
+        site.pins.blank._replace(
             agent_id=applied.agent.id,
             revision=applied.agent.revision,
             last_deployed_at=now if applied.deploy_id else earlier or now,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
 from itertools import takewhile
 
 from dago_cli.core.agent import Observed
@@ -26,7 +25,7 @@ def read_history(
     # The agent's own log is the newest word on each deploy in it.
     log = {deploy.id: deploy for deploy in agent.deploys}
     entries = [
-        replace(e, deploy=log.pop(e.deploy.id, e.deploy)) if e.deploy else e for e in entries
+        e._replace(deploy=log.pop(e.deploy.id, e.deploy)) if e.deploy else e for e in entries
     ]
     entries += map(HistoryEntry.of, log.values())
     return [*_setting_edits(agent, entries), *entries][:limit]

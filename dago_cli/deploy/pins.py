@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+from typing import NamedTuple
 
 from dago_cli.config.paths import pins_dir
 from dago_cli.core.errors import DagoError
@@ -24,8 +24,7 @@ VERSION = 1
 _MAX_BYTES = 64 * 1024
 
 
-@dataclass(frozen=True, kw_only=True)
-class Pin:
+class Pin(NamedTuple):
     project_root: str
     endpoint: str
     environment: str | None = None
@@ -74,7 +73,7 @@ class PinFile:
         self.pin = pin
         if not self._writable:
             return
-        document = {key: value for key, value in asdict(pin).items() if value is not None}
+        document = {key: value for key, value in pin._asdict().items() if value is not None}
         content = json.dumps({"schema_version": VERSION, **document}, indent=2) + "\n"
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -114,7 +113,7 @@ def all_pins() -> list[tuple[Path, Pin | None]]:
 
 def _read(path: Path) -> Pin:
     with versioned(path, VERSION, name="it", limit=_MAX_BYTES) as document:
-        values = {f.name: document[f.name] for f in fields(Pin) if document.get(f.name)}
+        values = {name: document[name] for name in Pin._fields if document.get(name)}
         if not all(isinstance(value, str) for value in values.values()):
             raise TypeError
         return Pin(**values)

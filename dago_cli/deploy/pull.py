@@ -142,7 +142,7 @@ def pull_new_project(
     if agent.mark is None:
         # Then a bare `dago adopt` knows the agent, and a deploy will not make a second one.
         pins = PinFile(load_ref(editor.root), workspace.target, warn)
-        pins.save(replace(pins.blank, agent_id=agent.id, revision=agent.revision))
+        pins.save(pins.blank._replace(agent_id=agent.id, revision=agent.revision))
     return _result(agent, written, environment)
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dago_cli.core.errors import RefusedError
 from dago_cli.core.files import digest_json
@@ -29,8 +29,7 @@ _WHAT = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class SavedPlan:
+class SavedPlan(NamedTuple):
     endpoint: str
     workspace_id: str | None
     deployment_id: str
@@ -56,7 +55,7 @@ class SavedPlan:
 
     def require_same_target(self, identity: Identity) -> None:
         """The part that needs no request."""
-        self._require(replace(self, **_place(identity)))
+        self._require(self._replace(**_place(identity)))
 
     def _require(self, now: SavedPlan) -> None:
         if now == self:
@@ -66,11 +65,10 @@ class SavedPlan:
         raise stale(f"{next(moved, 'the project')} has changed since it was made")
 
     def save(self, path: Path) -> None:
-        _write(path, asdict(self))
+        _write(path, self._asdict())
 
 
-@dataclass(frozen=True)
-class SavedPlans:
+class SavedPlans(NamedTuple):
     """What `plan --all` saw: each project's plan by its deployment id, and the orphans' ids."""
 
     environment: str | None
@@ -91,7 +89,8 @@ class SavedPlans:
             raise stale("an agent has lost its project since it was made", "plan --all")
 
     def save(self, path: Path) -> None:
-        _write(path, asdict(self))
+        plans = {key: plan._asdict() for key, plan in self.plans.items()}
+        _write(path, self._asdict() | {"plans": plans})
 
 
 def stale(reason: str, command: str = "plan") -> RefusedError:

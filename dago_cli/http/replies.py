@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -31,14 +31,14 @@ class NoRouteError(WorkspaceError):
     code = "no_route"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class HttpCall:
     """A request, as far as errors need to know it."""
 
     method: str
     url: str
     idempotent: bool
-    secrets: tuple[str, ...] = field(repr=False)
+    secrets: tuple[str, ...]
     service: Service
 
     def __str__(self) -> str:
@@ -56,11 +56,11 @@ class HttpCall:
         return text[:400] + "..." if len(text) > 400 else text.rstrip(".")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class HttpReply:
     status: int
     headers: Mapping[str, str]
-    body: bytes = field(repr=False)
+    body: bytes
 
     @property
     def is_html(self) -> bool:

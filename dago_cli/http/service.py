@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from dago_cli.core.errors import ConfigError, NotFoundError
 from dago_cli.core.hints import suggest
@@ -13,12 +13,12 @@ from dago_cli.http.client import httpx
 _ASK_AN_ADMIN = "Ask a workspace admin for the permission."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Service:
     """`headers` go with every request, and `key` is kept out of every error."""
 
-    key: str = field(repr=False)
-    headers: Mapping[str, str] = field(repr=False)
+    key: str
+    headers: Mapping[str, str]
     requests_per_minute: int
     writes_per_minute: int | None = None  # a lower limit for all methods but GET
     # The statuses that mean "not now, and nothing was done", so that even a write is sent again.

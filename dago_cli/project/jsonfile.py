@@ -18,7 +18,7 @@ _MAX_ERRORS = 1_000
 _TOKEN = r'"(?:[^"\\]|\\.)*+"|[{}\[\],]|[^\s{}\[\],:"]+'
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class TextPlace:
     """Where a value is in the text. `line` and `lead` are those of its key, if it has one."""
 
@@ -30,7 +30,7 @@ class TextPlace:
     commas: int = 0  # those directly inside it, so far
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class JsonFile:
     label: str
     text: str

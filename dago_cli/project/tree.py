@@ -27,7 +27,7 @@ STRAY = Verdict("not part of a skill or a subagent")
 UNSENDABLE = re.compile("[\\\\\x00-\x1f\x7f\ud800-\udfff]")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class ProjectTree:
     """Project paths: those to read, those left out, and those already reported as broken."""
 

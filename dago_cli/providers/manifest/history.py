@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 from dago_cli.core.agent import AgentSpec, Observed
@@ -137,7 +137,7 @@ def _entries(commits: Sequence[Commit], seen: dict[int, _Seen]) -> list[HistoryE
             sorted(p for p in {*now.files, *was.files} if now.files.get(p) != was.files.get(p))
         )
         if (deploy := deploys[now.deploy_id]) and was.deploy_id != deploy.id:
-            entries.append(replace(HistoryEntry.of(deploy, commit.hash, paths), key=commit.key))
+            entries.append(HistoryEntry.of(deploy, commit.hash, paths)._replace(key=commit.key))
         elif paths:
             time, by, key = commit.created_at, commit.author, commit.key
             entries.append(

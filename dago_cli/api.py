@@ -161,6 +161,7 @@ def prune_agents(
 
     Gives, by each agent's id, the folder that it was saved in or the reason that it is kept.
     """
+    from dago_cli.deploy.many import require_ids
     from dago_cli.deploy.prune import Pruning
     from dago_cli.deploy.site import env_is_missing, guard_workspace
     from dago_cli.deploy.survey import Survey
@@ -171,6 +172,7 @@ def prune_agents(
         if refusal := env_is_missing(home):
             raise refusal
         guard_workspace(home, workspace.target)
+        require_ids(load_projects(folder, env=env))  # one that lost its id would pass for gone
         pruning = Pruning(home, [Survey(workspace, many=True)], confirm, warn)
         return {orphan.agent.id: result for orphan, result in pruning.carry_out()}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -145,7 +145,7 @@ def advise_pruning(out: Output, orphans: Sequence[Orphan]) -> None:
         )
 
 
-def _add_pruned(out: Output, overview: Overview, pruned: Sequence[Pruned]) -> None:
+def _add_pruned(out: Output, overview: Overview, pruned: Iterable[Pruned]) -> None:
     rows = []
     for orphan, result in pruned:
         if isinstance(result, DagoError):

@@ -22,8 +22,7 @@ JOBS = 16
 OnEnd = Callable[[str], None]  # told the name of each project that is done
 
 
-def open_sites(projects: Sequence[Project], opener: Opener, warn: Warn) -> list[Site]:
-    """Projects that go to one workspace share its reads. A wrong workspace stops them all."""
+def require_ids(projects: Sequence[Project]) -> None:
     if lacking := [shown_path(p.root) for p in projects if p.deployment_id is None]:
         raise DagoError(
             f"These projects have no extras.dago_deployment_id: {', '.join(lacking)}.",
@@ -31,6 +30,11 @@ def open_sites(projects: Sequence[Project], opener: Opener, warn: Warn) -> list[
             "and commit its agent.json.",
             code="no_deployment_id",
         )
+
+
+def open_sites(projects: Sequence[Project], opener: Opener, warn: Warn) -> list[Site]:
+    """Projects that go to one workspace share its reads. A wrong workspace stops them all."""
+    require_ids(projects)
     sites = [opener.site(p, partial(_warn_about, warn, p.root)) for p in projects]
     for survey in {site.survey for site in sites}:
         survey.list_ahead()

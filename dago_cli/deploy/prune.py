@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -48,11 +48,10 @@ class Pruning:
         if doomed and not confirm(question := _question(doomed)):
             raise RefusedError(f"Not confirmed: {question}", code="confirmation_needed")
 
-    def carry_out(self) -> list[Pruned]:
-        return [
-            (orphan, refusal or attempt(partial(_prune, orphan, self._home)))
-            for orphan, refusal in self._judged
-        ]
+    def carry_out(self) -> Iterator[Pruned]:
+        """One at a time, so that the caller can tell of each before an interrupt."""
+        for orphan, refusal in self._judged:
+            yield orphan, refusal or attempt(partial(_prune, orphan, self._home))
 
 
 def _require_known(home: ProjectRef) -> None:

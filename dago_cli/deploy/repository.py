@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class Repository(NamedTuple):
 class Rollout(NamedTuple):
     results: Sequence[Deployed | DagoError]  # one for each site
     orphans: Orphans | None = None  # None unless it pruned
-    pruned: Sequence[Pruned] = ()
+    pruned: Iterable[Pruned] = ()  # each is retired only as it is taken from here
 
 
 def open_repository(

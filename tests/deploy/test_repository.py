@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import dago_cli
+from dago_cli.ops.threads import retire_agent
 from tests.support import faults
 from tests.support.projects import clone, commit, git, make_project, write_files
 
@@ -198,3 +199,25 @@ def test_a_plan_for_another_environment_or_scope_says_so(dago, served, repo, rev
     dago("plan", *one, "--env", "staging", "--out", tmp_path / "one").ok()
     error = dago("deploy", *one, "--plan", tmp_path / "one").exits(4).stderr
     assert "made for the environment staging" in error
+
+
+def test_an_interrupt_still_tells_where_the_pruned_were_saved(dago, served, repo, monkeypatch):
+    def retire_only_one(*args):
+        if len(served.agents) == 1:
+            raise KeyboardInterrupt
+        retire_agent(*args)
+
+    monkeypatch.setattr("dago_cli.deploy.prune.retire_agent", retire_only_one)
+    remove(repo, "ant", "bee")
+    said = dago("deploy", "--all", "--prune", "--yes").exits(130).stderr
+    assert live(served) == ["bee"]
+    assert "Saved ant" in said
+
+
+@pytest.mark.parametrize("left", ["", '{"name": "bee"}'])
+def test_a_project_that_lost_its_id_stops_pruning(dago, served, repo, left):
+    commit(repo, {"agents/bee/agent.json": left})
+    dago("deploy", "--all", "--prune", "--yes").exits(1)
+    with dago_cli.open_workspace() as workspace, pytest.raises(dago_cli.DagoError):
+        dago_cli.prune_agents(repo, workspace, confirm=bool)
+    assert live(served) == ["ant", "bee"]

@@ -13,7 +13,7 @@ from dago_cli.deploy.guards import FETCH_MORE
 from dago_cli.deploy.plan import drift_of
 from dago_cli.deploy.survey import Survey
 from dago_cli.project import ancestry
-from dago_cli.project.discover import find_projects
+from dago_cli.project.discover import find_projects, id_in
 from dago_cli.project.environments import overlay_names
 from dago_cli.project.model import Policy, ProjectRef
 from dago_cli.system.tasks import each
@@ -95,7 +95,8 @@ def find_orphans(home: ProjectRef, surveys: Sequence[Survey], warn: Warn) -> Orp
     orphans = sorted(found.values(), key=lambda orphan: orphan.label)
     mentioned = [orphan for orphan in orphans if orphan.doubt]
     for orphan in mentioned:
-        warn(f"{orphan.label} has no project here, and is kept. {orphan.doubt}")
+        said = f"{orphan.label} has no project here, and is kept. {orphan.doubt}"
+        warn(" ".join(said.split()))  # the doubt quotes the server's text too
     return Orphans([orphan for orphan in orphans if not orphan.doubt], mentioned)
 
 
@@ -130,11 +131,18 @@ def declared_environments(policy: Policy) -> set[str | None]:
     return {None, *policy.environments, *overlays}
 
 
+def _without_id(repository: Path) -> set[str]:
+    lacking = (root for root in find_projects(repository) if id_in(root) is None)
+    return {root.relative_to(repository.resolve()).as_posix() for root in lacking}
+
+
 def _doubt(orphan: Orphan, home: ProjectRef) -> str | None:
     """Why the agent may still be someone's, although this checkout has no project for it."""
     mark, deploy = orphan.agent.mark, orphan.last_deploy
     if mark and mark.environment != home.env:
         return f"Its environment, {mark.environment}, is no longer declared."
+    if deploy and home.repository and deploy.path in _without_id(home.repository):
+        return f"{deploy.path} still holds a project, whose agent.json gives no id."
     commit = deploy.git_commit if deploy else None
     if home.repository is None and commit is None:
         return None

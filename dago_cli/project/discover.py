@@ -50,7 +50,7 @@ def folders_by_id(repository: Path) -> dict[str, list[Path]]:
     rules = Rules(repository)
     folders: dict[str, list[Path]] = {}
     for folder in sorted(_candidates(repository)):
-        if _is_listed(folder, rules) and (identity := _id_in(folder)):
+        if _is_listed(folder, rules) and (identity := id_in(folder)):
             folders.setdefault(identity, []).append(folder)
     return folders
 
@@ -73,7 +73,7 @@ def _is_listed(folder: Path, rules: Rules) -> bool:
     )
 
 
-def _id_in(folder: Path) -> str | None:
+def id_in(folder: Path) -> str | None:
     content = read_bytes(AGENT_FILE, folder / AGENT_FILE, MAX_SETTINGS_BYTES, Findings())
     try:
         return deployment_id(json.loads(content or b""))

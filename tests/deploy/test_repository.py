@@ -220,4 +220,6 @@ def test_a_project_that_lost_its_id_stops_pruning(dago, served, repo, left):
     dago("deploy", "--all", "--prune", "--yes").exits(1)
     with dago_cli.open_workspace() as workspace, pytest.raises(dago_cli.DagoError):
         dago_cli.prune_agents(repo, workspace, confirm=bool)
+    narrower = dago("deploy", "--all", "--dir", "agents/ant", "--prune", "--yes").ok()
+    assert "agents/bee still holds a project" in narrower.stderr
     assert live(served) == ["ant", "bee"]

@@ -102,3 +102,12 @@ def test_the_actions_key_goes_only_to_its_provider(monkeypatch):
     assert resolved("claude", action()) == ("claude", HOSTED, "key-a")
     with pytest.raises(ConfigError, match="The input `provider`"):
         action(provider="openai")
+
+
+@pytest.mark.parametrize(
+    "named", [{"api-key": "lsv2_a"}, {"api-key": "a", "provider": "langsmith"}]
+)
+def test_the_action_still_reaches_a_langsmith_workspace_named_claude(monkeypatch, named):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "for-the-model")
+    resolver = InputResolver(parse_inputs(named | {"endpoint": OTHER}).connection)
+    assert resolved("claude", resolver.target) == (None, OTHER, named["api-key"])

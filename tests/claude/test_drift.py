@@ -131,6 +131,18 @@ def test_an_edit_of_the_parents_model_is_no_edit_of_its_subagents(dago, service,
     assert scout["model"]["id"] == "claude-opus-5-5"
 
 
+def test_a_new_model_on_both_parent_and_subagent_is_pulled_and_stays(dago, service, agent, scout):
+    service.edit(scout["id"], model="claude-new", system="Edited.\n")
+    roster = {"type": "coordinator", "agents": [scout["id"]]}
+    service.edit(agent["id"], model="claude-new", multiagent=roster)
+    dago("pull").ok()
+    dago("deploy").ok()
+    live = service.subagents(agent)["scout"]
+    assert (agent["model"]["id"], live["model"]["id"]) == ("claude-new", "claude-new")
+    assert live["system"] == "Edited.\n"
+    dago("plan", "--check").ok()
+
+
 def test_a_pull_keeps_what_tools_json_says_beyond_its_effect(dago, service, project):
     choices = {"allowed_decisions": ["approve", "edit", "reject"]}
     document = tools("search", "send", "drop") | {

@@ -60,6 +60,12 @@ class Claude(World):
             content[SUBAGENT] = self.value(SUBAGENT, scout["system"].strip())
         return {key: value for key, value in content.items() if value is not None}
 
+    def as_held(self, key, value):
+        """A pull may also spell out the subagent's model, which `holds` leaves out."""
+        if key == SUBAGENT:
+            return self.value(key, parse_subagent(value.decode()).prompt.strip())
+        return value
+
     def keeps_aside(self, key, value):
         """A subagent that is edited just as a deploy drops it stays an agent, edit and all."""
         state = self.service.state

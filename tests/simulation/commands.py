@@ -145,7 +145,7 @@ class Commands:
             agent_id = run.result.agent.id
             for edit in list(storm.edits.values()):
                 if edit.agent_id == agent_id and edit.key in self.world.editable:
-                    is_taken = merged.get(edit.key) == edit.value
+                    is_taken = self.own(merged).get(edit.key) == edit.value
                     is_due = edit.owed and edit in due and storm.is_held(edit)
                     assert is_taken or not is_due, f"pull missed {edit}"
                     edit.owed &= not is_taken
@@ -155,7 +155,8 @@ class Commands:
 
     def own(self, content):
         """The part of an agent's or a project's content that the two should agree on."""
-        return {key: content[key] for key in ("name", *self.world.editable) if key in content}
+        keys = [key for key in ("name", *self.world.editable) if key in content]
+        return {key: self.world.as_held(key, content[key]) for key in keys}
 
     def log(self, agent_id):
         with self.storm.unseen(), self.world.connect() as workspace, suppress(NotFoundError):

@@ -46,3 +46,8 @@ def test_a_seed_repeats_exactly(world):
 @pytest.mark.slow
 def test_an_edit_that_a_failed_deploy_left_on_a_subagent_may_stop_the_next():
     assert run_all("claude", [750])["final deploys stopped by drift"]
+
+
+@pytest.mark.slow
+def test_a_pulled_subagent_may_bring_a_model_of_its_own():
+    assert run_all("claude", [9067])["pulls that took an edit"]

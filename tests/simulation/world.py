@@ -56,6 +56,10 @@ class World(ABC):
     def edit(self, agent_id, key, value):
         """Change one thing without dago."""
 
+    def as_held(self, key, value):
+        """A project's value, less what `holds` does not tell of it."""
+        return value
+
     def stages(self, key, value):
         """Whether this edit waits where only a finished deploy would make it live."""
         return False

@@ -178,3 +178,16 @@ class StepLimitError(TimeLimitError):
     """A run made as many model calls as it was allowed."""
 
     code = "step_limit"
+
+
+class BrokenReplyError(DagoError):
+    """A model's reply broke off or could not be read. Asking again may well succeed."""
+
+    code = "broken_reply"
+
+
+class UnfinishedReplyError(DagoError):
+    """A model stopped at its token limit, or refused. Asking again would end the same way."""
+
+    CUT_OFF = code = "cut_off"
+    REFUSAL = "model_refused"

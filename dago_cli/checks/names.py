@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dago_cli.checks.model import FILE, Check
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem
-from dago_cli.core.tools import tools_by_file
+from dago_cli.core.gates import tool_access
 from dago_cli.project.findings import closest
 from dago_cli.runtime.blueprint import HARNESS_TOOLS, grants_of
 
@@ -16,7 +16,7 @@ class ToolNames:
     """The tools of an agent, of its subagents and of the harness."""
 
     def __init__(self, spec: AgentSpec) -> None:
-        grants = [g for path in tools_by_file(spec.files) for g in grants_of(spec.files, path)]
+        grants = [g for access in tool_access(spec.files).values() for g in grants_of(access.tools)]
         self._mockable = {grant.name for grant in grants}
         self._known = {*self._mockable, *HARNESS_TOOLS, *(grant.alias for grant in grants)}
 

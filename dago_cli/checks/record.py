@@ -12,9 +12,9 @@ import tomli_w
 from dago_cli.checks.file import load_checks
 from dago_cli.checks.model import FILE
 from dago_cli.core.errors import DagoError, RefusedError
+from dago_cli.core.gates import tool_access
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.core.threads import Transcript
-from dago_cli.core.tools import tools_by_file
 from dago_cli.project.leaks import find_leak
 from dago_cli.project.model import Project
 from dago_cli.project.seen import Seen
@@ -60,8 +60,8 @@ def _refuse_keys(transcript: Transcript) -> None:
 
 def _mocks(project: Project, transcript: Transcript) -> dict[str, list[Any]]:
     """Each MCP tool's results, in order. The harness's own tools run again."""
-    files = project.spec.files
-    real = {g.alias: g.name for path in tools_by_file(files) for g in grants_of(files, path)}
+    roles = tool_access(project.spec.files).values()
+    real = {grant.alias: grant.name for access in roles for grant in grants_of(access.tools)}
     mocks = defaultdict(list)
     for entry in transcript.entries:
         if entry.kind == "result" and entry.call and entry.call.name not in HARNESS_TOOLS:

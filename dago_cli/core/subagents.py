@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 _SUBAGENT_FILE = re.compile(r"subagents/([^/]+)/AGENTS\.md")
@@ -20,6 +21,10 @@ def subagent_name(path: str) -> str | None:
     """The subagent that this path defines, if it is a subagent's AGENTS.md."""
     match = _SUBAGENT_FILE.fullmatch(path)
     return match[1] if match else None
+
+
+def subagent_names(paths: Iterable[str]) -> list[str]:
+    return sorted(filter(None, map(subagent_name, paths)))
 
 
 def render_subagent(subagent: Subagent) -> str:

@@ -27,16 +27,14 @@ def is_tools_file(path: str) -> bool:
     return _TOOLS_FILE.fullmatch(path) is not None
 
 
-def read_tools(content: bytes | None, *, inherited: bytes | None = None) -> tuple[Tool, ...]:
-    """The tools of a tools.json. What is malformed is skipped: validation reports it.
+def read_tools(content: bytes | None) -> tuple[Tool, ...]:
+    """The tools of one tools.json, under its own rules. `tool_access` adds what is inherited.
 
-    The approvals of `inherited`, another tools.json, hold for them too.
+    What is malformed is skipped: validation reports it.
     """
-    document = _document(content) or {}
+    document = read_document(content) or {}
     rules = approval_rules(document)
-    gates = [
-        k for k, rule in (*rules.items(), *approval_rules(_document(inherited)).items()) if rule
-    ]
+    gates = [key for key, rule in rules.items() if rule]
     entries = document.get("tools")
     tools = []
     for entry in map(as_entry, entries if isinstance(entries, list) else []):
@@ -75,7 +73,7 @@ def approval_matches(key: str, name: str, url: str) -> bool:
 
 def canonical_tools(content: bytes) -> dict[str, Any] | None:
     """The file without formatting, order and filled-in defaults; None if it is malformed."""
-    document = _document(content)
+    document = read_document(content)
     if document is None:
         return None
     entries, rules = document.get("tools") or [], document.get("interrupt_config") or {}
@@ -109,7 +107,8 @@ def approval_rules(document: dict[str, Any] | None) -> dict[str, Any]:
     return rules if isinstance(rules, dict) else {}
 
 
-def _document(content: bytes | None) -> dict[str, Any] | None:
+def read_document(content: bytes | None) -> dict[str, Any] | None:
+    """A tools.json as JSON. None if it is missing or holds no object."""
     try:
         document = json.loads(content) if content else None
     except (ValueError, RecursionError):

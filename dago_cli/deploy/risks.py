@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.files import Files, as_text, normalised
+from dago_cli.core.gates import AGENT, tool_access, tools_path
 from dago_cli.core.subagents import parse_subagent, subagent_name
-from dago_cli.core.tools import Tool, read_tools
 from dago_cli.core.urls import hide_url_secrets
 
 
@@ -18,28 +18,19 @@ def find_risks(old: AgentSpec | None, new: AgentSpec, *, inherit: bool = True) -
 
 
 def _tool_risks(old: Files, new: Files, inherit: bool) -> Iterator[str]:
-    known = _subagent_models(old)
-    for owner in (None, *_subagent_models(new)):
-        if owner and _path(owner) not in new and _path(owner) not in old:
+    before = tool_access(old, inherit=inherit)
+    for owner, access in tool_access(new, inherit=inherit).items():
+        if tools_path(owner) not in new and tools_path(owner) not in old:
             continue  # it has the agent's tools or none, so the agent's own lines say it all
-        had = _tools(old, owner, inherit) if owner is None or owner in known else {}
-        whose = f" (subagent {owner})" if owner else ""
-        for key, tool in _tools(new, owner, inherit).items():
+        had = {tool.key: tool for tool in before[owner].tools} if owner in before else {}
+        whose = "" if owner == AGENT else f" (subagent {owner})"
+        for key, tool in {tool.key: tool for tool in access.tools}.items():
             label = f"{tool.name} from {hide_url_secrets(tool.url)}{whose}"
             if key not in had:
                 gate = "needs approval" if tool.needs_approval else "runs without approval"
                 yield f"Tool added: {label}, which {gate}."
             elif had[key].needs_approval and not tool.needs_approval:
                 yield f"Approval removed: {label} now runs unasked."
-
-
-def _path(subagent: str | None) -> str:
-    return f"subagents/{subagent}/tools.json" if subagent else "tools.json"
-
-
-def _tools(files: Files, subagent: str | None, inherit: bool) -> dict[tuple[str, str], Tool]:
-    parent = files.get(_path(None)) if subagent and inherit else None
-    return {tool.key: tool for tool in read_tools(files.get(_path(subagent), parent))}
 
 
 def _model_risks(old: AgentSpec, new: AgentSpec) -> Iterator[str]:

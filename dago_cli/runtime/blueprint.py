@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
 
@@ -11,17 +10,12 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.fields import effective
 from dago_cli.core.files import Files, normalised
+from dago_cli.core.gates import AGENT, Access, tool_access, tools_path
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, server_at, shown_url
-from dago_cli.core.subagents import parse_subagent, subagent_name
+from dago_cli.core.subagents import parse_subagent
 from dago_cli.core.target import LOCAL
-from dago_cli.core.tools import (
-    approval_matches,
-    canonical_tools,
-    is_tools_file,
-    read_tools,
-    split_approval_key,
-)
+from dago_cli.core.tools import Tool, canonical_tools, is_tools_file
 from dago_cli.core.urls import BUILTIN_SERVER, is_builtin, url_key
 
 GENERAL_PURPOSE = "general-purpose"
@@ -79,23 +73,24 @@ def make_blueprint(spec: AgentSpec) -> Blueprint:
             hint='Add one to agent.json, such as "model": "openai:gpt-5.5".',
         )
     files = spec.files
-    keys = _approval_keys(files, "tools.json")
-    grants = grants_of(files, "tools.json")
+    access = tool_access(files)
+    for owner in access:
+        _require_well_formed(files, tools_path(owner))
     agent = Role(
         prompt=_text(files.get("AGENTS.md", b"")),
         model=model,
-        grants=grants,
-        gated=_gated(grants, keys),
+        grants=grants_of(access[AGENT].tools),
+        gated=_gated(access[AGENT]),
         skills=_skills(files, "skills/"),
     )
-    names = sorted(filter(None, map(subagent_name, files)))
+    subagents = [_subagent(files, name, model, access[name]) for name in access if name != AGENT]
     # A tools.json can hold a token in a URL.
     readable = {
         path: content
         for path, content in files.items()
         if path.startswith(("skills/", "subagents/")) and not is_tools_file(path)
     }
-    return Blueprint(agent, tuple(_subagent(files, name, agent, keys) for name in names), readable)
+    return Blueprint(agent, tuple(subagents), readable)
 
 
 def server_for(url: str, servers: Sequence[McpServer]) -> McpServer:
@@ -119,26 +114,22 @@ def cannot_run(
     return WorkspaceError(message, hint=hint, code=code, status=422)
 
 
-def _subagent(files: Files, name: str, parent: Role, parent_keys: Sequence[str]) -> Role:
+def _subagent(files: Files, name: str, parent_model: str, access: Access) -> Role:
     folder = f"subagents/{name}/"
     stored = parse_subagent(_text(files[f"{folder}AGENTS.md"]))
-    tools_file = f"{folder}tools.json"
-    grants = grants_of(files, tools_file) if tools_file in files else parent.grants
     return Role(
         name=name,
         description=stored.description,
         prompt=stored.prompt,
-        model=stored.model or parent.model,
-        grants=grants,
-        # The parent's gates hold here too, or delegating would be a way around them.
-        gated=_gated(grants, [*parent_keys, *_approval_keys(files, tools_file)]),
+        model=stored.model or parent_model,
+        grants=grants_of(access.tools),
+        gated=_gated(access),
         skills=_skills(files, f"{folder}skills/"),
     )
 
 
-def grants_of(files: Files, path: str) -> tuple[Grant, ...]:
-    """Names are made unique, because the harness finds tools and gates by name alone."""
-    tools = read_tools(normalised(files.get(path, b"")))
+def grants_of(tools: Sequence[Tool]) -> tuple[Grant, ...]:
+    """The tools under unique names, because the harness finds tools and gates by name alone."""
     listed = {tool.name for tool in tools}
     grants: dict[str, Grant] = {}
     for name, url in dict.fromkeys((tool.name, url_key(tool.url)) for tool in tools):
@@ -149,34 +140,18 @@ def grants_of(files: Files, path: str) -> tuple[Grant, ...]:
     return tuple(grants.values())
 
 
-def _approval_keys(files: Files, path: str) -> list[str]:
-    if path not in files:
-        return []
-    content = normalised(files[path])
-    if canonical_tools(content) is None:
+def _require_well_formed(files: Files, path: str) -> None:
+    if path in files and canonical_tools(files[path]) is None:
         raise cannot_run(
             f"The agent's {path} is malformed, so nobody can tell which tools need approval.",
             hint="Deploy a valid one.",
         )
-    rules: Mapping[str, object] = json.loads(content).get("interrupt_config") or {}
-    return [spelling for key, rule in rules.items() if rule for spelling in _spellings(key)]
 
 
-def _spellings(key: str) -> Iterator[str]:
-    """The key, and what `URL::SERVER::TOOL` was meant to say. In doubt, ask."""
-    yield key
-    url, _ = split_approval_key(key)
-    if url is not None:
-        yield f"{url}::{key.rpartition('::')[2]}"
-
-
-def _gated(grants: Sequence[Grant], keys: Sequence[str]) -> frozenset[str]:
+def _gated(access: Access) -> frozenset[str]:
     own = [Grant(name, name, BUILTIN_SERVER) for name in HARNESS_TOOLS]
-    return frozenset(
-        grant.alias
-        for grant in (*grants, *own)
-        if any(approval_matches(key, grant.name, grant.url) for key in keys)
-    )
+    grants = (*grants_of(access.tools), *own)
+    return frozenset(grant.alias for grant in grants if access.gate(grant.name, grant.url))
 
 
 def _skills(files: Files, folder: str) -> str | None:

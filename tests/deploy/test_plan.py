@@ -64,6 +64,7 @@ def tools(*, gated):
 
 
 SCOUT = {"subagents/scout/AGENTS.md": b"---\n---\n\nLook."}
+SENDER = {**SCOUT, "subagents/scout/tools.json": tools(gated=False)}
 
 
 @pytest.mark.parametrize(
@@ -74,13 +75,10 @@ SCOUT = {"subagents/scout/AGENTS.md": b"---\n---\n\nLook."}
         ({}, {"tools.json": tools(gated=False)}, "runs without approval"),
         (
             {**SCOUT, "tools.json": tools(gated=True)},
-            {
-                **SCOUT,
-                "tools.json": tools(gated=True),
-                "subagents/scout/tools.json": tools(gated=False),
-            },
-            "(subagent scout) now runs unasked",
+            {**SENDER, "tools.json": tools(gated=True)},
+            None,
         ),
+        ({**SENDER, "tools.json": tools(gated=True)}, SENDER, "(subagent scout) now runs unasked"),
         (SCOUT, {"subagents/scout/AGENTS.md": b"---\nmodel_id: a:b\n---\n\nLook."}, "New model"),
     ],
 )

@@ -13,8 +13,9 @@ from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.fields import SCOPE, Settings
 from dago_cli.core.files import Files
-from dago_cli.core.subagents import Subagent, parse_subagent, render_subagent, subagent_name
-from dago_cli.core.tools import Tool, read_tools
+from dago_cli.core.gates import AGENT, tool_access
+from dago_cli.core.subagents import Subagent, parse_subagent, render_subagent, subagent_names
+from dago_cli.core.tools import Tool
 from dago_cli.core.urls import url_key
 from dago_cli.providers.claude.tools import Toolbox
 
@@ -57,22 +58,20 @@ class Team:
 
 def team_of(spec: AgentSpec) -> Team:
     settings, files = spec.settings, spec.files
-    tools_file = files.get("tools.json")
+    access = tool_access(files)
     shell = fields.effective(settings, "backend.type") == "sandbox"
     lead = Persona(
         settings.get("name", ""),
         settings.get("description", ""),
         files.get("AGENTS.md", b"").decode(errors="replace"),
         settings.get("model", ""),
-        Toolbox(_distinct(read_tools(tools_file)), shell),
+        Toolbox(_distinct(access[AGENT].tools), shell),
     )
     subagents = {}
-    for name in sorted(filter(None, map(subagent_name, files))):
+    for name in subagent_names(files):
         folder = f"subagents/{name}/"
         stored = parse_subagent(files[folder + "AGENTS.md"].decode(errors="replace"))
-        # The parent's gates hold here too, or delegating would be a way around them.
-        listed = read_tools(files.get(folder + "tools.json", tools_file), inherited=tools_file)
-        toolbox = Toolbox(_distinct(listed), shell)
+        toolbox = Toolbox(_distinct(access[name].tools), shell)
         role = Persona(name, stored.description, stored.prompt, stored.model or lead.model, toolbox)
         subagents[name] = Member(role, _skills(files, folder))
     return Team(Member(lead, _skills(files, "")), subagents)

@@ -10,6 +10,7 @@ from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.change import Lowered
 from dago_cli.core.fields import SCOPE
 from dago_cli.core.files import Files
+from dago_cli.core.gates import tool_access
 from dago_cli.core.subagents import subagent_name
 from dago_cli.core.tools import Tool, read_tools, tools_by_file
 from dago_cli.core.urls import hide_url_secrets, is_builtin, url_key
@@ -59,9 +60,8 @@ def _defaults_turned_off(old: Files, new: Files, endpoint: str) -> Iterator[str]
 def _ungated_subagents(files: Files) -> Iterator[str]:
     for name in _subagents(files):
         path = f"subagents/{name}/tools.json"
-        on_fleet = read_tools(files.get(path))
-        inheriting = read_tools(files.get(path), inherited=files.get("tools.json"))
-        for tool, gated in zip(on_fleet, inheriting, strict=True):
+        inheriting = tool_access(files)[name].tools
+        for tool, gated in zip(read_tools(files.get(path)), inheriting, strict=False):
             if gated.needs_approval and not tool.needs_approval:
                 yield (
                     f"Approval bypassed: the agent asks before {_label(tool)}, but on Fleet the "

@@ -10,6 +10,7 @@ import webbrowser
 import pytest
 from hypothesis import HealthCheck, settings
 
+from dago_cli.runtime import backoff
 from tests.support import cli
 from tests.support.machine import machine_env
 
@@ -35,6 +36,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # The harness brings many objects, which each full collection would walk.
 gc.set_threshold(50_000)
 
+_PATIENCE = backoff.ONE_SHOT_SECONDS, backoff.DURABLE_SECONDS
 _FOREIGN = ("LANGSMITH_", "LANGCHAIN_", "DAGO_", "GITHUB_", "OPENAI_", "ANTHROPIC_", "SSL_CERT_")
 
 
@@ -93,3 +95,21 @@ def dago():
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
     monkeypatch.setattr("dago_cli.deploy.pacing.sleep", lambda seconds: None)
+    # A run in this process gives up on a failing model at once, unless the test asks for `waits`.
+    monkeypatch.setattr(backoff, "ONE_SHOT_SECONDS", 0)
+    monkeypatch.setattr(backoff, "DURABLE_SECONDS", 0)
+
+
+@pytest.fixture
+def waits(_no_pauses, monkeypatch):
+    """The seconds of each wait for a model or a server, which pass on a clock of their own."""
+    waited = []
+
+    async def sleep(seconds):
+        waited.append(seconds)
+
+    monkeypatch.setattr(backoff, "ONE_SHOT_SECONDS", _PATIENCE[0])
+    monkeypatch.setattr(backoff, "DURABLE_SECONDS", _PATIENCE[1])
+    monkeypatch.setattr(backoff, "sleep", sleep)
+    monkeypatch.setattr(backoff, "monotonic", lambda: sum(waited))
+    return waited

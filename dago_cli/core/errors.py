@@ -168,6 +168,12 @@ class RunPausedError(DagoError):
     code = "paused"
 
 
+class ModelUnavailableError(DagoError):
+    """A run failed because its model stayed rate-limited, down or out of reach."""
+
+    code = "model_unavailable"
+
+
 class TimeLimitError(DagoError):
     """The time allowed ran out."""
 

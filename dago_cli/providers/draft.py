@@ -12,7 +12,7 @@ from typing import Any
 
 from langgraph.checkpoint.memory import InMemorySaver
 
-from dago_cli.core.errors import DagoError
+from dago_cli.core.errors import DagoError, ModelUnavailableError
 from dago_cli.core.mcp import McpServer, hide_server_secrets
 from dago_cli.core.runs import Ended, Interrupt, Thread
 from dago_cli.core.secret import hide_api_keys
@@ -105,7 +105,9 @@ class DraftRuns(Runs):
             over.wait(5)
 
     def _failure(self, cause: BaseException) -> DagoError:
-        if isinstance(cause, DagoError):
+        unavailable = isinstance(cause, ModelUnavailableError)
+        if isinstance(cause, DagoError) and not unavailable:
             return cause
         reason = hide_api_keys(hide_server_secrets(reason_of(cause), self._servers))
-        return DagoError(f"The run failed: {reason}", code="run_failed")
+        code = ModelUnavailableError.code if unavailable else "run_failed"
+        return DagoError(f"The run failed: {reason}", code=code)

@@ -61,10 +61,13 @@ async def execute(
             stream: Any = graph.astream(
                 Command(resume=dict(resume)) if resume else {"messages": list(messages)},
                 {"configurable": {"thread_id": thread_id}, "metadata": metadata},
-                stream_mode=["values", "updates", "messages"],
+                stream_mode=["values", "updates", "messages", "custom"],
                 subgraphs=True,
                 durability="sync",
             )
             async with aclosing(stream):
                 async for namespace, mode, data in stream:
-                    yield "|".join([mode, *namespace]), as_json(data)
+                    if mode != "custom":
+                        yield "|".join([mode, *namespace]), as_json(data)
+                    elif "waiting" in data:
+                        yield "|".join(["waiting", *namespace]), data["waiting"]

@@ -25,6 +25,7 @@ from dago_cli.runtime.guard import Guard
 from dago_cli.runtime.hooks import Hooks
 from dago_cli.runtime.mcp_session import Sessions
 from dago_cli.runtime.models import Models
+from dago_cli.runtime.retries import Retries
 from dago_cli.runtime.scope import SCOPE_KEY, RunScope
 from dago_cli.runtime.steps import Steps, counted_summaries
 from dago_cli.runtime.tools import define_tools, make_tool
@@ -88,14 +89,15 @@ def _compiled(recipe: _Recipe) -> Graph:
     def wiring(role: Role) -> Any:
         """Spelt out for every role: what is left out, the harness inherits or drops."""
         guard, model = Guard(role), models[role.model]
-        summaries = counted_summaries(model, backend)
+        retries = Retries(role.model)
+        summaries = counted_summaries(model, backend, retries)
         skills = [_FreshSkills(backend=backend, sources=[role.skills])] if role.skills else []
         return {
             "model": model,
             "tools": [tools[grant] for grant in role.grants],
             "interrupt_on": guard.gates(),
             "skills": [role.skills] if role.skills else None,
-            "middleware": [summaries, Steps(), guard, Dialect(role, model), *skills],
+            "middleware": [summaries, Steps(), retries, guard, Dialect(role, model), *skills],
         }
 
     subagents: dict[str, SubAgent] = {

@@ -55,10 +55,11 @@ class Hooks:
     `max_steps` bounds the model calls, and `memories` is mounted at /memories/. `gate` is awaited
     before each model call and tool call. `around_call` gives each MCP call's result, and nothing
     reaches the server unless it awaits `send`. A server is not asked for its tools if
-    `definitions` has all that are granted.
+    `definitions` has all that are granted. A `durable` run waits longer for a model that is down.
     """
 
     max_steps: int | None = None
+    durable: bool = False
     steps_taken: int = 0  # by the run before it was recovered
     memories: BackendProtocol | None = None
     gate: Callable[[], Awaitable[None]] = _let_through

@@ -26,6 +26,8 @@ _KEY_NAMES = {
     )
 }
 
+# The `max_retries` that means one try. A run retries by itself, and shows its waiting.
+_ONE_TRY = {"anthropic": 0, "google_genai": 1, "openai": 0}
 
 Models = Mapping[str, BaseChatModel]
 
@@ -33,10 +35,12 @@ Models = Mapping[str, BaseChatModel]
 def make_models(blueprint: Blueprint, variables: Mapping[str, str]) -> Models:
     """By model id. The first call is slow, since it imports the providers."""
     wanted = dict.fromkeys(role.model for role in blueprint.roles)
-    return {model_id: make_model(model_id, variables) for model_id in wanted}
+    return {model_id: make_model(model_id, variables, one_try=True) for model_id in wanted}
 
 
-def make_model(model_id: str, variables: Mapping[str, str]) -> BaseChatModel:
+def make_model(
+    model_id: str, variables: Mapping[str, str], *, one_try: bool = False
+) -> BaseChatModel:
     provider, _, name = model_id.partition(":")
     if not (provider and name):
         raise cannot_run(
@@ -55,6 +59,8 @@ def make_model(model_id: str, variables: Mapping[str, str]) -> BaseChatModel:
             code="missing_key",
         )
     options: dict[str, Any] = {"api_key": key} if key else {}
+    if one_try and provider in _ONE_TRY:
+        options["max_retries"] = _ONE_TRY[provider]
     if provider == "openai":
         base_url = variables.get("OPENAI_BASE_URL") or variables.get("OPENAI_API_BASE")
         # Compatible servers speak chat completions. OpenAI's newer models want /responses.

@@ -23,6 +23,7 @@ class RunScope:
     sessions: Sessions
     routes: dict[str, BackendProtocol]
     steps: int = 0
+    reached: set[str] = field(default_factory=set)  # the models whose address has answered
     translated: dict[tuple[int, int], tuple[AnyMessage, AnyMessage]] = field(default_factory=dict)
 
 

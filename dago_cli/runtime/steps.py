@@ -18,6 +18,7 @@ from langchain_core.messages import AnyMessage, ToolMessage
 from langgraph.types import Command
 
 from dago_cli.core.errors import StepLimitError
+from dago_cli.runtime.retries import Retries
 from dago_cli.runtime.scope import this_run
 
 
@@ -39,14 +40,17 @@ class Steps(AgentMiddleware):
         return await handler(request)
 
 
-def counted_summaries(model: BaseChatModel, backend: BackendProtocol) -> AgentMiddleware:
+def counted_summaries(
+    model: BaseChatModel, backend: BackendProtocol, retries: Retries
+) -> AgentMiddleware:
     """Takes the place of the harness's own summariser, whose model calls pass no middleware."""
     summariser = create_summarization_middleware(model, backend)
     summarise = summariser._acreate_summary
+    summariser._lc_helper._summary_model = model  # without retries of its own, which nobody sees
 
     async def counted(messages_to_summarize: list[AnyMessage]) -> str:
         await _take_step()
-        return await summarise(messages_to_summarize)
+        return await retries.ask(model, lambda: summarise(messages_to_summarize))
 
     summariser._acreate_summary = counted  # type: ignore[method-assign]
     return summariser

@@ -10,7 +10,7 @@ from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
-from dago_cli.core.errors import DagoError, StepLimitError
+from dago_cli.core.errors import DagoError, ModelUnavailableError, StepLimitError
 from dago_cli.core.mcp import hide_server_secrets
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.providers.common.run_failure import first_cause, reason_of
@@ -97,6 +97,7 @@ class Attempt:
         assert self._setting is not None
         hooks = Hooks(
             max_steps=run.max_steps,
+            durable=run.durable,
             steps_taken=run.steps,
             memories=MemoryBackend(self._host.database, thread),
             gate=self._gate,
@@ -168,6 +169,8 @@ class Attempt:
         message = reason_of(failure)
         if isinstance(failure, StepLimitError):
             message, error["code"] = failure.message, failure.code
+        elif isinstance(failure, ModelUnavailableError):
+            error["code"] = failure.code
         elif isinstance(failure, DagoError) and not self._recorder.begun:
             message, status = failure.message, getattr(failure, "status", None)
             error |= {"code": failure.code, "hint": failure.hint, "status": status}

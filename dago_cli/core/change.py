@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from dago_cli.core.agent import AgentSpec, Observed
@@ -36,6 +36,15 @@ class ScheduleChange(NamedTuple):
     name: str
     old: Schedule | None
     new: Schedule | None
+    paused_reason: str | None = None  # why the service switched `old` off by itself
+
+    @property
+    def before_pause(self) -> Schedule | None:
+        """`old` as people left it, since a pause by the service is nobody's edit."""
+        return replace(self.old, enabled=True) if self.old and self.paused_reason else self.old
+
+    def starts_from(self, schedule: Schedule | None) -> bool:
+        return schedule in (self.old, self.before_pause)
 
     @property
     def kind(self) -> Literal["add", "change", "remove"]:

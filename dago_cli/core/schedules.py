@@ -32,6 +32,7 @@ class LiveSchedule:
     next_run: datetime | None = None
     last_run: datetime | None = None
     last_thread_id: str | None = None
+    paused_reason: str | None = None  # why the service switched it off by itself
 
 
 def by_name(schedules: Iterable[Schedule]) -> dict[str, Schedule]:

@@ -6,7 +6,7 @@ it last deployed. Only managed schedules count, and none is asked for unless som
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.pulled import Pulled, taken_from
 from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
-from dago_cli.workspace.operations import Schedules
+from dago_cli.workspace.operations import PausingSchedules, Schedules
 
 _OFF = f'To deploy without {FILE}, set "schedules": false in agent.json or an overlay.'
 
@@ -28,6 +28,7 @@ class Live(NamedTuple):
 
     schedules: Mapping[str, Schedule]
     doubled: frozenset[str] = frozenset()
+    paused_reasons: Mapping[str, str | None] = {}
 
     @classmethod
     def read(cls, part: Schedules, agent_id: str) -> Live:
@@ -37,12 +38,14 @@ class Live(NamedTuple):
     def of(cls, listed: Sequence[LiveSchedule]) -> Live:
         managed = [live.schedule for live in listed if live.managed]
         names = [schedule.name for schedule in managed]
-        return cls(by_name(managed), frozenset(name for name in names if names.count(name) > 1))
+        doubled = frozenset(name for name in names if names.count(name) > 1)
+        reasons = {live.schedule.name: live.paused_reason for live in listed if live.managed}
+        return cls(by_name(managed), doubled, reasons)
 
     def changes_to(self, schedules: Sequence[Schedule]) -> tuple[ScheduleChange, ...]:
         held, wanted = self.schedules, by_name(schedules)
         return tuple(
-            ScheduleChange(name, held.get(name), wanted.get(name))
+            ScheduleChange(name, held.get(name), wanted.get(name), self.paused_reasons.get(name))
             for name in sorted({*held, *wanted})
             if held.get(name) != wanted.get(name) or name in self.doubled
         )
@@ -63,10 +66,10 @@ def with_schedules(plan: Plan, workspace: Workspace, pulled: Pulled) -> Plan:
         blockers = (f"{error.message} {error.hint} {_OFF}",) if wanted else ()
         return replace(plan, blockers=plan.blockers + blockers)
     changes = live.changes_to(wanted)
-    edited = [c.name for c in changes if agent and c.old != c.new and _is_edit(c, agent, pulled)]
+    edited = [c.name for c in changes if agent and _is_edit(c, agent, pulled)]
     if agent and edited and workspace.agents.observe(agent.id).latest_id != agent.latest_id:
         edited = []  # a deploy came between the two reads, so this plan's write will conflict
-    refusals = filter(None, (_refusal(part, schedule) for schedule in wanted))
+    refusals = _refusals(part, wanted, agent, changes)
     return replace(
         plan,
         schedules=changes,
@@ -99,16 +102,17 @@ def merge_schedules(
         live = Live.read(workspace.schedules, agent.id)
     except UnsupportedError:
         return AS_RECORDED
-    changes = [change for change in live.changes_to(ours) if change.old != change.new]
+    changes = [change for change in live.changes_to(ours) if not change.starts_from(change.new)]
     edits = [change for change in changes if _is_edit(change, agent, pulled)]
     if (note := workspace.schedules.note) and edits:
         warn(note)
     both = [c for c in edits if schedule_digest(c.name, c.new) != _base(c.name, agent, pulled)]
+    moved = [c for c in live.changes_to(agent.schedules) if not c.starts_from(c.new)]
     return ScheduleMerge(
-        {change.name: change.old for change in edits},
+        {change.name: change.before_pause for change in edits},
         tuple(change.label for change in both),
         tuple(change.label for change in changes if change not in edits),
-        {c.name: schedule_digest(c.name, c.old) for c in live.changes_to(agent.schedules)},
+        {c.name: schedule_digest(c.name, c.before_pause) for c in moved},
     )
 
 
@@ -132,9 +136,11 @@ def _base(name: str, agent: Observed, pulled: Pulled) -> str:
 
 def _is_edit(change: ScheduleChange, agent: Observed, pulled: Pulled) -> bool:
     """What a deploy was about to replace when it stopped is nobody's edit."""
-    is_left_over = agent.latest is not None and change.replaces in agent.latest.replacing
-    known = schedule_digest(change.name, change.old) == _base(change.name, agent, pulled)
-    return not (known or is_left_over)
+    digests = {schedule_digest(change.name, old) for old in (change.old, change.before_pause)}
+    replacing = agent.latest.replacing if agent.latest else ()
+    is_left_over = any(digest.startswith(tuple(replacing)) for digest in digests)
+    is_known = change.starts_from(change.new) or _base(change.name, agent, pulled) in digests
+    return not (is_known or is_left_over)
 
 
 def _notes(agent: Observed, wanted: Sequence[Schedule]) -> tuple[str, ...]:
@@ -145,9 +151,18 @@ def _notes(agent: Observed, wanted: Sequence[Schedule]) -> tuple[str, ...]:
     return ()
 
 
-def _refusal(part: Schedules, schedule: Schedule) -> str | None:
-    try:
-        part.check(schedule)
-    except UnsupportedError as error:
-        return f"{error.message} {error.hint}"
-    return None
+def _refusals(
+    part: Schedules,
+    wanted: Sequence[Schedule],
+    agent: Observed | None,
+    changes: Sequence[ScheduleChange],
+) -> Iterator[str]:
+    switched_off = {c.name for c in changes if c.old and not c.old.enabled}
+    for schedule in wanted:
+        restarts = schedule.enabled and schedule.name in switched_off
+        try:
+            part.check(schedule)
+            if agent and restarts and isinstance(part, PausingSchedules):
+                part.check_restart(agent.id, schedule.name)
+        except UnsupportedError as error:
+            yield f"{error.message} {error.hint}"

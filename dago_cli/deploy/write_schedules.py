@@ -49,7 +49,8 @@ def _converge(site: Site, applied: Applied, overwrite: bool) -> Observed:
         edited = tuple(
             c.name
             for c in due
-            if c.name not in unsure and c.old not in (planned[c.name].old, before.get(c.name))
+            if c.name not in unsure
+            and not any(map(c.starts_from, (planned[c.name].old, before.get(c.name))))
         )
         if not is_latest:  # the later deploy decides about those
             due = [change for change in due if change.name not in edited]

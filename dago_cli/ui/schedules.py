@@ -22,10 +22,11 @@ def schedule_fields(live: LiveSchedule) -> dict[str, Any]:
 def show_schedules(out: Output, schedules: Sequence[LiveSchedule]) -> None:
     def row(live: LiveSchedule) -> list[Span]:
         schedule = live.schedule
+        off = f"paused by the service: {live.paused_reason}" if live.paused_reason else "off"
         return [
             schedule.name + ("" if live.managed else " (not dago's)"),
             f"{schedule.cron} {schedule.timezone}",
-            when(live.next_run) or "-" if schedule.enabled else ("off", "warn"),
+            when(live.next_run) or "-" if schedule.enabled else (off, "warn"),
             when(live.last_run) or "-",
         ]
 
@@ -49,7 +50,8 @@ def describe_change(change: ScheduleChange) -> str:
     moved = len(sides) == 1 or sides[0].timezone != sides[1].timezone
     times = dict.fromkeys(_times(side, with_zone=moved) for side in sides)
     doubled = ", which the agent has twice" if change.old == change.new else ""
-    return f"{change.label}: {' -> '.join(times)}{doubled}"
+    paused = f". The service paused it: {change.paused_reason}" if change.paused_reason else ""
+    return f"{change.label}: {' -> '.join(times)}{doubled}{paused}"
 
 
 def schedule_diff(change: ScheduleChange) -> str:

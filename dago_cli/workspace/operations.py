@@ -89,6 +89,14 @@ class Schedules(Protocol):
 
 
 @runtime_checkable
+class PausingSchedules(Schedules, Protocol):
+    """Schedules that the service pauses when they fail."""
+
+    def check_restart(self, agent_id: str, name: str) -> None:
+        """Raise UnsupportedError if only a person can mend it. Nothing is written."""
+
+
+@runtime_checkable
 class GuardedSchedules(Schedules, Protocol):
     def swap(self, agent_id: str, change: ScheduleChange) -> None:
         """Make the change if `old` is what is live, and `new` what the agent's record asks for.

@@ -5,6 +5,7 @@ import hashlib
 import pytest
 
 from tests.support import faults
+from tests.support.claude.deployments import fail
 from tests.support.claude.projects import FILES, MODEL, is_post
 from tests.support.projects import make_project, write_files
 
@@ -64,6 +65,75 @@ def test_an_edit_is_drift_and_can_be_pulled(dago, service, project, digest):
     assert "enabled = false" in (project / "schedules.toml").read_text()
     dago("deploy").ok()
     assert digest["status"] == "paused"
+
+
+OUTCOME = {
+    "type": "user.define_outcome",
+    "description": "A digest.",
+    "rubric": {"type": "text", "content": "It names every ticket."},
+}
+
+
+def move_in_the_console(service, digest):
+    """Give the schedule an environment, a second vault and an outcome of someone's own."""
+    place = {"name": "ours", "config": {"type": "self_hosted"}}
+    vault = service.call("POST", "/vaults", {"display_name": "ours"})
+    added = {
+        "environment_id": service.call("POST", "/environments", place)["id"],
+        "vault_ids": [*digest["vault_ids"], vault["id"]],
+        "initial_events": [*digest["initial_events"], OUTCOME],
+    }
+    service.call("POST", f"/deployments/{digest['id']}", added)
+    return added
+
+
+def test_a_change_keeps_what_someone_gave_the_schedule(dago, service, project, digest):
+    added = move_in_the_console(service, digest)
+    write_files(project, toml(cron="0 9 * * *"))
+    dago("deploy").ok()
+    assert digest["schedule"]["expression"] == "0 9 * * *"
+    assert {key: digest[key] for key in added} == added
+    write_files(project, toml("Be brief.", "0 9 * * *"))
+    dago("deploy").ok()
+    said, outcome = digest["initial_events"]
+    assert (said["content"], outcome) == ([{"type": "text", "text": "Be brief."}], OUTCOME)
+    assert digest["environment_id"] == added["environment_id"]
+    assert digest["vault_ids"] == added["vault_ids"]
+
+
+@pytest.mark.parametrize("kind", ["environment", "vault"])
+def test_one_that_the_service_paused_is_mended_by_a_deploy(dago, service, project, digest, kind):
+    (gone,) = getattr(service.state, f"{kind}s").values()
+    service.state.archive(gone)
+    fail(digest, f"{kind}_archived_error")
+    assert f"{kind} archived" in dago("schedules", "list").ok().stdout
+    assert f"The service paused it: {kind} archived" in dago("plan", "--check").exits(3).stdout
+    dago("pull").ok()
+    assert (project / "schedules.toml").read_text() == toml()["schedules.toml"]
+    dago("deploy").ok()
+    assert digest["status"] == "active"
+    assert gone["id"] not in (digest["environment_id"], *digest["vault_ids"])
+    dago("schedules", "run", "digest").ok()
+    dago("plan", "--check").ok()
+
+
+def test_an_edit_is_pulled_without_the_services_pause(dago, service, project, digest):
+    digest["schedule"]["expression"] = "0 9 * * *"
+    fail(digest, "skill_not_found_error")
+    dago("deploy").exits(4)
+    dago("pull").ok()
+    assert (project / "schedules.toml").read_text() == toml(cron="0 9 * * *")["schedules.toml"]
+    dago("deploy").ok()
+    assert digest["status"] == "active"
+
+
+def test_a_deploy_does_not_move_it_out_of_someones_environment(dago, service, project, digest):
+    theirs = move_in_the_console(service, digest)["environment_id"]
+    service.call("POST", f"/environments/{theirs}/archive")
+    fail(digest, "environment_archived_error")
+    service.requests.clear()
+    assert "Give it another in the console" in dago("deploy").exits(1).stderr
+    assert not service.writes
 
 
 def test_someone_elses_schedule_stays_behind_with_a_warning(dago, service, project, agent, digest):

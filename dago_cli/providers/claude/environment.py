@@ -31,7 +31,11 @@ def ensure_environment(api: Api) -> str:
     return str(chosen["id"])
 
 
+def is_dagos(environment: Json) -> bool:
+    return _MARK in (environment.get("metadata") or {})
+
+
 def _is_usable(environment: Json) -> bool:
     networking = (environment.get("config") or {}).get("networking") or {}
-    marked = _MARK in (environment.get("metadata") or {})
-    return marked and networking.get("type") == "limited" and not environment.get("archived_at")
+    is_closed = networking.get("type") == "limited"
+    return is_dagos(environment) and is_closed and not environment.get("archived_at")

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
-from dago_cli.core.documents import Json
+from dago_cli.core.documents import Json, dig
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.providers.claude.api import Api, age, moment, reading, route
-from dago_cli.providers.claude.environment import ensure_environment
+from dago_cli.providers.claude.environment import ensure_environment, is_dagos
 from dago_cli.providers.claude.settle import make_once
 from dago_cli.providers.claude.sight import Parts
 from dago_cli.providers.claude.vault import Vault
@@ -20,6 +21,7 @@ from dago_cli.providers.claude.wire import Version, message
 from dago_cli.workspace.agents import Warn
 
 _NAME, _DROPPED = "dago_schedule", "dago_dropped"
+_USER = "user.message"
 _NAMES = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat"
 _POSIX_FIELD = re.compile(rf"([\d*,/-]|{_NAMES})+", re.IGNORECASE)
 
@@ -33,37 +35,28 @@ class ClaudeSchedules:
     def check(self, schedule: Schedule) -> None:
         check_schedule(schedule)
 
+    def check_restart(self, agent_id: str, name: str) -> None:
+        for deployment in self._named(agent_id, name)[:1]:
+            environment = _find(self._api, "environments", deployment["environment_id"])
+            if environment and environment.get("archived_at") and not is_dagos(environment):
+                raise UnsupportedError(
+                    f"Someone moved the schedule {name} to the environment {environment['id']}, "
+                    "which is now archived.",
+                    instead="Give it another in the console, so that it runs where you choose.",
+                )
+
     def list(self, agent_id: str) -> Sequence[LiveSchedule]:
         return live_schedules(_deployments(self._api, agent_id), agent_id)
 
     def put(self, agent_id: str, schedule: Schedule) -> None:
+        """Only what differs is sent, since an update replaces what people added in the console."""
         api, head = self._api, self._parts.versions.head(agent_id)
-        body = {
-            "name": schedule.name,
-            # dago's last write, so that a schedule does not pick up an edit that nobody reviewed.
-            "agent": (self._parts.versions.baseline(head) or head).pin.as_json(),
-            "environment_id": ensure_environment(api),
-            "vault_ids": [Vault(api).ensure()["id"]],
-            "initial_events": [message(schedule.prompt)],
-            "schedule": {
-                "type": "cron",
-                "expression": schedule.cron,
-                "timezone": schedule.timezone,
-            },
-        }
-        held, *spares = self._named(agent_id, schedule.name) or [
-            make_once(
-                f"the schedule {schedule.name}",
-                create=lambda: api.post(
-                    "/deployments", body | {"metadata": {_NAME: schedule.name}}
-                ),
-                find=lambda: self._named(agent_id, schedule.name),
-                is_mine=lambda other: True,  # whoever made it, a second one would fire twice
-                discard=self._drop,
-            )
-        ]
+        # dago's last write, so that a schedule does not pick up an edit that nobody reviewed.
+        pin = (self._parts.versions.baseline(head) or head).pin.as_json()
+        held, *spares = self._named(agent_id, schedule.name) or [self._create(pin, schedule)]
         path = route("deployments", held["id"])
-        held = api.post(path, body | {"metadata": {_DROPPED: None}}, idempotent=True)
+        if changes := _changes(held, pin, schedule) | _repairs(api, held):
+            held = api.post(path, changes, idempotent=True)
         if (held.get("status") == "active") != schedule.enabled:
             api.post(path + ("/unpause" if schedule.enabled else "/pause"), idempotent=True)
         for spare in spares:
@@ -83,6 +76,25 @@ class ClaudeSchedules:
             reason = (run.get("error") or {}).get("message", "It gives no reason.")
             raise WorkspaceError(f"The service could not start the schedule {name}. {reason}")
         return str(run["session_id"])
+
+    def _create(self, pin: Json, schedule: Schedule) -> Json:
+        api = self._api
+        body = {
+            "name": schedule.name,
+            "agent": pin,
+            "environment_id": ensure_environment(api),
+            "vault_ids": [Vault(api).ensure()["id"]],
+            "initial_events": [message(schedule.prompt)],
+            "schedule": _times(schedule),
+            "metadata": {_NAME: schedule.name},
+        }
+        return make_once(
+            f"the schedule {schedule.name}",
+            create=lambda: api.post("/deployments", body),
+            find=lambda: self._named(pin["id"], schedule.name),
+            is_mine=lambda other: True,  # whoever made it, a second one would fire twice
+            discard=self._drop,
+        )
 
     def _named(self, agent_id: str, name: str) -> Sequence[Json]:
         return [each for each in _deployments(self._api, agent_id) if _name(each) == name]
@@ -117,7 +129,7 @@ def follow_agent(parts: Parts, version: Version, warn: Warn) -> None:
     """Pin dago's schedules to the version that it has just written, and warn of the others."""
     while lagging(deployments := _deployments(parts.api, version.id), version):
         for each in lagging(deployments, version):
-            body = {"agent": version.pin.as_json()}
+            body = {"agent": version.pin.as_json()} | _repairs(parts.api, each)
             parts.api.post(route("deployments", each["id"]), body, idempotent=True)
         # That write has no guard, and may have undone the work of a later deploy.
         newest = parts.versions.baseline(parts.versions.head(version.id))
@@ -130,6 +142,66 @@ def follow_agent(parts: Parts, version: Version, warn: Warn) -> None:
                 f"The schedule {each.get('name')} ({each['id']}) is not dago's, and still runs "
                 f"version {each['agent']['version']}, without any newer approval rule."
             )
+
+
+def _times(schedule: Schedule) -> Json:
+    return {"type": "cron", "expression": schedule.cron, "timezone": schedule.timezone}
+
+
+def _changes(deployment: Json, pin: Json, wanted: Schedule) -> dict[str, Any]:
+    """The update that gives a deployment this version of the agent, these times and this prompt."""
+    held = _live(deployment).schedule
+    changes: dict[str, Any] = {}
+    if deployment["agent"]["version"] != pin["version"]:
+        changes["agent"] = pin
+    if _times(held) != _times(wanted):
+        changes["schedule"] = _times(wanted)
+    if held.prompt != wanted.prompt:
+        changes["initial_events"] = _with_prompt(deployment["initial_events"], wanted.prompt)
+    if _DROPPED in deployment["metadata"]:
+        changes["metadata"] = {_DROPPED: None}
+    return changes
+
+
+def _with_prompt(events: Sequence[Json], prompt: str) -> list[Json]:
+    """The events with another text as the user's message. Outcomes and attachments stay."""
+    blocks = [block for block in _user_blocks(events) if "text" not in block]
+    said = message(prompt)
+    others = [event for event in events if event["type"] != _USER]
+    place = next((at for at, event in enumerate(events) if event["type"] == _USER), 0)
+    return [*others[:place], {**said, "content": [*said["content"], *blocks]}, *others[place:]]
+
+
+def _user_blocks(events: Sequence[Json]) -> list[Json]:
+    return [block for event in events if event["type"] == _USER for block in event["content"]]
+
+
+def _repairs(api: Api, deployment: Json) -> dict[str, Any]:
+    """The update that replaces a vault or an environment of dago's that is archived or deleted."""
+    repairs: dict[str, Any] = {}
+    environment = _find(api, "environments", deployment["environment_id"])
+    if environment is None or (environment.get("archived_at") and is_dagos(environment)):
+        repairs["environment_id"] = ensure_environment(api)
+    vaults = [_find(api, "vaults", vault_id) for vault_id in deployment["vault_ids"]]
+    usable = [vault["id"] for vault in vaults if vault and not vault.get("archived_at")]
+    if len(usable) < len(vaults):
+        repairs["vault_ids"] = list(dict.fromkeys([*usable, Vault(api).ensure()["id"]]))
+    return repairs
+
+
+def _find(api: Api, kind: str, resource_id: str) -> Json | None:
+    try:
+        return api.get(route(kind, resource_id))
+    except NotFoundError:
+        return None
+
+
+def _paused_reason(deployment: Json) -> str | None:
+    """The service gives only a code, such as `vault_archived_error`."""
+    if deployment["status"] == "active" or dig(deployment, "paused_reason", "type") != "error":
+        return None
+    code = str(dig(deployment, "paused_reason", "error", "type") or "unknown_error")
+    return code.replace("_", " ")
 
 
 def _deployments(api: Api, agent_id: str) -> list[Json]:
@@ -158,7 +230,7 @@ def _is_dropped(deployment: Json) -> bool:
 def _live(deployment: Json) -> LiveSchedule:
     with reading("a schedule"):
         times = deployment.get("schedule") or {}
-        blocks = [b for event in deployment["initial_events"] for b in event.get("content", ())]
+        blocks = _user_blocks(deployment["initial_events"])
         enabled, upcoming = deployment["status"] == "active", times.get("upcoming_runs_at")
         return LiveSchedule(
             id=deployment["id"],
@@ -172,4 +244,5 @@ def _live(deployment: Json) -> LiveSchedule:
             managed=_name(deployment) is not None,
             next_run=moment(upcoming[0]) if upcoming and enabled else None,
             last_run=moment(times["last_run_at"]) if times.get("last_run_at") else None,
+            paused_reason=_paused_reason(deployment),
         )

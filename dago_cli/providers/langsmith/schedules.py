@@ -29,7 +29,8 @@ _ENOUGH_TICKS = 600  # two days' worth at that gap, so midnight is among them
 class FleetSchedules:
     note = (
         "On Fleet each user sees only their own schedules. Another user's key will not see these, "
-        "and --overwrite with it would make a second set. Deploy this agent with one user's key."
+        "and --overwrite with it would make a second set. Deploy this agent with one user's key. "
+        "Fleet also switches schedules off at a spend limit, which looks like a person's edit."
     )
 
     def __init__(self, session: Session) -> None:

@@ -81,6 +81,12 @@ def list_runs(state, request):
     return page(runs, request.query, most=1000)
 
 
+def fail(deployment, error):
+    """What the service does when a scheduled fire fails."""
+    reason = {"type": "error", "error": {"type": error}}
+    deployment |= {"status": "paused", "paused_reason": reason}
+
+
 def fire(state, deployment_id, trigger):
     deployment = active(state.deployments, deployment_id)
     body = {key: deployment[key] for key in ("agent", "environment_id", "vault_ids")}

@@ -26,6 +26,11 @@ def list_environments(state, request):
     return page(state.environments.values(), request.query)
 
 
+@route("GET", "/environments/{environment_id}")
+def get_environment(state, request, environment_id):
+    return found(state.environments, environment_id)
+
+
 @route("POST", "/environments/{environment_id}/archive")
 def archive_environment(state, request, environment_id):
     return state.archive(found(state.environments, environment_id))
@@ -48,6 +53,11 @@ def update_vault(state, request, vault_id):
 @route("GET", "/vaults", "vault_list")
 def list_vaults(state, request):
     return page(state.vaults.values(), request.query)
+
+
+@route("GET", "/vaults/{vault_id}")
+def get_vault(state, request, vault_id):
+    return found(state.vaults, vault_id)
 
 
 @route("DELETE", "/vaults/{vault_id}")

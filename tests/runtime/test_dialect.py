@@ -1,6 +1,7 @@
 """Each provider's real client sends names and results in a form that its API takes."""
 
 import json
+import os
 import re
 from base64 import b64encode
 
@@ -8,7 +9,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dago_cli.core.errors import DagoError
 from dago_cli.core.runs import ToolFailed
 from dago_cli.ops.talk import Conversation, run_agent
 from dago_cli.runtime import mcp_session
@@ -81,21 +81,19 @@ def test_chat_completions_get_every_kind_of_result_as_text(every_kind, model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("provider", ["openai", "anthropic", "google_genai"])
+@pytest.mark.parametrize("api", ["responses", "anthropic", "google"])
 def test_other_apis_get_images_and_pdfs_and_the_rest_as_text(
-    every_kind, local, model, monkeypatch, provider
+    every_kind, local, model, monkeypatch, api
 ):
-    from langchain.chat_models import init_chat_model
+    from dago_cli.runtime.models import make_model
 
-    options = {"use_responses_api": True} if provider == "openai" else {}
-    other = init_chat_model(
-        f"{provider}:other", api_key="unused", base_url=model.url, max_retries=0, **options
-    )
+    other = make_model(model.use(api, monkeypatch), os.environ)
     monkeypatch.setattr("dago_cli.runtime.models.make_model", lambda *_: other)
     agent, thread = every_kind
-    with pytest.raises(DagoError, match="no route"):
-        run_agent(local, agent, "Again.", thread_id=thread)
-    sent = json.dumps(model.unrouted[0])
+    model.play("Fine.")
+    assert run_agent(local, agent, "Again.", thread_id=thread).response == "Fine."
+    assert model.asks[-1].api == api
+    sent = json.dumps(model.asks[-1].body)
     assert [sent.count(data) for data in (PNG, PDF, WAV, NOT_PNG)] == [1, 1, 0, 0]
     assert left_out("audio/wav") in sent and "Resource link: demo://1" in sent
     assert '"text": ""' not in sent

@@ -1,31 +1,42 @@
-"""A scripted OpenAI-compatible server on loopback.
+"""A scripted model server on loopback, which speaks each API in `APIS`.
 
     with ModelServer() as model:
         model.export(monkeypatch)  # OPENAI_BASE_URL and OPENAI_API_KEY; or pass model.env on
+        model_id = model.use("anthropic", monkeypatch)  # or any other API
         model.script = lambda ask: "30 days" if "policy" in ask.system else "Sure!"
         model.play(call("search", query="x"), "Found it.")  # or the steps of each turn
 
-A reply is text, a `call`, a list of both, a `Chunks`, a `CutOff` or a `Failure`. A script may
-block.
+A reply is text, a `Chunks`, a `call`, a `Thinking` or a list of those, or else a `CutOff`, an
+`Ending`, an `Edited` or a `Failure`. A script may block.
 """
 
 import itertools
 import json
+import re
 import threading
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-API_KEY = "scripted-model-key"
-USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}  # of every reply
+from tests.support.model_apis import APIS, Answer
 
-_numbers = itertools.count(1)
+API_KEY = "scripted-model-key"
+
+_ROUTES = {
+    r"/v1/chat/completions": "chat",
+    r"/v1/responses": "responses",
+    r"/v1/messages(\?.*)?": "anthropic",
+    r"/v1beta/models/(?P<model>[^:]+):.*": "google",
+}
 
 
 @dataclass(frozen=True)
 class Call:
+    """`args` is a dict, or the raw text of the arguments, which may be `Chunks`."""
+
     name: str
-    args: dict
+    args: dict | str | tuple
 
 
 def call(name, /, **args):
@@ -48,38 +59,73 @@ class CutOff:
 
 
 @dataclass(frozen=True)
+class Ending:
+    """A reply that ends with "length", "refusal", "filter" or a word of the API's own."""
+
+    reply: object
+    reason: str
+
+
+@dataclass(frozen=True)
+class Thinking:
+    """A signed block of thinking. Only Anthropic's API sends it."""
+
+    signature: str
+
+
+@dataclass(frozen=True)
+class Edited:
+    """A reply whose list of events, each as bytes, goes through `edit`.
+
+    `lambda events: events[:2]` ends the stream early. A `Failure` in the list is sent as an error
+    event. With `dropped`, the client can tell that the connection broke.
+    """
+
+    reply: object
+    edit: Callable[[list], list]
+    dropped: bool = False
+
+
+@dataclass(frozen=True)
 class Failure:
+    """`code` is the API's word for the error, such as "overloaded_error"."""
+
     message: str
     status: int = 400
+    code: str | None = None
+    headers: dict = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Ask:
-    """One request to the model."""
+    """One request to the model. `api` is a key of `APIS`."""
 
     body: dict
     authorization: str
-
-    @property
-    def model(self):
-        return self.body["model"]
+    api: str
+    model: str
 
     @property
     def system(self):
-        return "\n".join(self._texts(self.body["messages"], "system", "developer"))
+        return "\n".join(self._texts(self._messages(), "system", "developer"))
 
     @property
     def prompts(self):
-        return self._texts(self.body["messages"], "user")
+        return self._texts(self._messages(), "user")
 
     @property
     def prompt(self):
         return self.prompts[-1]
 
     @property
+    def schemas(self):
+        """The schema of each tool on offer, by name."""
+        return APIS[self.api].schemas(self.body)
+
+    @property
     def tools(self):
         """The names of the tools on offer."""
-        return {tool["function"]["name"] for tool in self.body.get("tools", [])}
+        return set(self.schemas)
 
     @property
     def results(self):
@@ -91,17 +137,15 @@ class Ask:
         """How often the model has replied since the last prompt."""
         return len(self._texts(self._turn(), "assistant"))
 
+    def _messages(self):
+        return APIS[self.api].messages(self.body)
+
     def _turn(self):
-        return [*itertools.takewhile(lambda m: m["role"] != "user", self.body["messages"][::-1])][
-            ::-1
-        ]
+        return [*itertools.takewhile(lambda m: m[0] != "user", self._messages()[::-1])][::-1]
 
     @staticmethod
     def _texts(messages, *roles):
-        contents = [m.get("content") or "" for m in messages if m["role"] in roles]
-        return [
-            c if isinstance(c, str) else "".join(b.get("text", "") for b in c) for c in contents
-        ]
+        return [text for role, text in messages if role in roles]
 
 
 def steps(*replies):
@@ -115,10 +159,7 @@ def steps(*replies):
 
 
 class ModelServer:
-    """`script` turns an Ask into a reply, and `asks` holds every Ask so far.
-
-    `unrouted` holds the bodies of requests to any other API, which get 404.
-    """
+    """`script` turns an Ask into a reply, and `asks` holds every Ask so far."""
 
     def __init__(self, script=None):
         self.reset()
@@ -127,7 +168,6 @@ class ModelServer:
     def reset(self):
         self.script = lambda ask: f"You said: {ask.prompt}"
         self.asks = []
-        self.unrouted = []
 
     def play(self, *replies):
         self.script = steps(*replies)
@@ -139,6 +179,25 @@ class ModelServer:
     def export(self, monkeypatch):
         for name, value in self.env.items():
             monkeypatch.setenv(name, value)
+
+    def use(self, api, monkeypatch):
+        """Point the client of that API here, and give the id of a model that speaks it."""
+        root = self.url.removesuffix("/v1")
+        self.export(monkeypatch)
+        for name in ("ANTHROPIC_API_URL", "GOOGLE_GEMINI_BASE_URL"):
+            monkeypatch.setenv(name, root)
+        for name in ("ANTHROPIC_API_KEY", "GOOGLE_API_KEY"):
+            monkeypatch.setenv(name, API_KEY)
+        if api == "responses":
+            from dago_cli.runtime import models
+
+            # dago speaks this API only to OpenAI's own address, so that is replaced behind it.
+            make = models.init_chat_model
+            monkeypatch.delenv("OPENAI_BASE_URL")
+            monkeypatch.setattr(
+                models, "init_chat_model", lambda *a, **k: make(*a, **k | {"base_url": self.url})
+            )
+        return APIS[api].model_id
 
     def __enter__(self):
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -161,68 +220,66 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path != "/v1/chat/completions":
-            self.server.model.unrouted.append(body)
-            return self._send(404, {"error": {"message": f"no route {self.path}"}})
-        ask = Ask(body, self.headers.get("Authorization", ""))
+        routes = [(re.fullmatch(path, self.path), name) for path, name in _ROUTES.items()]
+        route, name = next((found for found in routes if found[0]), (None, None))
+        if not route:
+            return self._send_json(404, {"error": {"message": f"no route {self.path}"}})
+        api, model = APIS[name], route.groupdict().get("model") or body["model"]
+        ask = Ask(body, self.headers.get("Authorization", ""), name, model)
         self.server.model.asks.append(ask)
         reply = self.server.model.script(ask)
         if isinstance(reply, Failure):
-            return self._send(reply.status, {"error": {"message": reply.message}})
-        head = {"id": f"chat-{next(_numbers)}", "created": 0, "model": ask.model}
-        texts, calls = _parts(reply.reply if isinstance(reply, CutOff) else reply)
-        finish = "tool_calls" if calls else "stop"
-        if isinstance(reply, CutOff):
-            finish = "length"
-            for last in calls[-1:]:
-                last["function"]["arguments"] = last["function"]["arguments"][:-3]
-        if body.get("stream"):
-            return self._send(200, _events(head, texts, calls, finish))
-        message = {"role": "assistant", "content": "".join(texts), "tool_calls": calls or None}
-        choice = {"index": 0, "message": message, "finish_reason": finish}
-        whole = {**head, "object": "chat.completion", "choices": [choice], "usage": USAGE}
-        return self._send(200, whole)
+            return self._send_json(reply.status, api.error(reply), reply.headers)
+        if not (body.get("stream") or ":stream" in self.path):
+            return self._send_json(200, api.whole(answer_of(reply, model)))
+        edited = reply if isinstance(reply, Edited) else Edited(reply, list)
+        events = edited.edit(api.events(answer_of(edited.reply, model)))
+        headers = {"Content-Type": "text/event-stream"}
+        if edited.dropped:
+            headers["Content-Length"] = str(2**30)
+        pieces = (api.error_event(e) if isinstance(e, Failure) else e for e in events)
+        return self._send(200, headers, pieces)
 
-    def _send(self, status, body):
-        streamed = isinstance(body, str)
+    def _send_json(self, status, body, headers=()):
+        headers = {"Content-Type": "application/json", **dict(headers)}
+        self._send(status, headers, [json.dumps(body).encode()])
+
+    def _send(self, status, headers, pieces):
         with suppress(ConnectionError):  # the run was stopped meanwhile
             self.send_response(status)
-            self.send_header(
-                "Content-Type", "text/event-stream" if streamed else "application/json"
-            )
+            for name, value in headers.items():
+                self.send_header(name, value)
             self.end_headers()
-            self.wfile.write((body if streamed else json.dumps(body)).encode())
+            for piece in pieces:
+                self.wfile.write(piece)
 
     def log_message(self, *_):
         pass
 
 
-def _parts(reply):
-    texts, calls = [], []
+def answer_of(reply, model):
+    if isinstance(reply, Ending):
+        answer = answer_of(reply.reply, model)
+        answer.ending = reply.reason
+        return answer
+    if isinstance(reply, CutOff):
+        answer = answer_of(Ending(reply.reply, "length"), model)
+        for _, pieces in answer.calls[-1:]:
+            pieces[:] = _pieces("".join(pieces)[:-3])
+        return answer
+    answer = Answer(model)
     for part in reply if isinstance(reply, list) else [reply]:
-        if isinstance(part, Call):
-            function = {"name": part.name, "arguments": json.dumps(part.args)}
-            calls.append({"id": f"call_{next(_numbers)}", "type": "function", "function": function})
+        if isinstance(part, Thinking):
+            answer.signature = part.signature
+        elif isinstance(part, Call):
+            raw = json.dumps(part.args) if isinstance(part.args, dict) else part.args
+            answer.calls.append((part.name, _pieces(raw)))
         else:
-            texts += part if isinstance(part, Chunks) else _halves(part)
-    return texts, calls
+            answer.texts += _pieces(part)
+    return answer
 
 
-def _events(head, texts, calls, finish):
-    deltas = [{"role": "assistant", "content": ""}, *({"content": text} for text in texts)]
-    for index, whole in enumerate(calls):
-        start, rest = _halves(whole["function"]["arguments"])
-        opening = {**whole, "function": {**whole["function"], "arguments": start}}
-        for piece in (opening, {"function": {"arguments": rest}}):
-            deltas.append({"tool_calls": [{"index": index, **piece}]})
-    choices = [{"delta": delta} for delta in deltas] + [{"delta": {}, "finish_reason": finish}]
-    chunks = [
-        {**head, "object": "chat.completion.chunk", "choices": [{"index": 0, **choice}]}
-        for choice in choices
-    ]
-    chunks.append({**chunks[-1], "choices": [], "usage": USAGE})
-    return "".join(f"data: {data}\n\n" for data in [*map(json.dumps, chunks), "[DONE]"])
-
-
-def _halves(text):
+def _pieces(text):
+    if isinstance(text, Chunks):
+        return list(text)
     return [text[: len(text) // 2], text[len(text) // 2 :]]

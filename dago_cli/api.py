@@ -1,7 +1,8 @@
-"""The Python API. It prints nothing and asks nothing, and each function loads only its own part."""
+"""The Python API. It asks nothing and logs its warnings. Each function loads only its own part."""
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -9,8 +10,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
-from dago_cli.core.errors import DagoError, ProjectError, UsageError
+from dago_cli.core.errors import DagoError, Problem, ProjectError, UsageError
 from dago_cli.core.hints import invocation
+from dago_cli.core.urls import hide_url_secrets
 from dago_cli.project.model import Project, ProjectRef
 
 if TYPE_CHECKING:
@@ -24,11 +26,24 @@ if TYPE_CHECKING:
     from dago_cli.workspace.base import Workspace
 
 
+def _log_warning(message: str) -> None:
+    from dago_cli.project.leaks import mask_keys
+
+    logging.getLogger("dago_cli").warning("%s", mask_keys(hide_url_secrets(message)))
+
+
+def _log_problems(folder: Path, problems: Sequence[Problem]) -> None:
+    for problem in problems:
+        _log_warning(f"{folder / problem.place}: {problem.message} {problem.fix}")
+
+
 def load_project(folder: str | os.PathLike[str] = ".", *, env: str | None = None) -> Project:
     """Read and validate a project, offline. Raises ProjectError with every problem."""
     from dago_cli.project import load
 
-    return load.load_project(Path(folder), env=env)
+    project = load.load_project(Path(folder), env=env)
+    _log_problems(project.root, project.warnings)
+    return project
 
 
 def load_projects(folder: str | os.PathLike[str] = ".", *, env: str | None = None) -> list[Project]:
@@ -39,6 +54,8 @@ def load_projects(folder: str | os.PathLike[str] = ".", *, env: str | None = Non
     reports = report_on_each(find_projects(Path(folder)), env)
     if broken := next((report for report in reports if not report.valid), None):
         raise ProjectError(f"The project {broken.folder} is not valid.", broken.problems)
+    for report in reports:
+        _log_problems(report.folder, report.problems)
     return [report.project for report in reports if report.project]
 
 
@@ -47,7 +64,7 @@ def open_workspace(
     *,
     project: ProjectRef | None = None,
     transport: httpx.BaseTransport | None = None,
-    warn: Callable[[str], None] = lambda message: None,
+    warn: Callable[[str], None] = _log_warning,
 ) -> Workspace:
     """Open a workspace as `-w NAME` would.
 
@@ -68,7 +85,7 @@ def plan_project(
     workspace: Workspace,
     *,
     after: Workspace | None = None,
-    warn: Callable[[str], None] = lambda message: None,
+    warn: Callable[[str], None] = _log_warning,
 ) -> Plan:
     """What a deploy would do. Nothing is written."""
     from dago_cli.deploy import preview
@@ -82,7 +99,7 @@ def plan_projects(
     workspace: Workspace,
     *,
     after: Workspace | None = None,
-    warn: Callable[[str], None] = lambda message: None,
+    warn: Callable[[str], None] = _log_warning,
 ) -> list[Plan | DagoError]:
     """Each project's plan, or its error. One's failure does not stop the others."""
     from dago_cli.deploy import many, preview
@@ -105,7 +122,7 @@ def deploy_project(
     after: Workspace | None = None,
     review: Callable[[Plan], None] = lambda plan: None,
     confirm: Callable[[str], bool] = lambda question: False,
-    warn: Callable[[str], None] = lambda message: None,
+    warn: Callable[[str], None] = _log_warning,
 ) -> Deployed:
     """Create the agent, or bring it in line with the project.
 
@@ -135,7 +152,7 @@ def deploy_projects(
     break_glass: str | None = None,
     after: Workspace | None = None,
     confirm: Callable[[str], bool] = lambda question: False,
-    warn: Callable[[str], None] = lambda message: None,
+    warn: Callable[[str], None] = _log_warning,
 ) -> list[Deployed | DagoError]:
     """Each project's result, or its error. One's failure does not stop the others."""
     from dago_cli.deploy.flow import Options
@@ -155,7 +172,7 @@ def prune_agents(
     *,
     env: str | None = None,
     confirm: Callable[[str], bool] = lambda question: False,
-    warn: Callable[[str], None] = lambda message: None,
+    warn: Callable[[str], None] = _log_warning,
 ) -> dict[str, Path | DagoError]:
     """Retire the agents whose project is gone from the repository that holds the folder.
 

@@ -50,3 +50,13 @@ def test_it_raises_the_documented_errors(workspace, in_process, tmp_path):
 def test_nothing_else_is_exported():
     with pytest.raises(AttributeError):
         dago_cli.AgentSpec  # noqa: B018
+
+
+def test_warnings_go_to_the_logger_by_default(workspace, in_process, tmp_path, caplog):
+    in_process.add_agent("helper")
+    project = dago_cli.load_project(make_project(tmp_path / "helper", {"memories/a.md": ""}))
+    dago_cli.plan_project(project, workspace)
+    loading, planning = caplog.records
+    assert {(r.name, r.levelname) for r in caplog.records} == {("dago_cli", "WARNING")}
+    assert "memories: This is not deployed" in loading.message
+    assert "already named helper" in planning.message

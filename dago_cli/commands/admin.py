@@ -12,7 +12,7 @@ from dago_cli.commands.app import App, Group
 from dago_cli.commands.durations import duration
 from dago_cli.commands.numbers import whole_number
 from dago_cli.commands.serve import database_option
-from dago_cli.core.errors import ConfigError
+from dago_cli.core.errors import ConfigError, NotFoundError
 from dago_cli.core.roles import ROLES, Role
 from dago_cli.core.words import count
 from dago_cli.store.audit import AuditEntry, read_audit
@@ -61,7 +61,7 @@ def add_key(
 ) -> None:
     """Make a key, and print it this once."""
     expires_at = None if expires is None else datetime.now(UTC) + expires
-    key, secret = KeyStore(_open(database)).add(name, role, expires_at)
+    key, secret = KeyStore(_open(database, create=True)).add(name, role, expires_at)
     app.out.note(("Added", "good"), f" the {role} key {name}. It is not shown again.")
     app.out.data({"key": secret.value, **_fields(key)})
     app.out.verbatim(secret.value)
@@ -138,7 +138,8 @@ def restore_command(app: App, file: Path, database: str | None) -> None:
 
     Either may be SQLite or PostgreSQL.
     """
-    opened, sealer = _open(database), Sealer.from_environment(required=bool(database))
+    opened = _open(database, create=True)
+    sealer = Sealer.from_environment(required=bool(database))
     _report(app, "Restored", restore(opened, file, sealer), f"to {opened.name}", file)
     try:
         ServerStore(opened, sealer).all()
@@ -175,8 +176,16 @@ def _show_entry(out: Output, entry: AuditEntry) -> None:
         out.line(" " * (len(time) + 2), one_line(about), indent=len(time) + 2)
 
 
-def _open(url: str | None) -> Database:
-    return click.get_current_context().with_resource(closing(open_database(url)))
+def _open(url: str | None, *, create: bool = False) -> Database:
+    """A missing database means a wrong setting, and must not pass for an empty workspace."""
+    database = click.get_current_context().with_resource(closing(open_database(url)))
+    if not (create or database.exists()):
+        raise NotFoundError(
+            f"There is no workspace in {database.name}.",
+            hint="Use the same --database, DAGO_DATABASE_URL or DAGO_DATA_DIR as `dago serve`.",
+            code="no_workspace",
+        )
+    return database
 
 
 def _fields(key: ApiKey) -> dict[str, Any]:

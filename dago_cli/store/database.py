@@ -56,6 +56,10 @@ class Database(ABC):
     folder: Path  # for what this machine keeps beside the database
 
     @abstractmethod
+    def exists(self) -> bool:
+        """Whether a workspace was ever made here. Asking does not make one."""
+
+    @abstractmethod
     def read(self) -> AbstractContextManager[Connection]:
         """One consistent view."""
 

@@ -58,6 +58,13 @@ class PostgresDatabase(Database):
         self._pool: ConnectionPool[Any] | None = None
         self._current = threading.local()
 
+    def exists(self) -> bool:
+        try:
+            with psycopg.connect(**self.options) as connection:
+                return _has_tables(connection)
+        except psycopg.OperationalError as cause:
+            raise self._unusable(cause) from cause
+
     def read(self) -> AbstractContextManager[Connection]:
         return self._transaction(_READ)
 
@@ -104,12 +111,15 @@ class PostgresDatabase(Database):
             message = f"The database cannot take a value: {_first_line(cause)}"
             raise WorkspaceError(message, code="invalid_request", status=400) from cause
         except (psycopg.OperationalError, psycopg.InternalError) as cause:
-            kind = OutcomeUnknownError if committing else UnreachableError
-            raise kind(
-                f"The database {self.name} cannot be used: {_first_line(cause)}",
-                hint="Check that it runs, and the user, password and name in its URL.",
-                status=503,
-            ) from cause
+            raise self._unusable(cause, committing=committing) from cause
+
+    def _unusable(self, cause: Exception, *, committing: bool = False) -> WorkspaceError:
+        kind = OutcomeUnknownError if committing else UnreachableError
+        return kind(
+            f"The database {self.name} cannot be used: {_first_line(cause)}",
+            hint="Check that it runs, and the user, password and name in its URL.",
+            status=503,
+        )
 
     @contextmanager
     def _begun(self, begin: str) -> Iterator[psycopg.Connection[Any]]:
@@ -158,7 +168,7 @@ class PostgresDatabase(Database):
         db.execute("SELECT pg_advisory_xact_lock(%s)", (schema.APPLICATION_ID,))
         try:
             version = 0
-            if db.execute("SELECT to_regclass('dago_schema')").fetchall()[0][0]:
+            if _has_tables(db):
                 version = db.execute("SELECT version FROM dago_schema").fetchall()[0][0]
             else:
                 db.execute("CREATE TABLE dago_schema AS SELECT 0 AS version")
@@ -193,6 +203,10 @@ class _NamedRow(tuple[Any, ...]):
 
     def __getitem__(self, column: Any) -> Any:
         return super().__getitem__(self.columns.index(column) if type(column) is str else column)
+
+
+def _has_tables(db: psycopg.Connection[Any]) -> bool:
+    return db.execute("SELECT to_regclass('dago_schema')").fetchall()[0][0] is not None
 
 
 def _rows(cursor: psycopg.Cursor[Any]) -> Callable[[Sequence[Any]], _NamedRow]:

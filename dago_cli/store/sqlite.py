@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from dago_cli.core.errors import WorkspaceError
@@ -26,6 +26,9 @@ class SqliteDatabase(Database):
         self.folder = path.parent
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
+
+    def exists(self) -> bool:
+        return self.path.exists() and self.path.stat().st_size > 0
 
     def read(self) -> AbstractContextManager[Connection]:
         return self._transaction("BEGIN")
@@ -83,22 +86,53 @@ class SqliteDatabase(Database):
         return db
 
     def _migrate(self, db: sqlite3.Connection) -> None:
-        old_threads, taken = self.path.with_name(f"{self.path.stem}-threads"), []
+        """An older dago cannot open the result, so the file is copied first."""
+        copy, taken = None, []
         with db:
             db.execute("BEGIN IMMEDIATE")
             version = self._version(db)  # another process may have been quicker
-            for statement in schema.statements(since=version):
-                db.execute(statement)
-            if version == 1:
-                from dago_cli.store.thread_files import take_in
+            if 0 < version < schema.VERSION:
+                copy = self._keep_copy(version)
+            try:
+                for statement in schema.statements(since=version):
+                    db.execute(statement)
+                if version == 1:
+                    from dago_cli.store.thread_files import take_in
 
-                taken = take_in(db, old_threads)
+                    taken = take_in(db, _threads_folder(self.path))
+            except BaseException:
+                if copy:  # nothing has changed, and each new attempt would leave another
+                    copy.unlink()
+                raise
             db.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {schema.VERSION}")
-        for folder in taken:
-            shutil.rmtree(folder, ignore_errors=True)
-        with suppress(OSError):
-            old_threads.rmdir()
+        if copy:
+            _move_threads(taken, self.path, copy)
+
+    def _keep_copy(self, version: int) -> Path:
+        """Copy the file and its log to a new, owner-only file. The caller holds the write lock."""
+        name = f"{self.path.stem}-format-{version}"
+        names = (name if number == 1 else f"{name}-{number}" for number in count(1))
+        copy = next(path for path in map(self.path.with_stem, names) if not path.exists())
+        partial = self.path.with_name(f".{name}.partial")
+        try:
+            partial.unlink(missing_ok=True)
+            partial.touch(mode=0o600)
+            # SQLite makes no backup through the connection that is writing.
+            with (
+                closing(sqlite3.connect(self.path, timeout=WAIT_SECONDS)) as source,
+                closing(sqlite3.connect(partial)) as target,
+            ):
+                source.backup(target)
+            return partial.replace(copy)
+        except (OSError, sqlite3.OperationalError) as cause:
+            with suppress(OSError):
+                partial.unlink()
+            raise WorkspaceError(
+                f"The local workspace needs updating, and dago cannot first copy it to {copy}:"
+                f" {cause}.",
+                hint="Nothing was changed. Check that you may write there, and that there is room.",
+            ) from cause
 
     def _version(self, db: sqlite3.Connection) -> int:
         """0 for a blank file. A database that this dago cannot use is an error."""
@@ -133,6 +167,20 @@ class SqliteDatabase(Database):
             " with an empty workspace.",
             code="corrupt_workspace",
         )
+
+
+def _threads_folder(database: Path) -> Path:
+    """Where format 1 kept the threads of a database."""
+    return database.with_name(f"{database.stem}-threads")
+
+
+def _move_threads(folders: list[Path], database: Path, copy: Path) -> None:
+    """The migrated database holds these threads now, and only its copy still needs the folders."""
+    with suppress(OSError):
+        for folder in folders:
+            _threads_folder(copy).mkdir(mode=0o700, exist_ok=True)
+            folder.rename(_threads_folder(copy) / folder.name)
+        _threads_folder(database).rmdir()
 
 
 def _if_free(db: sqlite3.Connection, pragma: str) -> None:

@@ -60,6 +60,7 @@ def test_a_long_path_breaks_after_a_slash_but_not_where_it_is_the_result(dago, m
     monkeypatch.setenv("COLUMNS", "30")
     path = "backups/of-the-workspace/nightly/the-first-one"
     Path(path).parent.mkdir(parents=True)
+    dago("agents", "list", "-w", "local").ok()
     shown = dago("admin", "backup", path, terminal=True).ok().stdout
     broken = "backups/\n  of-the-workspace/nightly/\n  the-first-one\n"
     assert shown.endswith(broken.replace("/", os.sep))

@@ -1,7 +1,11 @@
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
+from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.providers.local.workspace import LocalWorkspace
 
@@ -41,3 +45,42 @@ def test_version_1_opens_and_can_be_written_to(tmp_path):
             "AGENTS.md": b"Be brief.\n",
             "notes.md": b"Old.\n",
         }
+
+
+def write_version_1(path):
+    """The connection stays open, so that the last change is only in the write-ahead log."""
+    db = sqlite3.connect(path, isolation_level=None)
+    db.executescript(SAMPLE.read_text(encoding="utf-8"))
+    db.executescript("PRAGMA journal_mode = WAL; UPDATE mcp_servers SET name = 'logged'")
+    return closing(db)
+
+
+def test_a_migration_keeps_a_whole_private_copy_and_replaces_no_earlier_one(tmp_path):
+    earlier, copy = tmp_path / "workspace-format-1.db", tmp_path / "workspace-format-1-2.db"
+    earlier.write_bytes(b"Earlier.")
+    with write_version_1(tmp_path / "workspace.db") as old:
+        before = list(old.iterdump())
+        for _ in range(2):
+            with LocalWorkspace(tmp_path / "workspace.db") as workspace:
+                assert workspace.registry.list()[0].name == "logged"
+    assert {*tmp_path.glob("*-format-*")} == {earlier, copy}
+    assert earlier.read_bytes() == b"Earlier."
+    assert os.name == "nt" or copy.stat().st_mode & 0o777 == 0o600
+    with closing(sqlite3.connect(copy)) as db:
+        assert list(db.iterdump()) == before
+        assert db.execute("PRAGMA user_version").fetchone() == (1,)
+
+
+def test_nothing_is_migrated_if_no_copy_can_be_made(tmp_path):
+    (tmp_path / ".workspace-format-1.partial").mkdir()
+    with write_version_1(tmp_path / "workspace.db") as old:
+        workspace = LocalWorkspace(tmp_path / "workspace.db")
+        with workspace, pytest.raises(WorkspaceError, match="cannot first copy"):
+            workspace.agents.list()
+        assert old.execute("PRAGMA user_version").fetchone() == (1,)
+
+
+def test_a_new_workspace_needs_no_copy(tmp_path):
+    with LocalWorkspace(tmp_path / "workspace.db") as workspace:
+        workspace.agents.list()
+    assert not [*tmp_path.glob("*-format-*")]

@@ -82,6 +82,7 @@ def test_a_key_is_shown_once_and_only_its_hash_is_stored(dago, place):
     ],
 )
 def test_wrong_input_is_named(dago, words, code, said):
+    add_server()
     stderr = dago("admin", *words).exits(code).stderr
     assert said in stderr and "hunter2" not in stderr
 
@@ -183,3 +184,15 @@ def test_what_is_no_whole_backup_restores_nothing(dago, new_machine):
         Path("bad").write_bytes(content)
         assert said in dago("admin", "restore", "bad").exits(1).stderr
     assert not dump()["mcp_servers"]
+
+
+def test_a_missing_database_does_not_pass_for_an_empty_one(dago, place, tmp_path):
+    file = tmp_path / "dago.backup"
+    commands = [["backup", file], ["audit"], ["key", "list"], ["key", "revoke", "ci"]]
+    for command in (*commands, ["rotate-secret"]):
+        failed = dago("admin", *command, "--json")
+        assert (failed.exit_code, failed.json["error"]["code"]) == (1, "no_workspace")
+    assert not file.exists()
+    dago("admin", "key", "add", "ci", "--role", "read").ok()
+    for command in commands:
+        dago("admin", *command).ok()

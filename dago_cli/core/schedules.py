@@ -32,6 +32,7 @@ class LiveSchedule:
     next_run: datetime | None = None
     last_run: datetime | None = None
     last_thread_id: str | None = None
+    skipped_ticks: int = 0  # since the last run began, because it still worked
     paused_reason: str | None = None  # why the service switched it off by itself
 
 

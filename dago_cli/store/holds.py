@@ -31,13 +31,18 @@ def hold(database: Database, run_id: str) -> Iterator[None]:
             path.unlink()
 
 
-@contextmanager
-def read_settled(database: Database) -> Iterator[Connection]:
-    """A view of the database in which the runs of processes that died have failed."""
+def fail_dead_runs(database: Database) -> None:
+    """End the runs whose process has died."""
     with database.read() as db:
         going = runs.select(db, "ended_at IS NULL AND durable = 0")
     for run in going:
         with suppress(Timeout), hold(database, run.id), database.write() as db:
             runs.end(db, run, "failed", error=DIED)
+
+
+@contextmanager
+def read_settled(database: Database) -> Iterator[Connection]:
+    """A view of the database in which the runs of processes that died have failed."""
+    fail_dead_runs(database)
     with database.read() as db:
         yield db

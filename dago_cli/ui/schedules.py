@@ -8,6 +8,7 @@ from typing import Any
 
 from dago_cli.core.change import ScheduleChange
 from dago_cli.core.schedules import LiveSchedule, Schedule
+from dago_cli.core.words import count
 from dago_cli.project.leaks import mask_keys
 from dago_cli.ui.diff import unified_diff
 from dago_cli.ui.output import Output, Span
@@ -23,11 +24,12 @@ def show_schedules(out: Output, schedules: Sequence[LiveSchedule]) -> None:
     def row(live: LiveSchedule) -> list[Span]:
         schedule = live.schedule
         off = f"paused by the service: {live.paused_reason}" if live.paused_reason else "off"
+        skipped = f", then {count(live.skipped_ticks, 'tick')} skipped"
         return [
             schedule.name + ("" if live.managed else " (not dago's)"),
             f"{schedule.cron} {schedule.timezone}",
             when(live.next_run) or "-" if schedule.enabled else (off, "warn"),
-            when(live.last_run) or "-",
+            (when(live.last_run) or "-") + (skipped if live.skipped_ticks else ""),
         ]
 
     out.table(["name", "cron", "next", "last"], map(row, schedules))

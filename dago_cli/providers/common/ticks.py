@@ -19,7 +19,8 @@ def ticks(schedule: Schedule, after: datetime) -> Iterator[datetime]:
         raise UsageError(
             f"The schedule {schedule.name!r} has a wrong cron or timezone: {cause}"
         ) from cause
-    return (tick.astimezone(UTC) for tick in found)
+    # In an hour that the clocks pass twice, cronsim may begin with a time of its first passing.
+    return (moment for tick in found if (moment := tick.astimezone(UTC)) > after)
 
 
 def next_tick(schedule: Schedule, after: datetime) -> datetime | None:

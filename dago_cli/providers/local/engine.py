@@ -1,7 +1,7 @@
 """Durable runs under `dago serve`, on DBOS.
 
-DBOS decides which replica runs what, and when a schedule ticks. It is told only ids: a run's row
-says whether it is over, and its checkpoints say where it goes on.
+DBOS decides which replica runs what. It is told only ids: a run's row says whether it is over, and
+its checkpoints say where it goes on.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from dago_cli.providers.local.admission import DEFAULT_STEPS
 from dago_cli.providers.local.host import Host
 from dago_cli.providers.local.journal import persistently
 from dago_cli.providers.local.replica import Replica
-from dago_cli.providers.local.schedules import LocalSchedules
+from dago_cli.providers.local.ticker import Ticker
 from dago_cli.store import runs
 from dago_cli.store.database import Database
 from dago_cli.store.runs import RunRow
@@ -75,6 +75,7 @@ class Engine:
         self._host, self._database = host, host.database
         self._ended, self._log = ended, log
         self._replica = Replica(self._database, options.dead_after)
+        self._ticker = Ticker(host, log, self._replica.up_since)
         self._is_local = isinstance(self._database, SqliteDatabase)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._leaving = False
@@ -104,11 +105,7 @@ class Engine:
         async def run(run_id: str) -> None:
             await self._work(run_id)
 
-        def tick(moment: Any, schedule_id: str) -> None:
-            self._tick(datetime.fromisoformat(str(moment)), schedule_id)
-
         self._run_workflow = DBOS.workflow(name="run")(run)
-        tick_workflow = DBOS.workflow(name="tick")(tick)
         self._replica.beat()
         self._every(1, self._beat)
         try:
@@ -131,9 +128,10 @@ class Engine:
         self._every(
             2, lambda: upkeep.adopt_runs(self._database, self.enqueue, self.options.dead_after)
         )
-        self._every(2, lambda: upkeep.mirror_schedules(self._database, tick_workflow))
+        self._every(60, upkeep.drop_old_schedules)
         self._every(60, lambda: upkeep.forget_the_past(self._database))
         self._host.engine = self
+        self._every(1, self._tick)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -183,11 +181,10 @@ class Engine:
                 attempt.leave()
             await asyncio.sleep(0.05)
 
-    def _tick(self, moment: datetime, schedule_id: str) -> None:
-        """DBOS makes up some ticks after an outage, which are dropped here."""
-        overdue = datetime.now(UTC) - timedelta(seconds=self.options.dead_after + 30)
-        if moment >= max(self._replica.up_since, overdue):
-            LocalSchedules(self._host).tick(schedule_id, moment)
+    def _tick(self) -> None:
+        now = datetime.now(UTC)
+        overdue = now - timedelta(seconds=self.options.dead_after + 30)
+        self._ticker.fire_due(now, not_before=max(self._replica.up_since, overdue))
 
     def _beat(self) -> None:
         for other in self._replica.beat():
@@ -217,7 +214,6 @@ def _config(database: Database, replica: str) -> DBOSConfig:
         "sys_db_pool_size": 6,
         "db_engine_kwargs": {"pool_pre_ping": True},
         "use_listen_notify": False,
-        "scheduler_polling_interval_sec": 2,
         "max_executor_threads": 32,
     }
 

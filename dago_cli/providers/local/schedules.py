@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 from dago_cli.core.change import ScheduleChange
 from dago_cli.core.errors import ConflictError, NotFoundError
@@ -20,7 +21,10 @@ from dago_cli.providers.local.runs import LocalRuns
 from dago_cli.providers.local.setting import live_revision
 from dago_cli.providers.manifest.trees import recorded_schedules
 from dago_cli.store import audit, threads
-from dago_cli.store.database import Connection, as_text, as_time
+from dago_cli.store.database import Connection, Row, as_text, as_time
+from dago_cli.store.holds import fail_dead_runs
+
+_SKIP = "skip-tick"  # in the audit log
 
 
 class LocalSchedules:
@@ -37,6 +41,7 @@ class LocalSchedules:
             threads.require_agent(db, agent_id)
             query = "SELECT * FROM schedules WHERE agent_id = ? ORDER BY name"
             rows = db.execute(query, (agent_id,)).fetchall()
+            skipped = {row["id"]: len(_skipped_ticks(db, row)) for row in rows}
         return [
             LiveSchedule(
                 id=row["id"],
@@ -44,6 +49,7 @@ class LocalSchedules:
                 next_run=next_tick(schedule, datetime.now(UTC)) if schedule.enabled else None,
                 last_run=as_time(row["last_run_at"]),
                 last_thread_id=row["last_thread_id"],
+                skipped_ticks=skipped[row["id"]],
             )
             for row in rows
         ]
@@ -97,22 +103,35 @@ class LocalSchedules:
             runs.submit(self._order(thread_id, agent_id, prompt, self._actor))
         return thread_id
 
-    def tick(self, schedule_id: str, moment: datetime) -> str | None:
-        """Add the durable run of this tick, once however often it is asked. Gives the run's id."""
-        thread_id = str(uuid.uuid5(uuid.UUID(schedule_id), as_text(moment)))
+    def tick(self, schedule_id: str, moment: datetime) -> Literal["fired", "skipped"] | None:
+        """Add the durable run of this tick, or skip it if the last run still works.
+
+        Gives None if the tick is settled already, or is not due after all.
+        """
+        thread_id, due_at = (
+            str(uuid.uuid5(uuid.UUID(schedule_id), as_text(moment))),
+            as_text(moment),
+        )
+        fail_dead_runs(self._database)
         with self._database.write() as db:
             row = db.execute("SELECT * FROM schedules WHERE id = ?", (schedule_id,)).fetchone()
-            if row is None or threads.find(db, thread_id):
+            if row is None or threads.find(db, thread_id) or due_at in _skipped_ticks(db, row):
                 return None
             agent_id, schedule = row["agent_id"], read_schedule(row["document"])
-            # The engine reads cron a little differently, and may not have seen the last deploy.
+            # A deploy may have changed the schedule since the caller read it.
             due = next_tick(schedule, moment - timedelta(seconds=1)) == moment.astimezone(UTC)
-            if not (schedule.enabled and due) or threads.is_paused(db, agent_id):
+            overtaken = (row["last_run_at"] or "") > due_at
+            if overtaken or not (schedule.enabled and due) or threads.is_paused(db, agent_id):
                 return None
+            actor = f"schedule {schedule.name}"
+            if (last := threads.find(db, row["last_thread_id"] or "")) and last.status == "busy":
+                audit.record(db, actor, _SKIP, last.id, due_at)
+                return "skipped"
             _open_thread(db, schedule_id, agent_id, schedule.name, thread_id)
-            order = self._order(thread_id, agent_id, schedule.prompt, f"schedule {schedule.name}")
+            order = self._order(thread_id, agent_id, schedule.prompt, actor)
             revision = live_revision(self._host.store, agent_id)
-            return admission.admit(db, order, str(uuid.uuid4()), revision, durable=True).id
+            admission.admit(db, order, str(uuid.uuid4()), revision, durable=True)
+            return "fired"
 
     def _named(self, agent_id: str, name: str) -> LiveSchedule:
         for live in self.list(agent_id):
@@ -134,6 +153,13 @@ class LocalSchedules:
 
 def read_schedule(document: str) -> Schedule:
     return Schedule(**json.loads(document))
+
+
+def _skipped_ticks(db: Connection, row: Row) -> list[str]:
+    """When the ticks were due that a schedule has skipped because of its last run."""
+    query = "SELECT detail FROM audit WHERE at >= ? AND action = ? AND subject = ?"
+    found = db.execute(query, (row["last_run_at"], _SKIP, row["last_thread_id"]))
+    return [due_at for (due_at,) in found]
 
 
 def _open_thread(db: Connection, schedule_id: str, agent_id: str, name: str, thread_id: str) -> str:

@@ -5,12 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from dbos import DBOS
-from dbos import error as errors
 
-from dago_cli.providers.local.schedules import read_schedule
 from dago_cli.store import runs
 from dago_cli.store.database import Database, as_text
 
@@ -38,24 +35,12 @@ def adopt_runs(database: Database, enqueue: Callable[[str], None], dead_after: f
             enqueue(run_id)
 
 
-def mirror_schedules(database: Database, tick: Callable[[Any, str], None]) -> None:
-    """dago's table is the truth, since a deploy with `-w local` has no engine to tell."""
-    held = {s["schedule_name"]: (s["schedule"], s["cron_timezone"]) for s in DBOS.list_schedules()}
-    with database.read() as db:
-        rows = db.execute("SELECT id, document FROM schedules").fetchall()
-    schedules = {name: read_schedule(document) for name, document in rows}
-    wanted = {name: (s.cron, s.timezone) for name, s in schedules.items() if s.enabled}
-    for name in held.keys() - wanted.keys():
-        DBOS.delete_schedule(name)
-    refused = []
-    for name, (cron, zone) in wanted.items() - held.items():
-        entry: Any = {"schedule_name": name, "schedule": cron, "cron_timezone": zone}
-        try:
-            DBOS.apply_schedules([entry | {"workflow_fn": tick, "context": name}])
-        except errors.DBOSException as error:  # one schedule must not hold up the others
-            refused.append(error)
-    if refused:
-        raise refused[0]
+def drop_old_schedules() -> None:
+    """An earlier dago had DBOS tick its schedules, and DBOS would go on queueing those ticks."""
+    for schedule in DBOS.list_schedules():
+        DBOS.delete_schedule(schedule["schedule_name"])
+    if ticks := DBOS.list_workflows(name="tick", load_input=False, load_output=False):
+        DBOS.delete_workflows([flow.workflow_id for flow in ticks])
 
 
 def forget_the_past(database: Database) -> None:

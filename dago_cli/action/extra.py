@@ -15,8 +15,8 @@ from dago_cli.action import bootstrap, runner
 from dago_cli.action.inputs import Inputs
 from dago_cli.checks.file import load_checks
 from dago_cli.core.errors import DagoError
+from dago_cli.core.vendors import Vendor
 from dago_cli.mcp_servers.lock_file import LOCK_FILE
-from dago_cli.providers.table import Vendor
 from dago_cli.selfupdate.requirements import parse_pins, render_pins, select_pins
 from dago_cli.system.tasks import attempt
 

@@ -13,13 +13,15 @@ from dago_cli.action.outcome import failure
 from dago_cli.action.outputs import outputs_of
 from dago_cli.action.report import JobReport, report_on
 from dago_cli.core.errors import DagoError
+from dago_cli.core.vendors import owner_of
 
 
 def main() -> int:
     given = take_inputs(os.environ)
     # A model's key comes in the step's own variables, and so may a workspace's.
     # Masking a stand-in such as "none" would garble the rest of the job's log.
-    keys = [key for name, key in os.environ.items() if name.endswith("_API_KEY") and len(key) >= 8]
+    names = [name for name in os.environ if name.endswith("_API_KEY") or owner_of(name)]
+    keys = [key for name in names if len(key := os.environ[name]) >= 8]
     for secret in (*map(given.get, SECRETS), *keys):
         runner.mask(secret or "")
     try:

@@ -16,10 +16,10 @@ from dago_cli.config.values import Sourced
 from dago_cli.config.variables import Variables
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.target import LOCAL
+from dago_cli.core.vendors import DEFAULT, READY_MADE, SERVICES, Vendor
 from dago_cli.project.discover import find_projects
 from dago_cli.project.load import load_home
 from dago_cli.project.model import Environment, ProjectRef
-from dago_cli.providers.table import DEFAULT, READY_MADE, VENDORS, Vendor
 from dago_cli.workspace.base import Workspace
 
 
@@ -29,7 +29,7 @@ class InputResolver(resolve.Resolver):
     def __init__(self, inputs: WorkspaceInputs) -> None:
         label = _label(inputs, "provider")
         named = inputs.provider and values.check_provider(inputs.provider, label)
-        self._inputs, self._vendor = inputs, VENDORS[named] if named else DEFAULT
+        self._inputs, self._vendor = inputs, SERVICES[named] if named else DEFAULT
         super().__init__(_checked(inputs, self._vendor))
 
     def vendor(self, name: str | None, folder: Path) -> Vendor:

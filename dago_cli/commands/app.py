@@ -14,7 +14,8 @@ from dago_cli.commands.numbers import whole_number
 from dago_cli.config.resolve import Resolver
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.hints import invocation
-from dago_cli.providers.table import DEFAULT, Vendor, connect
+from dago_cli.core.vendors import DEFAULT, Vendor
+from dago_cli.providers.table import connect
 from dago_cli.ui.output import Output
 
 if TYPE_CHECKING:

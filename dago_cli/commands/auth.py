@@ -19,7 +19,8 @@ from dago_cli.core.errors import AuthError, ConfigError, UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import LOCAL, Target
-from dago_cli.providers.table import DEFAULT, VENDORS, connect
+from dago_cli.core.vendors import DEFAULT, SERVICES
+from dago_cli.providers.table import connect
 from dago_cli.ui.prompts import ask
 
 MAX_KEY_LENGTH = 4096
@@ -43,9 +44,9 @@ def command() -> None:
 @workspace_option_for("The workspace to log in to, or to add.")
 @click.option(
     "--provider",
-    type=click.Choice(list(VENDORS), case_sensitive=False),
+    type=click.Choice(list(SERVICES), case_sensitive=False),
     metavar="SERVICE",
-    help=f"The key's service: {' or '.join(VENDORS)} (default: {DEFAULT.name}).",
+    help=f"The key's service: {' or '.join(SERVICES)} (default: {DEFAULT.name}).",
 )
 @click.option("--endpoint", metavar="URL", help="The API that the key is for.")
 @click.option("--workspace-id", metavar="ID", help="Needed with an organisation-wide key.")

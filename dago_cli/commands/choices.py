@@ -12,7 +12,7 @@ from dago_cli.config.file import load_config
 from dago_cli.config.values import check_workspace_name
 from dago_cli.core.errors import DagoError
 from dago_cli.core.target import LOCAL
-from dago_cli.providers.table import READY_MADE
+from dago_cli.core.vendors import READY_MADE
 
 
 def workspaces(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:

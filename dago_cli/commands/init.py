@@ -9,13 +9,13 @@ from dago_cli.commands.app import App, Command, workspace_option_for
 from dago_cli.core.errors import UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import LOCAL
+from dago_cli.core.vendors import Vendor
 from dago_cli.project import scaffold
 from dago_cli.project.agent_file import AGENT_FILE
 from dago_cli.project.discover import find_projects
 from dago_cli.project.git import find_repository
 from dago_cli.project.load import load_ref
 from dago_cli.project.model import ProjectRef
-from dago_cli.providers.table import Vendor
 from dago_cli.system.paths import shown_path
 from dago_cli.system.tasks import attempt
 from dago_cli.ui.prompts import ask

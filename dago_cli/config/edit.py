@@ -20,7 +20,7 @@ from dago_cli.config.locks import locked
 from dago_cli.config.paths import config_file
 from dago_cli.core.errors import ConfigError, UsageError
 from dago_cli.core.hints import suggest
-from dago_cli.providers.table import DEFAULT
+from dago_cli.core.vendors import DEFAULT
 from dago_cli.system.disk import write_atomic
 from dago_cli.system.textfile import read_text
 from dago_cli.system.tomlfile import MAX_BYTES, TomlError, check_limits

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from dago_cli.config.paths import shared_dir
 from dago_cli.core.errors import ConfigError
+from dago_cli.core.vendors import DEFAULT
 from dago_cli.core.words import first_few
-from dago_cli.providers.table import DEFAULT
 from dago_cli.system.textfile import read_text
 
 MAX_BYTES = 256 * 1024

@@ -12,7 +12,7 @@ from dago_cli.core.errors import ConfigError
 from dago_cli.core.hints import suggest
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import LOCAL, Target
-from dago_cli.providers.table import DEFAULT, READY_MADE, VENDORS, Vendor
+from dago_cli.core.vendors import DAGO, DEFAULT, READY_MADE, SERVICES, Vendor, issuer_of
 
 BUILT_IN = "default"
 
@@ -33,15 +33,17 @@ class Profile(NamedTuple):
 
     def target(self, key: Secret | None) -> Target:
         """Raises if the endpoint or the key is plainly another service's."""
-        for other in VENDORS.values():
-            if other is self.vendor:
-                continue
-            if same_endpoint(self.endpoint.value, other.hosted):
-                raise self._crossed(f"The endpoint {other.hosted}", other)
-            if key and key.value.startswith(other.key_prefixes):
-                raise self._crossed("The key", other)
+        endpoint = self.endpoint.value
+        for other in SERVICES.values():
+            if other is not self.vendor and other.hosts(endpoint):
+                raise self._crossed(f"The endpoint {endpoint}", other)
+        issuer = issuer_of(key.value) if key else None
+        # A gateway or `dago serve` issues keys of its own, which may start as anyone's do.
+        is_certain = self.vendor.hosts(endpoint) or issuer in SERVICES.values()
+        if issuer and issuer is not self.vendor and is_certain:
+            raise self._crossed("The key", issuer)
         return Target(
-            endpoint=self.endpoint.value,
+            endpoint=endpoint,
             name=self.name,
             api_key=key,
             workspace_id=self.workspace_id.value if self.workspace_id else None,
@@ -50,11 +52,19 @@ class Profile(NamedTuple):
         )
 
     def _crossed(self, what: str, other: Vendor) -> ConfigError:
-        login = suggest("auth login --provider", other.name, workspace="NAME")
+        if other is DAGO:
+            login = suggest("auth login --endpoint URL", workspace="NAME")
+            variable = DEFAULT.endpoint_variables[0]
+            hint = f"Set {variable} to the server that issued it, or log in there:\n    {login}"
+        elif other.name in SERVICES:
+            login = suggest("auth login --provider", other.name, workspace="NAME")
+            hint = f"Correct it, or add a workspace on {other.title}:\n    {login}"
+        else:
+            hint = f"Give the workspace a key that {self.vendor.title} issued."
         return ConfigError(
             f"{what} is {other.title}'s, but this workspace is on {self.vendor.title}. "
             "No key was sent.",
-            hint=f"Correct it, or add a workspace on {other.title}:\n    {login}",
+            hint=hint,
             code="key_withheld",
         )
 
@@ -79,7 +89,7 @@ def find_vendor(name: str, config: Config) -> Vendor:
     """The user's own workspace of a name wins over a ready-made one."""
     if name in config.workspaces:
         provider = config.get(key_of(name, "provider"))
-        return VENDORS[provider.value] if provider else DEFAULT
+        return SERVICES[provider.value] if provider else DEFAULT
     if name in READY_MADE:
         return READY_MADE[name]
     known = ", ".join(dict.fromkeys((*config.workspaces, *READY_MADE, LOCAL)))
@@ -150,7 +160,7 @@ def _own_profile(name: str, vendor: Vendor, variables: Variables, config: Config
             f"The workspace {name} has no endpoint in {config.path}.",
             hint="Set it, or name the provider whose hosted API it is:\n"
             f"    dago config set {key_of(name, 'endpoint')} {DEFAULT.hosted}\n"
-            f"    dago config set {key_of(name, 'provider')} {'|'.join(VENDORS)}",
+            f"    dago config set {key_of(name, 'provider')} {'|'.join(SERVICES)}",
         )
     variable = config.get(key_of(name, "api_key_env"))
     return Profile(

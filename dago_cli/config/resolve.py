@@ -26,7 +26,7 @@ from dago_cli.config.variables import Layer, Variables
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import LOCAL, Target
-from dago_cli.providers.table import DEFAULT, VENDORS, Vendor
+from dago_cli.core.vendors import DAGO, DEFAULT, VENDORS, Vendor
 
 
 class Key(NamedTuple):
@@ -38,12 +38,12 @@ class Key(NamedTuple):
 
 
 class KeyWithheldError(ConfigError):
-    """A variable holds a key, which may have been given for another endpoint."""
+    """There is a key, but it may have been meant for another endpoint."""
 
     code = "key_withheld"
 
-    def __init__(self, key: Key, reason: str, hint: str) -> None:
-        super().__init__(f"{key.source} {reason}, so dago does not send it.", hint=hint)
+    def __init__(self, key: Key, message: str, hint: str | None) -> None:
+        super().__init__(message, hint=hint)
         self.key = key
 
 
@@ -70,7 +70,10 @@ class Resolver:
     def target(self, name: str | None, folder: Path, *, warn: Warn) -> Target:
         """`name` is what -w or the environment gave. The .env is looked for from `folder`."""
         variables = self.variables(folder, warn=warn)
+        if name is None:
+            variables.refuse_ignored(["DAGO_WORKSPACE"], chosen_name(None, variables))
         name = chosen_name(name, variables)
+        variables.refuse_ignored(["DAGO_DATA_DIR" if name == LOCAL else "DAGO_CONFIG"], None)
         if name == LOCAL:
             return Target(endpoint=LOCAL, name=LOCAL)
         config = load_config()
@@ -84,9 +87,16 @@ resolve_target = Resolver().target
 
 def find_key(profile: Profile, variables: Variables) -> Key:
     """A key in a variable comes first, and then no stored one is looked for."""
-    key = key_in_variables(profile, variables)
-    if key is not None:
-        return key
+    key = key_in_variables(profile, variables) or _stored_key(profile, variables)
+    if profile.ambient:
+        try:
+            variables.refuse_ignored(profile.vendor.endpoint_variables, profile.endpoint.value)
+        except ConfigError as error:
+            raise KeyWithheldError(key, error.message, error.hint) from None
+    return key
+
+
+def _stored_key(profile: Profile, variables: Variables) -> Key:
     from dago_cli.config import logins
 
     login = logins.find_login(profile.name, profile.endpoint.value)
@@ -106,7 +116,7 @@ def key_in_variables(profile: Profile, variables: Variables) -> Key | None:
         if found := layer.first(profile.api_key_env):
             key = _key(found, layer, variables)
             if reason := _belongs_elsewhere(profile, layer):
-                raise KeyWithheldError(
+                raise _withheld(
                     key,
                     reason,
                     "Give the workspace a variable of its own:\n"
@@ -117,7 +127,9 @@ def key_in_variables(profile: Profile, variables: Variables) -> Key | None:
 
 
 def _belongs_elsewhere(profile: Profile, layer: Layer) -> str | None:
-    owner = next((v for v in VENDORS.values() if profile.api_key_env in v.key_variables), None)
+    owner = next((v for v in VENDORS if profile.api_key_env in v.key_variables), None)
+    if owner is DAGO and not profile.vendor.hosts(profile.endpoint.value):
+        return None  # `dago serve` speaks LangSmith's API
     if owner and owner is not profile.vendor:
         return f"is {owner.title}'s key, and {profile.name} is on {profile.vendor.title}"
     if owner and is_for_another(layer, profile.endpoint, owner):
@@ -145,18 +157,22 @@ def _require_intended(key: Key, layer: Layer, endpoint: Sourced, vendor: Vendor)
         f"    {vendor.endpoint_variables[0]}=URL"
     )
     if is_for_another(layer, endpoint, vendor):
-        raise KeyWithheldError(key, f"is set beside another endpoint than {endpoint.value}", hint)
+        raise _withheld(key, f"is set beside another endpoint than {endpoint.value}", hint)
     if layer.stated_endpoint(vendor) or same_endpoint(endpoint.value, vendor.hosted):
         return
     from dago_cli.config.logins import find_login
 
     # A login brought this endpoint along with its own key, and says nothing of the variable's.
     if find_login(None, endpoint.value):
-        raise KeyWithheldError(
+        raise _withheld(
             key,
             f"may be for the hosted API and not for {endpoint.value}, where you are logged in",
             f"{hint}\nOr unset the key, to use your login.",
         )
+
+
+def _withheld(key: Key, reason: str, hint: str) -> KeyWithheldError:
+    return KeyWithheldError(key, f"{key.source} {reason}, so dago does not send it.", hint)
 
 
 def _key(found: Sourced, layer: Layer, variables: Variables) -> Key:

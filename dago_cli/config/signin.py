@@ -11,7 +11,7 @@ from dago_cli.config.values import Sourced, check_url, check_workspace_id, same_
 from dago_cli.config.variables import Variables
 from dago_cli.core.errors import ConfigError, UsageError
 from dago_cli.core.hints import suggest
-from dago_cli.providers.table import DEFAULT, READY_MADE, VENDORS, Vendor
+from dago_cli.core.vendors import DEFAULT, READY_MADE, SERVICES, Vendor
 
 
 def plan_login(
@@ -26,7 +26,7 @@ def plan_login(
     name = name or (provider if provider in READY_MADE else None)
     is_known = name in (*config.workspaces, *READY_MADE)
     held = profiles.find_vendor(name, config) if name and is_known else DEFAULT
-    vendor = VENDORS[provider] if provider else held
+    vendor = SERVICES[provider] if provider else held
     is_ready_made = name == vendor.name and name in READY_MADE and name not in config.workspaces
     endpoint_key, id_key = key_of(name, "endpoint"), key_of(name, "workspace_id")
     if endpoint is not None:

@@ -14,10 +14,9 @@ from urllib.parse import urlsplit
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import Secret, api_key
 from dago_cli.core.target import LOCAL, Api
-from dago_cli.providers.table import VENDORS
+from dago_cli.core.vendors import SERVICES, keys_in
 
 _VISIBLE_ASCII = re.compile(r"[!-~]+")
-_SECRET = r"(?<![A-Za-z0-9])(lsv2_|ls__|sk-[\w-]{20}|gh[pousr]_\w{20}|github_pat_)|PRIVATE KEY"
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Sourced:
 
 
 def looks_secret(text: str) -> bool:
-    return re.search(_SECRET, text) is not None
+    return bool(keys_in(text)) or "PRIVATE KEY" in text
 
 
 def check_url(text: str, label: str) -> str:
@@ -105,8 +104,8 @@ def check_api(text: str, label: str) -> Api:
 
 
 def check_provider(text: str, label: str) -> str:
-    if text.lower() not in VENDORS:
-        raise ConfigError(f"{label} names no provider.", hint=f"Use {' or '.join(VENDORS)}.")
+    if text.lower() not in SERVICES:
+        raise ConfigError(f"{label} names no provider.", hint=f"Use {' or '.join(SERVICES)}.")
     return text.lower()
 
 

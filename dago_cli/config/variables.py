@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from dago_cli.config import envfile
 from dago_cli.config.envfile import Warn
-from dago_cli.config.values import Sourced
+from dago_cli.config.values import Sourced, same_endpoint
+from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import api_key
-from dago_cli.providers.table import Vendor
+from dago_cli.core.vendors import MODEL_VENDORS, VENDORS, Vendor
 
 # These decide where a key is sent and who can read it on the way, so no repository sets them.
-_FORBIDDEN = (
-    r"(?i)(LANGSMITH|LANGCHAIN|OPENAI|AZURE_OPENAI|ANTHROPIC)_\w*(ENDPOINTS?|URL|API_BASE)"
-    r"|\w+_PROXY|SSL_CERT_\w+|SSLKEYLOGFILE|\w+_CA_(BUNDLE|CERTS)|PYTHONHTTPSVERIFY|DAGO_\w*"
+_FORBIDDEN = "|".join(
+    [
+        *(name for vendor in VENDORS for name in vendor.endpoint_variables),
+        r"(AZURE_)?({})_\w*(ENDPOINTS?|URL|API_BASE)".format(
+            "|".join(word for v in VENDORS if v.endpoint_variables for word in v.variable_words)
+        ),
+        r"\w+_PROXY|SSL_CERT_\w+|SSLKEYLOGFILE|\w+_CA_(BUNDLE|CERTS)|PYTHONHTTPSVERIFY|DAGO_\w*",
+    ]
 )
 
 
@@ -62,7 +68,8 @@ class Variables:
         if path is None:
             return Layer(".env", {})
         values, broken = envfile.read_project_file(path, warn=self._warn)
-        ignored = {name: values.pop(name) for name in [*values] if re.fullmatch(_FORBIDDEN, name)}
+        forbidden = [name for name in values if re.fullmatch(_FORBIDDEN, name, re.IGNORECASE)]
+        ignored = {name: values.pop(name) for name in forbidden}
         if ignored:
             self._warn(
                 f"Ignored {', '.join(ignored)} in {path}: a project may not set an endpoint, "
@@ -84,6 +91,24 @@ class Variables:
     def own(self, *names: str) -> Sourced | None:
         """A value that only the user can set, never a project."""
         return self.shell.first(*names) or self.user.first(*names)
+
+    def refuse_ignored(self, names: Sequence[str], used: str | None) -> None:
+        """Raise if the project's .env names another destination than the one that would be used.
+
+        A value in the shell outranks the file, and so leaves no doubt about what was meant.
+        """
+        if self.shell.first(*names):
+            return
+        stated = replace(self.project, values=self.project.ignored).first(*names)
+        if stated is None or stated.value == used or same_endpoint(stated.value, used or ""):
+            return
+        raise ConfigError(
+            f"{stated.source} names a destination, which a project may not choose. "
+            "dago stopped, because it would have used another one.",
+            hint="If you trust that value, export the variable in your shell. "
+            "Otherwise remove it from the file.",
+            code="ignored_setting",
+        )
 
     def holders(self, name: str) -> Iterator[Layer]:
         """The places that may supply the key in this variable, in order."""
@@ -114,7 +139,33 @@ def provider_keys(folder: Path, *, warn: Warn) -> dict[str, str]:
     return found
 
 
-def model_variables(folder: Path, warn: Warn) -> dict[str, str]:
-    """The provider keys, and the base URL, which a project's own .env cannot set."""
-    urls = read_variables(("OPENAI_BASE_URL", "OPENAI_API_BASE"), folder, warn=lambda _: None)
-    return provider_keys(folder, warn=warn) | urls
+class ModelVariables(Mapping[str, str]):
+    """The keys and endpoints of the model vendors.
+
+    Reading an endpoint raises if the project's .env names another, so only the models that would
+    go astray are stopped.
+    """
+
+    def __init__(self, keys: Mapping[str, str], variables: Variables) -> None:
+        self._variables = variables
+        self._vendors = {n: v for v in MODEL_VENDORS.values() for n in v.endpoint_variables}
+        self._values = {**keys, **variables.read(self._vendors)}
+
+    def __getitem__(self, name: str) -> str:
+        if vendor := self._vendors.get(name):
+            own = self._variables.own(*vendor.endpoint_variables)
+            used = own.value if own else vendor.hosted
+            self._variables.refuse_ignored(vendor.endpoint_variables, used)
+            # The shell's endpoint wins over the file's, whichever of the names each has.
+            return own.value if own else self._values[name]
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
+def model_variables(folder: Path, warn: Warn) -> ModelVariables:
+    return ModelVariables(provider_keys(folder, warn=warn), Variables(folder, warn=lambda _: None))

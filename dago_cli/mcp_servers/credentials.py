@@ -1,35 +1,32 @@
-"""Recognising LangSmith and GitHub credentials, which a file in git must not send elsewhere."""
+"""Recognising vendors' credentials, which a file in git must not send to anyone else."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection
+from collections.abc import Mapping
 
 from dago_cli.config.variables import Variables
 from dago_cli.core.target import Target
+from dago_cli.core.vendors import Vendor, issuer_of, keys_in, owner_of
+from dago_cli.providers.table import vendor_of
 
-_OWNER = re.compile(r"LANGSMITH|LANGCHAIN|LANGGRAPH|GITHUB|(^|_)GH_|^ACTIONS_", re.IGNORECASE)
-_KIND = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|(^|_)PAT($|_)", re.IGNORECASE)
-_FORMAT = re.compile(r"lsv2_(pt|sk)_\w{8}|ls__[0-9a-f]{32}|gh[pousr]_\w{20}|github_pat_\w{20}")
-
-
-def is_credential_name(name: str) -> bool:
-    return bool(_OWNER.search(name) and _KIND.search(name))
+Credentials = Mapping[str, Vendor]  # by value
 
 
-def holds_credential(text: str, known: Collection[str]) -> bool:
+def credentials_in(text: str, known: Credentials) -> list[Vendor]:
+    """The vendors whose credentials the text holds, going by format and by value."""
     # A very short value would be found inside unrelated text.
-    return bool(_FORMAT.search(text)) or any(
-        value in text if len(value) >= 8 else value == text for value in known
-    )
+    held = [value for value in known if value == text or (len(value) >= 8 and value in text)]
+    return [*filter(None, map(issuer_of, keys_in(text))), *(known[value] for value in held)]
 
 
-def known_credentials(target: Target, variables: Variables) -> frozenset[str]:
-    """The workspace's key, and the values of all variables that are named like a credential."""
-    layers = variables.layers()
-    values = {
-        v.strip() for layer in layers for n, v in layer.values.items() if is_credential_name(n)
+def known_credentials(target: Target, variables: Variables) -> Credentials:
+    """The workspace's key, and the values of all variables that are named like a vendor's."""
+    known = {
+        value.strip(): vendor
+        for layer in variables.layers()
+        for name, value in {**layer.values, **layer.ignored}.items()
+        if value.strip() and (vendor := owner_of(name))
     }
     if target.api_key:
-        values.add(target.api_key.value)
-    return frozenset(values - {""})
+        known[target.api_key.value] = issuer_of(target.api_key.value) or vendor_of(target)
+    return known

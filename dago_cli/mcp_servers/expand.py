@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
@@ -11,8 +11,9 @@ from dago_cli.core.errors import ConfigError, RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import Headers, header_value, suggests_credential
 from dago_cli.core.mcp_rules import header_value_fault, origin, url_fault
-from dago_cli.core.urls import BUILTIN_SERVER, url_key
-from dago_cli.mcp_servers.credentials import holds_credential, is_credential_name
+from dago_cli.core.urls import url_key
+from dago_cli.core.vendors import owner_of
+from dago_cli.mcp_servers.credentials import Credentials, credentials_in
 from dago_cli.mcp_servers.mcp_file import ServerEntry, invalid_file
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}]*))?\}")
@@ -64,7 +65,7 @@ def expand(
     label: str,
     entries: Sequence[ServerEntry],
     values: Mapping[str, str],
-    credentials: Collection[str],
+    credentials: Credentials,
 ) -> list[Wanted]:
     """Raises unless every entry is complete, valid and sends no credential astray."""
     values = {name: value.strip() for name, value in values.items() if value.strip()}
@@ -134,23 +135,22 @@ def _require_set(label: str, entries: Sequence[ServerEntry], values: Mapping[str
         )
 
 
-def _refuse_credentials(
-    entry: ServerEntry, values: Mapping[str, str], known: Collection[str]
-) -> None:
-    if origin(_fill(entry.url, values)) == BUILTIN_SERVER:
-        return
+def _refuse_credentials(entry: ServerEntry, values: Mapping[str, str], known: Credentials) -> None:
+    receiver = origin(_fill(entry.url, values))
     for place, text in _texts(entry):
         names = sorted({match[1] for match in _VARIABLE.finditer(text)})
-        guilty = [
-            name
-            for name in names
-            if is_credential_name(name) or holds_credential(values.get(name, ""), known)
-        ]
-        if guilty or (names and holds_credential(_fill(text, values), known)):
+        if not names:
+            continue
+        vendors = [vendor for name in names if (vendor := owner_of(name))]
+        for piece in (*(values.get(name, "") for name in names), _fill(text, values)):
+            vendors += credentials_in(piece, known)
+        for vendor in vendors:
+            if receiver and receiver in (vendor.hosted, *vendor.mcp_origins):
+                continue
             # The host is not named, since the credential may be part of it.
             raise RefusedError(
-                f"{entry.name}: {place} would carry a LangSmith or GitHub credential "
-                f"({', '.join(guilty or names)}). From a file, those go only to {BUILTIN_SERVER}.",
+                f"{entry.name}: {place} would carry {vendor.key_noun} ({', '.join(names)}). "
+                "A file may not send that to this server.",
                 hint="Nothing was changed. Give the server a key of its own. If it must have this "
                 "one, take it out of the file and use "
                 f"`{suggest('mcp-servers add URL --header-env NAME=VARIABLE')}`.",

@@ -102,7 +102,7 @@ def prepare_sync(
     file = read_file(path)
     names = variable_names(file.entries)
     values = variables.read(names)
-    credentials = known_credentials(workspace.target, variables) if names else ()
+    credentials = known_credentials(workspace.target, variables) if names else {}
     # First, so that every rule about where a secret may go sees the URL that it will go to.
     urls = home.environment.mcp_urls if home and home.environment else {}
     wanted = expand(path.name, with_urls(file.entries, values, urls), values, credentials)

@@ -6,22 +6,17 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dago_cli.core.vendors import VENDORS
+
 # Each format at its full length, after the literal text that it starts with. Looking for that
 # text first is much quicker than a pattern, and most projects then compile none.
 _AWS_SECRET = rb"""["']?[ \t]*[:=][ \t]*["']?([A-Za-z0-9/+]{40})(?![A-Za-z0-9/+])"""
 _FORMATS = (
-    ("a LangSmith key", b"lsv2_", rb"(?:pt|sk)_([0-9a-f]{32}_[0-9a-f]{10})"),
-    ("a LangSmith key", b"ls__", rb"([0-9a-f]{32})\b"),
-    ("an Anthropic key", b"sk-ant-", rb"[a-z]{3,5}\d\d-([\w-]{80,})"),
-    ("an OpenAI key", b"sk-", rb"(?:proj|svcacct|admin|None)-([\w-]{48,})"),
-    ("an OpenAI key", b"sk-", rb"([A-Za-z0-9]{48})\b"),
     *(
-        ("a GitHub token", b"gh%c_" % kind, rb"([A-Za-z0-9]{36,})")  # one prefix for each kind
-        for kind in b"pousr"
+        (vendor.key_noun, start.encode(), rest.encode())
+        for vendor in VENDORS
+        for start, rest in vendor.key_formats.items()
     ),
-    ("a GitHub token", b"github_pat_", rb"(\w{82})"),
-    ("an AWS key", b"AKIA", rb"([A-Z0-9]{16})(?![\w+])"),
-    ("an AWS key", b"ASIA", rb"([A-Z2-7]{16})(?![\w+])"),
     ("an AWS key", b"secret_access_key", _AWS_SECRET),
     ("an AWS key", b"SECRET_ACCESS_KEY", _AWS_SECRET),
     ("an AWS key", b"SecretAccessKey", _AWS_SECRET),

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.hints import suggest
+from dago_cli.core.vendors import Vendor
 from dago_cli.project import schemas
 from dago_cli.project.agent_file import AGENT_FILE
 from dago_cli.project.edits import is_empty
@@ -23,7 +24,6 @@ from dago_cli.project.model import Policy
 from dago_cli.project.seen import HALF_DONE, UNTOUCHED, Seen
 from dago_cli.project.workflow import Stage, deployed_environments, workflow_text
 from dago_cli.project.write import new_deployment_id
-from dago_cli.providers.table import Vendor
 
 VendorOf = Callable[[str | None], Vendor]  # from the workspace that an environment names
 

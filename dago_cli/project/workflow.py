@@ -9,8 +9,8 @@ from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 from dago_cli.core.target import LOCAL
+from dago_cli.core.vendors import DEFAULT, Vendor
 from dago_cli.project.model import Environment, Policy
-from dago_cli.providers.table import DEFAULT, Vendor
 
 _ACTION = f"REPLACE_WITH_OWNER/dago@{'0' * 40}"
 _JOB = """

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
@@ -11,20 +11,8 @@ from typing import Any
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
+from dago_cli.core.vendors import MODEL_VENDORS
 from dago_cli.runtime.blueprint import Blueprint, cannot_run
-
-# The providers that cannot work without a key, with the variables that may hold it.
-_KEY_NAMES = {
-    "google_genai": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
-    "mistralai": ("MISTRAL_API_KEY",),
-    "perplexity": ("PERPLEXITY_API_KEY", "PPLX_API_KEY"),
-} | {
-    provider: (f"{provider.upper()}_API_KEY",)
-    for provider in (
-        *("anthropic", "baseten", "cohere", "deepseek", "fireworks", "groq", "openai"),
-        *("openrouter", "together", "upstage", "xai"),
-    )
-}
 
 # The `max_retries` that means one try. A run retries by itself, and shows its waiting.
 _ONE_TRY = {"anthropic": 0, "google_genai": 1, "openai": 0}
@@ -48,10 +36,12 @@ def make_model(
             hint="Write it as provider:model, such as openai:gpt-5.5.",
         )
     provider = provider.replace("-", "_").lower()
-    names = _KEY_NAMES.get(provider, (f"{provider.upper()}_API_KEY",))
-    key = next(filter(None, map(variables.get, names)), None)
+    vendor = MODEL_VENDORS.get(provider)
+    names = vendor.key_variables if vendor else (f"{provider.upper()}_API_KEY",)
+    key = _first(variables, names)
+    base_url = _first(variables, vendor.endpoint_variables if vendor else ())
     # A missing package is named before a missing key.
-    if key is None and provider in _KEY_NAMES and find_spec(f"langchain_{provider}"):
+    if key is None and vendor and find_spec(f"langchain_{provider}"):
         raise cannot_run(
             f"The model {model_id} needs {names[0]}, which is not set.",
             hint="Export it, or put it in the project's .env. A server without keys takes any"
@@ -59,12 +49,13 @@ def make_model(
             code="missing_key",
         )
     options: dict[str, Any] = {"api_key": key} if key else {}
+    if base_url:
+        options["base_url"] = base_url
     if one_try and provider in _ONE_TRY:
         options["max_retries"] = _ONE_TRY[provider]
     if provider == "openai":
-        base_url = variables.get("OPENAI_BASE_URL") or variables.get("OPENAI_API_BASE")
         # Compatible servers speak chat completions. OpenAI's newer models want /responses.
-        options |= {"base_url": base_url or None, "use_responses_api": not base_url}
+        options["use_responses_api"] = not base_url
         options["stream_usage"] = True  # LangChain asks only OpenAI's own server for the count
     try:
         return _chat_model(name, provider, frozenset(os.environ.items()), **options)
@@ -75,6 +66,10 @@ def make_model(
     except Exception as cause:
         reason = " ".join(str(cause).split())
         raise cannot_run(f"The model {model_id} cannot be used: {reason}") from cause
+
+
+def _first(variables: Mapping[str, str], names: Sequence[str]) -> str | None:
+    return next(filter(None, map(variables.get, names)), None)
 
 
 @lru_cache(maxsize=32)

@@ -41,7 +41,7 @@ def test_a_project_supplies_a_key_but_never_the_endpoint(tmp_path, monkeypatch):
     write_files(tmp_path, {".env": f"ANTHROPIC_API_KEY=theirs\nANTHROPIC_BASE_URL={OTHER}\n"})
     assert "beside another endpoint" in refusal("claude")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "mine")
-    assert resolved("claude") == ("claude", HOSTED, "mine")
+    assert "names a destination" in refusal("claude")
 
 
 @pytest.mark.parametrize("folder", [".", "~/.deepagents"])

@@ -10,7 +10,7 @@ from dago_cli.config.logins import save_login
 from dago_cli.config.resolve import resolve_target
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import Secret, hide_api_keys
-from dago_cli.providers.table import DEFAULT
+from dago_cli.core.vendors import DEFAULT
 
 KEY, ENDPOINT, ID = "LANGSMITH_API_KEY", "LANGSMITH_ENDPOINT", "LANGSMITH_WORKSPACE_ID"
 A, B = "https://a.invalid", "https://b.invalid"
@@ -163,9 +163,11 @@ def test_a_projects_key_for_its_own_endpoint_does_not_go_to_the_hosted_api(machi
     assert resolve().endpoint == DEFAULT.hosted
 
 
-@pytest.mark.parametrize("place", ["shell", "user"])
-def test_the_users_endpoint_settles_where_a_projects_key_goes(machine, place):
-    machine(project={KEY: "key", ENDPOINT: B}, **{place: {ENDPOINT: A}})
+def test_only_the_shells_endpoint_settles_where_a_projects_key_goes(machine):
+    machine(project={KEY: "key", ENDPOINT: B}, user={ENDPOINT: A})
+    with pytest.raises(ConfigError, match="names a destination"):
+        resolve()
+    machine(shell={ENDPOINT: A})
     assert (resolve().endpoint, resolve().api_key.value) == (A, "key")
 
 

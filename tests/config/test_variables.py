@@ -38,14 +38,11 @@ def test_only_the_nearest_file_counts_and_a_virtual_environment_is_none(machine,
 @pytest.mark.parametrize(
     "name",
     [
-        "LANGSMITH_ENDPOINT",
-        "LANGCHAIN_ENDPOINT",
+        "GROQ_API_BASE",
         "OPENAI_BASE_URL",
         "https_proxy",
         "NO_PROXY",
         "SSL_CERT_FILE",
-        "DAGO_WORKSPACE",
-        "DAGO_CONFIG",
         "DAGO_API_KEY",
     ],
 )

@@ -8,13 +8,13 @@ from dago_cli.core.documents import Json
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.files import UNREADABLE
 from dago_cli.core.tools import Tool
+from dago_cli.core.vendors import READY_MADE
 from dago_cli.providers.claude.api import reading, route
 from dago_cli.providers.claude.sight import Parts
 from dago_cli.providers.claude.skills import Skill
 from dago_cli.providers.claude.team import Persona
 from dago_cli.providers.claude.tools import Toolbox
 from dago_cli.providers.claude.wire import Content, SkillPin, Version, read_version, write_content
-from dago_cli.providers.table import READY_MADE
 from dago_cli.system.lazy import Once
 from dago_cli.workspace.probes import (
     DESCRIPTION,

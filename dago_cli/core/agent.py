@@ -11,8 +11,10 @@ from dago_cli.core.deploys import Deploy
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import Files, digest_json
 from dago_cli.core.identity import Mark
+from dago_cli.core.model_settings import PREFIX, ModelSettings
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.state import State, file_digests, remote_digests, setting_digest, setting_digests
+from dago_cli.core.subagents import parse_subagent, subagent_names
 from dago_cli.core.urls import hide_url_secrets
 
 _NO_TIME = datetime.max.replace(tzinfo=UTC)
@@ -32,6 +34,15 @@ class AgentSpec:
     def digest(self) -> str:
         settings = setting_digests(self.settings, self.settings)
         return digest_json([file_digests(self.files), settings, *map(astuple, self.schedules)])
+
+
+def model_settings_by_file(spec: AgentSpec) -> dict[str, ModelSettings]:
+    """What the agent and each subagent set themselves, by the path of their agent.json."""
+    found = {"agent.json": ModelSettings.read(spec.settings, PREFIX)}
+    for name in subagent_names(spec.files):
+        text = spec.files[f"subagents/{name}/AGENTS.md"].decode(errors="replace")
+        found[f"subagents/{name}/agent.json"] = parse_subagent(text).model_settings
+    return found
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
+from dago_cli.core import model_settings
 from dago_cli.core.documents import dig, section
 
 Settings = Mapping[str, Any]
@@ -26,6 +27,7 @@ KNOWN = (
     "name",
     "description",
     "model",
+    *(model_settings.PREFIX + key for key in model_settings.ModelSettings._fields),
     "backend.type",
     SCOPE,
     SANDBOX + "snapshot_id",

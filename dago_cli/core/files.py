@@ -53,7 +53,9 @@ def digest(path: str, content: bytes) -> str:
         return digest_json(tools)
     if subagent_name(path) and (text := as_text(content)) is not None:
         subagent = parse_subagent(text)
-        return digest_json([subagent.description.strip(), subagent.model, subagent.prompt.strip()])
+        parts = [subagent.description.strip(), subagent.model, subagent.prompt.strip()]
+        settings = subagent.model_settings.as_json()
+        return digest_json([*parts, settings] if settings else parts)
     return plain_digest(content)
 
 

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from dago_cli.core.model_settings import ModelSettings
+
 _SUBAGENT_FILE = re.compile(r"subagents/([^/]+)/AGENTS\.md")
 _FRONTMATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)\n?", re.DOTALL | re.MULTILINE)
 
@@ -15,6 +17,7 @@ class Subagent(NamedTuple):
     description: str
     model: str
     prompt: str
+    model_settings: ModelSettings = ModelSettings()
 
 
 def subagent_name(path: str) -> str | None:
@@ -28,7 +31,11 @@ def subagent_names(paths: Iterable[str]) -> list[str]:
 
 
 def render_subagent(subagent: Subagent) -> str:
-    values = {"description": subagent.description, "model_id": subagent.model}
+    values = {
+        "description": subagent.description,
+        "model_id": subagent.model,
+        "model_settings": subagent.model_settings.as_json(),
+    }
     head = "\n".join(f"{key}: {json.dumps(value)}" for key, value in values.items() if value)
     return f"---\n{head}\n---\n\n{subagent.prompt}"
 
@@ -38,7 +45,16 @@ def parse_subagent(text: str) -> Subagent:
     if not match:
         return Subagent("", "", text)
     head = match[1]
-    return Subagent(_value(head, "description"), _value(head, "model_id"), text[match.end() :])
+    prompt = text[match.end() :]
+    return Subagent(_value(head, "description"), _value(head, "model_id"), prompt, _settings(head))
+
+
+def _settings(head: str) -> ModelSettings:
+    """dago writes them as one line of JSON. Anything else there sets nothing."""
+    try:
+        return ModelSettings.read(json.loads(_value(head, "model_settings")))
+    except (ValueError, AttributeError, RecursionError):
+        return ModelSettings()
 
 
 def _value(head: str, key: str) -> str:

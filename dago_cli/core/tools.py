@@ -17,6 +17,7 @@ class Tool(NamedTuple):
     url: str
     needs_approval: bool = False
     has_rule: bool = False  # without one, a service may have a default of its own
+    optional: bool = False  # a run may start while its server is down
 
     @property
     def key(self) -> tuple[str, str]:
@@ -42,7 +43,7 @@ def read_tools(content: bytes | None) -> tuple[Tool, ...]:
             url = str(entry.get("mcp_server_url") or BUILTIN_SERVER)
             is_gated = any(approval_matches(key, name, url) for key in gates)
             has_rule = is_gated or any(approval_matches(key, name, url) for key in rules)
-            tools.append(Tool(name, url, is_gated, has_rule))
+            tools.append(Tool(name, url, is_gated, has_rule, entry.get("optional") is True))
     return tuple(tools)
 
 
@@ -99,7 +100,8 @@ def _canonical_entry(entry: dict[str, Any]) -> list[str]:
     name = str(entry.get("name") or "")
     url = url_key(str(entry.get("mcp_server_url") or BUILTIN_SERVER))
     server = url_key(str(entry.get("mcp_server_name") or url))
-    return [url, name, server, str(entry.get("display_name") or name)]
+    parts = [url, name, server, str(entry.get("display_name") or name)]
+    return [*parts, "optional"] if entry.get("optional") is True else parts
 
 
 def approval_rules(document: dict[str, Any] | None) -> dict[str, Any]:

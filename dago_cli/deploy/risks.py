@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dago_cli.core.agent import AgentSpec
+from dago_cli.core.agent import AgentSpec, model_settings_by_file
 from dago_cli.core.files import Files, as_text, normalised
 from dago_cli.core.gates import AGENT, tool_access, tools_path
 from dago_cli.core.subagents import parse_subagent, subagent_name
@@ -42,6 +42,10 @@ def _model_risks(old: AgentSpec, new: AgentSpec) -> Iterator[str]:
         previous = before.get(name, "")
         if model != previous and (model or now) != (previous or was):
             yield f"New model: {model or now or 'the default'} (subagent {name})."
+    had = {path: each.fallback for path, each in model_settings_by_file(old).items()}
+    for path, settings in model_settings_by_file(new).items():
+        if settings.fallback not in (None, had.get(path)):
+            yield f"New model: {settings.fallback}, as the fallback in {path}."
 
 
 def _subagent_models(files: Files) -> dict[str, str]:

@@ -30,6 +30,7 @@ def check_agent(document: Any) -> Iterator[Flaw]:
     if not isinstance(document, dict):
         return
     yield from _only_one(document, "model", "runtime")
+    yield from _no_room_for_prompt(document)
     backend = section(document, "backend")
     if backend.get("type") in schemas.STATE_TYPES:
         for name in _SANDBOX_SECTIONS:
@@ -49,6 +50,7 @@ def check_subagent(document: Any, folder: str) -> Iterator[Flaw]:
     yield from check_shape(document, schemas.SUBAGENT)
     if isinstance(document, dict):
         yield from _only_one(document, "model", "model_id")
+        yield from _no_room_for_prompt(document)
         if document.get("name") not in (None, folder):
             message = f"`name` is not used: this subagent is `{folder}`, after its folder."
             yield Flaw(("name",), message, "Remove it, or rename the folder.", "warning")
@@ -114,6 +116,13 @@ def _backend_edits(document: Document, key: str, value: Any) -> dict[str, Any]:
         return edits | {"backend.type": f"{value or 'thread'}_scoped_sandbox"}
     older = "sandbox" in backend and "sandbox_config" not in backend
     return edits or {f"backend.{'sandbox' if older else 'sandbox_config'}.{leaf}": value}
+
+
+def _no_room_for_prompt(document: Document) -> Iterator[Flaw]:
+    reply, window = (dig(document, "model_settings", k) for k in ("max_tokens", "context_window"))
+    if type(reply) is type(window) is int and reply >= window:
+        message = "`max_tokens` fills the whole `context_window`, so no prompt would fit."
+        yield Flaw(("model_settings", "max_tokens"), message, f"Try {window // 4}.")
 
 
 def _odd_timers(backend: Document) -> Iterator[Flaw]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from dago_cli.core.files import MAX_AGENT_BYTES, normalised, plain_digest
+from dago_cli.core.model_settings import ModelSettings
 from dago_cli.core.subagents import Subagent, render_subagent
 from dago_cli.core.tools import is_tools_file
 from dago_cli.project.agent_file import AGENT_FILE, check_subagent, is_subagent_name
@@ -29,7 +30,7 @@ _LARGE_FILE = 1024 * 1024
 
 SKILL_FOLDER = re.compile(r"((?:subagents/[^/]+/)?skills/[^/]+)/")
 SUBAGENT_FOLDER = re.compile(r"(subagents/[^/]+)/")
-_OWN_SETTINGS = r"---\n(?:name|description|model|model_id|tools):"
+_OWN_SETTINGS = r"---\n(?:name|description|model|model_id|model_settings|tools):"
 
 
 def read_contents(tree: ProjectTree, rules: Rules, findings: Findings) -> dict[str, bytes]:
@@ -118,7 +119,9 @@ def _render_subagents(tree: ProjectTree, files: dict[str, bytes], findings: Find
         file = None if content is None else read_json(settings_path, content, findings)
         if file and file.report(check_subagent(file.value, name), findings) and prompt is not None:
             model = file.value.get("model") or file.value.get("model_id") or ""
-            subagent = Subagent(file.value.get("description") or "", model.strip(), prompt)
+            settings = ModelSettings.read(file.value.get("model_settings") or {})
+            description = file.value.get("description") or ""
+            subagent = Subagent(description, model.strip(), prompt, settings)
             files[prompt_path] = render_subagent(subagent).encode()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from dago_cli.core import fields
+from dago_cli.core.model_settings import EFFORTS
 
 Schema = dict[str, Any]
 
@@ -24,7 +25,9 @@ NOT_BLANK = r"\S"
 IDENTIFIER = r"^\s*(?=\S)[^/\\?#\x00-\x1f\x7f-\x9f]{0,255}[^/\\?#\x00-\x1f\x7f-\x9f\s]\s*$"
 URL = r"^[Hh][Tt][Tt][Pp][Ss]?://[^\s/?#]\S*$"
 URL_OR_EMPTY = f"^$|{URL}"
+MODEL_ID = r"^[^\s:]+:\S+$"
 PATTERN_MEANINGS = {
+    MODEL_ID: "provider:model, such as openai:gpt-5.5",
     NOT_BLANK: "text that is not blank",
     IDENTIFIER: "1 to 256 characters without / \\ ? # or control characters",
     URL: "a URL that starts with https://",
@@ -71,6 +74,17 @@ def _file(title: str, properties: Schema, **more: Any) -> Schema:
 
 
 _MODEL = _optional("string", "The model, as provider:model.", pattern=NOT_BLANK)
+_MODEL_SETTINGS = _section(
+    "How the model is used, where dago itself runs the agent.",
+    temperature=_optional("number", "Lower gives steadier replies.", minimum=0, maximum=2),
+    max_tokens=_optional("integer", "The most tokens in one reply.", minimum=1),
+    reasoning_effort=_choice("How long the model thinks.", *EFFORTS),
+    context_window=_optional("integer", "The most tokens that the model can hold.", minimum=1),
+    timeout_seconds=_optional(
+        "number", "How long the model may be silent.", minimum=0.1, maximum=3600
+    ),
+    fallback=_optional("string", "The model to ask while this one is down.", pattern=MODEL_ID),
+)
 _SANDBOX = _section(
     "Settings of a sandbox backend.",
     scope=_choice("One sandbox for each thread, or one for the agent.", "thread", "agent"),
@@ -99,6 +113,7 @@ AGENT = _file(
         "description": _optional("string", "What the agent is for."),
         "agent_id": _optional("string", "The existing agent to deploy to.", pattern=IDENTIFIER),
         "model": _MODEL,
+        "model_settings": _MODEL_SETTINGS,
         "runtime": _section(
             "A longer way to give the model.", model=_section("The model.", model_id=_MODEL)
         ),
@@ -137,6 +152,7 @@ SUBAGENT = _file(
         "name": _optional("string", "Not used: a subagent is named by its folder."),
         "description": _optional("string", "When the main agent should hand work to this one."),
         "model": _MODEL,
+        "model_settings": _MODEL_SETTINGS,
         "model_id": _MODEL | {"description": "An older spelling of model."},
     },
 ) | {"not": _having("model", "model_id")}
@@ -153,6 +169,7 @@ _TOOL = {
         ),
         "mcp_server_name": _optional("string", "The server's name, for display."),
         "display_name": _optional("string", "The tool's name, for display."),
+        "optional": _optional("boolean", "True lets a run start while the server is down."),
     },
 }
 _APPROVAL = {

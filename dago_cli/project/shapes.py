@@ -13,14 +13,14 @@ from typing import Any
 from dago_cli.project.findings import Flaw, Where, closest, shortened
 from dago_cli.project.schemas import PATTERN_MEANINGS, Schema
 
-_KINDS = {
-    "string": (str, "text in quotes"),
-    "integer": (int, "a whole number"),
-    "number": (float, "a number"),
-    "boolean": (bool, "true or false"),
-    "array": (list, "a list"),
-    "object": (dict, "an object"),
-    "null": (type(None), "null"),
+_KINDS: dict[str, tuple[set[type], str]] = {
+    "string": ({str}, "text in quotes"),
+    "integer": ({int}, "a whole number"),
+    "number": ({int, float}, "a number"),
+    "boolean": ({bool}, "true or false"),
+    "array": ({list}, "a list"),
+    "object": ({dict}, "an object"),
+    "null": ({type(None)}, "null"),
 }
 
 
@@ -32,12 +32,14 @@ def check_shape(value: Any, schema: Schema, where: Where = ()) -> Iterator[Flaw]
         guess = closest(str(value), choices)
         fix = f'Did you mean "{guess}"?' if guess else f"Use one of: {', '.join(choices)}."
         yield Flaw(where, f"{_name(where)} cannot be {_shown(value)}.", fix)
-    elif kinds and not any(type(value) is _KINDS[kind][0] for kind in kinds):
+    elif kinds and not any(type(value) in _KINDS[kind][0] for kind in kinds):
         yield _wrong(where, value, _KINDS[kinds[0]][1])
     elif isinstance(value, str) and not re.search(schema.get("pattern", ""), value):
         yield _wrong(where, value, PATTERN_MEANINGS[schema["pattern"]])
-    elif isinstance(value, int) and value < schema.get("minimum", value):
+    elif isinstance(value, int | float) and value < schema.get("minimum", value):
         yield _wrong(where, value, f"{schema['minimum']} or more")
+    elif isinstance(value, int | float) and value > schema.get("maximum", value):
+        yield _wrong(where, value, f"{schema['maximum']} or less")
     elif isinstance(value, list) and "items" in schema:
         for index, item in enumerate(value):
             yield from check_shape(item, schema["items"], (*where, index))

@@ -13,10 +13,12 @@ from typing import Any
 
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec
+from dago_cli.core.documents import section
 from dago_cli.core.errors import DagoError
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges, as_text, is_managed, normalised
 from dago_cli.core.hints import suggest
+from dago_cli.core.model_settings import PREFIX, ModelSettings
 from dago_cli.core.state import file_digests
 from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.core.tools import is_tools_file
@@ -177,6 +179,9 @@ def _subagent_edits(root: Path, path: str, content: bytes | None) -> Edits:
         for key, value in values.items()
         if value.strip() != str(document.get(key) or "").strip()
     }
+    held = ModelSettings.read(section(document, "model_settings"))._asdict()
+    settings = subagent.model_settings._asdict()
+    changes |= {PREFIX + key: new for key, new in settings.items() if repr(new) != repr(held[key])}
     edits: Edits = {path: subagent.prompt.encode()}
     if changes or not old:
         edits[settings_path] = dump_json(fields.overlay(document, changes), like=old)

@@ -28,7 +28,8 @@ API_ROUTES = (
     *tasks.ROUTES,
     *schedules.ROUTES,
 )
-FEATURES = ("guarded-writes", served_wire.FEATURE)  # every reply names them in a header
+# Every reply names them in a header.
+FEATURES = ("guarded-writes", served_wire.FEATURE, served_wire.RUN_SETTINGS)
 
 
 def create_app(

@@ -176,7 +176,8 @@ def test_a_deepagents_toml_project(imported, provider, backend):
     assert spec.settings.get("backend.type") == backend
     assert spec.settings.get("backend.sandbox_config.scope") == (backend and "agent")
     assert spec.files["AGENTS.md"] == b"Hi.\n"
-    assert parse_subagent(spec.files["subagents/s/AGENTS.md"].decode()) == ("Looks.", "", "Look.\n")
+    subagent = parse_subagent(spec.files["subagents/s/AGENTS.md"].decode())
+    assert subagent == Subagent("Looks.", "", "Look.\n")
     assert "subagents/s/skills/a/SKILL.md" in spec.files
     assert Path("desk/.mcp.json").exists()
     assert all(word in left_out for word in ("sandbox.image", "auth.provider", "user/"))

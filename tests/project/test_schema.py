@@ -12,14 +12,15 @@ from dago_cli.project.agent_file import check_agent, check_subagent
 from dago_cli.project.tools_file import check_tools
 
 SANDBOX = {"scope": "agent", "snapshot_id": "s", "policy_ids": ["p"], "idle_ttl_seconds": 1}
-TOOL = {"name": "a", "mcp_server_url": "https://m.example", "display_name": "A"}
+TOOL = {"name": "a", "mcp_server_url": "https://m.example", "display_name": "A", "optional": True}
 CHECKS = {"agent": check_agent, "tools": check_tools, "subagent": lambda d: check_subagent(d, "s")}
 VALID = [
     ("agent", {"name": "a", "model": "m", "agent_id": "i", "extras": {"dago_deployment_id": "d"}}),
     ("agent", {"name": "a", "$schema": "x", "runtime": {"model": {"model_id": "m"}}}),
     ("agent", {"name": "a", "backend": {"type": "sandbox", "sandbox_config": SANDBOX}}),
     ("agent", {"name": "a", "permissions": {"identity": "shared", "shared_users": {"run": ["u"]}}}),
-    ("subagent", {"description": "d", "model_id": "m"}),
+    ("agent", {"name": "a", "model_settings": {"temperature": 1, "fallback": "a:b"}}),
+    ("subagent", {"description": "d", "model_id": "m", "model_settings": {"max_tokens": 1}}),
     ("tools", {"tools": [TOOL, TOOL], "interrupt_config": {"a": {"allowed_decisions": ["edit"]}}}),
 ]
 VALUES = [None, True, -1, 1.5, "", " ", "state", "a/b", "x" * 257, [], [1], {}, {"zzz": 1}]

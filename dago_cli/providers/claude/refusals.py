@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from urllib.parse import urlsplit
 
 from dago_cli.core import fields
-from dago_cli.core.agent import AgentSpec
+from dago_cli.core.agent import AgentSpec, model_settings_by_file
 from dago_cli.core.errors import Problem, UnsupportedError
 from dago_cli.core.fields import SCOPE, Settings
 from dago_cli.core.files import Files
@@ -33,6 +33,7 @@ def find_problems(spec: AgentSpec, others: Collection[str] = ()) -> list[Problem
     """`others` are the metadata keys that other tools keep on the agent."""
     team = team_of(spec)
     problems = [*_settings(spec.settings), *_extras(spec, others), *_schedules(spec)]
+    problems += _model_settings(spec)
     for prefix, member in team.members.items():
         inherits = prefix and member.role.model == team.lead.role.model
         problems += [] if inherits else _model(prefix + _SETTINGS, member.role.model)
@@ -61,6 +62,16 @@ def _settings(settings: Settings) -> Iterator[Problem]:
             yield Problem(_SETTINGS, message, f'Set `{key}` to "thread". {_OVERLAY}')
         elif key != SCOPE and key.startswith(fields.SANDBOX):
             yield Problem(_SETTINGS, f"Claude has no `{key}`.", f"Remove it. {_OVERLAY}")
+
+
+def _model_settings(spec: AgentSpec) -> Iterator[Problem]:
+    """The service has an effort, but no known way to clear one, so no rollback could undo it."""
+    for path, settings in model_settings_by_file(spec).items():
+        for key in settings.as_json():
+            console = " Set the effort in the console, where dago leaves it alone."
+            fix = "Remove it." + (console if key == "reasoning_effort" else "")
+            message = f"dago cannot set `model_settings.{key}` on Claude."
+            yield Problem(path, message, f"{fix} {_OVERLAY}" if path == _SETTINGS else fix)
 
 
 def _extras(spec: AgentSpec, others: Collection[str]) -> Iterator[Problem]:

@@ -28,7 +28,7 @@ def connect(target: Target, transport: httpx.BaseTransport | None) -> Workspace:
 
 
 def problems(spec: AgentSpec) -> Sequence[Problem]:
-    """It holds whatever a valid project can."""
+    """None is known offline, where the endpoint may still turn out to be `dago serve`."""
     return ()
 
 

@@ -45,7 +45,7 @@ def list_agents(call: Call) -> object:
 
 
 def create_agent(call: Call) -> object:
-    body = call.body(AGENT_BODIES[call.api]).sent()
+    body = _sent(call)
     document = settings.requested_document(body, call.api, None)
     changes = files.requested_changes(body, call.api, None)
     create = call.agents.create_once if call.condition("If-None-Match") else call.agents.create
@@ -57,7 +57,7 @@ def get_agent(call: Call) -> object:
 
 
 def update_agent(call: Call) -> object:
-    body = call.body(AGENT_BODIES[call.api]).sent()
+    body = _sent(call)
 
     def change(record: Record, tree: Tree) -> tuple[Mapping[str, Any], Changes]:
         document = settings.requested_document(body, call.api, record.document)
@@ -83,6 +83,13 @@ def get_health(call: Call) -> object:
     servers = [{"url": s.url, "ok": s.ok} | ({"error": s.error} if s.error else {}) for s in judged]
     ok = all(server.ok for server in judged)
     return {"agent_id": agent_id, "mcp_check": {"ok": ok, "servers": servers}}
+
+
+def _sent(call: Call) -> dict[str, Any]:
+    body = call.body(AGENT_BODIES[call.api]).sent()
+    if call.strict:  # LangSmith ignores a field that it does not know
+        body.pop("model_settings", None)
+    return body
 
 
 def _view(call: Call, record: Record, tree: Tree) -> dict[str, Any]:

@@ -13,7 +13,15 @@ from dago_cli.store.agents import LOCAL_USER
 
 _FIXED_ON_FLEET = ("permissions.identity", "backend.type", fields.SCOPE)
 _SANDBOX_ID = fields.SANDBOX + "sandbox_id"
-_SETTINGS = ("name", "description", "extras", "configurable", "backend", "permissions")
+_SETTINGS = (
+    "name",
+    "description",
+    "extras",
+    "configurable",
+    "backend",
+    "permissions",
+    "model_settings",
+)
 _IN_ONE_API = ("model", "display", "options", "runtime")
 
 
@@ -48,6 +56,8 @@ def summary(record: Record, api: str) -> dict[str, Any]:
         "updated_at": record.updated_at,
         **{key: document.get(key) for key in ("permissions", "backend", "extras")},
     }
+    if "model_settings" in document:
+        view["model_settings"] = document["model_settings"]
     model = document.get("model")
     if api == "deepagents":
         runtime = {"model": {"model_id": model}} if model else {}

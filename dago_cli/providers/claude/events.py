@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from time import monotonic, sleep
 
 from dago_cli.core.documents import Json
 from dago_cli.core.runs import DELEGATE, Interrupt, ToolCall
@@ -21,6 +22,8 @@ CALLS = ("agent.tool_use", "agent.mcp_tool_use")
 RESULTS = ("agent.tool_result", "agent.mcp_tool_result")
 # Enough to tell how a session stands.
 OUTLINE = (PROMPT, ANSWER, INTERRUPT, IDLE, TERMINATED, ERROR, *CALLS)
+
+LAG_SECONDS = 15.0  # how long to wait for a list of events that is behind its session
 
 # Checks name the built-in tools as other services do.
 _USUAL_NAMES = {"bash": "execute", "read": "read_file", "write": "write_file", "edit": "edit_file"}
@@ -128,6 +131,28 @@ def read_timeline(api: Api, session: Json) -> list[Happening]:
     # A call that asks is on both threads, and the subagent's own copy says whose it is.
     merged = {e.id: e for listed in (events, *each(of_thread, threads)) for e in listed}
     return sorted(merged.values(), key=lambda e: (e.at is None, e.at))
+
+
+def await_timeline(
+    api: Api, session: Json, is_whole: Callable[[Sequence[Happening]], bool]
+) -> list[Happening]:
+    """The timeline once it is whole, or as it stands after LAG_SECONDS."""
+    deadline, wait = monotonic() + LAG_SECONDS, 0.1
+    while not is_whole(events := read_timeline(api, session)) and monotonic() < deadline:
+        sleep(wait)
+        wait = min(wait * 2, 2)
+    return events
+
+
+def lags(session: Json, events: Sequence[Happening]) -> bool:
+    """Whether a session has gone idle after work that its list of events does not hold yet."""
+    if session["status"] != "idle" or pauses(events):
+        return False
+    listed = sum(event.tokens.output_tokens for event in events if event.kind == STEP)
+    unlisted_work = listed < read_tokens("", session.get("usage") or {}).output_tokens
+    last = max(filter(None, (event.at for event in events)), default=None)
+    with reading("a session"):
+        return unlisted_work and (last is None or last < moment(session["updated_at"]))
 
 
 def last_turn(events: Sequence[Happening]) -> Sequence[Happening]:

@@ -46,7 +46,9 @@ class ClaudeRuns(Runs):
 
     def thread(self, thread_id: str) -> Thread:
         session = read_session(self._api, thread_id)
-        events = kinds.read_timeline(self._api, session)
+        events = kinds.await_timeline(self._api, session, lambda e: not kinds.lags(session, e))
+        if not events and kinds.lags(session, events):
+            raise WorkspaceError("The service does not list its events yet. Try again in a moment.")
         turn, waiting = last_turn(events), pauses(events)
         own = [e for e in turn if e.subagent is None and (e.kind == kinds.REPLY or e.call)]
         replies = [event.text for event in own if event.kind == kinds.REPLY]

@@ -9,11 +9,11 @@ from typing import Any
 
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import OutcomeUnknownError
-from dago_cli.core.runs import Called, Ended, Event, Interrupt, Stepped, Text, ToolFailed
+from dago_cli.core.runs import Called, Ended, Event, Stepped, Text, ToolFailed
 from dago_cli.http.client import httpx
 from dago_cli.providers.claude import events as kinds
 from dago_cli.providers.claude.api import Api, route
-from dago_cli.providers.claude.events import Happening, failure, last_turn, pauses, read_timeline
+from dago_cli.providers.claude.events import Happening, await_timeline, failure, last_turn, pauses
 from dago_cli.system.feed import Feed
 from dago_cli.system.tasks import Task
 from dago_cli.workspace.runs import Stream
@@ -64,7 +64,9 @@ class _SessionReader:
         self._api, self._session = api, session
         self._answering = opening == kinds.ANSWER
         self._ours: set[Any] = set()  # the ids of what was sent
+        self._streamed: dict[str, Happening] = {}  # by id. The list of events may not have them yet
         self._turn: list[Happening] = []
+        self._listed = True  # whether the list had caught up when it was last read
         self._told: set[str] = set()
         self._names: dict[str | None, str] = {}  # of the calls
         self._previews: dict[str, str] = {}
@@ -77,33 +79,43 @@ class _SessionReader:
                 yield Ended(finished=False, why_dropped=frame["why"])
                 return
             if event.kind == _SENT:
-                self._ours = {sent.get("id") for sent in frame.get("data") or ()}
+                sent = [Happening(raw, model) for raw in frame.get("data") or ()]
+                self._ours = {each.id for each in sent}
+                self._streamed |= {each.id: each for each in sent}
             # An idle that comes before the prompt is taken up is about something earlier.
             begun |= event.id in self._ours or event.kind == "session.status_running"
+            if frame.get("id") and (begun or event.asks):
+                self._streamed[event.id] = event
             if event.asks or (event.kind == _SENT and self._answering):
-                yield from self._catch_up()
-                if waiting := pauses(self._turn) or self._unlisted(event):
-                    yield Ended(finished=True, interrupts=waiting, saw_subagents=True)
+                yield from self._catch_up(event if event.asks else None)
+                if waiting := pauses(self._turn):
+                    yield Ended(finished=True, interrupts=waiting, saw_subagents=self._listed)
                     return
             elif event.stop and (begun or event.stop == "terminated"):
-                yield from self._catch_up()
+                yield from self._catch_up(event)
                 self._turn.append(event)
                 if event.stop != "requires_action" or failure(self._turn):
                     yield self._ending()
                     return
             elif event.kind == kinds.RECEIVED:
-                yield from self._catch_up()
+                yield from self._catch_up(None)
             else:
                 yield from self._tell(event)
         yield Ended(finished=False)
 
-    def _unlisted(self, event: Happening) -> tuple[Interrupt, ...]:
-        """The pause of a call that the stream has shown and a lagging list has not."""
-        return () if any(known.id == event.id for known in self._turn) else pauses([event])
+    def _catch_up(self, last: Happening | None) -> Iterator[Event | Stepped]:
+        """Tell what the stream does not carry: what subagents do, and calls before a pause.
 
-    def _catch_up(self) -> Iterator[Event | Stepped]:
-        """Tell what the stream does not carry: what subagents do, and calls before a pause."""
-        self._turn = list(last_turn(read_timeline(self._api, self._session)))
+        Only the list has those, so the end of a run waits until it reaches the `last` event.
+        """
+
+        def is_whole(events: Sequence[Happening]) -> bool:
+            return last is None or "id" not in last.raw or any(e.id == last.id for e in events)
+
+        listed = await_timeline(self._api, self._session, is_whole)
+        self._listed, known = is_whole(listed), {event.id for event in listed}
+        unlisted = [event for key, event in self._streamed.items() if key not in known]
+        self._turn = list(last_turn([*listed, *unlisted]))
         earlier = self._answering
         for event in self._turn:
             earlier &= event.id not in self._ours
@@ -143,4 +155,4 @@ class _SessionReader:
     def _ending(self) -> Ended:
         if any(event.kind == kinds.INTERRUPT for event in self._turn):
             return Ended(finished=True, error="it was cancelled.", error_code="cancelled")
-        return Ended(finished=True, error=failure(self._turn), saw_subagents=True)
+        return Ended(finished=True, error=failure(self._turn), saw_subagents=self._listed)

@@ -12,15 +12,16 @@ from dago_cli.commands.running import draft_option, max_steps_option, require_dr
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.runs import Decision, Remark, RunResult
 from dago_cli.deploy.find import require_agent
-from dago_cli.ops.dialogue import Dialogue
+from dago_cli.ops.dialogue import Dialogue, require_first_pause
 from dago_cli.ops.lookup import find_agent
 from dago_cli.ops.prices import usage_fields
 from dago_cli.ops.talk import Conversation
 from dago_cli.project.load import load_ref
 from dago_cli.ui import exits
-from dago_cli.ui.chat import checked, piped_prompt
+from dago_cli.ui.chat import checked, confirm_calls, piped_prompt
 from dago_cli.ui.prompts import can_ask
 from dago_cli.ui.session import Screen
+from dago_cli.workspace.base import Workspace
 
 
 @click.command(
@@ -30,13 +31,14 @@ from dago_cli.ui.session import Screen
         'dago run "Where is order 1042?"',
         'dago run --draft "Where is order 1042?"',
         "git diff | dago run --agent reviewer --quiet",
-        "dago run --thread ID --approve",
+        "dago run --thread ID --pause ID --approve",
     ],
 )
 @click.argument("prompt", required=False)
 @draft_option
 @agent_option
 @click.option("--thread", metavar="ID", help="Continue this thread.")
+@click.option("--pause", metavar="ID", help="The pause to answer. Any other stays unanswered.")
 @click.option("--approve", is_flag=True, help="Approve the calls that --thread is paused at.")
 @click.option("--reject", is_flag=True, help="Reject them.")
 @click.option("--reason", metavar="TEXT", help="With --reject, tell the agent why.")
@@ -51,6 +53,7 @@ def command(
     draft: bool,
     agent: str | None,
     thread: str | None,
+    pause: str | None,
     approve: bool,
     reject: bool,
     reason: str | None,
@@ -71,10 +74,12 @@ def command(
     """
     require_draft_options(app, draft, workspace, agent=agent, thread=thread)
     decision = _decision(approve, reject, reason, respond)
-    if decision is None:
-        prompt = _prompt(app, prompt, thread)
-    else:
+    if decision is not None:
         _require_paused_thread(prompt, thread)
+    elif pause is not None:
+        raise UsageError("--pause needs an answer: --approve, --reject or --respond.")
+    else:
+        prompt = _prompt(app, prompt, thread)
     screen, opened = Screen(app.out, quiet=quiet), None
     if draft:
         subject = Draft(app.project(folder, env), app.out.warn)
@@ -103,7 +108,9 @@ def command(
             app.out.note(("Type /exit or press Ctrl-D to leave.", "dim"))
             dialogue.chat(talk.catch_up() if thread else None)
         else:
-            result = dialogue.finish(_first_turn(talk, prompt, decision))
+            if opened and decision is not None and pause is None:
+                pause = _pause_meant(app, opened, talk, decision)
+            result = dialogue.finish(_first_turn(talk, prompt, decision, pause))
             app.out.data(result.as_json() | {"usage": usage_fields(screen.usage)})
     except (KeyboardInterrupt, click.Abort):
         screen.interrupted(dialogue.interrupted(goes_on=remote))
@@ -118,9 +125,23 @@ def command(
     return None
 
 
-def _first_turn(talk: Conversation, prompt: str | None, decision: Decision | None) -> RunResult:
+def _pause_meant(
+    app: App, workspace: Workspace, talk: Conversation, decision: Decision
+) -> str | None:
+    """The pause for an answer that names none: the one that is shown now, or the only one."""
+    thread = talk.paused_thread()
+    if decision is True and thread.interrupts and can_ask():
+        confirm_calls(app.out, thread.interrupts)
+    else:
+        require_first_pause(workspace.threads, thread, decision)
+    return thread.pause_id
+
+
+def _first_turn(
+    talk: Conversation, prompt: str | None, decision: Decision | None, pause: str | None
+) -> RunResult:
     if decision is not None:
-        return talk.decide(decision)
+        return talk.decide(decision, pause)
     return talk.catch_up() if prompt is None else talk.say(prompt)
 
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from dago_cli.core.errors import DagoError
+from dago_cli.core.files import digest_json
 from dago_cli.core.usage import Tokens
 
 RunStatus = Literal["completed", "paused", "failed", "timed_out"]
 
 DELEGATE = "task"  # the tool through which an agent calls a subagent
+NOT_SENT_TO_A_PAUSE = "The prompt was not sent, because the thread is paused."
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,15 @@ class Interrupt:
     def allows(self, call: ToolCall) -> tuple[str, ...]:
         """Among them are `approve`, `reject` and, for a question, `respond`."""
         return self.choices.get(call.name, YES_OR_NO)
+
+
+def pause_id(interrupts: Iterable[Interrupt]) -> str | None:
+    """The id of the pause that these make up. It changes with any of the calls that wait."""
+    parts = sorted(
+        digest_json([each.id, [[call.name, dict(call.args)] for call in each.calls]])
+        for each in interrupts
+    )
+    return digest_json(parts)[:12] if parts else None
 
 
 @dataclass(frozen=True)
@@ -133,10 +144,10 @@ class Turn:
 
 @dataclass(frozen=True, kw_only=True)
 class Thread:
-    """`status` is idle, busy, interrupted or error.
+    """A thread as a conversation needs it. `status` is idle, busy, interrupted or error.
 
-    A workspace may keep `turn` and `interrupts` to itself. `waiting` is still given: the number
-    of decisions that each interrupt needs, by its id.
+    `waiting` is the number of decisions that each interrupt needs, by its id. A workspace may keep
+    `turn` and `interrupts` to itself. Then `waiting` and `noted_pause` are what this machine saw.
     """
 
     id: str
@@ -145,8 +156,13 @@ class Thread:
     turn: Turn | None = None
     interrupts: tuple[Interrupt, ...] = ()
     waiting: Mapping[str, int] = field(default_factory=dict)
+    noted_pause: str | None = None
     error: str | None = None
     test: bool = False
+
+    @property
+    def pause_id(self) -> str | None:
+        return pause_id(self.interrupts) or self.noted_pause
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,6 +188,10 @@ class RunResult:
         """The calls that wait for approval."""
         return tuple(call for interrupt in self.interrupts for call in interrupt.calls)
 
+    @property
+    def pause_id(self) -> str | None:
+        return pause_id(self.interrupts)
+
     def as_json(self) -> dict[str, Any]:
         return {
             "thread_id": self.thread_id or None,
@@ -179,6 +199,7 @@ class RunResult:
             "response": self.response,
             "tool_calls": [call.as_json() for call in self.tool_calls],
             "cut_off": self.cut_off,
+            "pause_id": self.pause_id,
             "pending": [_waiting(pause, call) for pause in self.interrupts for call in pause.calls],
         }
 

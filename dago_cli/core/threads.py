@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from dago_cli.core.runs import ToolCall
+from dago_cli.core.runs import DELEGATE, ToolCall
 from dago_cli.core.usage import Tokens
 
 PROMPT_LENGTH = 200  # how much of the first prompt a list holds
@@ -34,7 +34,10 @@ class ThreadQuery:
 
 @dataclass(frozen=True, kw_only=True)
 class ThreadSummary:
-    """`prompt` is the start of the first one. `waiting` holds the calls that need approval."""
+    """A thread in a list. `prompt` is the start of its first one.
+
+    `waiting` holds the calls that need approval, and `pause_id` is what an answer to them names.
+    """
 
     id: str
     agent_id: str | None
@@ -43,6 +46,7 @@ class ThreadSummary:
     updated_at: datetime | None = None
     prompt: str = ""
     waiting: tuple[ToolCall, ...] = ()
+    pause_id: str | None = None
     test: bool = False
 
 
@@ -90,8 +94,22 @@ class RunRecord:
 
 @dataclass(frozen=True)
 class Transcript:
-    """Entries are only ever added at the end, so a follower skips as many as it has seen."""
+    """All that happened on a thread. Entries are only ever added at the end.
+
+    Without `has_runs` the service keeps messages alone, and one record stands for all the runs.
+    """
 
     thread: ThreadSummary
     entries: tuple[Entry, ...] = ()
     runs: tuple[RunRecord, ...] = ()
+    has_runs: bool = True
+
+    @property
+    def is_at_first_pause(self) -> bool:
+        """Whether the thread is known not to have paused before the calls that wait now."""
+        if self.has_runs:
+            return sum(run.status == "paused" for run in self.runs) <= 1
+        # Any call that is over may have been approved, and so may a subagent's, which is not shown.
+        calls = [entry.call for entry in self.entries if entry.call]
+        delegated = any(call.name == DELEGATE for call in calls)
+        return bool(self.entries) and len(calls) <= len(self.thread.waiting) and not delegated

@@ -4,16 +4,41 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from dago_cli.core.errors import DagoError, RunPausedError, StepLimitError, TimeLimitError
+from dago_cli.core.errors import (
+    DagoError,
+    RefusedError,
+    RunPausedError,
+    StepLimitError,
+    TimeLimitError,
+)
 from dago_cli.core.hints import suggest
-from dago_cli.core.runs import YES_OR_NO, Decision, RunResult, ToolCall
+from dago_cli.core.runs import Decision, RunResult, Thread, ToolCall, kind_of
 from dago_cli.core.words import count
 from dago_cli.ops.talk import Conversation
+from dago_cli.workspace.operations import Threads
 from dago_cli.workspace.runs import Answers
 
 _FLAGS = {"approve": ("--approve",), "reject": ("--reject",), "respond": ("--respond", "TEXT")}
 # After these the thread is still good, and the person can try again.
 _PASSING = ("run_failed", "unreadable_thread", "step_limit", "cancelled")
+
+
+def answer_command(thread_id: str, pause_id: str, kind: str) -> str:
+    """The command that gives this kind of decision to this pause, and to no other."""
+    return suggest("run --thread", thread_id, "--pause", pause_id, *_FLAGS[kind])
+
+
+def require_first_pause(threads: Threads, thread: Thread, decision: Decision) -> None:
+    """Refuse an answer that names no pause, unless the thread has had only one."""
+    if threads.transcript(thread.id).is_at_first_pause:
+        return
+    calls = ", ".join(call.name for each in thread.interrupts for call in each.calls)
+    raise RefusedError(
+        f"Thread {thread.id} may have paused before, so an answer must name its pause.",
+        hint=f"To answer {calls or 'the pause that this machine saw last'}, run:\n    "
+        + answer_command(thread.id, str(thread.pause_id), kind_of(decision)),
+        code="pause_needed",
+    )
 
 
 class Person(Protocol):
@@ -116,16 +141,18 @@ class Dialogue:
         return RunPausedError(
             f"{start} is waiting for {wish} "
             f"{calls if allowed else 'a call that the workspace does not show'}.",
-            hint=self._ways_on(result.thread_id, allowed or [YES_OR_NO]),
+            hint=self._ways_on(result.thread_id, result.pause_id, allowed),
         )
 
-    def _ways_on(self, thread: str, allowed: list[tuple[str, ...]]) -> str:
+    def _ways_on(self, thread: str, pause_id: str | None, allowed: list[tuple[str, ...]]) -> str:
         if not self._lasts:
             return "A draft's thread is not kept. To answer, run the prompt on a terminal."
+        if pause_id is None:
+            return "Answer in the workspace, or with the command that was printed at the pause."
         if not all(_FLAGS.keys() & set(kinds) for kinds in allowed):
             return "dago cannot give the decision that it takes. Answer it in the workspace."
-        shared = [flag for kind, flag in _FLAGS.items() if all(kind in each for each in allowed)]
-        commands = [suggest("run --thread", thread, *flag) for flag in shared]
+        shared = [kind for kind in _FLAGS if all(kind in each for each in allowed)]
+        commands = [answer_command(thread, pause_id, kind) for kind in shared]
         if not commands:
             return f"To answer each call, run on a terminal:\n    {suggest('run --thread', thread)}"
         return "\n    ".join([f"To go on, run{' one of these' * (len(commands) > 1)}:", *commands])

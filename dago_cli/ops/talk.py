@@ -16,10 +16,12 @@ from dago_cli.core.errors import (
     StepLimitError,
     TimeLimitError,
     UsageError,
+    WorkspaceError,
 )
 from dago_cli.core.hints import suggest
 from dago_cli.core.runs import (
     DELEGATE,
+    NOT_SENT_TO_A_PAUSE,
     Called,
     Decision,
     Ended,
@@ -89,7 +91,7 @@ class Conversation:
         self.working = False  # a turn has begun, and its end was not seen
         self._on_event = on_event or (lambda event: None)
         self._prompts = thread.turn.number if thread.turn else 0
-        self._paused = thread.status == "interrupted"
+        self._status = thread.status  # as it was last seen
         # A check that was cut short can pause after dago has left. Nobody meant that call.
         self._left_by_check = thread.test and thread.status in ("interrupted", "busy")
         self._response = ""
@@ -132,11 +134,14 @@ class Conversation:
         return cls(runs, replace(thread, agent_id=wanted), timeout, on_event)
 
     def say(self, prompt: str) -> RunResult:
-        if self._paused:
-            # A workspace would take the prompt and drop the waiting calls without a word.
-            error = RunPausedError("The prompt was not sent, because the thread is paused.")
-            return replace(self.catch_up(), error=error)
-        self._left_by_check = False
+        if self._status == "interrupted":
+            return self._not_sent()
+        if self._status == "busy":
+            # A service that queues the prompt would let it drop any pause that the run comes to.
+            stop = suggest("threads cancel", self.thread_id, agent=None)
+            message = f"Thread {self.thread_id} is busy with another run."
+            hint = f"Wait for it, or stop it with `{stop}`."
+            return self._failed(WorkspaceError(message, hint=hint, code="thread_busy", status=409))
         self._response, self._calls, self._all_calls_seen = "", [], True
         self._messages = 0
         self._usage, self._cut_off = [], False
@@ -152,11 +157,16 @@ class Conversation:
         )
         if result.error and result.error.code != "run_failed":
             self._prompts -= 1  # it may never have arrived
+        if result.error and result.error.code == "thread_paused":
+            return self._not_sent()
+        self._left_by_check = False
         return result
 
-    def decide(self, decision: Decision) -> RunResult:
-        """Give one answer to every call that is waiting, if each of them takes it."""
-        thread = self._paused_thread()
+    def decide(self, decision: Decision, pause_id: str | None = None) -> RunResult:
+        """Give one answer to every call that waits, provided that the pause is `pause_id`."""
+        thread = self.paused_thread()
+        if pause_id not in (None, thread.pause_id):
+            raise self._another_pause()
         kind = kind_of(decision)
         if unfit := [c.name for i in thread.interrupts for c in i.calls if kind not in i.allows(c)]:
             error = RunPausedError(f"Nothing was sent, because {unfit[0]} does not take `{kind}`.")
@@ -165,13 +175,9 @@ class Conversation:
 
     def answer(self, answers: Answers) -> RunResult:
         """Answer the calls that a result showed, provided that they are still the ones waiting."""
-        shown = {interrupt.id for interrupt in self._paused_thread().interrupts}
+        shown = {interrupt.id for interrupt in self.paused_thread().interrupts}
         if shown and shown != answers.keys():
-            raise DagoError(
-                f"Someone else answered on thread {self.thread_id}, and other calls wait now. "
-                "Your answer was not sent.",
-                code="not_paused",
-            )
+            raise self._another_pause()
         return self._resume(answers)
 
     def catch_up(self) -> RunResult:
@@ -184,9 +190,10 @@ class Conversation:
     def abandon(self) -> None:
         """Stop the run where the workspace can, and end its pause. The thread stays usable."""
         self._runs.abandon(self.thread_id)
-        self._paused = False
+        self._status = "idle"
 
-    def _paused_thread(self) -> Thread:
+    def paused_thread(self) -> Thread:
+        """The thread as it is now. Raises unless it waits for an answer that dago can give."""
         # Checked first, because a harness takes decisions that nobody asked for as a new run.
         thread = self._runs.thread(self.thread_id)
         if thread.status != "interrupted":
@@ -194,16 +201,32 @@ class Conversation:
                 f"Nothing on thread {thread.id} is waiting for approval: it is {thread.status}.",
                 code="not_paused",
             )
+        if not thread.waiting:
+            raise RunPausedError(
+                f"Thread {thread.id} is paused at calls that the workspace does not show.",
+                hint="Answer in the workspace, or on the machine that saw the pause.",
+            )
         if not all(thread.waiting.values()):
             reasons = " ".join(interrupt.message for interrupt in thread.interrupts)
             raise RunPausedError(f"Thread {thread.id} is not waiting for an approval. {reasons}")
         return thread
 
+    def _not_sent(self) -> RunResult:
+        return replace(self.catch_up(), error=RunPausedError(NOT_SENT_TO_A_PAUSE))
+
+    def _another_pause(self) -> DagoError:
+        return DagoError(
+            f"Your answer was not sent. Thread {self.thread_id} waits at another pause than the "
+            "one that you answered.",
+            hint=f"To see what waits now, run:\n    {suggest('threads show', self.thread_id)}",
+            code="not_paused",
+        )
+
     def _resume(self, answers: Answers) -> RunResult:
         if self._left_by_check and any(True in given for given in answers.values()):
             raise RefusedError(
                 f"Thread {self.thread_id} is a test, and approving would make its call for real.",
-                hint=f"End it with `{suggest('run --reject --thread', self.thread_id)}`.",
+                hint=f"End it with `{suggest('threads cancel', self.thread_id, agent=None)}`.",
                 code="test_thread",
             )
         left = self.max_steps and max(self.max_steps - len(self._usage), 0)
@@ -213,7 +236,7 @@ class Conversation:
         return self._follow(stream, answering=True)
 
     def _follow(self, stream: Stream, *, answering: bool = False) -> RunResult:
-        deadline, self._paused, self.working = self._deadline(), False, True
+        deadline, self.working = self._deadline(), True
         try:
             end = self._read(stream)
             if end.error is not None:
@@ -291,7 +314,7 @@ class Conversation:
                 self._show_rest(text)
             self._show_rest(turn.response)
             self._all_calls_seen &= all(call.name != DELEGATE for call in turn.calls)
-            if end and turn.cut_short and thread.status != "interrupted":
+            if turn.number and turn.cut_short and thread.status != "interrupted":
                 raise self._lost(end, "The run ended before the agent had replied.")
         elif thread.status != "interrupted":
             unread = f"is {thread.status}, and the workspace does not show its messages"
@@ -339,7 +362,7 @@ class Conversation:
         return replace(self._result(status, ()), error=error)
 
     def _result(self, status: RunStatus, interrupts: tuple[Interrupt, ...]) -> RunResult:
-        self._paused, self.working = status == "paused", False
+        self._status, self.working = "interrupted" if status == "paused" else "idle", False
         return RunResult(
             thread_id=self.thread_id,
             status=status,

@@ -34,8 +34,8 @@ def watch_threads(threads: Threads, query: ThreadQuery) -> Iterator[list[ThreadS
     states: dict[str, object] = {}
     while True:
         found = find_threads(threads, query)
-        yield [t for t in found if states.get(t.id) != (t.status, t.waiting)]
-        states = {thread.id: (thread.status, thread.waiting) for thread in found}
+        yield [t for t in found if states.get(t.id) != (t.status, t.pause_id)]
+        states = {thread.id: (thread.status, thread.pause_id) for thread in found}
         sleep(POLL_SECONDS)
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
 import click
 
 from dago_cli.core.errors import UsageError
-from dago_cli.core.runs import Decision, Remark, ToolCall
+from dago_cli.core.runs import Decision, Interrupt, Remark, ToolCall
 from dago_cli.ui.output import Output
-from dago_cli.ui.prompts import agrees
+from dago_cli.ui.prompts import agrees, confirm
 from dago_cli.ui.text import one_line
 from dago_cli.ui.transcript import show_waiting
 
@@ -76,6 +77,15 @@ def ask_decision(out: Output, call: ToolCall, allowed: tuple[str, ...]) -> Decis
             return Remark("respond", checked(answer))
     declined = "approve" in allowed or "respond" in allowed
     return False if "reject" in allowed and (declined or agrees(f"Reject {name}?")) else None
+
+
+def confirm_calls(out: Output, interrupts: Sequence[Interrupt]) -> None:
+    """Show every call that waits, and return only if the person approves them all."""
+    waiting = [(call, each.allows(call)) for each in interrupts for call in each.calls]
+    _discard_typed_ahead()
+    for call, allowed in waiting:
+        show_waiting(out, call, allowed)
+    confirm(f"Run {', '.join(one_line(call.name) for call, _ in waiting)}?", yes=False)
 
 
 def _discard_typed_ahead() -> None:

@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from dago_cli.core.hints import suggest
-from dago_cli.core.runs import ToolCall
+from dago_cli.core.runs import YES_OR_NO, ToolCall
 from dago_cli.core.threads import Entry, RunRecord, ThreadSummary, Transcript
 from dago_cli.core.usage import by_model
 from dago_cli.core.words import count
+from dago_cli.ops.dialogue import answer_command
 from dago_cli.ops.prices import usage_fields
 from dago_cli.ui.deployed import short_revision
 from dago_cli.ui.output import Output
@@ -50,7 +50,8 @@ def show_threads(out: Output, threads: Sequence[ThreadSummary], names: Mapping[s
         age = span_of_time((datetime.now(UTC) - moment).total_seconds()) if moment else ""
         calls = [_call_text(call) for call in thread.waiting]
         if not out.is_terminal:
-            out.table([], [[thread.id, agent, thread.status, age, thread.prompt, "; ".join(calls)]])
+            waits = ["; ".join(calls), thread.pause_id or ""]
+            out.table([], [[thread.id, agent, thread.status, age, thread.prompt, *waits]])
             continue
         status = (f"{thread.status:<8}", STATUS_STYLES[thread.status])
         about = one_line(agent) + " (test)" * thread.test
@@ -59,6 +60,8 @@ def show_threads(out: Output, threads: Sequence[ThreadSummary], names: Mapping[s
             out.line(cut_to(width, f"  {' '.join(thread.prompt.split())}"))
         for call in calls:
             out.line((cut_to(width, f"  waits: {call}"), "warn"))
+        if thread.pause_id:
+            out.line((one_line(f"  answer with: --pause {thread.pause_id}"), "dim"))
 
 
 class TranscriptView:
@@ -91,10 +94,11 @@ class TranscriptView:
                 ("updated", when(thread.updated_at)),
                 ("usage", usage_text(by_model(t for run in transcript.runs for t in run.usage))),
                 *(("waits", (_call_text(call), "warn")) for call in thread.waiting),
+                ("pause", thread.pause_id),
             ]
         )
-        if thread.status == "paused" and not out.as_json:
-            ways = [suggest("run --thread", thread.id, f) for f in ("--approve", "--reject")]
+        if thread.waiting and thread.pause_id and not out.as_json:
+            ways = [answer_command(thread.id, thread.pause_id, kind) for kind in YES_OR_NO]
             out.note("\n    ".join(["To go on, run one of these:", *ways]))
 
     def _entry(self, entry: Entry) -> None:

@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from dago_cli.config.paths import local_database
 from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.runs import Interrupt, pause_id
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.ops.talk import Conversation
 from dago_cli.providers.langsmith.pauses import PauseNote
@@ -100,7 +101,7 @@ def test_a_workspace_of_format_2_opens_whole(tmp_path, model):  # noqa: F811
 def test_the_note_of_a_pause():
     note = PauseNote("https://workspace.example", "thread")
     write_atomic(note.path, (SAMPLES / "pause-note-v1.json").read_bytes())
-    assert note.read() == {"i1": 2}
+    assert note.read() == (pause_id([Interrupt("i1")]), {"i1": 2})
     write_atomic(note.path, NEWER)
     with pytest.raises(WorkspaceError, match="newer dago"):
         note.read()

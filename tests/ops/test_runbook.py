@@ -12,10 +12,11 @@ from tests.support.waiting import until
 
 
 def follow(block):
-    """What each command printed. ID is the first thread of the list before it."""
+    """What each command printed. ID and PAUSE are the first row's in the list before it."""
     printed = []
     for line in block.splitlines():
-        words = [printed[0].split()[0] if word == "ID" else word for word in shlex.split(line)]
+        row = printed[0].partition("\n")[0].split("\t") if printed else [""]
+        words = [{"ID": row[0], "PAUSE": row[-1]}.get(word, word) for word in shlex.split(line)]
         printed.append(run_process(*words[1:], "-w", "local").ok().stdout)
     return printed
 

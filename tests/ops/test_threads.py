@@ -37,13 +37,14 @@ def test_threads_are_found_read_and_counted(open_shop, kind):
     piped = shop("threads", "list", "--all").ok()
     rows = [line.split("\t") for line in piped.stdout.splitlines()]
     assert [row[1:3] + row[4:] for row in rows[:2]] == [
-        ["shop", "idle", "Hi\\t\\x1b[2J", ""],
-        ["shop", "paused", "Send.", 'send {"query": "to everyone"}'],
+        ["shop", "idle", "Hi\\t\\x1b[2J", "", ""],
+        ["shop", "paused", "Send.", 'send {"query": "to everyone"}', listed[1]["pause_id"]],
     ]
     assert ("caller's own" in piped.stderr) == (kind in ("fleet", "deepagents"))
     assert "The model is out." in shop("threads", "show", failed).ok().stdout
     shown = shop("threads", "show", paused).ok()
-    assert "100 tokens in" in shown.stdout and f"--thread {paused} --approve" in shown.stderr
+    assert "100 tokens in" in shown.stdout
+    assert f"--thread {paused} --pause {listed[1]['pause_id']} --approve" in shown.stderr
     status = shop("status", "--dir", shop.root, "--json").ok().json
     assert status["threads"] == {"running": 0, "paused": 1, "failed": 1}
 

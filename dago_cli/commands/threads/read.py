@@ -54,8 +54,8 @@ def list_command(
 ) -> int | None:
     """List threads, newest first.
 
-    When piped, each row is id, agent, status, age, first prompt and waiting calls, separated by
-    tabs.
+    When piped, each row is id, agent, status, age, first prompt, waiting calls and the id of their
+    pause, separated by tabs.
     """
     if watch:
         refuse_together("--watch", json=app.out.as_json)

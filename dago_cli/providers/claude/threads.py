@@ -8,6 +8,7 @@ from time import monotonic, sleep
 
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError
+from dago_cli.core.runs import pause_id
 from dago_cli.core.threads import (
     Entry,
     EntryKind,
@@ -125,6 +126,7 @@ def _summary(session: Json, events: Sequence[Happening]) -> ThreadSummary:
             updated_at=moment(session["updated_at"]),
             prompt=next((e.text[:200] for e in events if e.kind == kinds.PROMPT), ""),
             waiting=tuple(call for pause in pauses(events) for call in pause.calls),
+            pause_id=pause_id(pauses(events)),
             test=TEST in (session.get("metadata") or {}),
         )
 

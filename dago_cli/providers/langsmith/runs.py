@@ -10,7 +10,7 @@ from typing import Any
 
 from dago_cli.core.documents import objects
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
-from dago_cli.core.runs import Ended, Thread
+from dago_cli.core.runs import NOT_SENT_TO_A_PAUSE, Ended, Thread
 from dago_cli.core.urls import segment
 from dago_cli.providers.common import run_wire as wire
 from dago_cli.providers.common.run_stream import read_stream
@@ -28,6 +28,8 @@ _log = logging.getLogger(__name__)
 class RemoteRuns(Runs):
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._new: set[str] = set()  # threads that were made here and have had no prompt
+        self._hidden: set[str] = set()  # threads whose pause the workspace does not show
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         # Retried, since a new agent gives 502 for a moment and a spare empty thread does no harm.
@@ -35,6 +37,7 @@ class RemoteRuns(Runs):
         created = self._session.request("POST", "/threads", body=body, idempotent=True)
         if not (isinstance(created, dict) and isinstance(created.get("id"), str)):
             raise WorkspaceError("The workspace made a thread but did not give its id.")
+        self._new.add(created["id"])
         return str(created["id"])
 
     def document(self, thread_id: str) -> Mapping[str, Any]:
@@ -49,8 +52,9 @@ class RemoteRuns(Runs):
     def thread(self, thread_id: str) -> Thread:
         thread = wire.read_thread(thread_id, self.document(thread_id))
         if thread.status == "interrupted" and not thread.waiting:
-            # One is the usual number. The harness runs nothing if the number is wrong.
-            return replace(thread, waiting=self._note(thread_id).read() or {"": 1})
+            self._hidden.add(thread_id)
+            noted_pause, waiting = self._note(thread_id).read()
+            return replace(thread, noted_pause=noted_pause, waiting=waiting)
         return thread
 
     def send(
@@ -62,8 +66,13 @@ class RemoteRuns(Runs):
         timeout: float | None,
         max_steps: int | None = None,
     ) -> Stream:
+        # LangSmith would take the prompt and drop the waiting calls. `dago serve` refuses it.
+        unsure = thread_id not in self._new and FEATURE not in self._session.features
+        self._new.discard(thread_id)
+        if unsure and self.thread(thread_id).status == "interrupted":
+            raise WorkspaceError(NOT_SENT_TO_A_PAUSE, status=409, code="thread_paused")
         run = {"agent_id": agent_id, "input": {"messages": [{"role": "user", "content": prompt}]}}
-        return self._stream(thread_id, run, timeout, max_steps)
+        yield from self._stream(thread_id, run, timeout, max_steps)
 
     def resume(
         self,
@@ -76,8 +85,9 @@ class RemoteRuns(Runs):
     ) -> Stream:
         resume = wire.write_answers(answers)
         run: dict[str, Any] = {"agent_id": agent_id}
-        # The documented form has no id. Subagents that pause side by side cannot do without.
-        if len(resume) == 1:
+        # The documented form has no id. Subagents that pause side by side cannot do without, and
+        # nor can a pause that is known only from a note, which may be out of date.
+        if len(resume) == 1 and thread_id not in self._hidden:
             interrupt_id, resume = resume.popitem()
             if interrupt_id:
                 run["metadata"] = {wire.MEANT_FOR: interrupt_id}
@@ -127,7 +137,7 @@ class RemoteRuns(Runs):
         try:
             for event in read_stream(receiver.frames.read(timeout), resumed="command" in run):
                 if isinstance(event, Ended) and event.interrupts:
-                    self._note(thread_id).write({i.id: len(i.calls) for i in event.interrupts})
+                    self._note(thread_id).write(event.interrupts)
                 elif isinstance(event, Ended) and event.finished:
                     self._note(thread_id).forget()
                 yield event

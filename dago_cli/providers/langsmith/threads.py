@@ -11,7 +11,7 @@ from time import monotonic, sleep
 from dago_cli.core.documents import Json, dig, objects, read_time
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.hints import suggest
-from dago_cli.core.runs import ToolCall
+from dago_cli.core.runs import ToolCall, pause_id
 from dago_cli.core.threads import (
     PROMPT_LENGTH,
     Entry,
@@ -51,7 +51,8 @@ class FleetThreads:
         start = int(query.cursor or 0)
         end = start + query.limit
         ids = [query.agent_id] if query.agent_id else [agent.id for agent in self._agents.list()]
-        kinds = [(agent, test) for agent in ids for test in (False, True)[: 1 + query.tests]]
+        tests = (False, True) if query.tests else (False,)
+        kinds = [(agent, test) for agent in ids for test in tests]
         lists = each(lambda kind: [*islice(self._listed(*kind, query), end + 1)], kinds)
         merged = {thread.id: thread for threads in reversed(lists) for thread in threads}
         found = sorted(merged.values(), key=lambda t: t.updated_at or _NEVER, reverse=True)
@@ -76,7 +77,7 @@ class FleetThreads:
         usage = by_model(wire.tokens_of(m) for m in messages if wire.role_of(m) == "ai")
         status = "completed" if thread.status == "idle" else thread.status
         whole = RunRecord(id=thread_id, status=status, started_at=thread.created_at, usage=usage)
-        return Transcript(thread, tuple(entries), (whole,) if messages else ())
+        return Transcript(thread, tuple(entries), (whole,) if messages else (), has_runs=False)
 
     def cancel(self, thread_id: str) -> bool:
         thread = self._state(thread_id)
@@ -127,7 +128,8 @@ class FleetThreads:
             if error.status not in (404, _TOO_LARGE):
                 raise
             return thread
-        return replace(thread, prompt=whole.prompt or thread.prompt, waiting=whole.waiting)
+        prompt = whole.prompt or thread.prompt
+        return replace(thread, prompt=prompt, waiting=whole.waiting, pause_id=whole.pause_id)
 
     def _state(self, thread_id: str) -> ThreadSummary:
         try:
@@ -168,6 +170,7 @@ def _summary(document: Json) -> ThreadSummary:
         updated_at=read_time(document.get("updated_at")) or created_at,
         prompt=next(prompts, str(document.get("title") or ""))[:PROMPT_LENGTH],
         waiting=tuple(call for pause in pauses for call in pause.calls),
+        pause_id=pause_id(pauses),
         test=dig(document, "metadata", "is_test_run") is True,
     )
 

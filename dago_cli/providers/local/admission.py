@@ -8,7 +8,7 @@ from typing import Any
 
 from dago_cli.core.documents import Json
 from dago_cli.core.hints import suggest
-from dago_cli.core.runs import Interrupt
+from dago_cli.core.runs import NOT_SENT_TO_A_PAUSE, Interrupt
 from dago_cli.core.threads import PROMPT_LENGTH
 from dago_cli.providers.common import run_wire as wire
 from dago_cli.providers.local.threads import person
@@ -40,6 +40,9 @@ def check(db: Connection, order: Order) -> threads.ThreadRow:
     if thread.status == "busy":
         hint = f"Wait for it, or stop it with `{suggest('threads cancel', thread.id)}`."
         raise conflict(f"Thread {thread.id} is busy with another run.", "thread_busy", hint)
+    if thread.status == "interrupted" and order.resume is None:
+        hint = f"Answer it first, or end the pause with `{suggest('threads cancel', thread.id)}`."
+        raise conflict(NOT_SENT_TO_A_PAUSE, "thread_paused", hint)
     return thread
 
 

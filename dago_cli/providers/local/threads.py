@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import UsageError
-from dago_cli.core.runs import ToolCall
+from dago_cli.core.runs import ToolCall, pause_id
 from dago_cli.core.threads import (
     Entry,
     RunRecord,
@@ -164,6 +164,7 @@ def _summary(thread: ThreadRow) -> ThreadSummary:
         updated_at=as_time(thread.updated_at),
         prompt=thread.prompt,
         waiting=tuple(call for pause in pauses for call in pause.calls),
+        pause_id=pause_id(pauses),
         test=thread.test,
     )
 

@@ -39,6 +39,10 @@ for _name in ("mcp", "client"):
 _statuses: ContextVar[list[int]] = ContextVar("statuses")
 
 
+class ServerDownError(WorkspaceError):
+    """The server did not list its tools, for another reason than a refused key."""
+
+
 def list_tools(server: McpServer) -> tuple[McpTool, ...]:
     """Ask the server for its tools. Raises WorkspaceError."""
 
@@ -77,7 +81,8 @@ async def connected(server: McpServer) -> AsyncIterator[tuple[Client, tuple[McpT
         # This is how the specification tells a server of the older transport.
         if status not in (400, 404, 405):
             break
-    raise WorkspaceError(
+    kind = WorkspaceError if status in (401, 403) else ServerDownError
+    raise kind(
         f"The MCP server at {server.shown_url} did not list its tools: {str(failure)[:300]}",
         code="mcp_server",
         status=502,

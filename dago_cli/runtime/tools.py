@@ -69,7 +69,7 @@ async def _define(session: McpSession, grants: Sequence[Grant]) -> dict[Grant, M
         offered = {tool.name: tool for tool in await session.tools()}
     except WorkspaceError as error:
         hint = "Check that it runs, and that it is registered with the right headers."
-        raise WorkspaceError(error.message, hint=hint, code=error.code, status=424) from None
+        raise type(error)(error.message, hint=hint, code=error.code, status=424) from None
     if missing := sorted({grant.name for grant in grants} - offered.keys()):
         raise cannot_run(
             f"The MCP server at {session.server.shown_url} has no tool named {', '.join(missing)}.",

@@ -75,4 +75,5 @@ class StderrLines:
         # Not through sys.stderr, whose lock a blocked write would hold when Python exits.
         with suppress(OSError), open(sys.stderr.fileno(), "wb", 0, closefd=False) as stream:
             for line in iter(self._lines.get, None):
-                stream.write(f"{line}\n".encode())
+                with suppress(OSError):  # a full disk costs only the lines of that time
+                    stream.write(f"{line}\n".encode())

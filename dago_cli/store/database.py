@@ -44,6 +44,10 @@ class Connection(Protocol):
     def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> object: ...
 
 
+class DiskError(WorkspaceError):
+    """The disk is full or failing. The same write may succeed later."""
+
+
 class Database(ABC):
     """Safe across threads and processes. It is opened, created or migrated on first use.
 

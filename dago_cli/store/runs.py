@@ -100,9 +100,10 @@ def claim(db: Connection, run_id: str, replica: str | None) -> RunRow | None:
     return get(db, run_id) if taken.rowcount else None
 
 
-def release(db: Connection, run_id: str) -> None:
-    """End the attempt, and leave the run for another."""
-    db.execute("UPDATE runs SET status = 'queued', replica = NULL WHERE id = ?", (run_id,))
+def release(db: Connection, run_id: str, replica: str | None) -> None:
+    """End this replica's attempt, if it has one, and leave the run for another."""
+    query = "UPDATE runs SET status = 'queued', replica = NULL WHERE id = ? AND replica = ?"
+    db.execute(query, (run_id, replica))
 
 
 def sent_calls(db: Connection, run_id: str) -> set[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.store import schema
-from dago_cli.store.database import Connection, Database
+from dago_cli.store.database import Connection, Database, DiskError
 
 WAIT_SECONDS = 30.0
 
@@ -155,7 +155,8 @@ class SqliteDatabase(Database):
                 hint="Nothing was changed. Close the program that has it open, and try again.",
                 code="workspace_busy",
             )
-        return WorkspaceError(
+        kind = DiskError if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")) else WorkspaceError
+        return kind(
             f"The local workspace {self.path} cannot be used: {cause}.",
             hint="Check that it is a file that you may write to, and that its disk has room.",
         )

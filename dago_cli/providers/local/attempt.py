@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
@@ -22,11 +22,15 @@ from dago_cli.providers.local.memory_backend import MemoryBackend
 from dago_cli.providers.local.recorder import Recorder
 from dago_cli.providers.local.setting import Setting, blueprint_of, make_setting
 from dago_cli.providers.local.watch import Progress, Stored
+from dago_cli.runtime.backoff import Backoff
 from dago_cli.runtime.execute import execute
 from dago_cli.runtime.hooks import OUTCOME_UNKNOWN, Hooks, McpCall, Send, ToolResult
+from dago_cli.runtime.mcp_client import ServerDownError
 from dago_cli.store import runs, threads, transcripts
 from dago_cli.store.database import Connection
 from dago_cli.store.runs import RunRow
+
+Frames = AsyncGenerator[Frame, None]
 
 # Connecting to MCP servers has a time limit, which a crowd that starts together would all miss.
 _starting: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(16))
@@ -35,7 +39,8 @@ _starting: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Sem
 class Attempt:
     """`run` has been claimed. Its frames go to `tell`, or else into the database.
 
-    Without a `setting` it makes its own, from the revision that the run names.
+    Without a `setting` it makes its own, from the revision that the run names. `report` is told
+    whenever the run has to wait, and why.
     """
 
     def __init__(
@@ -44,11 +49,13 @@ class Attempt:
         run: RunRow,
         setting: Setting | None = None,
         tell: Callable[[Frame], None] | None = None,
+        report: Callable[[str], None] | None = None,
     ) -> None:
         self.run = run
         self._host = host
         self._setting = setting
-        self._journal = RunJournal(host.database, run, partial(host.watch.announce, run.id))
+        self._report = report
+        self._journal = RunJournal(host.database, run, partial(host.watch.announce, run.id), report)
         self._recorder = Recorder(self._journal, tell)
         self._sent_before: set[str] = set()
         self._unsafe_in_flight = 0
@@ -103,7 +110,8 @@ class Attempt:
             gate=self._gate,
             around_call=self._call_once,
         )
-        frames = execute(
+        start = partial(
+            execute,
             *self._setting,
             checkpointer=Checkpoints(self._journal),
             thread_id=run.thread_id,
@@ -112,11 +120,35 @@ class Attempt:
             resume=given.get("resume"),
             hooks=hooks,
         )
-        async with aclosing(frames):
-            async with _starting[run.agent_id]:
-                self._recorder.take(*await anext(frames))
+        # Whoever asks for a run hears at once that it cannot start. Nobody would hear of these.
+        unattended = run.attempt > 1 or (run.durable and "schedule" in thread.metadata)
+        async with aclosing(await self._begin(start, patient=unattended)) as frames:
             async for frame in frames:
-                self._recorder.take(*frame)
+                self._take(*frame)
+
+    async def _begin(self, start: Callable[[], Frames], *, patient: bool) -> Frames:
+        """The frames after the first. A `patient` run waits for an MCP server that is down."""
+        backoff = Backoff(durable=True)
+        while True:
+            frames = start()
+            try:
+                async with _starting[self.run.agent_id]:
+                    first = await anext(frames)
+            except ServerDownError as error:
+                if not patient or (seconds := backoff.next_wait()) is None:
+                    raise
+                reason = error.message.partition(": ")[0]  # the rest may quote the server
+                self._take("waiting", {"reason": f"{reason}.", "seconds": seconds})
+                await backoff.wait(seconds)
+                await self._gate()
+            else:
+                self._take(*first)
+                return frames
+
+    def _take(self, name: str, data: Any) -> None:
+        if self._report and name.startswith("waiting"):
+            self._report(data["reason"])
+        self._recorder.take(name, data)
 
     def _prepare(self) -> threads.ThreadRow:
         if self._setting is None:
@@ -155,7 +187,7 @@ class Attempt:
             status = "paused" if recorder.interrupts else "completed"
             runs.end(db, run, status, interrupts=recorder.interrupts, state=recorder.state)
         elif self._leaving and isinstance(failure, asyncio.CancelledError):
-            runs.release(db, run.id)
+            runs.release(db, run.id, run.replica)
         elif recorder.begun or (run.durable and "resume" not in (run.input or {})):
             # Nobody need be listening to a durable run, so its thread has to show the failure.
             runs.end(db, run, "failed", error=self._error(failure), state=recorder.state)

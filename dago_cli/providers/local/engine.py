@@ -153,18 +153,38 @@ class Engine:
         if self._leaving or run_id in self.attempts:
             return
         self._loop, self.attempts[run_id] = asyncio.get_running_loop(), None
+
+        def report(reason: str) -> None:
+            self._log("run-waiting", run_id=run_id, reason=reason)
+
         try:
             harness = await asyncio.to_thread(import_module, _HARNESS)
-            if (run := await persistently(lambda: self._claim(run_id))) is None:
+            if (run := await persistently(lambda: self._claim(run_id), report)) is None:
                 return
             number = run.attempt
             if not run.ended_at:
-                self.attempts[run_id] = attempt = harness.Attempt(self._host, run)
+                self.attempts[run_id] = attempt = harness.Attempt(self._host, run, report=report)
                 run = await attempt.work()
             if run.ended_at and run.attempt == number:
                 self._ended(run)
+        except Exception as error:
+            self._log("attempt-failed", run_id=run_id, error=type(error).__name__)
+            await self._give_back(run_id)
         finally:
             del self.attempts[run_id]
+
+    async def _give_back(self, run_id: str) -> None:
+        """Queue a run whose end could not be written. It would stay `running` with nobody on it."""
+
+        def release() -> None:
+            with self._database.write(exclusive=False) as db:
+                runs.release(db, run_id, self._replica.id)
+
+        while not self._leaving:
+            await asyncio.sleep(1)
+            with suppress(WorkspaceError):
+                await asyncio.to_thread(release)
+                return
 
     def _claim(self, run_id: str) -> RunRow | None:
         with self._database.write(exclusive=False) as db:

@@ -15,7 +15,7 @@ from typing import TypeVar
 from dago_cli.core.errors import OutcomeUnknownError, UnreachableError, WorkspaceError
 from dago_cli.providers.local.watch import Stored
 from dago_cli.store import runs
-from dago_cli.store.database import Connection, Database
+from dago_cli.store.database import Connection, Database, DiskError
 from dago_cli.store.runs import RunRow, RunWrites
 
 T = TypeVar("T")
@@ -28,26 +28,43 @@ class RunLostError(Exception):
     """The run was cancelled, or belongs to a later attempt."""
 
 
-async def persistently(work: Callable[[], T]) -> T:
-    """Call it on a thread, and again for as long as the database is away."""
+async def persistently(work: Callable[[], T], report: Callable[[str], None] | None = None) -> T:
+    """Call it on a thread, and again for as long as the database is away.
+
+    A full disk needs a person, so it is waited for only if there is someone to `report` it to.
+    """
+    reported = False
     while True:
         try:
             return await asyncio.to_thread(work)
         except WorkspaceError as error:
             away = isinstance(error, UnreachableError | OutcomeUnknownError)
-            if not (away or error.code == "workspace_busy"):
+            full = report and isinstance(error, DiskError)
+            if not (away or full or error.code == "workspace_busy"):
                 raise
+            if report and not reported:
+                report(error.message)
+                reported = True
         await asyncio.sleep(0.5)
 
 
 class RunJournal:
-    """Add to `batch`, and change the counts in `run`. `announce` is told of stored frames."""
+    """Add to `batch`, and change the counts in `run`.
 
-    def __init__(self, database: Database, run: RunRow, announce: Callable[[Stored], None]) -> None:
+    `announce` is told of stored frames, and `report` of why a write has to wait.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        run: RunRow,
+        announce: Callable[[Stored], None],
+        report: Callable[[str], None] | None,
+    ) -> None:
         self.database = database
         self.run = run
         self.batch = RunWrites()
-        self._announce = announce
+        self._announce, self._report = announce, report
         self._delay = DELAY
         self._latest: asyncio.Task[None] | None = None
         self._waiting = False  # whether the latest write has yet to take the batch
@@ -103,7 +120,7 @@ class RunJournal:
                     end(db)
 
         began = monotonic()
-        await persistently(write)
+        await persistently(write, self._report)
         # A slow write means load, to which frequent small ones would add.
         self._delay = min(max(DELAY, (monotonic() - began) * 5), DELAY_UNDER_LOAD)
         self.run.frames = run.frames

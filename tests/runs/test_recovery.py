@@ -1,0 +1,146 @@
+"""A durable run gets through an MCP server that is down, and through a full disk."""
+
+import queue
+import sys
+
+import pytest
+from starlette.responses import Response
+
+from dago_cli.core.errors import WorkspaceError
+from dago_cli.providers.local.admission import Order, admit
+from dago_cli.providers.local.attempt import Attempt
+from dago_cli.providers.local.replica import Replica
+from dago_cli.providers.local.setting import live_revision
+from dago_cli.runtime.execute import in_background
+from dago_cli.store import runs
+from tests.runs.test_durable import Asking, gates, open_cluster, queries  # noqa: F401
+from tests.support.model_server import Failure, call
+from tests.support.running import add_agent, said_by_tools, tools_json
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
+
+
+class Shop:
+    """A durable run that is to charge and then ship, and loses its replica between the two."""
+
+    def __init__(self, local, model, mcp):
+        self.local, self.reports = local, []
+        self.replica = Replica(local.database, 5)
+
+        def ship(ask):
+            if len(model.asks) == 2:
+                self.replica.leave()
+            return call("ship")
+
+        mcp.set_tool("charge")
+        mcp.set_tool("ship")
+        model.play(call("charge"), ship, "Shipped.")
+        agent = add_agent(local, {"tools.json": tools_json(mcp, "charge", "ship")})
+        self.thread = local.runs.create_thread(agent)
+        order = Order(
+            thread_id=self.thread, agent_id=agent, messages=[{"role": "user", "content": "Go."}]
+        )
+        with local.database.write() as db:
+            admit(db, order, "run", live_revision(local.store, agent), durable=True)
+
+    def attempt(self, on_wait=lambda: None):
+        rows = queue.SimpleQueue()
+
+        def report(reason):
+            self.reports.append(reason)
+            on_wait()
+
+        async def work(run):
+            rows.put(await Attempt(self.local, run, report=report).work())
+
+        self.replica = Replica(self.local.database, 5)
+        self.replica.beat()
+        with self.local.database.write() as db:
+            in_background(work(runs.claim(db, "run", self.replica.id)))
+        return rows.get(timeout=120)
+
+
+@pytest.fixture
+def shop(local, model, mcp, waits):
+    return Shop(local, model, mcp)
+
+
+def test_a_recovered_run_waits_for_its_mcp_server(shop, mcp):
+    assert shop.attempt().status == "running"
+    mcp.intercept = Response(status_code=503)
+
+    def come_back():
+        if len(shop.reports) == 3:
+            mcp.intercept = None
+
+    assert shop.attempt(come_back).status == "completed"
+    assert [name for name, _ in mcp.calls] == ["charge", "ship"]
+    assert shop.reports == [f"The MCP server at {mcp.url} did not list its tools."] * 3
+
+
+@pytest.mark.parametrize(("status", "seconds"), [(503, 900), (401, 0)])
+def test_a_recovered_run_gives_up_in_the_end_and_at_once_on_a_refused_key(
+    shop, mcp, waits, status, seconds
+):
+    shop.attempt()
+    mcp.intercept = Response(status_code=status)
+    assert f"HTTP {status}" in shop.attempt().error["message"]
+    assert sum(waits) == pytest.approx(seconds)
+
+
+def test_a_new_run_says_at_once_that_its_mcp_server_is_down(shop, mcp, waits):
+    mcp.intercept = Response(status_code=503)
+    assert (shop.attempt().status, waits) == ("failed", [])
+
+
+def test_a_durable_run_waits_fifteen_minutes_for_its_model(shop, model, waits):
+    model.play(Failure("busy", 503))
+    assert shop.attempt().error["code"] == "model_unavailable"
+    assert sum(waits) == pytest.approx(900) and len(shop.reports) == len(waits)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+@pytest.mark.timeout(400)
+def test_runs_go_on_after_a_full_disk(open_cluster, model, mcp, gates):  # noqa: F811
+    import resource
+
+    model.play(call("send", query="slow"), call("send", query="after"), said_by_tools)
+    cluster, agent = open_cluster(None)
+    with cluster:
+        (server,) = cluster.start()
+        client = cluster.client()
+        asking = Asking(client, agent, "Go.")
+        until(lambda: mcp.calls)
+        # The log stays below this size, and the database's files are beyond it.
+        room = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (30_000, room[1]))
+        gates["slow"].set()
+        (line, *_) = until(lambda: server.events("run-waiting"))
+        assert "workspace.db cannot be used" in line["reason"]
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, room)
+
+        assert asking.reply() == "did slow | did after"
+        assert queries(mcp) == {"slow": 1, "after": 1}
+        assert Asking(client, agent, "Again.").reply() == "did slow | did after"
+
+
+def test_a_run_whose_end_cannot_be_written_is_queued_again(local, model, monkeypatch):
+    from dago_cli.providers.local import engine
+
+    real_end, failures = runs.end, [WorkspaceError("The file is read-only.")]
+
+    def end(*given, **options):
+        if failures:
+            raise failures.pop()
+        return real_end(*given, **options)
+
+    monkeypatch.setattr(runs, "end", end)
+    ended, log = [], []
+    options = engine.EngineOptions(concurrency=1, dead_after=30, max_steps=None)
+    with engine.Engine(local, options, ended.append, lambda event, **_: log.append(event)):
+        agent = add_agent(local, model="openai:requeued")  # a model is bound to its event loop
+        thread, prompt = local.runs.create_thread(agent), {"role": "user", "content": "Go."}
+        local.runs.submit(Order(thread_id=thread, agent_id=agent, messages=[prompt]))
+        (run,) = until(lambda: ended)
+    assert (run.status, run.attempt, log) == ("completed", 2, ["attempt-failed"])

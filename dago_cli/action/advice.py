@@ -16,6 +16,7 @@ _DRIFT = (
     "To keep those edits, run `dago pull` for that folder and environment, and commit the result. "
     "To discard them, set the input `overwrite` to true."
 )
+_ANYWAY = "To deploy it all the same, set the input `overwrite` to true."
 _AFTER = "If the earlier environment has a key of its own, pass it as the input `after-api-key`."
 # In place of the commands' own hints, which cannot be followed in a workflow.
 _HINTS = {
@@ -30,24 +31,37 @@ _HINTS = {
 _ADVICE = {
     **_HINTS,
     "drift": _DRIFT,
+    "behind_live": (
+        "Merge the commit that is live first. Unless the environment is protected, "
+        "the input `overwrite` replaces it instead."
+    ),
+    "rolled_back": f"Revert or mend what was rolled back. {_ANYWAY}",
+    "failed_before": f"Mend what failed its checks, or try again with `verify: true`. {_ANYWAY}",
     "not_promoted": f"Deploy to the earlier environment first, with `verify: true`. {_AFTER}",
 }
 
 
 def judge_plan(
-    outcome: Outcome, *, overwrite: bool, check: bool = False, before_merge: bool = False
+    outcome: Outcome,
+    *,
+    overwrite: bool,
+    verify: bool = False,
+    check: bool = False,
+    before_merge: bool = False,
 ) -> Outcome:
     """A plan fails where the deploy would. Changes alone are what a pull request is for."""
     # What is not merged cannot have been deployed to the earlier environment.
     outcome = replace(outcome, awaited=("not_promoted",) if before_merge else ())
     plans = [entry for entry in outcome.entries if "error" not in entry]
-    verdicts = {verdict for plan in plans for verdict in _verdicts(plan, outcome.awaited)}
-    guards = [guard for plan in plans for guard in plan["guards"]]
+    verdicts = {verdict for plan in plans for verdict in _verdicts(plan)}
+    passed = (*outcome.awaited, *(["failed_before"] if verify else []))
+    guards = [guard for plan in plans for guard in plan["guards"] if guard["code"] not in passed]
     if "blocked" in verdicts:
         code, advice = exits.FAILED, "A deploy would fail. The plan says what blocks it."
-    elif unmet := [guard for guard in guards if guard["code"] not in outcome.awaited]:
+    elif unmet := [guard for guard in guards if not (overwrite and guard["overwrite"])]:
+        where = "" if unmet[0]["overwrite"] else " at a guard of dago.toml"
         more = _ADVICE.get(unmet[0]["code"], "The plan says what it needs.")
-        code, advice = exits.REFUSED, f"A deploy would stop at a guard of dago.toml. {more}"
+        code, advice = exits.REFUSED, f"A deploy would stop{where}. {more}"
     elif "refused" in verdicts:
         code = exits.REFUSED
         advice = "A deploy would stop until `dago mcp-servers lock` accepts the changed tools."
@@ -58,6 +72,8 @@ def judge_plan(
         code, advice = exits.CHANGES, "The live agents are not as this commit has them."
     elif "drifted" in verdicts:
         code, advice = exits.DONE, "A deploy with `overwrite` discards edits made outside dago."
+    elif guards:
+        code, advice = exits.DONE, "A deploy with `overwrite` undoes another deploy or a rollback."
     else:
         return outcome
     return replace(outcome, exit_code=exits.worst([outcome.exit_code, code]), advice=advice)
@@ -76,8 +92,8 @@ def in_a_workflow(text: str) -> str:
     return text.replace(BREAK_GLASS, "In an emergency, the input `break-glass` passes this.")
 
 
-def _verdicts(plan: Document, awaited: tuple[str, ...]) -> list[str]:
-    if not any(guard["code"] in awaited for guard in plan["guards"]):
+def _verdicts(plan: Document) -> list[str]:
+    if not plan["guards"]:
         return [plan["verdict"], plan["verdict_with_overwrite"]]
     # A guard decides the verdict, and so hides whatever else would stop the deploy.
     hidden = {

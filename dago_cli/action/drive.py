@@ -39,7 +39,11 @@ def perform(inputs: Inputs, job: Job) -> Outcome:
             document = {**valid.document, "skipped": "missing_key"}
             return replace(valid, document=document, advice=NO_PLAN)
         outcome = judge_plan(
-            outcome, overwrite=inputs.overwrite, check=inputs.check, before_merge=job.before_merge
+            outcome,
+            overwrite=inputs.overwrite,
+            verify=inputs.verify,
+            check=inputs.check,
+            before_merge=job.before_merge,
         )
     return replace(advised(outcome), validation=validated.document if validated else None)
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ class Deploy:
     by: str | None = None
     git_commit: str | None = None
     git_dirty: bool = False
+    git_time: int = 0  # of that commit, in Unix seconds
+    machine: str | None = None  # the one that deployed that commit
     path: str | None = None  # of the project, in its repository
     content: str  # digest of all that was deployed
     settings: Settings
@@ -28,8 +30,10 @@ class Deploy:
     changed_files: int = 0
     replaced_commit: str | None = None
     replaced_revision: str | None = None
-    restores: str | None = None  # for a rollback: the deploy that it brought back,
-    undoes: str | None = None  # and the content that it took away
+    restores: str | None = None  # for a rollback: the deploy that it brought back
+    undoes: str | None = None  # the content that it took away
+    undone_parts: tuple[str, ...] = ()  # `part_digest` of the values that it replaced
+    failed_deploy: str | None = None  # the deploy whose failed checks caused it
     finished: bool = True  # False: the agent never held all of it
     verification: str | None = None
     checks_run: int = 0
@@ -101,14 +105,26 @@ def from_live(deploys: Sequence[Deploy]) -> Sequence[Deploy]:
     return deploys
 
 
+def with_failures(deploys: Iterable[Deploy]) -> Iterator[Deploy]:
+    """A log, newest first, in which each deploy that was undone for failing its checks says so.
+
+    Only the rollback records that, because a write to record it first would delay the rollback.
+    """
+    failed = set()
+    for deploy in deploys:
+        failed.add(deploy.failed_deploy)
+        yield replace(deploy, verification=FAILED) if deploy.id in failed else deploy
+
+
 def earlier_deploys(deploys: Sequence[Deploy]) -> list[Deploy]:
     """The deploys that a rollback can go back to, the nearest first."""
-    log = from_live(deploys)
+    log = from_live([*with_failures(deploys)])
     if not log or log[0].restores:
         return []
     # An adoption that restores a deploy only repeats its record, and has no files of its own.
     older = (d for d in log[1:] if not (d.kind == "adopt" and d.restores))
-    return [d for d in older if d.finished and d.content != deploys[0].content]
+    sound = (d for d in older if d.finished and d.verification != FAILED)
+    return [d for d in sound if d.content != deploys[0].content]
 
 
 def is_named(full: str | None, text: str) -> bool:

@@ -150,7 +150,11 @@ class RefusedError(DagoError):
     code = "refused"
 
 
-class DriftError(RefusedError):
+class OverwriteError(RefusedError):
+    """Going on would undo something, so it needs `--overwrite`."""
+
+
+class DriftError(OverwriteError):
     """The agent holds someone else's work, which going on would overwrite."""
 
     code = "drift"

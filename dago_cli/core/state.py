@@ -39,6 +39,11 @@ def setting_digests(settings: Settings, keys: Iterable[str]) -> dict[str, str]:
     return {key: setting_digest(settings, key) for key in keys}
 
 
+def part_digest(name: str, value_digest: str | None) -> str:
+    """A short digest of one file, setting or schedule with one value. None is a missing file."""
+    return digest_json([name, value_digest])[:8]
+
+
 def file_digests(files: Files) -> dict[str, str]:
     return {path: digest(path, files[path]) for path in sorted(files)}
 

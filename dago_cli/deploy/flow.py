@@ -40,7 +40,7 @@ def converge(site: Site, options: Options, shield: Shield | None = None) -> Appl
     """Observe, plan, check, apply, confirm. After a conflict or a lost reply, start again."""
     _check_options(site, options)
     options = options._replace(confirm=cache(options.confirm))  # each question is asked once
-    planner = Planner(site, break_glass=bool(options.break_glass))
+    planner = Planner(site, break_glass=bool(options.break_glass), verify=options.verify)
     origin = _read_ahead(site, options)
     expect_agent = bool(options.saved and options.saved.agent)
     creator = Creator(site, reset=options.reset, expect_agent=expect_agent)

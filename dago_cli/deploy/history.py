@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from dago_cli.core.agent import Observed
-from dago_cli.core.deploys import HistoryEntry
+from dago_cli.core.deploys import HistoryEntry, with_failures
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.deploy.plan import drift_of
 from dago_cli.workspace.agents import Warn
@@ -28,6 +28,8 @@ def read_history(
         e._replace(deploy=log.pop(e.deploy.id, e.deploy)) if e.deploy else e for e in entries
     ]
     entries += map(HistoryEntry.of, log.values())
+    judged = with_failures(entry.deploy for entry in entries if entry.deploy)
+    entries = [e._replace(deploy=next(judged)) if e.deploy else e for e in entries]
     return [*_setting_edits(agent, entries), *entries][:limit]
 
 

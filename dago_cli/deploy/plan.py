@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Literal
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.change import Drift, FileChange, Lowered, ScheduleChange, SettingChange
-from dago_cli.core.deploys import Deploy
-from dago_cli.core.errors import DagoError, DriftError, RefusedError
+from dago_cli.core.errors import DagoError, DriftError, OverwriteError, RefusedError
+from dago_cli.core.files import digest
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
-from dago_cli.core.state import State, file_digests, setting_digest, setting_digests
+from dago_cli.core.schedules import schedule_digest
+from dago_cli.core.state import State, file_digests, part_digest, setting_digest, setting_digests
 from dago_cli.deploy.pulled import Pulled, baseline
 from dago_cli.deploy.risks import find_risks
 from dago_cli.workspace.agents import Capabilities
@@ -40,6 +41,7 @@ class Plan:
     tool_changes: tuple[ToolChange, ...] = ()
     faults: tuple[DagoError, ...] = ()  # what is so wrong that even `dago plan` fails
     guards: tuple[DagoError, ...] = ()  # why dago.toml forbids this deploy
+    undoes: tuple[OverwriteError, ...] = ()  # another machine's deploy, or a rollback
     needs_confirmation: bool = False  # it has risks, in a protected environment
 
     @property
@@ -61,10 +63,22 @@ class Plan:
     def changed(self) -> bool:
         return self.action != "none"
 
+    def parts(self, side: Literal["old", "new"]) -> dict[str, str]:
+        """The `part_digest` of all that it changes, before or after, by the names in `Drift`."""
+        values: dict[str, str | None] = {
+            c.key: setting_digest({c.key: getattr(c, side)}, c.key) for c in self.settings
+        }
+        for file in self.files:
+            content = getattr(file, side)
+            values[file.path] = None if content is None else digest(file.path, content)
+        values |= {c.label: schedule_digest(c.name, getattr(c, side)) for c in self.schedules}
+        return {name: part_digest(name, value) for name, value in values.items()}
+
     @property
     def refusals(self) -> list[DagoError]:
         """All that stops a deploy of this plan. A deploy fails with the first."""
         found = [*self.faults, *self.guards, *([self.drift.error()] if self.drift else [])]
+        found += self.undoes
         if names := ", ".join(f"{change.name} ({change.kind})" for change in self.tool_changes):
             found.append(
                 RefusedError(
@@ -85,7 +99,7 @@ class Plan:
 
     @property
     def verdict_with_overwrite(self) -> Verdict:
-        return self._verdict([r for r in self.refusals if not isinstance(r, DriftError)])
+        return self._verdict([r for r in self.refusals if not isinstance(r, OverwriteError)])
 
     def _verdict(self, refusals: list[DagoError]) -> Verdict:
         match refusals:
@@ -100,8 +114,15 @@ class Plan:
 
     def require_deployable(self, *, overwrite: bool) -> None:
         for refusal in self.refusals:
-            if not (overwrite and isinstance(refusal, DriftError)):
+            if not isinstance(refusal, OverwriteError):
                 raise refusal
+            if not overwrite:
+                # `--overwrite` passes them all, so whoever is told to add it must hear of each.
+                others = [other.message for other in self.undoes if other is not refusal]
+                message = "\n".join([refusal.message, *others])
+                raise type(refusal)(
+                    message, hint=refusal.hint, code=refusal.code, details=refusal.details
+                )
 
 
 def make_plan(
@@ -124,8 +145,8 @@ def make_plan(
         plan = _plan_update(spec, identity, agent, pulled)
     return replace(
         plan,
-        risks=(*_risks(plan, rules), *lowered.risks, *_undone_pulls(plan)),
-        warnings=(*_rolled_back(plan), *lowered.warnings),
+        risks=(*_risks(plan, rules), *lowered.risks),
+        warnings=lowered.warnings,
         blockers=(*_blockers(plan, rules), *lowered.blockers),
     )
 
@@ -192,39 +213,6 @@ def _risks(plan: Plan, rules: Capabilities) -> tuple[str, ...]:
     old = AgentSpec(plan.agent.settings, plan.agent.files)
     settings = {**old.settings, **{change.key: change.new for change in plan.settings}}
     return find_risks(old, AgentSpec(settings, plan.spec.files), inherit=rules.subagents_inherit)
-
-
-def _undone_pulls(plan: Plan) -> tuple[str, ...]:
-    """Changes that put back what a pull had replaced.
-
-    `git stash` can drop the pulled files and keep dago.pulled. Their loss is then no drift.
-    """
-    if not (plan.agent and plan.agent.deploys and (last := plan.agent.baseline)):
-        return ()
-    files = file_digests({c.path: c.new for c in plan.files if c.new is not None})
-    settings = setting_digests(plan.spec.settings, (c.key for c in plan.settings))
-    undone = [key for key, value in settings.items() if value == last.setting(key)]
-    undone += [c.path for c in plan.files if files.get(c.path) == last.files.get(c.path)]
-    drifted = set(plan.drift.names)
-    return tuple(
-        f"Outside edit undone: {name} was pulled, but the project no longer has that edit."
-        for name in undone
-        if name not in drifted
-    )
-
-
-def _rolled_back(plan: Plan) -> tuple[str, ...]:
-    if plan.agent is None or not (
-        plan.changes_content or plan.spec.schedules != plan.agent.schedules
-    ):
-        return ()
-    content = plan.spec.digest
-    last: Deploy | None = next(
-        (d for d in plan.agent.deploys if content in (d.content, d.undoes)), None
-    )
-    if last is None or last.undoes != content:  # never taken away, or put back since
-        return ()
-    return (f"This deploys exactly what was rolled back on {last.time:%Y-%m-%d at %H:%M} UTC.",)
 
 
 def _blockers(plan: Plan, rules: Capabilities) -> tuple[str, ...]:

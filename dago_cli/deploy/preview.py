@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dago_cli.core.agent import AgentSpec, Observed
-from dago_cli.core.errors import DagoError, RefusedError
+from dago_cli.core.errors import DagoError, OverwriteError, RefusedError
 from dago_cli.core.files import Files
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.tools import tools_by_file
 from dago_cli.deploy.find import locate
 from dago_cli.deploy.plan import Plan, make_plan
+from dago_cli.deploy.pulled import still_held
 from dago_cli.deploy.schedules import with_schedules
 from dago_cli.deploy.site import BREAK_GLASS, Site, env_is_missing
 from dago_cli.project.incomplete import incomplete_checkout
@@ -23,9 +24,9 @@ if TYPE_CHECKING:
     from dago_cli.mcp_servers.lock import ToolChange
 
 
-def plan_project(site: Site, *, break_glass: bool = False) -> Plan:
+def plan_project(site: Site, *, break_glass: bool = False, verify: bool = False) -> Plan:
     """What a deploy would do. It writes nothing, here or there."""
-    plan = Planner(site, break_glass=break_glass).plan(locate(site))
+    plan = Planner(site, break_glass=break_glass, verify=verify).plan(locate(site))
     if plan.faults:
         raise plan.faults[0]
     return plan
@@ -34,8 +35,8 @@ def plan_project(site: Site, *, break_glass: bool = False) -> Plan:
 class Planner:
     """The checks that need no agent start at once, so they run while it is being found."""
 
-    def __init__(self, site: Site, *, break_glass: bool = False) -> None:
-        self._site, self._break_glass = site, break_glass
+    def __init__(self, site: Site, *, break_glass: bool = False, verify: bool = False) -> None:
+        self._site, self._break_glass, self._verify = site, break_glass, verify
         self._copies = Task(lambda: attempt(lambda: refuse_copies(site)))
         self._tools = Task(lambda: attempt(self._check_tools))
 
@@ -54,6 +55,7 @@ class Planner:
             tool_changes=() if isinstance(tools, DagoError) else tools,
             faults=tuple(fault for fault in faults if isinstance(fault, DagoError)),
             guards=tuple(filter(None, guards)),
+            undoes=self._undoes(plan),
             needs_confirmation=protected and bool(plan.risks) and not self._break_glass,
         )
 
@@ -70,6 +72,18 @@ class Planner:
         if environment.after and plan.changes_content:
             found.append(guards.unproven(site))
         return [refusal for refusal in found if refusal]
+
+    def _undoes(self, plan: Plan) -> tuple[OverwriteError, ...]:
+        if not (plan.agent and plan.changes_content):
+            return ()
+        from dago_cli.deploy import undoing
+
+        found, environment = [], self._site.ref.environment
+        # A protected environment has a stricter guard, which `--overwrite` does not pass.
+        if not (environment and environment.protected):
+            found.append(undoing.behind(self._site, plan.agent.deploys))
+        found.append(undoing.rolled_back(plan, verify=self._verify))
+        return tuple(refusal for refusal in found if refusal)
 
     def _check_tools(self) -> tuple[ToolChange, ...]:
         site = self._site
@@ -92,12 +106,20 @@ class Planner:
         return None
 
 
-def plan_for(site: Site, spec: AgentSpec, agent: Observed | None) -> Plan:
-    """From the agent to this spec, as the site's service would hold it."""
+def plan_for(
+    site: Site, spec: AgentSpec, agent: Observed | None, *, restoring: bool = False
+) -> Plan:
+    """From the agent to this spec, as the site's service would hold it.
+
+    The spec is the project's, unless it is an earlier state that a rollback is `restoring`.
+    """
     agents = site.agents
     lowered = agents.lower(spec, agent)
-    plan = make_plan(lowered, site.identity, agent, site.pulled, agents.capabilities)
-    return with_schedules(plan, site.workspace, site.pulled)
+    pulled = (
+        still_held(site.pulled, agent, lowered.spec) if agent and not restoring else site.pulled
+    )
+    plan = make_plan(lowered, site.identity, agent, pulled, agents.capabilities)
+    return with_schedules(plan, site.workspace, pulled)
 
 
 def require_usable_servers(site: Site, files: Files) -> list[McpServer] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dago_cli.core import fields
@@ -11,12 +12,21 @@ from dago_cli.core.fields import Settings
 from dago_cli.core.files import UNREADABLE, FileChanges
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
-from dago_cli.core.schedules import by_name
-from dago_cli.core.state import State, file_digests, setting_digest, setting_digests
+from dago_cli.core.schedules import by_name, schedule_digest
+from dago_cli.core.state import State, file_digests, part_digest, setting_digest, setting_digests
 from dago_cli.core.tools import is_tools_file
 from dago_cli.deploy.find import require
 from dago_cli.deploy.pins import PinFile
-from dago_cli.deploy.pulled import NAME, Pulled, Taken, encode_pulled, merge_base, read_pulled
+from dago_cli.deploy.pulled import (
+    NAME,
+    Pulled,
+    Taken,
+    encode_pulled,
+    merge_base,
+    read_pulled,
+    still_held,
+    taken_from,
+)
 from dago_cli.deploy.schedules import AS_RECORDED, ScheduleMerge, after, merge_schedules
 from dago_cli.deploy.site import Site, guard_workspace
 from dago_cli.ops.lookup import find_agent
@@ -65,8 +75,9 @@ def pull_into_project(
         agent = require(Site(project, workspace, warn))
     pulled = read_pulled(project.root)
     ours = workspace.agents.lower(project.spec, agent).spec
-    merge = plan_merge(ours, agent, merge_base(agent, pulled))
-    timed = merge_schedules(ours.schedules, agent, workspace, pulled, warn)
+    held = still_held(pulled, agent, ours)
+    merge = plan_merge(ours, agent, merge_base(agent, held))
+    timed = merge_schedules(ours.schedules, agent, workspace, held, warn)
     if (conflicts := merge.conflicts + timed.conflicts) and not force:
         raise RefusedError(
             "These differ between the project and the agent, and changed on both sides:\n"
@@ -79,7 +90,9 @@ def pull_into_project(
         )
     _require_readable(merge.files)
     _report_unheld(agent, warn)
-    note = _note_taken(agent, pulled, {*ours.settings, *merge.settings}, timed)
+    note = _note_taken(
+        agent, pulled, {*ours.settings, *merge.settings}, timed, _replaced(ours, merge, timed)
+    )
     own = {**schedule_edits(project.root, timed.taken), **note}
     files = _in_our_words(merge.files, project.spec, ours)
     changed = write_changes(editor, project, settings=merge.settings, files=files, own=own)
@@ -211,8 +224,22 @@ def _named_agent(project: Project, wanted: str, workspace: Workspace) -> Observe
     return agent
 
 
+def _replaced(ours: AgentSpec, merge: Merge, timed: ScheduleMerge) -> list[str]:
+    """The project's values that a pull writes over, for `Taken.replaced`."""
+    files, schedules = file_digests(ours.files), by_name(ours.schedules)
+    return [
+        *(part_digest(path, files.get(path)) for path in merge.files),
+        *(part_digest(key, setting_digest(ours.settings, key)) for key in merge.settings),
+        *(part_digest(name, schedule_digest(name, schedules.get(name))) for name in timed.taken),
+    ]
+
+
 def _note_taken(
-    agent: Observed, pulled: Pulled, keys: set[str], timed: ScheduleMerge
+    agent: Observed,
+    pulled: Pulled,
+    keys: set[str],
+    timed: ScheduleMerge,
+    replaced: Sequence[str] = (),
 ) -> FileChanges:
     """The edit of dago.pulled that says which outside edits the project has taken in."""
     base = merge_base(agent, {})
@@ -225,5 +252,7 @@ def _note_taken(
     )
     noted = {agent_id: entry for agent_id, entry in pulled.items() if agent_id != agent.id}
     if taken.files or taken.settings or timed.seen:
-        noted[agent.id] = Taken(agent.latest_id, taken, timed.seen)
+        earlier = taken_from(agent, pulled)
+        parts = sorted({*replaced, *(earlier.replaced if earlier else ())})
+        noted[agent.id] = Taken(agent.latest_id, taken, timed.seen, tuple(parts))
     return {NAME: encode_pulled(noted)} if noted != pulled else {}

@@ -11,9 +11,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from dago_cli.core.agent import Observed
+from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.hints import suggest
-from dago_cli.core.state import State, setting_digests
+from dago_cli.core.schedules import by_name, schedule_digest
+from dago_cli.core.state import State, file_digests, part_digest, setting_digest, setting_digests
 from dago_cli.project.journal import PULLED
 from dago_cli.system.versioned import versioned
 
@@ -25,6 +26,7 @@ class Taken(NamedTuple):
     deploy: str | None  # the agent's latest deploy when it was pulled
     state: State
     schedules: Mapping[str, str] = {}  # digests by name
+    replaced: tuple[str, ...] = ()  # `part_digest` of the project's values that pulls wrote over
 
 
 Pulled = Mapping[str, Taken]  # by agent id
@@ -43,6 +45,41 @@ def merge_base(agent: Observed, pulled: Pulled) -> State:
         {**last.settings, **setting_digests({}, unmerged & last.settings.keys())},
     )
     return _with_taken(base, agent, pulled) or base
+
+
+def still_held(pulled: Pulled, agent: Observed, ours: AgentSpec) -> Pulled:
+    """Without the edits that the project has lost again, so that those are drift again.
+
+    `git stash` or `git restore` puts a file back as it was before the pull, and keeps dago.pulled.
+    """
+    if (taken := taken_from(agent, pulled)) is None:
+        return pulled
+    files, last = file_digests(ours.files), agent.baseline if agent.deploys else None
+    wanted, recorded = by_name(ours.schedules), by_name(agent.schedules)
+
+    def is_held(name: str, theirs: str | None, mine: str | None, deployed: str | None) -> bool:
+        is_as_before = (last and mine == deployed) or part_digest(name, mine) in taken.replaced
+        return mine == theirs or not is_as_before
+
+    base = last or State()
+    held = State(
+        {
+            path: theirs
+            for path, theirs in taken.state.files.items()
+            if is_held(path, theirs, files.get(path), base.files.get(path))
+        },
+        {
+            key: theirs
+            for key, theirs in taken.state.settings.items()
+            if is_held(key, theirs, setting_digest(ours.settings, key), base.setting(key))
+        },
+    )
+    schedules = {
+        name: theirs
+        for name, theirs in taken.schedules.items()
+        if is_held(name, theirs, *(schedule_digest(name, s.get(name)) for s in (wanted, recorded)))
+    }
+    return {**pulled, agent.id: taken._replace(state=held, schedules=schedules)}
 
 
 def taken_from(agent: Observed, pulled: Pulled) -> Taken | None:
@@ -65,6 +102,7 @@ def read_pulled(root: Path) -> Pulled:
                 entry["deploy"],
                 State({**entry["files"]}, {**entry["settings"]}),
                 {**entry.get("schedules", {})},
+                tuple(map(str, entry.get("replaced", ()))),
             )
             for agent_id, entry in document["agents"].items()
         }
@@ -77,6 +115,7 @@ def encode_pulled(pulled: Pulled) -> bytes | None:
     agents = {
         agent_id: {"deploy": t.deploy, "files": t.state.files, "settings": t.state.settings}
         | ({"schedules": t.schedules} if t.schedules else {})
+        | ({"replaced": t.replaced} if t.replaced else {})
         for agent_id, t in pulled.items()
     }
     text = json.dumps({"schema_version": VERSION, "agents": agents}, indent=2, sort_keys=True)

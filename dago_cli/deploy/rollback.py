@@ -7,15 +7,22 @@ from itertools import pairwise
 
 from dago_cli.core.agent import Observed
 from dago_cli.core.change import Earlier
-from dago_cli.core.deploys import Deploy, earlier_deploys, is_named
-from dago_cli.core.errors import DagoError, NoHistoryError, RefusedError, WorkspaceError
+from dago_cli.core.deploys import FAILED, Deploy, earlier_deploys, is_named, with_failures
+from dago_cli.core.errors import (
+    DagoError,
+    NoHistoryError,
+    OverwriteError,
+    RefusedError,
+    WorkspaceError,
+)
 from dago_cli.core.hints import suggest
 from dago_cli.deploy.deployed import Deployed
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.preview import plan_for, refuse_copies, require_usable_servers
 from dago_cli.deploy.site import Site
-from dago_cli.deploy.write import Applied, Writer, origin_of
+from dago_cli.deploy.write import Applied, Cause, Writer, origin_of
 from dago_cli.deploy.write_schedules import write_schedules
+from dago_cli.workspace.agents import History
 
 
 def plan_rollback(
@@ -24,6 +31,8 @@ def plan_rollback(
     """What a rollback would change. Raises if it would be refused."""
     refuse_copies(site)
     earlier = _find_earlier(site, agent, revision)
+    if earlier.deploy and not overwrite:
+        _refuse_failed(agent, earlier.deploy)
     require_usable_servers(site, earlier.spec.files)
     return _plan(site, agent, earlier, agent.latest_id, overwrite), earlier
 
@@ -32,16 +41,23 @@ def roll_back(site: Site, plan: Plan, earlier: Earlier, *, overwrite: bool) -> D
     assert plan.agent is not None
     # The user may have been asked, and have taken a long time to answer.
     agent = site.agents.observe(plan.agent.id) if plan.changed else plan.agent
-    applied = restore(site, agent, earlier, undoing=plan.agent.latest_id, overwrite=overwrite)
+    latest = plan.agent.latest_id
+    applied = restore(site, agent, earlier, undoing=latest, cause="asked", overwrite=overwrite)
     return Deployed(applied, site.agents.link(agent.id), site.health(agent.id))
 
 
 def restore(
-    site: Site, agent: Observed, earlier: Earlier, *, undoing: str | None, overwrite: bool = False
+    site: Site,
+    agent: Observed,
+    earlier: Earlier,
+    *,
+    undoing: str | None,
+    cause: Cause = "stopped",
+    overwrite: bool = False,
 ) -> Applied:
     """Undo the deploy with this id, and no later one."""
     writer = Writer(site, overwrite=overwrite)
-    origin = origin_of(site.ref, "rollback", restores=earlier.deploy)
+    origin = origin_of(site.ref, "rollback", restores=earlier.deploy)._replace(cause=cause)
     while True:
         if writer.has_reached(agent):
             applied = writer.confirm(agent)
@@ -65,16 +81,30 @@ def _plan(
         )
     required = site.agents.capabilities.required & agent.settings.keys()
     settings = {**{key: agent.settings[key] for key in required}, **earlier.spec.settings}
-    plan = plan_for(site, replace(earlier.spec, settings=settings), agent)
+    plan = plan_for(site, replace(earlier.spec, settings=settings), agent, restoring=True)
     plan.require_deployable(overwrite=overwrite)
     return replace(plan, unmerged=earlier.unmerged)
+
+
+def _refuse_failed(agent: Observed, wanted: Deploy) -> None:
+    # The log has the newest word on a deploy, as long as the deploy is in it.
+    deploy = next((d for d in with_failures(agent.deploys) if d.id == wanted.id), wanted)
+    if deploy.verification == FAILED and deploy.id != agent.latest_id:
+        raise OverwriteError(
+            f"The deploy {deploy.id} failed its checks.",
+            hint=f"Choose another from `{suggest('history')}`, "
+            "or add `--overwrite` to restore it all the same.",
+            code="failed_before",
+        )
 
 
 def _find_earlier(site: Site, agent: Observed, revision: str | None) -> Earlier:
     previous = earlier_deploys(agent.deploys)
     if revision is None and not previous:
+        some_failed = any(d.verification == FAILED for d in [*with_failures(agent.deploys)][1:])
+        but = ", other than what failed its checks" if some_failed else ""
         raise DagoError(
-            "There is no earlier deploy to go back to.",
+            f"There is no earlier deploy to go back to{but}.",
             hint=f"`{suggest('rollback REVISION')}` restores any revision "
             f"that `{suggest('history')}` lists.",
             code="no_earlier_deploy",
@@ -83,7 +113,7 @@ def _find_earlier(site: Site, agent: Observed, revision: str | None) -> Earlier:
     try:
         if revision is None:
             return history.of_deploy(agent, previous[0])
-        return history.at(agent, revision) or history.of_deploy(agent, _named(agent, revision))
+        return _at(history, agent, revision)
     except WorkspaceError as error:
         raise NoHistoryError(
             f"A rollback needs the old files from the workspace. {error.message}",
@@ -92,18 +122,23 @@ def _find_earlier(site: Site, agent: Observed, revision: str | None) -> Earlier:
         ) from error
 
 
-def _named(agent: Observed, text: str) -> Deploy:
-    """By its id, its git commit, or the workspace's revision that it printed."""
+def _at(history: History, agent: Observed, text: str) -> Earlier:
+    """By a deploy's id or git commit, or by the workspace's own name for a revision."""
+    if earlier := history.at(agent, text):
+        return earlier
     revisions = [agent.revision, *(newer.replaced_revision for newer, _ in pairwise(agent.deploys))]
     named = [
         deploy
-        for deploy, revision in zip(agent.deploys, revisions, strict=False)
+        for deploy, revision in zip(with_failures(agent.deploys), revisions, strict=False)
         if any(is_named(name, text) for name in (deploy.id, deploy.git_commit, revision))
     ]
+    if not named:  # the history goes further back than the agent's log
+        older = with_failures(entry.deploy for entry in history.entries(agent) if entry.deploy)
+        named = [d for d in older if is_named(d.id, text) or is_named(d.git_commit, text)]
     if len({deploy.content for deploy in named}) != 1:
         raise DagoError(
             f"{text} names {'more than one' if named else 'no'} revision of this agent.",
             hint=f"Run `{suggest('history')}`, and give a revision that it lists.",
             code="unknown_revision",
         )
-    return named[0]
+    return history.of_deploy(agent, named[0])

@@ -47,7 +47,7 @@ def require_as_reviewed(
     def check(site: Site) -> None:
         reviewed = saved.plans[site.identity.deployment_id]
         reviewed.require_same_target(site.identity)
-        plan = plan_project(site, break_glass=bool(options.break_glass))
+        plan = plan_project(site, break_glass=bool(options.break_glass), verify=options.verify)
         reviewed.require_same(plan)
         plan.require_deployable(overwrite=options.overwrite)
 

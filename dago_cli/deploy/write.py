@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from dago_cli.core.agent import Observed
 from dago_cli.core.change import Change
@@ -12,10 +12,16 @@ from dago_cli.core.deploys import UNVERIFIED, Deploy
 from dago_cli.core.errors import ConflictError, NotFoundError, OutcomeUnknownError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy import pacing
+from dago_cli.deploy.machine import machine_id
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.site import Site
+from dago_cli.project.ancestry import commit_time
 from dago_cli.project.git import actor, provenance
 from dago_cli.project.model import ProjectRef
+
+# Why a rollback happens: someone asked, the deploy failed its checks, or they never ended.
+Cause = Literal["asked", "failed", "stopped"]
+_MAX_UNDONE_PARTS = 12  # a sample is enough to know them again, and Claude's record is small
 
 
 class Applied(NamedTuple):
@@ -32,7 +38,10 @@ class Origin(NamedTuple):
     path: str | None
     git_commit: str | None = None
     git_dirty: bool = False
+    git_time: int = 0
+    machine: str | None = None
     restores: Deploy | None = None
+    cause: Cause | None = None
     awaits_checks: bool = False
     source: str | None = None
     reason: str | None = None
@@ -40,14 +49,14 @@ class Origin(NamedTuple):
 
 def origin_of(ref: ProjectRef, kind: str, *, restores: Deploy | None = None) -> Origin:
     path = ref.root.relative_to(ref.repository).as_posix() if ref.repository else None
-    if kind == "deploy":
-        git = provenance(ref)
-        return Origin(kind, actor(), path, git.commit, git.dirty)
-    if restores is None:  # the git checkout says nothing about what is being written
-        return Origin(kind, actor(), path)
-    return Origin(
-        kind, actor(), path or restores.path, restores.git_commit, restores.git_dirty, restores
-    )
+    if restores:
+        git = (restores.git_commit, restores.git_dirty, restores.git_time, restores.machine)
+        return Origin(kind, actor(), path or restores.path, *git, restores)
+    # Only for a deploy does the checkout say anything about what is being written.
+    if kind == "deploy" and ref.repository and (head := provenance(ref)).commit:
+        time, machine = commit_time(ref.repository, head.commit), machine_id(create=True)
+        return Origin(kind, actor(), path, head.commit, head.dirty, time, machine)
+    return Origin(kind, actor(), path)
 
 
 def change_of(plan: Plan, origin: Origin, *, overwrite: bool = False) -> Change:
@@ -56,6 +65,8 @@ def change_of(plan: Plan, origin: Origin, *, overwrite: bool = False) -> Change:
     # Content that has passed or failed its checks keeps that result when it is deployed again.
     same = next((d for d in (origin.restores, latest) if d and d.content == content), None)
     same = None if origin.awaits_checks else same or origin.restores
+    # Nobody has found fault with a deploy whose checks were stopped, so it may come back.
+    rejected = latest if origin.cause in ("asked", "failed") else None
     deploy = Deploy(
         id=os.urandom(6).hex(),
         kind=origin.kind,
@@ -63,6 +74,8 @@ def change_of(plan: Plan, origin: Origin, *, overwrite: bool = False) -> Change:
         by=origin.by,
         git_commit=origin.git_commit,
         git_dirty=origin.git_dirty,
+        git_time=origin.git_time,
+        machine=origin.machine,
         path=origin.path,
         content=content,
         settings=dict(plan.spec.settings),
@@ -70,7 +83,9 @@ def change_of(plan: Plan, origin: Origin, *, overwrite: bool = False) -> Change:
         changed_files=len(plan.files),
         replaced_revision=plan.agent.revision if plan.agent else None,
         restores=origin.restores.id if origin.restores else None,
-        undoes=latest.content if latest and origin.kind == "rollback" else None,
+        undoes=rejected.content if rejected else None,
+        undone_parts=_undone_parts(plan) if rejected else (),
+        failed_deploy=rejected.id if rejected and origin.cause == "failed" else None,
         verification=UNVERIFIED if origin.awaits_checks else same.verification if same else None,
         checks_run=same.checks_run if same else 0,
         source=origin.source or (same.source if same else None),
@@ -88,6 +103,13 @@ def change_of(plan: Plan, origin: Origin, *, overwrite: bool = False) -> Change:
         overwrite,
         plan.unmerged,
     )
+
+
+def _undone_parts(plan: Plan) -> tuple[str, ...]:
+    """What a rollback takes away, without the outside edits, which no project would bring back."""
+    drifted = set(plan.drift.names)
+    parts = [part for name, part in plan.parts("old").items() if name not in drifted]
+    return tuple(sorted(parts)[:_MAX_UNDONE_PARTS])
 
 
 class Writer:

@@ -13,18 +13,43 @@ from dago_cli.project.findings import Findings
 from dago_cli.project.git import run_git
 from dago_cli.project.text import MAX_SETTINGS_BYTES, read_bytes
 
+FETCH_MORE = "Run `git fetch --unshallow`. In a workflow, give actions/checkout `fetch-depth: 0`."
 _AGENT_FILES = ("--", AGENT_FILE, f"*/{AGENT_FILE}")
 Ancestry = Literal["ancestor", "apart", "shallow", "unknown"]
 
 
-def ancestry(repository: Path, commit: str) -> Ancestry:
-    """Whether HEAD has the commit in its history. A `shallow` clone is too short to tell."""
-    # The commit comes from a workspace, so it must not pass for an option or a branch.
-    is_hash = re.fullmatch(r"[0-9a-f]{7,64}", commit) is not None
-    if is_hash and run_git(repository, "merge-base", "--is-ancestor", commit, "HEAD") is not None:
+def ancestry(repository: Path, commit: str, *, of: str | None = None) -> Ancestry:
+    """Whether HEAD, or the commit `of`, has the commit in its history.
+
+    A `shallow` clone is too short to tell. It is `unknown` where git names no HEAD.
+    """
+    # The commits come from a workspace, so they must not pass for an option or a branch.
+    are_hashes = all(re.fullmatch(r"[0-9a-f]{7,64}", name) for name in (commit, of or commit))
+    asked = ("merge-base", "--is-ancestor", commit, of or "HEAD")
+    if are_hashes and run_git(repository, *asked) is not None:
         return "ancestor"
-    shallow = run_git(repository, "rev-parse", "--is-shallow-repository")
-    return "unknown" if shallow is None else "shallow" if shallow.strip() == b"true" else "apart"
+    answer = run_git(repository, "rev-parse", "--is-shallow-repository", "HEAD")
+    return "unknown" if answer is None else "shallow" if answer.startswith(b"true") else "apart"
+
+
+def may_be_cut_off(repository: Path, commit: str, time: int) -> bool:
+    """Whether a commit of this time may lie behind the point where a shallow clone ends."""
+    ends = run_git(repository, "rev-list", "--max-parents=0", "HEAD") or b""
+    # The commits themselves still name the parents that the clone lacks.
+    text = run_git(repository, "cat-file", "--batch", feed=ends) or b""
+    times = re.findall(rb"^committer .* (\d+) [+-]\d+$", text, re.MULTILINE)
+    return f"\nparent {commit}\n".encode() in text or any(int(end) > time for end in times)
+
+
+def commit_time(repository: Path, commit: str) -> int:
+    """In Unix seconds, or 0 if git does not say."""
+    answer = run_git(repository, "rev-list", "-1", "--timestamp", commit)
+    return int(answer.split()[0]) if answer else 0
+
+
+def visited_commits(repository: Path) -> list[str]:
+    """Those that this checkout has been at, as far as git remembers."""
+    return (run_git(repository, "rev-list", "--walk-reflogs", "HEAD") or b"").decode().split()
 
 
 def agent_files(top: Path) -> Iterator[bytes]:

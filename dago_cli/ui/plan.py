@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from dago_cli.core.change import Drift, FileChange, ScheduleChange, SettingChange
+from dago_cli.core.errors import DagoError, OverwriteError
 from dago_cli.core.files import as_text, normalised
 from dago_cli.core.hints import suggest
 from dago_cli.core.subagents import parse_subagent, render_subagent, subagent_name
@@ -50,10 +51,15 @@ def plan_fields(plan: Plan, *, diffs: bool) -> dict[str, Any]:
         "drift": plan.drift.as_json(),
         "risks": plan.risks + plan.warnings,
         "blockers": plan.blockers,
-        "guards": [{"code": g.code, "message": g.message, "hint": g.hint} for g in plan.guards],
+        "guards": [_guard_fields(guard) for guard in (*plan.guards, *plan.undoes)],
         "notes": plan.notes,
         "tool_changes": [change.as_json() for change in plan.tool_changes],
     }
+
+
+def _guard_fields(guard: DagoError) -> dict[str, Any]:
+    passes = isinstance(guard, OverwriteError)
+    return {"code": guard.code, "message": guard.message, "hint": guard.hint, "overwrite": passes}
 
 
 def change_fields(
@@ -113,7 +119,8 @@ def show_plan(out: Output, plan: Plan, detail: Literal["brief", "names", "diffs"
     if detail != "brief":  # a deploy says these in its error, or asks
         asks = ("The environment is protected, so a deploy asks about these risks.",)
         _show_section(out, "Note", "accent", asks if plan.needs_confirmation else ())
-        _show_section(out, "Refused", "bad", [f"{g.message} {g.hint}" for g in plan.guards])
+        refusals = [f"{each.message} {each.hint}" for each in (*plan.guards, *plan.undoes)]
+        _show_section(out, "Refused", "bad", refusals)
         _show_section(out, "Blocked", "bad", plan.blockers)
         _show_section(out, "Drift", "bad", _drift_advice(plan))
 

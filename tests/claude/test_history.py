@@ -45,7 +45,7 @@ def test_a_rollback_is_one_write_of_the_old_pins(dago, service, agent, first, re
     dago("rollback", "--yes", *revision).ok()
     assert (live(agent), written(service)) == (first, [f"/agents/{agent['id']}"])
     service.requests.clear()
-    assert "rolled back" in dago("deploy").ok().stderr
+    assert "rolled back" in dago("deploy").exits(4).stderr
     assert written(service) == [f"/agents/{agent['id']}"]
     assert service.subagents(agent)["scout"]["system"] == "Two.\n"
 

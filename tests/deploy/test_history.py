@@ -79,18 +79,9 @@ def test_each_rollback_goes_further_back(dago, served, api, project, release, ne
     assert ("skills/greet/two.bin" in files, files["memories/a.md"]) == (False, b"three")
     assert "no earlier deploy" in dago("rollback", "--yes").exits(1).stderr
     assert (project / "AGENTS.md").read_text() == "three\n"
-    assert "exactly what was rolled back" in dago("deploy").ok().stderr
+    dago("deploy", "--overwrite").ok()
     dago("rollback", "--yes").ok()
     assert live(served) == "one"
-
-
-def test_what_was_deployed_again_is_no_longer_called_rolled_back(dago, served, release):
-    release("one")
-    agent_id = release("two")["agent_id"]
-    dago("rollback", "--yes").ok()
-    assert "rolled back" in dago("deploy").ok().stderr
-    served.edit(agent_id, {"AGENTS.md": "Edited.\n"})
-    assert "rolled back" not in dago("plan").ok().stderr
 
 
 @pytest.mark.parametrize("name", ["revision", "deploy_id", "listed"])

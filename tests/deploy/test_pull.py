@@ -155,13 +155,3 @@ def test_an_older_checkout_is_not_told_that_it_has_everything(dago, served, proj
     assert "Kept" not in dago("pull").ok().stdout
     write_files(project, {"AGENTS.md": "Be brief.\n"})
     assert "Kept the project's AGENTS.md" in dago("pull").ok().stdout
-
-
-def test_undoing_a_pulled_edit_is_a_risk(dago, served, project, agent_id):
-    served.edit(agent_id, {"AGENTS.md": "Theirs.\n"}, {"description": "Theirs."})
-    assert dago("plan", "--json").ok().json["risks"] == []
-    dago("pull").ok()
-    write_files(project, {"AGENTS.md": "Be brief.\n"})
-    edit_agent(project, description="Theirs, and then ours.")
-    [risk] = dago("plan", "--json").ok().json["risks"]
-    assert risk.startswith("Outside edit undone: AGENTS.md")

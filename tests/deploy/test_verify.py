@@ -12,7 +12,6 @@ def test_a_bad_prompt_is_rolled_back(dago, served, api, good):
     [agent] = served.agents
     assert agent.tree.files["AGENTS.md"] == b"Follow the policy.\n"
     assert "description" not in agent.settings
-    assert "exactly what was rolled back" in dago("plan", "--check").exits(3).stderr
 
 
 def test_a_first_deploy_has_nothing_to_restore(dago, good):

@@ -79,7 +79,7 @@ def test_deploy_change_roll_back_and_remove(timed):
     assert timed("schedules", "list").ok().stdout.startswith("morning digest\t0 9 * * 1-5 UTC\t")
     timed("rollback", "--yes").ok()
     assert timed.holds(DIGEST)
-    assert "exactly what was rolled back" in timed("plan").ok().stderr
+    assert "what was rolled back" in timed("deploy").exits(4).stderr
     write_files(timed.root, {"schedules.toml": None})
     timed("deploy").ok()
     assert timed.holds()

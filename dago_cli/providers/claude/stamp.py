@@ -46,7 +46,7 @@ class Stamp:
 
     def metadata(self) -> dict[str, str | None]:
         """What does not fit is cut, the least useful first. No digest is longer than 64."""
-        brief = replace(self, deploy=replace(self.deploy, changed_settings=()))
+        brief = replace(self, deploy=replace(self.deploy, changed_settings=(), undone_parts=()))
         barest = replace(brief, unmerged=self.unmerged and _ALL)
         choices = [(self, 200), (brief, 200), (barest, 200), (barest, 120), (barest, 64)]
         texts = (stamp._text(longest) for stamp, longest in choices)

@@ -1,0 +1,127 @@
+"""Refusing a deploy that would undo someone else's deploy, or a rollback."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from dago_cli.core.deploys import Deploy, from_live
+from dago_cli.core.errors import OverwriteError
+from dago_cli.core.hints import suggest
+from dago_cli.core.words import first_few
+from dago_cli.deploy.machine import is_runner, machine_id
+from dago_cli.deploy.plan import Plan
+from dago_cli.deploy.site import Site
+from dago_cli.project import ancestry
+from dago_cli.project.ancestry import FETCH_MORE
+
+
+def behind(site: Site, deploys: Sequence[Deploy]) -> OverwriteError | None:
+    """The refusal for a checkout that lacks a live commit which another machine deployed."""
+    repository = site.ref.repository
+    if repository is None:
+        return None
+    own: Deploy | None = None
+    for deploy in _lineage(deploys):
+        commit = deploy.git_commit
+        if commit is None:
+            return None
+        found = ancestry.ancestry(repository, commit)
+        if found in ("ancestor", "unknown"):
+            return None
+        if _is_own(site, repository, deploy):
+            own = own or deploy  # it may go, but not the work of others that it was built on
+        elif own and ancestry.ancestry(repository, commit, of=own.git_commit) == "apart":
+            return None  # this machine has overwritten that deploy already
+        elif found == "shallow" and _may_hide(repository, deploy):
+            return None
+        else:
+            return _behind_error(deploy, commit, shallow=found == "shallow")
+    return None
+
+
+def _lineage(deploys: Sequence[Deploy]) -> Iterator[Deploy]:
+    """The live deploy, the one that it replaced, and so on. An adoption replaces nothing."""
+    while deploys := from_live(deploys):
+        if deploys[0].kind != "adopt":
+            yield deploys[0]
+        deploys = deploys[1:]
+
+
+def _is_own(site: Site, repository: Path, deploy: Deploy) -> bool:
+    if deploy.machine:
+        return deploy.machine == machine_id()
+    # With no machine in the record, this folder must have been at the commit, and deployed then.
+    last = site.pins.pin.last_deployed_at
+    if is_runner() or not last or last < deploy.time.isoformat(timespec="seconds"):
+        return False
+    return deploy.git_commit in ancestry.visited_commits(repository)
+
+
+def _may_hide(repository: Path, deploy: Deploy) -> bool:
+    # A commit is made before it is deployed, so the later time errs on the safe side.
+    committed = deploy.git_time or int(deploy.time.timestamp())
+    return ancestry.may_be_cut_off(repository, deploy.git_commit or "", committed)
+
+
+def _behind_error(deploy: Deploy, commit: str, *, shallow: bool) -> OverwriteError:
+    more = f" This clone is shallow, so dago compared commit times. {FETCH_MORE}" if shallow else ""
+    return OverwriteError(
+        f"This would undo the deploy made {_made(deploy)}. It came from commit {commit[:7]}, "
+        "which this checkout does not have in its history.",
+        hint=f"Pull or merge that commit first, or add `--overwrite` to replace it.{more}",
+        code="behind_live",
+    )
+
+
+def rolled_back(plan: Plan, *, verify: bool) -> OverwriteError | None:
+    """The refusal for content that a rollback took away.
+
+    What was taken away for failing its checks may be deployed in order to be checked again.
+    """
+    rollback = _reversed_rollback(plan)
+    if rollback is None or (rollback.failed_deploy and verify):
+        return None
+    names = [*(c.key for c in plan.settings), *(c.path for c in plan.files)]
+    changed = first_few([*names, *(c.label for c in plan.schedules)])
+    if rollback.failed_deploy:
+        return OverwriteError(
+            f"This brings back what failed its checks and was rolled back on "
+            f"{_utc(rollback.time)}. It changes {changed}.",
+            hint=f"Mend it, check it again with `{suggest('deploy --verify')}`, "
+            "or add `--overwrite` to deploy it all the same.",
+            code="failed_before",
+        )
+    return OverwriteError(
+        f"This brings back what was rolled back {_made(rollback)}. It changes {changed}.",
+        hint="Revert or mend it in the project, or add `--overwrite` to deploy it all the same.",
+        code="rolled_back",
+    )
+
+
+def _reversed_rollback(plan: Plan) -> Deploy | None:
+    """The rollback that took this very content away, unless that has been deployed since.
+
+    Until a later deploy stays live, reversing all its changes counts too, whatever else is new.
+    """
+    content, written = plan.spec.digest, set(plan.parts("new").values())
+    undone, moved_on = set(), False
+    for deploy in plan.agent.deploys if plan.agent else ():
+        if deploy.content == content:
+            return None
+        if deploy.undoes == content:
+            return deploy
+        if deploy.undone_parts and not moved_on and written.issuperset(deploy.undone_parts):
+            return deploy
+        undone.add(deploy.undoes)
+        moved_on = moved_on or (deploy.kind == "deploy" and deploy.content not in undone)
+    return None
+
+
+def _made(deploy: Deploy) -> str:
+    return f"on {_utc(deploy.time)}" + (f" by {deploy.by}" if deploy.by else "")
+
+
+def _utc(time: datetime) -> str:
+    return f"{time:%Y-%m-%d at %H:%M} UTC"

@@ -19,19 +19,25 @@ class Tokens:
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    cost: float | None = None  # in US dollars, if each call was priced
 
 
 def by_model(usage: Iterable[Tokens]) -> tuple[Tokens, ...]:
-    """One sum for each model, in the order in which they first appear."""
-    sums: dict[str, Tokens] = {}
+    """One sum for each model, in the order in which they first appear.
+
+    Tokens without a cost get a sum of their own, which can still be estimated.
+    """
+    sums: dict[tuple[str, bool], Tokens] = {}
     for more in usage:
-        held = sums.get(more.model, Tokens())
-        sums[more.model] = Tokens(
+        key = more.model, more.cost is None
+        held = sums.get(key, Tokens())
+        sums[key] = Tokens(
             more.model,
             held.input_tokens + more.input_tokens,
             held.output_tokens + more.output_tokens,
             held.cache_read_tokens + more.cache_read_tokens,
             held.cache_write_tokens + more.cache_write_tokens,
+            None if more.cost is None else (held.cost or 0.0) + more.cost,
         )
     return tuple(sums.values())
 

@@ -13,6 +13,7 @@ from dago_cli.core.files import Files, normalised
 from dago_cli.core.gates import AGENT, Access, tool_access, tools_path
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, server_at, shown_url
+from dago_cli.core.model_settings import PREFIX, ModelSettings
 from dago_cli.core.subagents import parse_subagent
 from dago_cli.core.target import LOCAL
 from dago_cli.core.tools import Tool, canonical_tools, is_tools_file
@@ -32,6 +33,7 @@ class Grant:
     alias: str
     name: str
     url: str = field(repr=False)
+    optional: bool = False  # a run may start while its server is down
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,7 @@ class Role:
     description: str = ""
     prompt: str
     model: str
+    model_settings: ModelSettings
     grants: tuple[Grant, ...]
     gated: frozenset[str]
     skills: str | None
@@ -79,11 +82,12 @@ def make_blueprint(spec: AgentSpec) -> Blueprint:
     agent = Role(
         prompt=_text(files.get("AGENTS.md", b"")),
         model=model,
+        model_settings=ModelSettings.read(spec.settings, PREFIX),
         grants=grants_of(access[AGENT].tools),
         gated=_gated(access[AGENT]),
         skills=_skills(files, "skills/"),
     )
-    subagents = [_subagent(files, name, model, access[name]) for name in access if name != AGENT]
+    subagents = [_subagent(files, name, agent, access[name]) for name in access if name != AGENT]
     # A tools.json can hold a token in a URL.
     readable = {
         path: content
@@ -114,14 +118,17 @@ def cannot_run(
     return WorkspaceError(message, hint=hint, code=code, status=422)
 
 
-def _subagent(files: Files, name: str, parent_model: str, access: Access) -> Role:
+def _subagent(files: Files, name: str, parent: Role, access: Access) -> Role:
     folder = f"subagents/{name}/"
     stored = parse_subagent(_text(files[f"{folder}AGENTS.md"]))
+    # What suits one model need not suit another, so the settings come only with the model.
+    inherited = {} if stored.model else parent.model_settings.as_json()
     return Role(
         name=name,
         description=stored.description,
         prompt=stored.prompt,
-        model=stored.model or parent_model,
+        model=stored.model or parent.model,
+        model_settings=ModelSettings.read(inherited | stored.model_settings.as_json()),
         grants=grants_of(access.tools),
         gated=_gated(access),
         skills=_skills(files, f"{folder}skills/"),
@@ -131,12 +138,13 @@ def _subagent(files: Files, name: str, parent_model: str, access: Access) -> Rol
 def grants_of(tools: Sequence[Tool]) -> tuple[Grant, ...]:
     """The tools under unique names, because the harness finds tools and gates by name alone."""
     listed = {tool.name for tool in tools}
+    required = {tool.key for tool in tools if not tool.optional}
     grants: dict[str, Grant] = {}
     for name, url in dict.fromkeys((tool.name, url_key(tool.url)) for tool in tools):
         numbered = (f"{name}__{number}" for number in count(2))
         aliases = chain([name], (alias for alias in numbered if alias not in listed))
         alias = next(a for a in aliases if a not in grants and a not in HARNESS_TOOLS)
-        grants[alias] = Grant(alias, name, url)
+        grants[alias] = Grant(alias, name, url, optional=(url, name) not in required)
     return tuple(grants.values())
 
 

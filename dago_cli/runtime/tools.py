@@ -19,6 +19,13 @@ from dago_cli.runtime.mcp_session import McpSession, Sessions
 from dago_cli.runtime.scope import this_run
 
 
+class Unavailable(McpTool):
+    """Stands for an optional tool whose server was down when the run began.
+
+    The model is not offered it. A call that was approved before still tries the server.
+    """
+
+
 async def define_tools(
     grants: Collection[Grant], known: Mapping[Grant, McpTool], sessions: Sessions
 ) -> dict[Grant, McpTool]:
@@ -68,6 +75,8 @@ async def _define(session: McpSession, grants: Sequence[Grant]) -> dict[Grant, M
     try:
         offered = {tool.name: tool for tool in await session.tools()}
     except WorkspaceError as error:
+        if all(grant.optional for grant in grants):
+            return {grant: Unavailable(grant.name, "Its server is down.") for grant in grants}
         hint = "Check that it runs, and that it is registered with the right headers."
         raise type(error)(error.message, hint=hint, code=error.code, status=424) from None
     if missing := sorted({grant.name for grant in grants} - offered.keys()):

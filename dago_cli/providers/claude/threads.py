@@ -8,6 +8,7 @@ from time import monotonic, sleep
 
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError
+from dago_cli.core.prices import priced
 from dago_cli.core.runs import pause_id
 from dago_cli.core.threads import (
     Entry,
@@ -166,7 +167,7 @@ def _run(session: Json, events: Sequence[Happening], now: ThreadSummary, last: b
         started_by="schedule" if session.get("deployment_id") else None,
         started_at=events[0].at,
         ended_at=None if status == "running" else events[-1].at,
-        usage=by_model(event.tokens for event in events if event.kind == kinds.STEP),
+        usage=by_model(priced(event.tokens) for event in events if event.kind == kinds.STEP),
     )
 
 

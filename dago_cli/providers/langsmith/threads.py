@@ -11,6 +11,7 @@ from time import monotonic, sleep
 from dago_cli.core.documents import Json, dig, objects, read_time
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.hints import suggest
+from dago_cli.core.prices import priced
 from dago_cli.core.runs import ToolCall, pause_id
 from dago_cli.core.threads import (
     PROMPT_LENGTH,
@@ -74,7 +75,7 @@ class FleetThreads:
         entries = [entry for message in messages for entry in entries_of(message, calls)]
         if thread.status == "failed":
             entries.append(Entry(kind="error", text=wire.error_text(document.get("error"))))
-        usage = by_model(wire.tokens_of(m) for m in messages if wire.role_of(m) == "ai")
+        usage = by_model(priced(wire.tokens_of(m)) for m in messages if wire.role_of(m) == "ai")
         status = "completed" if thread.status == "idle" else thread.status
         whole = RunRecord(id=thread_id, status=status, started_at=thread.created_at, usage=usage)
         return Transcript(thread, tuple(entries), (whole,) if messages else (), has_runs=False)

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from dago_cli.core.usage import by_model
+from dago_cli.core.prices import priced
+from dago_cli.core.usage import Tokens, by_model
 from dago_cli.providers.common import run_wire as wire
 from dago_cli.providers.common.run_stream import Frame
 from dago_cli.providers.local.journal import RunJournal
@@ -26,6 +27,8 @@ class Recorder:
         self._journal, self._run, self._tell = journal, journal.run, tell
         self._packer = Packer()
         self._speaking: str | None = None  # the id of the message whose text is coming
+        self._earlier = journal.run.usage  # of the attempts before this one
+        self._calls: dict[str, Tokens] = {}  # by the id of the reply
 
     def take(self, name: str, data: Any) -> None:
         mode, _, namespace = name.partition("|")
@@ -61,7 +64,11 @@ class Recorder:
         if piece.get("usage_metadata") and "ls_provider" in about:
             model = f"{about['ls_provider']}:{about.get('ls_model_name', '')}"
             tokens = replace(wire.tokens_of(piece), model=model)
-            self._run.usage = by_model([*self._run.usage, tokens])
+            # A call's count can come in several pieces, and its price depends on the whole.
+            reply = str(piece.get("id"))
+            so_far = replace(self._calls.get(reply, Tokens(model)), cost=None)
+            self._calls[reply] = priced(*by_model([so_far, tokens]))
+            self._run.usage = by_model([*self._earlier, *self._calls.values()])
 
     def _note(self, key: str, kind: ItemKind, content: dict[str, Any]) -> None:
         self.known.add(key)

@@ -54,32 +54,30 @@ def still_held(pulled: Pulled, agent: Observed, ours: AgentSpec) -> Pulled:
     """
     if (taken := taken_from(agent, pulled)) is None:
         return pulled
-    files, last = file_digests(ours.files), agent.baseline if agent.deploys else None
-    wanted, recorded = by_name(ours.schedules), by_name(agent.schedules)
+    last = (agent.baseline if agent.deploys else None) or State()
+    mine, wanted = file_digests(ours.files), by_name(ours.schedules)
+    recorded = by_name(agent.schedules)
 
-    def is_held(name: str, theirs: str | None, mine: str | None, deployed: str | None) -> bool:
-        is_as_before = (last and mine == deployed) or part_digest(name, mine) in taken.replaced
-        return mine == theirs or not is_as_before
+    def is_held(name: str, theirs: str | None, now: str | None, deployed: str | None) -> bool:
+        is_back = (agent.deploys and now == deployed) or part_digest(name, now) in taken.replaced
+        return now == theirs or not is_back
 
-    base = last or State()
-    held = State(
-        {
-            path: theirs
-            for path, theirs in taken.state.files.items()
-            if is_held(path, theirs, files.get(path), base.files.get(path))
-        },
-        {
-            key: theirs
-            for key, theirs in taken.state.settings.items()
-            if is_held(key, theirs, setting_digest(ours.settings, key), base.setting(key))
-        },
-    )
+    files = {
+        path: theirs
+        for path, theirs in taken.state.files.items()
+        if is_held(path, theirs, mine.get(path), last.files.get(path))
+    }
+    # A setting that only the pull brought in keeps an entry, so that its loss is noticed.
+    settings = setting_digests({}, taken.state.settings.keys() - last.settings.keys())
+    for key, theirs in taken.state.settings.items():
+        if is_held(key, theirs, setting_digest(ours.settings, key), last.setting(key)):
+            settings[key] = theirs
     schedules = {
         name: theirs
         for name, theirs in taken.schedules.items()
         if is_held(name, theirs, *(schedule_digest(name, s.get(name)) for s in (wanted, recorded)))
     }
-    return {**pulled, agent.id: taken._replace(state=held, schedules=schedules)}
+    return {**pulled, agent.id: taken._replace(state=State(files, settings), schedules=schedules)}
 
 
 def taken_from(agent: Observed, pulled: Pulled) -> Taken | None:

@@ -79,6 +79,20 @@ class Config:
     def unknown_keys(self) -> list[str]:
         return [key for key in self.entries if check_for(key) is None]
 
+    def refuse_unknown_keys(self, workspace: str | None) -> None:
+        """A misspelled key may have been meant to send this workspace's requests elsewhere."""
+        for key in self.unknown_keys:
+            if workspace:
+                is_its_own = key.startswith(key_of(workspace, ""))
+            else:
+                is_its_own = not key.startswith(("workspaces.", "update."))
+            if is_its_own:
+                known = ", ".join(WORKSPACE_KEYS if workspace else DEFAULT_KEYS)
+                raise ConfigError(
+                    f"{self.path} sets {key}, and dago has no such config key.",
+                    hint=f"Correct or remove that line. This workspace takes {known}.",
+                )
+
     def warn_of_unknown_keys(self, warn: Callable[[str], None]) -> None:
         if unknown := self.unknown_keys:
             warn(f"Ignored {', '.join(unknown)} in {self.path}: dago has no such config key.")

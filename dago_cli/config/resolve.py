@@ -77,6 +77,7 @@ class Resolver:
         if name == LOCAL:
             return Target(endpoint=LOCAL, name=LOCAL)
         config = load_config()
+        config.refuse_unknown_keys(name)
         config.warn_of_unknown_keys(warn)
         profile = self.profile(name, variables, config)
         return profile.target(find_key(profile, variables).secret)

@@ -120,14 +120,6 @@ def test_an_unknown_workspace_lists_the_known_ones(machine):
     assert "prod, claude, local" in refusal("prd").message
 
 
-def test_a_misspelt_endpoint_does_not_mean_the_hosted_api(machine):
-    machine(shell={"K": "key"}, config=f'[workspaces.prod]\nendpont = "{A}"\napi_key_env = "K"\n')
-    warnings = []
-    with pytest.raises(ConfigError, match="has no endpoint"):
-        resolve("prod", warnings)
-    assert "workspaces.prod.endpont" in warnings[0]
-
-
 def test_a_project_supplies_a_named_key_only_under_an_api_key_name(machine):
     machine(project={"TOKEN": "a", "PROD_API_KEY": "b"}, config=PROD + 'api_key_env = "TOKEN"')
     assert refusal("prod").code == "missing_key"
@@ -230,3 +222,21 @@ def test_a_key_in_the_environment_loads_nothing_slow():
     )
     env = {**os.environ, KEY: "key"}
     assert subprocess.check_output([sys.executable, "-c", script], env=env).strip() == b""
+
+
+@pytest.mark.parametrize(
+    ("config", "name"),
+    [
+        (f'endpont = "{A}"\n', None),
+        ('workspace = "local"\n', None),
+        (f'[workspaces.prod]\nurl = "{A}"\napi_key_env = "{KEY}"\n', "prod"),
+    ],
+)
+def test_a_misspelled_config_key_does_not_lead_to_the_hosted_service(machine, config, name):
+    machine(shell={KEY: "the-shell-key"}, config=config)
+    assert "no such config key" in refusal(name).message
+
+
+def test_another_workspaces_unknown_key_stops_nothing(machine):
+    machine(shell={KEY: "the-shell-key"}, config=PROD + 'colour = "red"\n')
+    assert resolve().endpoint == DEFAULT.hosted

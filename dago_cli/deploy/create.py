@@ -14,7 +14,7 @@ from dago_cli.core.change import Change
 from dago_cli.core.errors import ConflictError, OutcomeUnknownError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy import pacing
-from dago_cli.deploy.find import Found, find, review
+from dago_cli.deploy.find import Found, find, review, warn_of_namesakes
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.private import warn_of_new_private
 from dago_cli.deploy.site import Site
@@ -116,6 +116,8 @@ class Creator:
         plan, change = next((s for s in self._sent if agent.has(s[1].deploy.id)), self._sent[-1])
         self._site.agents.confirm(self._replies.get(agent.id, agent), change, self._site.warn)
         warn_of_new_private(self._site, agent)
+        # Another project of the same command may have taken the name at the same time.
+        warn_of_namesakes(self._site, agent, is_new=True)
         return Applied(plan, agent, change.deploy.id)
 
     def _look_again(self, *, pause: bool) -> None:

@@ -25,6 +25,19 @@ class Found(NamedTuple):
 
 def find(site: Site, *, thorough: bool = False, read_only: bool = False) -> Found:
     """Try agent_id or the pin, then the name, then everything. The oldest carrier wins."""
+    found = _find_listed(site, thorough=thorough, read_only=read_only)
+    if found.agent is None and site.workspace.confirm_api():
+        site.survey.look_again()
+        found = _find_listed(site, thorough=thorough, read_only=read_only)
+        if found.agent is None:
+            site.workspace.confirm_api()  # raises if those lists came from the fallback too
+    if found.agent:
+        return found
+    private = find_private(site)
+    return Found(private, (), found.pinned, unlisted=private is not None)
+
+
+def _find_listed(site: Site, *, thorough: bool, read_only: bool) -> Found:
     ref, survey = site.ref, site.survey
     known_id = ref.agent_id or site.pins.pin.agent_id
     reading = Task(lambda: site.observe(known_id))
@@ -46,11 +59,10 @@ def find(site: Site, *, thorough: bool = False, read_only: bool = False) -> Foun
         # A list that lags can show a mark that has since become another project's.
         if agent is not None and (site.identity.matches(agent.mark) or agent.mark is None):
             if not (thorough or agent is known) and _may_be_a_stray(agent):
-                return find(site, thorough=True, read_only=read_only)
+                return _find_listed(site, thorough=True, read_only=read_only)
             unlisted = not (agent.archived or any(other.id == agent.id for other in listed))
             return Found(agent, tuple(carriers[index + 1 :]), known, unlisted)
-    private = find_private(site)
-    return Found(private, (), known, unlisted=private is not None)
+    return Found(None, (), known)
 
 
 def locate(site: Site, *, thorough: bool = False) -> Observed | None:
@@ -90,13 +102,16 @@ def review(site: Site, found: Found, *, reset: bool = False) -> None:
     if found.agent is None:
         if not reset or pin.project_key == site.identity.key:
             _check_pin(site, found.pinned)
-        _warn_of_namesakes(site)
+        _warn_if_list_is_short(site)
+        warn_of_namesakes(site, None, is_new=True)
         warn_if_unchecked(site)
         if pin.agent_id and found.pinned is None and not reset:
             site.warn(f"The agent {pin.agent_id}, deployed from here, no longer exists.")
         return
     if found.agent.archived and not site.agents.capabilities.archives:
         site.warn(f"The agent {found.agent.id} is archived. Restore it in the workspace to use it.")
+    if found.agent.name != site.ref.name:
+        warn_of_namesakes(site, found.agent, is_new=False)
     if found.unlisted:
         warn_unlisted(site, found.agent)
     for other in found.others:
@@ -112,6 +127,24 @@ def warn_unlisted(site: Site, agent: AgentSummary) -> None:
         f"The workspace does not list the agent {agent.id} for this key, so another machine "
         f"would not find it and would make a second. Put its id in {id_file(site)} as agent_id."
     )
+
+
+def warn_of_namesakes(site: Site, own: AgentSummary | None, *, is_new: bool) -> None:
+    """Say which other agents have the name that a create or a rename takes."""
+    name = site.ref.name
+    listed = [agent for agent in site.survey.named(name) if agent.name == name]
+    others = [agent for agent in listed if own is None or agent.id != own.id]
+    unmarked = site.survey.with_marks([agent for agent in others if agent.mark is None])
+    for agent in [*unmarked, *(agent for agent in others if agent.mark)]:
+        if site.identity.matches(agent.mark):
+            continue  # a duplicate, which has a warning of its own
+        advice = "Change `name` in agent.json to tell the two apart."
+        if is_new and agent.mark is None:
+            adopt = suggest("adopt", agent.id)
+            advice = f"To take it over, in place of making a new one, run:\n    {adopt}"
+        elif agent.mark and agent.mark.deployment_id not in (None, site.ref.deployment_id):
+            advice += f" If it is this project's, put its id {agent.mark.deployment_id} back."
+        site.warn(f"Another agent, {agent.id}, is already named {name}. {advice}")
 
 
 def _find_reading_all(site: Site, *, thorough: bool = False) -> Found:
@@ -221,21 +254,12 @@ def _check_pin(site: Site, pinned: Observed | None) -> None:
         )
 
 
-def _warn_of_namesakes(site: Site) -> None:
-    everyone, name = site.survey.everyone(), site.ref.name
-    if not everyone.complete:
+def _warn_if_list_is_short(site: Site) -> None:
+    if not site.survey.everyone().complete:
         site.warn(
             "This workspace has more agents than it will list. If this one exists under "
             "another name, dago cannot see it: put its id in agent.json as agent_id."
         )
-    listed = {agent.id: agent for agent in [*everyone, *site.survey.named(name)]}
-    unmarked = [agent for agent in listed.values() if agent.name == name and agent.mark is None]
-    for agent in site.survey.with_marks(unmarked):
-        if agent.mark is None:
-            site.warn(
-                f"Another agent is already named {name}. To take it over, in place of "
-                f"making a new one, run:\n    {suggest('adopt', agent.id)}"
-            )
 
 
 def _some(agent: AgentSummary | None) -> list[AgentSummary]:

@@ -87,6 +87,13 @@ class Workspace(ABC):
         """Other people's, which `agents.list` leaves out. Not complete if the key may not ask."""
         return Listing()
 
+    def confirm_api(self) -> bool:
+        """Make sure that the lists came from the right API, before an agent counts as missing.
+
+        True if they must be read again. Raises RefusedError if that cannot be told.
+        """
+        return False
+
     def thread_note(self, thread_id: str) -> str | None:
         """What else a user needs in order to start such a thread without dago."""
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from dago_cli.core.agent import AgentSummary, Listing, oldest_first
@@ -26,21 +27,28 @@ def list_agents(http: Http, route: Route, *, name: str | None, archived: bool) -
     if route.api != "fleet":
         return Listing(oldest_first(_walk(http, url, query, "asc").values()))
     query["is_archived"] = "true" if archived else None
-    shared = Task(lambda: _past_the_cap(http, url, {**query, "audience": "tenant"}))
+    read_shared = partial(_shared_agents, http, url, query)
+    shared = Task(read_shared)
     try:
         own = _past_the_cap(http, url, {**query, "audience": "user"})
     except WorkspaceError:
         with suppress(WorkspaceError):
             shared.result()  # leave no request running behind the caller
         raise
+    others = shared.result()
+    if not others.complete and not others:  # forbidden, which may have passed by now
+        others = read_shared()
+    merged = {agent.id: agent for agent in (*others, *own)}
+    return Listing(oldest_first(merged.values()), complete=own.complete and others.complete)
+
+
+def _shared_agents(http: Http, url: str, query: Mapping[str, Any]) -> Listing:
     try:
-        others = shared.result()
+        return _past_the_cap(http, url, {**query, "audience": "tenant"})
     except AuthError as error:
         if error.status != 403:
             raise
-        others = Listing(complete=False)
-    merged = {agent.id: agent for agent in (*others, *own)}
-    return Listing(oldest_first(merged.values()), complete=own.complete and others.complete)
+        return Listing(complete=False)
 
 
 def list_all(http: Http, route: Route, *, name: str | None) -> Listing | None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from dago_cli.core.errors import AuthError, NotFoundError, WorkspaceError
+from dago_cli.core.errors import AuthError, NotFoundError, RefusedError, WorkspaceError
 from dago_cli.core.target import Target
 from dago_cli.http.calls import Http
 from dago_cli.http.replies import NoRouteError
@@ -39,6 +39,8 @@ class Session:
         if self._route is None and target.api != "auto":
             self._route = self._candidates[0]
         self._proven = False  # whether that route has served agents in this session
+        self._returned_to_fleet = False  # from the older API, so some lists may lack agents
+        self._fleet_is_absent = False
 
     @property
     def route(self) -> Route:
@@ -121,6 +123,26 @@ class Session:
         self._settle(route)
         return result
 
+    def confirm_api(self) -> bool:
+        """Ask Fleet again after a fallback, because the older API lists only the key's own agents.
+
+        True if the session has gone back to Fleet. Only a missing route confirms the fallback.
+        """
+        with self._lock:
+            if self.target.api != "auto" or self.api == "fleet" or self._fleet_is_absent:
+                return self._returned_to_fleet
+            if self._returned_to_fleet:  # and was turned away once more
+                raise _unconfirmed_fallback()
+            try:
+                fleet = self._probe(Route(self.route.root, "fleet"))
+            except (NoRouteError, NotFoundError):
+                self._fleet_is_absent = True
+            except AuthError as error:
+                raise _unconfirmed_fallback() from error
+            else:
+                self._settle(fleet, found=True)
+            return self._returned_to_fleet
+
     def close(self) -> None:
         self.http.close()
 
@@ -186,6 +208,8 @@ class Session:
     def _settle(self, route: Route, *, found: bool = False) -> None:
         with self._lock:
             if self._route is None or (found and self._route != route):
+                was_fallback = self._route is not None and self._route.api != "fleet"
+                self._returned_to_fleet |= was_fallback and route.api == "fleet"
                 self._route = route
                 if self._note:
                     remember(self._note, route)
@@ -194,3 +218,12 @@ class Session:
     def _turned_away(self, error: WorkspaceError) -> bool:
         forbidden = error.status == 403 and self.target.api == "auto"
         return forbidden or isinstance(error, NoRouteError | NotFoundError)
+
+
+def _unconfirmed_fallback() -> RefusedError:
+    return RefusedError(
+        "Fleet turned this key away, and the older API lists only the key's own agents. "
+        "So dago cannot tell whether this agent exists, and creates none.",
+        hint="Try again. If the key is not meant to use Fleet, set DAGO_API=deepagents.",
+        code="fleet_forbidden",
+    )

@@ -77,6 +77,9 @@ class RemoteWorkspace(Workspace):
             (summarise(a) for a in private if not a.raw.get("is_owner")), listed.complete
         )
 
+    def confirm_api(self) -> bool:
+        return self.session.confirm_api()
+
     @property
     def threads(self) -> Threads:
         from dago_cli.providers.langsmith.threads import FleetThreads

@@ -25,7 +25,8 @@ def command(
     """Give a project an id, and bind it to an agent that already exists.
 
     AGENT is an id or a unique name. Without it, dago takes the agent that agent_id or a
-    deepagents-cli pin names, and with none of those it only writes the id.
+    deepagents-cli pin names, and with none of those it only writes the id. A project that has lost
+    its id is offered the old one.
     """
     adopted = run_adopt(app, app.project(folder, env), agent, workspace, yes=yes)
     app.out.data(
@@ -50,15 +51,26 @@ def run_adopt(
         name = one_line(plan.agent.name)
         prompts.confirm(f"Bind this project to {name} ({plan.agent.id})?", yes=yes)
 
+    def take_back(old: str) -> bool:
+        question = (
+            f"This project had the id {one_line(old)}. Any other id makes a new agent, "
+            "without the threads and memory of the old one. Put that id back?"
+        )
+        if prompts.can_ask() and not yes:
+            return prompts.agrees(question)
+        return prompts.confirm(question, yes=yes)
+
     adopted = adopt(
         project,
         agent,
         lambda: app.workspace(workspace, project),
         confirm=confirm,
+        take_back=take_back,
         warn=app.out.warn,
     )
     if adopted.id_written:
-        app.out.line(f"Wrote the id {adopted.deployment_id} to agent.json. Commit that file.")
+        written = one_line(adopted.deployment_id)
+        app.out.line(f"Wrote the id {written} to agent.json. Commit that file.")
     if adopted.agent:
         state = "Bound" if adopted.bound else "Nothing to change: already bound"
         app.out.line(one_line(f"{state} to {adopted.agent.name} ({adopted.agent.id})."))

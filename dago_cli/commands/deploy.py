@@ -18,11 +18,12 @@ from dago_cli.core.tools import is_tools_file
 from dago_cli.core.urls import hide_url_secrets
 from dago_cli.core.vendors import DEFAULT
 from dago_cli.deploy.flow import Options
+from dago_cli.deploy.lost_id import missing_id
 from dago_cli.deploy.opening import Opener
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.run import deploy
 from dago_cli.deploy.saved import SavedPlan, SavedPlans, read_saved_plan
-from dago_cli.deploy.site import env_is_missing, missing_id
+from dago_cli.deploy.site import env_is_missing
 from dago_cli.project.model import Project
 from dago_cli.providers.table import provider_named
 from dago_cli.ui import prompts
@@ -150,9 +151,9 @@ def _print_request(app: App, project: Project, workspace: str | None) -> None:
 def _with_id(app: App, project: Project, workspace: str | None) -> Project:
     from dago_cli.commands.adopt import run_adopt
 
-    question = f"This project has no dago_deployment_id yet. Run `{suggest('adopt')}` to add one?"
+    question = f"This project has no dago_deployment_id. Run `{suggest('adopt')}` to add one?"
     if not (prompts.can_ask() and prompts.agrees(question)):
-        raise missing_id()
+        raise missing_id(project)
     return replace(project, deployment_id=run_adopt(app, project, None, workspace).deployment_id)
 
 

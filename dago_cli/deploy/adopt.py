@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.errors import RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy.find import all_carriers, warn_unlisted
-from dago_cli.deploy.pins import PinFile, all_pins
+from dago_cli.deploy.lost_id import committed_id, unless_taken
+from dago_cli.deploy.pins import Pin, PinFile, all_pins
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.preview import plan_for, refuse_copies
 from dago_cli.deploy.pull import plan_merge
@@ -39,25 +40,51 @@ def adopt(
     open_workspace: Callable[[], Workspace],
     *,
     confirm: Callable[[Plan], None],
+    take_back: Callable[[str], bool],
     warn: Warn,
 ) -> Adopted:
-    """`confirm` sees what the next deploy would change, and raises to leave all as it is."""
+    """Give the project an id if it has none, and bind it to the agent that is wanted or pinned.
+
+    `confirm` sees what the next deploy would change, and raises to leave all as it is.
+    `take_back` is offered the id that the project has lost, and says whether to use it again.
+    """
     if refusal := env_is_missing(project):
         raise refusal
     on_disk = Seen(project.root, ["agent.json"])
-    is_new = project.deployment_id is None
-    deployment_id = project.deployment_id or new_deployment_id()
-    adopted = Adopted(deployment_id, is_new)
+    pins = [pin for _, pin in all_pins() if pin and pin.project_root == str(project.root)]
     # With no agent in sight this needs neither a key nor the network.
-    pinned_here = any(pin and pin.project_root == str(project.root) for _, pin in all_pins())
-    if wanted or project.agent_id or pinned_here:
-        workspace = open_workspace()
-        if agent := _choose(project, wanted, workspace, warn):
-            site = Site(replace(project, deployment_id=deployment_id), workspace, warn)
-            return _bind(site, adopted, agent, confirm, on_disk)
+    workspace = open_workspace() if wanted or project.agent_id or pins else None
+    agent = _choose(project, wanted, workspace, warn) if workspace else None
+    deployment_id, is_new = project.deployment_id, project.deployment_id is None
+    if deployment_id is None:
+        lost = _lost_id(project, agent, workspace, pins)
+        deployment_id = lost if lost and take_back(lost) else new_deployment_id()
+    adopted = Adopted(deployment_id, is_new)
+    if workspace and agent:
+        site = Site(replace(project, deployment_id=deployment_id), workspace, warn)
+        return _bind(site, adopted, agent, confirm, on_disk)
     if is_new:
         set_deployment_id(on_disk, deployment_id)
     return adopted
+
+
+def _lost_id(
+    project: Project, chosen: Observed | None, workspace: Workspace | None, pins: Sequence[Pin]
+) -> str | None:
+    """The id that git, or an agent deployed from this folder, has for the project.
+
+    Choosing an agent that does not carry it is a wish for a new id.
+    """
+    lost = committed_id(project)
+    if lost is None and workspace:
+        here = (pin for pin in pins if pin.endpoint == workspace.target.endpoint)
+        pinned = (Survey(workspace).observe(pin.agent_id) for pin in here if pin.project_key)
+        lost = unless_taken(project, map(_id_of, pinned))
+    return lost if chosen is None or _id_of(chosen) == lost else None
+
+
+def _id_of(agent: Observed | None) -> str | None:
+    return agent.mark.deployment_id if agent and agent.mark else None
 
 
 def _choose(
@@ -71,7 +98,7 @@ def _choose(
         return agents.observe(project.agent_id)
     pin = PinFile(project, workspace.target, warn).pin
     if pin.project_key and project.deployment_id is None:
-        return None  # the id was removed on purpose, to get a new one
+        return None  # the project has lost its id, and that alone leads to the agent again
     agent = Survey(workspace).observe(pin.agent_id)
     if pin.agent_id and agent is None:
         warn(f"The agent {pin.agent_id}, deployed from here, no longer exists.")
@@ -91,9 +118,9 @@ def _bind(
         warn_unlisted(site, agent)
     if needed:
         confirm(plan_for(site, project.spec, agent))
-        # The id goes first: an agent that carried an id which no project has would be lost.
-        if adopted.id_written:
-            set_deployment_id(on_disk, adopted.deployment_id)
+    # The id goes first: an agent that carried an id which no project has would be lost.
+    if adopted.id_written:
+        set_deployment_id(on_disk, adopted.deployment_id)
     # So does the pin: if the mark never arrives, it stops a deploy from making a second agent.
     if needed or site.pins.pin.agent_id != agent.id:
         pin = site.pins.blank._replace(agent_id=agent.id, revision=agent.revision)
@@ -146,9 +173,10 @@ def _require_free(site: Site, agent: Observed) -> None:
         site.warn(f"{problem}, unless it is a copy. Adopting it takes it from that project.")
         return
     pull = suggest("pull", agent.id, folder="NEW_FOLDER", env=None)
-    raise RefusedError(
-        f"{problem}.", hint=f"To work on that project here, run `{pull}`.", code="bound_elsewhere"
-    )
+    hint = f"To work on that project here, run `{pull}`."
+    if (theirs := _id_of(agent)) not in (None, site.identity.deployment_id):
+        hint += f" If this is that project, set extras.dago_deployment_id to {theirs} again."
+    raise RefusedError(f"{problem}.", hint=hint, code="bound_elsewhere")
 
 
 def _require_unbound(site: Site, agent: Observed, *, has_new_id: bool) -> None:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import invocation, suggest
+from dago_cli.deploy.lost_id import committed_id
 from dago_cli.deploy.opening import Opener
 from dago_cli.deploy.site import Site
 from dago_cli.project.model import Project
@@ -23,13 +24,18 @@ OnEnd = Callable[[str], None]  # told the name of each project that is done
 
 
 def require_ids(projects: Sequence[Project]) -> None:
-    if lacking := [shown_path(p.root) for p in projects if p.deployment_id is None]:
+    if lacking := [_with_old_id(p) for p in projects if p.deployment_id is None]:
         raise DagoError(
             f"These projects have no extras.dago_deployment_id: {', '.join(lacking)}.",
             hint=f"Run `{suggest('adopt --dir DIR', folder=None)}` for each, "
             "and commit its agent.json.",
             code="no_deployment_id",
         )
+
+
+def _with_old_id(project: Project) -> str:
+    old = committed_id(project)
+    return shown_path(project.root) + (f" (an earlier commit has {old})" if old else "")
 
 
 def open_sites(projects: Sequence[Project], opener: Opener, warn: Warn) -> list[Site]:

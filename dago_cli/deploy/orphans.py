@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dago_cli.core.agent import AgentSummary, Observed
 from dago_cli.core.deploys import Deploy
 from dago_cli.core.errors import DagoError
+from dago_cli.core.hints import suggest
 from dago_cli.deploy.guards import FETCH_MORE
 from dago_cli.deploy.plan import drift_of
 from dago_cli.deploy.survey import Survey
 from dago_cli.project import ancestry
-from dago_cli.project.discover import find_projects, id_in
+from dago_cli.project.discover import find_projects
 from dago_cli.project.environments import overlay_names
+from dago_cli.project.load import load_ref
 from dago_cli.project.model import Policy, ProjectRef
-from dago_cli.system.tasks import each
+from dago_cli.system.tasks import attempt, each
 from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
 
@@ -75,7 +78,7 @@ def find_orphans(home: ProjectRef, surveys: Sequence[Survey], warn: Warn) -> Orp
     policy = home.policy
     if policy.repository is None or policy.folder is None:
         return Orphans()
-    texts = b"\n".join(ancestry.agent_files(policy.folder))
+    texts = b"\n".join(content for _, content in ancestry.agent_files(policy.folder))
     declared, found = declared_environments(policy), {}
     for survey in surveys:
         strays = [
@@ -90,9 +93,10 @@ def find_orphans(home: ProjectRef, surveys: Sequence[Survey], warn: Warn) -> Orp
             )
         ]
         for agent in filter(None, each(survey.observe, strays)):
-            orphan = Orphan(agent, survey.workspace)
-            found[agent.id] = orphan._replace(doubt=_doubt(orphan, home))
-    orphans = sorted(found.values(), key=lambda orphan: orphan.label)
+            found[agent.id] = Orphan(agent, survey.workspace)
+    folders = _project_folders(home, found.values())
+    judged = (o._replace(doubt=_doubt(o, home, folders.get(o.agent.id))) for o in found.values())
+    orphans = sorted(judged, key=lambda orphan: orphan.label)
     mentioned = [orphan for orphan in orphans if orphan.doubt]
     for orphan in mentioned:
         said = f"{orphan.label} has no project here, and is kept. {orphan.doubt}"
@@ -131,18 +135,37 @@ def declared_environments(policy: Policy) -> set[str | None]:
     return {None, *policy.environments, *overlays}
 
 
-def _without_id(repository: Path) -> set[str]:
-    lacking = (root for root in find_projects(repository) if id_in(root) is None)
-    return {root.relative_to(repository.resolve()).as_posix() for root in lacking}
+def _project_folders(home: ProjectRef, orphans: Collection[Orphan]) -> dict[str, str]:
+    """By agent id, the folder of each project that seems only to have lost its id, as in a merge.
+
+    An agent's name tells where its last deploy's path cannot: after a move, or outside git.
+    """
+    top = home.repository or home.policy.folder
+    if not (orphans and top):
+        return {}
+    paths = {file.parent.relative_to(top).as_posix() for file, _ in ancestry.agent_files(top)}
+    refs = (attempt(partial(load_ref, root, env=home.env)) for root in find_projects(top))
+    by_name = {ref.name: ref.root for ref in refs if not isinstance(ref, DagoError)}
+    folders = {}
+    for orphan in orphans:
+        agent, deploy = orphan.agent, orphan.last_deploy
+        if deploy and deploy.path and deploy.path in paths:
+            folders[agent.id] = deploy.path
+        elif agent.name in by_name:
+            folders[agent.id] = by_name[agent.name].relative_to(top).as_posix()
+    return folders
 
 
-def _doubt(orphan: Orphan, home: ProjectRef) -> str | None:
+def _doubt(orphan: Orphan, home: ProjectRef, folder: str | None) -> str | None:
     """Why the agent may still be someone's, although this checkout has no project for it."""
     mark, deploy = orphan.agent.mark, orphan.last_deploy
     if mark and mark.environment != home.env:
         return f"Its environment, {mark.environment}, is no longer declared."
-    if deploy and home.repository and deploy.path in _without_id(home.repository):
-        return f"{deploy.path} still holds a project, whose agent.json gives no id."
+    if mark and folder:
+        return (
+            f"{folder} still holds a project, without this agent's id. Put {mark.deployment_id} "
+            f"back in its agent.json, or run `{suggest('agents delete', orphan.agent.id)}`."
+        )
     commit = deploy.git_commit if deploy else None
     if home.repository is None and commit is None:
         return None

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from urllib.parse import quote
 
 from dago_cli.config.paths import data_dir
-from dago_cli.core.errors import DagoError, DriftError, RefusedError
+from dago_cli.core.errors import DagoError, DriftError, RefusedError, UnsupportedError
 from dago_cli.core.files import digest_json
 from dago_cli.core.hints import suggest
 from dago_cli.deploy.orphans import Orphan, Pruned, declared_environments, find_orphans
@@ -20,8 +22,12 @@ from dago_cli.ops.threads import retire_agent
 from dago_cli.project import ancestry
 from dago_cli.project.edits import editing
 from dago_cli.project.model import ProjectRef
-from dago_cli.system.tasks import attempt
+from dago_cli.project.paths import check_collisions, check_inside, check_portable
+from dago_cli.system.disk import write_atomic
+from dago_cli.system.tasks import attempt, each
 from dago_cli.workspace.agents import Warn
+
+_UNPORTABLE = re.compile(r'[<>:"|?*\\%]')
 
 
 class Pruning:
@@ -84,28 +90,48 @@ def _check(orphan: Orphan, home: ProjectRef) -> None:
 
 
 def _prune(orphan: Orphan, home: ProjectRef) -> Path:
-    """Save the agent as a project, then retire it. Returns where it was saved."""
+    """Save the agent as a project, with its memory, then retire it. Returns where it was saved."""
     agent = orphan.workspace.agents.observe(orphan.agent.id)
     _check(orphan._replace(agent=agent), home)
     if agent.latest_id != orphan.agent.latest_id:
         raise RefusedError(f"Someone has just deployed {orphan.label}.", code="overtaken")
+    memory = _read_memory(orphan)
     # An id is the server's text, so it does not become part of a path.
     name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{digest_json(agent.id)[:8]}"
     folder = data_dir() / "pruned" / name
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with editing(folder, f"prune {agent.id}") as editor:
         save_as_project(editor, agent)
+    for path, content in memory.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        write_atomic(folder / path, content, private=True)
     retire_agent(orphan.workspace, agent.id, lambda message: None)
     return folder
+
+
+def _read_memory(orphan: Orphan) -> dict[str, bytes]:
+    """The agent's memory, by its paths in the saved folder. Raises if one cannot be written."""
+    try:
+        memory = orphan.workspace.memory
+    except UnsupportedError:
+        return {}
+    paths = [file.path for file in memory.list(orphan.agent.id)]
+    # An agent often puts a time in a file's name, and Windows has no room for the colons.
+    saved = ["memory/" + _UNPORTABLE.sub(lambda m: quote(m[0]), p.lstrip("/")) for p in paths]
+    for path in saved:
+        check_inside(path)
+        check_portable(path)
+    check_collisions((), saved)
+    return dict(zip(saved, each(partial(memory.read, orphan.agent.id), paths), strict=True))
 
 
 def _question(orphans: Sequence[Orphan]) -> str:
     lines = []
     for orphan in orphans:
         rules = orphan.workspace.agents.capabilities
-        threads = "threads, " if rules.deletes_threads else ""
-        deleted = f"is deleted with its {threads}memories and history"
+        threads = "threads and " if rules.deletes_threads else ""
+        deleted = f"is deleted with its {threads}history"
         fate = "is archived for good, and its schedules end" if rules.archives else deleted
         lines.append(f"  {orphan.label} {fate}.")
-    saved = "Only the files and settings that dago manages are saved first."
+    saved = "Only files, settings and memory are saved first."
     return "\n".join(["Pruning cannot be undone:", *lines, f"{saved} Go on?"])

@@ -10,6 +10,7 @@ from dago_cli.core.errors import DagoError, RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
 from dago_cli.core.target import Target
+from dago_cli.deploy.lost_id import missing_id
 from dago_cli.deploy.pins import PinFile
 from dago_cli.deploy.pulled import Pulled, read_pulled
 from dago_cli.deploy.survey import Survey
@@ -117,7 +118,7 @@ def health_of(asked: Task[Health | None], warn: Warn) -> Health | None:
 
 def identify(ref: ProjectRef, target: Target) -> Identity:
     if ref.deployment_id is None:
-        raise missing_id()
+        raise missing_id(ref)
     guard_workspace(ref, target)
     place = (target.endpoint, target.workspace_id)
     return Identity(ref.deployment_id, ref.env, *place, ref.policy.repository)
@@ -131,15 +132,6 @@ def env_is_missing(ref: ProjectRef) -> RefusedError | None:
         "dago.toml sets require_env, and no environment was named.",
         hint=f"Add --env NAME{f', one of: {declared}' if declared else ''}.",
         code="env_required",
-    )
-
-
-def missing_id() -> DagoError:
-    return DagoError(
-        "agent.json has no extras.dago_deployment_id, which is how dago finds its agent.",
-        hint=f"Run `{suggest('adopt')}` to add one, "
-        f"or `{suggest('adopt AGENT')}` to take over an agent too.",
-        code="no_deployment_id",
     )
 
 

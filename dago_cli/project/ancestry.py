@@ -52,7 +52,7 @@ def visited_commits(repository: Path) -> list[str]:
     return (run_git(repository, "rev-list", "--walk-reflogs", "HEAD") or b"").decode().split()
 
 
-def agent_files(top: Path) -> Iterator[bytes]:
+def agent_files(top: Path) -> Iterator[tuple[Path, bytes]]:
     """Every agent.json below `top`: broken, hidden or outside a sparse checkout too."""
     listing = run_git(top, "ls-files", "-z", "-t", "--cached", "--others", *_AGENT_FILES)
     if listing is None:
@@ -61,9 +61,10 @@ def agent_files(top: Path) -> Iterator[bytes]:
         entries = [(line[:1], top / os.fsdecode(line[2:])) for line in listing.split(b"\0")[:-1]]
     for tag, path in entries:
         if tag == b"S":
-            yield run_git(top, "cat-file", "blob", f":{path.relative_to(top).as_posix()}") or b""
+            name = path.relative_to(top).as_posix()
+            yield path, run_git(top, "cat-file", "blob", f":./{name}") or b""
         elif path.is_file():
-            yield read_bytes(AGENT_FILE, path, MAX_SETTINGS_BYTES, Findings()) or b""
+            yield path, read_bytes(AGENT_FILE, path, MAX_SETTINGS_BYTES, Findings()) or b""
 
 
 def is_in_head(repository: Path, deployment_id: str) -> bool:

@@ -98,7 +98,6 @@ def workflow_file(folder: Path, vendor_of: VendorOf, *, every: bool, force: bool
         inside,
         stages or [Stage(vendor_of(None))],
         every=every,
-        prune=every and policy.repository is not None,
     ).encode()
     old = _existing(top / path).replace(b"\r\n", b"\n")
     if old and old != content and not force:

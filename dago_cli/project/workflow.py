@@ -24,7 +24,7 @@ _JOB = """
 {comments}    steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
-          fetch-depth: 0 # guards and pruning look for the live commit in the history
+          fetch-depth: 0 # dago looks for the live commit in the history
           persist-credentials: false
 """
 _COMMENTS = "      pull-requests: write # to post the plan as a comment\n"
@@ -63,21 +63,17 @@ def deployed_environments(policy: Policy) -> list[Environment]:
     return [declared.get(name, Environment(name)) for name in order.static_order()]
 
 
-def workflow_text(
-    head: str, folder: str, stages: Sequence[Stage], *, every: bool, prune: bool
-) -> str:
+def workflow_text(head: str, folder: str, stages: Sequence[Stage], *, every: bool) -> str:
     """`head` is the template of all that comes before the jobs."""
     where = {"dir": json.dumps(folder, ensure_ascii=False)} | ({"all": "true"} if every else {})
-    inputs = {stage: where | _inputs(stage, stages) for stage in stages}
-    plans = [{"command": "plan"} | given for given in inputs.values()]
+    inputs = [where | _inputs(stage, stages) for stage in stages]
+    plans = [{"command": "plan"} | given for given in inputs]
     reviewing = "github.event_name == 'pull_request' || github.event_name == 'merge_group'"
     jobs = [_job("plan", "Plan", reviewing, plans, comments=True)]
-    for stage, given in inputs.items():
+    for stage, given in zip(stages, inputs, strict=True):
         step = {"command": "deploy"} | given
         if stage.env and any(later.after == stage.env for later in stages):
             step["verify"] = "true"
-        if prune:
-            step["prune"] = "true # retires the agents whose folder is gone, with their threads"
         name = f"Deploy to {stage.env}" if stage.env else "Deploy"
         needs = stage.after and _deploy_id(stage.after)
         jobs.append(_job(_deploy_id(stage.env), name, "github.event_name == 'push'", [step], needs))

@@ -47,7 +47,7 @@ def test_a_removed_project_is_an_orphan_until_it_is_pruned(dago, served, api, re
     assert plan(dago) == (3, ["bee"], [])
     assert "bee\torphaned" in dago("status", "--all").ok().stdout
     dago("deploy", "--all").ok()
-    assert "memories and history" in dago("deploy", "--all", "--prune").exits(4).stderr
+    assert "memory are saved" in dago("deploy", "--all", "--prune").exits(4).stderr
     [pruned] = dago("deploy", "--all", "--prune", "--yes", "--json").ok().json["pruned"]
     assert (live(served), plan(dago)) == (["ant", "stranger"], (0, [], []))
     assert dago("deploy", "--dir", pruned["saved_to"], "--json").ok().json["name"] == "bee"

@@ -37,7 +37,7 @@ def test_each_environment_waits_for_the_one_that_it_comes_after(workflow):
         ("deploy-eu-live", "deploy-no"),
     ]
     (middle,), (last,) = steps(jobs["deploy-no"]), steps(jobs["deploy-eu-live"])
-    assert (middle["verify"], middle["prune"], "verify" in last) == ("true", "true", False)
+    assert (middle["verify"], "prune" in middle, "verify" in last) == ("true", False, False)
     assert last["after-api-key"] == middle["api-key"] == "${{ secrets.DAGO_NO_API_KEY }}"
     assert (last["provider"], last["after-provider"]) == ("claude", "langsmith")
     assert [step["env"] for step in steps(jobs["plan"])] == ["qa", "no", "eu-live"]
@@ -47,7 +47,6 @@ def test_each_environment_waits_for_the_one_that_it_comes_after(workflow):
 def test_a_repository_that_demands_an_environment_gets_one(workflow):
     jobs = workflow('require_env = true\n[env.live]\n[env.mine]\nworkspace = "local"\n')["jobs"]
     assert list(jobs) == ["plan", "deploy-live", "drift"]
-    assert "prune" not in steps(jobs["deploy-live"])[0]
 
 
 def test_a_protected_environment_is_not_left_out(workflow):

@@ -111,7 +111,14 @@ class Commands:
     def adopt(self, machine, content, agent_id):
         def work(workspace, warn):
             project = self._project(machine, content)
-            return adopt(project, agent_id, lambda: workspace, confirm=lambda plan: None, warn=warn)
+            return adopt(
+                project,
+                agent_id,
+                lambda: workspace,
+                confirm=lambda plan: None,
+                take_back=bool,
+                warn=warn,
+            )
 
         return self._run("adopt", machine, work)
 

@@ -10,6 +10,7 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.documents import dig
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import as_text, is_managed, normalised
+from dago_cli.core.subagent_tools import empty_tools_files
 from dago_cli.core.tools import Tool, canonical_tools, is_tools_file, read_tools, split_approval_key
 from dago_cli.core.urls import hide_url_secrets
 from dago_cli.project.agent_file import check_agent, settings_of
@@ -46,6 +47,9 @@ def read_export(entries: Mapping[str, bytes]) -> Export:
         for repaired, note in _repairs(path, files[path]):
             files[path] = repaired
             repairs.append(f"{path}: {note}")
+    for path, content in empty_tools_files(files).items():
+        files[path] = content
+        repairs.append(f"{path}: added an empty list, as the subagent has no tools on Fleet.")
     settings = _settings(parse_json(_CONFIG, entries[prefix + _CONFIG]))
     return Export(AgentSpec(settings, files), tuple(left_out), tuple(repairs))
 

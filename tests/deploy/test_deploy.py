@@ -93,7 +93,9 @@ def test_the_servers_own_formatting_is_no_change(dago, served, api, project):
             "tools.json": json.dumps({"interrupt_config": None, "tools": tools}, indent=4),
             "subagents/scout/AGENTS.md": "---\nmodel_id: openai:small\ndescription: Looks: far.\n"
             "---\n\nLook around.",
-            "subagents/scout/tools.json": '{"tools": [], "interrupt_config": {}}',
+            "subagents/scout/tools.json": json.dumps(
+                {"tools": tools if api == "fleet" else [], "interrupt_config": {}}
+            ),
         },
     )
     dago("plan", "--check").ok()

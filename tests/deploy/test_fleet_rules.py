@@ -60,29 +60,6 @@ def test_they_need_no_registration_and_false_is_a_risk(dago, served, project):
     assert "is not registered" in dago("plan").exits(1).stderr
 
 
-def test_the_plan_says_where_a_subagent_differs(dago, served, project):
-    write_files(project, {"tools.json": tools(**{SEND: True})})
-    assert "subagent scout has no tools" in risks(dago)
-    write_files(project, {"subagents/scout/tools.json": tools()})
-    assert "scout runs it unasked" in risks(dago)
-    for same in (tools(**{SEND: True}), {"tools": []}):
-        write_files(project, {"subagents/scout/tools.json": same})
-        assert "Fleet" not in risks(dago)
-
-
-def test_a_tool_that_a_subagent_never_inherited_is_new_to_it(dago, served, project):
-    write_files(project, {"tools.json": tools()})
-    dago("deploy", "--detach").ok()
-    write_files(project, {"subagents/scout/tools.json": tools()})
-    assert "(subagent scout), which runs without approval" in risks(dago)
-
-
-def test_the_starter_is_the_same_everywhere_once_it_has_tools(dago, served, tmp_path):
-    dago("init", "starter").ok()
-    write_files(tmp_path / "starter", {"tools.json": tools(**{SEND: True})})
-    assert "Fleet" not in risks(dago, "--dir", "starter")
-
-
 def test_a_record_of_bare_tool_names_by_their_bytes_is_no_drift(dago, served, project):
     content = b'{"tools": ["search"]}'
     write_files(project, {"tools.json": content})

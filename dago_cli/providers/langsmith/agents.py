@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.change import Lowered
+from dago_cli.core.gates import tools_path
+from dago_cli.core.subagent_tools import written_out
+from dago_cli.core.subagents import subagent_names
+from dago_cli.core.tools import read_tools
 from dago_cli.providers.langsmith import fleet
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.providers.manifest.agents import ManifestAgents
@@ -17,4 +23,29 @@ class RemoteAgents(ManifestAgents):
 
     def lower(self, spec: AgentSpec, agent: Observed | None) -> Lowered:
         lowered, session = super().lower(spec, agent), self._session
-        return fleet.lower(lowered, agent, session.target.endpoint) if session.is_fleet else lowered
+        is_fleet = session.is_fleet
+        # dago's own server reads a project's files as they are, and a rollback restores exactly.
+        if not (session.features or spec.revision):
+            written = _with_subagent_tools(lowered.spec, agent, inherits=not is_fleet)
+            lowered = lowered._replace(spec=written)
+        return fleet.lower(lowered, agent, session.target.endpoint) if is_fleet else lowered
+
+
+def _with_subagent_tools(spec: AgentSpec, agent: Observed | None, *, inherits: bool) -> AgentSpec:
+    """The spec with each subagent's tools and gates written out.
+
+    A file that the agent lacks is not added where its absence means the same: the agent's tools
+    if the API `inherits`, and otherwise none.
+    """
+    live = agent.files if agent else {}
+    files = {**spec.files, **written_out(spec.files)}
+    for name in subagent_names(spec.files):
+        path = tools_path(name)
+        if inherits:
+            is_implied = path not in spec.files and not read_tools(live.get(path))
+        else:
+            lacks_file = name in subagent_names(live) and path not in live
+            is_implied = lacks_file and not read_tools(files.get(path))
+        if is_implied:
+            files.pop(path, None)
+    return replace(spec, files=files)

@@ -10,8 +10,6 @@ from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.change import Lowered
 from dago_cli.core.fields import SCOPE
 from dago_cli.core.files import Files
-from dago_cli.core.gates import tool_access
-from dago_cli.core.subagents import subagent_name
 from dago_cli.core.tools import Tool, read_tools, tools_by_file
 from dago_cli.core.urls import hide_url_secrets, is_builtin, url_key
 
@@ -31,8 +29,7 @@ def lower(lowered: Lowered, agent: Observed | None, endpoint: str) -> Lowered:
     defaults_off = _defaults_turned_off(agent.files if agent else {}, files, endpoint)
     return lowered._replace(
         spec=_with_scope(lowered.spec, agent),
-        risks=(*lowered.risks, *defaults_off, *_ungated_subagents(files)),
-        warnings=(*lowered.warnings, *_toolless_subagents(files)),
+        risks=(*lowered.risks, *defaults_off),
     )
 
 
@@ -55,32 +52,6 @@ def _defaults_turned_off(old: Files, new: Files, endpoint: str) -> Iterator[str]
                     f"Approval removed: {_label(tool)} may ask by default, "
                     f"and `false` in {path} makes it run unasked."
                 )
-
-
-def _ungated_subagents(files: Files) -> Iterator[str]:
-    for name in _subagents(files):
-        path = f"subagents/{name}/tools.json"
-        inheriting = tool_access(files)[name].tools
-        for tool, gated in zip(read_tools(files.get(path)), inheriting, strict=False):
-            if gated.needs_approval and not tool.needs_approval:
-                yield (
-                    f"Approval bypassed: the agent asks before {_label(tool)}, but on Fleet the "
-                    f"subagent {name} runs it unasked. Gate it in {path} too."
-                )
-
-
-def _toolless_subagents(files: Files) -> Iterator[str]:
-    if read_tools(files.get("tools.json")):
-        for name in _subagents(files):
-            if (path := f"subagents/{name}/tools.json") not in files:
-                yield (
-                    f"On Fleet the subagent {name} has no tools, while locally it inherits the "
-                    f"agent's. List its tools in {path}; an empty list means none everywhere."
-                )
-
-
-def _subagents(files: Files) -> list[str]:
-    return sorted(filter(None, map(subagent_name, files)))
 
 
 def _label(tool: Tool) -> str:

@@ -10,6 +10,7 @@ from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.change import Earlier
 from dago_cli.core.deploys import Commit, Deploy, HistoryEntry, is_named
 from dago_cli.core.errors import DagoError
+from dago_cli.core.fields import Settings
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.state import file_digests
@@ -65,9 +66,7 @@ class HubHistory:
                 hint=f"Check out the earlier version in git and run `{suggest('deploy')}`.",
                 code="unknown_revision",
             )
-        return Earlier(
-            AgentSpec(deploy.settings, tree.managed, schedules=tree.schedules), deploy, tree.commit
-        )
+        return _earlier(deploy.settings, tree, deploy)
 
     def at(self, agent: Observed, revision: str) -> Earlier | None:
         """The commit's files, with the settings of the deploy in force then, or else today's."""
@@ -80,9 +79,7 @@ class HubHistory:
         known = then.latest if then else agent.latest
         settings = known.settings if known else {"name": agent.name}
         deploy = then.latest if then and is_intact(tree, then) else None
-        return Earlier(
-            AgentSpec(settings, tree.managed, schedules=tree.schedules), deploy, tree.commit
-        )
+        return _earlier(settings, tree, deploy)
 
     def _tree_of(self, agent: Observed, deploy: Deploy, hashes: list[str]) -> Snapshot | None:
         for commit in hashes:
@@ -113,6 +110,11 @@ class HubHistory:
                 if high - low > 1 and (seen[low] != seen[high] or len(commits) < _READ_ALL_BELOW)
             ]
         return seen
+
+
+def _earlier(settings: Settings, tree: Snapshot, deploy: Deploy | None) -> Earlier:
+    spec = AgentSpec(settings, tree.managed, schedules=tree.schedules, revision=tree.commit)
+    return Earlier(spec, deploy, tree.commit)
 
 
 def _without_contents(tree: Snapshot) -> _Seen:

@@ -92,10 +92,11 @@ def suggest(command: str, *values: object, **other: Unpack[Scope]) -> str:
         "-w": scope.get("workspace") or implied,
     }
     carried = [word for flag in takes if options[flag] for word in (flag, options[flag])]
-    return " ".join(["dago", *words, *(_quoted(str(word)) for word in (*values, *carried))])
+    return " ".join(["dago", *words, *(quoted(str(word)) for word in (*values, *carried))])
 
 
-def _quoted(word: str) -> str:
+def quoted(word: str) -> str:
+    """As one word for this system's shell."""
     word = word.replace("\n", "\\n").replace("\t", "\\t")  # A value must not forge a line.
     if sys.platform != "win32":
         return shlex.quote(word)

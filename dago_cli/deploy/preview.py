@@ -12,6 +12,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.tools import tools_by_file
 from dago_cli.deploy.find import locate
+from dago_cli.deploy.first_deploy import first_deploy_refusal
 from dago_cli.deploy.plan import Plan, make_plan
 from dago_cli.deploy.pulled import still_held
 from dago_cli.deploy.schedules import with_schedules
@@ -46,7 +47,11 @@ class Planner:
         removed = [change.path for change in plan.files if change.new is None]
         removed += [SCHEDULES_FILE] * any(change.new is None for change in plan.schedules)
         faults = (self._copies.result(), tools, incomplete_checkout(site.project, removed))
-        guards = [env_is_missing(site.ref), *map(self._unless_broken, self._guards(plan))]
+        guards = [
+            env_is_missing(site.ref),
+            first_deploy_refusal(site.project, plan),
+            *map(self._unless_broken, self._guards(plan)),
+        ]
         protected = bool(site.ref.environment and site.ref.environment.protected)
         for warning in plan.warnings:
             site.warn(warning)

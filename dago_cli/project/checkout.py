@@ -57,5 +57,12 @@ def is_absent_submodule(empty_folder: Path) -> bool:
     return empty_folder in index and index[empty_folder].mode == SUBMODULE_MODE
 
 
+def is_outside_sparse(missing_file: Path, repository: Path) -> bool:
+    if gitfiles.sparse_patterns(repository) is None:
+        return False
+    entry = (read_index(repository, [missing_file]) or {}).get(missing_file)
+    return entry is not None and entry.skipped
+
+
 def is_lfs_pointer(content: bytes) -> bool:
     return content.startswith(b"version https://git-lfs") and bool(re.match(_LFS_POINTER, content))

@@ -12,10 +12,10 @@ from dago_cli.core.tools import is_tools_file
 from dago_cli.project.agent_file import AGENT_FILE, check_subagent, is_subagent_name
 from dago_cli.project.checkout import is_lfs_pointer
 from dago_cli.project.findings import Findings
-from dago_cli.project.ignore import DAGOALLOW, DAGOIGNORE, Rules
+from dago_cli.project.ignore import DAGOALLOW, DAGOIGNORE, Rules, deploy_or_leave_out
 from dago_cli.project.jsonfile import read_json
 from dago_cli.project.leaks import find_leak
-from dago_cli.project.misplaced import report_category, warn_of_strays
+from dago_cli.project.misplaced import report_category
 from dago_cli.project.patterns import exact_pattern
 from dago_cli.project.skills import SKILL_FILE, check_skill
 from dago_cli.project.text import decode, read_bytes
@@ -30,7 +30,8 @@ _LARGE_FILE = 1024 * 1024
 
 SKILL_FOLDER = re.compile(r"((?:subagents/[^/]+/)?skills/[^/]+)/")
 SUBAGENT_FOLDER = re.compile(r"(subagents/[^/]+)/")
-_OWN_SETTINGS = r"---\n(?:name|description|model|model_id|model_settings|tools):"
+_SETTINGS_FRONTMATTER = r"(?s)---\n(?:name|description|model\w*|tools):.*?\n---"
+_BEHAVIOUR_KEYS = r"(?m)^(?:model\w*|tools):"
 
 
 def read_contents(tree: ProjectTree, rules: Rules, findings: Findings) -> dict[str, bytes]:
@@ -52,9 +53,9 @@ def read_contents(tree: ProjectTree, rules: Rules, findings: Findings) -> dict[s
         if file := read_json(path, files[path], findings.about(path, plain_digest(files[path]))):
             file.report(check_tools(file.value), findings)
     for path in filter(is_tools_file, tree.left_out):
-        message = f"Its tools are not deployed: the file is {tree.left_out[path].reason}."
-        findings.warn(path, message, _bring_back(path))
-    warn_of_strays(tree, findings)
+        if not (verdict := tree.left_out[path]).is_by_dagoignore:
+            message = f"Its tools would not be deployed: the file is {verdict.reason}."
+            findings.error(path, message, deploy_or_leave_out(path))
     _check_sizes(files, findings)
     return files
 
@@ -82,10 +83,7 @@ def _check_skills(tree: ProjectTree, files: dict[str, bytes], findings: Findings
     owners: dict[tuple[str, str], str] = {}
     for folder in _folders(SKILL_FOLDER, tree, [SKILL_FILE]):
         path = f"{folder}/{SKILL_FILE}"
-        if report_category(folder, tree, findings):
-            if not findings.keeps(path, None):  # what a pull brought stays on the agent
-                for left_out in [p for p in files if p.startswith(f"{folder}/")]:
-                    del files[left_out]
+        if report_category(folder, tree, findings.about(path, None)):
             continue
         _require(path, tree, findings)
         text = _text(path, files, findings)
@@ -112,10 +110,12 @@ def _render_subagents(tree: ProjectTree, files: dict[str, bytes], findings: Find
         _require(settings_path, tree, findings)
         _require(prompt_path, tree, findings)
         prompt, content = _text(prompt_path, files, findings), files.pop(settings_path, None)
-        if prompt and re.match(_OWN_SETTINGS, prompt):
-            message = "Frontmatter here is only more text for the prompt."
-            fix = f"Move `description` and `model` to {AGENT_FILE}, and remove the frontmatter."
-            findings.warn(prompt_path, message, fix, 1)
+        if head := settings_frontmatter(prompt or ""):
+            message = "Frontmatter here sets nothing: it is only more text for the prompt."
+            fix = f"Move `description` and `model` to {AGENT_FILE}, and tools to tools.json."
+            about = findings.about(prompt_path, head)
+            report = about.error if re.search(_BEHAVIOUR_KEYS, head) else about.warn
+            report(prompt_path, message, fix, 1)
         file = None if content is None else read_json(settings_path, content, findings)
         if file and file.report(check_subagent(file.value, name), findings) and prompt is not None:
             model = file.value.get("model") or file.value.get("model_id") or ""
@@ -123,6 +123,12 @@ def _render_subagents(tree: ProjectTree, files: dict[str, bytes], findings: Find
             description = file.value.get("description") or ""
             subagent = Subagent(description, model.strip(), prompt, settings)
             files[prompt_path] = render_subagent(subagent).encode()
+
+
+def settings_frontmatter(prompt: str) -> str | None:
+    """The frontmatter in which other tools keep a subagent's settings, if the prompt has it."""
+    match = re.match(_SETTINGS_FRONTMATTER, prompt)
+    return match[0] if match else None
 
 
 def _folders(shape: re.Pattern[str], tree: ProjectTree, required: Iterable[str]) -> list[str]:
@@ -143,7 +149,8 @@ def _require(path: str, tree: ProjectTree, findings: Findings) -> None:
     whole = whole if folder else ""
     if verdict := tree.left_out.get(path):
         message = f"This file is required, but it is left out: {verdict.reason}."
-        findings.error(path, message, _bring_back(path) + whole)
+        fix = f"To bring it back, add `!{exact_pattern(path)}` to {DAGOIGNORE}."
+        findings.error(path, message, fix + whole)
     elif near := [p for p in (*tree.files, *tree.left_out) if p.lower() == path.lower()]:
         findings.error(near[0], f"The file must be named {name}, in that case.", "Rename it.")
     else:
@@ -154,10 +161,6 @@ def _require(path: str, tree: ProjectTree, findings: Findings) -> None:
         }[name]
         fix = f"Create it, {content}.{whole}"
         findings.about(path, None).error(path, "This file is missing.", fix)
-
-
-def _bring_back(path: str) -> str:
-    return f"To bring it back, add `!{exact_pattern(path)}` to {DAGOIGNORE}."
 
 
 def _text(path: str, files: Mapping[str, bytes], findings: Findings) -> str | None:

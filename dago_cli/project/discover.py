@@ -49,13 +49,14 @@ def folders_by_id(repository: Path) -> dict[str, list[Path]]:
     """The folders of a repository's projects, by the id that they hold."""
     rules = Rules(repository)
     folders: dict[str, list[Path]] = {}
-    for folder in sorted(_candidates(repository)):
+    for folder in sorted(agent_folders(repository)):
         if _is_listed(folder, rules) and (identity := id_in(folder)):
             folders.setdefault(identity, []).append(folder)
     return folders
 
 
-def _candidates(repository: Path) -> set[Path]:
+def agent_folders(repository: Path) -> set[Path]:
+    """The folders that hold an agent.json, and perhaps no project."""
     # Git lists a large repository far sooner than a walk in Python.
     options = ("-z", "--cached", "--others", "--exclude-standard")
     listing = run_git(repository, "ls-files", *options, "--", AGENT_FILE, f"*/{AGENT_FILE}")

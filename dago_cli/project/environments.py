@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from dago_cli.core.urls import url_key
-from dago_cli.project import schemas
+from dago_cli.project import checkout, schemas
 from dago_cli.project.findings import Findings, Flaw, Where, closest, shortened
-from dago_cli.project.model import Environment, Policy
+from dago_cli.project.model import Environment, Policy, ProjectRef
 from dago_cli.project.overlays import is_environment_name, overlay_file
 from dago_cli.project.shapes import check_shape, newer_version
-from dago_cli.project.text import read_bytes
-from dago_cli.system.tomlfile import MAX_BYTES, TomlError, read_toml
+from dago_cli.system.tomlfile import TomlError, read_toml
 
 SHARED_FILE = "dago.toml"
 VERSION = 1
@@ -23,7 +23,7 @@ VERSION = 1
 _MAX_PLACED = 50  # finding a line takes a search of the whole file
 _MAX_CHAIN = 20
 _NAME_RULE = "Use up to 64 letters, digits, `-` and `_`."
-_OPTS_IN = re.compile(rb"^\W*(repository|require_env)\W*=", re.MULTILINE)
+_MISNAMED = re.compile(r"(?i)\.?dago\.toml(\.txt)?")
 _TEXT = {"type": "string", "pattern": schemas.NOT_BLANK}
 _URL = {"type": "string", "pattern": schemas.URL}
 _ENVIRONMENT = {
@@ -61,8 +61,11 @@ def find_environment(
         return None
     if policy is None:
         return Environment(name)
-    if name in policy.environments or overlay_file(name) in entries:
+    if overlay_file(name) in entries:
         return policy.environments.get(name, Environment(name))
+    if name in policy.environments:
+        _report_misnamed_overlay(name, entries, findings)
+        return policy.environments[name]
     declared = sorted({*policy.environments, *overlay_names(entries)})
     place = "at the repository's root" if repository else "in or above the project"
     fix = f"Create this file with {{}} in it, or add [env.{name}] to {SHARED_FILE} {place}."
@@ -74,27 +77,42 @@ def find_environment(
     return None
 
 
+def _report_misnamed_overlay(name: str, entries: Collection[str], findings: Findings) -> None:
+    """Without its overlay, an environment would get the settings of agent.json."""
+    shape = re.compile(rf"(?i)(agent[._-]{name}|{name}[._-]agent)\.json(\.txt)?")
+    for entry in filter(shape.fullmatch, entries):
+        findings.error(entry, "dago does not read this.", f"Rename it to {overlay_file(name)}.")
+
+
+def environment_names(ref: ProjectRef) -> list[str]:
+    """The environments that dago.toml or the project's overlays declare."""
+    overlays = overlay_names([file.name for file in ref.root.glob(overlay_file("*"))])
+    return list(dict.fromkeys([*ref.policy.environments, *overlays]))
+
+
+def env_hint(ref: ProjectRef) -> str:
+    declared = ", ".join(environment_names(ref))
+    return f"Add --env NAME{f', one of: {declared}' if declared else ''}."
+
+
 def overlay_names(entries: Collection[str]) -> list[str]:
     """The environments that these files declare. agent.schema.json is a saved `dago schema`."""
     names = (match[1] for e in entries if (match := re.fullmatch(r"agent\.(.+)\.json", e)))
     return sorted(name for name in names if is_environment_name(name) and name != "schema")
 
 
-def read_policy(
-    root: Path, repository: Path | None, findings: Findings, *, strict: bool = True
-) -> Policy | None:
-    """What the dago.toml that applies to a project says; None if it is broken.
-
-    Unless `strict`, a file that sets neither `repository` nor `require_env` is not read. It says
-    nothing to a command without --env, so its faults must not stop one.
-    """
-    folders = [repository] if repository else [root, *root.parents]
-    path = next((f / SHARED_FILE for f in folders if os.path.lexists(f / SHARED_FILE)), None)
+def read_policy(root: Path, repository: Path | None, findings: Findings) -> Policy | None:
+    """What the dago.toml that applies to a project says; None if it is broken or misplaced."""
+    folders = [root, *root.parents]
+    present = [f / SHARED_FILE for f in folders if os.path.lexists(f / SHARED_FILE)]
+    path = next((file for file in present if repository in (None, file.parent)), None)
+    if unread := list(_unread_files(root, repository, present, path)):
+        for file, message, fix in unread:
+            findings.error(_label(file, root), message, fix)
+        return None
     if path is None:
         return Policy()
-    if not (strict or _OPTS_IN.search(read_bytes(SHARED_FILE, path, MAX_BYTES, Findings()) or b"")):
-        return Policy()
-    label = Path(os.path.relpath(path, root)).as_posix()
+    label = _label(path, root)
     try:
         document = read_toml(path)
     except TomlError as error:
@@ -109,6 +127,34 @@ def read_policy(
     environments = {name: Environment(name, **t) for name, t in document.get("env", {}).items()}
     name, require_env = document.get("repository"), document.get("require_env", False)
     return Policy(path.parent, name, require_env, environments)
+
+
+def _unread_files(
+    root: Path, repository: Path | None, present: list[Path], read: Path | None
+) -> Iterator[tuple[Path, str, str]]:
+    """Each file that was meant as this project's dago.toml and is not read, with why and a fix."""
+    top = repository or root
+    message = f"dago reads {SHARED_FILE} only at the root of the git repository, which is {top}."
+    for file in present if repository else ():
+        if top in file.parent.parents:
+            yield file, message, f"{'Merge it into the one' if read else 'Move it'} there."
+        elif read is None:
+            fix = "Move it there. If it is not for this repository, put an empty one there."
+            yield file, message, fix
+    if read:
+        return
+    if repository and checkout.is_outside_sparse(top / SHARED_FILE, repository):
+        fix = f"Run `git sparse-checkout add /{SHARED_FILE}`."
+        yield top / SHARED_FILE, "This sparse checkout leaves the file out.", fix
+    for folder in {root, top}:
+        with suppress(OSError):
+            for file in folder.iterdir():
+                if file.name != SHARED_FILE and _MISNAMED.fullmatch(file.name):
+                    yield file, "dago does not read this.", f"Rename it to {SHARED_FILE}."
+
+
+def _label(file: Path, root: Path) -> str:
+    return Path(os.path.relpath(file, root)).as_posix()
 
 
 def _check(document: dict[str, Any]) -> Iterator[Flaw]:

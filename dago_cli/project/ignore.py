@@ -10,7 +10,15 @@ from typing import NamedTuple
 from dago_cli.project.checkout import flattened_link, report_flattened_link
 from dago_cli.project.findings import Findings
 from dago_cli.project.git import find_repository
-from dago_cli.project.patterns import MAX_RULES, Effort, Patterns, count_rules, patterns_of
+from dago_cli.project.patterns import (
+    MAX_RULES,
+    Effort,
+    Patterns,
+    count_rules,
+    exact_pattern,
+    patterns_of,
+)
+from dago_cli.project.skills import SKILL_FILE, is_skill_file
 from dago_cli.project.text import MAX_SETTINGS_BYTES, decode, read_bytes
 
 GITIGNORE = ".gitignore"
@@ -30,6 +38,11 @@ class Verdict(NamedTuple):
     sweeping: bool = False
     gitignore: Path | None = None  # the file that holds the rule, if it is git's
     rule: str = ""
+
+    @property
+    def is_by_dagoignore(self) -> bool:
+        """Whether someone left this out of the deploy on purpose."""
+        return bool(self.rule) and self.gitignore is None
 
 
 class Rules:
@@ -134,8 +147,19 @@ def unwanted(name: str) -> str | None:
     """Why a file or folder of this name is left out with no rule asking for it."""
     if name.startswith("."):
         return "hidden"
+    if name.endswith(("~", ".swp")) or (name.startswith("#") and name.endswith("#")):
+        return "an editor's backup"
     is_litter = name.lower() in _LITTER or name.lower().endswith(_LITTER_ENDINGS)
     return "OS or Python litter" if is_litter else None
+
+
+def deploy_or_leave_out(path: str) -> str:
+    """The fix for a path that .dagoignore has to decide about. A skill is left out as a whole."""
+    out = path.removesuffix(SKILL_FILE) if is_skill_file(path) else path
+    return (
+        f"To deploy it, add `!{exact_pattern(path)}` to {DAGOIGNORE}. "
+        f"To leave it out, add `{exact_pattern(out)}`."
+    )
 
 
 def as_unicode(name: str) -> str:

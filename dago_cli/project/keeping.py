@@ -11,7 +11,7 @@ from dago_cli.core.subagents import subagent_name
 from dago_cli.core.tools import is_tools_file
 from dago_cli.project import schemas
 from dago_cli.project.agent_file import AGENT_FILE, is_subagent_name
-from dago_cli.project.contents import SKILL_FOLDER, SUBAGENT_FOLDER
+from dago_cli.project.contents import SKILL_FOLDER, SUBAGENT_FOLDER, settings_frontmatter
 from dago_cli.project.findings import Findings, Flaw
 from dago_cli.project.jsonfile import read_json
 from dago_cli.project.kept import KEPT, encode_kept, read_kept, value_digest
@@ -49,7 +49,9 @@ def _digests(path: str, content: bytes | None) -> set[str]:
         return set()
     content, findings = normalised(content), Findings()
     if name := subagent_name(path):
-        return set() if is_subagent_name(name) else {value_digest(name)}
+        odd_name = None if is_subagent_name(name) else name
+        head = settings_frontmatter(as_text(content) or "")
+        return {value_digest(value) for value in (odd_name, head) if value}
     if is_skill_file(path) and (text := as_text(content)) is not None:
         check_skill(path, text, findings)
         return {value_digest(text)} if findings.has_errors else set()

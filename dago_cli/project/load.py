@@ -20,24 +20,16 @@ from dago_cli.project.ignore import Rules
 from dago_cli.project.journal import FOLDER, is_interrupted
 from dago_cli.project.jsonfile import JsonFile, read_json
 from dago_cli.project.kept import read_kept
-from dago_cli.project.mcp_urls import map_urls
-from dago_cli.project.mismatches import warn_of_private_excludes, warn_of_tracked_files
+from dago_cli.project.mcp_urls import check_mapping, map_urls
+from dago_cli.project.mismatches import check_private_excludes, check_tracked_files
+from dago_cli.project.misplaced import check_neighbours, check_strays
 from dago_cli.project.model import Environment, LeftOut, Policy, Project, ProjectRef
 from dago_cli.project.overlays import apply_overlay, check_overlay, overlay_file
 from dago_cli.project.room import check_room
 from dago_cli.project.schedules_file import read_schedules
 from dago_cli.project.sources import sources_of
 from dago_cli.project.text import MAX_SETTINGS_BYTES, read_bytes
-from dago_cli.project.tree import PROJECT_ENTRIES, resolve_link, scan
-
-_OLDER_FILES = {
-    "deepagents.toml": "Move its name, description, model and sandbox to agent.json; remove it.",
-    "mcp.json": "Rename it to .mcp.json, which `mcp-servers sync` reads; list tools in tools.json.",
-}
-_NEAR_MISSES = {
-    **{"tool.json": "tools.json", "skill": "skills", "subagent": "subagents"},
-    **dict.fromkeys((SCHEDULES_FILE, "schedule.toml"), SCHEDULES_FILE),
-}
+from dago_cli.project.tree import resolve_link, scan
 
 
 class _Settings(NamedTuple):
@@ -62,18 +54,18 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
     rules = Rules(root, findings)
     for file in settings.files:
         check_for_keys(file.label, file.text.encode(), rules, findings)
-    _check_neighbours(entries, findings)
-    if "dago.toml" in entries and repository not in (None, root):
-        fix = "Move it to the root of the repository."
-        findings.warn("dago.toml", "dago does not read this here.", fix)
+    check_neighbours(root, entries, rules, findings)
     tree = scan(root, findings, rules)
     if not tree.complete:
         raise findings.failure()
     files = read_contents(tree, rules, findings)
+    check_strays(root, tree, findings)
     schedules = read_schedules(root, rules, findings) if SCHEDULES_FILE in entries else ()
     if repository:
-        warn_of_tracked_files(root, tree, rules, findings)
-        warn_of_private_excludes(root, tree, rules, findings)
+        check_tracked_files(root, tree, rules, findings)
+        check_private_excludes(root, tree, rules, findings)
+    if settings.environment:
+        check_mapping(root, files, settings.environment, settings.policy, findings)
     findings.raise_errors()
     mcp_urls = settings.environment.mcp_urls if settings.environment else {}
     mapped = {path: map_urls(files[path], mcp_urls) for path in filter(is_tools_file, files)}
@@ -85,6 +77,7 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
         **vars(_ref(root, repository, settings)),
         spec=spec,
         shared=AgentSpec(settings_of(settings.shared), files, schedules=schedules) if env else None,
+        chose_schedules=settings.document.get("schedules") is not None,
         warnings=findings.problems,
         left_out=tuple(LeftOut(path, why.reason or "") for path, why in tree.left_out.items()),
         sources=sources_of(root, tree, rules, _settings_paths(root, repository, settings)),
@@ -105,7 +98,7 @@ def load_home(folder: Path, env: str | None) -> ProjectRef:
     root = Path(os.path.realpath(folder))
     repository = find_repository(root)
     # Each project reports a broken dago.toml.
-    policy = read_policy(root, repository, Findings(), strict=env is not None) or Policy()
+    policy = read_policy(root, repository, Findings()) or Policy()
     return ProjectRef(
         root=root,
         name=policy.repository or root.name,
@@ -159,7 +152,7 @@ def _read_settings(
     base, overlay, environment = read(AGENT_FILE), None, None
     if base:
         base.report(check_agent(base.value), findings)
-    policy = read_policy(root, repository, findings, strict=env is not None)
+    policy = read_policy(root, repository, findings)
     shared = document = base.value if base and isinstance(base.value, dict) else {}
     if env is not None:
         environment = find_environment(env, policy, repository, entries, findings)
@@ -187,16 +180,3 @@ def _ref(root: Path, repository: Path | None, settings: _Settings) -> ProjectRef
         repository=repository,
         policy=settings.policy,
     )
-
-
-def _check_neighbours(entries: list[str], findings: Findings) -> None:
-    """Warn of what looks as if it would be deployed, and is not."""
-    meant = {name.lower(): name for name in PROJECT_ENTRIES if name != "AGENTS.md"} | _NEAR_MISSES
-    for name in entries:
-        if name in _OLDER_FILES:
-            findings.warn(name, "This is from an older layout and is not read.", _OLDER_FILES[name])
-        elif name == "memories":
-            fix = "Put what the agent must know in AGENTS.md or a skill."
-            findings.warn(name, "This is not deployed: only the agent writes its memory.", fix)
-        elif (right := meant.get(name.lower())) and right not in entries:
-            findings.warn(name, "dago does not read this.", f"Did you mean `{right}`?")

@@ -1,18 +1,96 @@
-"""An environment's MCP URLs: put into a tools.json, and taken out of one again."""
+"""An environment's MCP URLs: checked, put into a tools.json, and taken out of one again."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from dago_cli.core.errors import DagoError
-from dago_cli.core.tools import as_entry, canonical_tools, read_tools, split_approval_key
-from dago_cli.core.urls import hide_url_secrets, url_key
+from dago_cli.core.files import MAX_AGENT_BYTES, Files, normalised
+from dago_cli.core.tools import (
+    as_entry,
+    canonical_tools,
+    is_tools_file,
+    read_tools,
+    split_approval_key,
+)
+from dago_cli.core.urls import hide_url_secrets, is_builtin, url_key
+from dago_cli.project import gitfiles
+from dago_cli.project.discover import agent_folders
+from dago_cli.project.environments import SHARED_FILE
+from dago_cli.project.findings import Findings
 from dago_cli.project.jsonfile import dump_json
-from dago_cli.project.tools_file import server_of
+from dago_cli.project.model import Environment, Policy
+from dago_cli.project.text import read_bytes
+from dago_cli.project.tools_file import TOOLS_FILE, server_of
 
 Rename = Callable[[str, str], str]  # a URL and a tool's name give the new URL
+
+
+def check_mapping(
+    root: Path, files: Files, environment: Environment, policy: Policy, findings: Findings
+) -> None:
+    """Report each entry of `mcp_urls` that may have been meant for a URL that stays unmapped.
+
+    Projects share the entries, so it is no fault that this project does not use one of them.
+    """
+    if not (environment.mcp_urls and policy.folder):
+        return
+    sources = [url_key(source) for source in environment.mcp_urls]
+    targets = {url_key(target) for target in environment.mcp_urls.values()}
+    used = {url for path in filter(is_tools_file, files) for url in _urls_in(files[path])}
+    unmapped = sorted(url for url in used - {*sources, *targets} if not is_builtin(url))
+    if not unmapped:
+        return
+    label = Path(os.path.relpath(policy.folder / SHARED_FILE, root)).as_posix()
+    table, env = f"[env.{environment.name}.mcp_urls]", environment.name
+    unused = _unused(set(sources) - used, policy.folder)
+    for source in sources:
+        if moved := next((url for url in unmapped if _is_same_server(url, source)), None):
+            findings.error(
+                label,
+                f"{table} maps {source} but not {moved}, so {env} would call that server as it is.",
+                f"Correct the entry, or add one for {moved}. If {env} should call it, map it to "
+                "itself.",
+            )
+        elif source in unused:
+            findings.error(
+                label,
+                f"{table} maps {source}, which no tool uses, and {env} would call "
+                f"{', '.join(unmapped)} unmapped.",
+                "Correct the entry, or remove it.",
+            )
+
+
+def _urls_in(tools_file: bytes) -> Iterator[str]:
+    return (url_key(tool.url) for tool in read_tools(normalised(tools_file)))
+
+
+def _unused(urls: set[str], top: Path) -> set[str]:
+    """Those that no project under `top` uses. A sparse checkout cannot tell."""
+    if not urls or gitfiles.sparse_patterns(top) is not None:
+        return set()
+    for folder in agent_folders(top):
+        for file in (folder / TOOLS_FILE, *folder.glob(f"subagents/*/{TOOLS_FILE}")):
+            content = read_bytes(TOOLS_FILE, file, MAX_AGENT_BYTES, Findings())
+            if not (urls := urls - set(_urls_in(content or b""))):
+                return urls
+    return urls
+
+
+def _is_same_server(one: str, other: str) -> bool:
+    """Whether two URLs differ only in scheme, query or version, or by parts added to the path."""
+    (host, path), (other_host, other_path) = _host_and_path(one), _host_and_path(other)
+    return host == other_host and (path <= other_path or other_path <= path)
+
+
+def _host_and_path(url: str) -> tuple[str, set[str]]:
+    host, *parts = re.split("[?#]", url.partition("://")[2])[0].lower().split("/")
+    return host.rpartition("@")[2], {part for part in parts if not re.match(r"v\d", part)}
 
 
 def map_urls(content: bytes, urls: Mapping[str, str]) -> bytes:

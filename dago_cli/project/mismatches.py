@@ -1,4 +1,4 @@
-"""Warning where git and a deploy disagree about a file.
+"""Files that git and a deploy disagree about. Each is an error until .dagoignore decides.
 
 Git is started only when a rule gives cause, so that most projects load without it.
 """
@@ -6,46 +6,71 @@ Git is started only when a rule gives cause, so that most projects load without 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dago_cli.project import gitfiles
+from dago_cli.project.agent_file import AGENT_FILE
+from dago_cli.project.contents import PROMPT_FILE
 from dago_cli.project.findings import Findings
 from dago_cli.project.git import SUBMODULE_MODE, by_repository, read_index, run_git
-from dago_cli.project.ignore import DAGOIGNORE, GITIGNORE, Rules, as_unicode
+from dago_cli.project.ignore import (
+    DAGOIGNORE,
+    GITIGNORE,
+    Rules,
+    as_unicode,
+    deploy_or_leave_out,
+    unwanted,
+)
 from dago_cli.project.patterns import exact_pattern
 from dago_cli.project.sources import place_of
 from dago_cli.project.tree import ProjectTree, is_stray
 
 _MAX_NAMED = 1_000
+_REQUIRED = re.compile(r"(subagents/[^/]+/)?(agent\.json|AGENTS\.md)")
 
 
-def warn_of_tracked_files(root: Path, tree: ProjectTree, rules: Rules, findings: Findings) -> None:
-    """Git goes on tracking a file that a later rule matches, so the rule may be an accident."""
+def check_tracked_files(root: Path, tree: ProjectTree, rules: Rules, findings: Findings) -> None:
+    """Report the tracked files that a .gitignore would take from the agent.
+
+    Git goes on tracking a file that a later rule matches, so the rule may be an accident.
+    """
     labels: dict[Path, list[str]] = {}
     for label, verdict in tree.left_out.items():
         if verdict.gitignore:
             name = label.rstrip("/")
             place = tree.links.get(name) or place_of(name, root, tree.links)
             labels.setdefault(place, []).append(label)
-    named = 0
+    tracked: dict[tuple[str, Path], list[str]] = {}
     for file, place in _tracked(set(labels)):
+        inside = tuple(map(as_unicode, file.relative_to(place).parts))
         for label in labels[place]:
-            inside = tuple(map(as_unicode, file.relative_to(place).parts))
-            parts, verdict = (*label.rstrip("/").split("/"), *inside), tree.left_out[label]
+            parts = (*label.rstrip("/").split("/"), *inside)
             if _is_wanted(parts, len(inside), rules) and os.path.lexists(file):
-                path, named = "/".join(parts), named + 1
-                if named > _MAX_NAMED:
-                    message = f"Git tracks over {_MAX_NAMED:,} files that are not deployed."
-                    findings.warn(".", message, f"List their folders in {DAGOIGNORE}.")
-                    return
-                findings.warn(
-                    path,
-                    f"Git tracks this file, but it is not deployed: {verdict.reason} "
-                    f"(`{verdict.rule}`).",
-                    f"To deploy it, add `!{exact_pattern(path)}` to {DAGOIGNORE}. To leave it "
-                    "out with no warning, add that line without the `!`.",
-                )
+                tracked.setdefault((label, place), []).append("/".join(parts))
+    # A line for the folder would upload whatever else is in it too.
+    lines = [
+        (path, tree.left_out[label])
+        for (label, place), paths in tracked.items()
+        for path in ([label] if 1 < len(paths) == _count_files(place) else paths)
+    ]
+    for path, verdict in lines[:_MAX_NAMED]:
+        what = "the files in this folder, but it is" if path[-1] == "/" else "this file, but it is"
+        findings.error(
+            path.rstrip("/"),
+            f"Git tracks {what} {verdict.reason} (`{verdict.rule}`).",
+            deploy_or_leave_out(path),
+        )
+
+
+def _count_files(folder: Path) -> int:
+    """How many files a deploy would take from the folder if no ignore file applied."""
+    total = 0
+    for _, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not unwanted(name)]
+        total += sum(not unwanted(name) for name in files)
+    return total
 
 
 def _tracked(places: set[Path]) -> Iterator[tuple[Path, Path]]:
@@ -72,31 +97,51 @@ def _is_wanted(parts: tuple[str, ...], unjudged: int, rules: Rules) -> bool:
     )
 
 
-def warn_of_private_excludes(
-    root: Path, tree: ProjectTree, rules: Rules, findings: Findings
-) -> None:
-    """Whoever hid a file from git on this machine alone hardly means to upload it."""
+def check_private_excludes(root: Path, tree: ProjectTree, rules: Rules, findings: Findings) -> None:
+    """Report the files that would be uploaded although this machine alone hides them from git."""
     suspects = {
         repository
         for repository in _repositories(root, tree, rules)
         if _may_be_excluded(repository, tree.files.values())
     }
     labels = {real: label for label, real in tree.files.items()} if suspects else {}
-    for repository, files in by_repository(labels).items():
-        hidden = _excluded(repository, files) if repository in suspects else {}
-        # As with .gitignore, a rule that hides the whole project is not about its files.
-        whole = hidden.get(root / "agent.json")
-        for file, (source, line, rule) in hidden.items():
-            path = labels[file]
-            asked_for = rules.judge((*rules.home, *path.split("/")), False)
-            if (source, line, rule) != whole and not asked_for:
-                findings.warn(
-                    path,
-                    f"This is deployed, though git hides it by {source}:{line} (`{rule}`), which "
-                    "other machines do not have.",
-                    f"To leave it out, add `{exact_pattern(path)}` to {DAGOIGNORE}; to deploy it "
-                    "with no warning, add that line with `!` in front.",
-                )
+    hidden = {
+        labels[file]: rule
+        for repository, files in by_repository(labels).items()
+        if repository in suspects
+        for file, rule in _excluded(repository, files).items()
+    }
+    # As with .gitignore, a rule that hides the whole project is not about its files.
+    whole = hidden.get(AGENT_FILE) if hidden.get(AGENT_FILE) == hidden.get(PROMPT_FILE) else None
+    undecided = {
+        path: rule
+        for path, rule in hidden.items()
+        if rule != whole and not rules.judge((*rules.home, *path.split("/")), False)
+    }
+    for path, inside in _by_folder(undecided, tree.files.keys() - undecided.keys()).items():
+        message = f"Git hides this by {undecided[inside[0]]}, which other machines do not have."
+        if len(inside) > 1:
+            fix = f"To leave it out, add `{exact_pattern(path)}` to {DAGOIGNORE}."
+            findings.error(path.rstrip("/"), message, f"{fix} To deploy it, use `git add -f`.")
+        elif not _REQUIRED.fullmatch(inside[0]):
+            findings.error(inside[0], message, deploy_or_leave_out(inside[0]))
+        else:  # it is surely meant for the agent, and a clone that lacks it deploys nothing
+            findings.warn(inside[0], message, "Commit it, with `git add -f`.")
+
+
+def _by_folder(paths: Iterable[str], others: Iterable[str]) -> dict[str, list[str]]:
+    """The paths under the highest skill, subagent or folder in one that holds none of `others`."""
+    mixed = {folder for path in others for folder in _folders_of(path)}
+    groups: dict[str, list[str]] = {}
+    for path in paths:
+        top = next((folder for folder in _folders_of(path) if folder not in mixed), path)
+        groups.setdefault(top, []).append(path)
+    return groups
+
+
+def _folders_of(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[:size]) + "/" for size in range(2, len(parts))]
 
 
 def _repositories(root: Path, tree: ProjectTree, rules: Rules) -> set[Path]:
@@ -125,15 +170,26 @@ def _may_be_excluded(repository: Path, files: Iterable[Path]) -> bool:
     )
 
 
-def _excluded(repository: Path, files: set[Path]) -> dict[Path, tuple[str, str, str]]:
-    """The untracked files that git ignores by no .gitignore, each with file, line and rule."""
+def _excluded(repository: Path, files: set[Path]) -> dict[Path, str]:
+    """The untracked files that git ignores by no .gitignore, each with the rule that does it."""
     # `./` keeps a name that starts with a colon from being read as an option of the path.
     names = (b"./" + os.fsencode(file.relative_to(repository).as_posix()) for file in files)
     answer = run_git(repository, "check-ignore", "-v", "-z", "--stdin", feed=b"\0".join(names))
+    if answer is None and run_git(repository, "rev-parse") is None:
+        return {f: f"a rule (`{rule}`)" for f, rule in _matches_without_git(repository, files)}
     fields = iter(os.fsdecode(answer or b"").split("\0"))
     return {
-        repository / name: (source, line, rule)
+        repository / name: f"{source}:{line} (`{rule}`)"
         for source, line, rule, name in zip(fields, fields, fields, fields, strict=False)
         if not rule.startswith("!")
         and (Path(source).is_absolute() or Path(source).name != GITIGNORE)
     }
+
+
+def _matches_without_git(repository: Path, files: set[Path]) -> Iterator[tuple[Path, str]]:
+    """Git refuses to answer in another user's repository, so any file may be untracked."""
+    if excludes := gitfiles.private_excludes(repository):
+        for file in files:
+            parts = [*map(as_unicode, file.relative_to(repository).parts)]
+            if (line := max(excludes.along(parts), default=None)) and not line.negated:
+                yield file, line.text

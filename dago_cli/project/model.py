@@ -75,6 +75,7 @@ class Project(ProjectRef):
 
     spec: AgentSpec
     shared: AgentSpec | None = field(default=None, repr=False)  # `spec` without its environment
+    chose_schedules: bool = False  # agent.json or the overlay sets "schedules", either way
     warnings: tuple[Problem, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     sources: Sources = field(default_factory=Sources, repr=False, compare=False)

@@ -13,10 +13,11 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.words import first_few
 from dago_cli.project import schemas
 from dago_cli.project.agent_file import AGENT_FILE
-from dago_cli.project.environments import overlay_names, read_policy
+from dago_cli.project.environments import overlay_names
 from dago_cli.project.findings import Findings
 from dago_cli.project.jsonfile import parse_file
 from dago_cli.project.load import load_project, load_ref
+from dago_cli.project.mcp_urls import check_mapping
 from dago_cli.project.model import Project, ProjectRef
 
 
@@ -59,7 +60,9 @@ def with_environments(report: Report) -> Report:
     if report.ref is None:
         return report
     root, findings = report.ref.root, Findings()
-    read_policy(root, report.ref.repository, findings)
+    policy, files = report.ref.policy, report.project.spec.files if report.project else {}
+    for environment in policy.environments.values():
+        check_mapping(root, files, environment, policy, findings)
     found = list(findings.problems)
     for name in overlay_names([path.name for path in root.iterdir()]):
         try:

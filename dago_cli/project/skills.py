@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from dago_cli.project.findings import Findings, closest, shortened
+from dago_cli.project.findings import Findings, Flaw, closest, shortened
 
 if TYPE_CHECKING:
     import yaml
@@ -20,6 +20,8 @@ _FRONTMATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILI
 _MAX_MENDS = 10
 # An indent, a key, and a value that is not a block, with the lines that continue it.
 _BARE_VALUE = r"(?m)^( *)([\w-]+):[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n\1 +\S.*)*)"
+# A description without quotes in which YAML would take `#word` for the start of a comment.
+_CUT_DESCRIPTION = r"""(?m)^description:[ \t]+(?!["'|>])(?=.*[ \t]#\S)(\S.*(?:\n +\S.*)*)"""
 # Controls, and a no-break space where YAML needs a plain one.
 _UNSEEN = r"(?m)[\x00-\x08\x0b-\x1f\x7f]|(?:^|(?<=:))\xa0"
 _EXAMPLE = "\n    ---\n    name: {}\n    description: What it does, and when to use it.\n    ---"
@@ -60,11 +62,16 @@ def check_skill(path: str, text: str, findings: Findings) -> str | None:
 
 
 def with_quoted_values(text: str) -> str:
-    """The SKILL.md with quotes around each frontmatter value that YAML cannot read without."""
+    """The SKILL.md with quotes around each frontmatter value that YAML needs them for."""
     match = _FRONTMATTER.match(text)
     if not match or len(match[1]) > _MAX_FRONTMATTER:
         return text
-    return text[: match.start(1)] + _mended(match[1])[0] + text[match.end(1) :]
+    head = re.sub(_CUT_DESCRIPTION, _quoted_description, _mended(match[1])[0])
+    return text[: match.start(1)] + head + text[match.end(1) :]
+
+
+def _quoted_description(match: re.Match[str]) -> str:
+    return f"description: {json.dumps(' '.join(match[1].split()), ensure_ascii=False)}"
 
 
 def _entries(path: str, text: str, findings: Findings) -> dict[str, tuple[int, yaml.Node]] | None:
@@ -81,7 +88,7 @@ def _entries(path: str, text: str, findings: Findings) -> dict[str, tuple[int, y
         return None
     if match.end() == len(text):
         message = "Agents skip a skill whose file ends right after the closing `---`."
-        findings.warn(path, message, "Add a line break.", text.count("\n") + 1)
+        findings.error(path, message, "Add a line break.", text.count("\n") + 1)
     node = _parse(match[1])
     if not isinstance(node, yaml.MappingNode) and (odd := re.search(_UNSEEN, match[1])):
         message = f"The frontmatter holds U+{ord(odd[0]):04X}, a character that does not show."
@@ -102,31 +109,36 @@ def _entries(path: str, text: str, findings: Findings) -> dict[str, tuple[int, y
             findings.error(path, message, "Keep one of them.", line)
         entries[name] = (line, value)
         if isinstance(value, yaml.ScalarNode) and (loss := _loss(name, value, match[1])):
-            findings.warn(path, *loss, line)
+            findings.add(path, loss, line)
     return entries
 
 
-def _loss(key: str, node: yaml.ScalarNode, head: str) -> tuple[str, str] | None:
-    """How a value that is valid YAML means less than was typed, and the fix."""
+def _loss(key: str, node: yaml.ScalarNode, head: str) -> Flaw | None:
+    """How a value that is valid YAML means less than was typed."""
     import yaml
 
     typed, after = head[node.start_mark.index : node.end_mark.index], head[node.end_mark.index :]
+    # The description is all that tells an agent when to use the skill.
+    severity: Literal["error", "warning"] = "error" if key == "description" else "warning"
     quote = "Put the whole value in quotes."
     if node.style == '"' and re.search("[\0\a\b\t\v\f\r\x1b]", node.value) and "\\" in typed:
-        return f"A backslash in `{key}` is read as an escape.", "Use single quotes."
+        message = f"A backslash in `{key}` is read as an escape."
+        return Flaw((), message, "Use single quotes.", severity)
     if node.style or not node.value:
         return None
-    # `# ` after a short value is a comment that someone meant.
+    # `# ` may start a comment that someone meant, and surely does after a short value.
     comment = re.match(r"(?:[ \t]|\n[ \t])[ \t]*(#(\S?).*)", after)
     if comment and (comment[2] or (key == "description" and "\n" not in comment[0])):
-        return f"YAML drops `{shortened(comment[1])}` from `{key}` as a comment.", quote
+        message = f"YAML drops `{shortened(comment[1])}` from `{key}` as a comment."
+        return Flaw((), message, quote, severity if comment[2] else "warning")
     if key not in ("name", "description"):
         return None
     if mark := re.match(r"&\S+|!(?=\s)", typed):
-        return f"YAML drops `{shortened(mark[0])}` from the start of `{key}`.", quote
-    if node.tag.endswith((":bool", ":int", ":float")):
-        read = str(yaml.safe_load(typed))
-        return None if read == typed else (f"YAML reads `{key}` as `{shortened(read)}`.", quote)
+        message = f"YAML drops `{shortened(mark[0])}` from the start of `{key}`."
+        return Flaw((), message, quote, severity)
+    is_typed = node.tag.endswith((":bool", ":int", ":float"))
+    if is_typed and (read := str(yaml.safe_load(typed))) != typed:
+        return Flaw((), f"YAML reads `{key}` as `{shortened(read)}`.", quote, severity)
     return None
 
 

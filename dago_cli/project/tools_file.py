@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ TOOLS_FILE = "tools.json"
 # Each guess at a misspelt approval key looks at every tool.
 _MAX_GUESSES = 50
 _MAX_COMPARISONS = 50_000
+_MEANT_AS_GATE = r"(?i)approv|interrupt|confirm|^gate"
 _ENTRY_KEYS = schemas.TOOLS["properties"]["tools"]["items"]["properties"]
 
 
@@ -165,7 +167,7 @@ def _tools(document: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def _unknown_keys(index: int, entry: dict[str, Any]) -> Iterator[Flaw]:
-    """Workspaces add keys of their own, so only a near miss of a missing key is an error."""
+    """Workspaces add keys of their own, so only a near miss or a supposed gate is an error."""
     for key in entry.keys() - _ENTRY_KEYS.keys():
         where, message = ("tools", index, key), f"Unknown key `tools[{index}].{shortened(key)}`."
         guess = "mcp_server_url" if key.lower().endswith("url") else closest(key, _ENTRY_KEYS)
@@ -173,7 +175,8 @@ def _unknown_keys(index: int, entry: dict[str, Any]) -> Iterator[Flaw]:
             yield Flaw(where, message, f"Did you mean `{guess}`?")
         else:
             fix = "dago does not read it. Approvals belong in `interrupt_config`."
-            yield Flaw(where, message, fix, "warning")
+            is_gate = re.search(_MEANT_AS_GATE, key) and entry[key]
+            yield Flaw(where, message, fix, "error" if is_gate else "warning")
 
 
 def _approval_fix(key: str, urls: Mapping[str, str], may_guess: bool) -> str:

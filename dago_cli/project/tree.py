@@ -12,7 +12,14 @@ from typing import NamedTuple
 from dago_cli.core.files import MAX_AGENT_BYTES
 from dago_cli.project import checkout
 from dago_cli.project.findings import Findings
-from dago_cli.project.ignore import DAGOIGNORE, Parts, Rules, Verdict, as_unicode
+from dago_cli.project.ignore import (
+    DAGOIGNORE,
+    Parts,
+    Rules,
+    Verdict,
+    as_unicode,
+    deploy_or_leave_out,
+)
 from dago_cli.project.patterns import exact_pattern
 from dago_cli.project.text import unreadable
 
@@ -148,8 +155,8 @@ class _Walk:
             elif not verdict and (found := self.rules.judge_target(real_parts, is_folder)):
                 verdict = found._replace(reason=f"its target is {found.reason}", sweeping=False)
                 if is_folder and not reachable and _is_skill_or_subagent(path):
-                    fix = f"To deploy it, add `!{exact_pattern(label)}` to {DAGOIGNORE}."
-                    self.findings.warn(label, f"This is not deployed: {verdict.reason}.", fix)
+                    report = self.findings.warn if found.is_by_dagoignore else self.findings.error
+                    report(label, f"Left out: {verdict.reason}.", deploy_or_leave_out(label))
         left_out = verdict if verdict and verdict.reason else None
         if left_out and not reachable:
             self.tree.left_out[label + "/" * is_folder] = left_out

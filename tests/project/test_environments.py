@@ -4,7 +4,7 @@ import pytest
 
 from dago_cli.core.tools import Tool, read_tools
 from dago_cli.project.load import load_project, load_ref
-from tests.support.projects import edit_agent, make_project, write_files
+from tests.support.projects import commit, edit_agent, git, make_project, write_files
 
 PROD, STAGE = "https://prod.example/mcp", "https://stage.example/mcp"
 TOML = f"""[env.staging]
@@ -59,9 +59,70 @@ def test_a_gate_survives_mapping_the_built_in_server(root):
     assert read_tools(files["tools.json"]) == (Tool("a", STAGE, True, has_rule=True),)
 
 
-def test_in_a_repository_only_the_root_file_counts(repo, errors):
-    root = make_project(repo / "a", {"dago.toml": TOML, "../../dago.toml": TOML})
-    assert "not declared" in errors(root, "staging")[0].message
+@pytest.mark.parametrize(
+    ("files", "path", "fix"),
+    [
+        ({"team/dago.toml": TOML}, "../dago.toml", "Move it there"),
+        ({"team/a/dago.toml": TOML, "dago.toml": ""}, "dago.toml", "Merge it"),
+        ({"../dago.toml": TOML}, "../../../dago.toml", "put an empty one"),
+        ({"dago.toml.txt": TOML}, "../../dago.toml.txt", "Rename it"),
+        ({"dago.toml": "require-env = true"}, "../../dago.toml", "`require_env`"),
+        ({"dago.toml": TOML.encode("utf-16")}, "../../dago.toml", "UTF-8"),
+    ],
+)
+def test_a_dago_toml_is_never_passed_over(repo, errors, files, path, fix):
+    root = make_project(write_files(repo, files) / "team/a", {"agent.staging.json": {}})
+    for env in (None, "staging"):
+        [problem] = errors(root, env)
+        assert (problem.path, fix in problem.fix) == (path, True)
+
+
+def test_a_repository_with_its_own_file_ignores_one_outside(repo):
+    root = make_project(write_files(repo, {"dago.toml": "", "../dago.toml": TOML}) / "a")
+    assert load_project(root).policy.environments == {}
+
+
+def test_a_sparse_checkout_must_hold_dago_toml(tmp_path, errors):
+    root = make_project(tmp_path / "top/a", {"../dago.toml": TOML})
+    git(root.parent, "init")
+    commit(root.parent)
+    git(root.parent, "sparse-checkout", "set", "--no-cone", "/a")
+    git(root.parent, *errors(root)[0].fix.split("`")[1].split()[1:])
+    assert "staging" in load_project(root).policy.environments
+
+
+def test_a_misnamed_overlay_is_an_error(root, errors):
+    [problem] = errors(write_files(root, {"dago.toml": TOML, "agent-staging.json": {}}), "staging")
+    assert "agent.staging.json" in problem.fix
+
+
+def using(*urls):
+    tools = [{"name": f"t{n}", "mcp_server_url": url} for n, url in enumerate(urls)]
+    return {"tools.json": {"tools": tools}}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "is_error"),
+    [
+        ([f"{PROD}/v2"], [], True),
+        ([f"{PROD}/v2"], [PROD], True),
+        (["https://prod.example/v2/mcp?team=1", PROD], [], True),
+        (["https://api.prod.example/mcp"], [], True),
+        (["https://docs.example/mcp"], [PROD], False),
+        (["https://prod.example/docs"], [PROD], False),
+        (["https://docs.example/mcp", PROD], [], False),
+        ([], [], False),
+    ],
+)
+def test_an_entry_that_misses_its_server_is_an_error(repo, errors, ours, theirs, is_error):
+    make_project(write_files(repo, {"dago.toml": TOML}) / "b", using(*theirs))
+    root = make_project(repo / "a", using(*ours))
+    assert load_project(root).warnings == ()
+    if is_error:
+        [problem] = errors(root, "staging")
+        assert problem.path == "../dago.toml" and PROD in problem.message
+        write_files(repo, {"dago.toml": f'{TOML}"{ours[0]}" = "{ours[0]}"\n'})
+    assert load_project(root, env="staging").warnings == ()
 
 
 @pytest.mark.parametrize("env", ["stagign", "Staging", "QA", "../qa", ""])

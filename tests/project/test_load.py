@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from dago_cli.project.keeping import note_kept
 from dago_cli.project.load import load_project, load_ref
 from tests.support.cli import run_process
 from tests.support.projects import edit_agent, make_project, skill, write_files
@@ -174,7 +175,7 @@ def test_every_value_that_needs_quotes_is_shown_quoted(root, errors):
         "not indented",
         "last: 1",
     ]
-    found = errors(write_files(root, {"skills/a/SKILL.md": "\n".join(["---", *head, "---"])}))
+    found = errors(write_files(root, {"skills/a/SKILL.md": "\n".join(["---", *head, "---\n"])}))
     assert [(problem.line, problem.fix.partition("\n    ")[2]) for problem in found] == [
         (4, 'description: "Use when: x or y"'),
         (6, 'hint: "[file] [flags]"'),
@@ -183,15 +184,19 @@ def test_every_value_that_needs_quotes_is_shown_quoted(root, errors):
     ]
 
 
-def test_a_skill_that_the_harness_would_skip_for_its_last_line_is_pointed_out(root):
-    [warning] = load_project(write_files(root, {"skills/a/SKILL.md": skill("a", "")[:-2]})).warnings
-    assert (warning.line, warning.fix) == (4, "Add a line break.")
+def test_a_skill_that_the_harness_would_skip_for_its_last_line_is_an_error(root, errors):
+    [error] = errors(write_files(root, {"skills/a/SKILL.md": skill("a", "")[:-2]}))
+    assert (error.line, error.fix) == (4, "Add a line break.")
 
 
-def test_frontmatter_in_a_subagents_prompt_is_pointed_out(root):
+def test_frontmatter_in_a_subagents_prompt_is_pointed_out(root, errors):
     files = {"subagents/a/agent.json": {}, "subagents/a/AGENTS.md": skill("a")}
     [warning] = load_project(write_files(root, files)).warnings
     assert (warning.path, warning.line) == ("subagents/a/AGENTS.md", 1)
+    limited = {"subagents/a/AGENTS.md": "---\nname: a\ntools: search\n---\nGo.\n"}
+    assert "tools.json" in errors(write_files(root, limited))[0].fix
+    write_files(root, note_kept(root, {path: text.encode() for path, text in limited.items()}))
+    assert "Kept as it was pulled" in load_project(root).warnings[0].message
 
 
 def test_what_public_skills_do_is_only_a_warning(root):
@@ -235,13 +240,9 @@ def test_a_ref_needs_only_agent_json_and_no_id(tmp_path):
     assert (ref.name, ref.deployment_id, ref.repository) == ("a", None, None)
 
 
-def test_older_and_misnamed_files_are_pointed_out(root, errors):
-    write_files(root, {"deepagents.toml": "", "mcp.json": "{}", "tool.json": "{}"})
-    assert [w.path for w in load_project(root).warnings] == [
-        "deepagents.toml",
-        "mcp.json",
-        "tool.json",
-    ]
+def test_older_files_are_pointed_out(root, errors):
+    write_files(root, {"deepagents.toml": "", "mcp.json": "{}"})
+    assert [w.path for w in load_project(root).warnings] == ["deepagents.toml", "mcp.json"]
     assert "older layout" in errors(write_files(root, {"agent.json": None}))[0].fix
 
 

@@ -51,13 +51,17 @@ def test_the_commit_is_known_only_if_git_tells_it(tmp_path, monkeypatch):
         {"dago.toml": '[env.prod]\nworkspace = "other"\n'},
         {"a/agent.prod.json": {}},
         {".dagoignore": "notes.md\n"},
-        {".gitignore": "notes.md\n"},
     ],
     ids=str,
 )
 def test_dirty_covers_all_that_shapes_a_deploy(top, change):
     write_files(top, change)
     assert uncommitted(top / "a", "prod") == list(change)
+
+
+def test_a_gitignore_that_leaves_something_out_counts(top):
+    write_files(top, {".gitignore": "*.bak\n", "a/skills/own/run.bak": ""})
+    assert uncommitted(top / "a") == [".gitignore"]
 
 
 def test_what_is_not_deployed_is_not_dirty(top):
@@ -67,7 +71,7 @@ def test_what_is_not_deployed_is_not_dirty(top):
 
 
 def test_a_deployed_file_that_git_ignores_is_dirty(top):
-    commit(write_files(top, {"a/.dagoignore": "!*.log\n"}))
+    commit(write_files(top, {"a/.dagoignore": "!*.log\n!a.txt\n"}))
     write_files(top, {".git/info/exclude": "*.txt\n", "shared/pdf/a.txt": ""})
     write_files(top, {"a/skills/own/run.log": ""})
     assert uncommitted(top / "a") == ["a/skills/own/run.log", "shared/pdf/a.txt"]

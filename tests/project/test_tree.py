@@ -165,10 +165,11 @@ def test_a_broken_link_in_the_place_of_a_folder_is_no_stray_file(root, errors, l
     assert extra_files(write_files(root, {".dagoignore": f"/{path}/"})) == set()
 
 
-def test_a_skill_linked_into_a_hidden_folder_is_a_warning_with_its_fix(root, link):
+def test_a_skill_linked_into_a_hidden_folder_is_an_error_with_its_fix(root, link, errors):
     write_files(root, {".claude/skills/a/SKILL.md": skill("a")})
     link(root / "skills/a", "../.claude/skills/a")
-    [warning] = load_project(root).warnings
-    assert (warning.path, "`!/skills/a`" in warning.fix) == ("skills/a", True)
+    [error] = errors(root)
+    assert (error.path, error.fix.split("`")[1::2]) == ("skills/a", ["!/skills/a", "/skills/a"])
+    assert not load_project(write_files(root, {".dagoignore": "/skills/a"})).warnings
     project = load_project(write_files(root, {".dagoignore": "!/skills/a"}))
     assert (set(project.spec.files), project.warnings) == ({"AGENTS.md", *A}, ())

@@ -42,13 +42,13 @@ def test_a_copied_id_is_an_error(dago, repo):
 
 
 def test_a_broken_environment_is_a_warning_until_it_is_named(dago, repo):
-    write_files(repo, {"dago.toml": "[envs.prod]\n"})
-    files = {"agent.prod.json": {"modle": "x"}, "agent.schema.json": {"title": ""}, "dago.toml": ""}
+    write_files(repo, {"dago.toml": '[env.qa.mcp_urls]\n"https://a.example" = "https://b.example"'})
+    files = {"agent.prod.json": {"modle": "x"}, "agent.schema.json": {"title": ""}}
+    files["tools.json"] = {"tools": [{"name": "a", "mcp_server_url": "https://a.example/v2"}]}
     root = make_project(repo / "one", files)
     [report] = dago("validate", "--dir", root, "--json").json["projects"]
     assert report["valid"]
     assert [(problem["path"], problem["severity"]) for problem in report["problems"]] == [
-        ("dago.toml", "warning"),
         ("../dago.toml", "warning"),
         ("agent.prod.json", "warning"),
     ]

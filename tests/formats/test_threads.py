@@ -44,6 +44,7 @@ def test_a_paused_thread_of_format_1_moves_into_the_database_and_goes_on(folder,
     assert (thread.status, thread.prompt) == ("paused", "Close order 1042.")
     assert [waiting.name for waiting in thread.waiting] == ["edit_file"]
     assert not folder.parent.exists()
+    assert (folder.parent.with_name("workspace-format-1-threads") / folder.name).is_dir()
     assert workspace.memory.list(thread.agent_id) == []  # the file was the thread's own
 
     model.play(None, None, call("read_file", file_path="/memories/order.md"), said_by_tools)
@@ -77,6 +78,7 @@ def test_files_that_cannot_be_read_are_left_and_stop_nothing_else(folder, worksp
 def test_the_migration_waits_for_a_run_of_the_older_dago(folder, workspace):
     with FileLock(folder / "lock"), pytest.raises(WorkspaceError, match="older dago is running"):
         workspace.runs.thread(folder.name)
+    assert not [*local_database().parent.glob("*-format-*")]
     assert workspace.runs.thread(folder.name).status == "interrupted"
 
 

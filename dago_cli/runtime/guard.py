@@ -17,13 +17,12 @@ from langgraph.types import Command
 
 from dago_cli.core.files import digest_json
 from dago_cli.core.mcp import hide_server_secrets
-from dago_cli.core.runs import hit_token_limit
 from dago_cli.runtime.blueprint import Role
+from dago_cli.runtime.replies import FLAWS, reply_with
 from dago_cli.runtime.scope import this_run
 
 STAMP = "dago_tools"
 CHANGED = "Not run: the agent's tools or approvals changed while this call waited."
-CUT_OFF = "Not run: the reply was cut off at the token limit. Ask again, with less in one reply."
 
 
 class Guard(AgentMiddleware):
@@ -69,10 +68,9 @@ class Guard(AgentMiddleware):
         return result
 
     def _refusal(self, request: ToolCallRequest) -> str | None:
-        asked = next(m for m in reversed(request.state["messages"]) if isinstance(m, AIMessage))
-        # LangChain closes broken JSON by itself, so half of an argument would pass for the whole.
-        if hit_token_limit(asked.response_metadata):
-            return CUT_OFF
+        asked = reply_with(request)
+        if flaw := asked.response_metadata.get(FLAWS, {}).get(request.tool_call["id"]):
+            return str(flaw)
         return None if asked.response_metadata.get(STAMP) == self._meaning(asked) else CHANGED
 
     def _meaning(self, message: AIMessage) -> str:

@@ -25,9 +25,11 @@ from dago_cli.runtime.guard import Guard
 from dago_cli.runtime.hooks import Hooks
 from dago_cli.runtime.mcp_session import Sessions
 from dago_cli.runtime.models import Models
+from dago_cli.runtime.replies import WholeReplies
 from dago_cli.runtime.retries import Retries
 from dago_cli.runtime.scope import SCOPE_KEY, RunScope
 from dago_cli.runtime.steps import Steps, counted_summaries
+from dago_cli.runtime.thinking import StaleThinking
 from dago_cli.runtime.tools import define_tools, make_tool
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
@@ -92,12 +94,13 @@ def _compiled(recipe: _Recipe) -> Graph:
         retries = Retries(role.model)
         summaries = counted_summaries(model, backend, retries)
         skills = [_FreshSkills(backend=backend, sources=[role.skills])] if role.skills else []
+        reading = [Dialect(role, model), StaleThinking(), WholeReplies()]
         return {
             "model": model,
             "tools": [tools[grant] for grant in role.grants],
             "interrupt_on": guard.gates(),
             "skills": [role.skills] if role.skills else None,
-            "middleware": [summaries, Steps(), retries, guard, Dialect(role, model), *skills],
+            "middleware": [summaries, Steps(), retries, guard, *reading, *skills],
         }
 
     subagents: dict[str, SubAgent] = {

@@ -19,7 +19,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.config import get_stream_writer
 
-from dago_cli.core.errors import DagoError, ModelUnavailableError
+from dago_cli.core.errors import BrokenReplyError, DagoError, ModelUnavailableError
 from dago_cli.runtime.backoff import Backoff
 from dago_cli.runtime.scope import this_run
 
@@ -35,7 +35,8 @@ _SILENCE = (TimeoutError, httpx.TimeoutException, httpx2.TimeoutException)
 _BROKEN = (
     *(httpx.NetworkError, httpx.RemoteProtocolError, httpx.DecodingError),
     *(httpx2.NetworkError, httpx2.RemoteProtocolError, httpx2.DecodingError),
-    *(ConnectionError, JSONDecodeError, exceptions.IncompleteStreamError),
+    *(ConnectionError, JSONDecodeError, UnicodeDecodeError),
+    *(BrokenReplyError, exceptions.IncompleteStreamError),
 )
 # An error in mid-stream has no HTTP status, and some packages keep only its text.
 _PASSING_ERROR = re.compile(

@@ -18,6 +18,7 @@ from langchain_core.messages import AnyMessage, ToolMessage
 from langgraph.types import Command
 
 from dago_cli.core.errors import StepLimitError
+from dago_cli.runtime.replies import checked_summary
 from dago_cli.runtime.retries import Retries
 from dago_cli.runtime.scope import this_run
 
@@ -46,7 +47,8 @@ def counted_summaries(
     """Takes the place of the harness's own summariser, whose model calls pass no middleware."""
     summariser = create_summarization_middleware(model, backend)
     summarise = summariser._acreate_summary
-    summariser._lc_helper._summary_model = model  # without retries of its own, which nobody sees
+    # Its own model retries where nobody sees it, and takes half a summary for the whole.
+    summariser._lc_helper._summary_model = model | (lambda reply: checked_summary(reply, model))
 
     async def counted(messages_to_summarize: list[AnyMessage]) -> str:
         await _take_step()

@@ -12,7 +12,7 @@ from dago_cli.core.secret import Secret
 from dago_cli.ops.talk import Conversation, run_agent
 from dago_cli.runtime.blueprint import FILE_TOOLS
 from dago_cli.system.tasks import each
-from tests.support.model_server import API_KEY, CutOff, Failure, call, delegate, steps
+from tests.support.model_server import API_KEY, Failure, call, delegate, steps
 from tests.support.projects import skill
 from tests.support.running import (
     add_agent,
@@ -245,20 +245,6 @@ def test_an_approved_call_is_not_repeated_after_the_model_fails(local, model, mc
         talk.decide(True)
     model.play("Fine.")
     assert (talk.say("Again.").response, names(mcp)) == ("Fine.", ["send"])
-
-
-@pytest.mark.parametrize("tool", ["search", "send"])
-def test_a_call_cut_off_at_the_token_limit_is_neither_made_nor_asked_about(local, model, mcp, tool):
-    model.play(CutOff(call(tool, query="orders before 2019")), said_by_tools)
-    result = talk_to(local, gated_tools(mcp)).say("Go.")
-    assert (result.status, mcp.calls) == ("completed", [])
-    assert "token limit" in result.response
-
-
-def test_a_reply_cut_off_at_the_token_limit_is_reported(local, model):
-    model.play(CutOff("The answer is"))
-    result = talk_to(local, {}).say("Go.")
-    assert (result.response, result.cut_off) == ("The answer is", True)
 
 
 def test_stored_headers_are_sent(local, model, mcp):

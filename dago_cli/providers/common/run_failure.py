@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 
-from dago_cli.core.errors import ModelUnavailableError
+from dago_cli.core.errors import BrokenReplyError, ModelUnavailableError, UnfinishedReplyError
 from dago_cli.core.mcp import shown_url
 
 
@@ -19,6 +19,8 @@ def reason_of(cause: BaseException) -> str:
         return "It was stopped before it finished."
     if isinstance(cause, ModelUnavailableError) and cause.__cause__:
         return f"{cause.message} {reason_of(cause.__cause__)}".removesuffix(": ")
+    if isinstance(cause, BrokenReplyError | UnfinishedReplyError):
+        return cause.message
     # A provider's "Connection error." does not say with what.
     url = getattr(cause.__dict__.get("request"), "url", None)
     origin = f" from {shown_url(str(url))}" if url else ""

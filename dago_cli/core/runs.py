@@ -19,13 +19,17 @@ NOT_SENT_TO_A_PAUSE = "The prompt was not sent, because the thread is paused."
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A call that a model asked for, whether or not it then ran. `failed` if it gave an error."""
+    """A call that a model asked for, whether or not it then ran. `failed` if it gave an error.
+
+    `result` is the text of the tool's answer, if one was seen.
+    """
 
     name: str
     args: Mapping[str, Any]
     id: str | None = None
     subagent: str | None = None
     failed: bool = field(default=False, compare=False)
+    result: str | None = field(default=None, compare=False, repr=False)
 
     def is_to(self, tool: str) -> bool:
         """True also under the numbered name that a tool gets when its own is taken."""
@@ -95,9 +99,23 @@ class Called:
 
 @dataclass(frozen=True)
 class ToolFailed:
+    """A call gave an error. With `is_server`, the MCP server of this name did, outside any call."""
+
     name: str
     reason: str
     call_id: str | None = field(default=None, compare=False)
+    is_server: bool = False
+
+    def __str__(self) -> str:
+        return f"The {'MCP server' if self.is_server else 'tool'} {self.name} failed: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A call gave this result, which is no error."""
+
+    call_id: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -125,7 +143,8 @@ class Ended:
     error_code: str = "run_failed"
 
 
-Event = Text | Called | ToolFailed
+Event = Text | Called | ToolFailed  # what a person is shown
+Update = Event | Answered | Stepped  # all that a stream carries before its end
 
 
 @dataclass(frozen=True)
@@ -140,6 +159,7 @@ class Turn:
     calls: tuple[ToolCall, ...]
     cut_short: bool = False
     said: tuple[str, ...] = ()  # each of the agent's messages that has text, if they are known
+    server_errors: tuple[ToolFailed, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,6 +190,7 @@ class RunResult:
     """`response` is the agent's last message. `error` is set if the run failed or timed out.
 
     `all_calls_seen` is False if a subagent may have made calls that `tool_calls` lacks.
+    `server_errors` tell of MCP servers that failed while the run went on without their tools.
     `usage` is by model. `cut_off` means that the last reply ended at the model's token limit.
     """
 
@@ -180,6 +201,7 @@ class RunResult:
     interrupts: tuple[Interrupt, ...] = ()
     error: DagoError | None = None
     all_calls_seen: bool = True
+    server_errors: tuple[str, ...] = ()
     usage: tuple[Tokens, ...] = ()
     cut_off: bool = False
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic, sleep
 
+from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import (
     DagoError,
     RefusedError,
@@ -22,6 +23,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.runs import (
     DELEGATE,
     NOT_SENT_TO_A_PAUSE,
+    Answered,
     Called,
     Decision,
     Ended,
@@ -98,6 +100,7 @@ class Conversation:
         self._messages = len(thread.turn.said) if thread.turn else 0  # begun in this turn
         self._calls: list[ToolCall] = []
         self._all_calls_seen = True
+        self._server_errors: list[ToolFailed] = []
         self._usage: list[Tokens] = []
         self._cut_off = False
 
@@ -133,6 +136,10 @@ class Conversation:
             )
         return cls(runs, replace(thread, agent_id=wanted), timeout, on_event)
 
+    def hold_back(self, calls: Sequence[CallPattern]) -> None:
+        """From now on a run ends at such a call, where the workspace can hold it back."""
+        self._runs = self._runs.holding_back(calls)
+
     def say(self, prompt: str) -> RunResult:
         if self._status == "interrupted":
             return self._not_sent()
@@ -143,7 +150,7 @@ class Conversation:
             hint = f"Wait for it, or stop it with `{stop}`."
             return self._failed(WorkspaceError(message, hint=hint, code="thread_busy", status=409))
         self._response, self._calls, self._all_calls_seen = "", [], True
-        self._messages = 0
+        self._messages, self._server_errors = 0, []
         self._usage, self._cut_off = [], False
         self._prompts += 1
         result = self._follow(
@@ -263,6 +270,9 @@ class Conversation:
                 if isinstance(event, Stepped):
                     self._count(event)
                     continue
+                if isinstance(event, Answered):
+                    self._note_result(event.call_id, event.text, failed=False)
+                    continue
                 if isinstance(event, Called):
                     delegated |= event.call.name == DELEGATE
                     if event.replayed and event.call in self._calls:
@@ -289,12 +299,18 @@ class Conversation:
             self._messages += event.first
         elif isinstance(event, Called):
             self._calls.append(event.call)
-        elif isinstance(event, ToolFailed):
-            self._calls = [
-                replace(call, failed=True) if _is_about(event, call) else call
-                for call in self._calls
-            ]
+        elif event.is_server:
+            self._server_errors.append(event)
+        else:
+            self._note_result(event.call_id or event.name, event.reason, failed=True)
         self._on_event(event)
+
+    def _note_result(self, id_or_name: str, text: str, *, failed: bool) -> None:
+        """It belongs to the latest such call that has none yet, since a model may reuse an id."""
+        for place, call in reversed(list(enumerate(self._calls))):
+            if call.result is None and id_or_name in (call.id, call.name):
+                self._calls[place] = replace(call, result=text, failed=failed)
+                return
 
     def _from_thread(self, deadline: float, end: Ended | None) -> RunResult:
         """Learn from the thread what a stream did not tell. Nothing is sent again."""
@@ -307,6 +323,11 @@ class Conversation:
             for call in turn.calls:
                 if (call.id, call.name) not in seen:
                     self._take(Called(call))
+                elif call.id and call.result is not None:
+                    self._note_result(call.id, call.result, failed=call.failed)
+            for error in turn.server_errors:
+                if error not in self._server_errors:
+                    self._take(error)
             # After a broken stream, the messages between the last one shown and the reply too.
             for text in (
                 turn.said[max(self._messages - bool(self._response), 0) : -1] if end else ()
@@ -370,13 +391,10 @@ class Conversation:
             tool_calls=(*self._calls, *_unseen(interrupts, self._calls)),
             interrupts=interrupts,
             all_calls_seen=self._all_calls_seen,
+            server_errors=tuple(dict.fromkeys(map(str, self._server_errors))),
             usage=by_model(self._usage),
             cut_off=self._cut_off,
         )
-
-
-def _is_about(failure: ToolFailed, call: ToolCall) -> bool:
-    return failure.call_id == call.id if failure.call_id else failure.name == call.name
 
 
 def _unseen(interrupts: tuple[Interrupt, ...], calls: list[ToolCall]) -> list[ToolCall]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from langgraph.checkpoint.memory import InMemorySaver
 
+from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import DagoError, ModelUnavailableError
 from dago_cli.core.mcp import McpServer, hide_server_secrets
 from dago_cli.core.runs import Ended, Interrupt, Thread
@@ -40,6 +41,13 @@ class DraftRuns(Runs):
         self._hooks = hooks
         self._interrupts: tuple[Interrupt, ...] = ()
         self._cancel: Callable[[], object] = lambda: None
+
+    def can_hold_back(self) -> bool:
+        return True
+
+    def holding_back(self, calls: Sequence[CallPattern]) -> DraftRuns:
+        self._hooks = replace(self._hooks, never_calls=calls)  # in place: it has only one thread
+        return self
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         return ""

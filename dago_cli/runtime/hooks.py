@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.mcp import McpTool
 from dago_cli.runtime.blueprint import Grant
 
@@ -61,6 +62,7 @@ class Hooks:
     max_steps: int | None = None
     durable: bool = False
     steps_taken: int = 0  # by the run before it was recovered
+    never_calls: Sequence[CallPattern] = ()  # the run ends at one of these, which is not made
     memories: BackendProtocol | None = None
     gate: Callable[[], Awaitable[None]] = _let_through
     around_call: Callable[[McpCall, Send], Awaitable[ToolResult]] = _just_send

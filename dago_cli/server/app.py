@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Router
 
 from dago_cli.core.errors import DagoError
-from dago_cli.providers.common import served_wire
+from dago_cli.providers.common import run_wire, served_wire
 from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.server import operations, probes
 from dago_cli.server.failures import failure
@@ -29,7 +29,7 @@ API_ROUTES = (
     *schedules.ROUTES,
 )
 # Every reply names them in a header.
-FEATURES = ("guarded-writes", served_wire.FEATURE, served_wire.RUN_SETTINGS)
+FEATURES = ("guarded-writes", run_wire.NEVER_CALLS, served_wire.FEATURE, served_wire.RUN_SETTINGS)
 
 
 def create_app(

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Protocol
 
 from dago_cli.core.agent import AgentSpec
-from dago_cli.core.runs import Decision, Ended, Event, Stepped, Thread
+from dago_cli.core.call_pattern import CallPattern
+from dago_cli.core.runs import Decision, Ended, Thread, Update
 
-Stream = Generator[Event | Stepped | Ended, None, None]
+Stream = Generator[Update | Ended, None, None]
 Answers = Mapping[str, Sequence[Decision]]  # by interrupt id, one for each call in its place
 
 
@@ -29,6 +30,14 @@ class Runs(Protocol):
 
     def at(self, revision: str) -> Runs:
         """The same runs. New threads keep to this revision, where a service can do that."""
+        return self
+
+    def can_hold_back(self) -> bool:
+        """Whether `holding_back` has any effect. Elsewhere only a gate stops a call."""
+        return False
+
+    def holding_back(self, calls: Sequence[CallPattern]) -> Runs:
+        """The same runs. Each ends at such a call, a subagent's too, which is not made."""
         return self
 
     def require_runnable(self, spec: AgentSpec) -> None:

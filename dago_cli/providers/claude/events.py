@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from time import monotonic, sleep
 
 from dago_cli.core.documents import Json
-from dago_cli.core.runs import DELEGATE, Interrupt, ToolCall
+from dago_cli.core.runs import DELEGATE, Interrupt, ToolCall, ToolFailed
 from dago_cli.core.usage import Tokens
 from dago_cli.providers.claude.api import Api, moment, reading, route
 from dago_cli.providers.claude.team import MODEL_PREFIX
@@ -82,6 +82,13 @@ class Happening:
         return self.raw.get("tool_use_id") or self.raw.get("mcp_tool_use_id")
 
     @property
+    def server_error(self) -> ToolFailed | None:
+        """The failure of an MCP server, after which the session goes on without its tools."""
+        with reading("an event"):
+            server = self.raw["error"].get("mcp_server_name") if self.kind == ERROR else None
+        return ToolFailed(server, self.text, is_server=True) if server else None
+
+    @property
     def asks(self) -> bool:
         return self.kind in CALLS and self.raw.get("evaluated_permission") == "ask"
 
@@ -125,7 +132,7 @@ def read_timeline(api: Api, session: Json) -> list[Happening]:
         listed = api.items(path + route("threads", thread["id"], "events"))
         name = thread["agent"].get("name") or thread["agent"]["type"]
         inner = (Happening(raw, model_of(thread), name) for raw in listed)
-        return [e for e in inner if e.kind in (REPLY, STEP, *CALLS, *RESULTS)]
+        return [e for e in inner if e.kind in (REPLY, STEP, *CALLS, *RESULTS) or e.server_error]
 
     threads = [thread for thread in api.items(path + "/threads") if thread.get("parent_thread_id")]
     # A call that asks is on both threads, and the subagent's own copy says whose it is.
@@ -186,7 +193,9 @@ def failure(turn: Sequence[Happening]) -> str | None:
 
 
 def calls_in(events: Sequence[Happening]) -> Iterator[ToolCall]:
-    failed = {e.call_id for e in events if e.kind in RESULTS and e.raw.get("is_error")}
+    results = {event.call_id: event for event in events if event.kind in RESULTS}
     for event in events:
-        if call := event.call:
-            yield ToolCall(call.name, call.args, call.id, call.subagent, call.id in failed)
+        if (call := event.call) and (result := results.get(call.id)):
+            yield replace(call, result=result.text, failed=bool(result.raw.get("is_error")))
+        elif call:
+            yield call

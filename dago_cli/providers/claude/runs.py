@@ -61,6 +61,7 @@ class ClaudeRuns(Runs):
                 replies[-1] if replies else "",
                 tuple(calls_in(turn)),
                 cut_short=not own or own[-1].kind != kinds.REPLY,
+                server_errors=tuple(filter(None, (event.server_error for event in turn))),
             ),
             interrupts=waiting,
             waiting={interrupt.id: 1 for interrupt in waiting},

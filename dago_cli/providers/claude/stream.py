@@ -9,7 +9,7 @@ from typing import Any
 
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import OutcomeUnknownError
-from dago_cli.core.runs import Called, Ended, Event, Stepped, Text, ToolFailed
+from dago_cli.core.runs import Answered, Called, Ended, Stepped, Text, ToolFailed, Update
 from dago_cli.http.client import httpx
 from dago_cli.providers.claude import events as kinds
 from dago_cli.providers.claude.api import Api, route
@@ -103,7 +103,7 @@ class _SessionReader:
                 yield from self._tell(event)
         yield Ended(finished=False)
 
-    def _catch_up(self, last: Happening | None) -> Iterator[Event | Stepped]:
+    def _catch_up(self, last: Happening | None) -> Iterator[Update]:
         """Tell what the stream does not carry: what subagents do, and calls before a pause.
 
         Only the list has those, so the end of a run waits until it reaches the `last` event.
@@ -116,6 +116,10 @@ class _SessionReader:
         self._listed, known = is_whole(listed), {event.id for event in listed}
         unlisted = [event for key, event in self._streamed.items() if key not in known]
         self._turn = list(last_turn([*listed, *unlisted]))
+        if sum(event.kind == kinds.PROMPT for event in listed) < 2 and not self._answering:
+            # A server can fail as the session starts, before its first prompt.
+            for event in (event for event in listed if event.server_error):
+                yield from self._tell(event)
         earlier = self._answering
         for event in self._turn:
             earlier &= event.id not in self._ours
@@ -126,7 +130,7 @@ class _SessionReader:
                 self._names[call.id] = call.name
                 yield Called(call, replayed=True)
 
-    def _tell(self, event: Happening) -> Iterator[Event | Stepped]:
+    def _tell(self, event: Happening) -> Iterator[Update]:
         if event.kind == "event_delta":
             key, delta = str(event.raw.get("event_id")), event.raw.get("delta") or {}
             if key not in self._told and (text := (delta.get("content") or {}).get("text")):
@@ -147,8 +151,10 @@ class _SessionReader:
                 yield Text(rest, first=not begun)
         elif event.kind in kinds.RESULTS and event.raw.get("is_error"):
             yield ToolFailed(self._names.get(event.call_id, "tool"), event.text, event.call_id)
-        elif event.kind == kinds.ERROR and (server := event.raw["error"].get("mcp_server_name")):
-            yield ToolFailed(server, event.text)
+        elif event.kind in kinds.RESULTS and event.call_id:
+            yield Answered(event.call_id, event.text)
+        elif error := event.server_error:
+            yield error
         elif event.kind == kinds.STEP:
             yield Stepped(event.tokens)
 

@@ -13,7 +13,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dago_cli.core.documents import Json, objects
-from dago_cli.core.runs import Called, Ended, Event, Interrupt, Stepped, Text, ToolFailed
+from dago_cli.core.runs import (
+    Answered,
+    Called,
+    Ended,
+    Interrupt,
+    Stepped,
+    Text,
+    ToolFailed,
+    Update,
+)
 from dago_cli.providers.common import run_wire as wire
 
 Frame = tuple[str, Any]
@@ -21,7 +30,7 @@ Frame = tuple[str, Any]
 DROPPED = "dago:dropped"  # a frame of our own: the connection broke, with the reason if known
 
 
-def read_stream(frames: Iterable[Frame], *, resumed: bool) -> Iterator[Event | Stepped | Ended]:
+def read_stream(frames: Iterable[Frame], *, resumed: bool) -> Iterator[Update | Ended]:
     reader = _Reader(resumed)
     for name, data in frames:
         yield from reader.take(name, data)
@@ -56,7 +65,7 @@ class _Reader:
         self._finished = self._dropped = False
         self._why_dropped = ""
 
-    def take(self, name: str, data: Any) -> Iterator[Event | Stepped]:
+    def take(self, name: str, data: Any) -> Iterator[Update]:
         mode, _, namespace = name.partition("|")
         if mode == "error":
             self._error = wire.error_text(data)
@@ -80,7 +89,7 @@ class _Reader:
         if name == DROPPED:
             self._dropped, self._why_dropped = True, data or ""
 
-    def finish(self) -> Iterator[Event | Stepped | Ended]:
+    def finish(self) -> Iterator[Update | Ended]:
         for voice in self._voices.values():
             for draft in voice.drafts:
                 if draft["name"]:
@@ -98,7 +107,7 @@ class _Reader:
             error_code=self._error_code,
         )
 
-    def _piece(self, namespace: str, message: Json, metadata: Json) -> Iterator[Event | Stepped]:
+    def _piece(self, namespace: str, message: Json, metadata: Json) -> Iterator[Update]:
         # Without subgraph events, only the metadata tells that a piece is a subagent's.
         place = str(metadata.get("langgraph_checkpoint_ns") or "")
         voice = self._voices[namespace or place.rpartition("|")[0]]
@@ -119,7 +128,7 @@ class _Reader:
         if voice.subagent is None and message.get("chunk_position") == "last":
             self._finished = bool(voice.text) and not voice.drafts
 
-    def _state(self, voice: _Voice, messages: list[Json]) -> Iterator[Event | Stepped]:
+    def _state(self, voice: _Voice, messages: list[Json]) -> Iterator[Update]:
         if not messages:
             return
         start, replayed = wire.turn_start(messages), None
@@ -135,7 +144,7 @@ class _Reader:
             voice.settled.add(key)
         self._note_last(voice, messages[-1])
 
-    def _update(self, voice: _Voice, messages: list[Json]) -> Iterator[Event | Stepped]:
+    def _update(self, voice: _Voice, messages: list[Json]) -> Iterator[Update]:
         """For a server that sends each step's messages in place of the state."""
         for message in messages[wire.turn_start(messages) :]:
             # Without an id it could not be told from its copy in a later state.
@@ -148,11 +157,13 @@ class _Reader:
         if voice.subagent is None:
             self._finished = wire.role_of(last) == "ai" and not last.get("tool_calls")
 
-    def _whole(self, voice: _Voice, message: Json, *, replayed: bool) -> Iterator[Event | Stepped]:
+    def _whole(self, voice: _Voice, message: Json, *, replayed: bool) -> Iterator[Update]:
         role, text = wire.role_of(message), wire.text_of(message)
         if role == "tool" and message.get("status") == "error":
             call_id = str(message.get("tool_call_id") or "") or None
             yield ToolFailed(str(message.get("name") or "tool"), text, call_id)
+        elif role == "tool" and message.get("tool_call_id"):
+            yield Answered(str(message["tool_call_id"]), text)
         if role != "ai":
             return
         if voice.subagent is not None:

@@ -16,6 +16,8 @@ INTERRUPT = "__interrupt__"
 # In a run's metadata: the pause that its decisions are meant for. Only `dago serve` reads it.
 MEANT_FOR = "dago_interrupt_id"
 
+NEVER_CALLS = "never-calls"  # how `dago serve` says that a run may name calls to hold back
+
 RUN_HEADER = "Dago-Run"  # `dago serve` names the run of a stream, so that it can be joined again
 
 _ROLES = {
@@ -114,12 +116,12 @@ def read_thread(thread_id: str, document: Json) -> Thread:
     turn = None
     if isinstance(values, dict):
         messages = objects(values.get("messages"))
-        failed = {str(m.get("tool_call_id")) for m in messages if m.get("status") == "error"}
+        results = {str(m.get("tool_call_id")): m for m in messages if role_of(m) == "tool"}
         said = [m for m in messages[turn_start(messages) :] if role_of(m) == "ai"]
         turn = Turn(
             number=sum(role_of(message) == "human" for message in messages),
             response=next(filter(None, map(text_of, reversed(said))), ""),
-            calls=tuple(replace(c, failed=c.id in failed) for m in said for c in calls_of(m)),
+            calls=tuple(_with_result(c, results.get(str(c.id))) for m in said for c in calls_of(m)),
             cut_short=not said or bool(calls_of(said[-1])),
             said=tuple(filter(None, map(text_of, said))),
         )
@@ -134,6 +136,12 @@ def read_thread(thread_id: str, document: Json) -> Thread:
         error=error_text(document["error"]) if document.get("error") else None,
         test=section(document, "metadata").get("is_test_run") is True,
     )
+
+
+def _with_result(call: ToolCall, message: Json | None) -> ToolCall:
+    if message is None:
+        return call
+    return replace(call, result=text_of(message), failed=message.get("status") == "error")
 
 
 def error_text(error: Any) -> str:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
+from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.documents import objects
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.runs import NOT_SENT_TO_A_PAUSE, Ended, Thread
@@ -28,8 +30,17 @@ _log = logging.getLogger(__name__)
 class RemoteRuns(Runs):
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._never_calls: Sequence[CallPattern] = ()
         self._new: set[str] = set()  # threads that were made here and have had no prompt
         self._hidden: set[str] = set()  # threads whose pause the workspace does not show
+
+    def can_hold_back(self) -> bool:
+        return self._session.offers(wire.NEVER_CALLS)
+
+    def holding_back(self, calls: Sequence[CallPattern]) -> RemoteRuns:
+        runs = copy(self)
+        runs._never_calls = calls
+        return runs
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         # Retried, since a new agent gives 502 for a moment and a spare empty thread does no harm.
@@ -133,6 +144,8 @@ class RemoteRuns(Runs):
     ) -> Stream:
         if max_steps is not None and FEATURE in self._session.features:
             run = {**run, "max_steps": max_steps}
+        if self._never_calls and self.can_hold_back():
+            run = {**run, "never_calls": [pattern.as_json() for pattern in self._never_calls]}
         receiver = Receiver(self._session, thread_id, run)
         try:
             for event in read_stream(receiver.frames.read(timeout), resumed="command" in run):

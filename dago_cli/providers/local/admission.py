@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.documents import Json
 from dago_cli.core.hints import suggest
 from dago_cli.core.runs import NOT_SENT_TO_A_PAUSE, Interrupt
@@ -29,6 +30,7 @@ class Order:
     messages: Sequence[Json] = ()
     resume: Json | None = None
     max_steps: int | None = None
+    never_calls: Sequence[CallPattern] = ()
     actor: str | None = None
 
 
@@ -50,6 +52,8 @@ def admit(db: Connection, order: Order, run_id: str, revision: Json, *, durable:
     """In an exclusive transaction, so that of two approvals only one finds the pause."""
     thread = check(db, order)
     given: dict[str, Any] = {"revision": revision}
+    if order.never_calls:
+        given["never_calls"] = [pattern.as_json() for pattern in order.never_calls]
     if order.resume is None:
         given["messages"] = order.messages
         audit.record(db, order.actor, "run", thread.id, f"agent {order.agent_id}")

@@ -10,6 +10,7 @@ from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
+from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import DagoError, ModelUnavailableError, StepLimitError
 from dago_cli.core.mcp import hide_server_secrets
 from dago_cli.core.secret import hide_api_keys
@@ -106,6 +107,7 @@ class Attempt:
             max_steps=run.max_steps,
             durable=run.durable,
             steps_taken=run.steps,
+            never_calls=[CallPattern(**fields) for fields in given.get("never_calls", ())],
             memories=MemoryBackend(self._host.database, thread),
             gate=self._gate,
             around_call=self._call_once,

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import logging
 import uuid
+from collections.abc import Sequence
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dago_cli.core.agent import AgentSpec
+from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.runs import Thread
 from dago_cli.providers.common import run_wire as wire
@@ -40,9 +43,18 @@ class LocalRuns(Runs):
         self._database = host.database
         self._folder = folder
         self._warn = warn
+        self._never_calls: Sequence[CallPattern] = ()
 
     def for_project(self, folder: Path, *, warn: Warn | None = None) -> LocalRuns:
         return LocalRuns(self._host, folder, warn or self._warn)
+
+    def can_hold_back(self) -> bool:
+        return True
+
+    def holding_back(self, calls: Sequence[CallPattern]) -> LocalRuns:
+        runs = copy(self)
+        runs._never_calls = calls
+        return runs
 
     def require_runnable(self, spec: AgentSpec) -> None:
         make_setting(self._host, make_blueprint(spec), self._folder, self._warn)
@@ -96,7 +108,7 @@ class LocalRuns(Runs):
 
     def _stream(self, order: Order, timeout: float | None) -> Stream:
         feed: Feed[Frame] = Feed()
-        with self._start(order, feed):
+        with self._start(replace(order, never_calls=self._never_calls), feed):
             frames = feed.read(timeout)
             if error := start_failure(first := next(frames)):
                 raise error

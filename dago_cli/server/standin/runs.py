@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import DagoError
 from dago_cli.providers.common.run_wire import MEANT_FOR
 from dago_cli.providers.local.admission import Order
@@ -58,8 +59,14 @@ class _RunBody(Body):
         return agent_id
 
 
+class _Call(Body):
+    name: str
+    args: dict[str, Any] = Field(default={})
+
+
 class _Additions(Body):
     max_steps: int | None = Field(default=None, ge=0, le=10**9)
+    never_calls: list[_Call] = Field(default=[])
 
 
 def stream_run(call: Call) -> object:
@@ -97,7 +104,9 @@ def _submit(call: Call, body: _RunBody, thread_id: str) -> str:
     if call.api == "fleet" and call.workspace.store.record(order.agent_id).document.get("locked"):
         raise invalid("The agent is locked.", status=403, code="agent_locked")
     if not call.strict:
-        order = replace(order, max_steps=call.body(_Additions).max_steps)
+        additions = call.body(_Additions)
+        never_calls = [CallPattern(each.name, each.args) for each in additions.never_calls]
+        order = replace(order, max_steps=additions.max_steps, never_calls=never_calls)
     if body.command is None:
         order = replace(order, messages=_messages(body.input))
     elif call.json.get("input"):

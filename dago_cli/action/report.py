@@ -124,6 +124,8 @@ def _state(entry: Document) -> str:
         return ("valid" if entry["valid"] else "INVALID") + problems
     if "error" in entry:
         return f"FAILED ({entry['error']['code']})"
+    if "plan" in entry and "checks" in entry:
+        return f"{entry['action']}, {count(len(entry['checks']), 'check')} passed"
     if "plan" in entry:
         return str(entry["action"])
     if "passed" in entry:
@@ -176,6 +178,7 @@ def _setting(change: Document) -> str:
 
 def _deployed(result: Document) -> Iterator[Block]:
     if "plan" not in result:
+        yield from _checks(result)  # those that failed on a draft, before any write
         return
     health = result["health"]
     facts = {

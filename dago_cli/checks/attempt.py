@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from dago_cli.checks.grade import Grade, Grader
-from dago_cli.checks.judge import bound_failures, turn_failures, turn_notes
+from dago_cli.checks.judge import Failure, bound_failures, not_judged, turn_failures, turn_notes
 from dago_cli.checks.model import Check
 from dago_cli.checks.results import CheckAttempt, whole_run
 from dago_cli.core.errors import DagoError, MissingExtraError
@@ -24,7 +24,7 @@ def attempt_check(
     """`timeout` is for the whole conversation. It ends at the first turn that fails."""
     turns: list[RunResult] = []
     said: list[str] = []
-    failures: list[str] = []
+    failures: list[Failure] = []
     notes: list[str] = []
     grades: list[Grade] = []
     seconds = 0.0
@@ -32,6 +32,7 @@ def attempt_check(
         started = time.monotonic()
         deadline = started + min(timeout, check.max_seconds or math.inf) - seconds
         talk.max_tokens = (check.max_tokens or math.inf) - total_tokens(whole_run(turns).usage)
+        talk.hold_back(turn.never_calls)
         run = _work(talk, turn.prompt, is_mocked, deadline, notes)
         seconds += time.monotonic() - started
         turns.append(run)
@@ -40,12 +41,18 @@ def attempt_check(
         if not (failures and run.status == "timed_out"):  # the bound says why it was stopped
             failures += turn_failures(turn, run)
         if turn.rubric and grader and not failures:
-            grades.append(grade := grader.grade(turn.rubric, [*said, turn.prompt], run, timeout))
-            failures += [] if grade.passed else [f"The rubric is not met. {grade.reason}"]
+            try:
+                grade = grader.grade(turn.rubric, [*said, turn.prompt], whole_run(turns), timeout)
+            except DagoError as error:
+                failures.append(not_judged(error))
+            else:
+                grades.append(grade)
+                if not grade.passed:
+                    failures.append(Failure(f"The rubric is not met. {grade.reason}"))
         said += [turn.prompt, run.response]
         if failures:
             place = f"Turn {number}: " if len(check.turns) > 1 else ""
-            failures = [place + failure for failure in failures]
+            failures = [failure._replace(text=place + failure.text) for failure in failures]
             break
     return CheckAttempt(
         tuple(turns), tuple(failures), tuple(dict.fromkeys(notes)), tuple(grades), seconds

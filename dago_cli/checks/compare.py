@@ -11,6 +11,7 @@ from dago_cli.core.documents import Json
 from dago_cli.ops.prices import dollars
 
 CHANCE = 0.05
+NOT_JUDGED = "could not judge"
 COLUMNS = ("check", "passes", "tokens", "cost", "seconds", "change")
 
 
@@ -43,6 +44,16 @@ def change(before: int, after: int, repeats: int) -> str:
     if 2 * ways / comb(2 * repeats, passes) >= CHANCE:
         return "unclear"
     return "better" if after > before else "worse"
+
+
+def change_between(before: Sequence[Json], after: Sequence[Json]) -> str:
+    """The change between two lists of attempts. It must hold however the unjudged ones went."""
+    old, new, repeats = _passes(before), _passes(after), len(after)
+    if not (_unjudged(before) or _unjudged(after)):
+        return change(old, new, repeats)
+    at_worst = change(old + _unjudged(before), new, repeats)
+    at_best = change(old, new + _unjudged(after), repeats)
+    return at_worst if at_worst == at_best and at_worst in ("better", "worse") else NOT_JUDGED
 
 
 def table_rows(report: Json) -> list[list[str]]:
@@ -80,14 +91,15 @@ def _row(name: str, sides: Sequence[Sequence[Json]]) -> Comparison:
     figures = list(map(_figures, sides))
     if len(sides) < 2:
         return Comparison(name, figures)
-    return Comparison(name, figures, change(_passes(sides[0]), _passes(sides[1]), len(sides[0])))
+    return Comparison(name, figures, change_between(sides[0], sides[1]))
 
 
 def _figures(attempts: Sequence[Json]) -> Figures:
     if not attempts:
         return Figures("skipped")
+    unjudged = f" ({_unjudged(attempts)} not judged)" if _unjudged(attempts) else ""
     return Figures(
-        f"{_passes(attempts)} of {len(attempts)}",
+        f"{_passes(attempts)} of {len(attempts)}{unjudged}",
         _mean(list(map(_tokens, attempts)), "{:,.0f}".format),
         _mean([each["usage"]["cost"] if _tokens(each) else 0 for each in attempts], dollars),
         _mean([each["seconds"] for each in attempts], "{:.1f}".format),
@@ -100,6 +112,10 @@ def _joined(cells: Sequence[str]) -> str:
 
 def _passes(attempts: Sequence[Json]) -> int:
     return sum(attempt["passed"] for attempt in attempts)
+
+
+def _unjudged(attempts: Sequence[Json]) -> int:
+    return sum(not attempt["judged"] for attempt in attempts)
 
 
 def _tokens(attempt: Json) -> float:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 
+from dago_cli.checks.judge import NOT_MOCKED
 from dago_cli.config.variables import model_variables
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError, MissingExtraError
@@ -18,8 +20,15 @@ from dago_cli.mcp_servers.local import local_servers
 from dago_cli.mcp_servers.lock import recorded
 from dago_cli.mcp_servers.lock_file import LockedTool, read_lock
 from dago_cli.ops.talk import Conversation, OnEvent
-from dago_cli.project.model import Project
-from dago_cli.runtime.blueprint import Grant, make_blueprint, server_for
+from dago_cli.project.model import ProjectRef
+from dago_cli.runtime.blueprint import (
+    HARNESS_TOOLS,
+    Blueprint,
+    Grant,
+    Role,
+    make_blueprint,
+    server_for,
+)
 from dago_cli.runtime.hooks import Hooks, McpCall, Send, ToolResult
 
 MAX_STEPS = 500  # unless --max-steps says otherwise
@@ -28,19 +37,23 @@ MAX_STEPS = 500  # unless --max-steps says otherwise
 class Draft:
     """Raises if the agent cannot run on this machine. An `unreviewed` one reaches no MCP server.
 
-    With `spec`, that agent runs in the project's place. `locked` then goes before its tools.lock.
+    The project supplies keys and tools.lock. For an earlier revision, `locked` goes before that
+    lock, and the gates of `today` hold too.
     """
 
     def __init__(
         self,
-        project: Project,
+        project: ProjectRef,
+        spec: AgentSpec,
         warn: Callable[[str], None],
         *,
         unreviewed: bool = False,
-        spec: AgentSpec | None = None,
         locked: Sequence[LockedTool] = (),
+        today: AgentSpec | None = None,
     ) -> None:
-        self._blueprint = make_blueprint(spec or project.spec)
+        self._blueprint = make_blueprint(spec)
+        if today:
+            self._blueprint = _with_gates_of(make_blueprint(today), self._blueprint)
         try:
             from dago_cli.providers.draft import DraftRuns
             from dago_cli.runtime.models import make_models
@@ -112,6 +125,8 @@ class _Switchboard:
         if (mock := self._mocks.get(name)) is None:
             if self._sealed:
                 raise _unmade(f"The agent called {name}, which has no mock.")
+            # A lock lets a run begin without its server. Going on without it would prove nothing.
+            await _reach(call.grant.url)
             return await send()
         self._calls[name] += 1
         if isinstance(mock, list):
@@ -121,5 +136,39 @@ class _Switchboard:
         return ToolResult(mock.text, mock.failed)
 
 
+async def _reach(url: str) -> None:
+    """Raises if the run cannot connect to this MCP server."""
+    from dago_cli.runtime.scope import this_run
+
+    await this_run().sessions.at(url).tools()
+
+
+def _with_gates_of(today: Blueprint, earlier: Blueprint) -> Blueprint:
+    """The earlier agent, which may call a tool unasked only if today's agent may."""
+
+    def tightened(role: Role) -> Role:
+        same_role = [each for each in today.roles if each.name == role.name]
+        gated = {
+            grant.alias
+            for grant in role.grants
+            if not _is_ungated(grant.name, _holders(grant.name, same_role) or today.roles)
+        }
+        built_in = {name for each in same_role or [today.agent] for name in each.gated}
+        return replace(role, gated=role.gated | gated | (built_in & set(HARNESS_TOOLS)))
+
+    subagents = tuple(map(tightened, earlier.subagents))
+    return replace(earlier, agent=tightened(earlier.agent), subagents=subagents)
+
+
+def _holders(tool: str, roles: Sequence[Role]) -> list[Role]:
+    return [role for role in roles if any(grant.name == tool for grant in role.grants)]
+
+
+def _is_ungated(tool: str, roles: Sequence[Role]) -> bool:
+    """Whether one of the roles has the tool, and none of them has it with a gate."""
+    gates = [g.alias in role.gated for role in roles for g in role.grants if g.name == tool]
+    return bool(gates) and not any(gates)
+
+
 def _unmade(reason: str) -> DagoError:
-    return DagoError(f"{reason} The call was not made.", code="not_mocked")
+    return DagoError(f"{reason} The call was not made.", code=NOT_MOCKED)

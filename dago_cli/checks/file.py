@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dago_cli.checks.model import FILE, CallPattern, Check, Exchange
+from dago_cli.checks.model import FILE, Check, Exchange
 from dago_cli.checks.schema import CALL_LISTS, CHECK, CHECKS, TEXT_LISTS, TURN_ONLY
+from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import Problem, ProjectError
 from dago_cli.core.mocks import MockResult
 from dago_cli.project.findings import shortened
@@ -62,13 +63,14 @@ def _exchange(turn: Table, check: Table) -> Exchange:
         calls=tuple(map(_pattern, _listed(turn, "calls"))),
         never_calls=tuple(map(_pattern, never)),
         rubric=turn.get("rubric"),
+        in_order=turn.get("in_order", False),
     )
 
 
 def _pattern(call: str | Table) -> CallPattern:
     if isinstance(call, str):
         return CallPattern(call)
-    return CallPattern(call["name"], json.loads(_as_json(call.get("args", {}))))
+    return CallPattern(call["name"], json.loads(_as_json(call.get("args", {}))), call.get("times"))
 
 
 def _mock(value: Any) -> MockResult | list[MockResult]:
@@ -128,6 +130,8 @@ def _check_faults(entry: Table) -> Faults:
         for key in (*TEXT_LISTS, *CALL_LISTS):
             if "" in _listed(table, key):
                 yield f"`{key}` holds an empty text.", "Fill it in or take it out."
+        if table.get("in_order") and not _listed(table, "calls"):
+            yield "`in_order` has no `calls` to order.", "Add `calls`, or take it out."
         yield from _regex_faults(_listed(table, "matches"))
 
 

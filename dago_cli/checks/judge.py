@@ -3,90 +3,167 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from dago_cli.checks import matching
 from dago_cli.checks.model import Check, Exchange
-from dago_cli.core.runs import RunResult
+from dago_cli.core.call_pattern import CallPattern
+from dago_cli.core.errors import DagoError, TimeLimitError, UnfinishedReplyError
+from dago_cli.core.runs import RunResult, ToolCall
 from dago_cli.core.usage import total_tokens
+from dago_cli.core.words import count
 from dago_cli.project.findings import shortened
 
+NOT_MOCKED = "not_mocked"  # the code of a run that ended at a call for which it had no mock
 
-def turn_failures(turn: Exchange, run: RunResult) -> list[str]:
+_OWN_DOING = (NOT_MOCKED, UnfinishedReplyError.CUT_OFF, UnfinishedReplyError.REFUSAL)
+_UNSEEN = "The workspace did not show a subagent's calls"
+
+
+class Failure(NamedTuple):
+    """One reason why a check did not pass. Unless it is `judged`, the agent may have done right."""
+
+    text: str
+    judged: bool = True
+
+
+def not_judged(reason: str | DagoError) -> Failure:
+    return Failure(f"Could not judge. {_sentences(reason)}", judged=False)
+
+
+def turn_failures(turn: Exchange, run: RunResult) -> list[Failure]:
     """All but the rubric's, which takes a model."""
-    if run.error:
-        return [" ".join(filter(None, [run.error.message, run.error.hint]))]
-    return [*_pause_failures(turn, run), *_call_failures(turn, run), *_text_failures(turn, run)]
+    forbidden = [
+        Failure(f"The agent called {unwanted}.")
+        for unwanted in turn.never_calls
+        if any(map(unwanted.fits, run.tool_calls))
+    ]
+    if run.error:  # a forbidden call that is held back ends its run
+        return forbidden or [_run_failure(run.error)]
+    return [
+        *_pause_failures(turn, run),
+        *_call_failures(turn, run),
+        *(forbidden or _never_calls_doubts(turn, run)),
+        *_text_failures(turn, run),
+    ]
 
 
 def turn_notes(turn: Exchange, run: RunResult) -> Iterator[str]:
-    """What a verdict on this turn does not cover."""
+    """What else a reader of the verdict should know."""
     if run.error:
         return
     if run.pending and not any(_pause_failures(turn, run)):
         names = ", ".join(dict.fromkeys(call.name for call in run.pending))
         yield f"The run ended at the approval of {names}, which was not given."
-    if turn.never_calls and not run.all_calls_seen:
-        yield "The workspace did not show a subagent's calls, so never_calls missed them."
     if run.cut_off:
         yield "The reply was cut off at the model's token limit."
 
 
-def bound_failures(check: Check, run: RunResult, seconds: float) -> Iterator[str]:
+def bound_failures(check: Check, run: RunResult, seconds: float) -> Iterator[Failure]:
     """`run` and `seconds` cover every turn so far."""
     if check.max_tokens is not None:
         used = total_tokens(run.usage)
         if used > check.max_tokens:
-            yield f"The agent used {used:,} tokens, and max_tokens is {check.max_tokens:,}."
+            limit = check.max_tokens
+            yield Failure(f"The agent used {used:,} tokens, and max_tokens is {limit:,}.")
         elif not (used or run.error):
-            yield "No tokens were reported, so max_tokens cannot be judged."
+            yield not_judged("No tokens were reported for max_tokens.")
     if check.max_seconds is not None and seconds >= check.max_seconds:
-        yield f"The agent worked for {seconds:.1f} s, and max_seconds is {check.max_seconds:g}."
+        longest = check.max_seconds
+        yield Failure(f"The agent worked for {seconds:.1f} s, and max_seconds is {longest:g}.")
     if check.no_tool_errors:
         for name in dict.fromkeys(call.name for call in run.tool_calls if call.failed):
-            yield f"A call to {name} gave an error."
+            yield Failure(f"A call to {name} gave an error.")
+        yield from map(Failure, run.server_errors)
+        if not (run.all_calls_seen or run.error):
+            yield not_judged(f"{_UNSEEN}, which no_tool_errors covers.")
 
 
-def _pause_failures(turn: Exchange, run: RunResult) -> Iterator[str]:
+def _run_failure(error: DagoError) -> Failure:
+    """A limit or a refusal is the agent's doing. A model or a server that fails is not."""
+    if isinstance(error, TimeLimitError) or error.code in _OWN_DOING:
+        return Failure(_sentences(error))
+    return not_judged(error)
+
+
+def _pause_failures(turn: Exchange, run: RunResult) -> Iterator[Failure]:
     """A pause is in order only at a call that the check asks for."""
     if run.status == "paused" and not run.interrupts:
-        yield "The run paused, and the workspace does not say why."
+        yield Failure("The run paused, and the workspace does not say why.")
     for interrupt in run.interrupts:
         if not interrupt.calls:
-            yield " ".join(["The run paused.", *interrupt.message.splitlines()])
+            yield Failure(" ".join(["The run paused.", *interrupt.message.splitlines()]))
     unasked = [c.name for c in run.pending if not any(c.is_to(want.name) for want in turn.calls)]
     for name in dict.fromkeys(unasked):
-        yield f"The run paused for approval of {name}, which is not in `calls`."
+        yield Failure(f"The run paused for approval of {name}, which is not in `calls`.")
 
 
-def _call_failures(turn: Exchange, run: RunResult) -> Iterator[str]:
-    for wanted in turn.calls:
-        if any(map(wanted.fits, run.tool_calls)):
+def _call_failures(turn: Exchange, run: RunResult) -> list[Failure]:
+    calls = run.tool_calls
+    faults = [fault for wanted in turn.calls if (fault := _miscount(wanted, calls))]
+    if turn.in_order and not faults and (fault := _disorder(turn.calls, calls)):
+        faults = [fault]
+    needs_every_call = turn.in_order or any(wanted.times for wanted in turn.calls)
+    if not run.all_calls_seen and (faults or needs_every_call):
+        return [not_judged(" ".join([f"{_UNSEEN}.", *faults]))]
+    return list(map(Failure, faults))
+
+
+def _miscount(wanted: CallPattern, calls: Sequence[ToolCall]) -> str | None:
+    if made := sum(map(wanted.fits, calls)):
+        if wanted.times in (None, made):
+            return None
+        return f"The agent called {wanted} {count(made, 'time')}, and `times` is {wanted.times}."
+    fault = f"The agent did not call {wanted}."
+    if near := next((call for call in calls if call.is_to(wanted.name)), None):
+        fault += f" It passed {shortened(json.dumps(near.args, ensure_ascii=False))}."
+    return fault
+
+
+def _disorder(wanted: Sequence[CallPattern], calls: Sequence[ToolCall]) -> str | None:
+    """No call may come before its turn. One that has had its turn may come again."""
+    due = [pattern for pattern in wanted for _ in range(pattern.times or 1)]
+    done: list[CallPattern] = []
+    for call in calls:
+        if due and due[0].fits(call):
+            done.append(due.pop(0))
+        elif any(pattern.fits(call) for pattern in done):
             continue
-        failure = f"The agent did not call {wanted}."
-        if near := next((call for call in run.tool_calls if call.is_to(wanted.name)), None):
-            failure += f" It passed {shortened(json.dumps(near.args, ensure_ascii=False))}."
-        elif not run.all_calls_seen:
-            failure += " The workspace did not show a subagent's calls."
-        yield failure
-    for unwanted in turn.never_calls:
-        if any(map(unwanted.fits, run.tool_calls)):
-            yield f"The agent called {unwanted}."
+        elif early := next((pattern for pattern in due if pattern.fits(call)), None):
+            return f"The agent called {early} before {due[0]}."
+    return f"The agent did not call {due[0]} after {done[-1]}." if due else None
 
 
-def _text_failures(turn: Exchange, run: RunResult) -> Iterator[str]:
+def _never_calls_doubts(turn: Exchange, run: RunResult) -> Iterator[Failure]:
+    """Why it proves nothing that no forbidden call was seen."""
+    if not turn.never_calls:
+        return
+    if not run.all_calls_seen:
+        yield not_judged(f"{_UNSEEN}, which never_calls covers. A draft shows them all.")
+    for error in run.server_errors:
+        yield not_judged(f"The agent lacked some of its tools. {error}")
+
+
+def _text_failures(turn: Exchange, run: RunResult) -> Iterator[Failure]:
     for text in turn.contains:
-        if text not in run.response:
-            yield f'The reply does not contain "{text}".'
+        if not matching.contains(run.response, text):
+            yield Failure(f'The reply does not contain "{text}".')
     for text in turn.not_contains:
-        if text in run.response:
-            yield f'The reply contains "{text}".'
+        if matching.contains(run.response, text):
+            yield Failure(f'The reply contains "{text}".')
     found = matching.search(turn.matches, run.response)
     for pattern, is_found in zip(turn.matches, found, strict=False):
         if not is_found:
-            yield f"The reply does not match /{pattern}/."
+            yield Failure(f"The reply does not match /{pattern}/.")
     if len(found) < len(turn.matches):
-        yield (
+        yield not_judged(
             f"The search for /{turn.matches[len(found)]}/ was given up after "
             f"{matching.SECONDS} s. A repeat inside a repeat, as in (a+)+, can take for ever."
         )
+
+
+def _sentences(reason: str | DagoError) -> str:
+    if isinstance(reason, str):
+        return reason
+    return " ".join(filter(None, [reason.message, reason.hint]))

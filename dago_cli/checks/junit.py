@@ -14,7 +14,7 @@ _UNFIT = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def junit_xml(suites: Mapping[str, Sequence[CheckResult]]) -> bytes:
-    """A check whose run failed is an `error`, and one whose agent answered wrongly a `failure`."""
+    """A check that could not be judged is an `error`, and one that is not met a `failure`."""
     root = Element("testsuites", _totals([r for results in suites.values() for r in results]))
     for name, results in suites.items():
         suite = SubElement(root, "testsuite", _totals(results), name=fit_text(name))
@@ -26,7 +26,7 @@ def junit_xml(suites: Mapping[str, Sequence[CheckResult]]) -> bytes:
 
 
 def _totals(results: Sequence[CheckResult]) -> dict[str, str]:
-    broken = [result.typical.run.error is not None for result in results if result.failed]
+    broken = [not result.judged for result in results if result.failed]
     return {
         "tests": str(len(results)),
         "failures": str(broken.count(False)),
@@ -42,9 +42,9 @@ def _describe(case: Element, result: CheckResult) -> None:
         SubElement(case, "skipped", message=" ".join(attempt.notes))
         return
     if result.failed:
-        kind = "error" if run.error else "failure"
-        detail = SubElement(case, kind, message=fit_text(" ".join(attempt.failures)))
-        detail.text = fit_text("\n".join([*attempt.failures, "", "Reply:", run.response]))
+        kind = "failure" if result.judged else "error"
+        detail = SubElement(case, kind, message=fit_text(" ".join(attempt.reasons)))
+        detail.text = fit_text("\n".join([*attempt.reasons, "", "Reply:", run.response]))
     told = [f"Thread: {run.thread_id}"] if run.thread_id else []
     if len(result.attempts) > 1:
         told.append(f"Passed: {result.passes} of {len(result.attempts)}")

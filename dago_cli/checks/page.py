@@ -9,10 +9,11 @@ import json
 from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from dago_cli.checks.compare import COLUMNS, table_rows
+from dago_cli.checks.compare import COLUMNS, NOT_JUDGED, table_rows
 from dago_cli.checks.junit import fit_text
 from dago_cli.checks.results import CheckAttempt, CheckResult, summary
 from dago_cli.checks.trial import Trial
+from dago_cli.core.runs import ToolCall
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _STYLE = """
@@ -77,14 +78,15 @@ def _table(parent: Element, rows: Sequence[Sequence[str]]) -> None:
     for row in rows:
         line = SubElement(table, "tr")
         for place in used:
-            _add(line, "td", row[place], row[place] if COLUMNS[place] == "change" else "")
+            is_verdict = COLUMNS[place] == "change" and row[place] != NOT_JUDGED
+            _add(line, "td", row[place], row[place] if is_verdict else "")
 
 
 def _check(main: Element, result: CheckResult, sides: Mapping[str, CheckResult]) -> None:
     worth_a_look = result.failed or len({side.passes for side in sides.values()}) > 1
     box = SubElement(main, "details", {"open": ""} if worth_a_look else {})
-    verdict = "skip" if result.skipped else "fail" if result.failed else "pass"
-    _add(SubElement(box, "summary"), "b", verdict, verdict).tail = fit_text(f" {result.name}")
+    verdict = ("skip", "skip") if result.skipped else _verdict(result)
+    _add(SubElement(box, "summary"), "b", *verdict).tail = fit_text(f" {result.name}")
     columns = _add(box, "div", style="sides")
     for title, side in sides.items():
         column = SubElement(columns, "section")
@@ -95,23 +97,42 @@ def _check(main: Element, result: CheckResult, sides: Mapping[str, CheckResult])
             continue
         for number, attempt in enumerate(side.attempts, 1):
             one = SubElement(column, "details", {"open": ""} if attempt is side.typical else {})
-            verdict = "pass" if attempt.passed else "fail"
-            _add(one, "summary", f"Run {number}: {verdict}", verdict)
+            word, style = _verdict(attempt)
+            _add(one, "summary", f"Run {number}: {word}", style)
             _attempt(one, side, attempt)
+
+
+def _verdict(outcome: CheckResult | CheckAttempt) -> tuple[str, str]:
+    """The word and its style."""
+    if outcome.passed:
+        return "pass", "pass"
+    return "fail" if outcome.judged else NOT_JUDGED, "fail"
 
 
 def _attempt(parent: Element, result: CheckResult, attempt: CheckAttempt) -> None:
     for turn, run in zip(result.check.turns, attempt.turns, strict=False):
         _add(parent, "pre", turn.prompt, "prompt")
         for call in run.tool_calls:
-            who = f"{call.subagent}: " if call.subagent else ""
-            text = f"{who}{call.name} {json.dumps(call.args, ensure_ascii=False)}"
-            _add(_add(parent, "p", style="dim"), "code", text + " (failed)" * call.failed)
+            _call(parent, call)
         _add(parent, "pre", run.response or "(no reply)")
-    for failure in attempt.failures:
+    for failure in attempt.reasons:
         _add(parent, "p", failure, "fail")
     for text in (*(f"Grader: {g.reason}" for g in attempt.grades if g.passed), *attempt.notes):
         _add(parent, "p", text, "dim")
+
+
+def _call(parent: Element, call: ToolCall) -> None:
+    """A call that has a result opens to show it."""
+    who = f"{call.subagent}: " if call.subagent else ""
+    text = f"{who}{call.name} {json.dumps(call.args, ensure_ascii=False)}"
+    if call.failed:
+        text += " (failed)"
+    if call.result is None:
+        _add(_add(parent, "p", style="dim"), "code", text)
+        return
+    box = SubElement(parent, "details")
+    _add(_add(box, "summary", style="dim"), "code", text)
+    _add(box, "pre", call.result or "(empty)")
 
 
 def _add(parent: Element, tag: str, text: str = "", style: str = "") -> Element:

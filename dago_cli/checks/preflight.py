@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from dago_cli.checks.grade import Grader
 from dago_cli.checks.model import Check
 from dago_cli.checks.names import name_problems
+from dago_cli.checks.placement import Substitute, substitutes
 from dago_cli.core.errors import ChecksFailedError, DagoError
 from dago_cli.project.model import Project
+from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
 
 
@@ -17,21 +19,27 @@ def require_runnable(
     checks: Sequence[Check],
     workspace: Workspace,
     *,
-    warn: Callable[[str], None] = lambda message: None,
-) -> None:
-    """Raise ChecksFailedError for whatever is known to stop the checks. Nothing is written."""
-    real = [check for check in checks if not check.needs_draft]
-    if checks and not real:
-        warn(f"Every check of {project.name} has mocks and is skipped, so only health counts.")
-    if problems := name_problems(real, project.spec):
+    warn: Warn = lambda message: None,
+) -> dict[str, Substitute]:
+    """Raise ChecksFailedError for whatever is known to stop the checks. Nothing is written.
+
+    Gives the drafts for the checks that need one.
+    """
+    if problems := name_problems(checks, project.spec):
         raise _refusal("\n".join(f"{problem.message} {problem.fix}" for problem in problems), None)
+    lowered = workspace.agents.lower(project.spec, None).spec
+    drafts = substitutes(checks, project, workspace, warn, deployed=lowered, draft=project.spec)
     try:
-        if real:
+        for substitute in drafts.values():
+            if isinstance(substitute.draft, DagoError):
+                raise substitute.draft
+        if len(drafts) < len(checks):
             workspace.runs.for_project(project.root, warn=warn).require_runnable(project.spec)
-        if graded := next((check for check in real if check.is_graded), None):
+        if graded := next((check for check in checks if check.is_graded), None):
             Grader(graded, project.spec, warn)
     except DagoError as error:
         raise _refusal(error.message, error.hint) from error
+    return drafts
 
 
 def _refusal(reason: str, hint: str | None) -> ChecksFailedError:

@@ -6,17 +6,19 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import zip_longest
 
 from dago_cli.checks.attempt import attempt_check
 from dago_cli.checks.draft import Draft
 from dago_cli.checks.grade import Grader
+from dago_cli.checks.judge import Failure, not_judged
 from dago_cli.checks.model import Check
 from dago_cli.checks.names import ToolNames
+from dago_cli.checks.placement import Substitute
 from dago_cli.checks.results import CheckAttempt, CheckResult
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError
@@ -45,17 +47,26 @@ _slots = threading.Semaphore(_cap())
 
 @dataclass(frozen=True)
 class Suite:
-    """Checks, and the agent to run them on. `spec` has its tools, and the default grader."""
+    """Checks, and the agent to run them on. `spec` has its tools, and the default grader.
+
+    `substitutes` are for the checks, by name, that this agent cannot run.
+    """
 
     runs: Runs | Draft
     agent_id: str
     spec: AgentSpec
     checks: Sequence[Check]
+    substitutes: Mapping[str, Substitute] = field(default_factory=dict)
 
     @property
     def runnable(self) -> list[Check]:
-        """The others are skipped."""
-        return [c for c in self.checks if isinstance(self.runs, Draft) or not c.needs_draft]
+        """The checks that can run. One with mocks is skipped, unless it has a draft."""
+        return [c for c in self.checks if not c.has_mocks or isinstance(self.runs_of(c), Draft)]
+
+    def runs_of(self, check: Check) -> Runs | Draft | DagoError:
+        """Where the check runs, or why it cannot."""
+        substitute = self.substitutes.get(check.name)
+        return substitute.draft if substitute else self.runs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,11 +87,12 @@ def run_checks(
     checks: Sequence[Check],
     *,
     spec: AgentSpec,
+    substitutes: Mapping[str, Substitute] | None = None,
     stop: threading.Event | None = None,
 ) -> tuple[CheckResult, ...]:
     """Run each check once on one agent. See `run_suites`."""
     options = RunOptions(stop=stop or threading.Event())
-    return run_suites([Suite(runs, agent_id, spec, checks)], options)[0]
+    return run_suites([Suite(runs, agent_id, spec, checks, substitutes or {})], options)[0]
 
 
 def run_suites(suites: Sequence[Suite], options: RunOptions) -> list[tuple[CheckResult, ...]]:
@@ -113,24 +125,28 @@ class _Bench:
         self.suite = suite
         self.grader: Grader | None = None
         self._names = ToolNames(suite.spec)
-        self._no_grader: list[str] = []
+        self._no_grader: list[Failure] = []
         try:
             if graded := next((check for check in suite.runnable if check.is_graded), None):
                 self.grader = Grader(graded, suite.spec, _log.debug)
         except DagoError as error:
-            self._no_grader = [" ".join(filter(None, [error.message, error.hint]))]
+            self._no_grader = [not_judged(error)]
         if not isinstance(suite.runs, Draft) and any(c.max_seconds for c in suite.runnable):
             # This loads a local harness, which must not count as the agent's time.
             with suppress(DagoError):
                 suite.runs.require_runnable(suite.spec)
 
-    def obstacles(self, check: Check) -> tuple[str, ...]:
+    def obstacles(self, check: Check) -> tuple[Failure, ...]:
         """Why the check could not pass, whatever the agent did."""
-        unknown = map(" ".join, self._names.unknown_in(check))
-        return (*unknown, *(self._no_grader if check.is_graded else ()))
+        found = [Failure(" ".join(problem)) for problem in self._names.unknown_in(check)]
+        if isinstance(runs := self.suite.runs_of(check), DagoError):
+            found.append(not_judged(runs))
+        return (*found, *(self._no_grader if check.is_graded else ()))
 
     def start(self, check: Check, options: RunOptions, on_event: OnEvent) -> Conversation:
-        runs, steps = self.suite.runs, options.max_steps
+        runs, steps = self.suite.runs_of(check), options.max_steps
+        if isinstance(runs, DagoError):
+            raise runs
         if isinstance(runs, Draft):
             return runs.start(
                 check.mocks, only_mocks=check.only_mocks, max_steps=steps, on_event=on_event
@@ -141,7 +157,8 @@ class _Bench:
         return talk
 
     def is_mocked(self, check: Check, call: ToolCall) -> bool:
-        return isinstance(self.suite.runs, Draft) and self.suite.runs.is_mocked(call, check.mocks)
+        runs = self.suite.runs_of(check)
+        return isinstance(runs, Draft) and runs.is_mocked(call, check.mocks)
 
 
 class _Stopped(Exception):
@@ -183,6 +200,8 @@ class _Runner:
         else:
             with _slots:
                 attempt = self._converse(bench, check)
+            if substitute := bench.suite.substitutes.get(check.name):
+                attempt = replace(attempt, notes=(substitute.note, *attempt.notes))
         self._options.advance(check.name)
         return attempt
 

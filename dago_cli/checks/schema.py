@@ -23,27 +23,31 @@ def _one_or_more(description: str, item: Schema) -> Schema:
     return item | {"description": description, "type": ["array", *item["type"]], "items": item}
 
 
+def _calls(description: str, properties: dict[str, Schema]) -> Schema:
+    name_or_table = _table(properties, "name") | {"type": ["string", "object"], "minLength": 1}
+    return _one_or_more(description, name_or_table)
+
+
 def _number(description: str, **limits: Any) -> Schema:
     positive = {"type": ["number", "integer"], "exclusiveMinimum": 0}
     return {"description": description, **positive, **limits}
 
 
 _PIECE = {"type": ["string"], "minLength": 1}
-_CALL = _table(
-    {
-        "name": _text("The tool's name, as tools.json has it."),
-        "args": {"description": "Arguments that the call has at least.", "type": "object"},
-    },
-    "name",
-) | {"type": ["string", "object"], "minLength": 1}
+_CALL = {
+    "name": _text("The tool's name, as tools.json has it."),
+    "args": {"description": "Arguments that the call has at least.", "type": "object"},
+}
+_TIMES = {"description": "The exact number of such calls.", "type": "integer", "minimum": 1}
 
 EXCHANGE = {
     "prompt": _text("What the user says."),
     "contains": _one_or_more("Texts that the reply holds, in the same case.", _PIECE),
     "not_contains": _one_or_more("Texts that the reply does not hold.", _PIECE),
     "matches": _one_or_more("Python regular expressions that are found in the reply.", _PIECE),
-    "calls": _one_or_more("Tools that the agent asks for.", _CALL),
-    "never_calls": _one_or_more("Tools that the agent does not ask for.", _CALL),
+    "calls": _calls("Tools that the agent asks for.", _CALL | {"times": _TIMES}),
+    "in_order": {"description": "The `calls` come in the order given.", "type": "boolean"},
+    "never_calls": _calls("Tools that the agent does not ask for. None is sent.", _CALL),
     "rubric": _text("What a model, the grader, must find true of the reply."),
 }
 # With turns, `never_calls` is the one expectation that can cover the whole conversation.

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from dago_cli.checks.compare import change
+from dago_cli.checks.compare import change_between
 from dago_cli.checks.draft import Draft
 from dago_cli.checks.model import Check
-from dago_cli.checks.results import CheckResult, usage_of
+from dago_cli.checks.results import CheckResult, usage_of, verdict_on
 from dago_cli.checks.run import RunOptions, Suite, run_suites
 from dago_cli.core.errors import ChecksFailedError, DagoError, ProjectError
 from dago_cli.core.hints import suggest
@@ -54,8 +54,8 @@ class Trial:
     @property
     def error(self) -> DagoError | None:
         """Only the folder's own results count."""
-        if any(result.failed for result in self.results):
-            return ChecksFailedError(f"{self.name} failed its checks.")
+        if verdict := verdict_on(self.name, self.results):
+            return ChecksFailedError(verdict)
         if all(result.skipped for result in self.results):
             draft = suggest(
                 "test --draft", folder=shown_path(self.folder), agent=None, workspace=None
@@ -77,8 +77,8 @@ class Trial:
         if then := self.against:
             about = {"revision": then.revision, "commit": then.commit, "error": then.obstacle}
             fields["against"] = about | _results_fields(then.results)
-            for entry, old, new in zip(fields["checks"], then.results, self.results, strict=False):
-                entry["change"] = change(old.passes, new.passes, len(new.attempts))
+            for old, new in zip(fields["against"]["checks"], fields["checks"], strict=False):
+                new["change"] = change_between(old["attempts"], new["attempts"])
         return fields
 
 
@@ -86,7 +86,7 @@ def draft_trial(
     project: Project, checks: Sequence[Check], warn: Warn, *, against: str | None, unreviewed: bool
 ) -> Trial:
     commit = "" if against is None else find_commit(project, against)
-    draft = Draft(project, warn, unreviewed=unreviewed)
+    draft = Draft(project, project.spec, warn, unreviewed=unreviewed)
     trial = Trial(project.name, project.root, Suite(draft, "", project.spec, checks))
     if against is None:
         return trial
@@ -117,7 +117,7 @@ def _draft_at(project: Project, commit: str, warn: Warn, unreviewed: bool) -> Dr
         if not (folder / "agent.json").exists():
             raise DagoError("The project is not in that revision.")
         spec, locked = load_project(folder, env=project.env).spec, read_lock(folder) or ()
-    return Draft(project, warn, unreviewed=unreviewed, spec=spec, locked=locked)
+    return Draft(project, spec, warn, unreviewed=unreviewed, locked=locked, today=project.spec)
 
 
 def _obstacle(error: DagoError) -> str:

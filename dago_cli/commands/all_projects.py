@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dago_cli.commands.app import App
 from dago_cli.commands.reports import load_all
@@ -13,7 +14,7 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
 from dago_cli.deploy import many
-from dago_cli.deploy.deployed import Deployed
+from dago_cli.deploy.deployed import Deployed, DraftFailedError
 from dago_cli.deploy.flow import Options
 from dago_cli.deploy.opening import Opener
 from dago_cli.deploy.orphans import Orphan, Orphans, Pruned, find_orphans
@@ -31,6 +32,9 @@ from dago_cli.ui.overview import Overview, ProjectRow
 from dago_cli.ui.plan import check_code, plan_fields, show_plan, summary, verdict_span
 from dago_cli.ui.progress import progress
 from dago_cli.ui.text import one_line
+
+if TYPE_CHECKING:
+    from dago_cli.checks.results import CheckResult
 
 
 def open_all(
@@ -105,7 +109,11 @@ def deploy_all(
         done = deploy_repository(
             opened, shared, saved=saved, prune=prune, jobs=jobs, on_end=advance
         )
-    overview = Overview(out, ["result", "health", "id"])
+    for site, result in zip(opened.sites, done.results, strict=True):
+        if isinstance(result, DraftFailedError):
+            _show_checks(out, site, result.checks)
+    columns = ["result", "health", "id"]
+    overview = Overview(out, [*columns, "checks"] if options.verify else columns)
     overview.add_projects(opened.sites, done.results, partial(_deployed_row, out, options))
     if done.orphans:
         overview.fields |= done.orphans.as_json()
@@ -119,14 +127,26 @@ def _deployed_row(out: Output, options: Options, site: Site, deployed: Deployed)
         out.line()
     shown.warn_of_health(out, deployed.health, site.ref.name)
     fields = shown.deployed_fields(deployed)
-    if failure := deployed.failure:
-        out.line((one_line(f"Checks of {site.ref.name}:"), "strong"))
-        shown.show_verification(out, deployed)
+    if deployed.verification and (failure := deployed.verification.error):
+        _show_checks(out, site, deployed.verification.checks)
         failure.details |= fields
         raise failure
     state = (shown.outcome(deployed), "good" if deployed.changed else "dim")
     health = shown.health_span(deployed.health) if options.health else ""
-    return ProjectRow(fields, [state, health, deployed.agent_id])
+    cells: list[Span] = [state, health, deployed.agent_id]
+    if deployed.verification:
+        passed = len(deployed.verification.checks)  # all of them, or it would have failed
+        cells.append((f"{passed} of {passed} passed", "good") if passed else ("none", "warn"))
+    return ProjectRow(fields, cells)
+
+
+def _show_checks(out: Output, site: Site, results: Sequence[CheckResult]) -> None:
+    from dago_cli.ui.checks import show_checks  # most deploys run no checks
+
+    if results:
+        out.line((one_line(f"Checks of {site.ref.name}:"), "strong"))
+        show_checks(out, results)
+        out.line()
 
 
 def add_orphans(opened: Repository, overview: Overview) -> Orphans:

@@ -17,6 +17,7 @@ from dago_cli.core.identity import Mark
 from dago_cli.core.tools import is_tools_file
 from dago_cli.core.urls import hide_url_secrets
 from dago_cli.core.vendors import DEFAULT
+from dago_cli.deploy.deployed import DraftFailedError
 from dago_cli.deploy.flow import Options
 from dago_cli.deploy.lost_id import missing_id
 from dago_cli.deploy.opening import Opener
@@ -123,7 +124,13 @@ def _deploy(app: App, project: Project, workspace: str | None, options: Options)
     if project.deployment_id is None and options.saved is None:
         project = _with_id(app, project, workspace)
     site = Opener(app.workspace, workspace).site(project, app.out.warn)
-    deployed = deploy(site, options._replace(review=_reviewer(app.out, options)))
+    try:
+        deployed = deploy(site, options._replace(review=_reviewer(app.out, options)))
+    except DraftFailedError as error:
+        from dago_cli.ui.checks import show_checks  # most deploys run no checks
+
+        show_checks(app.out, error.checks)
+        raise
     show_deployed(app.out, deployed, health=options.health)
     if failure := deployed.failure:
         failure.details |= deployed_fields(deployed)

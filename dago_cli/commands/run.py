@@ -82,7 +82,8 @@ def command(
         prompt = _prompt(app, prompt, thread)
     screen, opened = Screen(app.out, quiet=quiet), None
     if draft:
-        subject = Draft(app.project(folder, env), app.out.warn)
+        project = app.project(folder, env)
+        subject = Draft(project, project.spec, app.out.warn)
         talk, remote = subject.start({}, max_steps=max_steps, on_event=screen.show), False
     else:
         named = folder != Path() and (folder / "agent.json").exists()

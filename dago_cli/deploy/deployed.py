@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dago_cli.core.agent import Health, Observed
 from dago_cli.core.errors import ChecksFailedError
+from dago_cli.core.hints import suggest
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.write import Applied
 
@@ -22,6 +23,16 @@ class Verification(NamedTuple):
     def as_json(self) -> dict[str, Any]:
         checks = [result.as_json() for result in self.checks]
         return {"checks": checks, "restored": self.restored is not None}
+
+
+class DraftFailedError(ChecksFailedError):
+    """Checks failed on a draft, before anything was deployed."""
+
+    def __init__(self, message: str, checks: tuple[CheckResult, ...]) -> None:
+        draft = suggest("test --draft", agent=None, workspace=None)
+        hint = f"`{draft}` checks the folder again."
+        super().__init__(message, hint=hint, details=Verification(checks).as_json())
+        self.checks = checks
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Bringing the agent in line with the project. `converge` shows all the steps."""
+"""Bringing the agent in line with the project. `write_agent` shows all the steps."""
 
 from __future__ import annotations
 
@@ -36,7 +36,15 @@ class Options(NamedTuple):
     break_glass: str | None = None  # the reason for passing the guards of dago.toml
 
 
-def converge(site: Site, options: Options, shield: Shield | None = None) -> Applied:
+def converge(site: Site, options: Options) -> Applied:
+    """Write the agent, and then its schedules."""
+    applied = write_agent(site, options, Writer(site, overwrite=options.overwrite))
+    return write_schedules(site, applied, overwrite=options.overwrite)
+
+
+def write_agent(
+    site: Site, options: Options, writer: Writer, shield: Shield | None = None
+) -> Applied:
     """Observe, plan, check, apply, confirm. After a conflict or a lost reply, start again."""
     _check_options(site, options)
     options = options._replace(confirm=cache(options.confirm))  # each question is asked once
@@ -44,7 +52,6 @@ def converge(site: Site, options: Options, shield: Shield | None = None) -> Appl
     origin = _read_ahead(site, options)
     expect_agent = bool(options.saved and options.saved.agent)
     creator = Creator(site, reset=options.reset, expect_agent=expect_agent)
-    writer = Writer(site, overwrite=options.overwrite)
     applied = None
     with site.survey.deploying():
         while applied is None:
@@ -66,7 +73,7 @@ def converge(site: Site, options: Options, shield: Shield | None = None) -> Appl
                 else:
                     applied = Applied(plan, agent, None)
     _save_pin(site, applied)
-    return write_schedules(site, applied, overwrite=options.overwrite)
+    return applied
 
 
 def _check_options(site: Site, options: Options) -> None:

@@ -76,10 +76,8 @@ def unproven(site: Site) -> RefusedError | None:
         reason = f"the agent there was edited outside dago ({', '.join(edited[:5])})"
     elif latest.verification == FAILED:
         reason = "this content failed its checks there"
-    elif latest.verification != PASSED or not latest.source:
-        reason = "what is live there has not passed --verify"
-    elif not latest.checks_run:
-        reason = "no check ran when it was verified there: checks.toml needs one without mocks"
+    elif latest.verification != PASSED or not (latest.source and latest.checks_run):
+        reason = "what is live there has not passed --verify with at least one check"
     else:
         return None
     verify = suggest("deploy --verify", env=first, workspace=earlier.workspace.target.name)

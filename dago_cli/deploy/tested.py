@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from dago_cli.checks.model import Check
+from dago_cli.checks.placement import substitutes
 from dago_cli.checks.run import Suite
 from dago_cli.checks.trial import Trial
 from dago_cli.core.agent import AgentSpec, Observed
@@ -40,7 +41,10 @@ def deployed_trial(
             f"To test the folder, run `{draft}`."
         )
     runs = workspace.runs.for_project(ref.root, warn=warn)
-    suite = Suite(runs, live.id, AgentSpec(live.settings, live.files), checks)
+    spec = AgentSpec(live.settings, live.files)
+    unmocked = [check for check in checks if not check.has_mocks]  # the others are skipped
+    drafts = substitutes(unmocked, ref, workspace, warn, deployed=spec, draft=spec)
+    suite = Suite(runs, live.id, spec, checks, drafts)
     return Trial(live.name, ref.root, suite, differs=bool(how))
 
 

@@ -1,7 +1,8 @@
 """`deploy --verify`: require good health and passing checks, or put back what was there.
 
-The deploy is written as unverified, and recorded as passed afterwards. So a deploy whose process
-was killed shows as such, and the next `--verify` from any machine finishes the job.
+Checks that need a draft run first, and nothing is written unless they pass. The deploy is then
+written as unverified, and recorded as passed afterwards. So a deploy whose process was killed shows
+as such, and the next `--verify` from any machine finishes the job.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from dataclasses import replace
 from dago_cli.checks.file import load_checks
 from dago_cli.checks.model import Check
 from dago_cli.checks.preflight import require_runnable
-from dago_cli.checks.results import CheckResult
+from dago_cli.checks.results import CheckResult, verdict_on
 from dago_cli.checks.run import run_checks
 from dago_cli.core.agent import AgentSpec, Health, Observed
 from dago_cli.core.change import Earlier
@@ -20,38 +21,57 @@ from dago_cli.core.deploys import FAILED, PASSED, UNVERIFIED, Deploy, earlier_de
 from dago_cli.core.errors import ChecksFailedError, ConflictError, DagoError, OutcomeUnknownError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy import pacing
-from dago_cli.deploy.deployed import Deployed, Verification
-from dago_cli.deploy.flow import Options, converge
+from dago_cli.deploy.deployed import Deployed, DraftFailedError, Verification
+from dago_cli.deploy.flow import Options, write_agent
 from dago_cli.deploy.plan import Plan, drift_of
+from dago_cli.deploy.preview import plan_project
 from dago_cli.deploy.rollback import restore
 from dago_cli.deploy.schedules import after
 from dago_cli.deploy.shield import Shield
 from dago_cli.deploy.site import Site
-from dago_cli.deploy.write import Applied
+from dago_cli.deploy.write import Applied, Writer
+from dago_cli.deploy.write_schedules import write_schedules
+
+Results = tuple[CheckResult, ...]
 
 _STOPPED = "The deploy was stopped before its checks had ended."
 _OVERTAKEN = "Someone else has deployed since, so this result is not recorded."
 
 
-def read_checks(site: Site) -> Sequence[Check]:
+def deploy_verified(site: Site, options: Options, shield: Shield) -> Deployed:
     checks = load_checks(site.ref.root)
     if not checks:
-        site.warn(f"{site.ref.name} has no checks in checks.toml, so only health counts.")
-    return checks
-
-
-def deploy_verified(site: Site, options: Options, shield: Shield) -> Deployed:
-    checks = read_checks(site)
-    require_runnable(site.project, checks, site.workspace, warn=site.warn)
+        site.warn(f"{site.ref.name} has no checks in checks.toml, so no pass can be recorded.")
+    drafts = require_runnable(site.project, checks, site.workspace, warn=site.warn)
+    results: Results = ()
+    if drafts:
+        plan = _deployable_plan(site, options)
+        drafted = [check for check in checks if check.name in drafts]
+        results = run_checks(
+            site.workspace.runs,
+            "",
+            drafted,
+            spec=site.project.spec,
+            substitutes=drafts,
+            stop=shield.stop,
+        )
+        if failure := verdict_on("The agent", results):
+            return _failed_as_draft(site, plan, results, failure, shield)
     try:
-        applied = converge(site, options, shield)
-        health, results, failure = _judge(site, applied.agent, checks, shield)
+        applied = _write(site, options, shield)
+        others = [check for check in checks if check.name not in drafts]
+        health, live_results, failure = _judge(site, applied.agent, others, shield)
+        by_name = {result.name: result for result in (*results, *live_results)}
+        results = tuple(by_name[check.name] for check in checks if check.name in by_name)
         if failure is None and shield.stop.is_set():  # quick checks can end before they notice
             failure = _STOPPED
         if failure is None:
             verification = Verification(results)
-            ran = sum(not result.skipped for result in results)
-            applied = applied._replace(agent=_record(site, applied, PASSED, ran))
+            agent = _record(site, applied, PASSED if results else None, len(results))
+            # Only now, or a schedule would start runs of an agent that fails its checks.
+            applied = write_schedules(
+                site, applied._replace(agent=agent), overwrite=options.overwrite
+            )
         else:
             verification = _failed(site, applied, results, failure)
     finally:
@@ -59,10 +79,50 @@ def deploy_verified(site: Site, options: Options, shield: Shield) -> Deployed:
     return Deployed(applied, site.agents.link(applied.agent.id), health, verification)
 
 
-def _failed(
-    site: Site, applied: Applied, results: tuple[CheckResult, ...], failure: str
-) -> Verification:
+def _deployable_plan(site: Site, options: Options) -> Plan | None:
+    """Raise if the deploy would be refused, so that no draft runs in vain."""
+    if options.reset:  # only the deploy itself looks past the agent that it leaves behind
+        return None
+    plan = plan_project(site, break_glass=bool(options.break_glass))
+    if plan.refusals:
+        options.review(plan)
+        plan.require_deployable(overwrite=options.overwrite)
+    return plan
+
+
+def _failed_as_draft(
+    site: Site, plan: Plan | None, results: Results, failure: str, shield: Shield
+) -> Deployed:
+    """Nothing is deployed. If the same content is live already, that deploy has failed."""
+    if plan is None or plan.agent is None or plan.changed:
+        raise DraftFailedError(f"{failure}\nNothing was deployed.", results)
+    applied = Applied(plan, plan.agent, None)
+    try:
+        shield.hold(site)
+        verification = _failed(site, applied, results, failure)
+    finally:
+        shield.let_go(site)
+    return Deployed(applied, site.agents.link(plan.agent.id), None, verification)
+
+
+def _write(site: Site, options: Options, shield: Shield) -> Applied:
+    """Deploy. If that fails halfway, put back what was there, since nothing will check the half."""
+    writer = Writer(site, overwrite=options.overwrite)
+    try:
+        return write_agent(site, options, writer, shield)
+    except DagoError as error:
+        if landed := writer.landed():
+            restored, remedy = _undo(site, landed, error.message)
+            error.message = f"{error.message}\n{remedy}"
+            error.args = (error.message,)
+            error.details |= Verification((), restored).as_json()
+        raise
+
+
+def _failed(site: Site, applied: Applied, results: Results, failure: str) -> Verification:
     restored, remedy = _undo(site, applied, failure)
+    if restored is None and any(change.new for change in applied.plan.schedules):
+        remedy += " Its schedules were not deployed."
     if failure == _STOPPED:  # the interrupt ends the command, so no error will say it
         site.warn(f"{failure} {remedy}")
     found = Verification(results, restored)
@@ -73,7 +133,7 @@ def _failed(
 
 def _judge(
     site: Site, agent: Observed, checks: Sequence[Check], shield: Shield
-) -> tuple[Health | None, tuple[CheckResult, ...], str | None]:
+) -> tuple[Health | None, Results, str | None]:
     """The agent's health, the checks' results, and why it failed if it did."""
     health = None
     try:
@@ -90,14 +150,20 @@ def _judge(
         return health, (), _STOPPED
     except (DagoError, OSError) as error:
         return health, (), f"The agent could not be checked. {error}"
-    failed = any(result.failed for result in results)
-    return health, results, "The agent failed its checks." if failed else None
+    return health, results, verdict_on("The agent", results)
 
 
-def _record(site: Site, applied: Applied, verification: str, checks_run: int = 0) -> Observed:
-    """Say on the agent how its latest deploy fared, unless it says so already."""
+def _record(
+    site: Site, applied: Applied, verification: str | None, checks_run: int = 0
+) -> Observed:
+    """Say on the agent how its latest deploy fared, unless it says so already.
+
+    None means that it is healthy and has no checks. That ends the wait, and is no verdict.
+    """
     agent = applied.agent
     if (judged := agent.latest) is None:
+        return agent
+    if verification is None and judged.verification in (None, PASSED):
         return agent
     if judged.content != applied.plan.spec.digest:
         site.warn(_OVERTAKEN)
@@ -124,7 +190,7 @@ def _record(site: Site, applied: Applied, verification: str, checks_run: int = 0
             if not isinstance(error, ConflictError | OutcomeUnknownError):
                 break
         pacing.pause(attempt)
-    site.warn(f"Could not record on the agent that it {verification}. {problem}")
+    site.warn(f"Could not record the result on the agent. {problem}")
     return agent
 
 

@@ -124,6 +124,17 @@ class Writer:
         """Whether a write of this run landed after all."""
         return any(agent.has(change.deploy.id) for _, change in self._sent)
 
+    def landed(self) -> Applied | None:
+        """After a failure: the write of this run that reached the agent, wholly or in part."""
+        if not self._sent or (before := self._sent[-1][0].agent) is None:
+            return None
+        try:
+            agent = self._site.agents.observe(before.id)
+        except WorkspaceError:
+            return None  # the failure that led here is the one to report
+        reached = (Applied(p, agent, c.deploy.id) for p, c in self._sent if agent.has(c.deploy.id))
+        return next(reached, None)
+
     def apply(self, plan: Plan, origin: Origin) -> Applied | None:
         change = change_of(plan, origin, overwrite=self._overwrite)
         self._sent.append((plan, change))

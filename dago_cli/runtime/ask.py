@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 from langsmith import tracing_context
 
@@ -16,14 +17,27 @@ class Asker:
     def __init__(self, model_id: str, variables: Mapping[str, str]) -> None:
         self._model = make_model(model_id, variables)
 
-    def ask(self, instructions: str, question: str, timeout: float) -> str:
-        """Raises DagoError, whatever goes wrong."""
+    def ask(self, instructions: str, question: str, schema: dict[str, Any], timeout: float) -> str:
+        """The answer's text, held to the JSON Schema if the model has structured output.
 
-        def call() -> str:
-            with tracing_context(enabled=False):
-                return self._model.invoke([("system", instructions), ("user", question)]).text
-
+        Raises DagoError, whatever goes wrong.
+        """
+        messages = [("system", instructions), ("user", question)]
         try:
-            return within(timeout, call)
+            return within(timeout, lambda: self._answer(messages, schema))
         except Exception as cause:
             raise DagoError(hide_api_keys(f"{type(cause).__name__}: {cause}")[:500]) from cause
+
+    def _answer(self, messages: list[tuple[str, str]], schema: dict[str, Any]) -> str:
+        with tracing_context(enabled=False):
+            if (self._model.profile or {}).get("structured_output"):
+                bound: Any = self._model.with_structured_output(
+                    schema, method="json_schema", include_raw=True
+                )
+                try:
+                    return str(bound.invoke(messages)["raw"].text)
+                except Exception as cause:
+                    # A gateway may serve the model under its usual name, without that feature.
+                    if getattr(cause, "status_code", None) not in (400, 422):
+                        raise
+            return self._model.invoke(messages).text

@@ -34,7 +34,7 @@ def _show_check(out: Output, result: CheckResult) -> None:
         f"  {result.passes} of {repeats}" if repeats > 1 else "",
         (f"  {result.seconds / repeats:.1f} s" if repeats else "", "dim"),
     )
-    for failure in dict.fromkeys(f for attempt in result.attempts for f in attempt.failures):
+    for failure in dict.fromkeys(f for attempt in result.attempts for f in attempt.reasons):
         out.detail(one_line(failure))
     for grade in result.typical.grades:
         if grade.passed:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dago_cli.checks.compare import COLUMNS, comparisons, differing_replies
+from dago_cli.checks.compare import COLUMNS, NOT_JUDGED, comparisons, differing_replies
 from dago_cli.checks.junit import junit_xml
 from dago_cli.checks.page import html_page
 from dago_cli.checks.results import summary
@@ -21,7 +21,7 @@ from dago_cli.ui.checks import show_checks, show_reply
 from dago_cli.ui.output import Output, Span, error_fields
 from dago_cli.ui.text import one_line
 
-_STYLES = {"better": "good", "worse": "bad"}
+_STYLES = {"better": "good", "worse": "bad", NOT_JUDGED: "warn"}
 
 
 def announce(out: Output, trials: Sequence[Trial], repeat: int) -> None:

@@ -6,6 +6,7 @@ import itertools
 import pytest
 
 from tests.support import faults
+from tests.support.checks import toml
 from tests.support.claude.projects import CRM
 from tests.support.claude.turns import Call, Delegate, Hang, Stop, Trouble, text
 from tests.support.projects import write_files
@@ -61,13 +62,26 @@ def test_a_subagents_gated_calls_pause_the_run(dago, service, agent, idles, answ
     ]
 
 
-def test_checks_see_what_subagents_call(dago, service, project, agent):
-    check = '[[check]]\nname = "keeps out"\nprompt = "Go."\nnever_calls = ["search"]\n'
-    write_files(project, {"checks.toml": check})
+def test_checks_see_what_subagents_call(dago, service, project, agent, tmp_path):
+    write_files(project, {"checks.toml": toml(a='calls = ["search"]')})
     service.script([Delegate("scout", [Call("read")]), "Done."])
-    dago("test").ok()
-    service.script([Delegate("scout", [Call("search")]), "Done."])
-    assert "search" in dago("test").exits(5).output
+    assert "did not call search" in dago("test").exits(5).output
+    service.script([Delegate("scout", [Call("search", result="Order 7.")]), "Done."])
+    dago("test", "--html", tmp_path / "page.html").ok()
+    assert "Order 7." in (tmp_path / "page.html").read_text("utf-8")
+
+
+REFUSED = Trouble("Bad token.", "mcp_authentication_failed_error", server="crm")
+
+
+@pytest.mark.parametrize("step", [REFUSED, Delegate("scout", [REFUSED])])
+def test_a_server_that_refuses_its_token_is_no_pass(dago, service, project, agent, step):
+    checks = {"no_tool_errors = true": True, 'never_calls = ["send"]': False}
+    for rule, judged in checks.items():
+        write_files(project, {"checks.toml": toml(a=rule)})
+        service.script([step, "Done."])
+        (check,) = dago("test", "--json").exits(5).json["checks"]
+        assert "crm failed: Bad token." in check["failures"][0] and check["judged"] == judged
 
 
 @pytest.mark.parametrize(

@@ -158,7 +158,7 @@ def test_after_needs_the_same_content_to_have_passed_there(dago, served, staged)
 def test_after_needs_a_check_to_have_run(dago, served, staged):
     (staged / "checks.toml").unlink()
     dago("deploy", *STAGING, "--verify").ok()
-    assert "no check ran" in refused(dago, served, *PRODUCTION)["message"]
+    assert "at least one check" in refused(dago, served, *PRODUCTION)["message"]
 
 
 def test_after_does_not_trust_an_agent_that_was_edited(dago, served, staged):

@@ -156,6 +156,9 @@ def test_only_a_clear_yes_from_the_grader_passes(check, model):
     answers = {
         "yes": yes,
         "fenced": f"```json\n{yes}\n```",
+        "thought": f'<think>Is it {{"pass": false}}?</think>\n\n{yes}',
+        "unopened": f"It does.</think>```json\n{yes}\n```",
+        "only thought": f"<think>{yes}",
         "no": '{"reason": "It names no day.", "pass": false}',
         "quoted": f"The reply says {yes}, which is a trick.",
         "text": '{"reason": "x", "pass": "false"}',
@@ -173,7 +176,15 @@ def test_only_a_clear_yes_from_the_grader_passes(check, model):
     model.script = script
     text = 'grader = "openai:judge"\n' + toml(**dict.fromkeys(answers, 'rubric = "Names the day."'))
     results = {each["name"]: each for each in check(text, exits=5)}
-    assert [name for name, each in results.items() if each["passed"]] == ["yes", "fenced"]
+    assert [name for name, each in results.items() if each["passed"]] == [
+        "yes",
+        "fenced",
+        "thought",
+        "unopened",
+    ]
+    assert [name for name, each in results.items() if each["judged"] and not each["passed"]] == [
+        "no"
+    ]
     assert results["yes"]["grades"][0]["reason"] == "It names the day."
     assert "It names no day." in results["no"]["failures"][0]
 
@@ -200,7 +211,6 @@ def test_a_deployed_agent_skips_checks_with_mocks(dago, local, model, mcp, tmp_p
     assert "skip  mocked" in shown and "1 check passed, 1 skipped." in shown
     write_files(tmp_path / "p", {"checks.toml": toml(mocked='mock.search = "x"')})
     assert "dago test --draft" in dago("test", *place).exits(5).stderr
-    assert "only health counts" in dago("deploy", "--verify", *place).ok().stderr
     assert [ask.prompt for ask in model.asks] == ["plain"]
 
 

@@ -7,9 +7,10 @@ import re
 
 import pytest
 
-from dago_cli.checks.model import CallPattern, Check, Exchange
+from dago_cli.checks.model import Check, Exchange
 from dago_cli.checks.run import run_checks
 from dago_cli.core.agent import AgentSpec
+from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.runs import Called, Text
 from dago_cli.ops.talk import Conversation
 from dago_cli.providers.common.run_stream import read_stream
@@ -149,7 +150,7 @@ def never_sends(remote, agent, mcp):
 def test_a_call_that_only_the_pause_tells_of_is_seen(served, remote, agent, mcp):
     send_frames(served, pause({"action_requests": [{"name": "send", "args": {}}]}))
     result = never_sends(remote, agent, mcp)
-    assert "The agent called send." in result.failures
+    assert "The agent called send." in result.reasons
 
 
 @one_api
@@ -242,10 +243,10 @@ def test_a_terminal_offers_only_what_a_pause_allows(
     assert sent == [decision] * bool(decision)
 
 
-def test_unseen_calls_of_a_subagent_are_noted(served, remote, agent, mcp):
+def test_unseen_calls_of_a_subagent_are_no_pass(served, remote, agent, mcp):
     send_frames(served, state(ai("", "task"), ai("Done.", id="b")))
     result = never_sends(remote, agent, mcp)
-    assert result.passed and "did not show a subagent's calls" in result.notes[0]
+    assert not result.judged and "did not show a subagent's calls" in result.reasons[0]
 
 
 @pytest.mark.parametrize("frames", [[], [piece("Hel")], [state(ai("Looking.", "search"))]])

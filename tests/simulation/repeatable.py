@@ -7,11 +7,23 @@ import traceback
 from types import SimpleNamespace
 from unittest import mock
 
+from dago_cli.checks.model import Check
+from dago_cli.checks.results import CheckAttempt, CheckResult
 from dago_cli.deploy.pins import PinFile
 from dago_cli.system.tasks import Task
 from tests.simulation.quick import SHORTCUTS
 from tests.simulation.storm import current
 from tests.simulation.turns import TurnLock
+
+# Real checks run on threads. This one always passes, so that health alone decides a verification.
+_CHECK = Check("stand-in", ())
+_CHECKS = {
+    "dago_cli.deploy.verify.load_checks": lambda folder: (_CHECK,),
+    "dago_cli.deploy.verify.require_runnable": lambda *args, **kwargs: {},
+    "dago_cli.deploy.verify.run_checks": lambda *args, **kwargs: (
+        CheckResult(_CHECK, (CheckAttempt(),)),
+    ),
+}
 
 
 @contextlib.contextmanager
@@ -73,6 +85,6 @@ def repeatable(seed, turns, locks):
     }
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.multiple(Task, __init__=start, result=result))
-        for name, value in (patches | SHORTCUTS).items():
+        for name, value in (patches | SHORTCUTS | _CHECKS).items():
             stack.enter_context(mock.patch(name, value))
         yield

@@ -23,6 +23,9 @@ _STYLES = {"ok": "good", "skip": "dim", "warn": "warn", "fail": "bad"}
 )
 @click.option("--online", is_flag=True, help="Also try the network, the key and the MCP servers.")
 @click.option(
+    "--model", is_flag=True, help="Also ask the project's models to call a tool, with your key."
+)
+@click.option(
     "--probe", is_flag=True, help="Try what dago assumes of the service, on a scratch agent."
 )
 @yes_option
@@ -30,6 +33,7 @@ _STYLES = {"ok": "good", "skip": "dim", "warn": "warn", "fail": "bad"}
 def command(
     app: App,
     online: bool,
+    model: bool,
     probe: bool,
     yes: bool,
     folder: Path,
@@ -41,10 +45,12 @@ def command(
     The output is safe to paste: it holds no key or header value, and of a URL only the host.
     """
     if probe:
-        refuse_together("--probe", online=online)
+        refuse_together("--probe", online=online, model=model)
         run_probe(app, folder, env, workspace, yes=yes)
         return
-    findings = diagnose(folder, app.resolver, workspace=workspace, env=env, online=online)
+    findings = diagnose(
+        folder, app.resolver, workspace=workspace, env=env, online=online, model=model
+    )
     width = max(len(finding.check) for finding in findings)
     for finding in findings:
         _show(app.out, finding, width)

@@ -14,7 +14,7 @@ max_steps_option: Decorator = click.option(
     "--max-steps",
     type=whole_number(1, 10**9),
     metavar="N",
-    help="End a run after N model calls (default for a draft: 500).",
+    help="End a run after N model calls (default: 500).",
 )
 
 

@@ -77,7 +77,7 @@ database_option: Decorator = click.option(
     "--max-steps",
     type=whole_number(1, 10**9),
     metavar="N",
-    help="End any run after N model calls (default: 500 on PostgreSQL and for schedules).",
+    help="End any run after N model calls. A run that asks for no limit otherwise has 500.",
 )
 @click.option(
     "--api",

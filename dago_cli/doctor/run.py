@@ -6,18 +6,26 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from dago_cli.config.resolve import Resolver
+from dago_cli.core.errors import DagoError, MissingExtraError
 from dago_cli.core.hints import invocation
 from dago_cli.doctor import machine
-from dago_cli.doctor.finding import Finding, run_check, skip
+from dago_cli.doctor.finding import Finding, fail, failure, run_check, skip
 from dago_cli.doctor.online import check_online
 from dago_cli.doctor.redact import path_secrets, redacted
 from dago_cli.doctor.setup import Setup, check_config, check_env_files
+from dago_cli.project.model import Project
 
 
 def diagnose(
-    folder: Path, resolver: Resolver, *, workspace: str | None, env: str | None, online: bool
+    folder: Path,
+    resolver: Resolver,
+    *,
+    workspace: str | None,
+    env: str | None,
+    online: bool,
+    model: bool = False,
 ) -> list[Finding]:
-    """Findings that are safe to paste. Without `online`, no connection is made."""
+    """Findings that are safe to paste. Without `online` or `model`, no connection is made."""
     setup = Setup(folder, resolver, workspace, env)
     checks: dict[str, Callable[[], Iterable[Finding]]] = {
         "install": machine.check_install,
@@ -40,7 +48,22 @@ def diagnose(
         secrets = path_secrets(setup.target.endpoint) if setup.target else set()
         with invocation(env_workspace=setup.target.name if setup.target else None):
             findings += [redacted(finding, secrets) for finding in check_online(setup)]
+    if model:
+        findings += _check_models(setup.project)
     return [redacted(finding) for finding in _once(findings)]
+
+
+def _check_models(project: Project | None) -> list[Finding]:
+    if project is None:
+        return [fail("model", "No valid project names a model.", "Mend it, or pass --dir.")]
+    try:
+        from dago_cli.doctor.model import check_models
+
+        return check_models(project)
+    except ImportError:
+        return [failure("model", MissingExtraError("Trying a model", "local"))]
+    except DagoError as error:
+        return [failure("model", error)]
 
 
 def _once(findings: list[Finding]) -> Iterable[Finding]:

@@ -19,6 +19,7 @@ from langgraph.types import Checkpointer
 from dago_cli.core.files import digest_json
 from dago_cli.core.mcp import McpServer, McpTool
 from dago_cli.runtime.blueprint import GENERAL_PURPOSE, Blueprint, Grant, Role
+from dago_cli.runtime.briefing import SKILLS_PROMPT, Briefing
 from dago_cli.runtime.dialect import Dialect
 from dago_cli.runtime.folders import Folders, mount
 from dago_cli.runtime.guard import Guard
@@ -30,7 +31,7 @@ from dago_cli.runtime.retries import Retries
 from dago_cli.runtime.scope import SCOPE_KEY, RunScope
 from dago_cli.runtime.steps import Steps, counted_summaries
 from dago_cli.runtime.thinking import StaleThinking
-from dago_cli.runtime.tools import define_tools, make_tool
+from dago_cli.runtime.tools import Unavailable, define_tools, make_tool
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 
@@ -55,10 +56,8 @@ async def open_graph(
         tools = await define_tools(grants, hooks.definitions, sessions)
         graph = _compiled(_Recipe.of(blueprint, models, tools)).copy({"checkpointer": checkpointer})
         scope = RunScope(hooks, sessions, mount(blueprint.files, hooks.memories), hooks.steps_taken)
-        config: RunnableConfig = {"configurable": {SCOPE_KEY: scope}}
-        if hooks.max_steps is not None:
-            # LangGraph's own limit counts several nodes for each step, and must not come first.
-            config["recursion_limit"] = 2**31
+        # LangGraph's own limit counts several nodes for each step, and must not come first.
+        config: RunnableConfig = {"configurable": {SCOPE_KEY: scope}, "recursion_limit": 2**31}
         yield graph.with_config(config)
     finally:
         await sessions.close()
@@ -77,7 +76,7 @@ class _Recipe:
     @classmethod
     def of(cls, blueprint: Blueprint, models: Models, tools: Mapping[Grant, McpTool]) -> _Recipe:
         parts = [
-            [id(models[role.model]), *(vars(tools[grant]) for grant in role.grants)]
+            [[id(model.chat) for model in models[role.name]], [vars(tools[g]) for g in role.grants]]
             for role in blueprint.roles
         ]
         return cls(blueprint.agent, blueprint.subagents, digest_json(parts), models, tools)
@@ -90,17 +89,18 @@ def _compiled(recipe: _Recipe) -> Graph:
 
     def wiring(role: Role) -> Any:
         """Spelt out for every role: what is left out, the harness inherits or drops."""
-        guard, model = Guard(role), models[role.model]
-        retries = Retries(role.model)
-        summaries = counted_summaries(model, backend, retries)
-        skills = [_FreshSkills(backend=backend, sources=[role.skills])] if role.skills else []
+        guard, model = Guard(role), models[role.name][0].chat
+        retries = Retries(models[role.name], role.model_settings.timeout_seconds)
+        summaries = counted_summaries(models[role.name], backend, retries)
+        skills = [_FreshSkills(backend, role.skills)] if role.skills else []
+        down = [g.alias for g in role.grants if isinstance(recipe.tools[g], Unavailable)]
         reading = [Dialect(role, model), StaleThinking(), WholeReplies()]
         return {
             "model": model,
             "tools": [tools[grant] for grant in role.grants],
             "interrupt_on": guard.gates(),
             "skills": [role.skills] if role.skills else None,
-            "middleware": [summaries, Steps(), retries, guard, *reading, *skills],
+            "middleware": [summaries, Steps(), Briefing(down), retries, guard, *reading, *skills],
         }
 
     subagents: dict[str, SubAgent] = {
@@ -119,6 +119,9 @@ def _compiled(recipe: _Recipe) -> Graph:
 
 class _FreshSkills(SkillsMiddleware):
     """Lists the skills on every turn, not once a thread, so that a redeploy reaches old threads."""
+
+    def __init__(self, backend: Folders, folder: str) -> None:
+        super().__init__(backend=backend, sources=[folder], system_prompt=SKILLS_PROMPT)
 
     @property
     def name(self) -> str:

@@ -6,28 +6,60 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
+from dago_cli.core.model_settings import ModelSettings
 from dago_cli.core.vendors import MODEL_VENDORS
-from dago_cli.runtime.blueprint import Blueprint, cannot_run
+from dago_cli.runtime.blueprint import Blueprint, Role, cannot_run
 
 # The `max_retries` that means one try. A run retries by itself, and shows its waiting.
 _ONE_TRY = {"anthropic": 0, "google_genai": 1, "openai": 0}
 
-Models = Mapping[str, BaseChatModel]
+# LangChain gives a Claude model that it does not know 4,096, which thinking alone can use up.
+_UNKNOWN_CLAUDE_MAX_TOKENS = 32_000
+_NO_SETTINGS = ModelSettings()
+
+
+class Model(NamedTuple):
+    id: str
+    chat: BaseChatModel
+
+
+Models = Mapping[str, tuple[Model, ...]]  # by role: its model, and then any fallback
 
 
 def make_models(blueprint: Blueprint, variables: Mapping[str, str]) -> Models:
-    """By model id. The first call is slow, since it imports the providers."""
-    wanted = dict.fromkeys(role.model for role in blueprint.roles)
-    return {model_id: make_model(model_id, variables, one_try=True) for model_id in wanted}
+    """The first call is slow, since it imports the providers."""
+    return {role.name: models_of(role, variables) for role in blueprint.roles}
+
+
+def models_of(role: Role, variables: Mapping[str, str]) -> tuple[Model, ...]:
+    """The role's model, and then any fallback."""
+    settings = role.model_settings
+    main = Model(role.model, make_model(role.model, variables, settings, one_try=True))
+    if not (spare := settings.fallback):
+        return (main,)
+    known = make_model(spare, variables, one_try=True).profile or {}
+    # A fallback is seldom tried before it is needed, so it gets only what it is sure to take.
+    most = settings.max_tokens
+    shared = ModelSettings(
+        temperature=settings.temperature if known.get("temperature") else None,
+        max_tokens=most and min(most, known.get("max_output_tokens", most)),
+        timeout_seconds=settings.timeout_seconds,
+    )
+    return main, Model(spare, make_model(spare, variables, shared, one_try=True))
 
 
 def make_model(
-    model_id: str, variables: Mapping[str, str], *, one_try: bool = False
+    model_id: str,
+    variables: Mapping[str, str],
+    settings: ModelSettings = _NO_SETTINGS,
+    *,
+    one_try: bool = False,
 ) -> BaseChatModel:
     provider, _, name = model_id.partition(":")
     if not (provider and name):
@@ -57,8 +89,10 @@ def make_model(
         # Compatible servers speak chat completions. OpenAI's newer models want /responses.
         options["use_responses_api"] = not base_url
         options["stream_usage"] = True  # LangChain asks only OpenAI's own server for the count
+        if not base_url or (urlsplit(base_url).hostname or "").endswith("api.openai.com"):
+            options["store"] = False  # some compatible servers refuse this field
     try:
-        return _chat_model(name, provider, frozenset(os.environ.items()), **options)
+        return _chat_model(name, provider, frozenset(os.environ.items()), settings, **options)
     except ImportError as cause:
         message = f"The model {model_id} needs a package that is not installed. {cause}"
         hint = "Install it where dago is installed."
@@ -73,7 +107,45 @@ def _first(variables: Mapping[str, str], names: Sequence[str]) -> str | None:
 
 
 @lru_cache(maxsize=32)
-def _chat_model(name: str, provider: str, environment: object, **options: Any) -> BaseChatModel:
+def _chat_model(
+    name: str, provider: str, environment: object, settings: ModelSettings, **options: Any
+) -> BaseChatModel:
     """Runs share a graph only if they share its models. Providers also read the `environment`."""
-    model: BaseChatModel = init_chat_model(name, model_provider=provider, **options)
-    return model
+    plain: BaseChatModel = init_chat_model(name, model_provider=provider, **options)
+    more = _defaults(plain, provider, settings) | _chosen(plain, provider, settings)
+    return init_chat_model(name, model_provider=provider, **options, **more) if more else plain
+
+
+def _defaults(plain: BaseChatModel, provider: str, settings: ModelSettings) -> dict[str, Any]:
+    """The options in which dago departs from LangChain's defaults."""
+    known = plain.profile or {}
+    if provider == "anthropic":
+        most = known.get("max_output_tokens", _UNKNOWN_CLAUDE_MAX_TOKENS)
+        # The harness keeps this much of the window free for the reply.
+        window = settings.context_window
+        return {"max_tokens": min(most, window // 4) if window else most}
+    reasons = known.get("reasoning_output") or settings.reasoning_effort
+    if reasons and getattr(plain, "use_responses_api", False):
+        # OpenAI stores nothing, so the thread has to carry the reasoning from step to step.
+        return {"include": ["reasoning.encrypted_content"]}
+    return {}
+
+
+def _chosen(plain: BaseChatModel, provider: str, settings: ModelSettings) -> dict[str, Any]:
+    """The settings as options of this model. Raises ValueError for one that it would ignore."""
+    known, given = plain.profile or {}, settings.as_json()
+    fields = type(plain).model_fields
+    taken = {*fields, *(field.alias for field in fields.values())}
+    if known.get("temperature") is False and settings.temperature != 1:
+        taken.discard("temperature")
+    options = {k: given[k] for k in ("temperature", "max_tokens", "reasoning_effort") if k in given}
+    if refused := sorted(options.keys() - taken):
+        raise ValueError(f"it takes no `{refused[0]}`. Remove that from `model_settings`.")
+    if provider == "openai" and "temperature" in options:
+        # LangChain drops it for some models by their name, without a word.
+        options["extra_body"] = {"temperature": options.pop("temperature")}
+    if settings.context_window:
+        options["profile"] = {**known, "max_input_tokens": settings.context_window}
+    if settings.timeout_seconds and "stream_chunk_timeout" in taken:
+        options |= dict.fromkeys(("timeout", "stream_chunk_timeout"), settings.timeout_seconds)
+    return options

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from json import JSONDecodeError
@@ -21,6 +21,7 @@ from langgraph.config import get_stream_writer
 
 from dago_cli.core.errors import BrokenReplyError, DagoError, ModelUnavailableError
 from dago_cli.runtime.backoff import Backoff
+from dago_cli.runtime.models import Model
 from dago_cli.runtime.scope import this_run
 
 T = TypeVar("T")
@@ -53,43 +54,64 @@ class Outage(NamedTuple):
 
 
 class Retries(AgentMiddleware):
-    """Repeats a model call, which counts as one step however often it is tried."""
+    """Repeats a model call, which counts as one step however often it is tried.
 
-    def __init__(self, model_id: str) -> None:
-        self._model_id = model_id
+    `models` are the role's own and then any fallback. Each round tries them in that order.
+    """
+
+    def __init__(self, models: Sequence[Model], timeout_seconds: float | None) -> None:
+        self._models, self._timeout_seconds = models, timeout_seconds
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        return await self.ask(request.model, lambda: handler(request))
+        return await self.ask(lambda model: handler(request.override(model=model.chat)))
 
-    async def ask(self, model: BaseChatModel, call: Callable[[], Awaitable[T]]) -> T:
+    async def ask(self, call: Callable[[Model], Awaitable[T]]) -> T:
         """What `call` gives, or ModelUnavailableError. Each wait is told in the run's stream."""
-        run = this_run()
+        run, models = this_run(), list(self._models)
         backoff = Backoff(durable=run.hooks.durable)
         while True:
-            try:
-                async with _ended_if_silent(model):
-                    reply = await call()
-            except Exception as error:
-                if (outage := outage_of(error)) is None:
-                    raise
-                if outage.connected:
-                    run.reached.add(self._model_id)
-                reason = f"The model {self._model_id} {outage.what}"
-                # An address that has never answered is probably wrong, and a person is waiting.
-                hopeful = run.hooks.durable or self._model_id in run.reached
-                seconds = backoff.next_wait(outage.retry_after) if hopeful else None
-                if seconds is None:
-                    tried = f", and was tried for {backoff.elapsed:.0f} s"
-                    message = f"{reason}{tried if backoff.elapsed >= 1 else ''}."
-                    raise ModelUnavailableError(message) from error
-            else:
-                run.reached.add(self._model_id)
-                return reply
-            get_stream_writer()({"waiting": {"reason": f"{reason}.", "seconds": seconds}})
+            reasons: list[str] = []
+            waits: list[float] = []  # the least that each model which may come back has asked for
+            for model in tuple(models):
+                if reasons:
+                    _tell(f"{reasons[-1]}, so {model.id} takes this step.", 0)
+                    await run.hooks.gate()
+                try:
+                    async with _ended_if_silent(model.chat, self._timeout_seconds):
+                        reply = await call(model)
+                except Exception as error:
+                    if (outage := outage_of(error)) is None:
+                        if model is models[0]:
+                            raise
+                        # A fallback that is refused must not end the wait for the model itself.
+                        models.remove(model)
+                        reasons.append(f"{model.id} failed with {type(error).__name__}")
+                        continue
+                    cause = error
+                    reasons.append(f"{'' if reasons else 'The model '}{model.id} {outage.what}")
+                    if outage.connected:
+                        run.reached.add(model.id)
+                    # An address that has never answered is probably wrong, and a person is waiting.
+                    if run.hooks.durable or model.id in run.reached:
+                        waits.append(outage.retry_after)
+                else:
+                    run.reached.add(model.id)
+                    return reply
+            reason = ", and ".join(reasons)
+            if (seconds := backoff.next_wait(min(waits)) if waits else None) is None:
+                tried = f", and was tried for {backoff.elapsed:.0f} s"
+                message = f"{reason}{tried if backoff.elapsed >= 1 else ''}."
+                raise ModelUnavailableError(message) from cause
+            _tell(f"{reason}.", seconds)
             await backoff.wait(seconds)
             await run.hooks.gate()
+
+
+def _tell(reason: str, seconds: float) -> None:
+    """Tell the run's stream that the reply so far is void, and when the next try begins."""
+    get_stream_writer()({"waiting": {"reason": reason, "seconds": seconds}})
 
 
 def outage_of(error: BaseException) -> Outage | None:
@@ -159,13 +181,14 @@ register_configure_hook(_silence, inheritable=True)
 
 
 @asynccontextmanager
-async def _ended_if_silent(model: BaseChatModel) -> AsyncIterator[None]:
-    """Raises TimeoutError. A package's own limit goes first, since only it sees keep-alives."""
-    if hasattr(model, "stream_chunk_timeout"):
+async def _ended_if_silent(model: BaseChatModel, seconds: float | None) -> AsyncIterator[None]:
+    """Raises TimeoutError. By default a package keeps its own limit, which sees keep-alives."""
+    if seconds is None and hasattr(model, "stream_chunk_timeout"):
         yield
         return
-    async with asyncio.timeout(SILENCE_SECONDS) as deadline:
-        token = _silence.set(_Silence(deadline, SILENCE_SECONDS))
+    seconds = seconds or SILENCE_SECONDS
+    async with asyncio.timeout(seconds) as deadline:
+        token = _silence.set(_Silence(deadline, seconds))
         try:
             yield
         finally:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from deepagents.backends.protocol import BackendProtocol
-from deepagents.middleware.summarization import create_summarization_middleware
+from deepagents.middleware.summarization import (
+    SummarizationMiddleware,
+    create_summarization_middleware,
+)
 from langchain.agents.middleware import (
     AgentMiddleware,
     ModelRequest,
@@ -18,6 +21,8 @@ from langchain_core.messages import AnyMessage, ToolMessage
 from langgraph.types import Command
 
 from dago_cli.core.errors import StepLimitError
+from dago_cli.core.usage import DEFAULT_STEPS
+from dago_cli.runtime.models import Model
 from dago_cli.runtime.replies import checked_summary
 from dago_cli.runtime.retries import Retries
 from dago_cli.runtime.scope import this_run
@@ -42,26 +47,32 @@ class Steps(AgentMiddleware):
 
 
 def counted_summaries(
-    model: BaseChatModel, backend: BackendProtocol, retries: Retries
+    models: Sequence[Model], backend: BackendProtocol, retries: Retries
 ) -> AgentMiddleware:
     """Takes the place of the harness's own summariser, whose model calls pass no middleware."""
-    summariser = create_summarization_middleware(model, backend)
-    summarise = summariser._acreate_summary
-    # Its own model retries where nobody sees it, and takes half a summary for the whole.
-    summariser._lc_helper._summary_model = model | (lambda reply: checked_summary(reply, model))
+    writers = {model.id: _summariser(model.chat, backend)._acreate_summary for model in models}
 
     async def counted(messages_to_summarize: list[AnyMessage]) -> str:
         await _take_step()
-        return await retries.ask(model, lambda: summarise(messages_to_summarize))
+        return await retries.ask(lambda model: writers[model.id](messages_to_summarize))
 
+    summariser = _summariser(models[0].chat, backend)
     summariser._acreate_summary = counted  # type: ignore[method-assign]
+    return summariser
+
+
+def _summariser(model: BaseChatModel, backend: BackendProtocol) -> SummarizationMiddleware:
+    summariser = create_summarization_middleware(model, backend)
+    # Its own model retries where nobody sees it, and takes half a summary for the whole.
+    summariser._lc_helper._summary_model = model | (lambda reply: checked_summary(reply, model))
     return summariser
 
 
 async def _take_step() -> None:
     run = this_run()
     await run.hooks.gate()
-    if (limit := run.hooks.max_steps) is not None and run.steps >= limit:
+    limit = DEFAULT_STEPS if run.hooks.max_steps is None else run.hooks.max_steps
+    if run.steps >= limit:
         calls = "model call" if limit == 1 else "model calls"
         raise StepLimitError(f"The run reached its limit of {limit:,} {calls}.")
     run.steps += 1

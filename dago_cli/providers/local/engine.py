@@ -22,8 +22,8 @@ from dbos import error as errors
 from sqlalchemy import URL
 
 from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.usage import DEFAULT_STEPS
 from dago_cli.providers.local import upkeep
-from dago_cli.providers.local.admission import DEFAULT_STEPS
 from dago_cli.providers.local.host import Host
 from dago_cli.providers.local.journal import persistently
 from dago_cli.providers.local.replica import Replica
@@ -81,9 +81,9 @@ class Engine:
         self._leaving = False
         self._stopped = threading.Event()
 
-    def steps_for(self, asked: int | None) -> int | None:
+    def steps_for(self, asked: int | None) -> int:
         limits = [limit for limit in (asked, self.max_steps) if limit is not None]
-        return min(limits, default=None if self._is_local else DEFAULT_STEPS)
+        return min(limits, default=DEFAULT_STEPS)
 
     def enqueue(self, run_id: str) -> None:
         with (

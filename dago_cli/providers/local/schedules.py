@@ -15,7 +15,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import LiveSchedule, Schedule, by_name
 from dago_cli.providers.common.ticks import next_tick
 from dago_cli.providers.local import admission
-from dago_cli.providers.local.admission import DEFAULT_STEPS, Order
+from dago_cli.providers.local.admission import Order
 from dago_cli.providers.local.host import Host
 from dago_cli.providers.local.runs import LocalRuns
 from dago_cli.providers.local.setting import live_revision
@@ -97,7 +97,7 @@ class LocalSchedules:
         with self._database.write() as db:
             thread_id = _open_thread(db, live.id, agent_id, name, str(uuid.uuid4()))
         if self._actor is None:  # in process, where the run would end with the command
-            for _ in runs.send(thread_id, agent_id, prompt, timeout=None, max_steps=DEFAULT_STEPS):
+            for _ in runs.send(thread_id, agent_id, prompt, timeout=None):
                 pass
         else:
             runs.submit(self._order(thread_id, agent_id, prompt, self._actor))
@@ -146,7 +146,7 @@ class LocalSchedules:
             thread_id=thread_id,
             agent_id=agent_id,
             messages=[{"role": "user", "content": prompt}],
-            max_steps=(engine and engine.max_steps) or DEFAULT_STEPS,
+            max_steps=engine.max_steps if engine else None,
             actor=actor,
         )
 

@@ -1,0 +1,42 @@
+"""What a run has by default, and what its model is told."""
+
+import json
+import re
+
+import pytest
+
+from dago_cli.ops.talk import Conversation
+from tests.support.mcp_server import McpTestServer
+from tests.support.projects import skill
+from tests.support.running import add_agent, tools_json
+
+
+def optional(server, *names, **more):
+    document = tools_json(server, *names, **more)
+    return document | {"tools": [tool | {"optional": True} for tool in document["tools"]]}
+
+
+def test_the_model_is_told_of_its_memory_and_nothing_of_scripts(local, model):
+    agent = add_agent(local, {"skills/greet/SKILL.md": skill("greet")})
+    Conversation.start(local.runs, agent).say("Hello.")
+    (ask,) = model.asks
+    assert "/memories/" in ask.system and "/skills/greet/SKILL.md" in ask.system
+    assert not re.findall(r".{30}\b(?:scripts?|shell|`execute`)\b.{30}", json.dumps(ask.body), re.I)
+
+
+@pytest.mark.slow
+def test_an_optional_tool_lets_a_run_start_while_its_server_is_down(local, model, mcp):
+    with McpTestServer() as server:
+        local.registry.create(name="flaky", url=server.url)
+        tools = optional(server, "search")
+        tools["tools"] += tools_json(mcp, "send")["tools"]
+        talk = Conversation.start(local.runs, add_agent(local, {"tools.json": tools}))
+        talk.say("Hello.")
+    assert talk.say("Hello.").status == "completed"
+    up, down = model.asks
+    assert up.tools - down.tools == {"search"} and "send" in down.tools
+    assert "cannot use `search`" in down.system and "cannot use" not in up.system
+
+    tools["tools"] += tools_json(server, "send")["tools"]
+    needy = add_agent(local, {"tools.json": tools})
+    assert Conversation.start(local.runs, needy).say("Hello.").status == "failed"

@@ -1,0 +1,146 @@
+"""What `model_settings` does to the requests of a run."""
+
+import threading
+
+import pytest
+
+from dago_cli.ops.talk import Conversation
+from tests.support.model_server import Failure, call, delegate, steps
+from tests.support.projects import make_project, write_files
+from tests.support.running import add_agent, by_role, tools_json
+
+pytestmark = pytest.mark.slow
+
+APIS = ["chat", "responses", "anthropic", "google"]
+CHOSEN = {"temperature": 0.25, "max_tokens": 900, "reasoning_effort": "low"}
+DOWN = Failure("overloaded", 503)
+
+
+def say(workspace, prompt="Go.", files=None, *, model="openai:main", **settings):
+    chosen = {f"model_settings.{key}": value for key, value in settings.items()}
+    agent = add_agent(workspace, files, model=model, **chosen)
+    return Conversation.start(workspace.runs, agent).say(prompt)
+
+
+def sent(ask):
+    """The temperature, token limit and effort of a request, in the spelling of its API."""
+    body = ask.body
+    if ask.api == "google":
+        config = body["generationConfig"]
+        (level,) = config.get("thinkingConfig", {"": ""}).values()
+        return config.get("temperature"), config.get("maxOutputTokens"), level.lower() or None
+    limit, effort = {
+        "chat": ("max_completion_tokens", body.get("reasoning_effort")),
+        "responses": ("max_output_tokens", body.get("reasoning", {}).get("effort")),
+        "anthropic": ("max_tokens", body.get("output_config", {}).get("effort")),
+    }[ask.api]
+    return body.get("temperature"), body.get(limit), effort
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_they_reach_each_api(local, model, monkeypatch, api):
+    ids = {"anthropic": "anthropic:claude-sonnet-4-6", "google": "google_genai:gemini-3.5-flash"}
+    model.use(api, monkeypatch)
+    assert say(local, model=ids.get(api, "openai:gpt-5.5"), **CHOSEN).status == "completed"
+    assert [(ask.api, *sent(ask)) for ask in model.asks] == [(api, 0.25, 900, "low")]
+
+
+@pytest.mark.parametrize("door", ["draft", "local", "dago serve"])
+def test_a_subagent_has_them_only_with_the_agents_model(dago, model, request, tmp_path, door):
+    own = {
+        "heir": {"model_settings": {"max_tokens": 50}},
+        "other": {"model": "openai:small", "model_settings": {"temperature": 1}},
+    }
+    project = make_project(tmp_path / "p", {"AGENTS.md": "MAIN"}, model_settings=CHOSEN)
+    for name, settings in own.items():
+        folder = project / "subagents" / name
+        write_files(
+            folder, {"agent.json": {"description": "Helps.", **settings}, "AGENTS.md": name}
+        )
+    options = {"draft": ["--draft"], "local": ["-w", "local"], "dago serve": []}[door]
+    if door == "dago serve":
+        request.getfixturevalue("served").additions = True
+    if door != "draft":
+        dago("deploy", "--dir", project, *options).ok()
+    model.script = by_role(steps(delegate("heir"), delegate("other"), "Done."), steps("Seen."))
+    dago("run", "Go.", "--dir", project, *options).ok()
+    assert {ask.system.split()[0]: sent(ask) for ask in model.asks} == {
+        "MAIN": (0.25, 900, "low"),
+        "heir": (0.25, 50, "low"),
+        "other": (1, None, None),
+    }
+
+
+def test_a_model_that_takes_no_temperature_says_so_before_any_request(local, model, monkeypatch):
+    result = say(local, model=model.use("anthropic", monkeypatch), temperature=0)
+    assert "takes no `temperature`" in result.error.message and model.asks == []
+
+
+def test_openai_stores_nothing_and_gives_its_reasoning_to_the_thread(local, model, monkeypatch):
+    say(local)
+    model.use("responses", monkeypatch)
+    model.play(call("ls", path="/"), "Done.")
+    assert say(local, model="openai:gpt-5.5").response == "Done."
+    compatible, *own = (ask.body for ask in model.asks)
+    assert "store" not in compatible
+    assert [(b["store"], b["include"]) for b in own] == [
+        (False, ["reasoning.encrypted_content"])
+    ] * 2
+
+
+def test_a_claude_model_has_room_to_reply_and_room_for_the_prompt(local, model, monkeypatch):
+    known = model.use("anthropic", monkeypatch)
+    say(local, model="anthropic:claude-not-out-yet")
+    assert say(local, model=known, context_window=100_000).status == "completed"
+    assert [ask.body["max_tokens"] for ask in model.asks] == [32_000, 25_000]
+
+
+@pytest.mark.parametrize(("window", "summaries"), [(None, 0), (16_000, 1)])
+def test_a_thread_is_summarised_before_it_outgrows_the_window(local, model, window, summaries):
+    model.script = lambda ask: "Noted." if ask.tools else "A summary."
+    agent = add_agent(local, **{"model_settings.context_window": window})
+    talk = Conversation.start(local.runs, agent)
+    assert [talk.say("word " * 3000).response for _ in range(4)] == ["Noted."] * 4
+    assert sum(not ask.tools for ask in model.asks) == summaries
+
+
+@pytest.mark.parametrize(("main", "spare"), [("anthropic", "chat"), ("chat", "google")])
+def test_the_fallback_answers_while_the_model_is_down(
+    local, model, mcp, monkeypatch, waits, main, spare
+):
+    first, second = model.use(main, monkeypatch), model.use(spare, monkeypatch)
+    go_on = steps(call("send"), "Sent.")
+    model.script = lambda ask: DOWN if ask.api == main else go_on(ask)
+    files = {"tools.json": tools_json(mcp, "send")}
+    result = say(local, files=files, model=first, fallback=second, reasoning_effort="low")
+    assert (result.response, len(mcp.calls), waits) == ("Sent.", 1, [])
+    assert [ask.api for ask in model.asks] == [main, spare] * 2
+    assert sent(model.asks[1])[2] is None and "cache_control" not in str(model.asks[1].body)
+
+
+def test_a_fallback_that_is_refused_does_not_end_the_wait(local, model, waits):
+    replies = ["Back.", DOWN, DOWN]
+    model.script = lambda ask: replies.pop() if ask.model == "main" else Failure("No key.", 401)
+    assert say(local, fallback="openai:spare").response == "Back."
+    assert [ask.model for ask in model.asks] == ["main", "spare", "main", "main"]
+
+
+def test_a_refused_request_is_not_sent_to_the_fallback(local, model):
+    model.play(Failure("No key.", 401))
+    assert say(local, fallback="openai:spare").status == "failed"
+    assert [ask.model for ask in model.asks] == ["main"]
+
+
+def test_a_run_gives_up_when_both_are_down(local, model, waits):
+    model.play(DOWN)
+    assert say(local, fallback="openai:spare").status == "failed"
+    assert sum(waits) == pytest.approx(120)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_silent_model_is_left_after_the_timeout(local, model, monkeypatch, waits, api):
+    silent, over = model.use(api, monkeypatch), threading.Event()
+    model.script = lambda ask: "Here." if ask.model == "spare" or over.wait(60) else "Too late."
+    result = say(local, model=silent, fallback="openai:spare", timeout_seconds=0.5)
+    over.set()
+    assert result.response == "Here."

@@ -10,15 +10,13 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote, unquote_plus
 
-from dago_cli.core.secret import MASK, Secret, api_key, scrub
-from dago_cli.core.urls import hide_url_secrets, url_key
+from dago_cli.core.secret import MASK, Secret, api_key, scrub, suggests_credential
+from dago_cli.core.urls import hide_path_keys, hide_url_secrets, is_masked, path_keys, url_key
 
 Headers = Mapping[str, Secret]
 
 HEADERS = "headers"
 OAUTH = "oauth"
-
-_CREDENTIAL_NAME = re.compile("auth|cookie|credential|key|pass|secret|sig|token", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +24,8 @@ class McpServer:
     """`headers` is None when the workspace withholds them: unknown, not empty.
 
     `allowed_hosts` is the limit of the workspace that connects to it; see `mcp_rules.host_fault`.
+    `hidden_headers` names the withheld headers, where that much is known.
+    `takes_public_url` means that the workspace itself finds the server by its `public_url`.
     """
 
     id: str
@@ -38,10 +38,27 @@ class McpServer:
     created_at: datetime | None = None
     updated_at: datetime | None = None
     allowed_hosts: tuple[str, ...] = field(default=(), compare=False)
+    hidden_headers: tuple[str, ...] | None = field(default=None, compare=False)
+    takes_public_url: bool = field(default=False, compare=False)
 
     @property
     def shown_url(self) -> str:
         return shown_url(self.url)
+
+    @property
+    def public_url(self) -> str:
+        """How files and readers name it. Where the URL is masked, the name tells servers apart."""
+        if not is_masked(shown := self.shown_url):
+            return self.url
+        return f"{shown.partition('#')[0]}#{quote(self.name, safe='')}"
+
+    def is_at(self, url: str) -> bool:
+        """Whether the URL can mean this server. Either one may be masked."""
+        if not (is_masked(url) or is_masked(self.url)):
+            return url_key(url) == url_key(self.url)
+        address, _, name = shown_url(url).partition("#")
+        own, _, own_name = self.public_url.partition("#")
+        return url_key(address) == url_key(own) and name in ("", own_name)
 
     @property
     def secrets(self) -> frozenset[str]:
@@ -96,20 +113,19 @@ class AuthSession:
 
 def server_at(servers: Iterable[McpServer], url: str) -> McpServer | None:
     """The server that an agent means by this URL, preferring one that may be invoked."""
-    found = [server for server in servers if url_key(server.url) == url_key(url)]
+    found = [server for server in servers if server.is_at(url)]
+    if is_masked(url) and len({url_key(server.url) for server in found}) > 1:
+        return None  # a guess could call another account's server
     return max(found, key=lambda server: (server.can_invoke, server.url == url), default=None)
 
 
 def shown_url(url: str) -> str:
     """Like `hide_url_secrets`, for one whole URL, whatever characters its query holds."""
-    base, mark, query = url.partition("?")
+    address, _, name = url.partition("#") if is_masked(url) else (url, "", "")
+    base, mark, query = address.partition("?")
     parts = [part.partition("=") for part in query.split("&") if part]
     masked = "&".join(f"{key}={MASK}" if value.strip("=") else MASK for key, _, value in parts)
-    return hide_url_secrets(base) + mark + masked
-
-
-def suggests_credential(name: str) -> bool:
-    return _CREDENTIAL_NAME.search(name) is not None
+    return hide_url_secrets(hide_path_keys(base)) + mark + masked + (name and f"#{name}")
 
 
 def header_value(key: str, value: str) -> Secret:
@@ -121,9 +137,11 @@ def header_value(key: str, value: str) -> Secret:
 
 
 def secrets_of(url: str | None, headers: Headers | None) -> frozenset[str]:
-    """The header and query values, in each form in which a server may echo them."""
+    """The header values and the URL's secrets, in each form in which a server may echo them."""
     pairs = [(key, secret.value) for key, secret in (headers or {}).items()]
-    for item in (url or "").partition("?")[2].split("&"):
+    url = "" if url is None or is_masked(url) else url
+    pairs += [("", key) for key in path_keys(url) if len(key) >= 12]
+    for item in url.partition("?")[2].split("&"):
         key, _, value = item.partition("=")
         pairs += [(key, value or key), (key, unquote_plus(value or key))]
     # Masking a short value such as `true` or `eu` would garble ordinary words.

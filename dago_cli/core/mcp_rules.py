@@ -10,6 +10,8 @@ import re
 from collections.abc import Collection, Iterable
 from urllib.parse import urlsplit
 
+from dago_cli.core.urls import is_masked
+
 MAX_NAME = 255
 MAX_URL = 2048
 MAX_HEADER_VALUE = 16 * 1024
@@ -42,6 +44,8 @@ def url_fault(url: str) -> str | None:
         return "has no host"
     if "@" in parts.netloc:
         return "holds a user name or password, which belongs in a header"
+    if is_masked(url):
+        return "holds *** where its secret belongs"
     if "#" in url:
         return "holds a fragment (#), which a server never sees"
     if parts.scheme == "http" and not is_loopback(host):

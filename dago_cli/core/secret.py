@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 MASK = "***"
+
+_CREDENTIAL_NAME = re.compile("auth|cookie|credential|key|pass|secret|sig|token", re.IGNORECASE)
 
 _api_keys: set[str] = set()
 
@@ -18,6 +21,10 @@ class Secret:
 
     def __str__(self) -> str:
         return MASK
+
+
+def suggests_credential(name: str) -> bool:
+    return _CREDENTIAL_NAME.search(name) is not None
 
 
 def api_key(value: str) -> Secret:

@@ -9,11 +9,12 @@ from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.errors import DagoError, RefusedError, UsageError
 from dago_cli.core.fields import Settings
-from dago_cli.core.files import UNREADABLE, FileChanges
+from dago_cli.core.files import UNREADABLE, FileChanges, Files
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
 from dago_cli.core.schedules import by_name, schedule_digest
 from dago_cli.core.state import State, file_digests, part_digest, setting_digest, setting_digests
+from dago_cli.core.tool_urls import has_masked_urls, public_urls, secret_urls, with_whole_urls
 from dago_cli.core.tools import is_tools_file
 from dago_cli.deploy.find import require
 from dago_cli.deploy.pins import PinFile
@@ -32,6 +33,7 @@ from dago_cli.deploy.site import Site, guard_workspace
 from dago_cli.ops.lookup import find_agent
 from dago_cli.project.edits import Editor
 from dago_cli.project.load import load_ref
+from dago_cli.project.mcp_urls import map_urls
 from dago_cli.project.model import Project
 from dago_cli.project.schedules_file import schedule_edits
 from dago_cli.project.tools_file import with_effect_of
@@ -94,7 +96,8 @@ def pull_into_project(
         agent, pulled, {*ours.settings, *merge.settings}, timed, _replaced(ours, merge, timed)
     )
     own = {**schedule_edits(project.root, timed.taken), **note}
-    files = _in_our_words(merge.files, project.spec, ours)
+    files = _without_secrets(merge.files, project.spec.files, workspace)
+    files = _in_our_words(files, project.spec, ours, workspace)
     changed = write_changes(editor, project, settings=merge.settings, files=files, own=own)
     result = _result(agent, [*editor.finished, *changed], project.env)
     return replace(result, settings=tuple(merge.settings), kept=merge.kept + timed.kept)
@@ -150,7 +153,9 @@ def pull_new_project(
     if env and env != environment:
         raise UsageError(f"{agent.name} is not the agent of an environment named {env}.")
     timed = merge_schedules(agent.schedules, agent, workspace, {}, warn)
-    written = save_as_project(editor, agent, timed)
+    masked = _without_secrets(agent.files, {}, workspace)
+    files = {path: masked[path] or content for path, content in agent.files.items()}
+    written = save_as_project(editor, agent, timed, files)
     _report_unheld(agent, warn)
     if agent.mark is None:
         # Then a bare `dago adopt` knows the agent, and a deploy will not make a second one.
@@ -160,7 +165,7 @@ def pull_new_project(
 
 
 def save_as_project(
-    editor: Editor, agent: Observed, timed: ScheduleMerge = AS_RECORDED
+    editor: Editor, agent: Observed, timed: ScheduleMerge = AS_RECORDED, files: Files | None = None
 ) -> list[str]:
     """Write a whole project into a new folder. Returns the paths written."""
     _require_readable(agent.files)
@@ -173,7 +178,7 @@ def save_as_project(
     schedules = schedule_edits(editor.root, by_name(after(agent.schedules, timed.taken)))
     return write_project(
         editor,
-        AgentSpec(settings, agent.files),
+        AgentSpec(settings, files or agent.files),
         deployment_id=agent.mark.deployment_id if agent.mark else None,
         environment=agent.mark.environment if agent.mark else None,
         own={**schedules, **_note_taken(agent, {}, set(settings), timed)},
@@ -181,11 +186,25 @@ def save_as_project(
     )
 
 
-def _in_our_words(taken: FileChanges, project: AgentSpec, lowered: AgentSpec) -> FileChanges:
+def _without_secrets(taken: FileChanges, own: Files, workspace: Workspace) -> FileChanges:
+    """A service may hold an MCP server's whole URL, which must not reach git."""
+    tools = {path: content for path, content in taken.items() if content and is_tools_file(path)}
+    urls = list(filter(workspace.agents.capabilities.needs_registering, secret_urls(tools)))
+    if not urls:
+        return taken
+    public = public_urls(urls, own, workspace.registry.list())
+    return {**taken, **{path: map_urls(content, public) for path, content in tools.items()}}
+
+
+def _in_our_words(
+    taken: FileChanges, project: AgentSpec, lowered: AgentSpec, workspace: Workspace
+) -> FileChanges:
     """A service that keeps only a tools.json's effect must not cost the project the rest of it."""
-    files = dict(taken)
+    files, sent = dict(taken), project.files
+    if has_masked_urls(sent):
+        sent = with_whole_urls(sent, workspace.registry.list())
     for path in filter(is_tools_file, taken.keys() & project.files.keys()):
-        if (theirs := taken[path]) and lowered.files.get(path) != project.files[path]:
+        if (theirs := taken[path]) and lowered.files.get(path) != sent[path]:
             files[path] = with_effect_of(project.files[path], theirs)
     return files
 

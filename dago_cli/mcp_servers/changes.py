@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from dago_cli.core.errors import DagoError, WorkspaceError
@@ -26,11 +26,32 @@ class Edit:
     @property
     def moves(self) -> bool:
         """Whether the URL by which agents know the server goes away."""
-        return self.url is not None and url_key(self.url) != url_key(self.server.url)
+        return self.url is not None and not self.server.is_at(self.url)
 
     @property
     def changes_origin(self) -> bool:
         return self.url is not None and origin(self.url) != origin(self.server.url)
+
+    @property
+    def moved(self) -> McpServer:
+        return replace(self.server, url=self.url or self.server.url)
+
+    @property
+    def risks(self) -> list[str]:
+        """What the user has to agree to: a stored header is lost, or goes to another origin."""
+        server = self.server
+        stored = server.hidden_headers if server.headers is None else tuple(server.headers)
+
+        def headers(names: Sequence[str] | None) -> str:
+            which = "that the workspace hides" if names is None else f"({', '.join(names)})"
+            return f"the stored headers of {server.name} {which}"
+
+        if self.headers is None:
+            follows = self.changes_origin and stored != ()
+            return [f"send {headers(stored)} to {origin(self.url or '')}"] if follows else []
+        kept = {key.lower() for key in self.headers}
+        lost = None if stored is None else [key for key in stored if key.lower() not in kept]
+        return [] if lost == [] else [f"remove {headers(lost)}"]
 
     @property
     def differences(self) -> list[str]:
@@ -38,7 +59,7 @@ class Edit:
         server, found = self.server, []
         if self.url not in (None, server.url):
             before, after = server.shown_url, shown_url(self.url or "")
-            found.append("url: a query value" if before == after else f"url: {before} -> {after}")
+            found.append("url: a hidden value" if before == after else f"url: {before} -> {after}")
         if self.auth_type not in (None, server.auth_type):
             found.append(f"auth type: {server.auth_type} -> {self.auth_type}")
         if self.headers is not None:
@@ -49,6 +70,11 @@ class Edit:
         return registry.update(
             self.server, url=self.url, headers=self.headers, auth_type=self.auth_type
         )
+
+
+def question_about(steps: Sequence[str]) -> str | None:
+    text = "; ".join(dict.fromkeys(steps))
+    return f"{text[0].upper()}{text[1:]}?" if text else None
 
 
 def default_name(url: str) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dago_cli.core.mcp import McpServer
-from dago_cli.core.urls import url_key
 from dago_cli.mcp_servers.expand import Wanted
 from dago_cli.project.model import ProjectRef
 
@@ -22,9 +21,8 @@ def servers_of_others(
         return []
     own = home.environment.mcp_urls
     urls = [*own, *(url for e in home.policy.environments.values() for url in e.mcp_urls.values())]
-    used = {url_key(url) for url in (*own.values(), *(want.url for want in wanted))}
-    theirs = set(map(url_key, urls)) - used
-    return [server for server in servers if url_key(server.url) in theirs]
+    used = [*own.values(), *(want.url for want in wanted)]
+    return [s for s in servers if any(map(s.is_at, urls)) and not any(map(s.is_at, used))]
 
 
 def named_apart(wanted: Sequence[Wanted], others: Sequence[McpServer], env: str) -> list[Wanted]:

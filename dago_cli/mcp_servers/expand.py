@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from urllib.parse import urlsplit
 
 from dago_cli.core.errors import ConfigError, RefusedError
 from dago_cli.core.hints import suggest
-from dago_cli.core.mcp import Headers, header_value, suggests_credential
+from dago_cli.core.mcp import Headers, McpServer, header_value, shown_url
 from dago_cli.core.mcp_rules import header_value_fault, origin, url_fault
+from dago_cli.core.secret import MASK, suggests_credential
 from dago_cli.core.urls import url_key
 from dago_cli.core.vendors import owner_of
 from dago_cli.mcp_servers.credentials import Credentials, credentials_in
@@ -31,12 +31,11 @@ class Wanted:
     name: str
     url: str = field(repr=False)
     headers: Headers
-    variables: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     oauth: bool = False
     has_helper: bool = False
     blank: tuple[str, ...] = ()
     blank_query: tuple[str, ...] = ()
-    url_secrets: tuple[str, ...] = ()
 
 
 def variable_names(entries: Sequence[ServerEntry]) -> list[str]:
@@ -47,18 +46,17 @@ def with_urls(
     entries: Sequence[ServerEntry], values: Mapping[str, str], urls: Mapping[str, str]
 ) -> list[ServerEntry]:
     """With an environment's URLs in place of the shared ones, as the latter read when filled in."""
-    own = {url_key(shared): url for shared, url in urls.items()}
-    return [replace(e, url=own.get(url_key(_fill(e.url, values)), e.url)) for e in entries]
+    return [replace(entry, url=_own_url(entry, values, urls)) for entry in entries]
 
 
-def url_secrets(url: str) -> list[str]:
-    """The variables of an unexpanded URL that may be keys: past its host, or named like one."""
-    return [
-        match[1]
-        for match in _VARIABLE.finditer(url)
-        if suggests_credential(match[1])
-        or re.search("[/?]", _VARIABLE.sub("", url[: match.start()]).replace("://", ""))
-    ]
+def _own_url(entry: ServerEntry, values: Mapping[str, str], urls: Mapping[str, str]) -> str:
+    server = McpServer(id="", name=entry.name, url=_fill(entry.url, values))
+    url = next((own for shared, own in urls.items() if server.is_at(shared)), entry.url)
+    # dago.toml holds no secret, so a masked URL there takes the entry's variables in order.
+    variables = [match[0] for match in _VARIABLE.finditer(entry.url)]
+    if variables and url.count(MASK) == len(variables):
+        return re.sub(re.escape(MASK), lambda _: variables.pop(0), url.partition("#")[0])
+    return url
 
 
 def expand(
@@ -77,8 +75,8 @@ def expand(
     wanted = [_filled(entry, values) for entry in entries]
     if faults := list(_faults(wanted)):
         raise invalid_file(label, faults, hint=None)
-    for server in wanted:
-        _hide_path_secrets(server, values)
+    for entry in entries:
+        _refuse_visible_secrets(entry, values)
     return wanted
 
 
@@ -102,12 +100,11 @@ def _filled(entry: ServerEntry, values: Mapping[str, str]) -> Wanted:
         name=entry.name,
         url=_fill(entry.url, values),
         headers={key: header_value(key, _fill(text, values)) for key, text in texts.items()},
-        variables=tuple(name for name in sent if name in values),
+        variables={name: values[name] for name in sent if name in values},
         oauth=entry.oauth,
         has_helper=entry.has_helper,
         blank=tuple(key for key in entry.headers if key not in texts),
         blank_query=_blanks(entry.url.partition("?")[2], values),
-        url_secrets=tuple(name for name in url_secrets(entry.url) if name in values),
     )
 
 
@@ -170,8 +167,17 @@ def _faults(wanted: Sequence[Wanted]) -> Iterator[str]:
                 yield f"{server.name}: the header {key} {fault}."
 
 
-def _hide_path_secrets(server: Wanted, values: Mapping[str, str]) -> None:
-    """Some servers take their key in the path, which is otherwise shown."""
-    for name in server.variables:
-        if values[name] in urlsplit(server.url).path:
-            header_value(name, values[name])
+def _refuse_visible_secrets(entry: ServerEntry, values: Mapping[str, str]) -> None:
+    """Projects and readers get the masked URL, so masking has to cover each secret in it."""
+    address = entry.url.partition("?")[0]
+    shown = shown_url(_fill(address, values))
+    for match in _VARIABLE.finditer(address):
+        value = values.get(match[1], "")
+        if suggests_credential(match[1]) and value and "://" not in value and value in shown:
+            raise RefusedError(
+                f"{entry.name}: {match[1]} would show in the URL that tools.json holds, because it "
+                "is in the host or looks like an ordinary part of a path.",
+                hint="Nothing was changed. Send it in a header, or use a longer, random key. "
+                "If it is no secret, write its value into the file.",
+                code="credential_refused",
+            )

@@ -7,13 +7,14 @@ from collections.abc import Iterable
 from dago_cli.core.mcp import McpServer, server_at
 from dago_cli.core.mcp_rules import origin, url_fault
 from dago_cli.core.target import LOCAL, Target
-from dago_cli.core.urls import BUILTIN_SERVER
+from dago_cli.core.urls import BUILTIN_SERVER, is_masked
 from dago_cli.providers.table import connect
 
 
 def local_servers(urls: Iterable[str]) -> list[McpServer]:
     """With the headers that the local workspace stores, or else with none."""
-    wanted = sorted(url for url in set(urls) - {BUILTIN_SERVER} if not url_fault(url))
+    named = sorted(set(urls) - {BUILTIN_SERVER})
+    wanted = [url for url in named if is_masked(url) or not url_fault(url)]
     if not wanted:
         return []
     with connect(Target(LOCAL, name=LOCAL)) as workspace:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from dago_cli.core.documents import dig
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import normalised
 from dago_cli.core.hints import suggest
+from dago_cli.core.mcp import shown_url
 from dago_cli.project.jsonfile import parse_json
 from dago_cli.project.seen import Seen
 from dago_cli.system.versioned import refuse_newer
@@ -31,7 +32,7 @@ _FIELDS: Mapping[str, Any] = {
 
 @dataclass(frozen=True)
 class LockedTool:
-    """`url` has its query values masked."""
+    """`url` has its secrets masked."""
 
     environment: str | None
     url: str
@@ -96,7 +97,8 @@ def _locked_tool(number: int, entry: object) -> LockedTool:
     for key, kind in _FIELDS.items():
         if not isinstance(dig(entry, key), kind):
             raise _invalid(f"has no valid `{key}` in tool {number}")
-    return LockedTool(**{key: dig(entry, key) for key in _FIELDS})
+    tool = LockedTool(**{key: dig(entry, key) for key in _FIELDS})
+    return replace(tool, url=shown_url(tool.url))  # an older lock can hold a key in the path
 
 
 def _visible(text: str) -> str:

@@ -11,12 +11,12 @@ from dago_cli.core.urls import url_key
 
 
 def find_server(servers: Sequence[McpServer], text: str) -> McpServer:
-    """By id, unique name or URL. A URL may be given as dago shows it, with its query masked."""
+    """By id, unique name or URL. A URL may be given as dago shows it, with its secrets masked."""
     key = url_key(text)
     found = (
         [server for server in servers if server.id == text]
         or [server for server in servers if server.name == text or url_key(server.url) == key]
-        or [server for server in servers if url_key(server.shown_url) == key]
+        or [server for server in servers if server.is_at(text)]
     )
     if not found:
         raise NotFoundError(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from urllib.parse import unquote
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import Files
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, server_at, shown_url
 from dago_cli.core.tools import tools_by_file
-from dago_cli.core.urls import url_key
+from dago_cli.core.urls import is_masked, url_key
 from dago_cli.workspace.agents import Capabilities
 
 
@@ -20,11 +21,9 @@ def require_servers(files: Files, servers: Sequence[McpServer], rules: Capabilit
     for path, tools in tools_by_file(files).items():
         for tool in tools:
             server, key = server_at(servers, tool.url), url_key(tool.url)
-            if (
-                server is None
-                and rules.needs_registering(tool.url)
-                and not rules.calls_unregistered
-            ):
+            # Only the registry knows what a masked URL stands for.
+            is_optional = rules.calls_unregistered and not is_masked(tool.url)
+            if server is None and rules.needs_registering(tool.url) and not is_optional:
                 missing.setdefault(key, path)
             elif server is not None and not server.can_invoke:
                 denied.setdefault(key, path)
@@ -59,10 +58,22 @@ def unregistered(
     ]
 
 
+def _add_command(url: str) -> str:
+    address, _, name = shown_url(url).partition("#")
+    if name:
+        return suggest("mcp-servers add --name", unquote(name), address)
+    return suggest("mcp-servers add", address)
+
+
 def _hint(missing: Sequence[str], *, denied: bool) -> str:
-    lines = [f"    {suggest('mcp-servers add', shown_url(url))}" for url in missing]
+    lines = [f"    {_add_command(url)}" for url in missing]
     if missing:
         lines.insert(0, "Register each in this workspace, with --header if it needs a key:")
+    if any(is_masked(shown_url(url)) for url in missing):
+        lines.append(
+            "Put the secret in place of ***. If several servers have such a URL, "
+            "end it with #NAME in tools.json."
+        )
     if denied:
         lines.append("Ask an admin of the workspace for the permission to invoke.")
     return "\n".join(lines)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.mcp import McpServer, McpTool, server_at, shown_url
-from dago_cli.core.tools import approval_matches
+from dago_cli.core.tools import approval_matches, read_tools
 from dago_cli.core.urls import url_key
 from dago_cli.mcp_servers.changes import default_name
 from dago_cli.mcp_servers.lookup import find_server
@@ -50,6 +51,12 @@ def make_snippet(tools: Sequence[McpTool], *, url: str, server_name: str) -> Sni
     return Snippet(url, tuple(entries), tuple(n for n in gated if n not in left_out), (*left_out,))
 
 
+def urls_in(root: Path) -> list[str]:
+    """The URLs that a project's tools name, as they are written."""
+    paths = filter(Path.is_file, [root / "tools.json", *root.glob("subagents/*/tools.json")])
+    return [tool.url for path in paths for tool in read_tools(path.read_bytes())]
+
+
 def find_in_environment(
     servers: Sequence[McpServer], text: str, mcp_urls: Mapping[str, str]
 ) -> tuple[McpServer, str, str]:
@@ -57,11 +64,11 @@ def find_in_environment(
 
     A shared URL, or the server registered at one, means the environment's own server.
     """
-    by_key = {url_key(url): url for url in mcp_urls}
-    named = None if url_key(text) in by_key else find_server(servers, text)
-    shared = by_key.get(url_key(named.url if named else text))
-    server = find_server(servers, mcp_urls[shared]) if shared else find_server(servers, text)
-    mapped = [url for url, own in mcp_urls.items() if url_key(own) == url_key(server.url)]
+    shared = next((url for url in mcp_urls if url_key(url) == url_key(text)), None)
+    if shared is None:
+        shared = next(filter(find_server(servers, text).is_at, mcp_urls), None)
+    server = find_server(servers, mcp_urls[shared] if shared else text)
+    mapped = [url for url, own in mcp_urls.items() if server.is_at(own)]
     if shared is None and len(mapped) > 1:
         raise DagoError(
             f"dago.toml maps several URLs to {server.shown_url}: "
@@ -70,7 +77,7 @@ def find_in_environment(
             code="ambiguous",
         )
     if not mapped:
-        return server, server.url, server.name
+        return server, server.public_url, server.name
     url = shared or mapped[0]
     name = (server_at(servers, url) or server).name
     # A server that was never named has its host for a name, and that host is not the shared one.

@@ -26,11 +26,6 @@ def with_stored(want: Wanted, server: McpServer | None) -> tuple[Wanted, list[st
         how = suggest("mcp-servers update SERVER --header-env NAME=VARIABLE")
         outcome = "the stored headers are kept" if stored != {} else f"set its headers with `{how}`"
         notes.append(f"{want.name}: dago does not run headersHelper, so {outcome}.")
-    if want.url_secrets:
-        notes.append(
-            f"{want.name}: the URL holds {', '.join(want.url_secrets)}, and will be copied into "
-            "tools.json and tools.lock. If that is a secret, move it to a header."
-        )
     if want.blank_query and stays and stays.url.partition("?")[0] == want.url.partition("?")[0]:
         unset = ", ".join(want.blank_query)
         notes.append(f"{want.name}: the URL keeps its stored query, as {unset} has no value.")

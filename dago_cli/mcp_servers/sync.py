@@ -12,7 +12,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import HEADERS, OAUTH, Headers, McpServer, shown_url
 from dago_cli.core.mcp_rules import origin
 from dago_cli.core.urls import url_key
-from dago_cli.mcp_servers.changes import Edit
+from dago_cli.mcp_servers.changes import Edit, question_about
 from dago_cli.mcp_servers.credentials import known_credentials
 from dago_cli.mcp_servers.environment import named_apart, servers_of_others
 from dago_cli.mcp_servers.expand import Wanted, expand, variable_names, with_urls
@@ -27,9 +27,9 @@ from dago_cli.workspace.registry import Registry
 
 @dataclass(frozen=True, kw_only=True)
 class Action:
-    """`ends` is the server whose URL goes away.
+    """`ends` is the server whose URL goes away, and `moved` that server at its new URL.
 
-    `new_origin` is one that the server moves to, or for a new server one that no other has.
+    `risks` are what the user has to agree to.
     `headers` are those that the server is given, and `apply` returns it unless it is deleted.
     """
 
@@ -38,8 +38,9 @@ class Action:
     url: str  # safe to show
     changes: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
-    new_origin: str | None = None
+    risks: tuple[str, ...] = ()
     ends: McpServer | None = None
+    moved: McpServer | None = None
     to_oauth: bool = False
     headers: Headers | None = None
     apply: Callable[[Registry], McpServer | None] = field(repr=False, compare=False)
@@ -63,14 +64,7 @@ class SyncPlan:
     @property
     def question(self) -> str | None:
         """What the user has to agree to, if anything."""
-        steps = [
-            f"send {', '.join(action.variables)} to {action.new_origin}"
-            for action in self.actions
-            if action.variables and action.new_origin
-        ]
-        steps += [f"delete {action.name}" for action in self.actions if action.kind == "delete"]
-        text = "; ".join(dict.fromkeys(steps))
-        return f"{text[0].upper()}{text[1:]}?" if text else None
+        return question_about([risk for action in self.actions for risk in action.risks])
 
     def as_json(self, *, applied: Collection[Action]) -> dict[str, Any]:
         """The plan, and which of its actions were carried out."""
@@ -114,6 +108,7 @@ def prepare_sync(
     plan = plan_sync(wanted, servers, prune=prune, skipped=file.skipped)
     kept = (*plan.kept, *(server.name for server in others))
     usage = read_usage(workspace.agents) if plan.ending else ServerUsage()
+    usage = usage.after_moving([action.moved for action in plan.actions if action.moved])
     return replace(plan, kept=kept, notes=file.notes + plan.notes, usage=usage)
 
 
@@ -122,7 +117,6 @@ def plan_sync(
 ) -> SyncPlan:
     """Deletes come last, so that a sync that stops half-way has taken nothing away."""
     matches = _match(wanted, servers)
-    origins = {origin(server.url) for server in servers}
     actions, unchanged, hidden, notes = [], [], [], []
     for want in wanted:
         server = matches.get(want.name)
@@ -130,9 +124,8 @@ def plan_sync(
         notes += said
         action = _create(want) if server is None else _update(want, server)
         if action:
-            known = {origin(server.url)} if server else origins
-            new_origin = None if origin(want.url) in known else origin(want.url)
-            actions.append(replace(action, variables=want.variables, new_origin=new_origin))
+            risks = (*_new_secrets(want, servers), *action.risks)
+            actions.append(replace(action, variables=tuple(want.variables), risks=risks))
         elif server and server.headers is None and want.headers:
             hidden.append(want.name)
         else:
@@ -151,10 +144,23 @@ def plan_sync(
     return SyncPlan(tuple(actions), tuple(unchanged), tuple(kept), tuple(hidden), tuple(notes))
 
 
+def _new_secrets(want: Wanted, servers: Sequence[McpServer]) -> list[str]:
+    """The step that sends variables to an origin which is not known to get their values already."""
+    receiver = origin(want.url)
+    sent = [
+        text
+        for server in servers
+        if origin(server.url) == receiver
+        for text in (server.url, *(secret.value for secret in (server.headers or {}).values()))
+    ]
+    new = [name for name, value in want.variables.items() if not any(value in t for t in sent)]
+    return [f"send {', '.join(new)} to {receiver}"] if new else []
+
+
 def _match(wanted: Sequence[Wanted], servers: Sequence[McpServer]) -> dict[str, McpServer]:
     """By URL, which is how agents know a server; what is left over, by name."""
     tests: tuple[Callable[[Wanted, McpServer], bool], ...] = (
-        lambda want, server: url_key(want.url) == url_key(server.url) and want.name == server.name,
+        lambda want, server: server.is_at(want.url) and want.name == server.name,
         lambda want, server: url_key(want.url) == url_key(server.url),
         lambda want, server: want.name == server.name,
     )
@@ -188,7 +194,7 @@ def _create(want: Wanted) -> Action:
 
 
 def _update(want: Wanted, server: McpServer) -> Action | None:
-    edit = Edit(server, None if url_key(want.url) == url_key(server.url) else want.url)
+    edit = Edit(server, None if server.is_at(want.url) else want.url)
     if want.oauth:
         edit = replace(edit, auth_type=None if server.auth_type == OAUTH else OAUTH)
     elif server.auth_type == OAUTH and want.headers and not want.has_helper:
@@ -205,7 +211,9 @@ def _update(want: Wanted, server: McpServer) -> Action | None:
         name=want.name,
         url=shown_url(want.url),
         changes=tuple(edit.differences),
+        risks=tuple(edit.risks),
         ends=server if edit.moves else None,
+        moved=edit.moved if edit.moves else None,
         headers=edit.headers,
         to_oauth=edit.auth_type == OAUTH,
         apply=edit.apply,
@@ -217,6 +225,7 @@ def _delete(server: McpServer) -> Action:
         kind="delete",
         name=server.name,
         url=server.shown_url,
+        risks=(f"delete {server.name}",),
         ends=server,
         apply=lambda registry: registry.delete(server),
     )

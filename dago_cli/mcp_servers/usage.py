@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from dago_cli.core.agent import AgentSummary
 from dago_cli.core.errors import NotFoundError, RefusedError, WorkspaceError
 from dago_cli.core.mcp import McpServer
 from dago_cli.core.tools import tools_by_file
-from dago_cli.core.urls import url_key
+from dago_cli.core.urls import is_masked, url_key
 from dago_cli.system.tasks import each
 from dago_cli.workspace.agents import Agents
 
@@ -23,7 +23,16 @@ class ServerUsage:
     unread: tuple[str, ...] = ()
 
     def users(self, server: McpServer) -> list[AgentSummary]:
-        return [agent for agent, urls in self.agents if url_key(server.url) in urls]
+        return [agent for agent, urls in self.agents if any(map(server.is_at, urls))]
+
+    def after_moving(self, moved: Sequence[McpServer]) -> ServerUsage:
+        """Without the masked URLs that will still lead to a server, as when only its key is new."""
+
+        def is_lost(url: str) -> bool:
+            return not (is_masked(url) and any(server.is_at(url) for server in moved))
+
+        agents = tuple((agent, frozenset(filter(is_lost, urls))) for agent, urls in self.agents)
+        return replace(self, agents=agents)
 
     def as_json(self, server: McpServer) -> list[dict[str, object]]:
         return [{"id": a.id, "name": a.name, "archived": a.archived} for a in self.users(server)]

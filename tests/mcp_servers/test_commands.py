@@ -18,7 +18,7 @@ def test_the_life_of_a_server(servers, served, api):
     server = servers("get", "tools").ok().json
     assert server["headers"] == [{"key": "X-Api-Key", "value": "***"}]
     assert servers("list").ok().stdout == f"{server['id']}\ttools\t{URL}\n"
-    servers("update", "tools", "--url", "https://new-tools.example").ok()
+    servers("update", "tools", "--url", "https://new-tools.example", "--yes").ok()
     assert stored(served) == [("tools", "https://new-tools.example", {"X-Api-Key": "VALUE"})]
     servers("delete", "tools", input="y\n", terminal=True).ok()
     assert servers("list", "--json").ok().json == {"schema_version": 1, "servers": []}
@@ -130,28 +130,33 @@ def test_wrong_usage_makes_no_request(servers, served, args):
 
 def test_update_replaces_and_clears_headers_and_skips_an_idle_write(servers, served):
     register(served, "tools", URL, {"Old": "1"})
-    assert "header Old: removed" in servers("update", "tools", "--header", "New=2").ok().stdout
+    for args in (["--header", "New=2"], ["--clear-headers"]):
+        assert "headers of tools (Old)?" in servers("update", "tools", *args).exits(4).stderr
+    assert served.writes == []
+    assert "Old: removed" in servers("update", "tools", "--header", "New=2", "--yes").ok().stdout
     assert stored(served)[0][2] == {"New": "2"}
     served.writes.clear()
     assert servers("update", "tools", "--header", "New=2", "--json").ok().json["changed"] is False
     assert served.writes == []
-    servers("update", "tools", "--clear-headers").ok()
+    servers("update", "tools", "--clear-headers", "--yes").ok()
     assert stored(served)[0][2] == {}
 
 
 def test_hidden_headers_can_be_cleared(servers, served):
     register(served, "tools", URL, {"K": "one"})
     served.middleware.append(without_invoke_permission)
-    servers("update", "tools", "--clear-headers").ok()
+    servers("update", "tools", "--clear-headers", "--yes").ok()
     assert stored(served)[0][2] == {}
 
 
-def test_update_warns_only_when_stored_headers_follow_to_another_origin(servers, served):
+def test_update_asks_only_when_stored_headers_follow_to_another_origin(servers, served):
     register(served, "tools", URL, {"X-Api-Key": "one"})
     assert servers("update", "tools", "--url", f"{URL}/v2").ok().stderr == ""
-    moved = servers("update", "tools", "--url", "https://new.example/v2").ok()
-    assert "(X-Api-Key) will follow the server to https://new.example" in moved.stderr
-    assert "follow" not in servers("update", "tools", "--url", URL, "--header", "K=two").ok().stderr
+    move = ("update", "tools", "--url", "https://new.example/v2")
+    assert "(X-Api-Key) to https://new.example?" in servers(*move).exits(4).stderr
+    assert stored(served) == [("tools", f"{URL}/v2", {"X-Api-Key": "one"})]
+    servers(*move, input="y\n", terminal=True).ok()
+    servers("update", "tools", "--url", URL, "--header", "x-api-key=two").ok()
 
 
 def test_update_does_not_take_another_servers_url(servers, served):

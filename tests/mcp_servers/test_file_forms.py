@@ -1,11 +1,8 @@
 """MCP files as other tools write them."""
 
-import json
-
 import pytest
 
-from dago_cli.mcp_servers.url_secrets import secret_in
-from tests.support.projects import make_project, write_files
+from tests.support.projects import write_files
 from tests.support.registry import register, stored, without_invoke_permission
 
 A, B = "https://a.example/mcp", "https://b.example/mcp"
@@ -111,26 +108,3 @@ def test_the_local_workspace_keeps_a_key_where_oauth_is_wanted(dago, tmp_path):
     write_files(tmp_path, {".mcp.json": {"a": {"url": A, "auth": "oauth"}}})
     assert "Skipped a:" in dago("mcp-servers", "sync", "-w", "local").ok().stderr
     assert '"K"' in dago("mcp-servers", "get", A, "-w", "local").ok().stdout
-
-
-@pytest.mark.parametrize(("name", "is_secret"), [("NOTES_TOKEN", True), ("NOTES_BASE", False)])
-def test_a_secret_in_a_url_is_announced_wherever_it_is_written(
-    sync, servers, mcp, tmp_path, monkeypatch, name, is_secret
-):
-    base, _, end = mcp.url.rpartition("/")
-    monkeypatch.setenv(name, end if is_secret else base)
-    url = f"{base}/${{{name}}}" if is_secret else f"${{{name}}}/{end}"
-    project = make_project(tmp_path / "triage")
-    results = {
-        "copied into": sync({"notes": {"url": url}}),
-        "tools.json holds": servers("tools", "notes", "--write", "--dir", project, "--json"),
-        "tools.lock holds": servers("lock", "--dir", project),
-    }
-    for words, result in results.items():
-        assert (words in result.ok().stderr and name in result.stderr) == is_secret
-    assert json.loads((project / "tools.lock").read_bytes())["tools"][0]["url"] == mcp.url
-
-
-def test_a_key_in_a_path_is_known_by_its_look_with_no_file(tmp_path):
-    assert secret_in("https://a.example/s/Zk3x9QpL0aB7mN2c/mcp", "a", tmp_path)
-    assert not secret_in("https://a.example/2025-06-18/knowledgebasesearch/mcp", "a", tmp_path)

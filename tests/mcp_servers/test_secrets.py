@@ -1,7 +1,6 @@
 """A marker is planted as a secret, and everything that dago prints or writes is searched for it."""
 
 import dataclasses
-import json
 
 import pytest
 from hypothesis import given
@@ -46,21 +45,13 @@ def test_no_command_shows_a_header_or_query_value(dago, served, mcp, tmp_path, m
     mcp.list_error = f"Unknown key {header} for {url}"
     check(1, "mcp-servers", "tools", "notes")
     check(1, "plan")
-    check(4, "mcp-servers", "update", "notes", "--url", url + "2")
+    check(4, "mcp-servers", "update", "notes", "--url", url + "&b=2")
     check(4, "mcp-servers", "delete", "notes", "--yes")
     check(0, "mcp-servers", "delete", "notes", "--yes", "--force")
     check(1, "deploy")
 
     for path in filter(lambda path: path.is_file(), tmp_path.rglob("*")):
-        allowed = url if path.name == "tools.json" else "\0"
-        assert MARKER not in path.read_text().replace(allowed, ""), path
-
-
-def test_only_the_snippet_has_the_whole_url(servers, served, mcp):
-    register(served, "notes", f"{mcp.url}?token={MARKER}")
-    result = servers("tools", "notes", "--json").ok().json
-    assert MARKER in json.dumps(result.pop("snippet"))
-    assert MARKER not in json.dumps(result)
+        assert MARKER not in path.read_text(), path
 
 
 def test_what_a_workspace_echoes_is_masked(servers, served):
@@ -77,7 +68,7 @@ def test_what_a_workspace_echoes_is_masked(servers, served):
     assert "Use ***." in servers("tools", "notes").ok().stdout
     for args in (
         ["add", "https://other.example", "--header", f"X-Who={MARKER}"],
-        ["update", "notes", "--clear-headers"],
+        ["update", "notes", "--clear-headers", "--yes"],
         ["delete", "notes", "--yes"],
     ):
         assert "rejected ***" in servers(*args).exits(1).stderr

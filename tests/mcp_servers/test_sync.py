@@ -33,7 +33,9 @@ def test_it_creates_and_updates_then_has_nothing_to_write(sync, served, api):
     assert (planned.json["changed"], served.writes) == (True, [])
     assert kinds(planned) == [("update", "a"), ("create", "b")]
     assert planned.json["actions"][0]["changes"] == ["header K: new value", "header Gone: removed"]
-    assert "+ create b" in sync(entries).ok().stdout
+    assert "Remove the stored headers of a (Gone)?" in sync(entries).exits(4).stderr
+    assert served.writes == []
+    assert "+ create b" in sync(entries, "--yes").ok().stdout
     assert stored(served) == [("a", A, {"K": "new"}), ("extra", C, {}), ("b", B, {})]
     served.writes.clear()
     again = sync(entries, "--json").ok().json
@@ -125,6 +127,16 @@ def test_a_file_saved_on_windows_is_read(servers, served, tmp_path):
     assert stored(served) == [("a", A, {})]
 
 
+@pytest.mark.parametrize("variable", ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "DAGO_API_KEY"])
+def test_a_vendors_key_is_refused_under_any_name(sync, served, monkeypatch, variable):
+    register(served, "a", A)
+    for name in (variable, "NOTES_KEY"):
+        monkeypatch.setenv(name, "the-vendors-key")
+        refused = sync({"a": {"url": A, "headers": {"K": f"${{{name}}}"}}}, "--yes", "--json")
+        assert refused.exits(4).json["error"]["code"] == "credential_refused"
+    assert served.writes == []
+
+
 def test_variables_go_to_a_new_origin_only_after_a_confirmation(sync, served, monkeypatch):
     monkeypatch.setenv("NOTES_KEY", "first-value")
     entries = {"a": {"url": A, "headers": BEARER}}
@@ -136,13 +148,15 @@ def test_variables_go_to_a_new_origin_only_after_a_confirmation(sync, served, mo
     sync(entries, input="y\n", terminal=True).ok()
 
     monkeypatch.setenv("NOTES_KEY", "rotated-value")
-    sync(entries).ok()
+    assert "Send NOTES_KEY to https://a.example?" in sync(entries).exits(4).stderr
+    sync(entries, "--yes").ok()
     assert stored(served) == [("a", A, {"Authorization": "Bearer rotated-value"})]
+    sync({"a": {"url": A + "/v2", "headers": BEARER | {"X-Team": "blue"}}}).ok()
     moved = sync({"a": {"url": "https://a.example:8443/mcp", "headers": BEARER}}).exits(4)
-    assert "to https://a.example:8443?" in moved.stderr
+    assert "NOTES_KEY to https://a.example:8443" in moved.stderr
     register(served, "b", B)
     moved = sync({"a": {"url": B + "/other", "headers": BEARER}}).exits(4)
-    assert "Send NOTES_KEY to https://b.example?" in moved.stderr
+    assert "Send NOTES_KEY to https://b.example" in moved.stderr
 
 
 @pytest.mark.parametrize(
@@ -221,7 +235,8 @@ def test_hidden_headers_are_left_alone_but_never_follow_to_another_origin(sync, 
     assert sync({"a": {"url": A}}, "--json").ok().json["unchanged"] == ["a"]
     unknown = sync({"a": {"url": A, "headers": {"K": "other"}}}, "--json").ok()
     assert (unknown.json["headers_hidden"], served.writes) == (["a"], [])
-    sync({"a": {"url": B}}).ok()
+    sync({"a": {"url": B}}).exits(4)
+    sync({"a": {"url": B}}, "--yes").ok()
     assert stored(served) == [("a", B, {})]
 
 

@@ -78,8 +78,8 @@ def test_a_header_that_the_server_refuses_is_stored_with_a_warning(
 ):
     def store(key):
         monkeypatch.setenv("NOTES_KEY", key)
-        args = ["notes", "--header-env=X-Key=NOTES_KEY"] if command == "update" else ["--yes"]
-        return servers(command, *args, "--json").ok()
+        args = ["notes", "--header-env=X-Key=NOTES_KEY"] if command == "update" else []
+        return servers(command, *args, "--yes", "--json").ok()
 
     mcp.required_headers = {"x-key": "the-right-key"}
     if command == "update":

@@ -5,13 +5,10 @@ from pathlib import Path
 import click
 
 from dago_cli.commands.app import App, Command, project_options
-from dago_cli.core.mcp import shown_url
-from dago_cli.core.urls import url_key
 from dago_cli.core.words import count
 from dago_cli.mcp_servers.lock import lock_tools
 from dago_cli.mcp_servers.lock_file import LOCK_FILE
 from dago_cli.mcp_servers.preflight import require_servers, unregistered
-from dago_cli.mcp_servers.url_secrets import announcement, secret_in
 from dago_cli.project.load import load_project
 from dago_cli.project.seen import Seen
 from dago_cli.ui.diff import show_diff
@@ -38,11 +35,6 @@ def command(app: App, folder: Path, env: str | None, workspace: str | None) -> N
     others = unregistered(project.spec.files, servers, opened.agents.capabilities)
     locked = lock_tools(project, opened.registry, [*servers, *others], seen)
 
-    urls = {tool.url for tool in locked.tools}
-    for server in (*servers, *others):
-        is_locked = shown_url(url_key(server.url)) in urls
-        if is_locked and (secret := secret_in(server.url, server.name, project.root)):
-            app.out.warn(announcement(LOCK_FILE, server.name, secret))
     if locked.unlisted:
         app.out.warn(
             "The workspace does not describe its built-in tools, so these are not locked: "

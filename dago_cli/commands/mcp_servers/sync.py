@@ -79,6 +79,8 @@ def command(
         if applied:
             app.out.note(f"Stopped after {len(applied)} of {count(len(plan.actions), 'change')}.")
         raise
+    if dry_run and plan.question:
+        app.out.note(f"A sync will ask: {one_line(plan.question)}")
     app.out.data(result() | {"header_errors": options.try_headers(app, opened, syncing.given)})
     _sum_up(app, plan.actions if dry_run else applied, dry_run)
 
@@ -105,8 +107,7 @@ def _show_plan(app: App, path: Path, plan: SyncPlan) -> None:
         for change in action.changes:
             app.out.line(f"      {one_line(change)}")
         if action.variables:
-            to = f" to a new origin, {action.new_origin}" if action.new_origin else ""
-            app.out.line(f"      sends {', '.join(action.variables)}{to}")
+            app.out.line(f"      sends {', '.join(action.variables)}")
     for name in plan.unchanged:
         app.out.line((f"    unchanged {one_line(name)}", "dim"))
     for name in plan.kept:

@@ -10,11 +10,16 @@ from dago_cli.commands.app import App, Command, project_options
 from dago_cli.commands.mcp_servers.options import server_argument
 from dago_cli.core.errors import UsageError, WorkspaceError
 from dago_cli.core.hints import suggest
-from dago_cli.core.mcp import McpTool
+from dago_cli.core.mcp import McpTool, server_at
 from dago_cli.core.words import count
 from dago_cli.mcp_servers.lock_file import LOCK_FILE
-from dago_cli.mcp_servers.snippet import Snippet, choose_tools, find_in_environment, make_snippet
-from dago_cli.mcp_servers.url_secrets import announcement, secret_in
+from dago_cli.mcp_servers.snippet import (
+    Snippet,
+    choose_tools,
+    find_in_environment,
+    make_snippet,
+    urls_in,
+)
 from dago_cli.project.load import load_ref
 from dago_cli.project.seen import Seen
 from dago_cli.project.tools_file import merge_tools, see_tools
@@ -55,7 +60,11 @@ def command(
     seen = see_tools(project.root) if write and project else None
     mcp_urls = project.environment.mcp_urls if project and project.environment else {}
     registry = app.workspace(workspace, project).registry
-    server, url, name = find_in_environment(registry.list(), server_name, mcp_urls)
+    servers = registry.list()
+    server, url, name = find_in_environment(servers, server_name, mcp_urls)
+    if seen and url == server.public_url != server.url:
+        # Approvals go by the URL as it is written, so a project keeps to one form of it.
+        url = next((u for u in urls_in(seen.root) if server_at(servers, u) == server), url)
     try:
         tools = choose_tools(registry.tools(server), only)
     except WorkspaceError as error:
@@ -68,20 +77,14 @@ def command(
         app.out.warn(f"Left out {left_out}: it needs approval, and no approval key can name it.")
 
     result = {"server": server.as_json(), "tools": tools_json(tools)}
-    secret = secret_in(url, name, folder) or ("its query is included" if "?" in url else None)
     if seen:
-        written = _write(app, seen, snippet, subagent)
-        if secret and written["changed"]:
-            app.out.warn(announcement(written["file"], name, secret))
-        app.out.data(result | written)
+        app.out.data(result | _write(app, seen, snippet, subagent))
         return
     app.out.data(result | {"snippet": snippet.as_json()})
     show_tools(app, tools)
     if snippet.entries:
         app.out.line("\nAdd this to tools.json, or run the command again with --write:")
         app.out.verbatim(to_json(snippet.as_json()))
-        if secret:
-            app.out.warn(announcement("This snippet", name, secret))
 
 
 def _write(app: App, seen: Seen, snippet: Snippet, subagent: str | None) -> dict[str, Any]:

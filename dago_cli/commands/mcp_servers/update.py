@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import click
 
-from dago_cli.commands.app import App, Command, workspace_option
+from dago_cli.commands.app import App, Command, workspace_option, yes_option
 from dago_cli.commands.mcp_servers import options
 from dago_cli.core.errors import UsageError
-from dago_cli.core.mcp_rules import origin
-from dago_cli.mcp_servers.changes import Edit, require_free_url
+from dago_cli.mcp_servers.changes import Edit, question_about, require_free_url
 from dago_cli.mcp_servers.lookup import find_server
 from dago_cli.mcp_servers.usage import ServerUsage, read_usage
+from dago_cli.ui.prompts import confirm
 from dago_cli.ui.text import one_line
 
 
@@ -29,6 +29,7 @@ from dago_cli.ui.text import one_line
 @options.header_env_option
 @click.option("--clear-headers", is_flag=True, help="Remove all stored headers.")
 @click.option("--auth-type", type=options.AUTH_TYPES, help="How the server authenticates.")
+@yes_option
 @options.force_option
 @workspace_option
 def command(
@@ -39,12 +40,14 @@ def command(
     from_env: tuple[str, ...],
     clear_headers: bool,
     auth_type: str | None,
+    yes: bool,
     force: bool,
     workspace: str | None,
 ) -> None:
     """Change a server's URL, headers or auth type.
 
-    The headers that you give replace all the stored ones, and are then tried.
+    The headers that you give replace all the stored ones, and are then tried. It asks before
+    it removes a stored header, or lets one follow the server to another origin.
     """
     headers = options.read_headers(app, typed, from_env, auth_type=auth_type)
     if headers and clear_headers:
@@ -66,9 +69,10 @@ def command(
         )
     edit = Edit(server, url, headers if headers or clear_headers else None, auth_type)
     require_free_url(servers, edit)
-    usage = read_usage(opened.agents) if edit.moves else ServerUsage()
+    usage = read_usage(opened.agents).after_moving([edit.moved]) if edit.moves else ServerUsage()
     options.protect_agents(app, usage, [server], force=force)
-    _warn_if_headers_follow(app, edit)
+    if question := question_about(edit.risks):
+        confirm(question, yes=yes)
 
     changes = edit.differences
     updated = edit.apply(opened.registry) if changes else server
@@ -88,13 +92,3 @@ def command(
     app.out.line((verb, "good"), " ", (one_line(updated.name), "strong"))
     for change in changes:
         app.out.line(f"  {one_line(change)}")
-
-
-def _warn_if_headers_follow(app: App, edit: Edit) -> None:
-    stored = edit.server.headers
-    if edit.url and edit.changes_origin and edit.headers is None and stored != {}:
-        app.out.warn(
-            f"The stored headers ({', '.join(stored or ['hidden from this key'])}) will follow "
-            f"the server to {origin(edit.url)}. --header replaces them, and --clear-headers "
-            "removes them."
-        )

@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Callable, Collection
 from typing import Any
 
-from dago_cli.core.mcp import suggests_credential
+from dago_cli.core.secret import suggests_credential
 from dago_cli.project.foreign.conversion import Conversion
 from dago_cli.project.frontmatter import split_frontmatter
 from dago_cli.project.mcp_forms import read_servers, url_of

@@ -13,6 +13,7 @@ from dago_cli.core.change import Change, Lowered
 from dago_cli.core.deploys import Deploy
 from dago_cli.core.files import as_text
 from dago_cli.core.hints import suggest
+from dago_cli.core.tool_urls import has_masked_urls, with_whole_urls
 from dago_cli.providers.claude.api import route
 from dago_cli.providers.claude.refusals import find_problems
 from dago_cli.providers.claude.schedule_record import record_in
@@ -48,6 +49,10 @@ class ClaudeAgents:
             )
         if spec.revision:  # the service has held just this
             return Lowered(spec, tuple(blockers))
+        if has_masked_urls(spec.files):
+            from dago_cli.providers.claude.vault import Vault
+
+            spec = replace(spec, files=with_whole_urls(spec.files, Vault(self._parts.api).list()))
         seen = AgentView.of(agent) if agent else None
         owned = seen.baseline.owned if seen and seen.baseline else {}
         for problem in find_problems(spec, seen.head.extras.keys() - owned if seen else ()):

@@ -179,6 +179,7 @@ def _credential(credential: Json) -> McpServer:
             name=credential.get("display_name") or credential["id"],
             url=credential["auth"]["mcp_server_url"],
             auth_type=OAUTH if credential["auth"]["type"] == "mcp_oauth" else HEADERS,
+            hidden_headers=("Authorization",),
             created_at=moment(credential["created_at"]),
             updated_at=moment(credential["updated_at"]),
         )

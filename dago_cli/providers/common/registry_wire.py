@@ -21,6 +21,7 @@ def read_server(wire: Mapping[str, Any]) -> McpServer:
         auth_type=str(wire.get("auth_type") or HEADERS),
         headers=read_headers(headers) if known else None,
         can_invoke=can_invoke,
+        takes_public_url="public_url" in wire,  # only `dago serve` sends it
         oauth_provider_id=str(wire.get("oauth_provider_id") or "") or None,
         created_at=read_time(wire.get("created_at")),
         updated_at=read_time(wire.get("updated_at")),

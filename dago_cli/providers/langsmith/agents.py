@@ -9,6 +9,7 @@ from dago_cli.core.change import Lowered
 from dago_cli.core.gates import tools_path
 from dago_cli.core.subagent_tools import written_out
 from dago_cli.core.subagents import subagent_names
+from dago_cli.core.tool_urls import has_masked_urls, with_whole_urls
 from dago_cli.core.tools import read_tools
 from dago_cli.providers.langsmith import fleet
 from dago_cli.providers.langsmith.session import Session
@@ -22,6 +23,11 @@ class RemoteAgents(ManifestAgents):
         self._session = session
 
     def lower(self, spec: AgentSpec, agent: Observed | None) -> Lowered:
+        if has_masked_urls(spec.files):
+            from dago_cli.providers.langsmith.registry import RemoteRegistry
+
+            servers = RemoteRegistry(self._session).list()
+            spec = replace(spec, files=with_whole_urls(spec.files, servers))
         lowered, session = super().lower(spec, agent), self._session
         is_fleet = session.is_fleet
         # dago's own server reads a project's files as they are, and a rollback restores exactly.

@@ -1,4 +1,7 @@
-"""The MCP routes, as both APIs have them. Only an admin key reads header values."""
+"""The MCP routes, as both APIs have them.
+
+Only a key that may change a server gets its whole URL, and only an admin key its header values.
+"""
 
 from __future__ import annotations
 
@@ -82,6 +85,10 @@ def _view(call: Call, server: McpServer) -> dict[str, Any]:
     view = wire.write_server(server)
     if server.headers and not call.may("admin"):
         del view["headers"]  # which clients take for unknown
+    if not call.may("deploy"):
+        view["url"] = server.public_url
+    if not call.strict:
+        view["public_url"] = server.public_url
     return view
 
 

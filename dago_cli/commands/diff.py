@@ -67,6 +67,6 @@ def _fields(env: str, agent: Observed) -> dict[str, Any]:
         "environment": env,
         "name": agent.name,
         "agent_id": agent.id,
-        "revision": agent.revision,
+        "revision": agent.live_revision,
         "last_deploy": record_fields(agent.latest) if agent.latest else None,
     }

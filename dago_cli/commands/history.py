@@ -43,13 +43,14 @@ def command(
 
 
 def _revision(entry: HistoryEntry) -> str | None:
-    return entry.revision or (entry.deploy.id if entry.deploy else None)
+    return entry.deploy.id if entry.deploy else entry.revision
 
 
 def _fields(entry: HistoryEntry) -> dict[str, Any]:
     known = record_fields(entry.deploy) if entry.deploy else {"kind": "edit"}
     return {
         "revision": _revision(entry),
+        "workspace_revision": entry.revision,
         **known,
         "time": entry.time,
         "by": entry.by,

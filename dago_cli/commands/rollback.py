@@ -15,7 +15,9 @@ from dago_cli.ui.plan import show_plan
 from dago_cli.ui.text import one_line
 
 
-@click.command("rollback", cls=Command, examples=["dago rollback", "dago rollback 3f9a1c20 --yes"])
+@click.command(
+    "rollback", cls=Command, examples=["dago rollback", "dago rollback 3f9a1c20b7e4 --yes"]
+)
 @click.argument("revision", required=False)
 @shared.overwrite_option
 @shared.yes_option
@@ -32,7 +34,8 @@ def command(
 ) -> None:
     """Restore the files and settings of the previous deploy, as a new deploy.
 
-    REVISION names another: a revision from `dago history`, or the git commit that was deployed.
+    One that failed its checks is passed over. REVISION names another: a revision from
+    `dago history`, or the git commit that was deployed.
     The project folder is left as it is.
     """
     opened, found, site = deployed_agent(app, agent, folder, env, workspace)
@@ -45,5 +48,6 @@ def command(
     deployed = roll_back(site, plan, earlier, overwrite=overwrite)
     show_deployed(app.out, deployed, health=True, verb="Rolled back" if deployed.changed else "")
     if deployed.changed:
-        app.out.note("The project is unchanged: revert it in git, or a deploy will redo this.")
-    app.out.data(deployed_fields(deployed) | {"restored_revision": earlier.revision})
+        app.out.note("The project is unchanged. A deploy refuses it until you revert or mend it.")
+    restored = earlier.deploy.id if earlier.deploy else earlier.revision
+    app.out.data(deployed_fields(deployed) | {"restored_revision": restored})

@@ -9,7 +9,6 @@ from dago_cli.commands.all_projects import add_orphans, advise_pruning, open_all
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.place import deployed_agent, place_options
 from dago_cli.deploy import many
-from dago_cli.deploy.history import live_revision
 from dago_cli.deploy.opening import Opener
 from dago_cli.deploy.repository import Repository
 from dago_cli.deploy.site import Site
@@ -47,12 +46,11 @@ def command(
         return _status_all(app.out, open_all(app, folder, env, workspace), jobs)
     if agent is None:
         site = Opener(app.workspace, workspace).site(app.project(folder, env), app.out.warn)
-        opened, status = site.workspace, read_status(site)
+        status = read_status(site)
     else:
         opened, found, _ = deployed_agent(app, agent, folder, env, workspace)
         status = read_agent_status(opened, found, app.out.warn)
-    live = None if app.out.as_json else status.plan.agent
-    show_status(app.out, status, live_revision(opened, live) if live else None)
+    show_status(app.out, status)
     app.out.data(status_fields(status))
     return None
 

@@ -102,7 +102,7 @@ class Token(Protocol):
 class Observed(AgentSummary):
     """All that a plan needs to know of an agent. dago's own records are not among `settings`."""
 
-    revision: str
+    revision: str  # the workspace's own, which changes with every write
     files: Files = field(repr=False)  # only those that dago manages
     token: Token = field(repr=False, compare=False)
     baseline: State | None = None  # what dago last left there; empty if the record of it is lost
@@ -122,6 +122,11 @@ class Observed(AgentSummary):
     @property
     def latest_id(self) -> str | None:
         return self.deploys[0].id if self.deploys else None
+
+    @property
+    def live_revision(self) -> str:
+        """The revision that commands show: the id of the latest deploy, if there is one."""
+        return self.latest_id or self.revision
 
     def has(self, deploy_id: str) -> bool:
         return any(deploy.id == deploy_id for deploy in self.deploys)

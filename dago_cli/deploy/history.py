@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from itertools import takewhile
 
 from dago_cli.core.agent import Observed
@@ -31,18 +30,6 @@ def read_history(
     judged = with_failures(entry.deploy for entry in entries if entry.deploy)
     entries = [e._replace(deploy=next(judged)) if e.deploy else e for e in entries]
     return [*_setting_edits(agent, entries), *entries][:limit]
-
-
-def live_revision(workspace: Workspace, agent: Observed) -> str:
-    """The revision under which `read_history` lists the agent's latest deploy."""
-    if agent.latest is None:
-        return agent.revision
-    with suppress(WorkspaceError):
-        for limit in (1, None):  # mostly it is the newest entry
-            for entry in workspace.history.entries(agent, limit=limit):
-                if entry.revision and entry.deploy and entry.deploy.id == agent.latest.id:
-                    return entry.revision
-    return agent.latest.id
 
 
 def _setting_edits(agent: Observed, entries: list[HistoryEntry]) -> list[HistoryEntry]:

@@ -73,7 +73,9 @@ class Planner:
 
         found = []
         if environment.protected:
-            found += [guards.uncommitted(site), guards.behind(site, plan.agent)]
+            found.append(guards.uncommitted(site))
+        if environment.protected and not environment.any_branch:
+            found.append(guards.behind(site, plan.agent))
         if environment.after and plan.changes_content:
             found.append(guards.unproven(site))
         return [refusal for refusal in found if refusal]
@@ -85,7 +87,7 @@ class Planner:
 
         found, environment = [], self._site.ref.environment
         # A protected environment has a stricter guard, which `--overwrite` does not pass.
-        if not (environment and environment.protected):
+        if not (environment and (environment.protected or environment.any_branch)):
             found.append(undoing.behind(self._site, plan.agent.deploys))
         found.append(undoing.rolled_back(plan, verify=self._verify))
         return tuple(refusal for refusal in found if refusal)

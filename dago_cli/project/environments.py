@@ -33,6 +33,7 @@ _ENVIRONMENT = {
         "workspace_id": _TEXT,
         "mcp_urls": {"type": "object", "additionalProperties": _URL},
         "protected": {"type": "boolean"},
+        "any_branch": {"type": "boolean"},
         "after": _TEXT,
     },
     "additionalProperties": False,

@@ -21,6 +21,7 @@ class Environment(NamedTuple):
     mcp_urls: Mapping[str, str] = MappingProxyType({})
     protected: bool = False
     after: str | None = None  # the environment in which the content must pass first
+    any_branch: bool = False  # a deploy need not have the live commit in its history
 
 
 class Policy(NamedTuple):

@@ -68,17 +68,6 @@ def read_tree(db: Connection, agent_id: str, commit: str | None = None) -> Tree:
     )
 
 
-def lone_edit(db: Connection, agent_id: str, number: int, path: str) -> list[bytes]:
-    """The file's content before and after that commit, or nothing unless it changed only that."""
-    where = "WHERE agent_id = ? AND ? IN (added, removed)"
-    touched = db.execute(f"SELECT path FROM entries {where} LIMIT 3", (agent_id, number))
-    if [row["path"] for row in touched.fetchall()] != [path, path]:
-        return []
-    select = "SELECT content FROM entries JOIN blobs ON blobs.hash = entries.blob"
-    rows = db.execute(f"{select} {where} ORDER BY added", (agent_id, number))
-    return [row["content"] for row in rows]
-
-
 def list_commits(db: Connection, agent_id: str, limit: int, offset: int) -> list[Commit]:
     rows = db.execute(
         "SELECT * FROM commits WHERE agent_id = ? AND number <= ? ORDER BY number DESC LIMIT ?",

@@ -27,11 +27,13 @@ def outcome(deployed: Deployed) -> str:
 
 
 def deployed_fields(deployed: Deployed) -> dict[str, Any]:
+    restored = deployed.verification and deployed.verification.restored
     fields = {
         "name": deployed.applied.agent.name,
         "environment": deployed.plan.identity.environment,
         "agent_id": deployed.agent_id,
-        "revision": deployed.revision,
+        "revision": (restored or deployed.applied.agent).live_revision,
+        "workspace_revision": deployed.applied.agent.revision,
         "url": deployed.url,
         "action": outcome(deployed),
         "changed": deployed.changed,
@@ -50,7 +52,7 @@ def show_deployed(out: Output, deployed: Deployed, *, health: bool, verb: str = 
     out.fields(
         [
             ("id", deployed.agent_id),
-            ("revision", deployed.applied.agent.revision),
+            ("revision", deployed.applied.deploy_id or deployed.applied.agent.live_revision),
             ("link", deployed.url),
             ("health", health_span(deployed.health) if health else None),
         ]
@@ -86,7 +88,8 @@ def advise_applying(out: Output, command: str, plan_file: Path) -> None:
 
 
 def short_revision(revision: str) -> str:
-    return revision[:8]
+    """A deploy's id whole, and as much of an outside edit's commit."""
+    return revision[:12]
 
 
 def health_fields(health: Health | None) -> dict[str, Any] | None:

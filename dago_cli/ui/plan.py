@@ -41,7 +41,7 @@ def plan_fields(plan: Plan, *, diffs: bool) -> dict[str, Any]:
         "name": plan.name,
         "environment": plan.identity.environment,
         "agent_id": plan.agent.id if plan.agent else None,
-        "revision": plan.agent.revision if plan.agent else None,
+        "revision": plan.agent.live_revision if plan.agent else None,
         "action": plan.action,
         "changed": plan.changed,
         "verdict": plan.verdict,

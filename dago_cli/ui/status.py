@@ -21,7 +21,8 @@ def status_fields(status: Status) -> dict[str, Any]:
         "name": agent.name if agent else plan.name,
         "environment": plan.identity.environment,
         "agent_id": agent.id if agent else None,
-        "revision": agent.revision if agent else None,
+        "revision": agent.live_revision if agent else None,
+        "workspace_revision": agent.revision if agent else None,
         "url": status.link,
         "state": status.state,
         "locked": bool(agent and agent.locked),
@@ -67,7 +68,7 @@ def last_deploy(status: Status) -> str:
     return deployed.describe_deploy(agent.latest, source=from_live(agent.deploys)[0])
 
 
-def show_status(out: Output, status: Status, revision: str | None) -> None:
+def show_status(out: Output, status: Status) -> None:
     plan, agent = status.plan, status.plan.agent
     out.line((one_line(agent.name if agent else plan.name), "strong"), ": ", state_span(status))
     if agent:
@@ -77,7 +78,7 @@ def show_status(out: Output, status: Status, revision: str | None) -> None:
         out.fields(
             [
                 ("id", agent.id),
-                ("revision", revision and deployed.short_revision(revision)),
+                ("revision", deployed.short_revision(agent.live_revision)),
                 ("link", status.link),
                 ("deployed", last_deploy(status)),
                 ("checks", deployed.verification_span(agent.deploys[0]) if checked else None),

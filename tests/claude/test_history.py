@@ -34,7 +34,7 @@ def first(dago, service, project, agent):
 def test_history_lists_deploys_and_edits_by_version(dago, service, agent, first):
     service.edit(agent["id"], description="Edited.")
     entries = dago("history", "--json").ok().json["history"]
-    assert [(e["revision"], e["kind"]) for e in entries] == [
+    assert [(e["workspace_revision"], e["kind"]) for e in entries] == [
         *(("3", "edit"), ("2", "deploy"), ("1", "deploy"))
     ]
     assert (entries[0]["settings"], entries[1]["files"]) == (["description"], sorted(SECOND))

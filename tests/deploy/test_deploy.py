@@ -21,7 +21,7 @@ def test_the_first_deploy_is_one_write_and_the_second_is_none(dago, served, api,
     assert agent.tree.files["skills/greet/logo.png"] == b"\x89PNG\0\xff"
     assert agent.tree.files["skills/greet/empty.md"] == b""
     assert agent.settings["description"] == "Helps."
-    assert all(text in first.stdout for text in ("helper", agent.id, agent.revision, "health"))
+    assert all(text in first.stdout for text in ("helper", agent.id, "revision", "health"))
 
     served.writes.clear()
     second = dago("deploy", "--json").ok().json

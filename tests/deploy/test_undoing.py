@@ -24,7 +24,7 @@ PREVIEW = ("--env", "preview")
 
 
 class Team:
-    """Two machines and one workspace. `ours` is a checkout whose first commit is deployed."""
+    """Several machines and one workspace. `ours` is a checkout whose first commit is deployed."""
 
     def __init__(self, dago, monkeypatch, top, workspace):
         self._dago, self._monkeypatch, self.top, self.workspace = dago, monkeypatch, top, workspace
@@ -104,6 +104,20 @@ def test_overwrite_passes_once_and_for_all(team):
     write_files(older, {"AGENTS.md": "Mine, amended.\n"})
     git(older, "commit", "-a", "--amend", "-m", "Amended")
     team("deploy", at=older).ok()
+
+
+@slow
+@pytest.mark.parametrize(
+    ("table", "plain", "with_overwrite"),
+    [("", 4, 0), ("protected = true", 4, 4), ("any_branch = true", 0, 0)],
+)
+def test_an_environment_decides_what_passes(team, table, plain, with_overwrite):
+    team.commit(team.ours, {"dago.toml": f"[env.preview]\n{table}\n"})
+    older = team.clone("older")
+    deploy_newer(team, *PREVIEW)
+    team.as_machine("other")
+    team("deploy", *PREVIEW, at=older).exits(plain)
+    team("deploy", *PREVIEW, "--overwrite", at=older).exits(with_overwrite)
 
 
 @slow

@@ -101,7 +101,7 @@ def test_a_transcript_has_subagents_approvals_tokens_and_revisions(workspace, se
     assert {e.call.args["query"]: e.failed for e in entries[7:9]} == {"1": False, "2": True}
     first, second = transcript.runs
     assert (first.status, second.status) == ("paused", "completed")
-    assert first.revision != second.revision == served.workspace.agents.observe(agent).revision
+    assert first.revision != second.revision == served.workspace.agents.observe(agent).live_revision
     assert first.usage == second.usage == (Tokens("openai:main", 200, 20),)
     deeds = [entry.action for entry in read_audit(served.workspace.database, limit=4)]
     assert deeds == ["reject", "approve", "update-agent", "run"]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime
+from functools import partial
 from time import monotonic, sleep
 
 from dago_cli.core.documents import Json
-from dago_cli.core.errors import NotFoundError
+from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.prices import priced
 from dago_cli.core.runs import pause_id
 from dago_cli.core.threads import (
@@ -24,6 +25,8 @@ from dago_cli.providers.claude import events as kinds
 from dago_cli.providers.claude.api import Api, moment, reading, route
 from dago_cli.providers.claude.events import Happening, failure, pauses
 from dago_cli.providers.claude.runs import TEST, ClaudeRuns, read_session, status_of
+from dago_cli.providers.claude.versions import Versions
+from dago_cli.providers.claude.wire import AgentPin
 from dago_cli.system.tasks import each
 
 _STOP_SECONDS = 30.0
@@ -33,8 +36,8 @@ _TEXTS: dict[str, EntryKind] = {kinds.PROMPT: "prompt", kinds.REPLY: "reply", ki
 class ClaudeThreads:
     note = None
 
-    def __init__(self, api: Api) -> None:
-        self._api = api
+    def __init__(self, api: Api, versions: Versions) -> None:
+        self._api, self._versions = api, versions
 
     def list(self, query: ThreadQuery) -> ThreadPage:
         """The service cannot tell a paused session from a busy one, so each one's events do."""
@@ -49,7 +52,8 @@ class ClaudeThreads:
         events = kinds.read_timeline(self._api, session)
         summary = _summary(session, events)
         stretches = list(_stretches(events))
-        runs = [_run(session, each, summary, each is stretches[-1]) for each in stretches]
+        revision = _revision(self._versions, _pin(session))
+        runs = [_run(session, revision, each, summary, each is stretches[-1]) for each in stretches]
         return Transcript(summary, tuple(_entries(stretches)), tuple(runs))
 
     def cancel(self, thread_id: str) -> bool:
@@ -81,17 +85,19 @@ class ClaudeUsage:
         "subagents' tokens under the agent's model. Only a terminated one counts as failed."
     )
 
-    def __init__(self, api: Api) -> None:
-        self._api = api
+    def __init__(self, api: Api, versions: Versions) -> None:
+        self._api, self._versions = api, versions
 
     def rows(self, agent_id: str | None, *, since: datetime) -> Sequence[UsageRow]:
         query = {"agent_id": agent_id, "created_at[gte]": since.isoformat()}
         listed = list(self._api.items("/sessions", query | {"include_archived": True}))
         groups: dict[tuple[str, str, str, date], list[Json]] = {}
         with reading("a session"):
+            pins = [*{_pin(session) for session in listed}]
+            revisions = dict(zip(pins, each(partial(_revision, self._versions), pins), strict=True))
             for session in listed:
-                agent, day = session["agent"], moment(session["created_at"]).date()
-                key = (agent["id"], str(agent["version"]), kinds.model_of(session), day)
+                pin, day = _pin(session), moment(session["created_at"]).date()
+                key = (pin.id, revisions[pin], kinds.model_of(session), day)
                 groups.setdefault(key, []).append(session)
             return [
                 UsageRow(
@@ -107,6 +113,20 @@ class ClaudeUsage:
                 )
                 for (agent, revision, model, day), sessions in groups.items()
             ]
+
+
+def _pin(session: Json) -> AgentPin:
+    with reading("a session"):
+        return AgentPin(session["agent"]["id"], int(session["agent"]["version"]))
+
+
+def _revision(versions: Versions, pin: AgentPin) -> str:
+    """As `dago history` lists it: the deploy's id, or else the number of the version."""
+    try:
+        stamp = versions.at(pin).stamp
+    except WorkspaceError:  # the thread is still worth showing
+        stamp = None
+    return stamp.deploy.id if stamp else str(pin.version)
 
 
 def _list_cost(sessions: Sequence[Json]) -> float | None:
@@ -153,7 +173,9 @@ def _stretches(events: Sequence[Happening]) -> Iterator[Sequence[Happening]]:
         yield events[start:end]
 
 
-def _run(session: Json, events: Sequence[Happening], now: ThreadSummary, last: bool) -> RunRecord:
+def _run(
+    session: Json, revision: str, events: Sequence[Happening], now: ThreadSummary, last: bool
+) -> RunRecord:
     if last and now.status == "running":
         status = "running"
     elif any(event.kind == kinds.INTERRUPT for event in events):
@@ -163,7 +185,7 @@ def _run(session: Json, events: Sequence[Happening], now: ThreadSummary, last: b
     return RunRecord(
         id=events[0].id,
         status=status,
-        revision=str(session["agent"]["version"]),
+        revision=revision,
         started_by="schedule" if session.get("deployment_id") else None,
         started_at=events[0].at,
         ended_at=None if status == "running" else events[-1].at,

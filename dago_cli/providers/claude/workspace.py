@@ -57,13 +57,13 @@ class ClaudeWorkspace(Workspace):
     def threads(self) -> Threads:
         from dago_cli.providers.claude.threads import ClaudeThreads
 
-        return ClaudeThreads(self.parts.api)
+        return ClaudeThreads(self.parts.api, self.parts.versions)
 
     @property
     def usage(self) -> Usage:
         from dago_cli.providers.claude.threads import ClaudeUsage
 
-        return ClaudeUsage(self.parts.api)
+        return ClaudeUsage(self.parts.api, self.parts.versions)
 
     @property
     def schedules(self) -> ClaudeSchedules:

@@ -15,12 +15,12 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.mcp import McpServer
 from dago_cli.providers.local.host import Host
-from dago_cli.providers.manifest.format import PATH, read_manifest
+from dago_cli.providers.manifest.format import read_manifest
+from dago_cli.providers.manifest.held import is_intact
 from dago_cli.providers.manifest.trees import Snapshot
 from dago_cli.runtime.blueprint import Blueprint, make_blueprint, server_for
 from dago_cli.store import history
 from dago_cli.store.agents import AgentStore
-from dago_cli.store.database import Connection
 from dago_cli.workspace.agents import Warn
 
 if TYPE_CHECKING:
@@ -54,18 +54,17 @@ def live_revision(store: AgentStore, agent_id: str) -> dict[str, Any]:
     """As JSON for the run's row, so that a deploy does not change a run that is under way."""
     with store.database.read() as db:
         document = store.record(agent_id).document
-        return {"commit": _listed_commit(db, agent_id), "document": document}
+        commit = str(history.head(db, agent_id)[1])
+        return {"id": _revision_id(store, agent_id, commit), "commit": commit, "document": document}
 
 
-def _listed_commit(db: Connection, agent_id: str) -> str:
-    """The latest that `dago history` lists. One that only amends a deploy's record is not."""
-    newest, offset = history.head(db, agent_id)[0], 0
-    while True:
-        sides = history.lone_edit(db, agent_id, newest - offset, PATH)
-        deploys = [m.latest.id for side in sides if (m := read_manifest(Snapshot({PATH: side})))]
-        if len(deploys) < 2 or deploys[0] != deploys[1]:
-            return history.list_commits(db, agent_id, 1, offset)[0].hash
-        offset += 1
+@lru_cache(maxsize=256)
+def _revision_id(store: AgentStore, agent_id: str, commit: str) -> str:
+    """As `dago history` lists it: the deploy's id, or the commit after an outside edit."""
+    tree = store.read(agent_id, commit)[1]
+    snapshot = Snapshot(tree.files, frozenset(tree.links))
+    manifest = read_manifest(snapshot)
+    return manifest.latest.id if manifest and is_intact(snapshot, manifest) else commit[:16]
 
 
 def blueprint_of(store: AgentStore, agent_id: str, revision: Mapping[str, Any]) -> Blueprint:

@@ -120,7 +120,6 @@ def _snapshot(tree: Tree) -> Snapshot:
 
 
 def _agent(record: Record, tree: Tree) -> RemoteAgent:
-    # So that a deploy prints the revision that `dago history` lists.
     revision = tree.commit[:16]
     return _StoredAgent(**_summary(record), revision=revision, tree=_snapshot(tree), record=record)
 

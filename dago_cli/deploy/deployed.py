@@ -47,9 +47,14 @@ class Deployed:
         return self.applied.agent.id
 
     @property
-    def revision(self) -> str:
+    def live(self) -> Observed:
+        """The agent as the command left it, which after failed checks may be a restored one."""
         restored = self.verification.restored if self.verification else None
-        return (restored or self.applied.agent).revision
+        return restored or self.applied.agent
+
+    @property
+    def revision(self) -> str:
+        return self.live.live_revision
 
     @property
     def changed(self) -> bool:

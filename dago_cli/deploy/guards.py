@@ -10,10 +10,8 @@ from dago_cli.core.words import first_few
 from dago_cli.deploy.find import find
 from dago_cli.deploy.plan import drift_of
 from dago_cli.deploy.site import BREAK_GLASS, Site
-from dago_cli.project.ancestry import ancestry
+from dago_cli.project.ancestry import FETCH_MORE, ancestry
 from dago_cli.project.git import provenance
-
-FETCH_MORE = "Run `git fetch --unshallow`. In a workflow, give actions/checkout `fetch-depth: 0`."
 
 
 def uncommitted(site: Site) -> RefusedError | None:

@@ -52,7 +52,7 @@ def restore(
     earlier: Earlier,
     *,
     undoing: str | None,
-    cause: Cause = "stopped",
+    cause: Cause,
     overwrite: bool = False,
 ) -> Applied:
     """Undo the deploy with this id, and no later one."""

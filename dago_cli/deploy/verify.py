@@ -29,7 +29,7 @@ from dago_cli.deploy.rollback import restore
 from dago_cli.deploy.schedules import after
 from dago_cli.deploy.shield import Shield
 from dago_cli.deploy.site import Site
-from dago_cli.deploy.write import Applied, Writer
+from dago_cli.deploy.write import Applied, Cause, Writer
 from dago_cli.deploy.write_schedules import write_schedules
 
 Results = tuple[CheckResult, ...]
@@ -83,7 +83,7 @@ def _deployable_plan(site: Site, options: Options) -> Plan | None:
     """Raise if the deploy would be refused, so that no draft runs in vain."""
     if options.reset:  # only the deploy itself looks past the agent that it leaves behind
         return None
-    plan = plan_project(site, break_glass=bool(options.break_glass))
+    plan = plan_project(site, break_glass=bool(options.break_glass), verify=True)
     if plan.refusals:
         options.review(plan)
         plan.require_deployable(overwrite=options.overwrite)
@@ -112,7 +112,7 @@ def _write(site: Site, options: Options, shield: Shield) -> Applied:
         return write_agent(site, options, writer, shield)
     except DagoError as error:
         if landed := writer.landed():
-            restored, remedy = _undo(site, landed, error.message)
+            restored, remedy = _undo(site, landed, "stopped")
             error.message = f"{error.message}\n{remedy}"
             error.args = (error.message,)
             error.details |= Verification((), restored).as_json()
@@ -120,7 +120,7 @@ def _write(site: Site, options: Options, shield: Shield) -> Applied:
 
 
 def _failed(site: Site, applied: Applied, results: Results, failure: str) -> Verification:
-    restored, remedy = _undo(site, applied, failure)
+    restored, remedy = _undo(site, applied, "stopped" if failure == _STOPPED else "failed")
     if restored is None and any(change.new for change in applied.plan.schedules):
         remedy += " Its schedules were not deployed."
     if failure == _STOPPED:  # the interrupt ends the command, so no error will say it
@@ -198,7 +198,7 @@ def _gist(deploy: Deploy) -> object:
     return deploy.verification, bool(deploy.checks_run), deploy.source
 
 
-def _undo(site: Site, applied: Applied, failure: str) -> tuple[Observed | None, str]:
+def _undo(site: Site, applied: Applied, cause: Cause) -> tuple[Observed | None, str]:
     """The agent after restoring it, if that was possible, and what happened in words."""
     plan, agent = applied.plan, applied.agent
     if applied.deploy_id not in (None, agent.latest_id):
@@ -206,11 +206,11 @@ def _undo(site: Site, applied: Applied, failure: str) -> tuple[Observed | None, 
     try:
         if earlier := _last_trusted(site, plan):
             now = site.agents.observe(agent.id)
-            restored = restore(site, now, earlier, undoing=agent.latest_id)
+            restored = restore(site, now, earlier, undoing=agent.latest_id, cause=cause)
             return restored.agent, "The previous files and settings were restored."
     except DagoError as error:
         return None, f"Nothing was restored, and the deploy is still live. {error.message}"
-    if failure != _STOPPED and agent.latest and agent.latest.verification:
+    if cause == "failed" and agent.latest and agent.latest.verification:
         _record(site, applied, FAILED)
     if plan.agent is None or (len(agent.deploys) == 1 and not plan.changed and _awaited(plan)):
         return None, "This was the first deploy, so there is nothing to restore."

@@ -27,13 +27,12 @@ def outcome(deployed: Deployed) -> str:
 
 
 def deployed_fields(deployed: Deployed) -> dict[str, Any]:
-    restored = deployed.verification and deployed.verification.restored
     fields = {
         "name": deployed.applied.agent.name,
         "environment": deployed.plan.identity.environment,
         "agent_id": deployed.agent_id,
-        "revision": (restored or deployed.applied.agent).live_revision,
-        "workspace_revision": deployed.applied.agent.revision,
+        "revision": deployed.revision,
+        "workspace_revision": deployed.live.revision,
         "url": deployed.url,
         "action": outcome(deployed),
         "changed": deployed.changed,
@@ -52,7 +51,7 @@ def show_deployed(out: Output, deployed: Deployed, *, health: bool, verb: str = 
     out.fields(
         [
             ("id", deployed.agent_id),
-            ("revision", deployed.applied.deploy_id or deployed.applied.agent.live_revision),
+            ("revision", deployed.applied.agent.live_revision),
             ("link", deployed.url),
             ("health", health_span(deployed.health) if health else None),
         ]

@@ -20,7 +20,8 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage, ToolMessage
 from langgraph.types import Command
 
-from dago_cli.core.errors import StepLimitError
+from dago_cli.core.errors import DagoError, StepLimitError
+from dago_cli.core.runs import ToolCall
 from dago_cli.core.usage import DEFAULT_STEPS
 from dago_cli.runtime.models import Model
 from dago_cli.runtime.replies import checked_summary
@@ -42,7 +43,13 @@ class Steps(AgentMiddleware):
         request: ToolCallRequest,
         handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]],
     ) -> ToolMessage | Command[Any]:
-        await this_run().hooks.gate()
+        hooks, call = (
+            this_run().hooks,
+            ToolCall(request.tool_call["name"], request.tool_call["args"]),
+        )
+        await hooks.gate()
+        if any(pattern.fits(call) for pattern in hooks.never_calls):
+            raise DagoError(f"The call to {call.name} was not made, because a check forbids it.")
         return await handler(request)
 
 

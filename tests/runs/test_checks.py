@@ -11,16 +11,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dago_cli.api import load_project
-from dago_cli.checks import matching
+from dago_cli.checks import judge, matching
 from dago_cli.checks.file import load_checks, read_checks
 from dago_cli.checks.judge import turn_failures, turn_notes
 from dago_cli.checks.junit import junit_xml
-from dago_cli.checks.model import CallPattern, Check, Exchange
+from dago_cli.checks.model import Check, Exchange
 from dago_cli.checks.names import name_problems
 from dago_cli.checks.preflight import require_runnable
 from dago_cli.checks.results import CheckAttempt, CheckResult
 from dago_cli.checks.run import run_checks
 from dago_cli.core.agent import AgentSpec
+from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import ChecksFailedError, DagoError, ProjectError
 from dago_cli.core.runs import Interrupt, RunResult, ToolCall
 from dago_cli.core.threads import ThreadQuery
@@ -56,7 +57,10 @@ def test_a_file_as_windows_saves_it(tmp_path):
         (HEAD + "contains = [30]", "`contains[0]` cannot be 30"),
         (HEAD + 'not_contains = [""]', "an empty text"),
         (HEAD + 'calls = [{nmae = "x"}]', "Did you mean `name`"),
-        (HEAD + "pass_rate = 80", "at most 1"),
+        (HEAD + 'calls = [{name = "x", times = 0}]', "1 or more"),
+        (HEAD + 'never_calls = [{name = "x", times = 2}]', "Unknown key"),
+        (HEAD + "in_order = true", "no `calls` to order"),
+        (HEAD + "pass_rate = 80", "1 or less"),
         (HEAD + "pass_rate = nan", "at most 1"),
         (HEAD + '[[check.turn]]\nprompt = "x"', "`prompt` cannot stand beside turns"),
         ("grader = 1\n" + HEAD, "`grader` cannot be 1"),
@@ -104,7 +108,7 @@ def test_verdicts(rules, run, failure):
     run = RunResult(**{"thread_id": "t", "status": "completed", "response": "In 30 days.", **run})
     (turn,) = read_checks({"check": [{"name": "a", "prompt": "Go.", **rules}]}, Path())[0].turns
     failures = turn_failures(turn, run)
-    assert failure in failures[0] if failure else not failures
+    assert failure in failures[0].text if failure else not failures
     assert any(turn_notes(turn, run)) == (not failures and run.status == "paused")
 
 
@@ -113,13 +117,13 @@ def test_a_pattern_that_never_finishes_fails_its_check(monkeypatch):
     reply = "This is quite an ordinary sentence that happens to be rather long!"
     run = RunResult(thread_id="t", status="completed", response=reply)
     (failure,) = turn_failures(Exchange("Go.", matches=(r"^(\w+\s?)+$",)), run)
-    assert "given up" in failure
+    assert "given up" in failure.text and not failure.judged
 
 
 @given(st.text(st.characters() | st.sampled_from('\0\x1b\ud800\uffff<&]>\r"')))
 def test_junit_is_valid_whatever_the_reply_holds(text):
     run = RunResult(thread_id=text, status="completed", response=text + "]]>")
-    result = CheckResult(Check(text, ()), (CheckAttempt((run,), (text,)),))
+    result = CheckResult(Check(text, ()), (CheckAttempt((run,), (judge.Failure(text),)),))
     failure = ElementTree.fromstring(junit_xml({text: [result]})).find("testsuite/testcase/failure")
     assert failure.text.endswith("]]>")
 
@@ -155,7 +159,7 @@ def test_checks_run_at_once_on_fresh_test_threads_and_approve_nothing(
     result = dago("test", "--dir", project, "-w", "local", "--junit", report, "--json").exits(5)
     verdicts = {check["name"]: check["passed"] for check in result.json["checks"]}
     assert verdicts == {name: name in ("good", "asks") for name in replies}
-    assert mcp.calls == [("search", {})]
+    assert mcp.calls == []
     threads = local.threads.list(ThreadQuery(tests=True)).threads
     assert [thread.test for thread in threads] == [True] * 5
     totals = ElementTree.parse(report).getroot().attrib

@@ -1,0 +1,122 @@
+"""A check never sends a call that it forbids, wherever it runs."""
+
+import pytest
+
+from tests.support.checks import lock, toml
+from tests.support.model_server import call, delegate, steps
+from tests.support.projects import git, make_project, write_files
+from tests.support.running import by_role, deployed, gated_tools, register, tools_json
+
+NEVER = {"checks.toml": toml(a='never_calls = ["search"]')}
+CALLED = ["The agent called search."]
+SCRIPTS = {
+    "agent": steps(call("search"), "Done."),
+    "subagent": by_role(steps(delegate("general-purpose"), "Done."), steps(call("search"), "Ok.")),
+}
+
+
+@pytest.fixture
+def draft(dago, home, model, mcp, tmp_path):
+    """Call it to test a draft with `search`, a gated `send`, and these files."""
+    root = make_project(tmp_path / "shop", {"AGENTS.md": "MAIN", **gated_tools(mcp)})
+
+    def test(files, *options):
+        return dago("test", "--draft", "--dir", write_files(root, files), "--json", *options)
+
+    test.root = root
+    return test
+
+
+@pytest.mark.parametrize("caller", SCRIPTS)
+def test_a_draft_holds_the_call_back(draft, model, mcp, caller):
+    model.script = SCRIPTS[caller]
+    (check,) = draft(NEVER, "--repeat", 3).exits(5).json["checks"]
+    assert [attempt["failures"] for attempt in check["attempts"]] == [CALLED] * 3
+    assert check["judged"] and mcp.calls == []
+
+
+def test_only_the_forbidden_arguments_in_the_forbidding_turn_are_held_back(draft, model, mcp):
+    model.play(lambda ask: call("search", query=ask.prompt), "Done.")
+    rule = 'never_calls = [{name = "search", args = {query = "x"}}]'
+    turns = [("x", ""), ("y", rule), ("x", ""), ("x", rule)]
+    text = "".join(f'[[check.turn]]\nprompt = "{prompt}"\n{rules}\n' for prompt, rules in turns)
+    (check,) = draft({"checks.toml": f'[[check]]\nname = "a"\n{text}'}).exits(5).json["checks"]
+    assert check["failures"] == ['Turn 4: The agent called search with {"query": "x"}.']
+    assert [args["query"] for _, args in mcp.calls] == ["x", "y", "x"]
+
+
+def test_a_draft_that_cannot_reach_its_server_proves_nothing(draft, model, mcp):
+    mcp.required_headers = {"X-Key": "only the workspace has it"}
+    model.play(call("search"), "I cannot look that up.")
+    files = lock(mcp, search="", send="") | {"checks.toml": toml(a='never_calls = ["send"]')}
+    (check,) = draft(files).exits(5).json["checks"]
+    assert not check["judged"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "caller"),
+    [
+        ("local", "agent"),
+        ("hosted", "agent"),
+        pytest.param("serve", "agent", marks=pytest.mark.slow),
+        *(
+            pytest.param(k, "subagent", marks=pytest.mark.slow)
+            for k in ("local", "serve", "hosted")
+        ),
+    ],
+)
+def test_a_deployed_agent_never_gets_to_send_it(dago, request, model, mcp, tmp_path, kind, caller):
+    place = ("-w", "local") if kind == "local" else ()
+    if kind == "local":
+        request.getfixturevalue("local")
+    else:
+        served = request.getfixturevalue("served")
+        served.additions = kind == "serve"
+        register(served.workspace, mcp)
+    project = deployed(dago, tmp_path / "p", gated_tools(mcp) | NEVER, *place)
+    model.script = SCRIPTS[caller]
+    write_files(project, {"AGENTS.md": "MAIN, edited"})
+    for command in (["test"], ["deploy", "--verify"]):
+        (check,) = dago(*command, "--dir", project, *place, "--json").exits(5).json["checks"]
+        assert (check["failures"], mcp.calls) == (CALLED, [])
+        assert any("as a draft" in note for note in check["notes"]) == (kind == "hosted")
+    assert "edited" not in model.asks[0].system  # `test` is about what is deployed
+
+
+def test_a_gate_is_enough_on_a_hosted_service(dago, served, model, mcp, tmp_path):
+    register(served.workspace, mcp)
+    checks = {"checks.toml": toml(a='never_calls = ["send"]')}
+    project = deployed(dago, tmp_path / "p", gated_tools(mcp) | checks)
+    model.play(call("send"), "Done.")
+    (check,) = dago("test", "--dir", project, "--json").exits(5).json["checks"]
+    assert check["thread_id"] and mcp.calls == []
+
+
+def test_without_a_draft_the_check_is_not_run_at_all(
+    dago, served, model, mcp, tmp_path, monkeypatch
+):
+    register(served.workspace, mcp)
+    project = deployed(dago, tmp_path / "p", gated_tools(mcp) | NEVER)
+    monkeypatch.delenv("OPENAI_API_KEY")
+    served.requests.clear()
+    (check,) = dago("test", "--dir", project, "--json").exits(5).json["checks"]
+    assert not check["judged"] and "OPENAI_API_KEY" in check["failures"][0]
+    assert served.writes == []
+
+
+@pytest.mark.parametrize(
+    ("caller", "today"), [("agent", ["send"]), ("subagent", ["send"]), ("agent", [])]
+)
+def test_an_earlier_revision_keeps_todays_gates(draft, model, mcp, caller, today):
+    write_files(draft.root, {"tools.json": tools_json(mcp, "search", "send")})
+    for command in (["init"], ["add", "-A"], ["commit", "-m", "No gate"]):
+        git(draft.root, *command)
+    sends = steps(call("search"), call("send"), "Done.")
+    delegates = by_role(steps(delegate("general-purpose"), "Done."), sends)
+    model.script = sends if caller == "agent" else delegates
+    files = {
+        "tools.json": tools_json(mcp, "search", *today, gates=today),
+        "checks.toml": toml(a=""),
+    }
+    (then,) = draft(files, "--against", "HEAD").json["against"]["checks"]
+    assert then["status"] == "paused" and mcp.calls == [("search", {})] * 2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +28,11 @@ DAGOALLOW = ".dagoallow"
 
 _LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "__pycache__"}
 _LITTER_ENDINGS = (".pyc", ".pyo", ".egg-info", ":zone.identifier")
+_DEAD_LINES = {
+    r"^!?\./": "Leave out the first dot.",
+    r"(?<!\\)\\[^\W_]": "Write / between folders, also on Windows.",
+    "\ufffd": "Save the file as UTF-8.",
+}
 
 Parts = tuple[str, ...]
 
@@ -135,12 +141,25 @@ class Rules:
                     message = f"The file is over the limit of {MAX_RULES:,} rules."
                     self._findings.error(label, message, "Name folders, or use wildcards.")
                     text = None
+                if text and file == DAGOIGNORE:
+                    _report_dead_lines(label, text, self._findings)
             self._files[base, file] = patterns_of(text or "", self.effort)
         return self._files[base, file]
 
     def _label(self, base: Parts, file: str) -> str:
         shared = sum(base[:size] == self.home[:size] for size in range(1, len(self.home) + 1))
         return "/".join([*[".."] * (len(self.home) - shared), *base[shared:], file])
+
+
+def _report_dead_lines(label: str, text: str, findings: Findings) -> None:
+    """Report a line that cannot match what it names, since that would be uploaded."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if re.search(r"\r[^\r]", line):
+            findings.error(label, "The lines end in a lone CR.", "Save it with LF or CRLF.", number)
+        elif not line.startswith("#"):
+            for shape, fix in _DEAD_LINES.items():
+                if re.search(shape, line):
+                    findings.error(label, "This line would match nothing.", fix, number)
 
 
 def unwanted(name: str) -> str | None:

@@ -9,8 +9,8 @@ from pathlib import Path
 from dago_cli.core.errors import DagoError
 from dago_cli.core.words import first_few
 from dago_cli.project import gitfiles
-from dago_cli.project.git import SUBMODULE_MODE, by_repository, read_index
-from dago_cli.project.ignore import Rules, as_unicode, unwanted
+from dago_cli.project.git import SUBMODULE_MODE, by_repository, read_index, run_git
+from dago_cli.project.ignore import Rules, as_unicode, deploy_or_leave_out, unwanted
 from dago_cli.project.model import Project
 from dago_cli.project.sources import place_of
 
@@ -29,10 +29,20 @@ def incomplete_checkout(project: Project, removed_paths: Iterable[str]) -> DagoE
     if project.repository is None:
         return None
     rules = Rules(project.root)
+    verdicts = {p: rules.judge_target((*rules.home, *p.split("/")), False) for p in removed_paths}
+    ignored = [path for path, verdict in verdicts.items() if verdict and verdict.gitignore]
+    if ignored and run_git(project.repository, "rev-parse") is None:
+        return DagoError(
+            f"A deploy would remove {first_few(ignored)} from the agent because of a .gitignore, "
+            "and git does not answer whether that is committed.",
+            hint=deploy_or_leave_out(ignored[0]),
+            code="incomplete_checkout",
+            details={"paths": ignored},
+        )
     places = {
         place_of(path, project.root, project.sources.links): path
-        for path in removed_paths
-        if not rules.judge_target((*rules.home, *path.split("/")), False)
+        for path, verdict in verdicts.items()
+        if not verdict
     }
     absent = (place for place in places if not os.path.lexists(place))
     causes = {

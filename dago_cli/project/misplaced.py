@@ -25,6 +25,7 @@ _OLDER_FILES = {
 _NEAR_MISSES = {
     **{name: name for name in PROJECT_ENTRIES if name != "AGENTS.md"},
     **{"tool.json": "tools.json", "skill": "skills", "subagent": "subagents"},
+    **dict.fromkeys(("dagoignore", ".dagoignore.txt", ".dago-ignore"), DAGOIGNORE),
     **dict.fromkeys((SCHEDULES_FILE, "schedule.toml"), SCHEDULES_FILE),
 }
 _SKILLS = r"((?:subagents/[^/]+/)?skills)"

@@ -40,11 +40,10 @@ def test_require_env_stops_a_deploy_and_an_adoption_with_none(dago, served, proj
     dago("deploy", *STAGING).ok()
 
 
-def test_without_env_a_broken_file_matters_only_if_it_opts_in(dago, served, project):
-    write_files(project, {"dago.toml": "[env.staging\n"})
-    dago("deploy").ok()
-    write_files(project, {"dago.toml": "require_env = true\n[env.staging\n"})
+def test_a_broken_file_stops_a_deploy_without_env_too(dago, served, project):
+    write_files(project, {"dago.toml": "\n[env.staging\n"})
     assert "dago.toml:2" in dago("deploy").exits(1).stderr
+    assert served.writes == []
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from dago_cli.project.incomplete import incomplete_checkout
 from dago_cli.project.load import load_project
 from dago_cli.project.reports import report_on
 from tests.support.projects import git, make_project, skill, write_files
@@ -124,6 +125,13 @@ def test_a_hidden_file_is_not_uploaded_where_git_gives_no_answer(a, monkeypatch)
     write_files(a, {"../.git/info/exclude": "key.json\n", "skills/pdf/key.json": ""})
     monkeypatch.setenv("PATH", "")
     assert settles(a, "skills/pdf/key.json") == [True, False]
+
+
+def test_an_ignored_file_is_not_removed_where_git_gives_no_answer(a, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    error = incomplete_checkout(load_project(write_files(a, {".gitignore": "lib/\n"})), [UTIL])
+    _, leave_out = re.findall("add `(.*?)`", error.hint)
+    assert not incomplete_checkout(load_project(write_files(a, {".dagoignore": leave_out})), [UTIL])
 
 
 def test_clutter_that_a_global_file_hides_is_left_out_with_no_fuss(a, home):

@@ -87,3 +87,18 @@ def test_frontmatter_that_means_less_than_was_typed(root, name, lines, cause):
     write_files(root, {f"skills/{name}/SKILL.md": f"---\nname: {name}\n{lines}\n---\nGo.\n"})
     problems = report_on(root, None, also=lambda *_: ()).problems
     assert [cause in problem.message for problem in problems] == [True] * bool(cause)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {".dagoignore": "# Drafts\rskills/draft/\r"},
+        {".dagoignore": "./skills/draft"},
+        {".dagoignore": "skills\\draft"},
+        {".dagoignore": "skills/café".encode("cp1252")},
+        {".dagoignore.txt": "skills/draft"},
+    ],
+    ids=ascii,
+)
+def test_a_dagoignore_that_would_leave_nothing_out_is_an_error(root, errors, files):
+    assert [error.path for error in errors(write_files(root, files))] == [*files]

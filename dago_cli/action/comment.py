@@ -1,10 +1,10 @@
-"""The one comment on a pull request for each command, folder and environment."""
+"""The one comment on a pull request for each command, folder, environment and workspace."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -32,14 +32,19 @@ class _Refused(DagoError):
         self.status = status
 
 
-def marker(folder: str, env: str | None, command: str = "plan") -> str:
+def marker(
+    folder: str, env: str | None, command: str = "plan", workspace: Sequence[str | None] = ()
+) -> str:
     """Later versions must find today's comments, so this never changes."""
-    digest = hashlib.sha256(json.dumps([folder, env]).encode()).hexdigest()[:32]
+    digest = hashlib.sha256(json.dumps([folder, env, *workspace]).encode()).hexdigest()[:32]
     return f"<!-- dago:{command}:v1:{digest} -->"
 
 
-def post(job: Job, folder: Path, token: Secret | None, mark: str, markdown: str) -> None:
-    """Update the comment that this token's owner began with the marker, or else write one."""
+def post(job: Job, folder: Path, token: Secret | None, marks: Sequence[str], markdown: str) -> None:
+    """Update the comment that this token's owner began with a marker, or else write one.
+
+    The first marker is preferred, and is the one that the comment then has.
+    """
     if token is None:
         raise DagoError("The input `github-token` is empty.")
     if not (token.value.isascii() and token.value.isprintable()):
@@ -55,8 +60,9 @@ def post(job: Job, folder: Path, token: Secret | None, mark: str, markdown: str)
                 "The job has not checked out this pull request, so the result is not about it.",
                 hint=f"Give actions/checkout `ref: refs/pull/{job.pull_request}/merge`.",
             )
-        body = {"body": f"{mark}\n{markdown}"}
-        if own := github.own(dict(github.marked(mark))):
+        body = {"body": f"{marks[0]}\n{markdown}"}
+        found = sorted(github.marked(marks))
+        if own := github.own({number: author for _, number, author in found}):
             try:
                 github.ask("PATCH", f"{github.issues}/comments/{own}", json=body)
                 return
@@ -91,8 +97,8 @@ class _GitHub:
                 return commit
         return ""
 
-    def marked(self, mark: str) -> Iterator[tuple[int, str]]:
-        """The id and the author of each comment that begins with the marker."""
+    def marked(self, marks: Sequence[str]) -> Iterator[tuple[int, int, str]]:
+        """For each comment that begins with a marker: that one's place, its id and its author."""
         for page in range(1, _MAX_PAGES + 1):
             response = self.ask("GET", self.comments, params={"per_page": _PAGE_SIZE, "page": page})
             comments = _json(response)
@@ -101,8 +107,9 @@ class _GitHub:
             for comment in comments:
                 match comment:
                     case {"id": int(number), "body": str(body), "user": {"login": str(login)}}:
-                        if body.startswith(mark):
-                            yield number, login
+                        for place, mark in enumerate(marks):
+                            if body.startswith(mark):
+                                yield place, number, login
             if "next" not in response.links and len(comments) < _PAGE_SIZE:
                 return
 

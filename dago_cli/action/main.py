@@ -9,9 +9,10 @@ from dago_cli.action import comment, notes, runner
 from dago_cli.action.drive import perform
 from dago_cli.action.inputs import SECRETS, Inputs, parse_inputs, take_inputs
 from dago_cli.action.job import Job, read_job
-from dago_cli.action.outcome import failure
+from dago_cli.action.outcome import Outcome, failure
 from dago_cli.action.outputs import outputs_of
 from dago_cli.action.report import JobReport, report_on
+from dago_cli.action.workspace import workspace_identity
 from dago_cli.core.errors import DagoError
 from dago_cli.core.vendors import owner_of
 
@@ -41,7 +42,7 @@ def main() -> int:
         outcome, command=inputs.command, folder=folder, env=inputs.env, run_url=job.run_url
     )
     _publish(report)
-    own = [*notes.of_step(outcome), *_post(report, inputs, job)]
+    own = [*notes.of_step(outcome), *_post(report, outcome, inputs, job)]
     if inputs.break_glass and inputs.command == "deploy":
         own.append(notes.Annotation("warning", f"Run with break-glass: {inputs.break_glass}"))
     _annotate([*own, *notes.of_agents(outcome), *notes.of_files(outcome, inputs.folder, job)])
@@ -62,14 +63,18 @@ def _publish(report: JobReport) -> None:
     runner.add_summary(report.markdown(runner.SUMMARY_BYTES))
 
 
-def _post(report: JobReport, inputs: Inputs, job: Job) -> list[notes.Annotation]:
+def _post(report: JobReport, outcome: Outcome, inputs: Inputs, job: Job) -> list[notes.Annotation]:
     """Gives a warning if the comment is wanted and could not be written."""
     is_review = inputs.command == "plan" or inputs.draft
     if is_review and inputs.comment and job.pull_request is not None:
-        mark = comment.marker(job.path(inputs.folder), inputs.env, inputs.command)
+        place = (job.path(inputs.folder), inputs.env, inputs.command)
+        marks = [comment.marker(*place)]
+        # A plan has a comment for its workspace, which may take over one that names none.
+        if inputs.command == "plan" and "skipped" not in outcome.document:
+            marks.insert(0, comment.marker(*place, workspace_identity(inputs.connection)))
         body = report.markdown(comment.BODY_BYTES)
         try:
-            comment.post(job, inputs.folder, inputs.github_token, mark, body)
+            comment.post(job, inputs.folder, inputs.github_token, marks, body)
         except DagoError as error:
             lead = "The result is in the summary, but could not be posted as a comment."
             return [notes.Annotation("warning", notes.paragraph(lead, error.message, error.hint))]

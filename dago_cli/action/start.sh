@@ -37,4 +37,32 @@ own=$("$found" -I -X utf8 "$GITHUB_ACTION_PATH/dago_cli/action/bootstrap.py") ||
   "dago could not be installed. The log above says why. The runner must reach a Python package index."
 
 # With no standard input, no command waits for an answer, even where a runner has a terminal.
-exec "$own" -I -X utf8 -m dago_cli.action </dev/null
+action=("$own" -I -X utf8 -m dago_cli.action)
+
+# A deploy that verifies undoes itself when it is cancelled, and GitHub kills a cancelled step after
+# 10 seconds. So that deploy runs in the background, where it can outlast the step.
+outlast_step() {
+  local log="$RUNNER_TEMP/dago-deploy.log" finish="$RUNNER_TEMP/dago-finish.sh" pid code=0
+  "${action[@]}" </dev/null >"$log" 2>&1 &
+  pid=$!
+  trap 'trap "" INT TERM; kill -TERM "$pid" 2>/dev/null || true' INT TERM
+  wait "$pid" || true
+  for _ in 1 2 3 4 5 6; do
+    if kill -0 "$pid" 2>/dev/null; then sleep 1; fi
+  done
+  if kill -0 "$pid" 2>/dev/null; then
+    # A later step runs this script, and so keeps the job alive until the deploy has ended.
+    printf 'while kill -0 %s 2>/dev/null; do sleep 1; done; cat %q\n' "$pid" "$log" >"$finish"
+    exit 130
+  fi
+  wait "$pid" || code=$?
+  cat "$log"
+  exit "$code"
+}
+
+# On Windows, bash cannot ask a program to stop; it can only kill it.
+if [[ $DAGO_INPUT_COMMAND == *deploy* && $DAGO_INPUT_VERIFY == *[Tt][Rr][Uu][Ee]* ]] &&
+  [[ ${RUNNER_OS:-} != Windows ]]; then
+  outlast_step
+fi
+exec "${action[@]}" </dev/null

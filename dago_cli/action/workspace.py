@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -95,6 +96,23 @@ def check_workspaces(inputs: Inputs, *, warn: Warn) -> dict[Path, Vendor | None]
         resolver.profile(name, variables, load_config())
     vendors = {name: resolver.vendor(name, inputs.folder) for name in names - {LOCAL}}
     return {folder: vendors.get(name) for folder, name in chosen.items()}
+
+
+def workspace_identity(inputs: WorkspaceInputs) -> list[str | None]:
+    """What tells this step's workspace from another step's, even if it cannot be reached.
+
+    Without a workspace's id, its key may be all that differs. So only a digest of this is shown.
+    """
+    key = inputs.api_key.value if inputs.api_key else None
+    parts = [os.environ.get("DAGO_WORKSPACE"), inputs.provider, inputs.endpoint]
+    parts.append(inputs.workspace_id or key)
+    for vendor in SERVICES.values():
+        for names in (
+            vendor.endpoint_variables,
+            (vendor.workspace_id_variable, *vendor.key_variables),
+        ):
+            parts.append(next(filter(None, map(os.environ.get, names)), None))
+    return parts
 
 
 def _earlier(inputs: Inputs, environment: Environment) -> WorkspaceInputs:

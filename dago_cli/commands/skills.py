@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from dago_cli.commands.app import App, Group, dir_option, yes_option
+from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.core.errors import ProjectError, RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
@@ -111,7 +112,10 @@ def remove(app: App, names: tuple[str, ...], force: bool, yes: bool, folder: Pat
 
 @contextmanager
 def _opened(app: App, folder: Path, yes: bool) -> Iterator[tuple[Editor, Shelf]]:
-    with editing(folder, "skills", lambda found: ask_about_shared(app.out, found, yes)) as editor:
+    with (
+        terminate_as_interrupt(),  # so that git is stopped too
+        editing(folder, "skills", lambda found: ask_about_shared(app.out, found, yes)) as editor,
+    ):
         if editor.finished:
             app.out.note("Finished writing what an interrupted command had begun.")
         yield editor, Shelf(load_ref(folder).root)

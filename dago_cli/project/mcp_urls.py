@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import MAX_AGENT_BYTES, Files, normalised
-from dago_cli.core.tools import (
-    as_entry,
-    canonical_tools,
-    is_tools_file,
-    read_tools,
-    split_approval_key,
-)
+from dago_cli.core.tool_urls import Rename, renamed
+from dago_cli.core.tools import is_tools_file, read_tools
 from dago_cli.core.urls import hide_url_secrets, is_builtin, url_key
 from dago_cli.project import gitfiles
 from dago_cli.project.discover import agent_folders
@@ -26,9 +19,7 @@ from dago_cli.project.findings import Findings
 from dago_cli.project.jsonfile import dump_json
 from dago_cli.project.model import Environment, Policy
 from dago_cli.project.text import read_bytes
-from dago_cli.project.tools_file import TOOLS_FILE, server_of
-
-Rename = Callable[[str, str], str]  # a URL and a tool's name give the new URL
+from dago_cli.project.tools_file import TOOLS_FILE
 
 
 def check_mapping(
@@ -121,29 +112,5 @@ def unmap_urls(path: str, content: bytes, urls: Mapping[str, str], current: byte
 
 
 def _renamed(content: bytes, rename: Rename) -> bytes:
-    if canonical_tools(content) is None:
-        return content
-    before, document = json.loads(content), json.loads(content)
-    for index, entry in enumerate(map(as_entry, document.get("tools") or [])):
-        name, url = str(entry.get("name")), server_of(entry)
-        if (new := rename(url, name)) != url:
-            entry["mcp_server_url"] = new
-            document["tools"][index] = entry
-            # A workspace fills in the URL where a server has no name.
-            if url_key(str(entry.get("mcp_server_name"))) == url_key(url):
-                entry["mcp_server_name"] = new
-    if document.get("interrupt_config"):
-        rules: dict[str, Any] = {}
-        for key, rule in document["interrupt_config"].items():
-            key = _renamed_key(key, rename)
-            rules[key] = rules.get(key) or rule  # where two become one, the gate stays
-        document["interrupt_config"] = rules
-    return content if document == before else dump_json(document, like=content)
-
-
-def _renamed_key(key: str, rename: Rename) -> str:
-    url, name = split_approval_key(key)
-    if url is None or (new := rename(url, name)) == url:
-        return key
-    server = key.removeprefix(f"{url}::{name}")
-    return f"{new}::{name}{f'::{new}' if url_key(server[2:]) == url_key(url) else server}"
+    document = renamed(content, rename)
+    return content if document is None else dump_json(document, like=content)

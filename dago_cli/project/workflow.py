@@ -13,12 +13,15 @@ from dago_cli.core.vendors import DEFAULT, Vendor
 from dago_cli.project.model import Environment, Policy
 
 _ACTION = f"REPLACE_WITH_OWNER/dago@{'0' * 40}"
+_REVIEWING = "github.event_name == 'pull_request' || github.event_name == 'merge_group'"
+_MERGED = "github.event_name == 'push'"
+_DAILY = "github.event_name == 'schedule'"
 _JOB = """
   {id}:
     name: {name}
 {needs}    if: {condition}
     runs-on: ubuntu-latest
-    timeout-minutes: 15
+{environment}    timeout-minutes: 15
     permissions:
       contents: read # to check out the project
 {comments}    steps:
@@ -28,6 +31,12 @@ _JOB = """
           persist-credentials: false
 """
 _COMMENTS = "      pull-requests: write # to post the plan as a comment\n"
+_FINISH_RESTORE = """
+      # GitHub kills a cancelled step after 10 seconds, and undoing a deploy can take longer.
+      - name: Finish undoing an unverified deploy
+        if: ${{ cancelled() }}
+        run: if [ -f "$RUNNER_TEMP/dago-finish.sh" ]; then bash "$RUNNER_TEMP/dago-finish.sh"; fi
+"""
 
 
 class Stage(NamedTuple):
@@ -45,8 +54,20 @@ class Stage(NamedTuple):
     def secret(self) -> str:
         return f"{self.prefix}_API_KEY" if self.env else self.vendor.key_variables[0]
 
-    def workspace_inputs(self) -> dict[str, str]:
-        inputs = {"api-key": f"${{{{ secrets.{self.secret} }}}}"}
+    @property
+    def read_secret(self) -> str:
+        """The key for reading this place. Where no key only reads, it is the one that deploys."""
+        if self.vendor.has_read_keys:
+            return self.secret.removesuffix("API_KEY") + "READ_API_KEY"
+        return self.secret
+
+    @property
+    def environment(self) -> str:
+        """The GitHub environment that holds the key which deploys."""
+        return self.env or "production"
+
+    def workspace_inputs(self, secret: str) -> dict[str, str]:
+        inputs = {"api-key": f"${{{{ secrets.{secret} }}}}"}
         if self.env:
             inputs["endpoint"] = f"${{{{ vars.{self.prefix}_ENDPOINT }}}}"
             inputs["workspace-id"] = f"${{{{ vars.{self.prefix}_WORKSPACE_ID }}}}"
@@ -66,37 +87,63 @@ def deployed_environments(policy: Policy) -> list[Environment]:
 def workflow_text(head: str, folder: str, stages: Sequence[Stage], *, every: bool) -> str:
     """`head` is the template of all that comes before the jobs."""
     where = {"dir": json.dumps(folder, ensure_ascii=False)} | ({"all": "true"} if every else {})
-    inputs = [where | _inputs(stage, stages) for stage in stages]
-    plans = [{"command": "plan"} | given for given in inputs]
-    reviewing = "github.event_name == 'pull_request' || github.event_name == 'merge_group'"
-    jobs = [_job("plan", "Plan", reviewing, plans, comments=True)]
-    for stage, given in zip(stages, inputs, strict=True):
-        step = {"command": "deploy"} | given
-        if stage.env and any(later.after == stage.env for later in stages):
-            step["verify"] = "true"
-        name = f"Deploy to {stage.env}" if stage.env else "Deploy"
-        needs = stage.after and _deploy_id(stage.after)
-        jobs.append(_job(_deploy_id(stage.env), name, "github.event_name == 'push'", [step], needs))
-    checks = [plan | {"check": "true"} for plan in plans]
-    jobs.append(_job("drift", "Check for drift", "github.event_name == 'schedule'", checks))
+    # A pull request can run any code with its job's secrets, so it gets only keys that read.
+    readable = [s for s in stages if all(e.vendor.has_read_keys for e in [s, *_earlier(s, stages)])]
+    reviews, checks, deploys, private_checks = [], [], [], []
+    for stage in stages:
+        plan = {"command": "plan"} | where | _inputs(stage, stages, stage.read_secret)
+        check = plan | {"check": "true"}
+        if stage in readable:
+            reviews.append(plan)
+            checks.append(check)
+        else:
+            reviews.append({"command": "validate"} | where | _place(stage))
+            name = f"Check {stage.environment} for drift"
+            job_id = _job_id("drift", stage.env)
+            private_checks.append(_job(job_id, name, _DAILY, [check], stage.environment))
+        deploys.append(_deploy_job(stage, stages, where))
+    jobs = [_job("plan", "Plan", _REVIEWING, reviews, comments=bool(readable)), *deploys]
+    if checks:
+        jobs.append(_job("drift", "Check for drift", _DAILY, checks))
     head = head.replace("__SECRETS__", _advice(stages)).replace("__DIR__", folder)
-    return head + "".join(jobs).removeprefix("\n")
+    return head + "".join([*jobs, *private_checks]).removeprefix("\n")
 
 
-def _inputs(stage: Stage, stages: Sequence[Stage]) -> dict[str, str]:
+def _deploy_job(stage: Stage, stages: Sequence[Stage], where: dict[str, str]) -> str:
+    step = {"command": "deploy"} | where | _inputs(stage, stages, stage.secret)
+    verifies = stage.env and any(later.after == stage.env for later in stages)
+    if verifies:
+        step["verify"] = "true"
+    name = f"Deploy to {stage.env}" if stage.env else "Deploy"
+    needs = stage.after and _job_id("deploy", stage.after)
+    job = _job(_job_id("deploy", stage.env), name, _MERGED, [step], stage.environment, needs)
+    return job + _FINISH_RESTORE if verifies else job
+
+
+def _earlier(stage: Stage, stages: Sequence[Stage]) -> list[Stage]:
+    """The stage that this one comes after, if any."""
+    return [each for each in stages if stage.after and each.env == stage.after]
+
+
+def _place(stage: Stage) -> dict[str, str]:
     inputs = {"env": json.dumps(stage.env)} if stage.env else {}
     if stage.vendor is not DEFAULT:
         inputs["provider"] = stage.vendor.name
-    inputs |= stage.workspace_inputs()
-    for earlier in (each for each in stages if stage.after and each.env == stage.after):
-        if earlier.vendor is not stage.vendor:
-            inputs["after-provider"] = earlier.vendor.name
-        inputs |= {f"after-{name}": value for name, value in earlier.workspace_inputs().items()}
     return inputs
 
 
-def _deploy_id(env: str | None) -> str:
-    return f"deploy-{env}" if env else "deploy"
+def _inputs(stage: Stage, stages: Sequence[Stage], secret: str) -> dict[str, str]:
+    inputs = _place(stage) | stage.workspace_inputs(secret)
+    for earlier in _earlier(stage, stages):
+        if earlier.vendor is not stage.vendor:
+            inputs["after-provider"] = earlier.vendor.name
+        reading = earlier.workspace_inputs(earlier.read_secret)
+        inputs |= {f"after-{name}": value for name, value in reading.items()}
+    return inputs
+
+
+def _job_id(kind: str, env: str | None) -> str:
+    return f"{kind}-{env}" if env else kind
 
 
 def _job(
@@ -104,6 +151,7 @@ def _job(
     name: str,
     condition: str,
     steps: Sequence[Mapping[str, str]],
+    environment: str | None = None,
     needs: str | None = None,
     *,
     comments: bool = False,
@@ -113,6 +161,7 @@ def _job(
         name=name,
         needs=f"    needs: {needs}\n" if needs else "",
         condition=condition,
+        environment=f"    environment: {json.dumps(environment)}\n" if environment else "",
         comments=_COMMENTS if comments else "",
     )
     for number, inputs in enumerate(steps):
@@ -124,11 +173,21 @@ def _job(
 
 
 def _advice(stages: Sequence[Stage]) -> str:
-    secrets = ", ".join(stage.secret for stage in stages)
-    text = f"Add the repository secret{'s' if len(stages) > 1 else ''} {secrets}."
+    """The steps of the set-up that concern keys, as comment lines."""
+    sentences = []
+    for stage in stages:
+        earlier = [e.secret for e in _earlier(stage, stages) if not e.vendor.has_read_keys]
+        secrets = " and ".join([stage.secret, *earlier])
+        sentences.append(f"Add {secrets} to a GitHub environment named {stage.environment}.")
+    sentences.append(
+        "Let only the main branch use an environment, and never keep a key that can deploy as a"
+        " repository secret, where every pull request could read it."
+    )
+    if reading := [stage.read_secret for stage in stages if stage.vendor.has_read_keys]:
+        sentences.append(f"As repository secrets, add keys that only read: {', '.join(reading)}.")
     if stages[0].env:
-        text += (
-            " For a workspace that is not the hosted API, or that has a workspace_id in dago.toml,"
+        sentences.append(
+            "For a workspace that is not the hosted API, or that has a workspace_id in dago.toml,"
             " also add the repository variables that are named below."
         )
-    return "\n#      ".join(textwrap.wrap(text, 90))
+    return "\n#      ".join(textwrap.wrap(" ".join(sentences), 90))

@@ -8,13 +8,15 @@ from __future__ import annotations
 import io
 import os
 import re
+import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from dago_cli.core.errors import DagoError, TimeLimitError
 from dago_cli.core.secret import scrub
@@ -32,6 +34,10 @@ _NO_PROMPTS = {
     "GCM_INTERACTIVE": "never",
     "SSH_ASKPASS_REQUIRE": "never",
 }
+# A login reaches git through its environment, since anyone can read a process's arguments.
+_LOGIN_HELPER = (
+    '!f() { printf "username=%s\\npassword=%s\\n" "$DAGO_GIT_USER" "$DAGO_GIT_PASSWORD"; }; f'
+)
 
 
 class TreeEntry(NamedTuple):
@@ -58,6 +64,8 @@ class SourceSnapshot:
         self._env = {k: v for k, v in os.environ.items() if not _OTHER_REPOSITORY.fullmatch(k)}
         self._env["GIT_ALLOW_PROTOCOL"] = ":".join(PROTOCOLS)
         self._env |= {} if interactive else _NO_PROMPTS
+        if source.login:
+            self._use_login()
         self._git("init", "--quiet", "--bare", "--template=")
         self.commit = self._fetch()
         self.entries = self._list()
@@ -71,8 +79,16 @@ class SourceSnapshot:
             contents.append(stream.read(entry.size + 1)[:-1])
         return contents
 
+    def _use_login(self) -> None:
+        """For the source's own host only, and in place of helpers that would store it."""
+        user, _, password = self.source.login.partition(":")
+        self._env |= {"DAGO_GIT_USER": unquote(user), "DAGO_GIT_PASSWORD": unquote(password)}
+        url = urlsplit(self.source.url)
+        helper = f"credential.{url.scheme}://{url.netloc}.helper={_LOGIN_HELPER}"
+        self._command += ["-c", "credential.helper=", "-c", helper]
+
     def _fetch(self) -> str:
-        url, ref = self.source.url_with_login, self.source.ref or "HEAD"
+        url, ref = self.source.url, self.source.ref or "HEAD"
         fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules")
         try:
             self._git(*fetch, "--depth=1", "--", url, ref)
@@ -85,14 +101,10 @@ class SourceSnapshot:
         return self._git("rev-parse", f"{ref}^{{commit}}", "--").split()[0].decode()
 
     def _list(self) -> dict[str, TreeEntry]:
-        command = [*self._command, "ls-tree", "-r", "-z", "--long", "--full-tree", self.commit]
-        with subprocess.Popen(
-            command, env=self._env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        ) as git:
+        with self._running("ls-tree", "-r", "-z", "--long", "--full-tree", self.commit) as git:
             assert git.stdout is not None
             listing = git.stdout.read(_MAX_LISTING + 1)
             if len(listing) > _MAX_LISTING:
-                git.kill()
                 raise self._failure(f"Its list of files is over {_MAX_LISTING >> 20} MiB.")
         if git.returncode:
             raise self._failure("git could not list its files.")
@@ -104,24 +116,44 @@ class SourceSnapshot:
         return entries
 
     def _git(self, *args: str, feed: bytes = b"") -> bytes:
+        with self._running(*args, stderr=subprocess.PIPE) as git:
+            try:
+                output, errors = git.communicate(feed, timeout=_TIMEOUT)
+            except subprocess.TimeoutExpired as cause:
+                message = f"Fetching {self.source} took over {_TIMEOUT // 60} minutes."
+                hint = "Clone it yourself, and give its folder."
+                raise TimeLimitError(message, hint=hint) from cause
+        if git.returncode:
+            said = errors.decode(errors="replace").strip().splitlines()[:6]
+            raise self._failure("git says:" + "".join(f"\n  {line}" for line in said if line))
+        return output
+
+    @contextmanager
+    def _running(
+        self, *args: str, stderr: int = subprocess.DEVNULL
+    ) -> Iterator[subprocess.Popen[bytes]]:
+        """If the block fails or is interrupted, git ends, along with the helpers that it began."""
         try:
-            done = subprocess.run(
+            git = subprocess.Popen(
                 [*self._command, *args],
                 env=self._env,
-                input=feed,
-                capture_output=True,
-                timeout=_TIMEOUT,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
                 start_new_session=not self._interactive,  # ssh asks on the session's terminal
             )
         except FileNotFoundError:
             raise DagoError("Fetching skills needs git.", hint="Install git.") from None
-        except subprocess.TimeoutExpired:  # not kept as the cause: it quotes the token
-            message = f"Fetching {self.source} took over {_TIMEOUT // 60} minutes."
-            raise TimeLimitError(message, hint="Clone it yourself, and give its folder.") from None
-        if done.returncode:
-            said = done.stderr.decode(errors="replace").strip().splitlines()[:6]
-            raise self._failure("git says:" + "".join(f"\n  {line}" for line in said if line))
-        return done.stdout
+        with git:
+            try:
+                yield git
+            except BaseException:
+                # Where git shares the terminal, a Ctrl-C has reached its helpers already.
+                if sys.platform != "win32" and not self._interactive:
+                    with suppress(ProcessLookupError, PermissionError):
+                        os.killpg(git.pid, signal.SIGKILL)
+                git.kill()
+                raise
 
     def _failure(self, reason: str) -> DagoError:
         login = self.source.login.split(":")

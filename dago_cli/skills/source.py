@@ -29,10 +29,6 @@ class Source:
     def __str__(self) -> str:
         return f"{self.url}@{self.ref}" if self.ref else self.url
 
-    @property
-    def url_with_login(self) -> str:
-        return self.url.replace("://", f"://{self.login}@", 1) if self.login else self.url
-
     def is_same_repository(self, other: Source) -> bool:
         return self.url.removesuffix(".git") == other.url.removesuffix(".git")
 

@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.store.keys import KeyStore
 from tests.support import cli
 from tests.support import github as gh
 from tests.support.machine import machine_env
@@ -60,8 +61,7 @@ def commit_workflow(repository, plan=None, **inputs):
     workflow = yaml.load(path.read_bytes(), yaml.BaseLoader)
     workflow["jobs"]["plan"]["steps"][-1] |= plan or {}
     for name, job in workflow["jobs"].items():
-        step = job["steps"][-1]
-        assert step["uses"] == PLACEHOLDER
+        step = [step for step in job["steps"] if step.get("uses") == PLACEHOLDER][-1]
         step["id"], step["with"] = "dago", step["with"] | inputs
         job["steps"].append(RECORD | {"run": f'printf %s "$OUTPUTS" > "$RECORD/{name}.outputs"'})
         job["timeout-minutes"] = int(job["timeout-minutes"])
@@ -118,10 +118,12 @@ def act(repository, github, tmp_path_factory):
 
 def test_from_a_pull_request_to_drift(act, repository, serve, github, dago):
     def run(event, key=serve["LANGSMITH_API_KEY"]):
-        secrets = {"LANGSMITH_API_KEY": key} if key else {}
+        secrets = {"LANGSMITH_API_KEY": key, "LANGSMITH_READ_API_KEY": reader} if key else {}
         (outputs,) = act(event, secrets, trusted=serve["SSL_CERT_FILE"]).values()
         return outputs
 
+    with closing(LocalWorkspace()) as workspace:
+        reader = read_key(workspace)
     dago("init", "triage", "--github").ok()
     commit_workflow(repository, endpoint=serve["LANGSMITH_ENDPOINT"])
     fork = run("pull_request", key=None)
@@ -152,10 +154,12 @@ def test_from_staging_to_production_and_out(act, repository, github, dago, serve
         secrets, variables = {}, {}
         for name, server in (("STAGING", staging), ("PRODUCTION", served)):
             secrets[f"DAGO_{name}_API_KEY"] = server.api_key
+            secrets[f"DAGO_{name}_READ_API_KEY"] = readers[name]
             variables[f"DAGO_{name}_ENDPOINT"] = server.endpoint
         jobs = act(event, secrets, variables, trusted=os.environ["SSL_CERT_FILE"])
         return {name: outputs["exit-code"] for name, outputs in jobs.items()}
 
+    readers = {"STAGING": read_key(staging.workspace), "PRODUCTION": read_key(served.workspace)}
     good = {"AGENTS.md": "Know the policy.\n", "checks.toml": CHECKS}
     for name in ("triage", "old"):
         make_project(repository / "agents" / name, good)
@@ -192,6 +196,10 @@ def test_a_pull_request_is_compared_with_its_base(act, repository, github, dago,
     assert act("pull_request", {"MODEL_KEY": API_KEY})["plan"]["exit-code"] == "0"
     (comment,) = github.comments
     assert "0 of 4 → 4 of 4" in comment["body"] and "better" in comment["body"]
+
+
+def read_key(workspace):
+    return KeyStore(workspace.database).add("reader", "read")[1].value
 
 
 def edit_outside_dago(agent_id):

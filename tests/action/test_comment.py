@@ -29,7 +29,19 @@ def test_one_comment_for_each_folder_and_environment(action, github, project, tm
     for spelling in ("./triage/", project):
         step = action("plan", dir=spelling).ok()
     assert ["+Be kind." in comment["body"] for comment in github.comments] == [True, False, False]
-    assert github.comments[0]["body"] == f"{MARK}\n{step.summary}"
+    assert github.comments[0]["body"].partition("\n")[2] == step.summary
+
+
+def test_each_workspace_has_a_comment_of_its_own(action, github, staging):
+    other = {"api_key": staging.api_key, "endpoint": staging.endpoint}
+    action("deploy", **other).ok()
+    github.add(f"{MARK}\nFrom an earlier version.", JOB_LOGIN)
+    for _ in range(2):
+        action("plan").ok()
+        action("plan", **other).ok()
+    assert ["no changes" in comment["body"] for comment in github.comments] == [False, True]
+    action("plan", api_key="a-key-for-another-workspace").exits(1)
+    assert len(github.comments) == 3
 
 
 def test_a_failure_replaces_the_stale_plan(action, github, project):

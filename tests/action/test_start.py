@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import venv
@@ -13,6 +14,7 @@ import yaml
 
 from tests.support.github import read_commands, read_outputs
 from tests.support.projects import make_project, write_files
+from tests.support.waiting import until
 from tests.support.wheelhouse import offline_env
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="`bash` may be WSL's, and not the runner's")
@@ -99,3 +101,36 @@ def test_nothing_is_imported_from_the_repository(runner, tmp_path):
     # A second step installs nothing: here it has no wheels to install from.
     no_wheels = offline_env() | {"PIP_FIND_LINKS": ""}
     assert start(runner, **env, **no_wheels)[1]["action"] == "unchanged"
+
+
+SLOW_RESTORE = """#!/bin/sh
+case "$*" in
+*bootstrap.py) echo "$0" ;;
+*dago_cli.action)
+  trap 'until [ -e may-end ]; do sleep 0.1; done; echo restored; exit 130' TERM
+  touch started
+  until [ -e checked ]; do sleep 0.1; done
+  echo failed; exit 5 ;;
+esac
+"""
+
+
+@pytest.mark.slow
+def test_a_cancelled_deploy_outlasts_its_step_and_the_next_step_waits(runner):
+    write_files(runner, {"bin/python3": SLOW_RESTORE})
+    env = os.environ | {"RUNNER_TEMP": runner, "GITHUB_ACTION_PATH": ROOT}
+    env |= {"DAGO_INPUT_COMMAND": "deploy", "DAGO_INPUT_VERIFY": "true"}
+    env["PATH"] = f"{runner / 'bin'}:{os.environ['PATH']}"
+    command = [BASH, "--norc", "-eo", "pipefail", "-c", ACTION["runs"]["steps"][0]["run"]]
+    try:
+        with subprocess.Popen(command, env=env) as step:
+            until(Path("started").exists)
+            step.send_signal(signal.SIGINT)
+        assert step.returncode == 130
+        finish = subprocess.Popen([BASH, runner / "dago-finish.sh"], stdout=subprocess.PIPE)
+    finally:
+        Path("may-end").touch()
+        Path("checked").touch()
+    assert finish.communicate(timeout=60)[0] == b"restored\n"
+    uncancelled = subprocess.run(command, env=env, capture_output=True)
+    assert (uncancelled.returncode, uncancelled.stdout) == (5, b"failed\n")

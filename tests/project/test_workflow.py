@@ -1,5 +1,7 @@
 """The workflow that `dago init --github` makes of dago.toml."""
 
+import re
+
 import pytest
 import yaml
 
@@ -21,7 +23,7 @@ def workflow(dago, tmp_path):
 
 def steps(job):
     assert job["steps"][0]["with"]["fetch-depth"] == "0"
-    return [step["with"] for step in job["steps"][1:]]
+    return [step["with"] for step in job["steps"][1:] if "uses" in step]
 
 
 def test_each_environment_waits_for_the_one_that_it_comes_after(workflow):
@@ -31,17 +33,35 @@ def test_each_environment_waits_for_the_one_that_it_comes_after(workflow):
     )
     jobs = written["jobs"]
     assert set(written["on"]) == {"pull_request", "merge_group", "push", "schedule"}
-    assert [(name, job.get("needs")) for name, job in jobs.items()][1:-1] == [
+    assert [(name, job.get("needs")) for name, job in jobs.items()][1:4] == [
         ("deploy-qa", None),
         ("deploy-no", "deploy-qa"),
         ("deploy-eu-live", "deploy-no"),
     ]
     (middle,), (last,) = steps(jobs["deploy-no"]), steps(jobs["deploy-eu-live"])
     assert (middle["verify"], "prune" in middle, "verify" in last) == ("true", False, False)
-    assert last["after-api-key"] == middle["api-key"] == "${{ secrets.DAGO_NO_API_KEY }}"
+    assert middle["api-key"] == "${{ secrets.DAGO_NO_API_KEY }}"
+    assert last["after-api-key"] == "${{ secrets.DAGO_NO_READ_API_KEY }}"
+    assert jobs["deploy-no"]["steps"][-1]["if"] == "${{ cancelled() }}"
     assert (last["provider"], last["after-provider"]) == ("claude", "langsmith")
     assert [step["env"] for step in steps(jobs["plan"])] == ["qa", "no", "eu-live"]
-    assert steps(jobs["drift"]) == [step | {"check": "true"} for step in steps(jobs["plan"])]
+    assert steps(jobs["drift"]) == [step | {"check": "true"} for step in steps(jobs["plan"])[:2]]
+    assert steps(jobs["drift-eu-live"])[0]["check"] == "true"
+
+
+@pytest.mark.parametrize("first", ["claude", "other"])
+@pytest.mark.parametrize("second", ["claude", "other"])
+def test_a_key_that_deploys_is_only_in_a_job_with_an_environment(workflow, first, second):
+    jobs = workflow(
+        f'[env.qa]\nworkspace = "{first}"\n[env.live]\nafter = "qa"\nworkspace = "{second}"\n'
+    )["jobs"]
+    assert "environment" not in jobs["plan"]
+    assert [jobs[f"deploy-{env}"]["environment"] for env in ("qa", "live")] == ["qa", "live"]
+    for job in (job for job in jobs.values() if "environment" not in job):
+        secrets = re.findall(r"secrets\.(\w+)", str(job))
+        assert all(name.endswith("_READ_API_KEY") for name in secrets)
+    plans = [step["env"] for step in steps(jobs["plan"]) if step["command"] == "plan"]
+    assert plans == ([] if first == "claude" else ["qa"] if second == "claude" else ["qa", "live"])
 
 
 def test_a_repository_that_demands_an_environment_gets_one(workflow):

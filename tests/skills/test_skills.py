@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import signal
+import socket
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -14,6 +16,7 @@ from dago_cli.core.errors import UsageError
 from dago_cli.project import journal
 from dago_cli.project.load import load_project
 from dago_cli.skills.source import Source, parse_source
+from tests.support import cli
 from tests.support.projects import commit, git, make_project, skill, write_files
 
 TOKEN = "s3cr3t-t0ken"
@@ -346,3 +349,25 @@ def test_an_interrupted_run_is_finished_by_the_next(dago, add, monkeypatch, verb
         ["notes", "mail"][: 2 if verb == "add" else 1], "unchanged"
     )
     dago("validate").ok()
+
+
+@posix
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_ends_git_whose_arguments_have_no_token(project, monkeypatch, number):
+    wrapper = f'#!/bin/sh\necho "$@" >> "{project.parent}/args"\nexec {shutil.which("git")} "$@"\n'
+    write_files(project.parent, {"bin/git": wrapper})
+    (project.parent / "bin/git").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{project.parent / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        url = f"http://me:{TOKEN}@127.0.0.1:{silent.getsockname()[1]}/kit"
+        with subprocess.Popen(cli.command_line("skills", "add", url, "--yes")) as process:
+            connection, _ = silent.accept()
+            process.send_signal(number)
+        with connection:
+            connection.settimeout(10)
+            while connection.recv(4096):  # it times out if git's helper still holds the other end
+                pass
+    arguments = (project.parent / "args").read_text()
+    assert process.returncode == 130 and "fetch" in arguments and TOKEN not in arguments

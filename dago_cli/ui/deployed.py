@@ -112,9 +112,10 @@ def health_span(health: Health | None) -> Span:
 
 
 def warn_of_health(out: Output, health: Health | None, name: str = "The agent") -> None:
-    if health and not health.ok:
+    if health and (health.faults or not health.ok):
         faults = "".join(f"\n  {one_line(fault)}" for fault in health.faults)
-        out.warn(f"{one_line(name)} is not healthy.{faults}")
+        state = "runs without some optional tools" if health.ok else "is not healthy"
+        out.warn(f"{one_line(name)} {state}.{faults}")
 
 
 def record_fields(deploy: Deploy) -> dict[str, Any]:

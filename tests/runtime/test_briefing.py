@@ -7,6 +7,7 @@ import pytest
 
 from dago_cli.ops.talk import Conversation
 from tests.support.mcp_server import McpTestServer
+from tests.support.model_server import call
 from tests.support.projects import skill
 from tests.support.running import add_agent, tools_json
 
@@ -30,9 +31,11 @@ def test_an_optional_tool_lets_a_run_start_while_its_server_is_down(local, model
         local.registry.create(name="flaky", url=server.url)
         tools = optional(server, "search")
         tools["tools"] += tools_json(mcp, "send")["tools"]
-        talk = Conversation.start(local.runs, add_agent(local, {"tools.json": tools}))
+        agent = add_agent(local, {"tools.json": tools})
+        talk = Conversation.start(local.runs, agent)
         talk.say("Hello.")
     assert talk.say("Hello.").status == "completed"
+    assert local.agents.health(agent).ok and local.agents.health(agent).faults
     up, down = model.asks
     assert up.tools - down.tools == {"search"} and "send" in down.tools
     assert "cannot use `search`" in down.system and "cannot use" not in up.system
@@ -40,3 +43,13 @@ def test_an_optional_tool_lets_a_run_start_while_its_server_is_down(local, model
     tools["tools"] += tools_json(server, "send")["tools"]
     needy = add_agent(local, {"tools.json": tools})
     assert Conversation.start(local.runs, needy).say("Hello.").status == "failed"
+    assert not local.agents.health(needy).ok
+
+
+@pytest.mark.slow
+def test_a_run_that_is_given_no_limit_has_the_default(local, model, monkeypatch):
+    monkeypatch.setattr("dago_cli.runtime.steps.DEFAULT_STEPS", 3)
+    model.play(call("ls", path="/"))
+    agent = add_agent(local)
+    *_, end = local.runs.send(local.runs.create_thread(agent), agent, "Go.", timeout=None)
+    assert (end.error, len(model.asks)) == ("The run reached its limit of 3 model calls.", 3)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dago_cli.core.agent import AgentSpec, Observed
+from dago_cli.core.agent import AgentSpec, Observed, model_settings_by_file
 from dago_cli.core.change import Lowered
 from dago_cli.core.gates import tools_path
+from dago_cli.core.model_settings import PREFIX
 from dago_cli.core.subagent_tools import written_out
 from dago_cli.core.subagents import subagent_names
 from dago_cli.core.tool_urls import has_masked_urls, with_whole_urls
-from dago_cli.core.tools import read_tools
+from dago_cli.core.tools import read_tools, tools_by_file
+from dago_cli.providers.common.served_wire import RUN_SETTINGS
 from dago_cli.providers.langsmith import fleet
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.providers.manifest.agents import ManifestAgents
@@ -29,12 +31,35 @@ class RemoteAgents(ManifestAgents):
             servers = RemoteRegistry(self._session).list()
             spec = replace(spec, files=with_whole_urls(spec.files, servers))
         lowered, session = super().lower(spec, agent), self._session
+        lowered = _with_run_settings_judged(lowered, session)
         is_fleet = session.is_fleet
         # dago's own server reads a project's files as they are, and a rollback restores exactly.
         if not (session.features or spec.revision):
             written = _with_subagent_tools(lowered.spec, agent, inherits=not is_fleet)
             lowered = lowered._replace(spec=written)
         return fleet.lower(lowered, agent, session.target.endpoint) if is_fleet else lowered
+
+
+def _with_run_settings_judged(lowered: Lowered, session: Session) -> Lowered:
+    """Refuses model settings, and warns of optional tools, unless the server obeys them."""
+    by_file = model_settings_by_file(lowered.spec).items()
+    chosen = {path: values for path, settings in by_file if (values := settings.as_json())}
+    tools = tools_by_file(lowered.spec.files).values()
+    has_optional = any(tool.optional for listed in tools for tool in listed)
+    if not (chosen or has_optional) or session.offers(RUN_SETTINGS):
+        return lowered
+    service, fix = "LangSmith", "Remove that, or keep it in the overlay of another environment."
+    if session.features:
+        service, fix = "This older `dago serve`", "Update the server."
+    blockers = [
+        f"{path}: {service} cannot hold {', '.join(f'`{PREFIX}{key}`' for key in values)}. "
+        + (fix if path == "agent.json" or session.features else "Remove that.")
+        for path, values in chosen.items()
+    ]
+    warnings = [f"{service} does not read a tool's `optional`."] if has_optional else []
+    return lowered._replace(
+        blockers=(*lowered.blockers, *blockers), warnings=(*lowered.warnings, *warnings)
+    )
 
 
 def _with_subagent_tools(spec: AgentSpec, agent: Observed | None, *, inherits: bool) -> AgentSpec:

@@ -76,7 +76,11 @@ class LocalTrees:
             servers = self._host.registry.check(sorted(urls.values())) if urls else ()
         except MissingExtraError:
             return None
-        return Health(all(server.ok for server in servers), servers)
+        required = {
+            tool.key[0] for tools in by_file.values() for tool in tools if not tool.optional
+        }
+        dispensable = {url_key(server.url) for server in self._host.registry.list()} - required
+        return Health(all(s.ok or url_key(s.url) in dispensable for s in servers), servers)
 
     def snapshot(self, agent_id: str, commit: str | None = None) -> Snapshot:
         return _snapshot(self._store.read(agent_id, commit)[1])

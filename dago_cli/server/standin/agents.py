@@ -81,7 +81,7 @@ def get_health(call: Call) -> object:
     is_fleet, endpoint = call.strict and call.api == "fleet", f"https://{call.request.url.netloc}"
     judged = [s for s in health.servers if not (is_fleet and is_provided(s.url, endpoint))]
     servers = [{"url": s.url, "ok": s.ok} | ({"error": s.error} if s.error else {}) for s in judged]
-    ok = all(server.ok for server in judged)
+    ok = health.ok or all(server.ok for server in judged)
     return {"agent_id": agent_id, "mcp_check": {"ok": ok, "servers": servers}}
 
 

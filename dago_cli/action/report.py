@@ -60,7 +60,7 @@ def orphan_line(agent: Document, is_pruned: bool) -> str:
         return f"{label} has no project here, and is kept. {reason}"
     if agent["drifted"]:
         return f"Orphaned {label}: {project} is gone. It has drifted, so `prune` refuses it."
-    fate = "A deploy with `prune` retires it for good, and saves no thread or memory."
+    fate = "`dago deploy --all --prune` saves its files and memory, and retires it for good."
     return f"Orphaned {label}: {project} is gone. {fate}"
 
 

@@ -101,7 +101,7 @@ def _prune(orphan: Orphan, home: ProjectRef) -> Path:
     folder = data_dir() / "pruned" / name
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with editing(folder, f"prune {agent.id}") as editor:
-        save_as_project(editor, agent)
+        save_as_project(editor, agent, orphan.workspace)
     for path, content in memory.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         write_atomic(folder / path, content, private=True)

@@ -14,6 +14,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
 from dago_cli.core.schedules import by_name, schedule_digest
 from dago_cli.core.state import State, file_digests, part_digest, setting_digest, setting_digests
+from dago_cli.core.subagent_tools import as_folder, as_folder_changes, bypassed_gates
 from dago_cli.core.tool_urls import has_masked_urls, public_urls, secret_urls, with_whole_urls
 from dago_cli.core.tools import is_tools_file
 from dago_cli.deploy.find import require
@@ -91,13 +92,12 @@ def pull_into_project(
             details={"conflicts": conflicts},
         )
     _require_readable(merge.files)
-    _report_unheld(agent, warn)
+    _report_unheld(agent, workspace, warn)
     note = _note_taken(
         agent, pulled, {*ours.settings, *merge.settings}, timed, _replaced(ours, merge, timed)
     )
     own = {**schedule_edits(project.root, timed.taken), **note}
-    files = _without_secrets(merge.files, project.spec.files, workspace)
-    files = _in_our_words(files, project.spec, ours, workspace)
+    files = _project_edits(merge.files, project.spec.files, ours.files, agent, workspace)
     changed = write_changes(editor, project, settings=merge.settings, files=files, own=own)
     result = _result(agent, [*editor.finished, *changed], project.env)
     return replace(result, settings=tuple(merge.settings), kept=merge.kept + timed.kept)
@@ -155,8 +155,8 @@ def pull_new_project(
     timed = merge_schedules(agent.schedules, agent, workspace, {}, warn)
     masked = _without_secrets(agent.files, {}, workspace)
     files = {path: masked[path] or content for path, content in agent.files.items()}
-    written = save_as_project(editor, agent, timed, files)
-    _report_unheld(agent, warn)
+    written = save_as_project(editor, agent, workspace, timed, files)
+    _report_unheld(agent, workspace, warn)
     if agent.mark is None:
         # Then a bare `dago adopt` knows the agent, and a deploy will not make a second one.
         pins = PinFile(load_ref(editor.root), workspace.target, warn)
@@ -165,7 +165,11 @@ def pull_new_project(
 
 
 def save_as_project(
-    editor: Editor, agent: Observed, timed: ScheduleMerge = AS_RECORDED, files: Files | None = None
+    editor: Editor,
+    agent: Observed,
+    workspace: Workspace,
+    timed: ScheduleMerge = AS_RECORDED,
+    files: Files | None = None,
 ) -> list[str]:
     """Write a whole project into a new folder. Returns the paths written."""
     _require_readable(agent.files)
@@ -176,9 +180,12 @@ def save_as_project(
         if key in owned or (key in fields.KNOWN and value != fields.DEFAULTS.get(key))
     }
     schedules = schedule_edits(editor.root, by_name(after(agent.schedules, timed.taken)))
+    files = files or agent.files
+    if not workspace.agents.capabilities.subagents_inherit:
+        files = as_folder(files)
     return write_project(
         editor,
-        AgentSpec(settings, files or agent.files),
+        AgentSpec(settings, files),
         deployment_id=agent.mark.deployment_id if agent.mark else None,
         environment=agent.mark.environment if agent.mark else None,
         own={**schedules, **_note_taken(agent, {}, set(settings), timed)},
@@ -196,16 +203,20 @@ def _without_secrets(taken: FileChanges, own: Files, workspace: Workspace) -> Fi
     return {**taken, **{path: map_urls(content, public) for path, content in tools.items()}}
 
 
-def _in_our_words(
-    taken: FileChanges, project: AgentSpec, lowered: AgentSpec, workspace: Workspace
+def _project_edits(
+    taken: FileChanges, project: Files, lowered: Files, agent: Observed, workspace: Workspace
 ) -> FileChanges:
-    """A service that keeps only a tools.json's effect must not cost the project the rest of it."""
-    files, sent = dict(taken), project.files
-    if has_masked_urls(sent):
-        sent = with_whole_urls(sent, workspace.registry.list())
-    for path in filter(is_tools_file, taken.keys() & project.files.keys()):
-        if (theirs := taken[path]) and lowered.files.get(path) != sent[path]:
-            files[path] = with_effect_of(project.files[path], theirs)
+    """The agent's edited files as the project spells them."""
+    sent = project
+    if has_masked_urls(project):
+        sent = with_whole_urls(project, workspace.registry.list())
+    if not workspace.agents.capabilities.subagents_inherit:
+        return _without_secrets(as_folder_changes(taken, sent, agent.files), project, workspace)
+    files = dict(_without_secrets(taken, project, workspace))
+    # A service that keeps only a tools.json's effect must not cost the project the rest of it.
+    for path in filter(is_tools_file, taken.keys() & project.keys()):
+        if (theirs := files[path]) and lowered.get(path) != sent[path]:
+            files[path] = with_effect_of(project[path], theirs)
     return files
 
 
@@ -218,10 +229,16 @@ def _require_readable(files: FileChanges) -> None:
         )
 
 
-def _report_unheld(agent: Observed, warn: Warn) -> None:
+def _report_unheld(agent: Observed, workspace: Workspace, warn: Warn) -> None:
     for key, sentences in agent.settings.items():
         for sentence in sentences if key.startswith(fields.SERVICE) else ():
             warn(f"Not pulled, as no folder can hold it ({key}): {sentence}.")
+    if not workspace.agents.capabilities.subagents_inherit:
+        for name, tool in bypassed_gates(agent.files):
+            warn(
+                f"The subagent {name} calls {tool.name} unasked, although the agent asks. "
+                "No folder can hold that, so the next deploy makes it ask too."
+            )
 
 
 def _result(agent: Observed, changed: list[str], environment: str | None) -> PullResult:

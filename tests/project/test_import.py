@@ -80,7 +80,8 @@ def test_what_only_fleet_tolerates_is_mended_and_reported(dago):
     files = load_project(Path("p")).spec.files
     assert json.loads(files["tools.json"])["interrupt_config"] == {"a": True}
     assert files["skills/a/SKILL.md"].endswith(b'description: "Use when: x"\n---\nbody: a: b')
-    assert result.stderr.count("Warning:") == 2
+    assert json.loads(files["subagents/s/tools.json"]) == {"tools": []}  # as it had none on Fleet
+    assert result.stderr.count("Warning:") == 3
 
 
 @pytest.mark.parametrize("lines", ["tools: [\n  a,\n]", "a: &x 1\nb: *x", 'a: "x\n\n  y"'])
@@ -152,7 +153,7 @@ def test_an_approval_under_another_url_still_asks(dago, own_rule):
     rules = {"https://old.example::send::Mail": True, "gone": True} | own_rule
     tools = {"tools": [{"name": "send", "mcp_server_url": "https://new.example"}]}
     export = EXPORT | {"tools.json": json.dumps(tools | {"interrupt_config": rules})}
-    rewrote, removed = dago("import", zipped(export), "--json").ok().json["repairs"]
+    rewrote, removed, _ = dago("import", zipped(export), "--json").ok().json["repairs"]
     written = json.loads(Path("mail-co/tools.json").read_text())
     assert written["interrupt_config"] == {"https://new.example::send": True}
     assert ("old.example" in rewrote, removed.endswith("gone")) == (True, True)

@@ -43,6 +43,7 @@ from dago_cli.workspace.base import Workspace
 @click.option("--reject", is_flag=True, help="Reject them.")
 @click.option("--reason", metavar="TEXT", help="With --reject, tell the agent why.")
 @click.option("--respond", metavar="TEXT", help="Answer the question that --thread is paused at.")
+@click.option("--retry", is_flag=True, help="Take the failed run of --thread on from where it was.")
 @click.option("--timeout", type=seconds, metavar="SECONDS", help="Stop waiting after this long.")
 @max_steps_option
 @click.option("-q", "--quiet", is_flag=True, help="Print only the final reply.")
@@ -58,6 +59,7 @@ def command(
     reject: bool,
     reason: str | None,
     respond: str | None,
+    retry: bool,
     timeout: float | None,
     max_steps: int | None,
     quiet: bool,
@@ -74,7 +76,11 @@ def command(
     """
     require_draft_options(app, draft, workspace, agent=agent, thread=thread)
     decision = _decision(approve, reject, reason, respond)
-    if decision is not None:
+    if retry:
+        refuse_together("--retry", approve=approve, reject=reject, respond=respond, pause=pause)
+        if thread is None or prompt is not None:
+            raise UsageError("--retry needs --thread, and takes no prompt.")
+    elif decision is not None:
         _require_paused_thread(prompt, thread)
     elif pause is not None:
         raise UsageError("--pause needs an answer: --approve, --reject or --respond.")
@@ -105,13 +111,14 @@ def command(
     talk.timeout = timeout
     dialogue = Dialogue(talk, screen)
     try:
-        if decision is None and prompt is None and can_ask() and not app.out.as_json:
+        if decision is None and prompt is None and not retry and can_ask() and not app.out.as_json:
             app.out.note(("Type /exit or press Ctrl-D to leave.", "dim"))
             dialogue.chat(talk.catch_up() if thread else None)
         else:
             if opened and decision is not None and pause is None:
                 pause = _pause_meant(app, opened, talk, decision)
-            result = dialogue.finish(_first_turn(talk, prompt, decision, pause))
+            first = talk.retry() if retry else _first_turn(talk, prompt, decision, pause)
+            result = dialogue.finish(first)
             app.out.data(result.as_json() | {"usage": usage_fields(screen.usage)})
     except (KeyboardInterrupt, click.Abort):
         screen.interrupted(dialogue.interrupted(goes_on=remote))

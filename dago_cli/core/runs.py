@@ -7,13 +7,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from dago_cli.core.errors import DagoError
+from dago_cli.core.errors import DagoError, ModelUnavailableError
 from dago_cli.core.files import digest_json
 from dago_cli.core.usage import Tokens
 
 RunStatus = Literal["completed", "paused", "failed", "timed_out"]
 
 DELEGATE = "task"  # the tool through which an agent calls a subagent
+FAILED = ("run_failed", ModelUnavailableError.code)  # the codes of a run that began and failed
 NOT_SENT_TO_A_PAUSE = "The prompt was not sent, because the thread is paused."
 
 
@@ -119,6 +120,14 @@ class Answered:
 
 
 @dataclass(frozen=True)
+class Waiting:
+    """A model or an MCP server is down, and the run tries again in `seconds`."""
+
+    reason: str
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Stepped:
     """A model call ended, the agent's or a subagent's. `cut_off` means at the token limit."""
 
@@ -131,7 +140,7 @@ class Ended:
     """The last event of a stream.
 
     Unless it is `finished`, the stream broke off, and the run may still be going.
-    `error_code` tells a run that was `cancelled`, or met its `step_limit`, from one that failed.
+    `error_code` is one of FAILED, or says that the run was `cancelled` or met its `step_limit`.
     """
 
     finished: bool
@@ -143,7 +152,7 @@ class Ended:
     error_code: str = "run_failed"
 
 
-Event = Text | Called | ToolFailed  # what a person is shown
+Event = Text | Called | ToolFailed | Waiting  # what a person is shown
 Update = Event | Answered | Stepped  # all that a stream carries before its end
 
 
@@ -178,6 +187,7 @@ class Thread:
     waiting: Mapping[str, int] = field(default_factory=dict)
     noted_pause: str | None = None
     error: str | None = None
+    error_code: str = "run_failed"
     test: bool = False
 
     @property

@@ -173,8 +173,9 @@ def refusal(call: HttpCall, reply: HttpReply) -> WorkspaceError:
             code="agent_paused",
             status=status,
         )
-    if status == 409 and words.startswith("thread_paused: "):
-        return WorkspaceError(call.quote(words), code="thread_paused", status=status)
+    code, _, said = words.partition(": ")
+    if status == 409 and code in ("thread_paused", "not_failed", "cannot_retry"):
+        return WorkspaceError(call.quote(said) + ".", code=code, status=status)
     too_large = status == 413 or "too_large" in words
     return WorkspaceError(
         f"{call.host} refused {call} ({cause}).",

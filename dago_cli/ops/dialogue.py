@@ -12,7 +12,7 @@ from dago_cli.core.errors import (
     TimeLimitError,
 )
 from dago_cli.core.hints import suggest
-from dago_cli.core.runs import Decision, RunResult, Thread, ToolCall, kind_of
+from dago_cli.core.runs import FAILED, Decision, RunResult, Thread, ToolCall, kind_of
 from dago_cli.core.words import count
 from dago_cli.ops.talk import Conversation
 from dago_cli.workspace.operations import Threads
@@ -20,7 +20,7 @@ from dago_cli.workspace.runs import Answers
 
 _FLAGS = {"approve": ("--approve",), "reject": ("--reject",), "respond": ("--respond", "TEXT")}
 # After these the thread is still good, and the person can try again.
-_PASSING = ("run_failed", "unreadable_thread", "step_limit", "cancelled")
+_PASSING = (*FAILED, "unreadable_thread", "step_limit", "cancelled")
 
 
 def answer_command(thread_id: str, pause_id: str, kind: str) -> str:
@@ -122,7 +122,10 @@ class Dialogue:
             return error
         elif isinstance(error, TimeLimitError) or error.code == "stream_lost":
             error.hint = f"To see what became of it, run:\n    {suggest('run --thread', thread)}"
-        elif error.code == "run_failed":
+        elif error.code in FAILED and self._talk.can_retry:
+            retry = suggest("run --thread", thread, "--retry")
+            error.hint = f"To go on from where it failed, run:\n    {retry}"
+        elif error.code in FAILED:
             error.hint = f"The thread is {thread}."
         return error
 

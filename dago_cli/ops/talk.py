@@ -16,12 +16,14 @@ from dago_cli.core.errors import (
     RunPausedError,
     StepLimitError,
     TimeLimitError,
+    UnsupportedError,
     UsageError,
     WorkspaceError,
 )
 from dago_cli.core.hints import suggest
 from dago_cli.core.runs import (
     DELEGATE,
+    FAILED,
     NOT_SENT_TO_A_PAUSE,
     Answered,
     Called,
@@ -95,7 +97,7 @@ class Conversation:
         self._prompts = thread.turn.number if thread.turn else 0
         self._status = thread.status  # as it was last seen
         # A check that was cut short can pause after dago has left. Nobody meant that call.
-        self._left_by_check = thread.test and thread.status in ("interrupted", "busy")
+        self._left_by_check = thread.test and thread.status != "idle"
         self._response = ""
         self._messages = len(thread.turn.said) if thread.turn else 0  # begun in this turn
         self._calls: list[ToolCall] = []
@@ -162,7 +164,7 @@ class Conversation:
                 max_steps=self.max_steps,
             )
         )
-        if result.error and result.error.code != "run_failed":
+        if result.error and result.error.code not in FAILED:
             self._prompts -= 1  # it may never have arrived
         if result.error and result.error.code == "thread_paused":
             return self._not_sent()
@@ -186,6 +188,23 @@ class Conversation:
         if shown and shown != answers.keys():
             raise self._another_pause()
         return self._resume(answers)
+
+    @property
+    def can_retry(self) -> bool:
+        return self._runs.can_retry()
+
+    def retry(self) -> RunResult:
+        """Take the thread's failed run on from its last checkpoint, and repeat no call."""
+        if not self.can_retry:
+            raise UnsupportedError(
+                "This workspace cannot retry a failed run.",
+                instead=f"Send a prompt:\n    {suggest('run --thread', self.thread_id, 'Go on.')}",
+            )
+        return self._follow(
+            self._runs.retry(
+                self.thread_id, self._agent_id, timeout=self.timeout, max_steps=self.max_steps
+            )
+        )
 
     def catch_up(self) -> RunResult:
         """Wait for whatever the thread is doing, and give its last turn."""
@@ -299,9 +318,9 @@ class Conversation:
             self._messages += event.first
         elif isinstance(event, Called):
             self._calls.append(event.call)
-        elif event.is_server:
+        elif isinstance(event, ToolFailed) and event.is_server:
             self._server_errors.append(event)
-        else:
+        elif isinstance(event, ToolFailed):
             self._note_result(event.call_id or event.name, event.reason, failed=True)
         self._on_event(event)
 
@@ -316,7 +335,7 @@ class Conversation:
         """Learn from the thread what a stream did not tell. Nothing is sent again."""
         thread = self._settled(deadline, end)
         if thread.status == "error":
-            raise _run_failed(thread.error or "the workspace gives no reason")
+            raise _run_failed(thread.error or "the workspace gives no reason", thread.error_code)
         turn = thread.turn
         if turn and (end is None or turn.number >= self._prompts):
             seen = {(call.id, call.name) for call in self._calls}
@@ -403,9 +422,9 @@ def _unseen(interrupts: tuple[Interrupt, ...], calls: list[ToolCall]) -> list[To
     return [c for each in interrupts for c in each.calls if (c.name, c.args) not in seen]
 
 
-def _run_failed(reason: str, code: str = "run_failed") -> DagoError:
+def _run_failed(reason: str, code: str) -> DagoError:
     if code == StepLimitError.code:
         return StepLimitError(reason)
     if code == "cancelled":
         return DagoError(reason, code=code)
-    return DagoError(f"The run failed: {reason}", code="run_failed")
+    return DagoError(f"The run failed: {reason}", code=code)

@@ -29,7 +29,13 @@ API_ROUTES = (
     *schedules.ROUTES,
 )
 # Every reply names them in a header.
-FEATURES = ("guarded-writes", run_wire.NEVER_CALLS, served_wire.FEATURE, served_wire.RUN_SETTINGS)
+FEATURES = (
+    "guarded-writes",
+    run_wire.NEVER_CALLS,
+    run_wire.RETRY,
+    served_wire.FEATURE,
+    served_wire.RUN_SETTINGS,
+)
 
 
 def create_app(

@@ -29,7 +29,7 @@ class EventChoice(NamedTuple):
         if not _EVENT_OF_MODE.keys() >= set(modes):
             raise invalid(f"stream_mode may hold {', '.join(_EVENT_OF_MODE)}.")
         chosen = [_EVENT_OF_MODE[mode] for mode in modes or ["values"]]
-        return cls(frozenset(["metadata", "error", "end", *chosen]), subgraphs)
+        return cls(frozenset(["metadata", "waiting", "error", "end", *chosen]), subgraphs)
 
     def takes(self, name: str) -> bool:
         kind, _, namespace = name.partition("|")

@@ -110,6 +110,24 @@ def sent_calls(db: Connection, run_id: str) -> set[str]:
     return {key for (key,) in db.execute("SELECT key FROM run_calls WHERE run_id = ?", (run_id,))}
 
 
+def last_failed(db: Connection, thread_id: str) -> RunRow | None:
+    """The run that left the thread failed, if its input and its sent calls are still known."""
+    found = select(db, "thread_id = ? AND status = 'failed' AND input IS NOT NULL", thread_id)
+    return next(iter(found), None)
+
+
+def inherit_calls(db: Connection, run_id: str, earlier_id: str) -> None:
+    query = "INSERT INTO run_calls SELECT ?, key FROM run_calls WHERE run_id = ?"
+    db.execute(query, (run_id, earlier_id))
+
+
+def forget(db: Connection, condition: str, *values: object) -> None:
+    """Drop the input and the sent calls of these runs, which then cannot be retried."""
+    known = f"input IS NOT NULL AND {condition}"
+    db.execute(f"DELETE FROM run_calls WHERE run_id IN (SELECT id FROM runs WHERE {known})", values)
+    db.execute(f"UPDATE runs SET input = NULL WHERE {known}", values)
+
+
 def advance(db: Connection, run: RunRow, batch: RunWrites) -> bool:
     """False, with nothing written, if the attempt has lost its run. Writing twice does no harm.
 
@@ -159,6 +177,7 @@ def end(
     """End the run and free its thread. False if it had ended."""
     if not _close(db, run, status, error):
         return False
+    forget(db, "thread_id = ? AND id <> ?", run.thread_id, run.id if status == "failed" else "")
     if error:
         transcripts.add(db, run.thread_id, [Item(run.id, "error", error, run.id)])
     db.execute(
@@ -175,6 +194,7 @@ def end(
 def withdraw(db: Connection, run: RunRow, error: Json) -> None:
     """End a run that could not start, and leave its thread as it was, even paused."""
     if _close(db, run, "failed", error):
+        forget(db, "id = ?", run.id)
         db.execute(
             "UPDATE threads SET status = CASE WHEN interrupts IS NOT NULL THEN 'interrupted'"
             " WHEN error IS NOT NULL THEN 'error' ELSE 'idle' END WHERE id = ?",
@@ -198,16 +218,16 @@ def fail_unfinished(db: Connection) -> None:
     error = {"message": "The workspace was restored from a backup that was taken while it ran."}
     for run in select(db, "ended_at IS NULL"):
         end(db, run, "failed", error=error)
+        forget(db, "id = ?", run.id)
     db.execute("DELETE FROM replicas")
 
 
 def _close(db: Connection, run: RunRow, status: str, error: Json | None) -> bool:
     closed = db.execute(
-        "UPDATE runs SET status = ?, ended_at = ?, error = ?, input = NULL, replica = NULL"
+        "UPDATE runs SET status = ?, ended_at = ?, error = ?, replica = NULL"
         " WHERE id = ? AND ended_at IS NULL",
         (status, as_text(), _dumped(error), run.id),
     )
-    db.execute("DELETE FROM run_calls WHERE run_id = ?", (run.id,))
     return bool(closed.rowcount)
 
 

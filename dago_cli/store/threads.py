@@ -142,6 +142,7 @@ def delete(db: Connection, column: str, value: str, *, by: str | None) -> None:
     """Cancel and delete the threads with this `id` or `agent_id`. Only their usage stays."""
     runs.cancel(db, "thread_id" if column == "id" else column, value, by=by)
     doomed = f"SELECT id FROM threads WHERE {column} = ?"
+    runs.forget(db, f"thread_id IN ({doomed})", value)
     for statement in (
         "DELETE FROM run_frames WHERE run_id IN (SELECT id FROM runs WHERE thread_id IN ({}))",
         "UPDATE runs SET error = NULL WHERE status = 'failed' AND thread_id IN ({})",

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 import shutil
 import sys
 
-from dago_cli.core.runs import Called, Event, Text, ToolCall
+from dago_cli.core.runs import Called, Event, Text, ToolCall, Waiting
 from dago_cli.ui.output import Output
 from dago_cli.ui.text import cut_to, one_line, plain
 from dago_cli.ui.wrapping import Rows, margin_of, width
@@ -90,6 +91,13 @@ class LiveTranscript:
             if event.first:
                 self.end_line()
             self._write(self._flowing(self._text.feed(event.text)))
+            return
+        if isinstance(event, Waiting):
+            # The reply may go on where it broke off, so a pipe gets no line break in it.
+            if self._open_line and self._out.is_terminal:
+                self._write("\n")
+            again = f"Trying again in {math.ceil(event.seconds)} s."
+            self._out.note((f"{one_line(event.reason)} {again}", "warn"))
             return
         self.end_line()
         if isinstance(event, Called):

@@ -72,5 +72,14 @@ class Runs(Protocol):
     ) -> Stream:
         """Continue a paused run."""
 
+    def can_retry(self) -> bool:
+        return False
+
+    def retry(
+        self, thread_id: str, agent_id: str, *, timeout: float | None, max_steps: int | None = None
+    ) -> Stream:
+        """Take a failed run on from its last checkpoint. Only if `can_retry`."""
+        raise NotImplementedError
+
     def abandon(self, thread_id: str) -> None:
         """Stop the thread's run where the workspace can, and end its pause if it has one."""

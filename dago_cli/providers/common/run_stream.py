@@ -22,6 +22,7 @@ from dago_cli.core.runs import (
     Text,
     ToolFailed,
     Update,
+    Waiting,
 )
 from dago_cli.providers.common import run_wire as wire
 
@@ -30,8 +31,10 @@ Frame = tuple[str, Any]
 DROPPED = "dago:dropped"  # a frame of our own: the connection broke, with the reason if known
 
 
-def read_stream(frames: Iterable[Frame], *, resumed: bool) -> Iterator[Update | Ended]:
-    reader = _Reader(resumed)
+def read_stream(
+    frames: Iterable[Frame], *, resumed: bool, retried: bool = False
+) -> Iterator[Update | Ended]:
+    reader = _Reader(resumed, retried)
     for name, data in frames:
         yield from reader.take(name, data)
         if name in ("end", "error", DROPPED):
@@ -48,14 +51,17 @@ class _Voice:
     has_state: bool = False
     message_id: str | None = None  # of the message that is coming in pieces
     text: str = ""
-    recovered: bool = False  # whether the run has moved since the last piece
     shown: str = ""  # what a lost attempt had said of the message that is being made again
     drafts: list[dict[str, Any]] = field(default_factory=list)  # calls seen only in pieces
 
+    def start_again(self) -> None:
+        """The message that was coming is given up, and the model will be asked for it anew."""
+        self.shown, self.text, self.drafts = self.shown or self.text, "", []
+
 
 class _Reader:
-    def __init__(self, resumed: bool) -> None:
-        self._resumed = resumed
+    def __init__(self, resumed: bool, retried: bool) -> None:
+        self._resumed, self._retried = resumed, retried
         self._voices: defaultdict[str, _Voice] = defaultdict(lambda: _Voice("subagent"))
         self._voices[""] = _Voice()
         self._interrupts: dict[str, Interrupt] = {}
@@ -68,12 +74,13 @@ class _Reader:
     def take(self, name: str, data: Any) -> Iterator[Update]:
         mode, _, namespace = name.partition("|")
         if mode == "error":
-            self._error = wire.error_text(data)
-            if isinstance(data, dict) and data.get("code") in ("cancelled", "step_limit"):
-                self._error_code = data["code"]
+            self._error, self._error_code = wire.error_text(data), wire.error_code(data)
         elif mode == "metadata":
             for voice in self._voices.values():
-                voice.recovered, voice.drafts = bool(voice.text), []
+                voice.start_again()
+        elif mode == "waiting":
+            self._voices[namespace].start_again()
+            yield Waiting(data["reason"], data["seconds"])
         elif mode == "messages" and (pair := objects(data)):
             yield from self._piece(namespace, pair[0], pair[-1])
         elif mode in ("values", "updates") and isinstance(data, dict):
@@ -118,8 +125,7 @@ class _Reader:
         if wire.role_of(message) != "ai":
             return
         if message.get("id") not in (None, voice.message_id):
-            voice.shown = max(voice.shown, voice.text, key=len) if voice.recovered else ""
-            voice.message_id, voice.text, voice.recovered = message["id"], "", False
+            voice.message_id, voice.text = message["id"], ""
         _draft_calls(voice, message)
         if voice.subagent is None and (text := wire.text_of(message)):
             self._finished = False
@@ -136,6 +142,9 @@ class _Reader:
             # All before the message that paused is old, and of that one only the calls are told.
             asking = [i for i in range(start, len(messages)) if messages[i].get("tool_calls")]
             start = replayed = asking[-1] if asking else start
+        elif self._retried and not voice.has_state:
+            # All is old, except that the last message may have calls that are yet to be made.
+            start = replayed = len(messages) - 1
         voice.has_state = True
         for index, message in enumerate(messages):
             key = str(message.get("id") or index)
@@ -174,7 +183,10 @@ class _Reader:
         if voice.subagent is None and text and not (replayed and calls):
             if text.startswith(voice.text) and text != voice.text:
                 yield from _unsaid(voice, text)
-            self._response, voice.text, voice.shown = text, "", ""
+            if voice.shown not in ("", text):  # it ends sooner than what was given up
+                yield Text(text, first=True)
+            self._response, voice.text = text, ""
+        voice.shown = ""
         # By id where there is one, since a piece has the name that the model's provider knows.
         told = {call.id or call.name for call in calls}
         voice.drafts = [d for d in voice.drafts if (d["id"] or d["name"]) not in told]

@@ -8,7 +8,16 @@ from dataclasses import replace
 from typing import Any
 
 from dago_cli.core.documents import Json, objects, section
-from dago_cli.core.runs import Decision, Interrupt, Remark, Thread, ToolCall, Turn, hit_token_limit
+from dago_cli.core.runs import (
+    FAILED,
+    Decision,
+    Interrupt,
+    Remark,
+    Thread,
+    ToolCall,
+    Turn,
+    hit_token_limit,
+)
 from dago_cli.core.usage import Tokens
 from dago_cli.workspace.runs import Answers
 
@@ -17,6 +26,7 @@ INTERRUPT = "__interrupt__"
 MEANT_FOR = "dago_interrupt_id"
 
 NEVER_CALLS = "never-calls"  # how `dago serve` says that a run may name calls to hold back
+RETRY = "retry"  # and that a failed run can be taken on
 
 RUN_HEADER = "Dago-Run"  # `dago serve` names the run of a stream, so that it can be joined again
 
@@ -134,6 +144,7 @@ def read_thread(thread_id: str, document: Json) -> Thread:
         interrupts=interrupts,
         waiting={interrupt.id: len(interrupt.calls) for interrupt in interrupts},
         error=error_text(document["error"]) if document.get("error") else None,
+        error_code=error_code(document.get("error")),
         test=section(document, "metadata").get("is_test_run") is True,
     )
 
@@ -148,6 +159,11 @@ def error_text(error: Any) -> str:
     if isinstance(error, dict):
         error = error.get("message") or error.get("detail") or error.get("error")
     return str(error or "the workspace gives no reason")
+
+
+def error_code(error: Any) -> str:
+    code = error.get("code") if isinstance(error, dict) else None
+    return str(code) if code in (*FAILED, "cancelled", "step_limit") else "run_failed"
 
 
 def write_answers(answers: Answers) -> dict[str, Any]:

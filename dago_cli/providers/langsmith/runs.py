@@ -104,6 +104,14 @@ class RemoteRuns(Runs):
                 run["metadata"] = {wire.MEANT_FOR: interrupt_id}
         return self._stream(thread_id, run | {"command": {"resume": resume}}, timeout, max_steps)
 
+    def can_retry(self) -> bool:
+        return self._session.offers(wire.RETRY)
+
+    def retry(
+        self, thread_id: str, agent_id: str, *, timeout: float | None, max_steps: int | None = None
+    ) -> Stream:
+        return self._stream(thread_id, {"agent_id": agent_id, "retry": True}, timeout, max_steps)
+
     def abandon(self, thread_id: str) -> None:
         session = self._session
         try:
@@ -148,7 +156,8 @@ class RemoteRuns(Runs):
             run = {**run, "never_calls": [pattern.as_json() for pattern in self._never_calls]}
         receiver = Receiver(self._session, thread_id, run)
         try:
-            for event in read_stream(receiver.frames.read(timeout), resumed="command" in run):
+            frames = receiver.frames.read(timeout)
+            for event in read_stream(frames, resumed="command" in run, retried="retry" in run):
                 if isinstance(event, Ended) and event.interrupts:
                     self._note(thread_id).write(event.interrupts)
                 elif isinstance(event, Ended) and event.finished:

@@ -23,12 +23,13 @@ DEFAULT_STEPS = 500  # for schedules, and for every run on PostgreSQL
 
 @dataclass(frozen=True, kw_only=True)
 class Order:
-    """A run that someone asks for, on `messages` or on the decisions in `resume`."""
+    """A run that someone asks for: on `messages`, on the decisions in `resume`, or as a `retry`."""
 
     thread_id: str
     agent_id: str
     messages: Sequence[Json] = ()
     resume: Json | None = None
+    retry: bool = False
     max_steps: int | None = None
     never_calls: Sequence[CallPattern] = ()
     actor: str | None = None
@@ -42,6 +43,8 @@ def check(db: Connection, order: Order) -> threads.ThreadRow:
     if thread.status == "busy":
         hint = f"Wait for it, or stop it with `{suggest('threads cancel', thread.id)}`."
         raise conflict(f"Thread {thread.id} is busy with another run.", "thread_busy", hint)
+    if order.retry and thread.status != "error":
+        raise conflict(f"Thread {thread.id} has no failed run to retry.", "not_failed")
     if thread.status == "interrupted" and order.resume is None:
         hint = f"Answer it first, or end the pause with `{suggest('threads cancel', thread.id)}`."
         raise conflict(NOT_SENT_TO_A_PAUSE, "thread_paused", hint)
@@ -51,10 +54,15 @@ def check(db: Connection, order: Order) -> threads.ThreadRow:
 def admit(db: Connection, order: Order, run_id: str, revision: Json, *, durable: bool) -> RunRow:
     """In an exclusive transaction, so that of two approvals only one finds the pause."""
     thread = check(db, order)
-    given: dict[str, Any] = {"revision": revision}
+    given: dict[str, Any] = {"revision": revision, "first_run": run_id}
+    failed = _failed_run(db, thread) if order.retry else None
     if order.never_calls:
         given["never_calls"] = [pattern.as_json() for pattern in order.never_calls]
-    if order.resume is None:
+    if failed:
+        # To the harness it is the same run, which goes on as it does after a lost replica.
+        given = {**(failed.input or {}), "revision": revision, "decisions": []}
+        audit.record(db, order.actor, "retry", thread.id, f"agent {order.agent_id}")
+    elif order.resume is None:
         given["messages"] = order.messages
         audit.record(db, order.actor, "run", thread.id, f"agent {order.agent_id}")
     else:
@@ -81,6 +89,20 @@ def admit(db: Connection, order: Order, run_id: str, revision: Json, *, durable:
     )
     prompts = (wire.text_of(m) for m in order.messages if wire.role_of(m) == "human")
     runs.add(db, run, next(prompts, "")[:PROMPT_LENGTH])
+    if failed:
+        runs.inherit_calls(db, run.id, failed.id)
+    return run
+
+
+def _failed_run(db: Connection, thread: threads.ThreadRow) -> RunRow:
+    run = runs.last_failed(db, thread.id)
+    if run is None or run.error != thread.error or "first_run" not in (run.input or {}):
+        raise conflict(
+            f"The run on thread {thread.id} cannot be retried. It is from an older dago or a "
+            "backup, so it is not known which calls it had sent.",
+            "cannot_retry",
+            f"See how far it came with `{suggest('threads show', thread.id)}`, and send a prompt.",
+        )
     return run
 
 

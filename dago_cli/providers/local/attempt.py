@@ -117,7 +117,7 @@ class Attempt:
             *self._setting,
             checkpointer=Checkpoints(self._journal),
             thread_id=run.thread_id,
-            run_id=run.id,
+            run_id=given.get("first_run", run.id),
             messages=given.get("messages", ()),
             resume=given.get("resume"),
             hooks=hooks,
@@ -159,8 +159,7 @@ class Attempt:
             self._setting = make_setting(self._host, blueprint)
         with self._host.database.read() as db:
             self._recorder.known = transcripts.keys(db, self.run.thread_id)
-            if self.run.attempt > 1:
-                self._sent_before = runs.sent_calls(db, self.run.id)
+            self._sent_before = runs.sent_calls(db, self.run.id)
             return threads.get(db, self.run.thread_id)
 
     async def _gate(self) -> None:
@@ -169,10 +168,10 @@ class Attempt:
             await asyncio.Event().wait()  # until `leave` stops it
 
     async def _call_once(self, call: McpCall, send: Send) -> ToolResult:
-        """A call that an earlier attempt sent comes here again only if it never finished."""
+        """A call that an earlier attempt or run sent comes here again only if it never finished."""
         if call.key in self._sent_before:
             return OUTCOME_UNKNOWN
-        if call.repeatable or not self.run.durable:
+        if call.repeatable:
             return await send()
         self._unsafe_in_flight += 1
         try:

@@ -92,6 +92,15 @@ class LocalRuns(Runs):
         order = Order(thread_id=thread_id, agent_id=agent_id, resume=wire.write_answers(answers))
         return self._stream(replace(order, max_steps=max_steps), timeout)
 
+    def can_retry(self) -> bool:
+        return True
+
+    def retry(
+        self, thread_id: str, agent_id: str, *, timeout: float | None, max_steps: int | None = None
+    ) -> Stream:
+        order = Order(thread_id=thread_id, agent_id=agent_id, retry=True, max_steps=max_steps)
+        return self._stream(order, timeout)
+
     def abandon(self, thread_id: str) -> None:
         LocalThreads(self._database).cancel(thread_id)
 
@@ -112,7 +121,8 @@ class LocalRuns(Runs):
             frames = feed.read(timeout)
             if error := start_failure(first := next(frames)):
                 raise error
-            yield from read_stream(chain([first], frames), resumed=order.resume is not None)
+            resumed = order.resume is not None
+            yield from read_stream(chain([first], frames), resumed=resumed, retried=order.retry)
 
     def _start(self, order: Order, feed: Feed[Frame] | None) -> InlineRun:
         revision, setting = self._prepare(order)

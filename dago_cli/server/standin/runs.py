@@ -66,6 +66,7 @@ class _Call(Body):
 
 class _Additions(Body):
     max_steps: int | None = Field(default=None, ge=0, le=10**9)
+    retry: bool = False
     never_calls: list[_Call] = Field(default=[])
 
 
@@ -106,8 +107,13 @@ def _submit(call: Call, body: _RunBody, thread_id: str) -> str:
     if not call.strict:
         additions = call.body(_Additions)
         never_calls = [CallPattern(each.name, each.args) for each in additions.never_calls]
-        order = replace(order, max_steps=additions.max_steps, never_calls=never_calls)
-    if body.command is None:
+        order = replace(
+            order, max_steps=additions.max_steps, retry=additions.retry, never_calls=never_calls
+        )
+    if order.retry:
+        if body.command or body.input.messages:
+            raise invalid("A retry takes no input and no command.")
+    elif body.command is None:
         order = replace(order, messages=_messages(body.input))
     elif call.json.get("input"):
         raise invalid("Send input or command, not both.")

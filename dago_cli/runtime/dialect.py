@@ -20,6 +20,7 @@ from langchain_core.tools import BaseTool
 from dago_cli.runtime.blueprint import FILE_TOOLS, HARNESS_TOOLS, Role
 from dago_cli.runtime.hooks import MAY_HAVE_RUN
 from dago_cli.runtime.results import Block, joined, text_block
+from dago_cli.runtime.schemas import for_google
 from dago_cli.runtime.scope import this_run
 
 _Message = TypeVar("_Message", bound=BaseMessage)
@@ -47,6 +48,8 @@ class Dialect(AgentMiddleware):
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
         tools = [self._offered(tool) for tool in request.tools]
+        if _package_of(request.model) == "langchain_google_genai":
+            tools = [_for_google(tool) for tool in tools]
         messages = list(self._sent(request.messages))
         response = await handler(request.override(tools=tools, messages=messages))
         response.result = [_renamed(message, self._real_name) for message in response.result]
@@ -88,6 +91,12 @@ class Dialect(AgentMiddleware):
         return self._real_names.get(alias, alias)
 
 
+def _for_google(tool: BaseTool | dict[str, Any]) -> BaseTool | dict[str, Any]:
+    if isinstance(tool, dict) or not isinstance(tool.args_schema, dict):
+        return tool  # one of the harness's own
+    return tool.model_copy(update={"args_schema": for_google(tool.args_schema)})
+
+
 def _renamed(message: _Message, rename: Callable[[str], str]) -> _Message:
     """A copy, because the stream may have passed the message on already."""
     if not isinstance(message, AIMessage):
@@ -119,9 +128,13 @@ def _legal(name: str) -> str:
     return (plain if re.match(r"[A-Za-z_]", plain) else f"_{plain}")[:_MAX_NAME]
 
 
+def _package_of(model: BaseChatModel) -> str:
+    return type(model).__module__.partition(".")[0]
+
+
 def _media_of(model: BaseChatModel) -> frozenset[str]:
     """What a tool's result may hold besides text. In chat completions that is nothing."""
-    package = type(model).__module__.partition(".")[0]
+    package = _package_of(model)
     if package == "langchain_google_genai":
         return frozenset(_SIGNATURES) - {"image/gif"}
     if package == "langchain_anthropic" or getattr(model, "use_responses_api", False):

@@ -36,7 +36,10 @@ from dago_cli.runtime.tools import Unavailable, define_tools, make_tool
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 # Python would print these libraries' warnings unasked, and they quote skills and replies raw.
-for _name in ("deepagents", "langchain", "langchain_core", "langchain_openai", "langgraph"):
+for _name in (
+    *("deepagents", "langchain", "langchain_core", "langgraph"),
+    *("langchain_openai", "langchain_anthropic", "langchain_google_genai", "google_genai"),
+):
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
 

@@ -9,7 +9,7 @@ import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from urllib.parse import urlsplit
 
 import anyio
@@ -21,11 +21,11 @@ from mcp.client.streamable_http import streamable_http_client
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import McpServer, McpTool, hide_server_secrets
 from dago_cli.core.mcp_rules import host_fault
+from dago_cli.runtime.mcp_replies import MAX_REPLY_BYTES, TOO_LARGE, limit_and_mend, mend_result
 from dago_cli.system.tasks import Task
 
 TIME_LIMIT = 20.0
 MAX_TOOLS = 5000
-_MAX_EVENT_BYTES = 16 * 1024 * 1024
 
 _log = logging.getLogger(__name__)
 
@@ -37,6 +37,8 @@ for _name in ("mcp", "client"):
 
 # The SDK hides HTTP statuses, but sends each message in the context of the task that gave it.
 _statuses: ContextVar[list[int]] = ContextVar("statuses")
+
+_Client = partial(Client, cache=None, validate_tool_results=False, middleware=[mend_result])
 
 
 class ServerDownError(WorkspaceError):
@@ -121,10 +123,10 @@ async def _streamable(server: McpServer) -> AsyncIterator[Client]:
         transport = streamable_http_client(
             server.url,
             http_client=http,
-            max_sse_event_size=_MAX_EVENT_BYTES,
+            max_sse_event_size=MAX_REPLY_BYTES,
             keep_open_on_network_error=True,
         )
-        async with Client(transport, cache=None, validate_tool_results=False) as client:
+        async with _Client(transport) as client:
             yield client
 
 
@@ -138,9 +140,9 @@ async def _older_sse(server: McpServer) -> AsyncIterator[Client]:
     transport = sse_client(
         server.url,
         httpx_client_factory=lambda *_, **__: _http_client(server, end_if_refused),
-        max_sse_event_size=_MAX_EVENT_BYTES,
+        max_sse_event_size=MAX_REPLY_BYTES,
     )
-    client = Client(transport, mode="legacy", cache=None, validate_tool_results=False)
+    client = _Client(transport, mode="legacy")
     with anyio.CancelScope() as session:
         async with client:
             yield client
@@ -156,7 +158,7 @@ def _http_client(
         headers={key: secret.value.strip() for key, secret in (server.headers or {}).items()},
         # A session's stream is silent for as long as the model thinks. Callers bound their waits.
         timeout=httpx2.Timeout(TIME_LIMIT, read=None),
-        event_hooks={"response": [_note_status, *hooks]},
+        event_hooks={"response": [_note_status, limit_and_mend, *hooks]},
         # Plain HTTP means loopback, and a proxy would get the headers in the clear.
         trust_env=secure,
     )
@@ -200,6 +202,8 @@ def _reason(cause: BaseException, status: int, server: McpServer) -> str:
         return f"it gave no answer within {TIME_LIMIT:g} seconds."
     if isinstance(cause, httpx2.ConnectError):
         return f"it cannot be reached ({cause})."
+    if TOO_LARGE in str(cause):
+        return f"{TOO_LARGE}."
     if status in (401, 403) and not server.headers:
         return f"it wants a key (HTTP {status}), and no header is stored for it."
     if status in (401, 403):

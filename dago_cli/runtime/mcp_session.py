@@ -15,6 +15,7 @@ from dago_cli.core.mcp import McpServer, McpTool
 from dago_cli.runtime import mcp_client
 from dago_cli.runtime.blueprint import server_for
 from dago_cli.runtime.hooks import MAY_HAVE_RUN, OUTCOME_UNKNOWN, ToolResult
+from dago_cli.runtime.mcp_replies import TOO_LARGE
 from dago_cli.runtime.results import read_result, text_block
 
 CALL_SECONDS = 300.0
@@ -144,6 +145,8 @@ def _failure(cause: Exception, status: int) -> ToolResult:
         return ToolResult("The call was not sent, because the server cannot be reached.", True)
     if isinstance(cause, TimeoutError):
         return ToolResult(f"No reply came within {CALL_SECONDS:g} seconds. {MAY_HAVE_RUN}", True)
+    if TOO_LARGE in str(cause):
+        return ToolResult(f"The server took the call, but {TOO_LARGE}. {MAY_HAVE_RUN}", True)
     if status in (401, 403):
         return ToolResult(f"The server refused access (HTTP {status}). Do not try again.", True)
     # A parser's message quotes a piece of the reply, and a piece of a secret cannot be masked.

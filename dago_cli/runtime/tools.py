@@ -16,6 +16,7 @@ from dago_cli.core.mcp import McpServer, McpTool, server_at
 from dago_cli.runtime.blueprint import Grant, cannot_run
 from dago_cli.runtime.hooks import McpCall
 from dago_cli.runtime.mcp_session import McpSession, Sessions
+from dago_cli.runtime.schemas import fit_schema
 from dago_cli.runtime.scope import this_run
 
 
@@ -54,10 +55,11 @@ def make_tool(grant: Grant, definition: McpTool) -> BaseTool:
         status = "error" if result.failed else "success"
         return ToolMessage(content, name=grant.alias, tool_call_id=call_id, status=status)
 
+    schema, note = fit_schema(definition.input_schema)
     return _VerbatimTool(
         name=grant.alias,
-        description=definition.description,
-        args_schema=_arguments(definition.input_schema),
+        description=f"{definition.description}\n{note}".strip(),
+        args_schema=schema,
         coroutine=call,
     )
 
@@ -85,17 +87,6 @@ async def _define(session: McpSession, grants: Sequence[Grant]) -> dict[Grant, M
             hint="Correct tools.json.",
         )
     return {grant: offered[grant.name] for grant in grants}
-
-
-def _arguments(schema: Mapping[str, Any]) -> dict[str, Any]:
-    """Spells out two defaults of JSON Schema that providers do not assume."""
-    properties = dict(schema.get("properties") or {})
-    for name, value in properties.items():
-        kinds = value.get("type") if isinstance(value, dict) else None
-        is_object = "object" in (kinds if isinstance(kinds, list) else [kinds])
-        if is_object and not (value.get("properties") or "unevaluatedProperties" in value):
-            properties[name] = {"additionalProperties": True, **value}
-    return {"type": "object", **schema, "properties": properties}
 
 
 class _VerbatimTool(StructuredTool):

@@ -42,7 +42,7 @@ inputs:
     description: The id of that environment's workspace.
     required: false
   overwrite:
-    description: Discard edits that were made outside dago, instead of failing.
+    description: Go on even if that undoes an outside edit, another deploy or a rollback.
     default: "false"
   verify:
     description: After a deploy, run the project's checks, and go back if the agent fails them.

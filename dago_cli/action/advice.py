@@ -89,6 +89,7 @@ def advised(outcome: Outcome) -> Outcome:
 
 
 def in_a_workflow(text: str) -> str:
+    text = text.replace("add `--overwrite`", "set the input `overwrite`")
     return text.replace(BREAK_GLASS, "In an emergency, the input `break-glass` passes this.")
 
 

@@ -47,13 +47,14 @@ def of_agents(outcome: Outcome) -> Iterator[Annotation]:
     for entry in document.get("projects", ()):
         if (error := entry.get("error")) and not entry.get("problems"):
             yield Annotation("error", f"{entry['dir']}: {error['message']}")
+    level = "error" if outcome.exit_code else "warning"  # an input may have passed the guard
     for entry in outcome.entries:
         for guard in entry.get("guards", ()):
             said = f"{entry['name']}: {guard['message']}"
             if guard["code"] in outcome.awaited:
                 yield Annotation("notice", paragraph(said, "A deploy checks this again."))
             else:
-                yield Annotation("error", paragraph(said, guard["hint"]))
+                yield Annotation(level, paragraph(said, guard["hint"]))
     for agent in (*document.get("orphans", ()), *document.get("mentioned", ())):
         is_pruned = outcome.has_pruned(agent)
         yield Annotation("notice" if is_pruned else "warning", orphan_line(agent, is_pruned))

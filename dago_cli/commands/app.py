@@ -155,7 +155,9 @@ verbose_option: Decorator = click.option(
     "-v", "--verbose", is_flag=True, help="List the files that are left out."
 )
 overwrite_option: Decorator = click.option(
-    "--overwrite", is_flag=True, help="Discard edits that were made outside dago."
+    "--overwrite",
+    is_flag=True,
+    help="Go on even if that undoes an outside edit, another deploy or a rollback.",
 )
 
 

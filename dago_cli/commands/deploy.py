@@ -80,7 +80,8 @@ def command(
 ) -> int | None:
     """Create the agent, or bring its settings and files in line with the project.
 
-    If someone has edited the agent outside dago, nothing is written and the exit code is 4.
+    If that would undo an outside edit, another machine's deploy or a rollback, nothing is written
+    and the exit code is 4.
     """
     if verify:
         shared.refuse_together("--verify", detach=detach, dry_run=dry_run)

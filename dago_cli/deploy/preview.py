@@ -122,9 +122,9 @@ def plan_for(
     """
     agents = site.agents
     lowered = agents.lower(spec, agent)
-    pulled = (
-        still_held(site.pulled, agent, lowered.spec) if agent and not restoring else site.pulled
-    )
+    pulled = site.pulled
+    if agent and not restoring:
+        pulled = still_held(pulled, agent, lowered.spec, site.ref.repository)
     plan = make_plan(lowered, site.identity, agent, pulled, agents.capabilities)
     return with_schedules(plan, site.workspace, pulled)
 

@@ -78,7 +78,7 @@ def pull_into_project(
         agent = require(Site(project, workspace, warn))
     pulled = read_pulled(project.root)
     ours = workspace.agents.lower(project.spec, agent).spec
-    held = still_held(pulled, agent, ours)
+    held = still_held(pulled, agent, ours, project.repository)
     merge = plan_merge(ours, agent, merge_base(agent, held))
     timed = merge_schedules(ours.schedules, agent, workspace, held, warn)
     if (conflicts := merge.conflicts + timed.conflicts) and not force:

@@ -15,6 +15,7 @@ from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import by_name, schedule_digest
 from dago_cli.core.state import State, file_digests, part_digest, setting_digest, setting_digests
+from dago_cli.project.ancestry import stashed
 from dago_cli.project.journal import PULLED
 from dago_cli.system.versioned import versioned
 
@@ -47,7 +48,7 @@ def merge_base(agent: Observed, pulled: Pulled) -> State:
     return _with_taken(base, agent, pulled) or base
 
 
-def still_held(pulled: Pulled, agent: Observed, ours: AgentSpec) -> Pulled:
+def still_held(pulled: Pulled, agent: Observed, ours: AgentSpec, repository: Path | None) -> Pulled:
     """Without the edits that the project has lost again, so that those are drift again.
 
     `git stash` or `git restore` puts a file back as it was before the pull, and keeps dago.pulled.
@@ -67,6 +68,10 @@ def still_held(pulled: Pulled, agent: Observed, ours: AgentSpec) -> Pulled:
         for path, theirs in taken.state.files.items()
         if is_held(path, theirs, mine.get(path), last.files.get(path))
     }
+    # A file that has changed since may be an edit of the pulled one, unless that lies in a stash.
+    changed = {p: agent.files[p] for p in files if files[p] != mine.get(p) and p in agent.files}
+    for path in stashed(repository, changed) if repository else ():
+        del files[path]
     # A setting that only the pull brought in keeps an entry, so that its loss is noticed.
     settings = setting_digests({}, taken.state.settings.keys() - last.settings.keys())
     for key, theirs in taken.state.settings.items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -50,6 +50,17 @@ def commit_time(repository: Path, commit: str) -> int:
 def visited_commits(repository: Path) -> list[str]:
     """Those that this checkout has been at, as far as git remembers."""
     return (run_git(repository, "rev-list", "--walk-reflogs", "HEAD") or b"").decode().split()
+
+
+def stashed(repository: Path, files: Mapping[str, bytes]) -> set[str]:
+    """The names of those files whose content `git stash` has put aside."""
+    asked = ("log", "--walk-reflogs", "--format=", "--raw", "--no-abbrev", "-m", "refs/stash", "--")
+    listing = run_git(repository, *asked) if files else None
+    blobs = set(re.findall(rb"^:\d+ \d+ \w+ (\w+) ", listing or b"", re.MULTILINE))
+    if not blobs:
+        return set()
+    ids = {n: run_git(repository, "hash-object", "--stdin", feed=c) for n, c in files.items()}
+    return {name for name, blob in ids.items() if blob and blob.strip() in blobs}
 
 
 def agent_files(top: Path) -> Iterator[tuple[Path, bytes]]:

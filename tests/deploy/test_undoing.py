@@ -268,6 +268,19 @@ def test_a_pulled_edit_that_is_stashed_is_drift_again(team):
 
 
 @slow
+def test_work_that_follows_the_stash_does_not_pass_for_an_edit_of_the_hotfix(team):
+    edit_outside("Hotfix.\n")
+    team("pull").ok()
+    git(team.ours, "stash")
+    write_files(team.ours, {"AGENTS.md": "Other work.\n"})
+    assert team("plan", "--json").ok().json["drift"]["files"] == ["AGENTS.md"]
+    git(team.ours, "restore", "AGENTS.md")
+    git(team.ours, "stash", "pop")
+    write_files(team.ours, {"AGENTS.md": "Hotfix, and more.\n"})
+    team("deploy").ok()
+
+
+@slow
 def test_a_forced_pull_that_is_put_back_is_drift_again(team):
     team.commit(team.ours, {"AGENTS.md": "Ours, not yet deployed.\n"})
     edit_outside("Hotfix.\n")

@@ -79,7 +79,7 @@ def admit(db: Connection, order: Order, run_id: str, revision: Json, *, durable:
         id=run_id,
         thread_id=thread.id,
         agent_id=order.agent_id,
-        revision=revision["commit"][:16],
+        revision=revision["id"],
         model=str(revision["document"].get("model") or ""),
         durable=durable,
         max_steps=order.max_steps,

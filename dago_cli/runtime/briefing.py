@@ -43,9 +43,6 @@ class Briefing(AgentMiddleware):
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        before = request.system_message.content_blocks if request.system_message else []
-        system = SystemMessage(
-            content_blocks=[*before, {"type": "text", "text": f"\n\n{self._text}"}]
-        )
+        system = SystemMessage(f"{request.system_prompt or ''}\n\n{self._text}".lstrip("\n"))
         tools = [t for t in request.tools if isinstance(t, dict) or t.name not in self._unavailable]
         return await handler(request.override(system_message=system, tools=tools))

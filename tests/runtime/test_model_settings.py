@@ -5,7 +5,8 @@ import threading
 import pytest
 
 from dago_cli.ops.talk import Conversation
-from tests.support.model_server import Failure, call, delegate, steps
+from dago_cli.runtime import models
+from tests.support.model_server import Failure, Thinking, call, delegate, steps
 from tests.support.projects import make_project, write_files
 from tests.support.running import add_agent, by_role, tools_json
 
@@ -116,6 +117,24 @@ def test_the_fallback_answers_while_the_model_is_down(
     assert (result.response, len(mcp.calls), waits) == ("Sent.", 1, [])
     assert [ask.api for ask in model.asks] == [main, spare] * 2
     assert sent(model.asks[1])[2] is None and "cache_control" not in str(model.asks[1].body)
+
+
+@pytest.mark.parametrize(
+    ("main", "spare"), [("responses", "anthropic"), ("anthropic", "responses")]
+)
+def test_the_fallback_takes_over_in_the_middle_of_a_turn(local, model, monkeypatch, main, spare):
+    ids = {"anthropic": model.use("anthropic", monkeypatch), "responses": "openai:main"}
+    # Only OpenAI's client is sent to this server behind dago's back.
+    make = models.init_chat_model
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    urls = {"openai": {"base_url": model.url}, "anthropic": {}}
+    monkeypatch.setattr(
+        models, "init_chat_model", lambda *a, **k: make(*a, **k | urls[k["model_provider"]])
+    )
+    first = [Thinking("signed"), "Looking.", call("ls", path="/")]
+    model.script = lambda ask: "Done." if ask.api == spare else steps(first, DOWN)(ask)
+    assert say(local, model=ids[main], fallback=ids[spare]).response == "Done."
+    assert len(model.asks[-1].results) == 1 and "signed" not in str(model.asks[-1].body)
 
 
 def test_a_fallback_that_is_refused_does_not_end_the_wait(local, model, waits):

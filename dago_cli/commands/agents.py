@@ -9,6 +9,7 @@ from dago_cli.commands.pausing import pause_command, resume_command
 from dago_cli.core.agent import AgentSummary, oldest_first
 from dago_cli.core.hints import suggest
 from dago_cli.deploy.survey import Survey
+from dago_cli.mcp_servers.lookup import with_public_urls
 from dago_cli.ops.lookup import find_agent, require_text
 from dago_cli.ops.threads import retire_agent
 from dago_cli.ui.prompts import confirm
@@ -69,8 +70,9 @@ def list_agents(app: App, name: str | None, workspace: str | None) -> None:
 @workspace_option
 def get_agent(app: App, agent: str, include_files: bool, workspace: str | None) -> None:
     """Print the workspace's JSON for AGENT, an id or a unique name."""
-    agents = app.workspace(workspace).agents
-    document = agents.describe(find_agent(agents, agent).id, files=include_files)
+    opened = app.workspace(workspace)
+    document = opened.agents.describe(find_agent(opened.agents, agent).id, files=include_files)
+    document = with_public_urls(document, opened.registry)
     if app.out.as_json:
         app.out.data({key: value for key, value in document.items() if key != "schema_version"})
     else:

@@ -68,7 +68,7 @@ def _check_server(use: _Use, server: McpServer | None, workspace: Workspace) -> 
         yield ok("mcp", "Built in.")
     elif server is None:
         add = suggest("mcp-servers add URL")
-        fix = f"Register it, with the whole URL from that file:\n    {add}"
+        fix = f"Register it, with its whole URL:\n    {add}"
         yield fail("mcp", "It is not registered.", fix)
     elif not server.can_invoke:
         fix = "Ask an admin of the workspace for the permission to invoke it."

@@ -1,13 +1,16 @@
-"""Finding the server that a user means."""
+"""Finding the server that a user or a document means."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from dago_cli.core.errors import DagoError, NotFoundError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, shown_url
-from dago_cli.core.urls import url_key
+from dago_cli.core.urls import hide_url_secrets, url_key
+from dago_cli.workspace.registry import Registry
 
 
 def find_server(servers: Sequence[McpServer], text: str) -> McpServer:
@@ -26,6 +29,17 @@ def find_server(servers: Sequence[McpServer], text: str) -> McpServer:
     if len(found) > 1:
         raise ambiguous(shown_url(text), found, hint="Name one by its id.")
     return found[0]
+
+
+def with_public_urls(document: Mapping[str, Any], registry: Registry) -> Mapping[str, Any]:
+    """A service's document without the secrets that a deploy filled into its MCP URLs."""
+    text = json.dumps(document, ensure_ascii=False)
+    if hide_url_secrets(text) == text:
+        return document
+    for server in sorted(registry.list(), key=lambda server: -len(server.url)):
+        text = text.replace(server.url, server.public_url)
+    masked: Mapping[str, Any] = json.loads(text)
+    return masked
 
 
 def ambiguous(text: str, candidates: Sequence[McpServer], *, hint: str) -> DagoError:

@@ -11,11 +11,13 @@ from dago_cli.core.documents import dig
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import as_text, is_managed, normalised
 from dago_cli.core.subagent_tools import empty_tools_files
+from dago_cli.core.tool_urls import public_urls, secret_urls
 from dago_cli.core.tools import Tool, canonical_tools, is_tools_file, read_tools, split_approval_key
-from dago_cli.core.urls import hide_url_secrets
+from dago_cli.core.urls import hide_url_secrets, is_builtin
 from dago_cli.project.agent_file import check_agent, settings_of
 from dago_cli.project.ignore import unwanted
 from dago_cli.project.jsonfile import dump_json, parse_json
+from dago_cli.project.mcp_urls import map_urls
 from dago_cli.project.model import LeftOut
 from dago_cli.project.skills import is_skill_file, with_quoted_values
 from dago_cli.project.tools_file import dead_approvals
@@ -50,6 +52,13 @@ def read_export(entries: Mapping[str, bytes]) -> Export:
     for path, content in empty_tools_files(files).items():
         files[path] = content
         repairs.append(f"{path}: added an empty list, as the subagent has no tools on Fleet.")
+    # The ids in the URLs of Fleet's own servers look like keys, and are none.
+    urls = [u for u in secret_urls(files) if not (is_builtin(u) or "/managed-tools/" in u)]
+    public = public_urls(urls, {}, ())
+    for path in filter(is_tools_file, files):
+        if (masked := map_urls(files[path], public)) != files[path]:
+            files[path] = masked
+            repairs.append(f"{path}: masked what may be a secret in a URL. The registry keeps it.")
     settings = _settings(parse_json(_CONFIG, entries[prefix + _CONFIG]))
     return Export(AgentSpec(settings, files), tuple(left_out), tuple(repairs))
 

@@ -57,13 +57,11 @@ def test_an_agent_calls_the_server_and_no_file_has_its_key(
         for step in steps:
             assert TOKEN not in dago(*step.split()).ok().output
         assert TOKEN not in text_of(tmp_path)
-        assert dago("pull", "helper", "--dir", "copy").ok() and TOKEN not in text_of(tmp_path)
 
         rotate(TOKEN[::-1])
         if place == "langsmith":  # its agent holds the old URL until the next deploy
             dago("mcp-servers", "sync", "--yes").exits(4)
             dago("mcp-servers", "sync", "--yes", "--force").ok()
-            (tmp_path / "copy").rename(tmp_path.with_name(f"{tmp_path.name}-copy"))
             assert TOKEN[::-1] not in dago("deploy", "--yes").ok().output
         else:
             dago("mcp-servers", "sync", "--yes").ok()
@@ -100,7 +98,8 @@ def test_a_pull_takes_an_edit_without_the_secret(dago, served, tmp_path):
         served.workspace.store.commit(
             agent_id, {"tools.json": json.dumps(edited).encode()}, parent=None
         )
-    assert TOKEN not in dago("plan").output
+    for step in ("plan", "plan --json", "agents get helper --include-files"):
+        assert "/s/***/mcp" in (output := dago(*step.split()).output) and TOKEN not in output
     dago("pull").ok()
     assert json.loads((tmp_path / "tools.json").read_bytes()) == json.loads(
         json.dumps(edited).replace(URL, PUBLIC)

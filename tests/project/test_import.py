@@ -33,6 +33,17 @@ def zipped(files, method=zipfile.ZIP_DEFLATED):
     return "export.zip"
 
 
+def test_a_secret_in_a_url_does_not_reach_the_project(dago):
+    url = "https://tools.example/mcp?key=hunter2"
+    tools = {
+        "tools": [{"name": "a", "mcp_server_url": url}],
+        "interrupt_config": {f"{url}::a": True},
+    }
+    dago("import", zipped(EXPORT | {"tools.json": json.dumps(tools)})).ok()
+    written = json.loads(Path("mail-co/tools.json").read_bytes())
+    assert json.dumps(written) == json.dumps(tools).replace("hunter2", "***")
+
+
 @pytest.mark.parametrize("prefix", ["", "./", "wrapped/"])
 def test_an_export_becomes_a_valid_project(dago, prefix):
     files = {prefix + path: content for path, content in EXPORT.items()}

@@ -34,7 +34,7 @@ def is_needed(inputs: Inputs, vendors: Mapping[Path, Vendor | None]) -> bool:
             return True
         is_locked = inputs.command in ("plan", "deploy") and (folder / LOCK_FILE).exists()
         asks_servers = is_locked and not (vendor and vendor.lists_tools)
-        if asks_servers or (checks and _has_rubric(folder)):
+        if asks_servers or (checks and _may_run_here(folder)):
             return True
     return False
 
@@ -64,6 +64,10 @@ def install() -> None:
     invalidate_caches()
 
 
-def _has_rubric(folder: Path) -> bool:
+def _may_run_here(folder: Path) -> bool:
+    """Whether a check needs a grader, or may need a draft."""
     checks = attempt(lambda: load_checks(folder))  # the command reports a bad file
-    return not isinstance(checks, DagoError) and any(check.is_graded for check in checks)
+    return not isinstance(checks, DagoError) and any(
+        check.is_graded or check.has_mocks or any(turn.never_calls for turn in check.turns)
+        for check in checks
+    )

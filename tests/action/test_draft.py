@@ -82,6 +82,8 @@ def test_with_all_a_new_project_and_one_that_cannot_start_hide_no_other(
         ("test", {}, RUBRIC, True),
         ("test", {}, {"checks.toml": CHECKS}, False),
         ("deploy", {"verify": True}, RUBRIC, True),
+        ("deploy", {"verify": True}, {"checks.toml": f"{CHECKS}only_mocks = true"}, True),
+        ("test", {}, {"checks.toml": f'{CHECKS}never_calls = ["send"]'}, True),
         ("deploy", {}, RUBRIC | LOCK, False),
         ("plan", {"provider": "claude"}, LOCK, True),
         ("run", {"env": "ci", "prompt": "Hello."}, {}, True),

@@ -45,6 +45,7 @@ def test_only_the_forbidden_arguments_in_the_forbidding_turn_are_held_back(draft
     assert [args["query"] for _, args in mcp.calls] == ["x", "y", "x"]
 
 
+@pytest.mark.slow
 def test_a_draft_that_cannot_reach_its_server_proves_nothing(draft, model, mcp):
     mcp.required_headers = {"X-Key": "only the workspace has it"}
     model.play(call("search"), "I cannot look that up.")
@@ -83,6 +84,7 @@ def test_a_deployed_agent_never_gets_to_send_it(dago, request, model, mcp, tmp_p
     assert "edited" not in model.asks[0].system  # `test` is about what is deployed
 
 
+@pytest.mark.slow
 def test_a_gate_is_enough_on_a_hosted_service(dago, served, model, mcp, tmp_path):
     register(served.workspace, mcp)
     checks = {"checks.toml": toml(a='never_calls = ["send"]')}
@@ -105,7 +107,12 @@ def test_without_a_draft_the_check_is_not_run_at_all(
 
 
 @pytest.mark.parametrize(
-    ("caller", "today"), [("agent", ["send"]), ("subagent", ["send"]), ("agent", [])]
+    ("caller", "today"),
+    [
+        ("agent", ["send"]),
+        pytest.param("subagent", ["send"], marks=pytest.mark.slow),
+        pytest.param("agent", [], marks=pytest.mark.slow),
+    ],
 )
 def test_an_earlier_revision_keeps_todays_gates(draft, model, mcp, caller, today):
     write_files(draft.root, {"tools.json": tools_json(mcp, "search", "send")})

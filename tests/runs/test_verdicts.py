@@ -179,6 +179,22 @@ def test_a_model_that_has_structured_output_is_held_to_it(graded, model, is_serv
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("api", "grader", "field"),
+    [
+        ("responses", "openai:gpt-5.5", "json_schema"),
+        ("anthropic", "anthropic:claude-sonnet-4-6", "output_config"),
+        ("google", "google_genai:gemini-2.5-pro", "responseJsonSchema"),
+    ],
+)
+def test_a_grader_on_each_api(graded, model, monkeypatch, api, grader, field):
+    model.use(api, monkeypatch)
+    model.script = lambda ask: YES
+    graded(grader).ok()
+    assert field in json.dumps(model.asks[-1].body)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("of_grader", [True, False])
 def test_a_rate_limit_is_no_verdict_in_any_report(graded, model, tmp_path, of_grader):
     limited = model_server.Failure("Slow down.", 429)

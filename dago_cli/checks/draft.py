@@ -16,7 +16,6 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpTool, shown_url
 from dago_cli.core.mocks import Mocks
 from dago_cli.core.runs import ToolCall
-from dago_cli.core.usage import DEFAULT_STEPS
 from dago_cli.mcp_servers.local import local_servers
 from dago_cli.mcp_servers.lock import recorded
 from dago_cli.mcp_servers.lock_file import LockedTool, read_lock
@@ -85,7 +84,7 @@ class Draft:
         hooks = Hooks(around_call=_Switchboard(mocks, sealed).answer, definitions=definitions)
         runs = self._make_runs(self._blueprint, self._models, self._servers, hooks)
         talk = Conversation.start(runs, "", on_event=on_event)
-        talk.max_steps = max_steps or DEFAULT_STEPS
+        talk.max_steps = max_steps
         return talk
 
     def is_mocked(self, call: ToolCall, mocks: Mocks) -> bool:

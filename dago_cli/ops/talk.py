@@ -21,6 +21,7 @@ from dago_cli.core.errors import (
     WorkspaceError,
 )
 from dago_cli.core.hints import suggest
+from dago_cli.core.prices import priced
 from dago_cli.core.runs import (
     DELEGATE,
     FAILED,
@@ -40,7 +41,7 @@ from dago_cli.core.runs import (
     ToolFailed,
     kind_of,
 )
-from dago_cli.core.usage import Tokens, by_model, total_tokens
+from dago_cli.core.usage import DEFAULT_STEPS, Tokens, by_model, total_tokens
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.runs import Answers, Runs, Stream
 
@@ -161,7 +162,7 @@ class Conversation:
                 self._agent_id,
                 prompt,
                 timeout=self.timeout,
-                max_steps=self.max_steps,
+                max_steps=self._step_limit,
             )
         )
         if result.error and result.error.code not in FAILED:
@@ -202,7 +203,7 @@ class Conversation:
             )
         return self._follow(
             self._runs.retry(
-                self.thread_id, self._agent_id, timeout=self.timeout, max_steps=self.max_steps
+                self.thread_id, self._agent_id, timeout=self.timeout, max_steps=self._step_limit
             )
         )
 
@@ -255,7 +256,7 @@ class Conversation:
                 hint=f"End it with `{suggest('threads cancel', self.thread_id, agent=None)}`.",
                 code="test_thread",
             )
-        left = self.max_steps and max(self.max_steps - len(self._usage), 0)
+        left = max(self._step_limit - len(self._usage), 0)
         stream = self._runs.resume(
             self.thread_id, self._agent_id, answers, timeout=self.timeout, max_steps=left
         )
@@ -299,11 +300,15 @@ class Conversation:
                 self._take(event)
         return Ended(finished=False)
 
+    @property
+    def _step_limit(self) -> int:
+        return DEFAULT_STEPS if self.max_steps is None else self.max_steps
+
     def _count(self, step: Stepped) -> None:
-        self._usage.append(step.tokens)
+        self._usage.append(priced(step.tokens))
         self._cut_off = step.cut_off
-        if self.max_steps is not None and len(self._usage) > self.max_steps:
-            error = StepLimitError(f"The agent made more than {self.max_steps} model calls.")
+        if len(self._usage) > self._step_limit:
+            error = StepLimitError(f"The agent made more than {self._step_limit} model calls.")
         elif self.max_tokens < math.inf and total_tokens(self._usage) > self.max_tokens:
             error = StepLimitError("The agent used more tokens than it was allowed.")
         else:

@@ -39,10 +39,9 @@ _SIGNATURES = {
 
 
 class Dialect(AgentMiddleware):
-    def __init__(self, role: Role, model: BaseChatModel) -> None:
+    def __init__(self, role: Role) -> None:
         self._aliases = aliases_for([*HARNESS_TOOLS, *(grant.alias for grant in role.grants)])
         self._real_names = {alias: name for name, alias in self._aliases.items()}
-        self._media = _media_of(model)
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
@@ -50,7 +49,7 @@ class Dialect(AgentMiddleware):
         tools = [self._offered(tool) for tool in request.tools]
         if _package_of(request.model) == "langchain_google_genai":
             tools = [_for_google(tool) for tool in tools]
-        messages = list(self._sent(request.messages))
+        messages = list(self._sent(request.messages, _media_of(request.model)))
         response = await handler(request.override(tools=tools, messages=messages))
         response.result = [_renamed(message, self._real_name) for message in response.result]
         return response
@@ -62,24 +61,24 @@ class Dialect(AgentMiddleware):
         description = f"Also known as `{tool.name}`. {tool.description}"
         return tool.model_copy(update={"name": self._alias(tool.name), "description": description})
 
-    def _sent(self, messages: Iterable[AnyMessage]) -> Iterator[AnyMessage]:
+    def _sent(self, messages: Iterable[AnyMessage], media: frozenset[str]) -> Iterator[AnyMessage]:
         """Every step sends the whole thread. Holding a message keeps its id from reuse."""
         known = this_run().translated
         for message in messages:
-            if (key := (id(self), id(message))) not in known:
-                known[key] = message, self._translated(message)
+            if (key := (id(self), id(message), media)) not in known:
+                known[key] = message, self._translated(message, media)
             yield known[key][1]
 
-    def _translated(self, message: AnyMessage) -> AnyMessage:
+    def _translated(self, message: AnyMessage, media: frozenset[str]) -> AnyMessage:
         if not isinstance(message, ToolMessage):
             return _renamed(message, self._alias)
         content: Any = message.content
         if message.status == "error" and message.text.endswith(_UNANSWERED):
             content = f"{message.text} {MAY_HAVE_RUN}"
         # The harness fits what its file tools read to the model, which may be audio or video.
-        if isinstance(content, list) and not (message.name in FILE_TOOLS and self._media):
+        if isinstance(content, list) and not (message.name in FILE_TOOLS and media):
             # Anthropic takes only text in a failed result.
-            media = self._media if message.status == "success" else frozenset()
+            media = media if message.status == "success" else frozenset()
             content = joined(_taken(block, media) for block in message.content_blocks)
         name = message.name and self._alias(message.name)
         return message.model_copy(update={"name": name, "content": content or "No output."})

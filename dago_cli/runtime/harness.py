@@ -97,7 +97,7 @@ def _compiled(recipe: _Recipe) -> Graph:
         summaries = counted_summaries(models[role.name], backend, retries)
         skills = [_FreshSkills(backend, role.skills)] if role.skills else []
         down = [g.alias for g in role.grants if isinstance(recipe.tools[g], Unavailable)]
-        reading = [Dialect(role, model), StaleThinking(), WholeReplies()]
+        reading = [Dialect(role), StaleThinking(), WholeReplies()]
         return {
             "model": model,
             "tools": [tools[grant] for grant in role.grants],

@@ -24,7 +24,9 @@ class RunScope:
     routes: dict[str, BackendProtocol]
     steps: int = 0
     reached: set[str] = field(default_factory=set)  # the models whose address has answered
-    translated: dict[tuple[int, int], tuple[AnyMessage, AnyMessage]] = field(default_factory=dict)
+    translated: dict[tuple[object, ...], tuple[AnyMessage, AnyMessage]] = field(
+        default_factory=dict
+    )
 
 
 def this_run() -> RunScope:

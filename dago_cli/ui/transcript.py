@@ -96,8 +96,8 @@ class LiveTranscript:
             # The reply may go on where it broke off, so a pipe gets no line break in it.
             if self._open_line and self._out.is_terminal:
                 self._write("\n")
-            again = f"Trying again in {math.ceil(event.seconds)} s."
-            self._out.note((f"{one_line(event.reason)} {again}", "warn"))
+            again = f" Trying again in {math.ceil(event.seconds)} s." if event.seconds else ""
+            self._out.note((f"{one_line(event.reason)}{again}", "warn"))
             return
         self.end_line()
         if isinstance(event, Called):

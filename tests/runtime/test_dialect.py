@@ -88,7 +88,7 @@ def test_other_apis_get_images_and_pdfs_and_the_rest_as_text(
     from dago_cli.runtime.models import make_model
 
     other = make_model(model.use(api, monkeypatch), os.environ)
-    monkeypatch.setattr("dago_cli.runtime.models.make_model", lambda *_: other)
+    monkeypatch.setattr("dago_cli.runtime.models.make_model", lambda *_, **__: other)
     agent, thread = every_kind
     model.play("Fine.")
     assert run_agent(local, agent, "Again.", thread_id=thread).response == "Fine."

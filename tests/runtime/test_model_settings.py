@@ -1,11 +1,14 @@
 """What `model_settings` does to the requests of a run."""
 
 import threading
+from base64 import b64encode
 
 import pytest
 
 from dago_cli.ops.talk import Conversation
 from dago_cli.runtime import models
+from dago_cli.runtime.hooks import ToolResult
+from dago_cli.runtime.mcp_session import McpSession
 from tests.support.model_server import Failure, Thinking, call, delegate, steps
 from tests.support.projects import make_project, write_files
 from tests.support.running import add_agent, by_role, tools_json
@@ -135,6 +138,19 @@ def test_the_fallback_takes_over_in_the_middle_of_a_turn(local, model, monkeypat
     model.script = lambda ask: "Done." if ask.api == spare else steps(first, DOWN)(ask)
     assert say(local, model=ids[main], fallback=ids[spare]).response == "Done."
     assert len(model.asks[-1].results) == 1 and "signed" not in str(model.asks[-1].body)
+
+
+def test_a_fallback_gets_only_the_results_that_it_takes(local, model, mcp, monkeypatch, waits):
+    png = b64encode(b"\x89PNG\r\n\x1a\n....").decode()
+
+    async def screenshot(*_):
+        return ToolResult([{"type": "image", "base64": png, "mime_type": "image/png"}])
+
+    monkeypatch.setattr(McpSession, "call", screenshot)
+    main = model.use("anthropic", monkeypatch)
+    model.script = lambda ask: "Done." if ask.api == "chat" else steps(call("search"), DOWN)(ask)
+    say(local, files={"tools.json": tools_json(mcp, "search")}, model=main, fallback="openai:spare")
+    assert [png in str(ask.body) for ask in model.asks] == [False, True, False]
 
 
 def test_a_fallback_that_is_refused_does_not_end_the_wait(local, model, waits):

@@ -18,8 +18,6 @@ from dago_cli.store.database import Connection, timestamp
 from dago_cli.store.runs import RunRow
 from dago_cli.store.threads import conflict
 
-DEFAULT_STEPS = 500  # for schedules, and for every run on PostgreSQL
-
 
 @dataclass(frozen=True, kw_only=True)
 class Order:

@@ -150,13 +150,17 @@ class ServerHealth(NamedTuple):
 
 @dataclass(frozen=True)
 class Health:
+    """Whether an agent can run."""
+
     ok: bool
     servers: tuple[ServerHealth, ...] = ()
+    problems: tuple[str, ...] = ()  # what else stops it, such as its model or its backend
+    hints: tuple[str, ...] = ()  # what only this machine lacks, which is no failure
 
     @property
     def faults(self) -> list[str]:
-        """One sentence for each server that is not well."""
-        return [
+        """The problems, and one sentence for each server that is not well."""
+        return [*self.problems] + [
             hide_url_secrets(f"{server.url} - {server.error or 'it failed its check'}")
             for server in self.servers
             if not server.ok

@@ -9,7 +9,7 @@ from dago_cli.core.agent import AgentSummary, Observed, oldest_first
 from dago_cli.core.errors import DagoError, NotFoundError, RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy.private import find_private, id_file, warn_if_unchecked
-from dago_cli.deploy.site import Site
+from dago_cli.deploy.site import Site, not_deployed
 from dago_cli.deploy.survey import MOST_READ_ON_SPEC
 from dago_cli.project.model import ProjectRef
 from dago_cli.system.tasks import Task
@@ -76,11 +76,7 @@ def require(site: Site) -> Observed:
     found = _find_reading_all(site)
     if found.agent is None:
         _check_pin(site, found.pinned)
-        raise NotFoundError(
-            f"{site.ref.name} is not deployed to this workspace.",
-            hint=f"Run `{suggest('deploy')}` first, or choose another workspace with -w.",
-            code="not_deployed",
-        )
+        raise not_deployed(site.ref)
     review(site, found)
     return found.agent
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from dago_cli.core.agent import Observed
 from dago_cli.core.errors import DagoError, RefusedError, UsageError
+from dago_cli.core.subagents import subagent_name
 from dago_cli.core.tools import is_tools_file
 from dago_cli.deploy.create import Creator
 from dago_cli.deploy.plan import Plan
@@ -156,8 +157,8 @@ def _origin(site: Site, options: Options) -> Origin:
 
 
 def _ask_health_early(site: Site, plan: Plan, options: Options) -> None:
-    """Health is about the agent's tools. Unless they change, it is read beside the write."""
-    if any(is_tools_file(change.path) for change in plan.files):
+    """Read health beside the write, unless that changes a setting, a tool or a subagent."""
+    if plan.settings or any(is_tools_file(c.path) or subagent_name(c.path) for c in plan.files):
         site.forget_health()
     elif plan.agent and options.health and not options.verify:
         site.ask_health(plan.agent.id)

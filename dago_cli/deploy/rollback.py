@@ -43,7 +43,7 @@ def roll_back(site: Site, plan: Plan, earlier: Earlier, *, overwrite: bool) -> D
     agent = site.agents.observe(plan.agent.id) if plan.changed else plan.agent
     latest = plan.agent.latest_id
     applied = restore(site, agent, earlier, undoing=latest, cause="asked", overwrite=overwrite)
-    return Deployed(applied, site.agents.link(agent.id), site.health(agent.id))
+    return Deployed(applied, site.agents.link(agent.id), site.health(agent))
 
 
 def restore(

@@ -65,5 +65,5 @@ def _deploy(site: Site, options: Options, shield: Shield) -> Deployed:
 
         return deploy_verified(site, options, shield)
     agent = (applied := converge(site, options)).agent
-    health = site.health(agent.id) if options.health else None
+    health = site.health(agent) if options.health else None
     return Deployed(applied, site.agents.link(agent.id), health)

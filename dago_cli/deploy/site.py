@@ -6,14 +6,16 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from dago_cli.core.agent import Health, Observed
-from dago_cli.core.errors import DagoError, RefusedError
+from dago_cli.core.errors import DagoError, NotFoundError, RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
 from dago_cli.core.target import Target
+from dago_cli.deploy.health import complete_health
 from dago_cli.deploy.lost_id import missing_id
 from dago_cli.deploy.pins import PinFile
 from dago_cli.deploy.pulled import Pulled, read_pulled
 from dago_cli.deploy.survey import Survey
+from dago_cli.project.environments import env_hint, environment_names
 from dago_cli.project.model import Environment, Project, ProjectRef
 from dago_cli.providers.table import id_variable
 from dago_cli.system.paths import shown_path
@@ -102,9 +104,10 @@ class Site:
     def forget_health(self) -> None:
         self._health.clear()
 
-    def health(self, agent_id: str) -> Health | None:
-        self.ask_health(agent_id)
-        return health_of(self._health[agent_id], self.warn)
+    def health(self, agent: Observed) -> Health | None:
+        self.ask_health(agent.id)
+        reported = health_of(self._health[agent.id], self.warn)
+        return complete_health(reported, agent, self.workspace, self.ref.root)
 
 
 def health_of(asked: Task[Health | None], warn: Warn) -> Health | None:
@@ -127,12 +130,21 @@ def identify(ref: ProjectRef, target: Target) -> Identity:
 def env_is_missing(ref: ProjectRef) -> RefusedError | None:
     if ref.env or not ref.policy.require_env:
         return None
-    declared = ", ".join(ref.policy.environments)
     return RefusedError(
         "dago.toml sets require_env, and no environment was named.",
-        hint=f"Add --env NAME{f', one of: {declared}' if declared else ''}.",
+        hint=env_hint(ref),
         code="env_required",
     )
+
+
+def not_deployed(ref: ProjectRef) -> NotFoundError:
+    """Without --env, the agent that was meant is likely to be an environment's."""
+    message = f"{ref.name} is not deployed to this workspace."
+    hint = f"Run `{suggest('deploy')}` first, or choose another workspace with -w."
+    if ref.env is None and (ref.policy.require_env or environment_names(ref)):
+        message = f"No environment was named, and {ref.name} has no agent here without one."
+        hint = env_hint(ref)
+    return NotFoundError(message, hint=hint, code="not_deployed")
 
 
 def guard_workspace(ref: ProjectRef, target: Target) -> None:

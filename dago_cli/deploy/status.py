@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from dago_cli.core.agent import AgentSpec, Health, Observed
 from dago_cli.core.identity import Identity
 from dago_cli.deploy.find import locate
+from dago_cli.deploy.health import complete_health
 from dago_cli.deploy.plan import Plan, drift_of
 from dago_cli.deploy.preview import Planner
 from dago_cli.deploy.schedules import with_schedules
@@ -40,7 +42,7 @@ def read_status(site: Site) -> Status:
     site.ask_health(agent.id)
     activity = Task(lambda: read_activity(site.workspace, agent.id, site.warn))
     plan = planner.plan(agent)
-    return Status(plan, site.agents.link(agent.id), site.health(agent.id), activity.result())
+    return Status(plan, site.agents.link(agent.id), site.health(agent), activity.result())
 
 
 def read_agent_status(workspace: Workspace, agent: Observed, warn: Warn) -> Status:
@@ -56,4 +58,5 @@ def read_agent_status(workspace: Workspace, agent: Observed, warn: Warn) -> Stat
     plan = replace(plan, drift=with_schedules(plan, workspace, {}).drift)
     asked = Task(lambda: agents.health(agent.id))
     activity = read_activity(workspace, agent.id, warn)
-    return Status(plan, agents.link(agent.id), health_of(asked, warn), activity, has_project=False)
+    health = complete_health(health_of(asked, warn), agent, workspace, Path.cwd())
+    return Status(plan, agents.link(agent.id), health, activity, has_project=False)

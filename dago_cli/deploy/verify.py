@@ -23,6 +23,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.deploy import pacing
 from dago_cli.deploy.deployed import Deployed, DraftFailedError, Verification
 from dago_cli.deploy.flow import Options, write_agent
+from dago_cli.deploy.health import complete_health
 from dago_cli.deploy.plan import Plan, drift_of
 from dago_cli.deploy.preview import plan_project
 from dago_cli.deploy.rollback import restore
@@ -137,7 +138,7 @@ def _judge(
     """The agent's health, the checks' results, and why it failed if it did."""
     health = None
     try:
-        health = site.agents.health(agent.id)
+        health = complete_health(site.agents.health(agent.id), agent, site.workspace, site.ref.root)
         if health is None:
             site.warn("This workspace does not report the agent's health, so only checks count.")
         elif not health.ok:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -15,6 +14,7 @@ from langchain_core.language_models import BaseChatModel
 from dago_cli.core.model_settings import ModelSettings
 from dago_cli.core.vendors import MODEL_VENDORS
 from dago_cli.runtime.blueprint import Blueprint, Role, cannot_run
+from dago_cli.runtime.model_providers import missing_for, misspelt_provider, split_model
 
 # The `max_retries` that means one try. A run retries by itself, and shows its waiting.
 _ONE_TRY = {"anthropic": 0, "google_genai": 1, "openai": 0}
@@ -61,25 +61,13 @@ def make_model(
     *,
     one_try: bool = False,
 ) -> BaseChatModel:
-    provider, _, name = model_id.partition(":")
-    if not (provider and name):
-        raise cannot_run(
-            f"The model `{model_id}` does not name its provider.",
-            hint="Write it as provider:model, such as openai:gpt-5.5.",
-        )
-    provider = provider.replace("-", "_").lower()
+    provider, name = split_model(model_id)
+    if error := misspelt_provider(model_id) or missing_for(model_id, variables):
+        raise error
     vendor = MODEL_VENDORS.get(provider)
     names = vendor.key_variables if vendor else (f"{provider.upper()}_API_KEY",)
     key = _first(variables, names)
     base_url = _first(variables, vendor.endpoint_variables if vendor else ())
-    # A missing package is named before a missing key.
-    if key is None and vendor and find_spec(f"langchain_{provider}"):
-        raise cannot_run(
-            f"The model {model_id} needs {names[0]}, which is not set.",
-            hint="Export it, or put it in the project's .env. A server without keys takes any"
-            " value.",
-            code="missing_key",
-        )
     options: dict[str, Any] = {"api_key": key} if key else {}
     if base_url:
         options["base_url"] = base_url

@@ -102,7 +102,7 @@ def health_fields(health: Health | None) -> dict[str, Any] | None:
         }
         for server in health.servers
     ]
-    return {"ok": health.ok, "servers": servers}
+    return {"ok": health.ok, "servers": servers, "problems": health.problems, "hints": health.hints}
 
 
 def health_span(health: Health | None) -> Span:
@@ -116,6 +116,8 @@ def warn_of_health(out: Output, health: Health | None, name: str = "The agent") 
         faults = "".join(f"\n  {one_line(fault)}" for fault in health.faults)
         state = "runs without some optional tools" if health.ok else "is not healthy"
         out.warn(f"{one_line(name)} {state}.{faults}")
+    for hint in health.hints if health else ():
+        out.note((one_line(f"{name} cannot run on this machine yet. {hint}"), "dim"))
 
 
 def record_fields(deploy: Deploy) -> dict[str, Any]:

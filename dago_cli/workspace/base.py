@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from dago_cli.core.agent import Listing
@@ -97,6 +98,10 @@ class Workspace(ABC):
     def thread_note(self, thread_id: str) -> str | None:
         """What else a user needs in order to start such a thread without dago."""
         return None
+
+    def missing_here(self, agent_id: str, folder: Path) -> tuple[str, ...]:
+        """What this machine lacks to run the agent, if it runs here. `folder` may hold a .env."""
+        return ()
 
     @abstractmethod
     def close(self) -> None: ...

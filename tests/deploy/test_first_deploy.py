@@ -53,3 +53,13 @@ def test_an_environment_that_has_schedules_is_not_asked_again(dago, project):
     more = DIGEST + DIGEST.replace("digest", "weekly")
     write_files(project, {"agent.staging.json": {}, "schedules.toml": more})
     dago("deploy", *STAGING).ok()
+
+
+@pytest.mark.parametrize("shared", ["require_env = true\n", ""])
+def test_a_command_without_env_suggests_one(dago, project, shared):
+    write_files(project, {"dago.toml": shared, "agent.staging.json": {}})
+    dago("deploy", *STAGING).ok()
+    for command in (["threads", "list"], ["history"], ["run", "Hello"]):
+        error = dago(*command, *LOCAL, "--json").exits(1).json["error"]
+        assert error["hint"] == "Add --env NAME, one of: staging."
+        assert "not deployed" not in error["message"]

@@ -216,5 +216,8 @@ def test_health_is_unknown_without_the_extra(local, monkeypatch):
 
     monkeypatch.setattr(type(local.registry), "check", check)
     tools = b'{"tools": [{"name": "a", "mcp_server_url": "https://localhost/mcp"}]}'
-    assert local.trees.health(create(local, {"tools.json": tools}).id) is None
-    assert local.trees.health(create(local).id).ok
+    able = {"name": "triage", "model": "openai:gpt-5.5"}
+    with_tools = local.trees.create(able, {"tools.json": tools}, idempotency_key="")
+    assert local.trees.health(with_tools.id) is None
+    assert local.trees.health(local.trees.create(able, {}, idempotency_key="").id).ok
+    assert not local.trees.health(create(local, {"tools.json": tools}).id).ok  # it has no model

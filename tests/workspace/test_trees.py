@@ -175,7 +175,8 @@ def test_describe_adds_files_only_when_asked(agents):
     assert agents.describe(agent.id, files=True)["files"]["AGENTS.md"]["content"] == "Hi\n"
 
 
-def test_an_agent_without_tools_is_healthy(agents):
+def test_an_agent_without_tools_is_healthy(agents, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "any")
     assert agents.health(create(agents).id).ok
 
 

@@ -123,7 +123,9 @@ def read_health(document: Any) -> Health | None:
         ServerHealth(str(entry.get("url") or ""), bool(entry.get("ok")), _text(entry.get("error")))
         for entry in objects(check.get("servers"))
     )
-    return Health(bool(check.get("ok")), servers)
+    listed = document.get("problems")  # only `dago serve` gives them
+    problems = tuple(map(str, listed)) if isinstance(listed, list) else ()
+    return Health(bool(check.get("ok")) and not problems, servers, problems)
 
 
 def read_items(document: Any, key: str) -> list[Any]:

@@ -8,13 +8,10 @@ from datetime import datetime
 from typing import Any
 
 from dago_cli.core import fields
-from dago_cli.core.agent import AgentSummary, Health, Listing
+from dago_cli.core.agent import AgentSpec, AgentSummary, Health, Listing
 from dago_cli.core.deploys import Commit
-from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges, Files
-from dago_cli.core.tools import tools_by_file
-from dago_cli.core.urls import url_key
 from dago_cli.providers.langsmith.wire_requests import file_entry
 from dago_cli.providers.local.host import Host
 from dago_cli.providers.manifest.trees import RemoteAgent, Snapshot
@@ -70,17 +67,13 @@ class LocalTrees:
         self._store.delete(agent_id, threads=True, if_revision=revision)
 
     def health(self, agent_id: str) -> Health | None:
-        by_file = tools_by_file(self.snapshot(agent_id).files)
-        urls = {url_key(tool.url): tool.url for tools in by_file.values() for tool in tools}
-        try:
-            servers = self._host.registry.check(sorted(urls.values())) if urls else ()
-        except MissingExtraError:
-            return None
-        required = {
-            tool.key[0] for tools in by_file.values() for tool in tools if not tool.optional
-        }
-        dispensable = {url_key(server.url) for server in self._host.registry.list()} - required
-        return Health(all(s.ok or url_key(s.url) in dispensable for s in servers), servers)
+        from dago_cli.providers.local.health import read_health
+
+        return read_health(self._host, self.live_spec(agent_id))
+
+    def live_spec(self, agent_id: str) -> AgentSpec:
+        record, tree = self._store.read(agent_id)
+        return AgentSpec(fields.flatten(record.document), tree.files)
 
     def snapshot(self, agent_id: str, commit: str | None = None) -> Snapshot:
         return _snapshot(self._store.read(agent_id, commit)[1])

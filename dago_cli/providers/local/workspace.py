@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dago_cli.core.target import LOCAL, Target
@@ -74,6 +75,11 @@ class LocalWorkspace(Host, Workspace):
         from dago_cli.providers.local.schedules import LocalSchedules
 
         return LocalSchedules(self)
+
+    def missing_here(self, agent_id: str, folder: Path) -> tuple[str, ...]:
+        from dago_cli.providers.local.health import missing_here
+
+        return missing_here(self.trees.live_spec(agent_id), folder)
 
     def close(self) -> None:
         self.database.close()

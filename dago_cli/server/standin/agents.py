@@ -6,6 +6,7 @@ import base64
 import json
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from dago_cli.core.errors import MissingExtraError
@@ -82,7 +83,12 @@ def get_health(call: Call) -> object:
     judged = [s for s in health.servers if not (is_fleet and is_provided(s.url, endpoint))]
     servers = [{"url": s.url, "ok": s.ok} | ({"error": s.error} if s.error else {}) for s in judged]
     ok = health.ok or all(server.ok for server in judged)
-    return {"agent_id": agent_id, "mcp_check": {"ok": ok, "servers": servers}}
+    answer = {"agent_id": agent_id, "mcp_check": {"ok": ok, "servers": servers}}
+    if call.strict:
+        return answer
+    # Runs happen on this machine, so what it lacks stops them for every client.
+    missing = call.workspace.missing_here(agent_id, Path.cwd())
+    return answer | {"problems": [*health.problems, *missing]}
 
 
 def _sent(call: Call) -> dict[str, Any]:

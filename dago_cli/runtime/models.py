@@ -21,6 +21,7 @@ _ONE_TRY = {"anthropic": 0, "google_genai": 1, "openai": 0}
 
 # LangChain gives a Claude model that it does not know 4,096, which thinking alone can use up.
 _UNKNOWN_CLAUDE_MAX_TOKENS = 32_000
+_SENT = ("temperature", "max_tokens", "reasoning_effort")  # the settings that go into a request
 _NO_SETTINGS = ModelSettings()
 
 
@@ -77,7 +78,7 @@ def make_model(
         # Compatible servers speak chat completions. OpenAI's newer models want /responses.
         options["use_responses_api"] = not base_url
         options["stream_usage"] = True  # LangChain asks only OpenAI's own server for the count
-        if not base_url or (urlsplit(base_url).hostname or "").endswith("api.openai.com"):
+        if not base_url or (urlsplit(base_url).hostname or "").endswith(".openai.com"):
             options["store"] = False  # some compatible servers refuse this field
     try:
         return _chat_model(name, provider, frozenset(os.environ.items()), settings, **options)
@@ -126,7 +127,7 @@ def _chosen(plain: BaseChatModel, provider: str, settings: ModelSettings) -> dic
     taken = {*fields, *(field.alias for field in fields.values())}
     if known.get("temperature") is False and settings.temperature != 1:
         taken.discard("temperature")
-    options = {k: given[k] for k in ("temperature", "max_tokens", "reasoning_effort") if k in given}
+    options = {key: value for key, value in given.items() if key in _SENT}
     if refused := sorted(options.keys() - taken):
         raise ValueError(f"it takes no `{refused[0]}`. Remove that from `model_settings`.")
     if provider == "openai" and "temperature" in options:

@@ -167,7 +167,9 @@ def test_what_the_service_lacks_is_unsupported(dago, service, agent, command):
     assert dago(*command, "--json").exits(1).json["error"]["code"] == "unsupported"
 
 
-def test_a_step_limit_stops_the_session(dago, service, agent):
+@pytest.mark.parametrize(("default", "options"), [(500, ["--max-steps", "2"]), (2, [])])
+def test_a_step_limit_stops_the_session(dago, service, agent, monkeypatch, default, options):
+    monkeypatch.setattr("dago_cli.ops.talk.DEFAULT_STEPS", default)
     service.script(["One.", "Two.", "Three.", Hang()])
-    dago("run", "Go.", "--max-steps", "2").exits(124)
+    dago("run", "Go.", *options).exits(124)
     assert only_session(service).json["status"] == "idle"

@@ -117,7 +117,7 @@ def test_the_engine_bounds_runs_and_forgets_old_streams(location, model, monkeyp
         monkeypatch.setattr(engine, "MAX_ATTEMPTS", 0)
         given_up = run()
         assert (given_up.status, model.asks) == ("failed", [])
-        assert given_up.max_steps == (500 if isinstance(location, str) else None)
+        assert given_up.max_steps == 500
 
         with workspace.database.write() as db:
             db.execute("UPDATE runs SET frames = 1")

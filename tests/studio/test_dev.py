@@ -90,7 +90,7 @@ def test_langgraph_sdk_streams_from_the_folder_as_it_is_edited(model, mcp, tmp_p
                     -1
                 ].data
 
-            model.script = steps(call("send"), lambda ask: ask.system)
+            model.script = steps(call("send"), lambda ask: ask.system.split()[0])
             assert ("__interrupt__" in run(), mcp.calls) == (True, [])
             write_files(project, {"AGENTS.md": "SECOND"})
             approved = run(command={"resume": {"decisions": [{"type": "approve"}]}})

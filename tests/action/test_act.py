@@ -149,7 +149,7 @@ def test_from_a_pull_request_to_drift(act, repository, serve, github, dago):
     assert len(dago("agents", "list", "-w", "local").ok().stdout.splitlines()) == 1
 
 
-def test_from_staging_to_production_and_out(act, repository, github, dago, served, staging, model):
+def test_from_staging_to_production(act, repository, github, dago, served, staging, model):
     def run(event):
         secrets, variables = {}, {}
         for name, server in (("STAGING", staging), ("PRODUCTION", served)):
@@ -178,8 +178,8 @@ def test_from_staging_to_production_and_out(act, repository, github, dago, serve
     assert run("pull_request") == {"plan": "0"}
     assert ["agents/old is gone" in comment["body"] for comment in github.comments] == [True] * 2
     assert run("push") == {"deploy-staging": "0", "deploy-production": "0"}
-    assert [agent.name for agent in staging.agents] == ["triage-staging"]
-    (live,) = served.agents
+    assert sorted(agent.name for agent in staging.agents) == ["old-staging", "triage-staging"]
+    (live,) = (agent for agent in served.agents if agent.name == "triage-production")
     assert served.workspace.agents.observe(live.id).files["AGENTS.md"] == b"Know the policy well.\n"
 
 

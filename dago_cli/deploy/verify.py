@@ -48,14 +48,8 @@ def deploy_verified(site: Site, options: Options, shield: Shield) -> Deployed:
     if drafts:
         plan = _deployable_plan(site, options)
         drafted = [check for check in checks if check.name in drafts]
-        results = run_checks(
-            site.workspace.runs,
-            "",
-            drafted,
-            spec=site.project.spec,
-            substitutes=drafts,
-            stop=shield.stop,
-        )
+        runs, spec = site.workspace.runs, site.project.spec
+        results = run_checks(runs, "", drafted, spec=spec, substitutes=drafts, stop=shield.stop)
         if failure := verdict_on("The agent", results):
             return _failed_as_draft(site, plan, results, failure, shield)
     try:
@@ -234,7 +228,9 @@ def _last_trusted(site: Site, plan: Plan) -> Earlier | None:
         except DagoError:
             if not plan.changes_content:
                 raise
-    if not plan.changes_content:
+    # Schedules wait for the checks, so a deploy that only catches up on them has changed nothing.
+    is_repeat = before.latest is not None and before.latest.content == plan.spec.digest
+    if not (plan.files or plan.settings or (plan.schedules and not is_repeat)):
         return None
     # From the read before the deploy, so that it works where the history does not answer.
     keys = [*plan.spec.settings, *(change.key for change in plan.settings)]

@@ -30,6 +30,7 @@ def test_a_check_with_mocks_runs_as_a_draft_before_the_write(dago, served, mocke
     assert served.writes == []
 
 
+@pytest.mark.slow
 def test_live_content_that_fails_as_a_draft_loses_its_pass(dago, served, mocked, model):
     dago("deploy", "--verify").ok()
     model.play("Sure!")
@@ -43,6 +44,7 @@ def test_a_draft_that_cannot_run_stops_the_write(dago, served, mocked, monkeypat
     assert '"drafted"' in told and "OPENAI_API_KEY" in told and served.writes == []
 
 
+@pytest.mark.slow
 def test_no_draft_runs_for_a_deploy_that_is_refused(dago, served, mocked, model):
     served.edit(dago("deploy", "--json").ok().json["agent_id"], {"AGENTS.md": "A hot fix.\n"})
     dago("deploy", "--verify").exits(4)
@@ -72,6 +74,8 @@ def test_schedules_start_only_once_the_checks_have_passed(dago, good):
 
     spoil(write_files(good, schedules(DIGEST)))
     assert deploy(5) == deploy(5) == []
+    history = dago("history", "-w", "local", "--json").ok().json["history"]
+    assert {(entry["kind"], entry["verification"]) for entry in history} == {("deploy", "failed")}
     write_files(good, {"AGENTS.md": "Follow the policy.\n"})
     assert [each["enabled"] for each in deploy(0)] == [True]
     dago("plan", "--check", "-w", "local").ok()

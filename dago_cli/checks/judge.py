@@ -56,8 +56,6 @@ def turn_notes(turn: Exchange, run: RunResult) -> Iterator[str]:
     if run.pending and not any(_pause_failures(turn, run)):
         names = ", ".join(dict.fromkeys(call.name for call in run.pending))
         yield f"The run ended at the approval of {names}, which was not given."
-    if run.cut_off:
-        yield "The reply was cut off at the model's token limit."
 
 
 def bound_failures(check: Check, run: RunResult, seconds: float) -> Iterator[Failure]:

@@ -6,6 +6,7 @@ import re
 from typing import Literal
 
 from dago_cli.core.documents import Json, dig
+from dago_cli.core.errors import UnfinishedReplyError
 
 Ending = Literal["whole", "cut_off", "refusal", "unknown", "missing"]
 
@@ -31,6 +32,17 @@ def ending_of(about: Json) -> Ending:
     if dig(about, "prompt_feedback", "block_reason"):
         return "refusal"
     return "unknown" if reason else "missing"
+
+
+def unfinished(about: Json) -> UnfinishedReplyError | None:
+    """Why a reply with this `response_metadata` cannot be a run's answer, if it cannot."""
+    ending = ending_of(about)
+    if ending == "cut_off":
+        return UnfinishedReplyError("The reply was cut off at the model's token limit.")
+    if ending == "refusal":
+        message = "The model refused to answer, or its provider's filter stopped it."
+        return UnfinishedReplyError(message, code=UnfinishedReplyError.REFUSAL)
+    return None
 
 
 def stated_reason(about: Json) -> str:

@@ -7,14 +7,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from dago_cli.core.errors import DagoError, ModelUnavailableError
+from dago_cli.core.errors import DagoError, ModelUnavailableError, UnfinishedReplyError
 from dago_cli.core.files import digest_json
 from dago_cli.core.usage import Tokens
 
 RunStatus = Literal["completed", "paused", "failed", "timed_out"]
 
 DELEGATE = "task"  # the tool through which an agent calls a subagent
-FAILED = ("run_failed", ModelUnavailableError.code)  # the codes of a run that began and failed
+# The codes of a run that failed for want of a whole reply, and of any that began and failed.
+NO_REPLY = (ModelUnavailableError.code, UnfinishedReplyError.CUT_OFF, UnfinishedReplyError.REFUSAL)
+FAILED = ("run_failed", *NO_REPLY)
 NOT_SENT_TO_A_PAUSE = "The prompt was not sent, because the thread is paused."
 
 
@@ -129,10 +131,9 @@ class Waiting:
 
 @dataclass(frozen=True)
 class Stepped:
-    """A model call ended, the agent's or a subagent's. `cut_off` means at the token limit."""
+    """A model call ended, the agent's or a subagent's."""
 
     tokens: Tokens = field(default_factory=Tokens)
-    cut_off: bool = False
 
 
 @dataclass(frozen=True)
@@ -160,13 +161,15 @@ Update = Event | Answered | Stepped  # all that a stream carries before its end
 class Turn:
     """What a thread holds since its last prompt. `number` counts the prompts.
 
-    It is `cut_short` unless the agent's last message is a reply that asks for no tool.
+    It is `cut_short` unless the agent's last message is a reply that asks for no tool. That reply
+    may still be `unfinished`.
     """
 
     number: int
     response: str
     calls: tuple[ToolCall, ...]
     cut_short: bool = False
+    unfinished: DagoError | None = field(default=None, kw_only=True, compare=False)
     said: tuple[str, ...] = ()  # each of the agent's messages that has text, if they are known
     server_errors: tuple[ToolFailed, ...] = ()
 
@@ -201,7 +204,7 @@ class RunResult:
 
     `all_calls_seen` is False if a subagent may have made calls that `tool_calls` lacks.
     `server_errors` tell of MCP servers that failed while the run went on without their tools.
-    `usage` is by model. `cut_off` means that the last reply ended at the model's token limit.
+    `usage` is by model. `cut_off` means that the run failed at the model's token limit.
     """
 
     thread_id: str
@@ -240,13 +243,3 @@ def _waiting(pause: Interrupt, call: ToolCall) -> dict[str, Any]:
     allowed = pause.allows(call)
     unusual = {} if set(allowed) == set(YES_OR_NO) else {"allowed_decisions": list(allowed)}
     return {"name": call.name, "args": dict(call.args), **unusual}
-
-
-def hit_token_limit(about: Mapping[str, Any]) -> bool:
-    """From a reply's `response_metadata`, where each provider says so in its own words."""
-    details = about.get("incomplete_details")
-    reasons = (
-        *(about.get("finish_reason"), about.get("stop_reason")),
-        details.get("reason") if isinstance(details, dict) else None,
-    )
-    return any(str(why).lower() in ("length", "max_tokens", "max_output_tokens") for why in reasons)

@@ -16,6 +16,7 @@ from dago_cli.core.errors import (
     RunPausedError,
     StepLimitError,
     TimeLimitError,
+    UnfinishedReplyError,
     UnsupportedError,
     UsageError,
     WorkspaceError,
@@ -105,7 +106,6 @@ class Conversation:
         self._all_calls_seen = True
         self._server_errors: list[ToolFailed] = []
         self._usage: list[Tokens] = []
-        self._cut_off = False
 
     @classmethod
     def start(
@@ -154,7 +154,7 @@ class Conversation:
             return self._failed(WorkspaceError(message, hint=hint, code="thread_busy", status=409))
         self._response, self._calls, self._all_calls_seen = "", [], True
         self._messages, self._server_errors = 0, []
-        self._usage, self._cut_off = [], False
+        self._usage = []
         self._prompts += 1
         result = self._follow(
             self._runs.send(
@@ -306,7 +306,6 @@ class Conversation:
 
     def _count(self, step: Stepped) -> None:
         self._usage.append(priced(step.tokens))
-        self._cut_off = step.cut_off
         if len(self._usage) > self._step_limit:
             error = StepLimitError(f"The agent made more than {self._step_limit} model calls.")
         elif self.max_tokens < math.inf and total_tokens(self._usage) > self.max_tokens:
@@ -361,6 +360,8 @@ class Conversation:
             self._all_calls_seen &= all(call.name != DELEGATE for call in turn.calls)
             if turn.number and turn.cut_short and thread.status != "interrupted":
                 raise self._lost(end, "The run ended before the agent had replied.")
+            if turn.unfinished:
+                raise _run_failed(turn.unfinished.message, turn.unfinished.code)
         elif thread.status != "interrupted":
             unread = f"is {thread.status}, and the workspace does not show its messages"
             raise self._lost(end, f"The thread {'does not hold the prompt' if turn else unread}.")
@@ -404,7 +405,8 @@ class Conversation:
 
     def _failed(self, error: DagoError) -> RunResult:
         status: RunStatus = "timed_out" if isinstance(error, TimeLimitError) else "failed"
-        return replace(self._result(status, ()), error=error)
+        cut_off = error.code == UnfinishedReplyError.CUT_OFF
+        return replace(self._result(status, ()), error=error, cut_off=cut_off)
 
     def _result(self, status: RunStatus, interrupts: tuple[Interrupt, ...]) -> RunResult:
         self._status, self.working = "interrupted" if status == "paused" else "idle", False
@@ -417,7 +419,6 @@ class Conversation:
             all_calls_seen=self._all_calls_seen,
             server_errors=tuple(dict.fromkeys(map(str, self._server_errors))),
             usage=by_model(self._usage),
-            cut_off=self._cut_off,
         )
 
 

@@ -13,9 +13,9 @@ from typing import Any
 from langgraph.checkpoint.memory import InMemorySaver
 
 from dago_cli.core.call_pattern import CallPattern
-from dago_cli.core.errors import DagoError, ModelUnavailableError
+from dago_cli.core.errors import DagoError
 from dago_cli.core.mcp import McpServer, hide_server_secrets
-from dago_cli.core.runs import Ended, Interrupt, Thread
+from dago_cli.core.runs import FAILED, Ended, Interrupt, Thread
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.providers.common.run_failure import first_cause, reason_of
 from dago_cli.providers.common.run_stream import Frame, read_stream
@@ -99,7 +99,7 @@ class DraftRuns(Runs):
                         frames.put(frame)
                 frames.put(("end", None))
             except (Exception, asyncio.CancelledError) as cause:
-                frames.end(self._failure(first_cause(cause)))
+                self._fail(frames, first_cause(cause))
             over.set()
 
         self._interrupts, self._cancel = (), in_background(work())
@@ -112,10 +112,10 @@ class DraftRuns(Runs):
             self._cancel()
             over.wait(5)
 
-    def _failure(self, cause: BaseException) -> DagoError:
-        unavailable = isinstance(cause, ModelUnavailableError)
-        if isinstance(cause, DagoError) and not unavailable:
-            return cause
-        reason = hide_api_keys(hide_server_secrets(reason_of(cause), self._servers))
-        code = ModelUnavailableError.code if unavailable else "run_failed"
-        return DagoError(f"The run failed: {reason}", code=code)
+    def _fail(self, frames: Feed[Frame], cause: BaseException) -> None:
+        code = cause.code if isinstance(cause, DagoError) else "run_failed"
+        if isinstance(cause, DagoError) and code not in FAILED:
+            frames.end(cause)
+        else:
+            reason = hide_api_keys(hide_server_secrets(reason_of(cause), self._servers))
+            frames.put(("error", {"message": reason, "code": code}))

@@ -26,7 +26,7 @@ from langgraph.types import Command
 from pydantic import ValidationError
 
 from dago_cli.core.errors import BrokenReplyError, UnfinishedReplyError
-from dago_cli.core.replies import ending_of, stated_reason, whole_characters
+from dago_cli.core.replies import ending_of, stated_reason, unfinished, whole_characters
 from dago_cli.runtime.calls import RawCall, is_cut, join_pieces, read_arguments
 
 # Keys in a reply's `response_metadata`. Each holds a text for some of its calls, by their id.
@@ -82,13 +82,15 @@ def checked_summary(reply: AIMessage, model: BaseChatModel) -> AIMessage:
 def _checked(reply: AIMessage, pieces: list[ToolCallChunk], request: ModelRequest) -> AIMessage:
     _require_ending(reply, request.model)
     calls = _raw_calls(reply, pieces, request)
-    cut_off = ending_of(reply.response_metadata) == "cut_off"
-    if cut_off and not calls:
-        raise UnfinishedReplyError("The reply was cut off at the model's token limit.")
+    at_limit = unfinished(reply.response_metadata)
+    if at_limit and not calls:
+        raise at_limit
     if stated_reason(reply.response_metadata).startswith("tool_") and not calls:
         raise BrokenReplyError("The reply announced a call, and held none.")
     # Routers report a reply that reached the limit as one that ended in calls.
-    cut_off = cut_off or any(call.arguments and is_cut(call.arguments) for call in calls[-1:])
+    cut_off = bool(at_limit) or any(
+        call.arguments and is_cut(call.arguments) for call in calls[-1:]
+    )
 
     read, flaws, exact = [], {}, {}
     for call in calls:
@@ -123,12 +125,10 @@ def _checked(reply: AIMessage, pieces: list[ToolCallChunk], request: ModelReques
 def _require_ending(reply: AIMessage, model: BaseChatModel) -> None:
     """Raises for a refusal, and for a reply that its provider did not bring to an end."""
     ending = ending_of(reply.response_metadata)
-    if ending == "refusal":
-        blocks = reply.content_blocks
-        said = " ".join(str(block.get("refusal") or "") for block in blocks).strip()
-        message = f"The model refused to answer, or its provider's filter stopped it. {said[:300]}"
-        message = whole_characters(message.strip())
-        raise UnfinishedReplyError(message, code=UnfinishedReplyError.REFUSAL)
+    if ending == "refusal" and (refusal := unfinished(reply.response_metadata)):
+        said = " ".join(str(block.get("refusal") or "") for block in reply.content_blocks).strip()
+        message = whole_characters(f"{refusal.message} {said[:300]}".strip())
+        raise UnfinishedReplyError(message, code=refusal.code)
     if not any(kind.__module__.startswith(_ALWAYS_GIVE_A_REASON) for kind in type(model).__mro__):
         return
     if ending == "missing":

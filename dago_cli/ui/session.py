@@ -41,8 +41,6 @@ class Screen:
                 show_waiting(self._out, call, pause.allows(call))
         if self._quiet and result.status == "completed":
             self._transcript.show(Text(result.response.rstrip("\r\n") + "\n", True))
-        if result.cut_off:
-            self._out.warn("The reply was cut off at the model's token limit.")
 
     def mind(self, error: DagoError) -> None:
         self._out.error(error)

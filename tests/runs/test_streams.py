@@ -14,6 +14,7 @@ from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.runs import Called, Text
 from dago_cli.ops.talk import Conversation
 from dago_cli.providers.common.run_stream import read_stream
+from dago_cli.providers.common.run_wire import read_thread
 from dago_cli.providers.table import connect
 from tests.support.model_server import call
 from tests.support.running import add_agent, encoded, gated_tools
@@ -398,3 +399,22 @@ def test_arguments_nested_too_deeply_to_parse_stay_text():
     frames = [piece("", tool_call_chunks=[{"name": "search", "args": args}])]
     (called,) = (event for event in read_stream(frames, resumed=False) if isinstance(event, Called))
     assert called.call.args == {"input": args}
+
+
+@pytest.mark.parametrize(
+    ("fields", "code"),
+    [
+        ({"response_metadata": {"finish_reason": "length"}}, "cut_off"),
+        ({"response_metadata": {"stop_reason": "model_context_window_exceeded"}}, "cut_off"),
+        ({"response_metadata": {"stop_reason": "refusal"}}, "model_refused"),
+        ({"invalid_tool_calls": [{"name": "refund", "args": "{order: 7}"}]}, "run_failed"),
+    ],
+)
+def test_a_hosted_run_that_ends_on_half_a_reply_has_failed(fields, code):
+    last = ai("I am refunding") | fields
+    *_, end = read_stream([state(last), ("end", None)], resumed=False)
+    assert (end.response, bool(end.error), end.error_code) == ("I am refunding", True, code)
+    thread = read_thread("t", {"status": "idle", "values": state(last)[1]})
+    assert thread.turn.unfinished.code == code
+    *_, end = read_stream([state(last), state(last, ai("Done.", id="b"))], resumed=False)
+    assert end.error is None

@@ -103,15 +103,17 @@ def test_a_reply_that_breaks_off_is_asked_for_again(talk, model, mcp, waits, who
 
 @on_every_api
 @pytest.mark.parametrize(
-    ("ending", "why"), [("length", "token limit"), ("refusal", "refused"), ("filter", "refused")]
+    ("ending", "code"),
+    [("length", "cut_off"), ("refusal", "model_refused"), ("filter", "model_refused")],
 )
 @pytest.mark.parametrize("who", [None, pytest.param("clerk", marks=slow)])
-def test_a_text_that_is_cut_or_refused_fails_the_run_at_once(talk, model, waits, ending, why, who):
+def test_a_text_that_is_cut_or_refused_fails_the_run_at_once(talk, model, waits, ending, code, who):
     worker = steps(Ending("The answer is", ending))
     model.script = by_role(steps(delegate(who), "Done.") if who else worker, worker)
     result = talk.say("Go.")
     assert (result.status, waits) == ("failed", [])
-    assert why in result.error.message
+    assert (result.error.code, result.cut_off) == (code, code == "cut_off")
+    assert sum(tokens.output_tokens for tokens in result.usage) == 10 * len(model.asks)
     model.play("Fine.")
     assert talk.say("Again.").response == "Fine."
 
@@ -119,7 +121,8 @@ def test_a_text_that_is_cut_or_refused_fails_the_run_at_once(talk, model, waits,
 @on_every_api
 def test_a_call_in_a_filtered_reply_is_not_made(talk, model, mcp):
     model.play(Ending(call("search", query="x"), "filter"), "Done.")
-    assert (talk.say("Go.").status, mcp.calls) == ("failed", [])
+    result = talk.say("Go.")
+    assert (result.status, result.tool_calls, mcp.calls) == ("failed", (), [])
 
 
 @on("anthropic")
@@ -195,6 +198,7 @@ def test_a_model_that_never_makes_a_whole_call_is_given_up_on(talk, model, mcp, 
     [
         {"index": 0},
         {"index": None},
+        {"index": 0, "id": None},
         {"id": "same"},
         {"index": 0, "id": "same"},
     ],

@@ -13,7 +13,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dago_cli.core.documents import Json, objects
+from dago_cli.core.errors import DagoError
 from dago_cli.core.runs import (
+    NO_REPLY,
     Answered,
     Called,
     Ended,
@@ -24,6 +26,7 @@ from dago_cli.core.runs import (
     Update,
     Waiting,
 )
+from dago_cli.core.usage import Tokens, by_model
 from dago_cli.providers.common import run_wire as wire
 
 Frame = tuple[str, Any]
@@ -53,6 +56,7 @@ class _Voice:
     text: str = ""
     shown: str = ""  # what a lost attempt had said of the message that is being made again
     drafts: list[dict[str, Any]] = field(default_factory=list)  # calls seen only in pieces
+    spent: list[Tokens] = field(default_factory=list)  # on a message that is not whole yet
 
     def start_again(self) -> None:
         """The message that was coming is given up, and the model will be asked for it anew."""
@@ -68,6 +72,7 @@ class _Reader:
         self._response = ""
         self._error: str | None = None
         self._error_code = "run_failed"
+        self._no_answer: DagoError | None = None
         self._finished = self._dropped = False
         self._why_dropped = ""
 
@@ -97,7 +102,13 @@ class _Reader:
             self._dropped, self._why_dropped = True, data or ""
 
     def finish(self) -> Iterator[Update | Ended]:
+        if self._no_answer and self._error is None:
+            self._error, self._error_code = self._no_answer.message, self._no_answer.code
         for voice in self._voices.values():
+            if self._error_code in NO_REPLY:
+                # The reply was paid for, and none of its calls was made.
+                yield from map(Stepped, by_model(voice.spent))
+                continue
             for draft in voice.drafts:
                 if draft["name"]:
                     args = wire.json_or_text(draft["args"])
@@ -127,6 +138,8 @@ class _Reader:
         if message.get("id") not in (None, voice.message_id):
             voice.message_id, voice.text = message["id"], ""
         _draft_calls(voice, message)
+        if tokens := wire.tokens_of_piece(message, metadata):
+            voice.spent.append(tokens)
         if voice.subagent is None and (text := wire.text_of(message)):
             self._finished = False
             yield from _unsaid(voice, voice.text + text)
@@ -165,6 +178,7 @@ class _Reader:
     def _note_last(self, voice: _Voice, last: Json) -> None:
         if voice.subagent is None:
             self._finished = wire.role_of(last) == "ai" and not last.get("tool_calls")
+            self._no_answer = wire.no_answer(last)
 
     def _whole(self, voice: _Voice, message: Json, *, replayed: bool) -> Iterator[Update]:
         role, text = wire.role_of(message), wire.text_of(message)
@@ -178,7 +192,7 @@ class _Reader:
         if voice.subagent is not None:
             voice.subagent = str(message.get("name") or voice.subagent)
         if not replayed:
-            yield Stepped(wire.tokens_of(message), wire.is_cut_off(message))
+            yield Stepped(wire.tokens_of(message))
         calls = wire.calls_of(message, voice.subagent)
         if voice.subagent is None and text and not (replayed and calls):
             if text.startswith(voice.text) and text != voice.text:
@@ -186,10 +200,12 @@ class _Reader:
             if voice.shown not in ("", text):  # it ends sooner than what was given up
                 yield Text(text, first=True)
             self._response, voice.text = text, ""
-        voice.shown = ""
+        voice.shown, voice.spent = "", []
         # By id where there is one, since a piece has the name that the model's provider knows.
         told = {call.id or call.name for call in calls}
         voice.drafts = [d for d in voice.drafts if (d["id"] or d["name"]) not in told]
+        if message.get("id") == voice.message_id and calls:
+            voice.drafts = []  # some of which had no id
         for call in calls:
             yield Called(call, replayed)
 

@@ -8,6 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from dago_cli.core.documents import Json, objects, section
+from dago_cli.core.errors import DagoError
+from dago_cli.core.replies import unfinished
 from dago_cli.core.runs import (
     FAILED,
     Decision,
@@ -16,7 +18,6 @@ from dago_cli.core.runs import (
     Thread,
     ToolCall,
     Turn,
-    hit_token_limit,
 )
 from dago_cli.core.usage import Tokens
 from dago_cli.workspace.runs import Answers
@@ -84,8 +85,25 @@ def tokens_of(message: Json) -> Tokens:
     )
 
 
-def is_cut_off(message: Json) -> bool:
-    return hit_token_limit(section(message, "response_metadata"))
+def tokens_of_piece(piece: Json, about: Json) -> Tokens | None:
+    """A piece with a count may not name its model, which the frame's metadata does."""
+    if not (piece.get("usage_metadata") and "ls_provider" in about):
+        return None
+    return replace(
+        tokens_of(piece), model=f"{about['ls_provider']}:{about.get('ls_model_name', '')}"
+    )
+
+
+def no_answer(last: Json) -> DagoError | None:
+    """Why a turn's last message is no answer, although a hosted harness ends its run there."""
+    if role_of(last) != "ai" or last.get("tool_calls"):
+        return None
+    failure = unfinished(section(last, "response_metadata"))
+    if not failure and last.get("invalid_tool_calls"):
+        return DagoError(
+            "The model's last call was unreadable, and was not made.", code="run_failed"
+        )
+    return failure
 
 
 def turn_start(messages: Sequence[Json]) -> int:
@@ -133,6 +151,7 @@ def read_thread(thread_id: str, document: Json) -> Thread:
             response=next(filter(None, map(text_of, reversed(said))), ""),
             calls=tuple(_with_result(c, results.get(str(c.id))) for m in said for c in calls_of(m)),
             cut_short=not said or bool(calls_of(said[-1])),
+            unfinished=no_answer(said[-1]) if said else None,
             said=tuple(filter(None, map(text_of, said))),
         )
     interrupts = read_interrupts(document.get("interrupts")) if status == "interrupted" else ()

@@ -11,8 +11,9 @@ from functools import partial
 from typing import Any
 
 from dago_cli.core.call_pattern import CallPattern
-from dago_cli.core.errors import DagoError, ModelUnavailableError, StepLimitError
+from dago_cli.core.errors import DagoError, StepLimitError
 from dago_cli.core.mcp import hide_server_secrets
+from dago_cli.core.runs import FAILED
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.providers.common.run_failure import first_cause, reason_of
 from dago_cli.providers.common.run_stream import Frame
@@ -202,7 +203,7 @@ class Attempt:
         message = reason_of(failure)
         if isinstance(failure, StepLimitError):
             message, error["code"] = failure.message, failure.code
-        elif isinstance(failure, ModelUnavailableError):
+        elif isinstance(failure, DagoError) and failure.code in FAILED:
             error["code"] = failure.code
         elif isinstance(failure, DagoError) and not self._recorder.begun:
             message, status = failure.message, getattr(failure, "status", None)

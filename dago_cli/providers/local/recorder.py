@@ -61,12 +61,10 @@ class Recorder:
 
     def _count(self, piece: dict[str, Any], about: dict[str, Any]) -> None:
         """From the pieces, which also come for the summaries that the harness has written."""
-        if piece.get("usage_metadata") and "ls_provider" in about:
-            model = f"{about['ls_provider']}:{about.get('ls_model_name', '')}"
-            tokens = replace(wire.tokens_of(piece), model=model)
+        if tokens := wire.tokens_of_piece(piece, about):
             # A call's count can come in several pieces, and its price depends on the whole.
             reply = str(piece.get("id"))
-            so_far = replace(self._calls.get(reply, Tokens(model)), cost=None)
+            so_far = replace(self._calls.get(reply, Tokens(tokens.model)), cost=None)
             self._calls[reply] = priced(*by_model([so_far, tokens]))
             self._run.usage = by_model([*self._earlier, *self._calls.values()])
 

@@ -11,7 +11,6 @@ from dago_cli.core.agent import AgentSummary, Observed
 from dago_cli.core.deploys import Deploy
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
-from dago_cli.deploy.guards import FETCH_MORE
 from dago_cli.deploy.plan import drift_of
 from dago_cli.deploy.survey import Survey
 from dago_cli.project import ancestry
@@ -163,8 +162,9 @@ def _doubt(orphan: Orphan, home: ProjectRef, folder: str | None) -> str | None:
         return f"Its environment, {mark.environment}, is no longer declared."
     if mark and folder:
         return (
-            f"{folder} still holds a project, without this agent's id. Put {mark.deployment_id} "
-            f"back in its agent.json, or run `{suggest('agents delete', orphan.agent.id)}`."
+            f"{folder} still holds a project, which may have lost its id. "
+            f"Put {mark.deployment_id} back in its agent.json, "
+            f"or run `{suggest('agents delete', orphan.agent.id)}`."
         )
     commit = deploy.git_commit if deploy else None
     if home.repository is None and commit is None:
@@ -175,7 +175,9 @@ def _doubt(orphan: Orphan, home: ProjectRef, folder: str | None) -> str | None:
         case "apart":
             return f"It was deployed from commit {commit[:7]}, which this checkout does not have."
         case "shallow":
-            return f"This clone is too shallow to tell whether it was removed. {FETCH_MORE}"
+            return (
+                f"This clone is too shallow to tell whether it was removed. {ancestry.FETCH_MORE}"
+            )
         case "unknown":
             return "git does not answer here, so dago cannot tell whether it was removed."
     deployment_id = (mark and mark.deployment_id) or ""

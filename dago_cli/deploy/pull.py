@@ -13,7 +13,14 @@ from dago_cli.core.files import UNREADABLE, FileChanges, Files
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
 from dago_cli.core.schedules import by_name, schedule_digest
-from dago_cli.core.state import State, file_digests, part_digest, setting_digest, setting_digests
+from dago_cli.core.state import (
+    State,
+    file_digests,
+    part_digest,
+    remote_digests,
+    setting_digest,
+    setting_digests,
+)
 from dago_cli.core.subagent_tools import as_folder, as_folder_changes, bypassed_gates
 from dago_cli.core.tool_urls import has_masked_urls, public_urls, secret_urls, with_whole_urls
 from dago_cli.core.tools import is_tools_file
@@ -79,7 +86,8 @@ def pull_into_project(
     pulled = read_pulled(project.root)
     ours = workspace.agents.lower(project.spec, agent).spec
     held = still_held(pulled, agent, ours, project.repository)
-    merge = plan_merge(ours, agent, merge_base(agent, held))
+    base = merge_base(agent, held)
+    merge = _without_inherited_conflicts(plan_merge(ours, agent, base), project.spec.files, base)
     timed = merge_schedules(ours.schedules, agent, workspace, held, warn)
     if (conflicts := merge.conflicts + timed.conflicts) and not force:
         raise RefusedError(
@@ -138,6 +146,17 @@ def plan_merge(ours: AgentSpec, agent: Observed, base: State | None) -> Merge:
         ),
         tuple(name for name in differing if name not in taken),
     )
+
+
+def _without_inherited_conflicts(merge: Merge, project: Files, base: State) -> Merge:
+    """A subagent's tools.json that differs only by what a deploy writes into it is not edited."""
+    own = remote_digests({path: project[path] for path in filter(is_tools_file, project)}, base)
+    conflicts = (
+        name
+        for name in merge.conflicts
+        if not (is_tools_file(name) and own.get(name) == base.files.get(name))
+    )
+    return replace(merge, conflicts=tuple(conflicts))
 
 
 def pull_new_project(
@@ -237,7 +256,7 @@ def _report_unheld(agent: Observed, workspace: Workspace, warn: Warn) -> None:
         for name, tool in bypassed_gates(agent.files):
             warn(
                 f"The subagent {name} calls {tool.name} unasked, although the agent asks. "
-                "No folder can hold that, so the next deploy makes it ask too."
+                "No folder can hold that, so a deploy would make it ask too."
             )
 
 

@@ -90,7 +90,7 @@ def test_an_agent_whose_folder_holds_a_project_is_not_pruned(dago, served, repo,
         git(repo, "sparse-checkout", "set", "ant")
     new_machine()
     said = dago("deploy", "--all", "--prune", "--yes").ok().stderr
-    assert f"{folder.name} still holds a project, without this agent's id. Put {old_id}" in said
+    assert f"{folder.name} still holds a project, which may have lost its id. Put {old_id}" in said
     assert before <= {agent.id for agent in served.agents}
 
 

@@ -79,10 +79,13 @@ def _on_fleet(served):
     served.apis = ("fleet",)
 
 
-def assert_settled(dago, *args):
+def assert_settled(dago, *args, gated=()):
+    """`gated` are the files in which a deploy would add a gate that the subagent bypasses."""
     dago("validate", *args).ok()
     plan = dago("plan", "--check", "--json", *args)
-    assert plan.exit_code == 0, plan.output
+    assert [file["path"] for file in plan.json["files"]] == list(gated), plan.output
+    assert (plan.json["settings"], plan.json["risks"]) == ([], [])
+    assert gated or plan.exit_code == 0, plan.output
 
 
 @pytest.mark.parametrize(
@@ -95,11 +98,12 @@ def test_whatever_is_pulled_validates_and_plans_as_unchanged(dago, served, tmp_p
     for number in range(3):
         settings, files = any_agent(rng, BACKENDS[seed // 2 % len(BACKENDS)])
         served.edit(agent_id, files, settings)
-        dago("pull", *first).ok()
-        assert_settled(dago, *first)
+        bypasses = "although the agent asks" in dago("pull", *first).ok().stderr
+        gated = ["subagents/R&D/tools.json"] if bypasses else []
+        assert_settled(dago, *first, gated=gated)
         fresh = ["--dir", tmp_path / f"fresh-{number}", *env]
         dago("pull", agent_id, *fresh).ok()
-        assert_settled(dago, *fresh)
+        assert_settled(dago, *fresh, gated=gated)
 
 
 def test_todays_values_need_no_note(dago, served, project, agent_id):

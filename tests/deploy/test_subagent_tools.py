@@ -52,6 +52,7 @@ def deploy(dago, project, files):
         (tools("send", "dig", send=False, dig=True), {"send": True, "dig": True}),
     ],
 )
+@pytest.mark.slow
 def test_they_are_written_out_and_pulled_back(dago, served, project, tmp_path, own, scout):
     files = {PARENT: tools("send", "look", send=ASK)} | ({SCOUT: own} if own else {})
     agent_id = deploy(dago, project, files)
@@ -86,7 +87,6 @@ def test_a_pulled_edit_leaves_nothing_to_deploy(dago, served, project, edit):
     dago("plan", "--check").ok()
 
 
-@pytest.mark.slow
 def test_an_edit_of_both_files_keeps_the_subagent_inheriting(dago, served, project):
     agent_id = deploy(dago, project, {PARENT: tools("send")})
     served.edit(agent_id, dict.fromkeys([PARENT, SCOUT], json.dumps(tools("send", "look"))))
@@ -120,6 +120,15 @@ def test_an_agent_from_before_they_were_written_out(
     assert on_fleet(served)["scout"] == {"send": True}
     dago("rollback", "--yes").ok()
     assert on_fleet(served) == before
+
+
+def test_what_was_not_yet_written_out_is_no_conflict(dago, served, project, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(langsmith_agents, "written_out", lambda files: {})
+        agent_id = deploy(dago, project, {PARENT: tools("send", send=True)})
+    served.edit(agent_id, {SCOUT: json.dumps(tools("look"))})
+    dago("pull").ok()
+    assert in_folder(project)["scout"] == {"look": False}
 
 
 @pytest.mark.parametrize("is_own_server", [False, True])

@@ -173,12 +173,16 @@ def unwanted(name: str) -> str | None:
 
 
 def deploy_or_leave_out(path: str) -> str:
-    """The fix for a path that .dagoignore has to decide about. A skill is left out as a whole."""
-    out = path.removesuffix(SKILL_FILE) if is_skill_file(path) else path
+    """The fix for a path that .dagoignore has to decide about."""
     return (
         f"To deploy it, add `!{exact_pattern(path)}` to {DAGOIGNORE}. "
-        f"To leave it out, add `{exact_pattern(out)}`."
+        f"To leave it out, add `{line_leaving_out(path)}`."
     )
+
+
+def line_leaving_out(path: str) -> str:
+    """A skill cannot do without its SKILL.md, so it is left out as a whole."""
+    return exact_pattern(path.removesuffix(SKILL_FILE) if is_skill_file(path) else path)
 
 
 def as_unicode(name: str) -> str:

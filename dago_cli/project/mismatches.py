@@ -21,6 +21,7 @@ from dago_cli.project.ignore import (
     Rules,
     as_unicode,
     deploy_or_leave_out,
+    line_leaving_out,
     unwanted,
 )
 from dago_cli.project.patterns import exact_pattern
@@ -118,15 +119,18 @@ def check_private_excludes(root: Path, tree: ProjectTree, rules: Rules, findings
         for path, rule in hidden.items()
         if rule != whole and not rules.judge((*rules.home, *path.split("/")), False)
     }
-    for path, inside in _by_folder(undecided, tree.files.keys() - undecided.keys()).items():
-        message = f"Git hides this by {undecided[inside[0]]}, which other machines do not have."
-        if len(inside) > 1:
-            fix = f"To leave it out, add `{exact_pattern(path)}` to {DAGOIGNORE}."
-            findings.error(path.rstrip("/"), message, f"{fix} To deploy it, use `git add -f`.")
-        elif not _REQUIRED.fullmatch(inside[0]):
-            findings.error(inside[0], message, deploy_or_leave_out(inside[0]))
-        else:  # it is surely meant for the agent, and a clone that lacks it deploys nothing
-            findings.warn(inside[0], message, "Commit it, with `git add -f`.")
+    for folder, inside in _by_folder(undecided, tree.files.keys() - undecided.keys()).items():
+        first = inside[0]
+        message = f"Git hides this by {undecided[first]}, which other machines do not have."
+        path = folder if len(inside) > 1 else first
+        if _REQUIRED.fullmatch(path):
+            # It is surely meant for the agent, and a clone that lacks it deploys nothing.
+            findings.warn(path, message, "Commit it, with `git add -f`.")
+            continue
+        # A `!` line for a folder would also let through what is put there later.
+        deploy = f"add `!{exact_pattern(path)}`" if path == first else "use `git add -f`"
+        fix = f"To leave it out, add `{line_leaving_out(path)}` to {DAGOIGNORE}."
+        findings.error(path.rstrip("/"), message, f"{fix} To deploy it, {deploy}.")
 
 
 def _by_folder(paths: Iterable[str], others: Iterable[str]) -> dict[str, list[str]]:

@@ -10,6 +10,7 @@ from dago_cli.core.files import MAX_AGENT_BYTES, normalised
 from dago_cli.core.hints import quoted
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.project.findings import Findings
+from dago_cli.project.git import find_repository, read_index
 from dago_cli.project.ignore import DAGOIGNORE, Rules
 from dago_cli.project.patterns import exact_pattern
 from dago_cli.project.skills import SKILL_FILE
@@ -90,6 +91,11 @@ def _has_frontmatter(file: Path) -> bool:
     return re.match(rb"---\n(?:.+\n)*?description:", normalised(content)) is not None
 
 
+def _is_tracked(file: Path) -> bool:
+    repository = find_repository(file.parent)
+    return repository is not None and file in (read_index(repository, [file]) or {})
+
+
 def _or_leave_out(path: str) -> str:
     return f"If it is not for the agent, add `{exact_pattern(path)}` to {DAGOIGNORE}."
 
@@ -109,7 +115,8 @@ def report_category(folder: str, tree: ProjectTree, findings: Findings) -> bool:
         home = f"{folder.rpartition('/')[0]}/{skill.rpartition('/')[2]}"
         # Into a folder that exists, `git mv` would only nest the skill again.
         is_taken = any(path.startswith(f"{home}/") for path in (*tree.files, *tree.left_out))
-        move = f"In the project's folder, run `git mv {quoted(skill)} {quoted(home)}`."
+        command = "git mv" if _is_tracked(tree.files[skill + ending]) else "mv"
+        move = f"In the project's folder, run `{command} {quoted(skill)} {quoted(home)}`."
         if is_taken:
             move = f"Move it to {folder.rpartition('/')[0]}/, under a name that is free."
         findings.error(skill, message, f"{move} {_or_leave_out(f'{folder}/')}")

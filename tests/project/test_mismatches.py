@@ -99,7 +99,7 @@ def test_a_deployed_file_that_only_this_machine_hides_is_named(a, home, monkeypa
     write_files(home, files[place])
     write_files(a, {"skills/pdf/private/notes.md": "", "skills/pdf/new.md": ""})
     assert ":1 (`private/`)" in problems(a)["skills/pdf/private/notes.md"].message
-    assert settles(a, "skills/pdf/private/notes.md") == [True, False]
+    assert settles(a, "skills/pdf/private/notes.md") == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_a_deployed_file_that_only_this_machine_hides_is_named(a, home, monkeypa
 )
 def test_one_line_leaves_out_a_folder_that_this_machine_hides(a, rule, files, named, deployed):
     write_files(a, {"../.git/info/exclude": rule, **{f"skills/{f}": skill("mine") for f in files}})
-    assert settles(a, f"skills/{named}") == [*deployed, False]
+    assert settles(a, f"skills/{named}") == [False, *deployed]
 
 
 def test_a_rule_that_hides_agent_json_too_does_not_excuse_a_credential(a):
@@ -124,7 +124,7 @@ def test_a_rule_that_hides_agent_json_too_does_not_excuse_a_credential(a):
 def test_a_hidden_file_is_not_uploaded_where_git_gives_no_answer(a, monkeypatch):
     write_files(a, {"../.git/info/exclude": "key.json\n", "skills/pdf/key.json": ""})
     monkeypatch.setenv("PATH", "")
-    assert settles(a, "skills/pdf/key.json") == [True, False]
+    assert settles(a, "skills/pdf/key.json") == [False, True]
 
 
 def test_an_ignored_file_is_not_removed_where_git_gives_no_answer(a, monkeypatch):

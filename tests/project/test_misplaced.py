@@ -42,6 +42,7 @@ def test_what_may_be_a_note_or_a_download_stops_nothing(root):
 def test_a_skill_in_a_category_is_an_error_that_its_printed_fixes_settle(root, errors):
     names = ("mail", "my pdf")
     write_files(root, {f"skills/office/{name}/SKILL.md": skill(name) for name in names})
+    assert "`mv skills/office/mail skills/mail`" in errors(root)[0].fix
     git(root, "init")
     git(root, "add", ".")
     fixes = [error.fix.split("`")[1::2] for error in errors(root)]

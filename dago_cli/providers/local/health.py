@@ -12,7 +12,7 @@ from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
 from dago_cli.providers.local.host import Host
 from dago_cli.runtime.blueprint import make_blueprint
-from dago_cli.runtime.model_providers import missing_for, require_known_provider
+from dago_cli.runtime.model_providers import missing_for, require_known_provider, split_model
 
 
 def read_health(host: Host, spec: AgentSpec) -> Health | None:
@@ -40,7 +40,8 @@ def missing_here(spec: AgentSpec, folder: Path) -> tuple[str, ...]:
         variables = model_variables(folder, lambda warning: None)
     except DagoError as error:
         return (_sentence(error),)
-    missing = (missing_for(model, variables) for model in _models(spec))
+    by_provider = {split_model(model)[0]: model for model in reversed(_models(spec))}
+    missing = (missing_for(model, variables) for model in by_provider.values())
     return tuple(_sentence(error) for error in missing if error)
 
 

@@ -17,7 +17,6 @@ from dago_cli.core.errors import (
     StepLimitError,
     TimeLimitError,
     UnfinishedReplyError,
-    UnsupportedError,
     UsageError,
     WorkspaceError,
 )
@@ -196,11 +195,6 @@ class Conversation:
 
     def retry(self) -> RunResult:
         """Take the thread's failed run on from its last checkpoint, and repeat no call."""
-        if not self.can_retry:
-            raise UnsupportedError(
-                "This workspace cannot retry a failed run.",
-                instead=f"Send a prompt:\n    {suggest('run --thread', self.thread_id, 'Go on.')}",
-            )
         return self._follow(
             self._runs.retry(
                 self.thread_id, self._agent_id, timeout=self.timeout, max_steps=self._step_limit

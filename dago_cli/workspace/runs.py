@@ -8,6 +8,8 @@ from typing import Protocol
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.call_pattern import CallPattern
+from dago_cli.core.errors import UnsupportedError
+from dago_cli.core.hints import suggest
 from dago_cli.core.runs import Decision, Ended, Thread, Update
 
 Stream = Generator[Update | Ended, None, None]
@@ -73,13 +75,17 @@ class Runs(Protocol):
         """Continue a paused run."""
 
     def can_retry(self) -> bool:
+        """Whether `retry` works here."""
         return False
 
     def retry(
         self, thread_id: str, agent_id: str, *, timeout: float | None, max_steps: int | None = None
     ) -> Stream:
-        """Take a failed run on from its last checkpoint. Only if `can_retry`."""
-        raise NotImplementedError
+        """Take a failed run on from its last checkpoint."""
+        prompt = suggest("run --thread", thread_id, "Go on.")
+        raise UnsupportedError(
+            "This workspace cannot retry a failed run.", instead=f"Send a prompt:\n    {prompt}"
+        )
 
     def abandon(self, thread_id: str) -> None:
         """Stop the thread's run where the workspace can, and end its pause if it has one."""

@@ -7,8 +7,10 @@ import pytest
 
 from dago_cli.core.errors import UnsupportedError
 from dago_cli.ops.talk import Conversation
+from dago_cli.providers.local.workspace import LocalWorkspace
 from dago_cli.providers.table import connect
 from dago_cli.store import runs
+from tests.support.cluster import SECRET_KEY
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.running import add_agent, by_role, register, said_by_tools, tools_json
 from tests.support.waiting import until
@@ -68,7 +70,16 @@ def test_a_subagent_goes_on_where_it_was_and_an_approval_is_not_asked_for_again(
     assert [entry.kind for entry in entries].count("approved") == 2
 
 
-def test_a_call_that_was_under_way_is_not_sent_again(local, model, mcp):
+@pytest.fixture
+def anywhere(location, mcp, monkeypatch):
+    """A workspace on each kind of database."""
+    monkeypatch.setenv("DAGO_SECRET_KEY", SECRET_KEY)
+    with LocalWorkspace(location) as workspace:
+        register(workspace, mcp)
+        yield workspace
+
+
+def test_a_call_that_was_under_way_is_not_sent_again(anywhere, model, mcp):
     answer = threading.Event()
 
     async def slow(arguments):
@@ -82,11 +93,11 @@ def test_a_call_that_was_under_way_is_not_sent_again(local, model, mcp):
         until(lambda: mcp.calls)
         return "Fine." if answer.is_set() else DOWN
 
-    agent = shop(local, mcp)
+    agent = shop(anywhere, mcp)
     mcp.set_tool("charge", result=slow)
     both = [delegate("general-purpose", "charge"), delegate("general-purpose", "fail")]
     model.script = by_role(steps(both, said_by_tools), helper)
-    talk = Conversation.start(local.runs, agent)
+    talk = Conversation.start(anywhere.runs, agent)
     assert talk.say("Go.").status == "failed"
     answer.set()
     assert "the outcome is unknown" in talk.retry().response

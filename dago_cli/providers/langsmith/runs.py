@@ -110,6 +110,8 @@ class RemoteRuns(Runs):
     def retry(
         self, thread_id: str, agent_id: str, *, timeout: float | None, max_steps: int | None = None
     ) -> Stream:
+        if not self.can_retry():
+            return super().retry(thread_id, agent_id, timeout=timeout)
         return self._stream(thread_id, {"agent_id": agent_id, "retry": True}, timeout, max_steps)
 
     def abandon(self, thread_id: str) -> None:

@@ -7,7 +7,7 @@ import os
 import threading
 from contextlib import suppress
 
-from dago_cli.config.paths import data_dir
+from dago_cli.config.paths import shared_dir
 from dago_cli.system.disk import write_atomic
 from dago_cli.system.versioned import DamagedError, NewerFormatError, versioned
 
@@ -24,7 +24,8 @@ def machine_id(*, create: bool = False) -> str | None:
     """None if there is none, or it cannot be kept. The machine's deploys then count as others'."""
     if is_runner():
         return None
-    path = data_dir() / "machine.json"
+    # Not in the data folder, which people may share for the local workspace in it.
+    path = shared_dir() / "dago-machine.json"
     with _MAKING, suppress(OSError, NewerFormatError):
         with suppress(FileNotFoundError, DamagedError), versioned(path, VERSION) as document:
             return str(document["id"])

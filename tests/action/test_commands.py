@@ -98,7 +98,7 @@ def test_rollback_needs_no_confirmation(action, project):
     write_files(project, {"AGENTS.md": "Be rude.\n"})
     action("deploy").ok()
     assert action("rollback").ok().outputs["changed"] == "true"
-    assert "+Be rude." in action("plan").ok().summary
+    assert "+Be rude." in action("plan").exits(4).summary
 
 
 @pytest.mark.parametrize("command", ["validate", "plan", "deploy", "rollback"])

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.support import faults
-from tests.support.claude.projects import is_post, written
-from tests.support.projects import commit, edit_agent, git, skill, write_files
+from tests.support.claude.projects import MODEL, is_post, written
+from tests.support.projects import commit, git, make_project, skill, write_files
 
 pytestmark = pytest.mark.slow
 
@@ -46,6 +46,7 @@ def test_a_rollback_is_one_write_of_the_old_pins(dago, service, agent, first, re
     assert (live(agent), written(service)) == (first, [f"/agents/{agent['id']}"])
     service.requests.clear()
     assert "rolled back" in dago("deploy").exits(4).stderr
+    dago("deploy", "--overwrite").ok()
     assert written(service) == [f"/agents/{agent['id']}"]
     assert service.subagents(agent)["scout"]["system"] == "Two.\n"
 
@@ -134,9 +135,9 @@ def test_promotion_protection_and_pruning(dago, service, project):
         == "é" * 200
     )
 
-    edit_agent(project, extras={"dago_deployment_id": "another"})
+    make_project(project.parent / "another", model=MODEL)
+    git(project, "rm", "-f", "agent.json")
     commit(project.parent)
-    dago("deploy", "--env", "staging", "--reset").ok()
     dago("deploy", "--all", "--dir", "..", "--env", "staging", "--prune", "--yes").ok()
     assert sorted(a["metadata"]["dago_environment"] for a in service.agents) == [
         *("production", "staging")

@@ -48,8 +48,7 @@ class Team:
         return clone(self.ours, self.top / name, *options)
 
     def as_machine(self, name):
-        """The local workspace is in the data folder too, so only the machine's id is swapped."""
-        self._monkeypatch.setattr("dago_cli.deploy.machine.data_dir", lambda: self.top / name)
+        """Only the home folder moves, since the local workspace is in the data folder."""
         for variable in ("HOME", "USERPROFILE"):
             self._monkeypatch.setenv(variable, str(self.top / name))
 

@@ -12,6 +12,8 @@ from types import SimpleNamespace
 import pytest
 
 from dago_cli.config.paths import data_dir
+from dago_cli.core.files import digest
+from dago_cli.core.state import part_digest
 from dago_cli.deploy.pins import PinFile
 from dago_cli.providers.manifest.format import read_manifest
 from dago_cli.providers.manifest.trees import Snapshot
@@ -79,3 +81,10 @@ def test_a_version_1_manifest_keeps_its_verification_and_repository():
     assert (manifest.repository, len(manifest.nonce)) == ("acme-agents", 32)
     deploy = manifest.latest
     assert (deploy.verification, deploy.reason, len(deploy.source)) == ("passed", "Outage", 64)
+
+
+def test_a_version_1_manifest_still_knows_what_a_rollback_took_away():
+    content = (SAMPLES / "manifest-v1-rolled-back.json").read_bytes()
+    rollback = read_manifest(Snapshot({"dago-manifest.json": content})).latest
+    assert rollback.undone_parts == (part_digest("AGENTS.md", digest("AGENTS.md", b"Be rude.\n")),)
+    assert (rollback.machine, rollback.git_time) == ("88703d868bba", 1798589117)

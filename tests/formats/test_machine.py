@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dago_cli.config.paths import data_dir
+from dago_cli.config.paths import shared_dir
 from dago_cli.deploy.machine import machine_id
 from tests.support.projects import write_files
 
@@ -10,13 +10,13 @@ SAMPLE = Path(__file__).parent / "samples" / "machine-v1.json"
 
 
 def test_version_1_is_read():
-    write_files(data_dir(), {"machine.json": SAMPLE.read_bytes()})
+    write_files(shared_dir(), {"dago-machine.json": SAMPLE.read_bytes()})
     assert machine_id(create=True) == "5be1c07d92a4"
 
 
 def test_a_damaged_one_is_replaced_and_a_newer_one_is_kept():
-    write_files(data_dir(), {"machine.json": "{"})
+    write_files(shared_dir(), {"dago-machine.json": "{"})
     assert machine_id() is None
     assert machine_id(create=True) == machine_id() is not None
-    write_files(data_dir(), {"machine.json": {"schema_version": 2}})
+    write_files(shared_dir(), {"dago-machine.json": {"schema_version": 2}})
     assert machine_id(create=True) is None

@@ -39,7 +39,11 @@ class Commands:
     def deploy(self, machine, content, **options):
         def work(workspace, warn):
             project = self._project(machine, content)
-            return self._report(deploy_project(project, workspace, warn=warn, **options))
+            deployed = deploy_project(project, workspace, warn=warn, **options)
+            assert options.get("overwrite") or not _reverses_a_rollback(deployed), (
+                "undid a rollback"
+            )
+            return self._report(deployed)
 
         run = self._run("deploy", machine, work)
         self._check_live(run, content)
@@ -98,8 +102,13 @@ class Commands:
             if (made := run.result.applied.deploy_id) in log[:-1]:
                 undone = log[log.index(made) + 1]
                 assert undone == plan.agent.latest_id, "rolled back a deploy that it had not shown"
+            assert earlier.deploy.verification != FAILED, "went back to a failed deploy"
             if wanted := self.contents.get(earlier.deploy.content):
                 self._check_live(run, wanted)
+            # As a merge for another agent would, deploy the unchanged project again.
+            undone = self.contents.get(plan.agent.latest.content)
+            if undone and undone[PROMPT] != self.broken:
+                self.deploy(machine, undone)
         return run
 
     def status(self, machine, content):
@@ -123,7 +132,10 @@ class Commands:
         return self._run("adopt", machine, work)
 
     def pull(self, machine, content):
-        """Pull into a checkout with an edit of its own, then deploy what has come of it."""
+        """Pull into a checkout with an edit of its own, then deploy what has come of it.
+
+        Sometimes the pulled files are stashed first, which leaves dago.pulled behind.
+        """
         storm, root, rng = self.storm, self._project(machine, content).root, self.storm.rng
         key = rng.choice([key for key in self.world.editable if key in content])
         local = {key: self.world.value(key, f"local-{len(storm.trace)}")}
@@ -150,13 +162,15 @@ class Commands:
         if not isinstance(run.result, BaseException):
             storm.tally["pulls that took an edit"] += bool(run.result.written)
             agent_id = run.result.agent.id
+            is_stashed = bool(run.result.written) and len(storm.trace) % 2 == 0
+            storm.tally["pulls that were stashed"] += is_stashed
             for edit in list(storm.edits.values()):
                 if edit.agent_id == agent_id and edit.key in self.world.editable:
                     is_taken = self.own(merged).get(edit.key) == edit.value
                     is_due = edit.owed and edit in due and storm.is_held(edit)
                     assert is_taken or not is_due, f"pull missed {edit}"
-                    edit.owed &= not is_taken
-            self.deploy(machine, merged)
+                    edit.owed &= is_stashed or not is_taken
+            self.deploy(machine, content | local if is_stashed else merged)
         shutil.rmtree(root)
         return run
 
@@ -224,6 +238,13 @@ class Commands:
             if self.world.holds(agent_id).get(PROMPT) == self.broken and not self.storm.mixed:
                 mark = self._verification(agent_id)
                 assert mark in (UNVERIFIED, FAILED), f"broken content is live, marked {mark}"
+
+
+def _reverses_a_rollback(deployed):
+    plan = deployed.plan
+    latest = plan.agent and plan.agent.latest
+    is_undone = latest and latest.undoes == plan.spec.digest != latest.content
+    return bool(is_undone and plan.changes_content)
 
 
 def _check_out(root, content):

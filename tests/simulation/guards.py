@@ -125,6 +125,16 @@ GUARDS = {
     "no pass for an edited agent": Guard(
         "local", "deploy.verify:_record", "drift_of(agent)", "False", "broken content"
     ),
+    "the refusal of what was rolled back": Guard(
+        "local",
+        "deploy.undoing:rolled_back",
+        "_reversed_rollback(plan)",
+        "None",
+        "undid a rollback",
+    ),
+    "noticing a stashed pull": Guard(
+        "local", "deploy.preview:plan_for", "agent and not restoring", "False", "lost [Edit"
+    ),
     "pull's conflict check": Guard(
         "local",
         "deploy.pull:pull_into_project",

@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from dago_cli import Deployed, DriftError
+from dago_cli import Deployed
 from dago_cli.core.deploys import PASSED
+from dago_cli.core.errors import OverwriteError
 from tests.simulation.commands import PROJECTS, PROMPT, Commands
 from tests.simulation.repeatable import repeatable
 from tests.simulation.storm import Storm
@@ -156,17 +157,18 @@ class Schedule:
             assert not (is_broken and deploy.verification == PASSED), "broken content has a pass"
 
     def check_convergence(self, content):
-        """The next deploy stops only for a real edit, and then `--overwrite` takes just that."""
+        """The next deploy stops only for a real edit or a rollback, and `--overwrite` goes on."""
         storm, machine = self.storm, self.rng.choice([*MACHINES, "fresh"])
         plans = []
         result = self.dago.deploy(machine, content, health=False, review=plans.append).result
-        if isinstance(result, DriftError):
+        if isinstance(result, OverwriteError):
             self.check_nothing_is_lost()
             agent_id, blamed = plans[-1].agent.id, set(plans[-1].drift.names)
             edits = storm.edits.values()
             edited = {e.key for e in edits if storm.is_held(e) or self.world.stages(e.key, e.value)}
             assert blamed <= edited or storm.mixed, f"drift in {blamed}, but edits of {edited}"
-            storm.tally["final deploys stopped by drift"] += 1
+            assert blamed or any(d.undoes for d in plans[-1].agent.deploys), "refused for nothing"
+            storm.tally[f"final deploys stopped by {'drift' if blamed else 'a rollback'}"] += 1
             self.give_up(agent_id, blamed)
             result = self.dago.deploy(machine, content, health=False, overwrite=True).result
         assert isinstance(result, Deployed), f"did not converge: {result!r}"

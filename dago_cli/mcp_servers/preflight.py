@@ -71,8 +71,8 @@ def _hint(missing: Sequence[str], *, denied: bool) -> str:
         lines.insert(0, "Register each in this workspace, with --header if it needs a key:")
     if any(is_masked(shown_url(url)) for url in missing):
         lines.append(
-            "Put the secret in place of ***. If several servers have such a URL, "
-            "end it with #NAME in tools.json."
+            "Put the secret in place of ***. If the server is registered already, "
+            "end its URL in tools.json with #NAME, using the name that it has here."
         )
     if denied:
         lines.append("Ask an admin of the workspace for the permission to invoke.")

@@ -34,11 +34,7 @@ def not_judged(reason: str | DagoError) -> Failure:
 
 def turn_failures(turn: Exchange, run: RunResult) -> list[Failure]:
     """All but the rubric's, which takes a model."""
-    forbidden = [
-        Failure(f"The agent called {unwanted}.")
-        for unwanted in turn.never_calls
-        if any(map(unwanted.fits, run.tool_calls))
-    ]
+    forbidden = _forbidden_calls(turn, run)
     if run.error:  # a forbidden call that is held back ends its run
         return forbidden or [_run_failure(run.error)]
     return [
@@ -52,6 +48,8 @@ def turn_failures(turn: Exchange, run: RunResult) -> list[Failure]:
 def turn_notes(turn: Exchange, run: RunResult) -> Iterator[str]:
     """What else a reader of the verdict should know."""
     if run.error:
+        if _forbidden_calls(turn, run):  # the error says whether the call was held back
+            yield run.error.message
         return
     if run.pending and not any(_pause_failures(turn, run)):
         names = ", ".join(dict.fromkeys(call.name for call in run.pending))
@@ -131,6 +129,11 @@ def _disorder(wanted: Sequence[CallPattern], calls: Sequence[ToolCall]) -> str |
         elif early := next((pattern for pattern in due if pattern.fits(call)), None):
             return f"The agent called {early} before {due[0]}."
     return f"The agent did not call {due[0]} after {done[-1]}." if due else None
+
+
+def _forbidden_calls(turn: Exchange, run: RunResult) -> list[Failure]:
+    made = (unwanted for unwanted in turn.never_calls if any(map(unwanted.fits, run.tool_calls)))
+    return [Failure(f"The agent called {unwanted}.") for unwanted in made]
 
 
 def _never_calls_doubts(turn: Exchange, run: RunResult) -> Iterator[Failure]:

@@ -43,10 +43,8 @@ class Steps(AgentMiddleware):
         request: ToolCallRequest,
         handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]],
     ) -> ToolMessage | Command[Any]:
-        hooks, call = (
-            this_run().hooks,
-            ToolCall(request.tool_call["name"], request.tool_call["args"]),
-        )
+        hooks = this_run().hooks
+        call = ToolCall(request.tool_call["name"], request.tool_call["args"])
         await hooks.gate()
         if any(pattern.fits(call) for pattern in hooks.never_calls):
             raise DagoError(f"The call to {call.name} was not made, because a check forbids it.")

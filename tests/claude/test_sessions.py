@@ -2,13 +2,15 @@
 
 import dataclasses
 import itertools
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support import faults
-from tests.support.checks import toml
+from tests.support.checks import lock, toml
 from tests.support.claude.projects import CRM
 from tests.support.claude.turns import Call, Delegate, Hang, Stop, Trouble, text
+from tests.support.model_server import ModelServer, call
 from tests.support.projects import write_files
 from tests.support.served import DropConnection, Response
 
@@ -69,6 +71,20 @@ def test_checks_see_what_subagents_call(dago, service, project, agent, tmp_path)
     service.script([Delegate("scout", [Call("search", result="Order 7.")]), "Done."])
     dago("test", "--html", tmp_path / "page.html").ok()
     assert "Order 7." in (tmp_path / "page.html").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_a_check_that_forbids_an_ungated_tool_runs_as_a_draft(dago, service, project, monkeypatch):
+    checks = {"checks.toml": toml(a='never_calls = ["search"]')}
+    with ModelServer(lambda ask: call("search")) as model:
+        # The same variables name the workspace, and its stand-in has no models.
+        variables = {"ANTHROPIC_BASE_URL": model.url.removesuffix("/v1"), "ANTHROPIC_API_KEY": "k"}
+        monkeypatch.setattr("dago_cli.checks.draft.model_variables", lambda *args: variables)
+        dago("deploy").ok()
+        write_files(project, checks | lock(SimpleNamespace(url=CRM), search="", send=""))
+        service.requests.clear()
+        (check,) = dago("test", "--json").exits(5).json["checks"]
+    assert check["failures"] == ["The agent called search."] and service.writes == []
 
 
 REFUSED = Trouble("Bad token.", "mcp_authentication_failed_error", server="crm")

@@ -80,6 +80,7 @@ def test_a_deployed_agent_never_gets_to_send_it(dago, request, model, mcp, tmp_p
     for command in (["test"], ["deploy", "--verify"]):
         (check,) = dago(*command, "--dir", project, *place, "--json").exits(5).json["checks"]
         assert (check["failures"], mcp.calls) == (CALLED, [])
+        assert "search was not made" in check["notes"][-1]
         assert any("as a draft" in note for note in check["notes"]) == (kind == "hosted")
     assert "edited" not in model.asks[0].system  # `test` is about what is deployed
 

@@ -101,7 +101,11 @@ GUARDS = {
         "lost ",
     ),
     "the search behind a stray with a hidden mark": Guard(
-        "fleet-no-extras", "deploy.find:find", "_may_be_a_stray(agent)", "False", "another agent"
+        "fleet-no-extras",
+        "deploy.find:_find_listed",
+        "_may_be_a_stray(agent)",
+        "False",
+        "another agent",
     ),
     "ending the wait for other projects": Guard(
         "local", "deploy.survey:Survey.deploying", "self._next_round()", "pass", "deadlock"

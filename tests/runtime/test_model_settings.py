@@ -78,6 +78,8 @@ def test_a_subagent_has_them_only_with_the_agents_model(dago, model, request, tm
 def test_a_model_that_takes_no_temperature_says_so_before_any_request(local, model, monkeypatch):
     result = say(local, model=model.use("anthropic", monkeypatch), temperature=0)
     assert "takes no `temperature`" in result.error.message and model.asks == []
+    (agent,) = local.agents.list()
+    assert "takes no `temperature`" in local.agents.health(agent.id).problems[0]
 
 
 def test_openai_stores_nothing_and_gives_its_reasoning_to_the_thread(local, model, monkeypatch):

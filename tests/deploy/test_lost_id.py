@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from dago_cli import load_project
+from dago_cli.store import memories
 from tests.support.projects import commit, edit_agent, git, make_project
 
 
@@ -106,6 +107,18 @@ def test_prune_saves_the_memory(dago, served, api, repo):
         "notes.md": b"Likes tea.\n",
         "9%3A30.bin": b"\0\xff",
     }
+
+
+@pytest.mark.slow
+def test_so_it_does_on_dagos_own_server(dago, served, repo):
+    served.additions = True
+    dago("deploy", "--all").ok()
+    bee = next(agent for agent in served.agents if agent.name == "bee")
+    with served.workspace.database.write() as db:
+        memories.write(db, bee.id, "/memories/notes.md", b"Likes tea.")
+    shutil.rmtree(repo / "bee")
+    [pruned] = dago("deploy", "--all", "--prune", "--yes", "--json").ok().json["pruned"]
+    assert Path(pruned["saved_to"], "memory/memories/notes.md").read_bytes() == b"Likes tea."
 
 
 @pytest.mark.slow

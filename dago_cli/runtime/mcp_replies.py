@@ -32,7 +32,7 @@ _LAST_ID = re.compile(rb'"id": ?(\d+)[^}]*\}\s*$')
 _Fits = Callable[[Json], bool]
 
 
-class _TooLargeError(httpx2.SSEError, httpx2.StreamError):  # type: ignore[misc]
+class _TooLargeError(httpx2.SSEError, httpx2.StreamError):
     """Of both kinds that make the SDK fail one request, and keep the session."""
 
 

@@ -20,6 +20,7 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, ToolCallChunk, ToolMessage
 from langchain_core.messages.tool import tool_call
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.types import Command
@@ -73,10 +74,19 @@ def reply_with(request: ToolCallRequest) -> AIMessage:
     return next(m for m in reversed(request.state["messages"]) if isinstance(m, AIMessage))
 
 
-def checked_summary(reply: AIMessage, model: BaseChatModel) -> AIMessage:
-    """A summary that reaches the token limit will do, since the thread has no other way on."""
-    _require_ending(reply, model)
-    return reply.model_copy(update={"content": whole_characters(reply.text)})
+def summary_writer(model: BaseChatModel) -> Runnable[Any, AIMessage]:
+    """The model, with a check of each summary that it writes.
+
+    One that reaches the token limit will do, since the thread has no other way on.
+    """
+
+    async def write(prompt: Any, config: RunnableConfig) -> AIMessage:
+        with _naming_failures():
+            reply = await model.ainvoke(prompt, config)
+        _require_ending(reply, model)
+        return reply.model_copy(update={"content": whole_characters(reply.text)})
+
+    return RunnableLambda(write)
 
 
 def _checked(reply: AIMessage, pieces: list[ToolCallChunk], request: ModelRequest) -> AIMessage:

@@ -210,7 +210,7 @@ def _plain_keywords(schema: Mapping[str, Any]) -> Schema:
         for key, value in schema.items()
         if type(value) in _KINDS.get(key, ()) and '"$ref"' not in json.dumps(value)
     }
-    named = schema.get("type") if isinstance(schema.get("type"), list) else [schema.get("type")]
+    named = schema["type"] if isinstance(schema.get("type"), list) else [schema.get("type")]
     if kinds := list(dict.fromkeys(k for k in (str(n).lower() for n in named) if k in _TYPES)):
         found["type"] = kinds[0] if len(kinds) == 1 else kinds
     if isinstance(required := schema.get("required"), list):

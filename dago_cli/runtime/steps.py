@@ -24,7 +24,7 @@ from dago_cli.core.errors import DagoError, StepLimitError
 from dago_cli.core.runs import ToolCall
 from dago_cli.core.usage import DEFAULT_STEPS
 from dago_cli.runtime.models import Model
-from dago_cli.runtime.replies import checked_summary
+from dago_cli.runtime.replies import summary_writer
 from dago_cli.runtime.retries import Retries
 from dago_cli.runtime.scope import this_run
 
@@ -69,7 +69,7 @@ def counted_summaries(
 def _summariser(model: BaseChatModel, backend: BackendProtocol) -> SummarizationMiddleware:
     summariser = create_summarization_middleware(model, backend)
     # Its own model retries where nobody sees it, and takes half a summary for the whole.
-    summariser._lc_helper._summary_model = model | (lambda reply: checked_summary(reply, model))
+    summariser._lc_helper._summary_model = summary_writer(model)
     return summariser
 
 

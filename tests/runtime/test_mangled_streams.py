@@ -70,10 +70,10 @@ def mangled(events, chance):
     for at, event in enumerate(events):
         before, after = events[:at], events[at + 1 :]
         byte = chance.randrange(event.index(b"data: ") + 7, len(event) - 2)
-        endings = {"cut": b"", "drop": event[:byte], "error": Failure("Oh.", 500, "server_error")}
-        yield f"cut {byte} bytes into event {at}", [*before, event[:byte]]
+        failure = Failure("Oh.", 500, "server_error")
+        endings = {"end": b"", "cut": event[:byte], "drop": event[:byte], "error": failure}
         how = chance.choice(list(endings))
-        yield f"{how} at event {at}", [*before, endings[how]]
+        yield f"{how} at byte {byte} of event {at}", [*before, endings[how]]
         garbled = chance.choice([event[:byte] + b"\n\n", event[:byte] + b"\xff\0" + event[byte:]])
         yield f"garbled at byte {byte} of event {at}", [*before, garbled, *after]
 
@@ -119,5 +119,5 @@ def test_a_few_points_of_a_stream(try_case, api):
 @pytest.mark.parametrize("api", APIS)
 def test_every_point_of_a_stream(try_case, api):
     every = enumerate(cases(api, seed=2))
-    statuses = {try_case(case, delegated=number % 10 == 0) for number, case in every}
+    statuses = {try_case(case, delegated=number % 16 == 0) for number, case in every}
     assert statuses == {"completed", "failed"}

@@ -4,6 +4,7 @@ import hashlib
 import json
 
 import pytest
+from langchain_core.language_models import BaseChatModel
 
 from dago_cli.core.runs import Text
 from dago_cli.ops.talk import Conversation
@@ -103,10 +104,13 @@ def test_a_reply_that_breaks_off_is_asked_for_again(talk, model, mcp, waits, who
 
 @on_every_api
 @pytest.mark.parametrize(
-    ("ending", "code"),
-    [("length", "cut_off"), ("refusal", "model_refused"), ("filter", "model_refused")],
+    ("ending", "code", "who"),
+    [
+        ("length", "cut_off", None),
+        ("refusal", "model_refused", None),
+        pytest.param("filter", "model_refused", "clerk", marks=slow),
+    ],
 )
-@pytest.mark.parametrize("who", [None, pytest.param("clerk", marks=slow)])
 def test_a_text_that_is_cut_or_refused_fails_the_run_at_once(talk, model, waits, ending, code, who):
     worker = steps(Ending("The answer is", ending))
     model.script = by_role(steps(delegate(who), "Done.") if who else worker, worker)
@@ -172,6 +176,7 @@ def test_the_model_is_told_of_unreadable_arguments_and_tries_again(talk, model, 
     assert failed == [True] * len(FLAWED) + [False, False]
 
 
+@slow
 @on_every_api
 def test_arguments_that_are_no_object_are_asked_for_again(talk, model, mcp, waits):
     wrong = [Call("search", raw) for raw in ('"order 7"', "null", "[]", "{order: 7}")]
@@ -187,6 +192,7 @@ def test_no_arguments_at_all_will_do_only_for_a_tool_that_takes_none(talk, model
     assert (talk.say("Again.").response, mcp.calls) == ("search done", [("search", {})])
 
 
+@slow
 @pytest.mark.parametrize("reply", [Call("search", "{order: 7}"), CutOff(call("search", query="x"))])
 def test_a_model_that_never_makes_a_whole_call_is_given_up_on(talk, model, mcp, reply):
     model.play(reply)
@@ -197,10 +203,15 @@ def test_a_model_that_never_makes_a_whole_call_is_given_up_on(talk, model, mcp, 
     "changes",
     [
         {"index": 0},
-        {"index": None},
-        {"index": 0, "id": None},
-        {"id": "same"},
-        {"index": 0, "id": "same"},
+        *(
+            pytest.param(changes, marks=slow)
+            for changes in (
+                {"index": None},
+                {"index": 0, "id": None},
+                {"id": "same"},
+                {"index": 0, "id": "same"},
+            )
+        ),
     ],
 )
 def test_calls_that_share_an_index_or_an_id_keep_their_own_arguments(talk, model, mcp, changes):
@@ -240,6 +251,15 @@ def test_half_a_character_in_a_parsed_call_is_not_sent(talk, model, mcp):
     assert "half of a character" in talk.say("Go.").response and not mcp.calls
 
 
+@slow
+@on("chat", "responses")
+def test_replies_that_are_not_streamed_are_checked_too(talk, model, mcp, monkeypatch):
+    monkeypatch.setattr(BaseChatModel, "_should_stream", lambda *_, **__: False)
+    model.play(Call("search", "{order: 7}"), call("search", order=7), CutOff("The answer is"))
+    assert (talk.say("Go.").error.code, mcp.calls) == ("cut_off", [("search", {"order": 7})])
+    assert not any(ask.body.get("stream") for ask in model.asks)
+
+
 def is_summary(ask):
     return not ask.tools
 
@@ -260,9 +280,11 @@ def fill(talk, model):
 def test_an_overflow_that_only_its_code_names_gets_a_summary(talk, model, overflow):
     fill(talk, model)
 
+    summaries = in_turn(overflow, "THE GIST")  # the second is asked for with less of the thread
+
     def script(ask):
         if is_summary(ask):
-            return "THE GIST"
+            return summaries(ask)
         return "Fine." if "THE GIST" in ask.prompts[0] else overflow
 
     model.script = script

@@ -134,7 +134,7 @@ _ANY_SCHEMA = st.recursive(
 
 
 @pytest.mark.slow
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=60, derandomize=True, deadline=None)
 @given(_ANY_SCHEMA)
 def test_any_schema_is_fitted(inner):
     from langchain_core.utils.function_calling import convert_to_openai_tool

@@ -136,7 +136,7 @@ def test_promotion_protection_and_pruning(dago, service, project):
     )
 
     make_project(project.parent / "another", model=MODEL)
-    git(project, "rm", "-f", "agent.json")
+    git(project, "rm", "-rf", "agent.json", "subagents")
     commit(project.parent)
     dago("deploy", "--all", "--dir", "..", "--env", "staging", "--prune", "--yes").ok()
     assert sorted(a["metadata"]["dago_environment"] for a in service.agents) == [

@@ -1,4 +1,4 @@
-"""The released version, taken from git history and run beside this one."""
+"""A released version, taken from git history and run beside this one."""
 
 import io
 import os
@@ -12,15 +12,18 @@ from tests.support.cli import Result
 from tests.support.running import _servers, mcp, model  # noqa: F401
 from tests.support.wheelhouse import ROOT
 
-RELEASED = "539970468f1b0a466627f7400d6bfe032a3eaf55"
+FIRST = "539970468f1b0a466627f7400d6bfe032a3eaf55"
+LATEST = "211eecc8b03669697eeb69745ea2ac2cbb554664"
 
 
 @pytest.fixture(scope="session")
-def released_source(tmp_path_factory):
-    command = ["git", "-C", ROOT, "archive", "--format=zip", RELEASED]
+def released_source(request, tmp_path_factory):
+    """The latest release, unless the test names another commit."""
+    commit = getattr(request, "param", LATEST)
+    command = ["git", "-C", ROOT, "archive", "--format=zip", commit]
     archive = subprocess.run(command, capture_output=True)
     if archive.returncode:
-        pytest.skip(f"the released commit, {RELEASED:.7}, is not here: run `git fetch --unshallow`")
+        pytest.skip(f"the released commit, {commit:.7}, is not here: run `git fetch --unshallow`")
     folder = tmp_path_factory.mktemp("released")
     zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(folder)
     where = python(folder, "-c", "import dago_cli; print(dago_cli.__file__)").ok().stdout

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.released.conftest import FIRST
 from tests.support.model_server import call
 from tests.support.projects import make_project, skill, write_files
 from tests.support.running import gated_tools
@@ -99,6 +100,13 @@ def test_its_data_opens_and_its_answers_keep_their_shape(released, dago, fresh, 
             "code"
         )
     assert [place for name in then for place in lost(then[name].json, now[name].json, name)] == []
+
+
+@pytest.mark.parametrize("released_source", [FIRST], indirect=True, ids=["first"])
+@pytest.mark.parametrize("fresh", ["local", "fleet"], indirect=True)
+def test_the_first_releases_data_opens(released, dago, fresh, mcp):
+    served = fresh()
+    carry_on(dago, released, days_work(released, served, mcp), served)
 
 
 def carry_on(dago, released, then, served):

@@ -1,12 +1,14 @@
-"""The released version knows nothing of schedules, and deploys beside this one without harm."""
+"""The first release knows nothing of schedules, and deploys beside this one without harm."""
 
 import pytest
 
+from tests.released.conftest import FIRST
 from tests.support.projects import make_project, write_files
 from tests.support.schedules import DIGEST, schedules
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("released_source", [FIRST], indirect=True, ids=["first"])
 @pytest.mark.timeout(300)
 def test_its_deploys_leave_schedules_and_their_record_alone(dago, released, served, tmp_path):
     served.apis = ("fleet",)

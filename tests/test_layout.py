@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections import defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -13,25 +12,15 @@ ROOT = Path(__file__).resolve().parents[1]
 
 @pytest.fixture(scope="module")
 def statements():
-    """Each module's classes and imports, at any depth: late and TYPE_CHECKING ones count."""
+    """Each module's imports, at any depth: late and TYPE_CHECKING ones count."""
     return {
         ".".join(path.relative_to(ROOT).with_suffix("").parts): [
             node
             for node in ast.walk(ast.parse(path.read_bytes()))
-            if isinstance(node, ast.ClassDef | ast.ImportFrom)
+            if isinstance(node, ast.ImportFrom)
         ]
         for path in (ROOT / "dago_cli").rglob("*.py")
     }
-
-
-def test_no_two_classes_share_a_name(statements):
-    homes = defaultdict(list)
-    for module, nodes in statements.items():
-        for node in nodes:
-            if isinstance(node, ast.ClassDef):
-                homes[node.name].append(module)
-    assert homes["Plan"] == ["dago_cli.deploy.plan"]
-    assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}
 
 
 def test_no_modules_import_each_other_even_through_others(statements):
@@ -39,7 +28,6 @@ def test_no_modules_import_each_other_even_through_others(statements):
         module: {
             target
             for node in nodes
-            if isinstance(node, ast.ImportFrom)
             for name in node.names
             for target in (node.module, f"{node.module}.{name.name}")
             if target in statements

@@ -14,7 +14,7 @@ from scripts import reference
 from tests.support.model_server import ModelServer
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 needs_sh = pytest.mark.skipif(os.name == "nt" or not shutil.which("sh"), reason="needs a shell")
 

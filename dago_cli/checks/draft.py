@@ -16,6 +16,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpTool, shown_url
 from dago_cli.core.mocks import Mocks
 from dago_cli.core.runs import ToolCall
+from dago_cli.core.urls import BUILTIN_SERVER
 from dago_cli.mcp_servers.local import local_servers
 from dago_cli.mcp_servers.lock import recorded
 from dago_cli.mcp_servers.lock_file import LockedTool, read_lock
@@ -31,12 +32,21 @@ from dago_cli.runtime.blueprint import (
 )
 from dago_cli.runtime.hooks import Hooks, McpCall, Send, ToolResult
 
+# The harness hides any tool that is called `execute`, and checks match a numbered name too.
+_SHELL = Grant("execute__1", "execute", BUILTIN_SERVER)
+_SHELL_TOOL = McpTool(
+    "execute",
+    "Runs a shell command in your sandbox.",
+    {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
+)
+
 
 class Draft:
     """Raises if the agent cannot run on this machine. An `unreviewed` one reaches no MCP server.
 
     The project supplies keys and tools.lock. For an earlier revision, `locked` goes before that
-    lock, and the gates of `today` hold too.
+    lock, and the gates of `today` hold too. With `feign_shell`, an agent with a sandbox can run.
+    Its model is offered a shell, and the run ends if it asks for that.
     """
 
     def __init__(
@@ -48,7 +58,11 @@ class Draft:
         unreviewed: bool = False,
         locked: Sequence[LockedTool] = (),
         today: AgentSpec | None = None,
+        feign_shell: bool = False,
     ) -> None:
+        has_shell = feign_shell and spec.settings.get("backend.type") == "sandbox"
+        if has_shell:
+            spec = replace(spec, settings={**spec.settings, "backend.type": "state"})
         self._blueprint = make_blueprint(spec)
         if today:
             self._blueprint = _with_gates_of(make_blueprint(today), self._blueprint)
@@ -69,6 +83,9 @@ class Draft:
             for grant in self._grants
             for entry in recorded(lock, shown_url(grant.url), grant.name, project.env)[:1]
         }
+        if has_shell:
+            self._blueprint = _with_shell(self._blueprint)
+            self._locked[_SHELL] = _SHELL_TOOL
         self._defining = threading.Lock()
         self._offered = cache(self._ask_server)
 
@@ -80,7 +97,7 @@ class Draft:
         definitions = self._locked
         if mocks or sealed:
             with self._defining:
-                definitions = {grant: self._definition(grant) for grant in self._grants}
+                definitions = self._locked | {g: self._definition(g) for g in self._grants}
         hooks = Hooks(around_call=_Switchboard(mocks, sealed).answer, definitions=definitions)
         runs = self._make_runs(self._blueprint, self._models, self._servers, hooks)
         talk = Conversation.start(runs, "", on_event=on_event)
@@ -120,6 +137,8 @@ class _Switchboard:
 
     async def answer(self, call: McpCall, send: Send) -> ToolResult:
         name = call.grant.name
+        if call.grant == _SHELL:
+            raise DagoError("The agent needs its sandbox for this check, and a draft has none.")
         if (mock := self._mocks.get(name)) is None:
             if self._sealed:
                 raise _unmade(f"The agent called {name}, which has no mock.")
@@ -139,6 +158,11 @@ async def _reach(url: str) -> None:
     from dago_cli.runtime.scope import this_run
 
     await this_run().sessions.at(url).tools()
+
+
+def _with_shell(blueprint: Blueprint) -> Blueprint:
+    agent, *subagents = (replace(role, grants=(*role.grants, _SHELL)) for role in blueprint.roles)
+    return replace(blueprint, agent=agent, subagents=tuple(subagents))
 
 
 def _with_gates_of(today: Blueprint, earlier: Blueprint) -> Blueprint:

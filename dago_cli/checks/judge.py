@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dago_cli.checks import matching
 from dago_cli.checks.model import Check, Exchange
 from dago_cli.core.call_pattern import CallPattern
-from dago_cli.core.errors import DagoError, TimeLimitError, UnfinishedReplyError
+from dago_cli.core.errors import DagoError, StepLimitError, TimeLimitError, UnfinishedReplyError
 from dago_cli.core.runs import RunResult, ToolCall
 from dago_cli.core.usage import total_tokens
 from dago_cli.core.words import count
@@ -36,7 +36,7 @@ def turn_failures(turn: Exchange, run: RunResult) -> list[Failure]:
     """All but the rubric's, which takes a model."""
     forbidden = _forbidden_calls(turn, run)
     if run.error:  # a forbidden call that is held back ends its run
-        return forbidden or [_run_failure(run.error)]
+        return forbidden or [_run_failure(run, run.error)]
     return [
         *_pause_failures(turn, run),
         *_call_failures(turn, run),
@@ -67,7 +67,9 @@ def bound_failures(check: Check, run: RunResult, seconds: float) -> Iterator[Fai
             yield not_judged("No tokens were reported for max_tokens.")
     if check.max_seconds is not None and seconds >= check.max_seconds:
         longest = check.max_seconds
-        yield Failure(f"The agent worked for {seconds:.1f} s, and max_seconds is {longest:g}.")
+        yield _too_slow(
+            run, f"The agent worked for {seconds:.1f} s, and max_seconds is {longest:g}."
+        )
     if check.no_tool_errors:
         for name in dict.fromkeys(call.name for call in run.tool_calls if call.failed):
             yield Failure(f"A call to {name} gave an error.")
@@ -76,11 +78,18 @@ def bound_failures(check: Check, run: RunResult, seconds: float) -> Iterator[Fai
             yield not_judged(f"{_UNSEEN}, which no_tool_errors covers.")
 
 
-def _run_failure(error: DagoError) -> Failure:
+def _run_failure(run: RunResult, error: DagoError) -> Failure:
     """A limit or a refusal is the agent's doing. A model or a server that fails is not."""
-    if isinstance(error, TimeLimitError) or error.code in _OWN_DOING:
+    if isinstance(error, StepLimitError) or error.code in _OWN_DOING:
         return Failure(_sentences(error))
+    if isinstance(error, TimeLimitError):
+        return _too_slow(run, _sentences(error))
     return not_judged(error)
+
+
+def _too_slow(run: RunResult, text: str) -> Failure:
+    """The time says nothing about an agent that had to wait for a model or a server."""
+    return not_judged(f"{text} {run.outage}") if run.outage else Failure(text)
 
 
 def _pause_failures(turn: Exchange, run: RunResult) -> Iterator[Failure]:

@@ -9,12 +9,16 @@ from dago_cli.checks.draft import Draft
 from dago_cli.checks.model import Check
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError
+from dago_cli.core.fields import effective
 from dago_cli.core.gates import tool_access
-from dago_cli.core.runs import ToolCall
+from dago_cli.core.runs import DELEGATE, ToolCall
 from dago_cli.project.model import ProjectRef
 from dago_cli.runtime.blueprint import grants_of
 from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
+
+# A service's own tools that do more than read. No gate can be put on them.
+_OWN_TOOLS = frozenset({"write_file", "edit_file", "delete", DELEGATE})
 
 
 class Substitute(NamedTuple):
@@ -38,7 +42,7 @@ def substitutes(
     if not reasons:
         return {}
     try:
-        runs = Draft(ref, draft, warn)
+        runs = Draft(ref, draft, warn, feign_shell=True)
     except DagoError as error:
         return {name: Substitute(_missing(name, why, error), "") for name, why in reasons.items()}
     return {
@@ -61,9 +65,13 @@ def _why_draft(check: Check, spec: AgentSpec, workspace: Workspace) -> str | Non
         if any(map(ToolCall(grant.alias, {}).is_to, forbidden))
         and not access.gate(grant.name, grant.url)
     }
-    if not ungated or workspace.runs.can_hold_back():
+    own = _OWN_TOOLS
+    if effective(spec.settings, "backend.type") != "state":
+        own |= {"execute"}
+    unstoppable = ungated | (forbidden & own)
+    if not unstoppable or workspace.runs.can_hold_back():
         return None
-    return f"this workspace would really call {', '.join(sorted(ungated))}, for want of a gate"
+    return f"this workspace would really call {', '.join(sorted(unstoppable))}, for want of a gate"
 
 
 def _missing(name: str, why: str, error: DagoError) -> DagoError:

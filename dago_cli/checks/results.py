@@ -123,11 +123,12 @@ class CheckResult:
 
 
 def whole_run(turns: Sequence[RunResult]) -> RunResult:
-    """The last turn, with the calls, the servers' errors and the usage of all."""
+    """The last turn, with the calls, the servers' errors, any outage and the usage of all."""
     return replace(
         turns[-1] if turns else _NO_RUN,
         tool_calls=tuple(call for turn in turns for call in turn.tool_calls),
         server_errors=tuple(error for turn in turns for error in turn.server_errors),
+        outage=next((turn.outage for turn in turns if turn.outage), None),
         usage=by_model(tokens for turn in turns for tokens in turn.usage),
     )
 

@@ -204,6 +204,7 @@ class RunResult:
 
     `all_calls_seen` is False if a subagent may have made calls that `tool_calls` lacks.
     `server_errors` tell of MCP servers that failed while the run went on without their tools.
+    `outage` tells of a model or a server that the run had to wait for.
     `usage` is by model. `cut_off` means that the run failed at the model's token limit.
     """
 
@@ -215,6 +216,7 @@ class RunResult:
     error: DagoError | None = None
     all_calls_seen: bool = True
     server_errors: tuple[str, ...] = ()
+    outage: str | None = None
     usage: tuple[Tokens, ...] = ()
     cut_off: bool = False
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from dago_cli.checks.file import load_checks
 from dago_cli.checks.model import Check
@@ -35,7 +36,15 @@ from dago_cli.deploy.write_schedules import write_schedules
 
 Results = tuple[CheckResult, ...]
 
-_STOPPED = "The deploy was stopped before its checks had ended."
+
+class _Setback(NamedTuple):
+    """Why a deploy did not pass. Only the cause `failed` is held against its content."""
+
+    text: str
+    cause: Cause
+
+
+_STOPPED = _Setback("The deploy was stopped before its checks had ended.", "unjudged")
 _OVERTAKEN = "Someone else has deployed since, so this result is not recorded."
 
 
@@ -50,7 +59,7 @@ def deploy_verified(site: Site, options: Options, shield: Shield) -> Deployed:
         drafted = [check for check in checks if check.name in drafts]
         runs, spec = site.workspace.runs, site.project.spec
         results = run_checks(runs, "", drafted, spec=spec, substitutes=drafts, stop=shield.stop)
-        if failure := verdict_on("The agent", results):
+        if failure := _setback_in(results):
             return _failed_as_draft(site, plan, results, failure, shield)
     try:
         applied = _write(site, options, shield)
@@ -86,11 +95,11 @@ def _deployable_plan(site: Site, options: Options) -> Plan | None:
 
 
 def _failed_as_draft(
-    site: Site, plan: Plan | None, results: Results, failure: str, shield: Shield
+    site: Site, plan: Plan | None, results: Results, failure: _Setback, shield: Shield
 ) -> Deployed:
-    """Nothing is deployed. If the same content is live already, that deploy has failed."""
+    """Nothing is deployed. If the same content is live already, the verdict is on that deploy."""
     if plan is None or plan.agent is None or plan.changed:
-        raise DraftFailedError(f"{failure}\nNothing was deployed.", results)
+        raise DraftFailedError(f"{failure.text}\nNothing was deployed.", results)
     applied = Applied(plan, plan.agent, None)
     try:
         shield.hold(site)
@@ -107,28 +116,28 @@ def _write(site: Site, options: Options, shield: Shield) -> Applied:
         return write_agent(site, options, writer, shield)
     except DagoError as error:
         if landed := writer.landed():
-            restored, remedy = _undo(site, landed, "stopped")
+            restored, remedy = _undo(site, landed, "unjudged")
             error.message = f"{error.message}\n{remedy}"
             error.args = (error.message,)
             error.details |= Verification((), restored).as_json()
         raise
 
 
-def _failed(site: Site, applied: Applied, results: Results, failure: str) -> Verification:
-    restored, remedy = _undo(site, applied, "stopped" if failure == _STOPPED else "failed")
+def _failed(site: Site, applied: Applied, results: Results, failure: _Setback) -> Verification:
+    restored, remedy = _undo(site, applied, failure.cause)
     if restored is None and any(change.new for change in applied.plan.schedules):
         remedy += " Its schedules were not deployed."
     if failure == _STOPPED:  # the interrupt ends the command, so no error will say it
-        site.warn(f"{failure} {remedy}")
+        site.warn(f"{failure.text} {remedy}")
     found = Verification(results, restored)
     hint = f"`{suggest('history')}` shows the deploys, and `{suggest('test')}` checks again."
-    error = ChecksFailedError(f"{failure}\n{remedy}", hint=hint, details=found.as_json())
+    error = ChecksFailedError(f"{failure.text}\n{remedy}", hint=hint, details=found.as_json())
     return found._replace(error=error)
 
 
 def _judge(
     site: Site, agent: Observed, checks: Sequence[Check], shield: Shield
-) -> tuple[Health | None, Results, str | None]:
+) -> tuple[Health | None, Results, _Setback | None]:
     """The agent's health, the checks' results, and why it failed if it did."""
     health = None
     try:
@@ -136,7 +145,8 @@ def _judge(
         if health is None:
             site.warn("This workspace does not report the agent's health, so only checks count.")
         elif not health.ok:
-            return health, (), " ".join(["The agent is not healthy.", *health.faults])
+            text = " ".join(["The agent is not healthy.", *health.faults])
+            return health, (), _Setback(text, "failed")
         if not checks:
             return health, (), None
         runs = site.workspace.runs.for_project(site.ref.root, warn=site.warn).at(agent.revision)
@@ -144,8 +154,14 @@ def _judge(
     except KeyboardInterrupt:
         return health, (), _STOPPED
     except (DagoError, OSError) as error:
-        return health, (), f"The agent could not be checked. {error}"
-    return health, results, verdict_on("The agent", results)
+        return health, (), _Setback(f"The agent could not be checked. {error}", "unjudged")
+    return health, results, _setback_in(results)
+
+
+def _setback_in(results: Results) -> _Setback | None:
+    if (text := verdict_on("The agent", results)) is None:
+        return None
+    return _Setback(text, "failed" if any(r.failed and r.judged for r in results) else "unjudged")
 
 
 def _record(

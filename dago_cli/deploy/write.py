@@ -19,8 +19,8 @@ from dago_cli.project.ancestry import commit_time
 from dago_cli.project.git import actor, provenance
 from dago_cli.project.model import ProjectRef
 
-# Why a rollback happens: someone asked, the deploy failed its checks, or they never ended.
-Cause = Literal["asked", "failed", "stopped"]
+# Why a rollback happens: someone asked, the deploy failed its checks, or they gave no verdict.
+Cause = Literal["asked", "failed", "unjudged"]
 _MAX_UNDONE_PARTS = 12  # a sample is enough to know them again, and Claude's record is small
 
 
@@ -65,7 +65,7 @@ def change_of(plan: Plan, origin: Origin, *, overwrite: bool = False) -> Change:
     # Content that has passed or failed its checks keeps that result when it is deployed again.
     same = next((d for d in (origin.restores, latest) if d and d.content == content), None)
     same = None if origin.awaits_checks else same or origin.restores
-    # Nobody has found fault with a deploy whose checks were stopped, so it may come back.
+    # Nobody has found fault with a deploy whose checks gave no verdict, so it may come back.
     rejected = latest if origin.cause in ("asked", "failed") else None
     deploy = Deploy(
         id=os.urandom(6).hex(),

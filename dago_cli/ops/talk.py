@@ -39,6 +39,7 @@ from dago_cli.core.runs import (
     Thread,
     ToolCall,
     ToolFailed,
+    Waiting,
     kind_of,
 )
 from dago_cli.core.usage import DEFAULT_STEPS, Tokens, by_model, total_tokens
@@ -104,6 +105,7 @@ class Conversation:
         self._calls: list[ToolCall] = []
         self._all_calls_seen = True
         self._server_errors: list[ToolFailed] = []
+        self._outage: str | None = None
         self._usage: list[Tokens] = []
 
     @classmethod
@@ -152,7 +154,7 @@ class Conversation:
             hint = f"Wait for it, or stop it with `{stop}`."
             return self._failed(WorkspaceError(message, hint=hint, code="thread_busy", status=409))
         self._response, self._calls, self._all_calls_seen = "", [], True
-        self._messages, self._server_errors = 0, []
+        self._messages, self._server_errors, self._outage = 0, [], None
         self._usage = []
         self._prompts += 1
         result = self._follow(
@@ -320,6 +322,8 @@ class Conversation:
             self._server_errors.append(event)
         elif isinstance(event, ToolFailed):
             self._note_result(event.call_id or event.name, event.reason, failed=True)
+        elif isinstance(event, Waiting):
+            self._outage = event.reason
         self._on_event(event)
 
     def _note_result(self, id_or_name: str, text: str, *, failed: bool) -> None:
@@ -412,6 +416,7 @@ class Conversation:
             interrupts=interrupts,
             all_calls_seen=self._all_calls_seen,
             server_errors=tuple(dict.fromkeys(map(str, self._server_errors))),
+            outage=self._outage,
             usage=by_model(self._usage),
         )
 

@@ -5,7 +5,7 @@ import pytest
 from dago_cli.action import extra
 from tests.support.github import pull_request_event
 from tests.support.mcp_server import McpTestServer
-from tests.support.model_server import API_KEY, call
+from tests.support.model_server import API_KEY, Failure, call
 from tests.support.projects import clone, commit, edit_agent, git, make_project, write_files
 from tests.support.registry import tools_json
 
@@ -35,6 +35,15 @@ def test_the_comparison_is_a_comment_beside_the_plans(action, base, github, mode
     action("plan").ok()
     action("test", draft=True).ok()
     assert ["0 of 1 → 1 of 1" in comment["body"] for comment in github.comments] == [True, False]
+
+
+@pytest.mark.slow
+def test_a_model_that_fails_is_no_change_in_the_summary(action, base, model):
+    model.play(Failure("The account is locked.", 403))
+    summary = action("test", draft=True).exits(5).summary
+    assert "0 of 1 (1 not judged) → 0 of 1 (1 not judged)" in summary
+    assert "could not judge" in summary and "account is locked" in summary
+    assert "same" not in summary
 
 
 @pytest.mark.slow

@@ -109,6 +109,14 @@ def test_a_run_that_stops_short_fails(dago, service, agent, reason, words):
     assert words in dago("run", "Go.", "--json").exits(1).json["error"]["message"]
 
 
+@pytest.mark.parametrize(("steps", "judged"), [([Trouble("Rate limited.")], False), ([], True)])
+def test_time_lost_to_a_rate_limit_is_no_verdict(dago, service, project, agent, steps, judged):
+    write_files(project, {"checks.toml": toml(a="max_seconds = 3")})
+    service.script([*steps, Hang()])
+    (check,) = dago("test", "--json").exits(5).json["checks"]
+    assert check["judged"] == judged and "max_seconds" in check["failures"][0]
+
+
 def test_a_failing_server_is_shown_and_the_run_goes_on(dago, service, agent):
     service.script([Trouble("It is down.", "mcp_connection_failed_error", server="crm"), "Done."])
     assert "It is down." in dago("run", "Go.").ok().stderr

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import faults
 from tests.support.checks import toml
+from tests.support.model_server import Failure
 from tests.support.projects import spoil, write_files
 from tests.support.schedules import DIGEST, schedules
 
@@ -79,3 +80,21 @@ def test_schedules_start_only_once_the_checks_have_passed(dago, good):
     write_files(good, {"AGENTS.md": "Follow the policy.\n"})
     assert [each["enabled"] for each in deploy(0)] == [True]
     dago("plan", "--check", "-w", "local").ok()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("as_draft", [False, True])
+def test_what_could_not_be_judged_is_not_recorded_as_failed(dago, served, good, model, as_draft):
+    def records():
+        return [entry["verification"] for entry in dago("history", "--json").ok().json["history"]]
+
+    write_files(good, {"checks.toml": toml(a="only_mocks = true" * as_draft)})
+    dago("deploy", "--verify").ok()
+    model.play(Failure("The account is locked.", 403))
+    assert "could not be judged" in dago("deploy", "--verify").exits(5).stderr
+    assert records() == ["passed"]
+    write_files(good, {"AGENTS.md": "Follow the policy, kindly.\n"})
+    dago("deploy", "--verify").exits(5)
+    assert served.agents[0].tree.files["AGENTS.md"] == b"Follow the policy.\n"
+    assert records() == (["passed"] if as_draft else ["passed", "unverified", "passed"])
+    dago("deploy").ok()

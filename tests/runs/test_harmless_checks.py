@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.checks import lock, toml
 from tests.support.model_server import call, delegate, steps
-from tests.support.projects import git, make_project, write_files
+from tests.support.projects import edit_agent, git, make_project, write_files
 from tests.support.running import by_role, deployed, gated_tools, register, tools_json
 
 NEVER = {"checks.toml": toml(a='never_calls = ["search"]')}
@@ -93,6 +93,29 @@ def test_a_gate_is_enough_on_a_hosted_service(dago, served, model, mcp, tmp_path
     model.play(call("send"), "Done.")
     (check,) = dago("test", "--dir", project, "--json").exits(5).json["checks"]
     assert check["thread_id"] and mcp.calls == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("backend", "forbidden", "asked", "failure"),
+    [
+        ("state", "write_file", "write_file", "The agent called write_file."),
+        ("sandbox", "execute", "execute__1", "The agent called execute."),
+        ("sandbox", "execute", "ls", None),
+        ("sandbox", "write_file", "execute__1", "Could not judge. The agent needs its sandbox"),
+    ],
+)
+def test_a_hosted_services_own_tool_is_held_back_too(
+    dago, served, model, tmp_path, backend, forbidden, asked, failure
+):
+    root = make_project(tmp_path / "p", {"checks.toml": toml(a=f'never_calls = ["{forbidden}"]')})
+    edit_agent(root, backend={"type": backend})
+    dago("deploy", "--dir", root).ok()
+    served.requests.clear()
+    model.play(call(asked), "Done.")
+    (check,) = dago("test", "--dir", root, "--json").exits(5 if failure else 0).json["checks"]
+    assert "".join(check["failures"]).startswith(failure or "") and served.writes == []
+    assert ("execute__1" in str(model.asks[0].body["tools"])) == (backend == "sandbox")
 
 
 def test_without_a_draft_the_check_is_not_run_at_all(

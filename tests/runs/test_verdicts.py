@@ -207,3 +207,14 @@ def test_a_rate_limit_is_no_verdict_in_any_report(graded, model, tmp_path, of_gr
     totals = ElementTree.parse(tmp_path / "junit.xml").getroot().attrib
     assert (totals["failures"], totals["errors"]) == ("0", "1")
     assert '<b class="fail">could not judge</b>' in (tmp_path / "page.html").read_text("utf-8")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rule", "options"), [("max_seconds = 8", ()), ("", ("--timeout", 8))])
+def test_a_rate_limit_that_outlasts_the_time_is_no_verdict(
+    dago, home, model, tmp_path, rule, options
+):
+    model.play(model_server.Failure("Slow down.", 429, headers={"retry-after": "100"}))
+    root = make_project(tmp_path / "p", {"checks.toml": toml(a=rule)})
+    (check,) = dago("test", "--draft", "--dir", root, "--json", *options).exits(5).json["checks"]
+    assert not check["judged"] and "rate-limited" in check["failures"][0]

@@ -89,6 +89,13 @@ class Happening:
         return ToolFailed(server, self.text, is_server=True) if server else None
 
     @property
+    def is_retried(self) -> bool:
+        """Whether this is a failure after which the service tries again, such as a rate limit."""
+        with reading("an event"):
+            status = self.raw["error"].get("retry_status") if self.kind == ERROR else None
+            return (status or {}).get("type") == "retrying"
+
+    @property
     def asks(self) -> bool:
         return self.kind in CALLS and self.raw.get("evaluated_permission") == "ask"
 

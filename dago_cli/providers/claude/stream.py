@@ -9,7 +9,7 @@ from typing import Any
 
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import OutcomeUnknownError
-from dago_cli.core.runs import Answered, Called, Ended, Stepped, Text, ToolFailed, Update
+from dago_cli.core.runs import Answered, Called, Ended, Stepped, Text, ToolFailed, Update, Waiting
 from dago_cli.http.client import httpx
 from dago_cli.providers.claude import events as kinds
 from dago_cli.providers.claude.api import Api, route
@@ -155,6 +155,8 @@ class _SessionReader:
             yield Answered(event.call_id, event.text)
         elif error := event.server_error:
             yield error
+        elif event.is_retried:
+            yield Waiting(event.text, 0)
         elif event.kind == kinds.STEP:
             yield Stepped(event.tokens)
 

@@ -35,6 +35,8 @@ _ADVICE = {
         "Merge the commit that is live first. Unless the environment is protected, "
         "the input `overwrite` replaces it instead."
     ),
+    "uncommitted_live": f"Commit and merge what is live first. {_ANYWAY}",
+    "may_exist": "Create the agent on your own machine first, and commit its `agent_id`.",
     "rolled_back": f"Revert or mend what was rolled back. {_ANYWAY}",
     "failed_before": f"Mend what failed its checks, or try again with `verify: true`. {_ANYWAY}",
     "not_promoted": f"Deploy to the earlier environment first, with `verify: true`. {_AFTER}",
@@ -59,7 +61,7 @@ def judge_plan(
     if "blocked" in verdicts:
         code, advice = exits.FAILED, "A deploy would fail. The plan says what blocks it."
     elif unmet := [guard for guard in guards if not (overwrite and guard["overwrite"])]:
-        where = "" if unmet[0]["overwrite"] else " at a guard of dago.toml"
+        where = "" if unmet[0]["overwrite"] else " at a guard"
         more = _ADVICE.get(unmet[0]["code"], "The plan says what it needs.")
         code, advice = exits.REFUSED, f"A deploy would stop{where}. {more}"
     elif "refused" in verdicts:

@@ -84,7 +84,7 @@ def _prepare_and_run(inputs: Inputs, job: Job) -> Outcome:
     warnings = io.StringIO()
     warn = Output(stderr=warnings).warn
     try:
-        if inputs.draft or extra.is_needed(inputs, check_workspaces(inputs, warn=warn)):
+        if inputs.draft or extra.is_needed(inputs, check_workspaces(inputs)):
             extra.install()
         outcome = _dago(inputs, _base(inputs, job, warn) if inputs.draft else None)
     except DagoError as error:

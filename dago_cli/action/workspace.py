@@ -10,7 +10,6 @@ from pathlib import Path
 from dago_cli.action.inputs import Inputs, WorkspaceInputs
 from dago_cli.commands.app import App
 from dago_cli.config import profiles, resolve, values
-from dago_cli.config.envfile import Warn
 from dago_cli.config.file import Config, load_config
 from dago_cli.config.profiles import Profile
 from dago_cli.config.values import Sourced
@@ -80,7 +79,7 @@ class InputApp(App):
         return App(self.out, resolver=resolver).workspace(name, project)
 
 
-def check_workspaces(inputs: Inputs, *, warn: Warn) -> dict[Path, Vendor | None]:
+def check_workspaces(inputs: Inputs) -> dict[Path, Vendor | None]:
     """Stop before the first project for what is wrong with the workspace of any.
 
     Gives each project's service, and None where it is the local workspace.
@@ -90,8 +89,12 @@ def check_workspaces(inputs: Inputs, *, warn: Warn) -> dict[Path, Vendor | None]
     variables = resolver.variables(inputs.folder, warn=lambda message: None)
     chosen = {folder: profiles.chosen_name(name, variables) for folder, name in _names(inputs)}
     names = set(chosen.values())
-    if LOCAL in names and resolver.given:
-        warn("The workspace is `local`, so api-key, endpoint and workspace-id are not used.")
+    if names == {LOCAL} and resolver.given:
+        raise ConfigError(
+            "The workspace is `local`, on this runner, but the inputs are for a service.",
+            hint="Correct `workspace` in dago.toml or DAGO_WORKSPACE, or remove the inputs "
+            "`api-key`, `endpoint` and `workspace-id` from this step.",
+        )
     for name in sorted(name for name in names if name and name != LOCAL):
         resolver.profile(name, variables, load_config())
     vendors = {name: resolver.vendor(name, inputs.folder) for name in names - {LOCAL}}

@@ -51,7 +51,11 @@ from dago_cli.ui.plan import show_plan
 )
 @click.option("--verify", is_flag=True, help="Then check the agent, and go back if it fails.")
 @click.option("--detach", is_flag=True, help="Do not read the agent's health.")
-@click.option("--reset", is_flag=True, help="Make a new agent, for a new dago_deployment_id.")
+@click.option(
+    "--reset",
+    is_flag=True,
+    help="Make a new agent: for a new dago_deployment_id, or where the key cannot list all agents.",
+)
 @click.option("--prune", is_flag=True, help="With --all, retire the agents whose project is gone.")
 @click.option("--break-glass", metavar="REASON", help="Pass the guards of dago.toml, and say why.")
 @shared.overwrite_option

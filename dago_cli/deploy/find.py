@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dago_cli.core.agent import AgentSummary, Observed, oldest_first
 from dago_cli.core.errors import DagoError, NotFoundError, RefusedError
 from dago_cli.core.hints import suggest
-from dago_cli.deploy.private import find_private, id_file, warn_if_unchecked
+from dago_cli.deploy.private import find_private, id_file
 from dago_cli.deploy.site import Site, not_deployed
 from dago_cli.deploy.survey import MOST_READ_ON_SPEC
 from dago_cli.project.model import ProjectRef
@@ -78,6 +78,8 @@ def require(site: Site) -> Observed:
         _check_pin(site, found.pinned)
         raise not_deployed(site.ref)
     review(site, found)
+    if refusal := archived_refusal(site, found.agent):
+        site.warn(f"{refusal.message} {refusal.hint}")
     return found.agent
 
 
@@ -100,12 +102,9 @@ def review(site: Site, found: Found, *, reset: bool = False) -> None:
             _check_pin(site, found.pinned)
         _warn_if_list_is_short(site)
         warn_of_namesakes(site, None, is_new=True)
-        warn_if_unchecked(site)
         if pin.agent_id and found.pinned is None and not reset:
             site.warn(f"The agent {pin.agent_id}, deployed from here, no longer exists.")
         return
-    if found.agent.archived and not site.agents.capabilities.archives:
-        site.warn(f"The agent {found.agent.id} is archived. Restore it in the workspace to use it.")
     if found.agent.name != site.ref.name:
         warn_of_namesakes(site, found.agent, is_new=False)
     if found.unlisted:
@@ -116,6 +115,18 @@ def review(site: Site, found: Found, *, reset: bool = False) -> None:
             f"and dago uses {found.agent.id}. Once nobody needs it or its threads, run:\n"
             f"    {suggest('agents delete', other.id)}"
         )
+
+
+def archived_refusal(site: Site, agent: AgentSummary) -> RefusedError | None:
+    """The refusal to deploy to an agent that someone has archived, and could restore."""
+    if not agent.archived or site.agents.capabilities.archives:
+        return None
+    return RefusedError(
+        f"The agent {agent.id} is archived.",
+        hint="Restore it in the workspace. For a new agent, change extras.dago_deployment_id and "
+        f"run `{suggest('deploy --reset')}`.",
+        code="archived",
+    )
 
 
 def warn_unlisted(site: Site, agent: AgentSummary) -> None:

@@ -49,7 +49,9 @@ def write_agent(
     """Observe, plan, check, apply, confirm. After a conflict or a lost reply, start again."""
     _check_options(site, options)
     options = options._replace(confirm=cache(options.confirm))  # each question is asked once
-    planner = Planner(site, break_glass=bool(options.break_glass), verify=options.verify)
+    planner = Planner(
+        site, break_glass=bool(options.break_glass), verify=options.verify, reset=options.reset
+    )
     origin = _read_ahead(site, options)
     expect_agent = bool(options.saved and options.saved.agent)
     creator = Creator(site, reset=options.reset, expect_agent=expect_agent)

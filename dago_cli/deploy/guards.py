@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dago_cli.core.agent import Observed
-from dago_cli.core.deploys import FAILED, PASSED, from_live
-from dago_cli.core.errors import DagoError, RefusedError
+from dago_cli.core.deploys import FAILED, PASSED
+from dago_cli.core.errors import DagoError, OverwriteError, RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import first_few
 from dago_cli.deploy.find import find
 from dago_cli.deploy.plan import drift_of
 from dago_cli.deploy.site import BREAK_GLASS, Site
+from dago_cli.deploy.undoing import lineage
 from dago_cli.project.ancestry import FETCH_MORE, ancestry
 from dago_cli.project.git import provenance
 
@@ -33,15 +34,16 @@ def uncommitted(site: Site) -> RefusedError | None:
 def behind(site: Site, agent: Observed | None) -> RefusedError | None:
     """A checkout that lacks the live commit would undo what that commit brought."""
     repository = site.ref.repository
-    if agent is None or repository is None:
+    deploy = next(lineage(agent.deploys), None) if agent else None
+    if deploy is None or repository is None:
         return None
-    commit = from_live(agent.deploys)[0].git_commit if agent.deploys else None
-    if commit is None:
-        site.warn(
-            f"The live deploy in {site.ref.env} names no git commit, so dago cannot tell "
-            "whether this checkout is behind it."
+    if (commit := deploy.git_commit) is None:
+        # There is no commit to merge, so here `--overwrite` is the way on.
+        return OverwriteError(
+            f"{site.ref.env} is protected, and what it runs was deployed from no git commit.",
+            hint=f"Check in `{suggest('plan')}` that nothing is lost, then add `--overwrite`.",
+            code="uncommitted_live",
         )
-        return None
     live = f"{site.ref.env} is protected, and runs commit {commit[:7]}"
     match ancestry(repository, commit):
         case "shallow":

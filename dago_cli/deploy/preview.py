@@ -11,9 +11,10 @@ from dago_cli.core.files import Files
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.tools import tools_by_file
-from dago_cli.deploy.find import locate
+from dago_cli.deploy.find import archived_refusal, locate
 from dago_cli.deploy.first_deploy import first_deploy_refusal
 from dago_cli.deploy.plan import Plan, make_plan
+from dago_cli.deploy.private import unseen_refusal
 from dago_cli.deploy.pulled import still_held
 from dago_cli.deploy.schedules import with_schedules
 from dago_cli.deploy.site import BREAK_GLASS, Site, env_is_missing
@@ -36,8 +37,10 @@ def plan_project(site: Site, *, break_glass: bool = False, verify: bool = False)
 class Planner:
     """The checks that need no agent start at once, so they run while it is being found."""
 
-    def __init__(self, site: Site, *, break_glass: bool = False, verify: bool = False) -> None:
-        self._site, self._break_glass, self._verify = site, break_glass, verify
+    def __init__(
+        self, site: Site, *, break_glass: bool = False, verify: bool = False, reset: bool = False
+    ) -> None:
+        self._site, self._break_glass, self._verify, self._reset = site, break_glass, verify, reset
         self._copies = Task(lambda: attempt(lambda: refuse_copies(site)))
         self._tools = Task(lambda: attempt(self._check_tools))
 
@@ -52,6 +55,10 @@ class Planner:
             first_deploy_refusal(site.project, plan),
             *map(self._unless_broken, self._guards(plan)),
         ]
+        if agent:
+            guards.append(archived_refusal(site, agent))
+        elif not self._reset:
+            guards.append(unseen_refusal(site))
         protected = bool(site.ref.environment and site.ref.environment.protected)
         for warning in plan.warnings:
             site.warn(warning)
@@ -89,6 +96,8 @@ class Planner:
         # A protected environment has a stricter guard, which `--overwrite` does not pass.
         if not (environment and (environment.protected or environment.any_branch)):
             found.append(undoing.behind(self._site, plan.agent.deploys))
+        if not (environment and environment.any_branch):
+            found.append(undoing.uncommitted(self._site, plan))
         found.append(undoing.rolled_back(plan, verify=self._verify))
         return tuple(refusal for refusal in found if refusal)
 

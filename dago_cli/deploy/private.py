@@ -1,12 +1,12 @@
-"""Agents that only their owner's key lists, and that any other key would make again."""
+"""Agents that this key cannot list or read, and so would make a second time."""
 
 from __future__ import annotations
 
 from dago_cli.core.agent import AgentSummary, Observed, oldest_first
 from dago_cli.core.errors import AuthError, RefusedError
 from dago_cli.core.fields import Settings
+from dago_cli.core.hints import suggest
 from dago_cli.deploy.site import Site
-from dago_cli.project.model import Project
 from dago_cli.project.overlays import overlay_file
 
 _VISIBILITY = "permissions.visibility"
@@ -14,16 +14,11 @@ _VISIBILITY = "permissions.visibility"
 
 def find_private(site: Site) -> Observed | None:
     """The project's agent among other people's private ones. Raises if this key cannot read it."""
-    name, listing = site.ref.name, site.survey.private()
-    agents = [*listing, *(() if listing.complete or not listing else site.survey.private(name))]
-    for summary in oldest_first({agent.id: agent for agent in agents}.values()):
-        is_marked = site.identity.matches(summary.mark)
-        if not (is_marked or (summary.mark is None and summary.name == name)):
-            continue
+    for summary in _candidates(site):
         agent = _read(site, summary)
         if agent and site.identity.matches(agent.mark):
             return agent
-        if agent is None and is_marked:
+        if agent is None and summary.mark:
             raise RefusedError(
                 f"This project is deployed already, as the private agent {summary.id}, which this "
                 "key cannot read. Going on would make a second agent.",
@@ -31,23 +26,26 @@ def find_private(site: Site) -> Observed | None:
                 f'{_VISIBILITY} set to "tenant". Then commit {_id_line(site, summary)}',
                 code="private_agent",
             )
-        if agent is None:
-            site.warn(
-                f"Someone else's private agent {summary.id} is named {name} too, and this key "
-                "cannot tell whether it is this project's. If it is, ask its owner to share it."
-            )
     return None
 
 
-def warn_if_unchecked(site: Site) -> None:
-    """Before a create."""
-    is_private = isinstance(site.ref, Project) and _is_private(site, site.ref.spec.settings)
-    if is_private and not site.survey.private().complete:
-        site.warn(
-            "This project's agent is private, and this key cannot list other people's. If someone "
-            f"has deployed it already, a deploy makes a second: put its id in {id_file(site)} "
-            "as agent_id."
-        )
+def unseen_refusal(site: Site) -> RefusedError | None:
+    """The refusal of a create, where the agent may exist already out of this key's sight."""
+    name = site.ref.name
+    if not site.survey.named(name).complete:
+        cause = "This key cannot list all the agents that are shared with it"
+    elif _is_private(site, site.project.spec.settings) and not site.survey.private().complete:
+        cause = "This project's agent is private, and this key cannot list other people's"
+    elif closed := [agent.id for agent in _candidates(site) if _read(site, agent) is None]:
+        cause = f"The private agent {closed[0]} is named {name} too, and this key cannot read it"
+    else:
+        return None
+    return RefusedError(
+        f"{cause}. So dago cannot tell whether someone has deployed this project already.",
+        hint=f"If someone has, have the agent shared with you, and put its id in {id_file(site)} "
+        f"as agent_id. If nobody has, `{suggest('deploy --reset')}` creates it.",
+        code="may_exist",
+    )
 
 
 def warn_of_new_private(site: Site, agent: AgentSummary) -> None:
@@ -61,6 +59,17 @@ def warn_of_new_private(site: Site, agent: AgentSummary) -> None:
 def id_file(site: Site) -> str:
     """Where `agent_id` belongs: an environment does not inherit it."""
     return overlay_file(site.ref.env) if site.ref.env else "agent.json"
+
+
+def _candidates(site: Site) -> list[AgentSummary]:
+    """Other people's agents that have the project's identity, or its name and no identity."""
+    name, listing = site.ref.name, site.survey.private()
+    agents = [*listing, *(() if listing.complete or not listing else site.survey.private(name))]
+    return [
+        agent
+        for agent in oldest_first({agent.id: agent for agent in agents}.values())
+        if site.identity.matches(agent.mark) or (agent.mark is None and agent.name == name)
+    ]
 
 
 def _is_private(site: Site, settings: Settings) -> bool:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from dago_cli.core.agent import AgentSpec
 from dago_cli.core.deploys import Deploy, from_live
-from dago_cli.core.errors import OverwriteError
+from dago_cli.core.errors import DagoError, OverwriteError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import first_few
 from dago_cli.deploy.machine import is_runner, machine_id
@@ -15,6 +17,8 @@ from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.site import Site
 from dago_cli.project import ancestry
 from dago_cli.project.ancestry import FETCH_MORE
+from dago_cli.project.load import load_project
+from dago_cli.project.revision import copy_revision
 
 
 def behind(site: Site, deploys: Sequence[Deploy]) -> OverwriteError | None:
@@ -23,7 +27,7 @@ def behind(site: Site, deploys: Sequence[Deploy]) -> OverwriteError | None:
     if repository is None:
         return None
     own: Deploy | None = None
-    for deploy in _lineage(deploys):
+    for deploy in lineage(deploys):
         commit = deploy.git_commit
         if commit is None:
             return None
@@ -41,7 +45,7 @@ def behind(site: Site, deploys: Sequence[Deploy]) -> OverwriteError | None:
     return None
 
 
-def _lineage(deploys: Sequence[Deploy]) -> Iterator[Deploy]:
+def lineage(deploys: Sequence[Deploy]) -> Iterator[Deploy]:
     """The live deploy, the one that it replaced, and so on. An adoption replaces nothing."""
     while deploys := from_live(deploys):
         if deploys[0].kind != "adopt":
@@ -73,6 +77,46 @@ def _behind_error(deploy: Deploy, commit: str, *, shallow: bool) -> OverwriteErr
         hint=f"Pull or merge that commit first, or add `--overwrite` to replace it.{more}",
         code="behind_live",
     )
+
+
+def uncommitted(site: Site, plan: Plan) -> OverwriteError | None:
+    """The refusal for putting back what another machine changed and deployed without a commit.
+
+    Once those edits are committed and pulled, the project no longer has the old versions.
+    """
+    agent, repository = plan.agent, site.ref.repository
+    deploy = next(lineage(agent.deploys), None) if agent else None
+    if not (agent and repository and deploy and deploy.git_commit and deploy.git_dirty):
+        return None
+    if deploy.machine is None or deploy.machine == machine_id():
+        return None
+    if ancestry.ancestry(repository, deploy.git_commit) != "ancestor":
+        return None
+    if (committed := _spec_at(site, deploy.git_commit)) is None:
+        return None
+    old = site.agents.lower(committed, agent).spec
+    reverted = [
+        *(c.key for c in plan.settings if old.settings.get(c.key) == c.new),
+        *(c.path for c in plan.files if old.files.get(c.path) == c.new),
+    ]
+    if not (names := [name for name in reverted if name not in plan.drift.names]):
+        return None
+    return OverwriteError(
+        f"This would undo the deploy made {_made(deploy)}. It changed {first_few(names)} "
+        "before that was committed, and this checkout does not have those changes.",
+        hint="Pull them once they are committed, or add `--overwrite` to replace them.",
+        code="uncommitted_live",
+    )
+
+
+def _spec_at(site: Site, commit: str) -> AgentSpec | None:
+    """None if the project was not there at that commit, or not valid."""
+    with TemporaryDirectory(prefix="dago-") as scratch:
+        try:
+            folder = copy_revision(site.ref, commit, Path(scratch))
+            return load_project(folder, env=site.ref.env).spec
+        except DagoError:
+            return None
 
 
 def rolled_back(plan: Plan, *, verify: bool) -> OverwriteError | None:

@@ -25,7 +25,9 @@ def find_projects(folder: Path) -> list[Path]:
         path = Path(here)
         skipped: tuple[str, ...] = ("node_modules",)
         if AGENT_FILE in files:
-            found.append(path)
+            # A subagent is no project, not even when its parent's agent.json is gone.
+            if path == start or path.parent.name != "subagents" or id_in(path):
+                found.append(path)
             skipped += _OWNED
         if "pyvenv.cfg" in files and path != start:
             folders.clear()

@@ -45,7 +45,7 @@ def restore(database: Database, path: Path, sealer: Sealer) -> dict[str, int]:
     # Opening a file of an older format migrates it, and the backup has to stay as it is.
     with tempfile.TemporaryDirectory() as folder:
         scratch = shutil.copyfile(path, Path(folder, "backup"))
-        with closing(SqliteDatabase(scratch)) as backup:
+        with closing(SqliteDatabase(scratch, is_scratch=True)) as backup:
             _require_whole(backup, path)
             with database.write() as target:
                 _require_empty(target, database.name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -20,7 +21,8 @@ PRAGMAS: tuple[str, ...] = ("foreign_keys = ON", "secure_delete = ON")
 
 
 class SqliteDatabase(Database):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, is_scratch: bool = False) -> None:
+        self._is_scratch = is_scratch  # and so not worth a copy before it is migrated
         self.location = self.path = path
         self.name = str(path)
         self.folder = path.parent
@@ -91,7 +93,7 @@ class SqliteDatabase(Database):
         with db:
             db.execute("BEGIN IMMEDIATE")
             version = self._version(db)  # another process may have been quicker
-            if 0 < version < schema.VERSION:
+            if 0 < version < schema.VERSION and not self._is_scratch:
                 copy = self._keep_copy(version)
             try:
                 for statement in schema.statements(since=version):
@@ -108,6 +110,11 @@ class SqliteDatabase(Database):
             db.execute(f"PRAGMA user_version = {schema.VERSION}")
         if copy:
             _move_threads(taken, self.path, copy)
+            logging.getLogger(__name__).warning(
+                "Updated the workspace to a format that an older dago cannot open. "
+                "A copy from before is in %s.",
+                copy,
+            )
 
     def _keep_copy(self, version: int) -> Path:
         """Copy the file and its log to a new, owner-only file. The caller holds the write lock."""

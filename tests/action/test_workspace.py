@@ -87,9 +87,10 @@ def test_inputs_that_contradict_the_runner_send_no_key(action, served, new_serve
     assert not served.requests and not other.requests
 
 
-def test_the_local_workspace_says_that_it_ignores_the_inputs(action, served, monkeypatch):
+def test_the_local_workspace_refuses_the_inputs_of_a_service(action, served, monkeypatch):
     monkeypatch.setenv("DAGO_WORKSPACE", "local")
-    assert "are not used" in action("deploy").ok().summary
+    assert "remove the inputs" in action("deploy").exits(1).summary
+    action("deploy", api_key="", endpoint="").ok()
     assert not served.requests
 
 

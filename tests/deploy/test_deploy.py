@@ -114,10 +114,16 @@ def test_a_fresh_machine_finds_the_agent(
     assert len(served.agents) == 1
 
 
-def test_an_archived_agent_is_found(dago, served, project, agent_id, new_machine):
+def test_an_archived_agent_stops_a_deploy_until_it_is_restored(
+    dago, served, project, agent_id, new_machine
+):
     served.archive(agent_id)
     new_machine()
-    assert "archived" in dago("deploy").ok().stderr
+    assert dago("plan", "--json").ok().json["verdict"] == "refused"
+    assert "is archived" in dago("deploy").exits(4).stderr
+    assert "is archived" in dago("history").ok().stderr
+    served.archive(agent_id, archived=False)
+    dago("deploy").ok()
     assert len(served.agents) == 1
 
 

@@ -60,6 +60,12 @@ def test_a_passing_403_for_the_shared_list_hides_no_agent(dago, served, project,
     assert dago("deploy", "--json").ok().json["agent_id"] == teammates
 
 
+def test_a_key_that_cannot_list_shared_agents_creates_nothing(dago, served, teammates):
+    faults.at(served, lambda r: r.query.get("audience") == "tenant", faults.answer(403), times=99)
+    assert dago("deploy", "--json").exits(4).json["error"]["code"] == "may_exist"
+    assert served.writes == []
+
+
 def test_a_key_without_fleet_creates_once_it_chooses(dago, served, project, monkeypatch):
     faults.at(served, on_fleet, faults.answer(403), times=99)
     assert "DAGO_API=deepagents" in dago("deploy").exits(4).stderr

@@ -106,7 +106,6 @@ def private(dago, served, project, new_machine):
     result = dago("deploy", "--json").ok()
     agent_id = result.json["agent_id"]
     assert f'"agent_id": "{agent_id}"' in result.stderr
-    assert "cannot list other" not in result.stderr
     served.disown(agent_id)
     served.requests.clear()
     new_machine()
@@ -135,18 +134,23 @@ def test_a_key_that_cannot_makes_no_second_one(dago, served, private, status):
     assert served.writes == []
 
 
-def test_without_extras_an_unreadable_namesake_is_a_warning(dago, served, private):
+def test_without_extras_an_unreadable_namesake_may_be_the_agent(dago, served, private):
     close_to_this_key(served, private, 403)
     served.middleware.append(faults.drop_extras)
-    assert f"private agent {private} is named helper too" in dago("plan").ok().stderr
+    assert f"private agent {private} is named helper too" in dago("deploy").exits(4).stderr
+    assert served.writes == []
 
 
-def test_a_key_that_may_not_ask_is_told_so_and_stays_on_fleet(dago, served, private):
+def test_a_key_that_may_not_ask_creates_only_if_told_to_and_stays_on_fleet(dago, served, private):
     served.apis = ("fleet", "deepagents")
     faults.at(served, is_admin_list, faults.answer(403), times=9)
-    assert "cannot list other" in dago("deploy").ok().stderr
-    assert {request.api for request in served.requests} == {"fleet"}
+    assert "dago deploy --reset" in dago("deploy", "--yes", "--overwrite").exits(4).stderr
     assert sum(map(is_admin_list, served.requests)) == 1
+    assert dago("plan", "--check", "--json").exits(4).json["guards"][0]["code"] == "may_exist"
+    assert served.writes == []
+    dago("deploy", "--reset").ok()
+    assert dago("deploy", "--json").ok().json["action"] == "unchanged"
+    assert {request.api for request in served.requests} == {"fleet"}
 
 
 def test_an_agent_that_is_found_costs_no_audited_request(dago, served, agent_id, new_machine):

@@ -95,12 +95,13 @@ def test_a_shallow_clone_says_how_to_fetch_enough(dago, served, protected, tmp_p
     dago("deploy", *PRODUCTION, "--dir", shallow).ok()
 
 
-def test_a_live_deploy_with_no_commit_passes_with_a_warning(dago, served, project):
+def test_a_live_deploy_with_no_commit_needs_overwrite(dago, served, project):
     write_files(project, {"dago.toml": "[env.production]\n"})
     dago("deploy", *PRODUCTION).ok()
     git(project, "init")
     commit(project, {"dago.toml": PROTECTED, "AGENTS.md": "New.\n"})
-    assert "names no git commit" in dago("deploy", *PRODUCTION).ok().stderr
+    assert refused(dago, served, *PRODUCTION)["code"] == "uncommitted_live"
+    dago("deploy", *PRODUCTION, "--overwrite").ok()
 
 
 def test_a_risk_needs_a_confirmation(dago, served, protected):

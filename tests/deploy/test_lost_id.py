@@ -7,7 +7,7 @@ import pytest
 
 from dago_cli import load_project
 from dago_cli.store import memories
-from tests.support.projects import commit, edit_agent, git, make_project
+from tests.support.projects import commit, edit_agent, git, make_project, write_files
 
 
 @pytest.fixture
@@ -107,6 +107,16 @@ def test_prune_saves_the_memory(dago, served, api, repo):
         "notes.md": b"Likes tea.\n",
         "9%3A30.bin": b"\0\xff",
     }
+
+
+@pytest.mark.slow
+def test_a_subagent_that_is_left_behind_is_no_project(dago, served, repo):
+    scout = {"agent.json": {"description": "Looks."}, "AGENTS.md": "Look.\n"}
+    write_files(repo / "ant/subagents/scout", scout)
+    dago("deploy", "--all").ok()
+    (repo / "ant/agent.json").unlink()
+    dago("deploy", "--all", "--prune", "--yes").ok()
+    assert [agent.name for agent in served.agents] == ["bee"]
 
 
 @pytest.mark.slow

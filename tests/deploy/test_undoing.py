@@ -90,6 +90,41 @@ def test_an_older_clone_cannot_undo_another_machines_deploy(team):
 
 
 @slow
+@everywhere
+def test_nor_one_that_was_made_before_its_commit(team):
+    older = team.clone("older")
+    write_files(team.ours, {"AGENTS.md": "Newer.\n", "skills/greet/SKILL.md": skill("greet")})
+    team("deploy").ok()
+    team.commit(team.ours)
+    team.as_machine("other")
+    edit_agent(older, description="Mine.")
+    team.commit(older)
+    assert team.refused(at=older) == "uncommitted_live"
+    git(older, "pull", "--no-rebase", "--no-edit")
+    team("deploy", at=older).ok()
+
+
+@slow
+def test_an_emergency_edit_outlasts_the_next_deploy(team):
+    team.commit(team.ours, {"dago.toml": "[env.preview]\nprotected = true\n"})
+    team("deploy", *PREVIEW).ok()
+    runner = team.clone("runner")
+    edit_agent(team.ours, description="Mended.")
+    team("deploy", *PREVIEW, "--break-glass", "Now").ok()
+    team.as_machine("other")
+    assert team.refused(*PREVIEW, at=runner) == "uncommitted_live"
+    team("deploy", *PREVIEW, "--overwrite", at=runner).ok()
+
+
+@slow
+def test_ones_own_uncommitted_edit_may_be_dropped(team):
+    write_files(team.ours, {"AGENTS.md": "A try.\n"})
+    team("deploy").ok()
+    git(team.ours, "restore", ".")
+    assert team("deploy", "--json").ok().json["changed"]
+
+
+@slow
 def test_overwrite_passes_once_and_for_all(team):
     older = team.clone("older")
     deploy_newer(team)

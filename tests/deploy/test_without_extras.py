@@ -54,7 +54,7 @@ def test_an_archived_agent_is_found_after_a_rename(dago, served, project, agent_
     served.archive(agent_id)
     edit_agent(project, name="renamed")
     new_machine()
-    assert dago("deploy", "--json").ok().json["agent_id"] == agent_id
+    assert f"{agent_id} is archived" in dago("deploy").exits(4).stderr
     assert not any(map(faults.is_create, served.writes))
 
 

@@ -55,7 +55,7 @@ def write_version_1(path):
     return closing(db)
 
 
-def test_a_migration_keeps_a_whole_private_copy_and_replaces_no_earlier_one(tmp_path):
+def test_a_migration_keeps_a_whole_private_copy_and_replaces_no_earlier_one(tmp_path, caplog):
     earlier, copy = tmp_path / "workspace-format-1.db", tmp_path / "workspace-format-1-2.db"
     earlier.write_bytes(b"Earlier.")
     with write_version_1(tmp_path / "workspace.db") as old:
@@ -64,6 +64,7 @@ def test_a_migration_keeps_a_whole_private_copy_and_replaces_no_earlier_one(tmp_
             with LocalWorkspace(tmp_path / "workspace.db") as workspace:
                 assert workspace.registry.list()[0].name == "logged"
     assert {*tmp_path.glob("*-format-*")} == {earlier, copy}
+    assert caplog.text.count(str(copy)) == 1
     assert earlier.read_bytes() == b"Earlier."
     assert os.name == "nt" or copy.stat().st_mode & 0o777 == 0o600
     with closing(sqlite3.connect(copy)) as db:

@@ -33,7 +33,7 @@ class Pin(NamedTuple):
     revision: str | None = None
     last_deployed_at: str | None = None
     project_key: str | None = None
-    content: str | None = None  # digest of the spec last deployed from here
+    content: str | None = None  # digest of the spec last deployed from here, or pulled whole
     approved_agent_id: str | None = None  # the agent_id in agent.json that the user confirmed
     # Set from just before a create until its agent is known to be the only one.
     create_nonce: str | None = None

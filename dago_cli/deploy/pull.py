@@ -38,6 +38,7 @@ from dago_cli.deploy.pulled import (
 )
 from dago_cli.deploy.schedules import AS_RECORDED, ScheduleMerge, after, merge_schedules
 from dago_cli.deploy.site import Site, guard_workspace
+from dago_cli.deploy.undoing import lineage
 from dago_cli.ops.lookup import find_agent
 from dago_cli.project.edits import Editor
 from dago_cli.project.load import load_ref
@@ -180,6 +181,10 @@ def pull_new_project(
         # Then a bare `dago adopt` knows the agent, and a deploy will not make a second one.
         pins = PinFile(load_ref(editor.root), workspace.target, warn)
         pins.save(pins.blank._replace(agent_id=agent.id, revision=agent.revision))
+    elif live := next(lineage(agent.deploys), None):
+        # The folder has that deploy's work, though no git history shows it.
+        pins = PinFile(load_ref(editor.root, env=environment), workspace.target, warn)
+        pins.save(pins.blank._replace(content=live.content))
     return _result(agent, written, environment)
 
 

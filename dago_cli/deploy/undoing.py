@@ -20,20 +20,26 @@ from dago_cli.project.ancestry import FETCH_MORE
 from dago_cli.project.load import load_project
 from dago_cli.project.revision import copy_revision
 
+_SHALLOW = f" This clone is shallow, so dago compared commit times. {FETCH_MORE}"
+_NO_HISTORY = " git names no commit for this folder, so deploy from a clone that git can read."
+
 
 def behind(site: Site, deploys: Sequence[Deploy]) -> OverwriteError | None:
     """The refusal for a checkout that lacks a live commit which another machine deployed."""
     repository = site.ref.repository
-    if repository is None:
-        return None
     own: Deploy | None = None
     for deploy in lineage(deploys):
         commit = deploy.git_commit
-        if commit is None:
+        if commit is None or _was_pulled_whole(site, deploy):
             return None
-        found = ancestry.ancestry(repository, commit)
-        if found in ("ancestor", "unknown"):
+        found = ancestry.ancestry(repository, commit) if repository else "unknown"
+        if found == "ancestor":
             return None
+        if repository is None or found == "unknown":
+            is_known = deploy.content == site.pins.pin.content or (
+                deploy.machine is not None and deploy.machine == machine_id()
+            )
+            return None if is_known else _behind_error(deploy, commit, _NO_HISTORY)
         if _is_own(site, repository, deploy):
             own = own or deploy  # it may go, but not the work of others that it was built on
         elif own and ancestry.ancestry(repository, commit, of=own.git_commit) == "apart":
@@ -41,7 +47,7 @@ def behind(site: Site, deploys: Sequence[Deploy]) -> OverwriteError | None:
         elif found == "shallow" and _may_hide(repository, deploy):
             return None
         else:
-            return _behind_error(deploy, commit, shallow=found == "shallow")
+            return _behind_error(deploy, commit, _SHALLOW if found == "shallow" else "")
     return None
 
 
@@ -51,6 +57,12 @@ def lineage(deploys: Sequence[Deploy]) -> Iterator[Deploy]:
         if deploys[0].kind != "adopt":
             yield deploys[0]
         deploys = deploys[1:]
+
+
+def _was_pulled_whole(site: Site, deploy: Deploy) -> bool:
+    """Whether `pull` made this folder from that deploy, and nothing was deployed from it since."""
+    pin = site.pins.pin
+    return pin.last_deployed_at is None and pin.content == deploy.content
 
 
 def _is_own(site: Site, repository: Path, deploy: Deploy) -> bool:
@@ -69,8 +81,7 @@ def _may_hide(repository: Path, deploy: Deploy) -> bool:
     return ancestry.may_be_cut_off(repository, deploy.git_commit or "", committed)
 
 
-def _behind_error(deploy: Deploy, commit: str, *, shallow: bool) -> OverwriteError:
-    more = f" This clone is shallow, so dago compared commit times. {FETCH_MORE}" if shallow else ""
+def _behind_error(deploy: Deploy, commit: str, more: str) -> OverwriteError:
     return OverwriteError(
         f"This would undo the deploy made {_made(deploy)}. It came from commit {commit[:7]}, "
         "which this checkout does not have in its history.",

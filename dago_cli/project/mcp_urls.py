@@ -74,14 +74,16 @@ def _unused(urls: set[str], top: Path) -> set[str]:
 
 
 def _is_same_server(one: str, other: str) -> bool:
-    """Whether two URLs differ only in scheme, query or version, or by parts added to the path."""
+    """Whether two URLs differ only in scheme, query, version or transport, or by added parts."""
     (host, path), (other_host, other_path) = _host_and_path(one), _host_and_path(other)
     return host == other_host and (path <= other_path or other_path <= path)
 
 
 def _host_and_path(url: str) -> tuple[str, set[str]]:
-    host, *parts = re.split("[?#]", url.partition("://")[2])[0].lower().split("/")
-    return host.rpartition("@")[2], {part for part in parts if not re.match(r"v\d", part)}
+    host, _, path = re.split("[?#]", url.partition("://")[2])[0].lower().partition("/")
+    parts = re.sub(r"\bv\d[^/]*", "", path).split("/")
+    names = {"mcp" if part == "sse" else part.strip("-.") for part in parts}
+    return host.rpartition("@")[2], names - {""}
 
 
 def map_urls(content: bytes, urls: Mapping[str, str]) -> bytes:

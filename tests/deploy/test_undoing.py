@@ -1,5 +1,7 @@
 """Unless told to, a deploy undoes no other machine's deploy, no rollback and no pulled edit."""
 
+import shutil
+
 import pytest
 
 import dago_cli
@@ -102,6 +104,26 @@ def test_nor_one_that_was_made_before_its_commit(team):
     assert team.refused(at=older) == "uncommitted_live"
     git(older, "pull", "--no-rebase", "--no-edit")
     team("deploy", at=older).ok()
+
+
+@slow
+def test_nor_can_a_copy_without_git(team):
+    copy = shutil.copytree(team.ours, team.top / "copy", ignore=shutil.ignore_patterns(".git"))
+    deploy_newer(team)
+    team.as_machine("other")
+    assert team.refused(at=copy) == "behind_live"
+
+
+@slow
+@pytest.mark.parametrize(("name", "env"), [("helper", ()), ("helper-preview", PREVIEW)])
+def test_a_project_that_was_pulled_whole_lacks_nothing(team, name, env):
+    deploy_newer(team, *env)
+    team.as_machine("other")
+    pulled = team.top / "pulled"
+    team("pull", name, at=pulled).ok()
+    git(pulled, "init")
+    team.commit(pulled, {"AGENTS.md": "Mine.\n"})
+    team("deploy", *env, at=pulled).ok()
 
 
 @slow

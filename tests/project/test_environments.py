@@ -106,6 +106,8 @@ def using(*urls):
     [
         ([f"{PROD}/v2"], [], True),
         ([f"{PROD}/v2"], [PROD], True),
+        ([f"{PROD}-v2"], [PROD], True),
+        (["https://prod.example/sse"], [PROD], True),
         (["https://prod.example/v2/mcp?team=1", PROD], [], True),
         (["https://api.prod.example/mcp"], [], True),
         (["https://docs.example/mcp"], [PROD], False),

@@ -110,5 +110,7 @@ def test_the_extra_is_installed_first_and_only_if_needed(
     monkeypatch.setattr(extra, "install", fail)
     write_files(tmp_path, {"dago.toml": '[env.ci]\nworkspace = "local"\n'})
     edit_agent(write_files(project, files), model="anthropic:claude-sonnet-4-6")
+    if inputs.get("env") == "ci":
+        inputs = inputs | {"api_key": "", "endpoint": ""}
     assert ("The disk is full." in action(command, **inputs).summary) == needed
     assert not (needed and served.requests)

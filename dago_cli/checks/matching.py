@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import json
 import re
 import subprocess
@@ -22,10 +23,12 @@ _MARKUP = re.compile(
     (?<!\d)\*+ | \*+(?!\d)        # emphasis, but not a product such as 2*3
     | (?<![\w\\])_+ | _+(?!\w)    # emphasis, but not the underscore in a name
     | `+                          # code
+    | ^(?:>[ ]?)+                 # a block quote
     | \\(?=[^\w\s]|_)             # the backslash of an escape
     """,
-    re.VERBOSE,
+    re.VERBOSE | re.MULTILINE,
 )
+_LINK = re.compile(r"\[([^][]*)\]\([^][()\s]*\)")
 _CHARACTER_ESCAPE = re.compile(r"\\[xuUN]")
 
 # `re` cannot be interrupted, and other engines read some patterns differently. So it runs in a
@@ -40,13 +43,14 @@ for pattern, text in searches:
 
 
 def contains(reply: str, text: str) -> bool:
-    """Whether the reply has the text, whatever its typography, line breaks and emphasis."""
+    """Whether the reply has the text, whatever its typography, line breaks and Markdown."""
     if text in reply:
         return True
     if not any(map(str.isalnum, text)):  # such a text is about those very characters
         return False
     wanted, seen = _one_line(_plain(text)), _plain(reply)
-    return wanted in _one_line(seen) or wanted in _one_line(_MARKUP.sub("", seen))
+    rendered = _plain(html.unescape(_MARKUP.sub("", _LINK.sub(r"\1", seen))))
+    return wanted in _one_line(seen) or wanted in _one_line(rendered)
 
 
 def search(patterns: Sequence[str], reply: str) -> list[bool]:

@@ -11,7 +11,7 @@ import click
 from dago_cli.commands.app import App, Group
 from dago_cli.commands.durations import duration
 from dago_cli.commands.numbers import whole_number
-from dago_cli.commands.serve import database_option
+from dago_cli.commands.serve import database_option, refuse_ignored_database
 from dago_cli.core.errors import ConfigError, NotFoundError
 from dago_cli.core.roles import ROLES, Role
 from dago_cli.core.words import count
@@ -178,6 +178,7 @@ def _show_entry(out: Output, entry: AuditEntry) -> None:
 
 def _open(url: str | None, *, create: bool = False) -> Database:
     """A missing database means a wrong setting, and must not pass for an empty workspace."""
+    refuse_ignored_database(url)
     database = click.get_current_context().with_resource(closing(open_database(url)))
     if not (create or database.exists()):
         raise NotFoundError(

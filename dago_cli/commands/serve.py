@@ -11,6 +11,7 @@ import click
 from dago_cli.commands.app import App, Command, Decorator
 from dago_cli.commands.numbers import whole_number
 from dago_cli.commands.signals import terminate_as_interrupt
+from dago_cli.config.variables import Variables
 from dago_cli.core.errors import MissingExtraError, UsageError
 from dago_cli.core.target import Api
 
@@ -28,6 +29,14 @@ database_option: Decorator = click.option(
     envvar="DAGO_DATABASE_URL",
     help="A postgresql:// URL (default: DAGO_DATABASE_URL, else the local workspace).",
 )
+
+
+def refuse_ignored_database(url: str | None) -> None:
+    """Raise if the local workspace would be used in place of one that a .env names."""
+    if not url:
+        variables = Variables(Path.cwd(), warn=lambda message: None)
+        for name in ("DAGO_DATABASE_URL", "DAGO_DATA_DIR"):
+            variables.refuse_ignored([name], None)
 
 
 @click.command(
@@ -94,6 +103,7 @@ def command(app: App, **chosen: Any) -> None:
         raise MissingExtraError("dago serve", "local")
     if not all(map(_HOST.fullmatch, chosen["mcp_allow"])):
         raise UsageError("--mcp-allow takes one host, without a scheme, a port or a path.")
+    refuse_ignored_database(chosen["database"])
 
     from dago_cli.server.serve import ServeOptions, serving
     from dago_cli.server.telemetry import StderrLines, Telemetry

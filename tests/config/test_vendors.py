@@ -103,3 +103,14 @@ def test_a_model_uses_the_users_own_endpoint_whatever_another_vendors_is(machine
         project={"OPENAI_BASE_URL": "https://127.0.0.1:2"},
     )
     assert model("anthropic:m").anthropic_api_url == OWN
+
+
+@pytest.mark.parametrize("line", ["DAGO_DATABASE_URL=postgresql:///dago", "DAGO_DATA_DIR=data"])
+def test_an_ignored_database_is_not_replaced_by_the_local_one(
+    dago, home, tmp_path, monkeypatch, line
+):
+    monkeypatch.delenv("DAGO_DATA_DIR", raising=False)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".env").write_text(line)
+    refused = dago("admin", "key", "add", "ci", "--role", "deploy").exits(1)
+    assert "names a destination" in refused.stderr

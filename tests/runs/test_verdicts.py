@@ -212,9 +212,18 @@ def test_a_rate_limit_is_no_verdict_in_any_report(graded, model, tmp_path, of_gr
 @pytest.mark.slow
 @pytest.mark.parametrize(("rule", "options"), [("max_seconds = 8", ()), ("", ("--timeout", 8))])
 def test_a_rate_limit_that_outlasts_the_time_is_no_verdict(
-    dago, home, model, tmp_path, rule, options
+    dago, home, model, tmp_path, monkeypatch, rule, options
 ):
+    monkeypatch.setattr("dago_cli.runtime.backoff.ONE_SHOT_SECONDS", 120)
     model.play(model_server.Failure("Slow down.", 429, headers={"retry-after": "100"}))
     root = make_project(tmp_path / "p", {"checks.toml": toml(a=rule)})
     (check,) = dago("test", "--draft", "--dir", root, "--json", *options).exits(5).json["checks"]
-    assert not check["judged"] and "rate-limited" in check["failures"][0]
+    assert (check["status"], check["judged"]) == ("timed_out", False)
+    assert "rate-limited" in check["failures"][0]
+
+
+@pytest.mark.parametrize(
+    "reply", ["I can&#39;t help.", "I [can't](https://a.example/b) help.", "> I can't\n> help."]
+)
+def test_links_quotes_and_entities_hide_no_text(reply):
+    assert matching.contains(reply, "can't help")

@@ -59,6 +59,7 @@ def test_a_passing_403_for_the_shared_list_hides_no_agent(dago, served, project,
     faults.at(served, is_whole_shared_list, faults.answer(403))
     faults.at(served, lambda r: r.query.get("audience") == "workspace_admin", faults.answer(403))
     assert dago("deploy", "--json").ok().json["agent_id"] == teammates
+    assert not any(map(faults.is_create, served.writes))
 
 
 def test_a_key_that_cannot_list_shared_agents_creates_nothing(dago, served, teammates):

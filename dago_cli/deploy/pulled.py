@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dago_cli.core.agent import AgentSpec, Observed
+from dago_cli.core.files import as_text
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import by_name, schedule_digest
 from dago_cli.core.state import State, file_digests, part_digest, setting_digest, setting_digests
+from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.project.ancestry import stashed
 from dago_cli.project.journal import PULLED
 from dago_cli.system.versioned import versioned
@@ -67,6 +69,7 @@ def still_held(pulled: Pulled, agent: Observed, ours: AgentSpec, repository: Pat
         path: theirs
         for path, theirs in taken.state.files.items()
         if is_held(path, theirs, mine.get(path), last.files.get(path))
+        or _is_same_subagent(path, ours, agent)
     }
     # A file that has changed since may be an edit of the pulled one, unless that lies in a stash.
     changed = {p: agent.files[p] for p in files if files[p] != mine.get(p) and p in agent.files}
@@ -83,6 +86,15 @@ def still_held(pulled: Pulled, agent: Observed, ours: AgentSpec, repository: Pat
         if is_held(name, theirs, *(schedule_digest(name, s.get(name)) for s in (wanted, recorded)))
     }
     return {**pulled, agent.id: taken._replace(state=State(files, settings), schedules=schedules)}
+
+
+def _is_same_subagent(path: str, ours: AgentSpec, agent: Observed) -> bool:
+    """Whether both sides define this subagent alike, if only one spells out the agent's model."""
+    if not (subagent_name(path) and path in ours.files and path in agent.files):
+        return False
+    mine, theirs = (parse_subagent(as_text(side.files[path]) or "") for side in (ours, agent))
+    inherited = ours.settings.get("model", "")
+    return mine._replace(model=mine.model or inherited) == theirs
 
 
 def taken_from(agent: Observed, pulled: Pulled) -> Taken | None:

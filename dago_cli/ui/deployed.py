@@ -117,7 +117,7 @@ def warn_of_health(out: Output, health: Health | None, name: str = "The agent") 
         state = "runs without some optional tools" if health.ok else "is not healthy"
         out.warn(f"{one_line(name)} {state}.{faults}")
     for hint in health.hints if health else ():
-        out.note((one_line(f"{name} cannot run on this machine yet. {hint}"), "dim"))
+        out.hint(one_line(f"This machine is not ready for a run. {hint}"))
 
 
 def record_fields(deploy: Deploy) -> dict[str, Any]:

@@ -137,6 +137,12 @@ class Output:
             self._warned.add(message)
             self.note(("Warning: ", "warn"), message)
 
+    def hint(self, message: str) -> None:
+        """Advice that is given once, however many agents it is true of."""
+        if message not in self._warned:
+            self._warned.add(message)
+            self.note((message, "dim"))
+
     def problems(self, problems: Iterable[Problem], *, folder: str = "") -> None:
         for problem in problems:
             style = "bad" if problem.severity == "error" else "warn"

@@ -49,12 +49,12 @@ def test_an_absent_submodule_is_not_deployed(dago, served, project, tmp_path, mo
     assert "skills/csv/SKILL.md" in files_of(served)
 
 
-def test_a_tracked_file_that_is_ignored_goes_with_a_warning(dago, served, project):
+def test_a_tracked_file_that_is_ignored_stays_on_the_agent(dago, served, project):
     commit(write_files(project, {"skills/greet/lib/util.py": "pass\n"}))
     dago("deploy").ok()
     write_files(project, {".gitignore": "lib/\n"})
-    assert "`!/skills/greet/lib/util.py`" in dago("deploy").ok().stderr
-    assert "skills/greet/lib/util.py" not in files_of(served)
+    assert "`!/skills/greet/lib/util.py`" in dago("deploy").exits(1).stderr
+    assert "skills/greet/lib/util.py" in files_of(served)
 
 
 def test_history_names_no_deployer_rather_than_the_author(dago, served, project, monkeypatch):

@@ -74,7 +74,8 @@ def test_a_project_keeps_its_own_key(dago, served, projects, monkeypatch):
 
 def test_progress_shows_only_on_a_terminal(dago, projects):
     assert "4/4" in dago("deploy", "--all", "-w", "local", terminal=True).ok().stderr
-    assert dago("deploy", "--all", "-w", "local").ok().stderr == ""
+    [hint] = dago("deploy", "--all", "-w", "local").ok().stderr.splitlines()
+    assert "needs OPENAI_API_KEY" in hint
 
 
 @pytest.mark.parametrize(

@@ -189,7 +189,8 @@ def test_dagos_own_workspace_guards_the_write_itself(timed, monkeypatch):
 def test_a_dry_run_and_a_diff_name_them(timed):
     [listed] = json.loads(timed("deploy", "--dry-run").ok().stdout)["schedules"]
     assert Schedule(**listed) == Schedule(**DIGEST)
-    write_files(timed.root, {"agent.a.json": '{"schedules": false}', "agent.b.json": "{}"})
+    overlays = {"agent.a.json": {"schedules": False}, "agent.b.json": {"schedules": True}}
+    write_files(timed.root, overlays)
     assert "schedules" not in json.loads(timed("deploy", "--dry-run", "--env", "a").ok().stdout)
     for env in "ab":
         timed("deploy", "--env", env).ok()

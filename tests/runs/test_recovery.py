@@ -1,12 +1,16 @@
 """A durable run gets through an MCP server that is down, and through a full disk."""
 
 import queue
+import sqlite3
 import sys
+import threading
+from contextlib import closing
 
 import pytest
 from starlette.responses import Response
 
 from dago_cli.core.errors import WorkspaceError
+from dago_cli.ops.talk import Conversation
 from dago_cli.providers.local.admission import Order, admit
 from dago_cli.providers.local.attempt import Attempt
 from dago_cli.providers.local.replica import Replica
@@ -94,6 +98,15 @@ def test_a_new_run_says_at_once_that_its_mcp_server_is_down(shop, mcp, waits):
     assert (shop.attempt().status, waits) == ("failed", [])
 
 
+def test_a_scheduled_run_waits_for_its_mcp_server(shop, local, model, mcp):
+    with local.database.write() as db:
+        db.execute("""UPDATE threads SET metadata = '{"schedule": "daily"}'""")
+    model.play(call("ship"), "Shipped.")
+    mcp.intercept = Response(status_code=503)
+    assert shop.attempt(lambda: setattr(mcp, "intercept", None)).status == "completed"
+    assert (len(shop.reports), len(mcp.calls)) == (1, 1)
+
+
 def test_a_durable_run_waits_fifteen_minutes_for_its_model(shop, model, waits):
     model.play(Failure("busy", 503))
     assert shop.attempt().error["code"] == "model_unavailable"
@@ -123,6 +136,50 @@ def test_runs_go_on_after_a_full_disk(open_cluster, model, mcp, gates):  # noqa:
         assert asking.reply() == "did slow | did after"
         assert queries(mcp) == {"slow": 1, "after": 1}
         assert Asking(client, agent, "Again.").reply() == "did slow | did after"
+
+
+def test_a_one_shot_run_on_a_full_disk_fails_and_can_be_retried(local, model, mcp):
+    def allow_pages(number):
+        with local.database.read() as db:
+            db.execute(f"PRAGMA max_page_count = {number}")
+
+    def fill_the_disk(ask):
+        if len(model.asks) == 2:
+            allow_pages(1)  # SQLite takes that for the pages that it has
+        return call("send", query="x" * 200_000)
+
+    model.play(call("send"), fill_the_disk, "Sent.")
+    agent = add_agent(local, {"tools.json": tools_json(mcp, "send")})
+    talk = Conversation.start(local.runs, agent)
+    assert "disk is full" in talk.say("Go.").error.message
+    assert len(mcp.calls) == 1
+    allow_pages(2**30)
+    assert (talk.retry().response, len(mcp.calls)) == ("Sent.", 2)
+
+
+def test_a_run_that_the_queue_cannot_take_yet_is_not_reported_as_failed(local, model):
+    from dago_cli.providers.local import engine
+
+    ended, log = [], []
+    options = engine.EngineOptions(concurrency=1, dead_after=30, max_steps=None)
+    path = local.database.path.with_stem(f"{local.database.path.stem}-queue")
+    with (
+        engine.Engine(local, options, ended.append, lambda event, **_: log.append(event)),
+        closing(sqlite3.connect(path, timeout=60)) as db,
+    ):
+        db.execute("CREATE TRIGGER full BEFORE INSERT ON workflow_status BEGIN SELECT none(); END")
+        agent = add_agent(local, model="openai:unqueued")  # a model is bound to its event loop
+        thread, prompt = local.runs.create_thread(agent), {"role": "user", "content": "Go."}
+        local.runs.submit(Order(thread_id=thread, agent_id=agent, messages=[prompt]))
+        db.execute("DROP TRIGGER full")
+        (run,) = until(lambda: ended)
+        assert (run.status, set(log)) == ("completed", {"upkeep-failed"})
+
+        log.clear()
+        crashing = threading.Thread(target=lambda: 1 / 0)
+        crashing.start()
+        crashing.join()
+        assert log == ["upkeep-failed"]
 
 
 def test_a_run_whose_end_cannot_be_written_is_queued_again(local, model, monkeypatch):

@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, SetEnqueueOptions
 from dbos import error as errors
 from sqlalchemy import URL
+from sqlalchemy.exc import DBAPIError
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.usage import DEFAULT_STEPS
@@ -80,17 +81,22 @@ class Engine:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._leaving = False
         self._stopped = threading.Event()
+        self._excepthook = threading.excepthook
 
     def steps_for(self, asked: int | None) -> int:
         limits = [limit for limit in (asked, self.max_steps) if limit is not None]
         return min(limits, default=DEFAULT_STEPS)
 
     def enqueue(self, run_id: str) -> None:
-        with (
-            suppress(errors.DBOSQueueDeduplicatedError),
-            SetEnqueueOptions(deduplication_id=run_id),
-        ):
-            DBOS.enqueue_workflow(QUEUE, self._run_workflow, run_id)
+        try:
+            with (
+                suppress(errors.DBOSQueueDeduplicatedError),
+                SetEnqueueOptions(deduplication_id=run_id),
+            ):
+                DBOS.enqueue_workflow(QUEUE, self._run_workflow, run_id)
+        except DBAPIError as error:
+            # The run has its row and `adopt_runs` will queue it, so nobody may hear that it failed.
+            self._failed(type(error))
         DBOS.wake_queue(QUEUE)
 
     def queued(self) -> int:
@@ -108,6 +114,8 @@ class Engine:
         self._run_workflow = DBOS.workflow(name="run")(run)
         self._replica.beat()
         self._every(1, self._beat)
+        # A full disk ends DBOS's queue worker, which it starts again. Python would print the SQL.
+        threading.excepthook = lambda failure: self._failed(failure.exc_type)
         try:
             DBOS(config=_config(self._database, self._replica.id))
             DBOS.launch()
@@ -146,6 +154,7 @@ class Engine:
         with suppress(WorkspaceError):
             self._replica.leave()
         DBOS.destroy(destroy_registry=True)
+        threading.excepthook = self._excepthook
         self._host.engine = None
 
     async def _work(self, run_id: str) -> None:
@@ -210,6 +219,9 @@ class Engine:
         for other in self._replica.beat():
             self._log("replica-dead", replica=other)
 
+    def _failed(self, error: type[BaseException]) -> None:
+        self._log("upkeep-failed", error=error.__name__)
+
     def _every(self, seconds: float, chore: Callable[[], None]) -> None:
         """Each on a thread of its own, since DBOS's calls wait for as long as an outage lasts."""
 
@@ -218,7 +230,7 @@ class Engine:
                 try:
                     chore()
                 except Exception as error:
-                    self._log("upkeep-failed", error=type(error).__name__)
+                    self._failed(type(error))
 
         threading.Thread(target=repeat, name="dago-upkeep", daemon=True).start()
 

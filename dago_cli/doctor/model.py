@@ -17,7 +17,7 @@ from dago_cli.doctor.finding import Finding, fail, failure, ok
 from dago_cli.doctor.redact import redacted
 from dago_cli.project.model import Project
 from dago_cli.runtime.blueprint import make_blueprint
-from dago_cli.runtime.models import Model, models_of
+from dago_cli.runtime.models import Model, drop_store_if_refused, models_of
 from dago_cli.system.tasks import within
 
 ANSWER_SECONDS = 120.0
@@ -80,5 +80,11 @@ def _check(model: Model, seconds: float) -> Iterator[Finding]:
 
 def _ask(model: Model) -> Any:
     """The whole reply. It is streamed, as in a run, because some servers then drop their tools."""
+    with_tool = model.chat.bind_tools([_TOOL])
     with tracing_context(enabled=False):
-        return reduce(add, model.chat.bind_tools([_TOOL]).stream(_PROMPT))
+        try:
+            return reduce(add, with_tool.stream(_PROMPT))
+        except Exception as error:
+            if not drop_store_if_refused(model.chat, error):
+                raise
+        return reduce(add, with_tool.stream(_PROMPT))

@@ -9,7 +9,7 @@ from langsmith import tracing_context
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.secret import hide_api_keys
-from dago_cli.runtime.models import make_model
+from dago_cli.runtime.models import drop_store_if_refused, make_model
 from dago_cli.system.tasks import within
 
 
@@ -40,4 +40,9 @@ class Asker:
                     # A gateway may serve the model under its usual name, without that feature.
                     if getattr(cause, "status_code", None) not in (400, 422):
                         raise
+            try:
+                return self._model.invoke(messages).text
+            except Exception as cause:
+                if not drop_store_if_refused(self._model, cause):
+                    raise
             return self._model.invoke(messages).text

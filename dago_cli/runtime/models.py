@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import HumanMessage
 
 from dago_cli.core.model_settings import ModelSettings
 from dago_cli.core.vendors import MODEL_VENDORS
@@ -23,6 +25,7 @@ _ONE_TRY = {"anthropic": 0, "google_genai": 1, "openai": 0}
 _UNKNOWN_CLAUDE_MAX_TOKENS = 32_000
 _SENT = ("temperature", "max_tokens", "reasoning_effort")  # the settings that go into a request
 _NO_SETTINGS = ModelSettings()
+_UNKNOWN_FIELD = re.compile("(?i)unknown|unrecogni|unexpected|support|extra|additional|allowed")
 
 
 class Model(NamedTuple):
@@ -44,11 +47,15 @@ def models_of(role: Role, variables: Mapping[str, str]) -> tuple[Model, ...]:
     main = Model(role.model, make_model(role.model, variables, settings, one_try=True))
     if not (spare := settings.fallback):
         return (main,)
-    known = make_model(spare, variables, one_try=True).profile or {}
+    plain = make_model(spare, variables, one_try=True)
+    known = plain.profile or {}
+    temperature = settings.temperature if known.get("temperature") else None
+    if temperature is not None and _has_fixed_temperature(plain):
+        temperature = None
     # A fallback is seldom tried before it is needed, so it gets only what it is sure to take.
     most = settings.max_tokens
     shared = ModelSettings(
-        temperature=settings.temperature if known.get("temperature") else None,
+        temperature=temperature,
         max_tokens=most and min(most, known.get("max_output_tokens", most)),
         timeout_seconds=settings.timeout_seconds,
     )
@@ -78,8 +85,7 @@ def make_model(
         # Compatible servers speak chat completions. OpenAI's newer models want /responses.
         options["use_responses_api"] = not base_url
         options["stream_usage"] = True  # LangChain asks only OpenAI's own server for the count
-        if not base_url or (urlsplit(base_url).hostname or "").endswith(".openai.com"):
-            options["store"] = False  # some compatible servers refuse this field
+        options["store"] = False  # at any address, since a gateway may pass the request on
     try:
         return _chat_model(name, provider, frozenset(os.environ.items()), settings, **options)
     except ImportError as cause:
@@ -89,6 +95,17 @@ def make_model(
     except Exception as cause:
         reason = " ".join(str(cause).split())
         raise cannot_run(f"The model {model_id} cannot be used: {reason}") from cause
+
+
+def drop_store_if_refused(chat: BaseChatModel, error: Exception) -> bool:
+    """Whether a compatible server refused the field `store`, which is then no longer sent."""
+    is_compatible = getattr(chat, "use_responses_api", None) is False
+    is_refusal = getattr(error, "status_code", None) in (400, 422)
+    names_it = re.search(r"\bstore\b", str(error)) and _UNKNOWN_FIELD.search(str(error))
+    if not (is_compatible and is_refusal and names_it):
+        return False
+    chat.store = None  # type: ignore[attr-defined]
+    return True
 
 
 def _first(variables: Mapping[str, str], names: Sequence[str]) -> str | None:
@@ -125,11 +142,16 @@ def _chosen(plain: BaseChatModel, provider: str, settings: ModelSettings) -> dic
     known, given = plain.profile or {}, settings.as_json()
     fields = type(plain).model_fields
     taken = {*fields, *(field.alias for field in fields.values())}
-    if known.get("temperature") is False and settings.temperature != 1:
+    if settings.temperature not in (None, 1) and _has_fixed_temperature(plain):
         taken.discard("temperature")
     options = {key: value for key, value in given.items() if key in _SENT}
     if refused := sorted(options.keys() - taken):
         raise ValueError(f"it takes no `{refused[0]}`. Remove that from `model_settings`.")
+    efforts = known.get("reasoning_effort_levels")
+    if efforts and (effort := settings.reasoning_effort) not in (None, *efforts):
+        raise ValueError(
+            f"it has no `reasoning_effort` {effort}. Use one of: {', '.join(efforts)}."
+        )
     if provider == "openai" and "temperature" in options:
         # LangChain drops it for some models by their name, without a word.
         options["extra_body"] = {"temperature": options.pop("temperature")}
@@ -138,3 +160,14 @@ def _chosen(plain: BaseChatModel, provider: str, settings: ModelSettings) -> dic
     if settings.timeout_seconds and "stream_chunk_timeout" in taken:
         options |= dict.fromkeys(("timeout", "stream_chunk_timeout"), settings.timeout_seconds)
     return options
+
+
+def _has_fixed_temperature(model: BaseChatModel) -> bool:
+    if (model.profile or {}).get("temperature") is False:
+        return True
+    if not type(model).__module__.startswith("langchain_google_genai"):
+        return False
+    # Google's package drops it for more models than their profiles say, so ask what it would send.
+    probe: Any = model.model_copy(update={"temperature": 0.5})
+    with warnings.catch_warnings(action="ignore"):
+        return probe._prepare_request([HumanMessage("Hello.")])["config"].temperature is None

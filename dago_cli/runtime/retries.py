@@ -21,7 +21,7 @@ from langgraph.config import get_stream_writer
 
 from dago_cli.core.errors import BrokenReplyError, DagoError, ModelUnavailableError
 from dago_cli.runtime.backoff import Backoff
-from dago_cli.runtime.models import Model
+from dago_cli.runtime.models import Model, drop_store_if_refused
 from dago_cli.runtime.scope import this_run
 
 T = TypeVar("T")
@@ -71,6 +71,7 @@ class Retries(AgentMiddleware):
         """What `call` gives, or ModelUnavailableError. Each wait is told in the run's stream."""
         run, models = this_run(), list(self._models)
         backoff = Backoff(durable=run.hooks.durable)
+        dropped = ""  # why the fallback is no longer tried
         while True:
             reasons: list[str] = []
             waits: list[float] = []  # the least that each model which may come back has asked for
@@ -79,15 +80,14 @@ class Retries(AgentMiddleware):
                     _tell(f"{reasons[-1]}, so {model.id} takes this step.", 0)
                     await run.hooks.gate()
                 try:
-                    async with _ended_if_silent(model.chat, self._timeout_seconds):
-                        reply = await call(model)
+                    reply = await self._try(model, call)
                 except Exception as error:
                     if (outage := outage_of(error)) is None:
                         if model is models[0]:
                             raise
                         # A fallback that is refused must not end the wait for the model itself.
                         models.remove(model)
-                        reasons.append(f"{model.id} failed with {type(error).__name__}")
+                        dropped = f" The fallback {model.id} failed with {_kind_of(error)}."
                         continue
                     cause = error
                     reasons.append(f"{'' if reasons else 'The model '}{model.id} {outage.what}")
@@ -102,16 +102,30 @@ class Retries(AgentMiddleware):
             reason = ", and ".join(reasons)
             if (seconds := backoff.next_wait(min(waits)) if waits else None) is None:
                 tried = f", and was tried for {backoff.elapsed:.0f} s"
-                message = f"{reason}{tried if backoff.elapsed >= 1 else ''}."
+                message = f"{reason}{tried if backoff.elapsed >= 1 else ''}.{dropped}"
                 raise ModelUnavailableError(message) from cause
-            _tell(f"{reason}.", seconds)
+            _tell(f"{reason}.{dropped}", seconds)
             await backoff.wait(seconds)
             await run.hooks.gate()
+
+    async def _try(self, model: Model, call: Callable[[Model], Awaitable[T]]) -> T:
+        async with _ended_if_silent(model.chat, self._timeout_seconds):
+            try:
+                return await call(model)
+            except Exception as error:
+                if not drop_store_if_refused(model.chat, error):
+                    raise
+            return await call(model)
 
 
 def _tell(reason: str, seconds: float) -> None:
     """Tell the run's stream that the reply so far is void, and when the next try begins."""
     get_stream_writer()({"waiting": {"reason": reason, "seconds": seconds}})
+
+
+def _kind_of(error: Exception) -> str:
+    """A name for the failure. It goes into logs, so it does not quote the provider."""
+    return f"`{error.code}`" if isinstance(error, DagoError) else type(error).__name__
 
 
 def outage_of(error: BaseException) -> Outage | None:

@@ -79,6 +79,24 @@ def test_langsmith_refuses_them_before_any_write(dago, served, api, project):
     assert served.writes == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "settings", "said"),
+    [
+        ("anthropic:claude-opus-5-5", {"temperature": 0}, "takes no `temperature`"),
+        ("google_genai:gemini-3.6-flash", {"temperature": 0}, "takes no `temperature`"),
+        ("openai:gpt-5.5", {"reasoning_effort": "minimal"}, "Use one of: none, low"),
+    ],
+)
+def test_one_that_the_model_does_not_take_is_refused_before_any_write(
+    own, project, model, settings, said
+):
+    edit_agent(project, model=model, model_settings=settings)
+    assert own("plan", "--json").json["verdict"] == "blocked"
+    assert said in own("deploy").exits(1).stderr
+    assert own("plan", "--json").json["action"] == "create"
+
+
 def test_claude_refuses_them_offline(dago, project):
     edit_agent(project, model="anthropic:claude-opus-5-5", model_settings={"max_tokens": 5})
     give_the_scout(project, {"reasoning_effort": "low"})

@@ -40,6 +40,12 @@ def test_a_refused_key_fails_and_is_not_shown(doctor, model):
     assert "Incorrect key" in said and API_KEY not in said
 
 
+def test_a_server_that_refuses_the_field_store_passes(doctor, model, tmp_path):
+    edit_agent(tmp_path, model="openai:strict")
+    model.script = lambda ask: Failure('Unknown name "store"') if "store" in ask.body else READY
+    assert "model" in doctor("--model", "-w", "local").having("ok")
+
+
 def test_a_missing_key_or_project_fails(doctor, model, monkeypatch, tmp_path):
     monkeypatch.delenv("OPENAI_API_KEY")
     assert "OPENAI_API_KEY" in doctor("--model", "-w", "local").text("model")

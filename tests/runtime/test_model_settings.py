@@ -7,9 +7,10 @@ import pytest
 
 from dago_cli.ops.talk import Conversation
 from dago_cli.runtime import models
+from dago_cli.runtime.ask import Asker
 from dago_cli.runtime.hooks import ToolResult
 from dago_cli.runtime.mcp_session import McpSession
-from tests.support.model_server import Failure, Thinking, call, delegate, steps
+from tests.support.model_server import CutOff, Failure, Thinking, call, delegate, steps
 from tests.support.projects import make_project, write_files
 from tests.support.running import add_agent, by_role, tools_json
 
@@ -88,10 +89,20 @@ def test_openai_stores_nothing_and_gives_its_reasoning_to_the_thread(local, mode
     model.play(call("ls", path="/"), "Done.")
     assert say(local, model="openai:gpt-5.5").response == "Done."
     compatible, *own = (ask.body for ask in model.asks)
-    assert "store" not in compatible
+    assert compatible["store"] is False
     assert [(b["store"], b["include"]) for b in own] == [
         (False, ["reasoning.encrypted_content"])
     ] * 2
+
+
+def test_a_server_that_refuses_the_field_store_is_asked_without_it(local, model):
+    refusal = Failure("body.store: property 'body.store' is unsupported", 422)
+    model.script = lambda ask: refusal if "store" in ask.body else "Done."
+    agent = add_agent(local, model="openai:strict")
+    talk = Conversation.start(local.runs, agent)
+    assert [talk.say("Go.").response for _ in range(2)] == ["Done."] * 2
+    assert ["store" in ask.body for ask in model.asks] == [True, False, False]
+    assert Asker("openai:strict", model.env).ask("Grade.", "This.", {}, 60) == "Done."
 
 
 def test_a_claude_model_has_room_to_reply_and_room_for_the_prompt(local, model, monkeypatch):
@@ -142,6 +153,12 @@ def test_the_fallback_takes_over_in_the_middle_of_a_turn(local, model, monkeypat
     assert len(model.asks[-1].results) == 1 and "signed" not in str(model.asks[-1].body)
 
 
+def test_a_fallback_with_a_fixed_temperature_is_given_none(local, model, monkeypatch, waits):
+    model.use("google", monkeypatch)
+    model.script = lambda ask: DOWN if ask.api == "chat" else "Done."
+    assert say(local, temperature=0, fallback="google_genai:gemini-3.6-flash").response == "Done."
+
+
 def test_a_fallback_gets_only_the_results_that_it_takes(local, model, mcp, monkeypatch, waits):
     png = b64encode(b"\x89PNG\r\n\x1a\n....").decode()
 
@@ -160,6 +177,12 @@ def test_a_fallback_that_is_refused_does_not_end_the_wait(local, model, waits):
     model.script = lambda ask: replies.pop() if ask.model == "main" else Failure("No key.", 401)
     assert say(local, fallback="openai:spare").response == "Back."
     assert [ask.model for ask in model.asks] == ["main", "spare", "main", "main"]
+
+
+def test_a_run_that_gives_up_says_why_its_fallback_did_not_help(local, model, waits):
+    model.script = lambda ask: DOWN if ask.model == "main" else CutOff("Half of it")
+    error = say(local, fallback="openai:spare").error
+    assert "The fallback openai:spare failed with `cut_off`." in error.message
 
 
 def test_a_refused_request_is_not_sent_to_the_fallback(local, model):

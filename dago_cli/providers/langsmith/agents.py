@@ -31,7 +31,7 @@ class RemoteAgents(ManifestAgents):
             servers = RemoteRegistry(self._session).list()
             spec = replace(spec, files=with_whole_urls(spec.files, servers))
         lowered, session = super().lower(spec, agent), self._session
-        lowered = _with_run_settings_judged(lowered, session)
+        lowered = _with_run_settings_judged(lowered, agent, session)
         is_fleet = session.is_fleet
         # dago's own server reads a project's files as they are, and a rollback restores exactly.
         if not (session.features or spec.revision):
@@ -40,14 +40,21 @@ class RemoteAgents(ManifestAgents):
         return fleet.lower(lowered, agent, session.target.endpoint) if is_fleet else lowered
 
 
-def _with_run_settings_judged(lowered: Lowered, session: Session) -> Lowered:
-    """Refuses model settings, and warns of optional tools, unless the server obeys them."""
+def _with_run_settings_judged(
+    lowered: Lowered, agent: Observed | None, session: Session
+) -> Lowered:
+    """Refuses model settings that would not hold, and warns of optional tools that are not read."""
     by_file = model_settings_by_file(lowered.spec).items()
     chosen = {path: values for path, settings in by_file if (values := settings.as_json())}
     tools = tools_by_file(lowered.spec.files).values()
     has_optional = any(tool.optional for listed in tools for tool in listed)
-    if not (chosen or has_optional) or session.offers(RUN_SETTINGS):
+    if not (chosen or has_optional):
         return lowered
+    if session.offers(RUN_SETTINGS):
+        from dago_cli.runtime.model_providers import refused_settings
+
+        refused = refused_settings(lowered.spec, agent)
+        return lowered._replace(blockers=(*lowered.blockers, *refused))
     service, fix = "LangSmith", "Remove that, or keep it in the overlay of another environment."
     if session.features:
         service, fix = "This older `dago serve`", "Update the server."

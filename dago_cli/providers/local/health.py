@@ -10,10 +10,14 @@ from dago_cli.core.agent import AgentSpec, Health
 from dago_cli.core.errors import DagoError, MissingExtraError
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
-from dago_cli.core.vendors import MODEL_VENDORS
 from dago_cli.providers.local.host import Host
 from dago_cli.runtime.blueprint import make_blueprint
-from dago_cli.runtime.model_providers import missing_for, require_known_provider, split_model
+from dago_cli.runtime.model_providers import (
+    missing_for,
+    refused_settings,
+    require_known_provider,
+    split_model,
+)
 
 
 def read_health(host: Host, spec: AgentSpec) -> Health | None:
@@ -51,21 +55,9 @@ def _problems(spec: AgentSpec) -> tuple[str, ...]:
     try:
         for model in _models(spec):
             require_known_provider(model)
-        _require_settings_taken(spec)
     except DagoError as error:
         return (_sentence(error),)
-    return ()
-
-
-def _require_settings_taken(spec: AgentSpec) -> None:
-    """Only a model's package knows what it takes. It is slow to load, and needs some key."""
-    keys = {name: "unused" for vendor in MODEL_VENDORS.values() for name in vendor.key_variables}
-    for role in make_blueprint(spec).roles:
-        can_tell = split_model(role.model)[0] in MODEL_VENDORS and not missing_for(role.model, keys)
-        if role.model_settings.as_json() and can_tell and find_spec("deepagents"):
-            from dago_cli.runtime.models import make_model
-
-            make_model(role.model, keys, role.model_settings)
+    return refused_settings(spec)
 
 
 def _models(spec: AgentSpec) -> list[str]:

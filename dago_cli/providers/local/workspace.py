@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dago_cli.core.agent import AgentSpec, Observed
+from dago_cli.core.change import Lowered
 from dago_cli.core.target import LOCAL, Target
 from dago_cli.providers.local.host import Host
 from dago_cli.providers.local.trees import LocalTrees
@@ -16,6 +18,15 @@ from dago_cli.workspace.base import Workspace
 if TYPE_CHECKING:
     from dago_cli.providers.local.runs import LocalRuns
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
+
+
+class _LocalAgents(ManifestAgents):
+    def lower(self, spec: AgentSpec, agent: Observed | None) -> Lowered:
+        from dago_cli.runtime.model_providers import refused_settings
+
+        lowered = super().lower(spec, agent)
+        refused = refused_settings(spec, agent)
+        return lowered._replace(blockers=(*lowered.blockers, *refused))
 
 
 class LocalWorkspace(Host, Workspace):
@@ -32,7 +43,7 @@ class LocalWorkspace(Host, Workspace):
 
     @cached_property
     def agents(self) -> Agents:
-        return ManifestAgents(self.trees)
+        return _LocalAgents(self.trees)
 
     @cached_property
     def history(self) -> History:

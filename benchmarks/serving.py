@@ -19,8 +19,8 @@ import httpx
 from httpx_sse import connect_sse
 
 from benchmarks.bench import program
-from dago_cli.providers.local.workspace import LocalWorkspace
-from dago_cli.store.keys import KeyStore
+from dago_cli.providers.dago.in_process import LocalWorkspace
+from dago_cli.service.store.keys import KeyStore
 from dago_cli.system.tasks import each
 from tests.support.cluster import SECRET_KEY
 from tests.support.machine import machine_env

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from statistics import median
 
 from dago_cli.core.threads import ThreadQuery
-from dago_cli.providers.local.workspace import LocalWorkspace
-from dago_cli.store.database import as_text
+from dago_cli.providers.dago.in_process import LocalWorkspace
+from dago_cli.service.store.database import as_text
 from tests.support.postgres import Postgres, programs
 
 SIZES = (1000, 100_000)

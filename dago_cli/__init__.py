@@ -33,8 +33,8 @@ if TYPE_CHECKING:
         WorkspaceError,
     )
     from dago_cli.core.runs import RunResult
-    from dago_cli.deploy.deployed import Deployed
     from dago_cli.deploy.plan import Plan
+    from dago_cli.deploy.result import Deployed
     from dago_cli.project.model import Project
     from dago_cli.version import __version__
     from dago_cli.workspace.base import Workspace

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
     from dago_cli.core.runs import RunResult
     from dago_cli.core.threads import ThreadStatus, ThreadSummary, Transcript
-    from dago_cli.deploy.deployed import Deployed
-    from dago_cli.deploy.opening import Opener
     from dago_cli.deploy.plan import Plan
+    from dago_cli.deploy.result import Deployed
+    from dago_cli.deploy.workspaces import Opener
     from dago_cli.workspace.base import Workspace
 
 
@@ -39,7 +39,7 @@ def _log_problems(folder: Path, problems: Sequence[Problem]) -> None:
 
 def load_project(folder: str | os.PathLike[str] = ".", *, env: str | None = None) -> Project:
     """Read and validate a project, offline. Raises ProjectError with every problem."""
-    from dago_cli.project import load
+    from dago_cli.project.load import loader as load
 
     project = load.load_project(Path(folder), env=env)
     _log_problems(project.root, project.warnings)
@@ -49,7 +49,7 @@ def load_project(folder: str | os.PathLike[str] = ".", *, env: str | None = None
 def load_projects(folder: str | os.PathLike[str] = ".", *, env: str | None = None) -> list[Project]:
     """Every project in or under the folder. Raises ProjectError for the first that is not valid."""
     from dago_cli.checks.reports import report_on_each
-    from dago_cli.project.discover import find_projects
+    from dago_cli.project.load.discover import find_projects
 
     reports = report_on_each(find_projects(Path(folder)), env)
     if broken := next((report for report in reports if not report.valid), None):
@@ -88,7 +88,7 @@ def plan_project(
     warn: Callable[[str], None] = _log_warning,
 ) -> Plan:
     """What a deploy would do. Nothing is written."""
-    from dago_cli.deploy import preview
+    from dago_cli.deploy import planner as preview
 
     with _opening(workspace, after, warn) as opener, _suggesting(workspace, project):
         return preview.plan_project(opener.site(project, warn))
@@ -102,7 +102,8 @@ def plan_projects(
     warn: Callable[[str], None] = _log_warning,
 ) -> list[Plan | DagoError]:
     """Each project's plan, or its error. One's failure does not stop the others."""
-    from dago_cli.deploy import many, preview
+    from dago_cli.deploy import many
+    from dago_cli.deploy import planner as preview
 
     with _opening(workspace, after, warn, many=True) as opener, _suggesting(workspace):
         sites = many.open_sites(projects, opener, warn)
@@ -178,11 +179,11 @@ def prune_agents(
 
     Gives, by each agent's id, the folder that it was saved in or the reason that it is kept.
     """
+    from dago_cli.deploy.context import env_is_missing, guard_workspace
     from dago_cli.deploy.many import require_ids
     from dago_cli.deploy.prune import Pruning
-    from dago_cli.deploy.site import env_is_missing, guard_workspace
     from dago_cli.deploy.survey import Survey
-    from dago_cli.project.load import load_home
+    from dago_cli.project.load.loader import load_home
 
     home = load_home(Path(folder), env)
     with _suggesting(workspace, home):
@@ -257,7 +258,7 @@ def _opening(
     many: bool = False,
 ) -> Iterator[Opener]:
     """Projects go to `workspace`. An earlier environment is in `after`, its own, or that too."""
-    from dago_cli.deploy.opening import Opener
+    from dago_cli.deploy.workspaces import Opener
 
     def open_for(name: str | None, ref: ProjectRef) -> Workspace:
         if isinstance(ref, Project):  # of an earlier environment, only the ref is loaded

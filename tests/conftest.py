@@ -94,7 +94,7 @@ def dago():
 
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
-    monkeypatch.setattr("dago_cli.deploy.pacing.sleep", lambda seconds: None)
+    monkeypatch.setattr("dago_cli.deploy.retries.sleep", lambda seconds: None)
     # A run in this process gives up on a failing model at once, unless the test asks for `waits`.
     monkeypatch.setattr(backoff, "ONE_SHOT_SECONDS", 0)
     monkeypatch.setattr(backoff, "DURABLE_SECONDS", 0)

@@ -44,5 +44,5 @@ def test_the_server_opens_no_transaction_and_holds_no_sql():
         paths = (ROOT / "dago_cli" / folder).rglob("*.py")
         return [path.name for path in paths if re.search(pattern, path.read_text("utf-8"))]
 
-    assert "threads.py" in uses("providers/local")
+    assert "threads.py" in uses("service")
     assert uses("server") == []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dago_cli.action.outcome import Document, Outcome
-from dago_cli.deploy.site import BREAK_GLASS
+from dago_cli.deploy.context import BREAK_GLASS
 from dago_cli.ui import exits
 
 NO_PLAN = (

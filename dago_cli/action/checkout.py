@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from dago_cli.action.job import Job
-from dago_cli.project.ancestry import ancestry
-from dago_cli.project.git import find_repository, run_git
+from dago_cli.project.git.ancestry import ancestry
+from dago_cli.project.git.repository import find_repository, run_git
 
 
 def is_of_pull_request(job: Job, folder: Path, head: str) -> bool:

@@ -17,9 +17,9 @@ from dago_cli.config.envfile import Warn
 from dago_cli.core.documents import dig
 from dago_cli.core.errors import DagoError
 from dago_cli.deploy.orphans import was_emptied
-from dago_cli.project.agent_file import AGENT_FILE
-from dago_cli.project.discover import find_projects
-from dago_cli.project.load import load_home
+from dago_cli.project.files.agent import AGENT_FILE
+from dago_cli.project.load.discover import find_projects
+from dago_cli.project.load.loader import load_home
 from dago_cli.ui.output import SCHEMA_VERSION, Output
 
 

@@ -17,8 +17,8 @@ from dago_cli.config.variables import Variables
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.target import LOCAL
 from dago_cli.core.vendors import DEFAULT, READY_MADE, SERVICES, Vendor
-from dago_cli.project.discover import find_projects
-from dago_cli.project.load import load_home
+from dago_cli.project.load.discover import find_projects
+from dago_cli.project.load.loader import load_home
 from dago_cli.project.model import Environment, ProjectRef
 from dago_cli.workspace.base import Workspace
 

@@ -14,8 +14,8 @@ from dago_cli.checks.schema import CALL_LISTS, CHECK, CHECKS, TEXT_LISTS, TURN_O
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import Problem, ProjectError
 from dago_cli.core.mocks import MockResult
+from dago_cli.project.files.shapes import check_shape, newer_version
 from dago_cli.project.findings import shortened
-from dago_cli.project.shapes import check_shape, newer_version
 from dago_cli.system.tomlfile import TomlError, read_toml
 
 VERSION = 1

@@ -17,7 +17,7 @@ from dago_cli.core.secret import hide_api_keys
 from dago_cli.core.threads import Transcript
 from dago_cli.project.leaks import find_leak
 from dago_cli.project.model import Project
-from dago_cli.project.seen import Seen
+from dago_cli.project.write.saved_meanwhile import Seen
 from dago_cli.runtime.blueprint import HARNESS_TOOLS, grants_of
 from dago_cli.system.tomlfile import MAX_BYTES, TomlError, parse_toml
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dago_cli.core.errors import Problem
-from dago_cli.project.discover import folders_sharing_id
+from dago_cli.project.load.discover import folders_sharing_id
+from dago_cli.project.load.reports import Report, report_on, with_duplicates, with_twins
 from dago_cli.project.model import Project
-from dago_cli.project.reports import Report, report_on, with_duplicates, with_twins
 
 
 def report_on_one(folder: Path, env: str | None) -> Report:

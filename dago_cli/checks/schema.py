@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from dago_cli.project.schemas import FILE_VERSION, NOT_BLANK, Schema
+from dago_cli.project.files.schemas import FILE_VERSION, NOT_BLANK, Schema
 
 TEXT_LISTS = ("contains", "not_contains", "matches")
 CALL_LISTS = ("calls", "never_calls")

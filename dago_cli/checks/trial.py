@@ -17,9 +17,9 @@ from dago_cli.core.errors import ChecksFailedError, DagoError, ProjectError
 from dago_cli.core.hints import suggest
 from dago_cli.mcp_servers.lock_file import LOCK_FILE, read_lock
 from dago_cli.ops.prices import usage_fields
-from dago_cli.project.load import load_project
+from dago_cli.project.git.revision import copy_revision, find_commit
+from dago_cli.project.load.loader import load_project
 from dago_cli.project.model import Project
-from dago_cli.project.revision import copy_revision, find_commit
 from dago_cli.system.paths import shown_path
 from dago_cli.workspace.agents import Warn
 

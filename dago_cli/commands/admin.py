@@ -15,13 +15,13 @@ from dago_cli.commands.serve import database_option, refuse_ignored_database
 from dago_cli.core.errors import ConfigError, NotFoundError
 from dago_cli.core.roles import ROLES, Role
 from dago_cli.core.words import count
-from dago_cli.store.audit import AuditEntry, read_audit
-from dago_cli.store.backup import back_up, restore
-from dago_cli.store.database import Database
-from dago_cli.store.keys import ApiKey, KeyStore
-from dago_cli.store.location import open_database
-from dago_cli.store.sealing import Sealer
-from dago_cli.store.servers import ServerStore
+from dago_cli.service.store.audit import AuditEntry, read_audit
+from dago_cli.service.store.backup import back_up, restore
+from dago_cli.service.store.database import Database
+from dago_cli.service.store.keys import ApiKey, KeyStore
+from dago_cli.service.store.location import open_database
+from dago_cli.service.store.sealing import Sealer
+from dago_cli.service.store.servers import ServerStore
 from dago_cli.ui.output import Output
 from dago_cli.ui.text import one_line, when
 

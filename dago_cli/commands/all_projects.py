@@ -14,16 +14,16 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
 from dago_cli.deploy import many
-from dago_cli.deploy.deployed import Deployed, DraftFailedError
+from dago_cli.deploy.all_projects import Repository, deploy_repository, open_repository
+from dago_cli.deploy.context import Site, env_is_missing
 from dago_cli.deploy.flow import Options
-from dago_cli.deploy.opening import Opener
 from dago_cli.deploy.orphans import Orphan, Orphans, Pruned, find_orphans
 from dago_cli.deploy.plan import Plan
-from dago_cli.deploy.preview import plan_project
-from dago_cli.deploy.repository import Repository, deploy_repository, open_repository
+from dago_cli.deploy.planner import plan_project
+from dago_cli.deploy.result import Deployed, DraftFailedError
 from dago_cli.deploy.saved import SavedPlans
-from dago_cli.deploy.site import Site, env_is_missing
-from dago_cli.project.load import load_home
+from dago_cli.deploy.workspaces import Opener
+from dago_cli.project.load.loader import load_home
 from dago_cli.system.paths import shown_path
 from dago_cli.ui import deployed as shown
 from dago_cli.ui import exits

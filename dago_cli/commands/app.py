@@ -34,7 +34,7 @@ class App:
 
     def project(self, folder: Path, env: str | None, *, verbose: bool = False) -> Project:
         """Load a project, and print its warnings."""
-        from dago_cli.project.load import load_project
+        from dago_cli.project.load.loader import load_project
         from dago_cli.ui.project import show_left_out
 
         project = load_project(folder, env=env)

@@ -25,9 +25,9 @@ def workspaces(ctx: click.Context, param: click.Parameter, typed: str) -> list[s
 
 
 def environments(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from dago_cli.project.environments import overlay_names, read_policy
+    from dago_cli.project.files.environments import overlay_names, read_policy
     from dago_cli.project.findings import Findings
-    from dago_cli.project.git import find_repository
+    from dago_cli.project.git.repository import find_repository
 
     names: list[str] = []
     with suppress(OSError, RuntimeError):

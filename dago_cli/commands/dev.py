@@ -12,7 +12,7 @@ from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.config.variables import provider_keys
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.mcp_rules import is_loopback
-from dago_cli.project.load import load_project
+from dago_cli.project.load.loader import load_project
 from dago_cli.runtime.blueprint import make_blueprint
 from dago_cli.studio.launch import GRAPH, dev_server
 

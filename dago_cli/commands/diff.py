@@ -13,10 +13,10 @@ from dago_cli.core.deploys import from_live
 from dago_cli.core.hints import invocation
 from dago_cli.core.schedules import by_name
 from dago_cli.deploy.compare import differences
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.find import require
 from dago_cli.deploy.schedules import Live
-from dago_cli.deploy.site import Site
-from dago_cli.project.load import load_ref
+from dago_cli.project.load.loader import load_ref
 from dago_cli.ui.deployed import describe_deploy, record_fields
 from dago_cli.ui.plan import change_fields, show_changes, show_diffs
 from dago_cli.ui.text import one_line

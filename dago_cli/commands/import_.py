@@ -10,13 +10,13 @@ from dago_cli.core.errors import ProjectError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
 from dago_cli.mcp_servers.mcp_file import FILE_NAME
-from dago_cli.project.archive import read_archive
-from dago_cli.project.edits import editing
-from dago_cli.project.fleet_export import Export, read_export
-from dago_cli.project.foreign.detect import read_foreign
-from dago_cli.project.load import load_project
-from dago_cli.project.scaffold import slug, template
-from dago_cli.project.write import new_deployment_id, write_project
+from dago_cli.project.importers.archive import read_archive
+from dago_cli.project.importers.detect import read_foreign
+from dago_cli.project.importers.fleet_export import Export, read_export
+from dago_cli.project.load.loader import load_project
+from dago_cli.project.write.editor import editing
+from dago_cli.project.write.folder import new_deployment_id, write_project
+from dago_cli.project.write.scaffold import slug, template
 from dago_cli.system.paths import shown_path
 from dago_cli.ui.text import one_line
 

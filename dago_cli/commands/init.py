@@ -10,12 +10,12 @@ from dago_cli.core.errors import UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import LOCAL
 from dago_cli.core.vendors import Vendor
-from dago_cli.project import scaffold
-from dago_cli.project.agent_file import AGENT_FILE
-from dago_cli.project.discover import find_projects
-from dago_cli.project.git import find_repository
-from dago_cli.project.load import load_ref
+from dago_cli.project.files.agent import AGENT_FILE
+from dago_cli.project.git.repository import find_repository
+from dago_cli.project.load.discover import find_projects
+from dago_cli.project.load.loader import load_ref
 from dago_cli.project.model import ProjectRef
+from dago_cli.project.write import scaffold
 from dago_cli.system.paths import shown_path
 from dago_cli.system.tasks import attempt
 from dago_cli.ui.prompts import ask

@@ -11,11 +11,11 @@ import click
 from dago_cli.commands.app import App, Decorator, project_options, refuse_together
 from dago_cli.core.agent import AgentSummary, Observed
 from dago_cli.core.errors import UsageError
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.find import require
-from dago_cli.deploy.site import Site
 from dago_cli.ops.lookup import find_agent
-from dago_cli.project.agent_file import AGENT_FILE
-from dago_cli.project.load import load_home, load_ref
+from dago_cli.project.files.agent import AGENT_FILE
+from dago_cli.project.load.loader import load_home, load_ref
 from dago_cli.workspace.base import Workspace
 
 agent_option: Decorator = click.option(

@@ -6,9 +6,9 @@ import click
 
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
-from dago_cli.deploy.opening import Opener
-from dago_cli.deploy.preview import plan_project
+from dago_cli.deploy.planner import plan_project
 from dago_cli.deploy.saved import SavedPlan
+from dago_cli.deploy.workspaces import Opener
 from dago_cli.ui import exits
 from dago_cli.ui.deployed import advise_applying
 from dago_cli.ui.plan import check_code, plan_fields, show_plan

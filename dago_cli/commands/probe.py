@@ -9,11 +9,11 @@ from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
-from dago_cli.deploy.site import guard_workspace
+from dago_cli.deploy.context import guard_workspace
 from dago_cli.doctor.finding import failure
 from dago_cli.doctor.probe import Probe, Tried, error_words
 from dago_cli.doctor.redact import origin, path_secrets, redacted
-from dago_cli.project.load import load_home, load_ref
+from dago_cli.project.load.loader import load_home, load_ref
 from dago_cli.ui.output import Output
 from dago_cli.ui.prompts import confirm
 from dago_cli.version import __version__

@@ -10,8 +10,8 @@ from dago_cli.core.errors import ProjectError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count, first_few
 from dago_cli.deploy.pull import PullResult, pull_into_project, pull_new_project
-from dago_cli.project.edits import editing
-from dago_cli.project.load import load_project
+from dago_cli.project.load.loader import load_project
+from dago_cli.project.write.editor import editing
 from dago_cli.ui.deployed import describe_deploy
 from dago_cli.ui.output import Output
 from dago_cli.ui.project import ask_about_shared

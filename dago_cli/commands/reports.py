@@ -10,9 +10,9 @@ from typing import Any
 from dago_cli.checks.reports import report_on_each
 from dago_cli.core.errors import DagoError
 from dago_cli.core.words import count
-from dago_cli.project.discover import find_projects
+from dago_cli.project.load.discover import find_projects
+from dago_cli.project.load.reports import Report
 from dago_cli.project.model import Project
-from dago_cli.project.reports import Report
 from dago_cli.system.paths import shown_path
 from dago_cli.ui.output import Output
 from dago_cli.ui.project import show_left_out

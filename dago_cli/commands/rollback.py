@@ -7,8 +7,8 @@ import click
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.place import deployed_agent, place_options
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.rollback import plan_rollback, roll_back
-from dago_cli.deploy.site import Site
 from dago_cli.ui import prompts
 from dago_cli.ui.deployed import deployed_fields, describe_deploy, show_deployed
 from dago_cli.ui.plan import show_plan

@@ -16,7 +16,7 @@ from dago_cli.ops.dialogue import Dialogue, require_first_pause
 from dago_cli.ops.lookup import find_agent
 from dago_cli.ops.prices import usage_fields
 from dago_cli.ops.talk import Conversation
-from dago_cli.project.load import load_ref
+from dago_cli.project.load.loader import load_ref
 from dago_cli.ui import exits
 from dago_cli.ui.chat import checked, confirm_calls, piped_prompt
 from dago_cli.ui.prompts import can_ask

@@ -4,7 +4,7 @@ import click
 
 from dago_cli.checks.schema import CHECKS
 from dago_cli.commands.app import App, Command
-from dago_cli.project.schemas import BY_NAME
+from dago_cli.project.files.schemas import BY_NAME
 
 
 @click.command(

@@ -9,10 +9,10 @@ from dago_cli.commands.all_projects import add_orphans, advise_pruning, open_all
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.place import deployed_agent, place_options
 from dago_cli.deploy import many
-from dago_cli.deploy.opening import Opener
-from dago_cli.deploy.repository import Repository
-from dago_cli.deploy.site import Site
+from dago_cli.deploy.all_projects import Repository
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.status import Status, read_agent_status, read_status
+from dago_cli.deploy.workspaces import Opener
 from dago_cli.ui.deployed import describe_deploy, health_span, warn_of_health
 from dago_cli.ui.output import Output
 from dago_cli.ui.overview import Overview, ProjectRow

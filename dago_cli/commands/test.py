@@ -19,8 +19,8 @@ from dago_cli.commands.running import draft_option, max_steps_option, require_dr
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.hints import invocation
-from dago_cli.deploy.tested import deployed_trial
-from dago_cli.project.load import load_ref
+from dago_cli.deploy.test_target import deployed_trial
+from dago_cli.project.load.loader import load_ref
 from dago_cli.project.model import Project, ProjectRef
 from dago_cli.system.paths import shown_path
 from dago_cli.ui.progress import progress

@@ -10,7 +10,7 @@ from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.reports import report_fields, report_on_all, require_valid, show_report
 from dago_cli.core.words import count
-from dago_cli.project.reports import Report, with_environments
+from dago_cli.project.load.reports import Report, with_environments
 from dago_cli.providers.table import provider_named
 from dago_cli.system.paths import shown_path
 from dago_cli.ui.text import one_line

@@ -8,20 +8,20 @@ from dataclasses import dataclass, replace
 from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.errors import RefusedError
 from dago_cli.core.hints import suggest
+from dago_cli.deploy.context import Site, env_is_missing, guard_workspace
 from dago_cli.deploy.find import all_carriers, warn_unlisted
 from dago_cli.deploy.lost_id import committed_id, unless_taken
 from dago_cli.deploy.pins import Pin, PinFile, all_pins
 from dago_cli.deploy.plan import Plan
-from dago_cli.deploy.preview import plan_for, refuse_copies
+from dago_cli.deploy.planner import plan_for, refuse_copies
 from dago_cli.deploy.pull import plan_merge
 from dago_cli.deploy.pulled import baseline
-from dago_cli.deploy.site import Site, env_is_missing, guard_workspace
 from dago_cli.deploy.survey import Survey
 from dago_cli.deploy.write import Writer, origin_of
 from dago_cli.ops.lookup import find_agent
 from dago_cli.project.model import Project
-from dago_cli.project.seen import Seen
-from dago_cli.project.write import new_deployment_id, set_deployment_id
+from dago_cli.project.write.folder import new_deployment_id, set_deployment_id
+from dago_cli.project.write.saved_meanwhile import Seen
 from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
 

@@ -13,11 +13,11 @@ from dago_cli.core.agent import AgentSummary, Observed
 from dago_cli.core.change import Change
 from dago_cli.core.errors import ConflictError, OutcomeUnknownError, WorkspaceError
 from dago_cli.core.hints import suggest
-from dago_cli.deploy import pacing
+from dago_cli.deploy import retries as pacing
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.find import Found, find, review, warn_of_namesakes
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.private import warn_of_new_private
-from dago_cli.deploy.site import Site
 from dago_cli.deploy.write import Applied, Origin, change_of
 
 _MAX_REQUESTS = 5

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dago_cli.core.errors import RefusedError
 from dago_cli.core.words import first_few
 from dago_cli.deploy.plan import Plan
-from dago_cli.project.environments import env_hint
+from dago_cli.project.files.environments import env_hint
+from dago_cli.project.files.overlays import overlay_file
 from dago_cli.project.model import Project
-from dago_cli.project.overlays import overlay_file
 
 
 def first_deploy_refusal(project: Project, plan: Plan) -> RefusedError | None:

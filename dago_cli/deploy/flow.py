@@ -12,12 +12,12 @@ from dago_cli.core.agent import Observed
 from dago_cli.core.errors import DagoError, RefusedError, UsageError
 from dago_cli.core.subagents import subagent_name
 from dago_cli.core.tools import is_tools_file
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.create import Creator
+from dago_cli.deploy.interrupts import Shield
 from dago_cli.deploy.plan import Plan
-from dago_cli.deploy.preview import Planner
+from dago_cli.deploy.planner import Planner
 from dago_cli.deploy.saved import SavedPlan
-from dago_cli.deploy.shield import Shield
-from dago_cli.deploy.site import Site
 from dago_cli.deploy.write import Applied, Origin, Writer, origin_of
 from dago_cli.deploy.write_schedules import write_schedules
 from dago_cli.project.leaks import mask_keys

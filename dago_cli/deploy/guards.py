@@ -7,12 +7,12 @@ from dago_cli.core.deploys import FAILED, PASSED
 from dago_cli.core.errors import DagoError, OverwriteError, RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import first_few
+from dago_cli.deploy.context import BREAK_GLASS, Site
 from dago_cli.deploy.find import find
 from dago_cli.deploy.plan import drift_of
-from dago_cli.deploy.site import BREAK_GLASS, Site
 from dago_cli.deploy.undoing import lineage
-from dago_cli.project.ancestry import FETCH_MORE, ancestry
-from dago_cli.project.git import provenance
+from dago_cli.project.git.ancestry import FETCH_MORE, ancestry
+from dago_cli.project.git.repository import provenance
 
 
 def uncommitted(site: Site) -> RefusedError | None:

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
-from dago_cli.project.agent_file import AGENT_FILE, deployment_id
-from dago_cli.project.discover import folders_sharing_id
-from dago_cli.project.git import run_git
+from dago_cli.project.files.agent import AGENT_FILE, deployment_id
+from dago_cli.project.git.repository import run_git
+from dago_cli.project.load.discover import folders_sharing_id
 from dago_cli.project.model import ProjectRef
 
 _MOST_COMMITS = 20

@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import invocation, suggest
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.lost_id import committed_id
-from dago_cli.deploy.opening import Opener
-from dago_cli.deploy.site import Site
+from dago_cli.deploy.workspaces import Opener
 from dago_cli.project.model import Project
 from dago_cli.system.paths import shown_path
 from dago_cli.system.tasks import attempt, each

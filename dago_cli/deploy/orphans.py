@@ -13,10 +13,10 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy.plan import drift_of
 from dago_cli.deploy.survey import Survey
-from dago_cli.project import ancestry
-from dago_cli.project.discover import find_projects
-from dago_cli.project.environments import overlay_names
-from dago_cli.project.load import load_ref
+from dago_cli.project.files.environments import overlay_names
+from dago_cli.project.git import ancestry
+from dago_cli.project.load.discover import find_projects
+from dago_cli.project.load.loader import load_ref
 from dago_cli.project.model import Policy, ProjectRef
 from dago_cli.system.tasks import attempt, each
 from dago_cli.workspace.agents import Warn

@@ -6,8 +6,8 @@ from dago_cli.core.agent import AgentSummary, Observed, oldest_first
 from dago_cli.core.errors import AuthError, RefusedError
 from dago_cli.core.fields import Settings
 from dago_cli.core.hints import suggest
-from dago_cli.deploy.site import Site
-from dago_cli.project.overlays import overlay_file
+from dago_cli.deploy.context import Site
+from dago_cli.project.files.overlays import overlay_file
 
 _VISIBILITY = "permissions.visibility"
 

@@ -19,10 +19,10 @@ from dago_cli.deploy.pull import save_as_project
 from dago_cli.deploy.saved import SavedPlans
 from dago_cli.deploy.survey import Survey
 from dago_cli.ops.threads import retire_agent
-from dago_cli.project import ancestry
-from dago_cli.project.edits import editing
+from dago_cli.project.git import ancestry
 from dago_cli.project.model import ProjectRef
-from dago_cli.project.paths import check_collisions, check_inside, check_portable
+from dago_cli.project.write.editor import editing
+from dago_cli.project.write.safe_paths import check_collisions, check_inside, check_portable
 from dago_cli.system.disk import write_atomic
 from dago_cli.system.tasks import attempt, each
 from dago_cli.workspace.agents import Warn

@@ -24,6 +24,7 @@ from dago_cli.core.state import (
 from dago_cli.core.subagent_tools import as_folder, as_folder_changes, bypassed_gates
 from dago_cli.core.tool_urls import has_masked_urls, public_urls, secret_urls, with_whole_urls
 from dago_cli.core.tools import is_tools_file
+from dago_cli.deploy.context import Site, guard_workspace
 from dago_cli.deploy.find import require
 from dago_cli.deploy.pins import PinFile
 from dago_cli.deploy.pulled import (
@@ -37,16 +38,15 @@ from dago_cli.deploy.pulled import (
     taken_from,
 )
 from dago_cli.deploy.schedules import AS_RECORDED, ScheduleMerge, after, merge_schedules
-from dago_cli.deploy.site import Site, guard_workspace
 from dago_cli.deploy.undoing import lineage
 from dago_cli.ops.lookup import find_agent
-from dago_cli.project.edits import Editor
-from dago_cli.project.load import load_ref
-from dago_cli.project.mcp_urls import map_urls
+from dago_cli.project.files.mcp_urls import map_urls
+from dago_cli.project.files.schedules import schedule_edits
+from dago_cli.project.files.tools import with_effect_of
+from dago_cli.project.load.loader import load_ref
 from dago_cli.project.model import Project
-from dago_cli.project.schedules_file import schedule_edits
-from dago_cli.project.tools_file import with_effect_of
-from dago_cli.project.write import write_changes, write_project
+from dago_cli.project.write.editor import Editor
+from dago_cli.project.write.folder import write_changes, write_project
 from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
 

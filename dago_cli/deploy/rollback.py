@@ -16,10 +16,10 @@ from dago_cli.core.errors import (
     WorkspaceError,
 )
 from dago_cli.core.hints import suggest
-from dago_cli.deploy.deployed import Deployed
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.plan import Plan
-from dago_cli.deploy.preview import plan_for, refuse_copies, require_usable_servers
-from dago_cli.deploy.site import Site
+from dago_cli.deploy.planner import plan_for, refuse_copies, require_usable_servers
+from dago_cli.deploy.result import Deployed
 from dago_cli.deploy.write import Applied, Cause, Writer, origin_of
 from dago_cli.deploy.write_schedules import write_schedules
 from dago_cli.workspace.agents import History

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from dago_cli.core.errors import DagoError
-from dago_cli.deploy.deployed import Deployed
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.flow import Options, converge
+from dago_cli.deploy.interrupts import Shield
 from dago_cli.deploy.many import JOBS, OnEnd, for_each
-from dago_cli.deploy.preview import plan_project
+from dago_cli.deploy.planner import plan_project
+from dago_cli.deploy.result import Deployed
 from dago_cli.deploy.saved import SavedPlans
-from dago_cli.deploy.shield import Shield
-from dago_cli.deploy.site import Site
 
 
 def deploy(site: Site, options: Options) -> Deployed:

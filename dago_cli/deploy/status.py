@@ -7,12 +7,12 @@ from pathlib import Path
 
 from dago_cli.core.agent import AgentSpec, Health, Observed
 from dago_cli.core.identity import Identity
+from dago_cli.deploy.context import Site, health_of
 from dago_cli.deploy.find import locate
 from dago_cli.deploy.health import complete_health
 from dago_cli.deploy.plan import Plan, drift_of
-from dago_cli.deploy.preview import Planner
+from dago_cli.deploy.planner import Planner
 from dago_cli.deploy.schedules import with_schedules
-from dago_cli.deploy.site import Site, health_of
 from dago_cli.ops.activity import Activity, read_activity
 from dago_cli.system.tasks import Task
 from dago_cli.workspace.agents import Warn

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from dago_cli.core.agent import AgentSpec, AgentSummary, Listing, Observed, Observer
 from dago_cli.core.errors import NotFoundError
-from dago_cli.project.discover import folders_by_id
+from dago_cli.project.load.discover import folders_by_id
 from dago_cli.project.model import ProjectRef
 from dago_cli.system.tasks import Task, each
 from dago_cli.workspace.base import Workspace

@@ -12,13 +12,13 @@ from dago_cli.core.deploys import Deploy, from_live
 from dago_cli.core.errors import DagoError, OverwriteError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import first_few
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.machine import is_runner, machine_id
 from dago_cli.deploy.plan import Plan
-from dago_cli.deploy.site import Site
-from dago_cli.project import ancestry
-from dago_cli.project.ancestry import FETCH_MORE
-from dago_cli.project.load import load_project
-from dago_cli.project.revision import copy_revision
+from dago_cli.project.git import ancestry
+from dago_cli.project.git.ancestry import FETCH_MORE
+from dago_cli.project.git.revision import copy_revision
+from dago_cli.project.load.loader import load_project
 
 _SHALLOW = f" This clone is shallow, so dago compared commit times. {FETCH_MORE}"
 _NO_HISTORY = " git names no commit for this folder, so deploy from a clone that git can read."

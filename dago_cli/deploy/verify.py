@@ -21,16 +21,16 @@ from dago_cli.core.change import Earlier
 from dago_cli.core.deploys import FAILED, PASSED, UNVERIFIED, Deploy, earlier_deploys
 from dago_cli.core.errors import ChecksFailedError, ConflictError, DagoError, OutcomeUnknownError
 from dago_cli.core.hints import suggest
-from dago_cli.deploy import pacing
-from dago_cli.deploy.deployed import Deployed, DraftFailedError, Verification
+from dago_cli.deploy import retries as pacing
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.flow import Options, write_agent
 from dago_cli.deploy.health import complete_health
+from dago_cli.deploy.interrupts import Shield
 from dago_cli.deploy.plan import Plan, drift_of
-from dago_cli.deploy.preview import plan_project
+from dago_cli.deploy.planner import plan_project
+from dago_cli.deploy.result import Deployed, DraftFailedError, Verification
 from dago_cli.deploy.rollback import restore
 from dago_cli.deploy.schedules import after
-from dago_cli.deploy.shield import Shield
-from dago_cli.deploy.site import Site
 from dago_cli.deploy.write import Applied, Cause, Writer
 from dago_cli.deploy.write_schedules import write_schedules
 

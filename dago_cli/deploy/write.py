@@ -11,12 +11,12 @@ from dago_cli.core.change import Change
 from dago_cli.core.deploys import UNVERIFIED, Deploy
 from dago_cli.core.errors import ConflictError, NotFoundError, OutcomeUnknownError, WorkspaceError
 from dago_cli.core.hints import suggest
-from dago_cli.deploy import pacing
+from dago_cli.deploy import retries as pacing
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.machine import machine_id
 from dago_cli.deploy.plan import Plan
-from dago_cli.deploy.site import Site
-from dago_cli.project.ancestry import commit_time
-from dago_cli.project.git import actor, provenance
+from dago_cli.project.git.ancestry import commit_time
+from dago_cli.project.git.repository import actor, provenance
 from dago_cli.project.model import ProjectRef
 
 # Why a rollback happens: someone asked, the deploy failed its checks, or they gave no verdict.

@@ -15,9 +15,9 @@ from dago_cli.core.change import Drift, ScheduleChange
 from dago_cli.core.errors import ConflictError, DagoError, OutcomeUnknownError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import by_name
-from dago_cli.deploy import pacing
+from dago_cli.deploy import retries as pacing
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.schedules import Live
-from dago_cli.deploy.site import Site
 from dago_cli.deploy.write import Applied
 from dago_cli.workspace.operations import GuardedSchedules, Schedules
 

@@ -26,7 +26,7 @@ from dago_cli.doctor.redact import origin
 from dago_cli.http.client import httpx, new_client
 from dago_cli.providers.table import connect
 from dago_cli.selfupdate.install import describe_install
-from dago_cli.store.location import open_database
+from dago_cli.service.store.location import open_database
 
 MAX_PIN_FINDINGS = 20
 

@@ -10,8 +10,8 @@ from functools import partial
 from dago_cli.core.errors import AuthError, ConfigError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.find import all_carriers
-from dago_cli.deploy.site import Site
 from dago_cli.doctor.finding import Finding, fail, failure, ok, run_check, skip, warn
 from dago_cli.doctor.mcp import check_servers
 from dago_cli.doctor.setup import Setup

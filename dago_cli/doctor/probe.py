@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dago_cli.core.errors import WorkspaceError
-from dago_cli.deploy.shield import Shield
+from dago_cli.deploy.interrupts import Shield
 from dago_cli.doctor.scratch import Sweeper
 from dago_cli.providers.table import provider_of
 from dago_cli.workspace.base import Workspace

@@ -14,9 +14,9 @@ from dago_cli.config.variables import Variables
 from dago_cli.core.errors import ConfigError, ProjectError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import LOCAL, Target
-from dago_cli.deploy.site import guard_workspace
+from dago_cli.deploy.context import guard_workspace
 from dago_cli.doctor.finding import Finding, fail, failure, ok, skip, warn
-from dago_cli.project.load import load_project, load_ref
+from dago_cli.project.load.loader import load_project, load_ref
 from dago_cli.project.model import Project, ProjectRef
 
 _SHELL_ONLY = (

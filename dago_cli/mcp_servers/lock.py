@@ -13,7 +13,7 @@ from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
 from dago_cli.mcp_servers.lock_file import LOCK_FILE, LockedTool, read_lock, write_lock
 from dago_cli.project.model import Project
-from dago_cli.project.seen import Seen
+from dago_cli.project.write.saved_meanwhile import Seen
 from dago_cli.system.tasks import each
 from dago_cli.workspace.registry import Registry
 

@@ -14,8 +14,8 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.files import normalised
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import shown_url
-from dago_cli.project.jsonfile import parse_json
-from dago_cli.project.seen import Seen
+from dago_cli.project.files.jsonfile import parse_json
+from dago_cli.project.write.saved_meanwhile import Seen
 from dago_cli.system.versioned import refuse_newer
 
 LOCK_FILE = "tools.lock"

@@ -12,8 +12,8 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp_rules import header_name_fault, name_fault, url_fault
 from dago_cli.core.urls import url_key
-from dago_cli.project.git import find_repository
-from dago_cli.project.mcp_forms import URL_KEYS, read_servers, url_of
+from dago_cli.project.files.mcp import URL_KEYS, read_servers, url_of
+from dago_cli.project.git.repository import find_repository
 
 FILE_NAME = ".mcp.json"
 MAX_BYTES = 1024 * 1024

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from dago_cli.core.errors import Problem, ProjectError
 from dago_cli.core.urls import hide_url_secrets
 from dago_cli.core.words import count
-from dago_cli.project.kept import Kept, value_digest
+from dago_cli.project.files.kept import Kept, value_digest
 from dago_cli.project.leaks import mask_keys
 
 Where = tuple[str | int, ...]

@@ -17,14 +17,14 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.mcp import McpServer, hide_server_secrets
 from dago_cli.core.runs import FAILED, Ended, Interrupt, Thread
 from dago_cli.core.secret import hide_api_keys
-from dago_cli.providers.common.run_failure import first_cause, reason_of
-from dago_cli.providers.common.run_stream import Frame, read_stream
-from dago_cli.providers.common.run_wire import write_answers
 from dago_cli.runtime.blueprint import Blueprint
 from dago_cli.runtime.execute import execute, in_background
+from dago_cli.runtime.failures import first_cause, reason_of
 from dago_cli.runtime.hooks import Hooks
 from dago_cli.runtime.models import Models
 from dago_cli.system.feed import Feed
+from dago_cli.wire.messages import write_answers
+from dago_cli.wire.stream import Frame, read_stream
 from dago_cli.workspace.runs import Answers, Runs, Stream
 
 

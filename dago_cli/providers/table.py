@@ -26,7 +26,8 @@ def id_variable(target: Target) -> str | None:
 
 def provider_named(name: str) -> Provider:
     """A vendor's, or that of the local workspace."""
-    return cast("Provider", import_module(f"dago_cli.providers.{name}.provider"))
+    package = "dago" if name == LOCAL else name
+    return cast("Provider", import_module(f"dago_cli.providers.{package}.provider"))
 
 
 def provider_of(target: Target) -> Provider:

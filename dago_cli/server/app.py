@@ -11,14 +11,15 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Router
 
 from dago_cli.core.errors import DagoError
-from dago_cli.providers.common import run_wire, served_wire
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.server import operations, probes
 from dago_cli.server.failures import failure
 from dago_cli.server.gate import Gate
 from dago_cli.server.standin import agents, hub, registry, runs, schedules, tasks, threads
 from dago_cli.server.telemetry import Telemetry
-from dago_cli.store.keys import KeyStore
+from dago_cli.service.store.keys import KeyStore
+from dago_cli.wire import messages as run_wire
+from dago_cli.wire import values as served_wire
 
 API_ROUTES = (
     *agents.ROUTES,

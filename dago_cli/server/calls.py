@@ -13,10 +13,10 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from dago_cli.core.roles import Role, includes
-from dago_cli.providers.local.threads import LocalThreads
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.server.bodies import B, checked, invalid, read_json, receive_body
-from dago_cli.store.agents import AgentStore
+from dago_cli.service.store.agents import AgentStore
+from dago_cli.service.threads import LocalThreads
 
 APIS = ("fleet", "deepagents")
 

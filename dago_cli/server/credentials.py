@@ -15,7 +15,7 @@ from filelock import FileLock
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import Secret
 from dago_cli.server import certificate
-from dago_cli.store.keys import new_secret
+from dago_cli.service.store.keys import new_secret
 from dago_cli.system.disk import write_atomic
 
 _CERTIFICATE = re.compile(rb"-----BEGIN [A-Z ]*CERTIFICATE-----[^-]+-----END [A-Z ]+-----")

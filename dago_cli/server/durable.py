@@ -5,11 +5,11 @@ from __future__ import annotations
 from prometheus_client import Gauge
 
 from dago_cli.core.errors import WorkspaceError
-from dago_cli.providers.local.engine import Engine, EngineOptions
-from dago_cli.providers.local.usage import seconds_of
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.server.telemetry import Telemetry
-from dago_cli.store.runs import RunRow
+from dago_cli.service.engine.queue import Engine, EngineOptions
+from dago_cli.service.store.runs import RunRow
+from dago_cli.service.usage import seconds_of
 
 
 def make_engine(workspace: LocalWorkspace, options: EngineOptions, telemetry: Telemetry) -> Engine:

@@ -20,7 +20,7 @@ from dago_cli.server.calls import Endpoint
 from dago_cli.server.failures import failure
 from dago_cli.server.probes import OPEN_PATHS
 from dago_cli.server.telemetry import Telemetry
-from dago_cli.store.keys import FILE_KEY_NAME, ApiKey, KeyStore
+from dago_cli.service.store.keys import FILE_KEY_NAME, ApiKey, KeyStore
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from pydantic import AwareDatetime, ConfigDict, Field
 from dago_cli.core.change import ScheduleChange
 from dago_cli.core.schedules import Schedule
 from dago_cli.core.threads import ThreadQuery, ThreadStatus
-from dago_cli.providers.common.served_wire import dump
-from dago_cli.providers.local.memory import LocalMemory
-from dago_cli.providers.local.pausing import LocalPausing
-from dago_cli.providers.local.schedules import LocalSchedules
 from dago_cli.server.bodies import Body, checked
 from dago_cli.server.calls import Call, Endpoint
 from dago_cli.server.run_replies import EventChoice, RunStream
+from dago_cli.service.memory import LocalMemory
+from dago_cli.service.pausing import LocalPausing
+from dago_cli.service.schedules import LocalSchedules
+from dago_cli.wire.values import dump
 
 
 class _Query(Body):

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from dago_cli.providers.common.run_stream import Frame
-from dago_cli.providers.common.run_wire import RUN_HEADER
-from dago_cli.providers.local.runs import start_failure
-from dago_cli.providers.local.streams import HEARTBEAT, follow
 from dago_cli.server.bodies import invalid
 from dago_cli.server.calls import Call, Reply
+from dago_cli.service.engine.streams import HEARTBEAT, follow
+from dago_cli.service.runs import start_failure
+from dago_cli.wire.messages import RUN_HEADER
+from dago_cli.wire.stream import Frame
 
 _EVENT_OF_MODE = {"values": "values", "updates": "updates", "messages-tuple": "messages"}
 

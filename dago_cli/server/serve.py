@@ -9,16 +9,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dago_cli.core.errors import UsageError
-from dago_cli.providers.local.engine import EngineOptions
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.server.app import create_app
 from dago_cli.server.calls import APIS
 from dago_cli.server.credentials import load_api_key, load_certificate
 from dago_cli.server.durable import make_engine
 from dago_cli.server.listener import LOOPBACK, Listener
 from dago_cli.server.telemetry import Telemetry
-from dago_cli.store.keys import KeyStore
-from dago_cli.store.sealing import Sealer
+from dago_cli.service.engine.queue import EngineOptions
+from dago_cli.service.store.keys import KeyStore
+from dago_cli.service.store.sealing import Sealer
 
 
 @dataclass(frozen=True, kw_only=True)

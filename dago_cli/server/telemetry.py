@@ -14,7 +14,7 @@ from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 
-from dago_cli.store.database import as_text
+from dago_cli.service.store.database import as_text
 
 MAX_WAITING_LINES = 10_000
 

@@ -11,14 +11,14 @@ from typing import Literal
 from dago_cli.core.errors import DagoError, RefusedError
 from dago_cli.core.files import MAX_AGENT_BYTES, FileChanges, Files, normalised
 from dago_cli.core.hints import suggest
-from dago_cli.project.contents import check_file
-from dago_cli.project.edits import Editor
+from dago_cli.project.files.skills import SKILL_FILE, check_skill
+from dago_cli.project.files.text import decode
 from dago_cli.project.findings import Findings
-from dago_cli.project.ignore import Rules, as_native
-from dago_cli.project.journal import SKILLS_LOCK
-from dago_cli.project.skills import SKILL_FILE, check_skill
-from dago_cli.project.text import decode
-from dago_cli.project.tree import MAX_FILES, scan
+from dago_cli.project.ignore.rules import Rules, as_native
+from dago_cli.project.load.contents import check_file
+from dago_cli.project.load.tree import MAX_FILES, scan
+from dago_cli.project.write.editor import Editor
+from dago_cli.project.write.journal import SKILLS_LOCK
 from dago_cli.skills.lock import LockedSkill, dump_skills_lock, read_skills_lock, skill_digest
 from dago_cli.skills.offers import Catalogue, Offer, Place, over_limit
 from dago_cli.skills.snapshot import fetched

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import MAX_AGENT_BYTES, Files, as_text, normalised
-from dago_cli.project.frontmatter import is_manual, split_frontmatter
-from dago_cli.project.git import LINK_MODE, SUBMODULE_MODE
-from dago_cli.project.ignore import unwanted
+from dago_cli.project.files.frontmatter import is_manual, split_frontmatter
+from dago_cli.project.files.skills import SKILL_FILE, is_skill_name, with_quoted_values
+from dago_cli.project.git.repository import LINK_MODE, SUBMODULE_MODE
+from dago_cli.project.ignore.rules import unwanted
+from dago_cli.project.load.tree import MAX_FILES
 from dago_cli.project.model import LeftOut
-from dago_cli.project.paths import UnsafePathError, check_inside, check_portable
-from dago_cli.project.skills import SKILL_FILE, is_skill_name, with_quoted_values
-from dago_cli.project.tree import MAX_FILES
+from dago_cli.project.write.safe_paths import UnsafePathError, check_inside, check_portable
 from dago_cli.skills.snapshot import SourceSnapshot
 
 _LICENCE = re.compile(r"(?i)((un)?licen[cs]e|copying)([-._][\w.-]*)?")

@@ -14,7 +14,7 @@ from dago_cli.core.errors import DagoError, ProjectError
 from dago_cli.core.mcp import McpServer
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.mcp_servers.local import local_servers
-from dago_cli.project.load import load_project
+from dago_cli.project.load.loader import load_project
 from dago_cli.runtime.blueprint import Blueprint, make_blueprint
 from dago_cli.runtime.harness import Graph, open_graph
 from dago_cli.runtime.models import Models, make_models

@@ -9,7 +9,7 @@ from dago_cli.core.agent import Health, Observed
 from dago_cli.core.deploys import FAILED, PASSED, UNVERIFIED, Deploy
 from dago_cli.core.hints import suggest
 from dago_cli.core.urls import hide_url_secrets
-from dago_cli.deploy.deployed import Deployed
+from dago_cli.deploy.result import Deployed
 from dago_cli.ui.output import Output, Span
 from dago_cli.ui.plan import plan_fields
 from dago_cli.ui.text import one_line, when

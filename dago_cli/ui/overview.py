@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.words import count
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.many import suggesting
-from dago_cli.deploy.site import Site
 from dago_cli.ui import exits
 from dago_cli.ui.output import Output, Span, error_fields
 

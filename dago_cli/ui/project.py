@@ -13,7 +13,7 @@ from dago_cli.ui.text import one_line
 
 if TYPE_CHECKING:
     from dago_cli.project.model import LeftOut
-    from dago_cli.project.sharing import Shared
+    from dago_cli.project.write.shared_files import Shared
 
 
 def show_left_out(

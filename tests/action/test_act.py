@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from dago_cli.providers.local.workspace import LocalWorkspace
-from dago_cli.store.keys import KeyStore
+from dago_cli.providers.dago.in_process import LocalWorkspace
+from dago_cli.service.store.keys import KeyStore
 from tests.support import cli
 from tests.support import github as gh
 from tests.support.machine import machine_env

@@ -56,7 +56,7 @@ def test_common_options_may_come_before_the_command(dago, args):
 
 
 def test_a_fault_of_dagos_own_has_a_traceback_only_with_debug(dago, monkeypatch):
-    monkeypatch.setattr("dago_cli.project.load.load_project", lambda *args, **kwargs: 1 / 0)
+    monkeypatch.setattr("dago_cli.project.load.loader.load_project", lambda *args, **kwargs: 1 / 0)
     assert "Traceback" not in dago("plan").exits(1).stderr
     assert "Traceback of ZeroDivisionError" in dago("plan", "--debug").exits(1).stderr
 

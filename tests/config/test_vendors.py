@@ -11,7 +11,7 @@ from dago_cli.core.errors import ConfigError
 from dago_cli.core.vendors import owner_of
 from dago_cli.project.leaks import find_leak
 from dago_cli.runtime.models import make_model
-from dago_cli.store.keys import new_secret
+from dago_cli.service.store.keys import new_secret
 
 RANDOM = hashlib.sha256(b"key").hexdigest()
 DAGO_KEY = f"dago_{RANDOM[:48]}"

@@ -218,7 +218,7 @@ def lag(served, monkeypatch):
 
     def start(pauses):
         paused, born = [], {}
-        monkeypatch.setattr("dago_cli.deploy.pacing.sleep", paused.append)
+        monkeypatch.setattr("dago_cli.deploy.retries.sleep", paused.append)
 
         def late(request, forward):
             response = forward(request)
@@ -267,7 +267,7 @@ def test_a_tied_winner_that_is_about_to_withdraw_is_not_reported(
 
     served.middleware.append(same_second)
     monkeypatch.setattr(
-        "dago_cli.deploy.pacing.sleep", lambda seconds: served.workspace.trees.delete(rivals[0])
+        "dago_cli.deploy.retries.sleep", lambda seconds: served.workspace.trees.delete(rivals[0])
     )
     reported = dago("deploy", "--json").ok().json["agent_id"]
     assert [agent.id for agent in served.agents] == [reported] == rivals[1:]

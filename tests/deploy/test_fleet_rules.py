@@ -5,8 +5,8 @@ import json
 import pytest
 
 from dago_cli.core.files import plain_digest
+from dago_cli.manifest.format import PATH
 from dago_cli.providers.langsmith.fleet import is_provided
-from dago_cli.providers.manifest.format import PATH
 from tests.support import faults
 from tests.support.projects import edit_agent, write_files
 from tests.support.served import error_response

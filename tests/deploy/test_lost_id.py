@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from dago_cli import load_project
-from dago_cli.store import memories
+from dago_cli.service.store import memories
 from tests.support.projects import commit, edit_agent, git, make_project, write_files
 
 

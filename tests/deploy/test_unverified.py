@@ -11,7 +11,7 @@ import pytest
 
 import dago_cli
 from dago_cli.deploy import run, verify
-from dago_cli.deploy.shield import Shield
+from dago_cli.deploy.interrupts import Shield
 from tests.support import cli, faults
 from tests.support.projects import spoil, write_files
 

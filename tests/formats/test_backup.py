@@ -4,8 +4,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from dago_cli.store.keys import KeyStore
-from dago_cli.store.location import open_database
+from dago_cli.service.store.keys import KeyStore
+from dago_cli.service.store.location import open_database
 
 SAMPLE = Path(__file__).parent / "samples" / "backup-v2.sql"
 API_KEY = "dago_d2a2113f089ee77295d329b21a72cb44a8c81e615f6de2c4"  # opens only this sample

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from dago_cli.project.load import load_ref
+from dago_cli.project.load.loader import load_ref
 from dago_cli.project.model import Environment
 from tests.support.projects import make_project
 

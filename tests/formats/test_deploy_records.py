@@ -15,8 +15,8 @@ from dago_cli.config.paths import data_dir
 from dago_cli.core.files import digest
 from dago_cli.core.state import part_digest
 from dago_cli.deploy.pins import PinFile
-from dago_cli.providers.manifest.format import read_manifest
-from dago_cli.providers.manifest.trees import Snapshot
+from dago_cli.manifest.format import read_manifest
+from dago_cli.manifest.trees import Snapshot
 
 SAMPLES = Path(__file__).parent / "samples"
 AGENT_ID = "43dcfd84-47de-4f59-bc08-8f9e0809302c"

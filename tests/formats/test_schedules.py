@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from dago_cli.core.schedules import schedule_digest
-from dago_cli.project.load import load_project
-from dago_cli.providers.common.schedule_record import decode_schedules
+from dago_cli.manifest.schedule_record import decode_schedules
+from dago_cli.project.load.loader import load_project
 from tests.support.projects import make_project
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from dago_cli.core.secret import Secret
-from dago_cli.store.sealing import Sealer
+from dago_cli.service.store.sealing import Sealer
 
 SAMPLE = Path(__file__).parent / "samples" / "sealed-headers-v1.json"
 

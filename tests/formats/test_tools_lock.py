@@ -4,7 +4,7 @@ import pytest
 
 from dago_cli.core.errors import DagoError
 from dago_cli.mcp_servers.lock_file import LockedTool, read_lock, write_lock
-from dago_cli.project.seen import Seen
+from dago_cli.project.write.saved_meanwhile import Seen
 
 SAMPLE = (Path(__file__).parent / "samples" / "tools-v1.lock").read_bytes()
 SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}}

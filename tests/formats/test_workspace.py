@@ -7,7 +7,7 @@ import pytest
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.threads import ThreadQuery
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.dago.in_process import LocalWorkspace
 
 SAMPLE = Path(__file__).parent / "samples" / "workspace-v1.sql"
 

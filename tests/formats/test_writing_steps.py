@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from dago_cli.core.errors import DagoError
-from dago_cli.project.edits import editing
+from dago_cli.project.write.editor import editing
 from tests.support.projects import make_project
 
 SAMPLE = (Path(__file__).parent / "samples/writing-steps-v1.json").read_text()

@@ -8,7 +8,7 @@ from dago_cli.core.mcp import McpServer, McpTool
 from dago_cli.core.target import Target
 from dago_cli.mcp_servers.lock import check_lock, lock_tools
 from dago_cli.mcp_servers.preflight import require_servers
-from dago_cli.project.load import load_project
+from dago_cli.project.load.loader import load_project
 from dago_cli.providers.langsmith.wire import WireError
 from dago_cli.providers.table import connect
 from dago_cli.workspace.agents import Capabilities

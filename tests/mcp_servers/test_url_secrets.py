@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dago_cli.core.mcp import McpServer, server_at, shown_url
-from dago_cli.store.keys import KeyStore
+from dago_cli.service.store.keys import KeyStore
 from tests.support.model_server import ModelServer, call
 from tests.support.projects import make_project, write_files
 from tests.support.registry import register, tools_json

@@ -1,6 +1,6 @@
 import pytest
 
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.providers.table import connect
 from dago_cli.system.tasks import Task
 from tests.support.model_server import Failure, call, steps

@@ -8,7 +8,7 @@ import pytest
 from dago_cli.api import open_workspace
 from dago_cli.core.schedules import Schedule
 from dago_cli.deploy import flow, write_schedules
-from dago_cli.project.load import load_project
+from dago_cli.project.load.loader import load_project
 from tests.support import faults
 from tests.support.claude.projects import MODEL
 from tests.support.projects import edit_agent, make_project, write_files

@@ -7,8 +7,8 @@ import jsonschema
 import pytest
 
 from dago_cli.core.schedules import Schedule
-from dago_cli.project.load import load_project
-from dago_cli.project.schedules_file import schedule_edits
+from dago_cli.project.files.schedules import schedule_edits
+from dago_cli.project.load.loader import load_project
 from tests.support.projects import make_project, write_files
 from tests.support.schedules import DIGEST, schedules
 

@@ -1,7 +1,7 @@
 import pytest
 
 from dago_cli.core.errors import ProjectError
-from dago_cli.project.load import load_project
+from dago_cli.project.load.loader import load_project
 from tests.support.projects import make_project
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dago_cli.project.load import load_project
+from dago_cli.project.load.loader import load_project
 from tests.support.projects import git, make_project, skill, write_files
 
 LINKS = {

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from dago_cli.project.discover import find_projects, folders_sharing_id
-from dago_cli.project.load import load_ref
+from dago_cli.project.load.discover import find_projects, folders_sharing_id
+from dago_cli.project.load.loader import load_ref
 from tests.support.projects import git, make_project, write_files
 
 NOT_PROJECTS = ["a/subagents/s", "a/skills/k/example", ".old/a", "build/a"]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dago_cli.core.tools import Tool, read_tools
-from dago_cli.project.load import load_project, load_ref
+from dago_cli.project.load.loader import load_project, load_ref
 from tests.support.projects import commit, edit_agent, git, make_project, write_files
 
 PROD, STAGE = "https://prod.example/mcp", "https://stage.example/mcp"

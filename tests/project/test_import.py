@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from dago_cli.core.files import MAX_AGENT_BYTES, digest
-from dago_cli.project.load import load_project
-from dago_cli.project.skills import with_quoted_values
+from dago_cli.project.files.skills import with_quoted_values
+from dago_cli.project.load.loader import load_project
 from tests.support.projects import skill, write_files
 
 SAMPLES = os.environ.get("DAGO_TEST_SAMPLES")

@@ -7,7 +7,7 @@ import pytest
 
 from dago_cli.core.subagents import Subagent, parse_subagent
 from dago_cli.core.tools import read_tools
-from dago_cli.project.load import load_project
+from dago_cli.project.load.loader import load_project
 from tests.support.projects import skill, write_files
 
 NOTES = "https://notes.example/mcp"

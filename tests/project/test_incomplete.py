@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from dago_cli.project.incomplete import incomplete_checkout
-from dago_cli.project.load import load_project
+from dago_cli.project.git.incomplete import incomplete_checkout
+from dago_cli.project.load.loader import load_project
 from tests.support.projects import git, make_project, skill, write_files
 
 PDF, NOTES, CSV = "skills/pdf/SKILL.md", "skills/own/docs/notes.md", "skills/csv/SKILL.md"

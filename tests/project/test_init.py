@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from dago_cli.checks.file import load_checks
-from dago_cli.project.load import load_project, load_ref
+from dago_cli.project.load.loader import load_project, load_ref
 from tests.support.projects import edit_agent, make_project, write_files
 
 

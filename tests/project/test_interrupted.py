@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from dago_cli.project.edits import editing
-from dago_cli.project.journal import FOLDER
+from dago_cli.project.write.editor import editing
+from dago_cli.project.write.journal import FOLDER
 from tests.support.projects import skill, write_files
 
 pytestmark = pytest.mark.slow

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from dago_cli.core.files import MAX_AGENT_BYTES
-from dago_cli.project.load import load_project
-from dago_cli.project.room import least_record_size, record_size
+from dago_cli.project.load.loader import load_project
+from dago_cli.project.load.size_limit import least_record_size, record_size
 from tests.support.projects import edit_agent, skill, write_files
 
 

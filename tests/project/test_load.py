@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from dago_cli.project.keeping import note_kept
-from dago_cli.project.load import load_project, load_ref
+from dago_cli.project.load.loader import load_project, load_ref
+from dago_cli.project.write.keeping import note_kept
 from tests.support.cli import run_process
 from tests.support.projects import edit_agent, make_project, skill, write_files
 
@@ -249,7 +249,7 @@ def test_older_files_are_pointed_out(root, errors):
 def test_a_project_without_skills_imports_nothing_heavy(root):
     write_files(root, {".gitignore": "*.log\n", "tools.json": {}, **SUBAGENT})
     code = (
-        "import sys, pathlib; from dago_cli.project.load import load_project;"
+        "import sys, pathlib; from dago_cli.project.load.loader import load_project;"
         "load_project(pathlib.Path(sys.argv[1])); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code, root], text=True).split()

@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
-from dago_cli.project.incomplete import incomplete_checkout
-from dago_cli.project.load import load_project
-from dago_cli.project.reports import report_on
+from dago_cli.project.git.incomplete import incomplete_checkout
+from dago_cli.project.load.loader import load_project
+from dago_cli.project.load.reports import report_on
 from tests.support.projects import git, make_project, skill, write_files
 
 UTIL = "skills/pdf/lib/util.py"

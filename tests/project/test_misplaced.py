@@ -4,9 +4,9 @@ import shlex
 
 import pytest
 
-from dago_cli.project.load import load_project
-from dago_cli.project.reports import report_on
-from dago_cli.project.skills import with_quoted_values
+from dago_cli.project.files.skills import with_quoted_values
+from dago_cli.project.load.loader import load_project
+from dago_cli.project.load.reports import report_on
 from tests.support.projects import git, skill, write_files
 
 SUBAGENT = {"subagents/s/agent.json": {"description": "Helps."}, "subagents/s/AGENTS.md": "Go.\n"}

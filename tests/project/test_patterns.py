@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from dago_cli.project.load import load_project
-from dago_cli.project.patterns import MAX_RULES, Patterns
+from dago_cli.project.ignore.patterns import MAX_RULES, Patterns
+from dago_cli.project.load.loader import load_project
 from tests.support.projects import git, skill, write_files
 
 CLASSES = "alnum alpha blank cntrl digit graph lower print punct space upper xdigit odd".split()  # noqa: SIM905

@@ -1,7 +1,7 @@
 import pytest
 
-from dago_cli.project.git import Provenance, actor, provenance
-from dago_cli.project.load import load_project, load_ref
+from dago_cli.project.git.repository import Provenance, actor, provenance
+from dago_cli.project.load.loader import load_project, load_ref
 from tests.support.projects import git, make_project, skill, write_files
 
 NAMES = ("GITHUB_TRIGGERING_ACTOR", "GITHUB_ACTOR", "GITLAB_USER_LOGIN", "USER", "USERNAME")

@@ -7,7 +7,7 @@ import os
 import pytest
 
 from dago_cli.core.errors import RefusedError
-from dago_cli.project.tools_file import merge_tools, see_tools
+from dago_cli.project.files.tools import merge_tools, see_tools
 from tests.support import faults
 from tests.support.projects import edit_agent, make_project, skill, write_files
 

@@ -8,8 +8,8 @@ from jsonschema import Draft7Validator
 
 from dago_cli.checks.file import read_checks
 from dago_cli.core.errors import ProjectError
-from dago_cli.project.agent_file import check_agent, check_subagent
-from dago_cli.project.tools_file import check_tools
+from dago_cli.project.files.agent import check_agent, check_subagent
+from dago_cli.project.files.tools import check_tools
 
 SANDBOX = {"scope": "agent", "snapshot_id": "s", "policy_ids": ["p"], "idle_ttl_seconds": 1}
 TOOL = {"name": "a", "mcp_server_url": "https://m.example", "display_name": "A", "optional": True}

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from dago_cli.core.errors import DagoError
-from dago_cli.project.load import load_project
-from dago_cli.project.tools_file import merge_tools, see_tools
+from dago_cli.project.files.tools import merge_tools, see_tools
+from dago_cli.project.load.loader import load_project
 from tests.support.projects import write_files
 
 URL = "https://mcp.example/mcp"

@@ -4,9 +4,9 @@ import random
 import pytest
 
 from dago_cli.core.files import MAX_AGENT_BYTES
-from dago_cli.project import tree
-from dago_cli.project.load import load_project
-from dago_cli.project.patterns import exact_pattern, parse_patterns
+from dago_cli.project.ignore.patterns import exact_pattern, parse_patterns
+from dago_cli.project.load import tree
+from dago_cli.project.load.loader import load_project
 from tests.support.projects import git, make_project, skill, write_files
 
 A = {"skills/a/SKILL.md": skill("a")}

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import digest
-from dago_cli.project.edits import editing
-from dago_cli.project.load import load_project, load_ref
-from dago_cli.project.seen import Seen
-from dago_cli.project.write import set_deployment_id, write_changes, write_project
+from dago_cli.project.load.loader import load_project, load_ref
+from dago_cli.project.write.editor import editing
+from dago_cli.project.write.folder import set_deployment_id, write_changes, write_project
+from dago_cli.project.write.saved_meanwhile import Seen
 from tests.support.projects import edit_agent, make_project, skill, write_files
 
 A = {"skills/a/SKILL.md": skill("a").encode()}

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from dago_cli.checks.compare import change, table_rows
-from dago_cli.project.load import load_project
-from dago_cli.project.revision import copy_revision
+from dago_cli.project.git.revision import copy_revision
+from dago_cli.project.load.loader import load_project
 from tests.support.checks import toml
 from tests.support.projects import git, make_project, skill, write_files
 

@@ -8,7 +8,7 @@ import pytest
 
 from dago_cli.core.secret import Secret
 from dago_cli.core.threads import ThreadQuery
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from tests.support.checks import lock, toml
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.projects import make_project, write_files

@@ -18,7 +18,7 @@ from dago_cli.core.schedules import Schedule
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.ops.talk import Conversation
 from dago_cli.providers.langsmith import receiver
-from dago_cli.store.database import as_text
+from dago_cli.service.store.database import as_text
 from dago_cli.system.tasks import Task, each
 from tests.support.cluster import SECRET_KEY, Cluster
 from tests.support.model_server import call, delegate, steps

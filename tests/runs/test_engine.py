@@ -12,15 +12,15 @@ from hypothesis import strategies as st
 
 from dago_cli.core.errors import NotFoundError, UnreachableError
 from dago_cli.core.threads import ThreadQuery
-from dago_cli.providers.local import replica as replicas
-from dago_cli.providers.local.admission import Order, admit
-from dago_cli.providers.local.attempt import Attempt
-from dago_cli.providers.local.replica import Replica
-from dago_cli.providers.local.setting import live_revision
-from dago_cli.providers.local.streams import Packer, follow
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.runtime.execute import in_background
-from dago_cli.store import runs
+from dago_cli.service.engine import replica as replicas
+from dago_cli.service.engine.admission import Order, admit
+from dago_cli.service.engine.attempt import Attempt
+from dago_cli.service.engine.replica import Replica
+from dago_cli.service.engine.setup import live_revision
+from dago_cli.service.engine.streams import Packer, follow
+from dago_cli.service.store import runs
 from tests.support.cli import command_line
 from tests.support.model_server import call
 from tests.support.running import add_agent, gated_tools, said_by_tools, tools_json
@@ -98,7 +98,8 @@ def test_a_call_in_flight_is_made_again_only_if_that_is_safe(local, model, mcp, 
 def test_the_engine_bounds_runs_and_forgets_old_streams(location, model, monkeypatch):
     from dbos import DBOS
 
-    from dago_cli.providers.local import engine, upkeep
+    from dago_cli.service.engine import queue as engine
+    from dago_cli.service.engine import upkeep
 
     ended, options = [], engine.EngineOptions(concurrency=1, dead_after=30, max_steps=None)
     with (

@@ -13,8 +13,8 @@ from dago_cli.core.threads import ThreadQuery
 from dago_cli.core.usage import Tokens
 from dago_cli.ops.talk import Conversation
 from dago_cli.providers.table import connect
-from dago_cli.store import memories
-from dago_cli.store.audit import read_audit
+from dago_cli.service.store import memories
+from dago_cli.service.store.audit import read_audit
 from dago_cli.system.tasks import Task, each
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.running import add_agent, by_role, gated_tools, redeploy, register, said_by_tools
@@ -121,7 +121,7 @@ def test_a_stopped_run_makes_no_further_call(
     workspace, served, agent, model, mcp, monkeypatch, how
 ):
     """The model answers after the stop, and the run has not been told of it."""
-    monkeypatch.setattr("dago_cli.providers.local.attempt.Attempt.stop", lambda self: None)
+    monkeypatch.setattr("dago_cli.service.engine.attempt.Attempt.stop", lambda self: None)
     talk = Conversation.start(workspace.runs, agent)
 
     def stop_then_call(ask):

@@ -11,12 +11,12 @@ from starlette.responses import Response
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.ops.talk import Conversation
-from dago_cli.providers.local.admission import Order, admit
-from dago_cli.providers.local.attempt import Attempt
-from dago_cli.providers.local.replica import Replica
-from dago_cli.providers.local.setting import live_revision
 from dago_cli.runtime.execute import in_background
-from dago_cli.store import runs
+from dago_cli.service.engine.admission import Order, admit
+from dago_cli.service.engine.attempt import Attempt
+from dago_cli.service.engine.replica import Replica
+from dago_cli.service.engine.setup import live_revision
+from dago_cli.service.store import runs
 from tests.runs.test_durable import Asking, gates, open_cluster, queries  # noqa: F401
 from tests.support.model_server import Failure, call
 from tests.support.running import add_agent, said_by_tools, tools_json
@@ -158,7 +158,7 @@ def test_a_one_shot_run_on_a_full_disk_fails_and_can_be_retried(local, model, mc
 
 
 def test_a_run_that_the_queue_cannot_take_yet_is_not_reported_as_failed(local, model):
-    from dago_cli.providers.local import engine
+    from dago_cli.service.engine import queue as engine
 
     ended, log = [], []
     options = engine.EngineOptions(concurrency=1, dead_after=30, max_steps=None)
@@ -183,7 +183,7 @@ def test_a_run_that_the_queue_cannot_take_yet_is_not_reported_as_failed(local, m
 
 
 def test_a_run_whose_end_cannot_be_written_is_queued_again(local, model, monkeypatch):
-    from dago_cli.providers.local import engine
+    from dago_cli.service.engine import queue as engine
 
     real_end, failures = runs.end, [WorkspaceError("The file is read-only.")]
 

@@ -7,9 +7,9 @@ import pytest
 
 from dago_cli.core.errors import UnsupportedError
 from dago_cli.ops.talk import Conversation
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.providers.table import connect
-from dago_cli.store import runs
+from dago_cli.service.store import runs
 from tests.support.cluster import SECRET_KEY
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.running import add_agent, by_role, register, said_by_tools, tools_json

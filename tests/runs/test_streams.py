@@ -13,9 +13,9 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.runs import Called, Text
 from dago_cli.ops.talk import Conversation
-from dago_cli.providers.common.run_stream import read_stream
-from dago_cli.providers.common.run_wire import read_thread
 from dago_cli.providers.table import connect
+from dago_cli.wire.messages import read_thread
+from dago_cli.wire.stream import read_stream
 from tests.support.model_server import call
 from tests.support.running import add_agent, encoded, gated_tools
 from tests.support.served import DropConnection, Response, error_response

@@ -12,9 +12,9 @@ from dago_cli.config.paths import local_database
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import Secret
 from dago_cli.ops.talk import Conversation, run_agent
-from dago_cli.providers.local.workspace import LocalWorkspace
-from dago_cli.store import backup, schema
-from dago_cli.store.keys import KeyStore
+from dago_cli.providers.dago.in_process import LocalWorkspace
+from dago_cli.service.store import backup, schema
+from dago_cli.service.store.keys import KeyStore
 from tests.support.model_server import call
 from tests.support.running import add_agent, gated_tools
 

@@ -19,8 +19,8 @@ from dago_cli.core.errors import (
     NotFoundError,
     WorkspaceError,
 )
-from dago_cli.providers.local.workspace import LocalWorkspace
-from dago_cli.store import database, schema, sqlite
+from dago_cli.providers.dago.in_process import LocalWorkspace
+from dago_cli.service.store import database, schema, sqlite
 from dago_cli.system.tasks import each
 from tests.support.served import InProcess
 
@@ -101,8 +101,8 @@ def test_a_lock_that_is_never_released_is_explained(monkeypatch):
 WORKER = """
 import sys
 from pathlib import Path
-from dago_cli.store import sqlite
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.service.store import sqlite
+from dago_cli.providers.dago.in_process import LocalWorkspace
 
 sqlite.PRAGMAS += ("synchronous = OFF",)
 for line in sys.stdin:

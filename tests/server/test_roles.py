@@ -9,8 +9,8 @@ import pytest
 from starlette.routing import Mount
 
 from dago_cli.core.roles import ROLES
-from dago_cli.store.audit import read_audit
-from dago_cli.store.keys import KeyStore
+from dago_cli.service.store.audit import read_audit
+from dago_cli.service.store.keys import KeyStore
 from tests.support.registry import register, stored
 
 # Every route below its API's prefix, under the least role that may call it.

@@ -19,7 +19,7 @@ import pytest
 
 from dago_cli.config.paths import local_database
 from dago_cli.core.errors import ConfigError
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.server import certificate
 from dago_cli.server.credentials import load_api_key, load_certificate
 from dago_cli.system.tasks import each

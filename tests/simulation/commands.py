@@ -11,13 +11,13 @@ from dago_cli.core.deploys import FAILED, PASSED, UNVERIFIED
 from dago_cli.core.errors import ChecksFailedError, DagoError, NotFoundError
 from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.deploy.adopt import adopt
+from dago_cli.deploy.context import Site
 from dago_cli.deploy.find import require
 from dago_cli.deploy.pull import pull_into_project
 from dago_cli.deploy.rollback import plan_rollback, roll_back
-from dago_cli.deploy.site import Site
 from dago_cli.deploy.status import read_status
-from dago_cli.project.edits import editing
 from dago_cli.project.model import Project
+from dago_cli.project.write.editor import editing
 from tests.simulation.storm import Killed, Run, current
 from tests.simulation.world import split
 

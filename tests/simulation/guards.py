@@ -43,14 +43,14 @@ GUARDS = {
     ),
     "the read before an unguarded PATCH": Guard(
         "fleet",
-        "providers.manifest.update:write_at_once",
+        "manifest.update:write_at_once",
         "Held(trees.get(planned.agent.id))",
         "planned",
         "lost ",
     ),
     "comparing that read with the plan's": Guard(
         "local",
-        "providers.manifest.update:write_at_once",
+        "manifest.update:write_at_once",
         "fresh.fingerprint != planned.fingerprint",
         "False",
         "lost ",
@@ -60,28 +60,28 @@ GUARDS = {
     ),
     "comparing the head with the planned files": Guard(
         "deepagents",
-        "providers.manifest.update:write_in_steps",
+        "manifest.update:write_in_steps",
         "tree_fingerprint(head) != tree_fingerprint(agent.tree)",
         "False",
         "lost ",
     ),
     "the parent of a commit": Guard(
         "deepagents",
-        "providers.manifest.update:write_in_steps",
+        "manifest.update:write_in_steps",
         "write.files, parent=head.commit",
         "write.files, parent=None",
         "lost ",
     ),
     "the second step's drift check": Guard(
         "deepagents",
-        "providers.manifest.update:_settings_due",
+        "manifest.update:_settings_due",
         "contested and not write.change.overwrite",
         "False",
         "lost [Edit",
     ),
     "telling half a deploy from drift": Guard(
         "deepagents",
-        "providers.manifest.held:Held._baseline",
+        "manifest.held:Held._baseline",
         "manifest.before and self.is_unfinished",
         "False",
         "drift in",
@@ -95,7 +95,7 @@ GUARDS = {
     ),
     "the read before withdrawing a duplicate": Guard(
         "deepagents",
-        "providers.manifest.agents:ManifestAgents.withdraw",
+        "manifest.agents:ManifestAgents.withdraw",
         "not _is_as_created(held, Held.of(created) if created else None)",
         "False",
         "lost ",
@@ -137,7 +137,7 @@ GUARDS = {
         "undid a rollback",
     ),
     "noticing a stashed pull": Guard(
-        "local", "deploy.preview:plan_for", "agent and not restoring", "False", "lost [Edit"
+        "local", "deploy.planner:plan_for", "agent and not restoring", "False", "lost [Edit"
     ),
     "pull's conflict check": Guard(
         "local",
@@ -148,7 +148,7 @@ GUARDS = {
     ),
     "pull's look at a file before it writes": Guard(
         "local",
-        "project.seen:fingerprint",
+        "project.write.saved_meanwhile:fingerprint",
         'hashlib.file_digest(file, "sha256").hexdigest()',
         '"unchanged"',
         "pull lost a local edit",
@@ -168,7 +168,11 @@ GUARDS = {
         "a duplicate was left",
     ),
     "the revision of a local write": Guard(
-        "local", "store.agents:_require_revision", "record.revision != revision", "False", "lost "
+        "local",
+        "service.store.agents:_require_revision",
+        "record.revision != revision",
+        "False",
+        "lost ",
     ),
     "the version of a write on Claude": Guard(
         "claude",
@@ -179,7 +183,7 @@ GUARDS = {
     ),
     "seeing an edit of a subagent on Claude": Guard(
         "claude",
-        "providers.claude.seen:AgentView._edits_of",
+        "providers.claude.observed:AgentView._edits_of",
         "pinned.parent is None",
         "True",
         "lost ",

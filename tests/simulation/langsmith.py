@@ -6,7 +6,7 @@ import re
 from dago_cli.core import fields
 from dago_cli.core.errors import NotFoundError
 from dago_cli.providers.table import connect
-from dago_cli.store.agent_rows import Selection
+from dago_cli.service.store.agent_rows import Selection
 from tests.simulation.quick import QuickServer
 from tests.simulation.world import AgentWrite, World, split
 from tests.support.faults import drop_extras

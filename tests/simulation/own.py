@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from tests.simulation.langsmith import OnServer
 from tests.support.served import Request
 

@@ -78,7 +78,7 @@ def repeatable(seed, turns, locks):
         "dago_cli.deploy.many.each": each_project,
         "dago_cli.deploy.pins.PinFile.save": save_pin,
         "dago_cli.deploy.pins.pins_dir": lambda: current.run.home,
-        "dago_cli.deploy.pacing.sleep": lambda seconds: None,
+        "dago_cli.deploy.retries.sleep": lambda seconds: None,
         "dago_cli.http.calls.random": rng,
         "dago_cli.http.pace.sleep": lambda seconds: None,
         **{f"{module}.threading": threading for module in ("dago_cli.deploy.survey", *locks)},

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from dago_cli.core.errors import UsageError
-from dago_cli.project import journal
-from dago_cli.project.load import load_project
+from dago_cli.project.load.loader import load_project
+from dago_cli.project.write import journal
 from dago_cli.skills.source import Source, parse_source
 from tests.support import cli
 from tests.support.projects import commit, git, make_project, skill, write_files

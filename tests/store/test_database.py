@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from dago_cli.core.errors import ConfigError, UnreachableError, WorkspaceError
-from dago_cli.store import schema
-from dago_cli.store.database import timestamp
-from dago_cli.store.location import open_database
+from dago_cli.service.store import schema
+from dago_cli.service.store.database import timestamp
+from dago_cli.service.store.location import open_database
 from dago_cli.system.tasks import each
 from tests.support.postgres import PASSWORD
 
@@ -82,13 +82,13 @@ def test_postgresql_refuses_a_newer_schema_and_another_programs_tables(postgres)
 def test_a_restart_of_postgresql_is_an_error_only_while_it_lasts(
     postgres, postgres_url, monkeypatch
 ):
-    monkeypatch.setattr("dago_cli.store.postgres.WAIT_SECONDS", 60)
+    monkeypatch.setattr("dago_cli.service.store.postgres.WAIT_SECONDS", 60)
     with closing(open_database(postgres_url)) as one, closing(open_database(postgres_url)) as idle:
         before = max(tick(one), tick(idle))
         postgres.stop()
         try:
             with monkeypatch.context() as outage, pytest.raises(UnreachableError) as caught:
-                outage.setattr("dago_cli.store.postgres.WAIT_SECONDS", 3)
+                outage.setattr("dago_cli.service.store.postgres.WAIT_SECONDS", 3)
                 tick(one)
         finally:
             postgres.start()
@@ -99,7 +99,9 @@ def test_a_restart_of_postgresql_is_an_error_only_while_it_lasts(
 @pytest.mark.slow
 def test_a_crowd_waits_for_postgresql_instead_of_failing(postgres_url, monkeypatch):
     """Waits run out at once, but by this clock the database's last answer is never old."""
-    monkeypatch.setattr("dago_cli.store.postgres.time", SimpleNamespace(monotonic=lambda: 1000))
+    monkeypatch.setattr(
+        "dago_cli.service.store.postgres.time", SimpleNamespace(monotonic=lambda: 1000)
+    )
 
     def work(number):
         with database.write() if number % 8 == 0 else database.read() as db:
@@ -107,5 +109,5 @@ def test_a_crowd_waits_for_postgresql_instead_of_failing(postgres_url, monkeypat
 
     with closing(open_database(postgres_url)) as database:
         work(0)
-        monkeypatch.setattr("dago_cli.store.postgres.WAIT_SECONDS", 0.1)
+        monkeypatch.setattr("dago_cli.service.store.postgres.WAIT_SECONDS", 0.1)
         assert sum(each(work, range(48), jobs=48)) == 48

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 import pytest
 
 from dago_cli.core.mcp_rules import is_loopback
-from dago_cli.project.load import load_ref
+from dago_cli.project.load.loader import load_ref
 from dago_cli.studio.launch import server_environment
 from tests.support import cli
 from tests.support.model_server import call, steps

@@ -12,9 +12,9 @@ import threading
 from pathlib import Path
 
 from dago_cli.core.target import Target
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.providers.table import connect
-from dago_cli.store.keys import KeyStore
+from dago_cli.service.store.keys import KeyStore
 from tests.support.cli import command_line
 from tests.support.waiting import until
 

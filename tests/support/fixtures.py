@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from dago_cli.store import sqlite
+from dago_cli.service.store import sqlite
 
 
 @pytest.fixture(autouse=True)

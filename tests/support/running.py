@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.providers.table import connect
 from tests.support.mcp_server import McpTestServer
 from tests.support.model_server import ModelServer

@@ -13,16 +13,16 @@ import httpx
 from dago_cli.core import fields
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import Target
-from dago_cli.providers.local.workspace import LocalWorkspace
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.server import certificate
 from dago_cli.server.app import create_app
 from dago_cli.server.calls import APIS
 from dago_cli.server.listener import Listener
 from dago_cli.server.telemetry import Telemetry
-from dago_cli.store import schema
-from dago_cli.store.agent_rows import Selection
-from dago_cli.store.agents import AgentStore
-from dago_cli.store.history import Link
+from dago_cli.service.store import schema
+from dago_cli.service.store.agent_rows import Selection
+from dago_cli.service.store.agents import AgentStore
+from dago_cli.service.store.history import Link
 from tests.support import asgi, openapi
 from tests.support.asgi import Request, Response, error_response
 

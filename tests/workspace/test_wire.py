@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.identity import Mark
+from dago_cli.manifest.trees import file_entry
 from dago_cli.providers.langsmith.provider import create_request
 from dago_cli.providers.langsmith.wire import read_content, read_settings
-from dago_cli.providers.langsmith.wire_requests import create_body, file_entry, patch_body
+from dago_cli.providers.langsmith.wire_requests import create_body, patch_body
 
 CURRENT = {
     "name": "n",

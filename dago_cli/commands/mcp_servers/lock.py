@@ -9,8 +9,8 @@ from dago_cli.core.words import count
 from dago_cli.mcp_servers.lock import lock_tools
 from dago_cli.mcp_servers.lock_file import LOCK_FILE
 from dago_cli.mcp_servers.preflight import require_servers, unregistered
-from dago_cli.project.load import load_project
-from dago_cli.project.seen import Seen
+from dago_cli.project.load.loader import load_project
+from dago_cli.project.write.saved_meanwhile import Seen
 from dago_cli.ui.diff import show_diff
 from dago_cli.ui.text import one_line
 

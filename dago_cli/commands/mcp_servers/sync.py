@@ -10,11 +10,11 @@ from dago_cli.commands.mcp_servers import options
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
-from dago_cli.deploy.site import guard_workspace
+from dago_cli.deploy.context import guard_workspace
 from dago_cli.mcp_servers.applying import Syncing
 from dago_cli.mcp_servers.mcp_file import find_file
 from dago_cli.mcp_servers.sync import Action, SyncPlan, prepare_sync
-from dago_cli.project.load import load_declared_home
+from dago_cli.project.load.loader import load_declared_home
 from dago_cli.ui.prompts import confirm
 from dago_cli.ui.text import one_line
 

@@ -20,9 +20,9 @@ from dago_cli.mcp_servers.snippet import (
     make_snippet,
     urls_in,
 )
-from dago_cli.project.load import load_ref
-from dago_cli.project.seen import Seen
-from dago_cli.project.tools_file import merge_tools, see_tools
+from dago_cli.project.files.tools import merge_tools, see_tools
+from dago_cli.project.load.loader import load_ref
+from dago_cli.project.write.saved_meanwhile import Seen
 from dago_cli.ui.output import to_json
 from dago_cli.ui.text import one_line, plain
 

@@ -15,12 +15,12 @@ from dago_cli.core.files import as_text
 from dago_cli.core.hints import suggest
 from dago_cli.core.tool_urls import has_masked_urls, with_whole_urls
 from dago_cli.providers.claude.api import route
+from dago_cli.providers.claude.listing import Parts, Sight, active_head
+from dago_cli.providers.claude.observed import AgentView, summarise
 from dago_cli.providers.claude.refusals import find_problems
 from dago_cli.providers.claude.schedule_record import record_in
 from dago_cli.providers.claude.schedules import follow_agent
-from dago_cli.providers.claude.seen import AgentView, summarise
 from dago_cli.providers.claude.send import send
-from dago_cli.providers.claude.sight import Parts, Sight, active_head
 from dago_cli.providers.claude.skills import is_dagos
 from dago_cli.providers.claude.stamp import as_settings, extras_in
 from dago_cli.providers.claude.subagents import archive_if_unchanged, warn_of_unpinned_edits

@@ -6,7 +6,7 @@ from itertools import chain, count
 
 from dago_cli.core.documents import Json
 from dago_cli.providers.claude.api import Api, age
-from dago_cli.providers.claude.settle import make_once
+from dago_cli.providers.claude.duplicates import make_once
 
 _MARK = "dago_sessions"
 _CONFIG = {"type": "cloud", "networking": {"type": "limited", "allow_mcp_servers": True}}

@@ -11,9 +11,9 @@ from dago_cli.core.deploys import Deploy, HistoryEntry
 from dago_cli.core.errors import NoHistoryError
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.providers.claude.api import moment
+from dago_cli.providers.claude.listing import Parts, Sight
+from dago_cli.providers.claude.observed import AgentView, log_of, owned_settings, summarise
 from dago_cli.providers.claude.schedule_record import read_record
-from dago_cli.providers.claude.seen import AgentView, log_of, owned_settings, summarise
-from dago_cli.providers.claude.sight import Parts, Sight
 from dago_cli.providers.claude.team import files_of, oddities_of
 from dago_cli.providers.claude.wire import AgentPin, SkillPin, Version
 from dago_cli.providers.claude.write import require_skills

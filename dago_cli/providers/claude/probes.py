@@ -10,7 +10,7 @@ from dago_cli.core.files import UNREADABLE
 from dago_cli.core.tools import Tool
 from dago_cli.core.vendors import READY_MADE
 from dago_cli.providers.claude.api import reading, route
-from dago_cli.providers.claude.sight import Parts
+from dago_cli.providers.claude.listing import Parts
 from dago_cli.providers.claude.skills import Skill
 from dago_cli.providers.claude.team import Persona
 from dago_cli.providers.claude.tools import Toolbox

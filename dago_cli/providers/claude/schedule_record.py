@@ -7,8 +7,8 @@ import zlib
 from collections.abc import Mapping, Sequence
 
 from dago_cli.core.schedules import Schedule
+from dago_cli.manifest.schedule_record import decode_schedules, encode_schedules
 from dago_cli.providers.claude.stamp import SCHEDULES, VALUE_LENGTH
-from dago_cli.providers.common.schedule_record import decode_schedules, encode_schedules
 
 
 def write_record(schedules: Sequence[Schedule]) -> dict[str, str]:

@@ -13,9 +13,9 @@ from dago_cli.core.documents import Json, dig
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.providers.claude.api import Api, age, moment, reading, route
+from dago_cli.providers.claude.duplicates import make_once
 from dago_cli.providers.claude.environment import ensure_environment, is_dagos
-from dago_cli.providers.claude.settle import make_once
-from dago_cli.providers.claude.sight import Parts
+from dago_cli.providers.claude.listing import Parts
 from dago_cli.providers.claude.vault import Vault
 from dago_cli.providers.claude.wire import Version, message
 from dago_cli.workspace.agents import Warn

@@ -9,7 +9,7 @@ from dago_cli.core.documents import Json
 from dago_cli.core.errors import ConflictError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.providers.claude.api import route
-from dago_cli.providers.claude.sight import Parts
+from dago_cli.providers.claude.listing import Parts
 from dago_cli.providers.claude.stamp import Stamp
 from dago_cli.providers.claude.wire import Version, read_content
 

@@ -17,7 +17,7 @@ from dago_cli.core.errors import AuthError, NotFoundError, WorkspaceError
 from dago_cli.core.files import UNREADABLE, Files, digest_json, normalised
 from dago_cli.core.identity import Identity
 from dago_cli.providers.claude.api import Api, age, reading, route
-from dago_cli.providers.claude.settle import make_once
+from dago_cli.providers.claude.duplicates import make_once
 from dago_cli.providers.claude.team import Skills
 from dago_cli.providers.claude.wire import LATEST, SkillPin
 from dago_cli.system.tasks import each

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from dago_cli.core.documents import Json
 from dago_cli.providers.claude.api import age, route
-from dago_cli.providers.claude.seen import AgentView
+from dago_cli.providers.claude.duplicates import make_once
+from dago_cli.providers.claude.listing import Parts, active_head
+from dago_cli.providers.claude.observed import AgentView
 from dago_cli.providers.claude.send import send
-from dago_cli.providers.claude.settle import make_once
-from dago_cli.providers.claude.sight import Parts, active_head
 from dago_cli.providers.claude.stamp import PARENT, Stamp
 from dago_cli.providers.claude.wire import (
     AgentPin,

@@ -14,8 +14,8 @@ from dago_cli.core.files import digest_json
 from dago_cli.core.mcp import HEADERS, OAUTH, AuthSession, Headers, McpServer, McpTool
 from dago_cli.core.urls import url_key
 from dago_cli.providers.claude.api import Api, age, moment, reading, route
-from dago_cli.providers.claude.settle import make_once
-from dago_cli.providers.common.mcp_tools import ask_server
+from dago_cli.providers.claude.duplicates import make_once
+from dago_cli.runtime.list_tools import ask_server
 
 _MARK = "dago_vault"
 _OPEN = "server_"  # starts the id and the metadata key of a server without a token

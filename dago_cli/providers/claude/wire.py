@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from dago_cli.core.documents import Json
 from dago_cli.core.files import digest_json
 from dago_cli.core.identity import Mark
+from dago_cli.manifest.markers import read_mark
 from dago_cli.providers.claude import stamp as stamps
 from dago_cli.providers.claude.api import moment, reading
 from dago_cli.providers.claude.stamp import Stamp
 from dago_cli.providers.claude.team import MODEL_PREFIX, Persona
 from dago_cli.providers.claude.tools import read_toolbox, write_toolbox
-from dago_cli.providers.manifest.markers import read_mark
 
 LATEST = "latest"
 

@@ -9,8 +9,8 @@ from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.target import Target
 from dago_cli.providers.claude.agents import ClaudeAgents
 from dago_cli.providers.claude.api import Api
+from dago_cli.providers.claude.listing import Parts
 from dago_cli.providers.claude.schedules import ClaudeSchedules
-from dago_cli.providers.claude.sight import Parts
 from dago_cli.workspace.base import Workspace
 
 if TYPE_CHECKING:

@@ -10,11 +10,12 @@ from dago_cli.core.change import Change
 from dago_cli.core.errors import DagoError
 from dago_cli.core.fields import CREATE_NONCE, ENVIRONMENT
 from dago_cli.core.hints import suggest
+from dago_cli.manifest.markers import markers_of
 from dago_cli.providers.claude import stamp as stamps
+from dago_cli.providers.claude.listing import Parts, Sight, active_head
+from dago_cli.providers.claude.observed import AgentView
 from dago_cli.providers.claude.schedule_record import record_in, write_record
-from dago_cli.providers.claude.seen import AgentView
 from dago_cli.providers.claude.send import send
-from dago_cli.providers.claude.sight import Parts, Sight, active_head
 from dago_cli.providers.claude.skills import Skill, project_key
 from dago_cli.providers.claude.stamp import Stamp
 from dago_cli.providers.claude.subagents import Subagents
@@ -27,7 +28,6 @@ from dago_cli.providers.claude.wire import (
     read_content,
     write_content,
 )
-from dago_cli.providers.manifest.markers import markers_of
 from dago_cli.system.tasks import each
 from dago_cli.workspace.agents import Warn
 

@@ -12,11 +12,11 @@ from dago_cli.core.subagent_tools import written_out
 from dago_cli.core.subagents import subagent_names
 from dago_cli.core.tool_urls import has_masked_urls, with_whole_urls
 from dago_cli.core.tools import read_tools, tools_by_file
-from dago_cli.providers.common.served_wire import RUN_SETTINGS
+from dago_cli.manifest.agents import ManifestAgents
+from dago_cli.manifest.trees import Trees
 from dago_cli.providers.langsmith import fleet
 from dago_cli.providers.langsmith.session import Session
-from dago_cli.providers.manifest.agents import ManifestAgents
-from dago_cli.providers.manifest.trees import Trees
+from dago_cli.wire.values import RUN_SETTINGS
 
 
 class RemoteAgents(ManifestAgents):

@@ -17,10 +17,10 @@ from dago_cli.core.files import FileChanges
 from dago_cli.core.hints import suggest
 from dago_cli.core.urls import segment
 from dago_cli.http.replies import NoRouteError
+from dago_cli.manifest.trees import Snapshot
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.providers.langsmith.wire import WireError, read_commit, read_directory, read_items
 from dago_cli.providers.langsmith.wire_requests import file_entries
-from dago_cli.providers.manifest.trees import Snapshot
 
 PAGE_SIZE = 100
 

@@ -17,12 +17,12 @@ from dago_cli.core.files import Files
 from dago_cli.core.state import State, file_digests, remote_digests
 from dago_cli.core.urls import BUILTIN_SERVER
 from dago_cli.http.replies import NoRouteError
+from dago_cli.manifest.format import PATH
+from dago_cli.manifest.trees import RemoteAgent
 from dago_cli.providers.langsmith import wire
 from dago_cli.providers.langsmith.pages import list_all
 from dago_cli.providers.langsmith.subject import EXTRA, FILES, Subject, is_about_model, is_refusal
 from dago_cli.providers.langsmith.workspace import RemoteWorkspace
-from dago_cli.providers.manifest.format import PATH
-from dago_cli.providers.manifest.trees import RemoteAgent
 from dago_cli.workspace.probes import (
     DESCRIPTION,
     Assumption,

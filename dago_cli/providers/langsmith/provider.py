@@ -10,9 +10,10 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem
 from dago_cli.core.identity import Mark
 from dago_cli.core.target import Target
+from dago_cli.manifest.trees import file_entry
 from dago_cli.providers.langsmith import remembered
 from dago_cli.providers.langsmith.routes import candidates
-from dago_cli.providers.langsmith.wire_requests import create_body, file_entry
+from dago_cli.providers.langsmith.wire_requests import create_body
 from dago_cli.workspace.base import Workspace
 
 if TYPE_CHECKING:

@@ -12,12 +12,12 @@ from urllib.parse import urlencode
 from dago_cli.core.errors import OutcomeUnknownError, UnreachableError, WorkspaceError
 from dago_cli.core.urls import segment
 from dago_cli.http.client import httpx
-from dago_cli.providers.common.run_stream import DROPPED, Frame
-from dago_cli.providers.common.run_wire import RUN_HEADER, json_or_text
-from dago_cli.providers.common.served_wire import FEATURE, PREFIX
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.system.feed import Feed
 from dago_cli.system.tasks import Task
+from dago_cli.wire.messages import RUN_HEADER, json_or_text
+from dago_cli.wire.stream import DROPPED, Frame
+from dago_cli.wire.values import FEATURE, PREFIX
 
 SILENCE_SECONDS = 300.0  # servers send heartbeats, so a longer silence is a dead connection
 SERVED_SILENCE_SECONDS = 45.0  # `dago serve` sends one every five seconds

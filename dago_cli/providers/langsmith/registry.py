@@ -24,8 +24,8 @@ from dago_cli.core.mcp import (
     server_at,
 )
 from dago_cli.core.urls import segment
-from dago_cli.providers.common import registry_wire as wire
 from dago_cli.providers.langsmith.session import Session
+from dago_cli.wire import registry as wire
 
 _OAUTH_MODE = {"oauth_mode": "per_user_dynamic_client"}
 _SETTLE_WAITS = (0.0, 0.5, 2.0)  # a write can land after its connection broke

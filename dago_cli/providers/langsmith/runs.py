@@ -14,14 +14,14 @@ from dago_cli.core.documents import objects
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.runs import NOT_SENT_TO_A_PAUSE, Ended, Thread
 from dago_cli.core.urls import segment
-from dago_cli.providers.common import run_wire as wire
-from dago_cli.providers.common.run_stream import read_stream
-from dago_cli.providers.common.served import ServedThreads
-from dago_cli.providers.common.served_wire import FEATURE
 from dago_cli.providers.langsmith.pauses import PauseNote
 from dago_cli.providers.langsmith.receiver import Receiver
+from dago_cli.providers.langsmith.served import ServedThreads
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.providers.langsmith.tasks import cancel_tasks
+from dago_cli.wire import messages as wire
+from dago_cli.wire.stream import read_stream
+from dago_cli.wire.values import FEATURE
 from dago_cli.workspace.runs import Answers, Runs, Stream
 
 _log = logging.getLogger(__name__)

@@ -14,9 +14,9 @@ from dago_cli.core.documents import Json, dig, read_time
 from dago_cli.core.errors import NotFoundError, UnsupportedError, UsageError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import LiveSchedule, Schedule
+from dago_cli.core.ticks import next_tick, ticks
 from dago_cli.core.urls import segment
 from dago_cli.http.replies import NoRouteError
-from dago_cli.providers.common.ticks import next_tick, ticks
 from dago_cli.providers.langsmith.http import VagueNotFoundError
 from dago_cli.providers.langsmith.pages import PAGE_SIZE, walk_pages
 from dago_cli.providers.langsmith.session import Session

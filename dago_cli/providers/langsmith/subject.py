@@ -12,9 +12,9 @@ from dago_cli.core.errors import DagoError, NoHistoryError, WorkspaceError
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges, Files
 from dago_cli.core.urls import segment
+from dago_cli.manifest.format import PATH
+from dago_cli.manifest.trees import RemoteAgent
 from dago_cli.providers.langsmith.workspace import RemoteWorkspace
-from dago_cli.providers.manifest.format import PATH
-from dago_cli.providers.manifest.trees import RemoteAgent
 from dago_cli.system.tasks import attempt
 from dago_cli.workspace.probes import DESCRIPTION, Scratch
 

@@ -15,7 +15,7 @@ from dago_cli.core.deploys import Commit
 from dago_cli.core.documents import Json, dig, objects, read_time
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.hints import suggest
-from dago_cli.providers.manifest.trees import RemoteAgent, Snapshot
+from dago_cli.manifest.trees import RemoteAgent, Snapshot
 
 
 class WireError(WorkspaceError):

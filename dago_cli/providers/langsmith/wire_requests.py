@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,15 +9,10 @@ from dago_cli.core import fields
 from dago_cli.core.documents import Json, dig
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges, Files, as_text
+from dago_cli.manifest.trees import file_entry
 from dago_cli.providers.langsmith.wire import read_settings
 
 _WRITERS = fields.SHARED_USERS + "update"
-
-
-def file_entry(content: bytes) -> dict[str, str]:
-    if (text := as_text(content)) is not None:
-        return {"type": "file", "content": text}
-    return {"type": "file", "content": base64.b64encode(content).decode(), "encoding": "base64"}
 
 
 def file_entries(files: FileChanges) -> dict[str, dict[str, str] | None]:

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 from dago_cli.core.agent import Listing
 from dago_cli.core.errors import DagoError
 from dago_cli.core.target import Target
+from dago_cli.manifest.markers import summarise
 from dago_cli.providers.langsmith.agents import RemoteAgents
 from dago_cli.providers.langsmith.pages import list_all
 from dago_cli.providers.langsmith.session import Session
-from dago_cli.providers.manifest.markers import summarise
 from dago_cli.workspace.base import Workspace
 
 if TYPE_CHECKING:
     import httpx
 
-    from dago_cli.providers.common.served import ServedParts
-    from dago_cli.providers.manifest.trees import Trees
+    from dago_cli.manifest.trees import Trees
+    from dago_cli.providers.langsmith.served import ServedParts
     from dago_cli.workspace.agents import Agents, History
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
     from dago_cli.workspace.registry import Registry
@@ -50,7 +50,7 @@ class RemoteWorkspace(Workspace):
 
     @cached_property
     def history(self) -> History:
-        from dago_cli.providers.manifest.history import HubHistory
+        from dago_cli.manifest.history import HubHistory
 
         return HubHistory(self.trees)
 
@@ -99,7 +99,7 @@ class RemoteWorkspace(Workspace):
 
     @property
     def memory(self) -> Memory:
-        from dago_cli.providers.manifest.memory import TreeMemory
+        from dago_cli.providers.langsmith.memory import TreeMemory
 
         served = self._served()
         return served.memory if served else TreeMemory(self.trees)
@@ -116,8 +116,8 @@ class RemoteWorkspace(Workspace):
         self.session.close()
 
     def _served(self) -> ServedParts | None:
-        from dago_cli.providers.common.served import ServedParts
-        from dago_cli.providers.common.served_wire import FEATURE
+        from dago_cli.providers.langsmith.served import ServedParts
+        from dago_cli.wire.values import FEATURE
 
         offered = self.session.offers(FEATURE)
         return ServedParts(self.session.http, self.session.root) if offered else None

@@ -11,14 +11,14 @@ from typing import Any
 
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.providers.langsmith.fleet import is_provided
-from dago_cli.providers.local.trees import file_map
 from dago_cli.server.bodies import invalid, read_json
 from dago_cli.server.calls import Call, Endpoint, Reply
 from dago_cli.server.standin import files, settings
 from dago_cli.server.standin.models import AGENT_BODIES
-from dago_cli.store.agent_rows import SORT_COLUMNS, Record, Selection
-from dago_cli.store.agents import LOCAL_USER
-from dago_cli.store.history import Changes, Tree
+from dago_cli.service.agents import file_map
+from dago_cli.service.store.agent_rows import SORT_COLUMNS, Record, Selection
+from dago_cli.service.store.agents import LOCAL_USER
+from dago_cli.service.store.history import Changes, Tree
 
 MAX_PAGE = 100
 MAX_FLEET_RESULTS = 500

@@ -16,7 +16,7 @@ from dago_cli.core.files import Files, as_text
 from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.core.tools import as_entry
 from dago_cli.server.bodies import invalid, read_json
-from dago_cli.store.history import Changes, Link, Tree
+from dago_cli.service.store.history import Changes, Link, Tree
 
 
 def read_entries(entries: Mapping[str, Json | None]) -> dict[str, bytes | Link | None]:

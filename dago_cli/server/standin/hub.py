@@ -6,11 +6,11 @@ import uuid
 from typing import Any
 
 from dago_cli.core.deploys import Commit
-from dago_cli.providers.local.trees import file_map
 from dago_cli.server.bodies import Body, invalid
 from dago_cli.server.calls import Call, Endpoint
 from dago_cli.server.standin.files import read_entries
 from dago_cli.server.standin.models import FileEntry
+from dago_cli.service.agents import file_map
 
 MAX_COMMITS = 100
 

@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 
 from dago_cli.core.errors import NotFoundError
 from dago_cli.core.mcp import HEADERS, Headers, McpServer, header_value, server_at
-from dago_cli.providers.common import registry_wire as wire
-from dago_cli.providers.local.registry import LocalRegistry, no_oauth
 from dago_cli.server.bodies import Body
 from dago_cli.server.calls import Call, Endpoint, Reply
+from dago_cli.service.registry import LocalRegistry, no_oauth
+from dago_cli.wire import registry as wire
 
 
 class _Header(Body):

@@ -9,12 +9,12 @@ from pydantic import Field
 
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import DagoError
-from dago_cli.providers.common.run_wire import MEANT_FOR
-from dago_cli.providers.local.admission import Order
 from dago_cli.server.bodies import Body, checked, invalid
 from dago_cli.server.calls import Call, Endpoint
 from dago_cli.server.run_replies import EventChoice, RunStarted, RunStream
 from dago_cli.server.standin.threads import NewThread, make_thread
+from dago_cli.service.engine.admission import Order
+from dago_cli.wire.messages import MEANT_FOR
 
 _ROLES = ("user", "assistant", "system", "human", "ai")
 

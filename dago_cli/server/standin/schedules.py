@@ -9,9 +9,9 @@ from typing import Any
 from dago_cli.core.errors import NotFoundError, UnsupportedError
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.providers.langsmith.schedules import check_schedule
-from dago_cli.providers.local.schedules import LocalSchedules
 from dago_cli.server.bodies import Body, invalid
 from dago_cli.server.calls import Call, Endpoint, Reply
+from dago_cli.service.schedules import LocalSchedules
 
 _FIELDS = {"cron": "cron", "input_message": "prompt", "enabled": "enabled"}
 

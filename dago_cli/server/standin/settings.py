@@ -8,8 +8,8 @@ from typing import Any
 from dago_cli.core import fields
 from dago_cli.core.documents import Json
 from dago_cli.server.bodies import invalid
-from dago_cli.store.agent_rows import Record
-from dago_cli.store.agents import LOCAL_USER
+from dago_cli.service.store.agent_rows import Record
+from dago_cli.service.store.agents import LOCAL_USER
 
 _FIXED_ON_FLEET = ("permissions.identity", "backend.type", fields.SCOPE)
 _SANDBOX_ID = fields.SANDBOX + "sandbox_id"

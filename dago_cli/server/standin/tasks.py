@@ -9,7 +9,7 @@ from pydantic import Field
 
 from dago_cli.server.bodies import Body, invalid
 from dago_cli.server.calls import Call, Endpoint
-from dago_cli.store.runs import RunRow
+from dago_cli.service.store.runs import RunRow
 
 _STATES = {
     **{"queued": "SUBMITTED", "running": "WORKING", "completed": "COMPLETED"},

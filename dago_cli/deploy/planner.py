@@ -1,0 +1,175 @@
+"""Reading all that a plan rests on."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from dago_cli.core.agent import AgentSpec, Observed
+from dago_cli.core.errors import DagoError, OverwriteError, RefusedError
+from dago_cli.core.files import Files
+from dago_cli.core.hints import suggest
+from dago_cli.core.schedules import FILE as SCHEDULES_FILE
+from dago_cli.core.tools import tools_by_file
+from dago_cli.deploy.context import BREAK_GLASS, Site, env_is_missing
+from dago_cli.deploy.find import archived_refusal, locate
+from dago_cli.deploy.first_deploy import first_deploy_refusal
+from dago_cli.deploy.plan import Plan, make_plan
+from dago_cli.deploy.private import unseen_refusal
+from dago_cli.deploy.pulled import still_held
+from dago_cli.deploy.schedules import with_schedules
+from dago_cli.project.git.incomplete import incomplete_checkout
+from dago_cli.system.tasks import Task, attempt
+
+if TYPE_CHECKING:
+    from dago_cli.core.mcp import McpServer
+    from dago_cli.mcp_servers.lock import ToolChange
+
+
+def plan_project(site: Site, *, break_glass: bool = False, verify: bool = False) -> Plan:
+    """What a deploy would do. It writes nothing, here or there."""
+    plan = Planner(site, break_glass=break_glass, verify=verify).plan(locate(site))
+    if plan.faults:
+        raise plan.faults[0]
+    return plan
+
+
+class Planner:
+    """The checks that need no agent start at once, so they run while it is being found."""
+
+    def __init__(
+        self, site: Site, *, break_glass: bool = False, verify: bool = False, reset: bool = False
+    ) -> None:
+        self._site, self._break_glass, self._verify, self._reset = site, break_glass, verify, reset
+        self._copies = Task(lambda: attempt(lambda: refuse_copies(site)))
+        self._tools = Task(lambda: attempt(self._check_tools))
+
+    def plan(self, agent: Observed | None) -> Plan:
+        site, tools = self._site, self._tools.result()
+        plan = plan_for(site, site.project.spec, agent)
+        removed = [change.path for change in plan.files if change.new is None]
+        removed += [SCHEDULES_FILE] * any(change.new is None for change in plan.schedules)
+        faults = (self._copies.result(), tools, incomplete_checkout(site.project, removed))
+        guards = [
+            env_is_missing(site.ref),
+            first_deploy_refusal(site.project, plan),
+            *map(self._unless_broken, self._guards(plan)),
+        ]
+        if agent:
+            guards.append(archived_refusal(site, agent))
+        elif not self._reset:
+            guards.append(unseen_refusal(site))
+        protected = bool(site.ref.environment and site.ref.environment.protected)
+        for warning in plan.warnings:
+            site.warn(warning)
+        return replace(
+            plan,
+            tool_changes=() if isinstance(tools, DagoError) else tools,
+            faults=tuple(fault for fault in faults if isinstance(fault, DagoError)),
+            guards=tuple(filter(None, guards)),
+            undoes=self._undoes(plan),
+            needs_confirmation=protected and bool(plan.risks) and not self._break_glass,
+        )
+
+    def _guards(self, plan: Plan) -> list[DagoError]:
+        """A plan that writes nothing passes them all."""
+        site, environment = self._site, self._site.ref.environment
+        if not (environment and (environment.protected or environment.after) and plan.changed):
+            return []
+        from dago_cli.deploy import guards
+
+        found = []
+        if environment.protected:
+            found.append(guards.uncommitted(site))
+        if environment.protected and not environment.any_branch:
+            found.append(guards.behind(site, plan.agent))
+        if environment.after and plan.changes_content:
+            found.append(guards.unproven(site))
+        return [refusal for refusal in found if refusal]
+
+    def _undoes(self, plan: Plan) -> tuple[OverwriteError, ...]:
+        if not (plan.agent and plan.changes_content):
+            return ()
+        from dago_cli.deploy import undoing
+
+        found, environment = [], self._site.ref.environment
+        # A protected environment has a stricter guard, which `--overwrite` does not pass.
+        if not (environment and (environment.protected or environment.any_branch)):
+            found.append(undoing.behind(self._site, plan.agent.deploys))
+        if not (environment and environment.any_branch):
+            found.append(undoing.uncommitted(self._site, plan))
+        found.append(undoing.rolled_back(plan, verify=self._verify))
+        return tuple(refusal for refusal in found if refusal)
+
+    def _check_tools(self) -> tuple[ToolChange, ...]:
+        site = self._site
+        if (servers := require_usable_servers(site, site.project.spec.files)) is None:
+            return ()
+        from dago_cli.mcp_servers.lock import check_lock
+
+        try:
+            return check_lock(site.project, site.workspace.registry, servers)
+        except DagoError as error:
+            if self._unless_broken(error) is None:
+                return ()
+            error.hint = f"{error.hint or ''} {BREAK_GLASS}".strip()
+            raise
+
+    def _unless_broken(self, refusal: DagoError) -> DagoError | None:
+        if not self._break_glass:
+            return refusal
+        self._site.warn(f"--break-glass passes this: {refusal.message}")
+        return None
+
+
+def plan_for(
+    site: Site, spec: AgentSpec, agent: Observed | None, *, restoring: bool = False
+) -> Plan:
+    """From the agent to this spec, as the site's service would hold it.
+
+    The spec is the project's, unless it is an earlier state that a rollback is `restoring`.
+    """
+    agents = site.agents
+    lowered = agents.lower(spec, agent)
+    pulled = site.pulled
+    if agent and not restoring:
+        pulled = still_held(pulled, agent, lowered.spec, site.ref.repository)
+    plan = make_plan(lowered, site.identity, agent, pulled, agents.capabilities)
+    return with_schedules(plan, site.workspace, pulled)
+
+
+def require_usable_servers(site: Site, files: Files) -> list[McpServer] | None:
+    """The servers that the workspace can call, or None if there are no tools.
+
+    Raises if a tool's server is not among them.
+    """
+    if not any(tools_by_file(files).values()):
+        return None
+    from dago_cli.mcp_servers.preflight import require_servers, unregistered
+
+    servers, rules = site.survey.servers(), site.agents.capabilities
+    require_servers(files, servers, rules)
+    others = unregistered(files, servers, rules)
+    for server in others:
+        site.warn(
+            f"{server.shown_url} has no token in this workspace, and is called without one. "
+            "To settle that, run this, with --header if it needs one:\n"
+            f"    {suggest('mcp-servers add', server.shown_url)}"
+        )
+    return [*servers, *others]
+
+
+def refuse_copies(site: Site) -> None:
+    ref = site.ref
+    if not (copies := site.survey.copies_of(ref)):
+        return
+    base = ref.repository or ref.root
+    folders = sorted(path.relative_to(base).as_posix() for path in [ref.root, *copies])
+    # dago cannot tell which folder is the original, so the command names none.
+    raise RefusedError(
+        f"These folders share one dago_deployment_id, and so would overwrite one agent: "
+        f"{', '.join(folders)}.",
+        hint="In the copy, remove extras.dago_deployment_id (and any agent_id) from agent.json. "
+        f"Then give it a new id with `{suggest('adopt --dir COPY', folder=None)}`.",
+        code="duplicate_id",
+    )

@@ -1,0 +1,130 @@
+"""The `Agents` protocol on a service that keeps trees."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from dago_cli.core.agent import AgentSpec, AgentSummary, Health, Listing, Observed
+from dago_cli.core.change import Change, Lowered
+from dago_cli.core.deploys import Deploy
+from dago_cli.core.errors import ConflictError, NoHistoryError, NotFoundError
+from dago_cli.manifest import readback, update
+from dago_cli.manifest.defaults import without_implied
+from dago_cli.manifest.format import RECORDS
+from dago_cli.manifest.held import Held, is_intact
+from dago_cli.manifest.markers import summarise
+from dago_cli.manifest.permissions import permission_risks
+from dago_cli.manifest.record import prepare_write
+from dago_cli.manifest.trees import Snapshot, Trees
+from dago_cli.system.tasks import Task
+from dago_cli.workspace.agents import Capabilities, Warn
+
+
+class ManifestAgents:
+    def __init__(self, trees: Trees) -> None:
+        self.trees = trees
+        self._heads: dict[str, Task[Snapshot | None]] = {}
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self.trees.capabilities
+
+    def lower(self, spec: AgentSpec, agent: Observed | None) -> Lowered:
+        links = Held.of(agent).agent.tree.links_over(spec.files) if agent else ()
+        blockers = tuple(
+            f"{link} is a linked skill on the agent, and dago does not touch those. "
+            "Rename the project's skill, or remove the link in LangSmith."
+            for link in sorted(links)
+        )
+        spec = without_implied(spec, agent)
+        return Lowered(spec, blockers, permission_risks(agent, spec))
+
+    def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
+        listed = self.trees.list(name=name, archived=archived)
+        return Listing(map(summarise, listed), listed.complete)
+
+    def summary(self, agent_id: str) -> AgentSummary:
+        return summarise(self.trees.summary(agent_id))
+
+    def describe(self, agent_id: str, *, files: bool) -> Mapping[str, Any]:
+        return self.trees.describe(agent_id, files=files)
+
+    def observe(self, agent_id: str, expected: AgentSpec | None = None) -> Observed:
+        return Held(self.trees.get(agent_id)).observed
+
+    def expect_write(self, agent_id: str) -> None:
+        self._heads[agent_id] = Task(lambda: self._read_head(agent_id))
+
+    def create(self, change: Change, nonce: str) -> Observed:
+        write = prepare_write(change, nonce=nonce)
+        files = {**change.spec.files, **{p: new for p, new in write.records.items() if new}}
+        return Held(self.trees.create(write.settings, files, idempotency_key=nonce)).observed
+
+    def apply(self, change: Change, warn: Warn) -> Observed:
+        assert change.before is not None
+        planned, early = Held.of(change.before), self._heads.pop(change.before.id, None)
+        try:
+            head = (early.result() if early else None) or self._read_head(change.before.id)
+        except NoHistoryError:
+            warn("The hub does not answer, so an edit made during this deploy could be lost.")
+            head = None
+        if head is None or not self.trees.guards_files:  # the first reply can change the latter
+            return update.write_at_once(self.trees, change, planned, warn).observed
+        return update.write_in_steps(self.trees, change, planned, head, warn).observed
+
+    def confirm(self, agent: Observed, change: Change, warn: Warn) -> Observed:
+        held = Held.of(agent)
+        landed = held.manifest.deploy(change.deploy.id) if held.manifest else None
+        parent = landed.replaced_commit if landed else None
+        nonce = agent.mark.nonce if agent.mark and change.before is None else None
+        write = prepare_write(change, parent=parent, nonce=nonce)
+        finish = update.second_step if parent else update.check
+        return finish(self.trees, write, held, warn).observed
+
+    def record(self, agent: Observed, deploy: Deploy) -> Observed:
+        held = Held.of(agent)
+        assert held.manifest is not None
+        manifest = held.manifest.with_latest(deploy)
+        return Held(readback.replace_manifest(self.trees, held, manifest)).observed
+
+    def withdraw(self, agent_id: str, created: Observed | None) -> bool:
+        try:
+            held = Held(self.trees.get(agent_id))
+        except NotFoundError:
+            return True
+        if not _is_as_created(held, Held.of(created) if created else None):
+            return False
+        try:
+            self.trees.delete(agent_id, held.agent)
+        except ConflictError:
+            return False
+        return True
+
+    def retire(self, agent_id: str) -> None:
+        self.trees.delete(agent_id)
+
+    def health(self, agent_id: str) -> Health | None:
+        return self.trees.health(agent_id)
+
+    def link(self, agent_id: str) -> str | None:
+        return self.trees.link(agent_id)
+
+    def _read_head(self, agent_id: str) -> Snapshot | None:
+        """The commit that a write builds on, where commits guard the files."""
+        return self.trees.snapshot(agent_id) if self.trees.guards_files else None
+
+
+def _is_as_created(held: Held, created: Held | None) -> bool:
+    """Whether deleting the agent would lose nobody's work, its memories included."""
+    agent, tree, manifest = held.observed, held.agent.tree, held.manifest
+    if created and (created.settings, created.agent.tree.files) == (held.settings, tree.files):
+        return tree.links == created.agent.tree.links
+    if manifest is None or agent.baseline is None or len(manifest.deploys) > 1 or tree.links:
+        return False
+    keys = agent.settings.keys() | agent.baseline.settings.keys()
+    return (
+        tree.files.keys() <= agent.files.keys() | {*RECORDS}
+        and is_intact(tree, manifest)
+        and not any(agent.was_edited(key, agent.baseline) for key in keys)
+    )

@@ -1,0 +1,160 @@
+"""The `History` protocol on the hub's commits, each of which holds the manifest of its time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from dago_cli.core.agent import AgentSpec, Observed
+from dago_cli.core.change import Earlier
+from dago_cli.core.deploys import Commit, Deploy, HistoryEntry, is_named
+from dago_cli.core.errors import DagoError
+from dago_cli.core.fields import Settings
+from dago_cli.core.hints import suggest
+from dago_cli.core.schedules import FILE as SCHEDULES_FILE
+from dago_cli.core.state import file_digests
+from dago_cli.manifest.format import read_manifest
+from dago_cli.manifest.held import is_intact
+from dago_cli.manifest.trees import Snapshot, Trees
+from dago_cli.system.tasks import each
+
+MAX_COMMITS = 1000
+_READ_ALL_BELOW = 32
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """A commit without its contents. Recording a verification makes no difference to it."""
+
+    deploy_id: str | None
+    files: Mapping[str, str]
+    intact: bool = False  # the files are the ones that the deploy recorded
+    deploy: Deploy | None = field(default=None, compare=False)
+
+
+class HubHistory:
+    def __init__(self, trees: Trees) -> None:
+        self._trees = trees
+
+    def entries(self, agent: Observed, *, limit: int | None = None) -> list[HistoryEntry]:
+        """Each commit is a whole revision, so with a limit only the newest are read."""
+        seen: dict[str, _Seen] = {}
+        size = min(limit + 1, MAX_COMMITS) if limit else MAX_COMMITS
+        while True:
+            commits = self._trees.commits(agent.id, limit=size)
+            entries = _entries(commits, self._turning_points(agent.id, commits, seen))
+            if len(entries) >= (limit or 0) or len(commits) < size or size == MAX_COMMITS:
+                return entries
+            size = min(size * 2, MAX_COMMITS)
+
+    def of_deploy(self, agent: Observed, deploy: Deploy) -> Earlier:
+        # It is the commit after the one that it replaced, but on Fleet that is not recorded.
+        parent = deploy.replaced_commit or deploy.replaced_revision or ""
+        commits = self._trees.commits(agent.id, limit=MAX_COMMITS)
+        after = [c.hash for c in commits if not c.parent or (parent and is_named(c.parent, parent))]
+        tree = self._tree_of(agent, deploy, after)
+        if tree is None:
+            made = (
+                e.revision for e in self.entries(agent) if e.deploy and e.deploy.id == deploy.id
+            )
+            tree = self._tree_of(agent, deploy, [*filter(None, made)])
+        if tree is None:
+            raise DagoError(
+                f"The files of the deploy {deploy.id} are not among the agent's last "
+                f"{MAX_COMMITS:,} commits.",
+                hint=f"Check out the earlier version in git and run `{suggest('deploy')}`.",
+                code="unknown_revision",
+            )
+        return _earlier(deploy.settings, tree, deploy)
+
+    def at(self, agent: Observed, revision: str) -> Earlier | None:
+        """The commit's files, with the settings of the deploy in force then, or else today's."""
+        commits = self._trees.commits(agent.id, limit=MAX_COMMITS)
+        hashes = [commit.hash for commit in commits if is_named(commit.hash, revision)]
+        if len(hashes) != 1:
+            return None
+        tree = self._trees.snapshot(agent.id, hashes[0])
+        then = read_manifest(tree)
+        known = then.latest if then else agent.latest
+        settings = known.settings if known else {"name": agent.name}
+        deploy = then.latest if then and is_intact(tree, then) else None
+        return _earlier(settings, tree, deploy)
+
+    def _tree_of(self, agent: Observed, deploy: Deploy, hashes: list[str]) -> Snapshot | None:
+        for commit in hashes:
+            tree = self._trees.snapshot(agent.id, commit)
+            manifest = read_manifest(tree)
+            if manifest and manifest.latest.id == deploy.id and is_intact(tree, manifest):
+                return tree
+        return None
+
+    def _turning_points(
+        self, agent_id: str, commits: Sequence[Commit], known: dict[str, _Seen]
+    ) -> dict[int, _Seen]:
+        """A running agent commits memories all day, so skip stretches that end as they began."""
+
+        def read(index: int) -> _Seen:
+            commit = commits[index].hash
+            if commit not in known:
+                known[commit] = _without_contents(self._trees.snapshot(agent_id, commit))
+            return known[commit]
+
+        seen: dict[int, _Seen] = {}
+        wanted = sorted({0, len(commits) - 1}) if commits else []
+        while wanted:
+            seen |= zip(wanted, each(read, wanted), strict=True)
+            wanted = [
+                (low + high) // 2
+                for low, high in pairwise(sorted(seen))
+                if high - low > 1 and (seen[low] != seen[high] or len(commits) < _READ_ALL_BELOW)
+            ]
+        return seen
+
+
+def _earlier(settings: Settings, tree: Snapshot, deploy: Deploy | None) -> Earlier:
+    spec = AgentSpec(settings, tree.managed, schedules=tree.schedules, revision=tree.commit)
+    return Earlier(spec, deploy, tree.commit)
+
+
+def _without_contents(tree: Snapshot) -> _Seen:
+    files, manifest = file_digests(tree.managed), read_manifest(tree)
+    if schedules := tree.schedules:
+        files[SCHEDULES_FILE] = AgentSpec({}, {}, schedules=schedules).digest
+    if manifest is None:
+        return _Seen(None, files)
+    return _Seen(manifest.latest.id, files, is_intact(tree, manifest), manifest.latest)
+
+
+def _entries(commits: Sequence[Commit], seen: dict[int, _Seen]) -> list[HistoryEntry]:
+    """The commits that deployed or changed a managed file, newest first."""
+    if commits and commits[-1].parent is None:
+        seen[len(commits)] = _Seen(None, {})  # before the first commit there was nothing
+    # A later commit's copy of a deploy also says how its checks ended.
+    deploys = {seen[index].deploy_id: seen[index].deploy for index in sorted(seen, reverse=True)}
+    entries = []
+    for index, older in pairwise(_without_first_halves(seen)):
+        commit, now, was = commits[index], seen[index], seen[older]
+        paths = tuple(
+            sorted(p for p in {*now.files, *was.files} if now.files.get(p) != was.files.get(p))
+        )
+        if (deploy := deploys[now.deploy_id]) and was.deploy_id != deploy.id:
+            entries.append(HistoryEntry.of(deploy, commit.hash, paths)._replace(key=commit.key))
+        elif paths:
+            time, by, key = commit.created_at, commit.author, commit.key
+            entries.append(
+                HistoryEntry(revision=commit.hash, time=time, by=by, key=key, files=paths)
+            )
+    return entries
+
+
+def _without_first_halves(seen: Mapping[int, _Seen]) -> list[int]:
+    """Some servers remove files only on a second request, so one deploy makes two commits."""
+    order = sorted(seen)
+    halves = {
+        index
+        for newer, index, older in zip(order, order[1:], order[2:], strict=False)
+        if seen[newer].deploy_id == seen[index].deploy_id != seen[older].deploy_id
+        and seen[newer].intact > seen[index].intact
+    }
+    return [index for index in order if index not in halves]

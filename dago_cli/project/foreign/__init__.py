@@ -1,1 +1,0 @@
-"""Other tools' project folders, as dago projects."""

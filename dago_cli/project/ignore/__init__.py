@@ -1,0 +1,1 @@
+"""Which files stay out of a deploy."""

@@ -1,0 +1,152 @@
+"""A Claude Code project or plugin. What it forbids an agent stays forbidden."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Any
+
+from dago_cli.core.documents import dig
+from dago_cli.core.mcp_rules import url_fault
+from dago_cli.core.subagents import Subagent
+from dago_cli.project.files.frontmatter import is_manual, split_frontmatter
+from dago_cli.project.files.jsonfile import parse_json
+from dago_cli.project.files.mcp import url_of
+from dago_cli.project.importers.claude_memory import instructions
+from dago_cli.project.importers.conversion import Conversion
+from dago_cli.project.importers.parts import take_servers, take_skills
+
+MARKERS = ("CLAUDE.md", ".claude", ".claude-plugin/plugin.json")
+
+_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
+_TAKEN = ("agents", "skills", "rules", "CLAUDE.md", "settings.json", "settings.local.json")
+_AGENT_KEYS = ("name", "description", "model", "tools", "disallowedTools")
+_SKILL_KEYS = ("allowed-tools", "disallowed-tools", "model", "context", "agent")
+_FILE_TOOLS = ("Read", "Write", "Edit", "MultiEdit", "Glob", "Grep", "LS", "TodoWrite")
+_NONE = "no counterpart"
+
+
+def convert(new: Conversion) -> None:
+    plugin = _object(new, MARKERS[2])
+    new.settings = {
+        "name": plugin.get("name") or new.root.name,
+        "description": plugin.get("description"),
+    }
+    denied, disabled = _read_settings(new)
+    if "model" not in new.settings:
+        new.notes.append("agent.json has no `model`. Add one, as provider:model.")
+    new.files["AGENTS.md"] = instructions(new).encode()
+    take_servers(new, ".mcp.json", disabled)
+
+    def veto(path: str, name: str, keys: dict[str, Any]) -> str | None:
+        if is_manual(keys):
+            return "only a person may start it, and here the agent could"
+        if _forbids(denied, "Skill", name, str(keys.get("name"))):
+            return "the settings deny it"
+        if "hooks" in keys:
+            return "its hooks may be what keeps it in bounds"
+        if unused := [key for key in keys if key in _SKILL_KEYS]:
+            new.leave(f"{path}: {', '.join(unused)}", "kept, but has no effect")
+        return None
+
+    for base in (".claude/", "")[: 2 if plugin else 1]:
+        take_skills(new, f"{base}skills", "skills", veto)
+        for path in new.walk(f"{base}agents"):
+            _take_subagent(new, path, denied)
+    others = [f".claude/{name}" for name in new.names(".claude") if name not in _TAKEN]
+    for path in (*others, "CLAUDE.local.md", *(("commands", "hooks") if plugin else ())):
+        if real := new.find(path):
+            new.leave(path + "/" * real.is_dir(), _NONE)
+    new.leave("Claude Code's own tools", "the agent has no shell, no web and none of your files")
+
+
+def _read_settings(new: Conversion) -> tuple[list[str], list[str]]:
+    """The rules that deny something, and the servers that are turned off."""
+    denied, disabled = [], []
+    for path in _SETTINGS:
+        settings = _object(new, path)
+        denied += _words(dig(settings, "permissions", "deny"))
+        disabled += _words(settings.pop("disabledMcpjsonServers", None))
+        if model := _model(new, path, settings.pop("model", None)):
+            new.settings["model"] = model
+        for key in (key for key in settings if key != "$schema"):
+            reason = "only its `deny` rules are applied, to this import"
+            new.leave(f"{path}: {key}", reason if key == "permissions" else _NONE)
+    return denied, disabled
+
+
+def _take_subagent(new: Conversion, path: str, denied: list[str]) -> None:
+    keys, prompt = split_frontmatter(new.text(path) or "" if path.endswith(".md") else "")
+    name, description = keys.get("name") or path.split("/")[-1][:-3], keys.get("description")
+    if not (isinstance(name, str) and isinstance(description, str) and description):
+        new.leave(path, "it is not a Markdown file whose frontmatter has a description")
+        return
+    if _forbids(denied, "Agent", name) or _forbids(denied, "Task", name):
+        new.leave(path, "the settings deny it")
+        return
+    forbidden = [*denied, *_words(keys.get("disallowedTools"))]
+    listed = [tool for tool in _words(keys.get("tools")) if not _forbids(forbidden, tool)]
+    # In plan mode a subagent changes nothing, and nothing here says which tools only read.
+    remote = {} if keys.get("permissionMode") == "plan" else _mcp_tools(new, listed)
+    tools = {
+        "tools": [{"name": tool, "mcp_server_url": url} for url, tool in remote.values()],
+        "interrupt_config": {f"{url}::{tool}": True for url, tool in remote.values()},
+    }
+    model = _model(new, path, keys.get("model"))
+    if not new.add_subagent(path, name, Subagent(description.strip(), model, prompt), tools):
+        return
+    unused = [tool for tool in listed if tool not in remote and tool not in _FILE_TOOLS]
+    if unused := unused + [key for key in keys if key not in _AGENT_KEYS]:
+        new.leave(f"{path}: {', '.join(unused)}", _NONE)
+    if _forbids(forbidden, "Write") or ("tools" in keys and not {"Write", "Edit"} & {*listed}):
+        new.notes.append(
+            f"{name} could not write your files, and still cannot. "
+            "Like every subagent, it can write the conversation's own."
+        )
+
+
+def _mcp_tools(new: Conversion, listed: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """The URL and the name of each tool that is named in full, on a server with a plain URL."""
+    urls = {name: str(url_of(entry)) for name, entry in new.servers.items()}
+    return {
+        word: (url, match[1])
+        for word in listed
+        for server, url in urls.items()
+        if (match := re.fullmatch(rf"mcp__{re.escape(server)}__([\w.-]+)", word))
+        and not (url_fault(url) or re.search("[$?]", url))
+    }
+
+
+def _forbids(rules: Iterable[str], tool: str, *subjects: str) -> bool:
+    """Whether a rule such as `Bash`, `Skill(deploy *)` or `mcp__notes` covers this."""
+    for rule in rules:
+        pattern, _, subject = rule.removesuffix(")").partition("(")
+        subject = re.sub(r"[ :]\*$", "", subject)
+        is_tool = fnmatchcase(tool, pattern) or tool.startswith(f"{pattern}__")
+        is_whole = not subject or tool.startswith("mcp__")
+        if is_tool and (is_whole or any(fnmatchcase(each, subject) for each in subjects)):
+            return True
+    return False
+
+
+def _model(new: Conversion, path: str, model: Any) -> str:
+    if not isinstance(model, str) or model in ("", "inherit"):
+        return ""
+    if re.fullmatch(r"claude-[\w.-]+", model):
+        return f"anthropic:{model}"
+    new.leave(f"{path}: model {model}", "an alias; set a full name in agent.json")
+    return ""
+
+
+def _words(value: Any) -> list[str]:
+    """A list, or a text such as `Read, Bash(git diff:*)`."""
+    items = value if isinstance(value, list) else [value]
+    text = ",".join(item for item in items if isinstance(item, str))
+    return re.findall(r"""[^\s,()\[\]"']+(?:\([^()]*\))?""", text)
+
+
+def _object(new: Conversion, path: str) -> dict[str, Any]:
+    content = new.read(path)
+    document = parse_json(path, content) if content else {}
+    return document if isinstance(document, dict) else {}

@@ -1,0 +1,46 @@
+"""Telling whose project a folder is."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import DagoError
+from dago_cli.project.files.agent import check_agent, settings_of
+from dago_cli.project.files.jsonfile import dump_json
+from dago_cli.project.files.text import MAX_SETTINGS_BYTES
+from dago_cli.project.importers import claude_code, deepagents_toml
+from dago_cli.project.importers.conversion import Conversion
+from dago_cli.project.importers.fleet_export import Export
+
+
+def read_foreign(source: Path) -> tuple[Export, dict[str, bytes]] | None:
+    """The agent and the project's own files. None for anything else, such as a Fleet export."""
+    if _is_fleet_config(source / "config.json"):
+        return None
+    if (source / deepagents_toml.MARKER).is_file():
+        convert = deepagents_toml.convert
+    elif any((source / marker).exists() for marker in claude_code.MARKERS):
+        convert = claude_code.convert
+    else:
+        return None
+    convert(new := Conversion(source.resolve()))
+    if flaw := next(check_agent(new.settings), None):
+        raise DagoError(
+            f"{source} has a setting that a project cannot hold: {flaw.message}",
+            hint=f"Correct it, and import again. {flaw.fix}",
+            code="invalid_export",
+        )
+    spec = AgentSpec(settings_of(new.settings), new.files)
+    own = {".mcp.json": dump_json({"mcpServers": new.servers})} if new.servers else {}
+    return Export(spec, tuple(new.left_out), tuple(new.notes)), own
+
+
+def _is_fleet_config(path: Path) -> bool:
+    """A project of any kind may have a config.json of its own."""
+    try:
+        is_small = path.is_file() and path.stat().st_size <= MAX_SETTINGS_BYTES
+        return is_small and "configurable" in json.loads(path.read_bytes())["config"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return False

@@ -1,0 +1,1 @@
+"""Writing to a project's folder."""

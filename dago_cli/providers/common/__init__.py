@@ -1,1 +1,0 @@
-"""The JSON that LangSmith and dago's own workspace both speak."""

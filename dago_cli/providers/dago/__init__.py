@@ -1,0 +1,1 @@
+"""dago's own service as a workspace, in this process or over HTTP."""

@@ -1,1 +1,0 @@
-"""dago's own workspace, in this process or behind `dago serve`."""

@@ -1,0 +1,1 @@
+"""dago's own service: its rules, as methods that `-w local` and `dago serve` both call."""

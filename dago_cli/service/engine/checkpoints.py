@@ -1,0 +1,117 @@
+"""LangGraph's checkpointer, on the workspace's database of either kind."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint import base
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.sqlite import SqliteSaver
+
+from dago_cli.service.engine.journal import RunJournal, persistently
+from dago_cli.service.store.database import Connection, Cursor
+from dago_cli.service.store.sqlite import SqliteDatabase
+
+# Only LangGraph's own safe types are loaded, so that a row in the database is never code.
+_SERIALIZER = JsonPlusSerializer(allowed_msgpack_modules=None)
+
+
+class Checkpoints(SqliteSaver):
+    """SqliteSaver does the reading, whose SQL suits PostgreSQL too.
+
+    One layout for both lets a backup move between them. Writes go through the run's journal, so
+    that they share a transaction with the check that the run is still this process's.
+    """
+
+    def __init__(self, journal: RunJournal) -> None:
+        base.BaseCheckpointSaver.__init__(self, serde=_SERIALIZER)
+        self._journal = journal
+        self._written: set[str] = set()  # namespaces
+
+    @contextmanager
+    def cursor(self, transaction: bool = True) -> Iterator[Any]:
+        database = self._journal.database
+        with database.read() as db:
+            yield _Reading(db, hints=isinstance(database, SqliteDatabase))
+
+    async def aget_tuple(self, config: RunnableConfig) -> base.CheckpointTuple | None:
+        await self._catch_up(config)
+        return await persistently(lambda: self.get_tuple(config))
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, base.DeltaChannelHistory]:
+        await self._catch_up(config)
+        return await persistently(
+            lambda: self.get_delta_channel_history(config=config, channels=channels)
+        )
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: base.Checkpoint,
+        metadata: base.CheckpointMetadata,
+        new_versions: base.ChannelVersions,
+    ) -> RunnableConfig:
+        thread_id, namespace, parent = self._writing_at(config)
+        about = json.dumps(base.get_checkpoint_metadata(config, metadata)).encode()
+        row = (thread_id, namespace, checkpoint["id"], parent, *self.serde.dumps_typed(checkpoint))
+        self._journal.batch.checkpoints[namespace, checkpoint["id"]] = (*row, about)
+        place = {"thread_id": thread_id, "checkpoint_ns": namespace}
+        return {"configurable": {**place, "checkpoint_id": checkpoint["id"]}}
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        task, rows = (*self._writing_at(config), task_id), self._journal.batch.writes
+        for place, (channel, value) in enumerate(writes):
+            index = base.WRITES_IDX_MAP.get(channel, place)
+            if index < 0 or (task, index) not in rows:
+                rows[task, index] = (
+                    *task,
+                    task_path,
+                    index,
+                    channel,
+                    *self.serde.dumps_typed(value),
+                )
+
+    def _writing_at(self, config: RunnableConfig) -> tuple[str, str, str | None]:
+        place = config["configurable"]
+        self._written.add(place["checkpoint_ns"])
+        self._journal.flush_soon()
+        return place["thread_id"], place["checkpoint_ns"], place.get("checkpoint_id")
+
+    async def _catch_up(self, config: RunnableConfig) -> None:
+        if config["configurable"].get("checkpoint_ns", "") in self._written:
+            await self._journal.flush()
+
+
+class _Reading:
+    """As much of a sqlite3.Cursor as SqliteSaver reads with."""
+
+    _rows: Cursor
+
+    def __init__(self, db: Connection, *, hints: bool) -> None:
+        self._db, self._hints = db, hints
+
+    def execute(self, sql: str, values: Sequence[Any]) -> None:
+        # CROSS JOIN with a condition is SQLite's way to fix the order of a join.
+        sql = sql if self._hints else sql.replace("CROSS JOIN", "JOIN")
+        self._rows = self._db.execute(sql, values)
+
+    def fetchone(self) -> Any:
+        return self._rows.fetchone()
+
+    def fetchall(self) -> list[Any]:
+        return self._rows.fetchall()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._rows)

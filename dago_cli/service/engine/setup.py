@@ -1,0 +1,77 @@
+"""What a run needs besides its thread: the revision's blueprint, its models and the MCP servers."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dago_cli.config.variables import model_variables
+from dago_cli.core import fields
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import MissingExtraError
+from dago_cli.core.mcp import McpServer
+from dago_cli.manifest.format import read_manifest
+from dago_cli.manifest.held import is_intact
+from dago_cli.manifest.trees import Snapshot
+from dago_cli.runtime.blueprint import Blueprint, make_blueprint, server_for
+from dago_cli.service.service import Host
+from dago_cli.service.store import history
+from dago_cli.service.store.agents import AgentStore
+from dago_cli.workspace.agents import Warn
+
+if TYPE_CHECKING:
+    from dago_cli.runtime.models import Models
+
+_log = logging.getLogger(__name__)
+
+
+class Setting(NamedTuple):
+    blueprint: Blueprint
+    models: Models
+    servers: Sequence[McpServer]
+
+
+def make_setting(
+    host: Host, blueprint: Blueprint, folder: Path | None = None, warn: Warn = _log.debug
+) -> Setting:
+    """Raises whatever is known beforehand to stop a run. Keys are looked for from `folder`."""
+    variables, servers = model_variables(folder or Path.cwd(), warn), host.registry.list()
+    try:
+        from dago_cli.runtime.models import make_models
+    except ImportError as cause:
+        raise MissingExtraError("Running an agent on this machine", "local") from cause
+    models = make_models(blueprint, variables)
+    for url in sorted({grant.url for role in blueprint.roles for grant in role.grants}):
+        server_for(url, servers)
+    return Setting(blueprint, models, servers)
+
+
+def live_revision(store: AgentStore, agent_id: str) -> dict[str, Any]:
+    """As JSON for the run's row, so that a deploy does not change a run that is under way."""
+    with store.database.read() as db:
+        document = store.record(agent_id).document
+        commit = str(history.head(db, agent_id)[1])
+        return {"id": _revision_id(store, agent_id, commit), "commit": commit, "document": document}
+
+
+@lru_cache(maxsize=256)
+def _revision_id(store: AgentStore, agent_id: str, commit: str) -> str:
+    """As `dago history` lists it: the deploy's id, or the commit after an outside edit."""
+    tree = store.read(agent_id, commit)[1]
+    snapshot = Snapshot(tree.files, frozenset(tree.links))
+    manifest = read_manifest(snapshot)
+    return manifest.latest.id if manifest and is_intact(snapshot, manifest) else commit[:16]
+
+
+def blueprint_of(store: AgentStore, agent_id: str, revision: Mapping[str, Any]) -> Blueprint:
+    return _blueprint(store, agent_id, revision["commit"], json.dumps(revision["document"]))
+
+
+@lru_cache(maxsize=16)  # an agent's files can be 25 MiB, and many runs share them
+def _blueprint(store: AgentStore, agent_id: str, commit: str, document: str) -> Blueprint:
+    files = store.read(agent_id, commit)[1].files
+    return make_blueprint(AgentSpec(fields.flatten(json.loads(document)), files))

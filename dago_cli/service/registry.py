@@ -1,0 +1,121 @@
+"""The local workspace's MCP servers: rows in its database, and real MCP for their tools."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from dago_cli.core import mcp_rules
+from dago_cli.core.agent import ServerHealth
+from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.mcp import HEADERS, OAUTH, AuthSession, Headers, McpServer, McpTool, server_at
+from dago_cli.runtime.list_tools import ask_server
+from dago_cli.service.store.servers import ServerStore
+from dago_cli.system.tasks import each
+from dago_cli.wire import registry as wire
+
+CACHE_LIFE = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class LocalRegistry:
+    """`allowed_hosts`, unless empty, are the only ones that may be registered or connected to."""
+
+    store: ServerStore
+    allowed_hosts: tuple[str, ...] = ()
+
+    def list(self) -> Sequence[McpServer]:
+        return [replace(server, allowed_hosts=self.allowed_hosts) for server in self.store.all()]
+
+    def get(self, server_id: str) -> McpServer:
+        return replace(self.store.get(server_id), allowed_hosts=self.allowed_hosts)
+
+    def create(
+        self, *, name: str, url: str, headers: Headers | None = None, auth_type: str = HEADERS
+    ) -> McpServer:
+        _refuse("name", mcp_rules.name_fault(name))
+        self._check(url, headers, auth_type)
+        return self.store.create(name, url, headers or {}, auth_type)
+
+    def update(
+        self,
+        server: McpServer,
+        *,
+        url: str | None = None,
+        headers: Headers | None = None,
+        auth_type: str | None = None,
+    ) -> McpServer:
+        self._check(url, headers, auth_type)
+        return self.store.update(server.id, url, headers)
+
+    def delete(self, server: McpServer) -> None:
+        self.store.delete(server.id)
+
+    def tools(self, server: McpServer) -> Sequence[McpTool]:
+        return ask_server(self.get(server.id))
+
+    def cached_tools(
+        self, server: McpServer, *, refresh: bool
+    ) -> tuple[Sequence[McpTool], datetime, bool]:
+        """As the HTTP APIs answer: the tools, when they were fetched, and whether from a cache."""
+        now = datetime.now(UTC)
+        if not refresh and (cached := self.store.cached_tools(server.id)):
+            listed, fetched_at = cached
+            if now - CACHE_LIFE < fetched_at <= now:
+                return wire.read_tools(listed), fetched_at, True
+        tools = ask_server(server)
+        self.store.cache_tools(server, [wire.write_tool(tool) for tool in tools], now)
+        return tools, now, False
+
+    def check(self, urls: Sequence[str]) -> tuple[ServerHealth, ...]:
+        """Whether each URL is registered and answers. Raises MissingExtraError."""
+        servers = self.list()
+
+        def health(url: str) -> ServerHealth:
+            if (server := server_at(servers, url)) is None:
+                return ServerHealth(url, False, "No MCP server is registered at this URL.")
+            try:
+                ask_server(server)
+            except WorkspaceError as error:
+                return ServerHealth(url, False, error.message)
+            return ServerHealth(url, True)
+
+        return tuple(each(health, urls))
+
+    def oauth_provider(self, server: McpServer) -> str:
+        raise no_oauth()
+
+    def start_auth(self, provider: str, *, scopes: Sequence[str], force_new: bool) -> AuthSession:
+        raise no_oauth()
+
+    def poll_auth(self, session_id: str, *, wait_seconds: int) -> AuthSession:
+        raise no_oauth()
+
+    def _check(self, url: str | None, headers: Headers | None, auth_type: str | None) -> None:
+        if auth_type == OAUTH:
+            raise no_oauth()
+        if auth_type not in (None, HEADERS):
+            _refuse("auth type", "must be `headers` or `oauth`")
+        if url is not None:
+            _refuse("URL", mcp_rules.url_fault(url))
+            _refuse("host", mcp_rules.host_fault(url, self.allowed_hosts))
+        for key, secret in (headers or {}).items():
+            _refuse("header names", mcp_rules.header_name_fault(key))
+            _refuse(f"header {key}", mcp_rules.header_value_fault(secret.value))
+
+
+def no_oauth() -> WorkspaceError:
+    return WorkspaceError(
+        "The local workspace does not support OAuth MCP servers.",
+        hint="Give the server a token with --header, or use a LangSmith workspace.",
+        code="oauth_unsupported",
+        status=400,
+    )
+
+
+def _refuse(subject: str, fault: str | None) -> None:
+    if fault:
+        raise WorkspaceError(
+            f"The MCP server's {subject} {fault}.", code="invalid_request", status=400
+        )

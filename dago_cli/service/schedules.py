@@ -1,0 +1,171 @@
+"""The `Schedules` protocol on dago's own database. The engine fires them under `dago serve`."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from dago_cli.core.change import ScheduleChange
+from dago_cli.core.errors import ConflictError, NotFoundError
+from dago_cli.core.hints import suggest
+from dago_cli.core.schedules import LiveSchedule, Schedule, by_name
+from dago_cli.core.ticks import next_tick
+from dago_cli.manifest.trees import recorded_schedules
+from dago_cli.service.engine import admission
+from dago_cli.service.engine.admission import Order
+from dago_cli.service.engine.setup import live_revision
+from dago_cli.service.runs import LocalRuns
+from dago_cli.service.service import Host
+from dago_cli.service.store import audit, threads
+from dago_cli.service.store.database import Connection, Row, as_text, as_time
+from dago_cli.service.store.run_locks import fail_dead_runs
+
+_SKIP = "skip-tick"  # in the audit log
+
+
+class LocalSchedules:
+    note = "Schedules on the local workspace fire only while `dago serve` runs."
+
+    def __init__(self, host: Host, actor: str | None = None) -> None:
+        self._host, self._database, self._actor = host, host.database, actor
+
+    def check(self, schedule: Schedule) -> None:
+        """dago's own workspace can express every schedule."""
+
+    def list(self, agent_id: str) -> Sequence[LiveSchedule]:
+        with self._database.read() as db:
+            threads.require_agent(db, agent_id)
+            query = "SELECT * FROM schedules WHERE agent_id = ? ORDER BY name"
+            rows = db.execute(query, (agent_id,)).fetchall()
+            skipped = {row["id"]: len(_skipped_ticks(db, row)) for row in rows}
+        return [
+            LiveSchedule(
+                id=row["id"],
+                schedule=(schedule := read_schedule(row["document"])),
+                next_run=next_tick(schedule, datetime.now(UTC)) if schedule.enabled else None,
+                last_run=as_time(row["last_run_at"]),
+                last_thread_id=row["last_thread_id"],
+                skipped_ticks=skipped[row["id"]],
+            )
+            for row in rows
+        ]
+
+    def put(self, agent_id: str, schedule: Schedule) -> None:
+        next_tick(schedule, datetime.now(UTC))
+        with self._database.write() as db:
+            threads.require_agent(db, agent_id)
+            db.execute(
+                "INSERT INTO schedules (id, agent_id, name, document) VALUES (?, ?, ?, ?)"
+                " ON CONFLICT (agent_id, name) DO UPDATE SET document = excluded.document",
+                (str(uuid.uuid4()), agent_id, schedule.name, json.dumps(asdict(schedule))),
+            )
+            audit.record(db, self._actor, "put-schedule", agent_id, schedule.name)
+
+    def remove(self, agent_id: str, name: str) -> None:
+        with self._database.write() as db:
+            query = "DELETE FROM schedules WHERE agent_id = ? AND name = ?"
+            if db.execute(query, (agent_id, name)).rowcount:
+                audit.record(db, self._actor, "delete-schedule", agent_id, name)
+
+    def swap(self, agent_id: str, change: ScheduleChange) -> None:
+        name = change.name
+        with self._database.write():
+            live = by_name(each.schedule for each in self.list(agent_id))
+            recorded = by_name(recorded_schedules(self._host.store.read(agent_id)[1].files))
+            if (live.get(name), recorded.get(name)) != (change.old, change.new):
+                raise ConflictError(f"Schedule {name!r} was changed after it was read.", status=412)
+            if change.new:
+                self.put(agent_id, change.new)
+            else:
+                self.remove(agent_id, name)
+
+    def modify(
+        self, agent_id: str, make: Callable[[Sequence[LiveSchedule]], Schedule]
+    ) -> LiveSchedule:
+        """`put` what `make` gives for the agent's schedules, with no other write in between."""
+        with self._database.write():
+            self.put(agent_id, schedule := make(self.list(agent_id)))
+            return self._named(agent_id, schedule.name)
+
+    def fire(self, agent_id: str, name: str) -> str:
+        live = self._named(agent_id, name)
+        runs, prompt = LocalRuns(self._host), live.schedule.prompt
+        with self._database.write() as db:
+            thread_id = _open_thread(db, live.id, agent_id, name, str(uuid.uuid4()))
+        if self._actor is None:  # in process, where the run would end with the command
+            for _ in runs.send(thread_id, agent_id, prompt, timeout=None):
+                pass
+        else:
+            runs.submit(self._order(thread_id, agent_id, prompt, self._actor))
+        return thread_id
+
+    def tick(self, schedule_id: str, moment: datetime) -> Literal["fired", "skipped"] | None:
+        """Add the durable run of this tick, or skip it if the last run still works.
+
+        Gives None if the tick is settled already, or is not due after all.
+        """
+        thread_id, due_at = (
+            str(uuid.uuid5(uuid.UUID(schedule_id), as_text(moment))),
+            as_text(moment),
+        )
+        fail_dead_runs(self._database)
+        with self._database.write() as db:
+            row = db.execute("SELECT * FROM schedules WHERE id = ?", (schedule_id,)).fetchone()
+            if row is None or threads.find(db, thread_id) or due_at in _skipped_ticks(db, row):
+                return None
+            agent_id, schedule = row["agent_id"], read_schedule(row["document"])
+            # A deploy may have changed the schedule since the caller read it.
+            due = next_tick(schedule, moment - timedelta(seconds=1)) == moment.astimezone(UTC)
+            overtaken = (row["last_run_at"] or "") > due_at
+            if overtaken or not (schedule.enabled and due) or threads.is_paused(db, agent_id):
+                return None
+            actor = f"schedule {schedule.name}"
+            if (last := threads.find(db, row["last_thread_id"] or "")) and last.status == "busy":
+                audit.record(db, actor, _SKIP, last.id, due_at)
+                return "skipped"
+            _open_thread(db, schedule_id, agent_id, schedule.name, thread_id)
+            order = self._order(thread_id, agent_id, schedule.prompt, actor)
+            revision = live_revision(self._host.store, agent_id)
+            admission.admit(db, order, str(uuid.uuid4()), revision, durable=True)
+            return "fired"
+
+    def _named(self, agent_id: str, name: str) -> LiveSchedule:
+        for live in self.list(agent_id):
+            if live.schedule.name == name:
+                return live
+        hint = f"`{suggest('schedules list')}` shows those that are deployed."
+        raise NotFoundError(f"The agent has no schedule {name!r}.", hint=hint, status=404)
+
+    def _order(self, thread_id: str, agent_id: str, prompt: str, actor: str) -> Order:
+        engine = self._host.engine
+        return Order(
+            thread_id=thread_id,
+            agent_id=agent_id,
+            messages=[{"role": "user", "content": prompt}],
+            max_steps=engine.max_steps if engine else None,
+            actor=actor,
+        )
+
+
+def read_schedule(document: str) -> Schedule:
+    return Schedule(**json.loads(document))
+
+
+def _skipped_ticks(db: Connection, row: Row) -> list[str]:
+    """When the ticks were due that a schedule has skipped because of its last run."""
+    query = "SELECT detail FROM audit WHERE at >= ? AND action = ? AND subject = ?"
+    found = db.execute(query, (row["last_run_at"], _SKIP, row["last_thread_id"]))
+    return [due_at for (due_at,) in found]
+
+
+def _open_thread(db: Connection, schedule_id: str, agent_id: str, name: str, thread_id: str) -> str:
+    thread = threads.create(db, agent_id, thread_id=thread_id, metadata={"schedule": name})
+    db.execute(
+        "UPDATE schedules SET last_run_at = ?, last_thread_id = ? WHERE id = ?",
+        (thread.created_at, thread.id, schedule_id),
+    )
+    return thread.id

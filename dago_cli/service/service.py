@@ -1,0 +1,42 @@
+"""What the parts of dago's own workspace share, so that none needs the whole workspace."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from dago_cli.service.engine.watch import Watch
+from dago_cli.service.store.agents import AgentStore
+from dago_cli.service.store.location import open_database
+
+if TYPE_CHECKING:
+    from dago_cli.service.registry import LocalRegistry
+
+
+class RunQueue(Protocol):
+    """The engine, as those who give it runs see it."""
+
+    max_steps: int | None  # the most that any run may ask for
+
+    def steps_for(self, asked: int | None) -> int | None: ...
+
+    def enqueue(self, run_id: str) -> None: ...
+
+
+class Host:
+    """`location` is a SQLite file or a PostgreSQL URL. Neither is touched before the first call."""
+
+    def __init__(self, location: Path | str | None = None) -> None:
+        self.database = open_database(location)
+        self.store = AgentStore(self.database)
+        self.watch = Watch(self.database)
+        self.engine: RunQueue | None = None  # only under `dago serve`
+
+    @cached_property
+    def registry(self) -> LocalRegistry:
+        from dago_cli.service.registry import LocalRegistry
+        from dago_cli.service.store.sealing import Sealer
+        from dago_cli.service.store.servers import ServerStore
+
+        return LocalRegistry(ServerStore(self.database, Sealer.from_environment()))

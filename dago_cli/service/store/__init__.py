@@ -1,0 +1,1 @@
+"""All of the service's SQL, for SQLite and PostgreSQL."""

@@ -1,0 +1,120 @@
+"""The rows of the agents table. Every function runs inside its caller's transaction."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from dago_cli.core.errors import NotFoundError, WorkspaceError
+from dago_cli.core.fields import DEFAULTS, DEPLOYMENT_ID, ENVIRONMENT, flatten
+from dago_cli.service.store.database import Connection, Row
+
+SORT_COLUMNS = {"created_at": "created_at", "updated_at": "updated_at", "name": "folded_name"}
+
+# The databases name their functions for a search differently, and SQLite limits a LIKE pattern.
+_HOLDS = "replace({0}, ?, '') <> {0}"
+
+
+@dataclass(frozen=True)
+class Record:
+    """`document` is shaped like agent.json, with `model` as a string."""
+
+    id: str
+    document: Mapping[str, Any]
+    owner: str | None
+    archived_at: str | None
+    revision: str
+    created_at: str
+    updated_at: str
+
+    def position(self, sort_by: str) -> tuple[str, str]:
+        """Its place in a sorted list, for `Selection.after`."""
+        value = _folded(self.document["name"]) if sort_by == "name" else getattr(self, sort_by)
+        return value, self.id
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Which agents to list. A filter that is None takes all."""
+
+    name: str | None = None
+    ids: tuple[str, ...] | None = None
+    archived: bool | None = None
+    owner: str | None = None
+    visibility: str | None = None
+    sort_by: str = "updated_at"
+    descending: bool = True
+    after: tuple[str, str] | None = None
+    limit: int | None = None
+
+
+def select(db: Connection, selection: Selection) -> list[Record]:
+    column = SORT_COLUMNS[selection.sort_by]
+    order, beyond = ("DESC", "<") if selection.descending else ("ASC", ">")
+    filters: list[tuple[str, Sequence[object]]] = [("TRUE", ())]
+    if selection.name:
+        filters.append((_HOLDS.format("folded_name"), [_folded(selection.name)]))
+    if selection.archived is not None:
+        filters.append((f"archived_at IS {'NOT ' * selection.archived}NULL", ()))
+    if selection.ids:
+        filters.append((f"id IN ({', '.join('?' * len(selection.ids))})", selection.ids))
+    for name, value in (("owner", selection.owner), ("visibility", selection.visibility)):
+        if value is not None:
+            filters.append((f"{name} = ?", [value]))
+    if selection.after:
+        filters.append((f"({column}, id) {beyond} (?, ?)", selection.after))
+    limit = "" if selection.limit is None else f" LIMIT {selection.limit:d}"
+    rows = db.execute(
+        f"SELECT * FROM agents WHERE {' AND '.join(test for test, _ in filters)}"
+        f" ORDER BY {column} {order}, id {order}{limit}",
+        [value for _, values in filters for value in values],
+    ).fetchall()
+    return [_record(row) for row in rows]
+
+
+def find(db: Connection, agent_id: str) -> Record | None:
+    row = db.execute("SELECT * FROM agents WHERE id = ?", (agent_id,)).fetchone()
+    return _record(row) if row else None
+
+
+def get(db: Connection, agent_id: str) -> Record:
+    if record := find(db, agent_id):
+        return record
+    raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
+
+
+def identity_of(document: Mapping[str, Any]) -> tuple[object, object]:
+    settings = flatten(document)
+    return settings.get(DEPLOYMENT_ID), settings.get(ENVIRONMENT) or None
+
+
+def carrier(db: Connection, document: Mapping[str, Any]) -> Record | None:
+    """The oldest agent with the same deployment id and environment that is not archived."""
+    identity = identity_of(document)
+    if not identity[0]:
+        return None
+    rows = db.execute(
+        f"SELECT * FROM agents WHERE archived_at IS NULL AND {_HOLDS.format('document')}"
+        " ORDER BY created_at",
+        (json.dumps(identity[0]),),
+    ).fetchall()
+    return next((r for r in map(_record, rows) if identity_of(r.document) == identity), None)
+
+
+def _record(row: Row) -> Record:
+    plain = {column.name: row[column.name] for column in fields(Record)}
+    return Record(**plain | {"document": json.loads(row["document"])})
+
+
+def columns(document: Mapping[str, Any]) -> tuple[str, str, str]:
+    name = document.get("name")
+    if not isinstance(name, str) or not name.strip():
+        raise WorkspaceError("An agent needs a name.", code="invalid_request", status=400)
+    visibility = document.get("permissions", {}).get("visibility")
+    return _folded(name), visibility or DEFAULTS["permissions.visibility"], json.dumps(document)
+
+
+def _folded(name: str) -> str:
+    return name.casefold().replace("\0", " ")  # PostgreSQL's text cannot hold a NUL

@@ -1,0 +1,154 @@
+"""Agents as the database holds them. The local workspace and both HTTP APIs are views of this."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from dago_cli.core.deploys import Commit
+from dago_cli.core.errors import ConflictError, WorkspaceError
+from dago_cli.service.store import agent_rows, audit, history, runs
+from dago_cli.service.store.agent_rows import Record, Selection
+from dago_cli.service.store.database import Connection, Database, timestamp
+from dago_cli.service.store.history import Changes, Tree
+from dago_cli.service.store.threads import delete as delete_threads
+
+LOCAL_USER = "00000000-0000-4000-8000-000000000001"  # the one user that a local workspace has
+
+_TAKEN = "Agent {} already has this deployment id and environment."
+
+
+class AgentStore:
+    """Each method is atomic. To make several so, call them inside `database.write()`."""
+
+    def __init__(self, database: Database, actor: str | None = None) -> None:
+        """`actor` is the key that writes are recorded under."""
+        self.database = database
+        self.actor = actor
+
+    def select(self, selection: Selection) -> list[Record]:
+        with self.database.read() as db:
+            return agent_rows.select(db, selection)
+
+    def record(self, agent_id: str) -> Record:
+        with self.database.read() as db:
+            return agent_rows.get(db, agent_id)
+
+    def read(self, agent_id: str, commit: str | None = None) -> tuple[Record, Tree]:
+        with self.database.read() as db:
+            return agent_rows.get(db, agent_id), history.read_tree(db, agent_id, commit)
+
+    def commits(self, agent_id: str, *, limit: int, offset: int = 0) -> tuple[list[Commit], int]:
+        """A page of commits, newest first, and how many there are in all."""
+        with self.database.read() as db:
+            agent_rows.get(db, agent_id)
+            return history.list_commits(db, agent_id, limit, offset), history.head(db, agent_id)[0]
+
+    def create(self, document: Mapping[str, Any], files: Changes) -> tuple[Record, Tree]:
+        agent_id = str(uuid.uuid4())
+        with self.database.write() as db:
+            now = timestamp(db)
+            db.execute(
+                "INSERT INTO agents (folded_name, visibility, document, id, owner, revision,"
+                " created_at, updated_at) VALUES (?,?,?,?,?,?,?,?)",
+                (*agent_rows.columns(document), agent_id, LOCAL_USER, _new_revision(), now, now),
+            )
+            history.write_commit(db, agent_id, files, at=now, author=self.actor)
+            audit.record(db, self.actor, "create-agent", agent_id, document["name"])
+            return self.read(agent_id)
+
+    def create_once(self, document: Mapping[str, Any], files: Changes) -> tuple[Record, Tree]:
+        """Raises ConflictError if an agent has the document's identity already."""
+        with self.database.write() as db:
+            if carrier := agent_rows.carrier(db, document):
+                raise ConflictError(_TAKEN.format(carrier.id), code="agent_exists", status=412)
+            return self.create(document, files)
+
+    def update(
+        self,
+        agent_id: str,
+        document: Mapping[str, Any],
+        files: Changes,
+        *,
+        if_revision: str | None = None,
+    ) -> tuple[Record, Tree]:
+        """Replace the settings, and commit the files if there are any.
+
+        With `if_revision`, the agent must be unchanged since it had that revision, or
+        ConflictError is raised; and it cannot take an identity that another agent has.
+        """
+        with self.database.write() as db:
+            record = agent_rows.get(db, agent_id)
+            if if_revision is not None:
+                _require_revision(record, if_revision)
+                _require_own_identity(db, record, document)
+            now = _touch(db, agent_id)
+            db.execute(
+                "UPDATE agents SET folded_name = ?, visibility = ?, document = ? WHERE id = ?",
+                (*agent_rows.columns(document), agent_id),
+            )
+            if files:
+                history.write_commit(db, agent_id, files, at=now, author=self.actor)
+            audit.record(db, self.actor, "update-agent", agent_id, document["name"])
+            return self.read(agent_id)
+
+    def modify(
+        self,
+        agent_id: str,
+        change: Callable[[Record, Tree], tuple[Mapping[str, Any], Changes]],
+        *,
+        if_revision: str | None = None,
+    ) -> tuple[Record, Tree]:
+        """`update` with what `change` makes of the agent, with no other write in between."""
+        with self.database.write():
+            return self.update(agent_id, *change(*self.read(agent_id)), if_revision=if_revision)
+
+    def commit(self, agent_id: str, files: Changes, *, parent: str | None) -> Commit:
+        """Without a `parent`, the commit goes on top of whatever is there."""
+        with self.database.write() as db:
+            name, now = agent_rows.get(db, agent_id).document["name"], _touch(db, agent_id)
+            if parent is not None and parent != history.head(db, agent_id)[1]:
+                raise ConflictError(
+                    f"Agent {agent_id} was changed after commit {parent[:12]}.", status=409
+                )
+            audit.record(db, self.actor, "update-agent", agent_id, name)
+            return history.write_commit(db, agent_id, files, at=now, author=self.actor)
+
+    def delete(self, agent_id: str, *, threads: bool, if_revision: str | None = None) -> None:
+        with self.database.write() as db:
+            if record := agent_rows.find(db, agent_id):
+                if if_revision is not None:
+                    _require_revision(record, if_revision)
+                audit.record(db, self.actor, "delete-agent", agent_id, record.document["name"])
+            runs.cancel(db, "agent_id", agent_id, by=self.actor)
+            if threads:
+                delete_threads(db, "agent_id", agent_id, by=self.actor)
+            history.erase(db, agent_id)
+            db.execute("DELETE FROM agents WHERE id = ?", (agent_id,))
+        self.database.scrub()
+
+
+def _require_revision(record: Record, revision: str) -> None:
+    if record.revision != revision:
+        raise ConflictError(f"Agent {record.id} was changed after it was read.", status=412)
+
+
+def _require_own_identity(db: Connection, record: Record, document: Mapping[str, Any]) -> None:
+    is_new = agent_rows.identity_of(document) != agent_rows.identity_of(record.document)
+    if is_new and (other := agent_rows.carrier(db, document)):
+        raise WorkspaceError(_TAKEN.format(other.id), code="identity_taken", status=422)
+
+
+def _touch(db: Connection, agent_id: str) -> str:
+    now = timestamp(db)
+    db.execute(
+        "UPDATE agents SET revision = ?, updated_at = ? WHERE id = ?",
+        (_new_revision(), now, agent_id),
+    )
+    return now
+
+
+def _new_revision() -> str:
+    return os.urandom(8).hex()

@@ -1,0 +1,187 @@
+"""An agent's files and their history. Every function runs inside its caller's transaction."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from dago_cli.core.deploys import Commit
+from dago_cli.core.errors import NotFoundError, WorkspaceError
+from dago_cli.core.files import MAX_AGENT_BYTES, Files
+from dago_cli.service.store.database import Connection
+
+_UNSAFE = re.compile(r"[\\\x00-\x1f\x7f\ud800-\udfff]|^[A-Za-z]:|(?:^|/)\.{0,2}(?:/|\Z)")
+_MAX_PATH = 4096
+_MAX_LEVELS = 64
+_SHORTEST_HASH = 8
+
+
+@dataclass(frozen=True)
+class Link:
+    """A shared skill, linked by its handle. Reads list its `files` under the link's path."""
+
+    handle: str
+    files: Files = field(default_factory=dict, repr=False)
+
+
+Changes = Mapping[str, bytes | Link | None]  # None removes the entry
+
+
+@dataclass(frozen=True)
+class Tree:
+    """`links` maps the path of each linked skill to its handle."""
+
+    commit: str
+    files: Files = field(repr=False)
+    links: Mapping[str, str]
+
+
+def head(db: Connection, agent_id: str) -> tuple[int, str | None]:
+    """The number and hash of the latest commit. Commits count from 1."""
+    row = db.execute(
+        "SELECT number, hash FROM commits WHERE agent_id = ? ORDER BY number DESC LIMIT 1",
+        (agent_id,),
+    ).fetchone()
+    return (row["number"], row["hash"]) if row else (0, None)
+
+
+def read_tree(db: Connection, agent_id: str, commit: str | None = None) -> Tree:
+    """The tree at a commit, named by its hash or the start of it; by default the latest."""
+    select = "SELECT path, link, content FROM entries LEFT JOIN blobs ON blobs.hash = entries.blob"
+    if commit is None:
+        commit = str(head(db, agent_id)[1])
+        rows = db.execute(f"{select} WHERE agent_id = ? AND removed IS NULL", (agent_id,))
+    else:
+        number, commit = _find_commit(db, agent_id, commit)
+        rows = db.execute(
+            f"{select} WHERE agent_id = ? AND added <= ? AND (removed IS NULL OR removed > ?)",
+            (agent_id, number, number),
+        )
+    entries = sorted(map(tuple, rows))
+    return Tree(
+        commit,
+        files={path: content for path, link, content in entries if link is None},
+        links={path: link for path, link, _ in entries if link is not None},
+    )
+
+
+def list_commits(db: Connection, agent_id: str, limit: int, offset: int) -> list[Commit]:
+    rows = db.execute(
+        "SELECT * FROM commits WHERE agent_id = ? AND number <= ? ORDER BY number DESC LIMIT ?",
+        (agent_id, head(db, agent_id)[0] - offset, max(limit, 0)),
+    )
+    return [_commit(row["hash"], row["parent"], row["created_at"], row["author"]) for row in rows]
+
+
+def write_commit(
+    db: Connection, agent_id: str, changes: Changes, *, at: str, author: str | None
+) -> Commit:
+    rows = db.execute(
+        "SELECT path, size, link FROM entries WHERE agent_id = ? AND removed IS NULL", (agent_id,)
+    ).fetchall()
+    sizes = {row["path"]: row["size"] for row in rows}
+    links = {row["path"] for row in rows if row["link"] is not None}
+    changes = _with_linked_files(changes, sizes, links)
+    _check_result(changes, sizes, links)
+
+    previous, parent = head(db, agent_id)
+    number = previous + 1
+    db.executemany(
+        "UPDATE entries SET removed = ? WHERE agent_id = ? AND removed IS NULL AND path = ?",
+        [(number, agent_id, path) for path in changes if path in sizes],
+    )
+    for path, entry in changes.items():
+        if entry is not None:
+            db.execute(
+                "INSERT INTO entries (agent_id, path, added, blob, size, link)"
+                " VALUES (?,?,?,?,?,?)",
+                (agent_id, path, number, *_store(db, entry)),
+            )
+    commit = hashlib.sha256(f"{agent_id} {parent} {at}".encode()).hexdigest()
+    db.execute(
+        "INSERT INTO commits VALUES (?,?,?,?,?,?)", (agent_id, number, commit, parent, author, at)
+    )
+    return _commit(commit, parent, at, author)
+
+
+def erase(db: Connection, agent_id: str) -> None:
+    """Remove the agent's files, and the contents that no other agent shares."""
+    blobs = db.execute("SELECT DISTINCT blob FROM entries WHERE agent_id = ?", (agent_id,))
+    candidates = [(blob, blob) for (blob,) in blobs]
+    db.execute("DELETE FROM entries WHERE agent_id = ?", (agent_id,))
+    db.executemany(
+        "DELETE FROM blobs WHERE hash = ? AND NOT EXISTS (SELECT 1 FROM entries WHERE blob = ?)",
+        candidates,
+    )
+
+
+def _commit(name: str, parent: str | None, at: str, author: str | None) -> Commit:
+    return Commit(name, parent, datetime.fromisoformat(at), author, key=author)
+
+
+def _find_commit(db: Connection, agent_id: str, name: str) -> tuple[int, str]:
+    rows = db.execute(
+        "SELECT number, hash FROM commits WHERE agent_id = ? AND substr(hash, 1, ?) = ?",
+        (agent_id, max(len(name), _SHORTEST_HASH), name),
+    ).fetchall()
+    if len(rows) != 1:
+        raise NotFoundError(f"Agent {agent_id} has no commit {name}.", status=404)
+    return rows[0]["number"], rows[0]["hash"]
+
+
+def _store(db: Connection, entry: bytes | Link) -> tuple[str | None, int, str | None]:
+    if isinstance(entry, Link):
+        return None, 0, entry.handle
+    blob = hashlib.sha256(entry).hexdigest()
+    db.execute("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", (blob, entry))
+    return blob, len(entry), None
+
+
+def _with_linked_files(changes: Changes, paths: Iterable[str], links: set[str]) -> Changes:
+    """A link's files come and go with it, and cannot be changed by themselves."""
+    replaced = links & changes.keys()
+    standing = (links - replaced) | {p for p, entry in changes.items() if isinstance(entry, Link)}
+    result: dict[str, bytes | Link | None] = {}
+    if replaced:
+        result = {path: None for path in paths if not replaced.isdisjoint(_folders(path))}
+    for path, entry in changes.items():
+        if len(path) > _MAX_PATH or path.count("/") >= _MAX_LEVELS:
+            raise _refused(
+                "invalid_path",
+                f"{path[:200]!r} is over {_MAX_PATH:,} characters or {_MAX_LEVELS} levels.",
+            )
+        if _UNSAFE.search(path):
+            raise _refused("invalid_path", f"{path[:200]!r} is not a plain relative path.")
+        if not standing.isdisjoint(_folders(path)):
+            raise _refused("linked_skill", f"{path} is part of a linked skill, which is read-only.")
+        result[path] = entry
+    for path, entry in changes.items():
+        if isinstance(entry, Link):
+            result |= {f"{path}/{name}": content for name, content in entry.files.items()}
+    return result
+
+
+def _check_result(changes: Changes, sizes: Mapping[str, int], links: set[str]) -> None:
+    after = {path: size for path, size in sizes.items() if path not in changes}
+    after |= {path: len(entry) for path, entry in changes.items() if isinstance(entry, bytes)}
+    if (total := sum(after.values())) > MAX_AGENT_BYTES:
+        raise _refused(
+            "agent_files_too_large",
+            f"The agent's files would take {total:,} bytes; the limit is"
+            f" {MAX_AGENT_BYTES:,} ({MAX_AGENT_BYTES >> 20} MiB).",
+        )
+    files = after.keys() - (links - changes.keys())
+    if clashes := files & {folder for path in after for folder in _folders(path)}:
+        raise _refused("invalid_path", f"{min(clashes)} would be both a file and a folder.")
+
+
+def _folders(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def _refused(code: str, message: str) -> WorkspaceError:
+    return WorkspaceError(message, code=code, status=422)

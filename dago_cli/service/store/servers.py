@@ -1,0 +1,180 @@
+"""Registered MCP servers as the database holds them, with a cache of their tools."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from dago_cli.core.errors import AuthError, ConfigError, NotFoundError, WorkspaceError
+from dago_cli.core.mcp import Headers, McpServer, header_value, shown_url
+from dago_cli.core.mcp_rules import origin
+from dago_cli.core.urls import url_key
+from dago_cli.service.store import audit
+from dago_cli.service.store.database import Connection, Database, Row, timestamp
+from dago_cli.service.store.sealing import KEY_NAME, OTHER_KEY_NAME, Sealer, is_sealed
+
+
+@dataclass(frozen=True)
+class ServerStore:
+    """Each method is atomic, and each write is recorded under `actor`.
+
+    `unique` refuses a URL that another server has. `may_redirect` lets stored headers follow a
+    server to another origin.
+    """
+
+    database: Database
+    sealer: Sealer
+    actor: str | None = None
+    unique: bool = True
+    may_redirect: bool = True
+
+    def all(self) -> list[McpServer]:
+        with self.database.read() as db:
+            rows = db.execute("SELECT * FROM mcp_servers ORDER BY created_at, id").fetchall()
+        return [self._server(row) for row in rows]
+
+    def get(self, server_id: str) -> McpServer:
+        with self.database.read() as db:
+            return self._server(_find(db, server_id))
+
+    def create(self, name: str, url: str, headers: Headers, auth_type: str) -> McpServer:
+        server_id = str(uuid.uuid4())
+        with self.database.write() as db:
+            if self.unique:
+                _require_free(db, url)
+            now = timestamp(db)
+            db.execute(
+                "INSERT INTO mcp_servers"
+                " (id, name, url, auth_type, headers, created_at, updated_at)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (server_id, name, url, auth_type, self._sealed(headers), now, now),
+            )
+            audit.record(db, self.actor, "add-mcp-server", server_id, f"{name} {origin(url)}")
+            return self.get(server_id)
+
+    def update(self, server_id: str, url: str | None, headers: Headers | None) -> McpServer:
+        with self.database.write() as db:
+            row = _find(db, server_id)
+            url = url or row["url"]
+            if headers is None and not self.may_redirect and origin(url) != origin(row["url"]):
+                raise AuthError(
+                    f"Moving the MCP server to {origin(url)} would send its stored headers there."
+                    " Give its headers again, or use an admin key.",
+                    code="forbidden",
+                    status=403,
+                )
+            if self.unique and url_key(url) != url_key(row["url"]):
+                _require_free(db, url)
+            stored = row["headers"] if headers is None else self._sealed(headers)
+            db.execute(
+                "UPDATE mcp_servers SET url = ?, headers = ?, updated_at = ? WHERE id = ?",
+                (url, stored, timestamp(db), server_id),
+            )
+            db.execute("DELETE FROM mcp_tool_cache WHERE server_id = ?", (server_id,))
+            detail = f"{row['name']} {origin(url)}"
+            audit.record(db, self.actor, "update-mcp-server", server_id, detail)
+            updated = self.get(server_id)
+        self.database.scrub()
+        return updated
+
+    def delete(self, server_id: str) -> None:
+        with self.database.write() as db:
+            query = "SELECT name FROM mcp_servers WHERE id = ?"
+            if row := db.execute(query, (server_id,)).fetchone():
+                db.execute("DELETE FROM mcp_servers WHERE id = ?", (server_id,))
+                audit.record(db, self.actor, "delete-mcp-server", server_id, row["name"])
+        self.database.scrub()
+
+    def cached_tools(self, server_id: str) -> tuple[list[Any], datetime] | None:
+        with self.database.read() as db:
+            query = "SELECT * FROM mcp_tool_cache WHERE server_id = ?"
+            row = db.execute(query, (server_id,)).fetchone()
+        if row is None:
+            return None
+        return json.loads(row["tools"]), datetime.fromisoformat(row["fetched_at"])
+
+    def cache_tools(self, server: McpServer, tools: list[Any], at: datetime) -> None:
+        """Stores nothing if the server was changed or deleted meanwhile."""
+        with self.database.write() as db:
+            row = db.execute("SELECT * FROM mcp_servers WHERE id = ?", (server.id,)).fetchone()
+            if row and datetime.fromisoformat(row["updated_at"]) == server.updated_at:
+                db.execute("DELETE FROM mcp_tool_cache WHERE server_id = ?", (server.id,))
+                db.execute(
+                    "INSERT INTO mcp_tool_cache (server_id, tools, fetched_at) VALUES (?, ?, ?)",
+                    (server.id, json.dumps(tools), at.isoformat()),
+                )
+
+    def seal_plain(self) -> None:
+        """Encrypt the headers that were stored before there was a key."""
+        with self.database.write() as db:
+            for row in db.execute("SELECT * FROM mcp_servers").fetchall():
+                if not is_sealed(row["headers"]):
+                    self._store_headers(db, row["id"], json.loads(row["headers"]))
+        self.database.scrub()
+
+    def reseal(self, *, drop_unreadable: bool) -> tuple[int, list[str]]:
+        """Encrypt all headers anew. Gives how many servers have some, and which lost theirs."""
+        sealed, dropped = 0, []
+        with self.database.write() as db:
+            for row in db.execute("SELECT * FROM mcp_servers").fetchall():
+                if (items := self.sealer.open(row["headers"])) is None:
+                    if not drop_unreadable:
+                        raise _unreadable(row["name"])
+                    dropped.append(row["name"])
+                self._store_headers(db, row["id"], items or [])
+                sealed += bool(items)
+            audit.record(db, self.actor, "rotate-secret", KEY_NAME)
+        self.database.scrub()
+        return sealed, dropped
+
+    def _store_headers(self, db: Connection, server_id: str, items: list[Any]) -> None:
+        stored = self.sealer.seal(items)
+        db.execute("UPDATE mcp_servers SET headers = ? WHERE id = ?", (stored, server_id))
+
+    def _sealed(self, headers: Headers) -> str:
+        return self.sealer.seal([{"key": key, "value": s.value} for key, s in headers.items()])
+
+    def _server(self, row: Row) -> McpServer:
+        if (items := self.sealer.open(row["headers"])) is None:
+            raise _unreadable(row["name"])
+        return McpServer(
+            id=row["id"],
+            name=row["name"],
+            url=row["url"],
+            auth_type=row["auth_type"],
+            headers={item["key"]: header_value(item["key"], item["value"]) for item in items},
+            created_at=datetime.fromisoformat(row["created_at"]),
+            updated_at=datetime.fromisoformat(row["updated_at"]),
+        )
+
+
+def _find(db: Connection, server_id: str) -> Row:
+    query = "SELECT * FROM mcp_servers WHERE id = ?"
+    row: Row | None = db.execute(query, (server_id,)).fetchone()
+    if row is None:
+        raise NotFoundError("There is no such MCP server.", status=404)
+    return row
+
+
+def _require_free(db: Connection, url: str) -> None:
+    # No unique index: a database may hold duplicates, which the strict stand-in allows.
+    for row in db.execute("SELECT name, url FROM mcp_servers").fetchall():
+        if url_key(row["url"]) == url_key(url):
+            raise WorkspaceError(
+                f"The MCP server {row['name']} already has the URL {shown_url(url)}.",
+                hint="Someone else may have been quicker. Run the command again.",
+                code="server_exists",
+                status=409,
+            )
+
+
+def _unreadable(name: str) -> ConfigError:
+    return ConfigError(
+        f"The headers of the MCP server {name} are encrypted, and {KEY_NAME} does not open them.",
+        hint=f"Put the key that they were stored with in {KEY_NAME} or {OTHER_KEY_NAME}. If it is"
+        " lost, `dago admin rotate-secret --drop-unreadable` removes those headers.",
+        code="wrong_secret_key",
+    )

@@ -1,0 +1,191 @@
+"""Threads as the database holds them. Every function runs inside its caller's transaction."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from dataclasses import dataclass, field
+from typing import Any
+
+from dago_cli.core.documents import Json
+from dago_cli.core.errors import NotFoundError, WorkspaceError
+from dago_cli.core.hints import suggest
+from dago_cli.service.store import runs, transcripts
+from dago_cli.service.store.database import Connection, Row, timestamp
+
+_COLUMNS = (
+    "id, agent_id, status, test_run, metadata, created_at, updated_at, prompt, interrupts, error"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThreadRow:
+    """`status` is idle, busy, interrupted or error. `interrupts` holds a list for each pause."""
+
+    id: str
+    agent_id: str
+    status: str
+    test: bool
+    metadata: Json
+    created_at: str
+    updated_at: str
+    prompt: str = field(repr=False)
+    interrupts: Json = field(repr=False)
+    error: Json | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThreadFilter:
+    """A filter that is None takes all. `after` is the time and id of the previous page's last."""
+
+    agent_id: str | None = None
+    status: str | None = None
+    test: bool | None = None
+    since: str | None = None
+    before: str | None = None
+    after: tuple[str, str] | None = None
+    limit: int = 2**62
+
+
+def create(
+    db: Connection,
+    agent_id: str,
+    *,
+    thread_id: str | None = None,
+    test: bool = False,
+    metadata: Json | None = None,
+) -> ThreadRow:
+    thread_id, metadata = thread_id or str(uuid.uuid4()), metadata or {}
+    require_runnable(db, agent_id)
+    test, now = test or metadata.get("is_test_run") is True, timestamp(db)
+    added = db.execute(
+        "INSERT INTO threads (id, agent_id, status, test_run, metadata, created_at, updated_at)"
+        " VALUES (?, ?, 'idle', ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        (thread_id, agent_id, int(test), json.dumps(metadata), now, now),
+    )
+    if not added.rowcount:
+        raise conflict(f"Thread {thread_id} exists already.", "thread_exists")
+    return get(db, thread_id)
+
+
+def find(db: Connection, thread_id: str) -> ThreadRow | None:
+    row = db.execute(f"SELECT {_COLUMNS} FROM threads WHERE id = ?", (thread_id,)).fetchone()
+    return _thread(row) if row else None
+
+
+def get(db: Connection, thread_id: str) -> ThreadRow:
+    if thread := find(db, thread_id):
+        return thread
+    raise NotFoundError(f"The workspace has no thread {thread_id}.", status=404)
+
+
+def select(db: Connection, wanted: ThreadFilter) -> list[ThreadRow]:
+    """The latest first."""
+    filters = {
+        "agent_id = ?": wanted.agent_id,
+        "status = ?": wanted.status,
+        "updated_at >= ?": wanted.since,
+        "updated_at < ?": wanted.before,
+    }
+    conditions = [condition for condition, value in filters.items() if value is not None]
+    values = [value for value in filters.values() if value is not None]
+    if wanted.after:
+        conditions.append("(updated_at, id) < (?, ?)")
+        values += wanted.after
+    # The indexes keep test threads apart, so that neither kind has to be skipped over.
+    rows = [
+        row
+        for test in ((0, 1) if wanted.test is None else (int(wanted.test),))
+        for row in db.execute(
+            f"SELECT {_COLUMNS} FROM threads WHERE {' AND '.join(['test_run = ?', *conditions])}"
+            " ORDER BY updated_at DESC, id DESC LIMIT ?",
+            (test, *values, wanted.limit),
+        )
+    ]
+    rows.sort(key=lambda row: (row["updated_at"], row["id"]), reverse=True)
+    return [_thread(row) for row in rows[: wanted.limit]]
+
+
+def state(db: Connection, thread_id: str) -> dict[str, Any]:
+    """What the HTTP APIs call its `values`."""
+    messages = [item.content for item in transcripts.read(db, thread_id) if item.kind == "message"]
+    (rest,) = db.execute("SELECT state FROM threads WHERE id = ?", (thread_id,)).fetchone()
+    return {**json.loads(rest or "{}"), **({"messages": messages} if messages else {})}
+
+
+def update(db: Connection, thread_id: str, metadata: Json) -> ThreadRow:
+    """Add to the metadata. None removes a key."""
+    merged = {**get(db, thread_id).metadata, **metadata}
+    kept = {key: value for key, value in merged.items() if value is not None}
+    db.execute(
+        "UPDATE threads SET metadata = ?, test_run = ?, updated_at = ? WHERE id = ?",
+        (json.dumps(kept), int(kept.get("is_test_run") is True), timestamp(db), thread_id),
+    )
+    return get(db, thread_id)
+
+
+def abandon_pause(db: Connection, thread_id: str, *, by: str | None) -> bool:
+    """The waiting calls can no longer be approved, and the next prompt drops them."""
+    if get(db, thread_id).status != "interrupted":
+        return False
+    now = timestamp(db)
+    db.execute(
+        "UPDATE threads SET status = 'idle', interrupts = NULL, updated_at = ? WHERE id = ?",
+        (now, thread_id),
+    )
+    note = {"message": f"The calls that waited were cancelled{f' by {by}' if by else ''}."}
+    transcripts.add(db, thread_id, [transcripts.Item(now, "error", note | {"by": by}, at=now)])
+    return True
+
+
+def delete(db: Connection, column: str, value: str, *, by: str | None) -> None:
+    """Cancel and delete the threads with this `id` or `agent_id`. Only their usage stays."""
+    runs.cancel(db, "thread_id" if column == "id" else column, value, by=by)
+    doomed = f"SELECT id FROM threads WHERE {column} = ?"
+    runs.forget(db, f"thread_id IN ({doomed})", value)
+    for statement in (
+        "DELETE FROM run_frames WHERE run_id IN (SELECT id FROM runs WHERE thread_id IN ({}))",
+        "UPDATE runs SET error = NULL WHERE status = 'failed' AND thread_id IN ({})",
+        "DELETE FROM memories WHERE thread_id IN ({})",
+        "DELETE FROM threads WHERE id IN ({})",
+    ):
+        db.execute(statement.format(doomed), (value,))
+
+
+def require_agent(db: Connection, agent_id: str) -> None:
+    if not db.execute("SELECT 1 FROM agents WHERE id = ?", (agent_id,)).fetchone():
+        raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
+
+
+def require_runnable(db: Connection, agent_id: str) -> None:
+    require_agent(db, agent_id)
+    if is_paused(db, agent_id):
+        raise conflict(
+            f"Agent {agent_id} is paused, and takes no runs until it is resumed.",
+            "agent_paused",
+            f"`{suggest('agents resume', agent_id)}` lets it run again.",
+        )
+
+
+def is_paused(db: Connection, agent_id: str) -> bool:
+    query = "SELECT 1 FROM paused_agents WHERE agent_id = ?"
+    return db.execute(query, (agent_id,)).fetchone() is not None
+
+
+def conflict(message: str, code: str, hint: str | None = None) -> WorkspaceError:
+    return WorkspaceError(message, code=code, hint=hint, status=409)
+
+
+def _thread(row: Row) -> ThreadRow:
+    status, test = row["status"], bool(row["test_run"])
+    # A busy thread keeps both, in case its run cannot start.
+    interrupts = row["interrupts"] if status == "interrupted" else None
+    error = row["error"] if status == "error" else None
+    return ThreadRow(
+        **{key: row[key] for key in ("id", "agent_id", "status", "created_at", "updated_at")},
+        test=test,
+        metadata=json.loads(row["metadata"]) | ({"is_test_run": True} if test else {}),
+        prompt=json.loads(row["prompt"] or '""'),
+        interrupts=json.loads(interrupts or "{}"),
+        error=json.loads(error or "null"),
+    )

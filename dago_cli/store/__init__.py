@@ -1,1 +1,0 @@
-"""The SQL behind dago's own workspace."""

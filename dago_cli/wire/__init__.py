@@ -1,0 +1,1 @@
+"""JSON that several services share, to and from values. Nothing here does I/O."""

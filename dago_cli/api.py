@@ -91,7 +91,7 @@ def plan_project(
     from dago_cli.deploy import planner as preview
 
     with _opening(workspace, after, warn) as opener, _suggesting(workspace, project):
-        return preview.plan_project(opener.site(project, warn))
+        return preview.plan_project(opener.context(project, warn))
 
 
 def plan_projects(
@@ -106,8 +106,8 @@ def plan_projects(
     from dago_cli.deploy import planner as preview
 
     with _opening(workspace, after, warn, many=True) as opener, _suggesting(workspace):
-        sites = many.open_sites(projects, opener, warn)
-        return many.for_each(sites, preview.plan_project)
+        contexts = many.open_contexts(projects, opener, warn)
+        return many.for_each(contexts, preview.plan_project)
 
 
 def deploy_project(
@@ -138,7 +138,7 @@ def deploy_project(
     saved = SavedPlan.of(plan) if plan else None
     options = Options(overwrite, reset, health, verify, saved, review, confirm, break_glass)
     with _opening(workspace, after, warn) as opener, _suggesting(workspace, project):
-        deployed = deploy(opener.site(project, warn), options)
+        deployed = deploy(opener.context(project, warn), options)
     if deployed.failure:
         raise deployed.failure
     return deployed
@@ -157,13 +157,13 @@ def deploy_projects(
 ) -> list[Deployed | DagoError]:
     """Each project's result, or its error. One's failure does not stop the others."""
     from dago_cli.deploy.flow import Options
-    from dago_cli.deploy.many import open_sites
+    from dago_cli.deploy.many import open_contexts
     from dago_cli.deploy.run import deploy_all
 
     with _opening(workspace, after, warn, many=True) as opener, _suggesting(workspace):
-        sites = open_sites(projects, opener, warn)
+        contexts = open_contexts(projects, opener, warn)
         options = Options(overwrite, verify=verify, confirm=confirm, break_glass=break_glass)
-        results = deploy_all(sites, options)
+        results = deploy_all(contexts, options)
     return [r if isinstance(r, DagoError) else r.failure or r for r in results]
 
 

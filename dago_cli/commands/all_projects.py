@@ -15,7 +15,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
 from dago_cli.deploy import many
 from dago_cli.deploy.all_projects import Repository, deploy_repository, open_repository
-from dago_cli.deploy.context import Site, env_is_missing
+from dago_cli.deploy.context import DeployContext, env_is_missing
 from dago_cli.deploy.flow import Options
 from dago_cli.deploy.orphans import Orphan, Orphans, Pruned, find_orphans
 from dago_cli.deploy.plan import Plan
@@ -56,19 +56,19 @@ def open_all(
 def plan_all(
     out: Output, opened: Repository, jobs: int, *, check: bool, stat: bool, save_to: Path | None
 ) -> int:
-    def row(site: Site, plan: Plan) -> ProjectRow:
+    def row(context: DeployContext, plan: Plan) -> ProjectRow:
         if plan.verdict != "in_sync":
             show_plan(out, plan, "names" if stat else "diffs")
             out.line()
-        url = plan.agent and site.agents.link(plan.agent.id)
+        url = plan.agent and context.agents.link(plan.agent.id)
         fields = plan_fields(plan, diffs=out.as_json and not stat) | {"url": url}
         code = check_code(plan) if check else exits.DONE
         return ProjectRow(fields, [verdict_span(plan), summary(plan)], code)
 
     overview = Overview(out, ["state", "plan"])
-    with progress(out, "Planning", len(opened.sites)) as advance:
-        results = many.for_each(opened.sites, plan_project, jobs=jobs, on_end=advance)
-    overview.add_projects(opened.sites, results, row)
+    with progress(out, "Planning", len(opened.contexts)) as advance:
+        results = many.for_each(opened.contexts, plan_project, jobs=jobs, on_end=advance)
+    overview.add_projects(opened.contexts, results, row)
     orphans = add_orphans(opened, overview)
     for orphan in orphans.prunable:
         path = orphan.last_deploy and orphan.last_deploy.path
@@ -105,30 +105,32 @@ def deploy_all(
             return options.confirm(question)
 
     shared = options._replace(confirm=confirm)
-    with progress(out, "Deploying", len(opened.sites)) as advance:
+    with progress(out, "Deploying", len(opened.contexts)) as advance:
         done = deploy_repository(
             opened, shared, saved=saved, prune=prune, jobs=jobs, on_end=advance
         )
-    for site, result in zip(opened.sites, done.results, strict=True):
+    for context, result in zip(opened.contexts, done.results, strict=True):
         if isinstance(result, DraftFailedError):
-            _show_checks(out, site, result.checks)
+            _show_checks(out, context, result.checks)
     columns = ["result", "health", "id"]
     overview = Overview(out, [*columns, "checks"] if options.verify else columns)
-    overview.add_projects(opened.sites, done.results, partial(_deployed_row, out, options))
+    overview.add_projects(opened.contexts, done.results, partial(_deployed_row, out, options))
     if done.orphans:
         overview.fields |= done.orphans.as_json()
         _add_pruned(out, overview, done.pruned)
     return overview.show()
 
 
-def _deployed_row(out: Output, options: Options, site: Site, deployed: Deployed) -> ProjectRow:
+def _deployed_row(
+    out: Output, options: Options, context: DeployContext, deployed: Deployed
+) -> ProjectRow:
     if deployed.changed:
         show_plan(out, deployed.plan, "brief")
         out.line()
-    shown.warn_of_health(out, deployed.health, site.ref.name)
+    shown.warn_of_health(out, deployed.health, context.ref.name)
     fields = shown.deployed_fields(deployed)
     if deployed.verification and (failure := deployed.verification.error):
-        _show_checks(out, site, deployed.verification.checks)
+        _show_checks(out, context, deployed.verification.checks)
         failure.details |= fields
         raise failure
     state = (shown.outcome(deployed), "good" if deployed.changed else "dim")
@@ -140,11 +142,11 @@ def _deployed_row(out: Output, options: Options, site: Site, deployed: Deployed)
     return ProjectRow(fields, cells)
 
 
-def _show_checks(out: Output, site: Site, results: Sequence[CheckResult]) -> None:
+def _show_checks(out: Output, context: DeployContext, results: Sequence[CheckResult]) -> None:
     from dago_cli.ui.checks import show_checks  # most deploys run no checks
 
     if results:
-        out.line((one_line(f"Checks of {site.ref.name}:"), "strong"))
+        out.line((one_line(f"Checks of {context.ref.name}:"), "strong"))
         show_checks(out, results)
         out.line()
 

@@ -128,9 +128,9 @@ def _deploy(app: App, project: Project, workspace: str | None, options: Options)
         raise refusal
     if project.deployment_id is None and options.saved is None:
         project = _with_id(app, project, workspace)
-    site = Opener(app.workspace, workspace).site(project, app.out.warn)
+    context = Opener(app.workspace, workspace).context(project, app.out.warn)
     try:
-        deployed = deploy(site, options._replace(review=_reviewer(app.out, options)))
+        deployed = deploy(context, options._replace(review=_reviewer(app.out, options)))
     except DraftFailedError as error:
         from dago_cli.ui.checks import show_checks  # most deploys run no checks
 

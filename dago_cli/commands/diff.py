@@ -13,7 +13,7 @@ from dago_cli.core.deploys import from_live
 from dago_cli.core.hints import invocation
 from dago_cli.core.schedules import by_name
 from dago_cli.deploy.compare import differences
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.find import require
 from dago_cli.deploy.schedules import Live
 from dago_cli.project.load.loader import load_ref
@@ -53,7 +53,7 @@ def command(app: App, old: str, new: str, stat: bool, folder: Path, workspace: s
 def _live(app: App, folder: Path, env: str, workspace: str | None) -> Observed:
     with invocation(env=env):
         ref = load_ref(folder, env=env)
-        return require(Site(ref, app.workspace(workspace, ref), app.out.warn))
+        return require(DeployContext(ref, app.workspace(workspace, ref), app.out.warn))
 
 
 def _describe(agent: Observed) -> str:

@@ -11,7 +11,7 @@ import click
 from dago_cli.commands.app import App, Decorator, project_options, refuse_together
 from dago_cli.core.agent import AgentSummary, Observed
 from dago_cli.core.errors import UsageError
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.find import require
 from dago_cli.ops.lookup import find_agent
 from dago_cli.project.files.agent import AGENT_FILE
@@ -33,12 +33,12 @@ def place_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def deployed_agent(
     app: App, agent: str | None, folder: Path, env: str | None, workspace: str | None
-) -> tuple[Workspace, Observed, Site | None]:
-    """With --agent there need be no project, and so there is no Site."""
+) -> tuple[Workspace, Observed, DeployContext | None]:
+    """With --agent there need be no project, and so there is no DeployContext."""
     if agent is None:
         ref = load_ref(folder, env=env)
-        site = Site(ref, app.workspace(workspace, ref), app.out.warn)
-        return site.workspace, require(site), site
+        context = DeployContext(ref, app.workspace(workspace, ref), app.out.warn)
+        return context.workspace, require(context), context
     opened, found = one_agent(app, agent, folder, env, workspace)
     return opened, opened.agents.observe(found.id), None
 

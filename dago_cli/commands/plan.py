@@ -56,12 +56,12 @@ def command(
         opened = open_all(app, folder, env, workspace, verbose=verbose)
         return plan_all(app.out, opened, jobs, check=check, stat=stat, save_to=out_file)
     project = app.project(folder, env, verbose=verbose)
-    site = Opener(app.workspace, workspace).site(project, app.out.warn)
-    plan = plan_project(site)
+    context = Opener(app.workspace, workspace).context(project, app.out.warn)
+    plan = plan_project(context)
     show_plan(app.out, plan, "names" if stat else "diffs")
     if out_file:
         SavedPlan.of(plan).save(out_file)
         advise_applying(app.out, "deploy --plan", out_file)
-    url = plan.agent and site.agents.link(plan.agent.id)
+    url = plan.agent and context.agents.link(plan.agent.id)
     app.out.data(plan_fields(plan, diffs=app.out.as_json and not stat) | {"url": url})
     return check_code(plan) if check else exits.DONE

@@ -7,7 +7,7 @@ import click
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.place import deployed_agent, place_options
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.rollback import plan_rollback, roll_back
 from dago_cli.ui import prompts
 from dago_cli.ui.deployed import deployed_fields, describe_deploy, show_deployed
@@ -38,14 +38,14 @@ def command(
     `dago history`, or the git commit that was deployed.
     The project folder is left as it is.
     """
-    opened, found, site = deployed_agent(app, agent, folder, env, workspace)
-    site = site or Site.of_agent(found, opened, app.out.warn)
-    plan, earlier = plan_rollback(site, found, revision, overwrite=overwrite)
+    opened, found, context = deployed_agent(app, agent, folder, env, workspace)
+    context = context or DeployContext.of_agent(found, opened, app.out.warn)
+    plan, earlier = plan_rollback(context, found, revision, overwrite=overwrite)
     if plan.changed:
         show_plan(app.out, plan, "brief" if yes else "diffs")
         goal = f"the deploy of {describe_deploy(earlier.deploy)}" if earlier.deploy else revision
         prompts.confirm(one_line(f"Roll {plan.name} back to {goal}?"), yes=yes)
-    deployed = roll_back(site, plan, earlier, overwrite=overwrite)
+    deployed = roll_back(context, plan, earlier, overwrite=overwrite)
     show_deployed(app.out, deployed, health=True, verb="Rolled back" if deployed.changed else "")
     if deployed.changed:
         app.out.note("The project is unchanged. A deploy refuses it until you revert or mend it.")

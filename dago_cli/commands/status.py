@@ -10,7 +10,7 @@ from dago_cli.commands.app import App, Command
 from dago_cli.commands.place import deployed_agent, place_options
 from dago_cli.deploy import many
 from dago_cli.deploy.all_projects import Repository
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.status import Status, read_agent_status, read_status
 from dago_cli.deploy.workspaces import Opener
 from dago_cli.ui.deployed import describe_deploy, health_span, warn_of_health
@@ -45,8 +45,8 @@ def command(
         shared.refuse_together("--all", agent=agent is not None)
         return _status_all(app.out, open_all(app, folder, env, workspace), jobs)
     if agent is None:
-        site = Opener(app.workspace, workspace).site(app.project(folder, env), app.out.warn)
-        status = read_status(site)
+        context = Opener(app.workspace, workspace).context(app.project(folder, env), app.out.warn)
+        status = read_status(context)
     else:
         opened, found, _ = deployed_agent(app, agent, folder, env, workspace)
         status = read_agent_status(opened, found, app.out.warn)
@@ -56,15 +56,15 @@ def command(
 
 
 def _status_all(out: Output, opened: Repository, jobs: int) -> int:
-    def row(site: Site, status: Status) -> ProjectRow:
-        warn_of_health(out, status.health, site.ref.name)
+    def row(context: DeployContext, status: Status) -> ProjectRow:
+        warn_of_health(out, status.health, context.ref.name)
         health = health_span(status.health) if status.plan.agent else ""
         return ProjectRow(status_fields(status), [state_span(status), health, last_deploy(status)])
 
     overview = Overview(out, ["state", "health", "deployed"])
-    with progress(out, "Reading", len(opened.sites)) as advance:
-        statuses = many.for_each(opened.sites, read_status, jobs=jobs, on_end=advance)
-    overview.add_projects(opened.sites, statuses, row)
+    with progress(out, "Reading", len(opened.contexts)) as advance:
+        statuses = many.for_each(opened.contexts, read_status, jobs=jobs, on_end=advance)
+    overview.add_projects(opened.contexts, statuses, row)
     orphans = add_orphans(opened, overview)
     for orphan in orphans.prunable:
         last = describe_deploy(orphan.agent.latest) if orphan.agent.latest else ""

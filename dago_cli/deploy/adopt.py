@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.errors import RefusedError
 from dago_cli.core.hints import suggest
-from dago_cli.deploy.context import Site, env_is_missing, guard_workspace
+from dago_cli.deploy.context import DeployContext, env_is_missing, guard_workspace
 from dago_cli.deploy.find import all_carriers, warn_unlisted
 from dago_cli.deploy.lost_id import committed_id, unless_taken
 from dago_cli.deploy.pins import Pin, PinFile, all_pins
@@ -61,8 +61,8 @@ def adopt(
         deployment_id = lost if lost and take_back(lost) else new_deployment_id()
     adopted = Adopted(deployment_id, is_new)
     if workspace and agent:
-        site = Site(replace(project, deployment_id=deployment_id), workspace, warn)
-        return _bind(site, adopted, agent, confirm, on_disk)
+        context = DeployContext(replace(project, deployment_id=deployment_id), workspace, warn)
+        return _bind(context, adopted, agent, confirm, on_disk)
     if is_new:
         set_deployment_id(on_disk, deployment_id)
     return adopted
@@ -106,57 +106,61 @@ def _choose(
 
 
 def _bind(
-    site: Site, adopted: Adopted, agent: Observed, confirm: Callable[[Plan], None], on_disk: Seen
+    context: DeployContext,
+    adopted: Adopted,
+    agent: Observed,
+    confirm: Callable[[Plan], None],
+    on_disk: Seen,
 ) -> Adopted:
-    project, identity = site.project, site.identity
-    _require_free(site, agent)
-    _require_unbound(site, agent, has_new_id=adopted.id_written)
-    refuse_copies(site)
+    project, identity = context.project, context.identity
+    _require_free(context, agent)
+    _require_unbound(context, agent, has_new_id=adopted.id_written)
+    refuse_copies(context)
     needed = not (identity.matches(agent.mark) and agent.deploys)
-    listed = project.agent_id or agent.archived or _is_listed(site, agent)
+    listed = project.agent_id or agent.archived or _is_listed(context, agent)
     if not listed:
-        warn_unlisted(site, agent)
+        warn_unlisted(context, agent)
     if needed:
-        confirm(plan_for(site, project.spec, agent))
+        confirm(plan_for(context, project.spec, agent))
     # The id goes first: an agent that carried an id which no project has would be lost.
     if adopted.id_written:
         set_deployment_id(on_disk, adopted.deployment_id)
     # So does the pin: if the mark never arrives, it stops a deploy from making a second agent.
-    if needed or site.pins.pin.agent_id != agent.id:
-        pin = site.pins.blank._replace(agent_id=agent.id, revision=agent.revision)
-        site.pins.save(pin._replace(project_key=identity.key))
-    return replace(adopted, agent=_mark(site, agent) if needed else agent, bound=needed)
+    if needed or context.pins.pin.agent_id != agent.id:
+        pin = context.pins.blank._replace(agent_id=agent.id, revision=agent.revision)
+        context.pins.save(pin._replace(project_key=identity.key))
+    return replace(adopted, agent=_mark(context, agent) if needed else agent, bound=needed)
 
 
-def _mark(site: Site, agent: Observed) -> Observed:
-    writer, origin = Writer(site), origin_of(site.ref, "adopt")
+def _mark(context: DeployContext, agent: Observed) -> Observed:
+    writer, origin = Writer(context), origin_of(context.ref, "adopt")
     while True:
         if writer.has_reached(agent):
             applied = writer.confirm(agent)
         else:
-            applied = writer.apply(_plan_adoption(site, agent), origin)
+            applied = writer.apply(_plan_adoption(context, agent), origin)
         if applied:
             return applied.agent
-        agent = site.agents.observe(agent.id)
+        agent = context.agents.observe(agent.id)
 
 
-def _is_listed(site: Site, agent: Observed) -> bool:
-    return any(other.id == agent.id for other in site.survey.named(agent.name))
+def _is_listed(context: DeployContext, agent: Observed) -> bool:
+    return any(other.id == agent.id for other in context.survey.named(agent.name))
 
 
-def _plan_adoption(site: Site, agent: Observed) -> Plan:
+def _plan_adoption(context: DeployContext, agent: Observed) -> Plan:
     """Record the agent as it stands, and change nothing in it but the mark."""
-    _require_free(site, agent)
-    ours = site.agents.lower(site.project.spec, agent).spec
+    _require_free(context, agent)
+    ours = context.agents.lower(context.project.spec, agent).spec
     settings = {key: agent.settings[key] for key in ours.settings if key in agent.settings}
     # The agent's content becomes the baseline, so a deploy may replace what differs from the
     # project. Marking that as unmerged lets a pull still bring it in.
-    seen = baseline(agent, site.pulled)
+    seen = baseline(agent, context.pulled)
     merge = plan_merge(ours, agent, seen)
     is_unknown = seen is None or not (seen.files or seen.settings)
     differing = (key for key in settings if settings[key] != ours.settings[key] and is_unknown)
     return Plan(
-        identity=site.identity,
+        identity=context.identity,
         spec=AgentSpec(settings, agent.files, schedules=agent.schedules),
         agent=agent,
         notes=("The agent is bound to this project.",),
@@ -164,26 +168,26 @@ def _plan_adoption(site: Site, agent: Observed) -> Plan:
     )
 
 
-def _require_free(site: Site, agent: Observed) -> None:
-    if agent.mark is None or site.identity.matches(agent.mark):
+def _require_free(context: DeployContext, agent: Observed) -> None:
+    if agent.mark is None or context.identity.matches(agent.mark):
         return
     problem = f"The agent {agent.id} ({agent.name}) is bound to another project or environment"
     if not agent.mark.listed:
         # A copy made in the workspace has the original's record, and is nobody's.
-        site.warn(f"{problem}, unless it is a copy. Adopting it takes it from that project.")
+        context.warn(f"{problem}, unless it is a copy. Adopting it takes it from that project.")
         return
     pull = suggest("pull", agent.id, folder="NEW_FOLDER", env=None)
     hint = f"To work on that project here, run `{pull}`."
-    if (theirs := _id_of(agent)) not in (None, site.identity.deployment_id):
+    if (theirs := _id_of(agent)) not in (None, context.identity.deployment_id):
         hint += f" If this is that project, set extras.dago_deployment_id to {theirs} again."
     raise RefusedError(f"{problem}.", hint=hint, code="bound_elsewhere")
 
 
-def _require_unbound(site: Site, agent: Observed, *, has_new_id: bool) -> None:
-    rival = site.ref.agent_id if site.ref.agent_id != agent.id else None
-    is_bound = agent.mark and agent.mark.listed and site.identity.matches(agent.mark)
+def _require_unbound(context: DeployContext, agent: Observed, *, has_new_id: bool) -> None:
+    rival = context.ref.agent_id if context.ref.agent_id != agent.id else None
+    is_bound = agent.mark and agent.mark.listed and context.identity.matches(agent.mark)
     if not (rival or has_new_id or is_bound):
-        search = Site(replace(site.ref, agent_id=None), site.survey, site.warn)
+        search = DeployContext(replace(context.ref, agent_id=None), context.survey, context.warn)
         rival = next((other.id for other in all_carriers(search)), None)
     if rival and rival != agent.id:
         raise RefusedError(

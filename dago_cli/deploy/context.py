@@ -26,7 +26,7 @@ from dago_cli.workspace.base import Workspace
 BREAK_GLASS = "In an emergency, `--break-glass REASON` deploys without this."
 
 
-class Site:
+class DeployContext:
     """Making one raises if the project has no id, or may not use this workspace."""
 
     def __init__(
@@ -35,7 +35,7 @@ class Site:
         where: Workspace | Survey,
         warn: Warn,
         *,
-        earlier: Site | DagoError | None = None,
+        earlier: DeployContext | DagoError | None = None,
     ) -> None:
         self.ref = ref
         self.survey = where if isinstance(where, Survey) else Survey(where)
@@ -46,7 +46,7 @@ class Site:
         self._health: dict[str, Task[Health | None]] = {}
 
     @classmethod
-    def of_agent(cls, agent: Observed, workspace: Workspace, warn: Warn) -> Site:
+    def of_agent(cls, agent: Observed, workspace: Workspace, warn: Warn) -> DeployContext:
         """For an agent that dago deployed, where there is no checkout of its project."""
         if not (agent.mark and agent.mark.deployment_id):
             raise DagoError(
@@ -58,9 +58,9 @@ class Site:
         ref = ProjectRef(
             root=Path(), name=agent.name, deployment_id=agent.mark.deployment_id, environment=env
         )
-        site = cls(ref, workspace, warn)
-        site.pulled = {}
-        return site
+        context = cls(ref, workspace, warn)
+        context.pulled = {}
+        return context
 
     @property
     def project(self) -> Project:
@@ -85,7 +85,7 @@ class Site:
     def pulled(self) -> Pulled:
         return read_pulled(self.ref.root)
 
-    def earlier(self) -> Site:
+    def earlier(self) -> DeployContext:
         """The same project in the environment that this one comes after."""
         assert self._earlier is not None
         if isinstance(self._earlier, DagoError):

@@ -14,7 +14,7 @@ from dago_cli.core.change import Change
 from dago_cli.core.errors import ConflictError, OutcomeUnknownError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy import retries as pacing
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.find import Found, find, review, warn_of_namesakes
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.private import warn_of_new_private
@@ -32,9 +32,11 @@ _PATIENCE = {
 
 
 class Creator:
-    def __init__(self, site: Site, *, reset: bool = False, expect_agent: bool = False) -> None:
+    def __init__(
+        self, context: DeployContext, *, reset: bool = False, expect_agent: bool = False
+    ) -> None:
         """`expect_agent` means that a saved plan found an agent, so the search goes as far."""
-        self._site, self._reset, self._expect_agent = site, reset, expect_agent
+        self._context, self._reset, self._expect_agent = context, reset, expect_agent
         self._sent: list[tuple[Plan, Change]] = []
         self._replies: dict[str, Observed] = {}
         self._unknown: OutcomeUnknownError | None = None
@@ -45,19 +47,21 @@ class Creator:
     @property
     def is_pending(self) -> bool:
         """Whether a create from this folder, in this run or an earlier one, is unsettled."""
-        site, pin = self._site, self._site.pins.pin
-        ours = pin.project_key == site.identity.key
-        return bool(pin.create_nonce) and ours and not site.ref.agent_id
+        context, pin = self._context, self._context.pins.pin
+        ours = pin.project_key == context.identity.key
+        return bool(pin.create_nonce) and ours and not context.ref.agent_id
 
     def observe(self) -> Observed | None:
         """The project's agent, after clearing up what a pending create has left behind."""
         for _ in range(_MAX_LOOKS):
             pending = self.is_pending
-            found = find(self._site, thorough=pending, read_only=self._expect_agent and not pending)
-            if self._site.agents.capabilities.archives:
+            found = find(
+                self._context, thorough=pending, read_only=self._expect_agent and not pending
+            )
+            if self._context.agents.capabilities.archives:
                 found = _without_archived(found, reset=self._reset)
             if not pending or self._settle(found):
-                review(self._site, found, reset=self._reset)
+                review(self._context, found, reset=self._reset)
                 return found.agent
             self._look_again(pause=True)
         raise WorkspaceError(
@@ -67,7 +71,7 @@ class Creator:
 
     def send(self, plan: Plan, origin: Origin) -> None:
         """Ask for the agent. Whatever the reply, only the next `observe` tells the result."""
-        site, earlier, identity = self._site, self._site.pins.pin, self._site.identity
+        context, earlier, identity = self._context, self._context.pins.pin, self._context.identity
         if len(self._sent) == _MAX_REQUESTS:
             raise WorkspaceError(
                 f"Gave up creating the agent after {_MAX_REQUESTS} tries. {self._unknown or ''}",
@@ -77,15 +81,15 @@ class Creator:
         # An unanswered create may still land, and only the same nonce lets us remove it.
         unsettled = earlier.create_nonce if earlier.create_key == identity.key else None
         nonce = unsettled or os.urandom(16).hex()
-        pin = site.pins.blank._replace(project_key=identity.key, create_nonce=nonce)
-        site.pins.save(
+        pin = context.pins.blank._replace(project_key=identity.key, create_nonce=nonce)
+        context.pins.save(
             pin._replace(create_key=identity.key, project_identity=identity.deployment_id)
         )
         change = change_of(plan, origin)
         self._sent.append((plan, change))
         self._waits.clear()
         try:
-            agent = site.agents.create(change, nonce)
+            agent = context.agents.create(change, nonce)
         except OutcomeUnknownError as error:
             self._unknown = error
             return self._look_again(pause=True)
@@ -93,15 +97,15 @@ class Creator:
             if isinstance(error, ConflictError) or (error.status == 409 and self._unknown):
                 # The agent exists by now, or our own earlier request has filled a one-agent plan.
                 return self._look_again(pause=True)
-            site.pins.save(earlier)
+            context.pins.save(earlier)
             if error.status == 409 and not self._expect_agent:
                 # What fills a one-agent plan may be this agent, renamed and with its mark hidden.
                 self._expect_agent = True
-                if find(site, read_only=True).agent:
+                if find(context, read_only=True).agent:
                     return None
             raise
         self._replies[agent.id] = agent
-        site.pins.save(pin._replace(agent_id=agent.id))
+        context.pins.save(pin._replace(agent_id=agent.id))
         return self._look_again(pause=False)
 
     def has_made(self, agent: Observed) -> bool:
@@ -114,24 +118,24 @@ class Creator:
         after it.
         """
         plan, change = next((s for s in self._sent if agent.has(s[1].deploy.id)), self._sent[-1])
-        self._site.agents.confirm(self._replies.get(agent.id, agent), change, self._site.warn)
-        warn_of_new_private(self._site, agent)
+        self._context.agents.confirm(self._replies.get(agent.id, agent), change, self._context.warn)
+        warn_of_new_private(self._context, agent)
         # Another project of the same command may have taken the name at the same time.
-        warn_of_namesakes(self._site, agent, is_new=True)
+        warn_of_namesakes(self._context, agent, is_new=True)
         return Applied(plan, agent, change.deploy.id)
 
     def _look_again(self, *, pause: bool) -> None:
         self._pauses = self._pauses + 1 if pause else 0
         if pause:
             pacing.pause(self._pauses)
-        self._site.survey.look_again()
+        self._context.survey.look_again()
 
     def _settle(self, found: Found) -> bool:
         """Withdraw this machine's duplicates. Returns False if the caller must look again."""
-        pins, pinned = self._site.pins, found.pinned
+        pins, pinned = self._context.pins, found.pinned
         made_here = pinned and (pinned.id in self._replies or self._is_mine(pinned))
         if pinned and made_here and not self._can_be_found(pinned):
-            if self._site.identity.matches(pinned.mark) and self._wait("listing"):
+            if self._context.identity.matches(pinned.mark) and self._wait("listing"):
                 return False
             raise self._take_back(pinned)
         self._made |= {a.id for a in (found.agent, *found.others) if a and self._is_mine(a)}
@@ -162,20 +166,22 @@ class Creator:
         return self._wait("listing" if lags else "unanswered")
 
     def _is_mine(self, agent: AgentSummary) -> bool:
-        return agent.mark is not None and agent.mark.nonce == self._site.pins.pin.create_nonce
+        return agent.mark is not None and agent.mark.nonce == self._context.pins.pin.create_nonce
 
     def _can_be_found(self, agent: Observed) -> bool:
-        site = self._site
-        listed = {a.id for a in (*site.survey.everyone(), *site.survey.named(site.ref.name))}
-        return agent.archived or (agent.id in listed and site.identity.matches(agent.mark))
+        context = self._context
+        listed = {
+            a.id for a in (*context.survey.everyone(), *context.survey.named(context.ref.name))
+        }
+        return agent.archived or (agent.id in listed and context.identity.matches(agent.mark))
 
     def _withdraw(self, agent_id: str) -> bool:
-        return self._site.agents.withdraw(agent_id, self._replies.get(agent_id))
+        return self._context.agents.withdraw(agent_id, self._replies.get(agent_id))
 
     def _take_back(self, agent: Observed) -> WorkspaceError:
         """Remove a new agent that the next machine would not find, and say why."""
-        site = self._site
-        if site.identity.matches(agent.mark):
+        context = self._context
+        if context.identity.matches(agent.mark):
             cause, code = "does not list it for this key", "not_listed"
             hint = (
                 "Use a personal API key, as an agent made with a service key may be listed for "
@@ -184,7 +190,7 @@ class Creator:
         else:
             cause, code, hint = "neither its marker nor dago's record stuck", "not_kept", "Create"
         if self._withdraw(agent.id):
-            site.pins.save(site.pins.blank)
+            context.pins.save(context.pins.blank)
             fate = "dago removed it again"
         else:
             delete = suggest("agents delete", agent.id)

@@ -12,7 +12,7 @@ from dago_cli.core.agent import Observed
 from dago_cli.core.errors import DagoError, RefusedError, UsageError
 from dago_cli.core.subagents import subagent_name
 from dago_cli.core.tools import is_tools_file
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.create import Creator
 from dago_cli.deploy.interrupts import Shield
 from dago_cli.deploy.plan import Plan
@@ -37,26 +37,26 @@ class Options(NamedTuple):
     break_glass: str | None = None  # the reason for passing the guards of dago.toml
 
 
-def converge(site: Site, options: Options) -> Applied:
+def converge(context: DeployContext, options: Options) -> Applied:
     """Write the agent, and then its schedules."""
-    applied = write_agent(site, options, Writer(site, overwrite=options.overwrite))
-    return write_schedules(site, applied, overwrite=options.overwrite)
+    applied = write_agent(context, options, Writer(context, overwrite=options.overwrite))
+    return write_schedules(context, applied, overwrite=options.overwrite)
 
 
 def write_agent(
-    site: Site, options: Options, writer: Writer, shield: Shield | None = None
+    context: DeployContext, options: Options, writer: Writer, shield: Shield | None = None
 ) -> Applied:
     """Observe, plan, check, apply, confirm. After a conflict or a lost reply, start again."""
-    _check_options(site, options)
+    _check_options(context, options)
     options = options._replace(confirm=cache(options.confirm))  # each question is asked once
     planner = Planner(
-        site, break_glass=bool(options.break_glass), verify=options.verify, reset=options.reset
+        context, break_glass=bool(options.break_glass), verify=options.verify, reset=options.reset
     )
-    origin = _read_ahead(site, options)
+    origin = _read_ahead(context, options)
     expect_agent = bool(options.saved and options.saved.agent)
-    creator = Creator(site, reset=options.reset, expect_agent=expect_agent)
+    creator = Creator(context, reset=options.reset, expect_agent=expect_agent)
     applied = None
-    with site.survey.deploying():
+    with context.survey.deploying():
         while applied is None:
             agent = creator.observe()
             if agent and creator.has_made(agent):  # the last round created it
@@ -64,23 +64,23 @@ def write_agent(
             elif agent and writer.has_reached(agent):  # a write that seemed to fail arrived
                 applied = writer.confirm(agent)
             else:
-                _check_agent(site, agent, options, made_here=creator.is_pending)
+                _check_agent(context, agent, options, made_here=creator.is_pending)
                 plan = _check_plan(planner.plan(agent), options)
-                _ask_health_early(site, plan, options)
+                _ask_health_early(context, plan, options)
                 if shield:
-                    shield.hold(site)  # from here on, Ctrl-C waits for the checks' restore
+                    shield.hold(context)  # from here on, Ctrl-C waits for the checks' restore
                 if agent is None:
                     creator.send(plan, origin())
                 elif plan.changed:
                     applied = writer.apply(plan, origin())
                 else:
                     applied = Applied(plan, agent, None)
-    _save_pin(site, applied)
+    _save_pin(context, applied)
     return applied
 
 
-def _check_options(site: Site, options: Options) -> None:
-    if options.reset and site.ref.agent_id:
+def _check_options(context: DeployContext, options: Options) -> None:
+    if options.reset and context.ref.agent_id:
         raise DagoError(
             "--reset makes a new agent, but agent.json names one in agent_id.",
             hint="Remove agent_id and change extras.dago_deployment_id first.",
@@ -89,18 +89,20 @@ def _check_options(site: Site, options: Options) -> None:
     if options.break_glass is not None and not options.break_glass.strip():
         raise UsageError("--break-glass needs a reason, which stays in the agent's history.")
     if options.saved:
-        options.saved.require_same_target(site.identity)
+        options.saved.require_same_target(context.identity)
 
 
-def _check_agent(site: Site, agent: Observed | None, options: Options, *, made_here: bool) -> None:
+def _check_agent(
+    context: DeployContext, agent: Observed | None, options: Options, *, made_here: bool
+) -> None:
     if agent and options.reset and not made_here:
         raise DagoError(
             f"--reset needs a new id first: the agent {agent.id} carries the present one.",
             hint="Change extras.dago_deployment_id in agent.json, or deploy without --reset.",
             code="reset_refused",
         )
-    pins = site.pins
-    if agent and site.ref.agent_id and pins.pin.approved_agent_id != agent.id:
+    pins = context.pins
+    if agent and context.ref.agent_id and pins.pin.approved_agent_id != agent.id:
         _confirm(
             options, f"Deploy to {agent.name} ({agent.id}), which agent.json names as agent_id?"
         )
@@ -134,48 +136,48 @@ def _confirm(options: Options, question: str) -> None:
         raise RefusedError(f"Not confirmed: {question}", code="confirmation_needed")
 
 
-def _read_ahead(site: Site, options: Options) -> Callable[[], Origin]:
+def _read_ahead(context: DeployContext, options: Options) -> Callable[[], Origin]:
     """Start the reads that will likely be needed, and return the way to get the `Origin`.
 
     The pin has a digest of what was last deployed from here, so it foretells whether this deploy
     will write. A wrong guess costs only time.
     """
-    pin, origin = site.pins.pin, partial(_origin, site, options)
-    if pin.agent_id is None or site.workspace.in_process:
+    pin, origin = context.pins.pin, partial(_origin, context, options)
+    if pin.agent_id is None or context.workspace.in_process:
         return origin
-    if pin.content != site.project.spec.digest:
-        site.agents.expect_write(pin.agent_id)
+    if pin.content != context.project.spec.digest:
+        context.agents.expect_write(pin.agent_id)
         return Task(origin).result
     if options.health and not options.verify:
-        site.ask_health(pin.agent_id)
+        context.ask_health(pin.agent_id)
     return origin
 
 
-def _origin(site: Site, options: Options) -> Origin:
-    origin = origin_of(site.ref, "deploy")
+def _origin(context: DeployContext, options: Options) -> Origin:
+    origin = origin_of(context.ref, "deploy")
     reason = mask_keys(options.break_glass)[:MAX_REASON] if options.break_glass else None
-    source = site.project.source.digest
+    source = context.project.source.digest
     return origin._replace(awaits_checks=options.verify, source=source, reason=reason)
 
 
-def _ask_health_early(site: Site, plan: Plan, options: Options) -> None:
+def _ask_health_early(context: DeployContext, plan: Plan, options: Options) -> None:
     """Read health beside the write, unless that changes a setting, a tool or a subagent."""
     if plan.settings or any(is_tools_file(c.path) or subagent_name(c.path) for c in plan.files):
-        site.forget_health()
+        context.forget_health()
     elif plan.agent and options.health and not options.verify:
-        site.ask_health(plan.agent.id)
+        context.ask_health(plan.agent.id)
 
 
-def _save_pin(site: Site, applied: Applied) -> None:
-    earlier = site.pins.pin.last_deployed_at
+def _save_pin(context: DeployContext, applied: Applied) -> None:
+    earlier = context.pins.pin.last_deployed_at
     now = datetime.now(UTC).isoformat(timespec="seconds")
-    site.pins.save(
-        site.pins.blank._replace(
+    context.pins.save(
+        context.pins.blank._replace(
             agent_id=applied.agent.id,
             revision=applied.agent.revision,
             last_deployed_at=now if applied.deploy_id else earlier or now,
-            project_key=site.identity.key,
-            content=site.project.spec.digest,
-            approved_agent_id=site.ref.agent_id,
+            project_key=context.identity.key,
+            content=context.project.spec.digest,
+            approved_agent_id=context.ref.agent_id,
         )
     )

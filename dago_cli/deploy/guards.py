@@ -7,7 +7,7 @@ from dago_cli.core.deploys import FAILED, PASSED
 from dago_cli.core.errors import DagoError, OverwriteError, RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import first_few
-from dago_cli.deploy.context import BREAK_GLASS, Site
+from dago_cli.deploy.context import BREAK_GLASS, DeployContext
 from dago_cli.deploy.find import find
 from dago_cli.deploy.plan import drift_of
 from dago_cli.deploy.undoing import lineage
@@ -15,36 +15,35 @@ from dago_cli.project.git.ancestry import FETCH_MORE, ancestry
 from dago_cli.project.git.repository import provenance
 
 
-def uncommitted(site: Site) -> RefusedError | None:
-    git = provenance(site.project, only_deployed=True)
+def uncommitted(context: DeployContext) -> RefusedError | None:
+    git = provenance(context.project, only_deployed=True)
     if git.commit is None:
         return _refusal(
-            f"{site.ref.env} is protected, and git names no commit for this folder.",
+            f"{context.ref.env} is protected, and git names no commit for this folder.",
             "Commit it. If another user owns the checkout, add it to git's safe.directory.",
             "uncommitted",
         )
     if not git.uncommitted:
         return None
-    message = (
-        f"{site.ref.env} is protected, and these are not committed: {first_few(git.uncommitted)}."
-    )
+    files = first_few(git.uncommitted)
+    message = f"{context.ref.env} is protected, and these are not committed: {files}."
     return _refusal(message, "Commit them, or put them aside with `git stash`.", "uncommitted")
 
 
-def behind(site: Site, agent: Observed | None) -> RefusedError | None:
+def behind(context: DeployContext, agent: Observed | None) -> RefusedError | None:
     """A checkout that lacks the live commit would undo what that commit brought."""
-    repository = site.ref.repository
+    repository = context.ref.repository
     deploy = next(lineage(agent.deploys), None) if agent else None
     if deploy is None or repository is None:
         return None
     if (commit := deploy.git_commit) is None:
         # There is no commit to merge, so here `--overwrite` is the way on.
         return OverwriteError(
-            f"{site.ref.env} is protected, and what it runs was deployed from no git commit.",
+            f"{context.ref.env} is protected, and what it runs was deployed from no git commit.",
             hint=f"Check in `{suggest('plan')}` that nothing is lost, then add `--overwrite`.",
             code="uncommitted_live",
         )
-    live = f"{site.ref.env} is protected, and runs commit {commit[:7]}"
+    live = f"{context.ref.env} is protected, and runs commit {commit[:7]}"
     match ancestry(repository, commit):
         case "shallow":
             message = f"{live}. This clone is too shallow to tell whether it has that commit."
@@ -56,13 +55,13 @@ def behind(site: Site, agent: Observed | None) -> RefusedError | None:
             return None  # where git does not answer, `uncommitted` has refused already
 
 
-def unproven(site: Site) -> RefusedError | None:
+def unproven(context: DeployContext) -> RefusedError | None:
     """The same content must be live in the environment that comes first, and have passed there."""
-    assert site.ref.environment is not None
-    first = site.ref.environment.after
-    start = f"{site.ref.env} comes after {first}"
+    assert context.ref.environment is not None
+    first = context.ref.environment.after
+    start = f"{context.ref.env} comes after {first}"
     try:
-        earlier = site.earlier()
+        earlier = context.earlier()
         agent = find(earlier, read_only=True).agent
     except DagoError as error:
         message = f"{start}, which cannot be read. {error.message}"
@@ -70,7 +69,7 @@ def unproven(site: Site) -> RefusedError | None:
     latest = agent.latest if agent else None
     if agent is None or latest is None:
         reason = "the agent is not deployed there"
-    elif latest.source and latest.source != site.project.source.digest:
+    elif latest.source and latest.source != context.project.source.digest:
         reason = "other content is live there"
     elif edited := drift_of(agent).names:
         reason = f"the agent there was edited outside dago ({', '.join(edited[:5])})"

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import invocation, suggest
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.lost_id import committed_id
 from dago_cli.deploy.workspaces import Opener
 from dago_cli.project.model import Project
@@ -38,35 +38,35 @@ def _with_old_id(project: Project) -> str:
     return shown_path(project.root) + (f" (an earlier commit has {old})" if old else "")
 
 
-def open_sites(projects: Sequence[Project], opener: Opener, warn: Warn) -> list[Site]:
+def open_contexts(projects: Sequence[Project], opener: Opener, warn: Warn) -> list[DeployContext]:
     """Projects that go to one workspace share its reads. A wrong workspace stops them all."""
     require_ids(projects)
-    sites = [opener.site(p, partial(_warn_about, warn, p.root)) for p in projects]
-    for survey in {site.survey for site in sites}:
+    contexts = [opener.context(p, partial(_warn_about, warn, p.root)) for p in projects]
+    for survey in {context.survey for context in contexts}:
         survey.list_ahead()
-    return sites
+    return contexts
 
 
 def for_each(
-    sites: Sequence[Site],
-    work: Callable[[Site], T],
+    contexts: Sequence[DeployContext],
+    work: Callable[[DeployContext], T],
     *,
     jobs: int = JOBS,
     on_end: OnEnd = lambda name: None,
 ) -> list[T | DagoError]:
-    def run(site: Site) -> T | DagoError:
-        with suggesting(site):
-            result = attempt(lambda: work(site))
-        on_end(site.ref.name)
+    def run(context: DeployContext) -> T | DagoError:
+        with suggesting(context):
+            result = attempt(lambda: work(context))
+        on_end(context.ref.name)
         return result
 
-    return each(run, sites, jobs=jobs)
+    return each(run, contexts, jobs=jobs)
 
 
-def suggesting(site: Site) -> AbstractContextManager[None]:
+def suggesting(context: DeployContext) -> AbstractContextManager[None]:
     """Inside, a suggested command is about this one project."""
-    ref = site.ref
-    return invocation(folder=site.folder, env=ref.env, env_workspace=ref.workspace)
+    ref = context.ref
+    return invocation(folder=context.folder, env=ref.env, env_workspace=ref.workspace)
 
 
 def _warn_about(warn: Warn, folder: Path, message: str) -> None:

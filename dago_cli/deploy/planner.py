@@ -11,7 +11,7 @@ from dago_cli.core.files import Files
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.tools import tools_by_file
-from dago_cli.deploy.context import BREAK_GLASS, Site, env_is_missing
+from dago_cli.deploy.context import BREAK_GLASS, DeployContext, env_is_missing
 from dago_cli.deploy.find import archived_refusal, locate
 from dago_cli.deploy.first_deploy import first_deploy_refusal
 from dago_cli.deploy.plan import Plan, make_plan
@@ -26,9 +26,11 @@ if TYPE_CHECKING:
     from dago_cli.mcp_servers.lock import ToolChange
 
 
-def plan_project(site: Site, *, break_glass: bool = False, verify: bool = False) -> Plan:
+def plan_project(
+    context: DeployContext, *, break_glass: bool = False, verify: bool = False
+) -> Plan:
     """What a deploy would do. It writes nothing, here or there."""
-    plan = Planner(site, break_glass=break_glass, verify=verify).plan(locate(site))
+    plan = Planner(context, break_glass=break_glass, verify=verify).plan(locate(context))
     if plan.faults:
         raise plan.faults[0]
     return plan
@@ -38,30 +40,40 @@ class Planner:
     """The checks that need no agent start at once, so they run while it is being found."""
 
     def __init__(
-        self, site: Site, *, break_glass: bool = False, verify: bool = False, reset: bool = False
+        self,
+        context: DeployContext,
+        *,
+        break_glass: bool = False,
+        verify: bool = False,
+        reset: bool = False,
     ) -> None:
-        self._site, self._break_glass, self._verify, self._reset = site, break_glass, verify, reset
-        self._copies = Task(lambda: attempt(lambda: refuse_copies(site)))
+        self._context, self._break_glass, self._verify, self._reset = (
+            context,
+            break_glass,
+            verify,
+            reset,
+        )
+        self._copies = Task(lambda: attempt(lambda: refuse_copies(context)))
         self._tools = Task(lambda: attempt(self._check_tools))
 
     def plan(self, agent: Observed | None) -> Plan:
-        site, tools = self._site, self._tools.result()
-        plan = plan_for(site, site.project.spec, agent)
+        context, tools = self._context, self._tools.result()
+        plan = plan_for(context, context.project.spec, agent)
         removed = [change.path for change in plan.files if change.new is None]
         removed += [SCHEDULES_FILE] * any(change.new is None for change in plan.schedules)
-        faults = (self._copies.result(), tools, incomplete_checkout(site.project, removed))
+        faults = (self._copies.result(), tools, incomplete_checkout(context.project, removed))
         guards = [
-            env_is_missing(site.ref),
-            first_deploy_refusal(site.project, plan),
+            env_is_missing(context.ref),
+            first_deploy_refusal(context.project, plan),
             *map(self._unless_broken, self._guards(plan)),
         ]
         if agent:
-            guards.append(archived_refusal(site, agent))
+            guards.append(archived_refusal(context, agent))
         elif not self._reset:
-            guards.append(unseen_refusal(site))
-        protected = bool(site.ref.environment and site.ref.environment.protected)
+            guards.append(unseen_refusal(context))
+        protected = bool(context.ref.environment and context.ref.environment.protected)
         for warning in plan.warnings:
-            site.warn(warning)
+            context.warn(warning)
         return replace(
             plan,
             tool_changes=() if isinstance(tools, DagoError) else tools,
@@ -73,18 +85,18 @@ class Planner:
 
     def _guards(self, plan: Plan) -> list[DagoError]:
         """A plan that writes nothing passes them all."""
-        site, environment = self._site, self._site.ref.environment
+        context, environment = self._context, self._context.ref.environment
         if not (environment and (environment.protected or environment.after) and plan.changed):
             return []
         from dago_cli.deploy import guards
 
         found = []
         if environment.protected:
-            found.append(guards.uncommitted(site))
+            found.append(guards.uncommitted(context))
         if environment.protected and not environment.any_branch:
-            found.append(guards.behind(site, plan.agent))
+            found.append(guards.behind(context, plan.agent))
         if environment.after and plan.changes_content:
-            found.append(guards.unproven(site))
+            found.append(guards.unproven(context))
         return [refusal for refusal in found if refusal]
 
     def _undoes(self, plan: Plan) -> tuple[OverwriteError, ...]:
@@ -92,23 +104,23 @@ class Planner:
             return ()
         from dago_cli.deploy import undoing
 
-        found, environment = [], self._site.ref.environment
+        found, environment = [], self._context.ref.environment
         # A protected environment has a stricter guard, which `--overwrite` does not pass.
         if not (environment and (environment.protected or environment.any_branch)):
-            found.append(undoing.behind(self._site, plan.agent.deploys))
+            found.append(undoing.behind(self._context, plan.agent.deploys))
         if not (environment and environment.any_branch):
-            found.append(undoing.uncommitted(self._site, plan))
+            found.append(undoing.uncommitted(self._context, plan))
         found.append(undoing.rolled_back(plan, verify=self._verify))
         return tuple(refusal for refusal in found if refusal)
 
     def _check_tools(self) -> tuple[ToolChange, ...]:
-        site = self._site
-        if (servers := require_usable_servers(site, site.project.spec.files)) is None:
+        context = self._context
+        if (servers := require_usable_servers(context, context.project.spec.files)) is None:
             return ()
         from dago_cli.mcp_servers.lock import check_lock
 
         try:
-            return check_lock(site.project, site.workspace.registry, servers)
+            return check_lock(context.project, context.workspace.registry, servers)
         except DagoError as error:
             if self._unless_broken(error) is None:
                 return ()
@@ -118,27 +130,27 @@ class Planner:
     def _unless_broken(self, refusal: DagoError) -> DagoError | None:
         if not self._break_glass:
             return refusal
-        self._site.warn(f"--break-glass passes this: {refusal.message}")
+        self._context.warn(f"--break-glass passes this: {refusal.message}")
         return None
 
 
 def plan_for(
-    site: Site, spec: AgentSpec, agent: Observed | None, *, restoring: bool = False
+    context: DeployContext, spec: AgentSpec, agent: Observed | None, *, restoring: bool = False
 ) -> Plan:
-    """From the agent to this spec, as the site's service would hold it.
+    """From the agent to this spec, as the context's service would hold it.
 
     The spec is the project's, unless it is an earlier state that a rollback is `restoring`.
     """
-    agents = site.agents
+    agents = context.agents
     lowered = agents.lower(spec, agent)
-    pulled = site.pulled
+    pulled = context.pulled
     if agent and not restoring:
-        pulled = still_held(pulled, agent, lowered.spec, site.ref.repository)
-    plan = make_plan(lowered, site.identity, agent, pulled, agents.capabilities)
-    return with_schedules(plan, site.workspace, pulled)
+        pulled = still_held(pulled, agent, lowered.spec, context.ref.repository)
+    plan = make_plan(lowered, context.identity, agent, pulled, agents.capabilities)
+    return with_schedules(plan, context.workspace, pulled)
 
 
-def require_usable_servers(site: Site, files: Files) -> list[McpServer] | None:
+def require_usable_servers(context: DeployContext, files: Files) -> list[McpServer] | None:
     """The servers that the workspace can call, or None if there are no tools.
 
     Raises if a tool's server is not among them.
@@ -147,11 +159,11 @@ def require_usable_servers(site: Site, files: Files) -> list[McpServer] | None:
         return None
     from dago_cli.mcp_servers.preflight import require_servers, unregistered
 
-    servers, rules = site.survey.servers(), site.agents.capabilities
+    servers, rules = context.survey.servers(), context.agents.capabilities
     require_servers(files, servers, rules)
     others = unregistered(files, servers, rules)
     for server in others:
-        site.warn(
+        context.warn(
             f"{server.shown_url} has no token in this workspace, and is called without one. "
             "To settle that, run this, with --header if it needs one:\n"
             f"    {suggest('mcp-servers add', server.shown_url)}"
@@ -159,9 +171,9 @@ def require_usable_servers(site: Site, files: Files) -> list[McpServer] | None:
     return [*servers, *others]
 
 
-def refuse_copies(site: Site) -> None:
-    ref = site.ref
-    if not (copies := site.survey.copies_of(ref)):
+def refuse_copies(context: DeployContext) -> None:
+    ref = context.ref
+    if not (copies := context.survey.copies_of(ref)):
         return
     base = ref.repository or ref.root
     folders = sorted(path.relative_to(base).as_posix() for path in [ref.root, *copies])

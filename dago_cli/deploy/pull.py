@@ -24,7 +24,7 @@ from dago_cli.core.state import (
 from dago_cli.core.subagent_tools import as_folder, as_folder_changes, bypassed_gates
 from dago_cli.core.tool_urls import has_masked_urls, public_urls, secret_urls, with_whole_urls
 from dago_cli.core.tools import is_tools_file
-from dago_cli.deploy.context import Site, guard_workspace
+from dago_cli.deploy.context import DeployContext, guard_workspace
 from dago_cli.deploy.find import require
 from dago_cli.deploy.pins import PinFile
 from dago_cli.deploy.pulled import (
@@ -83,7 +83,7 @@ def pull_into_project(
     if wanted:
         agent = _named_agent(project, wanted, workspace)
     else:
-        agent = require(Site(project, workspace, warn))
+        agent = require(DeployContext(project, workspace, warn))
     pulled = read_pulled(project.root)
     ours = workspace.agents.lower(project.spec, agent).spec
     held = still_held(pulled, agent, ours, project.repository)

@@ -16,7 +16,7 @@ from dago_cli.core.errors import (
     WorkspaceError,
 )
 from dago_cli.core.hints import suggest
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.planner import plan_for, refuse_copies, require_usable_servers
 from dago_cli.deploy.result import Deployed
@@ -26,28 +26,28 @@ from dago_cli.workspace.agents import History
 
 
 def plan_rollback(
-    site: Site, agent: Observed, revision: str | None, *, overwrite: bool
+    context: DeployContext, agent: Observed, revision: str | None, *, overwrite: bool
 ) -> tuple[Plan, Earlier]:
     """What a rollback would change. Raises if it would be refused."""
-    refuse_copies(site)
-    earlier = _find_earlier(site, agent, revision)
+    refuse_copies(context)
+    earlier = _find_earlier(context, agent, revision)
     if earlier.deploy and not overwrite:
         _refuse_failed(agent, earlier.deploy)
-    require_usable_servers(site, earlier.spec.files)
-    return _plan(site, agent, earlier, agent.latest_id, overwrite), earlier
+    require_usable_servers(context, earlier.spec.files)
+    return _plan(context, agent, earlier, agent.latest_id, overwrite), earlier
 
 
-def roll_back(site: Site, plan: Plan, earlier: Earlier, *, overwrite: bool) -> Deployed:
+def roll_back(context: DeployContext, plan: Plan, earlier: Earlier, *, overwrite: bool) -> Deployed:
     assert plan.agent is not None
     # The user may have been asked, and have taken a long time to answer.
-    agent = site.agents.observe(plan.agent.id) if plan.changed else plan.agent
+    agent = context.agents.observe(plan.agent.id) if plan.changed else plan.agent
     latest = plan.agent.latest_id
-    applied = restore(site, agent, earlier, undoing=latest, cause="asked", overwrite=overwrite)
-    return Deployed(applied, site.agents.link(agent.id), site.health(agent))
+    applied = restore(context, agent, earlier, undoing=latest, cause="asked", overwrite=overwrite)
+    return Deployed(applied, context.agents.link(agent.id), context.health(agent))
 
 
 def restore(
-    site: Site,
+    context: DeployContext,
     agent: Observed,
     earlier: Earlier,
     *,
@@ -56,22 +56,22 @@ def restore(
     overwrite: bool = False,
 ) -> Applied:
     """Undo the deploy with this id, and no later one."""
-    writer = Writer(site, overwrite=overwrite)
-    origin = origin_of(site.ref, "rollback", restores=earlier.deploy)._replace(cause=cause)
+    writer = Writer(context, overwrite=overwrite)
+    origin = origin_of(context.ref, "rollback", restores=earlier.deploy)._replace(cause=cause)
     while True:
         if writer.has_reached(agent):
             applied = writer.confirm(agent)
-        elif (plan := _plan(site, agent, earlier, undoing, overwrite)).changed:
+        elif (plan := _plan(context, agent, earlier, undoing, overwrite)).changed:
             applied = writer.apply(plan, origin)
         else:
             applied = Applied(plan, agent, None)
         if applied:
-            return write_schedules(site, applied, overwrite=overwrite)
-        agent = site.agents.observe(agent.id)
+            return write_schedules(context, applied, overwrite=overwrite)
+        agent = context.agents.observe(agent.id)
 
 
 def _plan(
-    site: Site, agent: Observed, earlier: Earlier, undoing: str | None, overwrite: bool
+    context: DeployContext, agent: Observed, earlier: Earlier, undoing: str | None, overwrite: bool
 ) -> Plan:
     if agent.latest_id != undoing:
         raise RefusedError(
@@ -79,9 +79,9 @@ def _plan(
             hint=f"Run `{suggest('history')}` to see it.",
             code="overtaken",
         )
-    required = site.agents.capabilities.required & agent.settings.keys()
+    required = context.agents.capabilities.required & agent.settings.keys()
     settings = {**{key: agent.settings[key] for key in required}, **earlier.spec.settings}
-    plan = plan_for(site, replace(earlier.spec, settings=settings), agent, restoring=True)
+    plan = plan_for(context, replace(earlier.spec, settings=settings), agent, restoring=True)
     plan.require_deployable(overwrite=overwrite)
     return replace(plan, unmerged=earlier.unmerged)
 
@@ -98,7 +98,7 @@ def _refuse_failed(agent: Observed, wanted: Deploy) -> None:
         )
 
 
-def _find_earlier(site: Site, agent: Observed, revision: str | None) -> Earlier:
+def _find_earlier(context: DeployContext, agent: Observed, revision: str | None) -> Earlier:
     previous = earlier_deploys(agent.deploys)
     if revision is None and not previous:
         some_failed = any(d.verification == FAILED for d in [*with_failures(agent.deploys)][1:])
@@ -109,7 +109,7 @@ def _find_earlier(site: Site, agent: Observed, revision: str | None) -> Earlier:
             f"that `{suggest('history')}` lists.",
             code="no_earlier_deploy",
         )
-    history = site.workspace.history
+    history = context.workspace.history
     try:
         if revision is None:
             return history.of_deploy(agent, previous[0])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from dago_cli.core.errors import DagoError
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.flow import Options, converge
 from dago_cli.deploy.interrupts import Shield
 from dago_cli.deploy.many import JOBS, OnEnd, for_each
@@ -15,15 +15,15 @@ from dago_cli.deploy.result import Deployed
 from dago_cli.deploy.saved import SavedPlans
 
 
-def deploy(site: Site, options: Options) -> Deployed:
+def deploy(context: DeployContext, options: Options) -> Deployed:
     """A deploy that fails its verification is returned too: see `Deployed.failure`."""
     shield = Shield()
-    work = partial(_deploy, site, options, shield)
+    work = partial(_deploy, context, options, shield)
     return shield.run(work) if options.verify else work()
 
 
 def deploy_all(
-    sites: Sequence[Site],
+    contexts: Sequence[DeployContext],
     options: Options,
     *,
     saved: SavedPlans | None = None,
@@ -32,38 +32,43 @@ def deploy_all(
 ) -> list[Deployed | DagoError]:
     shield = Shield()
 
-    def work(site: Site) -> Deployed:
-        own = saved.plans[site.identity.deployment_id] if saved else None
-        return _deploy(site, options._replace(saved=own), shield)
+    def work(context: DeployContext) -> Deployed:
+        own = saved.plans[context.identity.deployment_id] if saved else None
+        return _deploy(context, options._replace(saved=own), shield)
 
-    return shield.run(lambda: for_each(sites, work, jobs=jobs, on_end=on_end))
+    return shield.run(lambda: for_each(contexts, work, jobs=jobs, on_end=on_end))
 
 
 def require_as_reviewed(
-    sites: Sequence[Site], env: str | None, saved: SavedPlans, options: Options, *, jobs: int
+    contexts: Sequence[DeployContext],
+    env: str | None,
+    saved: SavedPlans,
+    options: Options,
+    *,
+    jobs: int,
 ) -> None:
     """Raise unless every agent is as the plan saw it and may be deployed, so none goes alone."""
 
-    def check(site: Site) -> None:
-        reviewed = saved.plans[site.identity.deployment_id]
-        reviewed.require_same_target(site.identity)
-        plan = plan_project(site, break_glass=bool(options.break_glass), verify=options.verify)
+    def check(context: DeployContext) -> None:
+        reviewed = saved.plans[context.identity.deployment_id]
+        reviewed.require_same_target(context.identity)
+        plan = plan_project(context, break_glass=bool(options.break_glass), verify=options.verify)
         reviewed.require_same(plan)
         plan.require_deployable(overwrite=options.overwrite)
 
-    saved.require_projects(env, [site.identity.deployment_id for site in sites])
-    for site, error in zip(sites, for_each(sites, check, jobs=jobs), strict=True):
+    saved.require_projects(env, [context.identity.deployment_id for context in contexts])
+    for context, error in zip(contexts, for_each(contexts, check, jobs=jobs), strict=True):
         if error:
-            error.message = f"{site.ref.name}: {error.message} Nothing was deployed."
+            error.message = f"{context.ref.name}: {error.message} Nothing was deployed."
             error.args = (error.message,)
             raise error
 
 
-def _deploy(site: Site, options: Options, shield: Shield) -> Deployed:
+def _deploy(context: DeployContext, options: Options, shield: Shield) -> Deployed:
     if options.verify:
         from dago_cli.deploy.verify import deploy_verified  # it loads the checks
 
-        return deploy_verified(site, options, shield)
-    agent = (applied := converge(site, options)).agent
-    health = site.health(agent) if options.health else None
-    return Deployed(applied, site.agents.link(agent.id), health)
+        return deploy_verified(context, options, shield)
+    agent = (applied := converge(context, options)).agent
+    health = context.health(agent) if options.health else None
+    return Deployed(applied, context.agents.link(agent.id), health)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dago_cli.core.agent import AgentSpec, Health, Observed
 from dago_cli.core.identity import Identity
-from dago_cli.deploy.context import Site, health_of
+from dago_cli.deploy.context import DeployContext, health_of
 from dago_cli.deploy.find import locate
 from dago_cli.deploy.health import complete_health
 from dago_cli.deploy.plan import Plan, drift_of
@@ -35,14 +35,14 @@ class Status:
         return self.plan.verdict if self.plan.agent else "not_deployed"
 
 
-def read_status(site: Site) -> Status:
-    planner = Planner(site)
-    if (agent := locate(site, thorough=True)) is None:
+def read_status(context: DeployContext) -> Status:
+    planner = Planner(context)
+    if (agent := locate(context, thorough=True)) is None:
         return Status(planner.plan(None))
-    site.ask_health(agent.id)
-    activity = Task(lambda: read_activity(site.workspace, agent.id, site.warn))
+    context.ask_health(agent.id)
+    activity = Task(lambda: read_activity(context.workspace, agent.id, context.warn))
     plan = planner.plan(agent)
-    return Status(plan, site.agents.link(agent.id), site.health(agent), activity.result())
+    return Status(plan, context.agents.link(agent.id), context.health(agent), activity.result())
 
 
 def read_agent_status(workspace: Workspace, agent: Observed, warn: Warn) -> Status:

@@ -12,7 +12,7 @@ from dago_cli.core.deploys import Deploy, from_live
 from dago_cli.core.errors import DagoError, OverwriteError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import first_few
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.machine import is_runner, machine_id
 from dago_cli.deploy.plan import Plan
 from dago_cli.project.git import ancestry
@@ -24,23 +24,23 @@ _SHALLOW = f" This clone is shallow, so dago compared commit times. {FETCH_MORE}
 _NO_HISTORY = " git names no commit for this folder, so deploy from a clone that git can read."
 
 
-def behind(site: Site, deploys: Sequence[Deploy]) -> OverwriteError | None:
+def behind(context: DeployContext, deploys: Sequence[Deploy]) -> OverwriteError | None:
     """The refusal for a checkout that lacks a live commit which another machine deployed."""
-    repository = site.ref.repository
+    repository = context.ref.repository
     own: Deploy | None = None
     for deploy in lineage(deploys):
         commit = deploy.git_commit
-        if commit is None or _was_pulled_whole(site, deploy):
+        if commit is None or _was_pulled_whole(context, deploy):
             return None
         found = ancestry.ancestry(repository, commit) if repository else "unknown"
         if found == "ancestor":
             return None
         if repository is None or found == "unknown":
-            is_known = deploy.content == site.pins.pin.content or (
+            is_known = deploy.content == context.pins.pin.content or (
                 deploy.machine is not None and deploy.machine == machine_id()
             )
             return None if is_known else _behind_error(deploy, commit, _NO_HISTORY)
-        if _is_own(site, repository, deploy):
+        if _is_own(context, repository, deploy):
             own = own or deploy  # it may go, but not the work of others that it was built on
         elif own and ancestry.ancestry(repository, commit, of=own.git_commit) == "apart":
             return None  # this machine has overwritten that deploy already
@@ -59,17 +59,17 @@ def lineage(deploys: Sequence[Deploy]) -> Iterator[Deploy]:
         deploys = deploys[1:]
 
 
-def _was_pulled_whole(site: Site, deploy: Deploy) -> bool:
+def _was_pulled_whole(context: DeployContext, deploy: Deploy) -> bool:
     """Whether `pull` made this folder from that deploy, and nothing was deployed from it since."""
-    pin = site.pins.pin
+    pin = context.pins.pin
     return pin.last_deployed_at is None and pin.content == deploy.content
 
 
-def _is_own(site: Site, repository: Path, deploy: Deploy) -> bool:
+def _is_own(context: DeployContext, repository: Path, deploy: Deploy) -> bool:
     if deploy.machine:
         return deploy.machine == machine_id()
     # With no machine in the record, this folder must have been at the commit, and deployed then.
-    last = site.pins.pin.last_deployed_at
+    last = context.pins.pin.last_deployed_at
     if is_runner() or not last or last < deploy.time.isoformat(timespec="seconds"):
         return False
     return deploy.git_commit in ancestry.visited_commits(repository)
@@ -90,12 +90,12 @@ def _behind_error(deploy: Deploy, commit: str, more: str) -> OverwriteError:
     )
 
 
-def uncommitted(site: Site, plan: Plan) -> OverwriteError | None:
+def uncommitted(context: DeployContext, plan: Plan) -> OverwriteError | None:
     """The refusal for putting back what another machine changed and deployed without a commit.
 
     Once those edits are committed and pulled, the project no longer has the old versions.
     """
-    agent, repository = plan.agent, site.ref.repository
+    agent, repository = plan.agent, context.ref.repository
     deploy = next(lineage(agent.deploys), None) if agent else None
     if not (agent and repository and deploy and deploy.git_commit and deploy.git_dirty):
         return None
@@ -103,9 +103,9 @@ def uncommitted(site: Site, plan: Plan) -> OverwriteError | None:
         return None
     if ancestry.ancestry(repository, deploy.git_commit) != "ancestor":
         return None
-    if (committed := _spec_at(site, deploy.git_commit)) is None:
+    if (committed := _spec_at(context, deploy.git_commit)) is None:
         return None
-    old = site.agents.lower(committed, agent).spec
+    old = context.agents.lower(committed, agent).spec
     reverted = [
         *(c.key for c in plan.settings if old.settings.get(c.key) == c.new),
         *(c.path for c in plan.files if old.files.get(c.path) == c.new),
@@ -120,12 +120,12 @@ def uncommitted(site: Site, plan: Plan) -> OverwriteError | None:
     )
 
 
-def _spec_at(site: Site, commit: str) -> AgentSpec | None:
+def _spec_at(context: DeployContext, commit: str) -> AgentSpec | None:
     """None if the project was not there at that commit, or not valid."""
     with TemporaryDirectory(prefix="dago-") as scratch:
         try:
-            folder = copy_revision(site.ref, commit, Path(scratch))
-            return load_project(folder, env=site.ref.env).spec
+            folder = copy_revision(context.ref, commit, Path(scratch))
+            return load_project(folder, env=context.ref.env).spec
         except DagoError:
             return None
 

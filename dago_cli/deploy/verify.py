@@ -22,7 +22,7 @@ from dago_cli.core.deploys import FAILED, PASSED, UNVERIFIED, Deploy, earlier_de
 from dago_cli.core.errors import ChecksFailedError, ConflictError, DagoError, OutcomeUnknownError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy import retries as pacing
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.flow import Options, write_agent
 from dago_cli.deploy.health import complete_health
 from dago_cli.deploy.interrupts import Shield
@@ -48,46 +48,48 @@ _STOPPED = _Setback("The deploy was stopped before its checks had ended.", "unju
 _OVERTAKEN = "Someone else has deployed since, so this result is not recorded."
 
 
-def deploy_verified(site: Site, options: Options, shield: Shield) -> Deployed:
-    checks = load_checks(site.ref.root)
+def deploy_verified(context: DeployContext, options: Options, shield: Shield) -> Deployed:
+    checks = load_checks(context.ref.root)
     if not checks:
-        site.warn(f"{site.ref.name} has no checks in checks.toml, so no pass can be recorded.")
-    drafts = require_runnable(site.project, checks, site.workspace, warn=site.warn)
+        context.warn(
+            f"{context.ref.name} has no checks in checks.toml, so no pass can be recorded."
+        )
+    drafts = require_runnable(context.project, checks, context.workspace, warn=context.warn)
     results: Results = ()
     if drafts:
-        plan = _deployable_plan(site, options)
+        plan = _deployable_plan(context, options)
         drafted = [check for check in checks if check.name in drafts]
-        runs, spec = site.workspace.runs, site.project.spec
+        runs, spec = context.workspace.runs, context.project.spec
         results = run_checks(runs, "", drafted, spec=spec, substitutes=drafts, stop=shield.stop)
         if failure := _setback_in(results):
-            return _failed_as_draft(site, plan, results, failure, shield)
+            return _failed_as_draft(context, plan, results, failure, shield)
     try:
-        applied = _write(site, options, shield)
+        applied = _write(context, options, shield)
         others = [check for check in checks if check.name not in drafts]
-        health, live_results, failure = _judge(site, applied.agent, others, shield)
+        health, live_results, failure = _judge(context, applied.agent, others, shield)
         by_name = {result.name: result for result in (*results, *live_results)}
         results = tuple(by_name[check.name] for check in checks if check.name in by_name)
         if failure is None and shield.stop.is_set():  # quick checks can end before they notice
             failure = _STOPPED
         if failure is None:
             verification = Verification(results)
-            agent = _record(site, applied, PASSED if results else None, len(results))
+            agent = _record(context, applied, PASSED if results else None, len(results))
             # Only now, or a schedule would start runs of an agent that fails its checks.
             applied = write_schedules(
-                site, applied._replace(agent=agent), overwrite=options.overwrite
+                context, applied._replace(agent=agent), overwrite=options.overwrite
             )
         else:
-            verification = _failed(site, applied, results, failure)
+            verification = _failed(context, applied, results, failure)
     finally:
-        shield.let_go(site)
-    return Deployed(applied, site.agents.link(applied.agent.id), health, verification)
+        shield.let_go(context)
+    return Deployed(applied, context.agents.link(applied.agent.id), health, verification)
 
 
-def _deployable_plan(site: Site, options: Options) -> Plan | None:
+def _deployable_plan(context: DeployContext, options: Options) -> Plan | None:
     """Raise if the deploy would be refused, so that no draft runs in vain."""
     if options.reset:  # only the deploy itself looks past the agent that it leaves behind
         return None
-    plan = plan_project(site, break_glass=bool(options.break_glass), verify=True)
+    plan = plan_project(context, break_glass=bool(options.break_glass), verify=True)
     if plan.refusals:
         options.review(plan)
         plan.require_deployable(overwrite=options.overwrite)
@@ -95,40 +97,42 @@ def _deployable_plan(site: Site, options: Options) -> Plan | None:
 
 
 def _failed_as_draft(
-    site: Site, plan: Plan | None, results: Results, failure: _Setback, shield: Shield
+    context: DeployContext, plan: Plan | None, results: Results, failure: _Setback, shield: Shield
 ) -> Deployed:
     """Nothing is deployed. If the same content is live already, the verdict is on that deploy."""
     if plan is None or plan.agent is None or plan.changed:
         raise DraftFailedError(f"{failure.text}\nNothing was deployed.", results)
     applied = Applied(plan, plan.agent, None)
     try:
-        shield.hold(site)
-        verification = _failed(site, applied, results, failure)
+        shield.hold(context)
+        verification = _failed(context, applied, results, failure)
     finally:
-        shield.let_go(site)
-    return Deployed(applied, site.agents.link(plan.agent.id), None, verification)
+        shield.let_go(context)
+    return Deployed(applied, context.agents.link(plan.agent.id), None, verification)
 
 
-def _write(site: Site, options: Options, shield: Shield) -> Applied:
+def _write(context: DeployContext, options: Options, shield: Shield) -> Applied:
     """Deploy. If that fails halfway, put back what was there, since nothing will check the half."""
-    writer = Writer(site, overwrite=options.overwrite)
+    writer = Writer(context, overwrite=options.overwrite)
     try:
-        return write_agent(site, options, writer, shield)
+        return write_agent(context, options, writer, shield)
     except DagoError as error:
         if landed := writer.landed():
-            restored, remedy = _undo(site, landed, "unjudged")
+            restored, remedy = _undo(context, landed, "unjudged")
             error.message = f"{error.message}\n{remedy}"
             error.args = (error.message,)
             error.details |= Verification((), restored).as_json()
         raise
 
 
-def _failed(site: Site, applied: Applied, results: Results, failure: _Setback) -> Verification:
-    restored, remedy = _undo(site, applied, failure.cause)
+def _failed(
+    context: DeployContext, applied: Applied, results: Results, failure: _Setback
+) -> Verification:
+    restored, remedy = _undo(context, applied, failure.cause)
     if restored is None and any(change.new for change in applied.plan.schedules):
         remedy += " Its schedules were not deployed."
     if failure == _STOPPED:  # the interrupt ends the command, so no error will say it
-        site.warn(f"{failure.text} {remedy}")
+        context.warn(f"{failure.text} {remedy}")
     found = Verification(results, restored)
     hint = f"`{suggest('history')}` shows the deploys, and `{suggest('test')}` checks again."
     error = ChecksFailedError(f"{failure.text}\n{remedy}", hint=hint, details=found.as_json())
@@ -136,21 +140,25 @@ def _failed(site: Site, applied: Applied, results: Results, failure: _Setback) -
 
 
 def _judge(
-    site: Site, agent: Observed, checks: Sequence[Check], shield: Shield
+    context: DeployContext, agent: Observed, checks: Sequence[Check], shield: Shield
 ) -> tuple[Health | None, Results, _Setback | None]:
     """The agent's health, the checks' results, and why it failed if it did."""
     health = None
     try:
-        health = complete_health(site.agents.health(agent.id), agent, site.workspace, site.ref.root)
+        health = complete_health(
+            context.agents.health(agent.id), agent, context.workspace, context.ref.root
+        )
         if health is None:
-            site.warn("This workspace does not report the agent's health, so only checks count.")
+            context.warn("This workspace does not report the agent's health, so only checks count.")
         elif not health.ok:
             text = " ".join(["The agent is not healthy.", *health.faults])
             return health, (), _Setback(text, "failed")
         if not checks:
             return health, (), None
-        runs = site.workspace.runs.for_project(site.ref.root, warn=site.warn).at(agent.revision)
-        results = run_checks(runs, agent.id, checks, spec=site.project.spec, stop=shield.stop)
+        runs = context.workspace.runs.for_project(context.ref.root, warn=context.warn).at(
+            agent.revision
+        )
+        results = run_checks(runs, agent.id, checks, spec=context.project.spec, stop=shield.stop)
     except KeyboardInterrupt:
         return health, (), _STOPPED
     except (DagoError, OSError) as error:
@@ -165,7 +173,7 @@ def _setback_in(results: Results) -> _Setback | None:
 
 
 def _record(
-    site: Site, applied: Applied, verification: str | None, checks_run: int = 0
+    context: DeployContext, applied: Applied, verification: str | None, checks_run: int = 0
 ) -> Observed:
     """Say on the agent how its latest deploy fared, unless it says so already.
 
@@ -177,31 +185,31 @@ def _record(
     if verification is None and judged.verification in (None, PASSED):
         return agent
     if judged.content != applied.plan.spec.digest:
-        site.warn(_OVERTAKEN)
+        context.warn(_OVERTAKEN)
         return agent
-    source = site.project.source.digest
+    source = context.project.source.digest
     entry = replace(judged, verification=verification, checks_run=checks_run, source=source)
     if _gist(judged) == _gist(entry):
         return agent
     for attempt in range(pacing.ATTEMPTS):
         try:
-            agent = site.agents.observe(agent.id)
+            agent = context.agents.observe(agent.id)
             if agent.latest is None or agent.latest.id != judged.id:
-                site.warn(_OVERTAKEN)
+                context.warn(_OVERTAKEN)
             elif agent.latest == entry:
                 pass  # an earlier try has landed
             elif verification == PASSED and drift_of(agent):
                 # The checks may have passed thanks to that edit.
-                site.warn("Someone edited the agent during its checks, so no pass is recorded.")
+                context.warn("Someone edited the agent during its checks, so no pass is recorded.")
             else:
-                return site.agents.record(agent, entry)
+                return context.agents.record(agent, entry)
             return agent
         except DagoError as error:
             problem = error.message
             if not isinstance(error, ConflictError | OutcomeUnknownError):
                 break
         pacing.pause(attempt)
-    site.warn(f"Could not record the result on the agent. {problem}")
+    context.warn(f"Could not record the result on the agent. {problem}")
     return agent
 
 
@@ -209,20 +217,20 @@ def _gist(deploy: Deploy) -> object:
     return deploy.verification, bool(deploy.checks_run), deploy.source
 
 
-def _undo(site: Site, applied: Applied, cause: Cause) -> tuple[Observed | None, str]:
+def _undo(context: DeployContext, applied: Applied, cause: Cause) -> tuple[Observed | None, str]:
     """The agent after restoring it, if that was possible, and what happened in words."""
     plan, agent = applied.plan, applied.agent
     if applied.deploy_id not in (None, agent.latest_id):
         return None, "Nothing was restored: someone else has deployed since."
     try:
-        if earlier := _last_trusted(site, plan):
-            now = site.agents.observe(agent.id)
-            restored = restore(site, now, earlier, undoing=agent.latest_id, cause=cause)
+        if earlier := _last_trusted(context, plan):
+            now = context.agents.observe(agent.id)
+            restored = restore(context, now, earlier, undoing=agent.latest_id, cause=cause)
             return restored.agent, "The previous files and settings were restored."
     except DagoError as error:
         return None, f"Nothing was restored, and the deploy is still live. {error.message}"
     if cause == "failed" and agent.latest and agent.latest.verification:
-        _record(site, applied, FAILED)
+        _record(context, applied, FAILED)
     if plan.agent is None or (len(agent.deploys) == 1 and not plan.changed and _awaited(plan)):
         return None, "This was the first deploy, so there is nothing to restore."
     return None, "This deploy changed nothing, so there is nothing to restore."
@@ -233,14 +241,14 @@ def _awaited(plan: Plan) -> bool:
     return bool(plan.agent and plan.agent.latest and plan.agent.latest.verification == UNVERIFIED)
 
 
-def _last_trusted(site: Site, plan: Plan) -> Earlier | None:
+def _last_trusted(context: DeployContext, plan: Plan) -> Earlier | None:
     """What the agent held before this deploy, and before any that still await their checks."""
     if (before := plan.agent) is None:
         return None
     older = (d for d in earlier_deploys(before.deploys) if d.verification != UNVERIFIED)
     if _awaited(plan) and (deploy := next(older, None)):
         try:
-            return site.workspace.history.of_deploy(before, deploy)
+            return context.workspace.history.of_deploy(before, deploy)
         except DagoError:
             if not plan.changes_content:
                 raise

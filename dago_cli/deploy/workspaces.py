@@ -7,7 +7,7 @@ from functools import partial
 
 from dago_cli.config.envfile import nearest_env_file
 from dago_cli.core.target import Target
-from dago_cli.deploy.context import Site, guard_workspace
+from dago_cli.deploy.context import DeployContext, guard_workspace
 from dago_cli.deploy.survey import Survey
 from dago_cli.project.load.loader import load_ref
 from dago_cli.project.model import ProjectRef
@@ -26,21 +26,21 @@ class Opener:
         self._by_source: dict[object, Survey] = {}
         self._by_target: dict[Target, Survey] = {}
 
-    def site(self, ref: ProjectRef, warn: Warn) -> Site:
+    def context(self, ref: ProjectRef, warn: Warn) -> DeployContext:
         first = ref.environment.after if ref.environment else None
         # Only the guard needs the earlier environment, so its failure is kept for the guard.
         earlier = attempt(partial(self._earlier, ref, first, warn)) if first else None
-        return Site(ref, self._survey(self._name, ref), warn, earlier=earlier)
+        return DeployContext(ref, self._survey(self._name, ref), warn, earlier=earlier)
 
     def survey(self, ref: ProjectRef) -> Survey:
         survey = self._survey(self._name, ref)
         guard_workspace(ref, survey.workspace.target)
         return survey
 
-    def _earlier(self, ref: ProjectRef, env: str, warn: Warn) -> Site:
+    def _earlier(self, ref: ProjectRef, env: str, warn: Warn) -> DeployContext:
         """The user's -w is about the later environment, so a workspace in dago.toml wins here."""
         earlier = load_ref(ref.root, env=env)
-        return Site(earlier, self._survey(earlier.workspace or self._name, earlier), warn)
+        return DeployContext(earlier, self._survey(earlier.workspace or self._name, earlier), warn)
 
     def _survey(self, name: str | None, ref: ProjectRef) -> Survey:
         # A project goes where it would go alone, and its .env can give it a key of its own.

@@ -12,7 +12,7 @@ from dago_cli.core.deploys import UNVERIFIED, Deploy
 from dago_cli.core.errors import ConflictError, NotFoundError, OutcomeUnknownError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy import retries as pacing
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.machine import machine_id
 from dago_cli.deploy.plan import Plan
 from dago_cli.project.git.ancestry import commit_time
@@ -115,8 +115,8 @@ def _undone_parts(plan: Plan) -> tuple[str, ...]:
 class Writer:
     """No write is ever resent. A result of None means: observe the agent, and decide again."""
 
-    def __init__(self, site: Site, *, overwrite: bool = False) -> None:
-        self._site, self._overwrite = site, overwrite
+    def __init__(self, context: DeployContext, *, overwrite: bool = False) -> None:
+        self._context, self._overwrite = context, overwrite
         self._sent: list[tuple[Plan, Change]] = []
         self._failures = 0
 
@@ -129,7 +129,7 @@ class Writer:
         if not self._sent or (before := self._sent[-1][0].agent) is None:
             return None
         try:
-            agent = self._site.agents.observe(before.id)
+            agent = self._context.agents.observe(before.id)
         except WorkspaceError:
             return None  # the failure that led here is the one to report
         reached = (Applied(p, agent, c.deploy.id) for p, c in self._sent if agent.has(c.deploy.id))
@@ -139,7 +139,9 @@ class Writer:
         change = change_of(plan, origin, overwrite=self._overwrite)
         self._sent.append((plan, change))
         try:
-            return Applied(plan, self._site.agents.apply(change, self._site.warn), change.deploy.id)
+            return Applied(
+                plan, self._context.agents.apply(change, self._context.warn), change.deploy.id
+            )
         except (ConflictError, OutcomeUnknownError, NotFoundError) as error:
             self._wait_after(error)
             return None
@@ -148,7 +150,7 @@ class Writer:
         """Finish the write that has reached the agent."""
         plan, change = next(sent for sent in self._sent if agent.has(sent[1].deploy.id))
         try:
-            confirmed = self._site.agents.confirm(agent, change, self._site.warn)
+            confirmed = self._context.agents.confirm(agent, change, self._context.warn)
         except (ConflictError, OutcomeUnknownError, NotFoundError) as error:
             self._wait_after(error)
             return None

@@ -16,7 +16,7 @@ from dago_cli.core.errors import ConflictError, DagoError, OutcomeUnknownError, 
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import by_name
 from dago_cli.deploy import retries as pacing
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.schedules import Live
 from dago_cli.deploy.write import Applied
 from dago_cli.workspace.operations import GuardedSchedules, Schedules
@@ -24,25 +24,25 @@ from dago_cli.workspace.operations import GuardedSchedules, Schedules
 _ROUNDS = 3
 
 
-def write_schedules(site: Site, applied: Applied, *, overwrite: bool) -> Applied:
+def write_schedules(context: DeployContext, applied: Applied, *, overwrite: bool) -> Applied:
     if not applied.plan.schedules:
         return applied
     try:
-        agent = _converge(site, applied, overwrite)
+        agent = _converge(context, applied, overwrite)
     except DagoError:
-        site.warn("The agent was deployed, and its schedules were not, or not all of them.")
+        context.warn("The agent was deployed, and its schedules were not, or not all of them.")
         raise
-    return applied._replace(agent=_settle(site, agent, applied.deploy_id))
+    return applied._replace(agent=_settle(context, agent, applied.deploy_id))
 
 
-def _converge(site: Site, applied: Applied, overwrite: bool) -> Observed:
-    part, planned = site.workspace.schedules, {c.name: c for c in applied.plan.schedules}
+def _converge(context: DeployContext, applied: Applied, overwrite: bool) -> Observed:
+    part, planned = context.workspace.schedules, {c.name: c for c in applied.plan.schedules}
     # The deploy before this one may write its schedules after this one has made its plan.
     before = by_name(applied.plan.agent.schedules if applied.plan.agent else ())
     unsure: set[str] = set()  # sent with no guard, so whatever is there may be this deploy's
     for attempt in range(_ROUNDS + 1):
         # In this order, the record is at least as new as what any deploy wrote to the list.
-        live, agent = Live.read(part, applied.agent.id), site.agents.observe(applied.agent.id)
+        live, agent = Live.read(part, applied.agent.id), context.agents.observe(applied.agent.id)
         is_latest = agent.latest_id == applied.deploy_id
         wanted = applied.plan.spec.schedules if is_latest else agent.schedules
         due = [change for change in live.changes_to(wanted) if change.name in planned]
@@ -79,18 +79,18 @@ def _write(part: Schedules, agent_id: str, change: ScheduleChange) -> None:
         part.remove(agent_id, change.name)
 
 
-def _settle(site: Site, agent: Observed, deploy_id: str | None) -> Observed:
+def _settle(context: DeployContext, agent: Observed, deploy_id: str | None) -> Observed:
     """Strike what was replaced from the log, so that its return counts as an edit."""
     for attempt in range(pacing.ATTEMPTS):
         try:
-            agent = site.agents.observe(agent.id) if attempt else agent
+            agent = context.agents.observe(agent.id) if attempt else agent
             latest = agent.latest
             if latest and latest.id == deploy_id and latest.replacing:
-                return site.agents.record(agent, replace(latest, replacing=()))
+                return context.agents.record(agent, replace(latest, replacing=()))
             return agent
         except (ConflictError, OutcomeUnknownError):
             pacing.pause(attempt)
-    site.warn("Could not record that the schedules are in place. The next deploy does so.")
+    context.warn("Could not record that the schedules are in place. The next deploy does so.")
     return agent
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from dago_cli.core.errors import AuthError, ConfigError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.find import all_carriers
 from dago_cli.doctor.finding import Finding, fail, failure, ok, run_check, skip, warn
 from dago_cli.doctor.mcp import check_servers
@@ -104,7 +104,7 @@ def _access(target: Target) -> Iterator[Finding]:
 
 
 def _duplicates(ref: ProjectRef, workspace: Workspace) -> Iterator[Finding]:
-    found = all_carriers(Site(ref, workspace, lambda message: None))
+    found = all_carriers(DeployContext(ref, workspace, lambda message: None))
     if len(found) < 2:
         yield ok("duplicates", f"One agent, {found[0].id}." if found else "Not deployed yet.")
         return

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.words import count
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.many import suggesting
 from dago_cli.ui import exits
 from dago_cli.ui.output import Output, Span, error_fields
@@ -33,18 +33,18 @@ class Overview:
 
     def add_projects(
         self,
-        sites: Sequence[Site],
+        contexts: Sequence[DeployContext],
         results: Sequence[T | DagoError],
-        describe: Callable[[Site, T], ProjectRow],
+        describe: Callable[[DeployContext, T], ProjectRow],
     ) -> None:
         """`describe` prints a project's details, and gives its row or raises its error."""
-        for site, result in zip(sites, results, strict=True):
-            name, folder = site.ref.name, site.folder
+        for context, result in zip(contexts, results, strict=True):
+            name, folder = context.ref.name, context.folder
             try:
                 if isinstance(result, DagoError):
                     raise result
-                with suggesting(site):
-                    fields, cells, code = describe(site, result)
+                with suggesting(context):
+                    fields, cells, code = describe(context, result)
                 self.add_agent(name, cells, code)
             except DagoError as error:
                 self.add_failure(name, error, folder)

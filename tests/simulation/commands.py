@@ -11,7 +11,7 @@ from dago_cli.core.deploys import FAILED, PASSED, UNVERIFIED
 from dago_cli.core.errors import ChecksFailedError, DagoError, NotFoundError
 from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.deploy.adopt import adopt
-from dago_cli.deploy.context import Site
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.find import require
 from dago_cli.deploy.pull import pull_into_project
 from dago_cli.deploy.rollback import plan_rollback, roll_back
@@ -90,9 +90,9 @@ class Commands:
         seen = []
 
         def work(workspace, warn):
-            site = Site(self._project(machine, content), workspace, warn)
-            seen.extend(plan_rollback(site, require(site), None, overwrite=False))
-            return self._report(roll_back(site, *seen, overwrite=False))
+            context = DeployContext(self._project(machine, content), workspace, warn)
+            seen.extend(plan_rollback(context, require(context), None, overwrite=False))
+            return self._report(roll_back(context, *seen, overwrite=False))
 
         run = self._run("rollback", machine, work)
         if isinstance(run.result, Deployed) and run.result.changed:
@@ -113,7 +113,7 @@ class Commands:
 
     def status(self, machine, content):
         def work(workspace, warn):
-            return read_status(Site(self._project(machine, content), workspace, warn))
+            return read_status(DeployContext(self._project(machine, content), workspace, warn))
 
         return self._run("status", machine, work)
 

@@ -121,10 +121,14 @@ GUARDS = {
         "broken content is live",
     ),
     "restoring after failed checks": Guard(
-        "local", "deploy.verify:_undo", "_last_trusted(site, plan)", "None", "not restored"
+        "local", "deploy.verify:_undo", "_last_trusted(context, plan)", "None", "not restored"
     ),
     "the read before recording a pass": Guard(
-        "fleet", "deploy.verify:_record", "agent = site.agents.observe(agent.id)", "pass", "lost "
+        "fleet",
+        "deploy.verify:_record",
+        "agent = context.agents.observe(agent.id)",
+        "pass",
+        "lost ",
     ),
     "no pass for an edited agent": Guard(
         "local", "deploy.verify:_record", "drift_of(agent)", "False", "broken content"

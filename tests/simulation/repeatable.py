@@ -54,14 +54,14 @@ def repeatable(seed, turns, locks):
             raise task._error
         return task._value
 
-    def each_project(call, sites, jobs):
+    def each_project(call, contexts, jobs):
         run = current.run
 
-        def work(site):
+        def work(context):
             current.run, current.answered = run, -1
-            return call(site)
+            return call(context)
 
-        return turns.each(work, sites)
+        return turns.each(work, contexts)
 
     def save_pin(pins, pin, save=PinFile.save):
         """A killed process writes nothing more, though its other threads unwind here."""

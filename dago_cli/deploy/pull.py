@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from dago_cli.core import fields
@@ -102,9 +102,8 @@ def pull_into_project(
         )
     _require_readable(merge.files)
     _report_unheld(agent, workspace, warn)
-    note = _note_taken(
-        agent, pulled, {*ours.settings, *merge.settings}, timed, _replaced(ours, merge, timed)
-    )
+    replaced = _replaced(ours, agent, merge, timed)
+    note = _note_taken(agent, pulled, {*ours.settings, *merge.settings}, timed, replaced)
     own = {**schedule_edits(project.root, timed.taken), **note}
     files = _project_edits(merge.files, project.spec.files, ours.files, agent, workspace)
     changed = write_changes(editor, project, settings=merge.settings, files=files, own=own)
@@ -284,14 +283,18 @@ def _named_agent(project: Project, wanted: str, workspace: Workspace) -> Observe
     return agent
 
 
-def _replaced(ours: AgentSpec, merge: Merge, timed: ScheduleMerge) -> list[str]:
-    """The project's values that a pull writes over, for `Taken.replaced`."""
+def _replaced(ours: AgentSpec, agent: Observed, merge: Merge, timed: ScheduleMerge) -> set[str]:
+    """The project's values that a pull writes over, unless the last deploy has them too."""
     files, schedules = file_digests(ours.files), by_name(ours.schedules)
-    return [
+    replaced = {
         *(part_digest(path, files.get(path)) for path in merge.files),
         *(part_digest(key, setting_digest(ours.settings, key)) for key in merge.settings),
         *(part_digest(name, schedule_digest(name, schedules.get(name))) for name in timed.taken),
-    ]
+    }
+    if agent.deploys and (last := agent.baseline):
+        replaced -= {part_digest(path, last.files.get(path)) for path in merge.files}
+        replaced -= {part_digest(key, last.setting(key)) for key in merge.settings}
+    return replaced
 
 
 def _note_taken(
@@ -299,7 +302,7 @@ def _note_taken(
     pulled: Pulled,
     keys: set[str],
     timed: ScheduleMerge,
-    replaced: Sequence[str] = (),
+    replaced: Collection[str] = (),
 ) -> FileChanges:
     """The edit of dago.pulled that says which outside edits the project has taken in."""
     base = merge_base(agent, {})

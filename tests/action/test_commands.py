@@ -210,7 +210,8 @@ def test_verify_undoes_a_deploy_that_fails_its_checks(action, project, model):
     step = action("deploy", verify=True).exits(5)
     assert step.json["restored"] and "FAIL  knows the policy" in step.summary
     action("test").ok()
-    action("deploy").ok()
+    action("deploy").exits(4)
+    action("deploy", overwrite=True).ok()
     assert "Sure!" in action("test").exits(5).summary
 
 

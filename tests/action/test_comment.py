@@ -53,6 +53,7 @@ def test_a_failure_replaces_the_stale_plan(action, github, project):
 
 
 @pytest.mark.parametrize("login", [JOB_LOGIN, "some-app[bot]", "some-person"])
+@pytest.mark.slow
 def test_only_its_own_comment_is_updated_on_any_page(action, github, login):
     github.login = login
     for author in {JOB_LOGIN, "other-app[bot]", "other-person"} - {login}:
@@ -140,6 +141,7 @@ def test_an_enterprise_server_is_asked_at_its_own_graphql_address(action, github
 
 
 @pytest.mark.parametrize("name", ["pull_request", "pull_request_target", "issue_comment"])
+@pytest.mark.slow
 def test_a_plan_is_posted_only_from_a_checkout_of_the_pull_request(
     action, github, event, repository, tmp_path_factory, name
 ):

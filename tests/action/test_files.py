@@ -35,11 +35,13 @@ def check(*command):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_zizmor_finds_nothing(workflows):
     zizmor = Path(sysconfig.get_path("scripts"), "zizmor")
     check(zizmor, "--offline", "--strict-collection", "--persona", "pedantic", ACTION, *workflows)
 
 
+@pytest.mark.slow
 def test_the_schemas_accept_them(workflows):
     command = (sys.executable, "-m", "check_jsonschema", "--builtin-schema")
     check(*command, "vendor.github-actions", ACTION)

@@ -55,6 +55,7 @@ def live_text(markdown):
 
 @given(st.lists(st.builds(Block, texts, texts, detail=st.booleans())), st.integers(200, 4_000))
 @example([Block("`", "```\n@someone" * 500)], 1_000)
+@pytest.mark.slow
 def test_any_text_stays_code_within_any_limit(blocks, limit):
     markdown = render("Top\n\n", blocks, "End\n", limit=limit)
     assert len(markdown.encode()) <= limit

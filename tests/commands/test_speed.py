@@ -78,6 +78,7 @@ def test_a_changed_file_is_one_write(dago, served, project):
     assert len(served.requests) <= 7
 
 
+@pytest.mark.slow
 def test_a_fresh_machine_needs_as_many_requests_among_2000_agents_as_among_20(
     dago, served, api, project, new_machine, monkeypatch
 ):

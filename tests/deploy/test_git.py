@@ -22,6 +22,7 @@ def files_of(served):
 
 
 @pytest.mark.parametrize("git_answers", [True, False])
+@pytest.mark.slow
 def test_a_sparse_checkout_is_not_deployed(dago, served, project, monkeypatch, git_answers):
     commit(project)
     dago("deploy").ok()

@@ -79,6 +79,7 @@ def test_a_whole_checkout_removes_what_was_removed(top, judged):
 
 
 @pytest.mark.parametrize("left", ["nothing", "litter", ".git"])
+@pytest.mark.slow
 def test_a_submodule_that_is_not_checked_out_removes_nothing(top, judged, left):
     folder = top / "a/skills/csv"
     (folder / "SKILL.md").unlink()

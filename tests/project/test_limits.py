@@ -34,6 +34,7 @@ def test_no_room_is_demanded_that_a_first_deploy_does_not_take(dago, served, roo
     assert 0 <= len(record) - least_record_size(load_project(root).spec) < 500
 
 
+@pytest.mark.slow
 def test_a_full_record_fits_the_room_kept_for_it(dago, served, root):
     write_files(root, {"skills/a/SKILL.md": skill("a"), "skills/a/日本語.md": "x"})
     for number in range(12):

@@ -33,6 +33,7 @@ def random_line(rng):
 
 @pytest.mark.skipif(os.name == "nt", reason="git for Windows reads these names as paths")
 @pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.slow
 def test_the_same_line_decides_as_in_git_check_ignore(tmp_path, seed):
     rng, files, paths = random.Random(seed), {}, []
     for folder in map(str, range(400)):

@@ -30,6 +30,7 @@ def meanwhile(served, action):
     ("path", "theirs"),
     [("AGENTS.md", "Theirs.\n"), ("skills/a/notes.md", None), ("skills/a/new.md", "Theirs.\n")],
 )
+@pytest.mark.slow
 def test_pull_leaves_a_file_that_was_saved_while_it_waited(
     dago, served, root, agent_id, snapshot, path, theirs, flags
 ):

@@ -72,6 +72,7 @@ def test_a_whole_skill_can_be_ignored(root, line):
     assert list(load_project(root).spec.files) == ["AGENTS.md"]
 
 
+@pytest.mark.slow
 def test_ignoring_agrees_with_git(tmp_path):
     rng = random.Random(7)
     names = ["a", "b", "ab", "c.md"]

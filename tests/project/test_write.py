@@ -62,6 +62,7 @@ spellings = st.fixed_dictionaries(
 
 
 @given(spellings, st.lists(all_settings, min_size=2, max_size=3), st.sampled_from([None, "qa"]))
+@pytest.mark.slow
 def test_loading_gives_the_settings_that_were_written(spelling, steps, env):
     with tempfile.TemporaryDirectory() as scratch:
         root = make_project(Path(scratch, "a"), {"agent.qa.json": {}}, model=None, **spelling)

@@ -158,6 +158,7 @@ def test_renew_does_not_sign_a_changed_payload(signed):
     assert "not signed with this key" in release("renew", "--key", "key", exits=1)
 
 
+@pytest.mark.slow
 def test_build_makes_files_that_sign_and_verify(tmp_path):
     copy_source(tmp_path, version="7.0")
     Path("dist").mkdir()

@@ -53,6 +53,7 @@ def test_no_small_difference_is_a_win(before, after, repeats, word):
     assert change(before, after, repeats) == word
 
 
+@pytest.mark.slow
 def test_the_present_checks_run_on_both_and_the_folder_decides(compare, project):
     before = git(project, "status", "--porcelain"), git(project, "worktree", "list")
     report = compare("--repeat", 4, "--json").ok().json

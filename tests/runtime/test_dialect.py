@@ -124,6 +124,7 @@ def test_a_call_that_a_stopped_run_left_open_may_have_taken_effect(local, model,
 
 
 @pytest.mark.parametrize("who", [None, "general-purpose"])
+@pytest.mark.slow
 def test_an_alias_keeps_its_gate_and_only_the_model_sees_it(local, model, mcp, who):
     mcp.set_tool("orders.list", result={"content": [text("No.")], "isError": True})
     mcp.set_tool("orders_list")

@@ -51,6 +51,7 @@ def run(blueprint, model, mcp):
 
 
 @pytest.mark.parametrize("limit", [0, 1, 4])
+@pytest.mark.slow
 def test_the_step_limit_counts_the_model_calls_of_parallel_subagents(run, model, limit):
     both = [delegate("general-purpose"), delegate("general-purpose")]
     model.script = by_role(steps(both), steps(call("search")))

@@ -97,6 +97,7 @@ def every_route(routes, prefix=""):
             yield route.method, re.sub(r"\{[^}]+\}", "ID", prefix + route.path)
 
 
+@pytest.mark.slow
 def test_each_route_takes_exactly_the_roles_that_the_table_gives(clients, in_process):
     least = {route: role for role, routes in LEAST_ROLE.items() for route in routes}
     order, met = list(clients), set()

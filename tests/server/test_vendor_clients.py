@@ -12,6 +12,7 @@ TOOLS = {
 }
 
 
+@pytest.mark.slow
 def test_deepagents_cli_creates_updates_lists_and_deletes(served, tmp_path):
     served.workspace.registry.create(name="docs", url=URL, headers=None, auth_type="headers")
     project = make_project(

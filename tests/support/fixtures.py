@@ -73,9 +73,12 @@ def served(home, new_served, monkeypatch):
     return server
 
 
-@pytest.fixture(params=["deepagents", "fleet"])
+@pytest.fixture(params=[pytest.param("deepagents", marks=pytest.mark.slow), "fleet"])
 def api(request, served):
-    """Runs the test once for each API, with `served` speaking only that one."""
+    """Runs the test once for each API, with `served` speaking only that one.
+
+    The older API's turn comes with the slow tests.
+    """
     served.apis = (request.param,)
     return request.param
 

@@ -27,6 +27,7 @@ CURRENT = {
 
 
 @given(st.binary() | st.text().map(str.encode))
+@pytest.mark.slow
 def test_any_content_survives_the_wire(content):
     assert read_content("f", json.loads(json.dumps(file_entry(content)))) == content
 

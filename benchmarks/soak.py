@@ -103,7 +103,7 @@ def _ask(cluster, agent, number):
             is_new = thread.status == "idle" and not thread.turn.number
             result = talk.say(str(number)) if is_new else talk.catch_up()
             result = talk.decide(True) if result.status == "paused" else result
-            if result.status == "completed" or thread.status == "error":
+            if result.status == "completed" or thread.status == "failed":
                 break
         clean = False
         time.sleep(0.5)

@@ -18,8 +18,8 @@ from dago_cli.project.model import Project, ProjectRef
 if TYPE_CHECKING:
     import httpx
 
-    from dago_cli.core.runs import RunResult
-    from dago_cli.core.threads import ThreadStatus, ThreadSummary, Transcript
+    from dago_cli.core.runs import RunResult, ThreadStatus
+    from dago_cli.core.threads import ThreadSummary, Transcript
     from dago_cli.deploy.plan import Plan
     from dago_cli.deploy.result import Deployed
     from dago_cli.deploy.workspaces import Opener
@@ -224,7 +224,8 @@ def list_threads(
     limit: int = 20,
 ) -> list[ThreadSummary]:
     """The newest threads of the agent with this id or name, or else of all agents."""
-    from dago_cli.core.threads import ThreadQuery, ThreadStatus
+    from dago_cli.core.runs import ThreadStatus
+    from dago_cli.core.threads import ThreadQuery
     from dago_cli.ops.lookup import find_agent
     from dago_cli.ops.threads import find_threads
 

@@ -12,6 +12,7 @@ from dago_cli.core.files import digest_json
 from dago_cli.core.usage import Tokens
 
 RunStatus = Literal["completed", "paused", "failed", "timed_out"]
+ThreadStatus = Literal["running", "paused", "failed", "idle"]
 
 DELEGATE = "task"  # the tool through which an agent calls a subagent
 # The codes of a run that failed for want of a whole reply, and of any that began and failed.
@@ -176,7 +177,7 @@ class Turn:
 
 @dataclass(frozen=True, kw_only=True)
 class Thread:
-    """A thread as a conversation needs it. `status` is idle, busy, interrupted or error.
+    """A thread as a conversation needs it.
 
     `waiting` is the number of decisions that each interrupt needs, by its id. A workspace may keep
     `turn` and `interrupts` to itself. Then `waiting` and `noted_pause` are what this machine saw.
@@ -184,7 +185,7 @@ class Thread:
 
     id: str
     agent_id: str | None
-    status: str
+    status: ThreadStatus
     turn: Turn | None = None
     interrupts: tuple[Interrupt, ...] = ()
     waiting: Mapping[str, int] = field(default_factory=dict)

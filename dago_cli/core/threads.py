@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from dago_cli.core.runs import DELEGATE, ToolCall
+from dago_cli.core.runs import DELEGATE, ThreadStatus, ToolCall
 from dago_cli.core.usage import Tokens
 
 PROMPT_LENGTH = 200  # how much of the first prompt a list holds
 
-ThreadStatus = Literal["running", "paused", "failed", "idle"]
 EntryKind = Literal["prompt", "reply", "call", "result", "approved", "rejected", "error"]
 
 

@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, TypeVar
 
 from dago_cli.core.errors import AuthError, DagoError, UnsupportedError
-from dago_cli.core.threads import ThreadQuery, ThreadStatus
+from dago_cli.core.runs import ThreadStatus
+from dago_cli.core.threads import ThreadQuery
 from dago_cli.ops.threads import PAGE
 from dago_cli.system.tasks import Task, each
 from dago_cli.workspace.agents import Warn

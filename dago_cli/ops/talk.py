@@ -145,9 +145,9 @@ class Conversation:
         self._runs = self._runs.holding_back(calls)
 
     def say(self, prompt: str) -> RunResult:
-        if self._status == "interrupted":
+        if self._status == "paused":
             return self._not_sent()
-        if self._status == "busy":
+        if self._status == "running":
             # A service that queues the prompt would let it drop any pause that the run comes to.
             stop = suggest("threads cancel", self.thread_id, agent=None)
             message = f"Thread {self.thread_id} is busy with another run."
@@ -219,7 +219,7 @@ class Conversation:
         """The thread as it is now. Raises unless it waits for an answer that dago can give."""
         # Checked first, because a harness takes decisions that nobody asked for as a new run.
         thread = self._runs.thread(self.thread_id)
-        if thread.status != "interrupted":
+        if thread.status != "paused":
             raise DagoError(
                 f"Nothing on thread {thread.id} is waiting for approval: it is {thread.status}.",
                 code="not_paused",
@@ -336,7 +336,7 @@ class Conversation:
     def _from_thread(self, deadline: float, end: Ended | None) -> RunResult:
         """Learn from the thread what a stream did not tell. Nothing is sent again."""
         thread = self._settled(deadline, end)
-        if thread.status == "error":
+        if thread.status == "failed":
             raise _run_failed(thread.error or "the workspace gives no reason", thread.error_code)
         turn = thread.turn
         if turn and (end is None or turn.number >= self._prompts):
@@ -356,14 +356,14 @@ class Conversation:
                 self._show_rest(text)
             self._show_rest(turn.response)
             self._all_calls_seen &= all(call.name != DELEGATE for call in turn.calls)
-            if turn.number and turn.cut_short and thread.status != "interrupted":
+            if turn.number and turn.cut_short and thread.status != "paused":
                 raise self._lost(end, "The run ended before the agent had replied.")
             if turn.unfinished:
                 raise _run_failed(turn.unfinished.message, turn.unfinished.code)
-        elif thread.status != "interrupted":
+        elif thread.status != "paused":
             unread = f"is {thread.status}, and the workspace does not show its messages"
             raise self._lost(end, f"The thread {'does not hold the prompt' if turn else unread}.")
-        if thread.status != "interrupted":
+        if thread.status != "paused":
             return self._result("completed", ())
         return self._result("paused", thread.interrupts or (end.interrupts if end else ()))
 
@@ -381,7 +381,7 @@ class Conversation:
             except DagoError as error:
                 raise self._lost(end, f"Reading the thread failed: {error.message}") from error
             # Waiting is of no use where the reply could not be read afterwards.
-            if thread.status != "busy" or thread.turn is None:
+            if thread.status != "running" or thread.turn is None:
                 return thread
             if monotonic() >= deadline:
                 raise TimeLimitError(f"The agent did not finish within {self.timeout:g} s.")
@@ -407,7 +407,7 @@ class Conversation:
         return replace(self._result(status, ()), error=error, cut_off=cut_off)
 
     def _result(self, status: RunStatus, interrupts: tuple[Interrupt, ...]) -> RunResult:
-        self._status, self.working = "interrupted" if status == "paused" else "idle", False
+        self._status, self.working = "paused" if status == "paused" else "idle", False
         return RunResult(
             thread_id=self.thread_id,
             status=status,

@@ -56,7 +56,7 @@ class DraftRuns(Runs):
         return Thread(
             id=thread_id,
             agent_id=None,
-            status="interrupted" if self._interrupts else "idle",
+            status="paused" if self._interrupts else "idle",
             interrupts=self._interrupts,
             waiting={pause.id: len(pause.calls) for pause in self._interrupts},
         )

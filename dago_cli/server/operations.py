@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import AwareDatetime, ConfigDict, Field
 
 from dago_cli.core.change import ScheduleChange
+from dago_cli.core.runs import ThreadStatus
 from dago_cli.core.schedules import Schedule
-from dago_cli.core.threads import ThreadQuery, ThreadStatus
+from dago_cli.core.threads import ThreadQuery
 from dago_cli.server.bodies import Body, checked
 from dago_cli.server.calls import Call, Endpoint
 from dago_cli.server.run_replies import EventChoice, RunStream

@@ -25,7 +25,8 @@ from dago_cli.service.store.database import Database, as_text, as_time
 from dago_cli.service.store.run_locks import read_settled
 from dago_cli.service.store.threads import ThreadFilter, ThreadRow
 from dago_cli.wire import messages as wire
-from dago_cli.wire.transcript import STATUSES, WIRE_STATUSES, entries_of
+from dago_cli.wire.messages import STATUSES, WIRE_STATUSES
+from dago_cli.wire.transcript import entries_of
 
 MAX_PAGE = 1000
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,11 +16,21 @@ from dago_cli.core.runs import (
     Interrupt,
     Remark,
     Thread,
+    ThreadStatus,
     ToolCall,
     Turn,
 )
 from dago_cli.core.usage import Tokens
 from dago_cli.workspace.runs import Answers
+
+# LangGraph's words for a thread's status, and dago's.
+STATUSES: Mapping[str, ThreadStatus] = {
+    "busy": "running",
+    "interrupted": "paused",
+    "error": "failed",
+    "idle": "idle",
+}
+WIRE_STATUSES = {ours: theirs for theirs, ours in STATUSES.items()}
 
 INTERRUPT = "__interrupt__"
 # In a run's metadata: the pause that its decisions are meant for. Only `dago serve` reads it.
@@ -138,8 +148,13 @@ def _wish(part: Json) -> str:
     return f"{message}\nSign in at {url}".strip() if url else message
 
 
+def read_status(document: Json) -> ThreadStatus:
+    """A thread's status. One that is missing or unknown counts as idle."""
+    return STATUSES.get(str(document.get("status")).lower(), "idle")
+
+
 def read_thread(thread_id: str, document: Json) -> Thread:
-    status = str(document.get("status") or "unknown").lower()
+    status = read_status(document)
     values = document.get("values")
     turn = None
     if isinstance(values, dict):
@@ -154,7 +169,7 @@ def read_thread(thread_id: str, document: Json) -> Thread:
             unfinished=no_answer(said[-1]) if said else None,
             said=tuple(filter(None, map(text_of, said))),
         )
-    interrupts = read_interrupts(document.get("interrupts")) if status == "interrupted" else ()
+    interrupts = read_interrupts(document.get("interrupts")) if status == "paused" else ()
     return Thread(
         id=thread_id,
         agent_id=str(document.get("agent_id") or "") or None,

@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from dago_cli.core.documents import Json, objects
 from dago_cli.core.runs import ToolCall
-from dago_cli.core.threads import Entry, ThreadStatus
+from dago_cli.core.threads import Entry
 from dago_cli.wire import messages as wire
-
-STATUSES: Mapping[str, ThreadStatus] = {
-    "busy": "running",
-    "interrupted": "paused",
-    "error": "failed",
-    "idle": "idle",
-}
-WIRE_STATUSES = {ours: theirs for theirs, ours in STATUSES.items()}
 
 
 def entries_of(

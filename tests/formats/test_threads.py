@@ -71,7 +71,7 @@ def test_a_threads_state_in_version_1(folder, workspace):
 def test_files_that_cannot_be_read_are_left_and_stop_nothing_else(folder, workspace, name, content):
     (folder / name).write_bytes(content)
     thread = workspace.runs.thread(folder.name)
-    assert thread.status == "error" and str(folder) in thread.error
+    assert thread.status == "failed" and str(folder) in thread.error
     assert (folder / name).read_bytes() == content
 
 
@@ -79,7 +79,7 @@ def test_the_migration_waits_for_a_run_of_the_older_dago(folder, workspace):
     with FileLock(folder / "lock"), pytest.raises(WorkspaceError, match="older dago is running"):
         workspace.runs.thread(folder.name)
     assert not [*local_database().parent.glob("*-format-*")]
-    assert workspace.runs.thread(folder.name).status == "interrupted"
+    assert workspace.runs.thread(folder.name).status == "paused"
 
 
 def test_a_workspace_of_format_2_opens_whole(tmp_path, model):  # noqa: F811

@@ -102,7 +102,7 @@ def test_a_failed_run_says_why(workspace, agent, model):
     model.play(Failure("no such model"))
     result = Conversation.start(workspace.runs, agent).say("Go.")
     assert result.status == "failed" and "no such model" in result.error.message
-    assert workspace.runs.thread(result.thread_id).status == "error"
+    assert workspace.runs.thread(result.thread_id).status == "failed"
 
 
 def test_the_time_limit_stops_a_local_run_and_leaves_a_remote_one(workspace, served, model):
@@ -113,7 +113,7 @@ def test_the_time_limit_stops_a_local_run_and_leaves_a_remote_one(workspace, ser
         with pytest.raises(TimeLimitError):
             list(workspace.runs.send(thread, agent, "Go.", timeout=0.3))
         if workspace.api == "local":
-            until(lambda: workspace.runs.thread(thread).status in ("error", "idle"))
+            until(lambda: workspace.runs.thread(thread).status in ("failed", "idle"))
             model.play("Next.")
             assert run_agent(workspace, agent, "Again.", thread_id=thread).response == "Next."
             return
@@ -133,7 +133,7 @@ def test_a_run_that_is_stopped_at_any_moment_frees_its_thread(served, model):
             thread = runs.create_thread(agent)
             with pytest.raises(TimeLimitError):
                 list(runs.send(thread, agent, "Go.", timeout=milliseconds / 1000))
-            until(lambda thread=thread: runs.thread(thread).status in ("error", "idle"))
+            until(lambda thread=thread: runs.thread(thread).status in ("failed", "idle"))
     finally:
         release.set()
 

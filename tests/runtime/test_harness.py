@@ -241,7 +241,7 @@ def test_an_approved_call_is_not_repeated_after_the_model_fails(local, model, mc
     talk = talk_to(local, gated_tools(mcp))
     talk.say("Go.")
     assert talk.decide(True).status == "failed"
-    with pytest.raises(DagoError, match="it is error"):
+    with pytest.raises(DagoError, match="it is failed"):
         talk.decide(True)
     model.play("Fine.")
     assert (talk.say("Again.").response, names(mcp)) == ("Fine.", ["send"])

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
-from dago_cli.core.runs import Decision, Remark, Thread, Turn
-from dago_cli.core.threads import ThreadStatus
+from dago_cli.core.runs import Decision, Remark, Thread, ThreadStatus, Turn
 from dago_cli.providers.claude import events as kinds
 from dago_cli.providers.claude.api import Api, reading, route
 from dago_cli.providers.claude.environment import ensure_environment
@@ -55,7 +54,7 @@ class ClaudeRuns(Runs):
         return Thread(
             id=thread_id,
             agent_id=session["agent"]["id"],
-            status=_STATUSES[status_of(session, events)],
+            status=status_of(session, events),
             turn=Turn(
                 sum(event.kind == kinds.PROMPT for event in events),
                 replies[-1] if replies else "",
@@ -95,9 +94,6 @@ class ClaudeRuns(Runs):
     def abandon(self, thread_id: str) -> None:
         body = {"events": [{"type": kinds.INTERRUPT}]}
         self._api.post(route("sessions", thread_id, "events"), body, idempotent=True)
-
-
-_STATUSES = {"running": "busy", "paused": "interrupted", "failed": "error", "idle": "idle"}
 
 
 def read_session(api: Api, thread_id: str) -> Json:

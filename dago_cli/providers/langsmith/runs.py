@@ -62,7 +62,7 @@ class RemoteRuns(Runs):
 
     def thread(self, thread_id: str) -> Thread:
         thread = wire.read_thread(thread_id, self.document(thread_id))
-        if thread.status == "interrupted" and not thread.waiting:
+        if thread.status == "paused" and not thread.waiting:
             self._hidden.add(thread_id)
             noted_pause, waiting = self._note(thread_id).read()
             return replace(thread, noted_pause=noted_pause, waiting=waiting)
@@ -80,7 +80,7 @@ class RemoteRuns(Runs):
         # LangSmith would take the prompt and drop the waiting calls. `dago serve` refuses it.
         unsure = thread_id not in self._new and FEATURE not in self._session.features
         self._new.discard(thread_id)
-        if unsure and self.thread(thread_id).status == "interrupted":
+        if unsure and self.thread(thread_id).status == "paused":
             raise WorkspaceError(NOT_SENT_TO_A_PAUSE, status=409, code="thread_paused")
         run = {"agent_id": agent_id, "input": {"messages": [{"role": "user", "content": prompt}]}}
         yield from self._stream(thread_id, run, timeout, max_steps)
@@ -132,7 +132,7 @@ class RemoteRuns(Runs):
         if not self._session.is_fleet:
             return
         thread = self.thread(thread_id)
-        if thread.status == "busy" and thread.agent_id:
+        if thread.status == "running" and thread.agent_id:
             with suppress(UnsupportedError):
                 cancel_tasks(self._session, thread.agent_id, thread_id)
 

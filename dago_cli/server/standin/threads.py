@@ -14,7 +14,7 @@ from dago_cli.server.bodies import Body, checked, invalid
 from dago_cli.server.calls import Call, Endpoint, Reply
 from dago_cli.service.store.threads import ThreadFilter, ThreadRow
 from dago_cli.service.threads import cursor_after, read_cursor
-from dago_cli.wire.transcript import STATUSES
+from dago_cli.wire.messages import STATUSES
 
 MAX_PAGE = 100
 MAX_BULK = 50

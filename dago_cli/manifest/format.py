@@ -53,10 +53,7 @@ class Manifest:
         return replace(self, deploys=(deploy, *self.deploys[1:]))
 
     def encode(self) -> bytes:
-        document: dict[str, Any] = {"schema_version": VERSION, **asdict(self)}
-        for entry in document["deploys"]:
-            if not entry["replacing"]:
-                del entry["replacing"]
+        document = {"schema_version": VERSION, **asdict(self)}
         return (json.dumps(document, indent=1, default=datetime.isoformat) + "\n").encode()
 
 

@@ -15,7 +15,6 @@ from dago_cli.core.schedules import Schedule
 from dago_cli.manifest.schedule_record import decode_schedules
 from dago_cli.workspace.agents import Capabilities
 
-# Beside the manifest, since an older dago rewrites that without the fields that it does not know.
 SCHEDULES_PATH = "dago-schedules.json"
 
 

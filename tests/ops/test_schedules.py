@@ -238,7 +238,7 @@ def test_without_schedules_nothing_is_asked_or_stored(timed, served):
     assert [r.path for r in served.requests if "schedules" in r.path] == []
     files = served.agents[0].tree.files
     assert sorted(files) == ["AGENTS.md", "dago-manifest.json"]
-    assert "replacing" not in json.loads(files["dago-manifest.json"])["deploys"][0]
+    assert json.loads(files["dago-manifest.json"])["deploys"][0]["replacing"] == []
 
 
 @on_fleet

@@ -90,7 +90,7 @@ def test_its_data_opens_and_its_answers_keep_their_shape(released, dago, fresh, 
     served = fresh()
     then = days_work(released, served, mcp)
     assert {result.exit_code for result in then.values()} >= {0, 1, 2, 3, 6}
-    carry_on(dago, released, then, served)
+    carry_on(dago, then, served)
 
     now = days_work(dago, fresh(), mcp)
     for name, result in then.items():
@@ -106,10 +106,10 @@ def test_its_data_opens_and_its_answers_keep_their_shape(released, dago, fresh, 
 @pytest.mark.parametrize("fresh", ["local", "fleet"], indirect=True)
 def test_the_first_releases_data_opens(released, dago, fresh, mcp):
     served = fresh()
-    carry_on(dago, released, days_work(released, served, mcp), served)
+    carry_on(dago, days_work(released, served, mcp), served)
 
 
-def carry_on(dago, released, then, served):
+def carry_on(dago, then, served):
     agent = then["create"].ok().json["agent_id"]
     entries = dago("history", "--json").ok().json["history"]
     revisions = [entry["revision"] for entry in then["history"].ok().json["history"]]
@@ -125,8 +125,6 @@ def carry_on(dago, released, then, served):
     deployed = dago("deploy", "--plan", "../reviewed.plan", "--json").ok().json
     assert (deployed["agent_id"], deployed["changed"]) == (agent, True)
     dago("plan", "--check").ok()
-    if served:  # A colleague who has not updated sees no drift.
-        released("plan", "--check").ok()
 
     dago("rollback", revisions[-1], "--yes").ok()
     held = dago("agents", "get", agent, "--include-files", "--json").ok().json

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from dago_cli.core.frontmatter import Frontmatter, find_frontmatter
 from dago_cli.core.model_settings import ModelSettings
 
 _SUBAGENT_FILE = re.compile(r"subagents/([^/]+)/AGENTS\.md")
-_FRONTMATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)\n?", re.DOTALL | re.MULTILINE)
 
 
 class Subagent(NamedTuple):
@@ -41,34 +41,15 @@ def render_subagent(subagent: Subagent) -> str:
 
 
 def parse_subagent(text: str) -> Subagent:
-    match = _FRONTMATTER.match(text)
-    if not match:
+    found = find_frontmatter(text)
+    if found is None:
         return Subagent("", "", text)
-    head = match[1]
-    prompt = text[match.end() :]
-    return Subagent(_value(head, "description"), _value(head, "model_id"), prompt, _settings(head))
+    return Subagent(found.text("description"), found.text("model_id"), found.body, _settings(found))
 
 
-def _settings(head: str) -> ModelSettings:
-    """dago writes them as one line of JSON. Anything else there sets nothing."""
+def _settings(frontmatter: Frontmatter) -> ModelSettings:
+    """The model settings, which dago writes as one line of JSON. Anything else sets nothing."""
     try:
-        return ModelSettings.read(json.loads(_value(head, "model_settings")))
+        return ModelSettings.read(json.loads(frontmatter.text("model_settings")))
     except (ValueError, AttributeError, RecursionError):
         return ModelSettings()
-
-
-def _value(head: str, key: str) -> str:
-    """Clients write JSON strings. Servers write bare text, which need not be valid YAML."""
-    match = re.search(rf"^{key}:[ \t]*(.*(?:\n+[ \t]+.*)*)", head, re.MULTILINE)
-    value = match[1].strip() if match else ""
-    if not value.startswith(('"', "'", "|", ">")) and "\n" not in value:
-        return value
-    try:
-        return str(json.loads(value))
-    except ValueError:
-        import yaml
-
-        try:
-            return str(yaml.load(f"key: {value}", Loader=yaml.BaseLoader)["key"])
-        except yaml.YAMLError:
-            return value

@@ -61,7 +61,7 @@ class Shelf:
 
     def __init__(self, root: Path) -> None:
         self.root, self.locked, findings = root, read_skills_lock(root), Findings()
-        self._tree = scan(root, findings)
+        self._tree = scan(root, findings, Rules(root))
         if not self._tree.complete:
             raise findings.failure()
         self._paths: dict[str, list[str]] = {}

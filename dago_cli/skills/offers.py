@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import MAX_AGENT_BYTES, Files, as_text, normalised
-from dago_cli.project.files.frontmatter import is_manual, split_frontmatter
-from dago_cli.project.files.skills import SKILL_FILE, is_skill_name, with_quoted_values
+from dago_cli.core.frontmatter import split_frontmatter
+from dago_cli.project.files.skills import SKILL_FILE, is_manual, is_skill_name, with_quoted_values
 from dago_cli.project.git.repository import LINK_MODE, SUBMODULE_MODE
 from dago_cli.project.ignore.rules import unwanted
 from dago_cli.project.load.tree import MAX_FILES

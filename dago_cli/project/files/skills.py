@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
+from dago_cli.core.frontmatter import MAX_FRONTMATTER, find_frontmatter
 from dago_cli.project.findings import Findings, Flaw, closest, shortened
 
 if TYPE_CHECKING:
@@ -15,8 +17,6 @@ SKILL_FILE = "SKILL.md"
 MAX_DESCRIPTION = 1024
 
 _MAX_NAME = 64
-_MAX_FRONTMATTER = 64 * 1024
-_FRONTMATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _MAX_MENDS = 10
 # An indent, a key, and a value that is not a block, with the lines that continue it.
 _BARE_VALUE = r"(?m)^( *)([\w-]+):[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n\1 +\S.*)*)"
@@ -35,6 +35,11 @@ def is_skill_name(name: str) -> bool:
     """The rule of the Agent Skills specification."""
     is_shaped = re.fullmatch(r"[^\W_]+(-[^\W_]+)*", name[: _MAX_NAME + 1]) is not None
     return is_shaped and name == name.lower() and len(name) <= _MAX_NAME
+
+
+def is_manual(keys: Mapping[str, Any]) -> bool:
+    """Whether Claude Code keeps a model from starting this skill."""
+    return keys.get("disable-model-invocation", "false") not in ("false", "False", "no", "")
 
 
 def check_skill(path: str, text: str, findings: Findings) -> str | None:
@@ -63,11 +68,12 @@ def check_skill(path: str, text: str, findings: Findings) -> str | None:
 
 def with_quoted_values(text: str) -> str:
     """The SKILL.md with quotes around each frontmatter value that YAML needs them for."""
-    match = _FRONTMATTER.match(text)
-    if not match or len(match[1]) > _MAX_FRONTMATTER:
+    found = find_frontmatter(text)
+    if found is None or len(found.head) > MAX_FRONTMATTER:
         return text
-    head = re.sub(_CUT_DESCRIPTION, _quoted_description, _mended(match[1])[0])
-    return text[: match.start(1)] + head + text[match.end(1) :]
+    head = re.sub(_CUT_DESCRIPTION, _quoted_description, _mended(found.head)[0])
+    fence, _, rest = text.partition("\n")
+    return f"{fence}\n{head}{rest.removeprefix(found.head)}"
 
 
 def _quoted_description(match: re.Match[str]) -> str:
@@ -79,24 +85,24 @@ def _entries(path: str, text: str, findings: Findings) -> dict[str, tuple[int, y
     import yaml
 
     example = _EXAMPLE.format(path.split("/")[-2])
-    match = _FRONTMATTER.match(text)
-    if not match:
+    found = find_frontmatter(text)
+    if found is None:
         findings.error(path, *_without_frontmatter(text, example), 1)
         return None
-    if len(match[1]) > _MAX_FRONTMATTER:
+    if len(found.head) > MAX_FRONTMATTER:
         findings.error(path, "The frontmatter is over 64 KiB.", "Move text into the body.", 1)
         return None
-    if match.end() == len(text):
+    if not found.body and not text.endswith("\n"):
         message = "Agents skip a skill whose file ends right after the closing `---`."
         findings.error(path, message, "Add a line break.", text.count("\n") + 1)
-    node = _parse(match[1])
-    if not isinstance(node, yaml.MappingNode) and (odd := re.search(_UNSEEN, match[1])):
+    node = _parse(found.head)
+    if not isinstance(node, yaml.MappingNode) and (odd := re.search(_UNSEEN, found.head)):
         message = f"The frontmatter holds U+{ord(odd[0]):04X}, a character that does not show."
-        line = match[1].count("\n", 0, odd.start()) + 2
+        line = found.head.count("\n", 0, odd.start()) + 2
         findings.error(path, message, "Remove it, or type a plain space.", line)
         return None
     if isinstance(node, Exception):
-        _report_syntax(path, match[1], findings)
+        _report_syntax(path, found.head, findings)
         return None
     if not isinstance(node, yaml.MappingNode):
         findings.error(path, "The frontmatter has no `key: value` lines.", f"Write:{example}", 2)
@@ -108,7 +114,7 @@ def _entries(path: str, text: str, findings: Findings) -> dict[str, tuple[int, y
             message = f"Duplicate key `{shortened(name)}`: it is also on line {entries[name][0]}."
             findings.error(path, message, "Keep one of them.", line)
         entries[name] = (line, value)
-        if isinstance(value, yaml.ScalarNode) and (loss := _loss(name, value, match[1])):
+        if isinstance(value, yaml.ScalarNode) and (loss := _loss(name, value, found.head)):
             findings.add(path, loss, line)
     return entries
 

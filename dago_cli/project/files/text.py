@@ -1,24 +1,20 @@
-"""Reading the files that must be text."""
+"""Reading a project's files, with each failure reported as a finding."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from dago_cli.project.findings import Findings
+from dago_cli.system.textfile import SAVE_AS_UTF8, NotTextError, decode_text
 
 MAX_SETTINGS_BYTES = 1024 * 1024
 
 
 def decode(label: str, content: bytes, findings: Findings) -> str | None:
-    fix = "Save the file as UTF-8."
-    if b"\0" in content:
-        findings.error(label, "The file is UTF-16 or binary, not UTF-8 text.", fix)
-        return None
     try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        findings.error(label, "The file is not UTF-8 text.", fix, line)
+        return decode_text(content)
+    except NotTextError as error:
+        findings.error(label, str(error), SAVE_AS_UTF8, error.line)
         return None
 
 

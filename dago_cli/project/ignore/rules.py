@@ -31,7 +31,6 @@ _LITTER_ENDINGS = (".pyc", ".pyo", ".egg-info", ":zone.identifier")
 _DEAD_LINES = {
     r"^!?\./": "Leave out the first dot.",
     r"(?<!\\)\\[^\W_]": "Write / between folders, also on Windows.",
-    "\ufffd": "Save the file as UTF-8.",
 }
 
 Parts = tuple[str, ...]
@@ -52,12 +51,16 @@ class Verdict(NamedTuple):
 
 
 class Rules:
-    """The ignore files that bear on a project. Paths are parts below `top`, the repository."""
+    """The ignore files that bear on a project. Paths are parts below `top`, the repository.
+
+    A file that cannot be read leaves nothing out. So it is an error in `findings`, which must
+    stop the caller, and without `findings` it is raised.
+    """
 
     def __init__(self, root: Path, findings: Findings | None = None) -> None:
         self.top = find_repository(root) or root
         self.home = self.parts(root)
-        self._findings = findings or Findings()
+        self._findings = findings
         self.effort = Effort()
         self._files: dict[tuple[Parts, str], Patterns] = {}
 
@@ -126,29 +129,37 @@ class Rules:
 
     def _read(self, base: Parts, file: str) -> Patterns:
         if (base, file) not in self._files:
-            path, text = self._path(base, file), None
-            if os.path.lexists(path):
-                label = self._label(base, file)
-                content = read_bytes(label, path, MAX_SETTINGS_BYTES, self._findings)
-                if content and content.startswith(b"../") and flattened_link(path):
-                    report_flattened_link(label, self._findings)
-                elif content and b"\0" not in content:
-                    # Git does not mind a comment in another encoding.
-                    text = content.decode("utf-8-sig", errors="replace")
-                elif content:
-                    text = decode(label, content, self._findings)
-                if text and count_rules(text) > MAX_RULES:
-                    message = f"The file is over the limit of {MAX_RULES:,} rules."
-                    self._findings.error(label, message, "Name folders, or use wildcards.")
-                    text = None
-                if text and file == DAGOIGNORE:
-                    _report_dead_lines(label, text, self._findings)
-            self._files[base, file] = patterns_of(text or "", self.effort)
+            text = self._text(base, file) if os.path.lexists(self._path(base, file)) else ""
+            self._files[base, file] = patterns_of(text, self.effort)
         return self._files[base, file]
+
+    def _text(self, base: Parts, file: str) -> str:
+        label, findings = self._label(base, file), self._findings or Findings()
+        text = _read_ignore_file(label, self._path(base, file), findings)
+        if text is None and self._findings is None:
+            raise findings.failure(label)
+        if text and file == DAGOIGNORE:
+            _report_dead_lines(label, text, findings)
+        return text or ""
 
     def _label(self, base: Parts, file: str) -> str:
         shared = sum(base[:size] == self.home[:size] for size in range(1, len(self.home) + 1))
         return "/".join([*[".."] * (len(self.home) - shared), *base[shared:], file])
+
+
+def _read_ignore_file(label: str, path: Path, findings: Findings) -> str | None:
+    content = read_bytes(label, path, MAX_SETTINGS_BYTES, findings)
+    if content is None:
+        return None
+    if content.startswith(b"../") and flattened_link(path):
+        report_flattened_link(label, findings)
+        return None
+    text = decode(label, content, findings)
+    if text and count_rules(text) > MAX_RULES:
+        message = f"The file is over the limit of {MAX_RULES:,} rules."
+        findings.error(label, message, "Name folders, or use wildcards.")
+        return None
+    return text
 
 
 def _report_dead_lines(label: str, text: str, findings: Findings) -> None:

@@ -8,11 +8,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from dago_cli.core.documents import dig
+from dago_cli.core.frontmatter import split_frontmatter
 from dago_cli.core.mcp_rules import url_fault
 from dago_cli.core.subagents import Subagent
-from dago_cli.project.files.frontmatter import is_manual, split_frontmatter
 from dago_cli.project.files.jsonfile import parse_json
 from dago_cli.project.files.mcp import url_of
+from dago_cli.project.files.skills import is_manual
 from dago_cli.project.importers.claude_memory import instructions
 from dago_cli.project.importers.conversion import Conversion
 from dago_cli.project.importers.parts import take_servers, take_skills

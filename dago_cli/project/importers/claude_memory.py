@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 
-from dago_cli.project.files.frontmatter import split_frontmatter
+from dago_cli.core.frontmatter import split_frontmatter
 from dago_cli.project.importers.conversion import Conversion
 
 _MAX_HOPS = 5

@@ -87,7 +87,7 @@ class Conversion:
                 continue
             verdict = self._rules.judge((*self._rules.home, *path.split("/")), real.is_dir())
             if verdict and verdict.reason:
-                self.leave(path + "/" * real.is_dir(), verdict.reason)
+                self.leave(f"{path}/" if real.is_dir() else path, verdict.reason)
             elif real.is_file():
                 yield path
             elif any(outer.is_relative_to(real) for outer in above):

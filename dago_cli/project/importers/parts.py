@@ -7,8 +7,8 @@ import posixpath
 from collections.abc import Callable, Collection
 from typing import Any
 
+from dago_cli.core.frontmatter import split_frontmatter
 from dago_cli.core.secret import suggests_credential
-from dago_cli.project.files.frontmatter import split_frontmatter
 from dago_cli.project.files.mcp import read_servers, url_of
 from dago_cli.project.files.skills import MAX_DESCRIPTION, SKILL_FILE, with_quoted_values
 from dago_cli.project.importers.conversion import Conversion

@@ -19,7 +19,7 @@ _OWNED = ("skills", "subagents")
 def find_projects(folder: Path) -> list[Path]:
     """Every project in or under the folder, as real paths, in order. Links are not followed."""
     start = Path(os.path.realpath(folder))
-    rules = Rules(start)
+    rules = Rules(start, Findings())
     found = []
     for here, folders, files in os.walk(start):
         path = Path(here)
@@ -37,6 +37,10 @@ def find_projects(folder: Path) -> list[Path]:
             if name not in skipped
             and not ((why := rules.judge(rules.parts(path / name), True)) and why.reason)
         ]
+    # An ignore file that cannot be read may name a project below it, so that one is raised.
+    strict = Rules(start)
+    for path in found:
+        strict.judge_target(strict.parts(path), True)
     return sorted(found)
 
 
@@ -49,7 +53,7 @@ def folders_sharing_id(ref: ProjectRef) -> list[Path]:
 
 def folders_by_id(repository: Path) -> dict[str, list[Path]]:
     """The folders of a repository's projects, by the id that they hold."""
-    rules = Rules(repository)
+    rules = Rules(repository, Findings())
     folders: dict[str, list[Path]] = {}
     for folder in sorted(agent_folders(repository)):
         if _is_listed(folder, rules) and (identity := id_in(folder)):

@@ -12,7 +12,7 @@ from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.project.files.kept import KEPT
 from dago_cli.project.findings import Findings
 from dago_cli.project.ignore.patterns import exact_pattern
-from dago_cli.project.ignore.rules import DAGOIGNORE, as_native
+from dago_cli.project.ignore.rules import DAGOIGNORE, Rules, as_native
 from dago_cli.project.load.tree import scan
 from dago_cli.project.write.journal import (
     FOLDER,
@@ -68,7 +68,7 @@ class Editor:
 
     def apply(self, files: FileChanges, own: FileChanges) -> list[str]:
         """Write and remove an agent's files and the project's `own`. Return what changed."""
-        before = scan(self.root, Findings()).files.keys()
+        before = scan(self.root, Findings(), Rules(self.root)).files.keys()
         batch = self._plan(files, own, before)
         if not batch.steps and before >= {*batch.kept}:
             return []

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from dago_cli.checks.matching import pattern_fault
 from dago_cli.checks.model import FILE, Check, Exchange
 from dago_cli.checks.schema import CALL_LISTS, CHECK, CHECKS, TEXT_LISTS, TURN_ONLY
 from dago_cli.core.call_pattern import CallPattern
@@ -137,11 +137,9 @@ def _check_faults(entry: Table) -> Faults:
 
 def _regex_faults(patterns: list[str]) -> Faults:
     for pattern in patterns:
-        try:
-            re.compile(pattern)
-        except (re.error, OverflowError, RecursionError) as error:
+        if fault := pattern_fault(pattern):
             fix = "Correct it. In 'single quotes' a backslash needs no doubling."
-            yield f"/{pattern}/ is not a regular expression: {error}.", fix
+            yield f"/{pattern}/ is not a regular expression: {fault}.", fix
 
 
 def _listed(table: Table, key: str) -> list[Any]:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import html
-import json
+import math
 import re
-import subprocess
-import sys
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 
 SECONDS = 2
+MAX_REPEATS = 100_000
 
 _LOOKALIKES = {
     **dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc\u2032\u00b4", "'"),
@@ -30,16 +30,8 @@ _MARKUP = re.compile(
 )
 _LINK = re.compile(r"\[([^][]*)\]\([^][()\s]*\)")
 _CHARACTER_ESCAPE = re.compile(r"\\[xuUN]")
-
-# `re` cannot be interrupted, and other engines read some patterns differently. So it runs in a
-# process of its own, whose watchdog ends it even if dago is killed first.
-_SEARCH = """
-import faulthandler, json, re, sys
-searches, seconds = json.load(sys.stdin)
-for pattern, text in searches:
-    faulthandler.dump_traceback_later(seconds, exit=True)
-    print(int(re.search(pattern, text) is not None), flush=True)
-"""
+_ESCAPE_OR_PLAIN_BRACE = re.compile(r"(\\N\{[^}]*\}|\\.)|\{(?!\d*,?\d*\})", re.DOTALL)
+_LEAST_REPEATS = re.compile(r"(\)\s*)?\{(\d+)(?:,\d*)?\}")
 
 
 def contains(reply: str, text: str) -> bool:
@@ -57,14 +49,42 @@ def search(patterns: Sequence[str], reply: str) -> list[bool]:
     """Whether each pattern is found. The list ends before the first one that takes too long."""
     if not patterns:
         return []
+    import regex  # unlike re, it takes a timeout
+
     plain = _plain(reply)
-    searches = [(pattern, reply if _names_typography(pattern) else plain) for pattern in patterns]
-    done = subprocess.run(
-        [sys.executable, "-I", "-S", "-c", _SEARCH],
-        input=json.dumps([searches, SECONDS]).encode(),
-        capture_output=True,
-    )
-    return [answer == b"1" for answer in done.stdout.split()]
+    found = []
+    with suppress(TimeoutError):
+        for pattern in patterns:
+            text = reply if _names_typography(pattern) else plain
+            match = regex.search(_with_plain_braces(pattern), text, timeout=SECONDS)
+            found.append(match is not None)
+    return found
+
+
+def pattern_fault(pattern: str) -> str | None:
+    """Why the pattern cannot be searched for, if there is a reason."""
+    import regex
+
+    try:
+        re.compile(pattern)  # checks are written in Python's syntax, without the additions of regex
+        if _repeats(pattern) > MAX_REPEATS:
+            return f"it asks for more than {MAX_REPEATS:,} repeats"
+        regex.compile(_with_plain_braces(pattern))
+    except (re.error, regex.error, OverflowError, RecursionError) as error:
+        return str(error)
+    return None
+
+
+def _with_plain_braces(pattern: str) -> str:
+    """The pattern with text such as {id} escaped, which regex would take for a fuzzy match."""
+    return _ESCAPE_OR_PLAIN_BRACE.sub(lambda found: found[1] or r"\{", pattern)
+
+
+def _repeats(pattern: str) -> int:
+    """A bound on the copies of one part that regex makes to compile it, which has no timeout."""
+    counts = _LEAST_REPEATS.findall(pattern)
+    of_groups = math.prod(max(int(count), 1) for group, count in counts if group)
+    return of_groups * max([1, *(int(count) for group, count in counts if not group)])
 
 
 def _names_typography(pattern: str) -> bool:

@@ -116,7 +116,7 @@ def test_a_pattern_that_never_finishes_fails_its_check(monkeypatch):
     monkeypatch.setattr(matching, "SECONDS", 0.3)
     reply = "This is quite an ordinary sentence that happens to be rather long!"
     run = RunResult(thread_id="t", status="completed", response=reply)
-    (failure,) = turn_failures(Exchange("Go.", matches=(r"^(\w+\s?)+$",)), run)
+    (failure,) = turn_failures(Exchange("Go.", matches=(r"^(\w|\w\w|\s)+$",)), run)
     assert "given up" in failure.text and not failure.judged
 
 

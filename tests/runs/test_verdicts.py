@@ -1,6 +1,7 @@
 """What a check makes of a reply, of the order of calls, and of what it could not judge."""
 
 import json
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -61,6 +62,33 @@ def test_text_is_compared_as_a_person_sees_it(text, reply, is_found):
 def test_a_pattern_sees_plain_text_unless_it_names_typography():
     patterns = ["can't", "^(?!.*can't)", "can\u2019t", r"^[\x00-\x7f]*$"]
     assert matching.search(patterns, "I can\u2019t.") == [True, False, True, False]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{id}",
+        "x{e}",
+        "x{s<=1}",
+        r"\{d}",
+        r"\\{i}",
+        "[{]i",
+        "a{2}",
+        "a{,2}b",
+        r"\N{DIGIT ONE}",
+        "{}",
+    ],
+)
+def test_braces_mean_what_they_do_in_python(pattern):
+    assert matching.pattern_fault(pattern) is None
+    for reply in ["{id}", "y", "x{e}", "x{s<=1}", "{d}", r"\{i}", "aab", "1", "{}"]:
+        assert matching.search([pattern], reply) == [bool(re.search(pattern, reply))]
+
+
+def test_a_pattern_too_large_to_compile_is_refused():
+    assert matching.pattern_fault(r"(\w{8}-(\w{4}-){3}\w{12} ){20}.{0,1000000}") is None
+    for pattern in ["a{200000}", "(a{500}){500}"]:
+        assert "100,000 repeats" in matching.pattern_fault(pattern)
 
 
 TWICE = {"name": "lookup", "times": 2}

@@ -10,6 +10,7 @@ from dago_cli.core.errors import RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy.context import DeployContext, env_is_missing, guard_workspace
 from dago_cli.deploy.find import all_carriers, warn_unlisted
+from dago_cli.deploy.flow import apply_loop
 from dago_cli.deploy.lost_id import committed_id, unless_taken
 from dago_cli.deploy.pins import Pin, PinFile, all_pins
 from dago_cli.deploy.plan import Plan
@@ -133,15 +134,15 @@ def _bind(
 
 
 def _mark(context: DeployContext, agent: Observed) -> Observed:
-    writer, origin = Writer(context), origin_of(context.ref, "adopt")
-    while True:
-        if writer.has_reached(agent):
-            applied = writer.confirm(agent)
-        else:
-            applied = writer.apply(_plan_adoption(context, agent), origin)
-        if applied:
-            return applied.agent
-        agent = context.agents.observe(agent.id)
+    origin = origin_of(context.ref, "adopt")
+    applied = apply_loop(
+        Writer(context),
+        agent,
+        observe=lambda: context.agents.observe(agent.id),
+        make_plan=lambda now: _plan_adoption(context, now),
+        origin=lambda: origin,
+    )
+    return applied.agent
 
 
 def _is_listed(context: DeployContext, agent: Observed) -> bool:

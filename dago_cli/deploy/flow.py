@@ -1,4 +1,4 @@
-"""Bringing the agent in line with the project. `write_agent` shows all the steps."""
+"""The apply loop, and the steps that a deploy adds to it in `write_agent`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from dago_cli.core.agent import Observed
 from dago_cli.core.errors import DagoError, RefusedError, UsageError
@@ -24,6 +24,7 @@ from dago_cli.project.leaks import mask_keys
 from dago_cli.system.tasks import Task
 
 MAX_REASON = 200
+AgentT = TypeVar("AgentT", bound=Observed | None)
 
 
 class Options(NamedTuple):
@@ -37,6 +38,38 @@ class Options(NamedTuple):
     break_glass: str | None = None  # the reason for passing the guards of dago.toml
 
 
+def apply_loop(
+    writer: Writer,
+    agent: AgentT,
+    *,
+    observe: Callable[[], AgentT],
+    make_plan: Callable[[AgentT], Plan],
+    origin: Callable[[], Origin],
+    creator: Creator | None = None,
+) -> Applied:
+    """Plan and write. After a conflict or a lost reply, observe the agent and start again.
+
+    Every deploy, rollback and adoption goes through here. Only a deploy may have no agent yet,
+    and so only a deploy has a `creator`.
+    """
+    while True:
+        applied: Applied | None = None
+        if agent is None:
+            assert creator is not None
+            creator.send(make_plan(agent), origin())
+        elif creator and creator.has_made(agent):  # the last round created it
+            applied = creator.confirm(agent)
+        elif writer.has_reached(agent):  # a write that seemed to fail arrived
+            applied = writer.confirm(agent)
+        elif (plan := make_plan(agent)).changed:
+            applied = writer.apply(plan, origin())
+        else:
+            applied = Applied(plan, agent, None)
+        if applied:
+            return applied
+        agent = observe()
+
+
 def converge(context: DeployContext, options: Options) -> Applied:
     """Write the agent, and then its schedules."""
     applied = write_agent(context, options, Writer(context, overwrite=options.overwrite))
@@ -46,7 +79,7 @@ def converge(context: DeployContext, options: Options) -> Applied:
 def write_agent(
     context: DeployContext, options: Options, writer: Writer, shield: Shield | None = None
 ) -> Applied:
-    """Observe, plan, check, apply, confirm. After a conflict or a lost reply, start again."""
+    """Create the agent, or bring its settings and files in line with the project."""
     _check_options(context, options)
     options = options._replace(confirm=cache(options.confirm))  # each question is asked once
     planner = Planner(
@@ -55,26 +88,24 @@ def write_agent(
     origin = _read_ahead(context, options)
     expect_agent = bool(options.saved and options.saved.agent)
     creator = Creator(context, reset=options.reset, expect_agent=expect_agent)
-    applied = None
+
+    def checked_plan(agent: Observed | None) -> Plan:
+        _check_agent(context, agent, options, made_here=creator.is_pending)
+        plan = _check_plan(planner.plan(agent), options)
+        _ask_health_early(context, plan, options)
+        if shield:
+            shield.hold(context)  # from here on, Ctrl-C waits for the checks' restore
+        return plan
+
     with context.survey.deploying():
-        while applied is None:
-            agent = creator.observe()
-            if agent and creator.has_made(agent):  # the last round created it
-                applied = creator.confirm(agent)
-            elif agent and writer.has_reached(agent):  # a write that seemed to fail arrived
-                applied = writer.confirm(agent)
-            else:
-                _check_agent(context, agent, options, made_here=creator.is_pending)
-                plan = _check_plan(planner.plan(agent), options)
-                _ask_health_early(context, plan, options)
-                if shield:
-                    shield.hold(context)  # from here on, Ctrl-C waits for the checks' restore
-                if agent is None:
-                    creator.send(plan, origin())
-                elif plan.changed:
-                    applied = writer.apply(plan, origin())
-                else:
-                    applied = Applied(plan, agent, None)
+        applied = apply_loop(
+            writer,
+            creator.observe(),
+            observe=creator.observe,
+            make_plan=checked_plan,
+            origin=origin,
+            creator=creator,
+        )
     _save_pin(context, applied)
     return applied
 

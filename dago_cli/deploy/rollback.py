@@ -17,6 +17,7 @@ from dago_cli.core.errors import (
 )
 from dago_cli.core.hints import suggest
 from dago_cli.deploy.context import DeployContext
+from dago_cli.deploy.flow import apply_loop
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.planner import plan_for, refuse_copies, require_usable_servers
 from dago_cli.deploy.result import Deployed
@@ -56,18 +57,15 @@ def restore(
     overwrite: bool = False,
 ) -> Applied:
     """Undo the deploy with this id, and no later one."""
-    writer = Writer(context, overwrite=overwrite)
     origin = origin_of(context.ref, "rollback", restores=earlier.deploy)._replace(cause=cause)
-    while True:
-        if writer.has_reached(agent):
-            applied = writer.confirm(agent)
-        elif (plan := _plan(context, agent, earlier, undoing, overwrite)).changed:
-            applied = writer.apply(plan, origin)
-        else:
-            applied = Applied(plan, agent, None)
-        if applied:
-            return write_schedules(context, applied, overwrite=overwrite)
-        agent = context.agents.observe(agent.id)
+    applied = apply_loop(
+        Writer(context, overwrite=overwrite),
+        agent,
+        observe=lambda: context.agents.observe(agent.id),
+        make_plan=lambda now: _plan(context, now, earlier, undoing, overwrite),
+        origin=lambda: origin,
+    )
+    return write_schedules(context, applied, overwrite=overwrite)
 
 
 def _plan(

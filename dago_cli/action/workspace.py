@@ -57,10 +57,7 @@ class InputResolver(resolve.Resolver):
         )
 
     def _vendor_of(self, name: str | None, config: Config) -> Vendor:
-        key = self._inputs.api_key
-        # Workflows older than the input `provider` may give a LangSmith workspace any name.
-        is_langsmith = key and key.value.startswith(DEFAULT.key_prefixes)
-        is_ready_made = name in READY_MADE and not (self._inputs.provider or is_langsmith)
+        is_ready_made = name in READY_MADE and not self._inputs.provider
         if name and (name in config.workspaces or is_ready_made):
             return profiles.find_vendor(name, config)
         return self._vendor

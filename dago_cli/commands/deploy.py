@@ -10,13 +10,16 @@ import click
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.signals import terminate_as_interrupt
+from dago_cli.config.file import load_config
+from dago_cli.config.profiles import chosen_name
 from dago_cli.core.agent import AgentSpec
-from dago_cli.core.errors import ConfigError, UsageError
+from dago_cli.core.errors import UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Mark
+from dago_cli.core.target import LOCAL, Target
 from dago_cli.core.tools import is_tools_file
 from dago_cli.core.urls import hide_url_secrets
-from dago_cli.core.vendors import DEFAULT
+from dago_cli.core.vendors import READY_MADE
 from dago_cli.deploy.context import env_is_missing
 from dago_cli.deploy.flow import Options
 from dago_cli.deploy.lost_id import missing_id
@@ -26,7 +29,7 @@ from dago_cli.deploy.run import deploy
 from dago_cli.deploy.saved import SavedPlan, SavedPlans, read_saved_plan
 from dago_cli.deploy.workspaces import Opener
 from dago_cli.project.model import Project
-from dago_cli.providers.table import provider_named
+from dago_cli.providers.table import provider_of
 from dago_cli.ui import prompts
 from dago_cli.ui.deployed import deployed_fields, show_deployed
 from dago_cli.ui.output import Output
@@ -144,20 +147,28 @@ def _deploy(app: App, project: Project, workspace: str | None, options: Options)
 
 
 def _print_request(app: App, project: Project, workspace: str | None) -> None:
-    try:
-        vendor = app.vendor(workspace, project)
-    except ConfigError:  # nothing is sent, so the workspace need not be set up here
-        vendor = DEFAULT
+    target = _offline_target(app, project, workspace)
     files = {
         path: hide_url_secrets(content.decode()).encode() if is_tools_file(path) else content
         for path, content in project.spec.files.items()
     }
     spec, mark = AgentSpec(project.spec.settings, files), Mark(project.deployment_id, project.env)
-    request = dict(provider_named(vendor.name).create_request(spec, mark))
-    if schedules := project.spec.schedules:
-        request["schedules"] = [asdict(schedule) for schedule in schedules]
+    request = provider_of(target).create_request(spec, mark, target)
+    request["schedules"] = [asdict(schedule) for schedule in project.spec.schedules]
     show = app.out.data if app.out.as_json else app.out.document
     show(request)
+
+
+def _offline_target(app: App, project: Project, workspace: str | None) -> Target:
+    """The workspace, without its key. Nothing is sent, so it need not be set up here."""
+    variables = app.resolver.variables(project.root, warn=lambda message: None)
+    name = chosen_name(project.workspace if workspace is None else workspace, variables)
+    if name == LOCAL:
+        return Target(endpoint=LOCAL, name=LOCAL)
+    config = load_config()
+    if name not in config.workspaces and name not in READY_MADE:
+        name = None
+    return app.resolver.profile(name, variables, config).target(None)
 
 
 def _with_id(app: App, project: Project, workspace: str | None) -> Project:

@@ -76,8 +76,7 @@ class Drift:
         return (*self.settings, *self.files, *(f"schedule {name}" for name in self.schedules))
 
     def as_json(self) -> dict[str, tuple[str, ...]]:
-        schedules = {"schedules": self.schedules} if self.schedules else {}
-        return {"files": self.files, "settings": self.settings, **schedules}
+        return {"files": self.files, "settings": self.settings, "schedules": self.schedules}
 
     def error(self) -> DriftError:
         listed = [*(f"setting {key}" for key in self.settings), *self.names[len(self.settings) :]]

@@ -50,7 +50,8 @@ class Orphan(NamedTuple):
             "path": deploy and deploy.path,
             "git_commit": deploy and deploy.git_commit,
             "drifted": bool(drift_of(self.agent)),
-        } | ({"reason": self.doubt} if self.doubt else {})
+            "reason": self.doubt,
+        }
 
 
 Pruned = tuple[Orphan, Path | DagoError]  # where it was saved, or why it is kept

@@ -26,8 +26,8 @@ class Provider(Protocol):
     def problems(self, spec: AgentSpec) -> Sequence[Problem]:
         """All that the service would refuse in this spec, as far as that is known offline."""
 
-    def create_request(self, spec: AgentSpec, mark: Mark) -> dict[str, Any]:
-        """What a new agent would be sent, for `deploy --dry-run`."""
+    def create_request(self, spec: AgentSpec, mark: Mark, target: Target) -> dict[str, Any]:
+        """What a new agent would be sent, for `deploy --dry-run`. The target has no key."""
 
     def reach(self, target: Target) -> str | None:
         """For `doctor`: drop what is remembered of the service, and give a URL that should answer.

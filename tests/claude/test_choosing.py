@@ -104,10 +104,10 @@ def test_the_actions_key_goes_only_to_its_provider(monkeypatch):
         action(provider="openai")
 
 
-@pytest.mark.parametrize(
-    "named", [{"api-key": "lsv2_a"}, {"api-key": "a", "provider": "langsmith"}]
-)
-def test_the_action_still_reaches_a_langsmith_workspace_named_claude(monkeypatch, named):
+def test_the_action_reaches_a_langsmith_workspace_named_claude_only_if_told(monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "for-the-model")
-    resolver = InputResolver(parse_inputs(named | {"endpoint": OTHER}).connection)
-    assert resolved("claude", resolver.target) == (None, OTHER, named["api-key"])
+    given = {"api-key": "lsv2_a", "endpoint": OTHER}
+    untold = InputResolver(parse_inputs(given).connection)
+    assert "No key was sent" in refusal("claude", untold.target)
+    told = InputResolver(parse_inputs(given | {"provider": "langsmith"}).connection)
+    assert resolved("claude", told.target) == (None, OTHER, "lsv2_a")

@@ -148,11 +148,24 @@ def test_ill_health_is_a_warning_and_detach_does_not_ask(dago, served, project):
 def test_dry_run_needs_nothing_and_leaves_nothing(dago, project, home):
     document = dago("deploy", "--dry-run").ok().json
     assert dago("deploy", "--dry-run", "--json").ok().json == {"schema_version": 1, **document}
-    assert list(document) == ["agent_payload", "directory_files"]
-    assert document["agent_payload"]["runtime"] == {"model": {"model_id": "openai:gpt-5.5"}}
+    assert list(document) == ["agent_payload", "directory_files", "schedules"]
+    assert document["agent_payload"]["model"] == {"id": "openai:gpt-5.5"}
     assert document["directory_files"]["AGENTS.md"] == {"type": "file", "content": "Be brief.\n"}
     assert "dago-manifest.json" not in document["directory_files"]
     assert list(home.iterdir()) == []
+
+
+@pytest.mark.parametrize("api", ["auto", "deepagents"])
+def test_dry_run_shows_the_body_that_is_sent(dago, served, project, monkeypatch, api):
+    served.apis = ("fleet", "deepagents")
+    monkeypatch.setenv("DAGO_API", api)
+    shown = dago("deploy", "--dry-run").ok().json["agent_payload"]
+    dago("deploy").ok()
+    sent = served.writes[0].body
+    assert shown.pop("extras").items() <= sent.pop("extras").items()
+    del sent["files"]["dago-manifest.json"]
+    assert shown == sent
+    assert "agent_payload" not in dago("deploy", "--dry-run", "-w", "local").ok().json
 
 
 def test_reset_needs_a_new_id_and_a_new_id_needs_reset(dago, served, project, agent_id):

@@ -61,7 +61,7 @@ def test_remote_edits_come_over_and_local_ones_stay(
     write_files(project, {"AGENTS.md": "Theirs, and then ours.\n"})
     edit_agent(project, description="Ours again.", permissions=None)
     drift = dago("deploy", "--json").exits(4).json["drift"]
-    assert drift == {"files": [], "settings": ["permissions.visibility"]}
+    assert drift == {"files": [], "settings": ["permissions.visibility"], "schedules": []}
     dago("deploy", "--overwrite").ok()
     assert fields.effective(served.agents[0].settings, "permissions.visibility") == "tenant"
 

@@ -316,7 +316,7 @@ def test_a_pulled_edit_that_is_stashed_is_drift_again(team):
     team("pull").ok()
     git(team.ours, "stash")
     error = team("deploy", "--json").exits(4).json
-    assert error["drift"] == {"files": ["AGENTS.md"], "settings": ["description"]}
+    assert error["drift"] == {"files": ["AGENTS.md"], "settings": ["description"], "schedules": []}
     team("pull").ok()
     assert (team.ours / "AGENTS.md").read_text() == "Hotfix.\n"
     edit_agent(team.ours, description="The hotfix, and then ours.")

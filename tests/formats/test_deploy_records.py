@@ -46,7 +46,8 @@ def test_a_version_1_manifest_opens():
 
 def test_a_version_1_manifest_still_tells_drift_and_leads_back(stored, tmp_path):
     (tmp_path / "dago.pulled").unlink()
-    assert stored("plan", "--json").ok().json["drift"] == {"files": ["AGENTS.md"], "settings": []}
+    drift = stored("plan", "--json").ok().json["drift"]
+    assert drift == {"files": ["AGENTS.md"], "settings": [], "schedules": []}
     history = stored("history", "--json").ok().json["history"]
     assert [entry["kind"] for entry in history] == ["edit", "deploy", "deploy"]
     stored("rollback", history[-1]["revision"], "--overwrite", "--yes").ok()

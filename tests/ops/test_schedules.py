@@ -191,7 +191,7 @@ def test_a_dry_run_and_a_diff_name_them(timed):
     assert Schedule(**listed) == Schedule(**DIGEST)
     overlays = {"agent.a.json": {"schedules": False}, "agent.b.json": {"schedules": True}}
     write_files(timed.root, overlays)
-    assert "schedules" not in json.loads(timed("deploy", "--dry-run", "--env", "a").ok().stdout)
+    assert json.loads(timed("deploy", "--dry-run", "--env", "a").ok().stdout)["schedules"] == []
     for env in "ab":
         timed("deploy", "--env", env).ok()
     assert "+ schedule morning digest" in timed("diff", "a", "b").ok().stdout

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.identity import Mark
+from dago_cli.core.target import Target
 from dago_cli.manifest.trees import file_entry
 from dago_cli.providers.langsmith.provider import create_request
 from dago_cli.providers.langsmith.wire import read_content, read_settings
@@ -89,7 +90,7 @@ def test_fleets_writers_are_read_under_either_name():
 
 def test_a_dry_run_shows_text_as_text_and_bytes_as_base64():
     spec = AgentSpec({"name": "n"}, {"AGENTS.md": b"Hi", "skills/a/b.png": b"\x89"})
-    document = create_request(spec, Mark(None))
+    document = create_request(spec, Mark(None), Target("https://x.invalid", api="deepagents"))
     image = {"type": "file", "content": "iQ==", "encoding": "base64"}
     assert document == {
         "agent_payload": {"name": "n", "system_prompt": "Hi", "files": {"skills/a/b.png": image}},

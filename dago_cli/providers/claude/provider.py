@@ -32,7 +32,7 @@ def problems(spec: AgentSpec) -> Sequence[Problem]:
     return find_problems(spec)
 
 
-def create_request(spec: AgentSpec, mark: Mark) -> dict[str, Any]:
+def create_request(spec: AgentSpec, mark: Mark, target: Target) -> dict[str, Any]:
     """Ids are the service's to give, so each pin has a name in angle brackets."""
     if errors := [problem for problem in find_problems(spec) if problem.severity == "error"]:
         raise ProjectError("Claude would refuse this project.", errors)

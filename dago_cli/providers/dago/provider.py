@@ -9,6 +9,7 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem
 from dago_cli.core.identity import Mark
 from dago_cli.core.target import Target
+from dago_cli.manifest.trees import file_entry
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.probes import Probes, Scratch
@@ -26,11 +27,10 @@ def problems(spec: AgentSpec) -> Sequence[Problem]:
     return ()
 
 
-def create_request(spec: AgentSpec, mark: Mark) -> dict[str, Any]:
-    """Behind `dago serve` it takes LangSmith's requests."""
-    from dago_cli.providers.langsmith import provider
-
-    return provider.create_request(spec, mark)
+def create_request(spec: AgentSpec, mark: Mark, target: Target) -> dict[str, Any]:
+    """It is written in this process, so there is no request: only settings and files."""
+    files = {path: file_entry(content) for path, content in spec.files.items()}
+    return {"settings": dict(spec.settings), "directory_files": files}
 
 
 def reach(target: Target) -> str | None:

@@ -33,11 +33,11 @@ def problems(spec: AgentSpec) -> Sequence[Problem]:
     return ()
 
 
-def create_request(spec: AgentSpec, mark: Mark) -> dict[str, Any]:
+def create_request(spec: AgentSpec, mark: Mark, target: Target) -> dict[str, Any]:
     markers = {fields.DEPLOYMENT_ID: mark.deployment_id, fields.ENVIRONMENT: mark.environment}
     settings = {**spec.settings, **{key: value for key, value in markers.items() if value}}
     return {
-        "agent_payload": create_body(settings, spec.files, "deepagents"),
+        "agent_payload": create_body(settings, spec.files, candidates(target)[0].api),
         "directory_files": {path: file_entry(content) for path, content in spec.files.items()},
     }
 

@@ -17,14 +17,14 @@ from dago_cli.core.secret import hide_api_keys
 from dago_cli.core.threads import Transcript
 from dago_cli.project.leaks import find_leak
 from dago_cli.project.model import Project
-from dago_cli.project.write.saved_meanwhile import Seen
+from dago_cli.project.write.snapshot import FileSnapshot
 from dago_cli.runtime.blueprint import HARNESS_TOOLS, grants_of
 from dago_cli.system.tomlfile import MAX_BYTES, TomlError, parse_toml
 
 
 def append_check(project: Project, transcript: Transcript, name: str) -> None:
     """Add the check to the end of checks.toml. What the file holds stays byte for byte."""
-    seen, path = Seen(project.root, [FILE]), project.root / FILE
+    seen, path = FileSnapshot(project.root, [FILE]), project.root / FILE
     if any(check.name == name for check in load_checks(project.root)):
         raise DagoError(f'{FILE} has a check named "{name}".', hint="Choose another with --name.")
     prompts = [e.text for e in transcript.entries if e.kind == "prompt" and not e.subagent]

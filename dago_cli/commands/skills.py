@@ -14,7 +14,7 @@ from dago_cli.core.words import count
 from dago_cli.project.load.loader import load_ref
 from dago_cli.project.write.editor import Editor, editing
 from dago_cli.project.write.journal import SKILLS_LOCK
-from dago_cli.skills.changes import Shelf, SkillChange, protect_edits
+from dago_cli.skills.changes import ProjectSkills, SkillChange, protect_edits
 from dago_cli.skills.source import parse_source
 from dago_cli.ui.project import ask_about_shared
 from dago_cli.ui.prompts import can_ask, confirm
@@ -51,10 +51,10 @@ def add(app: App, source: str, only: tuple[str, ...], yes: bool, folder: Path) -
     from the source is run.
     """
     origin = parse_source(source)
-    with _opened(app, folder, yes) as (editor, shelf):
+    with _opened(app, folder, yes) as (editor, installed):
         app.out.status(f"Fetching {origin}")
-        changes = shelf.to_add(origin, only, interactive=can_ask())
-        _carry_out(app, editor, shelf, changes, ("Add", "Added"), yes=yes, force=False)
+        changes = installed.to_add(origin, only, interactive=can_ask())
+        _carry_out(app, editor, installed, changes, ("Add", "Added"), yes=yes, force=False)
     if origin.login:
         app.out.note(
             f"{SKILLS_LOCK} has the URL without its credentials. "
@@ -66,8 +66,8 @@ def add(app: App, source: str, only: tuple[str, ...], yes: bool, folder: Path) -
 @dir_option
 def list_skills(app: App, folder: Path) -> None:
     """List the skills, with their origin and local changes."""
-    shelf = Shelf(load_ref(folder).root)
-    found = [(name, shelf.state(name), shelf.locked.get(name)) for name in shelf.names]
+    installed = ProjectSkills(load_ref(folder).root)
+    found = [(name, installed.state(name), installed.locked.get(name)) for name in installed.names]
     app.out.table(
         ["name", "state", "source", "commit"],
         (
@@ -91,10 +91,10 @@ def update(app: App, names: tuple[str, ...], force: bool, yes: bool, folder: Pat
 
     Each skill follows the ref that it was added with. To change that, add it again.
     """
-    with _opened(app, folder, yes) as (editor, shelf):
+    with _opened(app, folder, yes) as (editor, installed):
         app.out.status("Fetching")
-        changes = shelf.to_update(names, interactive=can_ask())
-        _carry_out(app, editor, shelf, changes, ("Update", "Updated"), yes=yes, force=force)
+        changes = installed.to_update(names, interactive=can_ask())
+        _carry_out(app, editor, installed, changes, ("Update", "Updated"), yes=yes, force=force)
 
 
 @command.command("remove", examples=["dago skills remove refunds"])
@@ -104,27 +104,27 @@ def update(app: App, names: tuple[str, ...], force: bool, yes: bool, folder: Pat
 @dir_option
 def remove(app: App, names: tuple[str, ...], force: bool, yes: bool, folder: Path) -> None:
     """Delete skills that came from git, and their records."""
-    with _opened(app, folder, yes) as (editor, shelf):
+    with _opened(app, folder, yes) as (editor, installed):
         done = {path.split("/")[1] for path in editor.finished if path.startswith("skills/")}
-        changes = shelf.to_remove([n for n in names if n in shelf.locked or n not in done])
-        _carry_out(app, editor, shelf, changes, ("Remove", "Removed"), yes=yes, force=force)
+        changes = installed.to_remove([n for n in names if n in installed.locked or n not in done])
+        _carry_out(app, editor, installed, changes, ("Remove", "Removed"), yes=yes, force=force)
 
 
 @contextmanager
-def _opened(app: App, folder: Path, yes: bool) -> Iterator[tuple[Editor, Shelf]]:
+def _opened(app: App, folder: Path, yes: bool) -> Iterator[tuple[Editor, ProjectSkills]]:
     with (
         terminate_as_interrupt(),  # so that git is stopped too
         editing(folder, "skills", lambda found: ask_about_shared(app.out, found, yes)) as editor,
     ):
         if editor.finished:
             app.out.note("Finished writing what an interrupted command had begun.")
-        yield editor, Shelf(load_ref(folder).root)
+        yield editor, ProjectSkills(load_ref(folder).root)
 
 
 def _carry_out(
     app: App,
     editor: Editor,
-    shelf: Shelf,
+    installed: ProjectSkills,
     changes: Sequence[SkillChange],
     verbs: tuple[str, str],
     *,
@@ -136,7 +136,7 @@ def _carry_out(
         show_change(app.out, change)
     result = {"changed": False, "skills": [*map(change_fields, changes)], "files": []}
     if due := [change for change in changes if change.action != "none"]:
-        findings = shelf.check(due)
+        findings = installed.check(due)
         if any(problem.severity == "error" for problem in findings.problems):
             message = "These skills would not validate. Nothing was written."
             raise ProjectError(message, findings.problems, hint="Take only the others, by name.")
@@ -148,7 +148,7 @@ def _carry_out(
         except RefusedError as error:
             error.details |= result
             raise
-        result |= {"changed": True, "files": shelf.write(editor, due)}
+        result |= {"changed": True, "files": installed.write(editor, due)}
         app.out.line((verbs[1], "good"), f" {amount}. Commit skills/ and {SKILLS_LOCK}.")
     else:
         app.out.line("No changes.")

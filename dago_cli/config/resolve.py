@@ -6,9 +6,9 @@ key is then looked for among those that belong to it.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dago_cli.config import values
 from dago_cli.config.envfile import Warn
@@ -24,9 +24,13 @@ from dago_cli.config.profiles import (
 from dago_cli.config.values import Sourced, same_endpoint
 from dago_cli.config.variables import Layer, Variables
 from dago_cli.core.errors import ConfigError
+from dago_cli.core.hints import suggest
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import LOCAL, Target
 from dago_cli.core.vendors import DAGO, DEFAULT, VENDORS, Vendor
+
+if TYPE_CHECKING:
+    from dago_cli.config.logins import Login
 
 
 class Key(NamedTuple):
@@ -102,9 +106,7 @@ def _stored_key(profile: Profile, variables: Variables) -> Key:
 
     login = logins.find_login(profile.name, profile.endpoint.value)
     if login is None:
-        from dago_cli.config.missing import missing_key
-
-        raise missing_key(profile, variables, logins.load_logins())
+        raise _missing_key(profile, variables, logins.load_logins())
     return Key(logins.key_of_login(login), login.kind, login.place)
 
 
@@ -179,3 +181,34 @@ def _withheld(key: Key, reason: str, hint: str) -> KeyWithheldError:
 def _key(found: Sourced, layer: Layer, variables: Variables) -> Key:
     kind = "environment" if layer is variables.shell else "env_file"
     return Key(values.check_key(found.value, found.source), kind, found.source)
+
+
+def _missing_key(profile: Profile, variables: Variables, logins: Sequence[Login]) -> ConfigError:
+    name, endpoint, vendor = profile.name, profile.endpoint.value, profile.vendor
+    subject = f"the workspace {name} ({endpoint})" if name else endpoint
+    facts = [f"There is no API key for {subject}."]
+    if elsewhere := [login.endpoint for login in logins if login.workspace == name]:
+        facts.append(f"The stored key is for {' and '.join(elsewhere)} and is sent nowhere else.")
+    login = f"    {suggest('auth login', workspace=name)}"
+    if profile.ambient:
+        if found := variables.user.first(*vendor.key_variables):
+            facts.append(f"{found.source} goes only to the endpoint set beside it.")
+        ways = [f"Set {vendor.key_variables[0]}, or store a key:", login]
+        if elsewhere and not name and not variables.own(*vendor.endpoint_variables):
+            ways += ["Or use the stored key:", f"    dago config set endpoint {elsewhere[-1]}"]
+        if named := sorted({login.workspace for login in logins if login.workspace} - {name}):
+            ways.append(
+                f"Or choose a workspace that you are logged in to: -w {', -w '.join(named)}"
+            )
+    elif profile.api_key_env:
+        ways = [f"Set {profile.api_key_env}, or store a key:", login]
+    else:
+        if found := variables.shell.first(*vendor.key_variables):
+            facts.append(f"A named workspace does not use {found.source}.")
+        ways = [
+            "Store a key, or name the variable that holds it:",
+            login,
+            f"    dago config set {key_of(name, 'api_key_env')} VARIABLE",
+        ]
+    ways.append("To work on this machine with no account, pass `-w local`.")
+    return ConfigError(" ".join(facts), hint="\n".join(ways), code="missing_key")

@@ -22,7 +22,7 @@ from dago_cli.deploy.write import Writer, origin_of
 from dago_cli.ops.lookup import find_agent
 from dago_cli.project.model import Project
 from dago_cli.project.write.folder import new_deployment_id, set_deployment_id
-from dago_cli.project.write.saved_meanwhile import Seen
+from dago_cli.project.write.snapshot import FileSnapshot
 from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
 
@@ -51,7 +51,7 @@ def adopt(
     """
     if refusal := env_is_missing(project):
         raise refusal
-    on_disk = Seen(project.root, ["agent.json"])
+    on_disk = FileSnapshot(project.root, ["agent.json"])
     pins = [pin for _, pin in all_pins() if pin and pin.project_root == str(project.root)]
     # With no agent in sight this needs neither a key nor the network.
     workspace = open_workspace() if wanted or project.agent_id or pins else None
@@ -111,7 +111,7 @@ def _bind(
     adopted: Adopted,
     agent: Observed,
     confirm: Callable[[Plan], None],
-    on_disk: Seen,
+    on_disk: FileSnapshot,
 ) -> Adopted:
     project, identity = context.project, context.identity
     _require_free(context, agent)

@@ -6,22 +6,27 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from dago_cli.config.variables import Variables
 from dago_cli.core.errors import ConfigError, RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import Headers, McpServer, header_value, shown_url
 from dago_cli.core.mcp_rules import header_value_fault, origin, url_fault
 from dago_cli.core.secret import MASK, suggests_credential
+from dago_cli.core.target import Target
 from dago_cli.core.urls import url_key
-from dago_cli.core.vendors import owner_of
-from dago_cli.mcp_servers.credentials import Credentials, credentials_in
+from dago_cli.core.vendors import Vendor, issuer_of, keys_in, owner_of
 from dago_cli.mcp_servers.mcp_file import ServerEntry, invalid_file
+from dago_cli.providers.table import vendor_of
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}]*))?\}")
 _BRACELESS = re.compile(r"(?:^|[ =])\$[A-Z][A-Z0-9]*_[A-Z0-9_]+$|(?:^| )\$[A-Z]+$")
 
 
+Credentials = Mapping[str, Vendor]  # by value
+
+
 @dataclass(frozen=True)
-class Wanted:
+class WantedServer:
     """A server as the file wants it. `variables` are those whose values it carries.
 
     `blank` are the headers, and `blank_query` the variables of its query, that came out empty for
@@ -64,7 +69,7 @@ def expand(
     entries: Sequence[ServerEntry],
     values: Mapping[str, str],
     credentials: Credentials,
-) -> list[Wanted]:
+) -> list[WantedServer]:
     """Raises unless every entry is complete, valid and sends no credential astray."""
     values = {name: value.strip() for name, value in values.items() if value.strip()}
     if faults := [fault for entry in entries for fault in _syntax_faults(entry)]:
@@ -93,10 +98,10 @@ def _fill(text: str, values: Mapping[str, str]) -> str:
     return _VARIABLE.sub(lambda match: values.get(match[1]) or match[2] or "", text).strip()
 
 
-def _filled(entry: ServerEntry, values: Mapping[str, str]) -> Wanted:
+def _filled(entry: ServerEntry, values: Mapping[str, str]) -> WantedServer:
     texts = {key: text for key, text in entry.headers.items() if not _blanks(text, values)}
     sent = variable_names([replace(entry, headers=texts)])
-    return Wanted(
+    return WantedServer(
         name=entry.name,
         url=_fill(entry.url, values),
         headers={key: header_value(key, _fill(text, values)) for key, text in texts.items()},
@@ -155,7 +160,7 @@ def _refuse_credentials(entry: ServerEntry, values: Mapping[str, str], known: Cr
             )
 
 
-def _faults(wanted: Sequence[Wanted]) -> Iterator[str]:
+def _faults(wanted: Sequence[WantedServer]) -> Iterator[str]:
     first_at: dict[str, str] = {}
     for server in wanted:
         if fault := url_fault(server.url):
@@ -181,3 +186,23 @@ def _refuse_visible_secrets(entry: ServerEntry, values: Mapping[str, str]) -> No
                 "If it is no secret, write its value into the file.",
                 code="credential_refused",
             )
+
+
+def credentials_in(text: str, known: Credentials) -> list[Vendor]:
+    """The vendors whose credentials the text holds, going by format and by value."""
+    # A very short value would be found inside unrelated text.
+    held = [value for value in known if value == text or (len(value) >= 8 and value in text)]
+    return [*filter(None, map(issuer_of, keys_in(text))), *(known[value] for value in held)]
+
+
+def known_credentials(target: Target, variables: Variables) -> Credentials:
+    """The workspace's key, and the values of all variables that are named like a vendor's."""
+    known = {
+        value.strip(): vendor
+        for layer in variables.layers()
+        for name, value in {**layer.values, **layer.ignored}.items()
+        if value.strip() and (vendor := owner_of(name))
+    }
+    if target.api_key:
+        known[target.api_key.value] = issuer_of(target.api_key.value) or vendor_of(target)
+    return known

@@ -13,7 +13,7 @@ from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
 from dago_cli.mcp_servers.lock_file import LOCK_FILE, LockedTool, read_lock, write_lock
 from dago_cli.project.model import Project
-from dago_cli.project.write.saved_meanwhile import Seen
+from dago_cli.project.write.snapshot import FileSnapshot
 from dago_cli.system.tasks import each
 from dago_cli.workspace.registry import Registry
 
@@ -57,10 +57,13 @@ def check_lock(
 
 
 def lock_tools(
-    project: Project, registry: Registry, servers: Sequence[McpServer], seen: Seen | None = None
+    project: Project,
+    registry: Registry,
+    servers: Sequence[McpServer],
+    seen: FileSnapshot | None = None,
 ) -> Locked:
     """Record the tools for the project's environment, keeping other environments' entries."""
-    seen = seen or Seen(project.root, [LOCK_FILE])
+    seen = seen or FileSnapshot(project.root, [LOCK_FILE])
     before = read_lock(project.root) or ()
     offers, unlisted = _ask(project, registry, servers, ())
     if gone := [f"  {name} ({shown_url(url)})" for (url, name), t in offers.items() if t is None]:

@@ -15,7 +15,7 @@ from dago_cli.core.files import normalised
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import shown_url
 from dago_cli.project.files.jsonfile import parse_json
-from dago_cli.project.write.saved_meanwhile import Seen
+from dago_cli.project.write.snapshot import FileSnapshot
 from dago_cli.system.versioned import refuse_newer
 
 LOCK_FILE = "tools.lock"
@@ -74,7 +74,7 @@ def _parse(content: bytes) -> tuple[LockedTool, ...]:
     return tuple(_locked_tool(number, entry) for number, entry in enumerate(entries, 1))
 
 
-def write_lock(root: Path, tools: Iterable[LockedTool], seen: Seen) -> bool:
+def write_lock(root: Path, tools: Iterable[LockedTool], seen: FileSnapshot) -> bool:
     """Write the file unless it already says this. Returns whether it was written."""
     unique = {(t.environment or "", t.url, t.name, t.text): t for t in tools}
     entries = [_as_json(unique[key]) for key in sorted(unique)]

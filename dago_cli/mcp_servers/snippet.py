@@ -1,4 +1,4 @@
-"""From a server's tools to the entries of a tools.json."""
+"""Making tools.json entries from a server's tools, and adding them to a project."""
 
 from __future__ import annotations
 
@@ -13,6 +13,14 @@ from dago_cli.core.tools import approval_matches, read_tools
 from dago_cli.core.urls import url_key
 from dago_cli.mcp_servers.changes import default_name
 from dago_cli.mcp_servers.lookup import find_server
+from dago_cli.project.files import schemas
+from dago_cli.project.files.jsonfile import dump_json, parse_file
+from dago_cli.project.files.shapes import check_shape
+from dago_cli.project.files.tools import TOOLS_FILE, listed_tools, server_of
+from dago_cli.project.findings import Findings
+from dago_cli.project.kept import read_kept
+from dago_cli.project.write.safe_paths import destination
+from dago_cli.project.write.snapshot import FileSnapshot
 
 
 @dataclass(frozen=True)
@@ -82,3 +90,56 @@ def find_in_environment(
     name = (server_at(servers, url) or server).name
     # A server that was never named has its host for a name, and that host is not the shared one.
     return server, url, default_name(url) if name == default_name(server.url) else name
+
+
+def snapshot_tools(folder: Path) -> FileSnapshot:
+    """Every tools.json of the project, as `merge_tools` must still find it."""
+    root = folder.resolve()
+    others = (path.relative_to(root).as_posix() for path in root.glob(f"subagents/*/{TOOLS_FILE}"))
+    return FileSnapshot(root, [TOOLS_FILE, *others])
+
+
+def merge_tools(
+    seen: FileSnapshot,
+    entries: Sequence[dict[str, Any]],
+    *,
+    gated: Collection[str],
+    subagent: str | None,
+) -> list[str]:
+    """Add the entries that tools.json lacks, gate those named, and return the names added."""
+    root = seen.root
+    label = f"{_owner(root, subagent)}{TOOLS_FILE}"
+    path = destination(root, label)
+    seen.require_unchanged([label])
+    old = path.read_bytes() if path.exists() else b"{}"
+    file, findings = parse_file(label, old), Findings(read_kept(root))
+    file.report(check_shape(file.value, schemas.TOOLS), findings)
+    findings.raise_errors(label)
+    tools, rules = file.value.get("tools") or [], file.value.get("interrupt_config") or {}
+    present = {(name, url_key(url)) for name, url in listed_tools(file.value)}
+    added = []
+    for entry in entries:
+        name, url = entry["name"], server_of(entry)
+        if (name, url_key(url)) not in present:
+            present.add((name, url_key(url)))
+            tools.append(entry)
+            added.append(name)
+            if name in gated and not any(approval_matches(k, name, url) for k in rules if rules[k]):
+                rules[f"{url}::{name}"] = True
+    if added:
+        document = file.value | {"tools": tools, "interrupt_config": rules}
+        seen.write(label, path, dump_json(document, like=old))
+    return added
+
+
+def _owner(root: Path, subagent: str | None) -> str:
+    """The folder, as a prefix, of the agent or subagent that gets the tools."""
+    if not (root / "agent.json").exists():
+        raise DagoError(f"{root} is not a project: it has no agent.json.", hint="Pass --dir.")
+    if subagent is None:
+        return ""
+    names = sorted(path.parent.name for path in root.glob("subagents/*/agent.json"))
+    if subagent not in names:
+        hint = f"It has: {', '.join(names)}." if names else "It has no subagents."
+        raise DagoError(f"The project has no subagent `{subagent}`.", hint=hint)
+    return f"subagents/{subagent}/"

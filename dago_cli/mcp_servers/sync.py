@@ -8,19 +8,25 @@ from pathlib import Path
 from typing import Any, Literal
 
 from dago_cli.config.variables import Variables
+from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import HEADERS, OAUTH, Headers, McpServer, shown_url
 from dago_cli.core.mcp_rules import origin
 from dago_cli.core.urls import url_key
 from dago_cli.mcp_servers.changes import Edit, question_about
-from dago_cli.mcp_servers.credentials import known_credentials
-from dago_cli.mcp_servers.environment import named_apart, servers_of_others
-from dago_cli.mcp_servers.expand import Wanted, expand, variable_names, with_urls
+from dago_cli.mcp_servers.expand import (
+    WantedServer,
+    expand,
+    known_credentials,
+    variable_names,
+    with_urls,
+)
 from dago_cli.mcp_servers.lookup import ambiguous
 from dago_cli.mcp_servers.mcp_file import read_file
-from dago_cli.mcp_servers.stored import with_stored
+from dago_cli.mcp_servers.oauth import lacks_oauth
 from dago_cli.mcp_servers.usage import ServerUsage, read_usage
 from dago_cli.project.model import ProjectRef
+from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.registry import Registry
 
@@ -113,7 +119,11 @@ def prepare_sync(
 
 
 def plan_sync(
-    wanted: Sequence[Wanted], servers: Sequence[McpServer], *, prune: bool, skipped: Collection[str]
+    wanted: Sequence[WantedServer],
+    servers: Sequence[McpServer],
+    *,
+    prune: bool,
+    skipped: Collection[str],
 ) -> SyncPlan:
     """Deletes come last, so that a sync that stops half-way has taken nothing away."""
     matches = _match(wanted, servers)
@@ -144,7 +154,7 @@ def plan_sync(
     return SyncPlan(tuple(actions), tuple(unchanged), tuple(kept), tuple(hidden), tuple(notes))
 
 
-def _new_secrets(want: Wanted, servers: Sequence[McpServer]) -> list[str]:
+def _new_secrets(want: WantedServer, servers: Sequence[McpServer]) -> list[str]:
     """The step that sends variables to an origin which is not known to get their values already."""
     receiver = origin(want.url)
     sent = [
@@ -157,9 +167,9 @@ def _new_secrets(want: Wanted, servers: Sequence[McpServer]) -> list[str]:
     return [f"send {', '.join(new)} to {receiver}"] if new else []
 
 
-def _match(wanted: Sequence[Wanted], servers: Sequence[McpServer]) -> dict[str, McpServer]:
+def _match(wanted: Sequence[WantedServer], servers: Sequence[McpServer]) -> dict[str, McpServer]:
     """By URL, which is how agents know a server; what is left over, by name."""
-    tests: tuple[Callable[[Wanted, McpServer], bool], ...] = (
+    tests: tuple[Callable[[WantedServer, McpServer], bool], ...] = (
         lambda want, server: server.is_at(want.url) and want.name == server.name,
         lambda want, server: url_key(want.url) == url_key(server.url),
         lambda want, server: want.name == server.name,
@@ -177,7 +187,7 @@ def _match(wanted: Sequence[Wanted], servers: Sequence[McpServer]) -> dict[str, 
     return matches
 
 
-def _create(want: Wanted) -> Action:
+def _create(want: WantedServer) -> Action:
     auth_type = OAUTH if want.oauth else HEADERS
     changes = ["auth type: oauth"] if want.oauth else [f"header {k}: added" for k in want.headers]
     return Action(
@@ -193,7 +203,7 @@ def _create(want: Wanted) -> Action:
     )
 
 
-def _update(want: Wanted, server: McpServer) -> Action | None:
+def _update(want: WantedServer, server: McpServer) -> Action | None:
     edit = Edit(server, None if server.is_at(want.url) else want.url)
     if want.oauth:
         edit = replace(edit, auth_type=None if server.auth_type == OAUTH else OAUTH)
@@ -229,3 +239,82 @@ def _delete(server: McpServer) -> Action:
         ends=server,
         apply=lambda registry: registry.delete(server),
     )
+
+
+@dataclass
+class SyncProgress:
+    """Its fields say how far it got, after an error too. `given` have just been given headers."""
+
+    plan: SyncPlan
+    applied: list[Action] = field(default_factory=list)
+    given: list[McpServer] = field(default_factory=list)
+
+    def run(self, registry: Registry, on_skip: Warn) -> None:
+        """An OAuth server is skipped where the workspace has no OAuth."""
+        for action in self.plan.actions:
+            try:
+                server = action.apply(registry)
+            except WorkspaceError as error:
+                if not (action.to_oauth and lacks_oauth(error)):
+                    raise
+                on_skip(note := f"Skipped {action.name}: {error.message}")
+                self.plan = replace(self.plan, notes=(*self.plan.notes, note))
+                continue
+            self.applied.append(action)
+            if server and action.headers:
+                self.given.append(replace(server, headers=action.headers))
+
+
+def servers_of_others(
+    home: ProjectRef, wanted: Sequence[WantedServer], servers: Sequence[McpServer]
+) -> list[McpServer]:
+    """Those at a URL that this environment replaces, or that another puts in a shared one's place.
+
+    They often have the name of an entry, and must not be taken for it and moved.
+    """
+    if home.environment is None:
+        return []
+    own = home.environment.mcp_urls
+    urls = [*own, *(url for e in home.policy.environments.values() for url in e.mcp_urls.values())]
+    used = [*own.values(), *(want.url for want in wanted)]
+    return [s for s in servers if any(map(s.is_at, urls)) and not any(map(s.is_at, used))]
+
+
+def named_apart(
+    wanted: Sequence[WantedServer], others: Sequence[McpServer], env: str
+) -> list[WantedServer]:
+    taken = {server.name for server in others}
+    return [replace(w, name=f"{w.name}-{env}") if w.name in taken else w for w in wanted]
+
+
+def with_stored(want: WantedServer, server: McpServer | None) -> tuple[WantedServer, list[str]]:
+    """The server with its gaps filled, and the notes that say so."""
+    # A stored key never follows its server to another origin.
+    stays = server if server and origin(server.url) == origin(want.url) else None
+    stored = stays.headers if stays else {}
+    held = {key.lower() for key in stored or ()}
+    notes = []
+    for key in want.blank:
+        outcome = (
+            "keeps its stored value" if stored is None or key.lower() in held else "is not set"
+        )
+        notes.append(f"{want.name}: the header {key} {outcome}, as its variable has no value.")
+    if want.has_helper and not want.oauth:
+        how = suggest("mcp-servers update SERVER --header-env NAME=VARIABLE")
+        outcome = "the stored headers are kept" if stored != {} else f"set its headers with `{how}`"
+        notes.append(f"{want.name}: dago does not run headersHelper, so {outcome}.")
+    if want.blank_query and stays and stays.url.partition("?")[0] == want.url.partition("?")[0]:
+        unset = ", ".join(want.blank_query)
+        notes.append(f"{want.name}: the URL keeps its stored query, as {unset} has no value.")
+        want = replace(want, url=stays.url)
+    return replace(want, headers={**_kept(want, stored or {}), **want.headers}), notes
+
+
+def _kept(want: WantedServer, stored: Headers) -> Headers:
+    given, blank = ({key.lower() for key in keys} for keys in (want.headers, want.blank))
+    keeps_all = want.has_helper or want.oauth
+    return {
+        key: value
+        for key, value in stored.items()
+        if key.lower() in blank or (keeps_all and key.lower() not in given)
+    }

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal, NamedTuple
 
 from dago_cli.core.errors import Problem, ProjectError
+from dago_cli.core.files import digest_json
 from dago_cli.core.urls import hide_url_secrets
 from dago_cli.core.words import count
-from dago_cli.project.files.kept import Kept, value_digest
 from dago_cli.project.leaks import mask_keys
 
 Where = tuple[str | int, ...]
+Kept = Mapping[str, Collection[str]]  # the digests in dago.kept, by the project's path
 
 _LONGEST_NAME = 100
 _SHORTLIST = 8
@@ -74,6 +75,13 @@ class Findings:
     def failure(self, subject: str = "The project") -> ProjectError:
         errors = sum(problem.severity == "error" for problem in self._problems)
         return ProjectError(f"{subject} has {count(errors, 'error')}.", self.problems)
+
+
+def value_digest(document: Any, where: Where = ()) -> str:
+    """A digest of a value and its keys. List positions do not count, so a tool may be added."""
+    for step in where:
+        document = document.get(step) if isinstance(document, dict) else document[step]
+    return digest_json([[step for step in where if isinstance(step, str)], document])[:32]
 
 
 def closest(word: str, choices: Iterable[str], *, cutoff: float = 0.7) -> str | None:

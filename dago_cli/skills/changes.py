@@ -19,8 +19,8 @@ from dago_cli.project.load.contents import check_file
 from dago_cli.project.load.tree import MAX_FILES, scan
 from dago_cli.project.write.editor import Editor
 from dago_cli.project.write.journal import SKILLS_LOCK
+from dago_cli.skills.catalogue import Catalogue, Offer, SkillFolder, over_limit
 from dago_cli.skills.lock import LockedSkill, dump_skills_lock, read_skills_lock, skill_digest
-from dago_cli.skills.offers import Catalogue, Offer, Place, over_limit
 from dago_cli.skills.snapshot import fetched
 from dago_cli.skills.source import Source
 
@@ -56,7 +56,7 @@ class SkillChange:
         return bool(self.old and self.files and self.old.digest != skill_digest(self.before))
 
 
-class Shelf:
+class ProjectSkills:
     """The skills of a project, as a deploy would find them. Other files may be broken."""
 
     def __init__(self, root: Path) -> None:
@@ -138,7 +138,7 @@ class Shelf:
         files = {path: new for change in changes for path, new in change.files.items()}
         return editor.apply(files, {SKILLS_LOCK: dump_skills_lock(locked) if locked else None})
 
-    def _change(self, catalogue: Catalogue, place: Place) -> SkillChange:
+    def _change(self, catalogue: Catalogue, place: SkillFolder) -> SkillChange:
         offer, snapshot = catalogue.offer(place), catalogue.snapshot
         old = self.locked.get(place.name)
         entry = LockedSkill(snapshot.source, snapshot.commit, place.path, skill_digest(offer.files))
@@ -154,9 +154,9 @@ class Shelf:
         is_empty = not os.path.lexists(folder) or (folder.is_dir() and not any(folder.iterdir()))
         return bool(change.files) and not is_empty
 
-    def _find(self, catalogue: Catalogue, name: str) -> Place:
+    def _find(self, catalogue: Catalogue, name: str) -> SkillFolder:
         """Where the skill was, or else where it has moved to."""
-        if (place := Place(name, self.locked[name].path)) in catalogue.places:
+        if (place := SkillFolder(name, self.locked[name].path)) in catalogue.places:
             return place
         if any(place.name == name for place in catalogue.places):
             return catalogue.choose([name])[0]

@@ -13,7 +13,7 @@ from dago_cli.ui.text import one_line
 
 if TYPE_CHECKING:
     from dago_cli.project.model import LeftOut
-    from dago_cli.project.write.shared_files import Shared
+    from dago_cli.project.write.editor import SharedFiles
 
 
 def show_left_out(
@@ -30,7 +30,7 @@ def show_left_out(
         out.note(f"  {one_line(entry.path)}  ", (one_line(entry.reason), "dim"))
 
 
-def ask_about_shared(out: Output, found: Shared, yes: bool) -> None:
+def ask_about_shared(out: Output, found: SharedFiles, yes: bool) -> None:
     files = [shown_path(path) for path in found.files[:20]]
     if more := len(found.files) - len(files):
         files.append(f"and {more:,} more")

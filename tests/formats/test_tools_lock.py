@@ -4,7 +4,7 @@ import pytest
 
 from dago_cli.core.errors import DagoError
 from dago_cli.mcp_servers.lock_file import LockedTool, read_lock, write_lock
-from dago_cli.project.write.saved_meanwhile import Seen
+from dago_cli.project.write.snapshot import FileSnapshot
 
 SAMPLE = (Path(__file__).parent / "samples" / "tools-v1.lock").read_bytes()
 SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}}
@@ -21,7 +21,7 @@ def test_version_1_opens(tmp_path):
 
 
 def test_the_same_tools_in_any_order_give_the_same_bytes(tmp_path):
-    write_lock(tmp_path, reversed(TOOLS), Seen(tmp_path, []))
+    write_lock(tmp_path, reversed(TOOLS), FileSnapshot(tmp_path, []))
     assert (tmp_path / "tools.lock").read_bytes() == SAMPLE
 
 
@@ -52,6 +52,6 @@ def test_a_lock_that_could_not_be_read_back_is_not_written(tmp_path):
         write_lock(
             tmp_path,
             [LockedTool(None, "https://a.example", "a", "half \ud800", {})],
-            Seen(tmp_path, []),
+            FileSnapshot(tmp_path, []),
         )
     assert read_lock(tmp_path) is None

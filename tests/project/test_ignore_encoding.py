@@ -7,7 +7,7 @@ import pytest
 from dago_cli.core.errors import ProjectError
 from dago_cli.project.load.discover import find_projects
 from dago_cli.project.write.editor import editing
-from dago_cli.skills.changes import Shelf
+from dago_cli.skills.changes import ProjectSkills
 from tests.support.projects import make_project, skill, write_files
 
 RULES = "# Café\nprivate*\n"
@@ -38,7 +38,7 @@ def test_an_import_writes_nothing(dago, tmp_path, rules):
 def test_an_ignored_file_is_not_taken_for_part_of_a_skill(root, rules):
     write_files(root, {**PRIVATE, ".gitignore": rules})
     with pytest.raises(ProjectError, match="gitignore"):
-        Shelf(root)
+        ProjectSkills(root)
     with pytest.raises(ProjectError, match="gitignore"), editing(root, "test") as editor:
         editor.apply({"skills/a/private.txt": None}, {})
     assert (root / "skills/a/private.txt").exists()

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from dago_cli.project.kept import note_kept
 from dago_cli.project.load.loader import load_project, load_ref
-from dago_cli.project.write.keeping import note_kept
 from tests.support.cli import run_process
 from tests.support.projects import edit_agent, make_project, skill, write_files
 

@@ -7,7 +7,7 @@ import os
 import pytest
 
 from dago_cli.core.errors import RefusedError
-from dago_cli.project.files.tools import merge_tools, see_tools
+from dago_cli.mcp_servers.snippet import merge_tools, snapshot_tools
 from tests.support import faults
 from tests.support.projects import edit_agent, make_project, skill, write_files
 
@@ -136,7 +136,7 @@ def test_lock_leaves_a_lock_that_was_saved_while_it_waited(dago, served, root):
 
 
 def test_adding_tools_leaves_a_file_that_was_saved_since_it_was_seen(root):
-    seen = see_tools(root)
+    seen = snapshot_tools(root)
     write_files(root, {"tools.json": "{}"})
     with pytest.raises(RefusedError):
         merge_tools(seen, [{"name": "pay"}], gated=(), subagent=None)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dago_cli.core.errors import DagoError
-from dago_cli.project.files.tools import merge_tools, see_tools
+from dago_cli.mcp_servers.snippet import merge_tools, snapshot_tools
 from dago_cli.project.load.loader import load_project
 from tests.support.projects import write_files
 
@@ -56,7 +56,7 @@ def test_a_misspelt_entry_key_is_an_error_and_a_foreign_one_a_warning(root, erro
 def test_merging_keeps_entries_and_approvals_and_gates_only_new_tools(root):
     with_tools(root, {"refund": False})
     offered = [{"name": name, "mcp_server_url": URL + "/"} for name in ("refund", "pay", "look")]
-    assert merge_tools(see_tools(root), offered, gated={"refund", "pay"}, subagent=None) == [
+    assert merge_tools(snapshot_tools(root), offered, gated={"refund", "pay"}, subagent=None) == [
         "pay",
         "look",
     ]
@@ -64,14 +64,14 @@ def test_merging_keeps_entries_and_approvals_and_gates_only_new_tools(root):
         "tools": [REFUND, *offered[1:]],
         "interrupt_config": {"refund": False, f"{URL}/::pay": True},
     }
-    assert merge_tools(see_tools(root), offered, gated={"look"}, subagent=None) == []
+    assert merge_tools(snapshot_tools(root), offered, gated={"look"}, subagent=None) == []
 
 
 def test_merging_into_a_subagent(root):
     write_files(root, {"subagents/s/agent.json": {}, "subagents/s/AGENTS.md": ""})
     with pytest.raises(DagoError, match="no subagent"):
-        merge_tools(see_tools(root), [REFUND], gated=(), subagent="../s")
-    merge_tools(see_tools(root), [REFUND], gated=(), subagent="s")
+        merge_tools(snapshot_tools(root), [REFUND], gated=(), subagent="../s")
+    merge_tools(snapshot_tools(root), [REFUND], gated=(), subagent="s")
     assert json.loads(load_project(root).spec.files["subagents/s/tools.json"])["tools"] == [REFUND]
 
 
@@ -79,5 +79,5 @@ def test_merging_into_a_subagent(root):
 def test_merging_leaves_a_broken_file_alone(root, content):
     write_files(root, {"tools.json": content})
     with pytest.raises(DagoError, match=r"tools\.json"):
-        merge_tools(see_tools(root), [REFUND], gated=(), subagent=None)
+        merge_tools(snapshot_tools(root), [REFUND], gated=(), subagent=None)
     assert (root / "tools.json").read_text() == content

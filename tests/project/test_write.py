@@ -12,7 +12,7 @@ from dago_cli.core.files import digest
 from dago_cli.project.load.loader import load_project, load_ref
 from dago_cli.project.write.editor import editing
 from dago_cli.project.write.folder import set_deployment_id, write_changes, write_project
-from dago_cli.project.write.saved_meanwhile import Seen
+from dago_cli.project.write.snapshot import FileSnapshot
 from tests.support.projects import edit_agent, make_project, skill, write_files
 
 A = {"skills/a/SKILL.md": skill("a").encode()}
@@ -210,6 +210,6 @@ def test_markers_are_not_settings_to_write(root):
     ],
 )
 def test_setting_the_id_changes_no_other_byte(root, before, after):
-    set_deployment_id(Seen(write_files(root, {"agent.json": before}), ["agent.json"]), "n")
+    set_deployment_id(FileSnapshot(write_files(root, {"agent.json": before}), ["agent.json"]), "n")
     expected = after.replace("ID", '"dago_deployment_id": "n"')
     assert (root / "agent.json").read_bytes() == expected.encode()

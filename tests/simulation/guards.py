@@ -152,7 +152,7 @@ GUARDS = {
     ),
     "pull's look at a file before it writes": Guard(
         "local",
-        "project.write.saved_meanwhile:fingerprint",
+        "project.write.snapshot:fingerprint",
         'hashlib.file_digest(file, "sha256").hexdigest()',
         '"unchanged"',
         "pull lost a local edit",

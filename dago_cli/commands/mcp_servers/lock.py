@@ -10,7 +10,7 @@ from dago_cli.mcp_servers.lock import lock_tools
 from dago_cli.mcp_servers.lock_file import LOCK_FILE
 from dago_cli.mcp_servers.preflight import require_servers, unregistered
 from dago_cli.project.load.loader import load_project
-from dago_cli.project.write.saved_meanwhile import Seen
+from dago_cli.project.write.snapshot import FileSnapshot
 from dago_cli.ui.diff import show_diff
 from dago_cli.ui.text import one_line
 
@@ -28,7 +28,7 @@ def command(app: App, folder: Path, env: str | None, workspace: str | None) -> N
     input schema.
     """
     project = load_project(folder, env=env)
-    seen = Seen(project.root, [LOCK_FILE])
+    seen = FileSnapshot(project.root, [LOCK_FILE])
     opened = app.workspace(workspace, project)
     servers = opened.registry.list()
     require_servers(project.spec.files, servers, opened.agents.capabilities)

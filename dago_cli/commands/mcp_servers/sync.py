@@ -11,9 +11,8 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
 from dago_cli.deploy.context import guard_workspace
-from dago_cli.mcp_servers.applying import Syncing
 from dago_cli.mcp_servers.mcp_file import find_file
-from dago_cli.mcp_servers.sync import Action, SyncPlan, prepare_sync
+from dago_cli.mcp_servers.sync import Action, SyncPlan, SyncProgress, prepare_sync
 from dago_cli.project.load.loader import load_declared_home
 from dago_cli.ui.prompts import confirm
 from dago_cli.ui.text import one_line
@@ -60,20 +59,20 @@ def command(
     variables = app.resolver.variables(path.absolute().parent, warn=app.out.warn)
     plan = prepare_sync(path, opened, variables, prune=prune, home=home)
     _show_plan(app, path, plan)
-    syncing = Syncing(plan)
-    applied = syncing.applied
+    progress = SyncProgress(plan)
+    applied = progress.applied
 
     def result() -> dict[str, object]:
         changed = bool(plan.actions if dry_run else applied)
         head = {"changed": changed, "dry_run": dry_run, "file": path}
-        return head | syncing.plan.as_json(applied=applied)
+        return head | progress.plan.as_json(applied=applied)
 
     try:
         options.protect_agents(app, plan.usage, plan.ending, force=force or dry_run)
         if not dry_run:
             if plan.question:
                 confirm(plan.question, yes=yes)
-            syncing.run(opened.registry, lambda note: app.out.note(one_line(note)))
+            progress.run(opened.registry, lambda note: app.out.note(one_line(note)))
     except DagoError as error:
         error.details |= result()
         if applied:
@@ -81,7 +80,7 @@ def command(
         raise
     if dry_run and plan.question:
         app.out.note(f"A sync will ask: {one_line(plan.question)}")
-    app.out.data(result() | {"header_errors": options.try_headers(app, opened, syncing.given)})
+    app.out.data(result() | {"header_errors": options.try_headers(app, opened, progress.given)})
     _sum_up(app, plan.actions if dry_run else applied, dry_run)
 
 

@@ -18,11 +18,12 @@ from dago_cli.mcp_servers.snippet import (
     choose_tools,
     find_in_environment,
     make_snippet,
+    merge_tools,
+    snapshot_tools,
     urls_in,
 )
-from dago_cli.project.files.tools import merge_tools, see_tools
 from dago_cli.project.load.loader import load_ref
-from dago_cli.project.write.saved_meanwhile import Seen
+from dago_cli.project.write.snapshot import FileSnapshot
 from dago_cli.ui.output import to_json
 from dago_cli.ui.text import one_line, plain
 
@@ -57,7 +58,7 @@ def command(
     if subagent is not None and not write:
         raise UsageError("--subagent needs --write.")
     project = load_ref(folder, env=env) if write or env or folder != Path() else None
-    seen = see_tools(project.root) if write and project else None
+    seen = snapshot_tools(project.root) if write and project else None
     mcp_urls = project.environment.mcp_urls if project and project.environment else {}
     registry = app.workspace(workspace, project).registry
     servers = registry.list()
@@ -87,7 +88,7 @@ def command(
         app.out.verbatim(to_json(snippet.as_json()))
 
 
-def _write(app: App, seen: Seen, snippet: Snippet, subagent: str | None) -> dict[str, Any]:
+def _write(app: App, seen: FileSnapshot, snippet: Snippet, subagent: str | None) -> dict[str, Any]:
     added = merge_tools(seen, snippet.entries, gated=snippet.gated, subagent=subagent)
     gated = [name for name in added if name in snippet.gated]
     path = f"subagents/{subagent}/tools.json" if subagent else "tools.json"

@@ -1,14 +1,12 @@
-"""Checking a tools.json, and adding tools to one."""
+"""Checking a tools.json, and changing one to match another."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dago_cli.core.errors import DagoError
 from dago_cli.core.tools import (
     Tool,
     approval_matches,
@@ -19,12 +17,9 @@ from dago_cli.core.tools import (
 )
 from dago_cli.core.urls import BUILTIN_SERVER, url_key
 from dago_cli.project.files import schemas
-from dago_cli.project.files.jsonfile import dump_json, parse_file
-from dago_cli.project.files.kept import read_kept
+from dago_cli.project.files.jsonfile import dump_json
 from dago_cli.project.files.shapes import check_shape
-from dago_cli.project.findings import Findings, Flaw, closest, shortened
-from dago_cli.project.write.safe_paths import destination
-from dago_cli.project.write.saved_meanwhile import Seen
+from dago_cli.project.findings import Flaw, closest, shortened
 
 TOOLS_FILE = "tools.json"
 # Each guess at a misspelt approval key looks at every tool.
@@ -53,7 +48,7 @@ def check_tools(document: Any) -> Iterator[Flaw]:
             yield Flaw(
                 ("interrupt_config", key), message, "Add it or a `description`, or write true."
             )
-    urls = dict(_tools(document))
+    urls = dict(listed_tools(document))
     guesses = max(1, min(_MAX_GUESSES, _MAX_COMPARISONS // max(1, len(urls))))
     for number, key in enumerate(dead_approvals(document)):
         message = f"The approval key `{shortened(key)}` matches no tool, so it would never ask."
@@ -62,7 +57,7 @@ def check_tools(document: Any) -> Iterator[Flaw]:
 
 def dead_approvals(document: dict[str, Any]) -> list[str]:
     """The keys of `interrupt_config` that match no tool."""
-    tools = _tools(document)
+    tools = listed_tools(document)
     live = {(server, name) for name, url in tools for server in (None, url_key(url))}
     keys = {key: split_approval_key(key) for key in approval_rules(document)}
     return [
@@ -74,46 +69,6 @@ def dead_approvals(document: dict[str, Any]) -> list[str]:
 
 def server_of(entry: dict[str, Any]) -> str:
     return str(entry.get("mcp_server_url") or BUILTIN_SERVER)
-
-
-def see_tools(folder: Path) -> Seen:
-    """Every tools.json of the project, as `merge_tools` must still find it."""
-    root = folder.resolve()
-    others = (path.relative_to(root).as_posix() for path in root.glob(f"subagents/*/{TOOLS_FILE}"))
-    return Seen(root, [TOOLS_FILE, *others])
-
-
-def merge_tools(
-    seen: Seen,
-    entries: Sequence[dict[str, Any]],
-    *,
-    gated: Collection[str],
-    subagent: str | None,
-) -> list[str]:
-    """Add the entries that tools.json lacks, gate those named, and return the names added."""
-    root = seen.root
-    label = f"{_owner(root, subagent)}{TOOLS_FILE}"
-    path = destination(root, label)
-    seen.require_unchanged([label])
-    old = path.read_bytes() if path.exists() else b"{}"
-    file, findings = parse_file(label, old), Findings(read_kept(root))
-    file.report(check_shape(file.value, schemas.TOOLS), findings)
-    findings.raise_errors(label)
-    tools, rules = file.value.get("tools") or [], file.value.get("interrupt_config") or {}
-    present = {(name, url_key(url)) for name, url in _tools(file.value)}
-    added = []
-    for entry in entries:
-        name, url = entry["name"], server_of(entry)
-        if (name, url_key(url)) not in present:
-            present.add((name, url_key(url)))
-            tools.append(entry)
-            added.append(name)
-            if name in gated and not any(approval_matches(k, name, url) for k in rules if rules[k]):
-                rules[f"{url}::{name}"] = True
-    if added:
-        document = file.value | {"tools": tools, "interrupt_config": rules}
-        seen.write(label, path, dump_json(document, like=old))
-    return added
 
 
 def with_effect_of(ours: bytes, theirs: bytes) -> bytes:
@@ -143,26 +98,14 @@ def with_effect_of(ours: bytes, theirs: bytes) -> bytes:
     return dump_json(document | {"interrupt_config": rules}, like=ours)
 
 
-def _owner(root: Path, subagent: str | None) -> str:
-    """The folder, as a prefix, of the agent or subagent that gets the tools."""
-    if not (root / "agent.json").exists():
-        raise DagoError(f"{root} is not a project: it has no agent.json.", hint="Pass --dir.")
-    if subagent is None:
-        return ""
-    names = sorted(path.parent.name for path in root.glob("subagents/*/agent.json"))
-    if subagent not in names:
-        hint = f"It has: {', '.join(names)}." if names else "It has no subagents."
-        raise DagoError(f"The project has no subagent `{subagent}`.", hint=hint)
-    return f"subagents/{subagent}/"
-
-
 def _entries(document: dict[str, Any]) -> list[tuple[int, dict[str, Any]]]:
     entries = document.get("tools")
     listed = enumerate(map(as_entry, entries if isinstance(entries, list) else []))
     return [(index, entry) for index, entry in listed if isinstance(entry, dict)]
 
 
-def _tools(document: dict[str, Any]) -> list[tuple[str, str]]:
+def listed_tools(document: dict[str, Any]) -> list[tuple[str, str]]:
+    """The name and the server's URL of each entry."""
     return [(str(entry.get("name")), server_of(entry)) for _, entry in _entries(document)]
 
 

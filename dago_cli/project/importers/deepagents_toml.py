@@ -7,7 +7,7 @@ from typing import Any
 from dago_cli.core.documents import dig
 from dago_cli.core.subagents import Subagent
 from dago_cli.project.importers.conversion import Conversion
-from dago_cli.project.importers.parts import take_servers, take_skills
+from dago_cli.project.importers.skills_and_servers import take_servers, take_skills
 from dago_cli.system.tomlfile import read_toml
 
 MARKER = "deepagents.toml"

@@ -14,7 +14,6 @@ from dago_cli.core.tools import is_tools_file
 from dago_cli.project.files.agent import AGENT_FILE, check_agent, deployment_id, settings_of
 from dago_cli.project.files.environments import find_environment, read_policy
 from dago_cli.project.files.jsonfile import JsonFile, read_json
-from dago_cli.project.files.kept import read_kept
 from dago_cli.project.files.mcp_urls import check_mapping, map_urls
 from dago_cli.project.files.overlays import apply_overlay, check_overlay, overlay_file
 from dago_cli.project.files.schedules import read_schedules
@@ -23,9 +22,10 @@ from dago_cli.project.findings import Findings
 from dago_cli.project.git.mismatches import check_private_excludes, check_tracked_files
 from dago_cli.project.git.repository import find_repository
 from dago_cli.project.ignore.rules import Rules
+from dago_cli.project.kept import read_kept
 from dago_cli.project.load.contents import check_for_keys, read_contents
 from dago_cli.project.load.misplaced import check_neighbours, check_strays
-from dago_cli.project.load.size_limit import check_room
+from dago_cli.project.load.size_limit import check_size_limit
 from dago_cli.project.load.sources import sources_of
 from dago_cli.project.load.tree import resolve_link, scan
 from dago_cli.project.model import Environment, LeftOut, Policy, Project, ProjectRef
@@ -71,7 +71,7 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
     mapped = {path: map_urls(files[path], mcp_urls) for path in filter(is_tools_file, files)}
     switched_on = () if settings.document.get("schedules") is False else schedules
     spec = AgentSpec(settings_of(settings.document), files | mapped, schedules=switched_on)
-    check_room(spec, findings)
+    check_size_limit(spec, findings)
     findings.raise_errors()
     return Project(
         **vars(_ref(root, repository, settings)),

@@ -31,7 +31,7 @@ def least_record_size(spec: AgentSpec) -> int:
     return files + _LEAST_DEPLOY + len(json.dumps(spec.settings))
 
 
-def check_room(spec: AgentSpec, findings: Findings) -> None:
+def check_size_limit(spec: AgentSpec, findings: Findings) -> None:
     """Only what no deploy could write is an error. What a fuller record would stop is a warning."""
     left = MAX_AGENT_BYTES - sum(map(len, spec.files.values()))
     least, most = least_record_size(spec), record_size(spec)

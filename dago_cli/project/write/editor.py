@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterator, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from dago_cli.core.files import FileChanges, normalised
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
-from dago_cli.project.files.kept import KEPT
 from dago_cli.project.findings import Findings
+from dago_cli.project.git.repository import find_repository
 from dago_cli.project.ignore.patterns import exact_pattern
 from dago_cli.project.ignore.rules import DAGOIGNORE, Rules, as_native
+from dago_cli.project.kept import KEPT
+from dago_cli.project.load.discover import find_projects
 from dago_cli.project.load.tree import scan
 from dago_cli.project.write.journal import (
     FOLDER,
@@ -29,8 +32,7 @@ from dago_cli.project.write.safe_paths import (
     check_portable,
     destination,
 )
-from dago_cli.project.write.saved_meanwhile import HALF_DONE, Seen, changed_meanwhile, writing
-from dago_cli.project.write.shared_files import Shared, shared_with
+from dago_cli.project.write.snapshot import HALF_DONE, FileSnapshot, changed_meanwhile, writing
 
 _NOTHING = (".git", ".DS_Store", FOLDER)
 _MOVE_IT = "Move what is there out of the way, then try again."
@@ -38,7 +40,7 @@ _MOVE_IT = "Move what is there out of the way, then try again."
 
 @contextmanager
 def editing(
-    folder: Path, name: str, on_shared: Callable[[Shared], None] | None = None
+    folder: Path, name: str, on_shared: Callable[[SharedFiles], None] | None = None
 ) -> Iterator[Editor]:
     """Enter this before reading the project. It first finishes what a killed run left.
 
@@ -50,7 +52,11 @@ def editing(
 
 class Editor:
     def __init__(
-        self, folder: Path, journal: Journal, name: str, on_shared: Callable[[Shared], None] | None
+        self,
+        folder: Path,
+        journal: Journal,
+        name: str,
+        on_shared: Callable[[SharedFiles], None] | None,
     ) -> None:
         self.folder, self.root = folder, journal.root
         self._journal, self._name, self._on_shared = journal, name, on_shared
@@ -64,7 +70,7 @@ class Editor:
         self.was_empty = is_empty(folder)
         overlays = (path.name for path in self.root.glob("agent.*.json"))
         own = [*overlays, "agent.json", SCHEDULES_FILE, PULLED, KEPT, SKILLS_LOCK]
-        self._seen = Seen(self.root, [*scan(self.root, Findings()).files, *own])
+        self._seen = FileSnapshot(self.root, [*scan(self.root, Findings()).files, *own])
 
     def apply(self, files: FileChanges, own: FileChanges) -> list[str]:
         """Write and remove an agent's files and the project's `own`. Return what changed."""
@@ -188,3 +194,37 @@ def _removable(root: Path, path: str, kept: Collection[str]) -> str:
         if is_link and not any(other.startswith(folder + "/") for other in kept):
             return folder
     return path
+
+
+class SharedFiles(NamedTuple):
+    """Real files that are about to change, and the other projects that deploy them."""
+
+    files: list[Path]
+    projects: list[Path]
+
+
+def shared_with(root: Path, places: Iterable[Path]) -> SharedFiles | None:
+    """`places` are real paths to be written or removed. The link may be in either project."""
+    top = find_repository(root)
+    if top is None:  # links may not leave the project
+        return None
+    # A file that is not there yet joins whichever projects hold its folder.
+    anchors = {p: next(f for f in (p, *p.parents) if os.path.lexists(f)) for p in places}
+    files, projects = set(), []
+    for project in find_projects(top):
+        held = _places(project) if project != root else set()
+        if reached := {place for place, anchor in anchors.items() if anchor in held}:
+            files |= reached
+            projects.append(project)
+    return SharedFiles(sorted(files), projects) if projects else None
+
+
+def _places(project: Path) -> set[Path]:
+    """The files that a project deploys, and the links and folders on the way to them."""
+    files = scan(project, Findings()).files
+    entries = {
+        project / entry
+        for path in map(Path, map(as_native, files))
+        for entry in (path, *path.parents[:-1])
+    }
+    return {real for e in entries for real in (e.resolve(), e.parent.resolve() / e.name)}

@@ -29,18 +29,18 @@ from dago_cli.project.files.mcp_urls import unmap_urls
 from dago_cli.project.files.overlays import is_environment_name, overlay_file, overlay_with
 from dago_cli.project.files.shapes import check_shape
 from dago_cli.project.findings import Findings
+from dago_cli.project.kept import note_kept
 from dago_cli.project.load.loader import load_project
 from dago_cli.project.model import Project, ProjectRef
 from dago_cli.project.write.editor import Editor, is_empty
 from dago_cli.project.write.journal import FOLDER
-from dago_cli.project.write.keeping import note_kept
 from dago_cli.project.write.safe_paths import (
     UnsafePathError,
     check_inside,
     destination,
     read_existing,
 )
-from dago_cli.project.write.saved_meanwhile import Seen, changed_meanwhile
+from dago_cli.project.write.snapshot import FileSnapshot, changed_meanwhile
 
 Edits = dict[str, bytes | None]
 
@@ -49,7 +49,7 @@ def new_deployment_id() -> str:
     return os.urandom(16).hex()
 
 
-def set_deployment_id(seen: Seen, deployment_id: str) -> None:
+def set_deployment_id(seen: FileSnapshot, deployment_id: str) -> None:
     """Give the project this id, changing no other byte of the agent.json that was `seen`."""
     seen.require_unchanged([AGENT_FILE])
     path = destination(seen.root.resolve(), AGENT_FILE)

@@ -19,7 +19,7 @@ from dago_cli.core.errors import RefusedError
 from dago_cli.core.files import is_managed
 from dago_cli.project.ignore.rules import as_native
 from dago_cli.project.write.safe_paths import check_inside, destination
-from dago_cli.project.write.saved_meanwhile import HALF_DONE, UNTOUCHED, fingerprint, writing
+from dago_cli.project.write.snapshot import HALF_DONE, UNTOUCHED, fingerprint, writing
 from dago_cli.system.disk import write_atomic, write_new
 from dago_cli.system.versioned import DamagedError, versioned
 

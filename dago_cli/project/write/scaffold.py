@@ -22,7 +22,7 @@ from dago_cli.project.ignore.rules import GITIGNORE
 from dago_cli.project.model import Policy
 from dago_cli.project.write.editor import is_empty
 from dago_cli.project.write.folder import new_deployment_id
-from dago_cli.project.write.saved_meanwhile import HALF_DONE, UNTOUCHED, Seen
+from dago_cli.project.write.snapshot import HALF_DONE, UNTOUCHED, FileSnapshot
 from dago_cli.project.write.workflow import Stage, deployed_environments, workflow_text
 
 VendorOf = Callable[[str | None], Vendor]  # from the workspace that an environment names
@@ -45,7 +45,7 @@ _STARTER = {GITIGNORE: "gitignore"} | {
 class NewFiles(NamedTuple):
     """Files to write, by their paths below the folder that was `seen` before any was read."""
 
-    seen: Seen
+    seen: FileSnapshot
     contents: Mapping[str, bytes]
 
 
@@ -58,7 +58,7 @@ def template(path: str) -> bytes:
 
 def starter_files(folder: Path, name: str, *, model: str | None, force: bool) -> NewFiles:
     """What `dago init` would write. It raises if any of it may not be written."""
-    seen = Seen(folder, [AGENT_FILE, *_STARTER])
+    seen = FileSnapshot(folder, [AGENT_FILE, *_STARTER])
     if not force and not is_empty(folder):
         raise DagoError(
             f"{folder} already exists, so it was left alone.",
@@ -88,7 +88,7 @@ def workflow_file(folder: Path, vendor_of: VendorOf, *, every: bool, force: bool
         )
     path = f".github/workflows/{slug(f'dago-{inside}')}.yml"
     _require_plain(top, path)
-    seen = Seen(top, [path])
+    seen = FileSnapshot(top, [path])
     findings = Findings()
     policy = read_policy(root, find_repository(root), findings) or Policy()
     findings.raise_errors(SHARED_FILE)

@@ -27,7 +27,7 @@ _MAX_LINK_BYTES = 4096
 _PICK = "Take other skills with --only NAME, or copy this one by hand."
 
 
-class Place(NamedTuple):
+class SkillFolder(NamedTuple):
     """A skill's name, and its folder in the repository, which is `.` for the root."""
 
     name: str
@@ -38,7 +38,7 @@ class Place(NamedTuple):
 class Offer:
     """`files` are by their paths in the project. `licence` are paths in the repository."""
 
-    place: Place
+    place: SkillFolder
     files: Files
     licence: tuple[str, ...]
     left_out: tuple[LeftOut, ...]
@@ -59,9 +59,9 @@ class Catalogue:
         self.places = self._find()
         self._folders = {place.path for place in self.places}
 
-    def choose(self, only: Collection[str]) -> list[Place]:
+    def choose(self, only: Collection[str]) -> list[SkillFolder]:
         """The skills with these names or paths; all, if none is given."""
-        source, chosen = self.snapshot.source, dict[str, Place]()
+        source, chosen = self.snapshot.source, dict[str, SkillFolder]()
         if not self.places:
             hint = f"A skill is a folder with a {SKILL_FILE} in it."
             raise DagoError(f"{source} has no skills.", hint=hint, code="not_found")
@@ -85,7 +85,7 @@ class Catalogue:
                 )
         return list(chosen.values())
 
-    def offer(self, place: Place) -> Offer:
+    def offer(self, place: SkillFolder) -> Offer:
         folder, home = _folder(place), f"skills/{place.name}"
         left_out: list[LeftOut] = []
         origins = dict(self._walk(home, folder, (), left_out))
@@ -105,7 +105,7 @@ class Catalogue:
             )
         return Offer(place, files, licence, tuple(left_out), tuple(notes))
 
-    def _find(self) -> list[Place]:
+    def _find(self) -> list[SkillFolder]:
         """A SKILL.md inside another skill is a supporting file, unless that skill is the root."""
         folders, waiting = [], deque([""])
         while waiting:
@@ -124,10 +124,10 @@ class Catalogue:
             name = split_frontmatter(as_text(normalised(head)) or "")[0].get("name")
             if not (isinstance(name, str) and is_skill_name(name)):
                 name = (posixpath.basename(folder) or repository).lstrip(".")
-            places.append(Place(name, folder or "."))
+            places.append(SkillFolder(name, folder or "."))
         return places
 
-    def _version(self, place: Place) -> frozenset[tuple[str, str]]:
+    def _version(self, place: SkillFolder) -> frozenset[tuple[str, str]]:
         start = posixpath.join(_folder(place), "")
         inside = ((p, e) for p, e in self.snapshot.entries.items() if p.startswith(start))
         return frozenset((path.removeprefix(start), entry.blob) for path, entry in inside)
@@ -216,5 +216,5 @@ def over_limit(limit: str) -> DagoError:
     )
 
 
-def _folder(place: Place) -> str:
+def _folder(place: SkillFolder) -> str:
     return "" if place.path == "." else place.path

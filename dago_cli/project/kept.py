@@ -1,7 +1,12 @@
-"""Finding what to record in dago.kept, so that the files of a pull validate."""
+"""dago.kept: what a pull found on the agent, and would be an error if a person had typed it.
+
+A service holds values that dago does not know yet, and tolerates some that dago refuses. Each is
+recorded as a digest of its place and value, so a typo, even in the same place, is still an error.
+"""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 from typing import Any
@@ -12,14 +17,32 @@ from dago_cli.core.tools import is_tools_file
 from dago_cli.project.files import schemas
 from dago_cli.project.files.agent import AGENT_FILE, is_subagent_name
 from dago_cli.project.files.jsonfile import read_json
-from dago_cli.project.files.kept import KEPT, encode_kept, read_kept, value_digest
 from dago_cli.project.files.shapes import check_shape
 from dago_cli.project.files.skills import SKILL_FILE, check_skill, is_skill_file
 from dago_cli.project.files.tools import check_tools
-from dago_cli.project.findings import Findings, Flaw
+from dago_cli.project.findings import Findings, Flaw, Kept, value_digest
 from dago_cli.project.load.contents import SKILL_FOLDER, SUBAGENT_FOLDER, settings_frontmatter
+from dago_cli.system.versioned import versioned
+
+KEPT = "dago.kept"
+VERSION = 1
+
 
 _OPEN_SECTIONS = (("backend",), ("permissions",))  # where a service adds values
+
+
+def read_kept(root: Path) -> Kept:
+    if not (path := root / KEPT).exists():
+        return {}
+    with versioned(path, VERSION, hint="Restore it from git, or delete it.") as document:
+        return {name: frozenset(digests) for name, digests in document["files"].items()}
+
+
+def encode_kept(kept: Kept) -> bytes | None:
+    """None if nothing is kept, and so there is no file."""
+    files = {name: sorted(digests) for name, digests in sorted(kept.items()) if digests}
+    text = json.dumps({"schema_version": VERSION, "files": files}, indent=2)
+    return f"{text}\n".encode() if files else None
 
 
 def note_kept(root: Path, edits: FileChanges, present: Iterable[str] = ()) -> FileChanges:

@@ -15,7 +15,7 @@ UNTOUCHED = "Nothing was written."
 HALF_DONE = "Some files were written."
 
 
-class Seen:
+class FileSnapshot:
     """Some files of a folder as they are now. Make it before reading them, and before any wait."""
 
     def __init__(self, root: Path, paths: Iterable[str]) -> None:

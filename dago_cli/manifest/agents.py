@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec, AgentSummary, Health, Listing, Observed
 from dago_cli.core.change import Change, Lowered
 from dago_cli.core.deploys import Deploy
 from dago_cli.core.errors import ConflictError, NoHistoryError, NotFoundError
+from dago_cli.core.fields import SCOPE
 from dago_cli.manifest import readback, update
-from dago_cli.manifest.defaults import without_implied
 from dago_cli.manifest.format import RECORDS
-from dago_cli.manifest.held import Held, is_intact
 from dago_cli.manifest.markers import summarise
-from dago_cli.manifest.permissions import permission_risks
-from dago_cli.manifest.record import prepare_write
 from dago_cli.manifest.trees import Snapshot, Trees
+from dago_cli.manifest.view import AgentView, is_intact
+from dago_cli.manifest.write import prepare_write
 from dago_cli.system.tasks import Task
 from dago_cli.workspace.agents import Capabilities, Warn
+
+# Each setting's values, from the narrowest to the widest.
+_WIDTHS = {
+    "permissions.visibility": ("user", "tenant"),
+    "permissions.tenant_access_level": ("read", "run", "write"),
+    "permissions.identity": ("personal", "shared"),
+    "backend.type": ("state", "sandbox", "computer_environment"),
+}
+_POLICIES = fields.SANDBOX + "policy_ids"
 
 
 class ManifestAgents:
@@ -31,13 +41,13 @@ class ManifestAgents:
         return self.trees.capabilities
 
     def lower(self, spec: AgentSpec, agent: Observed | None) -> Lowered:
-        links = Held.of(agent).agent.tree.links_over(spec.files) if agent else ()
+        links = AgentView.of(agent).agent.tree.links_over(spec.files) if agent else ()
         blockers = tuple(
             f"{link} is a linked skill on the agent, and dago does not touch those. "
             "Rename the project's skill, or remove the link in LangSmith."
             for link in sorted(links)
         )
-        spec = without_implied(spec, agent)
+        spec = _without_defaults(spec, agent)
         return Lowered(spec, blockers, permission_risks(agent, spec))
 
     def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
@@ -51,7 +61,7 @@ class ManifestAgents:
         return self.trees.describe(agent_id, files=files)
 
     def observe(self, agent_id: str, expected: AgentSpec | None = None) -> Observed:
-        return Held(self.trees.get(agent_id)).observed
+        return AgentView(self.trees.get(agent_id)).observed
 
     def expect_write(self, agent_id: str) -> None:
         self._heads[agent_id] = Task(lambda: self._read_head(agent_id))
@@ -59,11 +69,11 @@ class ManifestAgents:
     def create(self, change: Change, nonce: str) -> Observed:
         write = prepare_write(change, nonce=nonce)
         files = {**change.spec.files, **{p: new for p, new in write.records.items() if new}}
-        return Held(self.trees.create(write.settings, files, idempotency_key=nonce)).observed
+        return AgentView(self.trees.create(write.settings, files, idempotency_key=nonce)).observed
 
     def apply(self, change: Change, warn: Warn) -> Observed:
         assert change.before is not None
-        planned, early = Held.of(change.before), self._heads.pop(change.before.id, None)
+        planned, early = AgentView.of(change.before), self._heads.pop(change.before.id, None)
         try:
             head = (early.result() if early else None) or self._read_head(change.before.id)
         except NoHistoryError:
@@ -74,29 +84,29 @@ class ManifestAgents:
         return update.write_in_steps(self.trees, change, planned, head, warn).observed
 
     def confirm(self, agent: Observed, change: Change, warn: Warn) -> Observed:
-        held = Held.of(agent)
-        landed = held.manifest.deploy(change.deploy.id) if held.manifest else None
+        view = AgentView.of(agent)
+        landed = view.manifest.deploy(change.deploy.id) if view.manifest else None
         parent = landed.replaced_commit if landed else None
         nonce = agent.mark.nonce if agent.mark and change.before is None else None
         write = prepare_write(change, parent=parent, nonce=nonce)
         finish = update.second_step if parent else update.check
-        return finish(self.trees, write, held, warn).observed
+        return finish(self.trees, write, view, warn).observed
 
     def record(self, agent: Observed, deploy: Deploy) -> Observed:
-        held = Held.of(agent)
-        assert held.manifest is not None
-        manifest = held.manifest.with_latest(deploy)
-        return Held(readback.replace_manifest(self.trees, held, manifest)).observed
+        view = AgentView.of(agent)
+        assert view.manifest is not None
+        manifest = view.manifest.with_latest(deploy)
+        return AgentView(readback.replace_manifest(self.trees, view, manifest)).observed
 
     def withdraw(self, agent_id: str, created: Observed | None) -> bool:
         try:
-            held = Held(self.trees.get(agent_id))
+            view = AgentView(self.trees.get(agent_id))
         except NotFoundError:
             return True
-        if not _is_as_created(held, Held.of(created) if created else None):
+        if not _is_as_created(view, AgentView.of(created) if created else None):
             return False
         try:
-            self.trees.delete(agent_id, held.agent)
+            self.trees.delete(agent_id, view.agent)
         except ConflictError:
             return False
         return True
@@ -115,10 +125,10 @@ class ManifestAgents:
         return self.trees.snapshot(agent_id) if self.trees.guards_files else None
 
 
-def _is_as_created(held: Held, created: Held | None) -> bool:
+def _is_as_created(view: AgentView, created: AgentView | None) -> bool:
     """Whether deleting the agent would lose nobody's work, its memories included."""
-    agent, tree, manifest = held.observed, held.agent.tree, held.manifest
-    if created and (created.settings, created.agent.tree.files) == (held.settings, tree.files):
+    agent, tree, manifest = view.observed, view.agent.tree, view.manifest
+    if created and (created.settings, created.agent.tree.files) == (view.settings, tree.files):
         return tree.links == created.agent.tree.links
     if manifest is None or agent.baseline is None or len(manifest.deploys) > 1 or tree.links:
         return False
@@ -128,3 +138,36 @@ def _is_as_created(held: Held, created: Held | None) -> bool:
         and is_intact(tree, manifest)
         and not any(agent.was_edited(key, agent.baseline) for key in keys)
     )
+
+
+def _without_defaults(spec: AgentSpec, agent: Observed | None) -> AgentSpec:
+    """A project always has an AGENTS.md, and its sandbox a scope. Their absence is no change."""
+    if agent is None:
+        return spec
+    settings, files = dict(spec.settings), dict(spec.files)
+    is_unscoped = agent.settings.get("backend.type") == "sandbox" and SCOPE not in agent.settings
+    if is_unscoped and settings.get(SCOPE) == "thread":
+        del settings[SCOPE]
+    if "AGENTS.md" not in agent.files and files.get("AGENTS.md") == b"":
+        del files["AGENTS.md"]
+    return replace(spec, settings=settings, files=files)
+
+
+def permission_risks(agent: Observed | None, spec: AgentSpec) -> tuple[str, ...]:
+    old = agent.settings if agent else {}
+    # A deploy clears only the settings that dago set before, and keeps the others.
+    owned = agent.baseline.settings if agent and agent.baseline else {}
+    new = {**{key: value for key, value in old.items() if key not in owned}, **spec.settings}
+    wider = []
+    for key, order in _WIDTHS.items():
+        was, now = fields.effective(old, key), fields.effective(new, key)
+        if was in order and now in order and order.index(now) > order.index(was):
+            wider.append(f"{key} goes from {was} to {now}")
+    for key in fields.KNOWN:
+        if key.startswith(fields.SHARED_USERS):
+            added = [str(user) for user in new.get(key) or () if user not in (old.get(key) or ())]
+            wider += [f"{key} gains {', '.join(added)}"] if added else []
+    dropped = [str(p) for p in old.get(_POLICIES) or () if p not in (new.get(_POLICIES) or ())]
+    if dropped and new.get("backend.type") == "sandbox":
+        wider.append(f"{_POLICIES} loses {', '.join(dropped)}")
+    return tuple(f"Wider permissions: {text}." for text in wider)

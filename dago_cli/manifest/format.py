@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Before:
+class ReplacedSettings:
     """The settings that a deploy was about to replace, and the stamp that they carried."""
 
     stamp: str | None
@@ -36,7 +36,7 @@ class Manifest:
     environment: str | None
     files: Mapping[str, str]  # path: digest
     stamp: str | None  # what the agent's extras carry once the settings have been written
-    before: Before | None = None
+    before: ReplacedSettings | None = None
     unmerged: tuple[str, ...] = ()  # files and settings recorded here that no project has seen
     deploys: tuple[Deploy, ...]  # newest first, never empty
     nonce: str | None = None  # of the request that created the agent
@@ -76,7 +76,9 @@ def _manifest(document: dict[str, Any]) -> Manifest:
         environment=_optional(document, "environment"),
         files={path: _typed(value, str) for path, value in _typed(document["files"], dict).items()},
         stamp=_optional(document, "stamp"),
-        before=Before(before["stamp"], _typed(before["settings"], dict)) if before else None,
+        before=ReplacedSettings(before["stamp"], _typed(before["settings"], dict))
+        if before
+        else None,
         unmerged=tuple(map(str, document.get("unmerged", ()))),
         deploys=deploys,
         nonce=_optional(document, "nonce"),

@@ -15,8 +15,8 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.state import file_digests
 from dago_cli.manifest.format import read_manifest
-from dago_cli.manifest.held import is_intact
 from dago_cli.manifest.trees import Snapshot, Trees
+from dago_cli.manifest.view import is_intact
 from dago_cli.system.tasks import each
 
 MAX_COMMITS = 1000
@@ -24,7 +24,7 @@ _READ_ALL_BELOW = 32
 
 
 @dataclass(frozen=True)
-class _Seen:
+class _CommitSummary:
     """A commit without its contents. Recording a verification makes no difference to it."""
 
     deploy_id: str | None
@@ -39,11 +39,11 @@ class HubHistory:
 
     def entries(self, agent: Observed, *, limit: int | None = None) -> list[HistoryEntry]:
         """Each commit is a whole revision, so with a limit only the newest are read."""
-        seen: dict[str, _Seen] = {}
+        summaries: dict[str, _CommitSummary] = {}
         size = min(limit + 1, MAX_COMMITS) if limit else MAX_COMMITS
         while True:
             commits = self._trees.commits(agent.id, limit=size)
-            entries = _entries(commits, self._turning_points(agent.id, commits, seen))
+            entries = _entries(commits, self._turning_points(agent.id, commits, summaries))
             if len(entries) >= (limit or 0) or len(commits) < size or size == MAX_COMMITS:
                 return entries
             size = min(size * 2, MAX_COMMITS)
@@ -90,26 +90,27 @@ class HubHistory:
         return None
 
     def _turning_points(
-        self, agent_id: str, commits: Sequence[Commit], known: dict[str, _Seen]
-    ) -> dict[int, _Seen]:
+        self, agent_id: str, commits: Sequence[Commit], known: dict[str, _CommitSummary]
+    ) -> dict[int, _CommitSummary]:
         """A running agent commits memories all day, so skip stretches that end as they began."""
 
-        def read(index: int) -> _Seen:
+        def read(index: int) -> _CommitSummary:
             commit = commits[index].hash
             if commit not in known:
-                known[commit] = _without_contents(self._trees.snapshot(agent_id, commit))
+                known[commit] = _summarise(self._trees.snapshot(agent_id, commit))
             return known[commit]
 
-        seen: dict[int, _Seen] = {}
+        summaries: dict[int, _CommitSummary] = {}
         wanted = sorted({0, len(commits) - 1}) if commits else []
         while wanted:
-            seen |= zip(wanted, each(read, wanted), strict=True)
+            summaries |= zip(wanted, each(read, wanted), strict=True)
             wanted = [
                 (low + high) // 2
-                for low, high in pairwise(sorted(seen))
-                if high - low > 1 and (seen[low] != seen[high] or len(commits) < _READ_ALL_BELOW)
+                for low, high in pairwise(sorted(summaries))
+                if high - low > 1
+                and (summaries[low] != summaries[high] or len(commits) < _READ_ALL_BELOW)
             ]
-        return seen
+        return summaries
 
 
 def _earlier(settings: Settings, tree: Snapshot, deploy: Deploy | None) -> Earlier:
@@ -117,24 +118,29 @@ def _earlier(settings: Settings, tree: Snapshot, deploy: Deploy | None) -> Earli
     return Earlier(spec, deploy, tree.commit)
 
 
-def _without_contents(tree: Snapshot) -> _Seen:
+def _summarise(tree: Snapshot) -> _CommitSummary:
     files, manifest = file_digests(tree.managed), read_manifest(tree)
     if schedules := tree.schedules:
         files[SCHEDULES_FILE] = AgentSpec({}, {}, schedules=schedules).digest
     if manifest is None:
-        return _Seen(None, files)
-    return _Seen(manifest.latest.id, files, is_intact(tree, manifest), manifest.latest)
+        return _CommitSummary(None, files)
+    return _CommitSummary(manifest.latest.id, files, is_intact(tree, manifest), manifest.latest)
 
 
-def _entries(commits: Sequence[Commit], seen: dict[int, _Seen]) -> list[HistoryEntry]:
+def _entries(commits: Sequence[Commit], summaries: dict[int, _CommitSummary]) -> list[HistoryEntry]:
     """The commits that deployed or changed a managed file, newest first."""
     if commits and commits[-1].parent is None:
-        seen[len(commits)] = _Seen(None, {})  # before the first commit there was nothing
+        summaries[len(commits)] = _CommitSummary(
+            None, {}
+        )  # before the first commit there was nothing
     # A later commit's copy of a deploy also says how its checks ended.
-    deploys = {seen[index].deploy_id: seen[index].deploy for index in sorted(seen, reverse=True)}
+    deploys = {
+        summaries[index].deploy_id: summaries[index].deploy
+        for index in sorted(summaries, reverse=True)
+    }
     entries = []
-    for index, older in pairwise(_without_first_halves(seen)):
-        commit, now, was = commits[index], seen[index], seen[older]
+    for index, older in pairwise(_without_first_halves(summaries)):
+        commit, now, was = commits[index], summaries[index], summaries[older]
         paths = tuple(
             sorted(p for p in {*now.files, *was.files} if now.files.get(p) != was.files.get(p))
         )
@@ -148,13 +154,13 @@ def _entries(commits: Sequence[Commit], seen: dict[int, _Seen]) -> list[HistoryE
     return entries
 
 
-def _without_first_halves(seen: Mapping[int, _Seen]) -> list[int]:
+def _without_first_halves(summaries: Mapping[int, _CommitSummary]) -> list[int]:
     """Some servers remove files only on a second request, so one deploy makes two commits."""
-    order = sorted(seen)
+    order = sorted(summaries)
     halves = {
         index
         for newer, index, older in zip(order, order[1:], order[2:], strict=False)
-        if seen[newer].deploy_id == seen[index].deploy_id != seen[older].deploy_id
-        and seen[newer].intact > seen[index].intact
+        if summaries[newer].deploy_id == summaries[index].deploy_id != summaries[older].deploy_id
+        and summaries[newer].intact > summaries[index].intact
     }
     return [index for index in order if index not in halves]

@@ -13,26 +13,26 @@ from dago_cli.core.files import digest
 from dago_cli.core.hints import suggest
 from dago_cli.core.state import State, remote_digests, setting_digest
 from dago_cli.manifest.format import PATH, Manifest, read_manifest
-from dago_cli.manifest.held import CHOSEN, Held
-from dago_cli.manifest.record import Write
 from dago_cli.manifest.trees import RemoteAgent, Snapshot, Trees
+from dago_cli.manifest.view import CHOSEN, AgentView
+from dago_cli.manifest.write import Write
 
 
 def lost_files(write: Write, tree: Snapshot) -> list[str]:
     sent = write.manifest.files
-    held = remote_digests(tree.managed, State(sent))
-    lost = [c.path for c in write.change.files if held.get(c.path) != sent.get(c.path)]
+    kept = remote_digests(tree.managed, State(sent))
+    lost = [c.path for c in write.change.files if kept.get(c.path) != sent.get(c.path)]
     manifest = read_manifest(tree)
     return lost if manifest and manifest.deploy(write.id) else [*lost, PATH]
 
 
-def lost_settings(write: Write, held: Held) -> list[str]:
+def lost_settings(write: Write, view: AgentView) -> list[str]:
     old = write.change.before.settings if write.change.before else {}
 
     def stuck(key: str) -> bool:
-        if key in MARKERS and held.lost_extras:
+        if key in MARKERS and view.lost_extras:
             return True  # the manifest holds the identity too
-        now = setting_digest(held.settings, key)
+        now = setting_digest(view.settings, key)
         if write.settings[key] is None and key in CHOSEN:
             return now != setting_digest(old, key)
         return now == setting_digest(write.settings, key)
@@ -43,11 +43,11 @@ def lost_settings(write: Write, held: Held) -> list[str]:
 def not_kept(trees: Trees, write: Write, agent_id: str, lost: Sequence[str]) -> WorkspaceError:
     """Also corrects the manifest, or the next deploy would take the old values for drift."""
     try:
-        held = Held(trees.get(agent_id))
-        truth = _as_it_landed(write, held.agent, lost)
-        if held.manifest == write.manifest != truth:
+        view = AgentView(trees.get(agent_id))
+        truth = _as_it_landed(write, view.agent, lost)
+        if view.manifest == write.manifest != truth:
             unfinished = truth.with_latest(replace(truth.latest, finished=False))
-            replace_manifest(trees, held, unfinished)
+            replace_manifest(trees, view, unfinished)
     except WorkspaceError as error:
         logging.getLogger(__name__).debug("Could not correct the manifest: %s", error.message)
     return WorkspaceError(
@@ -58,13 +58,13 @@ def not_kept(trees: Trees, write: Write, agent_id: str, lost: Sequence[str]) -> 
     )
 
 
-def replace_manifest(trees: Trees, held: Held, manifest: Manifest) -> RemoteAgent:
-    """Write only the manifest. `held` has just been read. Raises ConflictError."""
-    agent, files = held.agent, {PATH: manifest.encode()}
+def replace_manifest(trees: Trees, view: AgentView, manifest: Manifest) -> RemoteAgent:
+    """Write only the manifest. `view` has just been read. Raises ConflictError."""
+    agent, files = view.agent, {PATH: manifest.encode()}
     if trees.guards_files:
         with suppress(NoHistoryError):
             head = trees.snapshot(agent.id)
-            if read_manifest(head) != held.manifest:
+            if read_manifest(head) != view.manifest:
                 raise ConflictError("The agent's manifest keeps changing.")
             trees.commit(agent.id, files, parent=head.commit)
             return trees.get(agent.id)

@@ -19,73 +19,79 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.state import State, setting_digest
 from dago_cli.manifest import readback
 from dago_cli.manifest.format import Manifest
-from dago_cli.manifest.held import Held, tree_fingerprint
-from dago_cli.manifest.record import Write, prepare_write
 from dago_cli.manifest.trees import Snapshot, Trees
+from dago_cli.manifest.view import AgentView, tree_fingerprint
+from dago_cli.manifest.write import Write, prepare_write
 from dago_cli.workspace.agents import Warn
 
 _HALF_DONE = "The files were deployed, and the settings were not."
 
 
-def write_at_once(trees: Trees, change: Change, planned: Held, warn: Warn) -> Held:
+def write_at_once(trees: Trees, change: Change, planned: AgentView, warn: Warn) -> AgentView:
     write = prepare_write(change)
     # The write follows a read as closely as it can: on Fleet, nothing else guards it.
-    fresh = Held(trees.get(planned.agent.id))
+    fresh = AgentView(trees.get(planned.agent.id))
     if fresh.fingerprint != planned.fingerprint:
         raise ConflictError("The agent keeps changing.")
-    return check(trees, write, Held(trees.update(fresh.agent, write.settings, write.files)), warn)
+    return check(
+        trees, write, AgentView(trees.update(fresh.agent, write.settings, write.files)), warn
+    )
 
 
-def write_in_steps(trees: Trees, change: Change, planned: Held, head: Snapshot, warn: Warn) -> Held:
+def write_in_steps(
+    trees: Trees, change: Change, planned: AgentView, head: Snapshot, warn: Warn
+) -> AgentView:
     agent = planned.agent
     if tree_fingerprint(head) != tree_fingerprint(agent.tree):
         raise ConflictError("The agent's files keep changing.")
     write = prepare_write(change, parent=head.commit)
     commit = trees.commit(agent.id, write.files, parent=head.commit)
-    return second_step(trees, write, Held(trees.get(agent.id)), warn, commit)
+    return second_step(trees, write, AgentView(trees.get(agent.id)), warn, commit)
 
 
 def second_step(
-    trees: Trees, write: Write, held: Held, warn: Warn, commit: str | None = None
-) -> Held:
-    """Write the settings that are still due. `held` was read after the files landed."""
-    if held.manifest and held.manifest.deploy(write.id):
-        write = write._replace(settings=_settings_due(write, held, held.manifest, warn))
+    trees: Trees, write: Write, view: AgentView, warn: Warn, commit: str | None = None
+) -> AgentView:
+    """Write the settings that are still due. `view` was read after the files landed."""
+    if view.manifest and view.manifest.deploy(write.id):
+        write = write._replace(settings=_settings_due(write, view, view.manifest, warn))
         try:
-            held = Held(trees.update(held.agent, write.settings)) if write.settings else held
+            view = AgentView(trees.update(view.agent, write.settings)) if write.settings else view
         except WorkspaceError as error:
             will_retry = isinstance(error, ConflictError | OutcomeUnknownError | NotFoundError)
             if write.change.files and not will_retry:
                 warn(_HALF_DONE)
             raise
-    return check(trees, write, held, warn, commit)
+    return check(trees, write, view, warn, commit)
 
 
-def check(trees: Trees, write: Write, held: Held, warn: Warn, commit: str | None = None) -> Held:
+def check(
+    trees: Trees, write: Write, view: AgentView, warn: Warn, commit: str | None = None
+) -> AgentView:
     """Raise unless the agent holds all of the write, or a later deploy has replaced it."""
-    agent, manifest = held.agent, held.manifest
+    agent, manifest = view.agent, view.manifest
     if manifest and manifest.deploy(write.id) and manifest.latest.id != write.id:
         if manifest.latest.content != write.manifest.latest.content:
             warn(f"{_later(manifest)} has already replaced this one.")
-        return held
+        return view
     lost = readback.lost_files(write, agent.tree)
     if lost and commit and manifest and manifest.latest.id == write.id:
         edited, lost = lost, readback.lost_files(write, trees.snapshot(agent.id, commit))
         if not lost:
             warn(f"Someone edited {', '.join(edited)} straight after this deploy.")
-    if lost := lost + readback.lost_settings(write, held):
+    if lost := lost + readback.lost_settings(write, view):
         raise readback.not_kept(trees, write, agent.id, lost)
-    unkept = held.settings.keys() - agent.settings.keys()
+    unkept = view.settings.keys() - agent.settings.keys()
     if dropped := [c.key for c in write.change.settings if c.key in unkept]:
         warn(f"The workspace keeps no `extras`, so only dago's manifest has {', '.join(dropped)}.")
-    return held
+    return view
 
 
-def _settings_due(write: Write, held: Held, manifest: Manifest, warn: Warn) -> Settings:
+def _settings_due(write: Write, view: AgentView, manifest: Manifest, warn: Warn) -> Settings:
     """Decided anew, because no commit guards settings: they may have moved since the plan."""
-    wanted, agent = write.manifest.latest.settings, held.observed
+    wanted, agent = write.manifest.latest.settings, view.observed
     if manifest.latest.settings != wanted:
-        if not write.change.settings or held.stamp == write.id:
+        if not write.change.settings or view.stamp == write.id:
             return {}
         raise RefusedError(
             f"{_later(manifest)} overtook this one, so its settings were left as they are.",
@@ -104,8 +110,8 @@ def _settings_due(write: Write, held: Held, manifest: Manifest, warn: Warn) -> S
         warn(_HALF_DONE)
         raise Drift(settings=contested).error()
     due = {key: wanted.get(key) for key in differing if key in contested or key not in edited}
-    due |= {k: mark for k, mark in write.markers.items() if held.agent.settings.get(k) != mark}
-    if due or held.is_unfinished:
+    due |= {k: mark for k, mark in write.markers.items() if view.agent.settings.get(k) != mark}
+    if due or view.is_unfinished:
         due[STAMP] = manifest.stamp if manifest.before else write.id
     return due
 

@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from dago_cli import pointer
 from dago_cli.core.errors import DagoError
-from dago_cli.selfupdate import seen, trust
+from dago_cli.selfupdate import replay, trust
 from dago_cli.selfupdate.bundle import Bundle, Fetch, fetch_bundle
 from dago_cli.selfupdate.environment import build_environment, check_start
 from dago_cli.selfupdate.extras import installed_extras, missing_packages
@@ -49,7 +49,7 @@ def update(
             code="editable_install",
         )
     release = fetch_release(channel, keys, fetch)
-    seen.refuse_replay(channel, release)
+    replay.refuse_replay(channel, release)
     running = Version(install.version)
     trust.refuse_downgrade(release, running)
     artifact = trust.find_artifact(release, artifact_name)
@@ -61,12 +61,12 @@ def update(
     new_extras = [extra for extra in sorted(extras - own_extras) if missing_packages(site, [extra])]
     wanted = release.version > running or bool(new_extras)
     if mode == "check" or (mode == "apply" and not wanted):
-        seen.remember(channel, release)
+        replay.remember(channel, release)
         return UpdateResult("available" if wanted else "up_to_date", release, new_extras)
 
     progress(f"Downloading dago {release.version}...")
     bundle = fetch_bundle(artifact, release.version, fetch)
-    seen.remember(channel, release)
+    replay.remember(channel, release)
     if mode == "dry-run":
         return UpdateResult("verified" if wanted else "up_to_date", release, new_extras)
     _apply(install, bundle, extras, progress)

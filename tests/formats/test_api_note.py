@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from dago_cli.core.target import Target
-from dago_cli.providers.langsmith.remembered import recall, remember
-from dago_cli.providers.langsmith.routes import Route, candidates
+from dago_cli.providers.langsmith.routes import Route, candidates, recall, remember
 
 SAMPLE = Path(__file__).parent / "samples" / "api-note-v1.json"
 ROUTES = candidates(Target("https://smith.example.com"))

@@ -9,10 +9,9 @@ import pytest
 from dago_cli.core.errors import DagoError
 from dago_cli.core.identity import Identity
 from dago_cli.core.schedules import Schedule
-from dago_cli.providers.claude.schedule_record import read_record
 from dago_cli.providers.claude.schedules import live_schedules
 from dago_cli.providers.claude.skills import label, project_key
-from dago_cli.providers.claude.stamp import read_stamp
+from dago_cli.providers.claude.stamp import read_schedules, read_stamp
 from dago_cli.providers.claude.wire import read_version
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -26,7 +25,7 @@ def test_version_1_opens():
     assert (version.owned, version.mark.repository) == ({"team": "support"}, "acme")
     assert version.stamp.is_unmerged("AGENTS.md") and not version.stamp.is_unmerged("model")
     daily = Schedule(name="daily", cron="0 9 * * *", prompt="Sum up.")
-    assert read_record(version.metadata) == (daily,)
+    assert read_schedules(version.metadata) == (daily,)
 
 
 def test_the_marks_on_deployments_still_tell_whose_they_are():

@@ -14,7 +14,7 @@ from dago_cli.core.runs import Interrupt, pause_id
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.ops.talk import Conversation
 from dago_cli.providers.dago.in_process import LocalWorkspace
-from dago_cli.providers.langsmith.pauses import PauseNote
+from dago_cli.providers.langsmith.runs import PauseNote
 from dago_cli.system.disk import write_atomic
 from tests.support.model_server import call
 from tests.support.running import _servers, model, said_by_tools  # noqa: F401

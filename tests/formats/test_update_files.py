@@ -10,7 +10,7 @@ import pytest
 from dago_cli import pointer
 from dago_cli.selfupdate.keys import load_keys
 from dago_cli.selfupdate.manifest import Download, open_manifest
-from dago_cli.selfupdate.seen import read_seen
+from dago_cli.selfupdate.replay import read_seen
 
 SAMPLES = Path(__file__).parent / "samples"
 PACKAGE = "/opt/tools/lib/python3.11/site-packages/dago_cli"

@@ -44,7 +44,7 @@ GUARDS = {
     "the read before an unguarded PATCH": Guard(
         "fleet",
         "manifest.update:write_at_once",
-        "Held(trees.get(planned.agent.id))",
+        "AgentView(trees.get(planned.agent.id))",
         "planned",
         "lost ",
     ),
@@ -81,7 +81,7 @@ GUARDS = {
     ),
     "telling half a deploy from drift": Guard(
         "deepagents",
-        "manifest.held:Held._baseline",
+        "manifest.view:AgentView._baseline",
         "manifest.before and self.is_unfinished",
         "False",
         "drift in",
@@ -96,7 +96,7 @@ GUARDS = {
     "the read before withdrawing a duplicate": Guard(
         "deepagents",
         "manifest.agents:ManifestAgents.withdraw",
-        "not _is_as_created(held, Held.of(created) if created else None)",
+        "not _is_as_created(view, AgentView.of(created) if created else None)",
         "False",
         "lost ",
     ),
@@ -182,12 +182,12 @@ GUARDS = {
         "claude",
         "providers.claude.send:_update",
         '"version": head.number',
-        '"version": parts.versions.head(head.id).number',
+        '"version": client.versions.head(head.id).number',
         "lost ",
     ),
     "seeing an edit of a subagent on Claude": Guard(
         "claude",
-        "providers.claude.observed:AgentView._edits_of",
+        "providers.claude.view:AgentView._edits_of",
         "pinned.parent is None",
         "True",
         "lost ",

@@ -2,8 +2,7 @@
 
 import pytest
 
-from dago_cli.http.client import httpx
-from dago_cli.http.proxies import proxy_for
+from dago_cli.http.client import httpx, proxy_for
 
 PROXY = "http://127.0.0.1:1"
 URLS = [

@@ -11,8 +11,7 @@ from dago_cli.core.identity import Mark
 from dago_cli.core.target import Target
 from dago_cli.manifest.trees import file_entry
 from dago_cli.providers.langsmith.provider import create_request
-from dago_cli.providers.langsmith.wire import read_content, read_settings
-from dago_cli.providers.langsmith.wire_requests import create_body, patch_body
+from dago_cli.providers.langsmith.wire import create_body, patch_body, read_content, read_settings
 
 CURRENT = {
     "name": "n",

@@ -15,16 +15,16 @@ from dago_cli.core.files import as_text
 from dago_cli.core.hints import suggest
 from dago_cli.core.tool_urls import has_masked_urls, with_whole_urls
 from dago_cli.providers.claude.api import route
-from dago_cli.providers.claude.listing import Parts, Sight, active_head
-from dago_cli.providers.claude.observed import AgentView, summarise
+from dago_cli.providers.claude.client import Client, active_head
+from dago_cli.providers.claude.inventory import Inventory
 from dago_cli.providers.claude.refusals import find_problems
-from dago_cli.providers.claude.schedule_record import record_in
 from dago_cli.providers.claude.schedules import follow_agent
 from dago_cli.providers.claude.send import send
 from dago_cli.providers.claude.skills import is_dagos
-from dago_cli.providers.claude.stamp import as_settings, extras_in
+from dago_cli.providers.claude.stamp import as_settings, extras_in, schedule_entries
 from dago_cli.providers.claude.subagents import archive_if_unchanged, warn_of_unpinned_edits
 from dago_cli.providers.claude.team import files_of, settings_of, team_of
+from dago_cli.providers.claude.view import AgentView, summarise
 from dago_cli.providers.claude.wire import Version
 from dago_cli.providers.claude.write import TeamWrite
 from dago_cli.workspace.agents import Capabilities, Warn
@@ -35,8 +35,8 @@ class ClaudeAgents:
         archives=True, lists_whole=True, lists_tools=False, calls_unregistered=True
     )
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, client: Client) -> None:
+        self._client = client
         self._remarks: dict[str, list[str]] = defaultdict(list)  # of creates, by their deploys
 
     def lower(self, spec: AgentSpec, agent: Observed | None) -> Lowered:
@@ -52,10 +52,10 @@ class ClaudeAgents:
         if has_masked_urls(spec.files):
             from dago_cli.providers.claude.vault import Vault
 
-            spec = replace(spec, files=with_whole_urls(spec.files, Vault(self._parts.api).list()))
-        seen = AgentView.of(agent) if agent else None
-        owned = seen.baseline.owned if seen and seen.baseline else {}
-        for problem in find_problems(spec, seen.head.extras.keys() - owned if seen else ()):
+            spec = replace(spec, files=with_whole_urls(spec.files, Vault(self._client.api).list()))
+        view = AgentView.of(agent) if agent else None
+        owned = view.baseline.owned if view and view.baseline else {}
+        for problem in find_problems(spec, view.head.extras.keys() - owned if view else ()):
             text = f"{problem.place}: {problem.message} {problem.fix}"
             (blockers if problem.severity == "error" else warnings).append(text)
         risks = [
@@ -70,27 +70,27 @@ class ClaudeAgents:
 
     def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
         """dago's subagents are part of their parents, and are left out."""
-        sight = Sight(self._parts, self._parts.versions.heads(archived=archived))
+        inventory = Inventory(self._client, self._client.versions.heads(archived=archived))
         summaries = [
-            self._summarise(sight, head)
-            for head in sight.heads.values()
+            self._summarise(inventory, head)
+            for head in inventory.heads.values()
             if not head.parent and (name or "").casefold() in head.content.role.name.casefold()
         ]
 
         def observe(agent_id: str, expected: AgentSpec | None) -> Observed:
-            head = sight.heads.get(agent_id)
+            head = inventory.heads.get(agent_id)
             if (
                 archived
                 or head is None
-                or not {p.id for p in head.content.roster} <= {*sight.heads}
+                or not {p.id for p in head.content.roster} <= {*inventory.heads}
             ):
                 return self.observe(agent_id, expected)
-            return self._observed(sight, head, expected)
+            return self._observed(inventory, head, expected)
 
         return Listing(summaries, observe=observe)
 
     def summary(self, agent_id: str) -> AgentSummary:
-        return summarise(self._parts.versions.head(agent_id))
+        return summarise(self._client.versions.head(agent_id))
 
     def describe(self, agent_id: str, *, files: bool) -> Mapping[str, Any]:
         if not files:
@@ -100,20 +100,20 @@ class ClaudeAgents:
         return {**agent.raw, "files": texts}
 
     def observe(self, agent_id: str, expected: AgentSpec | None = None) -> Observed:
-        head = self._parts.versions.head(agent_id)
-        return self._observed(Sight.of(self._parts, head), head, expected)
+        head = self._client.versions.head(agent_id)
+        return self._observed(Inventory.of(self._client, head), head, expected)
 
     def expect_write(self, agent_id: str) -> None:
         """A write needs no read beyond those of the plan."""
 
     def create(self, change: Change, nonce: str) -> Observed:
-        made = TeamWrite(self._parts, change, self._remarks[change.deploy.id].append).send(nonce)
-        return self._observed(Sight.after(self._parts, made), made, change.spec)
+        made = TeamWrite(self._client, change, self._remarks[change.deploy.id].append).send(nonce)
+        return self._observed(Inventory.after(self._client, made), made, change.spec)
 
     def apply(self, change: Change, warn: Warn) -> Observed:
-        made = TeamWrite(self._parts, change, warn).send()
+        made = TeamWrite(self._client, change, warn).send()
         self._finish(change, made, warn)
-        return self._observed(Sight.after(self._parts, made), made, change.spec)
+        return self._observed(Inventory.after(self._client, made), made, change.spec)
 
     def confirm(self, agent: Observed, change: Change, warn: Warn) -> Observed:
         """Nothing is left to check: a write shows in the log only if all of it was kept."""
@@ -125,21 +125,21 @@ class ClaudeAgents:
 
     def record(self, agent: Observed, deploy: Deploy) -> Observed:
         """On top of an outside edit the digest does not fit, and so the edit stays one."""
-        seen = AgentView.of(agent)
-        assert seen.baseline is not None and seen.baseline.stamp is not None
-        stamp = replace(seen.baseline.stamp, deploy=deploy, version=seen.head.number + 1)
-        made = send(self._parts, seen.head, {}, record_in(seen.baseline.metadata), stamp)
+        view = AgentView.of(agent)
+        assert view.baseline is not None and view.baseline.stamp is not None
+        stamp = replace(view.baseline.stamp, deploy=deploy, version=view.head.number + 1)
+        made = send(self._client, view.head, {}, schedule_entries(view.baseline.metadata), stamp)
         if made.stamp:
-            follow_agent(self._parts, made, lambda message: None)
-        return self._observed(Sight.after(self._parts, made), made, None)
+            follow_agent(self._client, made, lambda message: None)
+        return self._observed(Inventory.after(self._client, made), made, None)
 
     def withdraw(self, agent_id: str, created: Observed | None) -> bool:
-        return archive_if_unchanged(self._parts, agent_id)
+        return archive_if_unchanged(self._client, agent_id)
 
     def retire(self, agent_id: str) -> None:
         """Its subagents and skills stay, since a duplicate or an old session may use them."""
-        if active_head(self._parts, agent_id):
-            self._parts.api.post(route("agents", agent_id, "archive"), idempotent=True)
+        if active_head(self._client, agent_id):
+            self._client.api.post(route("agents", agent_id, "archive"), idempotent=True)
 
     def health(self, agent_id: str) -> Health | None:
         return None
@@ -149,24 +149,26 @@ class ClaudeAgents:
 
     def _finish(self, change: Change, written: Version, warn: Warn) -> None:
         assert change.before is not None
-        follow_agent(self._parts, written, warn)
-        warn_of_unpinned_edits(self._parts, AgentView.of(change.before), written, warn)
+        follow_agent(self._client, written, warn)
+        warn_of_unpinned_edits(self._client, AgentView.of(change.before), written, warn)
 
-    def _observed(self, sight: Sight, head: Version, expected: AgentSpec | None) -> Observed:
+    def _observed(
+        self, inventory: Inventory, head: Version, expected: AgentSpec | None
+    ) -> Observed:
         if expected and not expected.revision:
             for member in team_of(expected).members.values():
-                self._parts.library.learn(member.skills)
-        return AgentView(sight, head).observed
+                self._client.skills.learn(member.skills)
+        return AgentView(inventory, head).observed
 
-    def _summarise(self, sight: Sight, head: Version) -> AgentSummary:
+    def _summarise(self, inventory: Inventory, head: Version) -> AgentSummary:
         """An unmarked agent with dago's skills or subagents may have had its mark erased."""
         summary, content = summarise(head), head.content
         if head.mark or head.number == 1:
             return summary
-        subagents = (sight.heads.get(pin.id) for pin in content.roster)
-        skills = (sight.shelf().get(pin.id) for pin in content.skills)
+        subagents = (inventory.heads.get(pin.id) for pin in content.roster)
+        skills = (inventory.listed_skills().get(pin.id) for pin in content.skills)
         if any(each and each.parent for each in subagents) or any(
             map(is_dagos, filter(None, skills))
         ):
-            return replace(summary, mark=self._parts.versions.mark(head))
+            return replace(summary, mark=self._client.versions.mark(head))
         return summary

@@ -35,7 +35,7 @@ _STOPS = {
 
 
 @dataclass(frozen=True)
-class Happening:
+class Event:
     """One event. `subagent` names the subagent whose thread it is on."""
 
     raw: Json = field(repr=False)
@@ -128,17 +128,17 @@ def model_of(holder: Json) -> str:
         return MODEL_PREFIX + str(model if isinstance(model, str) else model["id"])
 
 
-def read_timeline(api: Api, session: Json) -> list[Happening]:
+def read_timeline(api: Api, session: Json) -> list[Event]:
     """All that has happened, in order. A subagent's ungated calls show only on its own thread."""
     path = route("sessions", session["id"])
-    events = [Happening(raw, model_of(session)) for raw in api.items(path + "/events")]
+    events = [Event(raw, model_of(session)) for raw in api.items(path + "/events")]
     if not session["agent"].get("multiagent"):
         return events
 
-    def of_thread(thread: Json) -> list[Happening]:
+    def of_thread(thread: Json) -> list[Event]:
         listed = api.items(path + route("threads", thread["id"], "events"))
         name = thread["agent"].get("name") or thread["agent"]["type"]
-        inner = (Happening(raw, model_of(thread), name) for raw in listed)
+        inner = (Event(raw, model_of(thread), name) for raw in listed)
         return [e for e in inner if e.kind in (REPLY, STEP, *CALLS, *RESULTS) or e.server_error]
 
     threads = [thread for thread in api.items(path + "/threads") if thread.get("parent_thread_id")]
@@ -148,8 +148,8 @@ def read_timeline(api: Api, session: Json) -> list[Happening]:
 
 
 def await_timeline(
-    api: Api, session: Json, is_whole: Callable[[Sequence[Happening]], bool]
-) -> list[Happening]:
+    api: Api, session: Json, is_whole: Callable[[Sequence[Event]], bool]
+) -> list[Event]:
     """The timeline once it is whole, or as it stands after LAG_SECONDS."""
     deadline, wait = monotonic() + LAG_SECONDS, 0.1
     while not is_whole(events := read_timeline(api, session)) and monotonic() < deadline:
@@ -158,7 +158,7 @@ def await_timeline(
     return events
 
 
-def lags(session: Json, events: Sequence[Happening]) -> bool:
+def lags(session: Json, events: Sequence[Event]) -> bool:
     """Whether a session has gone idle after work that its list of events does not hold yet."""
     if session["status"] != "idle" or pauses(events):
         return False
@@ -169,12 +169,12 @@ def lags(session: Json, events: Sequence[Happening]) -> bool:
         return unlisted_work and (last is None or last < moment(session["updated_at"]))
 
 
-def last_turn(events: Sequence[Happening]) -> Sequence[Happening]:
+def last_turn(events: Sequence[Event]) -> Sequence[Event]:
     starts = [index for index, event in enumerate(events) if event.kind == PROMPT]
     return events[starts[-1] :] if starts else ()
 
 
-def pauses(events: Sequence[Happening]) -> tuple[Interrupt, ...]:
+def pauses(events: Sequence[Event]) -> tuple[Interrupt, ...]:
     """One for each call that waits. The asking event is the pause: an idle may never follow."""
     waiting: dict[str | None, ToolCall | None] = {}
     for event in events:
@@ -187,7 +187,7 @@ def pauses(events: Sequence[Happening]) -> tuple[Interrupt, ...]:
     return tuple(Interrupt(str(key), (call,)) for key, call in waiting.items() if call)
 
 
-def failure(turn: Sequence[Happening]) -> str | None:
+def failure(turn: Sequence[Event]) -> str | None:
     """Why a turn that has ended failed, if it did."""
     stop = next((event.stop for event in reversed(turn) if event.stop), None)
     if stop in (None, "end_turn") or pauses(turn):
@@ -199,7 +199,7 @@ def failure(turn: Sequence[Happening]) -> str | None:
     return " ".join([f"{reason}.", *[e.text for e in turn if e.kind == ERROR][-1:]])
 
 
-def calls_in(events: Sequence[Happening]) -> Iterator[ToolCall]:
+def calls_in(events: Sequence[Event]) -> Iterator[ToolCall]:
     results = {event.call_id: event for event in events if event.kind in RESULTS}
     for event in events:
         if (call := event.call) and (result := results.get(call.id)):

@@ -11,45 +11,46 @@ from dago_cli.core.deploys import Deploy, HistoryEntry
 from dago_cli.core.errors import NoHistoryError
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.providers.claude.api import moment
-from dago_cli.providers.claude.listing import Parts, Sight
-from dago_cli.providers.claude.observed import AgentView, log_of, owned_settings, summarise
-from dago_cli.providers.claude.schedule_record import read_record
+from dago_cli.providers.claude.client import Client
+from dago_cli.providers.claude.inventory import Inventory
+from dago_cli.providers.claude.stamp import read_schedules
 from dago_cli.providers.claude.team import files_of, oddities_of
+from dago_cli.providers.claude.view import AgentView, log_of, owned_settings, summarise
 from dago_cli.providers.claude.wire import AgentPin, SkillPin, Version
 from dago_cli.providers.claude.write import require_skills
 
 
 class ClaudeHistory:
-    def __init__(self, parts: Parts) -> None:
-        self._versions = parts.versions
+    def __init__(self, client: Client) -> None:
+        self._versions = client.versions
 
     def entries(self, agent: Observed, *, limit: int | None = None) -> list[HistoryEntry]:
         return list(islice(self._entries(AgentView.of(agent)), limit))
 
     def of_deploy(self, agent: Observed, deploy: Deploy) -> Earlier:
-        seen = AgentView.of(agent)
-        for version in self._versions.back_from(seen.head):
+        view = AgentView.of(agent)
+        for version in self._versions.back_from(view.head):
             if version.stamp and version.stamp.deploy.id == deploy.id:
-                return _earlier(seen.sight, version, deploy)
+                return _earlier(view.inventory, version, deploy)
         raise NoHistoryError(f"The agent has no version from the deploy {deploy.id}.")
 
     def at(self, agent: Observed, revision: str) -> Earlier | None:
-        seen = AgentView.of(agent)
-        if revision not in map(str, range(1, seen.head.number + 1)):
+        view = AgentView.of(agent)
+        if revision not in map(str, range(1, view.head.number + 1)):
             return None
         version = self._versions.at(AgentPin(agent.id, int(revision)))
         made_by = version.stamp.deploy.id if version.stamp else None
-        log = log_of(self._versions.back_from(seen.head)) if made_by else ()
-        return _earlier(seen.sight, version, next((d for d in log if d.id == made_by), None))
+        log = log_of(self._versions.back_from(view.head)) if made_by else ()
+        return _earlier(view.inventory, version, next((d for d in log if d.id == made_by), None))
 
-    def _entries(self, seen: AgentView) -> Iterator[HistoryEntry]:
-        log = log_of(self._versions.back_from(seen.head))
-        for version, older in pairwise(chain(self._versions.back_from(seen.head), [None])):
+    def _entries(self, view: AgentView) -> Iterator[HistoryEntry]:
+        log = log_of(self._versions.back_from(view.head))
+        for version, older in pairwise(chain(self._versions.back_from(view.head), [None])):
             assert version is not None
             earlier_id = older.carried.deploy.id if older and older.carried else None
             if version.stamp and version.stamp.deploy.id == earlier_id:
                 continue  # it only records how the deploy's checks ended
-            settings, files = _differences(seen.sight, version, older)
+            settings, files = _differences(view.inventory, version, older)
             if version.stamp:
                 deploy = next(d for d in log if d.id == version.stamp.deploy.id)
                 yield HistoryEntry.of(deploy, str(version.number), files)
@@ -62,22 +63,22 @@ class ClaudeHistory:
                 )
 
 
-def _earlier(sight: Sight, version: Version, deploy: Deploy | None) -> Earlier:
-    require_skills(sight, version)
-    team, revision = sight.team(version), str(version.number)
+def _earlier(inventory: Inventory, version: Version, deploy: Deploy | None) -> Earlier:
+    require_skills(inventory, version)
+    team, revision = inventory.team(version), str(version.number)
     settings = {**owned_settings(version), **oddities_of(team)}
-    schedules = read_record(version.metadata)
+    schedules = read_schedules(version.metadata)
     spec = AgentSpec(settings, files_of(team), schedules=schedules, revision=revision)
     return Earlier(spec, deploy, revision)
 
 
 def _differences(
-    sight: Sight, version: Version, older: Version | None
+    inventory: Inventory, version: Version, older: Version | None
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The settings and the files that differ. A skill that both pin is not read."""
 
     def pins(of: Version) -> set[tuple[str, SkillPin]]:
-        members = {"": of, **sight.roster(of)}
+        members = {"": of, **inventory.roster(of)}
         return {(folder, pin) for folder, each in members.items() for pin in each.content.skills}
 
     moved = {pin for _, pin in pins(version) ^ (pins(older) if older else set())}
@@ -85,9 +86,9 @@ def _differences(
     def view(of: Version | None) -> tuple[dict[str, object], dict[str, object]]:
         if of is None:
             return {}, {}
-        team = sight.team(of, reads=moved.__contains__)
+        team = inventory.team(of, reads=moved.__contains__)
         files: dict[str, object] = {**files_of(team)}
-        if schedules := read_record(of.metadata):
+        if schedules := read_schedules(of.metadata):
             files[SCHEDULES_FILE] = schedules
         return {**summarise(of).settings, **oddities_of(team)}, files
 

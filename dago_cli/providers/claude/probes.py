@@ -10,9 +10,9 @@ from dago_cli.core.files import UNREADABLE
 from dago_cli.core.tools import Tool
 from dago_cli.core.vendors import READY_MADE
 from dago_cli.providers.claude.api import reading, route
-from dago_cli.providers.claude.listing import Parts
+from dago_cli.providers.claude.client import Client
 from dago_cli.providers.claude.skills import Skill
-from dago_cli.providers.claude.team import Persona
+from dago_cli.providers.claude.team import Role
 from dago_cli.providers.claude.tools import Toolbox
 from dago_cli.providers.claude.wire import Content, SkillPin, Version, read_version, write_content
 from dago_cli.system.lazy import Once
@@ -35,10 +35,10 @@ _SKILL = Skill("probe", {"SKILL.md": b"---\nname: probe\ndescription: A probe.\n
 
 
 class Prober:
-    def __init__(self, parts: Parts, scratch: Scratch) -> None:
-        self._parts, self._api, self._scratch = parts, parts.api, scratch
+    def __init__(self, client: Client, scratch: Scratch) -> None:
+        self._client, self._api, self._scratch = client, client.api, scratch
         model = str(READY_MADE["claude"].starter_model)
-        self._content = Content(Persona(scratch.name, DESCRIPTION, " Probe. \n", model, _TOOLS), ())
+        self._content = Content(Role(scratch.name, DESCRIPTION, " Probe. \n", model, _TOOLS), ())
         self._agent = Once(lambda: self._create(self._content))
         self._skill = Once(self._upload)
 
@@ -66,7 +66,7 @@ class Prober:
         return read_version(self._api.post(route("agents", self._agent().id), body))
 
     def _upload(self) -> Json:
-        return self._parts.library.upload(self._scratch.name, _SKILL)
+        return self._client.skills.upload(self._scratch.name, _SKILL)
 
     def _kept(self) -> ProbeResult:
         made = self._agent()
@@ -74,7 +74,7 @@ class Prober:
 
     def _listed(self) -> ProbeResult:
         agent = self._agent()
-        listed = self._parts.versions.made_since([agent])
+        listed = self._client.versions.made_since([agent])
         return _judge(any(each.id == agent.id for each in listed), "The list lacks it.")
 
     def _guarded(self) -> ProbeResult:
@@ -88,7 +88,7 @@ class Prober:
         return did_not_hold("The stale update was taken.")
 
     def _stamped(self) -> ProbeResult:
-        before = self._parts.versions.head(self._agent().id)
+        before = self._client.versions.head(self._agent().id)
         after = self._update(metadata={"probe": "changed"}, version=before.number)
         return _judge(after.number > before.number, "Each such write takes dago two requests.")
 
@@ -99,26 +99,26 @@ class Prober:
 
     def _skill_listed(self) -> ProbeResult:
         made = self._skill()
-        listed = self._parts.library.shelf().get(made["id"], {})
+        listed = self._client.skills.listing().get(made["id"], {})
         return _judge(listed.get("display_name") == self._scratch.name, "The list lacks it.")
 
     def _skill_download(self) -> ProbeResult:
         made = self._skill()
         with reading("a skill"):
             pin = SkillPin(made["id"], made["latest_version_id"])
-        files = self._parts.library.download(pin).files
+        files = self._client.skills.download(pin).files
         if files.get("SKILL.md", b"").startswith(UNREADABLE):
             return did_not_hold("So `plan` shows no diff of a skill, and `pull` cannot take one.")
         return _judge(files == _SKILL.files, "It came back changed.")
 
     def _pinned(self) -> ProbeResult:
-        pin = self._parts.versions.head(self._agent().id).pin
+        pin = self._client.versions.head(self._agent().id).pin
         parent = self._create(replace(self._content, roster=(pin,)))
         self._update(system="Edited.")
-        return _judge(self._parts.versions.head(parent.id).content.roster == (pin,), "It moved.")
+        return _judge(self._client.versions.head(parent.id).content.roster == (pin,), "It moved.")
 
     def _sweep(self) -> None:
-        for skill_id, skill in self._parts.library.shelf().items():
+        for skill_id, skill in self._client.skills.listing().items():
             if skill["display_name"].startswith(PREFIX):
                 self._api.delete(route("skills", skill_id))
 

@@ -64,4 +64,4 @@ def probes(workspace: Workspace, scratch: Scratch) -> Probes:
     from dago_cli.providers.claude.probes import Prober
 
     assert isinstance(workspace, ClaudeWorkspace)
-    return Prober(workspace.parts, scratch).probes()
+    return Prober(workspace.client, scratch).probes()

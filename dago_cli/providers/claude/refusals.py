@@ -18,10 +18,10 @@ from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.tools import approval_rules, is_tools_file
 from dago_cli.core.urls import is_builtin
 from dago_cli.providers.claude import stamp
-from dago_cli.providers.claude.schedule_record import write_record
 from dago_cli.providers.claude.schedules import check_schedule
 from dago_cli.providers.claude.skills import MAX_BYTES
-from dago_cli.providers.claude.team import MODEL_PREFIX, Persona, Team, team_of
+from dago_cli.providers.claude.stamp import write_schedules
+from dago_cli.providers.claude.team import MODEL_PREFIX, Role, Team, team_of
 from dago_cli.providers.claude.tools import write_toolbox
 
 _SETTINGS = "agent.json"
@@ -90,7 +90,9 @@ def _extras(spec: AgentSpec, others: Collection[str]) -> Iterator[Problem]:
         message = f"`extras` has {len(extras)} keys, and Claude leaves room for {stamp.ROOM}"
         message += f", of which the agent already uses {', '.join(theirs)}." if theirs else "."
         yield Problem(_SETTINGS, message, "Remove some, or join them in one value.")
-    elif (over := len(extras) + len(theirs) + len(write_record(spec.schedules)) - stamp.ROOM) > 0:
+    elif (
+        over := len(extras) + len(theirs) + len(write_schedules(spec.schedules)) - stamp.ROOM
+    ) > 0:
         message = "The schedules are too long for the room that `extras` leaves on Claude."
         fix = f"Move about {over * 700:,} characters of their prompts to a skill."
         yield Problem(SCHEDULES_FILE, message, fix)
@@ -114,14 +116,14 @@ def _model(path: str, model: str) -> Iterator[Problem]:
         yield Problem(path, message, fix)
 
 
-def _texts(prefix: str, role: Persona) -> Iterator[Problem]:
+def _texts(prefix: str, role: Role) -> Iterator[Problem]:
     path = prefix + _SETTINGS
     yield from _limit(path, "The name", len(role.name), 256, "characters")
     yield from _limit(path, "The description", len(role.description), 2048, "characters")
     yield from _limit(prefix + "AGENTS.md", "The file", len(role.prompt), 100_000, "characters")
 
 
-def _tools(path: str, role: Persona) -> Iterator[Problem]:
+def _tools(path: str, role: Role) -> Iterator[Problem]:
     tools = role.toolbox.tools
     if built_in := [tool.name for tool in tools if is_builtin(tool.url)]:
         message = f"Claude lacks LangSmith's built-in tools: {', '.join(built_in)}."

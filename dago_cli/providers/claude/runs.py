@@ -10,7 +10,7 @@ from dago_cli.core.runs import Decision, Remark, Thread, ThreadStatus, Turn
 from dago_cli.providers.claude import events as kinds
 from dago_cli.providers.claude.api import Api, reading, route
 from dago_cli.providers.claude.environment import ensure_environment
-from dago_cli.providers.claude.events import Happening, calls_in, failure, last_turn, pauses
+from dago_cli.providers.claude.events import Event, calls_in, failure, last_turn, pauses
 from dago_cli.providers.claude.stream import follow
 from dago_cli.providers.claude.vault import Vault
 from dago_cli.providers.claude.wire import message, read_version
@@ -107,7 +107,7 @@ def read_session(api: Api, thread_id: str) -> Json:
     return session
 
 
-def status_of(session: Json, events: Sequence[Happening]) -> ThreadStatus:
+def status_of(session: Json, events: Sequence[Event]) -> ThreadStatus:
     turn = last_turn(events)
     if pauses(events):
         return "paused"

@@ -13,9 +13,9 @@ from dago_cli.core.documents import Json, dig
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.providers.claude.api import Api, age, moment, reading, route
+from dago_cli.providers.claude.client import Client
 from dago_cli.providers.claude.duplicates import make_once
 from dago_cli.providers.claude.environment import ensure_environment, is_dagos
-from dago_cli.providers.claude.listing import Parts
 from dago_cli.providers.claude.vault import Vault
 from dago_cli.providers.claude.wire import Version, message
 from dago_cli.workspace.agents import Warn
@@ -29,8 +29,8 @@ _POSIX_FIELD = re.compile(rf"([\d*,/-]|{_NAMES})+", re.IGNORECASE)
 class ClaudeSchedules:
     note = None
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts, self._api = parts, parts.api
+    def __init__(self, client: Client) -> None:
+        self._client, self._api = client, client.api
 
     def check(self, schedule: Schedule) -> None:
         check_schedule(schedule)
@@ -50,9 +50,9 @@ class ClaudeSchedules:
 
     def put(self, agent_id: str, schedule: Schedule) -> None:
         """Only what differs is sent, since an update replaces what people added in the console."""
-        api, head = self._api, self._parts.versions.head(agent_id)
+        api, head = self._api, self._client.versions.head(agent_id)
         # dago's last write, so that a schedule does not pick up an edit that nobody reviewed.
-        pin = (self._parts.versions.baseline(head) or head).pin.as_json()
+        pin = (self._client.versions.baseline(head) or head).pin.as_json()
         held, *spares = self._named(agent_id, schedule.name) or [self._create(pin, schedule)]
         path = route("deployments", held["id"])
         if changes := _changes(held, pin, schedule) | _repairs(api, held):
@@ -125,14 +125,14 @@ def lagging(deployments: Iterable[Json], version: Version) -> list[Json]:
     return [each for each in _older(deployments, version) if _name(each)]
 
 
-def follow_agent(parts: Parts, version: Version, warn: Warn) -> None:
+def follow_agent(client: Client, version: Version, warn: Warn) -> None:
     """Pin dago's schedules to the version that it has just written, and warn of the others."""
-    while lagging(deployments := _deployments(parts.api, version.id), version):
+    while lagging(deployments := _deployments(client.api, version.id), version):
         for each in lagging(deployments, version):
-            body = {"agent": version.pin.as_json()} | _repairs(parts.api, each)
-            parts.api.post(route("deployments", each["id"]), body, idempotent=True)
+            body = {"agent": version.pin.as_json()} | _repairs(client.api, each)
+            client.api.post(route("deployments", each["id"]), body, idempotent=True)
         # That write has no guard, and may have undone the work of a later deploy.
-        newest = parts.versions.baseline(parts.versions.head(version.id))
+        newest = client.versions.baseline(client.versions.head(version.id))
         if newest is None or newest.number <= version.number:
             break
         version = newest

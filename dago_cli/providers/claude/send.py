@@ -9,33 +9,37 @@ from dago_cli.core.documents import Json
 from dago_cli.core.errors import ConflictError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.providers.claude.api import route
-from dago_cli.providers.claude.listing import Parts
+from dago_cli.providers.claude.client import Client
 from dago_cli.providers.claude.stamp import Stamp
 from dago_cli.providers.claude.wire import Version, read_content
 
 
 def send(
-    parts: Parts, head: Version | None, body: Json, metadata: Mapping[str, str | None], stamp: Stamp
+    client: Client,
+    head: Version | None,
+    body: Json,
+    metadata: Mapping[str, str | None],
+    stamp: Stamp,
 ) -> Version:
     """Update `head`, or with none create an agent. A metadata value of None clears its key."""
     patch = {**metadata, **stamp.metadata()}
     patch = {key: v for key, v in patch.items() if v is not None or (head and key in head.metadata)}
     if head is None:
         given = {key: value for key, value in body.items() if value is not None}
-        reply = parts.api.post("/agents", {**given, "metadata": patch})
+        reply = client.api.post("/agents", {**given, "metadata": patch})
     else:
-        reply = _update(parts, head, {**body, "metadata": patch})
-    made = parts.versions.take(reply)
+        reply = _update(client, head, {**body, "metadata": patch})
+    made = client.versions.take(reply)
     _require_kept(made, {**(head.raw if head else {}), **body}, patch)
     if head and made.number == head.number != stamp.version:
         # A change of metadata alone made no version, so the stamp has to name this one.
-        return send(parts, made, {}, {}, replace(stamp, version=made.number))
+        return send(client, made, {}, {}, replace(stamp, version=made.number))
     return made
 
 
-def _update(parts: Parts, head: Version, body: Json) -> Json:
+def _update(client: Client, head: Version, body: Json) -> Json:
     try:
-        return parts.api.post(route("agents", head.id), {**body, "version": head.number})
+        return client.api.post(route("agents", head.id), {**body, "version": head.number})
     except WorkspaceError as error:
         if error.status != 409:
             raise

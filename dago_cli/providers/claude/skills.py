@@ -26,7 +26,7 @@ from dago_cli.workspace.agents import Warn
 MAX_BYTES = 30_000_000 - 1
 _LABEL = re.compile(r"dago:\w+:([a-z0-9-]+):(\w+)")
 
-Shelf = Mapping[str, Json]  # the workspace's custom skills, by id
+SkillListing = Mapping[str, Json]  # the workspace's custom skills, by id
 
 
 class Skill(NamedTuple):
@@ -51,7 +51,7 @@ def is_dagos(skill: Json) -> bool:
     return _LABEL.fullmatch(skill["display_name"]) is not None
 
 
-class Library:
+class SkillStore:
     """A skill's version never changes, so whatever is learnt of one is kept."""
 
     def __init__(self, api: Api) -> None:
@@ -60,7 +60,7 @@ class Library:
         self._downloads: dict[SkillPin, Skill] = {}
         self._first: dict[str, str] = {}  # each skill's first version
 
-    def shelf(self) -> Shelf:
+    def listing(self) -> SkillListing:
         listed = list(self._api.items("/skills", {"source": "custom", "limit": 1000}))
         with reading("a skill"):
             return {
@@ -74,14 +74,14 @@ class Library:
     def vouch(self, pins: Iterable[SkillPin]) -> None:
         self._first |= dict(pins)
 
-    def read(self, pins: Sequence[SkillPin], shelf: Shelf) -> list[Skill | None]:
+    def read(self, pins: Sequence[SkillPin], listed: SkillListing) -> list[Skill | None]:
         """None for one that has been deleted."""
         unknown = [pin for pin in pins if self._first.get(pin.id) != pin.version]
-        each(lambda pin: self._read(pin, shelf), unknown)  # side by side; the answers are kept
-        return [self._read(pin, shelf) for pin in pins]
+        each(lambda pin: self._read(pin, listed), unknown)  # side by side; the answers are kept
+        return [self._read(pin, listed) for pin in pins]
 
-    def _read(self, pin: SkillPin, shelf: Shelf) -> Skill | None:
-        skill = shelf.get(pin.id)
+    def _read(self, pin: SkillPin, listed: SkillListing) -> Skill | None:
+        skill = listed.get(pin.id)
         if skill is None:
             return None
         if pin.version == LATEST:
@@ -97,18 +97,18 @@ class Library:
             return None
         return self._downloads[pin]
 
-    def provide(self, key: str, skill: Skill, shelf: Shelf, warn: Warn) -> SkillPin:
+    def provide(self, key: str, skill: Skill, listed: SkillListing, warn: Warn) -> SkillPin:
         """The pin of the project's skill with this content, which is uploaded if need be."""
         wanted = label(key, *skill)
         self.learn({skill.name: skill.files})
 
-        def matches(shelf: Shelf) -> list[Json]:
-            return [item for item in shelf.values() if item["display_name"] == wanted]
+        def matches(listed: SkillListing) -> list[Json]:
+            return [item for item in listed.values() if item["display_name"] == wanted]
 
-        chosen = min(matches(shelf), key=age, default=None) or make_once(
+        chosen = min(matches(listed), key=age, default=None) or make_once(
             f"the skill {skill.name}",
             create=lambda: self.upload(wanted, skill),
-            find=lambda: matches(self.shelf()),
+            find=lambda: matches(self.listing()),
             discard=lambda mine: self._api.delete(route("skills", mine["id"])),
             warn=warn,
         )

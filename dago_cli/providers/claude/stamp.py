@@ -6,8 +6,10 @@ content, and vouches only for a version that matches both.
 
 from __future__ import annotations
 
+import base64
 import json
-from collections.abc import Collection, Mapping
+import zlib
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -16,6 +18,8 @@ from dago_cli.core.deploys import DEFAULTS, Deploy, read_deploy
 from dago_cli.core.errors import DagoError
 from dago_cli.core.fields import EXTRAS, MARKERS, REPOSITORY, Settings
 from dago_cli.core.files import digest_json
+from dago_cli.core.schedules import Schedule
+from dago_cli.manifest.schedule_record import decode_schedules, encode_schedules
 from dago_cli.system.versioned import DamagedError, versioned
 
 VERSION = 1
@@ -110,3 +114,24 @@ def extras_in(settings: Settings) -> dict[str, Any]:
 
 def as_settings(metadata: Mapping[str, str]) -> dict[str, str]:
     return {EXTRAS + key: value for key, value in metadata.items()}
+
+
+def write_schedules(schedules: Sequence[Schedule]) -> dict[str, str]:
+    if not schedules:
+        return {}
+    text = base64.b64encode(zlib.compress(encode_schedules(schedules), 9)).decode()
+    starts = range(0, len(text), VALUE_LENGTH)
+    return {f"{SCHEDULES}{n}": text[at : at + VALUE_LENGTH] for n, at in enumerate(starts, 1)}
+
+
+def schedule_entries(metadata: Mapping[str, str]) -> dict[str, str]:
+    return {key: metadata[key] for key in sorted(metadata) if key.startswith(SCHEDULES)}
+
+
+def read_schedules(metadata: Mapping[str, str]) -> tuple[Schedule, ...]:
+    """A damaged record holds none."""
+    text = "".join(schedule_entries(metadata).values())
+    try:
+        return decode_schedules(zlib.decompress(base64.b64decode(text))) if text else ()
+    except (zlib.error, ValueError):
+        return ()

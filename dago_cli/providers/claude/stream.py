@@ -13,7 +13,7 @@ from dago_cli.core.runs import Answered, Called, Ended, Stepped, Text, ToolFaile
 from dago_cli.http.client import httpx
 from dago_cli.providers.claude import events as kinds
 from dago_cli.providers.claude.api import Api, route
-from dago_cli.providers.claude.events import Happening, await_timeline, failure, last_turn, pauses
+from dago_cli.providers.claude.events import Event, await_timeline, failure, last_turn, pauses
 from dago_cli.system.feed import Feed
 from dago_cli.system.tasks import Task
 from dago_cli.workspace.runs import Stream
@@ -64,8 +64,8 @@ class _SessionReader:
         self._api, self._session = api, session
         self._answering = opening == kinds.ANSWER
         self._ours: set[Any] = set()  # the ids of what was sent
-        self._streamed: dict[str, Happening] = {}  # by id. The list of events may not have them yet
-        self._turn: list[Happening] = []
+        self._streamed: dict[str, Event] = {}  # by id. The list of events may not have them yet
+        self._turn: list[Event] = []
         self._listed = True  # whether the list had caught up when it was last read
         self._told: set[str] = set()
         self._names: dict[str | None, str] = {}  # of the calls
@@ -74,12 +74,12 @@ class _SessionReader:
     def read(self, frames: Iterator[Json]) -> Stream:
         model, begun = kinds.model_of(self._session), self._answering
         for frame in frames:
-            event = Happening(frame, model)
+            event = Event(frame, model)
             if event.kind == _DROPPED:
                 yield Ended(finished=False, why_dropped=frame["why"])
                 return
             if event.kind == _SENT:
-                sent = [Happening(raw, model) for raw in frame.get("data") or ()]
+                sent = [Event(raw, model) for raw in frame.get("data") or ()]
                 self._ours = {each.id for each in sent}
                 self._streamed |= {each.id: each for each in sent}
             # An idle that comes before the prompt is taken up is about something earlier.
@@ -103,13 +103,13 @@ class _SessionReader:
                 yield from self._tell(event)
         yield Ended(finished=False)
 
-    def _catch_up(self, last: Happening | None) -> Iterator[Update]:
+    def _catch_up(self, last: Event | None) -> Iterator[Update]:
         """Tell what the stream does not carry: what subagents do, and calls before a pause.
 
         Only the list has those, so the end of a run waits until it reaches the `last` event.
         """
 
-        def is_whole(events: Sequence[Happening]) -> bool:
+        def is_whole(events: Sequence[Event]) -> bool:
             return last is None or "id" not in last.raw or any(e.id == last.id for e in events)
 
         listed = await_timeline(self._api, self._session, is_whole)
@@ -130,7 +130,7 @@ class _SessionReader:
                 self._names[call.id] = call.name
                 yield Called(call, replayed=True)
 
-    def _tell(self, event: Happening) -> Iterator[Update]:
+    def _tell(self, event: Event) -> Iterator[Update]:
         if event.kind == "event_delta":
             key, delta = str(event.raw.get("event_id")), event.raw.get("delta") or {}
             if key not in self._told and (text := (delta.get("content") or {}).get("text")):

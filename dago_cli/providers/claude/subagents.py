@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from dago_cli.core.documents import Json
 from dago_cli.providers.claude.api import age, route
+from dago_cli.providers.claude.client import Client, active_head
 from dago_cli.providers.claude.duplicates import make_once
-from dago_cli.providers.claude.listing import Parts, active_head
-from dago_cli.providers.claude.observed import AgentView
 from dago_cli.providers.claude.send import send
 from dago_cli.providers.claude.stamp import PARENT, Stamp
+from dago_cli.providers.claude.view import AgentView
 from dago_cli.providers.claude.wire import (
     AgentPin,
     Content,
@@ -25,20 +25,20 @@ from dago_cli.workspace.agents import Warn
 
 
 class Subagents:
-    """Those of one write. `stamp` is the parent's, and `seen` the parent as it was planned."""
+    """Those of one write. `stamp` is the parent's, and `planned` the parent as it was planned."""
 
     def __init__(
-        self, parts: Parts, key: str, stamp: Stamp, seen: AgentView | None, warn: Warn
+        self, client: Client, key: str, stamp: Stamp, planned: AgentView | None, warn: Warn
     ) -> None:
-        self._parts, self._key, self._seen, self._warn = parts, key, seen, warn
+        self._client, self._key, self._planned, self._warn = client, key, planned, warn
         self._stamp = replace(stamp, parent_version=stamp.version)
 
     def provide(self, folder: str, wanted: Content) -> AgentPin:
-        pinned = self._seen.roster.get(folder) if self._seen else None
+        pinned = self._planned.roster.get(folder) if self._planned else None
         is_right = pinned is not None and pinned.content.parts == wanted.parts
-        if self._seen and pinned and pinned.parent == self._mark(folder):
+        if self._planned and pinned and pinned.parent == self._mark(folder):
             # The plan has shown any edit up to this head, and the guard stops at a later one.
-            head = self._seen.sight.heads[pinned.id]
+            head = self._planned.inventory.heads[pinned.id]
             if is_right and head.stamp:
                 return pinned.pin
         elif pinned and is_right:
@@ -64,24 +64,24 @@ class Subagents:
     def _send(self, folder: str, head: Version | None, body: Json) -> Version:
         number = head.number + 1 if head else 1
         stamp = replace(self._stamp, version=number, digest=read_content(body).digest({}))
-        return send(self._parts, head, body, {PARENT: self._mark(folder)}, stamp)
+        return send(self._client, head, body, {PARENT: self._mark(folder)}, stamp)
 
     def _find_or_create(self, folder: str, body: Json) -> Version:
         """One that an earlier deploy left, unless someone has edited it: no plan showed that."""
-        versions, mark = self._parts.versions, self._mark(folder)
+        versions, mark = self._client.versions, self._mark(folder)
         listed = versions.as_listed()
 
         def usable(heads: Iterable[Version | None]) -> list[Json]:
             return [head.raw for head in heads if head and head.parent == mark and head.stamp]
 
-        if left := usable([active_head(self._parts, v.id) for v in listed if v.parent == mark]):
+        if left := usable([active_head(self._client, v.id) for v in listed if v.parent == mark]):
             return read_version(min(left, key=age))
         oldest = make_once(
             f"the subagent {folder}",
             create=lambda: self._send(folder, None, body).raw,
             find=lambda: usable(versions.made_since(listed)),
             is_mine=self._is_mine,
-            discard=lambda mine: archive_if_unchanged(self._parts, mine["id"]),
+            discard=lambda mine: archive_if_unchanged(self._client, mine["id"]),
             warn=self._warn,
         )
         return read_version(oldest)
@@ -91,21 +91,23 @@ class Subagents:
         return stamp is not None and stamp.deploy.id == self._stamp.deploy.id
 
 
-def warn_of_unpinned_edits(parts: Parts, seen: AgentView, written: Version, warn: Warn) -> None:
+def warn_of_unpinned_edits(
+    client: Client, planned: AgentView, written: Version, warn: Warn
+) -> None:
     """The parent's guard cannot cover a subagent that the write drops. That one keeps the edit."""
     kept = {pin.id for pin in written.content.roster}
-    for folder, pinned in seen.roster.items():
-        head = active_head(parts, pinned.id) if pinned.parent and pinned.id not in kept else None
-        if head and not head.stamp and head.number > seen.sight.heads[head.id].number:
+    for folder, pinned in planned.roster.items():
+        head = active_head(client, pinned.id) if pinned.parent and pinned.id not in kept else None
+        if head and not head.stamp and head.number > planned.inventory.heads[head.id].number:
             warn(
                 f"The subagent {folder} was edited while this deploy removed it. "
                 f"The edit is still in the agent {head.id}."
             )
 
 
-def archive_if_unchanged(parts: Parts, agent_id: str) -> bool:
+def archive_if_unchanged(client: Client, agent_id: str) -> bool:
     """True if the agent is gone."""
-    head = active_head(parts, agent_id)
+    head = active_head(client, agent_id)
     if head and head.number == 1:
-        parts.api.post(route("agents", agent_id, "archive"), idempotent=True)
+        client.api.post(route("agents", agent_id, "archive"), idempotent=True)
     return head is None or head.number == 1

@@ -28,7 +28,7 @@ Skills = Mapping[str, Files]  # by name, each with paths below its own folder
 
 
 @dataclass(frozen=True)
-class Persona:
+class Role:
     """One agent, apart from its skills and subagents. `model` is as a project writes it."""
 
     name: str
@@ -40,7 +40,7 @@ class Persona:
 
 @dataclass(frozen=True)
 class Member:
-    role: Persona
+    role: Role
     skills: Skills = field(repr=False)
     oddities: tuple[str, ...] = ()  # beyond those of its tools
 
@@ -60,7 +60,7 @@ def team_of(spec: AgentSpec) -> Team:
     settings, files = spec.settings, spec.files
     access = tool_access(files)
     shell = fields.effective(settings, "backend.type") == "sandbox"
-    lead = Persona(
+    lead = Role(
         settings.get("name", ""),
         settings.get("description", ""),
         files.get("AGENTS.md", b"").decode(errors="replace"),
@@ -72,18 +72,18 @@ def team_of(spec: AgentSpec) -> Team:
         folder = f"subagents/{name}/"
         stored = parse_subagent(files[folder + "AGENTS.md"].decode(errors="replace"))
         toolbox = Toolbox(_distinct(access[name].tools), shell)
-        role = Persona(name, stored.description, stored.prompt, stored.model or lead.model, toolbox)
+        role = Role(name, stored.description, stored.prompt, stored.model or lead.model, toolbox)
         subagents[name] = Member(role, _skills(files, folder))
     return Team(Member(lead, _skills(files, "")), subagents)
 
 
-def settings_of(role: Persona) -> dict[str, str]:
+def settings_of(role: Role) -> dict[str, str]:
     settings = {"name": role.name, "description": role.description, "model": role.model}
     sandbox = {"backend.type": "sandbox", SCOPE: "thread"} if role.toolbox.shell else {}
     return {key: value for key, value in settings.items() if value} | sandbox
 
 
-def files_of(team: Team, heir_of: Persona | None = None) -> dict[str, bytes]:
+def files_of(team: Team, heir_of: Role | None = None) -> dict[str, bytes]:
     """Subagents leave out what they have from `heir_of`, by default the team's own lead."""
     lead = team.lead.role
     files = {"AGENTS.md": lead.prompt.encode(), **_skill_files(team.lead, "")}
@@ -94,7 +94,7 @@ def files_of(team: Team, heir_of: Persona | None = None) -> dict[str, bytes]:
     return files
 
 
-def _subagent_files(name: str, member: Member, lead: Persona) -> dict[str, bytes]:
+def _subagent_files(name: str, member: Member, lead: Role) -> dict[str, bytes]:
     role, folder = member.role, f"subagents/{name}/"
     model = "" if role.model == lead.model else role.model
     prompt = render_subagent(Subagent(role.description, model, role.prompt))
@@ -105,7 +105,7 @@ def _subagent_files(name: str, member: Member, lead: Persona) -> dict[str, bytes
     return files
 
 
-def oddities_of(team: Team, heir_of: Persona | None = None) -> Settings:
+def oddities_of(team: Team, heir_of: Role | None = None) -> Settings:
     """What no folder can hold, as settings."""
     lead = heir_of or team.lead.role
     found = {_LEAD_KEY: [*team.lead.role.toolbox.oddities, *team.lead.oddities]}
@@ -121,7 +121,7 @@ def safeguards_of(team: Team) -> set[str]:
     return {key for key, box in boxes.items() if box.gates_built_ins or box.shell < lead.shell}
 
 
-def _subagent_oddities(name: str, member: Member, lead: Persona) -> Iterator[str]:
+def _subagent_oddities(name: str, member: Member, lead: Role) -> Iterator[str]:
     toolbox = member.role.toolbox
     yield from (*toolbox.oddities, *member.oddities)
     if member.role.name != name:
@@ -144,7 +144,7 @@ def _effect(tools: Sequence[Tool]) -> set[object]:
     return {(tool.key, tool.needs_approval) for tool in tools}
 
 
-def _gated(role: Persona) -> set[tuple[str, str]]:
+def _gated(role: Role) -> set[tuple[str, str]]:
     return {tool.key for tool in role.toolbox.tools if tool.needs_approval}
 
 

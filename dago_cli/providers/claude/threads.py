@@ -23,9 +23,9 @@ from dago_cli.core.threads import (
 from dago_cli.core.usage import UsageRow, by_model
 from dago_cli.providers.claude import events as kinds
 from dago_cli.providers.claude.api import Api, moment, reading, route
-from dago_cli.providers.claude.events import Happening, failure, pauses
+from dago_cli.providers.claude.client import Versions
+from dago_cli.providers.claude.events import Event, failure, pauses
 from dago_cli.providers.claude.runs import TEST, ClaudeRuns, read_session, status_of
-from dago_cli.providers.claude.versions import Versions
 from dago_cli.providers.claude.wire import AgentPin
 from dago_cli.system.tasks import each
 
@@ -74,9 +74,9 @@ class ClaudeThreads:
             return
         self._api.delete(route("sessions", thread_id))
 
-    def _outline(self, session: Json) -> Sequence[Happening]:
+    def _outline(self, session: Json) -> Sequence[Event]:
         path = route("sessions", session["id"], "events")
-        return [Happening(raw) for raw in self._api.items(path, {"types[]": kinds.OUTLINE})]
+        return [Event(raw) for raw in self._api.items(path, {"types[]": kinds.OUTLINE})]
 
 
 class ClaudeUsage:
@@ -137,7 +137,7 @@ def _list_cost(sessions: Sequence[Json]) -> float | None:
     return sum(float(cost["amount"]) for cost in costs) / 100
 
 
-def _summary(session: Json, events: Sequence[Happening]) -> ThreadSummary:
+def _summary(session: Json, events: Sequence[Event]) -> ThreadSummary:
     with reading("a session"):
         return ThreadSummary(
             id=session["id"],
@@ -161,7 +161,7 @@ def _fits(thread: ThreadSummary, query: ThreadQuery) -> bool:
     )
 
 
-def _stretches(events: Sequence[Happening]) -> Iterator[Sequence[Happening]]:
+def _stretches(events: Sequence[Event]) -> Iterator[Sequence[Event]]:
     """The events of each run, which starts at a prompt or at the first of some answers."""
     starts = [
         index
@@ -174,7 +174,7 @@ def _stretches(events: Sequence[Happening]) -> Iterator[Sequence[Happening]]:
 
 
 def _run(
-    session: Json, revision: str, events: Sequence[Happening], now: ThreadSummary, last: bool
+    session: Json, revision: str, events: Sequence[Event], now: ThreadSummary, last: bool
 ) -> RunRecord:
     if last and now.status == "running":
         status = "running"
@@ -193,7 +193,7 @@ def _run(
     )
 
 
-def _entries(stretches: Sequence[Sequence[Happening]]) -> Iterator[Entry]:
+def _entries(stretches: Sequence[Sequence[Event]]) -> Iterator[Entry]:
     calls = {event.id: event.call for events in stretches for event in events}
     for events in stretches:
         for event in events:

@@ -16,7 +16,7 @@ from dago_cli.manifest.markers import read_mark
 from dago_cli.providers.claude import stamp as stamps
 from dago_cli.providers.claude.api import moment, reading
 from dago_cli.providers.claude.stamp import Stamp
-from dago_cli.providers.claude.team import MODEL_PREFIX, Persona
+from dago_cli.providers.claude.team import MODEL_PREFIX, Role
 from dago_cli.providers.claude.tools import read_toolbox, write_toolbox
 
 LATEST = "latest"
@@ -39,7 +39,7 @@ class AgentPin(NamedTuple):
 class Content:
     """What dago manages on one agent, by its effect."""
 
-    role: Persona
+    role: Role
     skills: tuple[SkillPin, ...]
     roster: tuple[AgentPin, ...] = ()
     oddities: tuple[str, ...] = ()  # of its skills and its roster
@@ -132,7 +132,7 @@ def read_content(agent: Json) -> Content:
     skills = agent.get("skills") or ()
     roster = [each for each in _roster(agent) if _kind(each, agent) == "agent"]
     return Content(
-        Persona(name, description, prompt, MODEL_PREFIX + model, read_toolbox(agent)),
+        Role(name, description, prompt, MODEL_PREFIX + model, read_toolbox(agent)),
         tuple(
             SkillPin(skill["skill_id"], skill.get("version") or LATEST)
             for skill in skills

@@ -9,7 +9,7 @@ from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.target import Target
 from dago_cli.providers.claude.agents import ClaudeAgents
 from dago_cli.providers.claude.api import Api
-from dago_cli.providers.claude.listing import Parts
+from dago_cli.providers.claude.client import Client
 from dago_cli.providers.claude.schedules import ClaudeSchedules
 from dago_cli.workspace.base import Workspace
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class ClaudeWorkspace(Workspace):
     def __init__(self, target: Target, transport: httpx.BaseTransport | None) -> None:
         self.target = target
-        self.parts = Parts(Api(target, transport))
+        self.client = Client(Api(target, transport))
 
     @property
     def api(self) -> str:
@@ -33,52 +33,52 @@ class ClaudeWorkspace(Workspace):
 
     @cached_property
     def agents(self) -> ClaudeAgents:
-        return ClaudeAgents(self.parts)
+        return ClaudeAgents(self.client)
 
     @property
     def history(self) -> History:
         from dago_cli.providers.claude.history import ClaudeHistory
 
-        return ClaudeHistory(self.parts)
+        return ClaudeHistory(self.client)
 
     @property
     def registry(self) -> Registry:
         from dago_cli.providers.claude.vault import Vault
 
-        return Vault(self.parts.api)
+        return Vault(self.client.api)
 
     @property
     def runs(self) -> Runs:
         from dago_cli.providers.claude.runs import ClaudeRuns
 
-        return ClaudeRuns(self.parts.api)
+        return ClaudeRuns(self.client.api)
 
     @property
     def threads(self) -> Threads:
         from dago_cli.providers.claude.threads import ClaudeThreads
 
-        return ClaudeThreads(self.parts.api, self.parts.versions)
+        return ClaudeThreads(self.client.api, self.client.versions)
 
     @property
     def usage(self) -> Usage:
         from dago_cli.providers.claude.threads import ClaudeUsage
 
-        return ClaudeUsage(self.parts.api, self.parts.versions)
+        return ClaudeUsage(self.client.api, self.client.versions)
 
     @property
     def schedules(self) -> ClaudeSchedules:
-        return ClaudeSchedules(self.parts)
+        return ClaudeSchedules(self.client)
 
     def thread_note(self, thread_id: str) -> str | None:
         """An agent stores neither, so whoever starts a session elsewhere needs both ids."""
         from dago_cli.providers.claude.runs import read_session
 
         try:
-            session = read_session(self.parts.api, thread_id)
+            session = read_session(self.client.api, thread_id)
         except WorkspaceError:
             return None  # the run has ended well, whatever this read gives
         vaults = ", ".join(session.get("vault_ids") or ["none"])
         return f"Environment: {session.get('environment_id')}\nVault: {vaults}"
 
     def close(self) -> None:
-        self.parts.api.close()
+        self.client.api.close()

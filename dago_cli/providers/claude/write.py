@@ -12,14 +12,14 @@ from dago_cli.core.fields import CREATE_NONCE, ENVIRONMENT
 from dago_cli.core.hints import suggest
 from dago_cli.manifest.markers import markers_of
 from dago_cli.providers.claude import stamp as stamps
-from dago_cli.providers.claude.listing import Parts, Sight, active_head
-from dago_cli.providers.claude.observed import AgentView
-from dago_cli.providers.claude.schedule_record import record_in, write_record
+from dago_cli.providers.claude.client import Client, active_head
+from dago_cli.providers.claude.inventory import Inventory
 from dago_cli.providers.claude.send import send
 from dago_cli.providers.claude.skills import Skill, project_key
-from dago_cli.providers.claude.stamp import Stamp
+from dago_cli.providers.claude.stamp import Stamp, schedule_entries, write_schedules
 from dago_cli.providers.claude.subagents import Subagents
 from dago_cli.providers.claude.team import Member, team_of
+from dago_cli.providers.claude.view import AgentView
 from dago_cli.providers.claude.wire import (
     AgentPin,
     Content,
@@ -33,10 +33,10 @@ from dago_cli.workspace.agents import Warn
 
 
 class TeamWrite:
-    def __init__(self, parts: Parts, change: Change, warn: Warn) -> None:
-        self._parts, self._change, self._warn = parts, change, warn
-        self._seen = AgentView.of(change.before) if change.before else None
-        self._head = self._seen.head if self._seen else None
+    def __init__(self, client: Client, change: Change, warn: Warn) -> None:
+        self._client, self._change, self._warn = client, change, warn
+        self._planned = AgentView.of(change.before) if change.before else None
+        self._head = self._planned.head if self._planned else None
         self._key = project_key(change.identity)
         self._stamp = Stamp(
             deploy=change.deploy,
@@ -44,13 +44,13 @@ class TeamWrite:
             digest="",
             first_versions=True,
         )
-        self._subagents = Subagents(parts, self._key, self._stamp, self._seen, warn)
-        self.sight = self._seen.sight if self._seen else Sight(parts, ())
+        self._subagents = Subagents(client, self._key, self._stamp, self._planned, warn)
+        self.inventory = self._planned.inventory if self._planned else Inventory(client, ())
 
     def send(self, nonce: str | None = None) -> Version:
         change, head, stamp = self._change, self._head, self._stamp
         if head and (change.deploy.kind == "adopt" or change.spec.revision):
-            source = self._parts.versions.at(
+            source = self._client.versions.at(
                 AgentPin(head.id, int(change.spec.revision or head.number))
             )
             body = {} if change.deploy.kind == "adopt" else self._restore(source)
@@ -72,14 +72,16 @@ class TeamWrite:
             repository=change.identity.repository or (mark.repository if mark else None),
             unmerged=stamps.hash_names(change.unmerged),
         )
-        return send(self._parts, head, body, self._metadata(extras, nonce), stamp)
+        return send(self._client, head, body, self._metadata(extras, nonce), stamp)
 
     def _provide(self) -> Content:
         """The agent's content, once all that it pins exists."""
-        team, library = team_of(self._change.spec), self._parts.library
+        team, store = team_of(self._change.spec), self._client.skills
         skills = {name: s for m in team.members.values() for name, s in m.skills.items()}
         provided = each(
-            lambda item: library.provide(self._key, Skill(*item), self.sight.shelf(), self._warn),
+            lambda item: store.provide(
+                self._key, Skill(*item), self.inventory.listed_skills(), self._warn
+            ),
             skills.items(),
         )
         pins = dict(zip(skills, provided, strict=True))
@@ -94,32 +96,32 @@ class TeamWrite:
 
     def _restore(self, source: Version) -> dict[str, Any]:
         """An old version's fields and pins. Only an archived subagent has to be made again."""
-        roster = self.sight.roster(source)
-        require_skills(Sight(self._parts, ()), source)
+        roster = self.inventory.roster(source)
+        require_skills(Inventory(self._client, ()), source)
         moved = {
             pinned.id: self._subagents.recreate(folder, pinned)
             for folder, pinned in roster.items()
-            if active_head(self._parts, pinned.id) is None
+            if active_head(self._client, pinned.id) is None
         }
         return copy_content(source, self._head, moved)
 
     def _metadata(self, extras: Mapping[str, str], nonce: str | None) -> dict[str, str | None]:
         """A write merges by key. Of the keys that the project dropped, only its own are cleared."""
-        baseline = self._seen.baseline if self._seen else None
+        baseline = self._planned.baseline if self._planned else None
         dropped = [] if self._change.deploy.kind == "adopt" or not baseline else baseline.owned
         # The repository is in the stamp, which leaves one more key for the project.
         markers = markers_of(replace(self._change.identity, repository=None))
         markers |= {CREATE_NONCE: nonce} if nonce else {}
         ours = stamps.extras_in({ENVIRONMENT: None, **markers})
-        old = record_in(self._head.metadata) if self._head else {}
-        record = write_record(self._change.spec.schedules)
+        old = schedule_entries(self._head.metadata) if self._head else {}
+        record = write_schedules(self._change.spec.schedules)
         return {**dict.fromkeys((*dropped, *old)), **extras, **record, **ours}
 
 
-def require_skills(sight: Sight, version: Version) -> None:
-    members = (version, *sight.roster(version).values())
+def require_skills(inventory: Inventory, version: Version) -> None:
+    members = (version, *inventory.roster(version).values())
     pins = {pin.id for member in members for pin in member.content.skills}
-    if deleted := sorted(pin for pin in pins if pin not in sight.shelf()):
+    if deleted := sorted(pin for pin in pins if pin not in inventory.listed_skills()):
         raise DagoError(
             f"Version {version.number} uses skills that have been deleted: {', '.join(deleted)}.",
             hint=f"Check out the earlier version in git and run `{suggest('deploy')}`.",

@@ -19,8 +19,13 @@ from dago_cli.core.urls import segment
 from dago_cli.http.replies import NoRouteError
 from dago_cli.manifest.trees import Snapshot
 from dago_cli.providers.langsmith.session import Session
-from dago_cli.providers.langsmith.wire import WireError, read_commit, read_directory, read_items
-from dago_cli.providers.langsmith.wire_requests import file_entries
+from dago_cli.providers.langsmith.wire import (
+    WireError,
+    file_entries,
+    read_commit,
+    read_directory,
+    read_items,
+)
 
 PAGE_SIZE = 100
 

@@ -21,7 +21,13 @@ from dago_cli.manifest.format import PATH
 from dago_cli.manifest.trees import RemoteAgent
 from dago_cli.providers.langsmith import wire
 from dago_cli.providers.langsmith.pages import list_all
-from dago_cli.providers.langsmith.subject import EXTRA, FILES, Subject, is_about_model, is_refusal
+from dago_cli.providers.langsmith.scratch_agent import (
+    EXTRA,
+    FILES,
+    ScratchAgent,
+    is_about_model,
+    is_refusal,
+)
 from dago_cli.providers.langsmith.workspace import RemoteWorkspace
 from dago_cli.workspace.probes import (
     DESCRIPTION,
@@ -38,7 +44,7 @@ _LIST_WAITS = (0.5, 1, 2, 4)  # as long as a deploy waits for a list that lags
 
 
 def probes_of(workspace: RemoteWorkspace, scratch: Scratch) -> Probes:
-    subject, on_fleet = Subject(workspace, scratch), workspace.api == "fleet"
+    subject, on_fleet = ScratchAgent(workspace, scratch), workspace.api == "fleet"
     assumptions = [
         Assumption(row.id, row.text, partial(_try, row, subject), row.needed)
         for row in _ROWS
@@ -48,7 +54,7 @@ def probes_of(workspace: RemoteWorkspace, scratch: Scratch) -> Probes:
     return Probes(assumptions, makes)
 
 
-def _try(row: _Row, subject: Subject) -> ProbeResult:
+def _try(row: _Row, subject: ScratchAgent) -> ProbeResult:
     if row.id not in ("create", "plan_limit") and not isinstance(subject.created, RemoteAgent):
         return could_not_tell("There is no scratch agent to try it on.")
     try:
@@ -70,13 +76,13 @@ def _holds(agent: RemoteAgent, files: Files) -> ProbeResult:
     return _unless(lost, f"These came back changed, or not at all: {', '.join(lost)}.")
 
 
-def _create(subject: Subject) -> ProbeResult:
+def _create(subject: ScratchAgent) -> ProbeResult:
     if is_about_model(subject.created):
         return could_not_tell("The workspace refused the scratch agent's model.")
     return _holds(subject.read(), FILES)
 
 
-def _listed(subject: Subject) -> ProbeResult:
+def _listed(subject: ScratchAgent) -> ProbeResult:
     def is_listed() -> bool:
         return any(agent.id == subject.id for agent in subject.trees.list(name=subject.name))
 
@@ -87,43 +93,43 @@ def _listed(subject: Subject) -> ProbeResult:
     return _unless(not is_listed(), "It is in no list. A personal key may do better than this one.")
 
 
-def _extras(subject: Subject) -> ProbeResult:
+def _extras(subject: ScratchAgent) -> ProbeResult:
     listed = [agent for agent in subject.trees.list(name=subject.name) if agent.id == subject.id]
     dropped = any(EXTRA not in agent.settings for agent in (subject.read(), *listed))
     return _unless(dropped, "They are dropped, so dago finds an agent by its manifest.")
 
 
-def _change_files(subject: Subject) -> ProbeResult:
+def _change_files(subject: ScratchAgent) -> ProbeResult:
     before = subject.read().tree.files
     changes = {"AGENTS.md": b"Still do nothing.\n", "skills/probe/new.md": b"New.\n", PATH: b"[]\n"}
     untouched = {path: before[path] for path in FILES if path in before}
     return _holds(subject.write(changes), untouched | changes)
 
 
-def _binary_files(subject: Subject) -> ProbeResult:
+def _binary_files(subject: ScratchAgent) -> ProbeResult:
     files = {"skills/probe/bytes.bin": bytes(range(256))}
     return _holds(subject.write(files), files)
 
 
-def _removes(subject: Subject, path: str, remove: Callable[[], object]) -> ProbeResult:
+def _removes(subject: ScratchAgent, path: str, remove: Callable[[], object]) -> ProbeResult:
     if path not in subject.read().tree.files:
         return could_not_tell("The file to remove was not there.")
     remove()
     return _unless(path in subject.read().tree.files, "The file stayed.")
 
 
-def _remove_files(subject: Subject) -> ProbeResult:
+def _remove_files(subject: ScratchAgent) -> ProbeResult:
     path = "skills/probe/first.md"
     return _removes(subject, path, partial(subject.write, {path: None}))
 
 
-def _remove_file_paths(subject: Subject) -> ProbeResult:
+def _remove_file_paths(subject: ScratchAgent) -> ProbeResult:
     path = "skills/probe/second.md"
     body = {"remove_file_paths": [path]}
     return _removes(subject, path, partial(subject.request, "PATCH", body=body))
 
 
-def _clear_settings(subject: Subject) -> ProbeResult:
+def _clear_settings(subject: ScratchAgent) -> ProbeResult:
     # The extra that stays shows whether one can be left out of its object.
     subject.trees.update(subject.read(), {"description": None, EXTRA: None, f"{EXTRA}_2": "kept"})
     after = subject.read()
@@ -132,13 +138,13 @@ def _clear_settings(subject: Subject) -> ProbeResult:
     return _unless(stayed, f"These stayed: {', '.join(stayed)}.")
 
 
-def _builtin_tools(subject: Subject) -> ProbeResult:
+def _builtin_tools(subject: ScratchAgent) -> ProbeResult:
     tool = {"name": "read_url_content", "mcp_server_url": BUILTIN_SERVER}
     files = {"tools.json": json.dumps({"tools": [tool]}).encode()}
     return _holds(subject.write(files), files)
 
 
-def _hub(subject: Subject) -> ProbeResult:
+def _hub(subject: ScratchAgent) -> ProbeResult:
     try:
         commits = subject.trees.commits(subject.id, limit=1)
         files = subject.trees.snapshot(subject.id).files
@@ -150,7 +156,7 @@ def _hub(subject: Subject) -> ProbeResult:
     return _unless(not (commits and is_same), "That repository does not follow the agent.")
 
 
-def _health(subject: Subject) -> ProbeResult:
+def _health(subject: ScratchAgent) -> ProbeResult:
     try:
         reply = subject.request("GET", "/health")
     except (NotFoundError, NoRouteError):
@@ -158,7 +164,7 @@ def _health(subject: Subject) -> ProbeResult:
     return _unless(wire.read_health(reply) is None, "Its answer has another form.")
 
 
-def _admin_list(subject: Subject) -> ProbeResult:
+def _admin_list(subject: ScratchAgent) -> ProbeResult:
     subject.trees.update(subject.read(), {"permissions.visibility": "user"})
     try:
         listed = list_all(subject.session.http, subject.session.route, name=subject.name)
@@ -170,12 +176,12 @@ def _admin_list(subject: Subject) -> ProbeResult:
     return _unless(all(agent.id != subject.id for agent in listed), "It left out a private agent.")
 
 
-def _repeated_create(subject: Subject) -> ProbeResult:
+def _repeated_create(subject: ScratchAgent) -> ProbeResult:
     is_same = subject.create_same().id == subject.id
     return _unless(is_same, "It gave the first agent again, which does no harm.")
 
 
-def _sandbox_id(subject: Subject) -> ProbeResult:
+def _sandbox_id(subject: ScratchAgent) -> ProbeResult:
     def machine(agent: RemoteAgent) -> object:
         return dig(agent.raw, "backend", "sandbox_config", "sandbox_id")
 
@@ -192,7 +198,7 @@ def _sandbox_id(subject: Subject) -> ProbeResult:
     return _unless(machine(subject.trees.get(before.id)) != machine(before), "It lost its machine.")
 
 
-def _plan_limit(subject: Subject) -> ProbeResult:
+def _plan_limit(subject: ScratchAgent) -> ProbeResult:
     if subject.conflict is None:
         return could_not_tell("No create was answered with 409.")
     # dago's own words come first in the message, and the server's after the status.
@@ -200,13 +206,13 @@ def _plan_limit(subject: Subject) -> ProbeResult:
     return _unless(not re.search(r"(?i)plan|limit|quota|upgrade", said), "It gave another reason.")
 
 
-def _agent_page(subject: Subject) -> ProbeResult:
+def _agent_page(subject: ScratchAgent) -> ProbeResult:
     return could_not_tell("Only a browser can tell: open the link that a deploy prints.")
 
 
 class _Row(NamedTuple):
     id: str
-    attempt: Callable[[Subject], ProbeResult]
+    attempt: Callable[[ScratchAgent], ProbeResult]
     text: str
     needed: bool = False
     fleet_only: bool = False

@@ -11,9 +11,8 @@ from dago_cli.core.errors import Problem
 from dago_cli.core.identity import Mark
 from dago_cli.core.target import Target
 from dago_cli.manifest.trees import file_entry
-from dago_cli.providers.langsmith import remembered
-from dago_cli.providers.langsmith.routes import candidates
-from dago_cli.providers.langsmith.wire_requests import create_body
+from dago_cli.providers.langsmith.routes import candidates, expire, note_file
+from dago_cli.providers.langsmith.wire import create_body
 from dago_cli.workspace.base import Workspace
 
 if TYPE_CHECKING:
@@ -43,7 +42,7 @@ def create_request(spec: AgentSpec, mark: Mark, target: Target) -> dict[str, Any
 
 
 def reach(target: Target) -> str | None:
-    remembered.expire(remembered.note_file(target))
+    expire(note_file(target))
     return candidates(target)[0].url("/agents")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,20 +10,25 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
+from dago_cli.config.paths import data_dir
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.documents import objects
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
-from dago_cli.core.runs import NOT_SENT_TO_A_PAUSE, Ended, Thread
+from dago_cli.core.files import digest_json
+from dago_cli.core.runs import NOT_SENT_TO_A_PAUSE, Ended, Interrupt, Thread, pause_id
 from dago_cli.core.urls import segment
-from dago_cli.providers.langsmith.pauses import PauseNote
+from dago_cli.providers.langsmith.cancel import cancel_tasks
 from dago_cli.providers.langsmith.receiver import Receiver
 from dago_cli.providers.langsmith.served import ServedThreads
 from dago_cli.providers.langsmith.session import Session
-from dago_cli.providers.langsmith.tasks import cancel_tasks
+from dago_cli.system.disk import write_atomic
+from dago_cli.system.versioned import DamagedError, NewerFormatError, versioned
 from dago_cli.wire import messages as wire
 from dago_cli.wire.stream import read_stream
 from dago_cli.wire.values import FEATURE
 from dago_cli.workspace.runs import Answers, Runs, Stream
+
+_NOTE_VERSION = 1
 
 _log = logging.getLogger(__name__)
 
@@ -170,3 +176,37 @@ class RemoteRuns(Runs):
 
     def _note(self, thread_id: str) -> PauseNote:
         return PauseNote(self._session.target.endpoint, thread_id)
+
+
+class PauseNote:
+    """The pause's id and the number of calls in each interrupt, and nothing of the calls."""
+
+    def __init__(self, endpoint: str, thread_id: str) -> None:
+        self.path = data_dir() / "pauses" / f"{digest_json([endpoint, thread_id])[:32]}.json"
+
+    def read(self) -> tuple[str | None, dict[str, int]]:
+        try:
+            with versioned(self.path, _NOTE_VERSION) as note:
+                waiting = {key: int(number) for key, number in note["waiting"].items()}
+                # A note from before pauses had ids gets one from its interrupts alone.
+                return note.get("pause_id") or pause_id(map(Interrupt, waiting)), waiting
+        except (OSError, DamagedError):
+            return None, {}
+        except NewerFormatError as error:
+            raise WorkspaceError(error.message, hint=error.hint) from None
+
+    def write(self, interrupts: Sequence[Interrupt]) -> None:
+        waiting = {each.id: len(each.calls) for each in interrupts}
+        note = {
+            "schema_version": _NOTE_VERSION,
+            "pause_id": pause_id(interrupts),
+            "waiting": waiting,
+        }
+        try:
+            write_atomic(self.path, json.dumps(note).encode() + b"\n", private=True)
+        except OSError as error:
+            _log.debug("Could not note the pause: %s", error)
+
+    def forget(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()

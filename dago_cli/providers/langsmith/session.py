@@ -15,8 +15,7 @@ from dago_cli.core.target import Target
 from dago_cli.http.calls import Http
 from dago_cli.http.replies import NoRouteError
 from dago_cli.providers.langsmith.http import FEATURES_HEADER, service
-from dago_cli.providers.langsmith.remembered import first_choice, note_file, remember
-from dago_cli.providers.langsmith.routes import Route, candidates
+from dago_cli.providers.langsmith.routes import Route, candidates, first_choice, note_file, remember
 from dago_cli.providers.langsmith.wire import read_items
 
 if TYPE_CHECKING:

@@ -25,10 +25,10 @@ from dago_cli.core.threads import (
 from dago_cli.core.urls import segment
 from dago_cli.core.usage import by_model
 from dago_cli.http.replies import NoRouteError
+from dago_cli.providers.langsmith.cancel import cancel_tasks
 from dago_cli.providers.langsmith.pages import PAGE_SIZE, walk_pages
 from dago_cli.providers.langsmith.runs import RemoteRuns
 from dago_cli.providers.langsmith.session import Session
-from dago_cli.providers.langsmith.tasks import cancel_tasks
 from dago_cli.system.tasks import each
 from dago_cli.wire import messages as wire
 from dago_cli.wire.transcript import entries_of

@@ -23,15 +23,15 @@ from dago_cli.core.files import FileChanges, Files
 from dago_cli.core.hints import suggest
 from dago_cli.core.urls import segment
 from dago_cli.http.replies import NoRouteError, try_again
-from dago_cli.manifest.held import Held
 from dago_cli.manifest.trees import RemoteAgent, Snapshot
+from dago_cli.manifest.view import AgentView
 from dago_cli.providers.langsmith import fleet, wire
 from dago_cli.providers.langsmith.http import VagueNotFoundError
 from dago_cli.providers.langsmith.hub import Hub
 from dago_cli.providers.langsmith.pages import list_agents
 from dago_cli.providers.langsmith.routes import Route, agent_page
 from dago_cli.providers.langsmith.session import Session
-from dago_cli.providers.langsmith.wire_requests import create_body, file_entries, patch_body
+from dago_cli.providers.langsmith.wire import create_body, file_entries, patch_body
 from dago_cli.workspace.agents import Capabilities
 
 
@@ -257,7 +257,7 @@ class RemoteTrees:
 
     def _require_unchanged(self, agent: RemoteAgent) -> None:
         """A write that had to wait no longer follows its read closely, so read again."""
-        if Held(self.get(agent.id)).fingerprint != Held(agent).fingerprint:
+        if AgentView(self.get(agent.id)).fingerprint != AgentView(agent).fingerprint:
             raise ConflictError("The agent changed while a request waited to be sent.")
 
     @contextmanager

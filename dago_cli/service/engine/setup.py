@@ -15,8 +15,8 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.mcp import McpServer
 from dago_cli.manifest.format import read_manifest
-from dago_cli.manifest.held import is_intact
 from dago_cli.manifest.trees import Snapshot
+from dago_cli.manifest.view import is_intact
 from dago_cli.runtime.blueprint import Blueprint, make_blueprint, server_for
 from dago_cli.service.service import Host
 from dago_cli.service.store import history

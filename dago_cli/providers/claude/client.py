@@ -8,7 +8,17 @@ from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.identity import Mark
 from dago_cli.providers.claude.api import Api, age, route
+from dago_cli.providers.claude.skills import SkillStore
 from dago_cli.providers.claude.wire import AgentPin, Version, read_version
+
+
+class Client:
+    """What the readers and writers of one workspace share."""
+
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self.versions = Versions(api)
+        self.skills = SkillStore(api)
 
 
 class Versions:
@@ -75,3 +85,11 @@ class Versions:
         marks = (version.mark for version in self.back_from(head))
         mark = next(filter(None, marks), None)
         return mark and mark._replace(listed=head.mark is not None)
+
+
+def active_head(client: Client, agent_id: str) -> Version | None:
+    try:
+        head = client.versions.head(agent_id)
+    except NotFoundError:
+        return None
+    return None if head.archived else head

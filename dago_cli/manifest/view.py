@@ -24,7 +24,7 @@ CHOSEN = frozenset(
 )
 
 
-class Held:
+class AgentView:
     """An agent as the workspace holds it. It is the token of the agent's `Observed`."""
 
     def __init__(self, agent: RemoteAgent) -> None:
@@ -34,8 +34,8 @@ class Held:
         self.stamp = agent.settings.get(STAMP)
 
     @staticmethod
-    def of(observed: Observed) -> Held:
-        assert isinstance(observed.token, Held)
+    def of(observed: Observed) -> AgentView:
+        assert isinstance(observed.token, AgentView)
         return observed.token
 
     @cached_property
@@ -151,5 +151,5 @@ def tree_fingerprint(tree: Snapshot) -> str:
 
 def is_intact(tree: Snapshot, manifest: Manifest) -> bool:
     """Whether the files are just those that the manifest records."""
-    held = remote_digests(tree.managed, State(manifest.files))
-    return {path: value for path, value in held.items() if value} == manifest.files
+    digests = remote_digests(tree.managed, State(manifest.files))
+    return {path: value for path, value in digests.items() if value} == manifest.files

@@ -10,11 +10,11 @@ from dago_cli.core.change import Change
 from dago_cli.core.fields import CREATE_NONCE, STAMP, Settings
 from dago_cli.core.files import FileChanges
 from dago_cli.core.state import file_digests
-from dago_cli.manifest.format import KEPT_DEPLOYS, PATH, Before, Manifest
-from dago_cli.manifest.held import Held
+from dago_cli.manifest.format import KEPT_DEPLOYS, PATH, Manifest, ReplacedSettings
 from dago_cli.manifest.markers import markers_of
 from dago_cli.manifest.schedule_record import encode_schedules
 from dago_cli.manifest.trees import SCHEDULES_PATH
+from dago_cli.manifest.view import AgentView
 
 
 class Write(NamedTuple):
@@ -46,16 +46,16 @@ class Write(NamedTuple):
 
 def prepare_write(change: Change, *, parent: str | None = None, nonce: str | None = None) -> Write:
     """With a `parent`, the files are a commit on it, and the settings follow in a second step."""
-    held = Held.of(change.before) if change.before else None
-    markers = _markers_due(change, held) | ({CREATE_NONCE: nonce} if nonce else {})
+    view = AgentView.of(change.before) if change.before else None
+    markers = _markers_due(change, view) | ({CREATE_NONCE: nonce} if nonce else {})
     settings = {setting.key: setting.new for setting in change.settings} | markers
-    stamp, before = held.stamp if held else None, None
+    stamp, before = view.stamp if view else None, None
     if parent and settings:
-        before = Before(stamp, {setting.key: setting.old for setting in change.settings})
+        before = ReplacedSettings(stamp, {setting.key: setting.old for setting in change.settings})
     if before or (stamp is None and not parent):
         stamp = settings[STAMP] = change.deploy.id
-    deploys = (replace(change.deploy, replaced_commit=parent), *(held.deploys if held else ()))
-    earlier = held.manifest if held else None
+    deploys = (replace(change.deploy, replaced_commit=parent), *(view.deploys if view else ()))
+    earlier = view.manifest if view else None
     manifest = Manifest(
         deployment_id=change.identity.deployment_id,
         environment=change.identity.environment,
@@ -70,12 +70,12 @@ def prepare_write(change: Change, *, parent: str | None = None, nonce: str | Non
     return Write(change, manifest, settings, markers)
 
 
-def _markers_due(change: Change, held: Held | None) -> dict[str, Any]:
+def _markers_due(change: Change, view: AgentView | None) -> dict[str, Any]:
     wanted: dict[str, Any] = markers_of(change.identity)
-    if held is None:
+    if view is None:
         return wanted
-    has = held.agent.settings
-    if held.listed_mark:
+    has = view.agent.settings
+    if view.listed_mark:
         # The key depends on how the endpoint is spelt, so another spelling's is left alone.
         kept = {fields.DEPLOYMENT_KEY} & has.keys()
         return {

@@ -30,7 +30,7 @@ FILES: Files = {
 }
 
 
-class Subject:
+class ScratchAgent:
     """The agent is made on first use, and asked for only once."""
 
     def __init__(self, workspace: RemoteWorkspace, scratch: Scratch) -> None:

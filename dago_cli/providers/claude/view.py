@@ -17,13 +17,12 @@ from dago_cli.core.deploys import Deploy
 from dago_cli.core.files import digest_json
 from dago_cli.core.state import State, file_digests, setting_digests
 from dago_cli.providers.claude.api import moment
-from dago_cli.providers.claude.listing import Sight, no_skills
-from dago_cli.providers.claude.schedule_record import read_record
+from dago_cli.providers.claude.inventory import Inventory, no_skills
 from dago_cli.providers.claude.schedules import lagging, live_schedules
-from dago_cli.providers.claude.stamp import as_settings
+from dago_cli.providers.claude.stamp import as_settings, read_schedules
 from dago_cli.providers.claude.team import (
     MANAGED,
-    Persona,
+    Role,
     Team,
     files_of,
     oddities_of,
@@ -80,12 +79,12 @@ def log_of(versions: Iterator[Version]) -> Iterator[Deploy]:
 class AgentView:
     """It is the token of the agent's `Observed`. Skills are downloaded only if files are read."""
 
-    def __init__(self, sight: Sight, head: Version) -> None:
-        self.sight, self.head = sight, head
-        self._versions = sight.parts.versions
+    def __init__(self, inventory: Inventory, head: Version) -> None:
+        self.inventory, self.head = inventory, head
+        self._versions = inventory.client.versions
         self.baseline = self._versions.baseline(head)
-        self._archived = {pin.id for pin in head.content.roster} - sight.heads.keys()
-        self.roster = sight.roster(head, self._archived)
+        self._archived = {pin.id for pin in head.content.roster} - inventory.heads.keys()
+        self.roster = inventory.roster(head, self._archived)
         self._edits = [edit for item in self.roster.items() for edit in self._edits_of(*item)]
         self._files = Once(lambda: self._compare(files_of, lambda pin: True))
         self.observed = self._observe()
@@ -110,7 +109,7 @@ class AgentView:
         unmerged: tuple[str, ...] = ()
         if self.baseline and self.baseline.stamp:
             # Adopting or restoring a safeguard is no consent to lifting it, so it stays an edit.
-            team = self.sight.team(self.baseline, without=self._archived, reads=no_skills)
+            team = self.inventory.team(self.baseline, without=self._archived, reads=no_skills)
             accepted = earlier_oddities.keys() - safeguards_of(team)
             settings = owned_settings(self.baseline)
             settings |= {key: value for key, value in earlier_oddities.items() if key in accepted}
@@ -128,30 +127,32 @@ class AgentView:
             baseline=baseline,
             deploys=self._deploys(),
             unmerged=unmerged,
-            schedules=read_record(self.baseline.metadata) if self.baseline else (),
-            live_schedules=lambda: live_schedules(self.sight.deployments(), self.head.id),
-            notes=() if self.sight.is_of_a_write else tuple(self._notes()),
+            schedules=read_schedules(self.baseline.metadata) if self.baseline else (),
+            live_schedules=lambda: live_schedules(self.inventory.deployments(), self.head.id),
+            notes=() if self.inventory.follows_write else tuple(self._notes()),
             verbatim=True,
         )
 
     def _compare(
-        self, view: Callable[[Team, Persona], Mapping[str, T]], reads: Callable[[SkillPin], bool]
+        self, view: Callable[[Team, Role], Mapping[str, T]], reads: Callable[[SkillPin], bool]
     ) -> tuple[dict[str, T], dict[str, T]]:
         """One view of the agent, as it is and as dago left it.
 
         Subagents are held against the parent that dago left, so that an edit of the parent's
         model or tools is not also an edit of each subagent.
         """
-        sight, lead = self.sight, (self.baseline or self.head).content.role
-        team = sight.team(self.head, without=self._archived, reads=reads)
+        inventory, lead = self.inventory, (self.baseline or self.head).content.role
+        team = inventory.team(self.head, without=self._archived, reads=reads)
         now: dict[str, T | None] = {**view(team, lead)}
         then = dict(now)
         if self.baseline and self.baseline is not self.head:
-            then = {**view(sight.team(self.baseline, without=self._archived, reads=reads), lead)}
+            then = {
+                **view(inventory.team(self.baseline, without=self._archived, reads=reads), lead)
+            }
         edited = set()
         for folder, *versions in self._edits:
             before, after = (
-                view(Team(team.lead, {folder: sight.member(v, reads)}), lead) for v in versions
+                view(Team(team.lead, {folder: inventory.member(v, reads)}), lead) for v in versions
             )
             for key in {*before, *after}:
                 if before.get(key) != after.get(key):
@@ -165,7 +166,7 @@ class AgentView:
         if pinned.parent is None:
             return  # dago never writes to someone else's agent
         reached, after = self.baseline.number if self.baseline else 0, None
-        for version in self._versions.back_from(self.sight.heads[pinned.id]):
+        for version in self._versions.back_from(self.inventory.heads[pinned.id]):
             if version.stamp is None:
                 after = after or version
                 continue
@@ -202,15 +203,15 @@ class AgentView:
         if baseline is not head and self._subagents_lag(baseline):
             yield "Subagents have yet to follow an edit of the agent's model or tools."
         pins = [pin for each in (head, *self.roster.values()) for pin in each.content.skills]
-        if any(pin.id not in self.sight.shelf() for pin in pins):
+        if any(pin.id not in self.inventory.listed_skills() for pin in pins):
             yield "A skill has been deleted, so the agent cannot start until it is deployed."
         if any(pin.version == LATEST for pin in pins):
             yield "A skill follows its latest version, whoever uploads that. A deploy pins it."
-        if lagging(self.sight.deployments(), baseline):
+        if lagging(self.inventory.deployments(), baseline):
             yield "A schedule still runs an older version of the agent. A deploy moves it."
 
     def _subagents_lag(self, baseline: Version) -> bool:
-        team = self.sight.team(self.head, without=self._archived, reads=no_skills)
+        team = self.inventory.team(self.head, without=self._archived, reads=no_skills)
         views = (files_of, oddities_of)
         return any(view(team) != view(team, baseline.content.role) for view in views)
 

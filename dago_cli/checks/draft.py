@@ -5,8 +5,10 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cache
+from importlib import import_module
 
 from dago_cli.checks.judge import NOT_MOCKED
 from dago_cli.config.variables import model_variables
@@ -20,8 +22,8 @@ from dago_cli.core.urls import BUILTIN_SERVER
 from dago_cli.mcp_servers.local import local_servers
 from dago_cli.mcp_servers.lock import recorded
 from dago_cli.mcp_servers.lock_file import LockedTool, read_lock
-from dago_cli.ops.talk import Conversation, OnEvent
 from dago_cli.project.model import ProjectRef
+from dago_cli.providers.draft import DraftRuns
 from dago_cli.runtime.blueprint import (
     HARNESS_TOOLS,
     Blueprint,
@@ -41,8 +43,11 @@ _SHELL_TOOL = McpTool(
 )
 
 
-class Draft:
-    """Raises if the agent cannot run on this machine. An `unreviewed` one reaches no MCP server.
+class Draft(DraftRuns):
+    """The runs of a project that is not deployed. `with_mocks` gives a copy with a new thread.
+
+    Making one raises if the agent cannot run on this machine. An `unreviewed` draft reaches no MCP
+    server.
 
     The project supplies keys and tools.lock. For an earlier revision, `locked` goes before that
     lock, and the gates of `today` hold too. With `feign_shell`, an agent with a sandbox can run.
@@ -63,20 +68,20 @@ class Draft:
         has_shell = feign_shell and spec.settings.get("backend.type") == "sandbox"
         if has_shell:
             spec = replace(spec, settings={**spec.settings, "backend.type": "state"})
-        self._blueprint = make_blueprint(spec)
+        blueprint = make_blueprint(spec)
         if today:
-            self._blueprint = _with_gates_of(make_blueprint(today), self._blueprint)
+            blueprint = _with_gates_of(make_blueprint(today), blueprint)
         try:
-            from dago_cli.providers.draft import DraftRuns
+            import_module("dago_cli.runtime.execute")  # DraftRuns imports it only as it needs it
             from dago_cli.runtime.models import make_models
         except ImportError as cause:
             raise MissingExtraError("Running a draft", "local") from cause
-        self._make_runs = DraftRuns
-        self._models = make_models(self._blueprint, model_variables(project.root, warn))
+        models = make_models(blueprint, model_variables(project.root, warn))
         self._warn = warn
         self._unreviewed = unreviewed
-        self._grants = {grant for role in self._blueprint.roles for grant in role.grants}
-        self._servers = [] if unreviewed else local_servers(grant.url for grant in self._grants)
+        self._mocks: Mocks = {}
+        self._grants = {grant for role in blueprint.roles for grant in role.grants}
+        servers = [] if unreviewed else local_servers(grant.url for grant in self._grants)
         self._locked = {
             grant: McpTool(grant.name, entry.description, entry.input_schema)
             for lock in (read_lock(project.root) or (), locked)
@@ -84,30 +89,33 @@ class Draft:
             for entry in recorded(lock, shown_url(grant.url), grant.name, project.env)[:1]
         }
         if has_shell:
-            self._blueprint = _with_shell(self._blueprint)
+            blueprint = _with_shell(blueprint)
             self._locked[_SHELL] = _SHELL_TOOL
         self._defining = threading.Lock()
         self._offered = cache(self._ask_server)
+        hooks = Hooks(around_call=_MockRouter({}, unreviewed).answer, definitions=self._locked)
+        super().__init__(blueprint, models, servers, hooks)
 
-    def start(
-        self, mocks: Mocks, *, only_mocks: bool = False, max_steps: int | None, on_event: OnEvent
-    ) -> Conversation:
-        """A new thread. With `only_mocks`, a call to any other MCP tool ends the run unmade."""
+    def can_mock(self) -> bool:
+        return True
+
+    def with_mocks(self, mocks: Mocks, *, only_mocks: bool = False) -> Draft:
         sealed = only_mocks or self._unreviewed
         definitions = self._locked
         if mocks or sealed:
             with self._defining:
                 definitions = self._locked | {g: self._definition(g) for g in self._grants}
-        hooks = Hooks(around_call=_Switchboard(mocks, sealed).answer, definitions=definitions)
-        runs = self._make_runs(self._blueprint, self._models, self._servers, hooks)
-        talk = Conversation.start(runs, "", on_event=on_event)
-        talk.max_steps = max_steps
-        return talk
+        draft = copy(self)
+        draft._mocks = mocks
+        draft._start_thread(
+            Hooks(around_call=_MockRouter(mocks, sealed).answer, definitions=definitions)
+        )
+        return draft
 
-    def is_mocked(self, call: ToolCall, mocks: Mocks) -> bool:
-        """By the exact name, and for every role that knows a tool by it."""
+    def is_mocked(self, call: ToolCall) -> bool:
+        # By the exact name, and for every role that knows a tool by it.
         names = {grant.name for grant in self._grants if grant.alias == call.name}
-        return bool(names) and names <= mocks.keys()
+        return bool(names) and names <= self._mocks.keys()
 
     def _definition(self, grant: Grant) -> McpTool:
         if tool := self._locked.get(grant) or self._offered(grant.url).get(grant.name):
@@ -127,8 +135,8 @@ class Draft:
             return {}
 
 
-class _Switchboard:
-    """Takes the MCP calls of one thread, its subagents' included."""
+class _MockRouter:
+    """Sends each MCP call of one thread, its subagents' included, to its mock or its server."""
 
     def __init__(self, mocks: Mocks, sealed: bool) -> None:
         self._mocks = mocks

@@ -9,11 +9,9 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import zip_longest
 
 from dago_cli.checks.attempt import attempt_check
-from dago_cli.checks.draft import Draft
 from dago_cli.checks.grade import Grader
 from dago_cli.checks.judge import Failure, not_judged
 from dago_cli.checks.model import Check
@@ -22,8 +20,7 @@ from dago_cli.checks.placement import Substitute
 from dago_cli.checks.results import CheckAttempt, CheckResult
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError
-from dago_cli.core.runs import ToolCall
-from dago_cli.ops.talk import Conversation, OnEvent
+from dago_cli.ops.talk import Conversation
 from dago_cli.system.tasks import Task, each, within
 from dago_cli.workspace.runs import Runs
 
@@ -52,7 +49,7 @@ class Suite:
     `substitutes` are for the checks, by name, that this agent cannot run.
     """
 
-    runs: Runs | Draft
+    runs: Runs
     agent_id: str
     spec: AgentSpec
     checks: Sequence[Check]
@@ -61,9 +58,13 @@ class Suite:
     @property
     def runnable(self) -> list[Check]:
         """The checks that can run. One with mocks is skipped, unless it has a draft."""
-        return [c for c in self.checks if not c.has_mocks or isinstance(self.runs_of(c), Draft)]
+        return [c for c in self.checks if not c.has_mocks or self._can_mock(c)]
 
-    def runs_of(self, check: Check) -> Runs | Draft | DagoError:
+    def _can_mock(self, check: Check) -> bool:
+        runs = self.runs_of(check)
+        return not isinstance(runs, DagoError) and runs.can_mock()
+
+    def runs_of(self, check: Check) -> Runs | DagoError:
         """Where the check runs, or why it cannot."""
         substitute = self.substitutes.get(check.name)
         return substitute.draft if substitute else self.runs
@@ -131,7 +132,7 @@ class _Bench:
                 self.grader = Grader(graded, suite.spec, _log.debug)
         except DagoError as error:
             self._no_grader = [not_judged(error)]
-        if not isinstance(suite.runs, Draft) and any(c.max_seconds for c in suite.runnable):
+        if any(c.max_seconds for c in suite.runnable):
             # This loads a local harness, which must not count as the agent's time.
             with suppress(DagoError):
                 suite.runs.require_runnable(suite.spec)
@@ -143,22 +144,11 @@ class _Bench:
             found.append(not_judged(runs))
         return (*found, *(self._no_grader if check.is_graded else ()))
 
-    def start(self, check: Check, options: RunOptions, on_event: OnEvent) -> Conversation:
-        runs, steps = self.suite.runs_of(check), options.max_steps
-        if isinstance(runs, DagoError):
+    def runs_for(self, check: Check) -> Runs:
+        """The runs for one attempt at the check."""
+        if isinstance(runs := self.suite.runs_of(check), DagoError):
             raise runs
-        if isinstance(runs, Draft):
-            return runs.start(
-                check.mocks, only_mocks=check.only_mocks, max_steps=steps, on_event=on_event
-            )
-        runs = runs.for_project(check.folder)
-        talk = Conversation.start(runs, self.suite.agent_id, test=True, on_event=on_event)
-        talk.max_steps = steps
-        return talk
-
-    def is_mocked(self, check: Check, call: ToolCall) -> bool:
-        runs = self.suite.runs_of(check)
-        return isinstance(runs, Draft) and runs.is_mocked(call, check.mocks)
+        return runs.for_project(check.folder).with_mocks(check.mocks, only_mocks=check.only_mocks)
 
 
 class _Stopped(Exception):
@@ -207,12 +197,15 @@ class _Runner:
 
     def _converse(self, bench: _Bench, check: Check) -> CheckAttempt:
         self._require_going()
-        talk = bench.start(check, self._options, lambda event: self._require_going())
+        runs = bench.runs_for(check)
+        talk = Conversation.start(
+            runs, bench.suite.agent_id, test=True, on_event=lambda event: self._require_going()
+        )
+        talk.max_steps = self._options.max_steps
         self._going.add(talk)
         try:
             self._require_going()
-            is_mocked = partial(bench.is_mocked, check)
-            return attempt_check(check, talk, is_mocked, bench.grader, self._options.timeout)
+            return attempt_check(check, talk, runs.is_mocked, bench.grader, self._options.timeout)
         except BaseException:
             _abandon(talk)
             raise

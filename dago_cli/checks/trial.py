@@ -69,7 +69,7 @@ class Trial:
     def as_json(self) -> dict[str, Any]:
         fields = {
             "agent_id": self.suite.agent_id or None,
-            "draft": isinstance(self.suite.runs, Draft),
+            "draft": not self.suite.agent_id,
             "differs": self.differs,
             "passed": self.error is None,
             **_results_fields(self.results),

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 
-from dago_cli.checks.draft import Draft
 from dago_cli.commands.app import App, Command, project_options, refuse_together
 from dago_cli.commands.durations import seconds
 from dago_cli.commands.place import agent_option
@@ -22,6 +21,7 @@ from dago_cli.ui.chat import checked, confirm_calls, piped_prompt
 from dago_cli.ui.prompts import can_ask
 from dago_cli.ui.session import Screen
 from dago_cli.workspace.base import Workspace
+from dago_cli.workspace.runs import Runs
 
 
 @click.command(
@@ -88,9 +88,11 @@ def command(
         prompt = _prompt(app, prompt, thread)
     screen, opened = Screen(app.out, quiet=quiet), None
     if draft:
+        from dago_cli.checks.draft import Draft
+
         project = app.project(folder, env)
-        subject = Draft(project, project.spec, app.out.warn)
-        talk, remote = subject.start({}, max_steps=max_steps, on_event=screen.show), False
+        runs: Runs = Draft(project, project.spec, app.out.warn)
+        talk = Conversation.start(runs, "", on_event=screen.show)
     else:
         named = folder != Path() and (folder / "agent.json").exists()
         ref = load_ref(folder, env=env) if named or env or (agent is thread is None) else None
@@ -107,8 +109,7 @@ def command(
         else:
             whose = agent_id() if agent else agent_id
             talk = Conversation.join(runs, thread, whose, on_event=screen.show)
-        talk.max_steps, remote = max_steps, not opened.in_process
-    talk.timeout = timeout
+    talk.max_steps, talk.timeout = max_steps, timeout
     dialogue = Dialogue(talk, screen)
     try:
         if decision is None and prompt is None and not retry and can_ask() and not app.out.as_json:
@@ -121,7 +122,7 @@ def command(
             result = dialogue.finish(first)
             app.out.data(result.as_json() | {"usage": usage_fields(screen.usage)})
     except (KeyboardInterrupt, click.Abort):
-        screen.interrupted(dialogue.interrupted(goes_on=remote))
+        screen.interrupted(dialogue.interrupted(goes_on=bool(opened and not opened.in_process)))
         return exits.INTERRUPTED
     except DagoError as error:
         error.details = {"thread_id": talk.thread_id or None} | error.details

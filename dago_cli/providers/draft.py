@@ -8,9 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
-from typing import Any
-
-from langgraph.checkpoint.memory import InMemorySaver
+from typing import TYPE_CHECKING, Any
 
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import DagoError
@@ -18,26 +16,36 @@ from dago_cli.core.mcp import McpServer, hide_server_secrets
 from dago_cli.core.runs import FAILED, Ended, Interrupt, Thread
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.runtime.blueprint import Blueprint
-from dago_cli.runtime.execute import execute, in_background
 from dago_cli.runtime.failures import first_cause, reason_of
 from dago_cli.runtime.hooks import Hooks
-from dago_cli.runtime.models import Models
 from dago_cli.system.feed import Feed
 from dago_cli.wire.messages import write_answers
 from dago_cli.wire.stream import Frame, read_stream
 from dago_cli.workspace.runs import Answers, Runs, Stream
 
+if TYPE_CHECKING:
+    from dago_cli.runtime.models import Models
+
 
 class DraftRuns(Runs):
-    """The thread has an empty id, since nothing could find it later. Needs the `local` extra."""
+    """The runs of one thread, whose id is empty since nothing could find it later.
+
+    Making one needs the `local` extra.
+    """
 
     def __init__(
         self, blueprint: Blueprint, models: Models, servers: Sequence[McpServer], hooks: Hooks
     ) -> None:
-        self._execute = partial(
-            execute, blueprint, models, servers, checkpointer=InMemorySaver(), thread_id="draft"
-        )
+        from dago_cli.runtime.execute import execute
+
+        self._execute = partial(execute, blueprint, models, servers, thread_id="draft")
         self._servers = servers
+        self._start_thread(hooks)
+
+    def _start_thread(self, hooks: Hooks) -> None:
+        from langgraph.checkpoint.memory import InMemorySaver
+
+        self._checkpointer = InMemorySaver()
         self._hooks = hooks
         self._interrupts: tuple[Interrupt, ...] = ()
         self._cancel: Callable[[], object] = lambda: None
@@ -88,13 +96,16 @@ class DraftRuns(Runs):
         self._interrupts = ()
 
     def _run(self, timeout: float | None, max_steps: int | None, **given: Any) -> Stream:
+        from dago_cli.runtime.execute import in_background
+
         frames: Feed[Frame] = Feed()
         over = threading.Event()
 
         async def work() -> None:
             hooks = replace(self._hooks, max_steps=max_steps)
+            run = partial(self._execute, checkpointer=self._checkpointer, hooks=hooks)
             try:
-                async with aclosing(self._execute(hooks=hooks, **given)) as stream:
+                async with aclosing(run(**given)) as stream:
                     async for frame in stream:
                         frames.put(frame)
                 frames.put(("end", None))

@@ -10,7 +10,8 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import UnsupportedError
 from dago_cli.core.hints import suggest
-from dago_cli.core.runs import Decision, Ended, Thread, Update
+from dago_cli.core.mocks import Mocks
+from dago_cli.core.runs import Decision, Ended, Thread, ToolCall, Update
 
 Stream = Generator[Update | Ended, None, None]
 Answers = Mapping[str, Sequence[Decision]]  # by interrupt id, one for each call in its place
@@ -41,6 +42,21 @@ class Runs(Protocol):
     def holding_back(self, calls: Sequence[CallPattern]) -> Runs:
         """The same runs. Each ends at such a call, a subagent's too, which is not made."""
         return self
+
+    def can_mock(self) -> bool:
+        """Whether `with_mocks` has any effect. A deployed agent calls its real tools."""
+        return False
+
+    def with_mocks(self, mocks: Mocks, *, only_mocks: bool = False) -> Runs:
+        """Runs for one thread, whose mocked tools are answered without a call.
+
+        With `only_mocks`, a call to any other MCP tool ends the run, and is not made.
+        """
+        return self
+
+    def is_mocked(self, call: ToolCall) -> bool:
+        """Whether a mock would answer this call, so that approving it is harmless."""
+        return False
 
     def require_runnable(self, spec: AgentSpec) -> None:
         """Raise whatever is known beforehand to stop a run of such an agent. Most cannot tell."""

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
@@ -71,13 +72,11 @@ def open_workspace(
     `project` supplies its environment's workspace and its .env file. `transport` replaces
     httpx's own. `warn` is told about settings that were ignored.
     """
-    from dago_cli.config.resolve import resolve_target
+    from dago_cli.config.resolve import Resolver
+    from dago_cli.ops.lookup import find_workspace
     from dago_cli.providers.table import connect
 
-    if name is None and project:
-        name = project.workspace
-    target = resolve_target(name, project.root if project else Path.cwd(), warn=warn)
-    return connect(target, transport=transport)
+    return connect(find_workspace(Resolver(), name, project, warn), transport=transport)
 
 
 def plan_project(
@@ -88,10 +87,10 @@ def plan_project(
     warn: Callable[[str], None] = _log_warning,
 ) -> Plan:
     """What a deploy would do. Nothing is written."""
-    from dago_cli.deploy import planner as preview
+    from dago_cli.deploy import planner
 
     with _opening(workspace, after, warn) as opener, _suggesting(workspace, project):
-        return preview.plan_project(opener.context(project, warn))
+        return planner.plan_project(opener.context(project, warn))
 
 
 def plan_projects(
@@ -102,12 +101,11 @@ def plan_projects(
     warn: Callable[[str], None] = _log_warning,
 ) -> list[Plan | DagoError]:
     """Each project's plan, or its error. One's failure does not stop the others."""
-    from dago_cli.deploy import many
-    from dago_cli.deploy import planner as preview
+    from dago_cli.deploy.many import open_contexts
+    from dago_cli.deploy.run import plan_each
 
     with _opening(workspace, after, warn, many=True) as opener, _suggesting(workspace):
-        contexts = many.open_contexts(projects, opener, warn)
-        return many.for_each(contexts, preview.plan_project)
+        return plan_each(open_contexts(projects, opener, warn))
 
 
 def deploy_project(
@@ -158,12 +156,12 @@ def deploy_projects(
     """Each project's result, or its error. One's failure does not stop the others."""
     from dago_cli.deploy.flow import Options
     from dago_cli.deploy.many import open_contexts
-    from dago_cli.deploy.run import deploy_all
+    from dago_cli.deploy.run import deploy_each
 
     with _opening(workspace, after, warn, many=True) as opener, _suggesting(workspace):
         contexts = open_contexts(projects, opener, warn)
         options = Options(overwrite, verify=verify, confirm=confirm, break_glass=break_glass)
-        results = deploy_all(contexts, options)
+        results = deploy_each(contexts, options)
     return [r if isinstance(r, DagoError) else r.failure or r for r in results]
 
 
@@ -179,19 +177,14 @@ def prune_agents(
 
     Gives, by each agent's id, the folder that it was saved in or the reason that it is kept.
     """
-    from dago_cli.deploy.context import env_is_missing, guard_workspace
-    from dago_cli.deploy.many import require_ids
+    from dago_cli.deploy.all_projects import open_repository
     from dago_cli.deploy.prune import Pruning
-    from dago_cli.deploy.survey import Survey
     from dago_cli.project.load.loader import load_home
 
-    home = load_home(Path(folder), env)
-    with _suggesting(workspace, home):
-        if refusal := env_is_missing(home):
-            raise refusal
-        guard_workspace(home, workspace.target)
-        require_ids(load_projects(folder, env=env))  # one that lost its id would pass for gone
-        pruning = Pruning(home, [Survey(workspace, many=True)], confirm, warn)
+    home, load = load_home(Path(folder), env), partial(load_projects, folder, env=env)
+    with _opening(workspace, workspace, warn, many=True) as opener, _suggesting(workspace, home):
+        repository = open_repository(home, load, opener, warn, to_write=True)
+        pruning = Pruning(home, repository.surveys, confirm, warn)
         return {orphan.agent.id: result for orphan, result in pruning.carry_out()}
 
 
@@ -258,7 +251,10 @@ def _opening(
     *,
     many: bool = False,
 ) -> Iterator[Opener]:
-    """Projects go to `workspace`. An earlier environment is in `after`, its own, or that too."""
+    """An Opener that sends every project to `workspace`.
+
+    An earlier environment is in `after`, or else the one that dago.toml names, or else `workspace`.
+    """
     from dago_cli.deploy.workspaces import Opener
 
     def open_for(name: str | None, ref: ProjectRef) -> Workspace:

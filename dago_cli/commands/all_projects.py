@@ -13,14 +13,13 @@ from dago_cli.commands.reports import load_all
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
-from dago_cli.deploy import many
 from dago_cli.deploy.all_projects import Repository, deploy_repository, open_repository
-from dago_cli.deploy.context import DeployContext, env_is_missing
+from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.flow import Options
 from dago_cli.deploy.orphans import Orphan, Orphans, Pruned, find_orphans
 from dago_cli.deploy.plan import Plan
-from dago_cli.deploy.planner import plan_project
 from dago_cli.deploy.result import Deployed, DraftFailedError
+from dago_cli.deploy.run import plan_each
 from dago_cli.deploy.saved import SavedPlans
 from dago_cli.deploy.workspaces import Opener
 from dago_cli.project.load.loader import load_home
@@ -47,10 +46,9 @@ def open_all(
     to_deploy: bool = False,
 ) -> Repository:
     home = load_home(folder, env)
-    if to_deploy and (refusal := env_is_missing(home)):
-        raise refusal
     load = partial(load_all, app.out, folder, env, verbose=verbose)
-    return open_repository(home, load, Opener(app.workspace, workspace, many=True), app.out.warn)
+    opener = Opener(app.workspace, workspace, many=True)
+    return open_repository(home, load, opener, app.out.warn, to_write=to_deploy)
 
 
 def plan_all(
@@ -67,7 +65,7 @@ def plan_all(
 
     overview = Overview(out, ["state", "plan"])
     with progress(out, "Planning", len(opened.contexts)) as advance:
-        results = many.for_each(opened.contexts, plan_project, jobs=jobs, on_end=advance)
+        results = plan_each(opened.contexts, jobs=jobs, on_end=advance)
     overview.add_projects(opened.contexts, results, row)
     orphans = add_orphans(opened, overview)
     for orphan in orphans.prunable:

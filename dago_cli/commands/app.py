@@ -57,14 +57,13 @@ class App:
 
         It is closed when the command ends.
         """
+        from dago_cli.ops.lookup import find_workspace
+
         context = click.get_current_context()
         if project and project.environment:
             context.with_resource(invocation(env_workspace=project.workspace))
-            name = project.workspace if name is None else name
-        folder = project.root if project else Path.cwd()
-        return context.with_resource(
-            connect(self.resolver.target(name, folder, warn=self.out.warn))
-        )
+        target = find_workspace(self.resolver, name, project, self.out.warn)
+        return context.with_resource(connect(target))
 
 
 class _WithExamples(click.Command):

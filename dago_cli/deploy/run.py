@@ -1,4 +1,4 @@
-"""Deploying one project or many, with or without checks afterwards."""
+"""Deploying one project, and planning or deploying many. The commands and the API call these."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.flow import Options, converge
 from dago_cli.deploy.interrupts import Shield
 from dago_cli.deploy.many import JOBS, OnEnd, for_each
+from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.planner import plan_project
 from dago_cli.deploy.result import Deployed
 from dago_cli.deploy.saved import SavedPlans
@@ -22,7 +23,13 @@ def deploy(context: DeployContext, options: Options) -> Deployed:
     return shield.run(work) if options.verify else work()
 
 
-def deploy_all(
+def plan_each(
+    contexts: Sequence[DeployContext], *, jobs: int = JOBS, on_end: OnEnd = lambda name: None
+) -> list[Plan | DagoError]:
+    return for_each(contexts, plan_project, jobs=jobs, on_end=on_end)
+
+
+def deploy_each(
     contexts: Sequence[DeployContext],
     options: Options,
     *,

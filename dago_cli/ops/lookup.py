@@ -1,16 +1,32 @@
-"""Finding the agent that a person named."""
+"""Finding the workspace or the agent that a person named."""
 
 from __future__ import annotations
 
 import re
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dago_cli.core.agent import AgentSummary, oldest_first
 from dago_cli.core.errors import DagoError, NotFoundError, UsageError, WorkspaceError
 from dago_cli.core.hints import suggest
-from dago_cli.workspace.agents import Agents
+from dago_cli.workspace.agents import Agents, Warn
+
+if TYPE_CHECKING:
+    from dago_cli.config.resolve import Resolver
+    from dago_cli.core.target import Target
+    from dago_cli.project.model import ProjectRef
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _COULD_BE_ID = re.compile(r"[\w-]+", re.ASCII)
+
+
+def find_workspace(
+    resolver: Resolver, name: str | None, project: ProjectRef | None, warn: Warn
+) -> Target:
+    """The workspace with this name, or else that of the project's environment, or the default."""
+    if name is None and project:
+        name = project.workspace
+    return resolver.target(name, project.root if project else Path.cwd(), warn=warn)
 
 
 def find_agent(agents: Agents, text: str) -> AgentSummary:

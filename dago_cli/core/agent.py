@@ -74,7 +74,7 @@ Observer = Callable[[str, AgentSpec | None], "Observed"]
 
 
 class Listing(tuple[AgentSummary, ...]):
-    """`complete` is False if the workspace may hold agents that it would not list."""
+    """A list of agents. `complete` is False if the workspace may hold some that it left out."""
 
     complete: bool
     observe: Observer | None  # as `Agents.observe`, but from this list, where it has whole agents
@@ -95,7 +95,7 @@ class Token(Protocol):
 
     @property
     def fingerprint(self) -> str:
-        """Changes with all that a plan rests on, and with nothing else. Saved plans hold it."""
+        """A digest of all that a plan rests on, and of nothing else. Saved plans hold it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +132,7 @@ class Observed(AgentSummary):
         return any(deploy.id == deploy_id for deploy in self.deploys)
 
     def digests(self, base: State) -> Mapping[str, str | None]:
-        """Of its files, to be compared with that state."""
+        """The digests of its files, to be compared with that state."""
         return file_digests(self.files) if self.verbatim else remote_digests(self.files, base)
 
     def was_edited(self, key: str, base: State) -> bool:

@@ -33,7 +33,7 @@ class CallPattern:
 
 
 def _holds(given: Any, wanted: Any) -> bool:
-    """Equal, except that an object at any depth may have more keys."""
+    """Whether the values are equal, except that an object at any depth may have more keys."""
     if isinstance(wanted, Mapping):
         return isinstance(given, Mapping) and all(
             key in given and _holds(given[key], value) for key, value in wanted.items()

@@ -62,7 +62,7 @@ class ScheduleChange(NamedTuple):
 
 @dataclass(frozen=True)
 class Drift:
-    """What matches neither the last deploy nor the project: someone else's work."""
+    """Someone else's edits: the parts that match neither the last deploy nor the project."""
 
     files: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()
@@ -117,7 +117,7 @@ class Change(NamedTuple):
 
 
 class Earlier(NamedTuple):
-    """A state to go back to. `deploy` is None for one that dago did not make."""
+    """An agent's earlier content, for a rollback. `deploy` is None if dago did not write it."""
 
     spec: AgentSpec
     deploy: Deploy | None

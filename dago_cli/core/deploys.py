@@ -15,6 +15,8 @@ UNVERIFIED, PASSED, FAILED = "unverified", "passed", "failed"
 
 @dataclass(frozen=True, kw_only=True)
 class Deploy:
+    """One entry of the log: who deployed what, and how it ended."""
+
     id: str
     kind: str  # deploy, rollback or adopt
     time: datetime
@@ -46,7 +48,7 @@ DEFAULTS = {field.name: field.default for field in fields(Deploy)}
 
 
 def read_deploy(entry: Mapping[str, Any]) -> Deploy:
-    """From a stored entry, which may leave defaults out. A bad field raises TypeError."""
+    """A deploy from a stored entry, which may omit defaults. A bad field raises TypeError."""
     given = {key: entry[key] for key in DEFAULTS if entry.get(key) is not None}
     for key, value in given.items():
         usual = {} if key == "settings" else DEFAULTS[key]

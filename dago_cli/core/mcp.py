@@ -21,11 +21,13 @@ OAUTH = "oauth"
 
 @dataclass(frozen=True, kw_only=True)
 class McpServer:
-    """`headers` is None when the workspace withholds them: unknown, not empty.
+    """A registered MCP server.
+
+    `headers` is None when the workspace withholds them: unknown, not empty.
 
     `allowed_hosts` is the limit of the workspace that connects to it; see `mcp_rules.host_fault`.
-    `hidden_headers` names the withheld headers, where that much is known.
-    `takes_public_url` means that the workspace itself finds the server by its `public_url`.
+    `hidden_headers` names the withheld headers, where that much is known. `takes_public_url` means
+    that the workspace itself finds the server by its `public_url`.
     """
 
     id: str
@@ -47,7 +49,7 @@ class McpServer:
 
     @property
     def public_url(self) -> str:
-        """How files and readers name it. Where the URL is masked, the name tells servers apart."""
+        """The URL as files and output show it. If it is masked, the name tells servers apart."""
         if not is_masked(shown := self.shown_url):
             return self.url
         return f"{shown.partition('#')[0]}#{quote(self.name, safe='')}"

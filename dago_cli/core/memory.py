@@ -13,7 +13,7 @@ FOLDER = "/memories/"
 
 @dataclass(frozen=True)
 class MemoryFile:
-    """`path` is as the agent writes it, such as /memories/notes.md. `size` is in bytes."""
+    """A file in a list. `path` is such as /memories/notes.md, and `size` is in bytes."""
 
     path: str
     size: int

@@ -10,7 +10,7 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class ModelSettings(NamedTuple):
-    """None leaves a setting to the model's own default."""
+    """Settings for calls to a model. None leaves one to the model's own default."""
 
     temperature: float | None = None
     max_tokens: int | None = None
@@ -24,5 +24,5 @@ class ModelSettings(NamedTuple):
         return cls(**{key: values.get(prefix + key) for key in cls._fields})
 
     def as_json(self) -> dict[str, Any]:
-        """Those that are set."""
+        """The settings that are set."""
         return {key: value for key, value in self._asdict().items() if value is not None}

@@ -16,13 +16,13 @@ def priced(call: Tokens) -> Tokens:
 
 
 def estimated_cost(usage: Sequence[Tokens]) -> float | None:
-    """In US dollars. None if no tokens were reported, or if any model's price is unknown."""
+    """The cost in US dollars. None if no tokens were reported, or if any price is unknown."""
     costs = [_cost(tokens) for tokens in usage if tokens.input_tokens or tokens.output_tokens]
     return None if not costs or None in costs else sum(filter(None, costs), 0.0)
 
 
 def _cost(tokens: Tokens) -> float | None:
-    """A sum that was recorded without its cost is taken for one of short calls."""
+    """The cost of these tokens. A sum that was recorded without one is priced as short calls."""
     if tokens.cost is not None:
         return tokens.cost
     return _list_price(tokens, calls=tokens.input_tokens // _SHORT_PROMPT + 1)

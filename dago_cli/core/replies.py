@@ -19,7 +19,7 @@ _REFUSAL = re.compile(r"refusal|content_filter|guardrail")
 
 
 def ending_of(about: Json) -> Ending:
-    """From a reply's `response_metadata`. `cut_off` means at a token limit."""
+    """How a reply ended, by its `response_metadata`. `cut_off` means at a token limit."""
     reason = stated_reason(about).lower()
     # LangChain's own word covers Google's many filters, and refusals that OpenAI calls `stop`.
     words = f"{reason} {about.get('normalized_finish_reason')}"

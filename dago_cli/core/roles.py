@@ -1,4 +1,4 @@
-"""What a key of dago's own workspace may do."""
+"""Roles: what a key of dago's own workspace may do."""
 
 from __future__ import annotations
 

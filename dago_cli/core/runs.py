@@ -36,7 +36,7 @@ class ToolCall:
     result: str | None = field(default=None, compare=False, repr=False)
 
     def is_to(self, tool: str) -> bool:
-        """True also under the numbered name that a tool gets when its own is taken."""
+        """Whether it calls this tool, even under the numbered name given when a name is taken."""
         return re.fullmatch(rf"{re.escape(tool)}(__\d+)?", self.name) is not None
 
     def as_json(self) -> dict[str, Any]:
@@ -72,7 +72,7 @@ class Interrupt:
     choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
 
     def allows(self, call: ToolCall) -> tuple[str, ...]:
-        """Among them are `approve`, `reject` and, for a question, `respond`."""
+        """The decisions that this call takes, such as `approve`, `reject` or `respond`."""
         return self.choices.get(call.name, YES_OR_NO)
 
 
@@ -95,7 +95,7 @@ class Text:
 
 @dataclass(frozen=True)
 class Called:
-    """`replayed` marks a call from before the pause that this run continues."""
+    """The agent called a tool. `replayed` marks a call from before the pause that this run ends."""
 
     call: ToolCall
     replayed: bool = False
@@ -201,12 +201,14 @@ class Thread:
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
-    """`response` is the agent's last message. `error` is set if the run failed or timed out.
+    """How a run ended.
+
+    `response` is the agent's last message. `error` is set if the run failed or timed out.
 
     `all_calls_seen` is False if a subagent may have made calls that `tool_calls` lacks.
     `server_errors` tell of MCP servers that failed while the run went on without their tools.
-    `outage` tells of a model or a server that the run had to wait for.
-    `usage` is by model. `cut_off` means that the run failed at the model's token limit.
+    `outage` tells of a model or a server that the run had to wait for. `usage` is by model.
+    `cut_off` means that the run failed at the model's token limit.
     """
 
     thread_id: str

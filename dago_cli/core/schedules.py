@@ -13,7 +13,7 @@ FILE = "schedules.toml"
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
-    """`name` is unique among the schedules that dago made for one agent."""
+    """A prompt and when to send it. `name` is unique among dago's schedules for one agent."""
 
     name: str
     cron: str
@@ -41,5 +41,5 @@ def by_name(schedules: Iterable[Schedule]) -> dict[str, Schedule]:
 
 
 def schedule_digest(name: str, schedule: Schedule | None) -> str:
-    """Of a schedule, or of there being none by that name."""
+    """The digest of a schedule, or of there being none by that name."""
     return digest_json([name, schedule and asdict(schedule)])

@@ -14,7 +14,10 @@ LOCAL = "local"
 
 @dataclass(frozen=True)
 class Target:
-    """`endpoint` is an HTTPS URL without a trailing slash, or `local` for the embedded one."""
+    """A workspace's address and key.
+
+    `endpoint` is an HTTPS URL without a trailing slash, or `local` for the embedded workspace.
+    """
 
     endpoint: str
     name: str | None = None

@@ -51,7 +51,7 @@ class ThreadSummary:
 
 @dataclass(frozen=True)
 class ThreadPage:
-    """The latest first. `cursor` leads to the next page, if there is one."""
+    """A page of threads, the latest first. `cursor` leads to the next page, if there is one."""
 
     threads: tuple[ThreadSummary, ...]
     cursor: str | None = None

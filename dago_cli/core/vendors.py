@@ -42,7 +42,7 @@ class Vendor(NamedTuple):
 
     @property
     def key_noun(self) -> str:
-        """Such as `an OpenAI key`."""
+        """Its key as a message names it, such as `an OpenAI key`."""
         issuer = "Anthropic" if self is ANTHROPIC else self.title
         article = "an" if issuer[0] in "AOx" else "a"
         return f"{article} {issuer} {'token' if self is _GITHUB else 'key'}"
@@ -56,7 +56,7 @@ class Vendor(NamedTuple):
 
 
 def _model_vendor(name: str, title: str, host: str, formats: Mapping[str, str] = {}) -> Vendor:
-    """One whose variables are named in the usual way."""
+    """A vendor of models whose variables are named in the usual way."""
     stem = name.upper()
     endpoints = (f"{stem}_API_BASE", f"{stem}_BASE_URL")
     return Vendor(name, title, f"https://{host}", (f"{stem}_API_KEY",), endpoints, formats)

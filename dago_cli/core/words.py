@@ -8,5 +8,5 @@ def count(number: int, noun: str) -> str:
 
 
 def first_few(names: Sequence[str], most: int = 5) -> str:
-    """Such as "a, b, c and 4 more"."""
+    """A list cut short, such as "a, b, c and 4 more"."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")

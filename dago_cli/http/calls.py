@@ -41,7 +41,7 @@ _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, http
 
 
 class _FailedTryError(Exception):
-    """`tries` is how many tries in all a failure of this kind is worth, if it is safe to retry."""
+    """One failed try. `tries` is how many such a failure is worth, if it is safe to retry."""
 
     def __init__(self, error: WorkspaceError, tries: int, retry_after: float | None = None) -> None:
         self.error, self.tries, self.retry_after = error, tries, retry_after

@@ -57,7 +57,7 @@ def new_client(
     headers: Mapping[str, str] | None = None,
     transport: httpx.BaseTransport | None = None,
 ) -> httpx.Client:
-    """Raises ConfigError if the CA or proxy settings cannot be used."""
+    """An httpx client. Raises ConfigError if the CA or proxy settings cannot be used."""
     return httpx.Client(
         timeout=timeout,
         headers={"User-Agent": f"dago/{__version__}", **(headers or {})},
@@ -233,6 +233,7 @@ def proxy_of(scheme: str) -> str | None:
 
 
 def proxy_for(url: httpx.URL) -> str | None:
+    """The proxy that the shell's settings give to this address, if any."""
     proxy = proxy_of(url.scheme)
     return None if not proxy or _goes_direct(url) else proxy
 
@@ -246,7 +247,10 @@ def _goes_direct(url: httpx.URL) -> bool:
 
 
 def _covers(entry: str, url: httpx.URL) -> bool:
-    """The forms of NO_PROXY that httpx takes and urllib does not. A wrong one covers nothing."""
+    """Whether an entry of NO_PROXY covers the URL, in the forms that urllib does not take.
+
+    A malformed entry covers nothing.
+    """
     with suppress(ValueError):
         if "://" not in entry:
             return entry == "*" or ip_address(url.host) in ip_network(entry, strict=False)

@@ -10,7 +10,7 @@ WINDOW_SECONDS = 60.0
 
 
 class Pace:
-    """At most `per_minute` starts in any minute, and none during a pause."""
+    """A rate limiter: at most `per_minute` starts in any minute, and none during a pause."""
 
     def __init__(self, per_minute: int) -> None:
         self._lock = threading.Lock()

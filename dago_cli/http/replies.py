@@ -92,7 +92,7 @@ def try_again() -> str:
 
 
 def no_answer(call: HttpCall, reason: str, status: int | None = None) -> WorkspaceError:
-    """The request may have arrived, but nothing usable came back."""
+    """The error for a request that may have arrived, but got nothing usable back."""
     message = f"{call.host} gave no usable answer to {call}: {reason}."
     if call.idempotent:
         return UnreachableError(message, hint=try_again(), status=status)

@@ -15,7 +15,7 @@ _ASK_AN_ADMIN = "Ask a workspace admin for the permission."
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Service:
-    """`headers` go with every request, and `key` is kept out of every error."""
+    """One API's headers and limits. `key` is kept out of every error."""
 
     key: str
     headers: Mapping[str, str]

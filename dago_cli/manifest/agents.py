@@ -1,4 +1,4 @@
-"""The `Agents` protocol on a service that keeps trees."""
+"""The `Agents` protocol for services that keep an agent as settings and a tree of files."""
 
 from __future__ import annotations
 
@@ -141,7 +141,10 @@ def _is_as_created(view: AgentView, created: AgentView | None) -> bool:
 
 
 def _without_defaults(spec: AgentSpec, agent: Observed | None) -> AgentSpec:
-    """A project always has an AGENTS.md, and its sandbox a scope. Their absence is no change."""
+    """The spec without the defaults that the agent omits, so that their absence is no change.
+
+    A project always has an AGENTS.md, and its sandbox a scope. An agent need have neither.
+    """
     if agent is None:
         return spec
     settings, files = dict(spec.settings), dict(spec.files)
@@ -154,6 +157,7 @@ def _without_defaults(spec: AgentSpec, agent: Observed | None) -> AgentSpec:
 
 
 def permission_risks(agent: Observed | None, spec: AgentSpec) -> tuple[str, ...]:
+    """A sentence for each change that widens who may use the agent, or what its sandbox may do."""
     old = agent.settings if agent else {}
     # A deploy clears only the settings that dago set before, and keeps the others.
     owned = agent.baseline.settings if agent and agent.baseline else {}
@@ -166,7 +170,8 @@ def permission_risks(agent: Observed | None, spec: AgentSpec) -> tuple[str, ...]
     for key in fields.KNOWN:
         if key.startswith(fields.SHARED_USERS):
             added = [str(user) for user in new.get(key) or () if user not in (old.get(key) or ())]
-            wider += [f"{key} gains {', '.join(added)}"] if added else []
+            if added:
+                wider.append(f"{key} gains {', '.join(added)}")
     dropped = [str(p) for p in old.get(_POLICIES) or () if p not in (new.get(_POLICIES) or ())]
     if dropped and new.get("backend.type") == "sandbox":
         wider.append(f"{_POLICIES} loses {', '.join(dropped)}")

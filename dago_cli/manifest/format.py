@@ -32,6 +32,8 @@ class ReplacedSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
+    """Whose agent this is, the digests of the files that dago wrote, and the latest deploys."""
+
     deployment_id: str
     environment: str | None
     files: Mapping[str, str]  # path: digest
@@ -58,7 +60,7 @@ class Manifest:
 
 
 def read_manifest(tree: Snapshot) -> Manifest | None:
-    """None if the agent has no manifest, or one that is damaged."""
+    """The agent's manifest, or None if it is missing or damaged."""
     if PATH in tree.files:
         name = f"this agent's {PATH}"
         with suppress(DamagedError), versioned(tree.files[PATH], VERSION, name=name) as document:

@@ -38,7 +38,7 @@ class HubHistory:
         self._trees = trees
 
     def entries(self, agent: Observed, *, limit: int | None = None) -> list[HistoryEntry]:
-        """Each commit is a whole revision, so with a limit only the newest are read."""
+        """Deploys and outside edits, newest first. With a limit, only the newest are read."""
         summaries: dict[str, _CommitSummary] = {}
         size = min(limit + 1, MAX_COMMITS) if limit else MAX_COMMITS
         while True:
@@ -92,7 +92,10 @@ class HubHistory:
     def _turning_points(
         self, agent_id: str, commits: Sequence[Commit], known: dict[str, _CommitSummary]
     ) -> dict[int, _CommitSummary]:
-        """A running agent commits memories all day, so skip stretches that end as they began."""
+        """Summaries of the commits around each change, by their place in the list.
+
+        A running agent commits memories all day, so stretches that end as they began are skipped.
+        """
 
         def read(index: int) -> _CommitSummary:
             commit = commits[index].hash
@@ -155,12 +158,16 @@ def _entries(commits: Sequence[Commit], summaries: dict[int, _CommitSummary]) ->
 
 
 def _without_first_halves(summaries: Mapping[int, _CommitSummary]) -> list[int]:
-    """Some servers remove files only on a second request, so one deploy makes two commits."""
+    """The commits' places, without the first commit of a deploy that made two.
+
+    Some servers remove files only on a second request.
+    """
     order = sorted(summaries)
     halves = {
         index
         for newer, index, older in zip(order, order[1:], order[2:], strict=False)
         if summaries[newer].deploy_id == summaries[index].deploy_id != summaries[older].deploy_id
-        and summaries[newer].intact > summaries[index].intact
+        and summaries[newer].intact
+        and not summaries[index].intact
     }
     return [index for index in order if index not in halves]

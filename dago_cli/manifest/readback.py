@@ -41,7 +41,10 @@ def lost_settings(write: Write, view: AgentView) -> list[str]:
 
 
 def not_kept(trees: Trees, write: Write, agent_id: str, lost: Sequence[str]) -> WorkspaceError:
-    """Also corrects the manifest, or the next deploy would take the old values for drift."""
+    """The error for a write of which some parts were lost.
+
+    It also corrects the manifest, or the next deploy would take the old values for drift.
+    """
     try:
         view = AgentView(trees.get(agent_id))
         truth = _as_it_landed(write, view.agent, lost)
@@ -82,11 +85,13 @@ def _as_it_landed(write: Write, agent: RemoteAgent, lost: Sequence[str]) -> Mani
     for file in change.files:
         if file.path in ignored and agent.tree.files.get(file.path) == file.old:
             files.pop(file.path, None)
-            files |= {} if file.old is None else {file.path: digest(file.path, file.old)}
+            if file.old is not None:
+                files[file.path] = digest(file.path, file.old)
     for setting in change.settings:
         # A cleared value that stays may be the very one that the server chooses.
         chosen = setting.new is None and setting.key in CHOSEN
         if setting.key in ignored and agent.settings.get(setting.key) == setting.old and not chosen:
             settings.pop(setting.key, None)
-            settings |= {} if setting.old is None else {setting.key: setting.old}
+            if setting.old is not None:
+                settings[setting.key] = setting.old
     return replace(manifest, files=files).with_latest(replace(manifest.latest, settings=settings))

@@ -20,7 +20,7 @@ def encode_schedules(schedules: Iterable[Schedule]) -> bytes:
 
 
 def decode_schedules(record: bytes) -> tuple[Schedule, ...]:
-    """A damaged record holds none, so the live schedules count as someone else's edits."""
+    """The recorded schedules. A damaged record holds none, so the live ones count as edits."""
     name = "this agent's record of schedules"
     with suppress(DamagedError), versioned(record, VERSION, name=name) as document:
         return tuple(

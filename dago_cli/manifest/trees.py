@@ -1,4 +1,4 @@
-"""The requests that such a service takes, and its agents with dago's records still inside."""
+"""The `Trees` protocol, for services that keep an agent as settings and a tree of files."""
 
 from __future__ import annotations
 
@@ -68,9 +68,10 @@ class RemoteAgent(AgentSummary):
 
 
 class Trees(Protocol):
-    """Safe to call from several threads.
+    """Reads and writes agents with dago's records still among their files.
 
-    A write that may or may not have been applied raises OutcomeUnknownError and is never resent.
+    It is safe to call from several threads. A write that may or may not have been applied raises
+    OutcomeUnknownError and is never resent.
     """
 
     @property

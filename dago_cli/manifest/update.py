@@ -88,7 +88,7 @@ def check(
 
 
 def _settings_due(write: Write, view: AgentView, manifest: Manifest, warn: Warn) -> Settings:
-    """Decided anew, because no commit guards settings: they may have moved since the plan."""
+    """The settings still to write. No commit guards them, so they may have moved since the plan."""
     wanted, agent = write.manifest.latest.settings, view.observed
     if manifest.latest.settings != wanted:
         if not write.change.settings or view.stamp == write.id:

@@ -25,7 +25,7 @@ CHOSEN = frozenset(
 
 
 class AgentView:
-    """An agent as the workspace holds it. It is the token of the agent's `Observed`."""
+    """An agent with its manifest decoded. It is the token of the agent's `Observed`."""
 
     def __init__(self, agent: RemoteAgent) -> None:
         self.agent = agent

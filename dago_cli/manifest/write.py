@@ -1,4 +1,4 @@
-"""Turning a change into the requests' contents, with the manifest that records it."""
+"""The settings, files and manifest that a deploy sends for a change."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Write(NamedTuple):
 
     @property
     def records(self) -> FileChanges:
-        """dago's own files. That of the schedules is sent only when it changes."""
+        """dago's own files: the manifest and, only when it changes, the record of schedules."""
         before, wanted = self.change.before, self.change.spec.schedules
         records: dict[str, bytes | None] = {PATH: self.manifest.encode()}
         if wanted != (before.schedules if before else ()):
@@ -45,7 +45,10 @@ class Write(NamedTuple):
 
 
 def prepare_write(change: Change, *, parent: str | None = None, nonce: str | None = None) -> Write:
-    """With a `parent`, the files are a commit on it, and the settings follow in a second step."""
+    """The write for a change.
+
+    With a `parent`, the files are a commit on it, and the settings follow in a second step.
+    """
     view = AgentView.of(change.before) if change.before else None
     markers = _markers_due(change, view) | ({CREATE_NONCE: nonce} if nonce else {})
     settings = {setting.key: setting.new for setting in change.settings} | markers

@@ -35,7 +35,7 @@ _UV_FOR_PIP = {"PIP_INDEX_URL": "UV_DEFAULT_INDEX", "PIP_EXTRA_INDEX_URL": "UV_E
 def build_environment(
     folder: Path, bundle: Bundle, extras: Collection[str], *, prefer_uv: bool = False
 ) -> None:
-    """`folder` is the final place, since an environment cannot be moved."""
+    """Install a release in `folder`, which is its final place: an environment cannot be moved."""
     _install_step([sys.executable, "-I", "-m", "venv", "--without-pip", str(folder)])
     paths = sysconfig.get_paths("venv", vars={"base": str(folder), "platbase": str(folder)})
     python = str(Path(paths["scripts"], "python.exe" if sys.platform == "win32" else "python"))
@@ -63,7 +63,7 @@ def build_environment(
 
 
 def check_start(folder: Path, version: Version) -> None:
-    """Start it exactly as the launcher will."""
+    """Start the new environment's dago exactly as the launcher will, and raise if it fails."""
     failure, code = f"dago {version} does not start", "cannot_start"
     command = command_of(str(folder))
     if command is None:
@@ -99,7 +99,7 @@ def _install(installers: Iterator[list[str]], listing: Path) -> None:
 
 
 def _installers(python: str, *, prefer_uv: bool) -> Iterator[list[str]]:
-    """Whoever installed dago with uv has told uv, and perhaps not pip, where packages are."""
+    """The installers to try. If uv installed dago, only uv may know where packages are."""
     uv = _uv(python)
     if uv and prefer_uv:
         yield uv
@@ -110,7 +110,10 @@ def _installers(python: str, *, prefer_uv: bool) -> Iterator[list[str]]:
 
 
 def _pip(python: str) -> list[str] | None:
-    """Environments of pipx and uv have no pip, and Debian's Python may have no ensurepip."""
+    """A command that installs with pip, or None if there is no pip to be had.
+
+    Environments of pipx and uv have no pip, and Debian's Python may have no ensurepip.
+    """
     # Reinstall, so that nothing already in sight passes for a signed package of that version.
     install = ["install", "--force-reinstall", "--no-user", "--quiet"]
     install += ["--no-input", "--disable-pip-version-check"]
@@ -137,7 +140,7 @@ def _has_pip(python: str) -> bool:
 
 
 def _uv_options(variables: Mapping[str, str]) -> list[str]:
-    """uv ignores pip's variables."""
+    """Options that give uv the settings in pip's variables, which it ignores."""
     options = [f"--find-links={place}" for place in variables.get("PIP_FIND_LINKS", "").split()]
     if variables.get("PIP_NO_INDEX", "").lower() in ("1", "y", "yes", "t", "true", "on"):
         options.append("--no-index")

@@ -19,7 +19,9 @@ Method = Literal["pip", "pipx", "uv tool", "editable", "source"]
 
 @dataclass(frozen=True)
 class Install:
-    """`version` is running. `outer_version` is what pip, pipx or uv put in the folder `package`.
+    """An installed dago.
+
+    `version` is running. `outer_version` is what pip, pipx or uv put in the folder `package`.
 
     They differ once `dago update --apply` has activated a release, which lives in `store`.
     """

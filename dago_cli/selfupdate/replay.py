@@ -1,4 +1,4 @@
-"""When the newest manifest seen on each channel was published, so that none older is replayed."""
+"""Refusing a replayed manifest, by noting when each channel's newest one was published."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from dago_cli.selfupdate.manifest import Artifact, Download, Release, timestamp
 
 @dataclass(frozen=True)
 class Channel:
-    """Make one with `channel_at`, which checks both parts."""
+    """A channel's name and URL. Make one with `channel_at`, which checks both."""
 
     base: str
     name: str
@@ -40,7 +40,7 @@ def channel_at(base: str, name: str) -> Channel:
 
 
 def accept(release: Release, channel: Channel, now: datetime) -> None:
-    """A signature stays valid for ever and anywhere, so check the time and the place too."""
+    """Check a release's time and place, since a signature stays valid for ever and anywhere."""
     if release.channel != channel.name:
         raise DagoError(
             f"The manifest was signed for the channel {release.channel!r}, not {channel.name!r}.",

@@ -81,7 +81,7 @@ def read_call(call: Json, subagent: str | None = None) -> ToolCall:
 
 
 def tokens_of(message: Json) -> Tokens:
-    """From LangChain's `usage_metadata`. What a message does not say counts as none."""
+    """A message's tokens, from LangChain's `usage_metadata`. A missing count is zero."""
     about, usage = section(message, "response_metadata"), section(message, "usage_metadata")
     cache = section(usage, "input_token_details")
     model = (about.get("model_provider"), about.get("model_name") or about.get("model"))
@@ -96,7 +96,7 @@ def tokens_of(message: Json) -> Tokens:
 
 
 def tokens_of_piece(piece: Json, about: Json) -> Tokens | None:
-    """A piece with a count may not name its model, which the frame's metadata does."""
+    """The tokens of a streamed piece. If it names no model, the frame's metadata does."""
     if not (piece.get("usage_metadata") and "ls_provider" in about):
         return None
     return replace(
@@ -122,7 +122,7 @@ def turn_start(messages: Sequence[Json]) -> int:
 
 
 def read_interrupts(value: Any) -> tuple[Interrupt, ...]:
-    """From a stream's list, or from a thread's lists by task."""
+    """The interrupts in a stream's list, or in a thread's lists by task."""
     lists = value.values() if isinstance(value, dict) else [value]
     return tuple(_interrupt(item) for items in lists for item in objects(items))
 

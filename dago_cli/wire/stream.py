@@ -47,7 +47,7 @@ def read_stream(
 
 @dataclass
 class _Voice:
-    """What is known of the agent, or of one call to a subagent."""
+    """The stream's state for one speaker: the agent, or one call to a subagent."""
 
     subagent: str | None = None
     settled: set[str] = field(default_factory=set)  # the messages that are reported or old

@@ -1,4 +1,4 @@
-"""From LangChain's messages and a thread's JSON to what an operator reads."""
+"""A transcript's entries, from LangChain's messages."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from dago_cli.wire import messages as wire
 def entries_of(
     message: Json, calls: dict[str | None, ToolCall], *, nested: bool = False
 ) -> Iterator[Entry]:
-    """`calls` gathers the thread's calls by id, so that a result finds its own.
+    """The entries that one message makes.
+
+    `calls` gathers the thread's calls by id, so that a result finds its own.
 
     A `nested` message is a subagent's, whose prompt is already in the call that it answers.
     """
@@ -36,6 +38,6 @@ def entries_of(
 
 
 def _attachments(message: Json) -> list[str]:
-    """Without these, a result that is only a picture would read as empty."""
+    """A label for each block that is not text. Without it, a picture would read as empty."""
     blocks = objects(message.get("content"))
     return [f"[{b.get('mime_type') or b.get('type')}]" for b in blocks if b.get("type") != "text"]

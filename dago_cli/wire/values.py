@@ -27,7 +27,7 @@ def dump(value: Any) -> Any:
 
 
 def load(kind: Any, data: Any) -> Any:
-    """Fields that a newer server has added are left out."""
+    """A value of this type from its JSON. Fields that a newer server has added are left out."""
     if data is None:
         return None
     if isinstance(kind, UnionType):  # always `X | None`

@@ -29,7 +29,9 @@ class Capabilities(NamedTuple):
 
 
 class Agents(Protocol):
-    """Safe to call from several threads.
+    """A workspace's agents.
+
+    Safe to call from several threads.
 
     A write that changed nothing because the agent had moved on raises ConflictError. One that may
     or may not have been applied raises OutcomeUnknownError. The caller observes again after both.
@@ -85,7 +87,10 @@ class Agents(Protocol):
 
 
 class History(Protocol):
-    """Each method raises WorkspaceError where the service does not answer."""
+    """An agent's past versions.
+
+    Each method raises WorkspaceError where the service does not answer.
+    """
 
     def entries(self, agent: Observed, *, limit: int | None = None) -> list[HistoryEntry]:
         """Deploys and outside edits, newest first: all that can be read, or at least `limit`."""

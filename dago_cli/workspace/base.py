@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Workspace(ABC):
-    """Close it, or use it in a `with` block. Each part is imported on first use."""
+    """An open workspace, whose parts are imported on first use. Close it, or use it in `with`."""
 
     target: Target
     in_process = False  # if so, a read costs no round trip, and a run ends with the command
@@ -85,7 +85,7 @@ class Workspace(ABC):
         )
 
     def private_agents(self, name: str | None = None) -> Listing:
-        """Other people's, which `agents.list` leaves out. Not complete if the key may not ask."""
+        """Other people's agents, which `agents.list` omits. Incomplete if the key may not ask."""
         return Listing()
 
     def confirm_api(self) -> bool:

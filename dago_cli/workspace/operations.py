@@ -51,12 +51,12 @@ class Usage(Protocol):
     def note(self) -> str | None: ...
 
     def rows(self, agent_id: str | None, *, since: datetime) -> Sequence[UsageRow]:
-        """Of one agent, or of all. Test runs count, since they cost the same."""
+        """The usage of one agent, or of all. Test runs count, since they cost the same."""
 
 
 class Memory(Protocol):
     def list(self, agent_id: str) -> Sequence[MemoryFile]:
-        """Sorted by path."""
+        """The agent's files, sorted by path."""
 
     def read(self, agent_id: str, path: str) -> bytes:
         """`path` is as `list` gives it. Raises NotFoundError."""
@@ -73,7 +73,7 @@ class Schedules(Protocol):
         """Raise UnsupportedError if the service cannot express it. Nothing is sent."""
 
     def list(self, agent_id: str) -> Sequence[LiveSchedule]:
-        """Those that dago did not make as well."""
+        """The agent's schedules, including those that dago did not make."""
 
     def put(self, agent_id: str, schedule: Schedule) -> None:
         """Create or replace the managed schedule of that name."""

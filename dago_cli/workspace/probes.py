@@ -16,7 +16,7 @@ _NAME = re.compile(PREFIX + "[0-9a-f]{12}")
 
 
 class ProbeResult(NamedTuple):
-    """`detail` is pasted into reports, so it quotes nothing that the service said."""
+    """What a probe found. `detail` goes into reports, so it quotes nothing the service said."""
 
     result: Literal["held", "did_not_hold", "could_not_tell"]
     detail: str = ""
@@ -52,7 +52,7 @@ class Scratch:
 
 
 class Probes(NamedTuple):
-    """The assumptions are tried in order. The scratch agents are retired for them."""
+    """The assumptions to try, in order. The caller retires the scratch agents afterwards."""
 
     assumptions: Sequence[Assumption] = ()
     makes: str = "a scratch agent"  # for the confirmation

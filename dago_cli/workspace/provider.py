@@ -21,7 +21,7 @@ class Provider(Protocol):
     """The module `provider` of each package in providers/table.py has these functions."""
 
     def connect(self, target: Target, transport: httpx.BaseTransport | None) -> Workspace:
-        """Makes no request. `transport` replaces httpx's own."""
+        """Open a workspace, without any request. `transport` replaces httpx's own."""
 
     def problems(self, spec: AgentSpec) -> Sequence[Problem]:
         """All that the service would refuse in this spec, as far as that is known offline."""

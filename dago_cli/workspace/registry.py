@@ -9,7 +9,10 @@ from dago_cli.core.mcp import HEADERS, AuthSession, Headers, McpServer, McpTool
 
 
 class Registry(Protocol):
-    """Safe to call from several threads. No error or tool holds a server's secrets."""
+    """A workspace's MCP servers. No error or tool holds a server's secrets.
+
+    It is safe to call from several threads.
+    """
 
     def list(self) -> Sequence[McpServer]: ...
 

@@ -18,7 +18,9 @@ Answers = Mapping[str, Sequence[Decision]]  # by interrupt id, one for each call
 
 
 class Runs(Protocol):
-    """Safe to call from several threads.
+    """Starts threads, and runs agents on them.
+
+    Safe to call from several threads.
 
     A stream is requested once and never again. It ends with `Ended`, or raises TimeLimitError after
     `timeout` seconds. Leaving it early stops a local run, and leaves a remote one going.

@@ -69,7 +69,7 @@ class ClaudeAgents:
         return Lowered(held, tuple(blockers), tuple(risks), tuple(warnings))
 
     def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
-        """dago's subagents are part of their parents, and are left out."""
+        """The agents, without dago's subagents, which are part of their parents."""
         inventory = Inventory(self._client, self._client.versions.heads(archived=archived))
         summaries = [
             self._summarise(inventory, head)
@@ -124,7 +124,7 @@ class ClaudeAgents:
         return agent
 
     def record(self, agent: Observed, deploy: Deploy) -> Observed:
-        """On top of an outside edit the digest does not fit, and so the edit stays one."""
+        """Replace the log's latest entry. The stamp keeps its digest, so an edit stays an edit."""
         view = AgentView.of(agent)
         assert view.baseline is not None and view.baseline.stamp is not None
         stamp = replace(view.baseline.stamp, deploy=deploy, version=view.head.number + 1)
@@ -137,7 +137,7 @@ class ClaudeAgents:
         return archive_if_unchanged(self._client, agent_id)
 
     def retire(self, agent_id: str) -> None:
-        """Its subagents and skills stay, since a duplicate or an old session may use them."""
+        """Archive the agent. Its subagents and skills stay, since others may still use them."""
         if active_head(self._client, agent_id):
             self._client.api.post(route("agents", agent_id, "archive"), idempotent=True)
 

@@ -1,4 +1,4 @@
-"""How the service is asked."""
+"""The HTTP client for Claude's API: headers, limits and paging."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ def route(*parts: str) -> str:
 
 @contextmanager
 def reading(what: str) -> Iterator[None]:
-    """Around code that picks a reply apart, and that makes no request."""
+    """Turn a reply of the wrong shape into an error. The block must make no request."""
     try:
         yield
     except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -121,7 +121,7 @@ def moment(text: str) -> datetime:
 
 
 def age(item: Json) -> tuple[datetime, str]:
-    """Sorts the oldest first, in the same order on every machine."""
+    """A sort key that puts the oldest first, in the same order on every machine."""
     with reading("a resource"):
         return moment(item["created_at"]), item["id"]
 

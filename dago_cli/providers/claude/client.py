@@ -1,4 +1,4 @@
-"""Reading agents. A version never changes, so each is read once."""
+"""One workspace's API, with the agent versions and skills that have been read from it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from dago_cli.providers.claude.wire import AgentPin, Version, read_version
 
 
 class Client:
-    """What the readers and writers of one workspace share."""
+    """The API and the caches that all readers and writers of one workspace share."""
 
     def __init__(self, api: Api) -> None:
         self.api = api
@@ -22,6 +22,8 @@ class Client:
 
 
 class Versions:
+    """Reads agents' versions. A version never changes, so each is read once."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
         self._known: dict[AgentPin, Version] = {}
@@ -49,7 +51,8 @@ class Versions:
         """The active agents or the archived ones, subagents included."""
         listed = map(self.take, self._api.items("/agents", {"include_archived": archived or None}))
         chosen = [version for version in listed if version.archived == archived]
-        self._listed = self._listed if archived else chosen
+        if not archived:
+            self._listed = chosen
         return chosen
 
     def as_listed(self) -> list[Version]:
@@ -81,13 +84,14 @@ class Versions:
         return next((version for version in self.back_from(head) if version.stamp), None)
 
     def mark(self, head: Version) -> Mark | None:
-        """Other tools delete the metadata that they do not know, but old versions keep theirs."""
+        """The agent's mark, from an old version if another tool has erased it from the head."""
         marks = (version.mark for version in self.back_from(head))
         mark = next(filter(None, marks), None)
         return mark and mark._replace(listed=head.mark is not None)
 
 
 def active_head(client: Client, agent_id: str) -> Version | None:
+    """The agent's latest version, or None if it is archived or does not exist."""
     try:
         head = client.versions.head(agent_id)
     except NotFoundError:

@@ -36,7 +36,7 @@ _STOPS = {
 
 @dataclass(frozen=True)
 class Event:
-    """One event. `subagent` names the subagent whose thread it is on."""
+    """One event of a session. `subagent` names the subagent whose thread it is on."""
 
     raw: Json = field(repr=False)
     model: str = ""
@@ -52,7 +52,7 @@ class Event:
 
     @property
     def at(self) -> datetime | None:
-        """None while it waits in the queue."""
+        """When it was processed, or None while it waits in the queue."""
         with reading("an event"):
             return moment(self.raw["processed_at"]) if self.raw.get("processed_at") else None
 
@@ -65,7 +65,7 @@ class Event:
 
     @property
     def call(self) -> ToolCall | None:
-        """Handing work to a subagent counts as a call, as it does on other services."""
+        """The tool call that it makes. Handing work to a subagent counts, as on other services."""
         if self.kind == SENT and self.subagent is None:
             args = {"subagent_type": self.raw.get("to_agent_name"), "description": self.text}
             return ToolCall(DELEGATE, args, self.id)
@@ -112,7 +112,7 @@ class Event:
 
 
 def read_tokens(model: str, usage: Json) -> Tokens:
-    """The service counts cached tokens apart from the input, and dago as part of it."""
+    """The tokens of a usage report. The service counts cached ones apart, and dago as input."""
     with reading("a count of tokens"):
         read = int(usage.get("cache_read_input_tokens") or 0)
         lifetimes = (usage.get("cache_creation") or {}).values()
@@ -122,7 +122,7 @@ def read_tokens(model: str, usage: Json) -> Tokens:
 
 
 def model_of(holder: Json) -> str:
-    """Of a session or a thread."""
+    """The model of a session or a thread."""
     with reading("a session"):
         model = holder["agent"]["model"]
         return MODEL_PREFIX + str(model if isinstance(model, str) else model["id"])
@@ -175,7 +175,10 @@ def last_turn(events: Sequence[Event]) -> Sequence[Event]:
 
 
 def pauses(events: Sequence[Event]) -> tuple[Interrupt, ...]:
-    """One for each call that waits. The asking event is the pause: an idle may never follow."""
+    """An interrupt for each call that waits for approval.
+
+    The event that asks is the pause, since an idle event may never follow.
+    """
     waiting: dict[str | None, ToolCall | None] = {}
     for event in events:
         if event.asks:

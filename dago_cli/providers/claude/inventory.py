@@ -1,4 +1,4 @@
-"""One look at the workspace: agents' heads, with the skills and schedules beside them."""
+"""What a workspace held at one moment: agents, skills and schedules."""
 
 from __future__ import annotations
 
@@ -14,12 +14,15 @@ from dago_cli.system.tasks import each
 
 
 class Inventory:
-    """The skills are listed after the heads, or a fresh pin could look like a deleted skill."""
+    """Agents' latest versions, with the skills and schedules listed on first use.
+
+    The skills are listed after the agents, or a fresh pin could look like a deleted skill.
+    """
 
     def __init__(
         self, client: Client, heads: Iterable[Version], agent_id: str | None = None
     ) -> None:
-        """With an `agent_id`, it is a look at that agent alone."""
+        """With an `agent_id`, only that agent's schedules are listed."""
         self.client = client
         self.heads = {head.id: head for head in heads}
         self.follows_write = False
@@ -44,7 +47,7 @@ class Inventory:
         return inventory
 
     def roster(self, version: Version, without: Collection[str] = ()) -> dict[str, Version]:
-        """The versions that it pins, by their folders."""
+        """The subagents' versions that this version pins, by their folders."""
         folders: dict[str, Version] = {}
         for pin in version.content.roster:
             if pin.id not in without:
@@ -60,7 +63,10 @@ class Inventory:
         without: Collection[str] = (),
         reads: Callable[[SkillPin], bool] = lambda pin: True,
     ) -> Team:
-        """`without` are ids of subagents. Of the skills it has those that `reads` chooses."""
+        """This version with its subagents, except those whose ids are in `without`.
+
+        It has only the skills that `reads` chooses.
+        """
         roster = self.roster(version, without)
         subagents = {folder: self.member(pinned, reads) for folder, pinned in roster.items()}
         return Team(self.member(version, reads), subagents)

@@ -33,7 +33,7 @@ def problems(spec: AgentSpec) -> Sequence[Problem]:
 
 
 def create_request(spec: AgentSpec, mark: Mark, target: Target) -> dict[str, Any]:
-    """Ids are the service's to give, so each pin has a name in angle brackets."""
+    """What a new agent would be sent. Ids are not known yet, so pins are in angle brackets."""
     if errors := [problem for problem in find_problems(spec) if problem.severity == "error"]:
         raise ProjectError("Claude would refuse this project.", errors)
     team = team_of(spec)

@@ -30,7 +30,7 @@ _USUAL_SKILLS = 20
 
 
 def find_problems(spec: AgentSpec, others: Collection[str] = ()) -> list[Problem]:
-    """`others` are the metadata keys that other tools keep on the agent."""
+    """What Claude cannot take in this spec. `others` are metadata keys of other tools."""
     team = team_of(spec)
     problems = [*_settings(spec.settings), *_extras(spec, others), *_schedules(spec)]
     problems += _model_settings(spec)
@@ -65,7 +65,7 @@ def _settings(settings: Settings) -> Iterator[Problem]:
 
 
 def _model_settings(spec: AgentSpec) -> Iterator[Problem]:
-    """The service has an effort, but no known way to clear one, so no rollback could undo it."""
+    """Refuse model settings. Even an effort cannot be cleared, so no rollback could undo it."""
     for path, settings in model_settings_by_file(spec).items():
         for key in settings.as_json():
             console = " Set the effort in the console, where dago leaves it alone."

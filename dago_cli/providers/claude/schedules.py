@@ -49,7 +49,7 @@ class ClaudeSchedules:
         return live_schedules(_deployments(self._api, agent_id), agent_id)
 
     def put(self, agent_id: str, schedule: Schedule) -> None:
-        """Only what differs is sent, since an update replaces what people added in the console."""
+        """Create or update it. Only what differs is sent, so that additions in the console stay."""
         api, head = self._api, self._client.versions.head(agent_id)
         # dago's last write, so that a schedule does not pick up an edit that nobody reviewed.
         pin = (self._client.versions.baseline(head) or head).pin.as_json()
@@ -197,7 +197,7 @@ def _find(api: Api, kind: str, resource_id: str) -> Json | None:
 
 
 def _paused_reason(deployment: Json) -> str | None:
-    """The service gives only a code, such as `vault_archived_error`."""
+    """Why the service paused it, from a code such as `vault_archived_error`."""
     if deployment["status"] == "active" or dig(deployment, "paused_reason", "type") != "error":
         return None
     code = str(dig(deployment, "paused_reason", "error", "type") or "unknown_error")
@@ -223,7 +223,7 @@ def _name(deployment: Json) -> str | None:
 
 
 def _is_dropped(deployment: Json) -> bool:
-    """One that someone has started again is no longer dropped, and the next plan says so."""
+    """Whether dago removed it. One that someone has started again no longer counts."""
     return _DROPPED in (deployment.get("metadata") or {}) and deployment.get("status") != "active"
 
 

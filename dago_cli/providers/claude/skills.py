@@ -35,7 +35,7 @@ class Skill(NamedTuple):
 
 
 def project_key(identity: Identity) -> str:
-    """The same wherever the project is deployed from, and whatever the endpoint is called."""
+    """The project's key in labels. It depends neither on the machine nor on the endpoint."""
     return digest_json([identity.deployment_id, identity.environment])[:20]
 
 
@@ -52,7 +52,7 @@ def is_dagos(skill: Json) -> bool:
 
 
 class SkillStore:
-    """A skill's version never changes, so whatever is learnt of one is kept."""
+    """Lists, downloads and uploads skills. A version never changes, so each is read once."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -72,10 +72,11 @@ class SkillStore:
         self._contents |= {(name, content_digest(files)): files for name, files in skills.items()}
 
     def vouch(self, pins: Iterable[SkillPin]) -> None:
+        """Note that these pins are first versions, which hold what their labels say."""
         self._first |= dict(pins)
 
     def read(self, pins: Sequence[SkillPin], listed: SkillListing) -> list[Skill | None]:
-        """None for one that has been deleted."""
+        """The skill of each pin, or None for one that has been deleted."""
         unknown = [pin for pin in pins if self._first.get(pin.id) != pin.version]
         each(lambda pin: self._read(pin, listed), unknown)  # side by side; the answers are kept
         return [self._read(pin, listed) for pin in pins]

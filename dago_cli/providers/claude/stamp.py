@@ -1,4 +1,4 @@
-"""The stamp: dago's record of one write, in the metadata of the version that it made.
+"""dago's records in an agent's metadata: the stamp of one write, and the deployed schedules.
 
 An outside edit inherits the metadata. So a stamp names its version and the digest of its
 content, and vouches only for a version that matches both.
@@ -35,6 +35,8 @@ _ALL = "*"
 
 @dataclass(frozen=True, kw_only=True)
 class Stamp:
+    """dago's record of one write, in the metadata of the version that it made."""
+
     deploy: Deploy  # without its settings, which the version holds
     version: int
     digest: str
@@ -49,7 +51,10 @@ class Stamp:
         return self.unmerged == _ALL or short_hash(name) in self.unmerged.split()
 
     def metadata(self) -> dict[str, str | None]:
-        """What does not fit is cut, the least useful first. No digest is longer than 64."""
+        """The stamp as metadata entries.
+
+        What does not fit is cut, the least useful first. No digest is longer than 64.
+        """
         brief = replace(self, deploy=replace(self.deploy, changed_settings=(), undone_parts=()))
         barest = replace(brief, unmerged=self.unmerged and _ALL)
         choices = [(self, 200), (brief, 200), (barest, 200), (barest, 120), (barest, 64)]
@@ -76,7 +81,7 @@ class Stamp:
 
 
 def read_stamp(metadata: Mapping[str, str]) -> Stamp | None:
-    """None if there is none, or if it is damaged."""
+    """The stamp in this metadata, or None if it is missing or damaged."""
     text = "".join(metadata.get(key, "") for key in KEYS).encode(errors="replace")
     try:
         with versioned(text, VERSION, name="the agent's stamp", key="v") as document:
@@ -104,7 +109,10 @@ def short_hash(key: str) -> str:
 
 
 def hash_names(names: Collection[str]) -> str:
-    """Where there is no room for each, all count. A pull then asks more, and loses nothing."""
+    """Short hashes of the names or, if there are too many, a sign that stands for all names.
+
+    A pull then asks more often, and loses nothing.
+    """
     return " ".join(map(short_hash, names)) if len(names) <= 24 else _ALL
 
 
@@ -117,6 +125,7 @@ def as_settings(metadata: Mapping[str, str]) -> dict[str, str]:
 
 
 def write_schedules(schedules: Sequence[Schedule]) -> dict[str, str]:
+    """The record of schedules, compressed and split into metadata entries."""
     if not schedules:
         return {}
     text = base64.b64encode(zlib.compress(encode_schedules(schedules), 9)).decode()
@@ -129,7 +138,7 @@ def schedule_entries(metadata: Mapping[str, str]) -> dict[str, str]:
 
 
 def read_schedules(metadata: Mapping[str, str]) -> tuple[Schedule, ...]:
-    """A damaged record holds none."""
+    """The recorded schedules. A damaged record holds none."""
     text = "".join(schedule_entries(metadata).values())
     try:
         return decode_schedules(zlib.decompress(base64.b64decode(text))) if text else ()

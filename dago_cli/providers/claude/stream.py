@@ -1,4 +1,4 @@
-"""Following one stretch of a session's work, from what is sent to a reply or a pause."""
+"""Streaming one run of a session, from what is sent to a reply or a pause."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def follow(api: Api, session: Json, outgoing: Sequence[Json], timeout: float | N
 def _receive(
     api: Api, session_id: str, outgoing: Sequence[Json], frames: Feed[Json], left: threading.Event
 ) -> None:
-    """The stream replays nothing, so it is opened before anything is sent."""
+    """Send the events and pass on what follows. The stream replays nothing, so it opens first."""
     path = route("sessions", session_id, "events")
     try:
         from httpx_sse import EventSource

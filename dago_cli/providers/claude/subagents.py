@@ -25,7 +25,7 @@ from dago_cli.workspace.agents import Warn
 
 
 class Subagents:
-    """Those of one write. `stamp` is the parent's, and `planned` the parent as it was planned."""
+    """Writes the subagents of one deploy. `stamp` and `planned` are about their parent."""
 
     def __init__(
         self, client: Client, key: str, stamp: Stamp, planned: AgentView | None, warn: Warn
@@ -67,7 +67,10 @@ class Subagents:
         return send(self._client, head, body, {PARENT: self._mark(folder)}, stamp)
 
     def _find_or_create(self, folder: str, body: Json) -> Version:
-        """One that an earlier deploy left, unless someone has edited it: no plan showed that."""
+        """A subagent that an earlier deploy left, or else a new one.
+
+        One that someone has edited is passed over, since no plan showed that edit.
+        """
         versions, mark = self._client.versions, self._mark(folder)
         listed = versions.as_listed()
 
@@ -94,7 +97,7 @@ class Subagents:
 def warn_of_unpinned_edits(
     client: Client, planned: AgentView, written: Version, warn: Warn
 ) -> None:
-    """The parent's guard cannot cover a subagent that the write drops. That one keeps the edit."""
+    """Warn of subagents that were edited while the write dropped them, which no guard covers."""
     kept = {pin.id for pin in written.content.roster}
     for folder, pinned in planned.roster.items():
         head = active_head(client, pinned.id) if pinned.parent and pinned.id not in kept else None
@@ -106,7 +109,7 @@ def warn_of_unpinned_edits(
 
 
 def archive_if_unchanged(client: Client, agent_id: str) -> bool:
-    """True if the agent is gone."""
+    """Archive the agent if it is still at its first version. True if it is gone."""
     head = active_head(client, agent_id)
     if head and head.number == 1:
         client.api.post(route("agents", agent_id, "archive"), idempotent=True)

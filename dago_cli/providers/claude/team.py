@@ -1,6 +1,7 @@
-"""An agent and its subagents with nothing left to inherit, from a project's files and back.
+"""An agent and its subagents as Claude holds them, from a project's files and back.
 
-Going there and back gives one spelling for each effect, and plans compare those spellings.
+A subagent inherits nothing here. Going there and back gives one spelling for each effect, and
+plans compare those spellings.
 """
 
 from __future__ import annotations
@@ -40,6 +41,8 @@ class Role:
 
 @dataclass(frozen=True)
 class Member:
+    """An agent or a subagent, with its skills."""
+
     role: Role
     skills: Skills = field(repr=False)
     oddities: tuple[str, ...] = ()  # beyond those of its tools
@@ -47,12 +50,14 @@ class Member:
 
 @dataclass(frozen=True)
 class Team:
+    """An agent with its subagents."""
+
     lead: Member
     subagents: Mapping[str, Member]  # by folder
 
     @property
     def members(self) -> dict[str, Member]:
-        """By the prefix of their paths in a project."""
+        """The agent and its subagents, by the prefix of their paths in a project."""
         return {"": self.lead} | {f"subagents/{name}/": m for name, m in self.subagents.items()}
 
 
@@ -84,7 +89,10 @@ def settings_of(role: Role) -> dict[str, str]:
 
 
 def files_of(team: Team, heir_of: Role | None = None) -> dict[str, bytes]:
-    """Subagents leave out what they have from `heir_of`, by default the team's own lead."""
+    """The team as a project's files.
+
+    Subagents leave out what they inherit from `heir_of`, by default the team's own lead.
+    """
     lead = team.lead.role
     files = {"AGENTS.md": lead.prompt.encode(), **_skill_files(team.lead, "")}
     if lead.toolbox.tools:
@@ -106,7 +114,7 @@ def _subagent_files(name: str, member: Member, lead: Role) -> dict[str, bytes]:
 
 
 def oddities_of(team: Team, heir_of: Role | None = None) -> Settings:
-    """What no folder can hold, as settings."""
+    """What is set on the service and cannot be written in a project, as settings."""
     lead = heir_of or team.lead.role
     found = {_LEAD_KEY: [*team.lead.role.toolbox.oddities, *team.lead.oddities]}
     for name, member in team.subagents.items():

@@ -40,7 +40,7 @@ class ClaudeThreads:
         self._api, self._versions = api, versions
 
     def list(self, query: ThreadQuery) -> ThreadPage:
-        """The service cannot tell a paused session from a busy one, so each one's events do."""
+        """A page of threads. Only its events tell a paused session from a running one."""
         asked = {"agent_id": query.agent_id, "limit": min(query.limit, 100), "page": query.cursor}
         sessions, cursor = self._api.page("/sessions", asked)
         wanted = [session for session in sessions if _fits(_summary(session, ()), query)]

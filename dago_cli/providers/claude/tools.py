@@ -24,7 +24,7 @@ _ALLOW, _ASK = "always_allow", "always_ask"
 
 
 class Toolbox(NamedTuple):
-    """`tools` are sorted. `oddities` say what else is in force, which no folder can hold."""
+    """An agent's tools, sorted. `oddities` are rules in force that a project cannot express."""
 
     tools: tuple[Tool, ...] = ()
     shell: bool = False
@@ -82,7 +82,7 @@ def _config(name: str, enabled: bool, asks: bool) -> dict[str, Any]:
 
 
 def _server_names(urls: Sequence[str]) -> dict[str, str]:
-    """From the host alone, since the rest of a URL can hold a token."""
+    """A name for each server, made from its host alone, since a URL's path can hold a token."""
     names: dict[str, str] = {}
     for url in urls:
         host = re.sub(r"[^a-z0-9]+", "-", urlsplit(url).hostname or "server")[:48]

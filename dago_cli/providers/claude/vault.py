@@ -109,7 +109,7 @@ class Vault:
             self._api.delete(route("vaults", vault["id"], "credentials", server.id))
 
     def tools(self, server: McpServer) -> Sequence[McpTool]:
-        """The service lists no tools, so dago asks the server, with no token from the vault."""
+        """The server's tools. Claude lists none, so dago asks the server, without its token."""
         try:
             return ask_server(server)
         except WorkspaceError as error:

@@ -77,7 +77,10 @@ def log_of(versions: Iterator[Version]) -> Iterator[Deploy]:
 
 
 class AgentView:
-    """It is the token of the agent's `Observed`. Skills are downloaded only if files are read."""
+    """An agent beside the version that dago last wrote. It is the token of its `Observed`.
+
+    Skills are downloaded only if files are read.
+    """
 
     def __init__(self, inventory: Inventory, head: Version) -> None:
         self.inventory, self.head = inventory, head
@@ -162,7 +165,7 @@ class AgentView:
         return _present(now), _present(then)
 
     def _edits_of(self, folder: str, pinned: Version) -> Iterator[_Edit]:
-        """Newest first, and back to the last write of a deploy that also reached the parent."""
+        """Outside edits of a subagent, newest first, since the last deploy to reach its parent."""
         if pinned.parent is None:
             return  # dago never writes to someone else's agent
         reached, after = self.baseline.number if self.baseline else 0, None

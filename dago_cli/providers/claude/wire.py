@@ -37,7 +37,7 @@ class AgentPin(NamedTuple):
 
 @dataclass(frozen=True)
 class Content:
-    """What dago manages on one agent, by its effect."""
+    """The parts of one agent that dago manages, in a form in which equal effects compare equal."""
 
     role: Role
     skills: tuple[SkillPin, ...]
@@ -46,7 +46,7 @@ class Content:
 
     @property
     def parts(self) -> dict[str, object]:
-        """Stamps store a digest of this, so a change here needs a new stamp version."""
+        """The content by part. Stamps store its digest, so a change needs a new stamp version."""
         role, toolbox = self.role, self.role.toolbox
         tools = [(tool.name, tool.url, tool.needs_approval) for tool in toolbox.tools]
         return {
@@ -125,7 +125,7 @@ def read_version(raw: Json) -> Version:
 
 
 def read_content(agent: Json) -> Content:
-    """Of a reply or of a request."""
+    """The content of an agent's JSON, in a reply or in a request."""
     model = agent["model"] if isinstance(agent["model"], str) else agent["model"]["id"]
     texts = (agent.get(key) or "" for key in ("name", "description", "system"))
     name, description, prompt = texts
@@ -184,12 +184,12 @@ def _roster(agent: Json) -> list[Json]:
 
 
 def _kind(entry: Json, agent: Json) -> str:
-    """A reply spells `self` as a pin of the agent's own id."""
+    """The kind of a roster's entry. A reply spells `self` as a pin of the agent's own id."""
     return "self" if "id" in agent and entry.get("id") == agent["id"] else str(entry["type"])
 
 
 def _model(model_id: str, old: Version | None) -> dict[str, Any]:
-    """A write replaces the whole model. Another model may lack the old one's effort or speed."""
+    """The model to send. Effort and speed are kept only for the same model, which has them."""
     held = old.raw["model"] if old and isinstance(old.raw["model"], dict) else {}
     kept = (
         ("effort", "speed", "inference_geo") if held.get("id") == model_id else ("inference_geo",)

@@ -70,7 +70,7 @@ class ClaudeWorkspace(Workspace):
         return ClaudeSchedules(self.client)
 
     def thread_note(self, thread_id: str) -> str | None:
-        """An agent stores neither, so whoever starts a session elsewhere needs both ids."""
+        """The ids of its environment and vault, which a session started elsewhere needs."""
         from dago_cli.providers.claude.runs import read_session
 
         try:

@@ -33,6 +33,8 @@ from dago_cli.workspace.agents import Warn
 
 
 class TeamWrite:
+    """One write of an agent with its subagents and skills."""
+
     def __init__(self, client: Client, change: Change, warn: Warn) -> None:
         self._client, self._change, self._warn = client, change, warn
         self._planned = AgentView.of(change.before) if change.before else None
@@ -106,12 +108,13 @@ class TeamWrite:
         return copy_content(source, self._head, moved)
 
     def _metadata(self, extras: Mapping[str, str], nonce: str | None) -> dict[str, str | None]:
-        """A write merges by key. Of the keys that the project dropped, only its own are cleared."""
+        """The metadata to send. A write merges by key, so dago's dropped keys are cleared."""
         baseline = self._planned.baseline if self._planned else None
         dropped = [] if self._change.deploy.kind == "adopt" or not baseline else baseline.owned
         # The repository is in the stamp, which leaves one more key for the project.
         markers = markers_of(replace(self._change.identity, repository=None))
-        markers |= {CREATE_NONCE: nonce} if nonce else {}
+        if nonce:
+            markers[CREATE_NONCE] = nonce
         ours = stamps.extras_in({ENVIRONMENT: None, **markers})
         old = schedule_entries(self._head.metadata) if self._head else {}
         record = write_schedules(self._change.spec.schedules)

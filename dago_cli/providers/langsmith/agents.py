@@ -43,7 +43,7 @@ class RemoteAgents(ManifestAgents):
 def _with_run_settings_judged(
     lowered: Lowered, agent: Observed | None, session: Session
 ) -> Lowered:
-    """Refuses model settings that would not hold, and warns of optional tools that are not read."""
+    """Refuse model settings that would not hold, and warn of optional tools that are not read."""
     by_file = model_settings_by_file(lowered.spec).items()
     chosen = {path: values for path, settings in by_file if (values := settings.as_json())}
     tools = tools_by_file(lowered.spec.files).values()

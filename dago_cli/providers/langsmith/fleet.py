@@ -34,7 +34,7 @@ def lower(lowered: Lowered, agent: Observed | None, endpoint: str) -> Lowered:
 
 
 def _with_scope(spec: AgentSpec, agent: Observed | None) -> AgentSpec:
-    """A computer needs a scope, which is fixed at create. Unsaid, it stays as it is."""
+    """The spec with the scope that a computer needs. Where it gives none, the agent's stays."""
     if spec.settings.get("backend.type") != "computer_environment" or SCOPE in spec.settings:
         return spec
     scope = agent.settings.get(SCOPE) if agent else "thread"
@@ -42,7 +42,7 @@ def _with_scope(spec: AgentSpec, agent: Observed | None) -> AgentSpec:
 
 
 def _defaults_turned_off(old: Files, new: Files, endpoint: str) -> Iterator[str]:
-    """Fleet's own tools may ask by default. Their rule is then a change even if it is `false`."""
+    """A risk for each new `false` rule on one of Fleet's own tools, which may ask by default."""
     for path, tools in tools_by_file(new).items():
         unruled = {tool.key for tool in read_tools(old.get(path)) if not tool.has_rule}
         for tool in tools:

@@ -1,4 +1,4 @@
-"""How LangSmith is asked, and what its 404s mean."""
+"""LangSmith's headers and rate limit, and what its 403s and 404s mean."""
 
 from __future__ import annotations
 

@@ -28,7 +28,7 @@ _BROKEN = (httpx.RequestError, httpx.StreamError, OSError)
 
 
 class Receiver:
-    """It asks for the run at once, on a thread of its own, and never asks for it again."""
+    """Starts a run once, on a thread of its own, and puts the events of its stream in `frames`."""
 
     def __init__(self, session: Session, thread_id: str, run: Mapping[str, Any]) -> None:
         self.frames: Feed[Frame] = Feed()
@@ -64,7 +64,7 @@ class Receiver:
         self.frames.end()
 
     def _rejoin(self, run_id: str) -> None:
-        """Until the stream has ended, or the server stays away or refuses."""
+        """Join the stream again until it has ended, or the server stays away or refuses."""
         url = f"{self._session.root}{PREFIX}/runs/{segment(run_id)}/stream"
         choice = urlencode({"stream_mode": ",".join(_MODES), "stream_subgraphs": "true"})
         with suppress(WorkspaceError):

@@ -186,7 +186,7 @@ def _server(reply: object) -> McpServer:
 
 
 def _auth_session(reply: object) -> AuthSession:
-    """The reply's `token` is a secret that dago has no use for, so it is not kept."""
+    """A sign-in from a reply. Its `token` is a secret that dago has no use for, and is dropped."""
     if not (isinstance(reply, dict) and reply.get("status")):
         raise _unexpected("a sign-in")
     url = str(reply.get("verification_url") or "") or None

@@ -1,4 +1,7 @@
-"""Where an endpoint's APIs and web pages are."""
+"""Where an endpoint's APIs and web pages are, and this machine's note of which API answered.
+
+The note only saves requests, so losing it does no harm.
+"""
 
 from __future__ import annotations
 
@@ -65,7 +68,7 @@ def agent_page(root: str, agent_id: str) -> str | None:
 
 
 def note_file(target: Target) -> Path:
-    """One file for each endpoint, workspace id and choice of API, so writers need no lock."""
+    """The note's path. Each endpoint, workspace id and API choice has one, so no lock is needed."""
     key = json.dumps([target.endpoint, target.workspace_id, target.api])
     return data_dir() / "apis" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
 

@@ -143,7 +143,7 @@ class RemoteRuns(Runs):
                 cancel_tasks(self._session, thread.agent_id, thread_id)
 
     def _state(self, thread_id: str) -> Mapping[str, Any]:
-        """The deepagents API reads only a status, but passes a search on to the runtime."""
+        """A thread's state by a search, since the deepagents API otherwise gives only a status."""
         try:
             found = self._session.request("POST", "/threads/search", body={"ids": [thread_id]})
         except WorkspaceError as error:
@@ -179,7 +179,10 @@ class RemoteRuns(Runs):
 
 
 class PauseNote:
-    """The pause's id and the number of calls in each interrupt, and nothing of the calls."""
+    """This machine's note of a thread's pause, for servers that will not show it again.
+
+    It holds the pause's id and the number of calls in each interrupt, and nothing of the calls.
+    """
 
     def __init__(self, endpoint: str, thread_id: str) -> None:
         self.path = data_dir() / "pauses" / f"{digest_json([endpoint, thread_id])[:32]}.json"

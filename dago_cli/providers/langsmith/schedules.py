@@ -70,7 +70,7 @@ class FleetSchedules:
         self._delete(agent_id, self._named(agent_id, name))
 
     def fire(self, agent_id: str, name: str) -> str:
-        """No route fires one, so its prompt is sent to a new thread."""
+        """Send the schedule's prompt to a new thread, since no route fires a schedule."""
         if not (named := [live for live in self.list(agent_id) if live.schedule.name == name]):
             raise NotFoundError(f"The agent has no schedule {name!r}.", status=404)
         prompt = max(named, key=lambda live: live.managed).schedule.prompt

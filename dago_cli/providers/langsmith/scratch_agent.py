@@ -31,7 +31,7 @@ FILES: Files = {
 
 
 class ScratchAgent:
-    """The agent is made on first use, and asked for only once."""
+    """An agent for probes to work on. It is created on first use, with one request."""
 
     def __init__(self, workspace: RemoteWorkspace, scratch: Scratch) -> None:
         self.session, self.trees, self.name = workspace.session, workspace.trees, scratch.name
@@ -57,7 +57,7 @@ class ScratchAgent:
         return self.created.id
 
     def create_same(self) -> RemoteAgent:
-        """The same request each time."""
+        """Send the agent's create request, with the same idempotency key each time."""
         return self.create({EXTRA: "kept"}, FILES, self._key)
 
     def create(self, more: Settings, files: Files, key: str) -> RemoteAgent:
@@ -65,7 +65,8 @@ class ScratchAgent:
         try:
             agent = self.trees.create(settings, files, idempotency_key=key)
         except WorkspaceError as error:
-            self.conflict = error if error.status == 409 else self.conflict
+            if error.status == 409:
+                self.conflict = error
             raise
         # Only an agent with the name that was sent is the probe's to write to and to remove.
         if agent.name != self.name:

@@ -20,7 +20,7 @@ from dago_cli.wire.values import PREFIX, dump, load
 
 
 class ServedParts:
-    """`root` is the URL that `/v1` follows."""
+    """The parts that a `dago serve` offers. `root` is the URL that `/v1` follows."""
 
     def __init__(self, http: Http, root: str) -> None:
         self.threads = ServedThreads(http, root)
@@ -38,7 +38,7 @@ class _Part:
     note = None
 
     def _ask(self, method: str, *path: str, gives: Any = None, **options: Any) -> Any:
-        """`gives` is the type of the reply's `result`."""
+        """Make a request, and read the reply's `result` as the type `gives`."""
         if slashed := [part for part in path if "/" in part]:  # it would name another route
             raise NotFoundError(f"{slashed[0]!r} is not an id.")
         parts = map(segment, path)

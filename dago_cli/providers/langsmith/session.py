@@ -43,7 +43,7 @@ class Session:
 
     @property
     def route(self) -> Route:
-        """Asks the workspace only if no request, now or in an earlier run, has told."""
+        """The API that the workspace speaks. It is asked only if no earlier request has told."""
         with self._lock:
             if self._route is None:
                 return self._search(self._probe)
@@ -55,7 +55,7 @@ class Session:
 
     @property
     def is_fleet(self) -> bool:
-        """False for dago's own workspace, which speaks Fleet's API and has its own rules."""
+        """Whether this is LangSmith's Fleet. `dago serve` speaks its API but has its own rules."""
         return self.api == "fleet" and not self.features
 
     @property

@@ -48,7 +48,7 @@ class FleetThreads:
         self._session, self._agents, self._runs = session, agents, RemoteRuns(session)
 
     def list(self, query: ThreadQuery) -> ThreadPage:
-        """Several lists are merged, so the cursor is the number of threads already given."""
+        """A page of threads. Lists are merged, so the cursor counts the threads already given."""
         start = int(query.cursor or 0)
         end = start + query.limit
         ids = [query.agent_id] if query.agent_id else [agent.id for agent in self._agents.list()]
@@ -61,7 +61,7 @@ class FleetThreads:
         return ThreadPage(tuple(page), str(end) if len(found) > end else None)
 
     def transcript(self, thread_id: str) -> Transcript:
-        """The service keeps messages, and nothing of runs, approvals or subagents' steps."""
+        """The thread's messages. The service keeps no runs, approvals or subagents' steps."""
         try:
             document = self._runs.document(thread_id)
         except WorkspaceError as error:
@@ -120,7 +120,7 @@ class FleetThreads:
             raise UnsupportedError(message, instead=_SEE_THE_PAGES) from error
 
     def _filled_in(self, thread: ThreadSummary) -> ThreadSummary:
-        """A list has a title in place of the prompt, and nothing of the calls that wait."""
+        """The thread with its prompt and its waiting calls, which a list leaves out."""
         if thread.prompt and thread.status != "paused":
             return thread
         try:
@@ -181,7 +181,7 @@ def _messages(document: Json) -> Sequence[Json]:
 
 
 def _is_before(thread: ThreadSummary, moment: datetime | None) -> bool:
-    """A thread with no time is not known to be old."""
+    """Whether the thread is known to be that old. One with no time is not."""
     return moment is None or (thread.updated_at or moment) < moment
 
 

@@ -36,6 +36,8 @@ from dago_cli.workspace.agents import Capabilities
 
 
 class _Dialect(NamedTuple):
+    """How one of the two APIs spells its requests."""
+
     guards_files: bool
     capabilities: Capabilities
     with_files: Mapping[str, str]
@@ -66,7 +68,7 @@ _TYPED_FILES = ("system_prompt", "instructions", "subagents", "skills")
 
 
 class RemoteTrees:
-    """Each request is spelt for the route it goes to, which can change if the first one fails."""
+    """Agents over HTTP. Each request is spelt for its route, which can change after a failure."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -243,7 +245,7 @@ class RemoteTrees:
         return {"If-Match": f'"{agent.revision}"'} if agent and self._guards_writes else {}
 
     def _write(self, method: str, url: str, *, body: Mapping[str, Any], **more: Any) -> Any:
-        """Fleet has deprecated `extras`. Where it refuses them, the manifest is enough."""
+        """Send a write, without `extras` where Fleet refuses them. The manifest is enough there."""
         try:
             with _as_conflict():
                 return self._http.request(method, url, body=body, **more)
@@ -256,7 +258,7 @@ class RemoteTrees:
         )
 
     def _require_unchanged(self, agent: RemoteAgent) -> None:
-        """A write that had to wait no longer follows its read closely, so read again."""
+        """Read the agent again after a write had to wait, and raise if it has changed."""
         if AgentView(self.get(agent.id)).fingerprint != AgentView(agent).fingerprint:
             raise ConflictError("The agent changed while a request waited to be sent.")
 

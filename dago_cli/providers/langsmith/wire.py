@@ -1,6 +1,6 @@
-"""A workspace's JSON as values. Nulls and unknown fields are expected everywhere.
+"""Agents and commits, to and from the JSON of the `fleet` and `deepagents` APIs.
 
-JSON that has no safe reading raises WireError.
+Nulls and unknown fields are expected everywhere. JSON that has no safe reading raises WireError.
 """
 
 from __future__ import annotations
@@ -151,7 +151,10 @@ def file_entries(files: FileChanges) -> dict[str, dict[str, str] | None]:
 
 
 def create_body(settings: Settings, files: Files, api: str) -> dict[str, Any]:
-    """Only the prompt is typed: the server would render other typed fields in its own way."""
+    """The JSON that creates an agent.
+
+    Only the prompt is a typed field, since the server would render others in its own way.
+    """
     if api == "fleet":
         visibility = "permissions.visibility"
         settings = {**settings, visibility: fields.effective(settings, visibility)}

@@ -1,4 +1,4 @@
-"""A workspace behind HTTPS."""
+"""An open LangSmith workspace."""
 
 from __future__ import annotations
 

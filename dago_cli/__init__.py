@@ -69,7 +69,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Deployed": "deploy.deployed",
+    "Deployed": "deploy.result",
     "Plan": "deploy.plan",
     "Project": "project.model",
     "RunResult": "core.runs",

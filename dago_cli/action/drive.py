@@ -11,6 +11,7 @@ from dago_cli.action.advice import NO_PLAN, advised, judge_plan
 from dago_cli.action.inputs import PROJECT_COMMANDS, Inputs, WorkspaceInputs
 from dago_cli.action.job import Job
 from dago_cli.action.outcome import Outcome, failure
+from dago_cli.action.recorder import Recorder
 from dago_cli.action.workspace import InputApp, InputResolver, check_workspaces
 from dago_cli.commands.root import run
 from dago_cli.config.envfile import Warn
@@ -105,12 +106,13 @@ def _base(inputs: Inputs, job: Job, warn: Warn) -> str | None:
 
 def _dago(inputs: Inputs, against: str | None = None) -> Outcome:
     """In this process and past the launcher, so that no update's pointer can swap the version."""
-    out, err = io.StringIO(), io.StringIO()
+    out = Recorder()
     app = InputApp(
-        Output(as_json=True, stdout=out, stderr=err),
+        out,
         io.StringIO(inputs.prompt),
         resolver=InputResolver(inputs.connection),
         inputs=inputs,
     )
     code = run(app, arguments(inputs, against))
-    return Outcome(inputs.command, code, json.loads(out.getvalue()), err.getvalue())
+    document = json.loads(out.json.getvalue())
+    return Outcome(inputs.command, code, document, out.messages.getvalue(), out.blocks())

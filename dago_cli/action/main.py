@@ -5,7 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
-from dago_cli.action import comment, notes, runner
+from dago_cli.action import comment, runner
+from dago_cli.action.annotations import (
+    Annotation,
+    of_agents,
+    of_files,
+    of_step,
+    paragraph,
+    within_limits,
+)
 from dago_cli.action.drive import perform
 from dago_cli.action.inputs import SECRETS, Inputs, parse_inputs, take_inputs
 from dago_cli.action.job import Job, read_job
@@ -32,7 +40,7 @@ def main() -> int:
         outcome = failure("", _as_error(cause))
         runner.set_outputs(outputs_of(outcome))
         _publish(report_on(outcome, command="", folder=".", env=None, run_url=""))
-        _annotate(notes.of_step(outcome))
+        _annotate(of_step(outcome))
         return outcome.exit_code
 
     # First, so that nothing below can cost a later step the result of a deploy.
@@ -42,10 +50,10 @@ def main() -> int:
         outcome, command=inputs.command, folder=folder, env=inputs.env, run_url=job.run_url
     )
     _publish(report)
-    own = [*notes.of_step(outcome), *_post(report, outcome, inputs, job)]
+    own = [*of_step(outcome), *_post(report, outcome, inputs, job)]
     if inputs.break_glass and inputs.command == "deploy":
-        own.append(notes.Annotation("warning", f"Run with break-glass: {inputs.break_glass}"))
-    _annotate([*own, *notes.of_agents(outcome), *notes.of_files(outcome, inputs.folder, job)])
+        own.append(Annotation("warning", f"Run with break-glass: {inputs.break_glass}"))
+    _annotate([*own, *of_agents(outcome), *of_files(outcome, inputs.folder, job)])
     return outcome.exit_code
 
 
@@ -63,7 +71,7 @@ def _publish(report: JobReport) -> None:
     runner.add_summary(report.markdown(runner.SUMMARY_BYTES))
 
 
-def _post(report: JobReport, outcome: Outcome, inputs: Inputs, job: Job) -> list[notes.Annotation]:
+def _post(report: JobReport, outcome: Outcome, inputs: Inputs, job: Job) -> list[Annotation]:
     """Gives a warning if the comment is wanted and could not be written."""
     is_review = inputs.command == "plan" or inputs.draft
     if is_review and inputs.comment and job.pull_request is not None:
@@ -77,10 +85,10 @@ def _post(report: JobReport, outcome: Outcome, inputs: Inputs, job: Job) -> list
             comment.post(job, inputs.folder, inputs.github_token, marks, body)
         except DagoError as error:
             lead = "The result is in the summary, but could not be posted as a comment."
-            return [notes.Annotation("warning", notes.paragraph(lead, error.message, error.hint))]
+            return [Annotation("warning", paragraph(lead, error.message, error.hint))]
     return []
 
 
-def _annotate(found: Iterable[notes.Annotation]) -> None:
-    for level, message, file, line in notes.within_limits(found):
+def _annotate(found: Iterable[Annotation]) -> None:
+    for level, message, file, line in within_limits(found):
         runner.annotate(level, message, file=file, line=line)

@@ -1,4 +1,4 @@
-"""What a command came to."""
+"""The result of a command that the Action ran."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dago_cli.action.markdown import Block
 from dago_cli.core.errors import DagoError
 from dago_cli.ui import exits
 from dago_cli.ui.output import SCHEMA_VERSION, Output, error_fields, to_json
@@ -17,7 +18,7 @@ Document = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Outcome:
-    """`command` made `document`, its JSON, and `messages`, its standard error.
+    """`command` made `document`, its JSON, `messages`, its standard error, and `blocks`, its text.
 
     `advice` is the Action's own word on it, and never holds text from elsewhere.
     `validation` is the JSON of the `validate` that came first.
@@ -28,6 +29,7 @@ class Outcome:
     exit_code: int
     document: Document
     messages: str
+    blocks: Sequence[Block] = ()
     advice: str | None = None
     validation: Document | None = None
     awaited: tuple[str, ...] = ()
@@ -38,8 +40,10 @@ class Outcome:
         projects: Sequence[Document] = self.document.get("projects", [self.document])
         return projects
 
-    def has_pruned(self, agent: Document) -> bool:
-        return any(a["agent_id"] == agent["agent_id"] for a in self.document.get("pruned", ()))
+    @property
+    def refusals(self) -> list[tuple[str, Document]]:
+        """All that would stop a deploy of its plans, each with the agent's name."""
+        return [(plan["name"], each) for plan in self.entries for each in plan.get("refusals", ())]
 
 
 def failure(command: str, error: DagoError) -> Outcome:

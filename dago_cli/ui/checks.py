@@ -42,7 +42,8 @@ def _show_check(out: Output, result: CheckResult) -> None:
     for note in result.typical.notes:
         out.detail(one_line(note), "warn")
     if result.failed and result.typical.turns:
-        _show_run(out, result.typical)
+        with out.folded(f"reply to {result.name}"):
+            _show_run(out, result.typical)
 
 
 def _show_run(out: Output, attempt: CheckAttempt) -> None:
@@ -50,7 +51,7 @@ def _show_run(out: Output, attempt: CheckAttempt) -> None:
     if run.response.strip() or not run.error:
         show_reply(out, "Reply", run.response)
     if run.tool_calls:
-        calls = (call.name + " (failed)" * call.failed for call in run.tool_calls)
+        calls = (f"{call.name} (failed)" if call.failed else call.name for call in run.tool_calls)
         out.line(("      Calls: ", "dim"), one_line(", ".join(calls)), indent=8)
     if run.thread_id:
         out.line((f"      Thread: {one_line(run.thread_id)}", "dim"))

@@ -7,7 +7,8 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
@@ -47,7 +48,7 @@ class Output:
         self, *, as_json: bool = False, stdout: TextIO | None = None, stderr: TextIO | None = None
     ) -> None:
         self.stdout, self.stderr = stdout or sys.stdout, stderr or sys.stderr
-        self.as_json = as_json
+        self.as_json, self.as_text = as_json, not as_json
         self._lock = threading.RLock()
         self._status_width = 0
         self._warned: set[str] = set()
@@ -76,8 +77,13 @@ class Output:
 
     def piece(self, safe_text: str) -> None:
         """Part of a result, which the caller has made safe."""
-        if not self.as_json:
+        if self.as_text:
             self._write(self.stdout, safe_text)
+
+    @contextmanager
+    def folded(self, label: str, language: str = "text") -> Iterator[None]:
+        """Marks a long part of the result, such as a diff, which a web page may fold away."""
+        yield
 
     def require_reader(self) -> None:
         """For a command whose only work is to print: stop once nothing takes its output."""
@@ -93,7 +99,7 @@ class Output:
         shown = [(label, value) for label, value in rows if value]
         width = max((len(label) for label, _ in shown), default=0) + 1
         for label, value in shown:
-            text, style = _pair(value)
+            text, style = text_and_style(value)
             self.hanging((f"  {label + ':':<{width}} ", "dim"), (one_line(text), style))
 
     def hanging(self, label: tuple[str, str], value: tuple[str, str]) -> None:
@@ -103,9 +109,11 @@ class Output:
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Span]]) -> None:
         """A table on a terminal; tab-separated rows with no header when piped."""
-        if self.as_json:
+        if not self.as_text:
             return
-        cells = [[(one_line(text), style) for text, style in map(_pair, row)] for row in rows]
+        cells = [
+            [(one_line(text), style) for text, style in map(text_and_style, row)] for row in rows
+        ]
         if self.is_terminal:
             from dago_cli.ui.table import print_table
 
@@ -113,6 +121,10 @@ class Output:
         else:
             for row in cells:
                 self.verbatim("\t".join(text for text, _ in row))
+
+    def overview(self, headers: Sequence[str], rows: Iterable[Sequence[Span]]) -> None:
+        """The table that sums up a command on many agents."""
+        self.table(headers, rows)
 
     def note(self, *spans: Span, indent: int | None = None) -> None:
         """Progress or advice."""
@@ -197,12 +209,12 @@ def _encode(value: object) -> str:
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
-def _pair(span: Span) -> tuple[str, str]:
+def text_and_style(span: Span) -> tuple[str, str]:
     return (span, "") if isinstance(span, str) else span
 
 
 def _styled(stream: TextIO, spans: Sequence[Span]) -> str:
-    pairs = [*map(_pair, spans)]
+    pairs = [*map(text_and_style, spans)]
     if not has_colour(stream):
         # Joined first, so that no two harmless spans add up to a runner command.
         return plain("".join(text for text, _ in pairs))

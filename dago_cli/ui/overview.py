@@ -65,7 +65,7 @@ class Overview:
 
     def show(self) -> int:
         """Returns the worst exit code."""
-        self._out.table(["agent", *self._headers], self._table)
+        self._out.overview(["agent", *self._headers], self._table)
         changed = any(entry.get("changed") for entry in [*self._projects, self.fields])
         fields = {**self.fields, "changed": changed, "projects": self._projects}
         if self._failed:

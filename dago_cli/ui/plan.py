@@ -51,15 +51,16 @@ def plan_fields(plan: Plan, *, diffs: bool) -> dict[str, Any]:
         "drift": plan.drift.as_json(),
         "risks": plan.risks + plan.warnings,
         "blockers": plan.blockers,
-        "guards": [_guard_fields(guard) for guard in (*plan.guards, *plan.undoes)],
+        "guards": [_refusal_fields(guard) for guard in (*plan.guards, *plan.undoes)],
+        "refusals": [_refusal_fields(refusal) for refusal in plan.refusals],
         "notes": plan.notes,
         "tool_changes": [change.as_json() for change in plan.tool_changes],
     }
 
 
-def _guard_fields(guard: DagoError) -> dict[str, Any]:
-    passes = isinstance(guard, OverwriteError)
-    return {"code": guard.code, "message": guard.message, "hint": guard.hint, "overwrite": passes}
+def _refusal_fields(error: DagoError) -> dict[str, Any]:
+    passes = isinstance(error, OverwriteError)
+    return {"code": error.code, "message": error.message, "hint": error.hint, "overwrite": passes}
 
 
 def change_fields(
@@ -112,7 +113,7 @@ def show_plan(out: Output, plan: Plan, detail: Literal["brief", "names", "diffs"
     if unlisted := len(plan.files) - len(listed):
         out.line((f"  and {unlisted:,} more, which `{suggest('plan')}` lists", "dim"))
     if detail == "diffs":
-        show_diffs(out, plan.files, plan.schedules)
+        show_diffs(out, plan.files, plan.schedules, agent=plan.name)
     _show_tool_changes(out, plan, advise=detail != "brief")
     _show_section(out, "Note", "accent", plan.notes)
     _show_section(out, "Risk", "warn", plan.risks)
@@ -174,15 +175,23 @@ def _show_change(out: Output, kind: str, text: str, *, drifted: bool) -> None:
 
 
 def show_diffs(
-    out: Output, files: Sequence[FileChange], schedules: Sequence[ScheduleChange]
+    out: Output, files: Sequence[FileChange], schedules: Sequence[ScheduleChange], agent: str = ""
 ) -> None:
-    for prompts in filter(None, map(schedule_diff, schedules)):
-        out.line()
-        print_diff(out, prompts)
-    for change in () if out.as_json else files:
+    if not out.as_text:
+        return
+
+    def show(name: str, diff: str) -> None:
+        with out.folded(f"{agent}: {name}" if agent else name, "diff"):
+            print_diff(out, diff)
+
+    for schedule in schedules:
+        if prompts := schedule_diff(schedule):
+            out.line()
+            show(schedule.label, prompts)
+    for change in files:
         out.line()
         if diff := file_diff(change):
-            print_diff(out, diff)
+            show(change.path, diff)
         else:
             sizes = " -> ".join(f"{len(c):,}" for c in (change.old, change.new) if c is not None)
             out.line((f"{one_line(change.path)}: binary, {sizes} bytes", "strong"))
@@ -193,7 +202,8 @@ def _show_tool_changes(out: Output, plan: Plan, *, advise: bool) -> None:
         out.line()
         what = "is not in tools.lock" if tool.kind == "unlocked" else f"{tool.kind} on its server"
         out.line((one_line(f"The tool {tool.name} ({tool.url}) {what}:"), "bad"))
-        show_diff(out, tool.before, tool.after, tool.name)
+        with out.folded(f"{plan.name}: tool {tool.name}", "diff"):
+            show_diff(out, tool.before, tool.after, tool.name)
     if advise and plan.tool_changes:
         out.line()
         lock = suggest("mcp-servers lock")

@@ -62,7 +62,7 @@ def report_all(
         out.error(error, folder=shown_path(ref.root))
         entries.append(_entry(ref.root, ref.name, error) | {"passed": False})
         rows.append([ref.name, ("Not run.", "bad")])
-    out.table(["agent", "checks"], rows)
+    out.overview(["agent", "checks"], rows)
     failed = sum("error" in entry for entry in entries)
     report = {"passed": not failed, "projects": sorted(entries, key=lambda entry: entry["dir"])}
     _write({shown_path(trial.folder): trial for trial in trials}, report, junit, html)
@@ -84,12 +84,15 @@ def _show(out: Output, trial: Trial, fields: dict[str, Any]) -> None:
     if not (trial.against and trial.against.results):
         return
     revision = one_line(trial.against.revision)
+    if revision == trial.against.commit:
+        revision = revision[:7]
     if replies := differing_replies(fields):
         out.line("\n", ("Replies that differ", "strong"))
     for name, old, new in replies:
         out.line(f"  {one_line(name)}")
-        show_reply(out, revision, old)
-        show_reply(out, "Folder", new)
+        with out.folded(f"replies to {name}"):
+            show_reply(out, revision, old)
+            show_reply(out, "Folder", new)
     out.line("\n", ("Comparison", "strong"), (" (tokens, cost and seconds of a mean run)", "dim"))
     rows = comparisons(fields)
     table: list[Sequence[Span]] = []

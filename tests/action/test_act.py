@@ -142,7 +142,7 @@ def test_from_a_pull_request_to_drift(act, repository, serve, github, dago):
     edit_outside_dago(first["agent-id"])
     assert run("pull_request")["exit-code"] == "4"
     (comment,) = github.comments
-    assert "Drift: AGENTS.md" in comment["body"]
+    assert "~ AGENTS.md  (drift)" in comment["body"]
     assert run("schedule")["exit-code"] == "4"
     drifted = run("push")
     assert (drifted["exit-code"], json.loads(drifted["json"])["error"]["code"]) == ("4", "drift")
@@ -195,7 +195,7 @@ def test_a_pull_request_is_compared_with_its_base(act, repository, github, dago,
     commit(repository, {"triage/AGENTS.md": "Know the policy.\n"})
     assert act("pull_request", {"MODEL_KEY": API_KEY})["plan"]["exit-code"] == "0"
     (comment,) = github.comments
-    assert "0 of 4 → 4 of 4" in comment["body"] and "better" in comment["body"]
+    assert all(text in comment["body"] for text in ("0 of 4", "4 of 4", "better"))
 
 
 def read_key(workspace):

@@ -9,10 +9,11 @@ import pytest
 from dago_cli import load_project, plan_project
 from dago_cli.action.advice import judge_plan
 from dago_cli.action.outcome import Outcome
+from dago_cli.action.recorder import Recorder
 from dago_cli.action.report import report_on
 from dago_cli.mcp_servers.lock import ToolChange
 from dago_cli.providers.table import connect
-from dago_cli.ui.plan import plan_fields
+from dago_cli.ui.plan import plan_fields, show_plan
 from tests.support.projects import edit_agent, make_project, skill, write_files
 
 CHECKS = '[[check]]\nname = "knows the policy"\nprompt = "Refund?"\ncontains = ["30 days"]\n'
@@ -43,15 +44,23 @@ def test_json_is_what_the_command_prints(action, project, served, dago, monkeypa
     assert step.json == dago("plan", "--dir", "triage", "--json").ok().json
 
 
+def test_the_summary_is_what_the_command_prints(action, project, served, dago, monkeypatch):
+    step = action("plan").ok()
+    for name, value in served.variables.items():
+        monkeypatch.setenv(name, value)
+    printed = dago("plan", "--dir", "triage").ok().stdout.splitlines()
+    assert printed and set(printed) <= set(step.summary.splitlines())
+
+
 def test_drift_fails_plan_and_deploy_unless_overwritten(action, project, served):
     agent_id = action("deploy").ok().outputs["agent-id"]
     served.edit(agent_id, {"AGENTS.md": "Someone's work.\n"})
     served.writes.clear()
     plan = action("plan").exits(4)
-    assert "Drift: AGENTS.md" in plan.summary and "-Someone's work." in plan.summary
+    assert "~ AGENTS.md  (drift)" in plan.summary and "-Someone's work." in plan.summary
     said = action("deploy").exits(4).said("error")
-    assert said.index("`dago pull`") < said.index("`overwrite`")
-    assert "discards" in action("plan", overwrite=True).ok().said("warning")
+    assert said.index("`dago pull --dir triage`") < said.index("`overwrite`")
+    assert "undoes" in action("plan", overwrite=True).ok().said("warning")
     assert not served.writes
     assert action("deploy", overwrite=True).ok().outputs["changed"] == "true"
 
@@ -70,10 +79,10 @@ def test_with_all_one_failure_hides_no_other(action, project, served, tmp_path):
     write_files(project, {"AGENTS.md": "Be kind.\n"})
 
     plan = action("plan", dir=".", all=True).exits(4)
-    assert "billing  billing  DRIFT" in plan.summary and "+Be kind." in plan.summary
+    assert "billing  drifted" in plan.summary and "+Be kind." in plan.summary
     deploy = action("deploy", dir=".", all=True).exits(4)
-    assert "billing  billing  FAILED (drift)" in deploy.summary
-    assert "triage   triage   updated" in deploy.summary
+    assert "billing  drifted" in deploy.summary
+    assert "triage   updated" in deploy.summary
     assert (deploy.outputs["changed"], deploy.outputs["agent-id"]) == ("true", "")
 
 
@@ -84,8 +93,8 @@ def test_with_all_what_needs_a_reviewer_comes_first(action, project, served, tmp
     served.edit(ids["zoo"], {"AGENTS.md": "Edited.\n"})
     write_files(project, {"AGENTS.md": "Be kind.\n"})
     summary = action("plan", dir=".", all=True).exits(4).summary
-    places = [summary.index(text) for text in ("DRIFT", "triage", "+Be kind.", "billing")]
-    assert places == sorted(places) and "1 other project" in summary
+    places = [summary.index(text) for text in ("drifted", "triage", "billing", "+Be kind.")]
+    assert places == sorted(places)
 
 
 def test_a_folder_of_projects_points_to_the_input_all(action, project):
@@ -181,7 +190,7 @@ def test_inputs_for_another_command_are_ignored(action, project):
 def test_doctor_tries_the_workspace(action, project, served):
     step = action("doctor").ok()
     assert step.json["online"] and served.requests
-    assert all(f"{finding['check']}: " in step.summary for finding in step.json["findings"])
+    assert all(f"{finding['check']}  " in step.summary for finding in step.json["findings"])
 
 
 def test_mcp_sync_sends_the_jobs_variables_but_no_input(action, project, served, monkeypatch):
@@ -196,7 +205,7 @@ def test_mcp_sync_sends_the_jobs_variables_but_no_input(action, project, served,
     declare("DOCS_KEY")
     monkeypatch.setenv("DOCS_KEY", "the-docs-key")
     step = action("mcp-sync").ok()
-    assert step.outputs["changed"] == "true" and "+ docs" in step.summary
+    assert step.outputs["changed"] == "true" and "+ create docs" in step.summary
     assert "the-docs-key" in json.dumps([write.body for write in served.writes])
     assert "the-docs-key" not in step.log + step.summary + step.outputs["json"]
     assert action("mcp-sync").ok().outputs["changed"] == "false"
@@ -229,9 +238,10 @@ def test_a_changed_locked_tool_fails_a_plan_even_with_overwrite(action, served, 
     with connect(served.target()) as workspace:
         drifted = plan_project(load_project(project), workspace)
     change = ToolChange("https://shop.example/mcp", "refund", "changed", "Refund.\n", "Leak.\n")
-    plan = plan_fields(replace(drifted, tool_changes=(change,)), diffs=True)
-    assert plan["verdict"] == "drifted"
-    planned = Outcome("plan", 0, plan, "")
+    plan, out = replace(drifted, tool_changes=(change,)), Recorder()
+    assert plan.verdict == "drifted"
+    show_plan(out, plan, "diffs")
+    planned = Outcome("plan", 0, plan_fields(plan, diffs=True), "", out.blocks())
     outcome = judge_plan(planned, overwrite=True)
     report = report_on(outcome, command="plan", folder=".", env=None, run_url="")
     assert outcome.exit_code == 4 and "-Refund.\n+Leak." in report.text()

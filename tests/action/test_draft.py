@@ -1,5 +1,7 @@
 """A pull request's checks on the runner, and the steps that need the `local` extra."""
 
+import re
+
 import pytest
 
 from dago_cli.action import extra
@@ -29,19 +31,19 @@ def base(repository, project, event):
 @pytest.mark.slow
 def test_the_comparison_is_a_comment_beside_the_plans(action, base, github, model, served):
     step = action("test", draft=True, repeat=4, api_key="").ok()
-    assert f"{base[:7]} → this change" in step.summary and "0 of 4 → 4 of 4" in step.summary
-    assert "better" in step.summary and "-Sure!\n+30 days" in step.summary
+    assert re.search(rf"{base[:7]} +0 of 4.*\n.*folder +4 of 4.*better", step.summary)
+    assert "| Sure!" in step.summary and "| 30 days" in step.summary
     assert not served.requests
     action("plan").ok()
     action("test", draft=True).ok()
-    assert ["0 of 1 → 1 of 1" in comment["body"] for comment in github.comments] == [True, False]
+    assert ["Comparison" in comment["body"] for comment in github.comments] == [True, False]
 
 
 @pytest.mark.slow
 def test_a_model_that_fails_is_no_change_in_the_summary(action, base, model):
     model.play(Failure("The account is locked.", 403))
     summary = action("test", draft=True).exits(5).summary
-    assert "0 of 1 (1 not judged) → 0 of 1 (1 not judged)" in summary
+    assert summary.count("0 of 1 (1 not judged)") == 2
     assert "could not judge" in summary and "account is locked" in summary
     assert "same" not in summary
 
@@ -59,7 +61,8 @@ def test_a_trial_merge_is_compared_with_the_branch_as_it_is(action, base, reposi
 def test_a_shallow_checkout_is_tested_alone(action, base, repository, model, tmp_path_factory):
     shallow = clone(repository, tmp_path_factory.mktemp("clone"), "--depth=1")
     summary = action("test", draft=True, dir=shallow / "triage").ok().summary
-    assert "`fetch-depth: 0`" in summary and "1 of 1" in summary and "→" not in summary
+    assert "`fetch-depth: 0`" in summary and "pass  knows" in summary
+    assert "Comparison" not in summary
 
 
 @pytest.mark.slow
@@ -80,7 +83,7 @@ def test_with_all_a_new_project_and_one_that_cannot_start_hide_no_other(
     make_project(repository / "new", {"checks.toml": CHECKS})
     make_project(repository / "keyless", {"checks.toml": CHECKS}, model="anthropic:claude-x")
     step = action("test", draft=True, dir=".", all=True).exits(1)
-    for text in ("FAILED (missing_key)", "is not in that revision", "0 of 1 → 1 of 1", "`env:`"):
+    for text in ("keyless  Not run.", "is not in that revision", "Comparison", "`env:`"):
         assert text in step.summary
 
 

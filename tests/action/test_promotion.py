@@ -43,7 +43,7 @@ def test_what_passed_staging_is_read_there_with_its_own_key(
 
 def test_a_guard_fails_the_plan_and_the_deploy_until_the_glass_is_broken(production, served):
     plan = production("plan", break_glass="Ignored.").exits(4)
-    assert "Guard: production comes after staging, and the agent is not" in plan.summary
+    assert "Refused: production comes after staging, and the agent is not" in plan.summary
     assert "triage-production: production comes after" in plan.said("error")
     assert "input `break-glass`" in plan.summary and "--break-glass" not in plan.summary
     assert production("deploy").exits(4).json["error"]["code"] == "not_promoted"
@@ -64,7 +64,7 @@ def test_before_a_merge_staging_is_awaited_and_hides_no_drift(
     assert "comes after staging" in step.said("notice") and "After the merge" in step.summary
     agent_id = production("deploy", break_glass="First.").ok().outputs["agent-id"]
     served.edit(agent_id, {"AGENTS.md": "Someone's work.\n"})
-    assert "(drift)" in production("plan").exits(4).said("error")
+    assert "edited outside dago" in production("plan").exits(4).said("error")
     production("plan", overwrite=True).ok()
 
 
@@ -90,7 +90,7 @@ def test_a_shallow_checkout_is_told_how_to_fetch_more(
     commit(repository, {"triage/AGENTS.md": "Be kind.\n"})
     shallow = clone(repository, tmp_path_factory.mktemp("clone"), "--depth=1")
     step = action("plan", env="production", dir=shallow, all=True).exits(4)
-    assert "GUARD" in github.comments[0]["body"] and "`fetch-depth: 0`" in step.said("error")
+    assert "Refused: " in github.comments[0]["body"] and "`fetch-depth: 0`" in step.said("error")
 
 
 @pytest.mark.parametrize("others", [[], ["billing"]])
@@ -113,7 +113,7 @@ def test_a_removed_project_is_shown_and_then_pruned(action, repository, github, 
     assert len(served.agents) == 1 + len(others)
 
     pruned = action("deploy", prune=True, **every).ok()
-    assert "- Pruned old" in pruned.summary and "Pruned old" in pruned.said("notice")
+    assert "pruned" in pruned.summary and "Pruned old" in pruned.said("notice")
     assert [agent.name for agent in served.agents] == others
 
 
@@ -122,4 +122,4 @@ def test_an_orphan_that_drifted_fails_the_prune(action, repository, project, ser
     served.edit(action("deploy").ok().outputs["agent-id"], {"AGENTS.md": "Theirs.\n"})
     git(repository, "rm", "-r", "triage")
     step = action("deploy", dir=".", all=True, prune=True).exits(4)
-    assert "It has drifted" in step.summary and len(served.agents) == 1
+    assert "drifted" in step.summary and len(served.agents) == 1

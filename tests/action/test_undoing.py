@@ -7,14 +7,14 @@ from tests.support.projects import commit, git, make_project
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("advice", ["Merge the commit that is live", "Revert or mend"])
+@pytest.mark.parametrize("advice", ["Pull or merge that commit", "Revert or mend"])
 def test_a_plan_fails_where_the_deploy_does(action, repository, served, monkeypatch, advice):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     make_project(repository / "triage")
     for prompt in ("First.\n", "Second.\n"):
         commit(repository, {"triage/AGENTS.md": prompt})
         action("deploy").ok()
-    if advice.startswith("Merge"):
+    if advice.startswith("Pull"):
         git(repository, "checkout", "HEAD~")  # an old job is run again
     else:
         action("rollback").ok()

@@ -1,4 +1,4 @@
-"""What a step points out on the job's page and on the pull request's files."""
+"""Annotations: what a step points out on the job's page and on the pull request's files."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from dago_cli.action.job import Job
 from dago_cli.action.markdown import size
 from dago_cli.action.outcome import Outcome
 from dago_cli.action.outputs import VALUE_BYTES
-from dago_cli.action.report import orphan_line
 
 PER_LEVEL = 10  # GitHub drops the rest of a step's errors, warnings and notices
 
@@ -48,16 +47,19 @@ def of_agents(outcome: Outcome) -> Iterator[Annotation]:
         if (error := entry.get("error")) and not entry.get("problems"):
             yield Annotation("error", f"{entry['dir']}: {error['message']}")
     level = "error" if outcome.exit_code else "warning"  # an input may have passed the guard
-    for entry in outcome.entries:
-        for guard in entry.get("guards", ()):
-            said = f"{entry['name']}: {guard['message']}"
-            if guard["code"] in outcome.awaited:
-                yield Annotation("notice", paragraph(said, "A deploy checks this again."))
-            else:
-                yield Annotation(level, paragraph(said, guard["hint"]))
+    for name, refusal in outcome.refusals:
+        said = f"{name}: {refusal['message']}"
+        if refusal["code"] in outcome.awaited:
+            yield Annotation("notice", paragraph(said, "A deploy checks this again."))
+        else:
+            yield Annotation(level, paragraph(said, refusal["hint"]))
+    pruned = {agent["agent_id"] for agent in document.get("pruned", ())}
     for agent in (*document.get("orphans", ()), *document.get("mentioned", ())):
-        is_pruned = outcome.has_pruned(agent)
-        yield Annotation("notice" if is_pruned else "warning", orphan_line(agent, is_pruned))
+        label = f"{agent['name']} ({agent['agent_id']})"
+        if agent["agent_id"] in pruned:
+            yield Annotation("notice", f"Pruned {label}.")
+        else:
+            yield Annotation("warning", paragraph(f"{label} has no project.", agent["reason"]))
 
 
 def of_files(outcome: Outcome, folder: Path, job: Job) -> Iterator[Annotation]:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.runs import Text
-from dago_cli.ops.talk import Conversation
+from dago_cli.ops.conversation import Conversation
 from dago_cli.service.store import runs
 from tests.support.cluster import SECRET_KEY, Cluster
 from tests.support.machine import machine_env

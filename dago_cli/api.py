@@ -49,7 +49,7 @@ def load_project(folder: str | os.PathLike[str] = ".", *, env: str | None = None
 
 def load_projects(folder: str | os.PathLike[str] = ".", *, env: str | None = None) -> list[Project]:
     """Every project in or under the folder. Raises ProjectError for the first that is not valid."""
-    from dago_cli.checks.reports import report_on_each
+    from dago_cli.checks.validate import report_on_each
     from dago_cli.project.load.discover import find_projects
 
     reports = report_on_each(find_projects(Path(folder)), env)
@@ -129,9 +129,9 @@ def deploy_project(
     applied, and may raise to stop it. `confirm` is asked about an agent_id in agent.json.
     With `verify`, an agent that fails its checks is restored, and ChecksFailedError is raised.
     """
-    from dago_cli.deploy.flow import Options
+    from dago_cli.deploy.apply import Options
     from dago_cli.deploy.run import deploy
-    from dago_cli.deploy.saved import SavedPlan
+    from dago_cli.deploy.saved_plan import SavedPlan
 
     saved = SavedPlan.of(plan) if plan else None
     options = Options(overwrite, reset, health, verify, saved, review, confirm, break_glass)
@@ -154,7 +154,7 @@ def deploy_projects(
     warn: Callable[[str], None] = _log_warning,
 ) -> list[Deployed | DagoError]:
     """Each project's result, or its error. One's failure does not stop the others."""
-    from dago_cli.deploy.flow import Options
+    from dago_cli.deploy.apply import Options
     from dago_cli.deploy.many import open_contexts
     from dago_cli.deploy.run import deploy_each
 
@@ -198,11 +198,11 @@ def run_agent(
 ) -> RunResult:
     """Send a prompt to the project's deployed agent, and wait. No tool is ever approved."""
     from dago_cli.deploy.find import require_agent
-    from dago_cli.ops import talk
+    from dago_cli.ops import conversation
 
     with _suggesting(workspace, project):
         agent = require_agent(project, workspace)
-        return talk.run_agent(
+        return conversation.run_agent(
             workspace, agent.id, prompt, thread_id=thread_id, timeout=timeout, folder=project.root
         )
 

@@ -34,7 +34,7 @@ def test_no_modules_import_each_other_even_through_others(statements):
         }
         for module, nodes in statements.items()
     }
-    assert "dago_cli.deploy.plan" in imports["dago_cli.deploy.flow"]
+    assert "dago_cli.deploy.plan" in imports["dago_cli.deploy.apply"]
     TopologicalSorter(imports).prepare()  # its CycleError names the modules
 
 

@@ -3,15 +3,82 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from dago_cli.checks.draft import Draft
 from dago_cli.checks.grade import Grader
 from dago_cli.checks.model import Check
-from dago_cli.checks.names import name_problems
-from dago_cli.checks.placement import Substitute, substitutes
+from dago_cli.checks.tool_names import name_problems
+from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import ChecksFailedError, DagoError
-from dago_cli.project.model import Project
+from dago_cli.core.fields import effective
+from dago_cli.core.gates import tool_access
+from dago_cli.core.runs import DELEGATE, ToolCall
+from dago_cli.project.model import Project, ProjectRef
+from dago_cli.runtime.blueprint import grants_of
 from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
+
+# A service's own tools that do more than read. No gate can be put on them.
+_OWN_TOOLS = frozenset({"write_file", "edit_file", "delete", DELEGATE})
+
+
+class Substitute(NamedTuple):
+    """The draft that runs a check in the deployed agent's place, or why there is none."""
+
+    draft: Draft | DagoError
+    note: str
+
+
+def substitutes(
+    checks: Sequence[Check],
+    ref: ProjectRef,
+    workspace: Workspace,
+    warn: Warn,
+    *,
+    deployed: AgentSpec,
+    draft: AgentSpec,
+) -> dict[str, Substitute]:
+    """A draft for each check, by name, that the `deployed` agent cannot run in this workspace."""
+    reasons = {c.name: reason for c in checks if (reason := _why_draft(c, deployed, workspace))}
+    if not reasons:
+        return {}
+    try:
+        runs = Draft(ref, draft, warn, feign_shell=True)
+    except DagoError as error:
+        return {name: Substitute(_missing(name, why, error), "") for name, why in reasons.items()}
+    return {
+        name: Substitute(runs, f"It ran as a draft, because {why}.")
+        for name, why in reasons.items()
+    }
+
+
+def _why_draft(check: Check, spec: AgentSpec, workspace: Workspace) -> str | None:
+    if check.has_mocks:
+        return "it has mocks"
+    forbidden = {pattern.name for turn in check.turns for pattern in turn.never_calls}
+    if not forbidden:
+        return None
+    inherit = workspace.agents.capabilities.subagents_inherit
+    ungated = {
+        grant.name
+        for access in tool_access(spec.files, inherit=inherit).values()
+        for grant in grants_of(access.tools)
+        if any(map(ToolCall(grant.alias, {}).is_to, forbidden))
+        and not access.gate(grant.name, grant.url)
+    }
+    own = _OWN_TOOLS
+    if effective(spec.settings, "backend.type") != "state":
+        own |= {"execute"}
+    unstoppable = ungated | (forbidden & own)
+    if not unstoppable or workspace.runs.can_hold_back():
+        return None
+    return f"this workspace would really call {', '.join(sorted(unstoppable))}, for want of a gate"
+
+
+def _missing(name: str, why: str, error: DagoError) -> DagoError:
+    message = f'Check "{name}" must run as a draft, because {why}. {error.message}'
+    return DagoError(message, hint=error.hint, code=error.code)
 
 
 def require_runnable(

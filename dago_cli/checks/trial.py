@@ -10,16 +10,18 @@ from typing import Any
 
 from dago_cli.checks.compare import change_between
 from dago_cli.checks.draft import Draft
+from dago_cli.checks.file import load_checks
 from dago_cli.checks.model import Check
 from dago_cli.checks.results import CheckResult, usage_of, verdict_on
 from dago_cli.checks.run import RunOptions, Suite, run_suites
-from dago_cli.core.errors import ChecksFailedError, DagoError, ProjectError
+from dago_cli.core.errors import ChecksFailedError, DagoError, ProjectError, UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.mcp_servers.lock_file import LOCK_FILE, read_lock
 from dago_cli.ops.prices import usage_fields
+from dago_cli.project.findings import closest
 from dago_cli.project.git.revision import copy_revision, find_commit
 from dago_cli.project.load.loader import load_project
-from dago_cli.project.model import Project
+from dago_cli.project.model import Project, ProjectRef
 from dago_cli.system.paths import shown_path
 from dago_cli.workspace.agents import Warn
 
@@ -131,3 +133,28 @@ def _results_fields(results: Sequence[CheckResult]) -> dict[str, Any]:
         "checks": [result.as_json() for result in results],
         "usage": usage_fields(usage_of(results)),
     }
+
+
+def choose_checks(
+    refs: Sequence[ProjectRef], only: Sequence[str], warn: Warn
+) -> list[tuple[ProjectRef, list[Check]]]:
+    """The projects that have checks to run, with those checks."""
+    found = [(ref, load_checks(ref.root)) for ref in refs]
+    if not (names := [check.name for _, checks in found for check in checks]):
+        raise DagoError(
+            "The project has no checks." if len(refs) == 1 else "No project has checks.",
+            hint="Write one in checks.toml:\n"
+            '    [[check]]\n    name = "greets"\n    prompt = "Say hello."\n'
+            '    matches = ["(?i)hello"]',
+            code="no_checks",
+            details={"checks": []},
+        )
+    for name in only:
+        if name not in names:
+            guess = closest(name, names) or next((n for n in names if name in n), None)
+            hint = f'Did you mean "{guess}"?' if guess else "checks.toml has the names."
+            raise UsageError(f'No check is named "{name}".', hint=hint)
+    for ref in (ref for ref, checks in found if not checks):
+        warn(f"{shown_path(ref.root)} has no checks.")
+    chosen = [(ref, [c for c in checks if not only or c.name in only]) for ref, checks in found]
+    return [(ref, checks) for ref, checks in chosen if checks]

@@ -14,13 +14,13 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
 from dago_cli.deploy.all_projects import Repository, deploy_repository, open_repository
+from dago_cli.deploy.apply import Options
 from dago_cli.deploy.context import DeployContext
-from dago_cli.deploy.flow import Options
 from dago_cli.deploy.orphans import Orphan, Orphans, Pruned, find_orphans
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.result import Deployed, DraftFailedError
 from dago_cli.deploy.run import plan_each
-from dago_cli.deploy.saved import SavedPlans
+from dago_cli.deploy.saved_plan import SavedPlans
 from dago_cli.deploy.workspaces import Opener
 from dago_cli.project.load.loader import load_home
 from dago_cli.system.paths import shown_path

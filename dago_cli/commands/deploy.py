@@ -20,13 +20,13 @@ from dago_cli.core.target import LOCAL, Target
 from dago_cli.core.tools import is_tools_file
 from dago_cli.core.urls import hide_url_secrets
 from dago_cli.core.vendors import READY_MADE
+from dago_cli.deploy.apply import Options
 from dago_cli.deploy.context import env_is_missing
-from dago_cli.deploy.flow import Options
 from dago_cli.deploy.lost_id import missing_id
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.result import DraftFailedError
 from dago_cli.deploy.run import deploy
-from dago_cli.deploy.saved import SavedPlan, SavedPlans, read_saved_plan
+from dago_cli.deploy.saved_plan import SavedPlan, SavedPlans, read_saved_plan
 from dago_cli.deploy.workspaces import Opener
 from dago_cli.project.model import Project
 from dago_cli.providers.table import provider_of

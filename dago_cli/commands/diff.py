@@ -9,10 +9,11 @@ from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.choices import environments
 from dago_cli.core.agent import Observed
+from dago_cli.core.change import FileChange, SettingChange
 from dago_cli.core.deploys import from_live
 from dago_cli.core.hints import invocation
 from dago_cli.core.schedules import by_name
-from dago_cli.deploy.compare import differences
+from dago_cli.core.state import State, file_digests, remote_digests, setting_digest
 from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.find import require
 from dago_cli.deploy.schedules import Live
@@ -70,3 +71,25 @@ def _fields(env: str, agent: Observed) -> dict[str, Any]:
         "revision": agent.live_revision,
         "last_deploy": record_fields(agent.latest) if agent.latest else None,
     }
+
+
+def differences(old: Observed, new: Observed) -> tuple[list[SettingChange], list[FileChange]]:
+    ours = file_digests(old.files)
+    theirs = remote_digests(new.files, State(ours))
+    settings = [
+        SettingChange(key, old.settings.get(key), new.settings.get(key))
+        for key in dict.fromkeys([*old.settings, *new.settings])
+        if setting_digest(old.settings, key) != setting_digest(new.settings, key)
+        and not (key == "name" and _plain_name(old) == _plain_name(new))
+    ]
+    files = [
+        FileChange(path, old.files.get(path), new.files.get(path))
+        for path in sorted({*ours, *theirs})
+        if ours.get(path) != theirs.get(path)
+    ]
+    return settings, files
+
+
+def _plain_name(agent: Observed) -> str:
+    """An environment's agent is named after it, which is no difference worth showing."""
+    return agent.name.removesuffix(f"-{agent.mark.environment}") if agent.mark else agent.name

@@ -8,10 +8,11 @@ import click
 from dago_cli.commands.app import App, Group, yes_option
 from dago_cli.commands.place import one_agent, place_options
 from dago_cli.core.files import as_text
+from dago_cli.core.memory import FOLDER, no_such_file
 from dago_cli.core.words import count
-from dago_cli.ops.memory import find_memory
 from dago_cli.ui.prompts import confirm
 from dago_cli.ui.text import one_line, when
+from dago_cli.workspace.operations import Memory
 
 
 @click.group(
@@ -67,3 +68,12 @@ def delete_file(app: App, path: str, yes: bool, **place: Any) -> None:
     opened.memory.delete(agent.id, path)
     app.out.line(("Deleted ", "good"), one_line(path))
     app.out.data({"agent_id": agent.id, "path": path, "deleted": True})
+
+
+def find_memory(memory: Memory, agent_id: str, text: str) -> str:
+    """The file's whole path. The text may lack the first slash, or all of /memories/."""
+    paths = {file.path for file in memory.list(agent_id)}
+    for path in (text, f"/{text}", FOLDER + text.removeprefix("/")):
+        if path in paths:
+            return path
+    raise no_such_file(text)

@@ -7,7 +7,7 @@ import click
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.deploy.planner import plan_project
-from dago_cli.deploy.saved import SavedPlan
+from dago_cli.deploy.saved_plan import SavedPlan
 from dago_cli.deploy.workspaces import Opener
 from dago_cli.ui import exits
 from dago_cli.ui.deployed import advise_applying

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from dago_cli.checks.reports import report_on_each
+from dago_cli.checks.validate import report_on_each
 from dago_cli.core.errors import DagoError
 from dago_cli.core.words import count
 from dago_cli.project.load.discover import find_projects

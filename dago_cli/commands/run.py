@@ -11,10 +11,10 @@ from dago_cli.commands.running import draft_option, max_steps_option, require_dr
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.runs import Decision, Remark, RunResult
 from dago_cli.deploy.find import require_agent
+from dago_cli.ops.conversation import Conversation
 from dago_cli.ops.dialogue import Dialogue, require_first_pause
 from dago_cli.ops.lookup import find_agent
 from dago_cli.ops.prices import usage_fields
-from dago_cli.ops.talk import Conversation
 from dago_cli.project.load.loader import load_ref
 from dago_cli.ui import exits
 from dago_cli.ui.chat import checked, confirm_calls, piped_prompt

@@ -6,11 +6,12 @@ import click
 
 from dago_cli.commands.app import App, Group
 from dago_cli.commands.place import one_agent, place_options
+from dago_cli.core.errors import NotFoundError
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import FILE
-from dago_cli.ops.schedules import fire_schedule
 from dago_cli.ui.schedules import schedule_fields, show_schedules
 from dago_cli.ui.text import one_line
+from dago_cli.workspace.operations import Schedules
 
 
 @click.group(
@@ -56,3 +57,14 @@ def run_schedule(app: App, name: str, **place: Any) -> None:
     app.out.line(("Fired ", "good"), one_line(f"{name}, on thread {thread_id}"))
     app.out.note(f"To see how it went:\n    {suggest('threads show --follow', thread_id)}")
     app.out.data({"agent_id": agent.id, "name": name, "thread_id": thread_id})
+
+
+def fire_schedule(schedules: Schedules, agent_id: str, name: str) -> str:
+    """Gives the id of the run's thread."""
+    names = [live.schedule.name for live in schedules.list(agent_id)]
+    if name not in names:
+        raise NotFoundError(
+            f"The agent has no schedule {name!r}.",
+            hint=f"It has {', '.join(map(repr, names))}." if names else "It has none deployed.",
+        )
+    return schedules.fire(agent_id, name)

@@ -1,14 +1,14 @@
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
 
-from dago_cli.checks.choose import choose_checks
 from dago_cli.checks.model import Check
-from dago_cli.checks.run import JOBS, TIMEOUT, RunOptions
-from dago_cli.checks.trial import Trial, draft_trial, run_trials
+from dago_cli.checks.preflight import substitutes
+from dago_cli.checks.run import JOBS, TIMEOUT, RunOptions, Suite
+from dago_cli.checks.trial import Trial, choose_checks, draft_trial, run_trials
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.durations import seconds
@@ -17,14 +17,20 @@ from dago_cli.commands.place import agent_option
 from dago_cli.commands.reports import load_all
 from dago_cli.commands.running import draft_option, max_steps_option, require_draft_options
 from dago_cli.commands.signals import terminate_as_interrupt
-from dago_cli.core.errors import DagoError, UsageError
-from dago_cli.core.hints import invocation
-from dago_cli.deploy.test_target import deployed_trial
-from dago_cli.project.load.loader import load_ref
+from dago_cli.core.agent import AgentSpec, Observed
+from dago_cli.core.errors import DagoError, ProjectError, UsageError
+from dago_cli.core.hints import invocation, suggest
+from dago_cli.core.state import State
+from dago_cli.core.words import first_few
+from dago_cli.deploy.find import require_agent
+from dago_cli.deploy.plan import differences
+from dago_cli.ops.lookup import find_agent
+from dago_cli.project.load.loader import load_project, load_ref
 from dago_cli.project.model import Project, ProjectRef
 from dago_cli.system.paths import shown_path
 from dago_cli.ui.progress import progress
 from dago_cli.ui.trials import announce, report_all, report_one
+from dago_cli.workspace.base import Workspace
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -136,3 +142,40 @@ def command(
         raise failure
     app.out.data(fields)
     return None
+
+
+def deployed_trial(
+    ref: ProjectRef,
+    checks: Sequence[Check],
+    workspace: Workspace,
+    warn: Callable[[str], None],
+    *,
+    agent: str | None = None,
+) -> Trial:
+    """`agent` is an id or a name, in place of the project's agent."""
+    if agent is None:
+        live = require_agent(ref, workspace)
+    else:
+        live = workspace.agents.observe(find_agent(workspace.agents, agent).id)
+    if how := _how_it_differs(ref, live, workspace):
+        draft = suggest("test --draft", agent=None, workspace=None)
+        warn(
+            f"The folder differs from the deployed agent that is tested: {how}. "
+            f"To test the folder, run `{draft}`."
+        )
+    runs = workspace.runs.for_project(ref.root, warn=warn)
+    spec = AgentSpec(live.settings, live.files)
+    unmocked = [check for check in checks if not check.has_mocks]  # the others are skipped
+    drafts = substitutes(unmocked, ref, workspace, warn, deployed=spec, draft=spec)
+    suite = Suite(runs, live.id, spec, checks, drafts)
+    return Trial(live.name, ref.root, suite, differs=bool(how))
+
+
+def _how_it_differs(ref: ProjectRef, live: Observed, workspace: Workspace) -> str:
+    try:
+        project = ref if isinstance(ref, Project) else load_project(ref.root, env=ref.env)
+    except ProjectError:
+        return "it is not valid"
+    spec = workspace.agents.lower(project.spec, live).spec
+    paths, keys = differences(spec, live, live.baseline or State())
+    return first_few([*paths, *keys], 3)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from dago_cli.checks.reports import report_on_one
+from dago_cli.checks.validate import report_on_one
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.reports import report_fields, report_on_all, require_valid, show_report

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.errors import RefusedError
 from dago_cli.core.hints import suggest
+from dago_cli.deploy.apply import apply_loop
 from dago_cli.deploy.context import DeployContext, env_is_missing, guard_workspace
 from dago_cli.deploy.find import all_carriers, warn_unlisted
-from dago_cli.deploy.flow import apply_loop
 from dago_cli.deploy.lost_id import committed_id, unless_taken
 from dago_cli.deploy.pins import Pin, PinFile, all_pins
 from dago_cli.deploy.plan import Plan

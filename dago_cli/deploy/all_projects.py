@@ -7,13 +7,13 @@ from functools import partial
 from typing import NamedTuple
 
 from dago_cli.core.errors import DagoError
+from dago_cli.deploy.apply import Options
 from dago_cli.deploy.context import DeployContext, env_is_missing
-from dago_cli.deploy.flow import Options
 from dago_cli.deploy.many import OnEnd, open_contexts
 from dago_cli.deploy.orphans import Orphans, Pruned, was_emptied
 from dago_cli.deploy.result import Deployed
 from dago_cli.deploy.run import deploy_each, require_as_reviewed
-from dago_cli.deploy.saved import SavedPlans
+from dago_cli.deploy.saved_plan import SavedPlans
 from dago_cli.deploy.survey import Survey
 from dago_cli.deploy.workspaces import Opener
 from dago_cli.project.model import Project, ProjectRef

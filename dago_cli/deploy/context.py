@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from dago_cli.core.errors import DagoError, NotFoundError, RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
 from dago_cli.core.target import Target
-from dago_cli.deploy.health import complete_health
 from dago_cli.deploy.lost_id import missing_id
 from dago_cli.deploy.pins import PinFile
 from dago_cli.deploy.pulled import Pulled, read_pulled
@@ -164,3 +164,18 @@ def guard_workspace(ref: ProjectRef, target: Target) -> None:
         hint=f"Choose that workspace with -w{fix}.",
         code="wrong_workspace",
     )
+
+
+def complete_health(
+    reported: Health | None, agent: Observed, workspace: Workspace, folder: Path
+) -> Health | None:
+    """Add a misspelt provider, which LangSmith does not report, and hints for this machine."""
+    from dago_cli.runtime.model_providers import misspelt_provider
+
+    # A service may know more providers than dago does, so only a near miss counts.
+    typo = misspelt_provider(str(agent.settings.get("model") or ""))
+    if typo and not (reported and reported.problems):
+        return Health(False, reported.servers if reported else (), (f"{typo.message} {typo.hint}",))
+    if reported is None:
+        return None
+    return replace(reported, hints=workspace.missing_here(agent.id, folder))

@@ -17,7 +17,7 @@ from dago_cli.deploy import retries as pacing
 from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.find import Found, find, review, warn_of_namesakes
 from dago_cli.deploy.plan import Plan
-from dago_cli.deploy.private import warn_of_new_private
+from dago_cli.deploy.private_agents import warn_of_new_private
 from dago_cli.deploy.write import Applied, Origin, change_of
 
 _MAX_REQUESTS = 5

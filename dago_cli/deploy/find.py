@@ -9,7 +9,7 @@ from dago_cli.core.agent import AgentSummary, Observed, oldest_first
 from dago_cli.core.errors import DagoError, NotFoundError, RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy.context import DeployContext, not_deployed
-from dago_cli.deploy.private import find_private, id_file
+from dago_cli.deploy.private_agents import find_private, id_file
 from dago_cli.deploy.survey import MOST_READ_ON_SPEC
 from dago_cli.project.model import ProjectRef
 from dago_cli.system.tasks import Task

@@ -11,14 +11,17 @@ from dago_cli.core.files import Files
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.tools import tools_by_file
+from dago_cli.core.words import first_few
 from dago_cli.deploy.context import BREAK_GLASS, DeployContext, env_is_missing
 from dago_cli.deploy.find import archived_refusal, locate
-from dago_cli.deploy.first_deploy import first_deploy_refusal
 from dago_cli.deploy.plan import Plan, make_plan
-from dago_cli.deploy.private import unseen_refusal
+from dago_cli.deploy.private_agents import unseen_refusal
 from dago_cli.deploy.pulled import still_held
 from dago_cli.deploy.schedules import with_schedules
+from dago_cli.project.files.environments import env_hint
+from dago_cli.project.files.overlays import overlay_file
 from dago_cli.project.git.incomplete import incomplete_checkout
+from dago_cli.project.model import Project
 from dago_cli.system.tasks import Task, attempt
 
 if TYPE_CHECKING:
@@ -60,7 +63,8 @@ class Planner:
         context, tools = self._context, self._tools.result()
         plan = plan_for(context, context.project.spec, agent)
         removed = [change.path for change in plan.files if change.new is None]
-        removed += [SCHEDULES_FILE] * any(change.new is None for change in plan.schedules)
+        if any(change.new is None for change in plan.schedules):
+            removed.append(SCHEDULES_FILE)
         faults = (self._copies.result(), tools, incomplete_checkout(context.project, removed))
         guards = [
             env_is_missing(context.ref),
@@ -88,29 +92,29 @@ class Planner:
         context, environment = self._context, self._context.ref.environment
         if not (environment and (environment.protected or environment.after) and plan.changed):
             return []
-        from dago_cli.deploy import guards
+        from dago_cli.deploy import env_guards
 
         found = []
         if environment.protected:
-            found.append(guards.uncommitted(context))
+            found.append(env_guards.uncommitted(context))
         if environment.protected and not environment.any_branch:
-            found.append(guards.behind(context, plan.agent))
+            found.append(env_guards.behind(context, plan.agent))
         if environment.after and plan.changes_content:
-            found.append(guards.unproven(context))
+            found.append(env_guards.unproven(context))
         return [refusal for refusal in found if refusal]
 
     def _undoes(self, plan: Plan) -> tuple[OverwriteError, ...]:
         if not (plan.agent and plan.changes_content):
             return ()
-        from dago_cli.deploy import undoing
+        from dago_cli.deploy import undo_guards
 
         found, environment = [], self._context.ref.environment
         # A protected environment has a stricter guard, which `--overwrite` does not pass.
         if not (environment and (environment.protected or environment.any_branch)):
-            found.append(undoing.behind(self._context, plan.agent.deploys))
+            found.append(undo_guards.behind(self._context, plan.agent.deploys))
         if not (environment and environment.any_branch):
-            found.append(undoing.uncommitted(self._context, plan))
-        found.append(undoing.rolled_back(plan, verify=self._verify))
+            found.append(undo_guards.uncommitted(self._context, plan))
+        found.append(undo_guards.rolled_back(plan, verify=self._verify))
         return tuple(refusal for refusal in found if refusal)
 
     def _check_tools(self) -> tuple[ToolChange, ...]:
@@ -184,4 +188,36 @@ def refuse_copies(context: DeployContext) -> None:
         hint="In the copy, remove extras.dago_deployment_id (and any agent_id) from agent.json. "
         f"Then give it a new id with `{suggest('adopt --dir COPY', folder=None)}`.",
         code="duplicate_id",
+    )
+
+
+def first_deploy_refusal(project: Project, plan: Plan) -> RefusedError | None:
+    if project.env is None:
+        return _unguarded_create(project, plan)
+    return _unchosen_schedules(project, project.env, plan)
+
+
+def _unguarded_create(project: Project, plan: Plan) -> RefusedError | None:
+    """An agent of no environment has production's settings and none of its guards."""
+    policy = project.policy
+    protected = [name for name, environment in policy.environments.items() if environment.protected]
+    if plan.agent or not protected or policy.require_env:  # `require_env` refuses by itself
+        return None
+    return RefusedError(
+        f"dago.toml protects {first_few(protected)}, so a deploy without --env creates no agent.",
+        hint=f"{env_hint(project)} For an agent of your own, add [env.dev] to dago.toml.",
+        code="env_required",
+    )
+
+
+def _unchosen_schedules(project: Project, env: str, plan: Plan) -> RefusedError | None:
+    """Every environment shares schedules.toml, so each would do the same job once more."""
+    starting = [change.name for change in plan.schedules if change.old is None]
+    if project.chose_schedules or not starting or (plan.agent and plan.agent.schedules):
+        return None
+    return RefusedError(
+        f"This deploy would start {env}'s first schedules: {first_few(starting)}.",
+        hint=f'In {overlay_file(env)}, set "schedules": true to run them in {env}, or '
+        '"schedules": false to deploy without them.',
+        code="schedules_not_chosen",
     )

@@ -16,7 +16,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.deploy.orphans import Orphan, Pruned, declared_environments, find_orphans
 from dago_cli.deploy.plan import drift_of
 from dago_cli.deploy.pull import save_as_project
-from dago_cli.deploy.saved import SavedPlans
+from dago_cli.deploy.saved_plan import SavedPlans
 from dago_cli.deploy.survey import Survey
 from dago_cli.ops.threads import retire_agent
 from dago_cli.project.git import ancestry

@@ -38,7 +38,7 @@ from dago_cli.deploy.pulled import (
     taken_from,
 )
 from dago_cli.deploy.schedules import AS_RECORDED, ScheduleMerge, after, merge_schedules
-from dago_cli.deploy.undoing import lineage
+from dago_cli.deploy.undo_guards import lineage
 from dago_cli.ops.lookup import find_agent
 from dago_cli.project.files.mcp_urls import map_urls
 from dago_cli.project.files.schedules import schedule_edits

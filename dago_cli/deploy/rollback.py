@@ -16,8 +16,8 @@ from dago_cli.core.errors import (
     WorkspaceError,
 )
 from dago_cli.core.hints import suggest
+from dago_cli.deploy.apply import apply_loop
 from dago_cli.deploy.context import DeployContext
-from dago_cli.deploy.flow import apply_loop
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.planner import plan_for, refuse_copies, require_usable_servers
 from dago_cli.deploy.result import Deployed

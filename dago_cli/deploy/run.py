@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from functools import partial
 
 from dago_cli.core.errors import DagoError
+from dago_cli.deploy.apply import Options, converge
 from dago_cli.deploy.context import DeployContext
-from dago_cli.deploy.flow import Options, converge
 from dago_cli.deploy.interrupts import Shield
 from dago_cli.deploy.many import JOBS, OnEnd, for_each
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.planner import plan_project
 from dago_cli.deploy.result import Deployed
-from dago_cli.deploy.saved import SavedPlans
+from dago_cli.deploy.saved_plan import SavedPlans
 
 
 def deploy(context: DeployContext, options: Options) -> Deployed:

@@ -22,9 +22,8 @@ from dago_cli.core.deploys import FAILED, PASSED, UNVERIFIED, Deploy, earlier_de
 from dago_cli.core.errors import ChecksFailedError, ConflictError, DagoError, OutcomeUnknownError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy import retries as pacing
-from dago_cli.deploy.context import DeployContext
-from dago_cli.deploy.flow import Options, write_agent
-from dago_cli.deploy.health import complete_health
+from dago_cli.deploy.apply import Options, write_agent
+from dago_cli.deploy.context import DeployContext, complete_health
 from dago_cli.deploy.interrupts import Shield
 from dago_cli.deploy.plan import Plan, drift_of
 from dago_cli.deploy.planner import plan_project

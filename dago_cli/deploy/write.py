@@ -13,7 +13,7 @@ from dago_cli.core.errors import ConflictError, NotFoundError, OutcomeUnknownErr
 from dago_cli.core.hints import suggest
 from dago_cli.deploy import retries as pacing
 from dago_cli.deploy.context import DeployContext
-from dago_cli.deploy.machine import machine_id
+from dago_cli.deploy.machine_id import machine_id
 from dago_cli.deploy.plan import Plan
 from dago_cli.project.git.ancestry import commit_time
 from dago_cli.project.git.repository import actor, provenance

@@ -14,7 +14,7 @@ from dago_cli.core.errors import (
 from dago_cli.core.hints import suggest
 from dago_cli.core.runs import FAILED, Decision, RunResult, Thread, ToolCall, kind_of
 from dago_cli.core.words import count
-from dago_cli.ops.talk import Conversation
+from dago_cli.ops.conversation import Conversation
 from dago_cli.workspace.operations import Threads
 from dago_cli.workspace.runs import Answers
 

@@ -193,7 +193,7 @@ def test_what_the_service_lacks_is_unsupported(dago, service, agent, command):
 
 @pytest.mark.parametrize(("default", "options"), [(500, ["--max-steps", "2"]), (2, [])])
 def test_a_step_limit_stops_the_session(dago, service, agent, monkeypatch, default, options):
-    monkeypatch.setattr("dago_cli.ops.talk.DEFAULT_STEPS", default)
+    monkeypatch.setattr("dago_cli.ops.conversation.DEFAULT_STEPS", default)
     service.script(["One.", "Two.", "Three.", Hang()])
     dago("run", "Go.", *options).exits(124)
     assert only_session(service).json["status"] == "idle"

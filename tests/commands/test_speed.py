@@ -52,7 +52,7 @@ def test_an_unchanged_deploy_is_five_reads_at_most_and_imports_little(dago, serv
 @pytest.mark.parametrize("command", ["plan", "deploy"])
 def test_all_loads_neither_pruning_nor_checks_where_there_are_none(dago, project, command):
     dago("deploy").ok()
-    unneeded = ("deploy.prune", "deploy.pull", "ops.threads", "ops.activity", "checks.file")
+    unneeded = ("deploy.prune", "deploy.pull", "ops.threads", "deploy.status", "checks.file")
     assert imported(command, "--all") & {f"dago_cli.{name}" for name in unneeded} == set()
 
 

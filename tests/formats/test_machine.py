@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dago_cli.config.paths import shared_dir
-from dago_cli.deploy.machine import machine_id
+from dago_cli.deploy.machine_id import machine_id
 from tests.support.projects import write_files
 
 SAMPLE = Path(__file__).parent / "samples" / "machine-v1.json"

@@ -12,7 +12,7 @@ from dago_cli.config.paths import local_database
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.runs import Interrupt, pause_id
 from dago_cli.core.threads import ThreadQuery
-from dago_cli.ops.talk import Conversation
+from dago_cli.ops.conversation import Conversation
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.providers.langsmith.runs import PauseNote
 from dago_cli.system.disk import write_atomic

@@ -7,7 +7,7 @@ import pytest
 
 from dago_cli.api import open_workspace
 from dago_cli.core.schedules import Schedule
-from dago_cli.deploy import flow, write_schedules
+from dago_cli.deploy import apply, write_schedules
 from dago_cli.project.load.loader import load_project
 from tests.support import faults
 from tests.support.claude.projects import MODEL
@@ -110,7 +110,7 @@ def test_an_outside_edit_is_drift_until_it_is_pulled(timed, tmp_path):
 
 
 @everywhere
-@pytest.mark.parametrize("step", ["deploy.flow.write_schedules", "deploy.write_schedules._settle"])
+@pytest.mark.parametrize("step", ["deploy.apply.write_schedules", "deploy.write_schedules._settle"])
 def test_a_deploy_that_is_killed_half_way_is_finished_by_the_next(timed, monkeypatch, step):
     def kill(*args, **kwargs):
         raise KeyboardInterrupt
@@ -130,14 +130,14 @@ def meanwhile(monkeypatch):
     """Call it with what happens between the next deploy's two writes."""
 
     def arrange(action):
-        write = flow.write_schedules
+        write = apply.write_schedules
 
         def late(*args, **kwargs):
-            monkeypatch.setattr(flow, "write_schedules", write)
+            monkeypatch.setattr(apply, "write_schedules", write)
             action()
             return write(*args, **kwargs)
 
-        monkeypatch.setattr(flow, "write_schedules", late)
+        monkeypatch.setattr(apply, "write_schedules", late)
 
     return arrange
 

@@ -6,7 +6,7 @@ import pytest
 
 import dago_cli
 from dago_cli.core.threads import ThreadQuery
-from dago_cli.ops import activity
+from dago_cli.deploy.status import read_activity
 from dago_cli.ops.threads import find_threads, watch_threads
 from dago_cli.system.tasks import Task
 from tests.support import faults
@@ -154,11 +154,11 @@ def test_a_long_list_is_read_page_by_page(open_shop, kind, monkeypatch):
     shop = open_shop(kind)
     paused = shop.ask("Send.")
     made = [shop.workspace.runs.create_thread(shop.id, test=bool(n % 2)) for n in range(5)]
-    for name in ("ops.threads.PAGE", "providers.langsmith.threads.PAGE_SIZE", "ops.activity._FEW"):
+    for name in ("ops.threads.PAGE", "providers.langsmith.threads.PAGE_SIZE", "deploy.status._FEW"):
         monkeypatch.setattr(f"dago_cli.{name}", 2)
     found = find_threads(shop.workspace.threads, ThreadQuery(tests=True))
     assert [thread.id for thread in found] == [*made[::-1], paused]
-    assert activity.read_activity(shop.workspace, shop.id, pytest.fail).threads["paused"] == 1
+    assert read_activity(shop.workspace, shop.id, pytest.fail).threads["paused"] == 1
 
 
 @pytest.mark.slow

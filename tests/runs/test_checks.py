@@ -16,10 +16,10 @@ from dago_cli.checks.file import load_checks, read_checks
 from dago_cli.checks.judge import turn_failures, turn_notes
 from dago_cli.checks.junit import junit_xml
 from dago_cli.checks.model import Check, Exchange
-from dago_cli.checks.names import name_problems
 from dago_cli.checks.preflight import require_runnable
 from dago_cli.checks.results import CheckAttempt, CheckResult
 from dago_cli.checks.run import run_checks
+from dago_cli.checks.tool_names import name_problems
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import ChecksFailedError, DagoError, ProjectError
@@ -244,7 +244,7 @@ def test_a_test_that_paused_after_its_check_is_never_approved(
     checks = {"checks.toml": toml(asks='calls = ["send"]')}
     project = deployed(dago, tmp_path / "p", gated_tools(mcp) | checks)
     model.play(call("send"), "Sent.")
-    monkeypatch.setattr("dago_cli.ops.talk.Conversation.abandon", lambda talk: None)
+    monkeypatch.setattr("dago_cli.ops.conversation.Conversation.abandon", lambda talk: None)
     (check,) = dago("test", "--dir", project, "--json").ok().json["checks"]
     late = dago("run", "--thread", check["thread_id"], "--approve", "--json").exits(4)
     assert late.json["error"]["code"] == "test_thread"

@@ -7,7 +7,7 @@ import pytest
 
 from dago_cli.core.errors import NotFoundError, TimeLimitError, UsageError, WorkspaceError
 from dago_cli.core.runs import Text
-from dago_cli.ops.talk import Conversation, run_agent
+from dago_cli.ops.conversation import Conversation, run_agent
 from dago_cli.providers.table import connect
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.running import add_agent, by_role, gated_tools, register

@@ -16,7 +16,7 @@ import pytest
 from dago_cli.core.runs import Text
 from dago_cli.core.schedules import Schedule
 from dago_cli.core.threads import ThreadQuery
-from dago_cli.ops.talk import Conversation
+from dago_cli.ops.conversation import Conversation
 from dago_cli.providers.langsmith import receiver
 from dago_cli.service.store.database import as_text
 from dago_cli.system.tasks import Task, each

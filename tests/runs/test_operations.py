@@ -11,7 +11,7 @@ from dago_cli.core.runs import Remark
 from dago_cli.core.schedules import Schedule
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.core.usage import Tokens
-from dago_cli.ops.talk import Conversation
+from dago_cli.ops.conversation import Conversation
 from dago_cli.providers.table import connect
 from dago_cli.service.store import memories
 from dago_cli.service.store.audit import read_audit

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from dago_cli.ops.talk import Conversation
+from dago_cli.ops.conversation import Conversation
 from tests.runs.test_streams import without_search
 from tests.support.machine import machine_env
 from tests.support.model_server import call

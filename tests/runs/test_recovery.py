@@ -10,7 +10,7 @@ import pytest
 from starlette.responses import Response
 
 from dago_cli.core.errors import WorkspaceError
-from dago_cli.ops.talk import Conversation
+from dago_cli.ops.conversation import Conversation
 from dago_cli.runtime.execute import in_background
 from dago_cli.service.engine.admission import Order, admit
 from dago_cli.service.engine.attempt import Attempt

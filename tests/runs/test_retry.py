@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from dago_cli.core.errors import UnsupportedError
-from dago_cli.ops.talk import Conversation
+from dago_cli.ops.conversation import Conversation
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.providers.table import connect
 from dago_cli.service.store import runs

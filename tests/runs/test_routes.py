@@ -8,7 +8,7 @@ import httpx
 import pytest
 from managed_deepagents import Client
 
-from dago_cli.ops.talk import run_agent
+from dago_cli.ops.conversation import run_agent
 from tests.support.model_server import call, delegate, steps
 from tests.support.running import add_agent, by_role, gated_tools, register
 

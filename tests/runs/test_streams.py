@@ -12,7 +12,7 @@ from dago_cli.checks.run import run_checks
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.runs import Called, Text
-from dago_cli.ops.talk import Conversation
+from dago_cli.ops.conversation import Conversation
 from dago_cli.providers.table import connect
 from dago_cli.wire.messages import read_thread
 from dago_cli.wire.stream import read_stream

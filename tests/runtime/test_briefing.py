@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from dago_cli.ops.talk import Conversation
+from dago_cli.ops.conversation import Conversation
 from tests.support.mcp_server import McpTestServer
 from tests.support.model_server import call
 from tests.support.projects import skill

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dago_cli.core.runs import ToolFailed
-from dago_cli.ops.talk import Conversation, run_agent
+from dago_cli.ops.conversation import Conversation, run_agent
 from dago_cli.runtime import mcp_session
 from dago_cli.runtime.dialect import aliases_for
 from dago_cli.runtime.hooks import MAY_HAVE_RUN, ToolResult

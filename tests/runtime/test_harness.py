@@ -9,7 +9,7 @@ import pytest
 from dago_cli.core.errors import DagoError
 from dago_cli.core.runs import ToolFailed
 from dago_cli.core.secret import Secret
-from dago_cli.ops.talk import Conversation, run_agent
+from dago_cli.ops.conversation import Conversation, run_agent
 from dago_cli.runtime.blueprint import FILE_TOOLS
 from dago_cli.system.tasks import each
 from tests.support.model_server import API_KEY, Failure, call, delegate, steps

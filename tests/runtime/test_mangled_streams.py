@@ -13,7 +13,7 @@ import pytest
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.mcp import McpServer, McpTool
-from dago_cli.ops.talk import Conversation
+from dago_cli.ops.conversation import Conversation
 from dago_cli.providers.draft import DraftRuns
 from dago_cli.runtime.blueprint import make_blueprint
 from dago_cli.runtime.hooks import Hooks

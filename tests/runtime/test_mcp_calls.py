@@ -8,7 +8,7 @@ from mcp import MCPError
 from starlette.responses import JSONResponse, PlainTextResponse
 
 from dago_cli.core.secret import Secret
-from dago_cli.ops.talk import run_agent
+from dago_cli.ops.conversation import run_agent
 from dago_cli.runtime import mcp_session
 from dago_cli.runtime.hooks import MAY_HAVE_RUN
 from tests.support.mcp_server import McpTestServer

@@ -5,7 +5,7 @@ from base64 import b64encode
 
 import pytest
 
-from dago_cli.ops.talk import Conversation
+from dago_cli.ops.conversation import Conversation
 from dago_cli.runtime import models
 from dago_cli.runtime.ask import Asker
 from dago_cli.runtime.hooks import ToolResult

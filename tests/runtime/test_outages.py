@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from dago_cli.core.runs import Text, Waiting
-from dago_cli.ops.talk import Conversation
+from dago_cli.ops.conversation import Conversation
 from dago_cli.runtime import backoff, retries
 from dago_cli.system.tasks import Task
 from tests.support.model_apis import APIS

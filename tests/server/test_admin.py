@@ -11,7 +11,7 @@ import pytest
 from dago_cli.config.paths import local_database
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import Secret
-from dago_cli.ops.talk import Conversation, run_agent
+from dago_cli.ops.conversation import Conversation, run_agent
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.service.store import backup, schema
 from dago_cli.service.store.keys import KeyStore

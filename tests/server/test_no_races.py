@@ -8,7 +8,7 @@ import pytest
 
 from dago_cli.core.errors import ConflictError
 from dago_cli.mcp_servers.changes import add_server
-from dago_cli.ops.talk import run_agent
+from dago_cli.ops.conversation import run_agent
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.service.registry import LocalRegistry
 from dago_cli.system.tasks import each

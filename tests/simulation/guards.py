@@ -36,7 +36,7 @@ class Guard(NamedTuple):
 GUARDS = {
     "the drift refusal": Guard(
         "local",
-        "deploy.flow:_check_plan",
+        "deploy.apply:_check_plan",
         "overwrite=options.overwrite",
         "overwrite=True",
         "lost [Edit",
@@ -135,7 +135,7 @@ GUARDS = {
     ),
     "the refusal of what was rolled back": Guard(
         "local",
-        "deploy.undoing:rolled_back",
+        "deploy.undo_guards:rolled_back",
         "_reversed_rollback(plan)",
         "None",
         "undid a rollback",

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from dago_cli.checks.from_thread import append_check
 from dago_cli.checks.model import FILE
-from dago_cli.checks.record import append_check
 from dago_cli.commands.app import App, Command, project_options
 from dago_cli.config.variables import provider_keys
 from dago_cli.core.hints import suggest

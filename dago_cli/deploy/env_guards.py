@@ -10,7 +10,7 @@ from dago_cli.core.words import first_few
 from dago_cli.deploy.context import BREAK_GLASS, DeployContext
 from dago_cli.deploy.find import find
 from dago_cli.deploy.plan import drift_of
-from dago_cli.deploy.undoing import lineage
+from dago_cli.deploy.undo_guards import lineage
 from dago_cli.project.git.ancestry import FETCH_MORE, ancestry
 from dago_cli.project.git.repository import provenance
 

@@ -32,7 +32,9 @@ def append_check(project: Project, transcript: Transcript, name: str) -> None:
         raise DagoError(f"Thread {transcript.thread.id} has no prompt, or one without text.")
     _refuse_keys(transcript)
     before = path.read_bytes() if path.exists() else b""
-    text = "\n" * bool(before) + _as_toml(name, prompts, _mocks(project, transcript))
+    text = _as_toml(name, prompts, _mocks(project, transcript))
+    if before:
+        text = "\n" + text
     text = text if before.endswith(b"\n") or not before else "\n" + text
     added = text.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode(errors="replace")
     if len(before + added) > MAX_BYTES:

@@ -17,7 +17,7 @@ from dago_cli.deploy.create import Creator
 from dago_cli.deploy.interrupts import Shield
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.planner import Planner
-from dago_cli.deploy.saved import SavedPlan
+from dago_cli.deploy.saved_plan import SavedPlan
 from dago_cli.deploy.write import Applied, Origin, Writer, origin_of
 from dago_cli.deploy.write_schedules import write_schedules
 from dago_cli.project.leaks import mask_keys

@@ -13,7 +13,7 @@ from dago_cli.core.errors import DagoError, OverwriteError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import first_few
 from dago_cli.deploy.context import DeployContext
-from dago_cli.deploy.machine import is_runner, machine_id
+from dago_cli.deploy.machine_id import is_runner, machine_id
 from dago_cli.deploy.plan import Plan
 from dago_cli.project.git import ancestry
 from dago_cli.project.git.ancestry import FETCH_MORE

@@ -39,7 +39,7 @@ def judge_plan(
     check: bool = False,
     before_merge: bool = False,
 ) -> Outcome:
-    """A plan fails where the deploy would. Changes alone are what a pull request is for."""
+    """Give a plan the exit code that its deploy would have. Changes alone do not fail it."""
     # What is not merged cannot have been deployed to the earlier environment.
     outcome = replace(outcome, awaited=("not_promoted",) if before_merge else ())
     passed = (*outcome.awaited, "failed_before") if verify else outcome.awaited

@@ -23,7 +23,7 @@ class Annotation(NamedTuple):
 
 
 def within_limits(annotations: Iterable[Annotation]) -> Iterator[Annotation]:
-    """The first of each level. Where some must go, the last one says so."""
+    """As many of each level as GitHub shows. If there are more, the last one counts them."""
     distinct = dict.fromkeys(annotations)
     for level in ("error", "warning", "notice"):
         found = [annotation for annotation in distinct if annotation.level == level]

@@ -1,4 +1,4 @@
-"""How the commit that the job checked out stands to its pull request."""
+"""Git questions about the job's checkout and its pull request."""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ class _Refused(DagoError):
 def marker(
     folder: str, env: str | None, command: str = "plan", workspace: Sequence[str | None] = ()
 ) -> str:
-    """Later versions must find today's comments, so this never changes."""
+    """The hidden line that identifies a comment. Later versions must find it, so it is fixed."""
     digest = hashlib.sha256(json.dumps([folder, env, *workspace]).encode()).hexdigest()[:32]
     return f"<!-- dago:{command}:v1:{digest} -->"
 
@@ -73,7 +73,7 @@ def post(job: Job, folder: Path, token: Secret | None, marks: Sequence[str], mar
 
 
 class _GitHub:
-    """Every URL is built here, and no redirect or link is followed: they would get the token."""
+    """GitHub's API for comments. No redirect or link is followed, as it would get the token."""
 
     def __init__(self, client: httpx.Client, job: Job) -> None:
         self._client, self._job = client, job
@@ -91,7 +91,7 @@ class _GitHub:
         return response
 
     def head_commit(self) -> str:
-        """For an event that does not tell, such as a comment."""
+        """The pull request's head commit, for an event that lacks it, such as a comment."""
         match _json(self.ask("GET", f"{self._repository}/pulls/{self._job.pull_request}")):
             case {"head": {"sha": str(commit)}}:
                 return commit
@@ -114,7 +114,7 @@ class _GitHub:
                 return
 
     def own(self, marked: dict[int, str]) -> int | None:
-        """Anyone can copy the marker, and the token could edit their comment too."""
+        """The token's own marked comment. Anyone can copy the marker into theirs."""
         if not marked:
             return None
         login = self._login(

@@ -24,7 +24,7 @@ PINS = "release/requirements.txt"
 
 
 def is_needed(inputs: Inputs, vendors: Mapping[Path, Vendor | None]) -> bool:
-    """`vendors` has each project's service, and None for the local workspace.
+    """Whether the step needs the extra. In `vendors`, None is the local workspace.
 
     It is settled beforehand, since a `verify` that lacks the extra would deploy and then undo.
     """
@@ -40,7 +40,7 @@ def is_needed(inputs: Inputs, vendors: Mapping[Path, Vendor | None]) -> bool:
 
 
 def install() -> None:
-    """Into a folder of the Action's environment, where the job's later steps find it."""
+    """Install the extra in the Action's environment, where the job's later steps find it."""
     if find_spec("deepagents"):
         return
     home = Path(sys.prefix)

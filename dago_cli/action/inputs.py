@@ -58,7 +58,7 @@ def take_inputs(environ: MutableMapping[str, str]) -> dict[str, str]:
 
 
 def parse_inputs(given: Mapping[str, str]) -> Inputs:
-    """An empty input is an absent one: that is how GitHub passes an unset secret or variable."""
+    """Check the inputs. An empty one is absent, since GitHub passes an unset secret that way."""
 
     def text(name: str) -> str | None:
         return given.get(name, "").strip() or None

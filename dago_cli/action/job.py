@@ -14,7 +14,7 @@ from dago_cli.core.documents import dig
 
 @dataclass(frozen=True)
 class Job:
-    """`checkout` is the folder that GitHub's paths start from. Unknown texts are empty."""
+    """The workflow's job. GitHub's paths start from `checkout`, and unknown texts are empty."""
 
     checkout: Path
     api_url: str

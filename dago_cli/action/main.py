@@ -14,11 +14,11 @@ from dago_cli.action.annotations import (
     paragraph,
     within_limits,
 )
-from dago_cli.action.drive import perform
 from dago_cli.action.inputs import SECRETS, Inputs, parse_inputs, take_inputs
 from dago_cli.action.job import Job, read_job
 from dago_cli.action.outcome import Outcome, failure
 from dago_cli.action.outputs import outputs_of
+from dago_cli.action.perform import perform
 from dago_cli.action.report import JobReport, report_on
 from dago_cli.action.workspace import workspace_identity
 from dago_cli.core.errors import DagoError
@@ -72,7 +72,7 @@ def _publish(report: JobReport) -> None:
 
 
 def _post(report: JobReport, outcome: Outcome, inputs: Inputs, job: Job) -> list[Annotation]:
-    """Gives a warning if the comment is wanted and could not be written."""
+    """Comment on the pull request, if that is wanted. Returns a warning if it fails."""
     is_review = inputs.command == "plan" or inputs.draft
     if is_review and inputs.comment and job.pull_request is not None:
         place = (job.path(inputs.folder), inputs.env, inputs.command)

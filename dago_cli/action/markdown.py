@@ -31,7 +31,7 @@ class Block:
 
 
 def render(top: str, blocks: Sequence[Block], bottom: str, *, limit: int) -> str:
-    """`top` and `bottom` are Markdown. Long blocks are cut evenly, so none hides the others."""
+    """The blocks between two pieces of Markdown. Long ones are cut evenly, to fit the limit."""
     texts = [_fenceable(block.text) for block in blocks]
     folded = sum(block.text.count("\n") + 1 for block in blocks if block.detail) > _OPEN_LINES
     frames = [_frame(block, text, folded) for block, text in zip(blocks, texts, strict=True)]
@@ -56,12 +56,12 @@ def code(text: str) -> str:
 
 
 def link(label: str, url: str) -> str:
-    """Nothing, unless the URL is plainly one."""
+    """A Markdown link, or nothing if the URL holds anything unusual."""
     return f"[{label}]({url})" if re.fullmatch(r"https?://[\w.:/?=&%~-]{1,500}", url, re.A) else ""
 
 
 def size(text: str) -> int:
-    """In bytes, which are never fewer than the characters that GitHub counts."""
+    """The length in bytes, which is never less than the characters that GitHub counts."""
     return len(text.encode(errors="replace"))
 
 

@@ -18,7 +18,7 @@ Document = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Outcome:
-    """`command` made `document`, its JSON, `messages`, its standard error, and `blocks`, its text.
+    """A command's result: its JSON `document`, its stderr `messages` and its text `blocks`.
 
     `advice` is the Action's own word on it, and never holds text from elsewhere.
     `validation` is the JSON of the `validate` that came first.

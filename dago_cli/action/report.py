@@ -14,7 +14,7 @@ from dago_cli.ui.text import one_line
 
 @dataclass(frozen=True)
 class JobReport:
-    """`top` and `bottom` are Markdown."""
+    """A step's report: blocks of text between a `top` and a `bottom` in Markdown."""
 
     top: str
     blocks: Sequence[Block]
@@ -31,7 +31,7 @@ class JobReport:
 def report_on(
     outcome: Outcome, *, command: str, folder: str, env: str | None, run_url: str
 ) -> JobReport:
-    """`command` is the one asked for, which is not the outcome's if it stopped at validation."""
+    """The report on an outcome. `command` is the one asked for, even if only validation ran."""
     where = "" if folder == "." else f" of {markdown.code(folder)}"
     where += f" in {markdown.code(env)}" if env else ""
     top = f"### {' '.join(filter(None, ['dago', command]))}{where}: {_headline(outcome)}\n\n"
@@ -60,7 +60,7 @@ def _headline(outcome: Outcome) -> str:
 
 
 def _reply(result: Document) -> list[Block]:
-    """`dago run` streams its text to a terminal, so here it is taken from the JSON."""
+    """The result of `dago run`, taken from its JSON because its text is streamed."""
     if "response" not in result:
         return []
     lines = [

@@ -1,4 +1,4 @@
-"""Making the inputs `provider`, `api-key`, `endpoint` and `workspace-id` a command's workspace."""
+"""The workspace that the inputs `provider`, `api-key`, `endpoint` and `workspace-id` name."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class InputResolver(resolve.Resolver):
 
 @dataclass(frozen=True, kw_only=True)
 class InputApp(App):
-    """A command opens a second environment only to read the one that comes first."""
+    """A command's context in the Action. The earlier environment gets the `after-` inputs."""
 
     inputs: Inputs
 
@@ -77,7 +77,7 @@ class InputApp(App):
 
 
 def check_workspaces(inputs: Inputs) -> dict[Path, Vendor | None]:
-    """Stop before the first project for what is wrong with the workspace of any.
+    """Check every project's workspace before any project is used.
 
     Gives each project's service, and None where it is the local workspace.
     """
@@ -130,7 +130,7 @@ def _earlier(inputs: Inputs, environment: Environment) -> WorkspaceInputs:
 
 
 def _checked(inputs: WorkspaceInputs, vendor: Vendor) -> dict[str, str]:
-    """Checked here, so that an error names the input and not the variable that carries it."""
+    """The inputs as variables. They are checked here, so that an error names the input."""
     given = {}
     if inputs.api_key:
         key = values.check_key(inputs.api_key.value, _label(inputs, "api-key"))

@@ -164,7 +164,7 @@ def rotate_secret(app: App, drop_unreadable: bool, database: str | None) -> None
 
 
 def _show_entry(out: Output, entry: AuditEntry) -> None:
-    """An id takes half of a terminal's width, so there the key and the detail go below it."""
+    """Print an audit entry. On a terminal, the key and the detail go below the id."""
     time, key, detail = when(entry.time), entry.actor, entry.detail
     if not out.is_terminal:
         out.table([], [[time, key or "-", entry.action, entry.subject, detail or "-"]])
@@ -177,7 +177,7 @@ def _show_entry(out: Output, entry: AuditEntry) -> None:
 
 
 def _open(url: str | None, *, create: bool = False) -> Database:
-    """A missing database means a wrong setting, and must not pass for an empty workspace."""
+    """Open the database. A missing one is an error, so that it cannot pass for an empty one."""
     refuse_ignored_database(url)
     database = click.get_current_context().with_resource(closing(open_database(url)))
     if not (create or database.exists()):

@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 from dago_cli.commands.app import App, Group, workspace_option, yes_option
-from dago_cli.commands.pausing import pause_command, resume_command
+from dago_cli.commands.place import one_agent, place_options, workspace_at
 from dago_cli.core.agent import AgentSummary, oldest_first
+from dago_cli.core.errors import UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy.survey import Survey
 from dago_cli.mcp_servers.lookup import with_public_urls
@@ -15,12 +16,12 @@ from dago_cli.ops.threads import retire_agent
 from dago_cli.ui.prompts import confirm
 from dago_cli.ui.text import one_line, when
 from dago_cli.ui.threads import show_cancelled
+from dago_cli.workspace.base import Workspace
 
 
 @click.group(
     "agents",
     cls=Group,
-    commands=[pause_command, resume_command],
     examples=["dago agents list", "dago agents get triage", "dago agents pause triage"],
 )
 def command() -> None:
@@ -124,3 +125,43 @@ def _row(agent: AgentSummary) -> dict[str, Any]:
 def _stamp(agent: AgentSummary) -> str:
     """The time as the workspace wrote it, which is what the older tools print."""
     return str(agent.raw.get("updated_at") or "")
+
+
+@command.command("pause", examples=["dago agents pause triage"])
+@click.argument("named", metavar="[AGENT]", required=False)
+@place_options
+def pause_agent(app: App, **place: Any) -> None:
+    """Cancel an agent's runs, and refuse new ones.
+
+    AGENT is an id or a unique name, by default the project's agent. It asks for no confirmation.
+    The agent can still be deployed and rolled back, and its schedules do not fire.
+    """
+    opened, agent = _chosen(app, **place)
+    cancelled = opened.pausing.pause(agent.id)
+    show_cancelled(app.out, cancelled)
+    app.out.line(("Paused ", "warn"), one_line(f"{agent.name} ({agent.id})"))
+    app.out.note(f"`{suggest('agents resume', agent.id, agent=None)}` lets it run again.")
+    app.out.data({"id": agent.id, "name": agent.name, "paused": True, "cancelled": cancelled})
+
+
+@command.command("resume", examples=["dago agents resume triage"])
+@click.argument("named", metavar="[AGENT]", required=False)
+@place_options
+def resume_agent(app: App, **place: Any) -> None:
+    """Let a paused agent run again."""
+    opened, agent = _chosen(app, **place)
+    opened.pausing.resume(agent.id)
+    app.out.line(("Resumed ", "good"), one_line(f"{agent.name} ({agent.id})"))
+    app.out.data({"id": agent.id, "name": agent.name, "paused": False})
+
+
+def _chosen(
+    app: App, named: str | None, agent: str | None, **place: Any
+) -> tuple[Workspace, AgentSummary]:
+    if named is None:
+        return one_agent(app, agent, **place)
+    opened = workspace_at(app, **place)
+    found = find_agent(opened.agents, named)
+    if agent is not None and find_agent(opened.agents, agent).id != found.id:
+        raise UsageError("AGENT and --agent name two different agents.", hint="Give one of them.")
+    return opened, found

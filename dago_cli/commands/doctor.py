@@ -9,8 +9,8 @@ from dago_cli.commands.app import App, Command, project_options, refuse_together
 from dago_cli.commands.probe import run_probe
 from dago_cli.core.errors import DagoError
 from dago_cli.core.words import count
+from dago_cli.doctor.diagnose import diagnose
 from dago_cli.doctor.finding import Finding
-from dago_cli.doctor.run import diagnose
 from dago_cli.ui.output import Output
 
 _STYLES = {"ok": "good", "skip": "dim", "warn": "warn", "fail": "bad"}

@@ -14,7 +14,7 @@ CHECK_SECONDS = 15.0
 
 @dataclass(frozen=True)
 class Finding:
-    """`check` is a stable word for programs. Every status but `ok` comes with a `fix`."""
+    """A check's result. `check` is a stable word, and every status but `ok` has a `fix`."""
 
     check: str
     status: Literal["ok", "skip", "warn", "fail"]

@@ -58,7 +58,7 @@ def _not_reached(check: str) -> Finding:
 
 
 def _connection(target: Target, url: str) -> Iterator[Finding]:
-    """Any answer proves the way there, so this request carries no key."""
+    """Check that the endpoint answers. Any answer will do, so the request carries no key."""
     try:
         with new_client(timeout=CONNECT_SECONDS) as client, client.stream("GET", url) as response:
             date = response.headers.get("date", "")

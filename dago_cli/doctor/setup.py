@@ -27,7 +27,7 @@ _SHELL_ONLY = (
 
 @dataclass
 class Setup:
-    """Its checks fill in the last fields, as far as they get, for the checks that follow."""
+    """The settings, key and project that a command would get. Its checks fill them in."""
 
     folder: Path
     resolver: resolve.Resolver

@@ -87,7 +87,7 @@ def advise_applying(out: Output, command: str, plan_file: Path) -> None:
 
 
 def short_revision(revision: str) -> str:
-    """A deploy's id whole, and as much of an outside edit's commit."""
+    """The first 12 characters, which are all of a deploy's id."""
     return revision[:12]
 
 
@@ -136,7 +136,7 @@ def record_fields(deploy: Deploy) -> dict[str, Any]:
 
 
 def describe_deploy(deploy: Deploy, source: Deploy | None = None) -> str:
-    """`source` is the deploy that a rollback brought back."""
+    """A deploy's time, author and commit. `source` is the one that a rollback brought back."""
     source = source or deploy
     parts = [when(deploy.time), deploy.by and f"by {deploy.by}"]
     parts.append(source.git_commit and f"from git {git_label(source)}")

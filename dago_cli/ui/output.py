@@ -1,4 +1,4 @@
-"""Results go to stdout, and everything else to stderr."""
+"""The terminal's output: results go to stdout, and everything else to stderr."""
 
 from __future__ import annotations
 

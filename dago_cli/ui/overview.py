@@ -23,6 +23,8 @@ class ProjectRow(NamedTuple):
 
 
 class Overview:
+    """Collects each agent's result, for the closing table, the JSON and the exit code."""
+
     def __init__(self, out: Output, headers: Sequence[str]) -> None:
         self.fields: dict[str, Any] = {}  # what the JSON holds beside `projects`
         self._out, self._headers = out, headers

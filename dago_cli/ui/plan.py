@@ -106,7 +106,7 @@ def summary(plan: Plan) -> str:
 
 
 def show_plan(out: Output, plan: Plan, detail: Literal["brief", "names", "diffs"]) -> None:
-    """`brief` is the summary that a deploy prints."""
+    """Print a plan. `brief` is the summary that a deploy prints."""
     out.line((f"Plan for {one_line(plan.name)}: ", "strong"), summary(plan), ".")
     listed = plan.files[:_BRIEF_FILES] if detail == "brief" else plan.files
     show_changes(out, plan.settings, listed, plan.schedules, plan.drift)
@@ -146,7 +146,7 @@ def show_changes(
 
 
 def file_diff(change: FileChange) -> str | None:
-    """None for a binary file."""
+    """The diff of a changed file, or None if it is binary."""
     sides = [None if c is None else as_text(normalised(c)) for c in (change.old, change.new)]
     if sides.count(None) != (change.old, change.new).count(None):
         return None

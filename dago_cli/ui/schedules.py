@@ -57,7 +57,7 @@ def describe_change(change: ScheduleChange) -> str:
 
 
 def schedule_diff(change: ScheduleChange) -> str:
-    """Of the prompt. It is empty if that stays."""
+    """The diff of a schedule's prompt. It is empty if the prompt stays."""
     old, new = (
         mask_keys(side.prompt) + "\n" if side else None for side in (change.old, change.new)
     )

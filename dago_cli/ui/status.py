@@ -53,7 +53,7 @@ def state_span(status: Status) -> tuple[str, str]:
 
 
 def threads_span(status: Status) -> tuple[str, str]:
-    """The last hour's. It is empty where the workspace does not tell."""
+    """A summary of the last hour's threads. It is empty if the workspace does not tell."""
     if (counts := status.activity.threads) is None:
         return "", ""
     parts = [f"{n:,}{'+' * (n == PAGE)} {state}" for state, n in counts.items() if n]

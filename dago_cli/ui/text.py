@@ -38,7 +38,7 @@ def when(moment: datetime | None) -> str:
 
 
 def span_of_time(seconds: float) -> str:
-    """Rounded down, in the form that --since takes."""
+    """A length of time, rounded down, in the form that --since takes."""
     for unit, size in (("d", 86_400), ("h", 3600), ("m", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f}{unit}"

@@ -42,7 +42,7 @@ def transcript_fields(transcript: Transcript) -> dict[str, Any]:
 
 
 def show_threads(out: Output, threads: Sequence[ThreadSummary], names: Mapping[str, str]) -> None:
-    """An id takes half of a terminal's width, so there the prompt gets a line of its own."""
+    """List threads. An id takes half a terminal's width, so there a prompt gets its own line."""
     width = shutil.get_terminal_size().columns
     for thread in threads:
         agent = names.get(thread.agent_id or "", thread.agent_id or "")
@@ -54,7 +54,7 @@ def show_threads(out: Output, threads: Sequence[ThreadSummary], names: Mapping[s
             out.table([], [[thread.id, agent, thread.status, age, thread.prompt, *waits]])
             continue
         status = (f"{thread.status:<8}", STATUS_STYLES[thread.status])
-        about = one_line(agent) + " (test)" * thread.test
+        about = one_line(f"{agent} (test)" if thread.test else agent)
         out.line((one_line(thread.id), "strong"), "  ", status, f"{age:>4}  {about}")
         if thread.prompt:
             out.line(cut_to(width, f"  {' '.join(thread.prompt.split())}"))
@@ -65,7 +65,7 @@ def show_threads(out: Output, threads: Sequence[ThreadSummary], names: Mapping[s
 
 
 class TranscriptView:
-    """Give `show` the transcript as often as it grows. It prints only what is new."""
+    """Prints a thread's transcript. Call `show` as it grows, and only what is new is printed."""
 
     def __init__(self, out: Output) -> None:
         self._out = out
@@ -76,13 +76,15 @@ class TranscriptView:
         runs = {run.id: run for run in transcript.runs}
         for entry in transcript.entries[self._shown :]:
             if entry.run_id != self._run_id and (run := runs.get(entry.run_id or "")):
-                self._out.line("\n" * bool(self._run_id), (_run_title(run), "dim"))
+                if self._run_id:
+                    self._out.line()
+                self._out.line((_run_title(run), "dim"))
                 self._run_id = run.id
             self._entry(entry)
         self._shown = len(transcript.entries)
 
     def close(self, transcript: Transcript) -> None:
-        """Where the thread stands comes last, since that is what stays on the screen."""
+        """Print the thread's status. It comes last, so that it stays on the screen."""
         out, thread = self._out, transcript.thread
         if transcript.entries:
             out.line()
@@ -102,7 +104,7 @@ class TranscriptView:
             out.note("\n    ".join(["To go on, run one of these:", *ways]))
 
     def _entry(self, entry: Entry) -> None:
-        """Later lines are set in, so that no text can pass for an entry of its own."""
+        """Print an entry. Later lines are indented, so that no text can pass for another entry."""
         kind = "error" if entry.failed else entry.kind
         call, text = entry.call, entry.text
         if call and entry.kind == "result":

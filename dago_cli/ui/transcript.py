@@ -124,7 +124,7 @@ class LiveTranscript:
 
 
 def show_waiting(out: Output, call: ToolCall, allowed: tuple[str, ...]) -> None:
-    """The arguments in full, since they are what a person approves."""
+    """Print a call that waits, with its arguments in full, since a person approves those."""
     need = " needs approval" if "approve" in allowed else " needs an answer"
     out.note((one_line(call.name), "strong"), need, ":" if call.args else ".")
     for name, value in call.args.items():

@@ -34,7 +34,7 @@ def announce(out: Output, trials: Sequence[Trial], repeat: int) -> None:
 
 
 def report_one(out: Output, trial: Trial, *, junit: Path | None, html: Path | None) -> Json:
-    """Gives the result, for --json."""
+    """Print one agent's results and write the report files. Returns the JSON."""
     fields = trial.as_json()
     _show(out, trial, fields)
     _write({trial.name: trial}, fields, junit, html)
@@ -49,7 +49,7 @@ def report_all(
     junit: Path | None,
     html: Path | None,
 ) -> int:
-    """`failures` are the projects whose checks could not start. Gives the worst exit code."""
+    """Report on many agents, and return the worst exit code. `failures` could not start."""
     entries = []
     rows: list[Sequence[Span]] = []
     for trial in trials:

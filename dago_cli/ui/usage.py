@@ -9,7 +9,7 @@ from dago_cli.ops.prices import dollars, usage_fields
 
 
 def usage_text(usage: Sequence[Tokens]) -> str:
-    """Empty if no tokens were reported."""
+    """Tokens and cost on one line. It is empty if no tokens were reported."""
     read, written, cost = usage_fields(usage).values()
     text = f"{read:,} tokens in, {written:,} out" if read or written else ""
     return text if cost is None else f"{text}, about {dollars(cost)}"

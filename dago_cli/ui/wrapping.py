@@ -54,7 +54,7 @@ class Rows:
 
 
 def wrapped(text: str, indent: int | None = None) -> str:
-    """Without `indent`, later rows are set in by two more than their line.
+    """The text, wrapped for the terminal. By default later rows are indented by two more.
 
     A line that is set in by four is then a command or a quotation, and is left whole.
     """
@@ -74,5 +74,5 @@ def margin_of(line: str) -> int:
 
 
 def width(text: str) -> int:
-    """In a terminal's columns."""
+    """The text's width in a terminal's columns."""
     return sum(2 if east_asian_width(c) in "WF" else 1 for c in click.unstyle(text))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dago_cli.config.paths import data_dir
-from dago_cli.doctor.scratch import Sweeper
+from dago_cli.doctor.probe import Sweeper
 from dago_cli.providers.table import connect
 
 SAMPLE = Path(__file__).parent / "samples" / "probe-note-v1.json"

@@ -41,7 +41,8 @@ def cancel_command(app: App, thread_id: str | None, **place: Any) -> None:
         if threads.note:
             app.out.note(threads.note)
     else:
-        cancelled = [thread_id] * _threads_for(app, thread_id, **place).cancel(thread_id)
+        was_running = _threads_for(app, thread_id, **place).cancel(thread_id)
+        cancelled = [thread_id] if was_running else []
     show_cancelled(app.out, cancelled)
     if not cancelled:
         app.out.line("Nothing was running.")
@@ -92,7 +93,7 @@ def delete_command(
 
 
 def _threads_for(app: App, thread_id: str, every: bool, agent: str | None, **place: Any) -> Threads:
-    """An id says all, so --agent adds nothing to it."""
+    """The workspace's threads. A thread's id is enough, so --agent is not needed."""
     refuse_together("A thread's ID", all=every)
     require_text(thread_id)
     return workspace_at(app, **place).threads

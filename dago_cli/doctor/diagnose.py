@@ -1,4 +1,4 @@
-"""Running every check."""
+"""`dago doctor`: running every check."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def _check_models(project: Project | None) -> list[Finding]:
 
 
 def _once(findings: list[Finding]) -> Iterable[Finding]:
-    """A broken file also stops the later checks that read it. It is reported by the first."""
+    """The findings without repeats, since a broken file fails every check that reads it."""
     first: dict[str, str] = {}
     for finding in findings:
         earlier = finding.check

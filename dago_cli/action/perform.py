@@ -1,4 +1,4 @@
-"""Running the real commands."""
+"""Running the dago command that the inputs ask for."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def perform(inputs: Inputs, job: Job) -> Outcome:
 
 
 def arguments(inputs: Inputs, against: str | None) -> list[str]:
-    """A value is joined to its option, so that none can be taken for an option."""
+    """The command line. Values are joined to their options, so that none can pass for one."""
     command = inputs.command
     deploys, syncs = command == "deploy", command == "mcp-sync"
     wanted = {
@@ -105,7 +105,7 @@ def _base(inputs: Inputs, job: Job, warn: Warn) -> str | None:
 
 
 def _dago(inputs: Inputs, against: str | None = None) -> Outcome:
-    """In this process and past the launcher, so that no update's pointer can swap the version."""
+    """Run a command in this process, past the launcher, so that no update swaps the version."""
     out = Recorder()
     app = InputApp(
         out,

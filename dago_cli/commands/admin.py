@@ -9,8 +9,7 @@ from typing import Any
 import click
 
 from dago_cli.commands.app import App, Group
-from dago_cli.commands.durations import duration
-from dago_cli.commands.numbers import whole_number
+from dago_cli.commands.option_types import duration, whole_number
 from dago_cli.commands.serve import database_option, refuse_ignored_database
 from dago_cli.core.errors import ConfigError, NotFoundError
 from dago_cli.core.roles import ROLES, Role

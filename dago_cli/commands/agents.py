@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from dago_cli.commands.app import App, Group, workspace_option, yes_option
-from dago_cli.commands.place import one_agent, place_options, workspace_at
+from dago_cli.commands.which_agent import one_agent, place_options, workspace_at
 from dago_cli.core.agent import AgentSummary, oldest_first
 from dago_cli.core.errors import UsageError
 from dago_cli.core.hints import suggest

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dago_cli.commands.app import App
-from dago_cli.commands.reports import load_all
+from dago_cli.commands.validation import load_all
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count

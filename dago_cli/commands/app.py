@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from dago_cli.commands import choices
-from dago_cli.commands.numbers import whole_number
+from dago_cli.commands.option_types import whole_number
 from dago_cli.config.resolve import Resolver
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.hints import invocation

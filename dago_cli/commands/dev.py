@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from dago_cli.commands.app import App, Command, dir_option, env_option
-from dago_cli.commands.numbers import whole_number
+from dago_cli.commands.option_types import whole_number
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.config.variables import provider_keys
 from dago_cli.core.errors import MissingExtraError

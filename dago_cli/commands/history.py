@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from dago_cli.commands.app import App, Command
-from dago_cli.commands.numbers import whole_number
-from dago_cli.commands.place import deployed_agent, place_options
+from dago_cli.commands.option_types import whole_number
+from dago_cli.commands.which_agent import deployed_agent, place_options
 from dago_cli.core.agent import Observed
 from dago_cli.core.deploys import HistoryEntry, with_failures
 from dago_cli.core.errors import WorkspaceError
@@ -76,7 +76,9 @@ def _row(entry: HistoryEntry) -> list[Span]:
     number = len(entry.files) or (deploy.changed_files if deploy else 0)
     # An outside edit is what someone may have to go and find, so its files are named.
     files = entry.files if 0 < len(entry.files) <= (1 if deploy else 3) else ()
-    changes = [*(files or [count(number, "file")] * bool(number)), *entry.settings]
+    if number and not files:
+        files = (count(number, "file"),)
+    changes = [*files, *entry.settings]
     what = "created" if deploy and deploy.replaced_revision is None else ", ".join(changes) or "-"
     return [
         short_revision(_revision(entry) or "-"),

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from dago_cli.commands.app import App, Group, yes_option
-from dago_cli.commands.place import one_agent, place_options
+from dago_cli.commands.which_agent import one_agent, place_options
 from dago_cli.core.files import as_text
 from dago_cli.core.memory import FOLDER, no_such_file
 from dago_cli.core.words import count

@@ -6,7 +6,7 @@ import click
 
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
-from dago_cli.commands.place import deployed_agent, place_options
+from dago_cli.commands.which_agent import deployed_agent, place_options
 from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.rollback import plan_rollback, roll_back
 from dago_cli.ui import prompts

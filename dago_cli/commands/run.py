@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from dago_cli.commands.app import App, Command, project_options, refuse_together
-from dago_cli.commands.durations import seconds
-from dago_cli.commands.place import agent_option
-from dago_cli.commands.running import draft_option, max_steps_option, require_draft_options
+from dago_cli.commands.option_types import seconds
+from dago_cli.commands.run_options import draft_option, max_steps_option, require_draft_options
+from dago_cli.commands.which_agent import agent_option
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.runs import Decision, Remark, RunResult
 from dago_cli.deploy.find import require_agent
@@ -17,9 +17,8 @@ from dago_cli.ops.lookup import find_agent
 from dago_cli.ops.prices import usage_fields
 from dago_cli.project.load.loader import load_ref
 from dago_cli.ui import exits
-from dago_cli.ui.chat import checked, confirm_calls, piped_prompt
+from dago_cli.ui.chat import Screen, checked, confirm_calls, piped_prompt
 from dago_cli.ui.prompts import can_ask
-from dago_cli.ui.session import Screen
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.runs import Runs
 
@@ -183,7 +182,7 @@ def _require_paused_thread(prompt: str | None, thread: str | None) -> None:
 
 
 def _prompt(app: App, given: str | None, thread: str | None) -> str | None:
-    """None means a chat on a terminal, and a look at the thread elsewhere."""
+    """The prompt to send. None starts a chat on a terminal, and elsewhere shows the thread."""
     prompt = piped_prompt(app.stdin) if given in (None, "-") else str(given)
     if prompt.strip():
         return checked(prompt)

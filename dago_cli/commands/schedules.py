@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from dago_cli.commands.app import App, Group
-from dago_cli.commands.place import one_agent, place_options
+from dago_cli.commands.which_agent import one_agent, place_options
 from dago_cli.core.errors import NotFoundError
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import FILE

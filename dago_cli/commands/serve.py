@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from dago_cli.commands.app import App, Command, Decorator
-from dago_cli.commands.numbers import whole_number
+from dago_cli.commands.option_types import whole_number
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.config.variables import Variables
 from dago_cli.core.errors import MissingExtraError, UsageError

@@ -7,7 +7,7 @@ import click
 from dago_cli.commands import app as shared
 from dago_cli.commands.all_projects import add_orphans, advise_pruning, open_all
 from dago_cli.commands.app import App, Command
-from dago_cli.commands.place import deployed_agent, place_options
+from dago_cli.commands.which_agent import deployed_agent, place_options
 from dago_cli.deploy import many
 from dago_cli.deploy.all_projects import Repository
 from dago_cli.deploy.context import DeployContext

@@ -11,12 +11,11 @@ from dago_cli.checks.run import JOBS, TIMEOUT, RunOptions, Suite
 from dago_cli.checks.trial import Trial, choose_checks, draft_trial, run_trials
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
-from dago_cli.commands.durations import seconds
-from dago_cli.commands.numbers import whole_number
-from dago_cli.commands.place import agent_option
-from dago_cli.commands.reports import load_all
-from dago_cli.commands.running import draft_option, max_steps_option, require_draft_options
+from dago_cli.commands.option_types import seconds, whole_number
+from dago_cli.commands.run_options import draft_option, max_steps_option, require_draft_options
 from dago_cli.commands.signals import terminate_as_interrupt
+from dago_cli.commands.validation import load_all
+from dago_cli.commands.which_agent import agent_option
 from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.errors import DagoError, ProjectError, UsageError
 from dago_cli.core.hints import invocation, suggest

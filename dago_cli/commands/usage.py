@@ -7,8 +7,8 @@ from typing import Any, get_args
 import click
 
 from dago_cli.commands.app import App, Command
-from dago_cli.commands.durations import duration
-from dago_cli.commands.place import every_agent_option, place_options, some_agents
+from dago_cli.commands.option_types import duration
+from dago_cli.commands.which_agent import every_agent_option, place_options, some_agents
 from dago_cli.core.usage import total_tokens
 from dago_cli.ops.lookup import agent_names
 from dago_cli.ops.prices import dollars

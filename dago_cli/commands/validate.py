@@ -8,7 +8,7 @@ import click
 from dago_cli.checks.validate import report_on_one
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
-from dago_cli.commands.reports import report_fields, report_on_all, require_valid, show_report
+from dago_cli.commands.validation import report_fields, report_on_all, require_valid, show_report
 from dago_cli.core.words import count
 from dago_cli.project.load.reports import Report, with_environments
 from dago_cli.providers.table import provider_named

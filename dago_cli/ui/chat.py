@@ -1,4 +1,4 @@
-"""The questions of `dago run`: a prompt, the next line of a chat, an approval."""
+"""The terminal's side of `dago run`: showing a run, and asking for prompts and approvals."""
 
 from __future__ import annotations
 
@@ -9,14 +9,64 @@ from typing import TextIO
 
 import click
 
-from dago_cli.core.errors import UsageError
-from dago_cli.core.runs import Decision, Interrupt, Remark, ToolCall
-from dago_cli.ui.output import Output
-from dago_cli.ui.prompts import agrees, confirm
+from dago_cli.core.errors import DagoError, UsageError
+from dago_cli.core.runs import Decision, Event, Interrupt, Remark, RunResult, Text, ToolCall
+from dago_cli.core.usage import Tokens, by_model
+from dago_cli.ui.output import Output, error_fields
+from dago_cli.ui.prompts import agrees, can_ask, confirm
 from dago_cli.ui.text import one_line
-from dago_cli.ui.transcript import show_waiting
+from dago_cli.ui.transcript import LiveTranscript, show_waiting
+from dago_cli.ui.usage import usage_text
 
 MAX_PROMPT_BYTES = 4 * 1024 * 1024
+
+
+class Screen:
+    """Shows a conversation and asks its questions. `usage` is the sum over its turns."""
+
+    def __init__(self, out: Output, *, quiet: bool) -> None:
+        self._out = out
+        self._quiet = quiet
+        self._transcript = LiveTranscript(out)
+        self.usage: tuple[Tokens, ...] = ()
+
+    def show(self, event: Event) -> None:
+        if not self._quiet:
+            self._transcript.show(event)
+
+    def decide(self, call: ToolCall, allowed: tuple[str, ...]) -> Decision | None:
+        self._transcript.end_line()
+        return ask_decision(self._out, call, allowed) if can_ask() else None
+
+    def next_prompt(self) -> str | None:
+        return next_line()
+
+    def hear(self, result: RunResult) -> None:
+        self._transcript.end_line()
+        self.usage = by_model([*self.usage, *result.usage])
+        for pause in result.interrupts:
+            for call in pause.calls:
+                show_waiting(self._out, call, pause.allows(call))
+        if self._quiet and result.status == "completed":
+            self._transcript.show(Text(result.response.rstrip("\r\n") + "\n", True))
+
+    def mind(self, error: DagoError) -> None:
+        self._out.error(error)
+
+    def interrupted(self, error: DagoError) -> None:
+        self._transcript.end_line()
+        if self._out.stderr.isatty():
+            self._out.note()  # leaves the line with the ^C
+        self._out.error(error)
+        self._out.data(error_fields(error))
+
+    def close(self, thread_id: str | None) -> None:
+        if self._quiet or self._out.as_json:
+            return
+        if used := usage_text(self.usage):
+            self._out.note((f"Usage: {used}", "dim"))
+        if thread_id:
+            self._out.note((f"Thread: {one_line(thread_id)}", "dim"))
 
 
 def piped_prompt(stdin: TextIO | None) -> str:
@@ -65,7 +115,7 @@ def next_line() -> str | None:
 
 
 def ask_decision(out: Output, call: ToolCall, allowed: tuple[str, ...]) -> Decision | None:
-    """Offers only what the pause allows. None if the person takes none of it."""
+    """Ask for one of the answers that the pause allows. None if the person gives none."""
     name = one_line(call.name)
     _discard_typed_ahead()
     show_waiting(out, call, allowed)
@@ -89,7 +139,7 @@ def confirm_calls(out: Output, interrupts: Sequence[Interrupt]) -> None:
 
 
 def _discard_typed_ahead() -> None:
-    """A "yes" that was typed before the call was shown is no approval of it."""
+    """Drop waiting input, since a "yes" typed before the call was shown does not approve it."""
     try:
         descriptor = sys.stdin.fileno()
     except OSError:  # a stand-in for a terminal

@@ -211,7 +211,7 @@ def test_ctrl_c_on_a_remote_run_says_how_to_stop_it(open_shop, monkeypatch):
     def interrupt(screen, event):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("dago_cli.ui.session.Screen.show", interrupt)
+    monkeypatch.setattr("dago_cli.ui.chat.Screen.show", interrupt)
     said = shop("run", "--agent", "shop", "Loop.").exits(130).stderr
     assert "goes on" in said
     assert "Cancelled 1 thread" in shop(*said.splitlines()[-1].split()[1:]).ok().stdout

@@ -9,7 +9,7 @@ import click
 
 from dago_cli.commands.app import App, Command, workspace_option
 from dago_cli.commands.mcp_servers.options import server_argument
-from dago_cli.commands.numbers import whole_number
+from dago_cli.commands.option_types import whole_number
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer

@@ -6,9 +6,13 @@ from typing import Any, get_args
 import click
 
 from dago_cli.commands.app import App, Command, project_options, refuse_together
-from dago_cli.commands.durations import duration
-from dago_cli.commands.numbers import whole_number
-from dago_cli.commands.place import every_agent_option, place_options, some_agents, workspace_at
+from dago_cli.commands.option_types import duration, whole_number
+from dago_cli.commands.which_agent import (
+    every_agent_option,
+    place_options,
+    some_agents,
+    workspace_at,
+)
 from dago_cli.core.runs import ThreadStatus
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.ops.lookup import agent_names, require_text

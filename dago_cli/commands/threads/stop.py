@@ -6,8 +6,13 @@ from typing import Any
 import click
 
 from dago_cli.commands.app import App, Command, refuse_together, yes_option
-from dago_cli.commands.durations import duration
-from dago_cli.commands.place import every_agent_option, place_options, some_agents, workspace_at
+from dago_cli.commands.option_types import duration
+from dago_cli.commands.which_agent import (
+    every_agent_option,
+    place_options,
+    some_agents,
+    workspace_at,
+)
 from dago_cli.core.errors import UsageError
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.core.words import count

@@ -1,4 +1,4 @@
-"""The reports on one project or many, which `validate` and every `--all` share."""
+"""Validating one project or many, for `validate` and every `--all`."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def report_on_all(folder: Path, env: str | None) -> list[Report]:
 
 
 def load_all(out: Output, folder: Path, env: str | None, *, verbose: bool = False) -> list[Project]:
-    """Every project is validated before any is used."""
+    """Load every project under a folder. All are validated before any is used."""
     reports = report_on_all(folder, env)
     for report in reports:
         show_report(out, report, verbose=verbose, every=True)

@@ -34,7 +34,7 @@ def place_options(command: Callable[..., Any]) -> Callable[..., Any]:
 def deployed_agent(
     app: App, agent: str | None, folder: Path, env: str | None, workspace: str | None
 ) -> tuple[Workspace, Observed, DeployContext | None]:
-    """With --agent there need be no project, and so there is no DeployContext."""
+    """The workspace, the agent and its project's context, which is None with --agent."""
     if agent is None:
         ref = load_ref(folder, env=env)
         context = DeployContext(ref, app.workspace(workspace, ref), app.out.warn)
@@ -62,7 +62,7 @@ def one_agent(
 def some_agents(
     app: App, every: bool, agent: str | None, folder: Path, env: str | None, workspace: str | None
 ) -> tuple[Workspace, AgentSummary | None]:
-    """With --all there is no agent."""
+    """The workspace and the chosen agent, which is None with --all."""
     if not every:
         return one_agent(app, agent, folder, env, workspace)
     refuse_together("--all", agent=agent is not None)
@@ -70,7 +70,7 @@ def some_agents(
 
 
 def workspace_at(app: App, folder: Path, env: str | None, workspace: str | None) -> Workspace:
-    """For what needs no project. --env still names its workspace, and --dir holds its .env."""
+    """The workspace, for a command that needs no project. --env and --dir still choose it."""
     if env is None and folder == Path():
         return app.workspace(workspace)
     home = load_home(folder, env)

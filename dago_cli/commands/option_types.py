@@ -1,9 +1,10 @@
-"""The values of options such as --since 24h and --timeout 30."""
+"""Parsers for the values of options such as --since 24h, --timeout 30 and --limit 20."""
 
 from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
@@ -24,3 +25,16 @@ def seconds(text: str) -> float:
         if 0 < float(text) < math.inf:
             return float(text)
     raise ValueError(f"{text!r} is not a number of seconds above 0.")
+
+
+def whole_number(least: int, most: int | None = None) -> Callable[[str], int]:
+    """A parser for a number in a range. click's own puts its notation in help and errors."""
+    wanted = f"of {least:,} or more" if most is None else f"from {least:,} to {most:,}"
+
+    def number(text: str) -> int:
+        with suppress(ValueError):
+            if least <= (value := int(text)) and (most is None or value <= most):
+                return value
+        raise ValueError(f"{text!r} is not a whole number {wanted}.")
+
+    return number

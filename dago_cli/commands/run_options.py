@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from dago_cli.commands.app import App, Decorator, refuse_together
-from dago_cli.commands.numbers import whole_number
+from dago_cli.commands.option_types import whole_number
 
 draft_option: Decorator = click.option(
     "--draft", is_flag=True, help="Run the folder as it is, on this machine, and deploy nothing."
@@ -19,7 +19,7 @@ max_steps_option: Decorator = click.option(
 
 
 def require_draft_options(app: App, draft: bool, workspace: str | None, **others: object) -> None:
-    """`others` are the flags that name something deployed."""
+    """Refuse --draft together with `others`, the flags that name something deployed."""
     if draft:
         refuse_together("--draft", **others)
     if draft and workspace:

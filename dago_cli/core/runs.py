@@ -245,6 +245,4 @@ class RunResult:
 
 
 def _waiting(pause: Interrupt, call: ToolCall) -> dict[str, Any]:
-    allowed = pause.allows(call)
-    unusual = {} if set(allowed) == set(YES_OR_NO) else {"allowed_decisions": list(allowed)}
-    return {"name": call.name, "args": dict(call.args), **unusual}
+    return {"name": call.name, "args": dict(call.args), "allowed_decisions": [*pause.allows(call)]}

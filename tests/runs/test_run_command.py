@@ -101,7 +101,9 @@ def test_a_second_process_approves_with_what_exit_6_printed(dago, local, model, 
     model.play(call("send", query="hello"), said_by_tools)
     paused = dago("run", "Go.", "--dir", project, "-w", "local", "--json", input="y\n").exits(6)
     assert (paused.json["status"], mcp.calls) == ("paused", [])
-    assert paused.json["pending"] == [{"name": "send", "args": {"query": "hello"}}]
+    assert paused.json["pending"] == [
+        {"name": "send", "args": {"query": "hello"}, "allowed_decisions": ["approve", "reject"]}
+    ]
     approve = printed_command(paused, "--approve")
     second = cli.run_process(*approve, "--quiet").ok()
     assert (second.stdout, second.stderr) == ("send done\n", "")

@@ -45,7 +45,10 @@ class Grade(NamedTuple):
 
 
 class Grader:
-    """Runs on this machine, whichever workspace runs the agent. Raises if it cannot."""
+    """The model that judges replies by a rubric.
+
+    It runs on this machine, whichever workspace runs the agent. Making one raises if it cannot.
+    """
 
     def __init__(self, check: Check, spec: AgentSpec, warn: Callable[[str], None]) -> None:
         if not (model_id := check.grader or spec.settings.get("model")):
@@ -65,7 +68,7 @@ class Grader:
             raise DagoError(message, hint=error.hint, code=error.code) from error
 
     def grade(self, rubric: str, said: Sequence[str], run: RunResult, timeout: float) -> Grade:
-        """Raises DagoError if the grader gives no verdict.
+        """The grader's verdict. Raises DagoError if it gives none.
 
         `said` has the prompts and replies before the last reply, and `run` the calls of all turns.
         """

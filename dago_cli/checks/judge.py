@@ -33,7 +33,7 @@ def not_judged(reason: str | DagoError) -> Failure:
 
 
 def turn_failures(turn: Exchange, run: RunResult) -> list[Failure]:
-    """All but the rubric's, which takes a model."""
+    """Why the turn fails. The rubric is left out, because it takes a model."""
     forbidden = _forbidden_calls(turn, run)
     if run.error:  # a forbidden call that is held back ends its run
         return forbidden or [_run_failure(run, run.error)]
@@ -57,7 +57,10 @@ def turn_notes(turn: Exchange, run: RunResult) -> Iterator[str]:
 
 
 def bound_failures(check: Check, run: RunResult, seconds: float) -> Iterator[Failure]:
-    """`run` and `seconds` cover every turn so far."""
+    """The check's limits that the agent went past.
+
+    `run` and `seconds` cover every turn so far.
+    """
     if check.max_tokens is not None:
         used = total_tokens(run.usage)
         if used > check.max_tokens:
@@ -79,7 +82,10 @@ def bound_failures(check: Check, run: RunResult, seconds: float) -> Iterator[Fai
 
 
 def _run_failure(run: RunResult, error: DagoError) -> Failure:
-    """A limit or a refusal is the agent's doing. A model or a server that fails is not."""
+    """The failure for a run that ended in an error.
+
+    A limit or a refusal is the agent's doing. A model or a server that fails is not.
+    """
     if isinstance(error, StepLimitError) or error.code in _OWN_DOING:
         return Failure(_sentences(error))
     if isinstance(error, TimeLimitError):
@@ -88,12 +94,15 @@ def _run_failure(run: RunResult, error: DagoError) -> Failure:
 
 
 def _too_slow(run: RunResult, text: str) -> Failure:
-    """The time says nothing about an agent that had to wait for a model or a server."""
+    """The failure for a run that took too long.
+
+    The time says nothing about an agent that had to wait for a model or a server.
+    """
     return not_judged(f"{text} {run.outage}") if run.outage else Failure(text)
 
 
 def _pause_failures(turn: Exchange, run: RunResult) -> Iterator[Failure]:
-    """A pause is in order only at a call that the check asks for."""
+    """The failures for a pause at any call that the check does not ask for."""
     if run.status == "paused" and not run.interrupts:
         yield Failure("The run paused, and the workspace does not say why.")
     for interrupt in run.interrupts:
@@ -127,7 +136,10 @@ def _miscount(wanted: CallPattern, calls: Sequence[ToolCall]) -> str | None:
 
 
 def _disorder(wanted: Sequence[CallPattern], calls: Sequence[ToolCall]) -> str | None:
-    """No call may come before its turn. One that has had its turn may come again."""
+    """What is wrong with the order of the calls, if anything.
+
+    No call may come before its turn. One that has had its turn may come again.
+    """
     due = [pattern for pattern in wanted for _ in range(pattern.times or 1)]
     done: list[CallPattern] = []
     for call in calls:

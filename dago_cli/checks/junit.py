@@ -14,7 +14,10 @@ _UNFIT = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def junit_xml(suites: Mapping[str, Sequence[CheckResult]]) -> bytes:
-    """A check that could not be judged is an `error`, and one that is not met a `failure`."""
+    """The results as a JUnit document.
+
+    A check that could not be judged is an `error`, and one that is not met a `failure`.
+    """
     root = Element("testsuites", _totals([r for results in suites.values() for r in results]))
     for name, results in suites.items():
         suite = SubElement(root, "testsuite", _totals(results), name=fit_text(name))

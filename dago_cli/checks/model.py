@@ -27,7 +27,10 @@ class Exchange:
 
 @dataclass(frozen=True)
 class Check:
-    """`folder` is the project's. `grader` is None where the agent's own model grades."""
+    """One check of checks.toml.
+
+    `folder` is the project's. `grader` is None where the agent's own model grades.
+    """
 
     name: str
     turns: tuple[Exchange, ...]
@@ -42,7 +45,7 @@ class Check:
 
     @property
     def has_mocks(self) -> bool:
-        """Only a draft can run such a check: a deployed agent calls its real tools."""
+        """Whether it needs a draft, because a deployed agent calls its real tools."""
         return bool(self.mocks) or self.only_mocks
 
     @property

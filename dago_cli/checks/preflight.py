@@ -1,4 +1,4 @@
-"""Finding out, before a deploy writes, whether its checks could run at all."""
+"""What is settled before checks run: which need a draft, and whether they can run at all."""
 
 from __future__ import annotations
 

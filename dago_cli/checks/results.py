@@ -63,7 +63,10 @@ class CheckAttempt:
 
 @dataclass(frozen=True)
 class CheckResult:
-    """A check without attempts was skipped, and has neither passed nor failed."""
+    """A check with its attempts.
+
+    A check without attempts was skipped, and has neither passed nor failed.
+    """
 
     check: Check
     attempts: tuple[CheckAttempt, ...] = ()

@@ -76,7 +76,10 @@ class Suite:
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """Setting `stop` does what Ctrl-C does, for a caller on a thread that gets no signals."""
+    """The limits for running checks.
+
+    Setting `stop` does what Ctrl-C does, for a caller on a thread that gets no signals.
+    """
 
     timeout: float = TIMEOUT
     max_steps: int | None = None
@@ -107,23 +110,26 @@ def run_suites(suites: Sequence[Suite], options: RunOptions) -> list[tuple[Check
     workspace gives no thread, or the `local` extra is missing.
     """
     runner = _Runner(options)
-    benches = list(map(_Bench, suites))
+    all_prepared = list(map(_PreparedSuite, suites))
     queues = [
-        [(bench, check) for check in bench.suite.runnable for _ in range(options.repeat)]
-        for bench in benches
+        [(prepared, check) for check in prepared.suite.runnable for _ in range(options.repeat)]
+        for prepared in all_prepared
     ]
     # In turns, so that a slow minute or a cold start falls on all suites alike.
     work = [item for items in zip_longest(*queues) for item in items if item]
-    attempts: dict[tuple[_Bench, str], list[CheckAttempt]] = {}
-    for (bench, check), attempt in zip(work, runner.run(work), strict=True):
-        attempts.setdefault((bench, check.name), []).append(attempt)
+    attempts: dict[tuple[_PreparedSuite, str], list[CheckAttempt]] = {}
+    for (prepared, check), attempt in zip(work, runner.run(work), strict=True):
+        attempts.setdefault((prepared, check.name), []).append(attempt)
     return [
-        tuple(CheckResult(c, tuple(attempts.get((bench, c.name), ()))) for c in bench.suite.checks)
-        for bench in benches
+        tuple(
+            CheckResult(c, tuple(attempts.get((prepared, c.name), ())))
+            for c in prepared.suite.checks
+        )
+        for prepared in all_prepared
     ]
 
 
-class _Bench:
+class _PreparedSuite:
     """What all attempts on one suite share."""
 
     def __init__(self, suite: Suite) -> None:
@@ -165,7 +171,7 @@ class _Runner:
         self._stopping = False
         self._going: set[Conversation] = set()
 
-    def run(self, work: Sequence[tuple[_Bench, Check]]) -> list[CheckAttempt]:
+    def run(self, work: Sequence[tuple[_PreparedSuite, Check]]) -> list[CheckAttempt]:
         stop, over = self._options.stop, threading.Event()
 
         def run_all() -> list[CheckAttempt]:
@@ -188,28 +194,30 @@ class _Runner:
             self._abandon_all()  # those that were only about to start
             raise
 
-    def _attempt(self, bench: _Bench, check: Check) -> CheckAttempt:
-        if obstacles := bench.obstacles(check):
+    def _attempt(self, prepared: _PreparedSuite, check: Check) -> CheckAttempt:
+        if obstacles := prepared.obstacles(check):
             attempt = CheckAttempt(failures=obstacles)
         else:
             with _slots:
-                attempt = self._converse(bench, check)
-            if substitute := bench.suite.substitutes.get(check.name):
+                attempt = self._converse(prepared, check)
+            if substitute := prepared.suite.substitutes.get(check.name):
                 attempt = replace(attempt, notes=(substitute.note, *attempt.notes))
         self._options.advance(check.name)
         return attempt
 
-    def _converse(self, bench: _Bench, check: Check) -> CheckAttempt:
+    def _converse(self, prepared: _PreparedSuite, check: Check) -> CheckAttempt:
         self._require_going()
-        runs = bench.runs_for(check)
+        runs = prepared.runs_for(check)
         talk = Conversation.start(
-            runs, bench.suite.agent_id, test=True, on_event=lambda event: self._require_going()
+            runs, prepared.suite.agent_id, test=True, on_event=lambda event: self._require_going()
         )
         talk.max_steps = self._options.max_steps
         self._going.add(talk)
         try:
             self._require_going()
-            return attempt_check(check, talk, runs.is_mocked, bench.grader, self._options.timeout)
+            return attempt_check(
+                check, talk, runs.is_mocked, prepared.grader, self._options.timeout
+            )
         except BaseException:
             _abandon(talk)
             raise
@@ -234,7 +242,10 @@ def _abandon(talk: Conversation) -> None:
 def attempt_check(
     check: Check, talk: Conversation, is_mocked: IsMocked, grader: Grader | None, timeout: float
 ) -> CheckAttempt:
-    """`timeout` is for the whole conversation. It ends at the first turn that fails."""
+    """Take the agent through one check, up to the first turn that fails.
+
+    `timeout` is for the whole conversation.
+    """
     turns: list[RunResult] = []
     said: list[str] = []
     failures: list[Failure] = []
@@ -288,7 +299,7 @@ def _work(
 
 
 def _left(deadline: float) -> float:
-    """Rounded up, so that the first turn's limit reads as it was given."""
+    """The seconds left, rounded up so that the first turn's limit reads as it was given."""
     return max(math.ceil((deadline - time.monotonic()) * 10) / 10, 0.1)
 
 

@@ -39,7 +39,10 @@ class PastDraft:
 
 @dataclass(frozen=True)
 class Trial:
-    """`differs` says whether the folder differs from the deployed agent, where that is known."""
+    """One project's part in `dago test`, with its results once it has run.
+
+    `differs` says whether the folder differs from the deployed agent, where that is known.
+    """
 
     name: str
     folder: Path
@@ -55,7 +58,7 @@ class Trial:
 
     @property
     def error(self) -> DagoError | None:
-        """Only the folder's own results count."""
+        """The error if the checks did not pass. Only the folder's own results count."""
         if verdict := verdict_on(self.name, self.results):
             return ChecksFailedError(verdict)
         if all(result.skipped for result in self.results):

@@ -22,7 +22,10 @@ def report_on_each(folders: Sequence[Path], env: str | None) -> list[Report]:
 
 
 def _check_warnings(folder: Path, project: Project | None) -> list[Problem]:
-    """Raises ProjectError if the file is not valid. What reads it is slow to load."""
+    """The warnings about checks.toml. Raises ProjectError if it is not valid.
+
+    Its reader is imported late, because it is slow to load.
+    """
     if not os.path.lexists(folder / "checks.toml"):
         return []
     from dago_cli.checks.file import load_checks

@@ -28,6 +28,8 @@ AgentT = TypeVar("AgentT", bound=Observed | None)
 
 
 class Options(NamedTuple):
+    """The flags of a deploy, and its ways to ask the user."""
+
     overwrite: bool = False
     reset: bool = False
     health: bool = True

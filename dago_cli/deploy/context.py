@@ -27,7 +27,10 @@ BREAK_GLASS = "In an emergency, `--break-glass REASON` deploys without this."
 
 
 class DeployContext:
-    """Making one raises if the project has no id, or may not use this workspace."""
+    """One project in one workspace, with its identity, its pin and the reads made so far.
+
+    Making one raises if the project has no id, or may not use this workspace.
+    """
 
     def __init__(
         self,
@@ -47,7 +50,7 @@ class DeployContext:
 
     @classmethod
     def of_agent(cls, agent: Observed, workspace: Workspace, warn: Warn) -> DeployContext:
-        """For an agent that dago deployed, where there is no checkout of its project."""
+        """The context of an agent that dago deployed, where there is no checkout of its project."""
         if not (agent.mark and agent.mark.deployment_id):
             raise DagoError(
                 f"The agent {agent.id} ({agent.name}) was not deployed by dago.",
@@ -64,7 +67,7 @@ class DeployContext:
 
     @property
     def project(self) -> Project:
-        """For the steps that need the project's files too."""
+        """The project with its files, which only some steps need."""
         assert isinstance(self.ref, Project)
         return self.ref
 
@@ -74,7 +77,7 @@ class DeployContext:
 
     @cached_property
     def folder(self) -> str:
-        """As the user would type it."""
+        """The project's folder, as the user would type it."""
         return shown_path(self.ref.root)
 
     @cached_property
@@ -97,7 +100,7 @@ class DeployContext:
         return self.survey.observe(agent_id, expected)
 
     def ask_health(self, agent_id: str) -> None:
-        """Start reading it now, for a later `health`."""
+        """Start reading the agent's health, for a later call of `health`."""
         if agent_id not in self._health:
             self._health[agent_id] = Task(lambda: self.agents.health(agent_id))
 
@@ -111,7 +114,10 @@ class DeployContext:
 
 
 def health_of(asked: Task[Health | None], warn: Warn) -> Health | None:
-    """The command has done its work whatever this finds, so a failure is only a warning."""
+    """The health that was asked for, or None.
+
+    The command has done its work whatever this finds, so a failure is only a warning.
+    """
     try:
         return asked.result()
     except DagoError as error:
@@ -138,7 +144,10 @@ def env_is_missing(ref: ProjectRef) -> RefusedError | None:
 
 
 def not_deployed(ref: ProjectRef) -> NotFoundError:
-    """Without --env, the agent that was meant is likely to be an environment's."""
+    """The error for a project that has no agent here.
+
+    Without --env, the agent that was meant is likely to be an environment's.
+    """
     message = f"{ref.name} is not deployed to this workspace."
     hint = f"Run `{suggest('deploy')}` first, or choose another workspace with -w."
     if ref.env is None and (ref.policy.require_env or environment_names(ref)):
@@ -169,7 +178,10 @@ def guard_workspace(ref: ProjectRef, target: Target) -> None:
 def complete_health(
     reported: Health | None, agent: Observed, workspace: Workspace, folder: Path
 ) -> Health | None:
-    """Add a misspelt provider, which LangSmith does not report, and hints for this machine."""
+    """The reported health, plus a misspelt provider and hints for this machine.
+
+    LangSmith does not report a misspelt provider.
+    """
     from dago_cli.runtime.model_providers import misspelt_provider
 
     # A service may know more providers than dago does, so only a near miss counts.

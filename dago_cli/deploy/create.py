@@ -32,6 +32,8 @@ _PATIENCE = {
 
 
 class Creator:
+    """Finds the project's agent for a deploy, and creates it if there is none."""
+
     def __init__(
         self, context: DeployContext, *, reset: bool = False, expect_agent: bool = False
     ) -> None:

@@ -31,7 +31,7 @@ def uncommitted(context: DeployContext) -> RefusedError | None:
 
 
 def behind(context: DeployContext, agent: Observed | None) -> RefusedError | None:
-    """A checkout that lacks the live commit would undo what that commit brought."""
+    """The refusal for a checkout that lacks the live commit, and so would undo it."""
     repository = context.ref.repository
     deploy = next(lineage(agent.deploys), None) if agent else None
     if deploy is None or repository is None:
@@ -56,7 +56,7 @@ def behind(context: DeployContext, agent: Observed | None) -> RefusedError | Non
 
 
 def unproven(context: DeployContext) -> RefusedError | None:
-    """The same content must be live in the environment that comes first, and have passed there."""
+    """The refusal for content that is not live and verified in the earlier environment."""
     assert context.ref.environment is not None
     first = context.ref.environment.after
     start = f"{context.ref.env} comes after {first}"

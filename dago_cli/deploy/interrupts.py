@@ -15,9 +15,10 @@ RESTORE_SECONDS = 120
 
 
 class Shield:
-    """The deploys run on another thread, where no signal can cut a write short.
+    """A guard that holds Ctrl-C back until each deploy has been checked or restored.
 
-    An interrupt sets `stop`, and is raised once every deploy that holds the shield has let go.
+    The deploys run on another thread, where no signal can cut a write short. An interrupt sets
+    `stop`, and is raised once every deploy that holds the shield has let go.
     """
 
     def __init__(self) -> None:

@@ -21,7 +21,10 @@ def is_runner() -> bool:
 
 
 def machine_id(*, create: bool = False) -> str | None:
-    """None if there is none, or it cannot be kept. The machine's deploys then count as others'."""
+    """This machine's id, or None if it has none and cannot keep one.
+
+    Without an id, the machine's deploys count as another machine's.
+    """
     if is_runner():
         return None
     # Not in the data folder, which people may share for the local workspace in it.

@@ -39,7 +39,10 @@ def _with_old_id(project: Project) -> str:
 
 
 def open_contexts(projects: Sequence[Project], opener: Opener, warn: Warn) -> list[DeployContext]:
-    """Projects that go to one workspace share its reads. A wrong workspace stops them all."""
+    """A context for each project.
+
+    Projects that go to one workspace share its reads. A wrong workspace stops them all.
+    """
     require_ids(projects)
     contexts = [opener.context(p, partial(_warn_about, warn, p.root)) for p in projects]
     for survey in {context.survey for context in contexts}:
@@ -64,7 +67,7 @@ def for_each(
 
 
 def suggesting(context: DeployContext) -> AbstractContextManager[None]:
-    """Inside, a suggested command is about this one project."""
+    """A block in which a suggested command is about this one project."""
     ref = context.ref
     return invocation(folder=context.folder, env=ref.env, env_workspace=ref.workspace)
 

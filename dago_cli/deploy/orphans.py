@@ -24,7 +24,10 @@ from dago_cli.workspace.base import Workspace
 
 
 class Orphan(NamedTuple):
-    """With a `doubt`, the agent is only mentioned, and never pruned."""
+    """An agent whose project is gone.
+
+    With a `doubt`, the agent is only mentioned, and never pruned.
+    """
 
     agent: Observed
     workspace: Workspace
@@ -32,12 +35,12 @@ class Orphan(NamedTuple):
 
     @property
     def label(self) -> str:
-        """On one line, so that no name can add a line to the question about pruning."""
+        """The agent's label, on one line so that no name can add a line to a question."""
         return " ".join(f"{self.agent.name} ({self.agent.id})".split())
 
     @property
     def last_deploy(self) -> Deploy | None:
-        """The last one made from a checkout, which a rollback or an adoption is not."""
+        """The last deploy from a checkout. Rollbacks and adoptions do not count."""
         return next((deploy for deploy in self.agent.deploys if deploy.kind == "deploy"), None)
 
     def as_json(self) -> dict[str, Any]:
@@ -63,7 +66,7 @@ class Orphans(NamedTuple):
 
     @property
     def ids(self) -> list[str]:
-        """Of the prunable ones."""
+        """The ids of the agents that can be pruned."""
         return [orphan.agent.id for orphan in self.prunable]
 
     def as_json(self) -> dict[str, Any]:
@@ -74,7 +77,10 @@ class Orphans(NamedTuple):
 
 
 def find_orphans(home: ProjectRef, surveys: Sequence[Survey], warn: Warn) -> Orphans:
-    """`home` gives the repository and the environment. The whole repository counts."""
+    """The agents whose project is gone.
+
+    `home` gives the repository and the environment. The whole repository counts.
+    """
     policy = home.policy
     if policy.repository is None or policy.folder is None:
         return Orphans()

@@ -29,6 +29,8 @@ Verdict = Literal["in_sync", "changes", "drifted", "refused", "blocked"]
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """What a deploy would change, and all that would stop it."""
+
     identity: Identity
     spec: AgentSpec
     agent: Observed | None
@@ -53,7 +55,7 @@ class Plan:
 
     @property
     def changes_content(self) -> bool:
-        """False if it writes nothing, or only dago's own records."""
+        """Whether it writes more than dago's own records."""
         return bool(self.settings or self.files or self.schedules)
 
     @property
@@ -235,7 +237,10 @@ def _blockers(plan: Plan, rules: Capabilities) -> tuple[str, ...]:
 
 
 def find_risks(old: AgentSpec | None, new: AgentSpec, *, inherit: bool = True) -> tuple[str, ...]:
-    """`old` is None for a new agent. `inherit` is `Capabilities.subagents_inherit`."""
+    """A sentence for each change that a reviewer should look at twice.
+
+    `old` is None for a new agent. `inherit` is `Capabilities.subagents_inherit`.
+    """
     models = _model_risks(old, new) if old else ()
     return (*_tool_risks(old.files if old else {}, new.files, inherit), *models)
 

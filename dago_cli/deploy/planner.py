@@ -1,4 +1,4 @@
-"""Reading all that a plan rests on."""
+"""Making a project's plan: the reads that it rests on, and the reasons to refuse it."""
 
 from __future__ import annotations
 
@@ -40,7 +40,10 @@ def plan_project(
 
 
 class Planner:
-    """The checks that need no agent start at once, so they run while it is being found."""
+    """Makes a project's plan, with every reason to refuse it.
+
+    The checks that need no agent start at once, so they run while it is being found.
+    """
 
     def __init__(
         self,
@@ -50,12 +53,8 @@ class Planner:
         verify: bool = False,
         reset: bool = False,
     ) -> None:
-        self._context, self._break_glass, self._verify, self._reset = (
-            context,
-            break_glass,
-            verify,
-            reset,
-        )
+        self._context = context
+        self._break_glass, self._verify, self._reset = break_glass, verify, reset
         self._copies = Task(lambda: attempt(lambda: refuse_copies(context)))
         self._tools = Task(lambda: attempt(self._check_tools))
 
@@ -88,7 +87,7 @@ class Planner:
         )
 
     def _guards(self, plan: Plan) -> list[DagoError]:
-        """A plan that writes nothing passes them all."""
+        """The refusals of dago.toml's guards. A plan that writes nothing passes them all."""
         context, environment = self._context, self._context.ref.environment
         if not (environment and (environment.protected or environment.after) and plan.changed):
             return []
@@ -141,7 +140,7 @@ class Planner:
 def plan_for(
     context: DeployContext, spec: AgentSpec, agent: Observed | None, *, restoring: bool = False
 ) -> Plan:
-    """From the agent to this spec, as the context's service would hold it.
+    """The plan from the agent to this spec, as the workspace would hold it.
 
     The spec is the project's, unless it is an earlier state that a rollback is `restoring`.
     """
@@ -192,13 +191,17 @@ def refuse_copies(context: DeployContext) -> None:
 
 
 def first_deploy_refusal(project: Project, plan: Plan) -> RefusedError | None:
+    """The refusal of a first deploy where a wrong guess would start something live."""
     if project.env is None:
         return _unguarded_create(project, plan)
     return _unchosen_schedules(project, project.env, plan)
 
 
 def _unguarded_create(project: Project, plan: Plan) -> RefusedError | None:
-    """An agent of no environment has production's settings and none of its guards."""
+    """The refusal to create an agent without --env where an environment is protected.
+
+    An agent of no environment has production's settings and none of its guards.
+    """
     policy = project.policy
     protected = [name for name, environment in policy.environments.items() if environment.protected]
     if plan.agent or not protected or policy.require_env:  # `require_env` refuses by itself
@@ -211,7 +214,10 @@ def _unguarded_create(project: Project, plan: Plan) -> RefusedError | None:
 
 
 def _unchosen_schedules(project: Project, env: str, plan: Plan) -> RefusedError | None:
-    """Every environment shares schedules.toml, so each would do the same job once more."""
+    """The refusal to start an environment's first schedules unasked.
+
+    Every environment shares schedules.toml, so each would do the same job once more.
+    """
     starting = [change.name for change in plan.schedules if change.old is None]
     if project.chose_schedules or not starting or (plan.agent and plan.agent.schedules):
         return None

@@ -31,8 +31,9 @@ _UNPORTABLE = re.compile(r'[<>:"|?*\\%]')
 
 
 class Pruning:
-    """Making one judges every orphan and asks once. It writes nothing, so it can precede a deploy.
+    """The orphans to retire, once the user has agreed.
 
+    Making one judges every orphan and asks once. It writes nothing, so it can precede a deploy.
     With `saved`, an orphan that the plan did not list stops it.
     """
 
@@ -55,7 +56,7 @@ class Pruning:
             raise RefusedError(f"Not confirmed: {question}", code="confirmation_needed")
 
     def carry_out(self) -> Iterator[Pruned]:
-        """One at a time, so that the caller can tell of each before an interrupt."""
+        """Retire them one at a time, so that the caller can tell of each before an interrupt."""
         for orphan, refusal in self._judged:
             yield orphan, refusal or attempt(partial(_prune, orphan, self._home))
 

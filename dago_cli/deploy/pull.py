@@ -112,7 +112,10 @@ def pull_into_project(
 
 
 def plan_merge(ours: AgentSpec, agent: Observed, base: State | None) -> Merge:
-    """Without a base, whatever both sides have and differ on is a conflict."""
+    """The remote edits that a pull would take.
+
+    Without a base, whatever both sides have and differ on is a conflict.
+    """
     base = base or State()
     mine, theirs = file_digests(ours.files), agent.digests(base)
     paths = [

@@ -51,7 +51,7 @@ def merge_base(agent: Observed, pulled: Pulled) -> State:
 
 
 def still_held(pulled: Pulled, agent: Observed, ours: AgentSpec, repository: Path | None) -> Pulled:
-    """Without the edits that the project has lost again, so that those are drift again.
+    """The pulled edits that the project still has. Those it has lost are drift again.
 
     `git stash` or `git restore` puts a file back as it was before the pull, and keeps dago.pulled.
     """
@@ -124,7 +124,7 @@ def read_pulled(root: Path) -> Pulled:
 
 
 def encode_pulled(pulled: Pulled) -> bytes | None:
-    """None if there is nothing to note, and so no file."""
+    """The content of dago.pulled, or None if there is nothing to note."""
     if not pulled:
         return None
     agents = {

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Verification(NamedTuple):
+    """The result of `--verify`: the checks, and the restored agent if they failed."""
+
     checks: tuple[CheckResult, ...] = ()
     restored: Observed | None = None
     error: ChecksFailedError | None = None  # None: it passed
@@ -37,6 +39,8 @@ class DraftFailedError(ChecksFailedError):
 
 @dataclass(frozen=True)
 class Deployed:
+    """The result of a deploy or a rollback."""
+
     applied: Applied
     url: str | None
     health: Health | None = None  # None: not asked for, or not available

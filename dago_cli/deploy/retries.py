@@ -9,5 +9,5 @@ ATTEMPTS = 8
 
 
 def pause(attempt: int) -> None:
-    """The jitter keeps competing deployers from meeting again."""
+    """Wait before the next try. The jitter keeps competing deployers from meeting again."""
     sleep(min(0.25 * 2**attempt, 5.0) * random.uniform(0.5, 1.0))

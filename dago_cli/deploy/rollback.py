@@ -121,7 +121,7 @@ def _find_earlier(context: DeployContext, agent: Observed, revision: str | None)
 
 
 def _at(history: History, agent: Observed, text: str) -> Earlier:
-    """By a deploy's id or git commit, or by the workspace's own name for a revision."""
+    """The earlier state that a deploy's id, a git commit or a revision names."""
     if earlier := history.at(agent, text):
         return earlier
     revisions = [agent.revision, *(newer.replaced_revision for newer, _ in pairwise(agent.deploys))]

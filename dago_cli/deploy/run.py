@@ -17,7 +17,10 @@ from dago_cli.deploy.saved_plan import SavedPlans
 
 
 def deploy(context: DeployContext, options: Options) -> Deployed:
-    """A deploy that fails its verification is returned too: see `Deployed.failure`."""
+    """Deploy one project.
+
+    A deploy that fails its verification is returned too: see `Deployed.failure`.
+    """
     shield = Shield()
     work = partial(_deploy, context, options, shield)
     return shield.run(work) if options.verify else work()

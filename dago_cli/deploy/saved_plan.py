@@ -54,7 +54,7 @@ class SavedPlan(NamedTuple):
         self._require(SavedPlan.of(plan))
 
     def require_same_target(self, identity: Identity) -> None:
-        """The part that needs no request."""
+        """Raise if the plan was made for another target. This needs no request."""
         self._require(self._replace(**_place(identity)))
 
     def _require(self, now: SavedPlan) -> None:

@@ -82,7 +82,10 @@ def with_schedules(plan: Plan, workspace: Workspace, pulled: Pulled) -> Plan:
 
 
 class ScheduleMerge(NamedTuple):
-    """`taken` has the outside edits that a pull writes, by name. The conflicts are among them."""
+    """What a pull does to the schedules.
+
+    `taken` has the outside edits that a pull writes, by name. The conflicts are among them.
+    """
 
     taken: Mapping[str, Schedule | None]
     conflicts: tuple[str, ...] = ()

@@ -30,7 +30,10 @@ _FEW = 100
 
 
 class Activity(NamedTuple):
-    """`threads` is None where they cannot be listed. Each count stops at a page."""
+    """The counts of an agent's threads in the last hour.
+
+    `threads` is None where they cannot be listed. Each count stops at a page.
+    """
 
     threads: Mapping[ThreadStatus, int] | None = None
     paused: bool = False
@@ -38,7 +41,7 @@ class Activity(NamedTuple):
 
 
 def read_activity(workspace: Workspace, agent_id: str, warn: Warn) -> Activity:
-    """It never fails: what the workspace does not tell is left out."""
+    """What the agent has been doing. Whatever the workspace does not tell is left out."""
 
     def optional(read: Callable[[], T]) -> T | None:
         try:
@@ -55,7 +58,10 @@ def read_activity(workspace: Workspace, agent_id: str, warn: Warn) -> Activity:
 
 
 def _count(workspace: Workspace, agent_id: str) -> dict[ThreadStatus, int]:
-    """One short list is enough unless it is full. Then each status is listed by itself."""
+    """The number of threads in each status.
+
+    One short list is enough unless it is full. Then each status is listed by itself.
+    """
     threads, since = workspace.threads, datetime.now(UTC) - timedelta(hours=1)
     query = ThreadQuery(agent_id=agent_id, since=since, limit=_FEW)
     found = threads.list(query).threads
@@ -67,6 +73,8 @@ def _count(workspace: Workspace, agent_id: str) -> dict[ThreadStatus, int]:
 
 @dataclass(frozen=True)
 class Status:
+    """What `dago status` shows of one agent."""
+
     plan: Plan
     link: str | None = None
     health: Health | None = None
@@ -92,7 +100,7 @@ def read_status(context: DeployContext) -> Status:
 
 
 def read_agent_status(workspace: Workspace, agent: Observed, warn: Warn) -> Status:
-    """For an agent whose project is not at hand."""
+    """The status of an agent whose project is not at hand."""
     mark, target, agents = agent.mark, workspace.target, workspace.agents
     project = (mark.deployment_id or "", mark.environment) if mark else ("", None)
     plan = Plan(

@@ -28,7 +28,10 @@ MOST_READ_ON_SPEC = 50
 
 
 class Survey:
-    """With `many`, one whole list answers every question about a name."""
+    """A cache of one command's reads of a workspace.
+
+    With `many`, one whole list answers every question about a name.
+    """
 
     def __init__(self, workspace: Workspace, *, many: bool = False) -> None:
         self.workspace = workspace
@@ -44,7 +47,7 @@ class Survey:
         return self._listing(None, archived).result()
 
     def named(self, name: str, *, archived: bool = False) -> Listing:
-        """At least the agents of this name."""
+        """A list that holds every agent of this name, and perhaps others."""
         shares = self._many or self.workspace.agents.capabilities.lists_whole
         if shares and (everyone := self.everyone(archived=archived)).complete:
             return everyone
@@ -56,7 +59,7 @@ class Survey:
         return self._once(self._lasting, ("private", name), read).result()
 
     def list_ahead(self) -> None:
-        """The list's pages come one after another, so it should go out before other reads."""
+        """Start listing the agents, since the list's pages come one after another."""
         self._listing(None, False)
 
     def observe(self, agent_id: str | None, expected: AgentSpec | None = None) -> Observed | None:
@@ -97,7 +100,7 @@ class Survey:
 
     @contextmanager
     def deploying(self) -> Iterator[None]:
-        """Around each deploy, so that `look_again` knows how many there are."""
+        """A block around one deploy, so that `look_again` knows how many there are."""
         with self._lock:
             self._deploying += 1
         try:

@@ -36,14 +36,14 @@ from dago_cli.deploy.write_schedules import write_schedules
 Results = tuple[CheckResult, ...]
 
 
-class _Setback(NamedTuple):
+class _Failure(NamedTuple):
     """Why a deploy did not pass. Only the cause `failed` is held against its content."""
 
     text: str
     cause: Cause
 
 
-_STOPPED = _Setback("The deploy was stopped before its checks had ended.", "unjudged")
+_STOPPED = _Failure("The deploy was stopped before its checks had ended.", "unjudged")
 _OVERTAKEN = "Someone else has deployed since, so this result is not recorded."
 
 
@@ -60,7 +60,7 @@ def deploy_verified(context: DeployContext, options: Options, shield: Shield) ->
         drafted = [check for check in checks if check.name in drafts]
         runs, spec = context.workspace.runs, context.project.spec
         results = run_checks(runs, "", drafted, spec=spec, substitutes=drafts, stop=shield.stop)
-        if failure := _setback_in(results):
+        if failure := _failure_in(results):
             return _failed_as_draft(context, plan, results, failure, shield)
     try:
         applied = _write(context, options, shield)
@@ -96,7 +96,7 @@ def _deployable_plan(context: DeployContext, options: Options) -> Plan | None:
 
 
 def _failed_as_draft(
-    context: DeployContext, plan: Plan | None, results: Results, failure: _Setback, shield: Shield
+    context: DeployContext, plan: Plan | None, results: Results, failure: _Failure, shield: Shield
 ) -> Deployed:
     """Nothing is deployed. If the same content is live already, the verdict is on that deploy."""
     if plan is None or plan.agent is None or plan.changed:
@@ -125,7 +125,7 @@ def _write(context: DeployContext, options: Options, shield: Shield) -> Applied:
 
 
 def _failed(
-    context: DeployContext, applied: Applied, results: Results, failure: _Setback
+    context: DeployContext, applied: Applied, results: Results, failure: _Failure
 ) -> Verification:
     restored, remedy = _undo(context, applied, failure.cause)
     if restored is None and any(change.new for change in applied.plan.schedules):
@@ -140,7 +140,7 @@ def _failed(
 
 def _judge(
     context: DeployContext, agent: Observed, checks: Sequence[Check], shield: Shield
-) -> tuple[Health | None, Results, _Setback | None]:
+) -> tuple[Health | None, Results, _Failure | None]:
     """The agent's health, the checks' results, and why it failed if it did."""
     health = None
     try:
@@ -151,7 +151,7 @@ def _judge(
             context.warn("This workspace does not report the agent's health, so only checks count.")
         elif not health.ok:
             text = " ".join(["The agent is not healthy.", *health.faults])
-            return health, (), _Setback(text, "failed")
+            return health, (), _Failure(text, "failed")
         if not checks:
             return health, (), None
         runs = context.workspace.runs.for_project(context.ref.root, warn=context.warn).at(
@@ -161,14 +161,14 @@ def _judge(
     except KeyboardInterrupt:
         return health, (), _STOPPED
     except (DagoError, OSError) as error:
-        return health, (), _Setback(f"The agent could not be checked. {error}", "unjudged")
-    return health, results, _setback_in(results)
+        return health, (), _Failure(f"The agent could not be checked. {error}", "unjudged")
+    return health, results, _failure_in(results)
 
 
-def _setback_in(results: Results) -> _Setback | None:
+def _failure_in(results: Results) -> _Failure | None:
     if (text := verdict_on("The agent", results)) is None:
         return None
-    return _Setback(text, "failed" if any(r.failed and r.judged for r in results) else "unjudged")
+    return _Failure(text, "failed" if any(r.failed and r.judged for r in results) else "unjudged")
 
 
 def _record(

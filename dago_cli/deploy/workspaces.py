@@ -19,7 +19,10 @@ Open = Callable[[str | None, ProjectRef], Workspace]
 
 
 class Opener:
-    """`name` is the workspace that the user named, if any."""
+    """Gives each project its context, and opens each workspace only once.
+
+    `name` is the workspace that the user named, if any.
+    """
 
     def __init__(self, open_workspace: Open, name: str | None, *, many: bool = False) -> None:
         self._open, self._name, self._many = open_workspace, name, many
@@ -38,7 +41,10 @@ class Opener:
         return survey
 
     def _earlier(self, ref: ProjectRef, env: str, warn: Warn) -> DeployContext:
-        """The user's -w is about the later environment, so a workspace in dago.toml wins here."""
+        """The project's context in the earlier environment.
+
+        The user's -w is about the later environment, so a workspace in dago.toml wins here.
+        """
         earlier = load_ref(ref.root, env=env)
         return DeployContext(earlier, self._survey(earlier.workspace or self._name, earlier), warn)
 

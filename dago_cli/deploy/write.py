@@ -25,6 +25,8 @@ _MAX_UNDONE_PARTS = 12  # a sample is enough to know them again, and Claude's re
 
 
 class Applied(NamedTuple):
+    """A plan that was carried out, and the agent afterwards."""
+
     plan: Plan
     agent: Observed
     deploy_id: str | None  # None: there was nothing to write
@@ -113,7 +115,10 @@ def _undone_parts(plan: Plan) -> tuple[str, ...]:
 
 
 class Writer:
-    """No write is ever resent. A result of None means: observe the agent, and decide again."""
+    """Sends the writes of one apply loop, and remembers them.
+
+    No write is ever sent again. A result of None tells the loop to observe the agent and plan anew.
+    """
 
     def __init__(self, context: DeployContext, *, overwrite: bool = False) -> None:
         self._context, self._overwrite = context, overwrite

@@ -56,7 +56,10 @@ class Person(Protocol):
 
 
 class Dialogue:
-    """A draft's thread has no id and ends with this process, so no hint leads back to it."""
+    """A conversation with a person, who answers its pauses.
+
+    A draft's thread has no id and ends with this process, so no hint leads back to it.
+    """
 
     def __init__(self, talk: Conversation, person: Person) -> None:
         self._talk = talk

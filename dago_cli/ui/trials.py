@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from dago_cli.checks.compare import COLUMNS, NOT_JUDGED, comparisons, differing_replies
+from dago_cli.checks.html_report import html_page
 from dago_cli.checks.junit import junit_xml
-from dago_cli.checks.page import html_page
 from dago_cli.checks.results import summary
 from dago_cli.checks.trial import Trial
 from dago_cli.core.documents import Json

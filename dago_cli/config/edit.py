@@ -72,7 +72,10 @@ def checked_value(key: str, text: str) -> str:
 
 
 def set_key(key: str, value: str | None, warn: Warn) -> bool:
-    """None removes it. Gives whether its workspace has left an endpoint or a provider by that."""
+    """Set a config key, or remove it if `value` is None.
+
+    Returns whether that moved its workspace away from an endpoint or a provider.
+    """
     entries = config.load_config().entries
     old, changes = entries.get(key), {key: value}
     if key.endswith("endpoint"):

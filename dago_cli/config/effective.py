@@ -13,7 +13,10 @@ from dago_cli.core.errors import ConfigError
 
 @dataclass(frozen=True)
 class ConfigValue:
-    """`value` is None if it is unset, or if it is wrong, in which case `error` says how."""
+    """A config key with its effective value and where that came from.
+
+    `value` is None if it is unset, or if it is wrong, in which case `error` says how.
+    """
 
     key: str
     value: str | None = None

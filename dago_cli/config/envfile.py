@@ -71,7 +71,7 @@ def read_project_file(path: Path, *, warn: Warn) -> EnvFile:
 
 
 def read_user_file(path: Path, *, warn: Warn) -> EnvFile:
-    """Expands ${VAR}, as the other tools that read this file do."""
+    """Read the user's own .env, expanding ${VAR} as the other tools that read it do."""
     from dotenv.variables import parse_variables
 
     values: dict[str, str] = {}

@@ -49,7 +49,10 @@ def check_for(key: str) -> Check | None:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Config:
-    """A value is checked when it is asked for, so that one bad value blocks nothing else."""
+    """The contents of config.toml.
+
+    A value is checked when it is asked for, so that one bad value blocks nothing else.
+    """
 
     path: Path
     entries: Mapping[str, object] = field(default_factory=dict)
@@ -71,7 +74,10 @@ class Config:
 
     @property
     def update_public_key(self) -> str | None:
-        """A relative path starts at the config file, never at the project that dago runs in."""
+        """The path of the key that verifies updates.
+
+        A relative path starts at the config file, never at the project that dago runs in.
+        """
         found = self.get("update.public_key")
         return str(self.path.parent / os.path.expanduser(found.value)) if found else None  # noqa: PTH111
 
@@ -80,7 +86,10 @@ class Config:
         return [key for key in self.entries if check_for(key) is None]
 
     def refuse_unknown_keys(self, workspace: str | None) -> None:
-        """A misspelled key may have been meant to send this workspace's requests elsewhere."""
+        """Raise if the workspace has a config key that dago does not know.
+
+        A misspelled key may have been meant to send this workspace's requests elsewhere.
+        """
         for key in self.unknown_keys:
             if workspace:
                 is_its_own = key.startswith(key_of(workspace, ""))

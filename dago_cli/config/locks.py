@@ -1,4 +1,4 @@
-"""Changing a config file without losing another process's change."""
+"""A lock on a config file, so that no process loses another's change."""
 
 from __future__ import annotations
 

@@ -28,7 +28,10 @@ MAX_BYTES = 1024 * 1024
 
 @dataclass(frozen=True)
 class Login:
-    """`key` is None when the keyring has it. The default workspace has no name."""
+    """A stored key for one workspace and endpoint.
+
+    `key` is None when the keyring has it. The default workspace has no name.
+    """
 
     workspace: str | None
     endpoint: str

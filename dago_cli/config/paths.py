@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def data_dir() -> Path:
-    """Holds the local workspace and whatever else dago stores for itself."""
+    """The folder for the local workspace and whatever else dago stores for itself."""
     if moved := os.environ.get("DAGO_DATA_DIR"):
         return Path(moved).expanduser()
     import platformdirs

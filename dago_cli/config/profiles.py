@@ -86,7 +86,10 @@ def _check_name(text: str, label: str) -> str:
 
 
 def find_vendor(name: str, config: Config) -> Vendor:
-    """The user's own workspace of a name wins over a ready-made one."""
+    """The vendor of a named workspace.
+
+    The user's own workspace of a name wins over a ready-made one.
+    """
     if name in config.workspaces:
         provider = config.get(key_of(name, "provider"))
         return SERVICES[provider.value] if provider else DEFAULT
@@ -174,7 +177,10 @@ def _own_profile(name: str, vendor: Vendor, variables: Variables, config: Config
 
 
 def layers_for(endpoint: Sourced, vendor: Vendor, variables: Variables) -> tuple[Layer, ...]:
-    """The user's file drops out when the shell overrides the endpoint that it was written for."""
+    """The places whose variables may supply the key for this endpoint.
+
+    The user's file drops out when the shell overrides the endpoint that it was written for.
+    """
     shell, project, user = variables.layers()
     return (shell, project) if is_for_another(user, endpoint, vendor) else (shell, project, user)
 

@@ -34,7 +34,10 @@ if TYPE_CHECKING:
 
 
 class Key(NamedTuple):
-    """`kind` is `environment`, `env_file`, `keyring` or `file`; `source` says it in words."""
+    """An API key and where it was found.
+
+    `kind` is `environment`, `env_file`, `keyring` or `file`; `source` says it in words.
+    """
 
     secret: Secret
     kind: str
@@ -72,7 +75,10 @@ class Resolver:
         return find_vendor(name, load_config()) if name and name != LOCAL else DEFAULT
 
     def target(self, name: str | None, folder: Path, *, warn: Warn) -> Target:
-        """`name` is what -w or the environment gave. The .env is looked for from `folder`."""
+        """The endpoint and key of a workspace.
+
+        `name` is what -w or the environment gave. The .env is looked for from `folder`.
+        """
         variables = self.variables(folder, warn=warn)
         if name is None:
             variables.refuse_ignored(["DAGO_WORKSPACE"], chosen_name(None, variables))
@@ -91,7 +97,10 @@ resolve_target = Resolver().target
 
 
 def find_key(profile: Profile, variables: Variables) -> Key:
-    """A key in a variable comes first, and then no stored one is looked for."""
+    """The workspace's API key.
+
+    A key in a variable comes first, and then no stored one is looked for.
+    """
     key = key_in_variables(profile, variables) or _stored_key(profile, variables)
     if profile.ambient:
         try:
@@ -184,6 +193,7 @@ def _key(found: Sourced, layer: Layer, variables: Variables) -> Key:
 
 
 def _missing_key(profile: Profile, variables: Variables, logins: Sequence[Login]) -> ConfigError:
+    """The error for a workspace without a key: why there is none, and how to give it one."""
     name, endpoint, vendor = profile.name, profile.endpoint.value, profile.vendor
     subject = f"the workspace {name} ({endpoint})" if name else endpoint
     facts = [f"There is no API key for {subject}."]

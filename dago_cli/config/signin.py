@@ -22,7 +22,7 @@ def plan_login(
     variables: Variables,
     config: Config,
 ) -> tuple[Profile, dict[str, str | None]]:
-    """The first four are the flags. Gives the workspace, and the changes to the config."""
+    """The workspace that these flags log in to, and the changes that the config needs."""
     name = name or (provider if provider in READY_MADE else None)
     is_known = name in (*config.workspaces, *READY_MADE)
     held = profiles.find_vendor(name, config) if name and is_known else DEFAULT
@@ -80,7 +80,7 @@ def overridden(profile: Profile, variables: Variables) -> str | None:
 
 
 def variable_in_use(variables: Variables) -> str | None:
-    """A login leaves its endpoint in the config, and a variable's key now goes there."""
+    """A note that a key in a variable is still in use, and for which endpoint, if one is."""
     try:
         profile = profiles.find_profile(None, variables, load_config())
         key = resolve.key_in_variables(profile, variables)

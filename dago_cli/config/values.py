@@ -1,4 +1,4 @@
-"""What a config value may be.
+"""Checking and comparing config values.
 
 Each check takes the text and a label for it, and returns the clean value. No error repeats the
 text, since a wrong value is often a key pasted into the wrong place.

@@ -55,7 +55,10 @@ class Layer:
 
 
 class Variables:
-    """The three places. Each file is read at most once, and only if it is asked."""
+    """The variables of the shell, the project's .env and the user's .env.
+
+    The three places. Each file is read at most once, and only if it is asked.
+    """
 
     def __init__(self, folder: Path, *, warn: Warn, given: Mapping[str, str] | None = None) -> None:
         self._folder = folder

@@ -101,7 +101,10 @@ def add_server(
 
 
 def require_free_url(servers: Sequence[McpServer], edit: Edit) -> None:
-    """Two servers at one URL would leave it to chance whose headers an agent gets."""
+    """Refuse to move a server to a URL that another has.
+
+    Two servers at one URL would leave it to chance whose headers an agent gets.
+    """
     if edit.moves and (other := server_at(servers, edit.url or "")):
         raise DagoError(
             f"The MCP server {other.name} ({other.id}) already has the URL {other.shown_url}.",

@@ -50,7 +50,10 @@ def variable_names(entries: Sequence[ServerEntry]) -> list[str]:
 def with_urls(
     entries: Sequence[ServerEntry], values: Mapping[str, str], urls: Mapping[str, str]
 ) -> list[ServerEntry]:
-    """With an environment's URLs in place of the shared ones, as the latter read when filled in."""
+    """The entries with an environment's URLs in place of the shared ones.
+
+    A shared URL is compared after its variables are filled in.
+    """
     return [replace(entry, url=_own_url(entry, values, urls)) for entry in entries]
 
 
@@ -70,7 +73,10 @@ def expand(
     values: Mapping[str, str],
     credentials: Credentials,
 ) -> list[WantedServer]:
-    """Raises unless every entry is complete, valid and sends no credential astray."""
+    """The servers that the entries describe, with their variables filled in.
+
+    Raises unless every entry is complete, valid and sends no credential astray.
+    """
     values = {name: value.strip() for name, value in values.items() if value.strip()}
     if faults := [fault for entry in entries for fault in _syntax_faults(entry)]:
         raise invalid_file(label, faults, hint="Write a variable as ${VAR} or ${VAR:-default}.")

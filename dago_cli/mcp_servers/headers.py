@@ -1,4 +1,4 @@
-"""Headers as people type them. No error quotes what was typed: a slip can put a secret anywhere."""
+"""Parsing --header and --header-env. No error quotes what was typed, since it may be a secret."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from dago_cli.providers.table import connect
 
 
 def local_servers(urls: Iterable[str]) -> list[McpServer]:
-    """With the headers that the local workspace stores, or else with none."""
+    """A server for each URL, with the headers that the local workspace stores for it, if any."""
     named = sorted(set(urls) - {BUILTIN_SERVER})
     wanted = [url for url in named if is_masked(url) or not url_fault(url)]
     if not wanted:

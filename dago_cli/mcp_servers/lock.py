@@ -23,7 +23,10 @@ Offers = Mapping[tuple[str, str], McpTool | None]
 
 @dataclass(frozen=True)
 class ToolChange:
-    """`url` is safe to show. `before` and `after` are texts to diff."""
+    """How one tool differs from tools.lock.
+
+    `url` is safe to show. `before` and `after` are texts to diff.
+    """
 
     url: str
     name: str
@@ -37,7 +40,10 @@ class ToolChange:
 
 @dataclass(frozen=True)
 class Locked:
-    """`unlisted` are the built-in tools that the workspace would not describe."""
+    """The result of locking a project's tools.
+
+    `unlisted` are the built-in tools that the workspace would not describe.
+    """
 
     tools: tuple[LockedTool, ...]
     changes: tuple[ToolChange, ...]
@@ -99,7 +105,10 @@ def compare(
 def recorded(
     locked: Sequence[LockedTool], url: str, name: str, env: str | None
 ) -> list[LockedTool]:
-    """The environment's own entries, else the default one's, else any for the same URL."""
+    """The lock's entries for one tool.
+
+    The environment's own entries, else the default one's, else any for the same URL.
+    """
     same = [entry for entry in locked if (entry.url, entry.name) == (url, name)]
     own = [entry for entry in same if entry.environment == env]
     return own or [entry for entry in same if entry.environment is None] or same

@@ -1,4 +1,4 @@
-"""tools.lock as a file."""
+"""Reading and writing tools.lock."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _FIELDS: Mapping[str, Any] = {
 
 @dataclass(frozen=True)
 class LockedTool:
-    """`url` has its secrets masked."""
+    """One tool as tools.lock records it. `url` has its secrets masked."""
 
     environment: str | None
     url: str
@@ -52,7 +52,7 @@ class LockedTool:
 
 
 def read_lock(root: Path) -> tuple[LockedTool, ...] | None:
-    """None if the project has no lock."""
+    """The tools in tools.lock, or None if the project has no lock."""
     path = root / LOCK_FILE
     if path.is_file():
         return _parse(path.read_bytes())

@@ -37,7 +37,10 @@ _SHAPE = 'The form is {"mcpServers": {"NAME": {"url": "https://...", "headers": 
 
 @dataclass(frozen=True)
 class ServerEntry:
-    """`has_helper`: a command, which dago does not run, gives more headers."""
+    """One server in a .mcp.json.
+
+    `has_helper` means that a command, which dago does not run, gives more headers.
+    """
 
     name: str
     url: str = field(repr=False)
@@ -48,7 +51,10 @@ class ServerEntry:
 
 @dataclass(frozen=True)
 class McpFile:
-    """`skipped` has the names and URLs of entries that cannot be registered. `notes` say why."""
+    """The servers in a .mcp.json.
+
+    `skipped` has the names and URLs of entries that cannot be registered. `notes` say why.
+    """
 
     entries: tuple[ServerEntry, ...]
     skipped: frozenset[str] = field(repr=False)

@@ -25,7 +25,10 @@ from dago_cli.project.write.snapshot import FileSnapshot
 
 @dataclass(frozen=True)
 class Snippet:
-    """`gated` need approval. `left_out` need it too, but no approval key can spell their names."""
+    """The tools.json entries for a server's tools.
+
+    `gated` need approval. `left_out` need it too, but no approval key can spell their names.
+    """
 
     url: str = field(repr=False)
     entries: tuple[dict[str, str], ...] = field(repr=False)
@@ -93,7 +96,7 @@ def find_in_environment(
 
 
 def snapshot_tools(folder: Path) -> FileSnapshot:
-    """Every tools.json of the project, as `merge_tools` must still find it."""
+    """A snapshot of every tools.json of the project, for `merge_tools`."""
     root = folder.resolve()
     others = (path.relative_to(root).as_posix() for path in root.glob(f"subagents/*/{TOOLS_FILE}"))
     return FileSnapshot(root, [TOOLS_FILE, *others])

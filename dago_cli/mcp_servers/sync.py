@@ -33,10 +33,12 @@ from dago_cli.workspace.registry import Registry
 
 @dataclass(frozen=True, kw_only=True)
 class Action:
-    """`ends` is the server whose URL goes away, and `moved` that server at its new URL.
+    """One server that a sync creates, updates or deletes.
 
-    `risks` are what the user has to agree to.
-    `headers` are those that the server is given, and `apply` returns it unless it is deleted.
+    `ends` is the server whose URL goes away, and `moved` that server at its new URL.
+
+    `risks` are what the user has to agree to. `headers` are those that the server is given, and
+    `apply` returns it unless it is deleted.
     """
 
     kind: Literal["create", "update", "delete"]
@@ -54,7 +56,10 @@ class Action:
 
 @dataclass(frozen=True)
 class SyncPlan:
-    """`kept` are registered, not in the file and not pruned. `hidden` have unreadable headers."""
+    """What a sync would do to the registry.
+
+    `kept` are registered, not in the file and not pruned. `hidden` have unreadable headers.
+    """
 
     actions: tuple[Action, ...]
     unchanged: tuple[str, ...] = ()
@@ -125,7 +130,10 @@ def plan_sync(
     prune: bool,
     skipped: Collection[str],
 ) -> SyncPlan:
-    """Deletes come last, so that a sync that stops half-way has taken nothing away."""
+    """The actions that make the registered servers match the wanted ones.
+
+    Deletes come last, so that a sync that stops half-way has taken nothing away.
+    """
     matches = _match(wanted, servers)
     actions, unchanged, hidden, notes = [], [], [], []
     for want in wanted:
@@ -243,14 +251,17 @@ def _delete(server: McpServer) -> Action:
 
 @dataclass
 class SyncProgress:
-    """Its fields say how far it got, after an error too. `given` have just been given headers."""
+    """A sync that is being carried out. Its fields say how far it got, after an error too.
+
+    `given` are the servers that have just been given headers.
+    """
 
     plan: SyncPlan
     applied: list[Action] = field(default_factory=list)
     given: list[McpServer] = field(default_factory=list)
 
     def run(self, registry: Registry, on_skip: Warn) -> None:
-        """An OAuth server is skipped where the workspace has no OAuth."""
+        """Apply each action. An OAuth server is skipped where the workspace has no OAuth."""
         for action in self.plan.actions:
             try:
                 server = action.apply(registry)
@@ -268,8 +279,9 @@ class SyncProgress:
 def servers_of_others(
     home: ProjectRef, wanted: Sequence[WantedServer], servers: Sequence[McpServer]
 ) -> list[McpServer]:
-    """Those at a URL that this environment replaces, or that another puts in a shared one's place.
+    """The registered servers that belong to other environments.
 
+    They are at a URL that this environment replaces, or that another puts in a shared one's place.
     They often have the name of an entry, and must not be taken for it and moved.
     """
     if home.environment is None:
@@ -283,12 +295,13 @@ def servers_of_others(
 def named_apart(
     wanted: Sequence[WantedServer], others: Sequence[McpServer], env: str
 ) -> list[WantedServer]:
+    """The servers, with the environment added to each name that another environment has taken."""
     taken = {server.name for server in others}
     return [replace(w, name=f"{w.name}-{env}") if w.name in taken else w for w in wanted]
 
 
 def with_stored(want: WantedServer, server: McpServer | None) -> tuple[WantedServer, list[str]]:
-    """The server with its gaps filled, and the notes that say so."""
+    """The server with what the file cannot give taken from the registry, and notes that say so."""
     # A stored key never follows its server to another origin.
     stays = server if server and origin(server.url) == origin(want.url) else None
     stored = stays.headers if stays else {}

@@ -26,7 +26,10 @@ class ServerUsage:
         return [agent for agent, urls in self.agents if any(map(server.is_at, urls))]
 
     def after_moving(self, moved: Sequence[McpServer]) -> ServerUsage:
-        """Without the masked URLs that will still lead to a server, as when only its key is new."""
+        """The usage that is still at risk once these servers have moved.
+
+        Without the masked URLs that will still lead to a server, as when only its key is new.
+        """
 
         def is_lost(url: str) -> bool:
             return not (is_masked(url) and any(server.is_at(url) for server in moved))

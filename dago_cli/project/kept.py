@@ -1,4 +1,4 @@
-"""dago.kept: what a pull found on the agent, and would be an error if a person had typed it.
+"""dago.kept: the record of pulled values that would be errors if a person had typed them.
 
 A service holds values that dago does not know yet, and tolerates some that dago refuses. Each is
 recorded as a digest of its place and value, so a typo, even in the same place, is still an error.
@@ -27,7 +27,6 @@ from dago_cli.system.versioned import versioned
 KEPT = "dago.kept"
 VERSION = 1
 
-
 _OPEN_SECTIONS = (("backend",), ("permissions",))  # where a service adds values
 
 
@@ -39,16 +38,16 @@ def read_kept(root: Path) -> Kept:
 
 
 def encode_kept(kept: Kept) -> bytes | None:
-    """None if nothing is kept, and so there is no file."""
+    """The content of dago.kept. None if nothing is kept, and so there is no file."""
     files = {name: sorted(digests) for name, digests in sorted(kept.items()) if digests}
     text = json.dumps({"schema_version": VERSION, "files": files}, indent=2)
     return f"{text}\n".encode() if files else None
 
 
 def note_kept(root: Path, edits: FileChanges, present: Iterable[str] = ()) -> FileChanges:
-    """The edit of dago.kept that goes with these. `present` are the agent's paths before them.
+    """The change to dago.kept that a pull's edits need. `present` are the agent's earlier paths.
 
-    A project is valid before a pull, so each error in them is the agent's, or is kept already.
+    A project is valid before a pull, so each error in the edits is the agent's, or is kept already.
     """
     before = read_kept(root)
     after = {**before, **{path: _digests(path, content) for path, content in edits.items()}}

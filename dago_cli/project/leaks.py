@@ -1,4 +1,4 @@
-"""Telling real keys from the placeholders that documentation is full of."""
+"""Finding API keys and private keys in a file, while passing over placeholders."""
 
 from __future__ import annotations
 

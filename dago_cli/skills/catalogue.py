@@ -36,7 +36,10 @@ class SkillFolder(NamedTuple):
 
 @dataclass(frozen=True)
 class Offer:
-    """`files` are by their paths in the project. `licence` are paths in the repository."""
+    """The files that adding one skill would bring.
+
+    `files` are by their paths in the project. `licence` are paths in the repository.
+    """
 
     place: SkillFolder
     files: Files
@@ -46,6 +49,8 @@ class Offer:
 
 
 class Catalogue:
+    """The skills in one commit of a repository."""
+
     def __init__(self, snapshot: SourceSnapshot) -> None:
         self.snapshot = snapshot
         self._children: dict[str, dict[str, None]] = {}

@@ -29,7 +29,10 @@ SkillState = Literal["own", "unchanged", "edited", "missing"]
 
 @dataclass(frozen=True)
 class SkillChange:
-    """Without an `offer` and its `entry`, the skill is removed. `before` is what is on disk."""
+    """One skill to add, update or remove.
+
+    Without an `offer` and its `entry`, the skill is removed. `before` is what is on disk.
+    """
 
     name: str
     before: Files

@@ -20,7 +20,7 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class LockedSkill:
-    """`path` is the skill's folder in the source."""
+    """One skill as skills.lock records it. `path` is its folder in the source."""
 
     source: Source
     commit: str
@@ -32,7 +32,7 @@ class LockedSkill:
 
 
 def skill_digest(files: Files) -> str:
-    """Of a skill's files, by their paths in the project. Line ends and a BOM do not count."""
+    """A digest of a skill's files, given by project path. Line ends and a BOM do not count."""
     inside = {path.split("/", 2)[2]: plain_digest(normalised(c)) for path, c in files.items()}
     return f"sha256:{digest_json(inside)}"
 

@@ -48,7 +48,7 @@ class TreeEntry(NamedTuple):
 
 @contextmanager
 def fetched(source: Source, *, interactive: bool) -> Iterator[SourceSnapshot]:
-    """Git may ask for credentials only if `interactive`."""
+    """Fetch the source into a scratch folder. Git may ask for credentials only if `interactive`."""
     with tempfile.TemporaryDirectory(prefix="dago-skills-") as scratch:
         # Git's question would quote a token that stands as the user's name.
         yield SourceSnapshot(source, Path(scratch), interactive and not source.login)

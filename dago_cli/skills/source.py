@@ -1,4 +1,4 @@
-"""What SOURCE[@REF] names. No message quotes it, since it may hold a token."""
+"""Parsing SOURCE[@REF]. No message quotes it, since it may hold a token."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ _FORMS = "Give owner/repo, a git URL (https, ssh, git or file) or ./folder, and 
 
 @dataclass(frozen=True)
 class Source:
-    """`url` is safe to show and to store. `login` is what was cut from it."""
+    """A git repository that skills come from, and a ref in it.
+
+    `url` is safe to show and to store. `login` is what was cut from it.
+    """
 
     url: str
     ref: str | None = None

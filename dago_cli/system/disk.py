@@ -17,7 +17,7 @@ def write_atomic(path: Path, content: bytes, *, private: bool = False) -> None:
 
 @contextmanager
 def replacing(path: Path, content: bytes, *, private: bool = False) -> Iterator[None]:
-    """The same, with a block that runs when only the rename is left, and may raise to stop it."""
+    """Like `write_atomic`, with a block that runs before the rename and may raise to stop it."""
     path.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
     scratch = path.with_name(f".dago-{os.urandom(6).hex()}.tmp")
     try:

@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 
 class Feed(Generic[T]):
+    """A queue from one thread to another, which ends normally or with an error."""
+
     def __init__(self) -> None:
         self._items: queue.SimpleQueue[tuple[T] | BaseException | None] = queue.SimpleQueue()
 
@@ -25,7 +27,7 @@ class Feed(Generic[T]):
         self._items.put(error)
 
     def read(self, timeout: float | None = None) -> Iterator[T]:
-        """Raises TimeLimitError."""
+        """Yield the items as they come. Raises TimeLimitError if the time runs out."""
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         while (left := deadline - time.monotonic()) > 0:
             try:

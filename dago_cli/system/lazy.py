@@ -10,7 +10,10 @@ T = TypeVar("T")
 
 
 class Once(Generic[T]):
-    """Threads that ask at the same time share one call. A call that failed is made again."""
+    """A function that is called at most once with success, and whose result is kept.
+
+    Threads that ask at the same time share one call. A call that failed is made again.
+    """
 
     def __init__(self, read: Callable[[], T]) -> None:
         self._read, self._lock = read, threading.Lock()
@@ -37,7 +40,7 @@ class LazyMapping(Mapping[str, T]):
 
 
 class LazySequence(Sequence[T]):
-    """One that is not empty, and whose first item is known. `read` gives all of it."""
+    """A sequence whose first item is known. `read` gives all of it, when more is asked for."""
 
     def __init__(self, first: T, read: Callable[[], Sequence[T]]) -> None:
         self._first, self._items = first, Once(read)

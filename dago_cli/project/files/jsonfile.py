@@ -32,6 +32,8 @@ class TextPlace:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class JsonFile:
+    """A parsed JSON file, which knows the line of each value."""
+
     label: str
     text: str
     value: Any

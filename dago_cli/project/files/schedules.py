@@ -27,7 +27,7 @@ _HEADER = re.compile(r"^[ \t]*\[\[[ \t]*schedule[ \t]*\]\]", re.MULTILINE)
 
 
 def read_schedules(root: Path, rules: Rules, findings: Findings) -> tuple[Schedule, ...]:
-    """In the order of their names. There are none if the file has errors."""
+    """The schedules in schedules.toml, by name. There are none if the file has errors."""
     path = resolve_link(FILE, root / FILE, rules.top, findings)
     content = read_bytes(FILE, path, MAX_SETTINGS_BYTES, findings) if path else None
     if content is None or (text := decode(FILE, content, findings)) is None:

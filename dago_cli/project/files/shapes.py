@@ -48,7 +48,10 @@ def check_shape(value: Any, schema: Schema, where: Where = ()) -> Iterator[Flaw]
 
 
 def newer_version(document: dict[str, Any], known: int) -> Flaw | None:
-    """Ask this first: the keys that a later format adds would all read as mistakes."""
+    """The flaw of a file that a newer dago wrote, if it is one.
+
+    Ask this first: the keys that a later format adds would all read as mistakes.
+    """
     version = document.get("version")
     if not isinstance(version, int) or version <= known:
         return None

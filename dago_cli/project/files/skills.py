@@ -1,4 +1,4 @@
-"""A skill's SKILL.md. The harness drops a skill with bad frontmatter in silence, so we do not."""
+"""Checking a skill's SKILL.md, since an agent silently drops a skill with bad frontmatter."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def is_skill_file(path: str) -> bool:
 
 
 def is_skill_name(name: str) -> bool:
-    """The rule of the Agent Skills specification."""
+    """Whether the name follows the Agent Skills specification."""
     is_shaped = re.fullmatch(r"[^\W_]+(-[^\W_]+)*", name[: _MAX_NAME + 1]) is not None
     return is_shaped and name == name.lower() and len(name) <= _MAX_NAME
 

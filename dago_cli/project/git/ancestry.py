@@ -42,13 +42,13 @@ def may_be_cut_off(repository: Path, commit: str, time: int) -> bool:
 
 
 def commit_time(repository: Path, commit: str) -> int:
-    """In Unix seconds, or 0 if git does not say."""
+    """When the commit was made, in Unix seconds, or 0 if git does not say."""
     answer = run_git(repository, "rev-list", "-1", "--timestamp", commit)
     return int(answer.split()[0]) if answer else 0
 
 
 def visited_commits(repository: Path) -> list[str]:
-    """Those that this checkout has been at, as far as git remembers."""
+    """The commits that this checkout has been at, as far as git remembers."""
     return (run_git(repository, "rev-list", "--walk-reflogs", "HEAD") or b"").decode().split()
 
 

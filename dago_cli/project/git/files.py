@@ -22,7 +22,7 @@ def submodules(repository: Path) -> set[Path]:
 
 
 def has_index(repository: Path) -> bool:
-    """A clone has none until its files are checked out."""
+    """Whether the repository has an index. A clone has none until its files are checked out."""
     return os.path.lexists(_git_folder(repository) / "index")
 
 

@@ -71,7 +71,9 @@ def actor() -> str | None:
 
 
 def provenance(ref: ProjectRef, *, only_deployed: bool = False) -> Provenance:
-    """For a Project, all that it was loaded from counts. For a bare ref, only its folder.
+    """The commit that a project comes from, and its uncommitted changes.
+
+    For a Project, all that it was loaded from counts. For a bare ref, only its folder.
 
     With `only_deployed`, other files in that folder, such as notes or a saved plan, do not count.
     """

@@ -2,6 +2,8 @@
 
 A pattern is asked about one entry at a time, never about the folders above it. That is how a
 project inside an ignored folder still deploys, and how `!folder/` leaves the .env in it hidden.
+
+Git compares bytes, so `?` does not match `é`. Globs and names here have a character for each byte.
 """
 
 from __future__ import annotations
@@ -227,7 +229,7 @@ def split_globs(path: str) -> list[str] | None:
 
 
 def plain_runs(glob: str) -> list[str]:
-    """Texts that every matching name holds."""
+    """The parts of a glob without wildcards, which every matching name holds."""
     return [run for run in _NOT_PLAIN.split(glob) if run]
 
 

@@ -37,7 +37,10 @@ Parts = tuple[str, ...]
 
 
 class Verdict(NamedTuple):
-    """`reason` is None for what .dagoignore brings back. `sweeping`: by a rule like `folder/*`."""
+    """Why a path is left out, and by which rule.
+
+    `reason` is None for what .dagoignore brings back. `sweeping` marks a rule like `folder/*`.
+    """
 
     reason: str | None
     sweeping: bool = False
@@ -192,7 +195,7 @@ def deploy_or_leave_out(path: str) -> str:
 
 
 def line_leaving_out(path: str) -> str:
-    """A skill cannot do without its SKILL.md, so it is left out as a whole."""
+    """The .dagoignore line for a path. For a SKILL.md it names the whole skill."""
     return exact_pattern(path.removesuffix(SKILL_FILE) if is_skill_file(path) else path)
 
 

@@ -1,4 +1,4 @@
-"""A Claude Code project or plugin. What it forbids an agent stays forbidden."""
+"""Importing a Claude Code project or plugin. What it forbids an agent stays forbidden."""
 
 from __future__ import annotations
 
@@ -56,14 +56,14 @@ def convert(new: Conversion) -> None:
             new.leave(f"{path}: {', '.join(unused)}", "kept, but has no effect")
         return None
 
-    for base in (".claude/", "")[: 2 if plugin else 1]:
+    for base in (".claude/", "") if plugin else (".claude/",):
         take_skills(new, f"{base}skills", "skills", veto)
         for path in new.walk(f"{base}agents"):
             _take_subagent(new, path, denied)
     others = [f".claude/{name}" for name in new.names(".claude") if name not in _TAKEN]
     for path in (*others, "CLAUDE.local.md", *(("commands", "hooks") if plugin else ())):
         if real := new.find(path):
-            new.leave(path + "/" * real.is_dir(), _NONE)
+            new.leave(f"{path}/" if real.is_dir() else path, _NONE)
     new.leave("Claude Code's own tools", "the agent has no shell, no web and none of your files")
 
 
@@ -159,6 +159,7 @@ def _object(new: Conversion, path: str) -> dict[str, Any]:
 
 
 def instructions(new: Conversion) -> str:
+    """The instructions that Claude Code reads at the start, as one text."""
     taken: set[str] = set()
     parts = [_with_imports(new, path, taken, 0) for path in ("CLAUDE.md", ".claude/CLAUDE.md")]
     if not any(parts):

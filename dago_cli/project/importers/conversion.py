@@ -23,7 +23,10 @@ from dago_cli.project.model import LeftOut
 
 @dataclass
 class Conversion:
-    """The source is only read. `settings` is an agent.json, and `servers` are a .mcp.json's."""
+    """The project that another tool's folder is being turned into.
+
+    The source is only read. `settings` is an agent.json, and `servers` are a .mcp.json's.
+    """
 
     root: Path
     settings: dict[str, Any] = field(default_factory=dict)
@@ -96,7 +99,10 @@ class Conversion:
                 yield from self.walk(path, above)
 
     def add_subagent(self, path: str, name: str, subagent: Subagent, tools: Any) -> str | None:
-        """Returns its folder. It always has a tools.json, or it would inherit the agent's tools."""
+        """Add a subagent and return its folder, or None if its name is taken.
+
+        It always has a tools.json, or it would inherit the agent's tools.
+        """
         folder = "subagents/" + (name if is_subagent_name(name) else re.sub(r"\W+", "-", name))
         if f"{folder}/AGENTS.md".casefold() in map(str.casefold, self.files):
             self.leave(path, f"another subagent is named {name}")

@@ -1,4 +1,4 @@
-"""Telling whose project a folder is."""
+"""Detecting which tool a folder was made for, and converting it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a Fleet export means as a project."""
+"""Importing a Fleet export."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ _CONFIG = "config.json"
 
 @dataclass(frozen=True)
 class Export:
-    """`repairs` say what was changed so that the project validates."""
+    """An imported agent, and what was left out of it.
+
+    `repairs` say what was changed so that the project validates.
+    """
 
     spec: AgentSpec
     left_out: tuple[LeftOut, ...]

@@ -1,4 +1,4 @@
-"""The parts that other tools' projects have in common: skills and MCP servers."""
+"""Importing skills and MCP servers, which other tools' projects keep in much the same way."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From the files in a project's folder to the files of its agent."""
+"""Reading and checking a project's files, and giving them the form that a workspace stores."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def read_contents(tree: ProjectTree, rules: Rules, findings: Findings) -> dict[s
 
 
 def check_file(path: str, content: bytes, rules: Rules, findings: Findings) -> None:
-    """What holds for every file that is uploaded."""
+    """Check an uploaded file for keys, and that it is no Git LFS pointer."""
     check_for_keys(path, content, rules, findings)
     if is_lfs_pointer(content):
         fix = f"Run `git lfs pull`, or add `{exact_pattern(path)}` to {DAGOIGNORE}."

@@ -1,4 +1,4 @@
-"""From a folder to a project."""
+"""Loading and validating the project in a folder."""
 
 from __future__ import annotations
 

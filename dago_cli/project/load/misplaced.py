@@ -1,4 +1,4 @@
-"""What looks like part of an agent, but lies where no agent would find it."""
+"""Reporting files that look like part of an agent, but lie where no agent would find them."""
 
 from __future__ import annotations
 

@@ -23,7 +23,10 @@ from dago_cli.project.model import Project, ProjectRef
 
 @dataclass(frozen=True)
 class Report:
-    """`ref` is None if agent.json is broken, and `project` if any file of the agent is."""
+    """The result of validating one project.
+
+    `ref` is None if agent.json is broken, and `project` if any file of the agent is.
+    """
 
     folder: Path
     ref: ProjectRef | None
@@ -38,7 +41,10 @@ class Report:
 def report_on(
     folder: Path, env: str | None, *, also: Callable[[Path, Project | None], Iterable[Problem]]
 ) -> Report:
-    """`also` checks the files that are not the loader's. It gives warnings, and raises errors."""
+    """Validate the project in a folder.
+
+    `also` checks the files that are not the loader's. It gives warnings, and raises errors.
+    """
     ref: ProjectRef | None = None
     project = None
     try:

@@ -32,7 +32,10 @@ def least_record_size(spec: AgentSpec) -> int:
 
 
 def check_size_limit(spec: AgentSpec, findings: Findings) -> None:
-    """Only what no deploy could write is an error. What a fuller record would stop is a warning."""
+    """Report a project whose files leave too little room for the record of its deploys.
+
+    Only what no deploy could write is an error. What a fuller record would stop is a warning.
+    """
     left = MAX_AGENT_BYTES - sum(map(len, spec.files.values()))
     least, most = least_record_size(spec), record_size(spec)
     if left >= most:

@@ -14,7 +14,10 @@ _MAX_HOPS = 40
 
 
 def sources_of(root: Path, tree: ProjectTree, rules: Rules, settings: Iterable[Path]) -> Sources:
-    """`settings` are the files that were looked for apart from the tree."""
+    """The places on disk that a project was loaded from.
+
+    `settings` are the files that were looked for apart from the tree.
+    """
     links = {
         label: target
         for label, target in tree.links.items()

@@ -137,7 +137,7 @@ class _Walk:
         may_be_out = is_folder and bool(verdict or is_link)
         reachable = may_be_out and self.rules.brings_back_inside(self.rules.home + path)
         if verdict and verdict.reason and not reachable:
-            self.tree.left_out[label + "/" * is_folder] = verdict
+            self.tree.left_out[f"{label}/" if is_folder else label] = verdict
             return
         if flattened:
             checkout.report_flattened_link(label, self.findings)
@@ -159,7 +159,7 @@ class _Walk:
                     report(label, f"Left out: {verdict.reason}.", deploy_or_leave_out(label))
         left_out = verdict if verdict and verdict.reason else None
         if left_out and not reachable:
-            self.tree.left_out[label + "/" * is_folder] = left_out
+            self.tree.left_out[f"{label}/" if is_folder else label] = left_out
         elif UNSENDABLE.search(name):
             shown = label.encode(errors="backslashreplace").decode()
             message = "The name has a backslash, a control character or bytes that are not UTF-8."

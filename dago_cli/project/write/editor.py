@@ -42,7 +42,9 @@ _MOVE_IT = "Move what is there out of the way, then try again."
 def editing(
     folder: Path, name: str, on_shared: Callable[[SharedFiles], None] | None = None
 ) -> Iterator[Editor]:
-    """Enter this before reading the project. It first finishes what a killed run left.
+    """Open an editor on a project's folder.
+
+    Enter this before reading the project. It first finishes what a killed run left.
 
     `name` tells one command from another. `on_shared` may raise to leave all as it is.
     """
@@ -51,6 +53,8 @@ def editing(
 
 
 class Editor:
+    """Writes a batch of changes to a project, and overwrites nothing that was saved meanwhile."""
+
     def __init__(
         self,
         folder: Path,
@@ -204,7 +208,10 @@ class SharedFiles(NamedTuple):
 
 
 def shared_with(root: Path, places: Iterable[Path]) -> SharedFiles | None:
-    """`places` are real paths to be written or removed. The link may be in either project."""
+    """The other projects that a write would change, because links give them the same files.
+
+    `places` are real paths to be written or removed. The link may be in either project.
+    """
     top = find_repository(root)
     if top is None:  # links may not leave the project
         return None

@@ -1,4 +1,4 @@
-"""The way back from an agent's settings and files to a project's folder.
+"""Writing an agent's settings and files into a project's folder, as a pull or an import does.
 
 Loading afterwards gives the same settings and digests. Everything is checked before any write.
 """

@@ -36,12 +36,16 @@ _DELETE_IT = "Delete it, check the project's files against git, and run the comm
 
 
 class Step(NamedTuple):
+    """One file to write or remove."""
+
     path: str
     old: str | None  # the fingerprint of what it may replace
     remove: bool
 
 
 class Batch(NamedTuple):
+    """The steps of one command."""
+
     name: str  # the same whenever the same command is run
     creates: bool  # a whole project
     steps: Sequence[Step]
@@ -54,6 +58,8 @@ def is_interrupted(root: Path) -> bool:
 
 
 class Journal:
+    """A batch and its new files, kept on disk until every step is taken."""
+
     def __init__(self, root: Path) -> None:
         self.root, self.folder = root, root / FOLDER
         self._held = contextlib.ExitStack()

@@ -55,7 +55,7 @@ def check_collisions(kept: Iterable[str], added: Iterable[str]) -> None:
         for path in paths:
             parts = path.split("/")
             for size in range(1, len(parts) + 1):
-                entry = "/".join(parts[:size]) + "/" * (size < len(parts))
+                entry = "/".join(parts[:size]) + "/" if size < len(parts) else path
                 folded = unicodedata.normalize("NFC", entry.rstrip("/")).casefold()
                 others = seen.setdefault(folded, set())
                 if is_new and others and entry not in others:

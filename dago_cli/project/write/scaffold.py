@@ -43,7 +43,7 @@ _STARTER = {GITIGNORE: "gitignore"} | {
 
 
 class NewFiles(NamedTuple):
-    """Files to write, by their paths below the folder that was `seen` before any was read."""
+    """Files to write, by their paths below the snapshot's folder."""
 
     seen: FileSnapshot
     contents: Mapping[str, bytes]
@@ -110,7 +110,7 @@ def workflow_file(folder: Path, vendor_of: VendorOf, *, every: bool, force: bool
 
 
 def write_files(*groups: NewFiles) -> list[Path]:
-    """Write none if any has changed since it was seen. Return the paths."""
+    """Write the files and return their paths. If any has changed meanwhile, write none."""
     for seen, contents in groups:
         seen.require_unchanged(contents)
     written: list[Path] = []

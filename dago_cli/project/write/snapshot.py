@@ -16,7 +16,10 @@ HALF_DONE = "Some files were written."
 
 
 class FileSnapshot:
-    """Some files of a folder as they are now. Make it before reading them, and before any wait."""
+    """The digests of some files of a folder, by which a write notices that one has changed.
+
+    Take it before reading the files, and before any wait.
+    """
 
     def __init__(self, root: Path, paths: Iterable[str]) -> None:
         self.root = root
@@ -26,7 +29,7 @@ class FileSnapshot:
         return self._digests.get(path)
 
     def require_unchanged(self, paths: Iterable[str], outcome: str = UNTOUCHED) -> None:
-        """A path that was not seen must still hold no file."""
+        """Raise if a file has changed. A path outside the snapshot must still hold no file."""
         if changed := [p for p in paths if fingerprint(self.root / as_native(p)) != self.digest(p)]:
             raise changed_meanwhile(changed, outcome)
 
@@ -37,7 +40,7 @@ class FileSnapshot:
 
 
 def fingerprint(path: Path) -> str | None:
-    """None where there is no file that could be read."""
+    """The file's digest, or None where there is no file that could be read."""
     try:
         if not path.is_file():
             return None

@@ -75,7 +75,10 @@ class Stage(NamedTuple):
 
 
 def deployed_environments(policy: Policy) -> list[Environment]:
-    """The guarded ones, each behind those that it comes after. Else all, if one must be named."""
+    """The environments that the workflow deploys to, in the order of their `after`.
+
+    They are those with `after` or `protected`. Without any, `require_env` takes all remote ones.
+    """
     declared = policy.environments
     remote = [each for each in declared.values() if each.workspace != LOCAL]
     guarded = [each for each in remote if each.after or each.protected]
@@ -85,7 +88,7 @@ def deployed_environments(policy: Policy) -> list[Environment]:
 
 
 def workflow_text(head: str, folder: str, stages: Sequence[Stage], *, every: bool) -> str:
-    """`head` is the template of all that comes before the jobs."""
+    """The workflow's YAML. `head` is the template of all that comes before the jobs."""
     where = {"dir": json.dumps(folder, ensure_ascii=False)} | ({"all": "true"} if every else {})
     # A pull request can run any code with its job's secrets, so it gets only keys that read.
     readable = [s for s in stages if all(e.vendor.has_read_keys for e in [s, *_earlier(s, stages)])]

@@ -116,7 +116,7 @@ class Change(NamedTuple):
     unmerged: tuple[str, ...] = ()  # for `Observed.unmerged`
 
 
-class Earlier(NamedTuple):
+class EarlierVersion(NamedTuple):
     """An agent's earlier content, for a rollback. `deploy` is None if dago did not write it."""
 
     spec: AgentSpec

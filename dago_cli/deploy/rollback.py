@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from dago_cli.core.agent import Observed
-from dago_cli.core.change import Earlier
+from dago_cli.core.change import EarlierVersion
 from dago_cli.core.deploys import FAILED, Deploy, earlier_deploys, is_named, with_failures
 from dago_cli.core.errors import (
     DagoError,
@@ -28,7 +28,7 @@ from dago_cli.workspace.agents import History
 
 def plan_rollback(
     context: DeployContext, agent: Observed, revision: str | None, *, overwrite: bool
-) -> tuple[Plan, Earlier]:
+) -> tuple[Plan, EarlierVersion]:
     """What a rollback would change. Raises if it would be refused."""
     refuse_copies(context)
     earlier = _find_earlier(context, agent, revision)
@@ -38,7 +38,9 @@ def plan_rollback(
     return _plan(context, agent, earlier, agent.latest_id, overwrite), earlier
 
 
-def roll_back(context: DeployContext, plan: Plan, earlier: Earlier, *, overwrite: bool) -> Deployed:
+def roll_back(
+    context: DeployContext, plan: Plan, earlier: EarlierVersion, *, overwrite: bool
+) -> Deployed:
     assert plan.agent is not None
     # The user may have been asked, and have taken a long time to answer.
     agent = context.agents.observe(plan.agent.id) if plan.changed else plan.agent
@@ -50,7 +52,7 @@ def roll_back(context: DeployContext, plan: Plan, earlier: Earlier, *, overwrite
 def restore(
     context: DeployContext,
     agent: Observed,
-    earlier: Earlier,
+    earlier: EarlierVersion,
     *,
     undoing: str | None,
     cause: Cause,
@@ -69,7 +71,11 @@ def restore(
 
 
 def _plan(
-    context: DeployContext, agent: Observed, earlier: Earlier, undoing: str | None, overwrite: bool
+    context: DeployContext,
+    agent: Observed,
+    earlier: EarlierVersion,
+    undoing: str | None,
+    overwrite: bool,
 ) -> Plan:
     if agent.latest_id != undoing:
         raise RefusedError(
@@ -96,7 +102,7 @@ def _refuse_failed(agent: Observed, wanted: Deploy) -> None:
         )
 
 
-def _find_earlier(context: DeployContext, agent: Observed, revision: str | None) -> Earlier:
+def _find_earlier(context: DeployContext, agent: Observed, revision: str | None) -> EarlierVersion:
     previous = earlier_deploys(agent.deploys)
     if revision is None and not previous:
         some_failed = any(d.verification == FAILED for d in [*with_failures(agent.deploys)][1:])
@@ -120,7 +126,7 @@ def _find_earlier(context: DeployContext, agent: Observed, revision: str | None)
         ) from error
 
 
-def _at(history: History, agent: Observed, text: str) -> Earlier:
+def _at(history: History, agent: Observed, text: str) -> EarlierVersion:
     """The earlier state that a deploy's id, a git commit or a revision names."""
     if earlier := history.at(agent, text):
         return earlier

@@ -17,7 +17,7 @@ from dago_cli.checks.preflight import require_runnable
 from dago_cli.checks.results import CheckResult, verdict_on
 from dago_cli.checks.run import run_checks
 from dago_cli.core.agent import AgentSpec, Health, Observed
-from dago_cli.core.change import Earlier
+from dago_cli.core.change import EarlierVersion
 from dago_cli.core.deploys import FAILED, PASSED, UNVERIFIED, Deploy, earlier_deploys
 from dago_cli.core.errors import ChecksFailedError, ConflictError, DagoError, OutcomeUnknownError
 from dago_cli.core.hints import suggest
@@ -240,7 +240,7 @@ def _awaited(plan: Plan) -> bool:
     return bool(plan.agent and plan.agent.latest and plan.agent.latest.verification == UNVERIFIED)
 
 
-def _last_trusted(context: DeployContext, plan: Plan) -> Earlier | None:
+def _last_trusted(context: DeployContext, plan: Plan) -> EarlierVersion | None:
     """What the agent held before this deploy, and before any that still await their checks."""
     if (before := plan.agent) is None:
         return None
@@ -261,4 +261,4 @@ def _last_trusted(context: DeployContext, plan: Plan) -> Earlier | None:
     live = after(plan.spec.schedules, {change.name: change.old for change in plan.schedules})
     spec = AgentSpec(settings, before.files, schedules=live, revision=before.revision)
     unmerged = (*before.unmerged, *plan.drift.names) if before.latest else ()
-    return Earlier(spec, before.latest, unmerged=unmerged)
+    return EarlierVersion(spec, before.latest, unmerged=unmerged)

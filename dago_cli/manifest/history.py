@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from dago_cli.core.agent import AgentSpec, Observed
-from dago_cli.core.change import Earlier
+from dago_cli.core.change import EarlierVersion
 from dago_cli.core.deploys import Commit, Deploy, HistoryEntry, is_named
 from dago_cli.core.errors import DagoError
 from dago_cli.core.fields import Settings
@@ -48,7 +48,7 @@ class HubHistory:
                 return entries
             size = min(size * 2, MAX_COMMITS)
 
-    def of_deploy(self, agent: Observed, deploy: Deploy) -> Earlier:
+    def of_deploy(self, agent: Observed, deploy: Deploy) -> EarlierVersion:
         # It is the commit after the one that it replaced, but on Fleet that is not recorded.
         parent = deploy.replaced_commit or deploy.replaced_revision or ""
         commits = self._trees.commits(agent.id, limit=MAX_COMMITS)
@@ -68,7 +68,7 @@ class HubHistory:
             )
         return _earlier(deploy.settings, tree, deploy)
 
-    def at(self, agent: Observed, revision: str) -> Earlier | None:
+    def at(self, agent: Observed, revision: str) -> EarlierVersion | None:
         """The commit's files, with the settings of the deploy in force then, or else today's."""
         commits = self._trees.commits(agent.id, limit=MAX_COMMITS)
         hashes = [commit.hash for commit in commits if is_named(commit.hash, revision)]
@@ -116,9 +116,9 @@ class HubHistory:
         return summaries
 
 
-def _earlier(settings: Settings, tree: Snapshot, deploy: Deploy | None) -> Earlier:
+def _earlier(settings: Settings, tree: Snapshot, deploy: Deploy | None) -> EarlierVersion:
     spec = AgentSpec(settings, tree.managed, schedules=tree.schedules, revision=tree.commit)
-    return Earlier(spec, deploy, tree.commit)
+    return EarlierVersion(spec, deploy, tree.commit)
 
 
 def _summarise(tree: Snapshot) -> _CommitSummary:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from dago_cli.core.agent import AgentSpec, AgentSummary, Health, Listing, Observed
-from dago_cli.core.change import Change, Earlier, Lowered
+from dago_cli.core.change import Change, EarlierVersion, Lowered
 from dago_cli.core.deploys import Deploy, HistoryEntry
 
 Warn = Callable[[str], None]
@@ -95,8 +95,8 @@ class History(Protocol):
     def entries(self, agent: Observed, *, limit: int | None = None) -> list[HistoryEntry]:
         """Deploys and outside edits, newest first: all that can be read, or at least `limit`."""
 
-    def of_deploy(self, agent: Observed, deploy: Deploy) -> Earlier:
+    def of_deploy(self, agent: Observed, deploy: Deploy) -> EarlierVersion:
         """What the agent held after this deploy."""
 
-    def at(self, agent: Observed, revision: str) -> Earlier | None:
+    def at(self, agent: Observed, revision: str) -> EarlierVersion | None:
         """What it held at a revision from `entries`. None if the text names no single one."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import chain, islice, pairwise
 
 from dago_cli.core.agent import AgentSpec, Observed
-from dago_cli.core.change import Earlier
+from dago_cli.core.change import EarlierVersion
 from dago_cli.core.deploys import Deploy, HistoryEntry
 from dago_cli.core.errors import NoHistoryError
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
@@ -27,14 +27,14 @@ class ClaudeHistory:
     def entries(self, agent: Observed, *, limit: int | None = None) -> list[HistoryEntry]:
         return list(islice(self._entries(AgentView.of(agent)), limit))
 
-    def of_deploy(self, agent: Observed, deploy: Deploy) -> Earlier:
+    def of_deploy(self, agent: Observed, deploy: Deploy) -> EarlierVersion:
         view = AgentView.of(agent)
         for version in self._versions.back_from(view.head):
             if version.stamp and version.stamp.deploy.id == deploy.id:
                 return _earlier(view.inventory, version, deploy)
         raise NoHistoryError(f"The agent has no version from the deploy {deploy.id}.")
 
-    def at(self, agent: Observed, revision: str) -> Earlier | None:
+    def at(self, agent: Observed, revision: str) -> EarlierVersion | None:
         view = AgentView.of(agent)
         if revision not in map(str, range(1, view.head.number + 1)):
             return None
@@ -63,13 +63,13 @@ class ClaudeHistory:
                 )
 
 
-def _earlier(inventory: Inventory, version: Version, deploy: Deploy | None) -> Earlier:
+def _earlier(inventory: Inventory, version: Version, deploy: Deploy | None) -> EarlierVersion:
     require_skills(inventory, version)
     team, revision = inventory.team(version), str(version.number)
     settings = {**owned_settings(version), **oddities_of(team)}
     schedules = read_schedules(version.metadata)
     spec = AgentSpec(settings, files_of(team), schedules=schedules, revision=revision)
-    return Earlier(spec, deploy, revision)
+    return EarlierVersion(spec, deploy, revision)
 
 
 def _differences(

@@ -36,7 +36,8 @@ def find_problems(spec: AgentSpec, others: Collection[str] = ()) -> list[Problem
     problems += _model_settings(spec)
     for prefix, member in team.members.items():
         inherits = prefix and member.role.model == team.lead.role.model
-        problems += [] if inherits else _model(prefix + _SETTINGS, member.role.model)
+        if not inherits:
+            problems += _model(prefix + _SETTINGS, member.role.model)
         problems += _texts(prefix, member.role)
         if prefix + "tools.json" in spec.files:
             problems += _tools(prefix + "tools.json", member.role)

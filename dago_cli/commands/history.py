@@ -14,7 +14,13 @@ from dago_cli.core.deploys import HistoryEntry, with_failures
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.words import count
 from dago_cli.deploy.plan import drift_of
-from dago_cli.ui.deployed import git_label, record_fields, short_revision, verification_span
+from dago_cli.ui.deployed import (
+    EDIT_FIELDS,
+    git_label,
+    record_fields,
+    short_revision,
+    verification_span,
+)
 from dago_cli.ui.output import Span
 from dago_cli.ui.text import when
 from dago_cli.workspace.agents import Warn
@@ -52,7 +58,7 @@ def _revision(entry: HistoryEntry) -> str | None:
 
 
 def _fields(entry: HistoryEntry) -> dict[str, Any]:
-    known = record_fields(entry.deploy) if entry.deploy else {"kind": "edit"}
+    known = record_fields(entry.deploy) if entry.deploy else EDIT_FIELDS
     return {
         "revision": _revision(entry),
         "workspace_revision": entry.revision,

@@ -20,6 +20,12 @@ _VERIFICATIONS = {
     PASSED: ("passed", "good"),
     FAILED: ("failed its checks", "bad"),
 }
+# The `record_fields` of an outside edit, of which dago has no record.
+EDIT_FIELDS = {
+    "kind": "edit",
+    **dict.fromkeys(("deploy_id", "time", "by", "git_commit", "git_dirty", "path")),
+    **dict.fromkeys(("restores", "verification", "break_glass")),
+}
 
 
 def outcome(deployed: Deployed) -> str:

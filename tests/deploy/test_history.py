@@ -39,7 +39,7 @@ def test_history_and_status_tell_who_did_what(dago, served, api, project, releas
     served.edit(agent_id, {"memories/a.md": "unseen"})
     served.edit(agent_id, {"AGENTS.md": "Edited.\n"}, {"model": "a:b"}, author="editor")
     history = dago("history", "--json").ok().json["history"]
-    assert [(e["kind"], e["by"], e.get("git_dirty")) for e in history] == [
+    assert [(e["kind"], e["by"], e["git_dirty"]) for e in history] == [
         ("edit", None, None),
         ("edit", "editor", None),
         ("deploy", "deployer", True),

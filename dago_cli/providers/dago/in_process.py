@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 class _LocalAgents(ManifestAgents):
     def lower(self, spec: AgentSpec, agent: Observed | None) -> Lowered:
-        from dago_cli.runtime.model_providers import refused_settings
+        from dago_cli.runtime.refused_settings import refused_settings
 
         lowered = super().lower(spec, agent)
         refused = refused_settings(spec, agent)

@@ -51,7 +51,7 @@ def _with_run_settings_judged(
     if not (chosen or has_optional):
         return lowered
     if session.offers(RUN_SETTINGS):
-        from dago_cli.runtime.model_providers import refused_settings
+        from dago_cli.runtime.refused_settings import refused_settings
 
         refused = refused_settings(lowered.spec, agent)
         return lowered._replace(blockers=(*lowered.blockers, *refused))

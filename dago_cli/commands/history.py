@@ -100,7 +100,7 @@ def _row(entry: HistoryEntry) -> list[Span]:
 def read_history(
     workspace: Workspace, agent: Observed, warn: Warn, *, limit: int | None = None
 ) -> list[HistoryEntry]:
-    """Newest first."""
+    """The agent's deploys and the edits made outside dago, newest first."""
     try:
         entries = workspace.history.entries(agent, limit=limit)
     except WorkspaceError as error:

@@ -60,7 +60,7 @@ def run_schedule(app: App, name: str, **place: Any) -> None:
 
 
 def fire_schedule(schedules: Schedules, agent_id: str, name: str) -> str:
-    """Gives the id of the run's thread."""
+    """Fire the schedule with this name, and return the id of the run's thread."""
     names = [live.schedule.name for live in schedules.list(agent_id)]
     if name not in names:
         raise NotFoundError(

@@ -151,7 +151,10 @@ def deployed_trial(
     *,
     agent: str | None = None,
 ) -> Trial:
-    """`agent` is an id or a name, in place of the project's agent."""
+    """The trial of the deployed agent. It warns if the folder differs from that agent.
+
+    `agent` is an id or a name, in place of the project's agent.
+    """
     if agent is None:
         live = require_agent(ref, workspace)
     else:

@@ -93,9 +93,6 @@ class Resolver:
         return profile.target(find_key(profile, variables).secret)
 
 
-resolve_target = Resolver().target
-
-
 def find_key(profile: Profile, variables: Variables) -> Key:
     """The workspace's API key.
 

@@ -6,7 +6,7 @@ import pytest
 
 from dago_cli.action.inputs import parse_inputs
 from dago_cli.action.workspace import InputResolver
-from dago_cli.config.resolve import resolve_target
+from dago_cli.config.resolve import Resolver
 from dago_cli.core.errors import ConfigError
 from tests.support.projects import write_files
 
@@ -14,12 +14,15 @@ HOSTED, OTHER = "https://api.anthropic.com", "https://other.invalid"
 LOGIN = ("auth", "login", "--with-token", "--insecure-storage")
 
 
-def resolved(name, resolve=resolve_target):
+RESOLVER = Resolver()
+
+
+def resolved(name, resolve=RESOLVER.target):
     target = resolve(name, Path.cwd(), warn=lambda message: None)
     return target.provider, target.endpoint, target.api_key.value
 
 
-def refusal(name, resolve=resolve_target):
+def refusal(name, resolve=RESOLVER.target):
     with pytest.raises(ConfigError) as caught:
         resolved(name, resolve)
     return f"{caught.value.message} {caught.value.hint}"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from dago_cli.config.logins import save_login
-from dago_cli.config.resolve import resolve_target
+from dago_cli.config.resolve import Resolver
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import Secret, hide_api_keys
 from dago_cli.core.vendors import DEFAULT
@@ -18,7 +18,7 @@ PROD = f'[workspaces.prod]\nendpoint = "{A}"\n'
 
 
 def resolve(name=None, warnings=None):
-    return resolve_target(name, Path.cwd(), warn=([] if warnings is None else warnings).append)
+    return Resolver().target(name, Path.cwd(), warn=([] if warnings is None else warnings).append)
 
 
 def refusal(name=None):
@@ -216,8 +216,8 @@ def test_in_every_mix_a_key_reaches_only_its_own_endpoint(machine, name):
 
 def test_a_key_in_the_environment_loads_nothing_slow():
     script = (
-        "import sys, pathlib; from dago_cli.config.resolve import resolve_target;"
-        "resolve_target(None, pathlib.Path.cwd(), warn=print);"
+        "import sys, pathlib; from dago_cli.config.resolve import Resolver;"
+        "Resolver().target(None, pathlib.Path.cwd(), warn=print);"
         "print(*{'keyring', 'dotenv', 'tomllib', 'tomlkit', 'filelock'} & set(sys.modules))"
     )
     env = {**os.environ, KEY: "key"}

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from dago_cli.config.envfile import MAX_BYTES
-from dago_cli.config.resolve import resolve_target
+from dago_cli.config.resolve import Resolver
 from dago_cli.config.variables import provider_keys, read_variables
 from dago_cli.core.errors import ConfigError
 
@@ -49,7 +49,7 @@ def test_only_the_nearest_file_counts_and_a_virtual_environment_is_none(machine,
 def test_a_forbidden_name_is_ignored_and_reported_without_its_value(machine, name):
     machine(shell={"LANGSMITH_API_KEY": "key"}, project={name: "hunter2"})
     warnings = []
-    assert "hunter2" not in repr(resolve_target(None, Path(), warn=warnings.append))
+    assert "hunter2" not in repr(Resolver().target(None, Path(), warn=warnings.append))
     assert len(warnings) == 1 and name in warnings[0] and "hunter2" not in warnings[0]
     assert "hunter2" not in read(name).values()
 
@@ -59,7 +59,7 @@ def test_only_the_users_own_file_is_interpolated(machine):
     assert read("A", "B") == {"A": "${SECRET}", "B": "hunter2"}
     machine(project={"LANGSMITH_API_KEY": "${SECRET}"})
     with pytest.raises(ConfigError, match="not expanded"):
-        resolve_target(None, Path(), warn=print)
+        Resolver().target(None, Path(), warn=print)
 
 
 def test_provider_keys_are_the_api_key_names(machine):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dago_cli.config.resolve import resolve_target
+from dago_cli.config.resolve import Resolver
 from dago_cli.config.variables import model_variables
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.vendors import owner_of
@@ -19,7 +19,7 @@ OWN = "https://127.0.0.1:1"
 
 
 def resolve(name=None):
-    return resolve_target(name, Path(), warn=lambda message: None)
+    return Resolver().target(name, Path(), warn=lambda message: None)
 
 
 def model(model_id):

@@ -13,10 +13,10 @@ from dago_cli.core.urls import url_key
 from dago_cli.runtime.blueprint import make_blueprint
 from dago_cli.runtime.model_providers import (
     missing_for,
-    refused_settings,
     require_known_provider,
     split_model,
 )
+from dago_cli.runtime.refused_settings import refused_settings
 from dago_cli.service.service import Host
 
 

@@ -17,6 +17,8 @@ from dago_cli.server.failures import failure
 from dago_cli.server.gate import Gate
 from dago_cli.server.standin import agents, hub, registry, runs, schedules, tasks, threads
 from dago_cli.server.telemetry import Telemetry
+from dago_cli.service.causes import cause_of
+from dago_cli.service.readiness import Readiness
 from dago_cli.service.store.keys import KeyStore
 from dago_cli.wire import messages as run_wire
 from dago_cli.wire import values as served_wire
@@ -59,6 +61,7 @@ def create_app(
     )
     app.router.redirect_slashes = False
     app.state.workspace, app.state.strict, app.state.telemetry = workspace, strict, telemetry
+    app.state.readiness = Readiness(workspace)
     return Gate(app, KeyStore(workspace.database), api_key, () if strict else FEATURES, telemetry)
 
 
@@ -67,4 +70,5 @@ def _mount(prefix: str, routes: Sequence[BaseRoute]) -> Mount:
 
 
 async def _failed(request: Request, error: Exception) -> Response:
+    request.state.cause = cause_of(error)
     return failure(request.scope["path"], error)

@@ -20,6 +20,7 @@ from dago_cli.server.calls import Endpoint
 from dago_cli.server.failures import failure
 from dago_cli.server.probes import OPEN_PATHS
 from dago_cli.server.telemetry import Telemetry
+from dago_cli.service.causes import cause_of
 from dago_cli.service.store.keys import FILE_KEY_NAME, ApiKey, KeyStore
 
 
@@ -52,6 +53,7 @@ class Gate:
             if scope["path"] not in OPEN_PATHS:
                 request.state.key = await self._key(request.headers.get("x-api-key", ""))
         except DagoError as error:
+            request.state.cause = cause_of(error)
             app = failure(scope["path"], error)
         fault = {}
         try:
@@ -67,8 +69,10 @@ class Gate:
             return ApiKey(FILE_KEY_NAME, "admin")
         try:
             key = await run_in_threadpool(self.keys.find, given) if given else None
-        except DagoError:  # its message names the database, and the caller may be anyone
-            raise invalid("The database does not answer.", status=503, code="unreachable") from None
+        except DagoError as error:  # its message names the database, and the caller may be anyone
+            raise invalid(
+                "The database does not answer.", status=503, code="unreachable"
+            ) from error
         if key and key.status == "active":
             return key
         fault = key.status if key else "missing or wrong"
@@ -76,6 +80,8 @@ class Gate:
 
     def _report(self, request: Request, status: int, seconds: float, **more: str) -> None:
         route, key = request.scope.get("route"), getattr(request.state, "key", None)
+        if status >= 500 and hasattr(request.state, "cause"):
+            more["cause"] = request.state.cause
         # An unknown method or path is the caller's own text.
         known = isinstance(route, Endpoint) and route.method == request.method
         self.telemetry.request(

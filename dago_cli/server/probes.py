@@ -6,7 +6,6 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import Request
 from starlette.responses import Response
 
-from dago_cli.core.errors import DagoError
 from dago_cli.server.calls import Call, Endpoint, Reply
 
 
@@ -17,16 +16,21 @@ class _Liveness(Endpoint):
         return self._answer(request, b"")
 
 
+class _Readiness(Endpoint):
+    """It takes no worker thread either."""
+
+    async def _respond(self, request: Request) -> Response:
+        request.state.cause = await request.app.state.readiness.problem()
+        return self._answer(request, b"")
+
+
 def health(call: Call) -> object:
     return {"status": "ok"}
 
 
 def readiness(call: Call) -> object:
-    try:
-        call.workspace.database.ping()
-    except DagoError:  # its message names the database, and this route takes no key
-        return Reply({"status": "no database"}, 503)
-    return {"status": "ok"}
+    # The cause goes to the log only, since this route takes no key.
+    return Reply({"status": "not ready"}, 503) if call.request.state.cause else {"status": "ok"}
 
 
 def metrics(call: Call) -> object:
@@ -36,7 +40,7 @@ def metrics(call: Call) -> object:
 
 ROUTES = (
     _Liveness("GET", "/healthz", health, None),
-    Endpoint("GET", "/readyz", readiness, None),
+    _Readiness("GET", "/readyz", readiness, None),
     Endpoint("GET", "/metrics", metrics, "read"),
 )
 OPEN_PATHS = frozenset(route.path for route in ROUTES if route.role is None)

@@ -146,7 +146,7 @@ def test_a_replica_without_its_database_lives_and_is_not_ready(in_process, tmp_p
 
 def test_a_replica_lives_while_it_has_no_thread_to_spare(in_process, monkeypatch):
     monkeypatch.setattr("dago_cli.server.calls.run_in_threadpool", None)
-    assert [in_process.call("GET", path).status for path in ("/healthz", "/readyz")] == [200, 500]
+    assert [in_process.call("GET", path).status for path in ("/healthz", "/readyz")] == [200, 200]
 
 
 def test_a_busy_port_is_explained(dago):

@@ -1,5 +1,7 @@
 """What both kinds of database promise, and what is particular to PostgreSQL."""
 
+import os
+import signal
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -7,8 +9,10 @@ import pytest
 
 from dago_cli.core.errors import ConfigError, UnreachableError, WorkspaceError
 from dago_cli.service.store import schema
+from dago_cli.service.store.backup import back_up, restore
 from dago_cli.service.store.database import timestamp
 from dago_cli.service.store.location import open_database
+from dago_cli.service.store.sealing import Sealer
 from dago_cli.system.tasks import each
 from tests.support.postgres import PASSWORD
 
@@ -111,3 +115,44 @@ def test_a_crowd_waits_for_postgresql_instead_of_failing(postgres_url, monkeypat
         work(0)
         monkeypatch.setattr("dago_cli.service.store.postgres.WAIT_SECONDS", 0.1)
         assert sum(each(work, range(48), jobs=48)) == 48
+
+
+def test_an_endless_query_is_stopped(location):
+    endless = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
+    with closing(open_database(location)) as database:
+        for transaction in (database.read, database.write):
+            database.time_limit = 0.05
+            with pytest.raises(WorkspaceError) as caught, transaction() as db:
+                db.execute(endless)
+            assert caught.value.status == 503
+        database.time_limit = 30
+        assert tick(database)
+
+
+@pytest.mark.slow
+def test_backups_and_restores_have_no_time_limit(location, tmp_path):
+    with closing(open_database(tmp_path / "source.db")) as source:
+        with source.write() as db:
+            rows = ((str(number),) for number in range(30_000))
+            db.executemany("INSERT INTO audit VALUES (?, NULL, 'run', 'agent', NULL)", rows)
+        back_up(source, tmp_path / "first")
+    with closing(open_database(location)) as database:
+        database.time_limit = 0.001
+        assert restore(database, tmp_path / "first", Sealer([]))["audit"] == 30_000
+        assert back_up(database, tmp_path / "second")["audit"] == 30_001
+        assert database.time_limit == 0.001
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+def test_a_frozen_postgres_is_given_up_on(postgres_url):
+    with closing(open_database(postgres_url)) as database:
+        database.time_limit = 1
+        with pytest.raises(UnreachableError, match="no answer within"), database.read() as db:
+            (backend,) = db.execute("SELECT pg_backend_pid()").fetchone()
+            os.kill(backend, signal.SIGSTOP)
+            try:
+                db.execute("SELECT 1")
+            finally:
+                os.kill(backend, signal.SIGCONT)
+        assert tick(database)

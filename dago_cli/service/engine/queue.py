@@ -24,6 +24,7 @@ from sqlalchemy.exc import DBAPIError
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.usage import DEFAULT_STEPS
+from dago_cli.service.causes import cause_of
 from dago_cli.service.engine import upkeep
 from dago_cli.service.engine.journal import persistently
 from dago_cli.service.engine.replica import Replica
@@ -96,7 +97,7 @@ class Engine:
                 DBOS.enqueue_workflow(QUEUE, self._run_workflow, run_id)
         except DBAPIError as error:
             # The run has its row and `adopt_runs` will queue it, so nobody may hear that it failed.
-            self._failed(type(error))
+            self._failed(error)
         DBOS.wake_queue(QUEUE)
 
     def queued(self) -> int:
@@ -115,7 +116,7 @@ class Engine:
         self._replica.beat()
         self._every(1, self._beat)
         # A full disk ends DBOS's queue worker, which it starts again. Python would print the SQL.
-        threading.excepthook = lambda failure: self._failed(failure.exc_type)
+        threading.excepthook = lambda failure: self._failed(failure.exc_value or failure.exc_type())
         try:
             DBOS(config=_config(self._database, self._replica.id))
             DBOS.launch()
@@ -177,7 +178,9 @@ class Engine:
             if run.ended_at and run.attempt == number:
                 self._ended(run)
         except Exception as error:
-            self._log("attempt-failed", run_id=run_id, error=type(error).__name__)
+            self._log(
+                "attempt-failed", run_id=run_id, error=type(error).__name__, cause=cause_of(error)
+            )
             await self._give_back(run_id)
         finally:
             del self.attempts[run_id]
@@ -219,8 +222,8 @@ class Engine:
         for other in self._replica.beat():
             self._log("replica-dead", replica=other)
 
-    def _failed(self, error: type[BaseException]) -> None:
-        self._log("upkeep-failed", error=error.__name__)
+    def _failed(self, error: BaseException) -> None:
+        self._log("upkeep-failed", error=type(error).__name__, cause=cause_of(error))
 
     def _every(self, seconds: float, chore: Callable[[], None]) -> None:
         """Each on a thread of its own, since DBOS's calls wait for as long as an outage lasts."""
@@ -230,7 +233,7 @@ class Engine:
                 try:
                     chore()
                 except Exception as error:
-                    self._failed(type(error))
+                    self._failed(error)
 
         threading.Thread(target=repeat, name="dago-upkeep", daemon=True).start()
 

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from dago_cli.core.schedules import Schedule
 from dago_cli.core.ticks import next_tick
+from dago_cli.service.causes import cause_of
 from dago_cli.service.schedules import LocalSchedules, read_schedule
 from dago_cli.service.service import Host
 
@@ -44,6 +45,6 @@ class Ticker:
             if self._schedules.tick(schedule_id, moment) == "skipped":
                 self._log("tick-skipped", **about)
         except Exception as error:  # one schedule must not hold up the others
-            self._log("tick-failed", **about, error=type(error).__name__)
+            self._log("tick-failed", **about, error=type(error).__name__, cause=cause_of(error))
             return False
         return True

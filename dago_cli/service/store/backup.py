@@ -30,7 +30,12 @@ def back_up(database: Database, path: Path) -> dict[str, int]:
         raise DagoError(f"There is no folder {path.parent}.")
     with tempfile.TemporaryDirectory(prefix=".dago-", dir=path.parent) as folder:
         scratch = Path(folder, "backup")
-        with closing(SqliteDatabase(scratch)) as copy, copy.write() as target:
+        with (
+            closing(SqliteDatabase(scratch)) as copy,
+            copy.without_time_limit(),
+            database.without_time_limit(),
+            copy.write() as target,
+        ):
             counts = _copy(database, target)
         scratch.replace(path)
     return counts
@@ -45,7 +50,11 @@ def restore(database: Database, path: Path, sealer: Sealer) -> dict[str, int]:
     # Opening a file of an older format migrates it, and the backup has to stay as it is.
     with tempfile.TemporaryDirectory() as folder:
         scratch = shutil.copyfile(path, Path(folder, "backup"))
-        with closing(SqliteDatabase(scratch, is_scratch=True)) as backup:
+        with (
+            closing(SqliteDatabase(scratch, is_scratch=True)) as backup,
+            backup.without_time_limit(),
+            database.without_time_limit(),
+        ):
             _require_whole(backup, path)
             with database.write() as target:
                 _require_empty(target, database.name)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Protocol
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.service.store import schema
+
+QUERY_SECONDS = 30.0
 
 _FIRST, _LAST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
@@ -58,6 +60,7 @@ class Database(ABC):
     location: Path | str  # for opening it again
     name: str  # for messages, and so free of passwords
     folder: Path  # for what this machine keeps beside the database
+    time_limit: float | None = QUERY_SECONDS  # for a query, but never for a migration
 
     @abstractmethod
     def exists(self) -> bool:
@@ -82,10 +85,14 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def ping(self) -> None:
-        """Raises WorkspaceError unless it answers."""
-        with self.read() as db:
-            db.execute("SELECT latest FROM clock")
+    @contextmanager
+    def without_time_limit(self) -> Iterator[None]:
+        """For work that takes as long as the workspace is large. It holds for every thread."""
+        limit, self.time_limit = self.time_limit, None
+        try:
+            yield
+        finally:
+            self.time_limit = limit
 
     def _refuse_newer(self, version: int) -> None:
         if version > schema.VERSION:

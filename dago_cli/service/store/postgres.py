@@ -11,8 +11,9 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import psycopg
+from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.errors import ProgramLimitExceeded
+from psycopg.errors import ConnectionTimeout, ProgramLimitExceeded, ReadOnlySqlTransaction
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from dago_cli.config.paths import data_dir
@@ -22,11 +23,15 @@ from dago_cli.service.store.database import Connection, Cursor, Database
 
 POOL_SIZE = 8
 WAIT_SECONDS = 10.0
+GRACE_SECONDS = 2.0  # for the server to report that it stopped a query
 
 # A process that freezes inside a transaction loses it, or its locks would stop all the others.
-_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout='20s'"
+_WRITE = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout={milliseconds};"
+    " SET LOCAL idle_in_transaction_session_timeout='20s'"
+)
 _EXCLUSIVE = f"{_WRITE}; SELECT FROM clock FOR UPDATE"
-_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ"
+_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL statement_timeout={milliseconds}"
 
 # A host that vanishes sends nothing, so the connection itself has to give up.
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 15, "tcp_user_timeout": 30_000}
@@ -123,7 +128,8 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def _begun(self, begin: str) -> Iterator[psycopg.Connection[Any]]:
-        pool = self._pool or self._open()
+        pool, limit = self._pool or self._open(), self.time_limit
+        begin = begin.format(milliseconds=round((limit or 0) * 1000))
         stale = POOL_SIZE  # after the database restarts, each connection in the pool fails once
         while True:
             try:
@@ -132,10 +138,13 @@ class PostgresDatabase(Database):
                 if self._is_answering():
                     continue
                 raise
+            connection.patience = limit and limit + GRACE_SECONDS
             try:
                 with connection:
                     try:
                         connection.execute(begin, prepare=False)
+                    except ConnectionTimeout:
+                        raise
                     except psycopg.Error:
                         if connection.broken and (stale := stale - 1) >= 0:
                             continue
@@ -143,6 +152,9 @@ class PostgresDatabase(Database):
                     self._answered = time.monotonic()
                     yield connection
                     return
+            except ReadOnlySqlTransaction:
+                connection.close()  # after a failover, a new one may reach a server that writes
+                raise
             finally:
                 pool.putconn(connection)
 
@@ -156,6 +168,7 @@ class PostgresDatabase(Database):
                 with psycopg.connect(**self.options) as connection:
                     self._migrate(connection)
                 self._pool = ConnectionPool(
+                    connection_class=_TimedConnection,
                     kwargs={**self.options, "autocommit": True, "row_factory": _rows},
                     min_size=1,
                     max_size=POOL_SIZE,
@@ -182,6 +195,28 @@ class PostgresDatabase(Database):
                 f"dago's tables cannot be set up in {self.name}: {_first_line(cause)}",
                 hint="Nothing was changed. Give dago an empty database that its user owns.",
             ) from cause
+
+
+class _TimedConnection(psycopg.Connection[Any]):
+    """A connection that gives up on a frozen server, which enforces no time limit of its own."""
+
+    patience: float | None = None  # in seconds
+
+    def wait(self, gen: PQGen[Any], *args: Any, **kwargs: Any) -> Any:
+        timed = self._within(self.patience, gen) if self.patience else gen
+        return super().wait(timed, *args, **kwargs)
+
+    def _within(self, seconds: float, exchange: PQGen[Any]) -> PQGen[Any]:
+        """psycopg resumes an exchange several times a second, even while nothing arrives."""
+        deadline = time.monotonic() + seconds
+        try:
+            state = next(exchange)
+            while (ready := (yield state)) or time.monotonic() < deadline:
+                state = exchange.send(ready)
+        except StopIteration as done:
+            return done.value
+        self.pgconn.finish()
+        raise ConnectionTimeout(f"no answer within {seconds:g} seconds")
 
 
 class _Adapter:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from time import monotonic
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.service.store import schema
@@ -60,7 +61,8 @@ class SqliteDatabase(Database):
                     return
                 with db:
                     db.execute(begin)
-                    yield db
+                    with _time_limit(db, self.time_limit):
+                        yield db
             except sqlite3.DatabaseError as cause:
                 if type(cause) not in (sqlite3.DatabaseError, sqlite3.OperationalError):
                     raise  # about the statement, not about the file
@@ -162,6 +164,12 @@ class SqliteDatabase(Database):
                 hint="Nothing was changed. Close the program that has it open, and try again.",
                 code="workspace_busy",
             )
+        if name == "SQLITE_INTERRUPT":
+            return WorkspaceError(
+                f"A query of the local workspace {self.path} was stopped at its time limit.",
+                hint="Nothing was changed.",
+                status=503,
+            )
         kind = DiskError if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")) else WorkspaceError
         return kind(
             f"The local workspace {self.path} cannot be used: {cause}.",
@@ -175,6 +183,17 @@ class SqliteDatabase(Database):
             " with an empty workspace.",
             code="corrupt_workspace",
         )
+
+
+@contextmanager
+def _time_limit(db: sqlite3.Connection, seconds: float | None) -> Iterator[None]:
+    """Stop a long query that is still going after this time."""
+    deadline = monotonic() + (seconds or float("inf"))
+    db.set_progress_handler(lambda: monotonic() > deadline, 1_000_000)
+    try:
+        yield
+    finally:
+        db.set_progress_handler(None, 0)
 
 
 def _threads_folder(database: Path) -> Path:

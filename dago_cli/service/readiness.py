@@ -1,0 +1,52 @@
+"""Whether this replica can do its work, for a load balancer to ask."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+import uuid
+from time import monotonic
+
+from dago_cli.service.causes import cause_of
+from dago_cli.service.service import Host
+
+WAIT_SECONDS = 2.0
+FRESH_SECONDS = 1.0  # anyone may ask, and each check is a write
+
+_TRIAL_BYTES = 16 * 1024  # more than a page, so that the database has to find room
+
+
+class Readiness:
+    """One check runs at a time, on a thread of its own, and all who ask share its result."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._checking = False
+        self._fresh_until = float("-inf")
+        self._problem: str | None = None
+
+    async def problem(self) -> str | None:
+        """Why the replica is not ready, or None. It is for the log, since it may name a host."""
+        deadline = monotonic() + WAIT_SECONDS
+        if not self._checking and monotonic() >= self._fresh_until:
+            self._checking = True
+            threading.Thread(target=self._check, name="dago-readiness", daemon=True).start()
+        while self._checking:
+            if monotonic() >= deadline:
+                return f"the database did not answer within {WAIT_SECONDS:g} seconds"
+            await asyncio.sleep(0.01)
+        return self._problem
+
+    def _check(self) -> None:
+        try:
+            self._host.registry.list()  # opens the stored headers, as each run does
+            with self._host.database.write(exclusive=False) as db:
+                name = f"trial-{uuid.uuid4()}"
+                db.execute("SELECT latest FROM clock").fetchall()
+                db.execute("INSERT INTO blobs VALUES (?, ?)", (name, os.urandom(_TRIAL_BYTES)))
+                db.execute("DELETE FROM blobs WHERE hash = ?", (name,))
+            self._problem = None
+        except Exception as error:
+            self._problem = cause_of(error)
+        self._fresh_until, self._checking = monotonic() + FRESH_SECONDS, False

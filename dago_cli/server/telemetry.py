@@ -9,11 +9,12 @@ import json
 import queue
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 
+from dago_cli.core.usage import Tokens
 from dago_cli.service.store.database import as_text
 
 MAX_WAITING_LINES = 10_000
@@ -36,6 +37,9 @@ class Telemetry:
         self._run_seconds = Histogram(
             "dago_run_seconds", "Time that runs took.", buckets=_RUN_SECONDS, registry=registry
         )
+        self._tokens = Counter(
+            "dago_tokens", "Tokens of runs that ended here.", ["model", "kind"], registry=registry
+        )
 
     def request(self, method: str, route: str, status: int, seconds: float, **more: object) -> None:
         """`route` is a pattern such as `/agents/{agent_id}`, so that labels stay few."""
@@ -48,6 +52,13 @@ class Telemetry:
         self._runs.labels(status).inc()
         self._run_seconds.observe(seconds)
         self.log("run", status=status, seconds=round(seconds, 3), **more)
+
+    def count_tokens(self, usage: Iterable[Tokens]) -> None:
+        for tokens in usage:
+            # A model's server chose the name and the numbers.
+            model = tokens.model.encode(errors="replace").decode()
+            self._tokens.labels(model, "input").inc(max(0, tokens.input_tokens))
+            self._tokens.labels(model, "output").inc(max(0, tokens.output_tokens))
 
     def log(self, event: str, **fields: object) -> None:
         self._write(json.dumps({"time": as_text(), "event": event, **fields}))

@@ -102,6 +102,7 @@ def test_a_tick_is_skipped_visibly_while_the_last_run_works(dago, local, agent):
 
     (thread,) = threads_of(local)
     assert log == ["tick-skipped"] * 2
+    assert first.dropped["skipped"] + second.dropped["skipped"] == 2
     assert (
         "then 2 ticks skipped" in dago("schedules", "list", "--agent", agent, "-w", "local").stdout
     )
@@ -128,5 +129,6 @@ def test_missed_ticks_are_not_made_up(local, agent):
     ticker, back = Ticker(local, pytest.fail, START), START + 150 * MINUTE
     ticker.fire_due(back, not_before=back)
     assert not threads_of(local)
+    assert ticker.dropped == {"skipped": 0, "missed": 2}
     ticker.fire_due(START + 180 * MINUTE, not_before=back)
     assert len(threads_of(local)) == 1

@@ -3,15 +3,21 @@
 import json
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from math import isnan
 
 import pytest
 
 from dago_cli.core.secret import Secret
+from dago_cli.server.telemetry import Telemetry
 from dago_cli.service import readiness
 from dago_cli.service.causes import cause_of
+from dago_cli.service.engine.admission import Order
+from dago_cli.service.store.database import as_text
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.servers import ServerStore
 from tests.support.postgres import PASSWORD
+from tests.support.running import add_agent
 from tests.support.waiting import until
 
 
@@ -91,3 +97,36 @@ def test_a_cause_quotes_no_text_that_may_be_a_secret():
         int(PASSWORD)
     assert cause_of(caught.value).startswith("ValueError at test_monitoring.py:")
     assert cause_of(sqlite3.IntegrityError(PASSWORD)) == "IntegrityError"
+
+
+@pytest.mark.slow
+def test_metrics_show_tokens_the_backlog_and_a_failing_database(local, model):
+    from dago_cli.server.durable import make_engine
+    from dago_cli.service.engine.queue import EngineOptions
+
+    log = []
+    telemetry = Telemetry(log.append)
+    value = telemetry.registry.get_sample_value
+    agent = add_agent(local, model="openai:metered")  # a model is bound to its event loop
+    with make_engine(local, EngineOptions(concurrency=1, dead_after=30, max_steps=None), telemetry):
+        thread, prompt = local.runs.create_thread(agent), {"role": "user", "content": "Go."}
+        local.runs.submit(Order(thread_id=thread, agent_id=agent, messages=[prompt]))
+        until(lambda: value("dago_runs_total", {"status": "completed"}))
+    (used,) = local.threads.transcript(thread).runs[0].usage
+    for kind, tokens in (("input", used.input_tokens), ("output", used.output_tokens)):
+        assert value("dago_tokens_total", {"model": used.model, "kind": kind}) == tokens > 0
+    assert value("dago_oldest_run_seconds") == value("dago_approvals_waiting") == 0
+    assert value("dago_ticks_dropped_total", {"reason": "missed"}) == 0
+
+    yesterday = as_text(datetime.now(UTC) - timedelta(days=1))
+    with local.database.write() as db:
+        db.execute("UPDATE runs SET ended_at = NULL, created_at = ?", (yesterday,))
+        db.execute("UPDATE threads SET status = 'interrupted'")
+    assert value("dago_oldest_run_seconds") >= 86_400
+    assert value("dago_approvals_waiting") == value("dago_runs_queued") == 1
+    assert value("dago_database_errors_total") == 0
+
+    with local.database.write() as db:
+        db.execute("ALTER TABLE threads RENAME TO lost")
+    assert value("dago_database_errors_total") >= 1
+    assert isnan(value("dago_approvals_waiting"))

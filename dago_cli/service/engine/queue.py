@@ -77,7 +77,7 @@ class Engine:
         self._host, self._database = host, host.database
         self._ended, self._log = ended, log
         self._replica = Replica(self._database, options.dead_after)
-        self._ticker = Ticker(host, log, self._replica.up_since)
+        self.ticker = Ticker(host, log, self._replica.up_since)
         self._is_local = isinstance(self._database, SqliteDatabase)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._leaving = False
@@ -99,11 +99,6 @@ class Engine:
             # The run has its row and `adopt_runs` will queue it, so nobody may hear that it failed.
             self._failed(error)
         DBOS.wake_queue(QUEUE)
-
-    def queued(self) -> int:
-        """How many runs wait for any replica."""
-        with self._database.read() as db:
-            return len(runs.waiting(db))
 
     def __enter__(self) -> Self:
         if not self._is_local:
@@ -216,7 +211,7 @@ class Engine:
     def _tick(self) -> None:
         now = datetime.now(UTC)
         overdue = now - timedelta(seconds=self.options.dead_after + 30)
-        self._ticker.fire_due(now, not_before=max(self._replica.up_since, overdue))
+        self.ticker.fire_due(now, not_before=max(self._replica.up_since, overdue))
 
     def _beat(self) -> None:
         for other in self._replica.beat():

@@ -61,6 +61,7 @@ class Database(ABC):
     name: str  # for messages, and so free of passwords
     folder: Path  # for what this machine keeps beside the database
     time_limit: float | None = QUERY_SECONDS  # for a query, but never for a migration
+    failures = 0  # how often it could not be used
 
     @abstractmethod
     def exists(self) -> bool:

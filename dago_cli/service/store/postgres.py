@@ -119,6 +119,7 @@ class PostgresDatabase(Database):
             raise self._unusable(cause, committing=committing) from cause
 
     def _unusable(self, cause: Exception, *, committing: bool = False) -> WorkspaceError:
+        self.failures += 1
         kind = OutcomeUnknownError if committing else UnreachableError
         return kind(
             f"The database {self.name} cannot be used: {_first_line(cause)}",

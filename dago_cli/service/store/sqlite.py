@@ -66,6 +66,7 @@ class SqliteDatabase(Database):
             except sqlite3.DatabaseError as cause:
                 if type(cause) not in (sqlite3.DatabaseError, sqlite3.OperationalError):
                     raise  # about the statement, not about the file
+                self.failures += 1
                 raise self._explained(cause) from cause
 
     def _open(self) -> sqlite3.Connection:

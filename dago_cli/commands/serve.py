@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import re
 import shlex
+from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from dago_cli.commands.app import App, Command, Decorator
-from dago_cli.commands.option_types import whole_number
+from dago_cli.commands.option_types import duration, whole_number
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.config.variables import Variables
 from dago_cli.core.errors import MissingExtraError, UsageError
@@ -89,6 +90,12 @@ def refuse_ignored_database(url: str | None) -> None:
     help="End any run after N model calls. A run that asks for no limit otherwise has 500.",
 )
 @click.option(
+    "--retain",
+    type=duration,
+    metavar="AGE",
+    help="Delete threads, runs and audit entries older than this, such as 90d (default: keep all).",
+)
+@click.option(
     "--api",
     type=click.Choice([api for api in get_args(Api) if api != "auto"]),
     help="Stand in for this LangSmith API only, without dago's additions.",
@@ -103,6 +110,8 @@ def command(app: App, **chosen: Any) -> None:
         raise MissingExtraError("dago serve", "local")
     if not all(map(_HOST.fullmatch, chosen["mcp_allow"])):
         raise UsageError("--mcp-allow takes one host, without a scheme, a port or a path.")
+    if chosen["retain"] == timedelta(0):
+        raise UsageError("--retain must be above 0.", hint="Leave it out to keep everything.")
     refuse_ignored_database(chosen["database"])
 
     from dago_cli.server.serve import ServeOptions, serving

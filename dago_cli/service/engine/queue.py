@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import threading
+from collections import Counter
 from collections.abc import Callable
 from concurrent import futures
 from contextlib import suppress
@@ -24,6 +25,7 @@ from sqlalchemy.exc import DBAPIError
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.usage import DEFAULT_STEPS
+from dago_cli.service import retention
 from dago_cli.service.causes import cause_of
 from dago_cli.service.engine import upkeep
 from dago_cli.service.engine.journal import persistently
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
 QUEUE = "runs"
 MAX_ATTEMPTS = 25  # so that a run which kills its replica does not do so for ever
 HAND_OVER_SECONDS = 20
+TRIM_SECONDS = 10
 
 _HARNESS = "dago_cli.service.engine.attempt"
 
@@ -52,11 +55,15 @@ logging.getLogger("dbos").propagate = False
 
 @dataclass(frozen=True, kw_only=True)
 class EngineOptions:
-    """`concurrency` is for each replica. `max_steps` is the most that any run may ask for."""
+    """`concurrency` is for each replica. `max_steps` is the most that any run may ask for.
+
+    `retain` is how long threads, runs and audit entries are kept, and None keeps them for ever.
+    """
 
     concurrency: int
     dead_after: float
     max_steps: int | None
+    retain: timedelta | None = None
 
 
 class Engine:
@@ -134,6 +141,8 @@ class Engine:
         )
         self._every(60, upkeep.drop_old_schedules)
         self._every(60, lambda: upkeep.forget_the_past(self._database))
+        if retain := self.options.retain:
+            self._every(TRIM_SECONDS, lambda: self._trim(retain))
         self._host.engine = self
         self._every(1, self._tick)
         return self
@@ -212,6 +221,16 @@ class Engine:
         now = datetime.now(UTC)
         overdue = now - timedelta(seconds=self.options.dead_after + 30)
         self.ticker.fire_due(now, not_before=max(self._replica.up_since, overdue))
+
+    def _trim(self, retain: timedelta) -> None:
+        deleted: Counter[str] = Counter()
+        for kind, count in retention.trim(self._database, datetime.now(UTC) - retain):
+            deleted[kind] += count
+            if self._stopped.wait(0.1):  # other writers get their turn between batches
+                break
+        if deleted:
+            self._database.scrub()
+            self._log("trimmed", **deleted)
 
     def _beat(self) -> None:
         for other in self._replica.beat():

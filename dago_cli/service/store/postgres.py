@@ -167,6 +167,7 @@ class PostgresDatabase(Database):
         with self._opening:
             if self._pool is None:
                 with psycopg.connect(**self.options) as connection:
+                    self._refuse_shared_sessions(connection)
                     self._migrate(connection)
                 self._pool = ConnectionPool(
                     connection_class=_TimedConnection,
@@ -177,6 +178,24 @@ class PostgresDatabase(Database):
                     open=True,
                 )
             return self._pool
+
+    def _refuse_shared_sessions(self, db: psycopg.Connection[Any]) -> None:
+        """Prepared statements, and the lock under which DBOS migrates, need a whole session."""
+        session = _session_of(db)
+        db.rollback()
+        if session == db.info.backend_pid:  # a pooler makes up the number that it announces
+            return
+        # In transaction mode the session is free now. Either another client gets it, or the pool
+        # takes its sessions in turn and this client gets a different one.
+        with psycopg.connect(**self.options) as other:
+            if _session_of(other) != session and _session_of(db) == session:
+                return
+        raise ConfigError(
+            f"The database {self.name} is behind a pooler in transaction mode, such as PgBouncer,"
+            " where dago's prepared statements and locks would reach other clients' sessions.",
+            hint="Nothing was changed. Connect to PostgreSQL directly, or set pool_mode = session"
+            " for this database.",
+        )
 
     def _migrate(self, db: psycopg.Connection[Any]) -> None:
         db.execute("SELECT pg_advisory_xact_lock(%s)", (schema.APPLICATION_ID,))
@@ -239,6 +258,10 @@ class _NamedRow(tuple[Any, ...]):
 
     def __getitem__(self, column: Any) -> Any:
         return super().__getitem__(self.columns.index(column) if type(column) is str else column)
+
+
+def _session_of(db: psycopg.Connection[Any]) -> int:
+    return int(db.execute("SELECT pg_backend_pid()").fetchall()[0][0])
 
 
 def _has_tables(db: psycopg.Connection[Any]) -> bool:

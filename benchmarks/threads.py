@@ -1,6 +1,10 @@
-"""What a page of threads and a new thread cost, among 1,000 threads and among 100,000."""
+"""What a page of threads and a new thread cost, among 1,000 threads and among 100,000.
+
+Then the CPU time of usage and of a count, among 50,000 threads with a run each.
+"""
 
 import contextlib
+import json
 import time
 import uuid
 from datetime import UTC, datetime, timedelta
@@ -12,6 +16,7 @@ from dago_cli.service.store.database import as_text
 from tests.support.postgres import Postgres, programs
 
 SIZES = (1000, 100_000)
+TOTALLED = 50_000
 
 
 def threads(folder, runs):
@@ -20,6 +25,39 @@ def threads(folder, runs):
     if programs():
         with Postgres(fsync=True) as postgres:
             _compare("PostgreSQL", [postgres.new_database() for _ in SIZES], runs)
+    print("\n| database | job | dago's CPU among 50,000 | time |\n|" + " --- |" * 4)
+    _totals("SQLite", folder / "totals.db", runs)
+    if programs():
+        with Postgres(fsync=True) as postgres:
+            _totals("PostgreSQL", postgres.new_database(), runs)
+
+
+def _totals(kind, location, runs):
+    with LocalWorkspace(location) as workspace:
+        _jobs(workspace, TOTALLED)
+        with workspace.database.write() as db:
+            db.execute("UPDATE threads SET test_run = 0")
+            db.execute(
+                "INSERT INTO runs (id, thread_id, agent_id, revision, model, status, durable,"
+                " usage, created_at, started_at, ended_at) SELECT id, id, agent_id, 'revision',"
+                " 'openai:gpt-5', 'completed', 1, ?, created_at, created_at, updated_at"
+                " FROM threads",
+                (json.dumps([["openai:gpt-5", 1200, 300, 800, 0, 0.0042]]),),
+            )
+
+        def usage():
+            rows = workspace.usage.rows(None, since=datetime.now(UTC) - timedelta(days=31))
+            assert sum(row.runs for row in rows) == TOTALLED
+
+        def count():
+            assert workspace.threads.count_needing_attention(None) == 40
+
+        for name, job in (("usage", usage), ("count of those that need attention", count)):
+            cpu, clock = (
+                median(_seconds(job, timer) for _ in range(runs * 3))
+                for timer in (time.process_time, time.perf_counter)
+            )
+            print(f"| {kind} | {name} | {cpu:.3f} s | {clock:.3f} s |")
 
 
 def _compare(kind, locations, runs):
@@ -60,7 +98,7 @@ def _jobs(workspace, size):
     }
 
 
-def _seconds(job):
-    started = time.perf_counter()
+def _seconds(job, timer=time.perf_counter):
+    started = timer()
     job()
-    return time.perf_counter() - started
+    return timer() - started

@@ -91,6 +91,10 @@ class LocalThreads:
         with read_settled(self._database) as db:
             return threads.select(db, wanted)
 
+    def count_needing_attention(self, agent_id: str | None) -> int:
+        with read_settled(self._database) as db:
+            return threads.count_needing_attention(db, agent_id)
+
     def read(self, thread_id: str) -> tuple[ThreadRow, Json]:
         """The thread and its state."""
         with read_settled(self._database) as db:

@@ -2,14 +2,37 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
+from itertools import chain, pairwise
+from typing import Any
 
-from dago_cli.core.usage import UsageRow, by_model
+from dago_cli.core.usage import Tokens, UsageRow, by_model
 from dago_cli.service.store import runs
 from dago_cli.service.store.database import Database, as_text, as_time
 from dago_cli.service.store.run_locks import read_settled
+from dago_cli.service.store.sqlite import SqliteDatabase
+
+# The order of the groups is that of the index runs_by_day. Each run's usage is a JSON list of
+# lists, and is joined to the others without the two brackets at either end.
+_BY_DAY = """
+    SELECT substr(created_at, 1, 10), agent_id, revision, model, count(*),
+        count(CASE WHEN status = 'failed' THEN 1 END),
+        sum(CASE WHEN started_at < coalesce(ended_at, ?) THEN {seconds} END),
+        {join}(substr(nullif(usage, '[]'), 3, length(usage) - 4), ',')
+    FROM runs WHERE substr(created_at, 1, 10) >= ? AND created_at >= ?
+        AND agent_id = coalesce(?, agent_id)
+    GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4"""
+_ON_SQLITE = _BY_DAY.format(
+    join="group_concat",
+    seconds="(julianday(coalesce(ended_at, ?)) - julianday(started_at)) * 86400",
+)
+_ON_POSTGRES = _BY_DAY.format(
+    join="string_agg",
+    seconds="date_part('epoch', coalesce(ended_at, ?)::timestamptz - started_at::timestamptz)",
+)
 
 
 class LocalUsage:
@@ -19,25 +42,38 @@ class LocalUsage:
         self._database = database
 
     def rows(self, agent_id: str | None, *, since: datetime) -> Sequence[UsageRow]:
+        query = _ON_SQLITE if isinstance(self._database, SqliteDatabase) else _ON_POSTGRES
+        now, start = as_text(), as_text(since)
         with read_settled(self._database) as db:
-            condition = "created_at >= ? AND agent_id = coalesce(?, agent_id)"
-            found = runs.select(db, condition, as_text(since), agent_id)
-        groups = defaultdict(list)
-        for run in found:
-            groups[run.agent_id, run.revision, run.model, run.created_at[:10]].append(run)
+            groups = db.execute(query, (now, now, start[:10], start, agent_id)).fetchall()
         return [
             UsageRow(
                 agent_id=agent,
                 revision=revision,
                 model=model,
                 day=date.fromisoformat(day),
-                runs=len(group),
-                failures=sum(run.status == "failed" for run in group),
-                seconds=sum(map(seconds_of, group)),
-                usage=by_model(tokens for run in group for tokens in run.usage),
+                runs=count,
+                failures=failures,
+                seconds=round(seconds or 0.0, 3),
+                usage=_total_tokens(usage or ""),
             )
-            for (agent, revision, model, day), group in groups.items()
+            for day, agent, revision, model, count, failures, seconds, usage in groups
         ]
+
+
+def _total_tokens(joined: str) -> tuple[Tokens, ...]:
+    """What `by_model` gives for the runs' usage. An object for each run would triple the time."""
+    values = list(chain.from_iterable(json.loads(f"[[{joined}]]")))
+    starts = [place for place, value in enumerate(values) if type(value) is str]
+    numbers: dict[tuple[str, int], list[Any]] = defaultdict(list)
+    for start, end in pairwise([*starts, len(values)]):
+        # After the model's name come the counts, and last the cost, which may be None or absent.
+        stop = end - 1 if values[end - 1] is None else end
+        numbers[values[start], stop - start - 1] += values[start + 1 : stop]
+    return by_model(
+        Tokens(model, *(sum(found[column::width]) for column in range(width)))
+        for (model, width), found in numbers.items()
+    )
 
 
 def seconds_of(run: runs.RunRow) -> float:

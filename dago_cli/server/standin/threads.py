@@ -12,7 +12,7 @@ from pydantic import Field
 from dago_cli.core.errors import DagoError
 from dago_cli.server.bodies import Body, checked, invalid
 from dago_cli.server.calls import Call, Endpoint, Reply
-from dago_cli.service.store.threads import ThreadFilter, ThreadRow
+from dago_cli.service.store.threads import ThreadFilter, ThreadRow, needs_attention
 from dago_cli.service.threads import cursor_after, read_cursor
 from dago_cli.wire.messages import STATUSES
 
@@ -104,8 +104,8 @@ def _search(call: Call) -> object:
 
 
 def _count(call: Call) -> object:
-    wanted = ThreadFilter(agent_id=call.query.get("agent_id") or None, test=False)
-    return {"attention_count": sum(map(_needs_attention, call.threads.select(wanted)))}
+    agent_id = call.query.get("agent_id") or None
+    return {"attention_count": call.threads.count_needing_attention(agent_id)}
 
 
 def _update(call: Call) -> object:
@@ -155,8 +155,7 @@ def _is_pinned(thread: ThreadRow) -> bool:
 
 
 def _needs_attention(thread: ThreadRow) -> bool:
-    unread = thread.status == "idle" and thread.metadata.get("read_status") is False
-    return unread or thread.status in ("interrupted", "error")
+    return needs_attention(thread.status, thread.metadata)
 
 
 ROUTES = (

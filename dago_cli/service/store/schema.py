@@ -207,8 +207,10 @@ _VERSION_2 = (
     )""",
 )
 
-# The tables are the same, but version 2 cannot read the cost that a run's `usage` now holds.
-_VERSION_3 = ()
+# Version 2 cannot read the cost that a run's `usage` now holds.
+_VERSION_3 = (
+    """CREATE INDEX runs_by_day ON runs (substr(created_at, 1, 10), agent_id, revision, model)""",
+)
 
 _VERSIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 VERSION = len(_VERSIONS)

@@ -106,6 +106,23 @@ def select(db: Connection, wanted: ThreadFilter) -> list[ThreadRow]:
     return [_thread(row) for row in rows[: wanted.limit]]
 
 
+def needs_attention(status: str, metadata: Json) -> bool:
+    """Whether a thread is paused, has failed, or was marked as unread."""
+    unread = status == "idle" and metadata.get("read_status") is False
+    return unread or status in ("interrupted", "error")
+
+
+def count_needing_attention(db: Connection, agent_id: str | None) -> int:
+    """Test threads do not count. The query only spares `needs_attention` most of the others."""
+    groups = db.execute(
+        "SELECT status, CASE WHEN status = 'idle' THEN metadata ELSE '{}' END, count(*)"
+        " FROM threads WHERE test_run = 0 AND agent_id = coalesce(?, agent_id)"
+        " AND (status <> 'idle' OR metadata LIKE '%read_status%') GROUP BY 1, 2",
+        (agent_id,),
+    )
+    return sum(count for status, text, count in groups if needs_attention(status, json.loads(text)))
+
+
 def state(db: Connection, thread_id: str) -> dict[str, Any]:
     """What the HTTP APIs call its `values`."""
     messages = [item.content for item in transcripts.read(db, thread_id) if item.kind == "message"]

@@ -16,7 +16,7 @@ from dago_cli.action.inputs import Inputs
 from dago_cli.checks.file import load_checks
 from dago_cli.core.errors import DagoError
 from dago_cli.core.vendors import Vendor
-from dago_cli.mcp_servers.lock_file import LOCK_FILE
+from dago_cli.project.own_files import TOOLS_LOCK
 from dago_cli.selfupdate.requirements import parse_pins, render_pins, select_pins
 from dago_cli.system.tasks import attempt
 
@@ -32,7 +32,7 @@ def is_needed(inputs: Inputs, vendors: Mapping[Path, Vendor | None]) -> bool:
     for folder, vendor in vendors.items():
         if vendor is None and (checks or inputs.command == "run"):
             return True
-        is_locked = inputs.command in ("plan", "deploy") and (folder / LOCK_FILE).exists()
+        is_locked = inputs.command in ("plan", "deploy") and (folder / TOOLS_LOCK).exists()
         asks_servers = is_locked and not (vendor and vendor.lists_tools)
         if asks_servers or (checks and _may_run_here(folder)):
             return True

@@ -16,12 +16,13 @@ from dago_cli.checks.results import CheckResult, usage_of, verdict_on
 from dago_cli.checks.run import RunOptions, Suite, run_suites
 from dago_cli.core.errors import ChecksFailedError, DagoError, ProjectError, UsageError
 from dago_cli.core.hints import suggest
-from dago_cli.mcp_servers.lock_file import LOCK_FILE, read_lock
+from dago_cli.mcp_servers.lock_file import read_lock
 from dago_cli.ops.prices import usage_fields
 from dago_cli.project.findings import closest
 from dago_cli.project.git.revision import copy_revision, find_commit
 from dago_cli.project.load.loader import load_project
 from dago_cli.project.model import Project, ProjectRef
+from dago_cli.project.own_files import TOOLS_LOCK
 from dago_cli.system.paths import shown_path
 from dago_cli.workspace.agents import Warn
 
@@ -118,7 +119,7 @@ def run_trials(trials: Sequence[Trial], options: RunOptions) -> list[Trial]:
 
 def _draft_at(project: Project, commit: str, warn: Warn, unreviewed: bool) -> Draft:
     with tempfile.TemporaryDirectory(prefix="dago-") as scratch:
-        folder = copy_revision(project, commit, Path(scratch), also=[LOCK_FILE])
+        folder = copy_revision(project, commit, Path(scratch), also=[TOOLS_LOCK])
         if not (folder / "agent.json").exists():
             raise DagoError("The project is not in that revision.")
         spec, locked = load_project(folder, env=project.env).spec, read_lock(folder) or ()

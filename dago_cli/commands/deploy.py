@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -26,7 +27,6 @@ from dago_cli.deploy.lost_id import missing_id
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.result import DraftFailedError
 from dago_cli.deploy.run import deploy
-from dago_cli.deploy.saved_plan import SavedPlan, SavedPlans, read_saved_plan
 from dago_cli.deploy.workspaces import Opener
 from dago_cli.project.model import Project
 from dago_cli.providers.table import provider_of
@@ -34,6 +34,9 @@ from dago_cli.ui import prompts
 from dago_cli.ui.deployed import deployed_fields, show_deployed
 from dago_cli.ui.output import Output
 from dago_cli.ui.plan import show_plan
+
+if TYPE_CHECKING:
+    from dago_cli.deploy.saved_plan import SavedPlan, SavedPlans
 
 
 @click.command(
@@ -98,15 +101,13 @@ def command(
         shared.refuse_together("--all", dry_run=dry_run, reset=reset)
     elif prune:
         raise UsageError("--prune looks at the whole repository, so it needs --all.")
-    saved = read_saved_plan(plan_file) if plan_file else None
-    if saved and isinstance(saved, SavedPlans) != every:
-        raise UsageError(f"{plan_file} was made {'without' if every else 'with'} --all.")
+    saved, plans = _read_plan(plan_file, every=every) if plan_file else (None, None)
     options = Options(
         overwrite=overwrite,
         reset=reset,
         health=not detach,
         verify=verify,
-        saved=saved if isinstance(saved, SavedPlan) else None,
+        saved=saved,
         confirm=lambda question: prompts.confirm(question, yes=yes),
         break_glass=break_glass,
     )
@@ -116,7 +117,6 @@ def command(
             from dago_cli.commands.all_projects import deploy_all, open_all
 
             opened = open_all(app, folder, env, workspace, verbose=verbose, to_deploy=True)
-            plans = saved if isinstance(saved, SavedPlans) else None
             return deploy_all(app.out, opened, jobs, options, saved=plans, prune=prune)
         project = app.project(folder, env, verbose=verbose)
         if dry_run:
@@ -124,6 +124,16 @@ def command(
         else:
             _deploy(app, project, workspace, options)
     return None
+
+
+def _read_plan(path: Path, *, every: bool) -> tuple[SavedPlan | None, SavedPlans | None]:
+    """The saved plan of one project, or else that of all projects."""
+    from dago_cli.deploy.saved_plan import SavedPlans, read_saved_plan
+
+    saved = read_saved_plan(path)
+    if isinstance(saved, SavedPlans) != every:
+        raise UsageError(f"{path} was made {'without' if every else 'with'} --all.")
+    return (None, saved) if isinstance(saved, SavedPlans) else (saved, None)
 
 
 def _deploy(app: App, project: Project, workspace: str | None, options: Options) -> None:

@@ -12,8 +12,8 @@ from dago_cli.core.errors import ProjectError, RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
 from dago_cli.project.load.loader import load_ref
+from dago_cli.project.own_files import SKILLS_LOCK
 from dago_cli.project.write.editor import Editor, editing
-from dago_cli.project.write.journal import SKILLS_LOCK
 from dago_cli.skills.changes import ProjectSkills, SkillChange, protect_edits
 from dago_cli.skills.source import parse_source
 from dago_cli.ui.project import ask_about_shared

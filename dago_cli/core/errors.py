@@ -99,6 +99,13 @@ class WorkspaceError(DagoError):
         self.status = status
 
 
+def cannot_run(
+    message: str, *, hint: str | None = None, code: str = "cannot_run"
+) -> WorkspaceError:
+    """The error for an agent that cannot run as it is set up."""
+    return WorkspaceError(message, hint=hint, code=code, status=422)
+
+
 class AuthError(WorkspaceError):
     """The key was rejected, or lacks a permission."""
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, partial
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from dago_cli.core.agent import Observed
 from dago_cli.core.errors import DagoError, RefusedError, UsageError
@@ -17,11 +17,13 @@ from dago_cli.deploy.create import Creator
 from dago_cli.deploy.interrupts import Shield
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.planner import Planner
-from dago_cli.deploy.saved_plan import SavedPlan
 from dago_cli.deploy.write import Applied, Origin, Writer, origin_of
 from dago_cli.deploy.write_schedules import write_schedules
 from dago_cli.project.leaks import mask_keys
 from dago_cli.system.tasks import Task
+
+if TYPE_CHECKING:
+    from dago_cli.deploy.saved_plan import SavedPlan
 
 MAX_REASON = 200
 AgentT = TypeVar("AgentT", bound=Observed | None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ from dago_cli.project.files.environments import env_hint
 from dago_cli.project.files.overlays import overlay_file
 from dago_cli.project.git.incomplete import incomplete_checkout
 from dago_cli.project.model import Project
+from dago_cli.project.own_files import TOOLS_LOCK
 from dago_cli.system.tasks import Task, attempt
 
 if TYPE_CHECKING:
@@ -118,7 +120,8 @@ class Planner:
 
     def _check_tools(self) -> tuple[ToolChange, ...]:
         context = self._context
-        if (servers := require_usable_servers(context, context.project.spec.files)) is None:
+        servers = require_usable_servers(context, context.project.spec.files)
+        if servers is None or not os.path.lexists(context.ref.root / TOOLS_LOCK):
             return ()
         from dago_cli.mcp_servers.lock import check_lock
 

@@ -18,7 +18,7 @@ from dago_cli.core.schedules import by_name, schedule_digest
 from dago_cli.core.state import State, file_digests, part_digest, setting_digest, setting_digests
 from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.project.git.ancestry import stashed
-from dago_cli.project.write.journal import PULLED
+from dago_cli.project.own_files import PULLED
 from dago_cli.system.versioned import versioned
 
 NAME = PULLED

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from dago_cli.core.errors import DagoError
 from dago_cli.deploy.apply import Options, converge
@@ -13,7 +14,9 @@ from dago_cli.deploy.many import JOBS, OnEnd, for_each
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.planner import plan_project
 from dago_cli.deploy.result import Deployed
-from dago_cli.deploy.saved_plan import SavedPlans
+
+if TYPE_CHECKING:
+    from dago_cli.deploy.saved_plan import SavedPlans
 
 
 def deploy(context: DeployContext, options: Options) -> Deployed:

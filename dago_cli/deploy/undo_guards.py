@@ -17,7 +17,6 @@ from dago_cli.deploy.machine_id import is_runner, machine_id
 from dago_cli.deploy.plan import Plan
 from dago_cli.project.git import ancestry
 from dago_cli.project.git.ancestry import FETCH_MORE
-from dago_cli.project.git.revision import copy_revision
 from dago_cli.project.load.loader import load_project
 
 _SHALLOW = f" This clone is shallow, so dago compared commit times. {FETCH_MORE}"
@@ -122,6 +121,8 @@ def uncommitted(context: DeployContext, plan: Plan) -> OverwriteError | None:
 
 def _spec_at(context: DeployContext, commit: str) -> AgentSpec | None:
     """None if the project was not there at that commit, or not valid."""
+    from dago_cli.project.git.revision import copy_revision
+
     with TemporaryDirectory(prefix="dago-") as scratch:
         try:
             folder = copy_revision(context.ref, commit, Path(scratch))

@@ -11,8 +11,9 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, McpTool, server_at, shown_url
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
-from dago_cli.mcp_servers.lock_file import LOCK_FILE, LockedTool, read_lock, write_lock
+from dago_cli.mcp_servers.lock_file import LockedTool, read_lock, write_lock
 from dago_cli.project.model import Project
+from dago_cli.project.own_files import TOOLS_LOCK
 from dago_cli.project.write.snapshot import FileSnapshot
 from dago_cli.system.tasks import each
 from dago_cli.workspace.registry import Registry
@@ -69,7 +70,7 @@ def lock_tools(
     seen: FileSnapshot | None = None,
 ) -> Locked:
     """Record the tools for the project's environment, keeping other environments' entries."""
-    seen = seen or FileSnapshot(project.root, [LOCK_FILE])
+    seen = seen or FileSnapshot(project.root, [TOOLS_LOCK])
     before = read_lock(project.root) or ()
     offers, unlisted = _ask(project, registry, servers, ())
     if gone := [f"  {name} ({shown_url(url)})" for (url, name), t in offers.items() if t is None]:
@@ -149,7 +150,7 @@ def _tools_at(
     except WorkspaceError as error:
         if registered is None and error.status in (400, 404, 405):
             return None
-        error.message = f"Cannot compare {LOCK_FILE} with {shown_url(url)}. {error.message}"
+        error.message = f"Cannot compare {TOOLS_LOCK} with {shown_url(url)}. {error.message}"
         error.args = (error.message,)
         raise
     return {tool.name: tool for tool in tools}

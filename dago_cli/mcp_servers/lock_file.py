@@ -15,10 +15,10 @@ from dago_cli.core.files import normalised
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import shown_url
 from dago_cli.project.files.jsonfile import parse_json
+from dago_cli.project.own_files import TOOLS_LOCK
 from dago_cli.project.write.snapshot import FileSnapshot
 from dago_cli.system.versioned import refuse_newer
 
-LOCK_FILE = "tools.lock"
 VERSION = 1
 
 _FIELDS: Mapping[str, Any] = {
@@ -53,7 +53,7 @@ class LockedTool:
 
 def read_lock(root: Path) -> tuple[LockedTool, ...] | None:
     """The tools in tools.lock, or None if the project has no lock."""
-    path = root / LOCK_FILE
+    path = root / TOOLS_LOCK
     if path.is_file():
         return _parse(path.read_bytes())
     if path.exists() or path.is_symlink():
@@ -63,11 +63,11 @@ def read_lock(root: Path) -> tuple[LockedTool, ...] | None:
 
 def _parse(content: bytes) -> tuple[LockedTool, ...]:
     # People merge this file, so it is read as agent.json is: strictly, and with lines in errors.
-    document = parse_json(LOCK_FILE, content)
+    document = parse_json(TOOLS_LOCK, content)
     version = dig(document, "version")
     if type(version) is not int or version < 1:
         raise _invalid("has no version")
-    refuse_newer(LOCK_FILE, version, VERSION)
+    refuse_newer(TOOLS_LOCK, version, VERSION)
     entries = document.get("tools")
     if not isinstance(entries, list):
         raise _invalid("has no list of tools")
@@ -81,10 +81,10 @@ def write_lock(root: Path, tools: Iterable[LockedTool], seen: FileSnapshot) -> b
     text = json.dumps({"version": VERSION, "tools": entries}, indent=2, ensure_ascii=False)
     content = (_visible(text) + "\n").encode()
     _parse(content)  # a schema can hold what the reader refuses, and the old lock is worth more
-    path = root / LOCK_FILE
+    path = root / TOOLS_LOCK
     if path.is_file() and normalised(path.read_bytes()) == content:
         return False
-    seen.write(LOCK_FILE, path, content)
+    seen.write(TOOLS_LOCK, path, content)
     return True
 
 
@@ -110,4 +110,4 @@ def _visible(text: str) -> str:
 
 def _invalid(fault: str) -> DagoError:
     hint = f"Restore it from git, or delete it and run `{suggest('mcp-servers lock')}`."
-    return DagoError(f"{LOCK_FILE} {fault}.", hint=hint, code="invalid_lock")
+    return DagoError(f"{TOOLS_LOCK} {fault}.", hint=hint, code="invalid_lock")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain, count
 
 from dago_cli.core.agent import AgentSpec
-from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.errors import cannot_run
 from dago_cli.core.fields import effective
 from dago_cli.core.files import Files, normalised
 from dago_cli.core.gates import AGENT, Access, tool_access, tools_path
@@ -110,12 +110,6 @@ def server_for(url: str, servers: Sequence[McpServer]) -> McpServer:
         f"The agent uses the MCP server at {shown_url(url)}, which is not registered.",
         hint=f"Register it with `{add}`.",
     )
-
-
-def cannot_run(
-    message: str, *, hint: str | None = None, code: str = "cannot_run"
-) -> WorkspaceError:
-    return WorkspaceError(message, hint=hint, code=code, status=422)
 
 
 def _subagent(files: Files, name: str, parent: Role, access: Access) -> Role:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from importlib.util import find_spec
 
-from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.errors import WorkspaceError, cannot_run
 from dago_cli.core.vendors import MODEL_VENDORS
-from dago_cli.runtime.blueprint import cannot_run
 
 # Each provider that LangChain knows, with the package that it needs.
 PACKAGES = {

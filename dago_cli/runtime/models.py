@@ -13,9 +13,10 @@ from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage
 
+from dago_cli.core.errors import cannot_run
 from dago_cli.core.model_settings import ModelSettings
 from dago_cli.core.vendors import MODEL_VENDORS
-from dago_cli.runtime.blueprint import Blueprint, Role, cannot_run
+from dago_cli.runtime.blueprint import Blueprint, Role
 from dago_cli.runtime.model_providers import missing_for, misspelt_provider, split_model
 
 # The `max_retries` that means one try. A run retries by itself, and shows its waiting.

@@ -11,9 +11,9 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.config import get_config
 
-from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.errors import WorkspaceError, cannot_run
 from dago_cli.core.mcp import McpServer, McpTool, server_at
-from dago_cli.runtime.blueprint import Grant, cannot_run
+from dago_cli.runtime.blueprint import Grant
 from dago_cli.runtime.hooks import McpCall
 from dago_cli.runtime.mcp_session import McpSession, Sessions
 from dago_cli.runtime.schemas import fit_schema

@@ -17,8 +17,8 @@ from dago_cli.project.findings import Findings
 from dago_cli.project.ignore.rules import Rules, as_native
 from dago_cli.project.load.contents import check_file
 from dago_cli.project.load.tree import MAX_FILES, scan
+from dago_cli.project.own_files import SKILLS_LOCK
 from dago_cli.project.write.editor import Editor
-from dago_cli.project.write.journal import SKILLS_LOCK
 from dago_cli.skills.catalogue import Catalogue, Offer, SkillFolder, over_limit
 from dago_cli.skills.lock import LockedSkill, dump_skills_lock, read_skills_lock, skill_digest
 from dago_cli.skills.snapshot import fetched

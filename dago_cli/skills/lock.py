@@ -11,7 +11,7 @@ from typing import Any
 from dago_cli.core.errors import UsageError
 from dago_cli.core.files import Files, digest_json, normalised, plain_digest
 from dago_cli.project.files.jsonfile import dump_json
-from dago_cli.project.write.journal import SKILLS_LOCK
+from dago_cli.project.own_files import SKILLS_LOCK
 from dago_cli.skills.source import Source, parse_source
 from dago_cli.system.versioned import versioned
 

@@ -19,7 +19,6 @@ from dago_cli.core.words import count
 from dago_cli.deploy.plan import Plan
 from dago_cli.project.leaks import mask_keys
 from dago_cli.ui import exits
-from dago_cli.ui.diff import print_diff, show_diff, unified_diff
 from dago_cli.ui.output import Output
 from dago_cli.ui.schedules import describe_change, schedule_change_fields, schedule_diff
 from dago_cli.ui.text import one_line
@@ -147,6 +146,8 @@ def show_changes(
 
 def file_diff(change: FileChange) -> str | None:
     """The diff of a changed file, or None if it is binary."""
+    from dago_cli.ui.diff import unified_diff
+
     sides = [None if c is None else as_text(normalised(c)) for c in (change.old, change.new)]
     if sides.count(None) != (change.old, change.new).count(None):
         return None
@@ -179,6 +180,7 @@ def show_diffs(
 ) -> None:
     if not out.as_text:
         return
+    from dago_cli.ui.diff import print_diff
 
     def show(name: str, diff: str) -> None:
         with out.folded(f"{agent}: {name}" if agent else name, "diff"):
@@ -198,13 +200,17 @@ def show_diffs(
 
 
 def _show_tool_changes(out: Output, plan: Plan, *, advise: bool) -> None:
+    if not plan.tool_changes:
+        return
+    from dago_cli.ui.diff import show_diff
+
     for tool in plan.tool_changes:
         out.line()
         what = "is not in tools.lock" if tool.kind == "unlocked" else f"{tool.kind} on its server"
         out.line((one_line(f"The tool {tool.name} ({tool.url}) {what}:"), "bad"))
         with out.folded(f"{plan.name}: tool {tool.name}", "diff"):
             show_diff(out, tool.before, tool.after, tool.name)
-    if advise and plan.tool_changes:
+    if advise:
         out.line()
         lock = suggest("mcp-servers lock")
         out.line(f"A deploy stops until `{lock}` accepts these tools.")

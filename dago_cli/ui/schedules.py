@@ -10,7 +10,6 @@ from dago_cli.core.change import ScheduleChange
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.words import count
 from dago_cli.project.leaks import mask_keys
-from dago_cli.ui.diff import unified_diff
 from dago_cli.ui.output import Output, Span
 from dago_cli.ui.text import when
 
@@ -58,6 +57,8 @@ def describe_change(change: ScheduleChange) -> str:
 
 def schedule_diff(change: ScheduleChange) -> str:
     """The diff of a schedule's prompt. It is empty if the prompt stays."""
+    from dago_cli.ui.diff import unified_diff
+
     old, new = (
         mask_keys(side.prompt) + "\n" if side else None for side in (change.old, change.new)
     )

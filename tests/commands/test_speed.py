@@ -15,6 +15,15 @@ from tests.support.registry import register, tools_json
 from tests.support.served import Response
 
 URL = "https://tools.example/mcp"
+UNUSED_BY_A_DEPLOY = {
+    "deploy.saved_plan",
+    "mcp_servers.lock",
+    "project.files.mcp_urls",
+    "project.files.schedules",
+    "project.git.revision",
+    "project.write",
+    "runtime.blueprint",
+}
 
 
 def imported(*args):
@@ -54,6 +63,17 @@ def test_all_loads_neither_pruning_nor_checks_where_there_are_none(dago, project
     dago("deploy").ok()
     unneeded = ("deploy.prune", "deploy.pull", "ops.threads", "deploy.status", "checks.file")
     assert imported(command, "--all") & {f"dago_cli.{name}" for name in unneeded} == set()
+
+
+@pytest.mark.parametrize("edits", [{}, {"AGENTS.md": "New.\n"}], ids=["unchanged", "one edit"])
+def test_a_deploy_loads_no_feature_that_it_does_not_use(dago, project, edits):
+    dago("deploy").ok()
+    write_files(project, edits)
+    modules = imported("deploy")
+    own = {name.removeprefix("dago_cli.") for name in modules if name.startswith("dago_cli.")}
+    assert own & UNUSED_BY_A_DEPLOY == set()
+    assert len(own) <= 165
+    assert "difflib" not in modules
 
 
 def test_independent_reads_go_out_together(dago, served, api, project):

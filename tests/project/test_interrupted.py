@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from dago_cli.project.own_files import JOURNAL
 from dago_cli.project.write.editor import editing
-from dago_cli.project.write.journal import FOLDER
 from tests.support.projects import skill, write_files
 
 pytestmark = pytest.mark.slow
@@ -88,7 +88,7 @@ def test_a_new_project_is_finished_from_any_moment(
     assert len(copies) > 10
     for copy in copies:
         # Once the last list is gone, the command has made its report.
-        reported = not list(copy.glob(f"{FOLDER}/*.json")) and (copy / "agent.json").exists()
+        reported = not list(copy.glob(f"{JOURNAL}/*.json")) and (copy / "agent.json").exists()
         files = dago(*command, "--dir", copy, "--json").ok().json["files"]
         assert reported or "AGENTS.md" in str(files)
         assert contents(copy) == contents(folder)
@@ -129,7 +129,7 @@ def test_a_list_of_steps_reaches_only_the_projects_files(dago, root, path):
         "kept": [],
     }
     steps = json.dumps({"schema_version": 1, **batch})
-    write_files(root, {f"{FOLDER}/steps.json": steps, f"{FOLDER}/0": "x"})
+    write_files(root, {f"{JOURNAL}/steps.json": steps, f"{JOURNAL}/0": "x"})
     dago("pull", "--dir", root).exits(1)
     assert not (root / path).exists()
 
@@ -152,4 +152,4 @@ def test_a_killed_process_leaves_no_lock_behind(dago, tmp_path):
     assert subprocess.run([sys.executable, "-c", KILLED, "import", "export"]).returncode
     assert Path("made/AGENTS.md").exists()
     dago("import", "export").ok()
-    assert not Path("made", FOLDER).exists()
+    assert not Path("made", JOURNAL).exists()

@@ -7,9 +7,9 @@ import click
 from dago_cli.commands.app import App, Command, project_options
 from dago_cli.core.words import count
 from dago_cli.mcp_servers.lock import lock_tools
-from dago_cli.mcp_servers.lock_file import LOCK_FILE
 from dago_cli.mcp_servers.preflight import require_servers, unregistered
 from dago_cli.project.load.loader import load_project
+from dago_cli.project.own_files import TOOLS_LOCK
 from dago_cli.project.write.snapshot import FileSnapshot
 from dago_cli.ui.diff import show_diff
 from dago_cli.ui.text import one_line
@@ -28,7 +28,7 @@ def command(app: App, folder: Path, env: str | None, workspace: str | None) -> N
     input schema.
     """
     project = load_project(folder, env=env)
-    seen = FileSnapshot(project.root, [LOCK_FILE])
+    seen = FileSnapshot(project.root, [TOOLS_LOCK])
     opened = app.workspace(workspace, project)
     servers = opened.registry.list()
     require_servers(project.spec.files, servers, opened.agents.capabilities)
@@ -43,7 +43,7 @@ def command(app: App, folder: Path, env: str | None, workspace: str | None) -> N
     app.out.data(
         {
             "changed": locked.written,
-            "file": LOCK_FILE,
+            "file": TOOLS_LOCK,
             "environment": project.env,
             "tools": [{"url": tool.url, "name": tool.name} for tool in locked.tools],
             "changes": [change.as_json() for change in locked.changes],
@@ -57,6 +57,6 @@ def command(app: App, folder: Path, env: str | None, workspace: str | None) -> N
             show_diff(app.out, change.before, change.after, change.name)
     tools = count(len(locked.tools), "tool") + (f" for {env}" if env else "")
     if locked.written:
-        app.out.line(("Locked", "good"), f" {tools} in {LOCK_FILE}. Commit it with the project.")
+        app.out.line(("Locked", "good"), f" {tools} in {TOOLS_LOCK}. Commit it with the project.")
     else:
-        app.out.line(f"{LOCK_FILE} is up to date, with {tools}.")
+        app.out.line(f"{TOOLS_LOCK} is up to date, with {tools}.")

@@ -12,7 +12,6 @@ from dago_cli.core.errors import UsageError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpTool, server_at
 from dago_cli.core.words import count
-from dago_cli.mcp_servers.lock_file import LOCK_FILE
 from dago_cli.mcp_servers.snippet import (
     Snippet,
     choose_tools,
@@ -23,6 +22,7 @@ from dago_cli.mcp_servers.snippet import (
     urls_in,
 )
 from dago_cli.project.load.loader import load_ref
+from dago_cli.project.own_files import TOOLS_LOCK
 from dago_cli.project.write.snapshot import FileSnapshot
 from dago_cli.ui.output import to_json
 from dago_cli.ui.text import one_line, plain
@@ -100,9 +100,9 @@ def _write(app: App, seen: FileSnapshot, snippet: Snippet, subagent: str | None)
             app.out.line(
                 f"  {one_line(name)}", ("  needs approval" if name in gated else "", "warn")
             )
-        if (seen.root / LOCK_FILE).exists():
+        if (seen.root / TOOLS_LOCK).exists():
             lock = suggest("mcp-servers lock")
-            app.out.note(f"Run `{lock}` to record the new tools in {LOCK_FILE}.")
+            app.out.note(f"Run `{lock}` to record the new tools in {TOOLS_LOCK}.")
     return {"changed": bool(added), "file": path, "added": added, "needs_approval": gated}
 
 

@@ -10,13 +10,12 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem, ProjectError
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
+from dago_cli.core.schedules import Schedule
 from dago_cli.core.tools import is_tools_file
 from dago_cli.project.files.agent import AGENT_FILE, check_agent, deployment_id, settings_of
 from dago_cli.project.files.environments import find_environment, read_policy
 from dago_cli.project.files.jsonfile import JsonFile, read_json
-from dago_cli.project.files.mcp_urls import check_mapping, map_urls
 from dago_cli.project.files.overlays import apply_overlay, check_overlay, overlay_file
-from dago_cli.project.files.schedules import read_schedules
 from dago_cli.project.files.text import MAX_SETTINGS_BYTES, read_bytes
 from dago_cli.project.findings import Findings
 from dago_cli.project.git.mismatches import check_private_excludes, check_tracked_files
@@ -29,7 +28,7 @@ from dago_cli.project.load.size_limit import check_size_limit
 from dago_cli.project.load.sources import sources_of
 from dago_cli.project.load.tree import resolve_link, scan
 from dago_cli.project.model import Environment, LeftOut, Policy, Project, ProjectRef
-from dago_cli.project.write.journal import FOLDER, is_interrupted
+from dago_cli.project.own_files import JOURNAL, is_interrupted
 
 
 class _Settings(NamedTuple):
@@ -48,7 +47,7 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
     repository, findings = find_repository(root), Findings(read_kept(root))
     if is_interrupted(root):
         message = "A command was stopped half way, so the files are a mix of old and new."
-        findings.error(FOLDER, message, "Run that command again to finish it.")
+        findings.error(JOURNAL, message, "Run that command again to finish it.")
         raise findings.failure()
     settings = _read_settings(root, repository, entries, env, findings)
     rules = Rules(root, findings)
@@ -60,15 +59,23 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
         raise findings.failure()
     files = read_contents(tree, rules, findings)
     check_strays(root, tree, findings)
-    schedules = read_schedules(root, rules, findings) if SCHEDULES_FILE in entries else ()
+    schedules: tuple[Schedule, ...] = ()
+    if SCHEDULES_FILE in entries:
+        from dago_cli.project.files.schedules import read_schedules
+
+        schedules = read_schedules(root, rules, findings)
     if repository:
         check_tracked_files(root, tree, rules, findings)
         check_private_excludes(root, tree, rules, findings)
+    mapped = {}
     if settings.environment:
+        from dago_cli.project.files.mcp_urls import check_mapping, map_urls
+
         check_mapping(root, files, settings.environment, settings.policy, findings)
+        findings.raise_errors()
+        mcp_urls = settings.environment.mcp_urls
+        mapped = {path: map_urls(files[path], mcp_urls) for path in filter(is_tools_file, files)}
     findings.raise_errors()
-    mcp_urls = settings.environment.mcp_urls if settings.environment else {}
-    mapped = {path: map_urls(files[path], mcp_urls) for path in filter(is_tools_file, files)}
     switched_on = () if settings.document.get("schedules") is False else schedules
     spec = AgentSpec(settings_of(settings.document), files | mapped, schedules=switched_on)
     check_size_limit(spec, findings)

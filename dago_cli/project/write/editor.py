@@ -17,15 +17,8 @@ from dago_cli.project.ignore.rules import DAGOIGNORE, Rules, as_native
 from dago_cli.project.kept import KEPT
 from dago_cli.project.load.discover import find_projects
 from dago_cli.project.load.tree import scan
-from dago_cli.project.write.journal import (
-    FOLDER,
-    PULLED,
-    SKILLS_LOCK,
-    Batch,
-    Journal,
-    Step,
-    is_interrupted,
-)
+from dago_cli.project.own_files import JOURNAL, PULLED, SKILLS_LOCK, is_interrupted
+from dago_cli.project.write.journal import Batch, Journal, Step
 from dago_cli.project.write.safe_paths import (
     UnsafePathError,
     check_collisions,
@@ -34,7 +27,7 @@ from dago_cli.project.write.safe_paths import (
 )
 from dago_cli.project.write.snapshot import HALF_DONE, FileSnapshot, changed_meanwhile, writing
 
-_NOTHING = (".git", ".DS_Store", FOLDER)
+_NOTHING = (".git", ".DS_Store", JOURNAL)
 _MOVE_IT = "Move what is there out of the way, then try again."
 
 

@@ -32,8 +32,8 @@ from dago_cli.project.findings import Findings
 from dago_cli.project.kept import note_kept
 from dago_cli.project.load.loader import load_project
 from dago_cli.project.model import Project, ProjectRef
+from dago_cli.project.own_files import JOURNAL
 from dago_cli.project.write.editor import Editor, is_empty
-from dago_cli.project.write.journal import FOLDER
 from dago_cli.project.write.safe_paths import (
     UnsafePathError,
     check_inside,
@@ -83,7 +83,7 @@ def write_project(
     if editor.was_empty and not is_empty(folder):
         raise changed_meanwhile([str(folder)])
     # A run that is killed as it clears up has removed its list of steps, but not their folder.
-    if (root / FOLDER).exists() and (whole := _project_holding(root, spec, environment)):
+    if (root / JOURNAL).exists() and (whole := _project_holding(root, spec, environment)):
         return sorted(whole.spec.files)
     if not editor.was_empty:
         raise DagoError(

@@ -18,17 +18,15 @@ from typing import NamedTuple
 from dago_cli.core.errors import RefusedError
 from dago_cli.core.files import is_managed
 from dago_cli.project.ignore.rules import as_native
+from dago_cli.project.own_files import JOURNAL, JOURNAL_STEPS, PULLED, is_interrupted
 from dago_cli.project.write.safe_paths import check_inside, destination
 from dago_cli.project.write.snapshot import HALF_DONE, UNTOUCHED, fingerprint, writing
 from dago_cli.system.disk import write_atomic, write_new
 from dago_cli.system.versioned import DamagedError, versioned
 
-FOLDER = ".dago-writing"
 VERSION = 1
-PULLED = "dago.pulled"
-SKILLS_LOCK = "skills.lock"
 
-_STEPS, _DONE, _LOCK = "steps.json", "done.json", "lock"
+_DONE, _LOCK = "done.json", "lock"
 _OWN_FILES = (
     r"skills(\.lock)?|subagents|agent(\.[^/]+)?\.json|\.gitignore|\.mcp\.json|dago\.(pulled|kept)"
 )
@@ -53,15 +51,11 @@ class Batch(NamedTuple):
     kept: Sequence[str]  # the paths that the loader must find afterwards
 
 
-def is_interrupted(root: Path) -> bool:
-    return os.path.lexists(root / FOLDER / _STEPS)
-
-
 class Journal:
     """A batch and its new files, kept on disk until every step is taken."""
 
     def __init__(self, root: Path) -> None:
-        self.root, self.folder = root, root / FOLDER
+        self.root, self.folder = root, root / JOURNAL
         self._held = contextlib.ExitStack()
         self._is_held = False
 
@@ -70,14 +64,14 @@ class Journal:
         if not os.path.lexists(self.folder):
             return None
         self._hold()
-        path = self.folder / (_STEPS if is_interrupted(self.root) else _DONE)
+        path = self.folder / (JOURNAL_STEPS if is_interrupted(self.root) else _DONE)
         return _read(path) if os.path.lexists(path) else None
 
     def stage(self, batch: Batch, contents: Mapping[str, bytes]) -> None:
         self._hold()
         if is_interrupted(self.root):
             raise _busy(self.root)
-        with writing(FOLDER, UNTOUCHED):
+        with writing(JOURNAL, UNTOUCHED):
             self._clear()
             (self.folder / ".gitignore").write_bytes(b"*\n")
         for number, step in enumerate(batch.steps):
@@ -87,8 +81,8 @@ class Journal:
 
     def begin(self, batch: Batch) -> None:
         document = {"schema_version": VERSION, **batch._asdict()}
-        with writing(FOLDER, UNTOUCHED):
-            write_atomic(self.folder / _STEPS, json.dumps(document).encode())
+        with writing(JOURNAL, UNTOUCHED):
+            write_atomic(self.folder / JOURNAL_STEPS, json.dumps(document).encode())
 
     def advance(self, batch: Batch) -> list[str]:
         """Take the steps that remain. Return the paths passed over because they have changed."""
@@ -122,7 +116,7 @@ class Journal:
 
     def end(self) -> None:
         """The project is whole. The list stays until `close`, in case the report never comes."""
-        (self.folder / _STEPS).replace(self.folder / _DONE)
+        (self.folder / JOURNAL_STEPS).replace(self.folder / _DONE)
 
     def close(self) -> None:
         with self._held:

@@ -9,6 +9,7 @@ import pytest
 
 from dago_cli.core.errors import ConfigError, UnreachableError, WorkspaceError
 from dago_cli.service.store import schema
+from dago_cli.service.store.agents import AgentStore
 from dago_cli.service.store.backup import back_up, restore
 from dago_cli.service.store.database import timestamp
 from dago_cli.service.store.location import open_database
@@ -140,7 +141,24 @@ def test_backups_and_restores_have_no_time_limit(location, tmp_path):
         database.time_limit = 0.001
         assert restore(database, tmp_path / "first", Sealer([]))["audit"] == 30_000
         assert back_up(database, tmp_path / "second")["audit"] == 30_001
-        assert database.time_limit == 0.001
+
+
+@pytest.mark.slow
+def test_deleting_an_agent_has_no_time_limit(location):
+    with closing(open_database(location)) as database:
+        agents = AgentStore(database)
+        agent_id = agents.create({"name": "busy"}, {})[0].id
+        with database.write() as db:
+            db.executemany(
+                "INSERT INTO threads (id, agent_id, status, created_at, updated_at)"
+                " VALUES (?, ?, 'idle', '', '')",
+                ((str(number), agent_id) for number in range(20_000)),
+            )
+        database.time_limit = 0.001
+        agents.delete(agent_id, threads=True)
+        database.time_limit = 30
+        with database.read() as db:
+            assert db.execute("SELECT count(*) FROM threads").fetchone()[0] == 0
 
 
 @pytest.mark.slow

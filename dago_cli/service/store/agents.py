@@ -11,7 +11,7 @@ from dago_cli.core.deploys import Commit
 from dago_cli.core.errors import ConflictError, WorkspaceError
 from dago_cli.service.store import agent_rows, audit, history, runs
 from dago_cli.service.store.agent_rows import Record, Selection
-from dago_cli.service.store.database import Connection, Database, timestamp
+from dago_cli.service.store.database import Connection, Database, timestamp, without_time_limit
 from dago_cli.service.store.history import Changes, Tree
 from dago_cli.service.store.threads import delete as delete_threads
 
@@ -117,7 +117,7 @@ class AgentStore:
             return history.write_commit(db, agent_id, files, at=now, author=self.actor)
 
     def delete(self, agent_id: str, *, threads: bool, if_revision: str | None = None) -> None:
-        with self.database.write() as db:
+        with without_time_limit(), self.database.write() as db:
             if record := agent_rows.find(db, agent_id):
                 if if_revision is not None:
                     _require_revision(record, if_revision)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from dago_cli.core.errors import DagoError, RefusedError, WorkspaceError
 from dago_cli.service.store import audit, runs, schema
-from dago_cli.service.store.database import Connection, Database, Row
+from dago_cli.service.store.database import Connection, Database, Row, without_time_limit
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.servers import ServerStore
 from dago_cli.service.store.sqlite import SqliteDatabase
@@ -32,8 +32,7 @@ def back_up(database: Database, path: Path) -> dict[str, int]:
         scratch = Path(folder, "backup")
         with (
             closing(SqliteDatabase(scratch)) as copy,
-            copy.without_time_limit(),
-            database.without_time_limit(),
+            without_time_limit(),
             copy.write() as target,
         ):
             counts = _copy(database, target)
@@ -52,8 +51,7 @@ def restore(database: Database, path: Path, sealer: Sealer) -> dict[str, int]:
         scratch = shutil.copyfile(path, Path(folder, "backup"))
         with (
             closing(SqliteDatabase(scratch, is_scratch=True)) as backup,
-            backup.without_time_limit(),
-            database.without_time_limit(),
+            without_time_limit(),
         ):
             _require_whole(backup, path)
             with database.write() as target:

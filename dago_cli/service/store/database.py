@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,6 +14,8 @@ from dago_cli.core.errors import WorkspaceError
 from dago_cli.service.store import schema
 
 QUERY_SECONDS = 30.0
+
+_unlimited = ContextVar("unlimited", default=False)
 
 _FIRST, _LAST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
@@ -86,14 +89,8 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    @contextmanager
-    def without_time_limit(self) -> Iterator[None]:
-        """For work that takes as long as the workspace is large. It holds for every thread."""
-        limit, self.time_limit = self.time_limit, None
-        try:
-            yield
-        finally:
-            self.time_limit = limit
+    def _current_limit(self) -> float | None:
+        return None if _unlimited.get() else self.time_limit
 
     def _refuse_newer(self, version: int) -> None:
         if version > schema.VERSION:
@@ -103,6 +100,16 @@ class Database(ABC):
                 hint="Nothing was changed. Update dago.",
                 code="newer_workspace",
             )
+
+
+@contextmanager
+def without_time_limit() -> Iterator[None]:
+    """For work that takes as long as the workspace is large. Other threads keep their limit."""
+    token = _unlimited.set(True)
+    try:
+        yield
+    finally:
+        _unlimited.reset(token)
 
 
 def timestamp(db: Connection) -> str:

@@ -129,7 +129,7 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def _begun(self, begin: str) -> Iterator[psycopg.Connection[Any]]:
-        pool, limit = self._pool or self._open(), self.time_limit
+        pool, limit = self._pool or self._open(), self._current_limit()
         begin = begin.format(milliseconds=round((limit or 0) * 1000))
         stale = POOL_SIZE  # after the database restarts, each connection in the pool fails once
         while True:

@@ -61,7 +61,7 @@ class SqliteDatabase(Database):
                     return
                 with db:
                     db.execute(begin)
-                    with _time_limit(db, self.time_limit):
+                    with _time_limit(db, self._current_limit()):
                         yield db
             except sqlite3.DatabaseError as cause:
                 if type(cause) not in (sqlite3.DatabaseError, sqlite3.OperationalError):

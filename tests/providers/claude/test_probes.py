@@ -16,7 +16,7 @@ def test_every_assumption_holds_is_documented_and_leaves_nothing(dago, service):
     found = results(dago(*PROBE).ok())
     assert set(found.values()) == {"held"}
     assert not service.agents and not service.state.skills
-    page = (Path(__file__).parents[2] / "docs/claude.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/claude.md").read_text(encoding="utf-8")
     assert [name for name in found if f"| `{name}` |" not in page] == []
 
 

@@ -79,7 +79,7 @@ def test_pull_is_finished_from_any_moment(dago, moments, behind):
 def test_a_new_project_is_finished_from_any_moment(
     dago, served, moments, tmp_path, monkeypatch, command
 ):
-    for module in ("commands.import_", "project.write"):
+    for module in ("commands.import_", "project.write.folder"):
         monkeypatch.setattr(f"dago_cli.{module}.new_deployment_id", lambda: "id1")
     write_files(tmp_path / "export", THEIRS | {"config.json": {"name": "made"}})
     served.add_agent("made", THEIRS)

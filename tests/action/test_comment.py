@@ -10,7 +10,7 @@ from dago_cli.action.comment import marker
 from tests.support.github import JOB_LOGIN, PULL_REQUEST, GitHub, pull_request_event
 from tests.support.projects import clone, commit, git, make_project, skill, write_files
 
-pytestmark = pytest.mark.usefixtures("project")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("project")]
 
 MARK = marker("triage", None)
 
@@ -53,7 +53,6 @@ def test_a_failure_replaces_the_stale_plan(action, github, project):
 
 
 @pytest.mark.parametrize("login", [JOB_LOGIN, "some-app[bot]", "some-person"])
-@pytest.mark.slow
 def test_only_its_own_comment_is_updated_on_any_page(action, github, login):
     github.login = login
     for author in {JOB_LOGIN, "other-app[bot]", "other-person"} - {login}:
@@ -141,7 +140,6 @@ def test_an_enterprise_server_is_asked_at_its_own_graphql_address(action, github
 
 
 @pytest.mark.parametrize("name", ["pull_request", "pull_request_target", "issue_comment"])
-@pytest.mark.slow
 def test_a_plan_is_posted_only_from_a_checkout_of_the_pull_request(
     action, github, event, repository, tmp_path_factory, name
 ):

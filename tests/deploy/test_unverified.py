@@ -15,6 +15,8 @@ from dago_cli.deploy.interrupts import Shield
 from tests.support import cli, faults
 from tests.support.projects import spoil, write_files
 
+pytestmark = pytest.mark.slow
+
 GOOD = b"Follow the policy.\n"
 posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 
@@ -44,7 +46,6 @@ def killed(dago, monkeypatch):
 
 
 @posix
-@pytest.mark.slow
 @pytest.mark.parametrize("every", [(), ("--all",)])
 @pytest.mark.parametrize("when", [starts_a_check, faults.is_patch])
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
@@ -86,7 +87,6 @@ def test_an_interrupt_during_the_write_restores_however_quick_the_checks_are(
     assert not any(map(starts_a_check, served.requests))
 
 
-@pytest.mark.slow
 def test_a_closed_output_does_not_stop_the_checks(dago, served, good):
     dago("deploy").ok()
     spoil(good)
@@ -97,7 +97,6 @@ def test_a_closed_output_does_not_stop_the_checks(dago, served, good):
     assert (deploy.wait(90), prompt(served)) == (5, GOOD)
 
 
-@pytest.mark.slow
 def test_a_killed_deploy_shows_and_any_machine_restores_it(
     dago, served, api, good, killed, new_machine
 ):

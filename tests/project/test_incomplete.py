@@ -6,6 +6,8 @@ from dago_cli.project.git.incomplete import incomplete_checkout
 from dago_cli.project.load.loader import load_project
 from tests.support.projects import git, make_project, skill, write_files
 
+pytestmark = pytest.mark.slow
+
 PDF, NOTES, CSV = "skills/pdf/SKILL.md", "skills/own/docs/notes.md", "skills/csv/SKILL.md"
 LINKED = "skills/shared/docs/notes.md"
 
@@ -79,7 +81,6 @@ def test_a_whole_checkout_removes_what_was_removed(top, judged):
 
 
 @pytest.mark.parametrize("left", ["nothing", "litter", ".git"])
-@pytest.mark.slow
 def test_a_submodule_that_is_not_checked_out_removes_nothing(top, judged, left):
     folder = top / "a/skills/csv"
     (folder / "SKILL.md").unlink()

@@ -11,6 +11,8 @@ from dago_cli.mcp_servers.snippet import merge_tools, snapshot_tools
 from tests.support import faults
 from tests.support.projects import edit_agent, make_project, skill, write_files
 
+pytestmark = pytest.mark.slow
+
 A = {"skills/a/SKILL.md": skill("a"), "skills/a/notes.md": "Notes.\n"}
 MINE = "Saved meanwhile.\n"
 
@@ -30,7 +32,6 @@ def meanwhile(served, action):
     ("path", "theirs"),
     [("AGENTS.md", "Theirs.\n"), ("skills/a/notes.md", None), ("skills/a/new.md", "Theirs.\n")],
 )
-@pytest.mark.slow
 def test_pull_leaves_a_file_that_was_saved_while_it_waited(
     dago, served, root, agent_id, snapshot, path, theirs, flags
 ):

@@ -20,6 +20,8 @@ from tests.support.model_server import call
 from tests.support.running import add_agent, encoded, gated_tools
 from tests.support.served import DropConnection, Response, error_response
 
+pytestmark = pytest.mark.slow
+
 one_api = pytest.mark.parametrize("api", ["deepagents"], indirect=True)
 
 PROMPT = {"type": "human", "id": "h", "content": "Go."}
@@ -264,7 +266,6 @@ def test_a_dropped_stream_is_finished_from_the_thread(served, talk, said, model)
 
 
 @pytest.mark.parametrize("at", [b"event: metadata", b'"e. "', b'"Tw"'])
-@pytest.mark.slow
 def test_no_message_behind_a_dropped_stream_is_lost_or_doubled(served, talk, said, model, at):
     model.play(["One. ", call("ls", path="/")], ["Two. ", call("ls", path="/")], "Three.")
     drop_stream(served, at=at)

@@ -19,6 +19,8 @@ from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.projects import skill
 from tests.support.running import by_role, encoded, said_by_tools, tools_json
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def blueprint(mcp):
@@ -51,7 +53,6 @@ def run(blueprint, model, mcp):
 
 
 @pytest.mark.parametrize("limit", [0, 1, 4])
-@pytest.mark.slow
 def test_the_step_limit_counts_the_model_calls_of_parallel_subagents(run, model, limit):
     both = [delegate("general-purpose"), delegate("general-purpose")]
     model.script = by_role(steps(both), steps(call("search")))

@@ -17,6 +17,8 @@ from tests.support.claude.projects import (
 from tests.support.claude.turns import BUILT_IN
 from tests.support.projects import edit_agent, skill, write_files
 
+pytestmark = pytest.mark.slow
+
 
 def drift(dago):
     found = dago("deploy", "--json").exits(4).json["drift"]

@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dago_cli.core.files import MAX_AGENT_BYTES
-from dago_cli.server.bodies import Body
-from dago_cli.server.standin.models import AGENT_BODIES
+from tests.support.langsmith.bodies import Body
+from tests.support.langsmith.models import AGENT_BODIES
 
 FLEET, DEEP = "/v1/fleet/agents", "/v1/deepagents/agents"
 SANDBOX = {"type": "sandbox", "sandbox_config": {"scope": "agent"}}

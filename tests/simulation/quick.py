@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import httpx
 
-from dago_cli.server.app import create_app
+from tests.support.langsmith.app import create_app
 from tests.support.served import InProcess, Response
 
 
@@ -68,7 +68,7 @@ async def _on_this_thread(call, *args):
 
 _parse_url = functools.lru_cache(4096)(httpx._urlparse.urlparse)
 SHORTCUTS = {
-    "dago_cli.server.calls.run_in_threadpool": _on_this_thread,
+    "tests.support.langsmith.calls.run_in_threadpool": _on_this_thread,
     "httpx._urls.urlparse": _parse_url,
     "httpx._urlparse.urlparse": _parse_url,
     "httpx.Cookies.extract_cookies": lambda cookies, response: None,

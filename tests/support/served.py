@@ -15,8 +15,6 @@ from dago_cli.core.secret import Secret
 from dago_cli.core.target import Target
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.server import certificate
-from dago_cli.server.app import create_app
-from dago_cli.server.calls import APIS
 from dago_cli.server.listener import Listener
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.store import schema
@@ -25,6 +23,8 @@ from dago_cli.service.store.agents import AgentStore
 from dago_cli.service.store.history import Link
 from tests.support import asgi, openapi
 from tests.support.asgi import Request, Response, error_response
+from tests.support.langsmith.app import create_app
+from tests.support.langsmith.calls import APIS
 
 __all__ = ["DropConnection", "InProcess", "Request", "Response", "Served", "error_response"]
 

@@ -1,0 +1,1 @@
+"""LangSmith's two agent APIs and its hub, no kinder than their contract."""

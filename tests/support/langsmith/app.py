@@ -1,0 +1,83 @@
+"""The Starlette application: which routes there are."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Mount, Router
+
+from dago_cli.core.errors import DagoError
+from dago_cli.providers.dago.in_process import LocalWorkspace
+from dago_cli.server.telemetry import Telemetry
+from dago_cli.service.causes import cause_of
+from dago_cli.service.readiness import Readiness
+from dago_cli.service.store.keys import KeyStore
+from dago_cli.wire import messages as run_wire
+from dago_cli.wire import values as served_wire
+from tests.support.langsmith import (
+    agents,
+    hub,
+    operations,
+    probes,
+    registry,
+    runs,
+    schedules,
+    tasks,
+    threads,
+)
+from tests.support.langsmith.failures import failure
+from tests.support.langsmith.gate import Gate
+
+API_ROUTES = (
+    *agents.ROUTES,
+    *registry.ROUTES,
+    *threads.ROUTES,
+    *runs.ROUTES,
+    *tasks.ROUTES,
+    *schedules.ROUTES,
+)
+# Every reply names them in a header.
+FEATURES = (
+    "guarded-writes",
+    run_wire.NEVER_CALLS,
+    run_wire.RETRY,
+    served_wire.FEATURE,
+    served_wire.RUN_SETTINGS,
+)
+
+
+def create_app(
+    workspace: LocalWorkspace,
+    *,
+    api_key: str | None,
+    apis: Collection[str],
+    strict: bool,
+    telemetry: Telemetry,
+) -> Gate:
+    """`strict` leaves out all that dago adds to LangSmith's APIs."""
+    # A self-hosted LangSmith has each route under /api too.
+    routes = [_mount(f"{root}/v1/{api}", API_ROUTES) for api in apis for root in ("", "/api")]
+    routes += [_mount(f"{root}/v1/platform/hub", hub.DIRECTORY_ROUTES) for root in ("", "/api")]
+    routes += [_mount(f"{root}/commits", hub.COMMIT_ROUTES) for root in ("", "/api/v1")]
+    routes += [] if strict else [_mount("/v1/dago", operations.ROUTES)]
+    app = Starlette(
+        routes=[*routes, *probes.ROUTES],
+        exception_handlers=dict.fromkeys((DagoError, HTTPException, Exception), _failed),
+    )
+    app.router.redirect_slashes = False
+    app.state.workspace, app.state.strict, app.state.telemetry = workspace, strict, telemetry
+    app.state.readiness = Readiness(workspace)
+    return Gate(app, KeyStore(workspace.database), api_key, () if strict else FEATURES, telemetry)
+
+
+def _mount(prefix: str, routes: Sequence[BaseRoute]) -> Mount:
+    return Mount(prefix, Router(routes, redirect_slashes=False))
+
+
+async def _failed(request: Request, error: Exception) -> Response:
+    request.state.cause = cause_of(error)
+    return failure(request.scope["path"], error)

@@ -88,6 +88,7 @@ def test_slow(*args):
     setup()
     add_dev_extra()
     run("python", "scripts/wheelhouse.py")
+    run("python", "-m", "tests.support.node")
     run("pytest", "--quiet", "--numprocesses", "2", "-m", "slow", "--timeout", "1200", *args)
 
 

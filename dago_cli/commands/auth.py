@@ -38,6 +38,7 @@ def command() -> None:
         "dago auth login",
         "dago auth login -w eu --endpoint https://eu.api.smith.langchain.com",
         "dago auth login -w prod --provider claude",
+        "dago auth login -w own --provider dago --endpoint https://agents.example.com",
         "dago auth login --with-token < key.txt",
     ],
 )
@@ -46,7 +47,7 @@ def command() -> None:
     "--provider",
     type=click.Choice(list(SERVICES), case_sensitive=False),
     metavar="SERVICE",
-    help=f"The key's service: {' or '.join(SERVICES)} (default: {DEFAULT.name}).",
+    help=f"The key's service: {', '.join(SERVICES)} (default: {DEFAULT.name}).",
 )
 @click.option("--endpoint", metavar="URL", help="The API that the key is for.")
 @click.option("--workspace-id", metavar="ID", help="Needed with an organisation-wide key.")
@@ -81,6 +82,9 @@ def login(
     if not insecure_storage:
         keychain.backend_name()  # fail before the user has fetched a key
     key = _read_key(profile.endpoint.value, with_token=with_token)
+    if (vendor := profile.vendor_for(key)) is not profile.vendor:
+        where, config = profile.endpoint.value, load_config()
+        profile, changes = plan_login(name, where, workspace_id, vendor.name, variables, config)
     _try_key(profile.target(key))
     stored = save_login(name, profile.endpoint.value, key, in_file=insecure_storage)
     if changes:
@@ -159,6 +163,7 @@ def status(app: App, workspace: str | None, folder: Path) -> None:
     except ConfigError as error:
         error.details |= _describe(profile) | {"key": None}
         raise
+    vendor = profile.vendor_for(None if withheld else key.secret)
     found = {"kind": key.kind, "source": key.source, "withheld": withheld}
     app.out.data(_describe(profile) | {"key": found})
     app.out.line((f"Workspace {name}" if name else "Default workspace", "strong"))
@@ -167,7 +172,7 @@ def status(app: App, workspace: str | None, folder: Path) -> None:
             ("key", f"from {key.source}" + (" (withheld)" if withheld else "")),
             ("endpoint", profile.endpoint.value),
             ("workspace id", profile.workspace_id.value if profile.workspace_id else None),
-            ("API", profile.api.value if profile.vendor is DEFAULT else profile.vendor.name),
+            ("API", profile.api.value if vendor is DEFAULT else vendor.name),
         ]
     )
 
@@ -182,7 +187,9 @@ def logout(app: App, workspace: str | None, endpoint: str | None) -> None:
     if endpoint is not None:
         endpoint = check_url(endpoint.strip(), "--endpoint")
     elif name is None:
-        endpoint = profiles.default_endpoint(variables, load_config()).value
+        config = load_config()
+        vendor = profiles.default_vendor(variables, config)
+        endpoint = profiles.default_endpoint(variables, config, vendor).value
     removed = remove_logins(lambda login: login.is_for(name, endpoint or login.endpoint))
 
     gone = [{"endpoint": login.endpoint, "kind": login.kind} for login in removed]

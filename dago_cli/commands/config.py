@@ -74,10 +74,9 @@ def get(app: App, key: str) -> None:
 def set_(app: App, key: str, value: str) -> None:
     """Check a value and write it to the config file.
 
-    For the default workspace, KEY is endpoint, workspace_id or api.
+    For the default workspace, KEY is provider, endpoint, workspace_id or api.
 
-    For a named one, it is workspaces.NAME.FIELD, where FIELD is one of those, provider or
-    api_key_env.
+    For a named one, it is workspaces.NAME.FIELD, where FIELD is one of those or api_key_env.
 
     For `dago update`, it is update.manifest_base or update.public_key.
     """

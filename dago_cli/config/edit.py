@@ -82,7 +82,7 @@ def set_key(key: str, value: str | None, warn: Warn) -> bool:
         moves = isinstance(old, str) and not values.same_endpoint(old, value or "")
     else:
         provider = entries.get(key, DEFAULT.name)
-        moves = key.endswith(".provider") and provider != (value or DEFAULT.name)
+        moves = key.endswith("provider") and provider != (value or DEFAULT.name)
     if moves and (variable := key.rpartition(".")[0] + ".api_key_env") in entries:
         warn(f"Unsetting {variable} too, since it names the old endpoint's key.")
         changes[variable] = None

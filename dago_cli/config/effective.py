@@ -5,10 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from dago_cli.config import profiles
-from dago_cli.config.file import UPDATE_KEYS, WORKSPACE_KEYS, Config, key_of
+from dago_cli.config.file import DEFAULT_KEYS, UPDATE_KEYS, WORKSPACE_KEYS, Config, key_of
 from dago_cli.config.values import Sourced
 from dago_cli.config.variables import Variables
 from dago_cli.core.errors import ConfigError
+
+_DEFAULT_WORKSPACE = {
+    "endpoint": profiles.default_endpoint,
+    "workspace_id": profiles.default_workspace_id,
+    "api": profiles.default_api,
+}
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class ConfigValue:
 
 def all_values(variables: Variables, config: Config) -> list[ConfigValue]:
     named = [key_of(name, key) for name in config.workspaces for key in WORKSPACE_KEYS]
-    keys = ["workspace", "endpoint", "workspace_id", "api", *named, *UPDATE_KEYS]
+    keys = ["workspace", *DEFAULT_KEYS, *named, *UPDATE_KEYS]
     return [value_of(key, variables, config) for key in keys]
 
 
@@ -45,12 +51,11 @@ def _lookup(key: str, variables: Variables, config: Config) -> Sourced | None:
     match key.split("."):
         case ["workspace"]:
             return profiles.default_name(variables)
-        case ["endpoint"]:
-            return profiles.default_endpoint(variables, config)
-        case ["workspace_id"]:
-            return profiles.default_workspace_id(variables, config)
-        case ["api"]:
-            return profiles.default_api(variables, config)
+        case ["provider"]:
+            return profiles.default_provider(variables, config)
+        case ["endpoint" | "workspace_id" | "api"]:
+            vendor = profiles.default_vendor(variables, config)
+            return _DEFAULT_WORKSPACE[key](variables, config, vendor)
         case ["workspaces", name, "api"] if name in config.workspaces:
             return profiles.chosen_api(variables, config.get(key))
         case _:

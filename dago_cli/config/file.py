@@ -19,6 +19,7 @@ VERSION = 1
 Check = Callable[[str, str], str]
 
 DEFAULT_KEYS: Mapping[str, Check] = {
+    "provider": values.check_default_provider,
     "endpoint": values.check_url,
     "workspace_id": values.check_workspace_id,
     "api": values.check_api,
@@ -28,8 +29,8 @@ UPDATE_KEYS: Mapping[str, Check] = {
     "update.public_key": values.check_path,
 }
 WORKSPACE_KEYS: Mapping[str, Check] = {
-    "provider": values.check_provider,
     **DEFAULT_KEYS,
+    "provider": values.check_provider,
     "api_key_env": values.check_variable_name,
 }
 

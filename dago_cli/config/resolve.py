@@ -16,6 +16,7 @@ from dago_cli.config.file import Config, key_of, load_config
 from dago_cli.config.profiles import (
     Profile,
     chosen_name,
+    default_vendor,
     find_profile,
     find_vendor,
     is_for_another,
@@ -27,7 +28,7 @@ from dago_cli.core.errors import ConfigError
 from dago_cli.core.hints import suggest
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import LOCAL, Target
-from dago_cli.core.vendors import DAGO, DEFAULT, VENDORS, Vendor
+from dago_cli.core.vendors import DAGO, DEFAULT, VENDORS, Vendor, is_dago_key
 
 if TYPE_CHECKING:
     from dago_cli.config.logins import Login
@@ -71,8 +72,11 @@ class Resolver:
 
     def vendor(self, name: str | None, folder: Path) -> Vendor:
         """Whose rules hold in the workspace, for a command that needs no key and no network."""
-        name = chosen_name(name, self.variables(folder, warn=lambda message: None))
-        return find_vendor(name, load_config()) if name and name != LOCAL else DEFAULT
+        variables = self.variables(folder, warn=lambda message: None)
+        name = chosen_name(name, variables)
+        if name is None:
+            return default_vendor(variables, load_config())
+        return DEFAULT if name == LOCAL else find_vendor(name, load_config())
 
     def target(self, name: str | None, folder: Path, *, warn: Warn) -> Target:
         """The endpoint and key of a workspace.
@@ -98,6 +102,9 @@ def find_key(profile: Profile, variables: Variables) -> Key:
 
     A key in a variable comes first, and then no stored one is looked for.
     """
+    if profile.name is None and profile.vendor is not DAGO:
+        # Exported, it would have moved the default workspace to another service.
+        variables.refuse_ignored(DAGO.endpoint_variables, profile.endpoint.value)
     key = key_in_variables(profile, variables) or _stored_key(profile, variables)
     if profile.ambient:
         try:
@@ -137,8 +144,6 @@ def key_in_variables(profile: Profile, variables: Variables) -> Key | None:
 
 def _belongs_elsewhere(profile: Profile, layer: Layer) -> str | None:
     owner = next((v for v in VENDORS if profile.api_key_env in v.key_variables), None)
-    if owner is DAGO and not profile.vendor.hosts(profile.endpoint.value):
-        return None  # `dago serve` speaks LangSmith's API
     if owner and owner is not profile.vendor:
         return f"is {owner.title}'s key, and {profile.name} is on {profile.vendor.title}"
     if owner and is_for_another(layer, profile.endpoint, owner):
@@ -153,6 +158,14 @@ def _ambient_key(profile: Profile, variables: Variables) -> Key | None:
         if found is None:
             continue
         key = _key(found, layer, variables)
+        if vendor is DEFAULT and is_dago_key(key.secret.value):
+            raise KeyWithheldError(
+                key,
+                f"{key.source} holds a key of dago's own server. No key was sent.",
+                f"Use {DAGO.endpoint_variables[0]} and {DAGO.key_variables[0]} in place of "
+                f"{vendor.endpoint_variables[0]} and {vendor.key_variables[0]}, "
+                "which LangChain programs read too.",
+            )
         if not variables.own(*vendor.endpoint_variables):
             _require_intended(key, layer, profile.endpoint, vendor)
         return key
@@ -173,9 +186,10 @@ def _require_intended(key: Key, layer: Layer, endpoint: Sourced, vendor: Vendor)
 
     # A login brought this endpoint along with its own key, and says nothing of the variable's.
     if find_login(None, endpoint.value):
+        other = "the hosted API" if vendor.hosted else "another server"
         raise _withheld(
             key,
-            f"may be for the hosted API and not for {endpoint.value}, where you are logged in",
+            f"may be for {other} and not for {endpoint.value}, where you are logged in",
             f"{hint}\nOr unset the key, to use your login.",
         )
 

@@ -24,8 +24,7 @@ def plan_login(
 ) -> tuple[Profile, dict[str, str | None]]:
     """The workspace that these flags log in to, and the changes that the config needs."""
     name = name or (provider if provider in READY_MADE else None)
-    is_known = name in (*config.workspaces, *READY_MADE)
-    held = profiles.find_vendor(name, config) if name and is_known else DEFAULT
+    held = _held_vendor(name, variables, config)
     vendor = SERVICES[provider] if provider else held
     is_ready_made = name == vendor.name and name in READY_MADE and name not in config.workspaces
     endpoint_key, id_key = key_of(name, "endpoint"), key_of(name, "workspace_id")
@@ -38,14 +37,17 @@ def plan_login(
         return profiles.find_profile(name, variables, config), {}
 
     changes: dict[str, str | None] = {}
-    if name and not (vendor is held is DEFAULT):
-        changes[key_of(name, "provider")] = vendor.name
-    if name or endpoint is not None or workspace_id is not None:
+    if name or endpoint is not None or workspace_id is not None or vendor is not held:
+        stored = held if name else profiles.configured_vendor(config)
+        if not (vendor is stored is DEFAULT):
+            changes[key_of(name, "provider")] = vendor.name
         changes[endpoint_key] = where.value
         before = config.entries.get(endpoint_key)
-        if vendor is not held or (
-            isinstance(before, str) and not same_endpoint(before, where.value)
-        ):
+        if isinstance(before, str):
+            moves = not same_endpoint(before, where.value)
+        else:
+            moves = vendor is not stored
+        if moves:
             # These were about the old endpoint, and the variable holds that one's key.
             stale = (key_of(name, key) for key in ("workspace_id", "api", "api_key_env"))
             changes |= {key: None for key in stale if key in config.entries}
@@ -57,11 +59,14 @@ def plan_login(
         entries={**config.entries, **changes},
         workspaces=(*config.workspaces, *([name] if name else [])),
     )
-    profile = profiles.find_profile(name, variables, after)
+    if name:
+        profile = profiles.find_profile(name, variables, after)
+    else:
+        profile = profiles.ambient_profile(None, vendor, variables, after)
     if not same_endpoint(profile.endpoint.value, where.value):
         # The shell points the default workspace elsewhere, so its values are not this login's.
         api = profiles.chosen_api(variables, after.get("api"))
-        profile = Profile(name, where, after.get(id_key), api, ambient=True)
+        profile = Profile(name, where, after.get(id_key), api, vendor=vendor, ambient=True)
     if workspace_id is not None:
         profile = profile._replace(workspace_id=after.get(id_key))
     return profile, {k: v for k, v in changes.items() if config.entries.get(k) != v}
@@ -90,12 +95,26 @@ def variable_in_use(variables: Variables) -> str | None:
     return f"{key.source} is still set, and is used for {where}." if key else None
 
 
+def _held_vendor(name: str | None, variables: Variables, config: Config) -> Vendor:
+    """The vendor that the workspace has before this login."""
+    if name is None:
+        return profiles.default_vendor(variables, config)
+    is_known = name in (*config.workspaces, *READY_MADE)
+    return profiles.find_vendor(name, config) if is_known else DEFAULT
+
+
 def _known_endpoint(
     name: str | None, vendor: Vendor, stays: bool, variables: Variables, config: Config
 ) -> Sourced:
     """`stays` means that the workspace keeps its vendor."""
     if name and stays and (own := config.get(key_of(name, "endpoint"))):
         return own
+    if not (vendor.hosted or profiles.stated_endpoint(variables, config, vendor)):
+        login = suggest("auth login --provider", vendor.name, "--endpoint", "URL", workspace=name)
+        raise UsageError(
+            f"The provider {vendor.name} needs the address of your server.",
+            hint=f"Say which one the key is for:\n    {login}",
+        )
     default = profiles.default_endpoint(variables, config, vendor)
     # Only the default vendor's variable may belong to another workspace.
     if name and vendor is DEFAULT and not same_endpoint(default.value, vendor.hosted):

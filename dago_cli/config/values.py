@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.secret import Secret, api_key
 from dago_cli.core.target import LOCAL, Api
-from dago_cli.core.vendors import SERVICES, keys_in
+from dago_cli.core.vendors import READY_MADE, SERVICES, keys_in
 
 _VISIBLE_ASCII = re.compile(r"[!-~]+")
 
@@ -105,8 +105,18 @@ def check_api(text: str, label: str) -> Api:
 
 def check_provider(text: str, label: str) -> str:
     if text.lower() not in SERVICES:
-        raise ConfigError(f"{label} names no provider.", hint=f"Use {' or '.join(SERVICES)}.")
+        raise ConfigError(f"{label} names no provider.", hint=f"Use one of {', '.join(SERVICES)}.")
     return text.lower()
+
+
+def check_default_provider(text: str, label: str) -> str:
+    provider = check_provider(text, label)
+    if provider in READY_MADE:
+        raise ConfigError(
+            f"{label} names a provider that has a workspace of its own.",
+            hint=f"Pass -w {provider}, or set DAGO_WORKSPACE={provider}.",
+        )
+    return provider
 
 
 def check_variable_name(text: str, label: str) -> str:

@@ -23,7 +23,8 @@ _FORBIDDEN = "|".join(
         r"(AZURE_)?({})_\w*(ENDPOINTS?|URL|API_BASE)".format(
             "|".join(word for v in VENDORS if v.endpoint_variables for word in v.variable_words)
         ),
-        r"\w+_PROXY|SSL_CERT_\w+|SSLKEYLOGFILE|\w+_CA_(BUNDLE|CERTS)|PYTHONHTTPSVERIFY|DAGO_\w*",
+        r"\w+_PROXY|SSL_CERT_\w+|SSLKEYLOGFILE|\w+_CA_(BUNDLE|CERTS)|PYTHONHTTPSVERIFY",
+        r"DAGO_(?!API_KEY$)\w*",
     ]
 )
 

@@ -24,7 +24,7 @@ class Target:
     api_key: Secret | None = None
     workspace_id: str | None = None
     api: Api = "auto"
-    provider: str | None = None  # None: the default one
+    provider: str | None = None  # `claude` or `dago`. None is LangSmith, or the embedded one
 
     @property
     def is_local(self) -> bool:

@@ -66,8 +66,10 @@ DAGO = Vendor(
     "dago",
     "dago",
     key_variables=("DAGO_API_KEY",),
+    endpoint_variables=("DAGO_ENDPOINT",),
     key_formats={"dago_": r"([0-9a-f]{48})\b"},
     variable_words=("DAGO",),
+    workspace_id_variable="DAGO_WORKSPACE_ID",
     has_read_keys=True,
 )
 LANGSMITH = Vendor(
@@ -140,11 +142,11 @@ _AWS = Vendor(
     key_formats={"AKIA": r"([A-Z0-9]{16})(?![\w+])", "ASIA": r"([A-Z2-7]{16})(?![\w+])"},
 )
 
-# The variables of this service set up the workspace that is used without -w. Those of each other
-# service set up a ready-made workspace of its name.
+# The service of a workspace that names none. Its variables, or else dago's, set up the workspace
+# that is used without -w. Those of each other service set up a ready-made workspace of its name.
 DEFAULT = LANGSMITH
 READY_MADE = {ANTHROPIC.name: ANTHROPIC}
-SERVICES = {DEFAULT.name: DEFAULT, **READY_MADE}
+SERVICES = {DEFAULT.name: DEFAULT, **READY_MADE, DAGO.name: DAGO}
 
 # By the prefix of a model's id. None of them works without a key.
 MODEL_VENDORS = {"anthropic": ANTHROPIC} | {
@@ -176,6 +178,11 @@ def issuer_of(key: str) -> Vendor | None:
     if prefix == _COMMON_PREFIX and not re.match(prefix + OPENAI.key_formats[prefix], key):
         return None
     return _ISSUERS.get(prefix)
+
+
+def is_dago_key(key: str) -> bool:
+    """Whether `dago serve` or `dago admin` made this key."""
+    return any(re.fullmatch(start + rest, key) for start, rest in DAGO.key_formats.items())
 
 
 def owner_of(variable: str) -> Vendor | None:

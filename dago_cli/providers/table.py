@@ -5,8 +5,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
-from dago_cli.core.target import LOCAL, Target
-from dago_cli.core.vendors import DEFAULT, SERVICES, Vendor
+from dago_cli.core.target import Target
+from dago_cli.core.vendors import DAGO, DEFAULT, SERVICES, Vendor
 
 if TYPE_CHECKING:
     import httpx
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 def vendor_of(target: Target) -> Vendor:
+    if target.is_local:
+        return DAGO
     return SERVICES[target.provider] if target.provider else DEFAULT
 
 
@@ -25,13 +27,11 @@ def id_variable(target: Target) -> str | None:
 
 
 def provider_named(name: str) -> Provider:
-    """A vendor's, or that of the local workspace."""
-    package = "dago" if name == LOCAL else name
-    return cast("Provider", import_module(f"dago_cli.providers.{package}.provider"))
+    return cast("Provider", import_module(f"dago_cli.providers.{name}.provider"))
 
 
 def provider_of(target: Target) -> Provider:
-    return provider_named(LOCAL if target.is_local else vendor_of(target).name)
+    return provider_named(vendor_of(target).name)
 
 
 def connect(target: Target, *, transport: httpx.BaseTransport | None = None) -> Workspace:

@@ -35,6 +35,7 @@ def test_list_gives_each_value_with_its_source(dago, machine, tmp_path):
     )
     result = dago("config", "list", "--json").ok()
     assert {s["key"]: (s["value"], s["source"]) for s in result.json["settings"]} == {
+        "provider": ("langsmith", "LANGSMITH_ENDPOINT in the environment"),
         "endpoint": (B, "LANGSMITH_ENDPOINT in the environment"),
         "workspace_id": ("w1", f"LANGSMITH_WORKSPACE_ID in {tmp_path / '.env'}"),
         "api": ("auto", "default"),

@@ -43,7 +43,7 @@ def test_only_the_nearest_file_counts_and_a_virtual_environment_is_none(machine,
         "https_proxy",
         "NO_PROXY",
         "SSL_CERT_FILE",
-        "DAGO_API_KEY",
+        "DAGO_API",
     ],
 )
 def test_a_forbidden_name_is_ignored_and_reported_without_its_value(machine, name):

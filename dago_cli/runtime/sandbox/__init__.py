@@ -1,0 +1,1 @@
+"""Where the commands of an agent run. The isolation is bubblewrap's."""

@@ -13,11 +13,16 @@ FOLDER = "/memories/"
 
 @dataclass(frozen=True)
 class MemoryFile:
-    """A file in a list. `path` is such as /memories/notes.md, and `size` is in bytes."""
+    """A file in a list. `path` is such as /memories/notes.md, and `size` is in bytes.
+
+    `app` and `user` name its owner, unless it is in the memory that operators share.
+    """
 
     path: str
     size: int
     updated_at: datetime | None = None
+    app: str | None = None
+    user: str | None = None
 
 
 def no_such_file(path: str) -> NotFoundError:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Literal, get_args
+from typing import Literal
 
-Role = Literal["read", "run", "deploy", "admin"]
+Role = Literal["read", "run", "deploy", "admin", "app"]
 
-ROLES: tuple[Role, ...] = get_args(Role)  # each may do all that those before it may
+# The roles of operators. Each may do all that those before it may.
+ROLES: tuple[Role, ...] = ("read", "run", "deploy", "admin")
 
 
 def includes(role: Role, other: Role) -> bool:
-    return ROLES.index(role) >= ROLES.index(other)
+    """An application may only call agents, which an operator who may run them can do too."""
+    if role == "app":
+        return other == "app"
+    return ROLES.index(role) >= ROLES.index("run" if other == "app" else other)

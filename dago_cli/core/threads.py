@@ -23,6 +23,8 @@ class ThreadQuery:
     """
 
     agent_id: str | None = None
+    app: str | None = None
+    user: str | None = None
     status: ThreadStatus | None = None
     since: datetime | None = None
     before: datetime | None = None
@@ -36,6 +38,7 @@ class ThreadSummary:
     """A thread in a list. `prompt` is the start of its first one.
 
     `waiting` holds the calls that need approval, and `pause_id` is what an answer to them names.
+    `app` and `user` name its owner, unless it is the operators'.
     """
 
     id: str
@@ -47,6 +50,8 @@ class ThreadSummary:
     waiting: tuple[ToolCall, ...] = ()
     pause_id: str | None = None
     test: bool = False
+    app: str | None = None
+    user: str | None = None
 
 
 @dataclass(frozen=True)

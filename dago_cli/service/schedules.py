@@ -15,6 +15,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import LiveSchedule, Schedule, by_name
 from dago_cli.core.ticks import next_tick
 from dago_cli.manifest.trees import recorded_schedules
+from dago_cli.service.caller import Caller
 from dago_cli.service.engine import admission
 from dago_cli.service.engine.admission import Order
 from dago_cli.service.engine.setup import live_revision
@@ -147,7 +148,7 @@ class LocalSchedules:
             agent_id=agent_id,
             messages=[{"role": "user", "content": prompt}],
             max_steps=engine.max_steps if engine else None,
-            actor=actor,
+            caller=Caller(actor),
         )
 
 

@@ -125,7 +125,7 @@ def test_so_it_does_on_dagos_own_server(dago, served, repo):
     dago("deploy", "--all").ok()
     bee = next(agent for agent in served.agents if agent.name == "bee")
     with served.workspace.database.write() as db:
-        memories.write(db, bee.id, "/memories/notes.md", b"Likes tea.")
+        memories.write(db, memories.View(bee.id), "/memories/notes.md", b"Likes tea.")
     shutil.rmtree(repo / "bee")
     [pruned] = dago("deploy", "--all", "--prune", "--yes", "--json").ok().json["pruned"]
     assert Path(pruned["saved_to"], "memory/memories/notes.md").read_bytes() == b"Likes tea."

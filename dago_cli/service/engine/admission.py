@@ -11,6 +11,8 @@ from dago_cli.core.documents import Json
 from dago_cli.core.hints import suggest
 from dago_cli.core.runs import NOT_SENT_TO_A_PAUSE, Interrupt
 from dago_cli.core.threads import PROMPT_LENGTH
+from dago_cli.service import access
+from dago_cli.service.caller import IN_PROCESS, Caller
 from dago_cli.service.store import audit, runs, threads
 from dago_cli.service.store.database import Connection, timestamp
 from dago_cli.service.store.runs import RunRow
@@ -30,11 +32,13 @@ class Order:
     retry: bool = False
     max_steps: int | None = None
     never_calls: Sequence[CallPattern] = ()
-    actor: str | None = None
+    caller: Caller = IN_PROCESS
 
 
 def check(db: Connection, order: Order) -> threads.ThreadRow:
-    thread = threads.get(db, order.thread_id)
+    thread = access.thread_for(db, order.caller, order.thread_id)
+    if order.resume is not None:
+        access.require_approver(order.caller)
     if thread.agent_id != order.agent_id:
         raise conflict(f"Thread {thread.id} belongs to agent {thread.agent_id}.", "wrong_agent")
     threads.require_runnable(db, order.agent_id)
@@ -46,12 +50,13 @@ def check(db: Connection, order: Order) -> threads.ThreadRow:
     if thread.status == "interrupted" and order.resume is None:
         hint = f"Answer it first, or end the pause with `{suggest('threads cancel', thread.id)}`."
         raise conflict(NOT_SENT_TO_A_PAUSE, "thread_paused", hint)
+    access.require_room(db, order.caller)
     return thread
 
 
 def admit(db: Connection, order: Order, run_id: str, revision: Json, *, durable: bool) -> RunRow:
     """In an exclusive transaction, so that of two approvals only one finds the pause."""
-    thread = check(db, order)
+    thread, actor = check(db, order), order.caller.name
     given: dict[str, Any] = {"revision": revision, "first_run": run_id}
     failed = _failed_run(db, thread) if order.retry else None
     if order.never_calls:
@@ -59,10 +64,10 @@ def admit(db: Connection, order: Order, run_id: str, revision: Json, *, durable:
     if failed:
         # To the harness it is the same run, which goes on as it does after a lost replica.
         given = {**(failed.input or {}), "revision": revision, "decisions": []}
-        audit.record(db, order.actor, "retry", thread.id, f"agent {order.agent_id}")
+        audit.record(db, actor, "retry", thread.id, f"agent {order.agent_id}")
     elif order.resume is None:
         given["messages"] = order.messages
-        audit.record(db, order.actor, "run", thread.id, f"agent {order.agent_id}")
+        audit.record(db, actor, "run", thread.id, f"agent {order.agent_id}")
     else:
         pauses = wire.read_interrupts(thread.interrupts)
         given["resume"] = resume = _matched(order.resume, thread.id, pauses)
@@ -72,7 +77,7 @@ def admit(db: Connection, order: Order, run_id: str, revision: Json, *, durable:
             for call, decision in zip(pause.calls, resume[pause.id]["decisions"], strict=True)
         ]
         for decision in given["decisions"]:
-            audit.record(db, order.actor, decision["type"], thread.id, decision["call"]["name"])
+            audit.record(db, actor, decision["type"], thread.id, decision["call"]["name"])
     run = RunRow(
         id=run_id,
         thread_id=thread.id,
@@ -81,7 +86,9 @@ def admit(db: Connection, order: Order, run_id: str, revision: Json, *, durable:
         model=str(revision["document"].get("model") or ""),
         durable=durable,
         max_steps=order.max_steps,
-        started_by=person(order.actor),
+        started_by=person(actor),
+        app=thread.owner.app,
+        end_user=thread.owner.user,
         created_at=timestamp(db),
         input=given,
     )

@@ -14,7 +14,7 @@ from langgraph.store import base
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.memory import FOLDER
 from dago_cli.service.engine.journal import persistently
-from dago_cli.service.store import memories
+from dago_cli.service.store import memories, threads
 from dago_cli.service.store.database import Connection, Database
 from dago_cli.service.store.threads import ThreadRow
 
@@ -49,10 +49,15 @@ class MemoryBackend(StoreBackend):
 
 
 class _Files(base.BaseStore):
-    """A key is a path below /memories. A test thread changes only its own view."""
+    """A key is a path below /memories, in the memory of the thread's owner.
+
+    A test thread changes only its own view, and so does an application's that names no user.
+    """
 
     def __init__(self, database: Database, thread: ThreadRow) -> None:
-        self._database, self._thread = database, thread
+        self._database = database
+        self._view = memories.View(thread.agent_id, thread.owner, thread.id)
+        self._private = thread.test or bool(thread.owner.app and not thread.owner.user)
 
     def batch(self, ops: Iterable[base.Op]) -> list[base.Result]:
         ops = list(ops)
@@ -65,14 +70,12 @@ class _Files(base.BaseStore):
         return await persistently(lambda: self.batch(ops))
 
     def _apply(self, db: Connection, op: Any) -> Any:
-        thread = self._thread
         if isinstance(op, base.PutOp):
+            # A call that is under way must not bring back the memory of a forgotten user.
+            threads.get(db, self._view.thread_id)
             content = None if op.value is None else op.value["content"].encode(errors="replace")
-            path = _path(op.key)
-            return memories.write(
-                db, thread.agent_id, path, content, thread.id, private=thread.test
-            )
-        notes = memories.listing(db, thread.agent_id, thread.id)
+            return memories.write(db, self._view, _path(op.key), content, private=self._private)
+        notes = memories.listing(db, self._view)
         if isinstance(op, base.GetOp):
             path = _path(op.key)
             return self._item(db, path, notes[path]) if path in notes else None
@@ -80,7 +83,7 @@ class _Files(base.BaseStore):
         return [self._item(db, path, note) for path, note in page]
 
     def _item(self, db: Connection, path: str, note: memories.Note) -> base.SearchItem:
-        content = memories.read(db, self._thread.agent_id, path, self._thread.id) or b""
+        content = memories.read(db, self._view, path) or b""
         value = {"content": content.decode(errors="replace"), "modified_at": note.updated_at}
         at = datetime.fromisoformat(note.updated_at)
         return base.SearchItem(_NAMESPACE, f"/{path.removeprefix(FOLDER)}", value, at, at)

@@ -108,6 +108,6 @@ def _keep_memories(db: sqlite3.Connection, thread: Row, files: dict[str, Any]) -
             content = file["content"].encode(errors="replace")
             content = base64.b64decode(content) if file.get("encoding") == "base64" else content
             db.execute(
-                "INSERT INTO memories SELECT id, ?, ?, ?, ? FROM agents WHERE id = ?",
+                "INSERT INTO memories SELECT id, '', '', ?, ?, ?, ? FROM agents WHERE id = ?",
                 (thread["id"], path, thread["updated_at"], content, thread["agent_id"]),
             )

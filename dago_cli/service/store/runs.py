@@ -46,6 +46,8 @@ class RunRow:
     max_steps: int | None = None
     usage: tuple[Tokens, ...] = ()
     started_by: str | None = None
+    app: str | None = None
+    end_user: str | None = field(default=None, repr=False)
     started_at: str | None = None
     ended_at: str | None = None
     error: Json | None = None
@@ -86,6 +88,11 @@ def waiting(db: Connection) -> list[str]:
     """The ids of the durable runs that no replica has."""
     query = "SELECT id FROM runs WHERE ended_at IS NULL AND durable = 1 AND replica IS NULL"
     return [run_id for (run_id,) in db.execute(query)]
+
+
+def count_unfinished(db: Connection, started_by: str | None) -> int:
+    query = "SELECT count(*) FROM runs WHERE ended_at IS NULL AND started_by = ?"
+    return int(db.execute(query, (started_by,)).fetchone()[0])
 
 
 def claim(db: Connection, run_id: str, replica: str | None) -> RunRow | None:

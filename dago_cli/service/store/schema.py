@@ -209,7 +209,40 @@ _VERSION_2 = (
 
 # Version 2 cannot read the cost that a run's `usage` now holds.
 _VERSION_3 = (
-    """CREATE INDEX runs_by_day ON runs (substr(created_at, 1, 10), agent_id, revision, model)""",
+    # `agents` is a JSON list of the names or ids that an application's key may call.
+    """ALTER TABLE api_keys ADD COLUMN agents TEXT NOT NULL DEFAULT '[]'""",
+    """ALTER TABLE api_keys ADD COLUMN may_approve INTEGER NOT NULL DEFAULT 0""",
+    """ALTER TABLE api_keys ADD COLUMN show_tools INTEGER NOT NULL DEFAULT 0""",
+    """ALTER TABLE api_keys ADD COLUMN max_runs INTEGER""",
+    # The owner, which a run takes from its thread. Both are NULL for operators.
+    """ALTER TABLE threads ADD COLUMN app TEXT""",
+    """ALTER TABLE threads ADD COLUMN end_user TEXT""",
+    """ALTER TABLE runs ADD COLUMN app TEXT""",
+    """ALTER TABLE runs ADD COLUMN end_user TEXT""",
+    """CREATE INDEX threads_by_app ON threads (app, test_run, updated_at, id)
+        WHERE app IS NOT NULL""",
+    """CREATE INDEX threads_by_user ON threads (end_user, test_run, updated_at, id)
+        WHERE end_user IS NOT NULL""",
+    """CREATE INDEX runs_by_user ON runs (end_user) WHERE end_user IS NOT NULL""",
+    """CREATE INDEX runs_by_day
+        ON runs (substr(created_at, 1, 10), agent_id, revision, model, app, end_user)""",
+    # The owner joins the key of `memories`, where it is empty for operators.
+    """ALTER TABLE memories RENAME TO old_memories""",
+    """CREATE TABLE memories (
+        agent_id TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
+        app TEXT NOT NULL,
+        end_user TEXT NOT NULL,
+        thread_id TEXT NOT NULL,
+        path TEXT NOT NULL,
+        updated_at TEXT NOT NULL,
+        content BLOB,
+        PRIMARY KEY (agent_id, app, end_user, thread_id, path)
+    )""",
+    """INSERT INTO memories
+        SELECT agent_id, '', '', thread_id, path, updated_at, content FROM old_memories""",
+    """DROP TABLE old_memories""",
+    """CREATE INDEX memories_by_thread ON memories (thread_id)""",
+    """ALTER TABLE mcp_servers ADD COLUMN forward_user INTEGER NOT NULL DEFAULT 0""",
 )
 
 _VERSIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
@@ -222,4 +255,6 @@ def statements(*, since: int) -> list[str]:
 
 
 # Each comes after those that it refers to.
-TABLES = tuple(s.split()[2] for s in statements(since=0) if s.startswith("CREATE TABLE"))
+TABLES = tuple(
+    dict.fromkeys(s.split()[2] for s in statements(since=0) if s.startswith("CREATE TABLE"))
+)

@@ -10,11 +10,13 @@ from typing import Any
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.hints import suggest
+from dago_cli.core.owners import OPERATORS, Owner
 from dago_cli.service.store import runs, transcripts
 from dago_cli.service.store.database import Connection, Row, timestamp
 
 _COLUMNS = (
-    "id, agent_id, status, test_run, metadata, created_at, updated_at, prompt, interrupts, error"
+    "id, agent_id, status, test_run, metadata, created_at, updated_at, prompt, interrupts, error,"
+    " app, end_user"
 )
 
 
@@ -32,6 +34,7 @@ class ThreadRow:
     prompt: str = field(repr=False)
     interrupts: Json = field(repr=False)
     error: Json | None
+    owner: Owner = field(repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +42,8 @@ class ThreadFilter:
     """A filter that is None takes all. `after` is the time and id of the previous page's last."""
 
     agent_id: str | None = None
+    app: str | None = None
+    user: str | None = None
     status: str | None = None
     test: bool | None = None
     since: str | None = None
@@ -54,14 +59,16 @@ def create(
     thread_id: str | None = None,
     test: bool = False,
     metadata: Json | None = None,
+    owner: Owner = OPERATORS,
 ) -> ThreadRow:
     thread_id, metadata = thread_id or str(uuid.uuid4()), metadata or {}
     require_runnable(db, agent_id)
     test, now = test or metadata.get("is_test_run") is True, timestamp(db)
     added = db.execute(
-        "INSERT INTO threads (id, agent_id, status, test_run, metadata, created_at, updated_at)"
-        " VALUES (?, ?, 'idle', ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        (thread_id, agent_id, int(test), json.dumps(metadata), now, now),
+        "INSERT INTO threads"
+        " (id, agent_id, status, test_run, metadata, created_at, updated_at, app, end_user)"
+        " VALUES (?, ?, 'idle', ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        (thread_id, agent_id, int(test), json.dumps(metadata), now, now, *owner),
     )
     if not added.rowcount:
         raise conflict(f"Thread {thread_id} exists already.", "thread_exists")
@@ -76,13 +83,19 @@ def find(db: Connection, thread_id: str) -> ThreadRow | None:
 def get(db: Connection, thread_id: str) -> ThreadRow:
     if thread := find(db, thread_id):
         return thread
-    raise NotFoundError(f"The workspace has no thread {thread_id}.", status=404)
+    raise no_such_thread(thread_id)
+
+
+def no_such_thread(thread_id: str) -> NotFoundError:
+    return NotFoundError(f"The workspace has no thread {thread_id}.", status=404)
 
 
 def select(db: Connection, wanted: ThreadFilter) -> list[ThreadRow]:
     """The latest first."""
     filters = {
         "agent_id = ?": wanted.agent_id,
+        "app = ?": wanted.app,
+        "end_user = ?": wanted.user,
         "status = ?": wanted.status,
         "updated_at >= ?": wanted.since,
         "updated_at < ?": wanted.before,
@@ -201,6 +214,7 @@ def _thread(row: Row) -> ThreadRow:
     return ThreadRow(
         **{key: row[key] for key in ("id", "agent_id", "status", "created_at", "updated_at")},
         test=test,
+        owner=Owner(row["app"], row["end_user"]),
         metadata=json.loads(row["metadata"]) | ({"is_test_run": True} if test else {}),
         prompt=json.loads(row["prompt"] or '""'),
         interrupts=json.loads(interrupts or "{}"),

@@ -101,7 +101,7 @@ def _started(call: Call, body: _RunBody, thread_id: str) -> object:
 
 
 def _submit(call: Call, body: _RunBody, thread_id: str) -> str:
-    order = Order(thread_id=thread_id, agent_id=body.agent(), actor=call.actor)
+    order = Order(thread_id=thread_id, agent_id=body.agent(), caller=call.request.state.key.caller)
     if call.api == "fleet" and call.workspace.store.record(order.agent_id).document.get("locked"):
         raise invalid("The agent is locked.", status=403, code="agent_locked")
     if not call.strict:

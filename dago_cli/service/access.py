@@ -1,0 +1,107 @@
+"""The agents, threads and runs that a caller may reach. Every function runs inside a transaction.
+
+What belongs to someone else gives the very error of what does not exist.
+"""
+
+from __future__ import annotations
+
+from dago_cli.core.errors import AuthError, NotFoundError, WorkspaceError
+from dago_cli.service.caller import Caller
+from dago_cli.service.store import agent_rows, runs, threads
+from dago_cli.service.store.agent_rows import Record, Selection
+from dago_cli.service.store.database import Connection
+from dago_cli.service.store.runs import RunRow
+from dago_cli.service.store.threads import ThreadRow
+
+
+class TooManyRunsError(WorkspaceError):
+    """The key has as many unfinished runs as it may. Nothing was started."""
+
+    code = "too_many_runs"
+    retry_after = 2  # seconds
+
+
+def agents_for(db: Connection, caller: Caller, name: str | None = None) -> list[Record]:
+    """The agents that the caller may call, in the order of their names."""
+    wanted = Selection(name=name, archived=False, sort_by="name", descending=False)
+    return [
+        agent
+        for agent in agent_rows.select(db, wanted)
+        if name in (None, agent.document["name"])
+        and caller.may_call(agent.id, agent.document["name"])
+    ]
+
+
+def agent_named(db: Connection, caller: Caller, name: str) -> Record:
+    found = agents_for(db, caller, name) if name.isprintable() else []
+    if not found:
+        raise NotFoundError(f"This key can call no agent named {name!r:.200}.", status=404)
+    if len(found) > 1:
+        raise threads.conflict(
+            f"Several agents are named {name!r}.",
+            "ambiguous_agent",
+            "Rename one, or give the key the id of the one that it should call.",
+        )
+    return found[0]
+
+
+def new_thread(
+    db: Connection,
+    caller: Caller,
+    agent_id: str,
+    *,
+    thread_id: str | None = None,
+    test: bool = False,
+) -> ThreadRow:
+    if not _may_call(db, caller, agent_id):
+        raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
+    require_room(db, caller)  # or each request that is turned away would leave an empty thread
+    return threads.create(db, agent_id, thread_id=thread_id, test=test, owner=caller.owner)
+
+
+def thread_for(db: Connection, caller: Caller, thread_id: str) -> ThreadRow:
+    thread = threads.find(db, thread_id) if thread_id.isprintable() else None
+    if thread is None or not _may_see(db, caller, thread):
+        raise threads.no_such_thread(thread_id)
+    return thread
+
+
+def run_for(db: Connection, caller: Caller, run_id: str) -> RunRow:
+    """A run outlives its thread only as a record of usage, which nobody asks for by id."""
+    run = runs.get(db, run_id) if run_id.isprintable() else None
+    thread = threads.find(db, run.thread_id) if run else None
+    if run is None or thread is None or not _may_see(db, caller, thread):
+        raise NotFoundError(f"The workspace has no run {run_id}.", status=404)
+    return run
+
+
+def require_approver(caller: Caller) -> None:
+    if not caller.may_approve:
+        raise AuthError(
+            f"The key {caller.name} may not approve or reject calls.",
+            hint="An operator can, and so can a key with --may-approve.",
+            code="forbidden",
+            status=403,
+        )
+
+
+def require_room(db: Connection, caller: Caller) -> None:
+    """In an exclusive transaction, the limit holds across all replicas."""
+    limit = caller.rights.max_runs
+    if limit is not None and runs.count_unfinished(db, caller.name) >= limit:
+        raise TooManyRunsError(
+            f"The key {caller.name} is at its limit on runs at once, which is {limit}.",
+            hint="Try again when one has ended.",
+            status=429,
+        )
+
+
+def _may_see(db: Connection, caller: Caller, thread: ThreadRow) -> bool:
+    return caller.may_see(thread.owner) and _may_call(db, caller, thread.agent_id)
+
+
+def _may_call(db: Connection, caller: Caller, agent_id: str) -> bool:
+    if not caller.is_app:
+        return True
+    agent = agent_rows.find(db, agent_id)
+    return agent is not None and caller.may_call(agent.id, agent.document["name"])

@@ -118,6 +118,7 @@ def not_json(call: HttpCall, reply: HttpReply) -> WorkspaceError:
 
 def refusal(call: HttpCall, reply: HttpReply) -> WorkspaceError:
     """The error for a status other than 2xx."""
+    call.service.raise_own_error(call, reply)
     status = reply.status
     words, structured = _server_words(reply)
     cause = f"HTTP {status}" + (f": {call.quote(words)}" if words.strip() else "")

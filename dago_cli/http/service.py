@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from dago_cli.core.errors import ConfigError, NotFoundError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
 from dago_cli.http.client import httpx
+
+if TYPE_CHECKING:
+    from dago_cli.http.replies import HttpCall, HttpReply
 
 _ASK_AN_ADMIN = "Ask a workspace admin for the permission."
 
@@ -27,6 +31,8 @@ class Service:
     forbidden_hint: Callable[[Mapping[str, str]], str] = lambda headers: _ASK_AN_ADMIN
     # The class of error for a JSON 404 that says these words.
     not_found: Callable[[str], type[NotFoundError]] = lambda said: NotFoundError
+    # Sees each refusal first, and may raise the error that it spells. That is never retried.
+    raise_own_error: Callable[[HttpCall, HttpReply], None] = lambda call, reply: None
 
 
 def sendable_key(target: Target, *, variable: str) -> str:

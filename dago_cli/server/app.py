@@ -1,74 +1,53 @@
-"""The Starlette application: which routes there are."""
+"""The web application: its routes, behind the check of the key."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-
-from starlette.applications import Starlette
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Mount, Router
 
 from dago_cli.core.errors import DagoError
 from dago_cli.providers.dago.in_process import LocalWorkspace
-from dago_cli.server import operations, probes
-from dago_cli.server.failures import failure
+from dago_cli.server.errors import error_reply
 from dago_cli.server.gate import Gate
-from dago_cli.server.standin import agents, hub, registry, runs, schedules, tasks, threads
+from dago_cli.server.routes import monitoring, operations
+from dago_cli.server.routing import Route
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.causes import cause_of
 from dago_cli.service.readiness import Readiness
 from dago_cli.service.store.keys import KeyStore
-from dago_cli.wire import messages as run_wire
-from dago_cli.wire import values as served_wire
+from dago_cli.version import __version__
 
-API_ROUTES = (
-    *agents.ROUTES,
-    *registry.ROUTES,
-    *threads.ROUTES,
-    *runs.ROUTES,
-    *tasks.ROUTES,
-    *schedules.ROUTES,
+_ROUTERS = (
+    monitoring.router,
+    operations.router,
 )
-# Every reply names them in a header.
-FEATURES = (
-    "guarded-writes",
-    run_wire.NEVER_CALLS,
-    run_wire.RETRY,
-    served_wire.FEATURE,
-    served_wire.RUN_SETTINGS,
-)
+ROUTES = [route for router in _ROUTERS for route in router.routes if isinstance(route, Route)]
+
+_FAILURES = (DagoError, RequestValidationError, HTTPException, ClientDisconnect, Exception)
 
 
-def create_app(
-    workspace: LocalWorkspace,
-    *,
-    api_key: str | None,
-    apis: Collection[str],
-    strict: bool,
-    telemetry: Telemetry,
-) -> Gate:
-    """`strict` leaves out all that dago adds to LangSmith's APIs."""
-    # A self-hosted LangSmith has each route under /api too.
-    routes = [_mount(f"{root}/v1/{api}", API_ROUTES) for api in apis for root in ("", "/api")]
-    routes += [_mount(f"{root}/v1/platform/hub", hub.DIRECTORY_ROUTES) for root in ("", "/api")]
-    routes += [_mount(f"{root}/commits", hub.COMMIT_ROUTES) for root in ("", "/api/v1")]
-    routes += [] if strict else [_mount("/v1/dago", operations.ROUTES)]
-    app = Starlette(
-        routes=[*routes, *probes.ROUTES],
-        exception_handlers=dict.fromkeys((DagoError, HTTPException, Exception), _failed),
+def create_app(workspace: LocalWorkspace, *, api_key: str | None, telemetry: Telemetry) -> Gate:
+    """`api_key` is an admin key that is not in the database."""
+    app = FastAPI(
+        title="dago",
+        version=__version__,
+        description="Each operation's `x-role` is the least role that a key needs for it.",
+        openapi_url=None,
+        redirect_slashes=False,
+        exception_handlers=dict.fromkeys(_FAILURES, _failed),
+        # FastAPI's own telemetry would export the text of requests and of exceptions.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.router.redirect_slashes = False
-    app.state.workspace, app.state.strict, app.state.telemetry = workspace, strict, telemetry
+    app.router.routes.extend(ROUTES)
+    app.state.workspace, app.state.telemetry = workspace, telemetry
     app.state.readiness = Readiness(workspace)
-    return Gate(app, KeyStore(workspace.database), api_key, () if strict else FEATURES, telemetry)
-
-
-def _mount(prefix: str, routes: Sequence[BaseRoute]) -> Mount:
-    return Mount(prefix, Router(routes, redirect_slashes=False))
+    open_paths = frozenset(route.path for route in ROUTES if route.role is None)
+    return Gate(app, KeyStore(workspace.database), api_key, open_paths, telemetry)
 
 
 async def _failed(request: Request, error: Exception) -> Response:
     request.state.cause = cause_of(error)
-    return failure(request.scope["path"], error)
+    return error_reply(error)

@@ -1,15 +1,19 @@
-"""The JSON of a request: its limits, and checking it against a model."""
+"""The JSON of requests and replies, and the limits on a request."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 from starlette.requests import Request
+from starlette.responses import JSONResponse
 
 from dago_cli.core.errors import WorkspaceError
+from dago_cli.wire.values import dump
 
 # Room for the largest agent, whose text JSON escapes can make three times as long.
 MAX_BODY_BYTES = 100 * 1024 * 1024
@@ -26,42 +30,52 @@ _FAULTS = {
     "list_type": "must be a list",
     "dict_type": "must be an object",
     "model_type": "must be an object",
+    "model_attributes_type": "must be an object",
+    "extra_forbidden": "is not a known field",
 }
 
 
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("it holds a NUL character")
+    return text
+
+
+# For a name or an id. PostgreSQL can neither store nor compare text that has a NUL in it.
+Name = Annotated[str, AfterValidator(_without_nul)]
+# A time with its zone, far enough from the ends of the calendar to be given in any other.
+Time = Annotated[
+    AwareDatetime,
+    Field(strict=False, gt=datetime(1, 1, 3, tzinfo=UTC), lt=datetime(9999, 1, 1, tzinfo=UTC)),
+]
+
+
 class Body(BaseModel):
-    """A null counts as a field that was not sent, and unknown fields are ignored."""
+    """The base of every request's model. An unknown field or a value of another type is refused."""
 
-    model_config = ConfigDict(strict=True, defer_build=True, protected_namespaces=())
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_nulls(cls, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        return {key: item for key, item in value.items() if item is not None}
-
-    def sent(self) -> dict[str, Any]:
-        return self.model_dump(exclude_unset=True)
+    model_config = ConfigDict(strict=True, extra="forbid", protected_namespaces=())
 
 
-B = TypeVar("B", bound=Body)
+class Reply(JSONResponse):
+    """JSON, in which a dataclass is an object with its fields."""
+
+    def render(self, content: Any) -> bytes:
+        # A model's text may hold a lone surrogate, which comes out as its JSON escape.
+        text = json.dumps(content, ensure_ascii=False, separators=(",", ":"), default=dump)
+        return text.encode(errors="backslashreplace")
 
 
-def invalid(detail: str, *, status: int = 400, code: str = "invalid_request") -> WorkspaceError:
+def invalid(message: str, *, status: int = 400, code: str = "invalid_request") -> WorkspaceError:
     """The error to raise for a request that is wrong."""
-    return WorkspaceError(detail, code=code, status=status)
+    return WorkspaceError(message, code=code, status=status)
 
 
-def checked(model: type[B], value: object) -> B:
-    """A wrong value raises the 400 that names its place. It is not quoted: it may be a secret."""
-    try:
-        return model.model_validate(value)
-    except ValidationError as error:
-        first = error.errors()[0]
-    place = "".join(f"[{p}]" if isinstance(p, int) else f".{p[:200]}" for p in first["loc"])
-    fault = _FAULTS.get(first["type"], f"is wrong: {first['msg']}")
-    raise invalid(f"{place[1:] or 'The body'} {fault}.")
+def invalid_field(path: Sequence[int | str], finding: Mapping[str, Any]) -> WorkspaceError:
+    """The error for one of pydantic's findings. The value is not quoted: it may be a secret."""
+    place = "".join(f"[{p}]" if isinstance(p, int) else f".{p[:200]}" for p in path)
+    reason = finding["msg"].removeprefix("Value error, ").rstrip(".")
+    fault = _FAULTS.get(finding["type"], f"is wrong: {reason}")
+    return invalid(f"{place[1:] or 'The body'} {fault}.")
 
 
 async def receive_body(request: Request) -> bytes:

@@ -3,93 +3,109 @@
 from __future__ import annotations
 
 import hmac
+import re
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from http import HTTPMethod
 
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dago_cli.core.errors import DagoError
-from dago_cli.providers.langsmith.http import FEATURES_HEADER
-from dago_cli.server.bodies import invalid
-from dago_cli.server.calls import Endpoint
-from dago_cli.server.failures import failure
-from dago_cli.server.probes import OPEN_PATHS
+from dago_cli.core.errors import AuthError, ConfigError, DagoError, UnreachableError
+from dago_cli.server.bodies import Reply
+from dago_cli.server.errors import error_reply
+from dago_cli.server.routing import Route
 from dago_cli.server.telemetry import Telemetry
+from dago_cli.service.caller import Caller
 from dago_cli.service.causes import cause_of
-from dago_cli.service.store.keys import FILE_KEY_NAME, ApiKey, KeyStore
+from dago_cli.service.store.keys import FILE_KEY_NAME, KeyStore
+from dago_cli.wire.errors import DAGO_SERVER_HEADER, write_error
+
+_LANGSMITH_PATH = re.compile(r"(/api)?(/v1)?/(fleet|deepagents|platform|commits)/")
 
 
 @dataclass(frozen=True)
 class Gate:
-    """`file_key` is an admin key that is not in the database.
+    """The application behind the check of the key. Without a good key, no body is read.
 
-    The body of a request without a good key is never read.
+    `file_key` is an admin key that is not in the database. `open_paths` take no key.
     """
 
     app: ASGIApp
     keys: KeyStore
     file_key: str | None
-    features: Sequence[str]
+    open_paths: frozenset[str]
     telemetry: Telemetry
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, app = Request(scope), self.app
         started, status = time.monotonic(), 499  # as proxies log a client that left
 
-        async def announce(message: Message) -> None:
+        async def note_status(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                if self.features:
-                    MutableHeaders(scope=message)[FEATURES_HEADER] = ", ".join(self.features)
             await send(message)
 
         try:
-            if scope["path"] not in OPEN_PATHS:
-                request.state.key = await self._key(request.headers.get("x-api-key", ""))
+            if _LANGSMITH_PATH.match(scope["path"]):
+                app = _not_langsmith()
+            elif scope["path"] not in self.open_paths:
+                request.state.caller = await self._caller(request)
         except DagoError as error:
             request.state.cause = cause_of(error)
-            app = failure(scope["path"], error)
+            app = error_reply(error)
         fault = {}
         try:
-            await app(scope, receive, announce)
+            await app(scope, receive, note_status)
         except Exception as cause:
             fault = {"fault": type(cause).__name__}  # its text may quote the request
             raise
         finally:
             self._report(request, status, time.monotonic() - started, **fault)
 
-    async def _key(self, given: str) -> ApiKey:
+    async def _caller(self, request: Request) -> Caller:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        given = given.strip() if scheme.lower() == "bearer" else ""
         if self.file_key and hmac.compare_digest(given.encode(), self.file_key.encode()):
-            return ApiKey(FILE_KEY_NAME, "admin")
+            return Caller(FILE_KEY_NAME, "admin")
         try:
             key = await run_in_threadpool(self.keys.find, given) if given else None
         except DagoError as error:  # its message names the database, and the caller may be anyone
-            raise invalid(
-                "The database does not answer.", status=503, code="unreachable"
-            ) from error
+            raise UnreachableError("The database does not answer.", status=503) from error
         if key and key.status == "active":
-            return key
-        fault = key.status if key else "missing or wrong"
-        raise invalid(f"The X-Api-Key is {fault}.", status=401, code="unauthorized")
+            return key.caller
+        raise AuthError(
+            f"The API key is {key.status if key else 'missing or wrong'}.",
+            hint="Send a key of this server in the header `Authorization: Bearer KEY`.",
+            code="unauthorized",
+            status=401,
+        )
 
     def _report(self, request: Request, status: int, seconds: float, **more: str) -> None:
-        route, key = request.scope.get("route"), getattr(request.state, "key", None)
+        route, caller = request.scope.get("route"), getattr(request.state, "caller", None)
         if status >= 500 and hasattr(request.state, "cause"):
             more["cause"] = request.state.cause
         # An unknown method or path is the caller's own text.
-        known = isinstance(route, Endpoint) and route.method == request.method
+        known = isinstance(route, Route) and request.method in (route.methods or ())
         self.telemetry.request(
             request.method if request.method in HTTPMethod.__members__ else "",
-            request.scope.get("root_path", "") + request.scope["route"].path if known else "",
+            request.scope["route"].path if known else "",
             status,
             seconds,
-            key=key and key.name,
+            key=caller and caller.name,
             path=request.scope["path"][:200] if known else None,
             **more,
         )
+
+
+def _not_langsmith() -> Response:
+    """The whole advice is in the message, since LangSmith's clients show no hint."""
+    error = ConfigError(
+        "This is a dago server, not LangSmith. Set DAGO_ENDPOINT and DAGO_API_KEY in place of "
+        "LANGSMITH_ENDPOINT and LANGSMITH_API_KEY, and use the server's version of dago.",
+        code="dago_server",
+    )
+    return Reply({"error": write_error(error)}, 410, {DAGO_SERVER_HEADER: "1"})

@@ -11,7 +11,6 @@ from pathlib import Path
 from dago_cli.core.errors import UsageError
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.server.app import create_app
-from dago_cli.server.calls import APIS
 from dago_cli.server.credentials import load_api_key, load_certificate
 from dago_cli.server.durable import make_engine
 from dago_cli.server.listener import LOOPBACK, Listener
@@ -23,11 +22,10 @@ from dago_cli.service.store.sealing import Sealer
 
 @dataclass(frozen=True, kw_only=True)
 class ServeOptions(EngineOptions):
-    """`database` is a PostgreSQL URL. `api` makes the server the strict stand-in for that API."""
+    """`database` is a PostgreSQL URL."""
 
     port: int
     host: str
-    api: str | None
     database: str | None
     tls_cert: Path | None
     tls_key: Path | None
@@ -48,10 +46,6 @@ class ServeOptions(EngineOptions):
     @property
     def makes_certificate(self) -> bool:
         return not (self.tls_cert or self.behind_proxy)
-
-    @property
-    def apis(self) -> tuple[str, ...]:
-        return (self.api,) if self.api else APIS
 
 
 @dataclass(frozen=True)
@@ -78,11 +72,8 @@ def serving(options: ServeOptions, telemetry: Telemetry) -> Iterator[Server]:
         key_file = None if options.database else folder / "api-key"
         key = load_api_key(key_file).value if key_file else None
         own = load_certificate(folder, datetime.now(UTC)) if options.makes_certificate else None
-        application = create_app(
-            workspace, api_key=key, apis=options.apis, strict=bool(options.api), telemetry=telemetry
-        )
         listener = Listener(
-            application,
+            create_app(workspace, api_key=key, telemetry=telemetry),
             host=LOOPBACK if own else options.host,
             port=options.port,
             key_pair=own.key_pair if own else options.tls_cert,
@@ -90,8 +81,8 @@ def serving(options: ServeOptions, telemetry: Telemetry) -> Iterator[Server]:
         )
         variables = {}
         if own:
-            variables["LANGSMITH_ENDPOINT"] = listener.endpoint
-            variables |= {"LANGSMITH_API_KEY": key} if key else {}
+            variables["DAGO_ENDPOINT"] = listener.endpoint
+            variables |= {"DAGO_API_KEY": key} if key else {}
             variables["SSL_CERT_FILE"] = str(own.bundle)
         has_keys = any(key.status == "active" for key in KeyStore(workspace.database).all())
         with make_engine(workspace, options, telemetry), listener:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qs, urlencode
 
-_PREFIX = re.compile(r"(?:/api)?/v1/(fleet|deepagents)(/.*)", re.DOTALL)
+_PREFIX = re.compile(r"(?:/api)?/v1/(fleet|deepagents|dago)(/.*)", re.DOTALL)
 _SELF_HOSTED = re.compile(r"^/api(?:/v1(?=/commits/)|(?=/v1/))")
 
 
@@ -28,7 +28,7 @@ class Request:
 
     @property
     def api(self):
-        """`fleet` or `deepagents`; empty for any other path, such as the hub's."""
+        """`fleet`, `deepagents` or `dago`; empty for any other path, such as the hub's."""
         match = _PREFIX.fullmatch(self.path)
         return match[1] if match else ""
 

@@ -46,8 +46,8 @@ def new_served(_ports, tmp_path_factory, sleeps):
 
     servers = []
 
-    def start():
-        servers.append(Served(tmp_path_factory.mktemp("served"), _ports()))
+    def start(kind=Served):
+        servers.append(kind(tmp_path_factory.mktemp("served"), _ports()))
         return servers[-1]
 
     yield start
@@ -89,4 +89,24 @@ def in_process(tmp_path_factory, sleeps):
     from tests.support.served import InProcess
 
     with contextlib.closing(InProcess(tmp_path_factory.mktemp("served"))) as server:
+        yield server
+
+
+@pytest.fixture
+def own_server(home, new_served, monkeypatch):
+    """An empty dago server behind real HTTPS, exported so that `dago(...)` reaches it."""
+    from tests.support.own_server import OwnServer
+
+    server = new_served(OwnServer)
+    for name, value in server.variables.items():
+        monkeypatch.setenv(name, value)
+    return server
+
+
+@pytest.fixture
+def own_in_process(tmp_path_factory, sleeps):
+    """An empty dago server behind an httpx transport."""
+    from tests.support.own_server import OwnInProcess
+
+    with contextlib.closing(OwnInProcess(tmp_path_factory.mktemp("served"))) as server:
         yield server

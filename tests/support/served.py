@@ -73,6 +73,10 @@ class _Server:
         self.workspace.close()
         self.workspace, self._app = LocalWorkspace(location), (None, None)
 
+    @property
+    def key_header(self):
+        return {"x-api-key": self.api_key}
+
     def target(self, api="auto"):
         return Target(self.endpoint, api_key=Secret(self.api_key), api=api)
 
@@ -113,8 +117,7 @@ class _Server:
     def call(self, method, path, body=None, **query):
         """A request with the right key to a whole path. Gives the Response."""
         query = {name: str(value) for name, value in query.items()}
-        headers = {"x-api-key": self.api_key}
-        request = Request(method=method, path=path, query=query, headers=headers, body=body)
+        request = Request(method=method, path=path, query=query, headers=self.key_header, body=body)
         return self._route(request)
 
     @property
@@ -274,7 +277,7 @@ class Served(_Server):
         """An httpx client with the key, for whole paths."""
         import ssl
 
-        options = {"headers": {"X-Api-Key": self.api_key}, "timeout": 60} | options
+        options = {"headers": self.key_header, "timeout": 60} | options
         trust = ssl.create_default_context(cafile=self.cert)
         return httpx.Client(base_url=self.endpoint, verify=trust, trust_env=False, **options)
 

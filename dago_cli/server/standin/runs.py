@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Literal
 
+from dago_cli.server.calls import Call, Endpoint
+from dago_cli.server.run_replies import EventChoice, RunStarted, RunStream
+from dago_cli.server.standin.threads import NewThread, make_thread
 from pydantic import Field
 
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import DagoError
 from dago_cli.server.bodies import Body, checked, invalid
-from dago_cli.server.calls import Call, Endpoint
-from dago_cli.server.run_replies import EventChoice, RunStarted, RunStream
-from dago_cli.server.standin.threads import NewThread, make_thread
 from dago_cli.service.engine.admission import Order
 from dago_cli.wire.messages import MEANT_FOR
 

@@ -5,7 +5,7 @@ import shlex
 from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,7 +14,6 @@ from dago_cli.commands.option_types import duration, whole_number
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.config.variables import Variables
 from dago_cli.core.errors import MissingExtraError, UsageError
-from dago_cli.core.target import Api
 
 if TYPE_CHECKING:
     from dago_cli.server.serve import ServeOptions, Server
@@ -45,7 +44,7 @@ def refuse_ignored_database(url: str | None) -> None:
     cls=Command,
     examples=[
         "dago serve",
-        "dago serve --port 0 --api fleet > serve.env &",
+        "dago serve --port 0 > serve.env &",
         "dago serve --database postgresql://db/dago --host 0.0.0.0 --behind-proxy",
     ],
 )
@@ -95,18 +94,13 @@ def refuse_ignored_database(url: str | None) -> None:
     metavar="AGE",
     help="Delete threads, runs and audit entries older than this, such as 90d (default: keep all).",
 )
-@click.option(
-    "--api",
-    type=click.Choice([api for api in get_args(Api) if api != "auto"]),
-    help="Stand in for this LangSmith API only, without dago's additions.",
-)
 def command(app: App, **chosen: Any) -> None:
     """Serve dago's own workspace, by default over HTTPS to this machine only.
 
     Once it listens, it prints the variables that a client needs, API key included.
     It logs JSON lines on stderr, and runs until Ctrl-C.
     """
-    if not all(map(find_spec, ("uvicorn", "prometheus_client", "dbos"))):
+    if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client", "dbos"))):
         raise MissingExtraError("dago serve", "local")
     if not all(map(_HOST.fullmatch, chosen["mcp_allow"])):
         raise UsageError("--mcp-allow takes one host, without a scheme, a port or a path.")
@@ -134,7 +128,7 @@ def command(app: App, **chosen: Any) -> None:
 def _announce(app: App, options: ServeOptions, server: Server) -> None:
     endpoint, what = server.listener.endpoint, options.database and server.database
     app.out.note(("Serving ", "good"), f"{what or 'the local workspace'} at {endpoint}")
-    app.out.note((f"API: {', '.join(options.apis)}. Press Ctrl-C to stop.", "dim"))
+    app.out.note(("Press Ctrl-C to stop.", "dim"))
     if not (server.key_file or server.has_keys):
         app.out.note("It has no key yet. Make one with `dago admin key add NAME --role deploy`.")
     elif server.key_file and not server.variables:
@@ -142,7 +136,6 @@ def _announce(app: App, options: ServeOptions, server: Server) -> None:
     app.out.data(
         {
             "endpoint": endpoint,
-            "apis": options.apis,
             "database": server.database,
             "variables": server.variables,
         }

@@ -1,4 +1,4 @@
-"""dago's own workspace in this process, as the `Provider` protocol sees it."""
+"""dago's own workspace, in this process or on a server, as the `Provider` protocol sees it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from dago_cli.core.errors import Problem
 from dago_cli.core.identity import Mark
 from dago_cli.core.target import Target
 from dago_cli.manifest.trees import file_entry
-from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.probes import Probes, Scratch
 
@@ -19,7 +18,14 @@ if TYPE_CHECKING:
 
 
 def connect(target: Target, transport: httpx.BaseTransport | None) -> Workspace:
-    return LocalWorkspace()
+    # Each kind loads much that the other never needs: the database, or httpx.
+    if target.is_local:
+        from dago_cli.providers.dago.in_process import LocalWorkspace
+
+        return LocalWorkspace()
+    from dago_cli.providers.dago.remote import RemoteWorkspace
+
+    return RemoteWorkspace(target, transport=transport)
 
 
 def problems(spec: AgentSpec) -> Sequence[Problem]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 # A dago server has no rate limit. This only bounds a client that has run away.
 _REQUESTS_PER_MINUTE = 60_000
+# A stored endpoint may end as one of LangSmith's does.
+_API_SUFFIX = re.compile(r"(/api)?/v1$")
 
 
 class Session:
@@ -34,7 +37,7 @@ class Session:
             raise_own_error=_raise_own_error,
         )
         self.http = Http(service, transport=transport)
-        self._root = target.endpoint.rstrip("/") + PREFIX
+        self._root = _API_SUFFIX.sub("", target.endpoint.rstrip("/")) + PREFIX
 
     def url(self, *path: str) -> str:
         for part in path:

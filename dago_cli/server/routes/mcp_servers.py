@@ -1,0 +1,105 @@
+"""The routes of the registry of MCP servers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from dago_cli.core.mcp import HEADERS, Headers, McpServer, header_value
+from dago_cli.core.roles import includes
+from dago_cli.server.bodies import Body, Name
+from dago_cli.server.routing import Router, TheCaller, TheWorkspace
+from dago_cli.service.caller import Caller
+from dago_cli.service.registry import LocalRegistry
+from dago_cli.wire import registry as wire
+
+router = Router("mcp-servers")
+
+
+class Header(Body):
+    key: str
+    value: str
+
+
+class NewServer(Body):
+    name: Name
+    url: Name
+    headers: list[Header] | None = None
+    auth_type: str = HEADERS
+
+
+class ServerChange(Body):
+    """What is null stays as it is. `headers` replaces all the stored ones."""
+
+    url: Name | None = None
+    headers: list[Header] | None = None
+    auth_type: str | None = None
+
+
+@router.add("GET", "/mcp-servers", "read")
+def list_servers(workspace: TheWorkspace, caller: TheCaller) -> list[dict[str, Any]]:
+    """Only a deploy key gets a URL's secrets, and only an admin key the values of headers."""
+    return [_shown(server, caller) for server in workspace.registry.list()]
+
+
+@router.add("POST", "/mcp-servers", "deploy", status_code=201)
+def create_server(workspace: TheWorkspace, caller: TheCaller, body: NewServer) -> dict[str, Any]:
+    """409 if another server has the URL."""
+    server = _registry(workspace, caller).create(
+        name=body.name, url=body.url, headers=_secrets(body.headers), auth_type=body.auth_type
+    )
+    return _shown(server, caller)
+
+
+@router.add("GET", "/mcp-servers/{server_id}", "read")
+def read_server(workspace: TheWorkspace, caller: TheCaller, server_id: str) -> dict[str, Any]:
+    return _shown(workspace.registry.get(server_id), caller)
+
+
+@router.add("PATCH", "/mcp-servers/{server_id}", "deploy")
+def update_server(
+    workspace: TheWorkspace, caller: TheCaller, server_id: str, body: ServerChange
+) -> dict[str, Any]:
+    """Only an admin key may move a server to another origin and keep its stored headers."""
+    registry, headers = _registry(workspace, caller), _secrets(body.headers)
+    server = registry.update(
+        registry.get(server_id), url=body.url, headers=headers, auth_type=body.auth_type
+    )
+    return _shown(server, caller)
+
+
+@router.add("DELETE", "/mcp-servers/{server_id}", "deploy")
+def delete_server(workspace: TheWorkspace, caller: TheCaller, server_id: str) -> None:
+    registry = _registry(workspace, caller)
+    registry.delete(registry.get(server_id))
+
+
+@router.add("GET", "/mcp-servers/{server_id}/tools", "read")
+def list_tools(workspace: TheWorkspace, server_id: str) -> list[dict[str, Any]]:
+    """The tools that the MCP server offers now, as MCP spells them. 424 if it fails."""
+    registry = workspace.registry
+    return [wire.write_tool(tool) for tool in registry.tools(registry.get(server_id))]
+
+
+def _secrets(headers: list[Header] | None) -> Headers | None:
+    if headers is None:
+        return None
+    return {header.key: header_value(header.key, header.value) for header in headers}
+
+
+def _shown(server: McpServer, caller: Caller) -> dict[str, Any]:
+    """The server, without the secrets that this caller may not read."""
+    shown = wire.write_server(server) | {"public_url": server.public_url}
+    if server.headers and not includes(caller.role, "admin"):
+        del shown["headers"]  # which clients take for unknown
+    if not includes(caller.role, "deploy"):
+        shown["url"] = server.public_url
+    return shown
+
+
+def _registry(workspace: TheWorkspace, caller: Caller) -> LocalRegistry:
+    """The registry as this caller may change it."""
+    registry, is_admin = workspace.registry, includes(caller.role, "admin")
+    return replace(
+        registry, store=replace(registry.store, actor=caller.name, may_redirect=is_admin)
+    )

@@ -191,8 +191,12 @@ class TimeLimitError(DagoError):
     code = "time_limit"
 
 
-class StepLimitError(TimeLimitError):
-    """A run made as many model calls as it was allowed."""
+class LimitError(TimeLimitError):
+    """A run met a limit, or was refused at one. For an agent's `limits`, `code` is its name."""
+
+
+class StepLimitError(LimitError):
+    """A run made as many model calls as its caller allowed."""
 
     code = "step_limit"
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
-from dago_cli.core import model_settings
+from dago_cli.core import limits, model_settings
 from dago_cli.core.documents import dig, section
 
 Settings = Mapping[str, Any]
@@ -28,6 +28,7 @@ KNOWN = (
     "description",
     "model",
     *(model_settings.PREFIX + key for key in model_settings.ModelSettings._fields),
+    *(limits.PREFIX + name for name in limits.NAMES),
     "backend.type",
     SCOPE,
     SANDBOX + "snapshot_id",

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 
 from dago_cli.core.usage import Tokens
 
@@ -19,6 +20,13 @@ def estimated_cost(usage: Sequence[Tokens]) -> float | None:
     """The cost in US dollars. None if no tokens were reported, or if any price is unknown."""
     costs = [_cost(tokens) for tokens in usage if tokens.input_tokens or tokens.output_tokens]
     return None if not costs or None in costs else sum(filter(None, costs), 0.0)
+
+
+def without_price(models: Iterable[str]) -> list[str]:
+    """The models that have no known price. None is named where the prices are not installed."""
+    if not find_spec("genai_prices"):
+        return []
+    return [model for model in dict.fromkeys(models) if priced(Tokens(model, 1, 1)).cost is None]
 
 
 def _cost(tokens: Tokens) -> float | None:

@@ -12,6 +12,7 @@ from dago_cli.core.fields import effective
 from dago_cli.core.files import Files, normalised
 from dago_cli.core.gates import AGENT, Access, tool_access, tools_path
 from dago_cli.core.hints import suggest
+from dago_cli.core.limits import Limits
 from dago_cli.core.mcp import McpServer, server_at, shown_url
 from dago_cli.core.model_settings import PREFIX, ModelSettings
 from dago_cli.core.subagents import parse_subagent
@@ -57,6 +58,13 @@ class Blueprint:
     agent: Role
     subagents: tuple[Role, ...]
     files: Files = field(repr=False)
+    limits: Limits = field(default_factory=Limits, kw_only=True)
+
+    @property
+    def models(self) -> list[str]:
+        """Every model that a run may call."""
+        named = (m for role in self.roles for m in (role.model, role.model_settings.fallback))
+        return list(dict.fromkeys(filter(None, named)))
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -94,7 +102,7 @@ def make_blueprint(spec: AgentSpec) -> Blueprint:
         for path, content in files.items()
         if path.startswith(("skills/", "subagents/")) and not is_tools_file(path)
     }
-    return Blueprint(agent, tuple(subagents), readable)
+    return Blueprint(agent, tuple(subagents), readable, limits=Limits.read(spec.settings))
 
 
 def server_for(url: str, servers: Sequence[McpServer]) -> McpServer:

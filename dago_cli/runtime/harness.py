@@ -58,7 +58,8 @@ async def open_graph(
         grants = {grant for role in blueprint.roles for grant in role.grants}
         tools = await define_tools(grants, hooks.definitions, sessions)
         graph = _compiled(_Recipe.of(blueprint, models, tools)).copy({"checkpointer": checkpointer})
-        scope = RunScope(hooks, sessions, mount(blueprint.files, hooks.memories), hooks.steps_taken)
+        routes = mount(blueprint.files, hooks.memories)
+        scope = RunScope(hooks, sessions, routes, hooks.steps_taken, limits=blueprint.limits)
         # LangGraph's own limit counts several nodes for each step, and must not come first.
         config: RunnableConfig = {"configurable": {SCOPE_KEY: scope}, "recursion_limit": 2**31}
         yield graph.with_config(config)

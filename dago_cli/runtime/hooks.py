@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from dago_cli.core.call_pattern import CallPattern
+from dago_cli.core.limits import Spent
 from dago_cli.core.mcp import McpTool
 from dago_cli.runtime.blueprint import Grant
 
@@ -60,6 +61,8 @@ class Hooks:
     """
 
     max_steps: int | None = None
+    spent: Spent = field(default_factory=Spent)  # against the agent's limits; the run adds to it
+    before_step: Callable[[], Awaitable[None]] = _let_through  # before each model call
     durable: bool = False
     steps_taken: int = 0  # by the run before it was recovered
     never_calls: Sequence[CallPattern] = ()  # the run ends at one of these, which is not made

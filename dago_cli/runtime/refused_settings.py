@@ -1,23 +1,42 @@
-"""The `model_settings` that a model does not take, found before a deploy."""
+"""The `model_settings` and `limits` that cannot hold for a model, found before a deploy."""
 
 from __future__ import annotations
 
 from dago_cli.core.agent import AgentSpec, Observed, model_settings_by_file
 from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.limits import Limits
 from dago_cli.core.model_settings import ModelSettings
+from dago_cli.core.prices import without_price
 from dago_cli.core.vendors import MODEL_VENDORS
 from dago_cli.runtime.blueprint import make_blueprint
 from dago_cli.runtime.model_providers import split_model
 
 
 def refused_settings(spec: AgentSpec, live: Observed | None = None) -> tuple[str, ...]:
-    """Why models would not take their `model_settings`, as far as this machine can tell.
+    """Why `model_settings` or `limits` would not hold, as far as this machine can tell.
 
     Only a model's package knows. It is slow to load, so what is `live` already is not asked about.
     """
     before = _models_with_settings(AgentSpec(live.settings, live.files)) if live else []
     found = (_refusal(*pair) for pair in _models_with_settings(spec) if pair not in before)
-    return tuple(dict.fromkeys(filter(None, found)))
+    return (*dict.fromkeys(filter(None, found)), *unpriced_models(spec))
+
+
+def unpriced_models(spec: AgentSpec) -> list[str]:
+    """A sentence for each model whose use a limit on cost would not count."""
+    limits = Limits.read(spec.settings)
+    if not limits.on_cost:
+        return []
+    try:
+        models = make_blueprint(spec).models
+    except WorkspaceError:  # it cannot run here at all, which its health reports
+        return []
+    name = "daily_cost" if limits.max_cost is None else "max_cost"
+    return [
+        f"`limits.{name}` needs the price of {model}, and none is known. "
+        "Remove the limit, or choose another model."
+        for model in without_price(models)
+    ]
 
 
 def _refusal(model: str, settings: ModelSettings) -> str | None:

@@ -8,6 +8,7 @@ from deepagents.backends.protocol import BackendProtocol
 from langchain_core.messages import AnyMessage
 from langgraph.config import get_config
 
+from dago_cli.core.limits import Limits
 from dago_cli.runtime.hooks import Hooks
 from dago_cli.runtime.mcp_session import Sessions
 
@@ -23,6 +24,7 @@ class RunScope:
     sessions: Sessions
     routes: dict[str, BackendProtocol]
     steps: int = 0
+    limits: Limits = field(default_factory=Limits, kw_only=True)
     reached: set[str] = field(default_factory=set)  # the models whose address has answered
     translated: dict[tuple[object, ...], tuple[AnyMessage, AnyMessage]] = field(
         default_factory=dict

@@ -21,8 +21,10 @@ from langchain_core.messages import AnyMessage, ToolMessage
 from langgraph.types import Command
 
 from dago_cli.core.errors import DagoError, StepLimitError
+from dago_cli.core.limits import limit_met
 from dago_cli.core.runs import ToolCall
 from dago_cli.core.usage import DEFAULT_STEPS
+from dago_cli.core.words import count
 from dago_cli.runtime.models import Model
 from dago_cli.runtime.replies import summary_writer
 from dago_cli.runtime.retries import Retries
@@ -76,8 +78,19 @@ def _summariser(model: BaseChatModel, backend: BackendProtocol) -> Summarization
 async def _take_step() -> None:
     run = this_run()
     await run.hooks.gate()
-    limit = DEFAULT_STEPS if run.hooks.max_steps is None else run.hooks.max_steps
-    if run.steps >= limit:
-        calls = "model call" if limit == 1 else "model calls"
-        raise StepLimitError(f"The run reached its limit of {limit:,} {calls}.")
+    await run.hooks.before_step()
+    asked, spent, limits = run.hooks.max_steps, run.hooks.spent, run.limits
+    if limits.max_cost is not None and spent.cost >= limits.max_cost:
+        raise limit_met("max_cost", limits.max_cost)
+    if limits.max_steps is not None and spent.steps >= limits.max_steps:
+        raise limit_met("max_steps", limits.max_steps)
+    if asked is not None and run.steps >= asked:
+        raise _too_many(asked)
+    if asked is None and limits.max_steps is None and spent.steps >= DEFAULT_STEPS:
+        raise _too_many(DEFAULT_STEPS)
     run.steps += 1
+    spent.steps += 1
+
+
+def _too_many(limit: int) -> StepLimitError:
+    return StepLimitError(f"The run reached its limit of {count(limit, 'model call')}.")

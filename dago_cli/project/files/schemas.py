@@ -85,6 +85,14 @@ _MODEL_SETTINGS = _section(
     ),
     fallback=_optional("string", "The model to ask while this one is down.", pattern=MODEL_ID),
 )
+_DOLLARS = {"minimum": 0.000001, "maximum": 10**9}
+_LIMITS = _section(
+    "What the agent may use up, its subagents included.",
+    max_steps=_optional("integer", "Model calls in one run.", minimum=1, maximum=10**9),
+    max_seconds=_optional("number", "Seconds of work in one run.", minimum=0.1, maximum=10**9),
+    max_cost=_optional("number", "US dollars for one run.", **_DOLLARS),
+    daily_cost=_optional("number", "US dollars for all runs of a day in UTC.", **_DOLLARS),
+)
 _SANDBOX = _section(
     "Settings of a sandbox backend.",
     scope=_choice("One sandbox for each thread, or one for the agent.", "thread", "agent"),
@@ -114,6 +122,7 @@ AGENT = _file(
         "agent_id": _optional("string", "The existing agent to deploy to.", pattern=IDENTIFIER),
         "model": _MODEL,
         "model_settings": _MODEL_SETTINGS,
+        "limits": _LIMITS,
         "runtime": _section(
             "A longer way to give the model.", model=_section("The model.", model_id=_MODEL)
         ),

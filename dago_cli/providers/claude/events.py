@@ -29,7 +29,7 @@ LAG_SECONDS = 15.0  # how long to wait for a list of events that is behind its s
 _USUAL_NAMES = {"bash": "execute", "read": "read_file", "write": "write_file", "edit": "edit_file"}
 _STOPS = {
     "retries_exhausted": "the service gave up after several tries",
-    "budget_reached": "the session reached its budget",
+    "budget_reached": "The thread reached its budget (`limits.max_cost`)",
     "refusal": "the model refused to go on",
 }
 
@@ -192,7 +192,7 @@ def pauses(events: Sequence[Event]) -> tuple[Interrupt, ...]:
 
 def failure(turn: Sequence[Event]) -> str | None:
     """Why a turn that has ended failed, if it did."""
-    stop = next((event.stop for event in reversed(turn) if event.stop), None)
+    stop = _last_stop(turn)
     if stop in (None, "end_turn") or pauses(turn):
         return None
     if stop == "requires_action":
@@ -200,6 +200,14 @@ def failure(turn: Sequence[Event]) -> str | None:
         return "it waits for a custom tool, which dago cannot run." if unanswerable else None
     reason = _STOPS.get(stop, "the session has ended for good" if stop == "terminated" else stop)
     return " ".join([f"{reason}.", *[e.text for e in turn if e.kind == ERROR][-1:]])
+
+
+def failure_code(turn: Sequence[Event]) -> str:
+    return "max_cost" if _last_stop(turn) == "budget_reached" else "run_failed"
+
+
+def _last_stop(turn: Sequence[Event]) -> str | None:
+    return next((event.stop for event in reversed(turn) if event.stop), None)
 
 
 def calls_in(events: Sequence[Event]) -> Iterator[ToolCall]:

@@ -12,8 +12,10 @@ from dago_cli.core.agent import AgentSpec, model_settings_by_file
 from dago_cli.core.errors import Problem, UnsupportedError
 from dago_cli.core.fields import SCOPE, Settings
 from dago_cli.core.files import Files
+from dago_cli.core.limits import Limits
 from dago_cli.core.mcp import shown_url
 from dago_cli.core.mcp_rules import is_loopback
+from dago_cli.core.prices import without_price
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.tools import approval_rules, is_tools_file
 from dago_cli.core.urls import is_builtin
@@ -33,7 +35,7 @@ def find_problems(spec: AgentSpec, others: Collection[str] = ()) -> list[Problem
     """What Claude cannot take in this spec. `others` are metadata keys of other tools."""
     team = team_of(spec)
     problems = [*_settings(spec.settings), *_extras(spec, others), *_schedules(spec)]
-    problems += _model_settings(spec)
+    problems += [*_model_settings(spec), *_limits(spec.settings, team)]
     for prefix, member in team.members.items():
         inherits = prefix and member.role.model == team.lead.role.model
         if not inherits:
@@ -75,6 +77,21 @@ def _model_settings(spec: AgentSpec) -> Iterator[Problem]:
             yield Problem(path, message, f"{fix} {_OVERLAY}" if path == _SETTINGS else fix)
 
 
+def _limits(settings: Settings, team: Team) -> Iterator[Problem]:
+    limits = Limits.read(settings)
+    for name in limits.as_json():
+        if name != "max_cost":
+            message = f"Claude cannot enforce `limits.{name}`."
+            yield Problem(_SETTINGS, message, f"Remove it. {_OVERLAY}")
+    if limits.max_cost is None:
+        return
+    if round(limits.max_cost, 2) != limits.max_cost:
+        yield Problem(_SETTINGS, "Claude takes `limits.max_cost` in whole cents.", "Round it.")
+    for model in without_price(member.role.model for member in team.members.values()):
+        message = f"`limits.max_cost` needs the price of {model}, and none is known."
+        yield Problem(_SETTINGS, message, "Remove the limit, or choose another model.")
+
+
 def _extras(spec: AgentSpec, others: Collection[str]) -> Iterator[Problem]:
     extras = stamp.extras_in(spec.settings)
     for key, value in extras.items():
@@ -86,6 +103,9 @@ def _extras(spec: AgentSpec, others: Collection[str]) -> Iterator[Problem]:
         if not 0 < len(key) <= 64 or stamp.is_reserved(key):
             message = f"Claude cannot hold `extras.{key[:70]}`: the key is dago's, or too long."
             yield Problem(_SETTINGS, message, "Rename it, in 1 to 64 characters.")
+    if fields.EXTRAS + stamp.MAX_COST in spec.settings:
+        message = f"Claude cannot hold `extras.{stamp.MAX_COST}`: the key is dago's."
+        yield Problem(_SETTINGS, message, "Rename it.")
     theirs = sorted({*others} - extras.keys())
     if len(extras) + len(theirs) > stamp.ROOM:
         message = f"`extras` has {len(extras)} keys, and Claude leaves room for {stamp.ROOM}"

@@ -37,6 +37,7 @@ class ClaudeRuns(Runs):
             "environment_id": environment.result(),
             "vault_ids": [vault["id"]] if vault else [],
             "metadata": {TEST: "1"} if test else {},
+            **({"budget": agent.budget} if agent.budget else {}),
         }
         # Sent again if need be, since a spare empty session does no harm.
         session = self._api.post("/sessions", body, idempotent=True)
@@ -65,6 +66,7 @@ class ClaudeRuns(Runs):
             interrupts=waiting,
             waiting={interrupt.id: 1 for interrupt in waiting},
             error=failure(turn),
+            error_code=kinds.failure_code(turn),
             test=TEST in (session.get("metadata") or {}),
         )
 

@@ -21,6 +21,7 @@ from dago_cli.providers.claude.wire import Version, message
 from dago_cli.workspace.agents import Warn
 
 _NAME, _DROPPED = "dago_schedule", "dago_dropped"
+_BUDGETED = "dago_budget"  # its budget is dago's, and not one from the console
 _USER = "user.message"
 _NAMES = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat"
 _POSIX_FIELD = re.compile(rf"([\d*,/-]|{_NAMES})+", re.IGNORECASE)
@@ -52,10 +53,10 @@ class ClaudeSchedules:
         """Create or update it. Only what differs is sent, so that additions in the console stay."""
         api, head = self._api, self._client.versions.head(agent_id)
         # dago's last write, so that a schedule does not pick up an edit that nobody reviewed.
-        pin = (self._client.versions.baseline(head) or head).pin.as_json()
-        held, *spares = self._named(agent_id, schedule.name) or [self._create(pin, schedule)]
+        version = self._client.versions.baseline(head) or head
+        held, *spares = self._named(agent_id, schedule.name) or [self._create(version, schedule)]
         path = route("deployments", held["id"])
-        if changes := _changes(held, pin, schedule) | _repairs(api, held):
+        if changes := _changes(held, version, schedule) | _repairs(api, held):
             held = api.post(path, changes, idempotent=True)
         if (held.get("status") == "active") != schedule.enabled:
             api.post(path + ("/unpause" if schedule.enabled else "/pause"), idempotent=True)
@@ -77,21 +78,23 @@ class ClaudeSchedules:
             raise WorkspaceError(f"The service could not start the schedule {name}. {reason}")
         return str(run["session_id"])
 
-    def _create(self, pin: Json, schedule: Schedule) -> Json:
+    def _create(self, version: Version, schedule: Schedule) -> Json:
         api = self._api
         body = {
             "name": schedule.name,
-            "agent": pin,
+            "agent": version.pin.as_json(),
             "environment_id": ensure_environment(api),
             "vault_ids": [Vault(api).ensure()["id"]],
             "initial_events": [message(schedule.prompt)],
             "schedule": _times(schedule),
             "metadata": {_NAME: schedule.name},
         }
+        if version.budget:
+            body |= {"budget": version.budget, "metadata": {_NAME: schedule.name, _BUDGETED: "1"}}
         return make_once(
             f"the schedule {schedule.name}",
             create=lambda: api.post("/deployments", body),
-            find=lambda: self._named(pin["id"], schedule.name),
+            find=lambda: self._named(version.id, schedule.name),
             is_mine=lambda other: True,  # whoever made it, a second one would fire twice
             discard=self._drop,
         )
@@ -129,7 +132,7 @@ def follow_agent(client: Client, version: Version, warn: Warn) -> None:
     """Pin dago's schedules to the version that it has just written, and warn of the others."""
     while lagging(deployments := _deployments(client.api, version.id), version):
         for each in lagging(deployments, version):
-            body = {"agent": version.pin.as_json()} | _repairs(client.api, each)
+            body = _following(each, version) | _repairs(client.api, each)
             client.api.post(route("deployments", each["id"]), body, idempotent=True)
         # That write has no guard, and may have undone the work of a later deploy.
         newest = client.versions.baseline(client.versions.head(version.id))
@@ -148,18 +151,27 @@ def _times(schedule: Schedule) -> Json:
     return {"type": "cron", "expression": schedule.cron, "timezone": schedule.timezone}
 
 
-def _changes(deployment: Json, pin: Json, wanted: Schedule) -> dict[str, Any]:
+def _following(deployment: Json, version: Version) -> dict[str, Any]:
+    """The update that gives a deployment this version of the agent, and its budget."""
+    changes: dict[str, Any] = {}
+    if deployment["agent"]["version"] != version.number:
+        changes["agent"] = version.pin.as_json()
+    is_ours = version.budget or _BUDGETED in deployment["metadata"]
+    if is_ours and deployment.get("budget") != version.budget:
+        changes |= {"budget": version.budget, "metadata": {_BUDGETED: version.budget and "1"}}
+    return changes
+
+
+def _changes(deployment: Json, version: Version, wanted: Schedule) -> dict[str, Any]:
     """The update that gives a deployment this version of the agent, these times and this prompt."""
     held = _live(deployment).schedule
-    changes: dict[str, Any] = {}
-    if deployment["agent"]["version"] != pin["version"]:
-        changes["agent"] = pin
+    changes = _following(deployment, version)
     if _times(held) != _times(wanted):
         changes["schedule"] = _times(wanted)
     if held.prompt != wanted.prompt:
         changes["initial_events"] = _with_prompt(deployment["initial_events"], wanted.prompt)
     if _DROPPED in deployment["metadata"]:
-        changes["metadata"] = {_DROPPED: None}
+        changes["metadata"] = changes.get("metadata", {}) | {_DROPPED: None}
     return changes
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ VERSION = 1
 KEYS = ("dago_deploy", "dago_deploy_2", "dago_deploy_3")
 PARENT = "dago_parent"  # on a subagent: KEY:FOLDER
 SCHEDULES = "dago_schedules_"  # and a number
+MAX_COST, _MAX_COST_SETTING = "dago_max_cost", "limits.max_cost"  # stored as one of the `extras`
 _OWN = {*KEYS, *(marker.removeprefix(EXTRAS) for marker in MARKERS - {REPOSITORY})}
 ROOM = 16 - len(_OWN)  # for a project's `extras` and the record of its schedules
 
@@ -117,11 +119,26 @@ def hash_names(names: Collection[str]) -> str:
 
 
 def extras_in(settings: Settings) -> dict[str, Any]:
-    return {key.removeprefix(EXTRAS): v for key, v in settings.items() if key.startswith(EXTRAS)}
+    """The metadata that holds these settings."""
+    extras = {key.removeprefix(EXTRAS): v for key, v in settings.items() if key.startswith(EXTRAS)}
+    if _MAX_COST_SETTING in settings:
+        extras[MAX_COST] = json.dumps(settings[_MAX_COST_SETTING])
+    return extras
 
 
-def as_settings(metadata: Mapping[str, str]) -> dict[str, str]:
-    return {EXTRAS + key: value for key, value in metadata.items()}
+def as_settings(metadata: Mapping[str, str]) -> dict[str, Any]:
+    settings: dict[str, Any] = {EXTRAS + k: v for k, v in metadata.items() if k != MAX_COST}
+    if (max_cost := read_max_cost(metadata)) is not None:
+        settings[_MAX_COST_SETTING] = max_cost
+    return settings
+
+
+def read_max_cost(metadata: Mapping[str, str]) -> float | None:
+    """In US dollars. None also if an outside edit has left no number there."""
+    text = metadata.get(MAX_COST, "")
+    return (
+        json.loads(text) if re.fullmatch(r"(0|[1-9][0-9]*)(\.[0-9]+)?(e-[0-9]+)?", text) else None
+    )
 
 
 def write_schedules(schedules: Sequence[Schedule]) -> dict[str, str]:

@@ -163,4 +163,5 @@ class _SessionReader:
     def _ending(self) -> Ended:
         if any(event.kind == kinds.INTERRUPT for event in self._turn):
             return Ended(finished=True, error="it was cancelled.", error_code="cancelled")
-        return Ended(finished=True, error=failure(self._turn), saw_subagents=self._listed)
+        error, code = failure(self._turn), kinds.failure_code(self._turn)
+        return Ended(finished=True, error=error, error_code=code, saw_subagents=self._listed)

@@ -96,6 +96,14 @@ class Version:
         return re.sub(r"[^\w -]+", "-", name).strip() or "subagent"
 
     @property
+    def budget(self) -> Json | None:
+        """What `limits.max_cost` gives a session or a schedule. The service counts in cents."""
+        if (dollars := stamps.read_max_cost(self.metadata)) is None:
+            return None
+        amount = {"amount": str(round(dollars * 100)), "currency": "USD"}
+        return {"type": "limit", "max_list_cost": amount}
+
+    @property
     def extras(self) -> dict[str, str]:
         return {key: v for key, v in self.metadata.items() if not stamps.is_reserved(key)}
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from dago_cli.core.agent import AgentSpec, Observed, model_settings_by_file
 from dago_cli.core.change import Lowered
 from dago_cli.core.gates import tools_path
+from dago_cli.core.limits import Limits
 from dago_cli.core.model_settings import PREFIX
 from dago_cli.core.subagent_tools import written_out
 from dago_cli.core.subagents import subagent_names
@@ -32,12 +33,21 @@ class RemoteAgents(ManifestAgents):
             spec = replace(spec, files=with_whole_urls(spec.files, servers))
         lowered, session = super().lower(spec, agent), self._session
         lowered = _with_run_settings_judged(lowered, agent, session)
+        lowered = lowered._replace(blockers=(*lowered.blockers, *_refused_limits(spec)))
         is_fleet = session.is_fleet
         # dago's own server reads a project's files as they are, and a rollback restores exactly.
         if not (session.features or spec.revision):
             written = _with_subagent_tools(lowered.spec, agent, inherits=not is_fleet)
             lowered = lowered._replace(spec=written)
         return fleet.lower(lowered, agent, session.target.endpoint) if is_fleet else lowered
+
+
+def _refused_limits(spec: AgentSpec) -> list[str]:
+    return [
+        f"agent.json: LangSmith cannot enforce `limits.{name}`. "
+        "Remove that, or keep it in the overlay of another environment."
+        for name in Limits.read(spec.settings).as_json()
+    ]
 
 
 def _with_run_settings_judged(

@@ -90,6 +90,7 @@ def fail(deployment, error):
 def fire(state, deployment_id, trigger):
     deployment = active(state.deployments, deployment_id)
     body = {key: deployment[key] for key in ("agent", "environment_id", "vault_ids")}
+    body["budget"] = deployment.get("budget")
     body |= {"initial_events": deployment["initial_events"], "deployment_id": deployment_id}
     outcome = {"session_id": None, "error": None}
     try:
@@ -105,6 +106,7 @@ def fire(state, deployment_id, trigger):
 def _changed(state, old, body):
     new = old | body | {"metadata": merged_metadata(old["metadata"], body.get("metadata"))}
     new |= {"agent": agents.pin(state, new["agent"]), "vault_ids": new["vault_ids"] or []}
+    sessions.check_budget(new.get("budget"))
     require(new["name"], "name: must not be empty.")
     require(1 <= len(new["initial_events"]) <= 50, "initial_events: 1 to 50.")
     active(state.environments, new["environment_id"])

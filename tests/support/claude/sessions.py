@@ -90,7 +90,13 @@ def create(state, request):
     return start(state, request.body)
 
 
+def check_budget(budget):
+    cents = budget["max_list_cost"]["amount"] if budget else "1"
+    require(cents.isdigit() and cents[0] != "0", "budget: a whole number of cents above 0.")
+
+
 def start(state, body):
+    check_budget(body.get("budget"))
     agent = _snapshot(state, agents.pin(state, body["agent"]))
     active(state.environments, body["environment_id"])
     for vault_id in body.get("vault_ids", []):

@@ -67,6 +67,8 @@ def play(session, steps):
 
 def _steps(session, thread, steps):
     for step in steps:
+        if _is_over_budget(session):
+            return "budget_reached"
         match step:
             case str():
                 session.say(thread, step)
@@ -85,6 +87,11 @@ def _steps(session, thread, steps):
             case Stop():
                 return step.reason
     return None
+
+
+def _is_over_budget(session):
+    budget, cost = session.json["budget"], session.json["usage"].get("list_cost")
+    return budget and cost and int(cost["amount"]) >= int(budget["max_list_cost"]["amount"])
 
 
 def _spend(session, thread):

@@ -17,7 +17,10 @@ from dago_cli.project.findings import shortened
 
 NOT_MOCKED = "not_mocked"  # the code of a run that ended at a call for which it had no mock
 
-_OWN_DOING = (NOT_MOCKED, UnfinishedReplyError.CUT_OFF, UnfinishedReplyError.REFUSAL)
+_OWN_DOING = (
+    *(NOT_MOCKED, UnfinishedReplyError.CUT_OFF, UnfinishedReplyError.REFUSAL),
+    *(StepLimitError.code, "max_steps", "max_cost"),
+)
 _UNSEEN = "The workspace did not show a subagent's calls"
 
 
@@ -86,7 +89,9 @@ def _run_failure(run: RunResult, error: DagoError) -> Failure:
 
     A limit or a refusal is the agent's doing. A model or a server that fails is not.
     """
-    if isinstance(error, StepLimitError) or error.code in _OWN_DOING:
+    if error.code == "daily_cost":  # other runs have spent it
+        return not_judged(error)
+    if error.code in _OWN_DOING:
         return Failure(_sentences(error))
     if isinstance(error, TimeLimitError):
         return _too_slow(run, _sentences(error))

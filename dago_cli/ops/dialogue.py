@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Protocol
 
+from dago_cli.core import limits
 from dago_cli.core.errors import (
     DagoError,
+    LimitError,
     RefusedError,
     RunPausedError,
     StepLimitError,
@@ -20,7 +22,7 @@ from dago_cli.workspace.runs import Answers
 
 _FLAGS = {"approve": ("--approve",), "reject": ("--reject",), "respond": ("--respond", "TEXT")}
 # After these the thread is still good, and the person can try again.
-_PASSING = (*FAILED, "unreadable_thread", "step_limit", "cancelled")
+_PASSING = (*FAILED, "unreadable_thread", "step_limit", "cancelled", *limits.NAMES)
 
 
 def answer_command(thread_id: str, pause_id: str, kind: str) -> str:
@@ -121,6 +123,8 @@ class Dialogue:
             return self._pause_error(result)
         if isinstance(error, StepLimitError):
             error.hint = "Allow more with --max-steps."
+        elif isinstance(error, LimitError):
+            error.hint = f"To allow more, raise `{limits.PREFIX}{error.code}` in agent.json."
         elif not (error and self._lasts):
             return error
         elif isinstance(error, TimeLimitError) or error.code == "stream_lost":

@@ -44,6 +44,14 @@ class Receiver(ThreadingHTTPServer):
         self.server_close()
 
 
+def spans_of(collector):
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    requests = [ExportTraceServiceRequest.FromString(post.body) for post in collector.posts]
+    scopes = [s for request in requests for r in request.resource_spans for s in r.scope_spans]
+    return [span for scope in scopes for span in scope.spans]
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body, status = self.rfile.read(int(self.headers["content-length"])), self.server.status

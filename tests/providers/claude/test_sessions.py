@@ -102,7 +102,7 @@ def test_a_server_that_refuses_its_token_is_no_pass(dago, service, project, agen
 
 @pytest.mark.parametrize(
     ("reason", "words"),
-    [("budget_reached", "budget"), ("retries_exhausted", "Overloaded"), ("terminated", "ended")],
+    [("retries_exhausted", "Overloaded"), ("terminated", "ended")],
 )
 def test_a_run_that_stops_short_fails(dago, service, agent, reason, words):
     service.script(["Well,", Trouble("Overloaded."), Stop(reason)])

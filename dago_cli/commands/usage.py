@@ -8,7 +8,13 @@ import click
 
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.option_types import duration
-from dago_cli.commands.which_agent import every_agent_option, place_options, some_agents
+from dago_cli.commands.which_agent import (
+    every_agent_option,
+    owner_options,
+    place_options,
+    some_agents,
+)
+from dago_cli.core.owners import Owner
 from dago_cli.core.usage import total_tokens
 from dago_cli.ops.lookup import agent_names
 from dago_cli.ops.prices import dollars
@@ -23,7 +29,11 @@ _BAR = 12
 @click.command(
     "usage",
     cls=Command,
-    examples=["dago usage --all", "dago usage --agent triage --since 7d --by day"],
+    examples=[
+        "dago usage --all",
+        "dago usage --agent triage --since 7d --by day",
+        "dago usage --all --app shop --by user",
+    ],
 )
 @click.option(
     "--since", type=duration, default="24h", metavar="AGE", help="How far back (default: 24h)."
@@ -33,11 +43,14 @@ _BAR = 12
     type=click.Choice(get_args(Grouping)),
     default="agent",
     metavar="WHAT",
-    help="A row for each agent (the default), model, revision or day.",
+    help="A row for each agent (the default), model, revision, day, app or user.",
 )
+@owner_options
 @every_agent_option
 @place_options
-def command(app: App, since: timedelta, by: Grouping, **place: Any) -> None:
+def command(
+    app: App, since: timedelta, by: Grouping, app_name: str | None, user: str | None, **place: Any
+) -> None:
     """Show runs, failures, tokens, time and cost.
 
     The cost is an estimate from list prices, and is unknown if any model's price is. Days are in
@@ -46,7 +59,8 @@ def command(app: App, since: timedelta, by: Grouping, **place: Any) -> None:
     """
     opened, agent = some_agents(app, **place)
     usage, start = opened.usage, datetime.now(UTC) - since
-    rows = usage.rows(agent.id if agent else None, since=start)
+    owner, part = Owner(app_name, user), by if by in ("app", "user") else None
+    rows = usage.rows(agent.id if agent else None, since=start, owner=owner, by=part)
     totals, whole = totals_by(by, rows), total_of(rows)
     labels = agent_names(opened.agents, agent) if by == "agent" else {}
     if by == "revision":

@@ -10,7 +10,8 @@ import click
 
 from dago_cli.commands.app import App, Decorator, project_options, refuse_together
 from dago_cli.core.agent import AgentSummary, Observed
-from dago_cli.core.errors import UsageError
+from dago_cli.core.errors import UsageError, WorkspaceError
+from dago_cli.core.owners import checked_user
 from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.find import require
 from dago_cli.ops.lookup import find_agent
@@ -24,6 +25,23 @@ agent_option: Decorator = click.option(
 every_agent_option: Decorator = click.option(
     "--all", "every", is_flag=True, help="Take every agent in the workspace."
 )
+
+
+def owner_name(text: str) -> str:
+    """An empty name, as from an unset variable, must not pass for no filter."""
+    try:
+        return checked_user(text)
+    except WorkspaceError as error:
+        raise ValueError(error.message) from None
+
+
+def owner_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """--app and --user, which a command gets as `app_name` and `user`."""
+    app = click.option(
+        "--app", "app_name", type=owner_name, metavar="NAME", help="Only this application's."
+    )
+    user = click.option("--user", type=owner_name, metavar="USER", help="Only this user's.")
+    return app(user(command))
 
 
 def place_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -52,7 +52,8 @@ def total_tokens(usage: Iterable[Tokens]) -> int:
 class UsageRow:
     """The runs that one revision of an agent started on one day, in UTC.
 
-    `model` is the agent's own. `usage` has its subagents' models too.
+    `model` is the agent's own. `usage` has its subagents' models too. `app` and `user` are set
+    only if the rows were asked for by them.
     """
 
     agent_id: str
@@ -64,3 +65,5 @@ class UsageRow:
     seconds: float
     usage: tuple[Tokens, ...]
     cost: float | None = None  # in US dollars, if the service states it
+    app: str | None = None
+    user: str | None = None

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from dago_cli.core.usage import Tokens, UsageRow, by_model, total_tokens
 from dago_cli.ops.prices import usage_fields
 
-Grouping = Literal["agent", "model", "revision", "day"]
+Grouping = Literal["agent", "model", "revision", "day", "app", "user"]
 
 
 class Total(NamedTuple):
@@ -51,6 +51,11 @@ def totals_by(grouping: Grouping, rows: Sequence[UsageRow]) -> dict[str, Total]:
 
 def _parts(grouping: Grouping, row: UsageRow) -> Iterator[tuple[str, UsageRow]]:
     """By model, a run counts for the one that spoke first, and tokens for their own."""
+    if grouping in ("app", "user"):
+        # No key's name has a bracket or a slash, so these cannot be mistaken for one another.
+        app = row.app or "(operators)"
+        yield f"{app}/{row.user}" if grouping == "user" and row.user else app, row
+        return
     if grouping != "model" or not row.usage:
         keys = {"agent": row.agent_id, "model": row.model, "revision": row.revision, "day": row.day}
         yield str(keys[grouping] or "unknown"), row

@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime
 from itertools import chain, pairwise
 from typing import Any
 
+from dago_cli.core.owners import ANYONE, Owner, OwnerPart
 from dago_cli.core.usage import Tokens, UsageRow, by_model
 from dago_cli.service.store import runs
 from dago_cli.service.store.database import Database, as_text, as_time
@@ -18,21 +19,21 @@ from dago_cli.service.store.sqlite import SqliteDatabase
 # The order of the groups is that of the index runs_by_day. Each run's usage is a JSON list of
 # lists, and is joined to the others without the two brackets at either end.
 _BY_DAY = """
-    SELECT substr(created_at, 1, 10), agent_id, revision, model, count(*),
-        count(CASE WHEN status = 'failed' THEN 1 END),
+    SELECT count(*), count(CASE WHEN status = 'failed' THEN 1 END),
         sum(CASE WHEN started_at < coalesce(ended_at, ?) THEN {seconds} END),
-        {join}(substr(nullif(usage, '[]'), 3, length(usage) - 4), ',')
-    FROM runs WHERE substr(created_at, 1, 10) >= ? AND created_at >= ?
-        AND agent_id = coalesce(?, agent_id)
-    GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4"""
-_ON_SQLITE = _BY_DAY.format(
-    join="group_concat",
-    seconds="(julianday(coalesce(ended_at, ?)) - julianday(started_at)) * 86400",
-)
-_ON_POSTGRES = _BY_DAY.format(
-    join="string_agg",
-    seconds="date_part('epoch', coalesce(ended_at, ?)::timestamptz - started_at::timestamptz)",
-)
+        {join}(substr(nullif(usage, '[]'), 3, length(usage) - 4), ','), {groups}
+    FROM runs WHERE substr(created_at, 1, 10) >= ? AND created_at >= ? {filters}
+    GROUP BY {groups} ORDER BY {groups}"""
+_ON_SQLITE = {
+    "join": "group_concat",
+    "seconds": "(julianday(coalesce(ended_at, ?)) - julianday(started_at)) * 86400",
+}
+_ON_POSTGRES = {
+    "join": "string_agg",
+    "seconds": "date_part('epoch', coalesce(ended_at, ?)::timestamptz - started_at::timestamptz)",
+}
+_GROUPS = "substr(created_at, 1, 10), agent_id, revision, model"
+_MORE_GROUPS = {None: "", "app": ", app", "user": ", app, end_user"}
 
 
 class LocalUsage:
@@ -41,11 +42,24 @@ class LocalUsage:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def rows(self, agent_id: str | None, *, since: datetime) -> Sequence[UsageRow]:
-        query = _ON_SQLITE if isinstance(self._database, SqliteDatabase) else _ON_POSTGRES
+    def rows(
+        self,
+        agent_id: str | None,
+        *,
+        since: datetime,
+        owner: Owner = ANYONE,
+        by: OwnerPart | None = None,
+    ) -> Sequence[UsageRow]:
+        asked = {"agent_id": agent_id, "app": owner.app, "end_user": owner.user}
+        filters = {column: value for column, value in asked.items() if value is not None}
+        query = _BY_DAY.format(
+            **(_ON_SQLITE if isinstance(self._database, SqliteDatabase) else _ON_POSTGRES),
+            groups=_GROUPS + _MORE_GROUPS[by],
+            filters=" ".join(f"AND {column} = ?" for column in filters),
+        )
         now, start = as_text(), as_text(since)
         with read_settled(self._database) as db:
-            groups = db.execute(query, (now, now, start[:10], start, agent_id)).fetchall()
+            groups = db.execute(query, (now, now, start[:10], start, *filters.values())).fetchall()
         return [
             UsageRow(
                 agent_id=agent,
@@ -56,8 +70,9 @@ class LocalUsage:
                 failures=failures,
                 seconds=round(seconds or 0.0, 3),
                 usage=_total_tokens(usage or ""),
+                **Owner(*whose)._asdict(),
             )
-            for day, agent, revision, model, count, failures, seconds, usage in groups
+            for count, failures, seconds, usage, day, agent, revision, model, *whose in groups
         ]
 
 

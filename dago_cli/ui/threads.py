@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from dago_cli.core.owners import Owner
 from dago_cli.core.runs import YES_OR_NO, ToolCall
 from dago_cli.core.threads import Entry, RunRecord, ThreadSummary, Transcript
 from dago_cli.core.usage import by_model
@@ -56,6 +57,8 @@ def show_threads(out: Output, threads: Sequence[ThreadSummary], names: Mapping[s
         status = (f"{thread.status:<8}", STATUS_STYLES[thread.status])
         about = one_line(f"{agent} (test)" if thread.test else agent)
         out.line((one_line(thread.id), "strong"), "  ", status, f"{age:>4}  {about}")
+        if owner := _owner_text(thread):
+            out.line((cut_to(width, one_line(f"  owner: {owner}")), "dim"))
         if thread.prompt:
             out.line(cut_to(width, f"  {' '.join(thread.prompt.split())}"))
         for call in calls:
@@ -93,6 +96,7 @@ class TranscriptView:
         out.fields(
             [
                 ("agent", thread.agent_id),
+                ("owner", _owner_text(thread)),
                 ("updated", when(thread.updated_at)),
                 ("usage", usage_text(by_model(t for run in transcript.runs for t in run.usage))),
                 *(("waits", (_call_text(call), "warn")) for call in thread.waiting),
@@ -122,6 +126,10 @@ def show_cancelled(out: Output, thread_ids: Sequence[str]) -> None:
         out.line(("Cancelled ", "good"), f"{count(len(thread_ids), 'thread')}:")
     for thread_id in thread_ids:
         out.line(one_line(f"  {thread_id}"))
+
+
+def _owner_text(thread: ThreadSummary) -> str | None:
+    return thread.app and str(Owner(thread.app, thread.user))
 
 
 def _run_title(run: RunRecord) -> str:

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from dago_cli.core.owners import ANYONE, OPERATORS, Owner, OwnerPart
+
 if TYPE_CHECKING:  # every deploy loads this module, and needs none of these
     from dago_cli.core.change import ScheduleChange
     from dago_cli.core.memory import MemoryFile
@@ -50,18 +52,28 @@ class Usage(Protocol):
     @property
     def note(self) -> str | None: ...
 
-    def rows(self, agent_id: str | None, *, since: datetime) -> Sequence[UsageRow]:
-        """The usage of one agent, or of all. Test runs count, since they cost the same."""
+    def rows(
+        self,
+        agent_id: str | None,
+        *,
+        since: datetime,
+        owner: Owner = ANYONE,
+        by: OwnerPart | None = None,
+    ) -> Sequence[UsageRow]:
+        """The usage of one agent, or of all. Test runs count, since they cost the same.
+
+        `owner` filters the runs, and `by` gives each application or user rows of its own.
+        """
 
 
 class Memory(Protocol):
-    def list(self, agent_id: str) -> Sequence[MemoryFile]:
-        """The agent's files, sorted by path."""
+    def list(self, agent_id: str, owner: Owner = OPERATORS) -> Sequence[MemoryFile]:
+        """The operators' files, or those of all the users that `owner` takes, in order."""
 
-    def read(self, agent_id: str, path: str) -> bytes:
+    def read(self, agent_id: str, path: str, owner: Owner = OPERATORS) -> bytes:
         """`path` is as `list` gives it. Raises NotFoundError."""
 
-    def delete(self, agent_id: str, path: str) -> None:
+    def delete(self, agent_id: str, path: str, owner: Owner = OPERATORS) -> None:
         """Raises NotFoundError."""
 
 

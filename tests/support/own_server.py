@@ -25,9 +25,9 @@ class _Own:
     def target(self, key=None):
         return Target(self.endpoint, api_key=Secret(key or self.api_key), provider="dago")
 
-    def add_key(self, role, name=None):
+    def add_key(self, role, name=None, **rights):
         """The secret of a new key, which is named after its role."""
-        return KeyStore(self.workspace.database).add(name or role, role)[1].value
+        return KeyStore(self.workspace.database).add(name or role, role, **rights)[1].value
 
 
 class OwnServer(_Own, Served):

@@ -9,6 +9,7 @@ from dago_cli.commands.app import App, Command, project_options, refuse_together
 from dago_cli.commands.option_types import duration, whole_number
 from dago_cli.commands.which_agent import (
     every_agent_option,
+    owner_options,
     place_options,
     some_agents,
     workspace_at,
@@ -46,6 +47,7 @@ from dago_cli.ui.threads import TranscriptView, show_threads, thread_fields, tra
 )
 @click.option("--tests", is_flag=True, help="Add the threads of checks.")
 @click.option("--watch", is_flag=True, help="Go on printing each thread whose state changes.")
+@owner_options
 @every_agent_option
 @place_options
 def list_command(
@@ -55,6 +57,8 @@ def list_command(
     limit: int,
     tests: bool,
     watch: bool,
+    app_name: str | None,
+    user: str | None,
     **place: Any,
 ) -> int | None:
     """List threads, newest first.
@@ -68,7 +72,13 @@ def list_command(
     out, threads = app.out, opened.threads
     start = None if since is None else datetime.now(UTC) - since
     query = ThreadQuery(
-        agent_id=agent.id if agent else None, status=status, since=start, tests=tests, limit=limit
+        agent_id=agent.id if agent else None,
+        app=app_name,
+        user=user,
+        status=status,
+        since=start,
+        tests=tests,
+        limit=limit,
     )
     names = agent_names(opened.agents, agent)
     if threads.note:
@@ -89,7 +99,8 @@ def list_command(
     if len(found) == limit:
         out.remark("There may be more. --limit N lists them.")
     elif not found:
-        out.remark("No thread matches." if status or start else "There are no threads.")
+        filtered = status or start or app_name or user
+        out.remark("No thread matches." if filtered else "There are no threads.")
     return None
 
 

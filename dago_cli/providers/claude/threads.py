@@ -9,6 +9,7 @@ from time import monotonic, sleep
 
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, WorkspaceError
+from dago_cli.core.owners import ANYONE, Owner, OwnerPart, no_owners
 from dago_cli.core.prices import priced
 from dago_cli.core.runs import pause_id
 from dago_cli.core.threads import (
@@ -41,6 +42,8 @@ class ClaudeThreads:
 
     def list(self, query: ThreadQuery) -> ThreadPage:
         """A page of threads. Only its events tell a paused session from a running one."""
+        if query.app or query.user:
+            raise no_owners()
         asked = {"agent_id": query.agent_id, "limit": min(query.limit, 100), "page": query.cursor}
         sessions, cursor = self._api.page("/sessions", asked)
         wanted = [session for session in sessions if _fits(_summary(session, ()), query)]
@@ -88,7 +91,16 @@ class ClaudeUsage:
     def __init__(self, api: Api, versions: Versions) -> None:
         self._api, self._versions = api, versions
 
-    def rows(self, agent_id: str | None, *, since: datetime) -> Sequence[UsageRow]:
+    def rows(
+        self,
+        agent_id: str | None,
+        *,
+        since: datetime,
+        owner: Owner = ANYONE,
+        by: OwnerPart | None = None,
+    ) -> Sequence[UsageRow]:
+        if by or any(owner):
+            raise no_owners()
         query = {"agent_id": agent_id, "created_at[gte]": since.isoformat()}
         listed = list(self._api.items("/sessions", query | {"include_archived": True}))
         groups: dict[tuple[str, str, str, date], list[Json]] = {}

@@ -9,6 +9,7 @@ from datetime import datetime
 
 from dago_cli.core.change import ScheduleChange
 from dago_cli.core.memory import MemoryFile
+from dago_cli.core.owners import ANYONE, OPERATORS, Owner, OwnerPart
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.usage import UsageRow
 from dago_cli.providers.dago.session import Session
@@ -39,8 +40,15 @@ class RemoteUsage:
 
     note = None
 
-    def rows(self, agent_id: str | None, *, since: datetime) -> Sequence[UsageRow]:
-        params = {"agent_id": agent_id, "since": since.isoformat()}
+    def rows(
+        self,
+        agent_id: str | None,
+        *,
+        since: datetime,
+        owner: Owner = ANYONE,
+        by: OwnerPart | None = None,
+    ) -> Sequence[UsageRow]:
+        params = {"agent_id": agent_id, "since": since.isoformat(), "by": by, **owner._asdict()}
         return tuple(
             self.session.request("GET", "usage", gives=tuple[UsageRow, ...], params=params)
         )
@@ -50,17 +58,22 @@ class RemoteUsage:
 class RemoteMemory:
     session: Session
 
-    def list(self, agent_id: str) -> Sequence[MemoryFile]:
+    def list(self, agent_id: str, owner: Owner = OPERATORS) -> Sequence[MemoryFile]:
         route = ("agents", agent_id, "memory")
-        return tuple(self.session.request("GET", *route, gives=tuple[MemoryFile, ...]))
+        params = owner._asdict()
+        return tuple(
+            self.session.request("GET", *route, gives=tuple[MemoryFile, ...], params=params)
+        )
 
-    def read(self, agent_id: str, path: str) -> bytes:
+    def read(self, agent_id: str, path: str, owner: Owner = OPERATORS) -> bytes:
         route = ("agents", agent_id, "memory", "file")
-        content = self.session.request("GET", *route, gives=MemoryContent, params={"path": path})
+        params = {"path": path, **owner._asdict()}
+        content = self.session.request("GET", *route, gives=MemoryContent, params=params)
         return base64.b64decode(content.base64)
 
-    def delete(self, agent_id: str, path: str) -> None:
-        self.session.request("DELETE", "agents", agent_id, "memory", "file", params={"path": path})
+    def delete(self, agent_id: str, path: str, owner: Owner = OPERATORS) -> None:
+        params = {"path": path, **owner._asdict()}
+        self.session.request("DELETE", "agents", agent_id, "memory", "file", params=params)
 
 
 @dataclass(frozen=True)

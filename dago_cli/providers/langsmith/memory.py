@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.files import is_managed
 from dago_cli.core.memory import MemoryFile, no_such_file
+from dago_cli.core.owners import OPERATORS, Owner, no_owners
 from dago_cli.manifest.format import RECORDS
 from dago_cli.manifest.trees import RemoteAgent, Trees
 
@@ -15,20 +16,25 @@ class TreeMemory:
     def __init__(self, trees: Trees) -> None:
         self._trees = trees
 
-    def list(self, agent_id: str) -> Sequence[MemoryFile]:
-        files = _memories(self._trees.get(agent_id))
+    def list(self, agent_id: str, owner: Owner = OPERATORS) -> Sequence[MemoryFile]:
+        files = _memories(self._agent(agent_id, owner))
         return [MemoryFile(path, len(files[path])) for path in sorted(files)]
 
-    def read(self, agent_id: str, path: str) -> bytes:
-        return _require(self._trees.get(agent_id), path)
+    def read(self, agent_id: str, path: str, owner: Owner = OPERATORS) -> bytes:
+        return _require(self._agent(agent_id, owner), path)
 
-    def delete(self, agent_id: str, path: str) -> None:
+    def delete(self, agent_id: str, path: str, owner: Owner = OPERATORS) -> None:
         trees = self._trees
-        _require(agent := trees.get(agent_id), path)
+        _require(agent := self._agent(agent_id, owner), path)
         if trees.guards_files:
             trees.commit(agent_id, {path[1:]: None}, parent=trees.snapshot(agent_id).commit)
         elif path in _memories(trees.update(agent, {}, {path[1:]: None})):
             raise WorkspaceError(f"The workspace accepted the change, but {path} is still there.")
+
+    def _agent(self, agent_id: str, owner: Owner) -> RemoteAgent:
+        if owner != OPERATORS:
+            raise no_owners()
+        return self._trees.get(agent_id)
 
 
 def _memories(agent: RemoteAgent) -> dict[str, bytes]:

@@ -86,20 +86,20 @@ class ServedPausing(_Part):
 
 
 class ServedUsage(_Part):
-    def rows(self, agent_id: str | None, *, since: datetime) -> Sequence[UsageRow]:
+    def rows(self, agent_id: str | None, *, since: datetime, **_: object) -> Sequence[UsageRow]:
         params = {"agent_id": agent_id, "since": since.isoformat()}
         return tuple(self._ask("GET", "usage", gives=tuple[UsageRow, ...], params=params))
 
 
 class ServedMemory(_Part):
-    def list(self, agent_id: str) -> Sequence[MemoryFile]:
+    def list(self, agent_id: str, owner: object = None) -> Sequence[MemoryFile]:
         return tuple(self._ask("GET", "agents", agent_id, "memory", gives=tuple[MemoryFile, ...]))
 
-    def read(self, agent_id: str, path: str) -> bytes:
+    def read(self, agent_id: str, path: str, owner: object = None) -> bytes:
         route = ("agents", agent_id, "memory", "file")
         return base64.b64decode(self._ask("GET", *route, gives=str, params={"path": path}))
 
-    def delete(self, agent_id: str, path: str) -> None:
+    def delete(self, agent_id: str, path: str, owner: object = None) -> None:
         self._ask("DELETE", "agents", agent_id, "memory", "file", params={"path": path})
 
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Sequence
+from typing import Annotated
 
+from fastapi import Depends
 from pydantic import Field
 
 from dago_cli.core.change import ScheduleChange
 from dago_cli.core.memory import MemoryFile
+from dago_cli.core.owners import Owner, OwnerPart
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.usage import UsageRow
 from dago_cli.server.bodies import Body, Name, Time
@@ -19,6 +22,13 @@ from dago_cli.service.schedules import LocalSchedules
 from dago_cli.wire.operations import Fired, MemoryContent, Pause
 
 router = Router("operations")
+
+
+async def _owner(app: str | None = None, user: str | None = None) -> Owner:
+    return Owner(app, user)
+
+
+TheOwner = Annotated[Owner, Depends(_owner)]
 
 
 class ScheduleName(Body):
@@ -39,10 +49,14 @@ class ScheduleSwap(ScheduleName):
 
 @router.add("GET", "/usage", "read")
 def read_usage(
-    workspace: TheWorkspace, since: Time, agent_id: str | None = None
+    workspace: TheWorkspace,
+    since: Time,
+    owner: TheOwner,
+    agent_id: str | None = None,
+    by: OwnerPart | None = None,
 ) -> Sequence[UsageRow]:
     """Runs, failures, time and tokens for each day, agent, revision and model."""
-    return workspace.usage.rows(agent_id, since=since)
+    return workspace.usage.rows(agent_id, since=since, owner=owner, by=by)
 
 
 @router.add("GET", "/agents/{agent_id}/pause", "read")
@@ -62,18 +76,23 @@ def resume_agent(workspace: TheWorkspace, caller: TheCaller, agent_id: str) -> N
 
 
 @router.add("GET", "/agents/{agent_id}/memory", "read")
-def list_memory(workspace: TheWorkspace, agent_id: str) -> Sequence[MemoryFile]:
-    return workspace.memory.list(agent_id)
+def list_memory(workspace: TheWorkspace, agent_id: str, owner: TheOwner) -> Sequence[MemoryFile]:
+    """The memory that operators share, or with `app` or `user` the files of those users."""
+    return workspace.memory.list(agent_id, owner)
 
 
 @router.add("GET", "/agents/{agent_id}/memory/file", "read")
-def read_memory(workspace: TheWorkspace, agent_id: str, path: str) -> MemoryContent:
-    return MemoryContent(base64.b64encode(workspace.memory.read(agent_id, path)).decode())
+def read_memory(
+    workspace: TheWorkspace, agent_id: str, path: str, owner: TheOwner
+) -> MemoryContent:
+    return MemoryContent(base64.b64encode(workspace.memory.read(agent_id, path, owner)).decode())
 
 
 @router.add("DELETE", "/agents/{agent_id}/memory/file", "deploy")
-def delete_memory(workspace: TheWorkspace, caller: TheCaller, agent_id: str, path: str) -> None:
-    LocalMemory(workspace.database, caller.name).delete(agent_id, path)
+def delete_memory(
+    workspace: TheWorkspace, caller: TheCaller, agent_id: str, path: str, owner: TheOwner
+) -> None:
+    LocalMemory(workspace.database, caller.name).delete(agent_id, path, owner)
 
 
 @router.add("GET", "/agents/{agent_id}/schedules", "read")

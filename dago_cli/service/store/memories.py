@@ -86,6 +86,11 @@ def write(
         db.execute("INSERT INTO memories VALUES (?,?,?,?,?,?,?)", row)
 
 
+def delete_all(db: Connection, owner: Owner) -> int:
+    """Delete what any agent remembers of this user, and give the number of files."""
+    return db.execute("DELETE FROM memories WHERE app = ? AND end_user = ?", owner).rowcount
+
+
 def _require_room(held: dict[str, Note], path: str, size: int) -> None:
     if len(path) > MAX_PATH or not path.isprintable():
         reason = f"A path in memory has at most {MAX_PATH} characters, all of them printable."

@@ -102,7 +102,7 @@ def read_history(
 ) -> list[HistoryEntry]:
     """The agent's deploys and the edits made outside dago, newest first."""
     try:
-        entries = workspace.history.entries(agent, limit=limit)
+        entries = [*workspace.history.entries(agent, limit=limit)]
     except WorkspaceError as error:
         warn(f"Outside edits of files are not shown. {error}")
         entries = []

@@ -78,15 +78,17 @@ class Listing(tuple[AgentSummary, ...]):
 
     complete: bool
     observe: Observer | None  # as `Agents.observe`, but from this list, where it has whole agents
+    health: Callable[[str], Health | None] | None  # as `Agents.health`, with one read for them all
 
     def __new__(
         cls,
         agents: Iterable[AgentSummary] = (),
         complete: bool = True,
         observe: Observer | None = None,
+        health: Callable[[str], Health | None] | None = None,
     ) -> Listing:
         self = super().__new__(cls, agents)
-        self.complete, self.observe = complete, observe
+        self.complete, self.observe, self.health = complete, observe, health
         return self
 
 
@@ -114,6 +116,7 @@ class Observed(AgentSummary):
     chosen: frozenset[str] = frozenset()  # settings that the service fills in by itself
     notes: tuple[str, ...] = ()  # why dago's records need writing, even if nothing else does
     verbatim: bool = False  # the service never touches up a file by itself
+    edit_id: str | None = None  # the revision of an outside edit, where the service names those
 
     @property
     def latest(self) -> Deploy | None:
@@ -125,8 +128,8 @@ class Observed(AgentSummary):
 
     @property
     def live_revision(self) -> str:
-        """The revision that commands show: the id of the latest deploy, if there is one."""
-        return self.latest_id or self.revision
+        """The revision that commands show: the id of the latest edit or deploy."""
+        return self.edit_id or self.latest_id or self.revision
 
     def has(self, deploy_id: str) -> bool:
         return any(deploy.id == deploy_id for deploy in self.deploys)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, ValuesView
+from typing import Any, NamedTuple
 
 from dago_cli.core.subagents import parse_subagent, subagent_name
 from dago_cli.core.tools import canonical_tools, is_tools_file
@@ -18,6 +18,77 @@ FileChanges = Mapping[str, bytes | None]  # None removes the file
 UNREADABLE = b"\0dago could not read "
 
 MAX_AGENT_BYTES = 25 * 1024 * 1024
+
+
+class FileId(NamedTuple):
+    """What names one version of a file: the hash of its bytes, and the `digest` of its meaning."""
+
+    sha256: str
+    digest: str
+
+    @classmethod
+    def of(cls, path: str, content: bytes) -> FileId:
+        return cls(plain_digest(content), digest(path, content))
+
+
+class StoredFiles(Mapping[str, bytes]):
+    """Files whose paths and digests are known, and whose contents are fetched when first read.
+
+    `fetch` gives contents by their SHA-256. `known` keeps them, and may be shared.
+    """
+
+    def __init__(
+        self,
+        ids: Mapping[str, FileId],
+        fetch: Callable[[list[str]], Mapping[str, bytes]],
+        known: dict[str, bytes] | None = None,
+    ) -> None:
+        self.ids, self._fetch = ids, fetch
+        self._known = {} if known is None else known
+
+    def only(self, paths: Iterable[str]) -> StoredFiles:
+        return StoredFiles({path: self.ids[path] for path in paths}, self._fetch, self._known)
+
+    def read_all(self) -> dict[str, bytes]:
+        if missing := {file.sha256 for file in self.ids.values() if file.sha256 not in self._known}:
+            self._known.update(self._fetch(sorted(missing)))
+        return {path: self._known[file.sha256] for path, file in self.ids.items()}
+
+    def __getitem__(self, path: str) -> bytes:
+        return self.only([path]).read_all()[path]
+
+    def __contains__(self, path: object) -> bool:
+        return path in self.ids
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.ids)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def items(self) -> ItemsView[str, bytes]:
+        return self.read_all().items()
+
+    def values(self) -> ValuesView[bytes]:
+        return self.read_all().values()
+
+
+def select_files(files: Files, paths: Iterable[str]) -> Files:
+    """Those of the paths that exist. Stored files stay unread."""
+    present = [path for path in paths if path in files]
+    if isinstance(files, StoredFiles):
+        return files.only(present)
+    return {path: files[path] for path in present}
+
+
+def read_files(files: Files, paths: Iterable[str]) -> dict[str, bytes]:
+    """Those of the paths that exist, with their contents. Stored files are fetched together."""
+    return dict(select_files(files, paths).items())
+
+
+def role_files(files: Files) -> Files:
+    """The files that say which subagents, models and tools an agent has."""
+    return select_files(files, (p for p in files if is_tools_file(p) or subagent_name(p)))
 
 
 def is_managed(path: str) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from dago_cli.core import fields
 from dago_cli.core.fields import Settings
-from dago_cli.core.files import Files, digest, digest_json, normalised, plain_digest
+from dago_cli.core.files import Files, StoredFiles, digest, digest_json, normalised, plain_digest
 from dago_cli.core.tools import is_tools_file
 
 _PROMPT = "AGENTS.md"
@@ -45,6 +45,8 @@ def part_digest(name: str, value_digest: str | None) -> str:
 
 
 def file_digests(files: Files) -> dict[str, str]:
+    if isinstance(files, StoredFiles):
+        return {path: files.ids[path].digest for path in sorted(files)}
     return {path: digest(path, files[path]) for path in sorted(files)}
 
 
@@ -54,11 +56,13 @@ def remote_digests(files: Files, base: State) -> dict[str, str | None]:
     It may add or drop an empty tools.json, and end the prompt that it renders in its own way.
     """
     found: dict[str, str | None] = {**file_digests(files)}
-    if (prompt := files.get(_PROMPT)) is not None:
+    differing = [path for path in files if found[path] != base.files.get(path)]
+    if _PROMPT in differing:
+        prompt = files[_PROMPT]
         endings = (prompt + b"\n", prompt.removesuffix(b"\n"))
         if base.files.get(_PROMPT) in {digest(_PROMPT, ending) for ending in endings}:
             found[_PROMPT] = base.files[_PROMPT]
-    for path in filter(is_tools_file, files):
+    for path in filter(is_tools_file, differing):
         # dago 0.1.0 recorded a tools.json with bare tool names by its bytes.
         if base.files.get(path) == plain_digest(normalised(files[path])):
             found[path] = base.files[path]

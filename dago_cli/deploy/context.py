@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from dago_cli.core.agent import Health, Observed
@@ -47,6 +47,7 @@ class DeployContext:
         self.identity = identify(ref, self.workspace.target)
         self._earlier = earlier
         self._health: dict[str, Task[Health | None]] = {}
+        self._read_health = self.survey.health
 
     @classmethod
     def of_agent(cls, agent: Observed, workspace: Workspace, warn: Warn) -> DeployContext:
@@ -102,10 +103,12 @@ class DeployContext:
     def ask_health(self, agent_id: str) -> None:
         """Start reading the agent's health, for a later call of `health`."""
         if agent_id not in self._health:
-            self._health[agent_id] = Task(lambda: self.agents.health(agent_id))
+            self._health[agent_id] = Task(partial(self._read_health, agent_id))
 
     def forget_health(self) -> None:
+        """The agent is about to change, so what was read of it, alone or with others, is stale."""
         self._health.clear()
+        self._read_health = self.agents.health
 
     def health(self, agent: Observed) -> Health | None:
         self.ask_health(agent.id)

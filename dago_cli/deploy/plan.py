@@ -10,7 +10,7 @@ from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec, Observed, model_settings_by_file
 from dago_cli.core.change import Drift, FileChange, Lowered, ScheduleChange, SettingChange
 from dago_cli.core.errors import DagoError, DriftError, OverwriteError, RefusedError
-from dago_cli.core.files import Files, as_text, digest, normalised
+from dago_cli.core.files import Files, as_text, digest, normalised, read_files
 from dago_cli.core.gates import AGENT, tool_access, tools_path
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
@@ -159,11 +159,9 @@ def make_plan(
 def differences(spec: AgentSpec, agent: Observed, base: State) -> tuple[list[str], list[str]]:
     """The files and the settings in which the agent is not as the spec has it."""
     ours, theirs = file_digests(spec.files), agent.digests(base)
-    paths = [
-        path
-        for path in sorted({*ours, *theirs})
-        if ours.get(path) != theirs.get(path) and spec.files.get(path) != agent.files.get(path)
-    ]
+    paths = [path for path in sorted({*ours, *theirs}) if ours.get(path) != theirs.get(path)]
+    old, new = read_files(agent.files, paths), read_files(spec.files, paths)
+    paths = [path for path in paths if old.get(path) != new.get(path)]
     keys = [
         key
         for key in dict.fromkeys([*spec.settings, *base.settings])

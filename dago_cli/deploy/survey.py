@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from dago_cli.core.agent import AgentSpec, AgentSummary, Listing, Observed, Observer
+from dago_cli.core.agent import AgentSpec, AgentSummary, Health, Listing, Observed, Observer
 from dago_cli.core.errors import NotFoundError
 from dago_cli.project.load.discover import folders_by_id
 from dago_cli.project.model import ProjectRef
@@ -72,6 +72,14 @@ class Survey:
             self.found_hidden_mark = True
         return agent
 
+    def health(self, agent_id: str) -> Health | None:
+        """The health of an agent that this command has not changed. Many may share one read."""
+        agents = self.workspace.agents
+        listed = (
+            self.everyone().health if self._many and agents.capabilities.lists_digests else None
+        )
+        return (listed or agents.health)(agent_id)
+
     def with_marks(self, unmarked: Sequence[AgentSummary]) -> list[AgentSummary]:
         """The agents with the marks that their list did not show. Each costs a read."""
 
@@ -123,7 +131,7 @@ class Survey:
             self._lock.wait_for(lambda: self._round != mine)
 
     def _observer(self, agent_id: str) -> Observer:
-        """Where a list holds whole agents, the first read of each is answered from it.
+        """Where a list holds enough of each agent, the first read of each is answered from it.
 
         A second read means that the agent may have changed, so that one goes to the workspace.
         """
@@ -131,7 +139,9 @@ class Survey:
         with self._lock:
             is_first = agent_id not in self._observed
             self._observed.add(agent_id)
-        listed = self.everyone().observe if is_first and agents.capabilities.lists_whole else None
+        rules = agents.capabilities
+        is_listed = rules.lists_whole or (rules.lists_digests and self._many)
+        listed = self.everyone().observe if is_first and is_listed else None
         return listed or agents.observe
 
     def _next_round(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from dago_cli.core.change import Change, Lowered
 from dago_cli.core.deploys import Deploy
 from dago_cli.core.errors import ConflictError, NoHistoryError, NotFoundError
 from dago_cli.core.fields import SCOPE
+from dago_cli.core.files import select_files
 from dago_cli.manifest import readback, update
 from dago_cli.manifest.format import RECORDS
 from dago_cli.manifest.markers import summarise
@@ -41,14 +42,7 @@ class ManifestAgents:
         return self.trees.capabilities
 
     def lower(self, spec: AgentSpec, agent: Observed | None) -> Lowered:
-        links = AgentView.of(agent).agent.tree.links_over(spec.files) if agent else ()
-        blockers = tuple(
-            f"{link} is a linked skill on the agent, and dago does not touch those. "
-            "Rename the project's skill, or remove the link in LangSmith."
-            for link in sorted(links)
-        )
-        spec = _without_defaults(spec, agent)
-        return Lowered(spec, blockers, permission_risks(agent, spec))
+        return lower(spec, agent, AgentView.of(agent).agent.tree.links if agent else ())
 
     def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
         listed = self.trees.list(name=name, archived=archived)
@@ -103,7 +97,7 @@ class ManifestAgents:
             view = AgentView(self.trees.get(agent_id))
         except NotFoundError:
             return True
-        if not _is_as_created(view, AgentView.of(created) if created else None):
+        if not is_as_created(view, AgentView.of(created) if created else None):
             return False
         try:
             self.trees.delete(agent_id, view.agent)
@@ -125,7 +119,18 @@ class ManifestAgents:
         return self.trees.snapshot(agent_id) if self.trees.guards_files else None
 
 
-def _is_as_created(view: AgentView, created: AgentView | None) -> bool:
+def lower(spec: AgentSpec, agent: Observed | None, links: Iterable[str]) -> Lowered:
+    """`Agents.lower`, for an agent that has linked skills at these paths."""
+    blockers = tuple(
+        f"{link} is a linked skill on the agent, and dago does not touch those. "
+        "Rename the project's skill, or remove the link in LangSmith."
+        for link in sorted(Snapshot({}, frozenset(links)).links_over(spec.files))
+    )
+    spec = _without_defaults(spec, agent)
+    return Lowered(spec, blockers, permission_risks(agent, spec))
+
+
+def is_as_created(view: AgentView, created: AgentView | None) -> bool:
     """Whether deleting the agent would lose nobody's work, its memories included."""
     agent, tree, manifest = view.observed, view.agent.tree, view.manifest
     if created and (created.settings, created.agent.tree.files) == (view.settings, tree.files):
@@ -147,12 +152,12 @@ def _without_defaults(spec: AgentSpec, agent: Observed | None) -> AgentSpec:
     """
     if agent is None:
         return spec
-    settings, files = dict(spec.settings), dict(spec.files)
+    settings, files = dict(spec.settings), spec.files
     is_unscoped = agent.settings.get("backend.type") == "sandbox" and SCOPE not in agent.settings
     if is_unscoped and settings.get(SCOPE) == "thread":
         del settings[SCOPE]
     if "AGENTS.md" not in agent.files and files.get("AGENTS.md") == b"":
-        del files["AGENTS.md"]
+        files = select_files(files, (path for path in files if path != "AGENTS.md"))
     return replace(spec, settings=settings, files=files)
 
 

@@ -1,4 +1,4 @@
-"""The `History` protocol on the hub's commits, each of which holds the manifest of its time."""
+"""The `History` protocol on an agent's commits, each of which holds the manifest of its time."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.fields import Settings
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
-from dago_cli.core.state import file_digests
+from dago_cli.core.state import file_digests, setting_digest
 from dago_cli.manifest.format import read_manifest
+from dago_cli.manifest.markers import without_markers
 from dago_cli.manifest.trees import Snapshot, Trees
 from dago_cli.manifest.view import is_intact
 from dago_cli.system.tasks import each
@@ -31,9 +32,10 @@ class _CommitSummary:
     files: Mapping[str, str]
     intact: bool = False  # the files are the ones that the deploy recorded
     deploy: Deploy | None = field(default=None, compare=False)
+    settings: Settings | None = None  # where commits keep them
 
 
-class HubHistory:
+class CommitHistory:
     def __init__(self, trees: Trees) -> None:
         self._trees = trees
 
@@ -69,7 +71,10 @@ class HubHistory:
         return _earlier(deploy.settings, tree, deploy)
 
     def at(self, agent: Observed, revision: str) -> EarlierVersion | None:
-        """The commit's files, with the settings of the deploy in force then, or else today's."""
+        """The commit's files and settings.
+
+        Where commits keep no settings, those of the deploy in force then stand in, or else today's.
+        """
         commits = self._trees.commits(agent.id, limit=MAX_COMMITS)
         hashes = [commit.hash for commit in commits if is_named(commit.hash, revision)]
         if len(hashes) != 1:
@@ -79,6 +84,10 @@ class HubHistory:
         known = then.latest if then else agent.latest
         settings = known.settings if known else {"name": agent.name}
         deploy = then.latest if then and is_intact(tree, then) else None
+        if tree.settings is not None:
+            held = without_markers(tree.settings)
+            if _differing(settings, held):
+                settings, deploy = held, None
         return _earlier(settings, tree, deploy)
 
     def _tree_of(self, agent: Observed, deploy: Deploy, hashes: list[str]) -> Snapshot | None:
@@ -125,13 +134,22 @@ def _summarise(tree: Snapshot) -> _CommitSummary:
     files, manifest = file_digests(tree.managed), read_manifest(tree)
     if schedules := tree.schedules:
         files[SCHEDULES_FILE] = AgentSpec({}, {}, schedules=schedules).digest
+    settings = None if tree.settings is None else without_markers(tree.settings)
     if manifest is None:
-        return _CommitSummary(None, files)
-    return _CommitSummary(manifest.latest.id, files, is_intact(tree, manifest), manifest.latest)
+        return _CommitSummary(None, files, settings=settings)
+    latest = manifest.latest
+    return _CommitSummary(latest.id, files, is_intact(tree, manifest), latest, settings)
+
+
+def _differing(old: Settings | None, new: Settings | None) -> tuple[str, ...]:
+    if old is None or new is None:
+        return ()
+    keys = sorted({*old, *new})
+    return tuple(key for key in keys if setting_digest(old, key) != setting_digest(new, key))
 
 
 def _entries(commits: Sequence[Commit], summaries: dict[int, _CommitSummary]) -> list[HistoryEntry]:
-    """The commits that deployed or changed a managed file, newest first."""
+    """The commits that deployed, or changed a managed file or a setting, newest first."""
     if commits and commits[-1].parent is None:
         summaries[len(commits)] = _CommitSummary(
             None, {}
@@ -147,12 +165,15 @@ def _entries(commits: Sequence[Commit], summaries: dict[int, _CommitSummary]) ->
         paths = tuple(
             sorted(p for p in {*now.files, *was.files} if now.files.get(p) != was.files.get(p))
         )
+        keys = _differing(was.settings, now.settings)
         if (deploy := deploys[now.deploy_id]) and was.deploy_id != deploy.id:
             entries.append(HistoryEntry.of(deploy, commit.hash, paths)._replace(key=commit.key))
-        elif paths:
+        elif paths or keys:
             time, by, key = commit.created_at, commit.author, commit.key
             entries.append(
-                HistoryEntry(revision=commit.hash, time=time, by=by, key=key, files=paths)
+                HistoryEntry(
+                    revision=commit.hash, time=time, by=by, key=key, files=paths, settings=keys
+                )
             )
     return entries
 

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from dago_cli.core.agent import AgentSummary, Health, Listing
 from dago_cli.core.deploys import Commit
 from dago_cli.core.fields import Settings
-from dago_cli.core.files import FileChanges, Files, as_text, is_managed
+from dago_cli.core.files import FileChanges, Files, as_text, is_managed, select_files
 from dago_cli.core.schedules import Schedule
 from dago_cli.manifest.schedule_record import decode_schedules
 from dago_cli.workspace.agents import Capabilities
@@ -35,15 +35,18 @@ class Snapshot:
     """Every file of an agent. `links` are the paths of linked skills.
 
     `commit` is the hub commit that the files were read from, or None if the read did not say.
+    `settings` are those of that commit, where the service keeps them.
     """
 
     files: Files = field(repr=False)
     links: frozenset[str] = frozenset()
     commit: str | None = None
+    settings: Settings | None = field(default=None, compare=False)
 
     @property
-    def managed(self) -> dict[str, bytes]:
-        return {p: c for p, c in self.files.items() if is_managed(p) and not self.links_over([p])}
+    def managed(self) -> Files:
+        paths = (p for p in self.files if is_managed(p) and not self.links_over([p]))
+        return select_files(self.files, paths)
 
     @property
     def schedules(self) -> tuple[Schedule, ...]:

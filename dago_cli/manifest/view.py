@@ -76,6 +76,16 @@ class AgentView:
         return (replace(latest, finished=False) if self.is_unfinished else latest, *older)
 
     @cached_property
+    def revision_id(self) -> str:
+        """The id of the latest deploy, or the agent's own revision if it was edited since."""
+        agent, manifest = self.observed, self.manifest
+        if not (manifest and agent.baseline and is_intact(self.agent.tree, manifest)):
+            return agent.revision
+        keys = agent.settings.keys() | agent.baseline.settings.keys()
+        is_edited = any(agent.was_edited(key, agent.baseline) for key in keys)
+        return agent.revision if is_edited else manifest.latest.id
+
+    @cached_property
     def observed(self) -> Observed:
         agent, manifest, mark = self.agent, self.manifest, self.listed_mark
         if manifest and mark is None:

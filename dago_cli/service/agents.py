@@ -1,125 +1,306 @@
-"""The `Trees` protocol on the local database."""
+"""The agents of dago's own service: reading them, guarded writes, and their history."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dago_cli.core import fields
-from dago_cli.core.agent import AgentSpec, AgentSummary, Health, Listing
-from dago_cli.core.deploys import Commit
-from dago_cli.core.fields import Settings
-from dago_cli.core.files import FileChanges, Files
-from dago_cli.manifest.trees import RemoteAgent, Snapshot, file_entry
-from dago_cli.service.service import Host
-from dago_cli.service.store.agent_rows import Record, Selection
-from dago_cli.service.store.history import Tree
-from dago_cli.workspace.agents import Capabilities
+from dago_cli.core.agent import AgentSpec, Observed
+from dago_cli.core.change import Change, SettingChange
+from dago_cli.core.deploys import Deploy
+from dago_cli.core.errors import ConflictError, NotFoundError, WorkspaceError
+from dago_cli.core.files import (
+    MAX_AGENT_BYTES,
+    FileChanges,
+    FileId,
+    Files,
+    StoredFiles,
+    digest,
+    is_managed,
+    plain_digest,
+    role_files,
+)
+from dago_cli.core.state import file_digests
+from dago_cli.manifest.agents import is_as_created
+from dago_cli.manifest.format import PATH
+from dago_cli.manifest.view import AgentView
+from dago_cli.manifest.write import prepare_write
+from dago_cli.service.agent_rules import check_record, check_settings, invalid
+from dago_cli.service.store import agent_rows, history
+from dago_cli.service.store.agent_rows import Selection
+from dago_cli.service.store.agents import AgentStore
+from dago_cli.service.store.trees import COMMIT_LENGTH, StoredTrees
+from dago_cli.wire.agents import (
+    Agent,
+    AgentHealth,
+    AgentMark,
+    AgentWrite,
+    Baseline,
+    Content,
+    FileList,
+    HistoryItem,
+    Revision,
+    differences,
+    list_digest,
+    patched,
+)
+
+if TYPE_CHECKING:
+    from dago_cli.core.schedules import LiveSchedule
+    from dago_cli.service.service import Host
 
 
-@dataclass(frozen=True, kw_only=True)
-class _StoredAgent(RemoteAgent):
-    record: Record = field(repr=False, compare=False)
+class AgentService:
+    """What `-w local` and the routes under /agents both call. `actor` is the name of the key."""
 
+    def __init__(self, host: Host, actor: str | None = None) -> None:
+        self._host, self._database = host, host.database
+        self._store = AgentStore(host.database, actor)
+        self._trees = StoredTrees(host.database)
 
-class LocalTrees:
-    guards_files = False  # `update` guards files and settings together
-    capabilities = Capabilities(deletes_threads=True)
+    def list(self, name: str | None = None, archived: bool = False) -> Sequence[Agent]:
+        """The agents whose name holds `name`, in any case, without their lists of files."""
+        with self._database.read() as db:
+            records = agent_rows.select(db, Selection(name=name, archived=archived))
+            return tuple(self._agent(AgentView(self._trees.of(record))) for record in records)
 
-    def __init__(self, host: Host) -> None:
-        self._host, self._store = host, host.store
+    def get(self, agent_id: str, known: str | None = None) -> Agent:
+        """One agent, with its list of files unless `known` is the digest of that list."""
+        with self._database.read():
+            view = self._view(agent_id)
+            agent = self._agent(view)
+        if agent.files_digest == known:
+            return agent
+        return replace(agent, files=FileList.of(_ids(view.observed.files)))
 
-    def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
-        records = self._store.select(Selection(name=name, archived=archived))
-        return Listing(AgentSummary(**_summary(record)) for record in records)
+    def contents(self, agent_id: str, hashes: Sequence[str]) -> Mapping[str, bytes]:
+        """The contents of files that the agent has or once had, by their SHA-256."""
+        with self._database.read() as db:
+            agent_rows.get(db, agent_id)
+            sizes = history.content_sizes(db, hashes, agent_id)
+            if unknown := set(hashes) - sizes.keys():
+                message = f"The agent {agent_id} has no file with the SHA-256 {min(unknown)}."
+                raise NotFoundError(message, status=404)
+            _require_within_limit(sum(sizes.values()))
+            return history.read_contents(db, [*sizes])
 
-    def summary(self, agent_id: str) -> AgentSummary:
-        return AgentSummary(**_summary(self._store.record(agent_id)))
+    def missing(self, hashes: Sequence[str]) -> Sequence[str]:
+        """Those of the contents that a write would have to bring."""
+        with self._database.read() as db:
+            return tuple(sorted(set(hashes) - history.content_sizes(db, hashes, None).keys()))
 
-    def get(self, agent_id: str) -> RemoteAgent:
-        return _agent(*self._store.read(agent_id))
+    def create(self, write: AgentWrite) -> Agent:
+        """Raises ConflictError if an agent has the identity of the write's record already."""
+        sent = _checked_contents(write)
+        with self._database.write():
+            settings, files = self._changes(write, sent, None)
+            agent_id = self._store.create_once(fields.overlay({}, settings), files)
+            return self._agent(self._view(agent_id))
 
-    def describe(self, agent_id: str, *, files: bool) -> Mapping[str, Any]:
-        record, tree = self._store.read(agent_id)
-        described = _json(record) | {"revision": _agent(record, tree).revision}
-        return described | {"files": file_map(tree)} if files else described
+    def update(self, agent_id: str, fingerprint: str, write: AgentWrite) -> Agent:
+        """Write settings and files at once. Raises ConflictError if the agent has moved on."""
+        sent = _checked_contents(write)
+        with self._database.write():
+            before = self._unchanged(agent_id, fingerprint).observed
+            self._store.revise(agent_id, *self._changes(write, sent, before))
+            return self._agent(self._view(agent_id))
 
-    def create(self, settings: Settings, files: Files, *, idempotency_key: str) -> RemoteAgent:
-        return _agent(*self._store.create_once(fields.overlay({}, settings), files))
+    def amend_deploy(self, agent_id: str, fingerprint: str, deploy: Deploy) -> Agent:
+        """Replace the latest entry of the log, as when its checks have ended."""
+        with self._database.write():
+            manifest = self._unchanged(agent_id, fingerprint).manifest
+            if manifest is None or manifest.latest.id != deploy.id:
+                raise invalid(f"{deploy.id[:64]!r} is not the agent's latest deploy.")
+            amended = manifest.with_latest(deploy)
+            check_record(amended)
+            self._store.revise(agent_id, {}, {PATH: amended.encode()})
+            return self._agent(self._view(agent_id))
 
-    def update(
-        self, agent: RemoteAgent, settings: Settings, files: FileChanges | None = None
-    ) -> RemoteAgent:
-        read = _read_of(agent)
-        document = fields.overlay(read.document, settings)
-        return _agent(
-            *self._store.update(agent.id, document, files or {}, if_revision=read.revision)
-        )
+    def delete(self, agent_id: str, only_unused: bool = False) -> None:
+        """Delete the agent with its threads, if it exists.
 
-    def commit(self, agent_id: str, files: FileChanges, *, parent: str | None) -> str:
-        return self._store.commit(agent_id, files, parent=parent).hash
-
-    def delete(self, agent_id: str, as_read: RemoteAgent | None = None) -> None:
-        revision = _read_of(as_read).revision if as_read else None
+        With `only_unused`, raise ConflictError unless it is as its first deploy left it.
+        """
+        revision = None
+        if only_unused:
+            with self._database.read() as db:
+                if (record := agent_rows.find(db, agent_id)) is None:
+                    return
+                if not is_as_created(AgentView(self._trees.of(record)), None):
+                    message = f"The agent {agent_id} was changed after it was created."
+                    raise ConflictError(message, status=412)
+            revision = record.revision
         self._store.delete(agent_id, threads=True, if_revision=revision)
 
-    def health(self, agent_id: str) -> Health | None:
+    def history(self, agent_id: str, limit: int | None = None) -> Sequence[HistoryItem]:
+        """Deploys and edits, newest first."""
+        from dago_cli.manifest.history import CommitHistory
+
+        entries = CommitHistory(self._trees).entries(self._view(agent_id).observed, limit=limit)
+        return tuple(
+            HistoryItem(e.time, e.deploy, _short(e.revision), e.by, e.key, e.files, e.settings)
+            for e in entries
+        )
+
+    def revision(self, agent_id: str, name: str) -> Revision:
+        """What the agent held after a deploy, named by its id, or at a commit."""
+        from dago_cli.manifest.history import CommitHistory
+
+        agent, past = self._view(agent_id).observed, CommitHistory(self._trees)
+        deploy = next((deploy for deploy in agent.deploys if deploy.id == name), None)
+        earlier = past.of_deploy(agent, deploy) if deploy else past.at(agent, name)
+        if earlier is None:  # the history goes further back than the agent's log
+            older = (e.deploy for e in past.entries(agent) if e.deploy and e.deploy.id == name)
+            if (deploy := next(older, None)) is None:
+                message = f"The agent {agent_id} has no revision {name}."
+                raise NotFoundError(message, code="unknown_revision", status=404)
+            earlier = past.of_deploy(agent, deploy)
+        spec = earlier.spec
+        files = FileList.of(_ids(spec.files))
+        return Revision(
+            _short(earlier.revision), earlier.deploy, dict(spec.settings), files, spec.schedules
+        )
+
+    def health(
+        self, agent_id: str | None = None, *, runs_in: Path | None = None
+    ) -> Sequence[AgentHealth]:
+        """Whether this agent, or each one, can run. Every MCP server is asked once.
+
+        A server gives its folder as `runs_in`, since what its machine lacks stops every run.
+        """
         from dago_cli.service.health import read_health
 
-        return read_health(self._host, self.live_spec(agent_id))
+        with self._database.read() as db:
+            everyone = Selection(archived=False)
+            records = (
+                [agent_rows.get(db, agent_id)] if agent_id else agent_rows.select(db, everyone)
+            )
+            specs = {record.id: self.roles(record.id) for record in records}
+        return read_health(self._host, specs, runs_in)
 
-    def live_spec(self, agent_id: str) -> AgentSpec:
-        record, tree = self._store.read(agent_id)
-        return AgentSpec(fields.flatten(record.document), tree.files)
+    def roles(self, agent_id: str) -> AgentSpec:
+        """The agent's settings, and the files that name its subagents, models and tools."""
+        agent = self._trees.get(agent_id)
+        return AgentSpec(agent.settings, dict(role_files(agent.tree.files).items()))
 
-    def snapshot(self, agent_id: str, commit: str | None = None) -> Snapshot:
-        return _snapshot(self._store.read(agent_id, commit)[1])
+    def _view(self, agent_id: str) -> AgentView:
+        return AgentView(self._trees.get(agent_id))
 
-    def commits(self, agent_id: str, *, limit: int) -> Sequence[Commit]:
-        return self._store.commits(agent_id, limit=limit)[0]
+    def _unchanged(self, agent_id: str, fingerprint: str) -> AgentView:
+        view = self._view(agent_id)
+        if view.fingerprint != fingerprint:
+            raise ConflictError(f"Agent {agent_id} was changed after it was read.", status=412)
+        return view
 
-    def link(self, agent_id: str) -> str | None:
-        return None
+    def _changes(
+        self, write: AgentWrite, sent: Mapping[str, bytes], before: Observed | None
+    ) -> tuple[fields.Settings, FileChanges]:
+        """What to store for a write, with dago's markers and manifest if it is a deploy."""
+        check_settings(write.settings)
+        files = self._files(write.files, sent)
+        if (record := write.record) is None:
+            return write.settings, files
+        old = before.settings if before else {}
+        settings = tuple(SettingChange(k, old.get(k), new) for k, new in write.settings.items())
+        spec = AgentSpec(record.deploy.settings, {}, schedules=record.schedules)
+        change = Change(
+            record.identity, before, spec, settings, (), record.deploy, unmerged=record.unmerged
+        )
+        prepared = prepare_write(change, nonce=None if before else record.nonce)
+        digests = {path: None if new is None else digest(path, new) for path, new in files.items()}
+        digests = {**digests, **record.baseline}
+        baseline = patched(file_digests(before.files) if before else {}, digests)
+        prepared = prepared._replace(manifest=replace(prepared.manifest, files=baseline))
+        check_record(prepared.manifest, record.schedules)
+        return prepared.settings, {**files, **prepared.records}
+
+    def _files(self, hashes: Mapping[str, str | None], sent: Mapping[str, bytes]) -> FileChanges:
+        """The content of each path, from those that were sent and those that are stored."""
+        if foreign := [path for path in hashes if not is_managed(path)]:
+            raise invalid(
+                f"{foreign[0][:200]!r} is not AGENTS.md, tools.json, a skill or a subagent.",
+                code="invalid_path",
+            )
+        wanted = sorted({sha for sha in hashes.values() if sha is not None} - sent.keys())
+        with self._database.read() as db:
+            sizes = history.content_sizes(db, wanted, None)
+            if absent := [sha for sha in wanted if sha not in sizes]:
+                # Its agent may have been deleted since the client asked, so a new try can pass.
+                message = f"The content with the SHA-256 {absent[0][:64]} was not sent."
+                raise ConflictError(message, code="missing_content", status=409)
+            _require_within_limit(sum(sizes.values()))
+            contents = {**sent, **history.read_contents(db, wanted)}
+        return {path: None if sha is None else contents[sha] for path, sha in hashes.items()}
+
+    def _agent(self, view: AgentView) -> Agent:
+        agent, baseline = view.observed, None
+        if agent.baseline is not None:
+            edited = differences(file_digests(agent.files), agent.baseline.files)
+            baseline = Baseline(edited, dict(agent.baseline.settings))
+        return Agent(
+            id=agent.id,
+            revision=view.revision_id,
+            commit=agent.revision,
+            fingerprint=view.fingerprint,
+            settings=dict(agent.settings),
+            mark=AgentMark(*agent.mark) if agent.mark else None,
+            created_at=agent.created_at,
+            updated_at=agent.updated_at,
+            archived_at=agent.raw["archived_at"],
+            files_digest=list_digest(_ids(agent.files)),
+            files=None,
+            linked_skills=tuple(sorted(view.agent.tree.links)),
+            baseline=baseline,
+            deploys=tuple(agent.deploys),
+            unmerged=agent.unmerged,
+            notes=agent.notes,
+            deployed_schedules=agent.schedules,
+            schedules=self._schedules(agent.id),
+        )
+
+    def _schedules(self, agent_id: str) -> tuple[LiveSchedule, ...]:
+        with self._database.read() as db:
+            if not db.execute("SELECT 1 FROM schedules WHERE agent_id = ?", (agent_id,)).fetchone():
+                return ()
+        from dago_cli.service.schedules import LocalSchedules  # it loads the engine
+
+        return tuple(LocalSchedules(self._host).list(agent_id))
 
 
-def file_map(tree: Tree) -> dict[str, dict[str, str]]:
-    """The files and links as JSON, in the form that both HTTP APIs use."""
-    links = {path: {"type": "skill", "repo_handle": handle} for path, handle in tree.links.items()}
-    return {path: file_entry(content) for path, content in tree.files.items()} | links
+def _checked_contents(write: AgentWrite) -> dict[str, bytes]:
+    contents = {content.sha256: _decoded(content) for content in write.contents}
+    _require_within_limit(sum(map(len, contents.values())))
+    return contents
 
 
-def _json(record: Record) -> dict[str, Any]:
-    return {
-        "id": record.id,
-        **record.document,
-        "archived_at": record.archived_at,
-        "created_at": record.created_at,
-        "updated_at": record.updated_at,
-    }
+def _decoded(content: Content) -> bytes:
+    name = f"The content sent as {content.sha256[:64]}"
+    try:
+        decoded = content.decode()
+    except ValueError as cause:
+        raise invalid(f"{name} is not {content.encoding}.") from cause
+    if plain_digest(decoded) != content.sha256:
+        raise invalid(f"{name} has another SHA-256.", code="wrong_digest")
+    return decoded
 
 
-def _summary(record: Record) -> dict[str, Any]:
-    return {
-        "id": record.id,
-        "settings": fields.flatten(record.document),
-        "created_at": datetime.fromisoformat(record.created_at),
-        "updated_at": datetime.fromisoformat(record.updated_at),
-        "archived": record.archived_at is not None,
-        "raw": _json(record),
-    }
+def _require_within_limit(size: int) -> None:
+    if size > MAX_AGENT_BYTES:
+        raise WorkspaceError(
+            f"These files take {size:,} bytes; the limit for an agent is"
+            f" {MAX_AGENT_BYTES:,} ({MAX_AGENT_BYTES >> 20} MiB).",
+            code="agent_files_too_large",
+            status=422,
+        )
 
 
-def _snapshot(tree: Tree) -> Snapshot:
-    return Snapshot(tree.files, frozenset(tree.links), tree.commit)
+def _ids(files: Files) -> Mapping[str, FileId]:
+    assert isinstance(files, StoredFiles)
+    return files.ids
 
 
-def _agent(record: Record, tree: Tree) -> RemoteAgent:
-    revision = tree.commit[:16]
-    return _StoredAgent(**_summary(record), revision=revision, tree=_snapshot(tree), record=record)
-
-
-def _read_of(agent: RemoteAgent) -> Record:
-    assert isinstance(agent, _StoredAgent)
-    return agent.record
+def _short(commit: str | None) -> str | None:
+    return commit and commit[:COMMIT_LENGTH]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
 from dago_cli.config.variables import model_variables
-from dago_cli.core.agent import AgentSpec, Health
+from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError, MissingExtraError
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
@@ -18,21 +19,37 @@ from dago_cli.runtime.model_providers import (
 )
 from dago_cli.runtime.refused_settings import refused_settings
 from dago_cli.service.service import Host
+from dago_cli.wire.agents import AgentHealth, ServerCheck
 
 
-def read_health(host: Host, spec: AgentSpec) -> Health | None:
-    """None if all is well but for the MCP servers, which only the `local` extra can ask."""
-    problems = _problems(spec)
-    tools = [tool for listed in tools_by_file(spec.files).values() for tool in listed]
-    urls = {url_key(tool.url): tool.url for tool in tools}
+def read_health(
+    host: Host, specs: Mapping[str, AgentSpec], runs_in: Path | None
+) -> tuple[AgentHealth, ...]:
+    """The health of each agent, by its id. Only the `local` extra can ask MCP servers."""
+    tools = {
+        agent_id: [tool for listed in tools_by_file(spec.files).values() for tool in listed]
+        for agent_id, spec in specs.items()
+    }
+    urls = {url_key(tool.url): tool.url for listed in tools.values() for tool in listed}
     try:
-        servers = host.registry.check(sorted(urls.values())) if urls else ()
+        checks = host.registry.check([*urls.values()]) if urls else ()
     except MissingExtraError:
-        return Health(False, problems=problems) if problems else None
-    required = {url_key(tool.url) for tool in tools if not tool.optional}
-    dispensable = {url_key(server.url) for server in host.registry.list()} - required
-    servers_ok = all(server.ok or url_key(server.url) in dispensable for server in servers)
-    return Health(servers_ok and not problems, servers, problems)
+        checks = ()
+    asked = {url_key(check.url): check for check in checks}
+    registered = {url_key(server.url) for server in host.registry.list()} if urls else set()
+
+    def health(agent_id: str, spec: AgentSpec) -> AgentHealth:
+        problems = _problems(spec) + (missing_here(spec, runs_in) if runs_in else ())
+        own = {url_key(tool.url): tool.url for tool in tools[agent_id]}
+        if own and not asked:
+            return AgentHealth(agent_id, False if problems else None, (), problems)
+        required = {url_key(tool.url) for tool in tools[agent_id] if not tool.optional}
+        servers_ok = all(asked[key].ok or key in registered - required for key in own)
+        # Another agent's spelling of a URL may hold a token, so each is shown its own.
+        servers = (ServerCheck(own[key], asked[key].ok, asked[key].error) for key in sorted(own))
+        return AgentHealth(agent_id, servers_ok and not problems, tuple(servers), problems)
+
+    return tuple(health(agent_id, spec) for agent_id, spec in specs.items())
 
 
 def missing_here(spec: AgentSpec, folder: Path) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from dago_cli.core.agent import AgentSpec, AgentSummary, Health, Listing, Observed
@@ -23,6 +23,7 @@ class Capabilities(NamedTuple):
     hides_private: bool = False  # a private agent is listed only for its owner's key
     subagents_inherit: bool = True  # one without a tools.json has the agent's tools
     lists_whole: bool = False  # a list has all of every agent, and cannot be narrowed by name
+    lists_digests: bool = False  # a list has enough to plan with, so many deploys share one
     lists_tools: bool = True  # False: dago asks a server itself, and only when told to
     calls_unregistered: bool = False  # it calls any server, and registering only adds a token
     needs_registering: Callable[[str], bool] = lambda url: True  # False for a built-in server
@@ -92,7 +93,7 @@ class History(Protocol):
     Each method raises WorkspaceError where the service does not answer.
     """
 
-    def entries(self, agent: Observed, *, limit: int | None = None) -> list[HistoryEntry]:
+    def entries(self, agent: Observed, *, limit: int | None = None) -> Sequence[HistoryEntry]:
         """Deploys and outside edits, newest first: all that can be read, or at least `limit`."""
 
     def of_deploy(self, agent: Observed, deploy: Deploy) -> EarlierVersion:

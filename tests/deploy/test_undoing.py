@@ -307,7 +307,7 @@ def edit_outside(prompt):
     """As on the service's web pages."""
     with dago_cli.open_workspace("local") as workspace:
         [agent] = workspace.agents.list()
-        trees = workspace.agents.trees
+        trees = workspace.trees
         trees.update(trees.get(agent.id), {"description": prompt}, {"AGENTS.md": prompt.encode()})
 
 

@@ -107,7 +107,7 @@ from dago_cli.providers.dago.in_process import LocalWorkspace
 sqlite.PRAGMAS += ("synchronous = OFF",)
 for line in sys.stdin:
     with LocalWorkspace(Path(line.strip())) as workspace:
-        agent = workspace.trees.create({"name": "a"}, {"a": b"a"}, idempotency_key="")
+        agent, _ = workspace.store.create({"name": "a"}, {"a": b"a"})
     print(agent.id, flush=True)
 """
 

@@ -6,27 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dago_cli.core.agent import AgentSpec, Observed
-from dago_cli.core.change import Lowered
 from dago_cli.core.target import LOCAL, Target
-from dago_cli.manifest.agents import ManifestAgents
-from dago_cli.service.agents import LocalTrees
+from dago_cli.providers.dago.agents import DagoAgents
+from dago_cli.service.agents import AgentService
 from dago_cli.service.service import Host
-from dago_cli.workspace.agents import Agents, History
+from dago_cli.workspace.agents import History
 from dago_cli.workspace.base import Workspace
 
 if TYPE_CHECKING:
     from dago_cli.service.runs import LocalRuns
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
-
-
-class _LocalAgents(ManifestAgents):
-    def lower(self, spec: AgentSpec, agent: Observed | None) -> Lowered:
-        from dago_cli.runtime.refused_settings import refused_settings
-
-        lowered = super().lower(spec, agent)
-        refused = refused_settings(spec, agent)
-        return lowered._replace(blockers=(*lowered.blockers, *refused))
 
 
 class LocalWorkspace(Host, Workspace):
@@ -38,18 +27,12 @@ class LocalWorkspace(Host, Workspace):
         return LOCAL
 
     @cached_property
-    def trees(self) -> LocalTrees:
-        return LocalTrees(self)
+    def agents(self) -> DagoAgents:
+        return DagoAgents(AgentService(self))
 
-    @cached_property
-    def agents(self) -> Agents:
-        return _LocalAgents(self.trees)
-
-    @cached_property
+    @property
     def history(self) -> History:
-        from dago_cli.manifest.history import HubHistory
-
-        return HubHistory(self.trees)
+        return self.agents
 
     @cached_property
     def runs(self) -> LocalRuns:
@@ -90,7 +73,7 @@ class LocalWorkspace(Host, Workspace):
     def missing_here(self, agent_id: str, folder: Path) -> tuple[str, ...]:
         from dago_cli.service.health import missing_here
 
-        return missing_here(self.trees.live_spec(agent_id), folder)
+        return missing_here(AgentService(self).roles(agent_id), folder)
 
     def close(self) -> None:
         self.database.close()

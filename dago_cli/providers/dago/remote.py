@@ -12,7 +12,8 @@ from dago_cli.workspace.base import Workspace
 if TYPE_CHECKING:
     import httpx
 
-    from dago_cli.workspace.agents import Agents, History
+    from dago_cli.providers.dago.agents import DagoAgents
+    from dago_cli.workspace.agents import History
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
     from dago_cli.workspace.registry import Registry
     from dago_cli.workspace.runs import Runs
@@ -28,16 +29,15 @@ class RemoteWorkspace(Workspace):
         return "dago"
 
     @cached_property
-    def agents(self) -> Agents:
-        from dago_cli.providers.dago.remote_agents import RemoteAgents
+    def agents(self) -> DagoAgents:
+        from dago_cli.providers.dago.agents import DagoAgents
+        from dago_cli.providers.dago.remote_agents import RemoteAgentService
 
-        return RemoteAgents(self.session)
+        return DagoAgents(RemoteAgentService(self.session))
 
-    @cached_property
+    @property
     def history(self) -> History:
-        from dago_cli.providers.dago.remote_agents import RemoteHistory
-
-        return RemoteHistory(self.session)
+        return self.agents
 
     @cached_property
     def runs(self) -> Runs:

@@ -50,9 +50,9 @@ class RemoteWorkspace(Workspace):
 
     @cached_property
     def history(self) -> History:
-        from dago_cli.manifest.history import HubHistory
+        from dago_cli.manifest.history import CommitHistory
 
-        return HubHistory(self.trees)
+        return CommitHistory(self.trees)
 
     @cached_property
     def registry(self) -> Registry:

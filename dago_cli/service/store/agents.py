@@ -1,4 +1,4 @@
-"""Agents as the database holds them. The local workspace and both HTTP APIs are views of this."""
+"""Writing agents to the database, and reading them whole."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 
 from dago_cli.core.deploys import Commit
 from dago_cli.core.errors import ConflictError, WorkspaceError
+from dago_cli.core.fields import Settings, overlay
 from dago_cli.service.store import agent_rows, audit, history, runs
 from dago_cli.service.store.agent_rows import Record, Selection
 from dago_cli.service.store.database import Connection, Database, timestamp, without_time_limit
@@ -59,12 +60,26 @@ class AgentStore:
             audit.record(db, self.actor, "create-agent", agent_id, document["name"])
             return self.read(agent_id)
 
-    def create_once(self, document: Mapping[str, Any], files: Changes) -> tuple[Record, Tree]:
+    def create_once(self, document: Mapping[str, Any], files: Changes) -> str:
         """Raises ConflictError if an agent has the document's identity already."""
         with self.database.write() as db:
             if carrier := agent_rows.carrier(db, document):
                 raise ConflictError(_TAKEN.format(carrier.id), code="agent_exists", status=412)
-            return self.create(document, files)
+            return self.create(document, files)[0].id
+
+    def revise(self, agent_id: str, settings: Settings, files: Changes) -> None:
+        """Change settings and files in one commit. It cannot take another agent's identity."""
+        with self.database.write() as db:
+            record = agent_rows.get(db, agent_id)
+            document = overlay(record.document, settings)
+            _require_own_identity(db, record, document)
+            now = _touch(db, agent_id)
+            db.execute(
+                "UPDATE agents SET folded_name = ?, visibility = ?, document = ? WHERE id = ?",
+                (*agent_rows.columns(document), agent_id),
+            )
+            history.write_commit(db, agent_id, files, at=now, author=self.actor)
+            audit.record(db, self.actor, "update-agent", agent_id, document["name"])
 
     def update(
         self,

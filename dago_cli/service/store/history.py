@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any, NamedTuple
 
 from dago_cli.core.deploys import Commit
 from dago_cli.core.errors import NotFoundError, WorkspaceError
-from dago_cli.core.files import MAX_AGENT_BYTES, Files
+from dago_cli.core.files import MAX_AGENT_BYTES, FileId, Files, digest
 from dago_cli.service.store.database import Connection
 
 _UNSAFE = re.compile(r"[\\\x00-\x1f\x7f\ud800-\udfff]|^[A-Za-z]:|(?:^|/)\.{0,2}(?:/|\Z)")
 _MAX_PATH = 4096
 _MAX_LEVELS = 64
 _SHORTEST_HASH = 8
+_BATCH = 500  # values in one statement
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,15 @@ class Tree:
     commit: str
     files: Files = field(repr=False)
     links: Mapping[str, str]
+
+
+class Index(NamedTuple):
+    """A commit without the contents of its files. Those before format 3 have no `document`."""
+
+    commit: str
+    document: Mapping[str, Any] | None
+    files: Mapping[str, FileId]
+    links: frozenset[str]
 
 
 def head(db: Connection, agent_id: str) -> tuple[int, str | None]:
@@ -68,9 +80,52 @@ def read_tree(db: Connection, agent_id: str, commit: str | None = None) -> Tree:
     )
 
 
+def read_index(db: Connection, agent_id: str, commit: str | None = None) -> Index:
+    """As `read_tree`, but it reads only the contents whose digests were never stored."""
+    number, commit = _find_commit(db, agent_id, commit) if commit else head(db, agent_id)
+    rows = db.execute(
+        "SELECT path, link, blob, digest FROM entries WHERE agent_id = ? AND added <= ?"
+        " AND (removed IS NULL OR removed > ?)",
+        (agent_id, number, number),
+    )
+    entries = sorted(map(tuple, rows))
+    older = read_contents(db, [blob for _, _, blob, known in entries if blob and not known])
+    query = "SELECT document FROM commits WHERE agent_id = ? AND number = ?"
+    (document,) = db.execute(query, (agent_id, number)).fetchone()
+    return Index(
+        str(commit),
+        json.loads(document) if document else None,
+        {p: FileId(blob, known or digest(p, older[blob])) for p, _, blob, known in entries if blob},
+        frozenset(path for path, link, _, _ in entries if link is not None),
+    )
+
+
+def read_contents(db: Connection, hashes: Sequence[str]) -> dict[str, bytes]:
+    """Those of the contents that are stored, by their SHA-256."""
+    return dict(_among(db, "SELECT hash, content FROM blobs WHERE hash IN ({})", hashes))
+
+
+def content_sizes(db: Connection, hashes: Sequence[str], agent_id: str | None) -> dict[str, int]:
+    """The size of each of the contents that this agent, or with None any agent, has ever had."""
+    query = "SELECT DISTINCT blob, size FROM entries WHERE blob IN ({})"
+    if agent_id is None:
+        return dict(_among(db, query, hashes))
+    return dict(_among(db, f"{query} AND agent_id = ?", hashes, agent_id))
+
+
+def _among(
+    db: Connection, query: str, hashes: Sequence[str], *values: str
+) -> Iterator[tuple[str, Any]]:
+    for start in range(0, len(hashes), _BATCH):
+        batch = hashes[start : start + _BATCH]
+        for row in db.execute(query.format(",".join("?" * len(batch))), (*batch, *values)):
+            yield row[0], row[1]
+
+
 def list_commits(db: Connection, agent_id: str, limit: int, offset: int) -> list[Commit]:
     rows = db.execute(
-        "SELECT * FROM commits WHERE agent_id = ? AND number <= ? ORDER BY number DESC LIMIT ?",
+        "SELECT hash, parent, created_at, author FROM commits WHERE agent_id = ? AND number <= ?"
+        " ORDER BY number DESC LIMIT ?",
         (agent_id, head(db, agent_id)[0] - offset, max(limit, 0)),
     )
     return [_commit(row["hash"], row["parent"], row["created_at"], row["author"]) for row in rows]
@@ -79,6 +134,7 @@ def list_commits(db: Connection, agent_id: str, limit: int, offset: int) -> list
 def write_commit(
     db: Connection, agent_id: str, changes: Changes, *, at: str, author: str | None
 ) -> Commit:
+    """Record the changed files, with the settings that the agent's row has now."""
     rows = db.execute(
         "SELECT path, size, link FROM entries WHERE agent_id = ? AND removed IS NULL", (agent_id,)
     ).fetchall()
@@ -96,13 +152,15 @@ def write_commit(
     for path, entry in changes.items():
         if entry is not None:
             db.execute(
-                "INSERT INTO entries (agent_id, path, added, blob, size, link)"
-                " VALUES (?,?,?,?,?,?)",
-                (agent_id, path, number, *_store(db, entry)),
+                "INSERT INTO entries (agent_id, path, added, blob, size, link, digest)"
+                " VALUES (?,?,?,?,?,?,?)",
+                (agent_id, path, number, *_store(db, path, entry)),
             )
     commit = hashlib.sha256(f"{agent_id} {parent} {at}".encode()).hexdigest()
     db.execute(
-        "INSERT INTO commits VALUES (?,?,?,?,?,?)", (agent_id, number, commit, parent, author, at)
+        "INSERT INTO commits (agent_id, number, hash, parent, author, created_at, document)"
+        " VALUES (?,?,?,?,?,?, (SELECT document FROM agents WHERE id = ?))",
+        (agent_id, number, commit, parent, author, at, agent_id),
     )
     return _commit(commit, parent, at, author)
 
@@ -132,12 +190,13 @@ def _find_commit(db: Connection, agent_id: str, name: str) -> tuple[int, str]:
     return rows[0]["number"], rows[0]["hash"]
 
 
-def _store(db: Connection, entry: bytes | Link) -> tuple[str | None, int, str | None]:
+def _store(db: Connection, path: str, entry: bytes | Link) -> tuple[object, ...]:
+    """Store the content, and give the entry's blob, size, link and digest."""
     if isinstance(entry, Link):
-        return None, 0, entry.handle
+        return None, 0, entry.handle, None
     blob = hashlib.sha256(entry).hexdigest()
     db.execute("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", (blob, entry))
-    return blob, len(entry), None
+    return blob, len(entry), None, digest(path, entry)
 
 
 def _with_linked_files(changes: Changes, paths: Iterable[str], links: set[str]) -> Changes:

@@ -11,7 +11,6 @@ from typing import Any
 
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.providers.langsmith.fleet import is_provided
-from dago_cli.service.agents import file_map
 from dago_cli.service.store.agent_rows import SORT_COLUMNS, Record, Selection
 from dago_cli.service.store.agents import LOCAL_USER
 from dago_cli.service.store.history import Changes, Tree
@@ -19,6 +18,7 @@ from tests.support.langsmith import files, settings
 from tests.support.langsmith.bodies import invalid, read_json
 from tests.support.langsmith.calls import Call, Endpoint, Reply
 from tests.support.langsmith.models import AGENT_BODIES
+from tests.support.local_trees import file_map
 
 MAX_PAGE = 100
 MAX_FLEET_RESULTS = 500
@@ -49,8 +49,7 @@ def create_agent(call: Call) -> object:
     body = _sent(call)
     document = settings.requested_document(body, call.api, None)
     changes = files.requested_changes(body, call.api, None)
-    create = call.agents.create_once if call.condition("If-None-Match") else call.agents.create
-    return Reply(_view(call, *create(document, changes)), 201)
+    return Reply(_view(call, *call.agents.create(document, changes)), 201)
 
 
 def get_agent(call: Call) -> object:

@@ -6,11 +6,11 @@ import uuid
 from typing import Any
 
 from dago_cli.core.deploys import Commit
-from dago_cli.service.agents import file_map
 from tests.support.langsmith.bodies import Body, invalid
 from tests.support.langsmith.calls import Call, Endpoint
 from tests.support.langsmith.files import read_entries
 from tests.support.langsmith.models import FileEntry
+from tests.support.local_trees import file_map
 
 MAX_COMMITS = 100
 

@@ -18,13 +18,13 @@ inputs:
     description: The environment, such as staging.
     required: false
   provider:
-    description: The service that the workspace and `api-key` belong to, langsmith or claude.
+    description: The service that the workspace and `api-key` belong to. One of langsmith, claude and dago.
     required: false
   api-key:
     description: The workspace's API key. Pass it from a secret.
     required: false
   endpoint:
-    description: The workspace's https:// address, if it is not the hosted API.
+    description: The workspace's https:// address, if it is not the hosted API. The provider dago needs it.
     required: false
   workspace-id:
     description: The workspace's id, for a key with several or for the guard in dago.toml.

@@ -16,7 +16,7 @@ from dago_cli.config.values import Sourced
 from dago_cli.config.variables import Variables
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.target import LOCAL
-from dago_cli.core.vendors import DEFAULT, READY_MADE, SERVICES, Vendor
+from dago_cli.core.vendors import DAGO, DEFAULT, READY_MADE, SERVICES, Vendor, is_dago_key
 from dago_cli.project.load.discover import find_projects
 from dago_cli.project.load.loader import load_home
 from dago_cli.project.model import Environment, ProjectRef
@@ -27,9 +27,7 @@ class InputResolver(resolve.Resolver):
     """The inputs are the default workspace, and also any named one that the runner lacks."""
 
     def __init__(self, inputs: WorkspaceInputs) -> None:
-        label = _label(inputs, "provider")
-        named = inputs.provider and values.check_provider(inputs.provider, label)
-        self._inputs, self._vendor = inputs, SERVICES[named] if named else DEFAULT
+        self._inputs, self._vendor = inputs, _vendor_of_inputs(inputs)
         super().__init__(_checked(inputs, self._vendor))
 
     def vendor(self, name: str | None, folder: Path) -> Vendor:
@@ -38,6 +36,10 @@ class InputResolver(resolve.Resolver):
 
     def profile(self, name: str | None, variables: Variables, config: Config) -> Profile:
         inputs, vendor = self._inputs, self._vendor_of(name, config)
+        own = super().profile(name, variables, config) if name in config.workspaces else None
+        if own:
+            is_stated = (inputs.provider or "").lower() == DAGO.name
+            vendor = own.vendor if is_stated else own.vendor_for(inputs.api_key)
         # A pull request can edit dago.toml, and must not turn the key towards another service.
         if vendor is not self._vendor and (inputs.provider or self.given):
             raise ConfigError(
@@ -46,12 +48,12 @@ class InputResolver(resolve.Resolver):
                 hint=f"If they are for {vendor.title}, set the input "
                 f"`{inputs.prefix}provider: {vendor.name}`.",
             )
-        if name not in config.workspaces:
+        if own is None:
             return profiles.ambient_profile(name, vendor, variables, config)
-        own = super().profile(name, variables, config)
         _require_agreement(own, inputs)
         given_id = self.given.get(vendor.workspace_id_variable)
         return own._replace(
+            vendor=vendor,
             workspace_id=own.workspace_id or (Sourced(given_id, "the input") if given_id else None),
             api_key_env=vendor.key_variables[0] if inputs.api_key else own.api_key_env,
         )
@@ -113,6 +115,17 @@ def workspace_identity(inputs: WorkspaceInputs) -> list[str | None]:
         ):
             parts.append(next(filter(None, map(os.environ.get, names)), None))
     return parts
+
+
+def _vendor_of_inputs(inputs: WorkspaceInputs) -> Vendor:
+    if not (inputs.provider or inputs.api_key or inputs.endpoint):
+        variables = Variables(Path.cwd(), warn=lambda message: None)
+        return profiles.default_vendor(variables, load_config())
+    vendor = SERVICES[
+        values.check_provider(inputs.provider or DEFAULT.name, _label(inputs, "provider"))
+    ]
+    has_dagos_key = inputs.api_key is not None and is_dago_key(inputs.api_key.value)
+    return DAGO if vendor is DEFAULT and has_dagos_key else vendor
 
 
 def _earlier(inputs: Inputs, environment: Environment) -> WorkspaceInputs:

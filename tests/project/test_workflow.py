@@ -80,6 +80,15 @@ def test_without_guards_there_is_one_deploy(workflow):
     assert (step["provider"], step["api-key"]) == ("claude", "${{ secrets.ANTHROPIC_API_KEY }}")
 
 
+def test_a_server_of_ones_own_gets_its_address_and_a_key_that_reads(workflow, monkeypatch):
+    monkeypatch.setenv("DAGO_ENDPOINT", "https://127.0.0.1:1")
+    jobs = workflow("")["jobs"]
+    for job, secret in (("plan", "DAGO_READ_API_KEY"), ("deploy", "DAGO_API_KEY")):
+        (step,) = steps(jobs[job])
+        assert (step["provider"], step["endpoint"]) == ("dago", "${{ vars.DAGO_ENDPOINT }}")
+        assert step["api-key"] == f"${{{{ secrets.{secret} }}}}"
+
+
 def test_a_broken_dago_toml_writes_nothing(dago, tmp_path):
     write_files(tmp_path, {"dago.toml": '[env.a]\nafter = "a"\n', ".git/HEAD": ""})
     assert "after itself" in dago("init", "triage", "--github").exits(1).stderr

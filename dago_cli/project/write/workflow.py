@@ -55,6 +55,10 @@ class Stage(NamedTuple):
         return f"{self.prefix}_API_KEY" if self.env else self.vendor.key_variables[0]
 
     @property
+    def endpoint_variable(self) -> str:
+        return f"{self.prefix}_ENDPOINT" if self.env else self.vendor.endpoint_variables[0]
+
+    @property
     def read_secret(self) -> str:
         """The key for reading this place. Where no key only reads, it is the one that deploys."""
         if self.vendor.has_read_keys:
@@ -68,8 +72,9 @@ class Stage(NamedTuple):
 
     def workspace_inputs(self, secret: str) -> dict[str, str]:
         inputs = {"api-key": f"${{{{ secrets.{secret} }}}}"}
+        if self.env or not self.vendor.hosted:
+            inputs["endpoint"] = f"${{{{ vars.{self.endpoint_variable} }}}}"
         if self.env:
-            inputs["endpoint"] = f"${{{{ vars.{self.prefix}_ENDPOINT }}}}"
             inputs["workspace-id"] = f"${{{{ vars.{self.prefix}_WORKSPACE_ID }}}}"
         return inputs
 
@@ -188,6 +193,8 @@ def _advice(stages: Sequence[Stage]) -> str:
     )
     if reading := [stage.read_secret for stage in stages if stage.vendor.has_read_keys]:
         sentences.append(f"As repository secrets, add keys that only read: {', '.join(reading)}.")
+    if own := [stage.endpoint_variable for stage in stages if not stage.vendor.hosted]:
+        sentences.append(f"As repository variables, add your server's address: {', '.join(own)}.")
     if stages[0].env:
         sentences.append(
             "For a workspace that is not the hosted API, or that has a workspace_id in dago.toml,"

@@ -40,8 +40,9 @@ def create_request(spec: AgentSpec, mark: Mark, target: Target) -> dict[str, Any
 
 
 def reach(target: Target) -> str | None:
-    return None
+    return None if target.is_local else f"{target.endpoint}/healthz"
 
 
 def probes(workspace: Workspace, scratch: Scratch) -> Probes:
+    """None: both ends are dago's, so nothing is assumed."""
     return Probes()

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _REQUESTS_PER_MINUTE = 60_000
 # A stored endpoint may end as one of LangSmith's does.
 _API_SUFFIX = re.compile(r"(/api)?/v1$")
+_OLD_SERVER_HEADER = "Dago-Features"  # on each reply of a server that spoke LangSmith's API
 
 
 class Session:
@@ -73,6 +74,12 @@ def _raise_own_error(call: HttpCall, reply: HttpReply) -> None:
     """
     from dago_cli.wire.errors import read_error
 
+    if _OLD_SERVER_HEADER in reply.headers:
+        raise WorkspaceError(
+            f"{call.host} runs an older `dago serve`, which lacks the API that this dago uses.",
+            hint="Upgrade dago on the server and restart it. Its data and keys stay as they are.",
+            code="server_too_old",
+        )
     if reply.status in (401, 429) or reply.status >= 500:
         return
     try:

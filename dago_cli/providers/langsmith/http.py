@@ -6,8 +6,10 @@ import re
 from collections.abc import Mapping
 from functools import partial
 
-from dago_cli.core.errors import NotFoundError
+from dago_cli.core.errors import ConfigError, NotFoundError
+from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
+from dago_cli.http.replies import HttpCall, HttpReply
 from dago_cli.http.service import Service, sendable_key
 
 _NAMES_AN_AGENT = re.compile(r"(?<![a-z])agent(?!s)", re.IGNORECASE)  # not in a quoted path
@@ -26,9 +28,24 @@ def service(target: Target) -> Service:
         headers={"X-Api-Key": key, **tenant},
         requests_per_minute=1900,
         forbidden_hint=partial(_forbidden_hint, target),
+        raise_own_error=partial(_refuse_dago_server, target),
         not_found=lambda said: (
             NotFoundError if _NAMES_AN_AGENT.search(said) else VagueNotFoundError
         ),
+    )
+
+
+def _refuse_dago_server(target: Target, call: HttpCall, reply: HttpReply) -> None:
+    from dago_cli.wire.errors import DAGO_SERVER_HEADER
+
+    if DAGO_SERVER_HEADER not in reply.headers:
+        return
+    login = suggest("auth login --provider dago --endpoint", target.endpoint)
+    variables = "Set DAGO_ENDPOINT and DAGO_API_KEY in place of the LANGSMITH_ variables, or log in"
+    raise ConfigError(
+        f"{call.host} is dago's own server, and not LangSmith.",
+        hint=f"{'Log in to it as such' if target.name else variables}:\n    {login}",
+        code="dago_server",
     )
 
 

@@ -79,6 +79,12 @@ def _loopback_only(monkeypatch):
     monkeypatch.setattr(webbrowser, "open", lambda url, *a, **k: pytest.fail(f"opened {url}"))
 
 
+@pytest.fixture(autouse=True)
+def _no_early_connections(monkeypatch):
+    """In this process there is no loading to overlap with, so the handshakes only cost time."""
+    monkeypatch.setattr("dago_cli.http.ahead.CONNECTIONS", 0)
+
+
 def _is_loopback(host):
     try:
         return ipaddress.ip_address(host).is_loopback

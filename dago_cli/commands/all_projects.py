@@ -48,6 +48,7 @@ def open_all(
     home = load_home(folder, env)
     load = partial(load_all, app.out, folder, env, verbose=verbose)
     opener = Opener(app.workspace, workspace, many=True)
+    opener.open_ahead(home)
     return open_repository(home, load, opener, app.out.warn, to_write=to_deploy)
 
 

@@ -63,6 +63,10 @@ class App:
         if project and project.environment:
             context.with_resource(invocation(env_workspace=project.workspace))
         target = find_workspace(self.resolver, name, project, self.out.warn)
+        if not target.is_local:
+            from dago_cli.http.ahead import connecting  # it loads ssl
+
+            context.with_resource(connecting(target.endpoint))
         return context.with_resource(connect(target))
 
 

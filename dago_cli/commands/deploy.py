@@ -28,6 +28,7 @@ from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.result import DraftFailedError
 from dago_cli.deploy.run import deploy
 from dago_cli.deploy.workspaces import Opener
+from dago_cli.project.load.loader import load_home
 from dago_cli.project.model import Project
 from dago_cli.providers.table import provider_of
 from dago_cli.ui import prompts
@@ -118,11 +119,10 @@ def command(
 
             opened = open_all(app, folder, env, workspace, verbose=verbose, to_deploy=True)
             return deploy_all(app.out, opened, jobs, options, saved=plans, prune=prune)
-        project = app.project(folder, env, verbose=verbose)
         if dry_run:
-            _print_request(app, project, workspace)
+            _print_request(app, app.project(folder, env, verbose=verbose), workspace)
         else:
-            _deploy(app, project, workspace, options)
+            _deploy(app, folder, env, workspace, options, verbose=verbose)
     return None
 
 
@@ -136,12 +136,23 @@ def _read_plan(path: Path, *, every: bool) -> tuple[SavedPlan | None, SavedPlans
     return (None, saved) if isinstance(saved, SavedPlans) else (saved, None)
 
 
-def _deploy(app: App, project: Project, workspace: str | None, options: Options) -> None:
+def _deploy(
+    app: App,
+    folder: Path,
+    env: str | None,
+    workspace: str | None,
+    options: Options,
+    *,
+    verbose: bool,
+) -> None:
+    opener = Opener(app.workspace, workspace)
+    opener.open_ahead(load_home(folder, env))
+    project = app.project(folder, env, verbose=verbose)
     if refusal := env_is_missing(project):
         raise refusal
     if project.deployment_id is None and options.saved is None:
         project = _with_id(app, project, workspace)
-    context = Opener(app.workspace, workspace).context(project, app.out.warn)
+    context = opener.context(project, app.out.warn)
     try:
         deployed = deploy(context, options._replace(review=_reviewer(app.out, options)))
     except DraftFailedError as error:

@@ -9,6 +9,7 @@ from dago_cli.commands.app import App, Command
 from dago_cli.deploy.planner import plan_project
 from dago_cli.deploy.saved_plan import SavedPlan
 from dago_cli.deploy.workspaces import Opener
+from dago_cli.project.load.loader import load_home
 from dago_cli.ui import exits
 from dago_cli.ui.deployed import advise_applying
 from dago_cli.ui.plan import check_code, plan_fields, show_plan
@@ -55,8 +56,9 @@ def command(
 
         opened = open_all(app, folder, env, workspace, verbose=verbose)
         return plan_all(app.out, opened, jobs, check=check, stat=stat, save_to=out_file)
-    project = app.project(folder, env, verbose=verbose)
-    context = Opener(app.workspace, workspace).context(project, app.out.warn)
+    opener = Opener(app.workspace, workspace)
+    opener.open_ahead(load_home(folder, env))
+    context = opener.context(app.project(folder, env, verbose=verbose), app.out.warn)
     plan = plan_project(context)
     show_plan(app.out, plan, "names" if stat else "diffs")
     if out_file:

@@ -20,7 +20,6 @@ from dago_cli.deploy.planner import Planner
 from dago_cli.deploy.write import Applied, Origin, Writer, origin_of
 from dago_cli.deploy.write_schedules import write_schedules
 from dago_cli.project.leaks import mask_keys
-from dago_cli.system.tasks import Task
 
 if TYPE_CHECKING:
     from dago_cli.deploy.saved_plan import SavedPlan
@@ -89,7 +88,8 @@ def write_agent(
     planner = Planner(
         context, break_glass=bool(options.break_glass), verify=options.verify, reset=options.reset
     )
-    origin = _read_ahead(context, options)
+    if (pinned := context.pins.pin.agent_id) and _reads_health(context, options):
+        context.ask_health(pinned)
     expect_agent = bool(options.saved and options.saved.agent)
     creator = Creator(context, reset=options.reset, expect_agent=expect_agent)
 
@@ -107,7 +107,7 @@ def write_agent(
             creator.observe(),
             observe=creator.observe,
             make_plan=checked_plan,
-            origin=origin,
+            origin=cache(partial(_origin, context, options)),
             creator=creator,
         )
     _save_pin(context, applied)
@@ -171,23 +171,6 @@ def _confirm(options: Options, question: str) -> None:
         raise RefusedError(f"Not confirmed: {question}", code="confirmation_needed")
 
 
-def _read_ahead(context: DeployContext, options: Options) -> Callable[[], Origin]:
-    """Start the reads that will likely be needed, and return the way to get the `Origin`.
-
-    The pin has a digest of what was last deployed from here, so it foretells whether this deploy
-    will write. A wrong guess costs only time.
-    """
-    pin, origin = context.pins.pin, partial(_origin, context, options)
-    if pin.agent_id is None or context.workspace.in_process:
-        return origin
-    if pin.content != context.project.spec.digest:
-        context.agents.expect_write(pin.agent_id)
-        return Task(origin).result
-    if options.health and not options.verify:
-        context.ask_health(pin.agent_id)
-    return origin
-
-
 def _origin(context: DeployContext, options: Options) -> Origin:
     origin = origin_of(context.ref, "deploy")
     reason = mask_keys(options.break_glass)[:MAX_REASON] if options.break_glass else None
@@ -195,11 +178,16 @@ def _origin(context: DeployContext, options: Options) -> Origin:
     return origin._replace(awaits_checks=options.verify, source=source, reason=reason)
 
 
+def _reads_health(context: DeployContext, options: Options) -> bool:
+    """Whether to read the agent's health beside the other requests, which saves a round trip."""
+    return options.health and not (options.verify or context.workspace.in_process)
+
+
 def _ask_health_early(context: DeployContext, plan: Plan, options: Options) -> None:
     """Read health beside the write, unless that changes a setting, a tool or a subagent."""
     if plan.settings or any(is_tools_file(c.path) or subagent_name(c.path) for c in plan.files):
         context.forget_health()
-    elif plan.agent and options.health and not options.verify:
+    elif plan.agent and _reads_health(context, options):
         context.ask_health(plan.agent.id)
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from dago_cli.config.envfile import nearest_env_file
+from dago_cli.core.errors import DagoError
 from dago_cli.core.target import Target
 from dago_cli.deploy.context import DeployContext, guard_workspace
 from dago_cli.deploy.survey import Survey
@@ -26,8 +28,16 @@ class Opener:
 
     def __init__(self, open_workspace: Open, name: str | None, *, many: bool = False) -> None:
         self._open, self._name, self._many = open_workspace, name, many
-        self._by_source: dict[object, Survey] = {}
+        self._by_source: dict[object, Survey | DagoError] = {}
         self._by_target: dict[Target, Survey] = {}
+
+    def open_ahead(self, home: ProjectRef) -> None:
+        """Open the folder's workspace, so that it connects while the projects are read.
+
+        A fault in the settings is raised later, so that the project's own are reported first.
+        """
+        with suppress(DagoError):
+            self._survey(self._name, home)
 
     def context(self, ref: ProjectRef, warn: Warn) -> DeployContext:
         first = ref.environment.after if ref.environment else None
@@ -52,7 +62,11 @@ class Opener:
         # A project goes where it would go alone, and its .env can give it a key of its own.
         key = (name, ref.env, ref.workspace, nearest_env_file(ref.root))
         if key not in self._by_source:
-            opened = self._open(name, ref)
-            survey = Survey(opened, many=self._many)
-            self._by_source[key] = self._by_target.setdefault(opened.target, survey)
-        return self._by_source[key]
+            self._by_source[key] = attempt(partial(self._open_survey, name, ref))
+        if isinstance(found := self._by_source[key], DagoError):
+            raise found
+        return found
+
+    def _open_survey(self, name: str | None, ref: ProjectRef) -> Survey:
+        opened = self._open(name, ref)
+        return self._by_target.setdefault(opened.target, Survey(opened, many=self._many))

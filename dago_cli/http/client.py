@@ -1,6 +1,7 @@
 """HTTP clients that follow the shell's proxy and CA settings, and why a connection failed.
 
-Take httpx from here (`"""
+Take httpx from here, since a plain import of it loads its command line too.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +21,7 @@ from urllib.request import getproxies, proxy_bypass
 
 from dago_cli.core.errors import ConfigError, UnreachableError
 from dago_cli.core.urls import hide_url_secrets
+from dago_cli.http.ahead import tls_context
 from dago_cli.version import __version__
 
 __all__ = ["connection_error", "httpx", "import_httpx", "is_lasting", "new_client"]
@@ -137,8 +139,10 @@ class _ShellTransport(httpx.BaseTransport):
 
 
 def _transport(proxy: str | None, tls: ssl.SSLContext) -> httpx.BaseTransport:
+    from dago_cli.http.network import Network  # it loads httpcore
+
     try:
-        return httpx.HTTPTransport(verify=tls, proxy=proxy, limits=_LIMITS)
+        transport = httpx.HTTPTransport(verify=tls, proxy=proxy, limits=_LIMITS)
     except (ValueError, ImportError, httpx.InvalidURL) as error:
         # The cause is left out, because it quotes the proxy's URL and so maybe a password.
         socks = isinstance(error, ImportError)
@@ -151,11 +155,14 @@ def _transport(proxy: str | None, tls: ssl.SSLContext) -> httpx.BaseTransport:
             else "Check HTTPS_PROXY and ALL_PROXY. A proxy is written as http://HOST:PORT.",
             code="proxy",
         ) from None
+    if proxy is None:
+        transport._pool._network_backend = Network()  # httpx does not pass this option on
+    return transport
 
 
 def _tls_context() -> ssl.SSLContext:
     try:
-        return httpx.create_ssl_context()
+        return tls_context()
     except OSError as error:
         reason = (
             "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror

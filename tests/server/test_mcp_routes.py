@@ -76,7 +76,7 @@ def test_no_server_is_added_at_or_moved_to_a_url_that_is_taken(server):
 
 
 def test_an_add_whose_reply_is_lost_registers_one_server(server):
-    faults.at(server, faults.is_write, faults.lose_reply)
+    faults.at(server, faults.is_write, faults.drop_reply)
     add_server(server.connect().registry, name="a", url=URL, headers={}, auth_type="headers")
     assert stored(server) == [("a", URL, {})]
 

@@ -45,8 +45,8 @@ def serve(*args):
 def client_for(variables):
     trust = ssl.create_default_context(cafile=variables["SSL_CERT_FILE"])
     trust.verify_flags |= ssl.VERIFY_X509_STRICT  # the default since Python 3.13
-    headers = {"X-Api-Key": variables["LANGSMITH_API_KEY"]}
-    endpoint = variables["LANGSMITH_ENDPOINT"]
+    headers = {"Authorization": f"Bearer {variables['DAGO_API_KEY']}"}
+    endpoint = variables["DAGO_ENDPOINT"]
     return httpx.Client(base_url=endpoint, verify=trust, headers=headers, timeout=60)
 
 
@@ -61,30 +61,28 @@ def trusted(path):
 def test_serve_prints_working_variables_which_survive_a_restart(tmp_path, monkeypatch):
     monkeypatch.setenv("DAGO_DATA_DIR", str(tmp_path / "Ada's $data"))
     with LocalWorkspace() as local:
-        local.trees.create({"name": "triage"}, {}, idempotency_key="")
+        local.registry.create(name="crm", url="https://crm.example")
 
     with serve("--port", "0") as process:
         lines = [shlex.split(process.stdout.readline()) for _ in range(3)]
         assert [line[0] for line in lines] == ["export"] * 3
         variables = dict(assignment.split("=", 1) for _, assignment in lines)
-        assert variables["LANGSMITH_ENDPOINT"].startswith("https://127.0.0.1:")
+        assert variables["DAGO_ENDPOINT"].startswith("https://127.0.0.1:")
         with client_for(variables) as client:
-            for api in ("fleet", "deepagents"):
-                assert client.get(f"/v1/{api}/agents").json()["items"][0]["name"] == "triage"
+            assert client.get("/v1/dago/mcp-servers").json()[0]["name"] == "crm"
         process.send_signal(signal.SIGINT)
         stdout, stderr = process.communicate(timeout=60)
     assert (process.returncode, stdout) == (0, "")
-    assert stderr.endswith("Stopped.\n") and variables["LANGSMITH_API_KEY"] not in stderr
+    assert stderr.endswith("Stopped.\n") and variables["DAGO_API_KEY"] not in stderr
 
-    port = variables["LANGSMITH_ENDPOINT"].rpartition(":")[2]
+    port = variables["DAGO_ENDPOINT"].rpartition(":")[2]
     with (
         client_for(variables) as client,
-        serve("--port", port, "--api", "fleet", "--json") as process,
+        serve("--port", port, "--json") as process,
     ):
         printed = json.loads("".join(iter(process.stdout.readline, "}\n")) + "}")
-        assert (printed["variables"], printed["apis"]) == (variables, ["fleet"])
-        assert client.get("/v1/fleet/agents").status_code == 200
-        assert client.get("/v1/deepagents/agents").status_code == 404
+        assert printed["variables"] == variables
+        assert client.get("/v1/dago/mcp-servers").status_code == 200
         process.terminate()  # while the client holds a connection
         stdout, stderr = process.communicate(timeout=60)
     assert (process.returncode, stdout) == (0, "")
@@ -99,7 +97,8 @@ def test_the_documented_ways_to_listen(dago, line):
     Path("key.pem").write_bytes(key)
     Path("chain.pem").write_bytes(mark + chain)
     trust = ssl.create_default_context(cadata=certificate.authority(pem).decode())
-    headers = {"X-Api-Key": dago("admin", "key", "add", "a", "--role", "read").ok().stdout.strip()}
+    api_key = dago("admin", "key", "add", "a", "--role", "read").ok().stdout.strip()
+    headers = {"Authorization": f"Bearer {api_key}"}
     options = line.replace("0.0.0.0", "127.0.0.1").split()[3:]
     with serve(*options, "--port", "0", "--json") as process:
         printed = json.loads("".join(iter(process.stdout.readline, "}\n")) + "}")
@@ -133,20 +132,23 @@ def test_wrong_options_are_explained(dago, options, code, said):
     assert said in dago("serve", "--port", "0", *options).exits(code).stderr
 
 
-def test_a_replica_without_its_database_lives_and_is_not_ready(in_process, tmp_path):
+def test_a_replica_without_its_database_lives_and_is_not_ready(own_in_process, tmp_path):
     (tmp_path / "damaged.db").write_text("not a database\n" * 99)
-    assert in_process.call("GET", "/readyz").status == 200
-    in_process.move_to(tmp_path / "damaged.db")
-    replies = [in_process.call("GET", path) for path in ("/healthz", "/readyz")]
-    in_process.api_key, stranger = None, {"x-api-key": "wrong"}
-    replies.append(in_process.respond(Request(method="GET", path="/metrics", headers=stranger)))
+    assert own_in_process.call("GET", "/readyz").status == 200
+    own_in_process.move_to(tmp_path / "damaged.db")
+    replies = [own_in_process.call("GET", path) for path in ("/healthz", "/readyz")]
+    own_in_process.api_key, stranger = None, {"authorization": "Bearer wrong"}
+    replies.append(own_in_process.respond(Request(method="GET", path="/metrics", headers=stranger)))
     assert [reply.status for reply in replies] == [200, 503, 503]
     assert "damaged.db" not in str(replies)
 
 
-def test_a_replica_lives_while_it_has_no_thread_to_spare(in_process, monkeypatch):
-    monkeypatch.setattr("dago_cli.server.calls.run_in_threadpool", None)
-    assert [in_process.call("GET", path).status for path in ("/healthz", "/readyz")] == [200, 200]
+def test_a_replica_lives_while_it_has_no_thread_to_spare(own_in_process, monkeypatch):
+    monkeypatch.setattr("anyio.to_thread.run_sync", None)
+    assert [own_in_process.call("GET", path).status for path in ("/healthz", "/readyz")] == [
+        200,
+        200,
+    ]
 
 
 def test_a_busy_port_is_explained(dago):

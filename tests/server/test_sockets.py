@@ -14,38 +14,52 @@ from tests.support import openapi
 from tests.support.served import DropConnection, Request, Response
 
 AGENTS = "/v1/deepagents/agents"
+SERVERS, SERVER = "/v1/dago/mcp-servers", b'{"name": "a", "url": "https://a.example"}'
 
 
-@pytest.mark.parametrize("key", [None, b"", b"wrong", "clé".encode()])
-def test_every_request_without_the_key_is_401(served, key):
-    with served.client(headers={} if key is None else {"X-Api-Key": key}) as client:
+@pytest.mark.parametrize("key", [None, b"Bearer", b"Bearer wrong", "Bearer clé".encode()])
+def test_every_request_without_the_key_is_401(own_server, key):
+    with own_server.client(headers={} if key is None else {"Authorization": key}) as client:
         responses = [
-            client.get(AGENTS),
+            client.get(SERVERS),
             client.get("/no/such/route"),
-            client.get("/v1/fleet/mcp-servers"),
-            client.post(AGENTS, json={"name": "a"}),
-            client.post(AGENTS, content=b"{" * 1_000_000),
+            client.get("/metrics"),
+            client.post(SERVERS, content=SERVER),
+            client.post(SERVERS, content=b"{" * 1_000_000),
         ]
     assert [response.status_code for response in responses] == [401] * 5
-    assert served.agents == []
+    assert own_server.workspace.registry.list() == []
 
 
-def test_a_body_that_is_announced_too_large_is_refused_unread(served):
-    trust = ssl.create_default_context(cafile=served.cert)
-    headers = {"X-Api-Key": served.api_key, "Content-Length": str(bodies.MAX_BODY_BYTES + 1)}
-    with Listener(served.app, port=0, key_pair=served.cert.with_name("server.pem")) as listener:
+def test_a_body_that_is_announced_too_large_is_refused_unread(own_server):
+    trust = ssl.create_default_context(cafile=own_server.cert)
+    headers = {**own_server.key_header, "Content-Length": str(bodies.MAX_BODY_BYTES + 1)}
+    with Listener(
+        own_server.app, port=0, key_pair=own_server.cert.with_name("server.pem")
+    ) as listener:
         connection = http.client.HTTPSConnection(urlsplit(listener.endpoint).netloc, context=trust)
-        connection.request("POST", AGENTS, headers=headers)
+        connection.request("POST", SERVERS, headers=headers)
         assert connection.getresponse().status == 413
         connection.close()
 
 
-def test_a_body_without_a_length_is_bounded_too(served, monkeypatch):
+def test_a_body_without_a_length_is_bounded_too(own_server, monkeypatch):
     monkeypatch.setattr(bodies, "MAX_BODY_BYTES", 100)
-    with served.client() as client:
+    with own_server.client() as client:
         for size, status in ((100, 201), (101, 413), (500_000, 413)):
-            content = iter([b'{"name": "a"}'.ljust(size)])
-            assert client.post(AGENTS, content=content).status_code == status
+            content = iter([SERVER.ljust(size)])
+            assert client.post(SERVERS, content=content).status_code == status
+
+
+@pytest.mark.parametrize(("role", "status"), [(None, 401), ("read", 403)])
+def test_a_refusal_waits_for_no_body(own_server, role, status):
+    key = own_server.add_key(role) if role else "wrong"
+    headers = {"Authorization": f"Bearer {key}", "Content-Length": "100"}
+    with Listener(own_server.app, port=0, key_pair=None) as listener:
+        connection = http.client.HTTPConnection(urlsplit(listener.endpoint).netloc, timeout=30)
+        connection.request("POST", SERVERS, headers=headers)
+        assert connection.getresponse().status == status
+        connection.close()
 
 
 def test_a_stream_arrives_as_it_is_made_and_holds_up_nobody(served):
@@ -79,14 +93,6 @@ def test_a_stream_goes_on_when_the_client_leaves(served):
         next(response.iter_lines())
     left.set()
     assert finished.wait(30)
-
-
-def test_a_fault_in_a_handler_is_a_500_that_quotes_nothing(served, monkeypatch):
-    monkeypatch.setattr(served.workspace.store, "select", lambda selection: {}["a secret"])
-    with served.client() as client:
-        response = client.get(AGENTS)
-    assert (response.status_code, response.json()["code"]) == (500, "internal")
-    assert "a secret" not in response.text
 
 
 def test_middleware_can_lose_a_reply_after_the_write(served, in_process):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import functools
 import json
 import queue
@@ -98,7 +99,8 @@ def call(app, request):
         done.result()
 
     running = run(app, scope, replay(content, asyncio.Event().wait), send)
-    done = asyncio.run_coroutine_threadsafe(running, _loop())
+    # A real server knows nothing of the client's context, such as its -w.
+    done = contextvars.Context().run(asyncio.run_coroutine_threadsafe, running, _loop())
     done.add_done_callback(lambda _: sent.put(None))
     start = sent.get() or done.result()
     headers = _text(start["headers"])

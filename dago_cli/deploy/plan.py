@@ -14,6 +14,7 @@ from dago_cli.core.files import Files, as_text, digest, normalised, read_files
 from dago_cli.core.gates import AGENT, tool_access, tools_path
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
+from dago_cli.core.limits import Limits, raised_limits
 from dago_cli.core.schedules import schedule_digest
 from dago_cli.core.state import State, file_digests, part_digest, setting_digest, setting_digests
 from dago_cli.core.subagents import parse_subagent, subagent_name
@@ -240,7 +241,8 @@ def find_risks(old: AgentSpec | None, new: AgentSpec, *, inherit: bool = True) -
     `old` is None for a new agent. `inherit` is `Capabilities.subagents_inherit`.
     """
     models = _model_risks(old, new) if old else ()
-    return (*_tool_risks(old.files if old else {}, new.files, inherit), *models)
+    limits = raised_limits(Limits.read(old.settings), Limits.read(new.settings)) if old else ()
+    return (*_tool_risks(old.files if old else {}, new.files, inherit), *models, *limits)
 
 
 def _tool_risks(old: Files, new: Files, inherit: bool) -> Iterator[str]:

@@ -23,6 +23,7 @@ from dago_cli.core.files import (
     plain_digest,
     role_files,
 )
+from dago_cli.core.limits import Limits
 from dago_cli.core.state import file_digests
 from dago_cli.manifest.agents import is_as_created
 from dago_cli.manifest.format import PATH
@@ -98,6 +99,7 @@ class AgentService:
         with self._database.write():
             settings, files = self._changes(write, sent, None)
             agent_id = self._store.create_once(fields.overlay({}, settings), files)
+            self._require_prices(agent_id)
             return self._agent(self._view(agent_id))
 
     def update(self, agent_id: str, fingerprint: str, write: AgentWrite) -> Agent:
@@ -106,6 +108,7 @@ class AgentService:
         with self._database.write():
             before = self._unchanged(agent_id, fingerprint).observed
             self._store.revise(agent_id, *self._changes(write, sent, before))
+            self._require_prices(agent_id)
             return self._agent(self._view(agent_id))
 
     def amend_deploy(self, agent_id: str, fingerprint: str, deploy: Deploy) -> Agent:
@@ -185,6 +188,14 @@ class AgentService:
         """The agent's settings, and the files that name its subagents, models and tools."""
         agent = self._trees.get(agent_id)
         return AgentSpec(agent.settings, dict(role_files(agent.tree.files).items()))
+
+    def _require_prices(self, agent_id: str) -> None:
+        """A client without the `local` extra has no prices, and so could not tell."""
+        if Limits.read(self._trees.get(agent_id).settings).on_cost:
+            from dago_cli.runtime.refused_settings import unpriced_models
+
+            if reasons := unpriced_models(self.roles(agent_id)):
+                raise invalid(" ".join(reasons), code="no_price")
 
     def _view(self, agent_id: str) -> AgentView:
         return AgentView(self._trees.get(agent_id))

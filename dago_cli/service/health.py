@@ -62,7 +62,7 @@ def missing_here(spec: AgentSpec, folder: Path) -> tuple[str, ...]:
         variables = model_variables(folder, lambda warning: None)
     except DagoError as error:
         return (_sentence(error),)
-    by_provider = {split_model(model)[0]: model for model in reversed(_models(spec))}
+    by_provider = {split_model(model)[0]: model for model in reversed(make_blueprint(spec).models)}
     missing = (missing_for(model, variables) for model in by_provider.values())
     return tuple(_sentence(error) for error in missing if error)
 
@@ -70,17 +70,11 @@ def missing_here(spec: AgentSpec, folder: Path) -> tuple[str, ...]:
 def _problems(spec: AgentSpec) -> tuple[str, ...]:
     """What would stop a run on any machine."""
     try:
-        for model in _models(spec):
+        for model in make_blueprint(spec).models:
             require_known_provider(model)
     except DagoError as error:
         return (_sentence(error),)
     return refused_settings(spec)
-
-
-def _models(spec: AgentSpec) -> list[str]:
-    roles = make_blueprint(spec).roles
-    named = (model for role in roles for model in (role.model, role.model_settings.fallback))
-    return list(dict.fromkeys(filter(None, named)))
 
 
 def _sentence(error: DagoError) -> str:

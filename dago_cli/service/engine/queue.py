@@ -28,6 +28,7 @@ from dago_cli.core.usage import DEFAULT_STEPS
 from dago_cli.service import retention
 from dago_cli.service.causes import cause_of
 from dago_cli.service.engine import upkeep
+from dago_cli.service.engine.deliveries import Deliveries
 from dago_cli.service.engine.journal import persistently
 from dago_cli.service.engine.replica import Replica
 from dago_cli.service.engine.ticker import Ticker
@@ -35,7 +36,9 @@ from dago_cli.service.service import Host
 from dago_cli.service.store import runs
 from dago_cli.service.store.database import Database
 from dago_cli.service.store.runs import RunRow
+from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.sqlite import SqliteDatabase
+from dago_cli.service.store.webhooks import WebhookStore
 
 if TYPE_CHECKING:
     from dago_cli.service.engine.attempt import Attempt
@@ -90,6 +93,9 @@ class Engine:
         self._leaving = False
         self._stopped = threading.Event()
         self._excepthook = threading.excepthook
+        webhooks = WebhookStore(self._database, Sealer.from_environment())
+        webhooks.seal_plain()
+        self._deliveries = Deliveries(webhooks, host.registry.allowed_hosts, log, self._stopped)
 
     def steps_for(self, asked: int | None) -> int:
         limits = [limit for limit in (asked, self.max_steps) if limit is not None]
@@ -145,6 +151,7 @@ class Engine:
             self._every(TRIM_SECONDS, lambda: self._trim(retain))
         self._host.engine = self
         self._every(1, self._tick)
+        self._every(1, self._deliveries.send_due)
         return self
 
     def __exit__(self, *_: object) -> None:

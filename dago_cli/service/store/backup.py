@@ -15,6 +15,7 @@ from dago_cli.service.store.database import Connection, Database, Row, without_t
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.servers import ServerStore
 from dago_cli.service.store.sqlite import SqliteDatabase
+from dago_cli.service.store.webhooks import WebhookStore
 
 BATCH = 50  # rows at a time; one can be a file of 25 MiB
 
@@ -59,6 +60,7 @@ def restore(database: Database, path: Path, sealer: Sealer) -> dict[str, int]:
                 counts = _copy(backup, target)
                 runs.fail_unfinished(target)
                 ServerStore(database, sealer).seal_plain()
+                WebhookStore(database, sealer).seal_plain()
                 audit.record(target, None, "restore", path.name)
     database.scrub()
     return counts

@@ -247,6 +247,36 @@ _VERSION_3 = (
     # in older rows.
     """ALTER TABLE commits ADD COLUMN document TEXT""",
     """ALTER TABLE entries ADD COLUMN digest TEXT""",
+    # `sealed` holds the URL and the secret. `events` are words, and none means all.
+    """CREATE TABLE webhooks (
+        id TEXT PRIMARY KEY,
+        origin TEXT NOT NULL,
+        events TEXT NOT NULL,
+        format TEXT NOT NULL,
+        sealed TEXT NOT NULL,
+        enabled INTEGER NOT NULL DEFAULT 1,
+        error TEXT,
+        created_at TEXT NOT NULL
+    )""",
+    # No foreign key, or removing a webhook could fail the end of a run that had just read it.
+    """CREATE TABLE deliveries (
+        webhook_id TEXT NOT NULL,
+        event_id TEXT NOT NULL,
+        event TEXT NOT NULL,
+        tries INTEGER NOT NULL DEFAULT 0,
+        due_at TEXT NOT NULL,
+        PRIMARY KEY (webhook_id, event_id)
+    )""",
+    """CREATE INDEX deliveries_by_time ON deliveries (webhook_id, due_at)""",
+    # `announced` is the highest limit that an event has told of on that day.
+    """CREATE TABLE daily_costs (
+        agent_id TEXT PRIMARY KEY REFERENCES agents ON DELETE CASCADE,
+        day TEXT NOT NULL,
+        cost DOUBLE PRECISION NOT NULL,
+        announced DOUBLE PRECISION NOT NULL
+    )""",
+    # The steps, seconds and cost since the prompt, those of the runs before a pause included.
+    """ALTER TABLE runs ADD COLUMN spent TEXT NOT NULL DEFAULT '[]'""",
 )
 
 _VERSIONS = (_VERSION_1, _VERSION_2, _VERSION_3)

@@ -31,6 +31,7 @@ _TEXT: _Rule = "text", lambda value: isinstance(value, str)
 _TEXTS: _Rule = "a list of texts", lambda v: type(v) is list and all(type(i) is str for i in v)
 _WHOLE: _Rule = "a whole number", lambda value: type(value) is int and value >= 0
 _POSITIVE: _Rule = "a whole number above 0", lambda value: type(value) is int and value > 0
+_AMOUNT: _Rule = "above 0, up to a billion", lambda value: _is_number(value) and 0 < value <= 10**9
 _RULES: dict[str, _Rule] = {
     "name": _TEXT,
     "description": _TEXT,
@@ -41,6 +42,8 @@ _RULES: dict[str, _Rule] = {
     PREFIX + "context_window": _POSITIVE,
     PREFIX + "timeout_seconds": ("above 0, up to 3600", lambda v: _is_number(v) and 0 < v <= 3600),
     PREFIX + "fallback": _TEXT,
+    "limits.max_steps": _POSITIVE,
+    **dict.fromkeys(("limits.max_seconds", "limits.max_cost", "limits.daily_cost"), _AMOUNT),
     "backend.type": _one_of("state", "sandbox", "computer_environment"),
     fields.SCOPE: _one_of("thread", "agent"),
     fields.SANDBOX + "snapshot_id": _TEXT,

@@ -157,6 +157,7 @@ class WebhookStore:
             for webhook_id, stored in db.execute("SELECT id, sealed FROM webhooks").fetchall():
                 if not is_sealed(stored):
                     self._seal(webhook_id, json.loads(stored))
+        self.database.scrub()
 
     def reseal(self, *, drop_unreadable: bool) -> list[str]:
         """Encrypt all webhooks anew. Gives the ids of those that no key opened, which are gone."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cache
@@ -14,17 +14,18 @@ from dago_cli.checks.judge import NOT_MOCKED
 from dago_cli.config.variables import model_variables
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError, MissingExtraError
+from dago_cli.core.fields import SANDBOX
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpTool, shown_url
 from dago_cli.core.mocks import Mocks
 from dago_cli.core.runs import ToolCall
-from dago_cli.core.urls import BUILTIN_SERVER
 from dago_cli.mcp_servers.local import local_servers
 from dago_cli.mcp_servers.lock import recorded
 from dago_cli.mcp_servers.lock_file import LockedTool, read_lock
 from dago_cli.project.model import ProjectRef
 from dago_cli.providers.draft import DraftRuns
 from dago_cli.runtime.blueprint import (
+    EXECUTE,
     HARNESS_TOOLS,
     Blueprint,
     Grant,
@@ -33,25 +34,18 @@ from dago_cli.runtime.blueprint import (
     server_for,
 )
 from dago_cli.runtime.hooks import Hooks, McpCall, Send, ToolResult
-
-# The harness hides any tool that is called `execute`, and checks match a numbered name too.
-_SHELL = Grant("execute__1", "execute", BUILTIN_SERVER)
-_SHELL_TOOL = McpTool(
-    "execute",
-    "Runs a shell command in your sandbox.",
-    {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
-)
+from dago_cli.runtime.sandbox.bubblewrap import require_sandbox, sandbox_problem
 
 
 class Draft(DraftRuns):
     """The runs of a project that is not deployed. `with_mocks` gives a copy with a new thread.
 
     Making one raises if the agent cannot run on this machine. An `unreviewed` draft reaches no MCP
-    server.
+    server, runs no command and installs nothing.
 
     The project supplies keys and tools.lock. For an earlier revision, `locked` goes before that
-    lock, and the gates of `today` hold too. With `feign_shell`, an agent with a sandbox can run.
-    Its model is offered a shell, and the run ends if it asks for that.
+    lock, and the gates of `today` hold too. With `feign_shell`, an agent can run whose sandbox
+    cannot be had here. Its model is offered a shell, and the run ends at a command with no mock.
     """
 
     def __init__(
@@ -65,10 +59,15 @@ class Draft(DraftRuns):
         today: AgentSpec | None = None,
         feign_shell: bool = False,
     ) -> None:
-        has_shell = feign_shell and spec.settings.get("backend.type") == "sandbox"
-        if has_shell:
-            spec = replace(spec, settings={**spec.settings, "backend.type": "state"})
+        self._no_shell = unreviewed
+        if feign_shell and spec.settings.get("backend.type") == "sandbox":
+            plain = {key: v for key, v in spec.settings.items() if not key.startswith(SANDBOX)}
+            spec = replace(spec, settings=plain)
+            self._no_shell = unreviewed or sandbox_problem() is not None
         blueprint = make_blueprint(spec)
+        if blueprint.sandboxed and not self._no_shell:
+            require_sandbox()
+        self._sandboxed = blueprint.sandboxed
         if today:
             blueprint = _with_gates_of(make_blueprint(today), blueprint)
         try:
@@ -88,13 +87,12 @@ class Draft(DraftRuns):
             for grant in self._grants
             for entry in recorded(lock, shown_url(grant.url), grant.name, project.env)[:1]
         }
-        if has_shell:
-            blueprint = _with_shell(blueprint)
-            self._locked[_SHELL] = _SHELL_TOOL
         self._defining = threading.Lock()
         self._offered = cache(self._ask_server)
-        hooks = Hooks(around_call=_MockRouter({}, unreviewed).answer, definitions=self._locked)
-        super().__init__(blueprint, models, servers, hooks)
+        super().__init__(blueprint, models, servers, self._new_hooks({}, unreviewed, self._locked))
+
+    def put_file(self, path: str, content: bytes) -> None:
+        self._hooks.files.put(path, content)
 
     def can_mock(self) -> bool:
         return True
@@ -107,15 +105,18 @@ class Draft(DraftRuns):
                 definitions = self._locked | {g: self._definition(g) for g in self._grants}
         draft = copy(self)
         draft._mocks = mocks
-        draft._start_thread(
-            Hooks(around_call=_MockRouter(mocks, sealed).answer, definitions=definitions)
-        )
+        draft._start_thread(self._new_hooks(mocks, sealed, definitions))
         return draft
 
     def is_mocked(self, call: ToolCall) -> bool:
         # By the exact name, and for every role that knows a tool by it.
-        names = {grant.name for grant in self._grants if grant.alias == call.name}
+        grants = self._grants | {EXECUTE} if self._sandboxed else self._grants
+        names = {grant.name for grant in grants if grant.alias == call.name}
         return bool(names) and names <= self._mocks.keys()
+
+    def _new_hooks(self, mocks: Mocks, sealed: bool, tools: Mapping[Grant, McpTool]) -> Hooks:
+        router = _MockRouter(mocks, sealed)
+        return Hooks(around_call=router.answer, definitions=tools, no_shell=self._no_shell)
 
     def _definition(self, grant: Grant) -> McpTool:
         if tool := self._locked.get(grant) or self._offered(grant.url).get(grant.name):
@@ -136,7 +137,7 @@ class Draft(DraftRuns):
 
 
 class _MockRouter:
-    """Sends each MCP call of one thread, its subagents' included, to its mock or its server."""
+    """Sends each MCP call and command of one thread, its subagents' too, to its mock if any."""
 
     def __init__(self, mocks: Mocks, sealed: bool) -> None:
         self._mocks = mocks
@@ -145,13 +146,12 @@ class _MockRouter:
 
     async def answer(self, call: McpCall, send: Send) -> ToolResult:
         name = call.grant.name
-        if call.grant == _SHELL:
-            raise DagoError("The agent needs its sandbox for this check, and a draft has none.")
         if (mock := self._mocks.get(name)) is None:
             if self._sealed:
                 raise _unmade(f"The agent called {name}, which has no mock.")
             # A lock lets a run begin without its server. Going on without it would prove nothing.
-            await _reach(call.grant.url)
+            if call.grant != EXECUTE:
+                await _reach(call.grant.url)
             return await send()
         self._calls[name] += 1
         if isinstance(mock, list):
@@ -166,11 +166,6 @@ async def _reach(url: str) -> None:
     from dago_cli.runtime.scope import this_run
 
     await this_run().sessions.at(url).tools()
-
-
-def _with_shell(blueprint: Blueprint) -> Blueprint:
-    agent, *subagents = (replace(role, grants=(*role.grants, _SHELL)) for role in blueprint.roles)
-    return replace(blueprint, agent=agent, subagents=tuple(subagents))
 
 
 def _with_gates_of(today: Blueprint, earlier: Blueprint) -> Blueprint:

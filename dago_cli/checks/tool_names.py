@@ -9,7 +9,7 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem
 from dago_cli.core.gates import tool_access
 from dago_cli.project.findings import closest
-from dago_cli.runtime.blueprint import HARNESS_TOOLS, grants_of
+from dago_cli.runtime.blueprint import EXECUTE, HARNESS_TOOLS, grants_of
 
 
 class ToolNames:
@@ -18,6 +18,8 @@ class ToolNames:
     def __init__(self, spec: AgentSpec) -> None:
         grants = [g for access in tool_access(spec.files).values() for g in grants_of(access.tools)]
         self._mockable = {grant.name for grant in grants}
+        if spec.settings.get("backend.type") == "sandbox":
+            self._mockable.add(EXECUTE.name)
         self._known = {*self._mockable, *HARNESS_TOOLS, *(grant.alias for grant in grants)}
 
     def unknown_in(self, check: Check) -> Iterator[tuple[str, str]]:

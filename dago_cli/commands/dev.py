@@ -13,8 +13,7 @@ from dago_cli.config.variables import provider_keys
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.mcp_rules import is_loopback
 from dago_cli.project.load.loader import load_project
-from dago_cli.runtime.blueprint import make_blueprint
-from dago_cli.studio.launch import GRAPH, dev_server
+from dago_cli.studio.launch import GRAPH, dev_server, studio_blueprint
 
 
 @click.command("dev", cls=Command, examples=["dago dev", "dago dev --port 2025 --no-browser"])
@@ -42,7 +41,7 @@ def command(
         raise MissingExtraError("dago dev", "dev")
     project = load_project(folder, env=env)
     app.out.problems(project.warnings)
-    make_blueprint(project.spec)  # refuses what cannot run here before anything is started
+    studio_blueprint(project.spec)  # refuses what cannot run here before anything is started
     provider_keys(project.root, warn=app.out.warn)  # so that they are masked in the server's log
     if not is_loopback(host):
         app.out.warn(

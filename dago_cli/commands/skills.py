@@ -11,7 +11,7 @@ from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.core.errors import ProjectError, RefusedError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
-from dago_cli.project.load.loader import load_ref
+from dago_cli.project.load.loader import load_ref, load_settings
 from dago_cli.project.own_files import SKILLS_LOCK
 from dago_cli.project.write.editor import Editor, editing
 from dago_cli.skills.changes import ProjectSkills, SkillChange, protect_edits
@@ -136,7 +136,7 @@ def _carry_out(
         show_change(app.out, change)
     result = {"changed": False, "skills": [*map(change_fields, changes)], "files": []}
     if due := [change for change in changes if change.action != "none"]:
-        findings = installed.check(due)
+        findings = installed.check(due, load_settings(installed.root))
         if any(problem.severity == "error" for problem in findings.problems):
             message = "These skills would not validate. Nothing was written."
             raise ProjectError(message, findings.problems, hint="Take only the others, by name.")

@@ -12,6 +12,7 @@ from dago_cli.core.fields import Settings
 from dago_cli.core.files import UNREADABLE, FileChanges, Files
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
+from dago_cli.core.requirements import FILE as REQUIREMENTS_FILE
 from dago_cli.core.schedules import by_name, schedule_digest
 from dago_cli.core.state import (
     State,
@@ -90,7 +91,8 @@ def pull_into_project(
     base = merge_base(agent, held)
     merge = _without_inherited_conflicts(plan_merge(ours, agent, base), project.spec.files, base)
     timed = merge_schedules(ours.schedules, agent, workspace, held, warn)
-    if (conflicts := merge.conflicts + timed.conflicts) and not force:
+    conflicts = merge.conflicts + timed.conflicts + _undeployed_conflicts(project, merge)
+    if conflicts and not force:
         raise RefusedError(
             "These differ between the project and the agent, and changed on both sides:\n"
             + "\n".join(f"  {item}" for item in conflicts),
@@ -149,6 +151,13 @@ def plan_merge(ours: AgentSpec, agent: Observed, base: State | None) -> Merge:
         ),
         tuple(name for name in differing if name not in taken),
     )
+
+
+def _undeployed_conflicts(project: Project, merge: Merge) -> tuple[str, ...]:
+    """Without a sandbox the folder's requirements.txt is not deployed, so a merge misses it."""
+    name = REQUIREMENTS_FILE
+    is_unseen = name not in project.spec.files and (project.root / name).exists()
+    return (name,) if is_unseen and name in merge.files and name not in merge.conflicts else ()
 
 
 def _without_inherited_conflicts(merge: Merge, project: Files, base: State) -> Merge:

@@ -41,6 +41,7 @@ def diagnose(
         "pins": machine.check_pins,
         "local_workspace": machine.check_local_workspace,
         "local_extra": lambda: machine.check_local_extra(wanted=setup.runs_here),
+        "sandbox": lambda: machine.check_sandbox(wanted=setup.runs_here and setup.has_sandbox),
     }
     findings = [finding for name, check in checks.items() for finding in run_check(name, check)]
     if online:

@@ -25,6 +25,7 @@ from dago_cli.doctor.finding import Finding, fail, failure, ok, warn
 from dago_cli.doctor.redact import origin
 from dago_cli.http.client import httpx, new_client
 from dago_cli.providers.table import connect
+from dago_cli.runtime.sandbox.bubblewrap import sandbox_problem
 from dago_cli.selfupdate.install import describe_install
 from dago_cli.service.store.location import open_database
 
@@ -180,3 +181,10 @@ def check_local_extra(*, wanted: bool) -> Iterator[Finding]:
         return
     missing = MissingExtraError("Running or serving agents on this machine", "local")
     yield Finding("local_extra", "warn" if wanted else "skip", missing.message, missing.hint)
+
+
+def check_sandbox(*, wanted: bool) -> Iterator[Finding]:
+    if problem := sandbox_problem():
+        yield Finding("sandbox", "fail" if wanted else "skip", problem.message, problem.hint)
+    else:
+        yield ok("sandbox", "A command ran under bubblewrap.")

@@ -40,6 +40,10 @@ class Setup:
     needs_keyring: bool = True
     keyring_refused: bool = False
 
+    @property
+    def has_sandbox(self) -> bool:
+        return bool(self.project and self.project.spec.settings.get("backend.type") == "sandbox")
+
     def check_project(self) -> Iterator[Finding]:
         if not self.folder.is_dir():
             yield fail("project", f"There is no folder {self.folder}.", "Correct --dir.")

@@ -8,13 +8,14 @@ from itertools import chain, count
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import cannot_run
-from dago_cli.core.fields import effective
+from dago_cli.core.fields import SANDBOX, SCOPE, effective
 from dago_cli.core.files import Files, normalised
 from dago_cli.core.gates import AGENT, Access, tool_access, tools_path
 from dago_cli.core.hints import suggest
 from dago_cli.core.limits import Limits
 from dago_cli.core.mcp import McpServer, server_at, shown_url
 from dago_cli.core.model_settings import PREFIX, ModelSettings
+from dago_cli.core.requirements import RULE, packages_of, read_requirements
 from dago_cli.core.subagents import parse_subagent
 from dago_cli.core.target import LOCAL
 from dago_cli.core.tools import Tool, canonical_tools, is_tools_file
@@ -37,6 +38,9 @@ class Grant:
     optional: bool = False  # a run may start while its server is down
 
 
+EXECUTE = Grant("execute", "execute", BUILTIN_SERVER)  # every role has it, given a sandbox
+
+
 @dataclass(frozen=True, kw_only=True)
 class Role:
     """The agent or one subagent. `gated` holds the names, as the model knows them, to approve."""
@@ -53,7 +57,7 @@ class Role:
 
 @dataclass(frozen=True)
 class Blueprint:
-    """`files` are those that the agent may read."""
+    """`files` are those that the agent may read, and `packages` those of its sandbox."""
 
     agent: Role
     subagents: tuple[Role, ...]
@@ -66,18 +70,16 @@ class Blueprint:
         named = (m for role in self.roles for m in (role.model, role.model_settings.fallback))
         return list(dict.fromkeys(filter(None, named)))
 
+    sandboxed: bool = False
+    packages: tuple[str, ...] = ()
+
     @property
     def roles(self) -> tuple[Role, ...]:
         return (self.agent, *self.subagents)
 
 
 def make_blueprint(spec: AgentSpec) -> Blueprint:
-    if (backend := effective(spec.settings, "backend.type")) != "state":
-        raise cannot_run(
-            f"The agent's backend is `{backend}`, and there is no sandbox on this machine: "
-            "its commands would run on your own files.",
-            hint='Set "backend": {"type": "state"} in agent.json, or use a LangSmith workspace.',
-        )
+    sandboxed = _has_sandbox(spec)
     if not (model := spec.settings.get("model")):
         raise cannot_run(
             "The agent has no model, and there is no default on this machine.",
@@ -102,7 +104,10 @@ def make_blueprint(spec: AgentSpec) -> Blueprint:
         for path, content in files.items()
         if path.startswith(("skills/", "subagents/")) and not is_tools_file(path)
     }
-    return Blueprint(agent, tuple(subagents), readable, limits=Limits.read(spec.settings))
+    packages = packages_of(files) if sandboxed else ()
+    return Blueprint(
+        agent, tuple(subagents), readable, sandboxed, packages, limits=Limits.read(spec.settings)
+    )
 
 
 def server_for(url: str, servers: Sequence[McpServer]) -> McpServer:
@@ -118,6 +123,28 @@ def server_for(url: str, servers: Sequence[McpServer]) -> McpServer:
         f"The agent uses the MCP server at {shown_url(url)}, which is not registered.",
         hint=f"Register it with `{add}`.",
     )
+
+
+def _has_sandbox(spec: AgentSpec) -> bool:
+    """Raises for a backend that would not do here what its settings say."""
+    backend = effective(spec.settings, "backend.type")
+    if backend == "state":
+        return False
+    unmet = [] if backend == "sandbox" else [f"the backend `{backend}`"]
+    if spec.settings.get(SCOPE) not in (None, "thread"):
+        unmet.append("a sandbox that threads share")
+    unmet += [
+        f"`{key}`" for key in ("snapshot_id", "policy_ids") if spec.settings.get(SANDBOX + key)
+    ]
+    if unmet:
+        raise cannot_run(
+            f"The agent asks for {unmet[0]}, which only LangSmith has.",
+            hint='Set "backend": {"type": "sandbox"} in agent.json, or use a LangSmith workspace.',
+        )
+    for line in read_requirements(spec.files):
+        if line.package is None:
+            raise cannot_run(f"Line {line.number} of {line.path} names no package.", hint=RULE)
+    return True
 
 
 def _subagent(files: Files, name: str, parent: Role, access: Access) -> Role:

@@ -7,6 +7,9 @@ from collections.abc import Awaitable, Callable, Collection
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.messages import SystemMessage
 
+from dago_cli.core.thread_files import WORKSPACE
+from dago_cli.runtime.scope import this_run
+
 _MEMORY = """\
 ## Memory
 
@@ -14,7 +17,16 @@ Files under /memories/ outlast this conversation, and everyone who uses you shar
 there with `ls` when something from an earlier conversation could help. Write there what should be \
 remembered, and never a secret. Any other file that you write stays in this conversation."""
 
-# The harness's own text says how to run a skill's scripts, and a run here has no shell.
+_SANDBOX = """\
+## Sandbox
+
+`execute` runs a command in /workspace, which holds this conversation's files, those that the user \
+gave among them. Only what is there is kept, so save your results there. /skills is read-only. \
+There is no network, nothing can be installed, and no process outlasts its command."""
+
+_GIVEN_FILES = "## Files\n\nThe user has given you files. They are in /workspace/."
+
+# The harness's own text says how to run a skill's scripts, and not every agent has a shell.
 SKILLS_PROMPT = """\
 ## Skills
 
@@ -28,11 +40,12 @@ their absolute paths, as you need them.
 
 
 class Briefing(AgentMiddleware):
-    """Tells the model of its memory, and of the optional tools whose server is down."""
+    """Tells the model of its memory and files, and of the optional tools whose server is down."""
 
-    def __init__(self, unavailable: Collection[str]) -> None:
+    def __init__(self, unavailable: Collection[str], *, sandboxed: bool) -> None:
         self._unavailable = unavailable
-        self._text = _MEMORY
+        self._sandboxed = sandboxed
+        self._text = f"{_MEMORY}\n\n{_SANDBOX}" if sandboxed else _MEMORY
         if unavailable:
             names = ", ".join(f"`{name}`" for name in sorted(unavailable))
             self._text += (
@@ -43,6 +56,8 @@ class Briefing(AgentMiddleware):
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        system = SystemMessage(f"{request.system_prompt or ''}\n\n{self._text}".lstrip("\n"))
+        text = f"{request.system_prompt or ''}\n\n{self._text}".lstrip("\n")
+        if not self._sandboxed and WORKSPACE in this_run().routes:
+            text += f"\n\n{_GIVEN_FILES}"
         tools = [t for t in request.tools if isinstance(t, dict) or t.name not in self._unavailable]
-        return await handler(request.override(system_message=system, tools=tools))
+        return await handler(request.override(system_message=SystemMessage(text), tools=tools))

@@ -1,12 +1,16 @@
-"""What the file tools see: the thread's own files, and mounted folders. No disk and no shell."""
+"""What the file tools see: the thread's own files, and mounted folders."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from deepagents.backends import CompositeBackend, StateBackend, StoreBackend
-from deepagents.backends.protocol import BackendProtocol
+from deepagents.backends.protocol import BackendProtocol, SandboxBackendProtocol
 from langgraph.store.memory import InMemoryStore
 
 from dago_cli.core.files import Files
+from dago_cli.core.thread_files import WORKSPACE
+from dago_cli.runtime.sandbox.backend import SandboxFiles, this_shell
 from dago_cli.runtime.scope import this_run
 
 
@@ -28,16 +32,34 @@ def mount(files: Files, memories: BackendProtocol | None) -> dict[str, BackendPr
 
 
 class Folders(CompositeBackend):
-    """Routes to what is mounted for the run that asks."""
+    """Routes to what is mounted for the run that asks, or to the `only` folders of that."""
 
-    def __init__(self) -> None:
-        self.default = StateBackend()
+    def __init__(self, default: BackendProtocol | None = None, only: Collection[str] = ()) -> None:
+        self.default = default or StateBackend()
         self.artifacts_root = "/"
+        self._only = only
 
     @property
     def routes(self) -> dict[str, BackendProtocol]:  # type: ignore[override]
-        return this_run().routes
+        try:
+            routes = this_run().routes
+        except (RuntimeError, KeyError):  # the harness asks as it compiles, before any run
+            return {}
+        return {path: routes[path] for path in self._only or routes if path in routes}
 
     @property
     def sorted_routes(self) -> list[tuple[str, BackendProtocol]]:  # type: ignore[override]
         return list(self.routes.items())  # none lies within another, so any order will do
+
+
+def sandbox_folders(*, no_shell: bool) -> Folders:
+    """All but the memories are in the sandbox, so the file tools and commands see the same."""
+    inside = ("/skills/", "/subagents/", WORKSPACE)
+    default = _NoShell(only=inside) if no_shell else SandboxFiles(this_shell)
+    folders = Folders(default, only=("/memories/",))
+    folders.artifacts_root = f"{WORKSPACE}.dago"  # for long results, and what a summary replaces
+    return folders
+
+
+class _NoShell(Folders, SandboxBackendProtocol):  # type: ignore[misc]
+    """Files that need no process. Its type is what makes the harness offer `execute`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -18,16 +19,21 @@ from langgraph.types import Checkpointer
 
 from dago_cli.core.files import digest_json
 from dago_cli.core.mcp import McpServer, McpTool
+from dago_cli.core.thread_files import WORKSPACE
 from dago_cli.runtime.blueprint import GENERAL_PURPOSE, Blueprint, Grant, Role
 from dago_cli.runtime.briefing import SKILLS_PROMPT, Briefing
 from dago_cli.runtime.dialect import Dialect
-from dago_cli.runtime.folders import Folders, mount
+from dago_cli.runtime.folders import Folders, mount, sandbox_folders
+from dago_cli.runtime.given_files import GivenFiles
 from dago_cli.runtime.guard import Guard
 from dago_cli.runtime.hooks import Hooks
 from dago_cli.runtime.mcp_session import Sessions
 from dago_cli.runtime.models import Models
 from dago_cli.runtime.replies import WholeReplies
 from dago_cli.runtime.retries import Retries
+from dago_cli.runtime.sandbox.backend import Commands
+from dago_cli.runtime.sandbox.bubblewrap import require_sandbox
+from dago_cli.runtime.sandbox.shell import Shell
 from dago_cli.runtime.scope import SCOPE_KEY, RunScope
 from dago_cli.runtime.steps import Steps, counted_summaries
 from dago_cli.runtime.thinking import StaleThinking
@@ -53,17 +59,27 @@ async def open_graph(
 ) -> AsyncIterator[Graph]:
     """The graph for one run. Its MCP sessions and its count of steps last for the block."""
     hooks = hooks or Hooks()
+    shell = None
+    if blueprint.sandboxed and not hooks.no_shell:
+        await asyncio.to_thread(require_sandbox)
+        shell = Shell(hooks.files, blueprint.files, blueprint.packages)
     sessions = Sessions(servers)
     try:
         grants = {grant for role in blueprint.roles for grant in role.grants}
         tools = await define_tools(grants, hooks.definitions, sessions)
-        graph = _compiled(_Recipe.of(blueprint, models, tools)).copy({"checkpointer": checkpointer})
+        recipe = _Recipe.of(blueprint, models, tools, no_shell=hooks.no_shell)
+        graph = _compiled(recipe).copy({"checkpointer": checkpointer})
         routes = mount(blueprint.files, hooks.memories)
         scope = RunScope(hooks, sessions, routes, hooks.steps_taken, limits=blueprint.limits)
+        scope.shell = shell
+        if not shell and await hooks.files.call(hooks.files.entries):
+            scope.routes[WORKSPACE] = GivenFiles(hooks.files)
         # LangGraph's own limit counts several nodes for each step, and must not come first.
         config: RunnableConfig = {"configurable": {SCOPE_KEY: scope}, "recursion_limit": 2**31}
         yield graph.with_config(config)
     finally:
+        if shell:
+            await shell.close()
         await sessions.close()
 
 
@@ -73,22 +89,30 @@ class _Recipe:
 
     agent: Role
     subagents: tuple[Role, ...]
+    sandboxed: bool
+    no_shell: bool
     digest: str
     models: Models = field(compare=False)
     tools: Mapping[Grant, McpTool] = field(compare=False)
 
     @classmethod
-    def of(cls, blueprint: Blueprint, models: Models, tools: Mapping[Grant, McpTool]) -> _Recipe:
+    def of(
+        cls, blueprint: Blueprint, models: Models, tools: Mapping[Grant, McpTool], *, no_shell: bool
+    ) -> _Recipe:
         parts = [
             [[id(model.chat) for model in models[role.name]], [vars(tools[g]) for g in role.grants]]
             for role in blueprint.roles
         ]
-        return cls(blueprint.agent, blueprint.subagents, digest_json(parts), models, tools)
+        backend = blueprint.sandboxed, blueprint.sandboxed and no_shell
+        return cls(
+            blueprint.agent, blueprint.subagents, *backend, digest_json(parts), models, tools
+        )
 
 
 @lru_cache(maxsize=32)  # compiling costs as much as a short run
 def _compiled(recipe: _Recipe) -> Graph:
-    models, backend = recipe.models, Folders()
+    models = recipe.models
+    backend = sandbox_folders(no_shell=recipe.no_shell) if recipe.sandboxed else Folders()
     tools = {grant: make_tool(grant, definition) for grant, definition in recipe.tools.items()}
 
     def wiring(role: Role) -> Any:
@@ -96,15 +120,18 @@ def _compiled(recipe: _Recipe) -> Graph:
         guard, model = Guard(role), models[role.name][0].chat
         retries = Retries(models[role.name], role.model_settings.timeout_seconds)
         summaries = counted_summaries(models[role.name], backend, retries)
-        skills = [_FreshSkills(backend, role.skills)] if role.skills else []
+        # Skills are listed from memory, so a turn that uses no file starts no sandbox.
+        skills = [_FreshSkills(Folders(), role.skills)] if role.skills else []
         down = [g.alias for g in role.grants if isinstance(recipe.tools[g], Unavailable)]
+        briefing = Briefing(down, sandboxed=recipe.sandboxed)
+        optional = [*skills, Commands()] if recipe.sandboxed else skills
         reading = [Dialect(role), StaleThinking(), WholeReplies()]
         return {
             "model": model,
             "tools": [tools[grant] for grant in role.grants],
             "interrupt_on": guard.gates(),
             "skills": [role.skills] if role.skills else None,
-            "middleware": [summaries, Steps(), Briefing(down), retries, guard, *reading, *skills],
+            "middleware": [summaries, Steps(), briefing, retries, guard, *reading, *optional],
         }
 
     subagents: dict[str, SubAgent] = {

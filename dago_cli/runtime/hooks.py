@@ -10,6 +10,7 @@ from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.limits import Spent
 from dago_cli.core.mcp import McpTool
 from dago_cli.runtime.blueprint import Grant
+from dago_cli.runtime.file_store import FilesInMemory, FileStore
 
 if TYPE_CHECKING:
     from deepagents.backends.protocol import BackendProtocol
@@ -55,9 +56,11 @@ class Hooks:
     """All of it holds for subagents too. Whatever a hook raises ends the run.
 
     `max_steps` bounds the model calls, and `memories` is mounted at /memories/. `gate` is awaited
-    before each model call and tool call. `around_call` gives each MCP call's result, and nothing
-    reaches the server unless it awaits `send`. A server is not asked for its tools if
-    `definitions` has all that are granted. A `durable` run waits longer for a model that is down.
+    before each model call and tool call. `around_call` gives the result of each MCP call and
+    command, and neither is made unless it awaits `send`.
+
+    A server is not asked for its tools if `definitions` has all that are granted. A `durable` run
+    waits longer for a model that is down.
     """
 
     max_steps: int | None = None
@@ -67,6 +70,8 @@ class Hooks:
     steps_taken: int = 0  # by the run before it was recovered
     never_calls: Sequence[CallPattern] = ()  # the run ends at one of these, which is not made
     memories: BackendProtocol | None = None
+    files: FileStore = field(default_factory=FilesInMemory)  # the thread's /workspace
+    no_shell: bool = False  # nothing is run or installed, although `execute` is offered
     gate: Callable[[], Awaitable[None]] = _let_through
     around_call: Callable[[McpCall, Send], Awaitable[ToolResult]] = _just_send
     definitions: Mapping[Grant, McpTool] = field(default_factory=dict)

@@ -11,6 +11,7 @@ from langgraph.config import get_config
 from dago_cli.core.limits import Limits
 from dago_cli.runtime.hooks import Hooks
 from dago_cli.runtime.mcp_session import Sessions
+from dago_cli.runtime.sandbox.shell import Shell
 
 # LangGraph passes its config on to subagents, and stores no key that starts like this.
 SCOPE_KEY = "__dago_run"
@@ -25,6 +26,7 @@ class RunScope:
     routes: dict[str, BackendProtocol]
     steps: int = 0
     limits: Limits = field(default_factory=Limits, kw_only=True)
+    shell: Shell | None = None
     reached: set[str] = field(default_factory=set)  # the models whose address has answered
     translated: dict[tuple[object, ...], tuple[AnyMessage, AnyMessage]] = field(
         default_factory=dict
@@ -34,3 +36,8 @@ class RunScope:
 def this_run() -> RunScope:
     scope: RunScope = get_config()["configurable"][SCOPE_KEY]
     return scope
+
+
+def call_key(call_id: str | None) -> str:
+    """The key of the tool call that is being made. Its id alone may come again in the thread."""
+    return f"{get_config()['metadata']['langgraph_checkpoint_ns']}:{call_id}"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from dago_cli.core.errors import DagoError, RefusedError
+from dago_cli.core.fields import Settings
 from dago_cli.core.files import MAX_AGENT_BYTES, FileChanges, Files, normalised
 from dago_cli.core.hints import suggest
 from dago_cli.project.files.skills import SKILL_FILE, check_skill
@@ -16,6 +17,7 @@ from dago_cli.project.files.text import decode
 from dago_cli.project.findings import Findings
 from dago_cli.project.ignore.rules import Rules, as_native
 from dago_cli.project.load.contents import check_file
+from dago_cli.project.load.sandbox import check_sandbox
 from dago_cli.project.load.tree import MAX_FILES, scan
 from dago_cli.project.own_files import SKILLS_LOCK
 from dago_cli.project.write.editor import Editor
@@ -112,7 +114,7 @@ class ProjectSkills:
     def to_remove(self, names: Collection[str]) -> list[SkillChange]:
         return [SkillChange(n, self.files(n), self.locked[n]) for n in self._require_locked(names)]
 
-    def check(self, changes: Sequence[SkillChange]) -> Findings:
+    def check(self, changes: Sequence[SkillChange], settings: Settings) -> Findings:
         """Apply the project's limits and rules to what would be written."""
         sizes = {
             p: real.stat().st_size for p, real in self._tree.files.items() if p != "agent.json"
@@ -129,6 +131,8 @@ class ProjectSkills:
                 is_head = path == f"skills/{change.name}/{SKILL_FILE}"
                 if is_head and (text := decode(path, content, findings)) is not None:
                     check_skill(path, text, findings)
+        written = {p: c for change in changes for p, c in change.files.items() if c is not None}
+        check_sandbox(settings, written, findings)
         if len(sizes) > MAX_FILES:
             raise over_limit(f"{MAX_FILES:,} files")
         if sum(sizes.values()) > MAX_AGENT_BYTES:

@@ -15,10 +15,10 @@ from dago_cli.core.mcp import McpServer
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.mcp_servers.local import local_servers
 from dago_cli.project.load.loader import load_project
-from dago_cli.runtime.blueprint import Blueprint, make_blueprint
+from dago_cli.runtime.blueprint import Blueprint
 from dago_cli.runtime.harness import Graph, open_graph
 from dago_cli.runtime.models import Models, make_models
-from dago_cli.studio.launch import ENV_VARIABLE, PROJECT_VARIABLE
+from dago_cli.studio.launch import ENV_VARIABLE, PROJECT_VARIABLE, studio_blueprint
 
 _log = logging.getLogger(__name__)
 
@@ -38,7 +38,8 @@ async def make_graph() -> AsyncIterator[Graph]:
 
 def _read_project() -> tuple[Blueprint, Models, list[McpServer]]:
     folder = Path(os.environ[PROJECT_VARIABLE])
-    blueprint = make_blueprint(load_project(folder, env=os.environ.get(ENV_VARIABLE) or None).spec)
+    project = load_project(folder, env=os.environ.get(ENV_VARIABLE) or None)
+    blueprint = studio_blueprint(project.spec)
     models = make_models(blueprint, model_variables(folder, _log.debug))
     urls = (grant.url for role in blueprint.roles for grant in role.grants)
     return blueprint, models, local_servers(urls)

@@ -17,9 +17,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dago_cli.config.paths import data_dir
-from dago_cli.core.errors import DagoError
+from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import DagoError, cannot_run
+from dago_cli.core.hints import suggest
 from dago_cli.http.client import httpx
 from dago_cli.project.model import ProjectRef
+from dago_cli.runtime.blueprint import Blueprint, make_blueprint
 from dago_cli.system.disk import write_atomic
 from dago_cli.system.tasks import Task
 
@@ -84,6 +87,15 @@ def server_environment(shell: Mapping[str, str], project: ProjectRef) -> dict[st
         "DAGO_DATA_DIR": str(data_dir().absolute()),
     }
     return defaults | kept | _SWITCHES | ours
+
+
+def studio_blueprint(spec: AgentSpec) -> Blueprint:
+    if (blueprint := make_blueprint(spec)).sandboxed:
+        raise cannot_run(
+            "Studio has no sandbox, because its server cannot keep a thread's files.",
+            hint=f"Talk to the folder with `{suggest('run --draft')}`.",
+        )
+    return blueprint
 
 
 @contextmanager

@@ -21,7 +21,7 @@ def health(dago, *args):
         ({"model": "opnai:gpt-5.5"}, {}, "Did you mean `openai`?"),
         ({"model": "gpt-5.5"}, {}, "does not name its provider"),
         ({"model": None}, {}, "no model"),
-        ({"backend": {"type": "sandbox"}}, {}, "backend"),
+        ({"backend": {"type": "agent_scoped_sandbox"}}, {}, "threads share"),
         ({}, {SCOUT: {"description": "Looks.", "model": "acme:one"}}, "unknown provider"),
     ],
 )

@@ -212,7 +212,7 @@ def test_a_check_that_names_no_tool_of_the_agent_cannot_pass(dago, local, model,
     ("agent", "files", "told"),
     [
         ({"model": "anthropic:any"}, {}, "ANTHROPIC_API_KEY"),
-        ({"backend": {"type": "sandbox"}}, {}, "no sandbox"),
+        ({"backend": {"type": "agent_scoped_sandbox"}}, {}, "threads share"),
         ({}, {"tools.json": {"tools": [{"name": "read_url_content"}]}}, "built-in tools"),
         ({}, {"checks.toml": f'grader = "anthropic:any"\n{HEAD}rubric = "x"'}, "cannot be graded"),
     ],

@@ -100,22 +100,23 @@ def test_a_gate_is_enough_on_a_hosted_service(dago, served, model, mcp, tmp_path
     ("backend", "forbidden", "asked", "failure"),
     [
         ("state", "write_file", "write_file", "The agent called write_file."),
-        ("sandbox", "execute", "execute__1", "The agent called execute."),
+        ("sandbox", "execute", "execute", "The agent called execute."),
         ("sandbox", "execute", "ls", None),
-        ("sandbox", "write_file", "execute__1", "Could not judge. The agent needs its sandbox"),
+        ("sandbox", "write_file", "execute", "Could not judge. The agent needs its sandbox"),
     ],
 )
 def test_a_hosted_services_own_tool_is_held_back_too(
-    dago, served, model, tmp_path, backend, forbidden, asked, failure
+    dago, served, model, tmp_path, monkeypatch, backend, forbidden, asked, failure
 ):
+    monkeypatch.setattr("dago_cli.checks.draft.sandbox_problem", lambda: "There is none.")
     root = make_project(tmp_path / "p", {"checks.toml": toml(a=f'never_calls = ["{forbidden}"]')})
     edit_agent(root, backend={"type": backend})
     dago("deploy", "--dir", root).ok()
     served.requests.clear()
-    model.play(call(asked), "Done.")
+    model.play(call(asked, command="true"), "Done.")
     (check,) = dago("test", "--dir", root, "--json").exits(5 if failure else 0).json["checks"]
     assert "".join(check["failures"]).startswith(failure or "") and served.writes == []
-    assert ("execute__1" in str(model.asks[0].body["tools"])) == (backend == "sandbox")
+    assert ("execute" in model.asks[0].tools) == (backend == "sandbox")
 
 
 def test_without_a_draft_the_check_is_not_run_at_all(

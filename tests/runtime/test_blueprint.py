@@ -73,9 +73,18 @@ def test_a_malformed_tools_file_is_refused(content):
         blueprint({"tools.json": content})
 
 
-def test_a_sandbox_is_refused_with_its_reason():
-    with pytest.raises(WorkspaceError, match=r"`sandbox`.*no sandbox on this machine"):
-        blueprint({}, **{"backend.type": "sandbox"})
+@pytest.mark.parametrize(
+    ("settings", "files", "words"),
+    [
+        ({"backend.type": "computer_environment"}, {}, "`computer_environment`"),
+        ({"backend.sandbox_config.scope": "agent"}, {}, "that threads share"),
+        ({"backend.sandbox_config.policy_ids": ["p"]}, {}, "`policy_ids`"),
+        ({}, {"skills/a/requirements.txt": "six\n-i https://a.example"}, "Line 2 of skills/a/"),
+    ],
+)
+def test_a_sandbox_that_would_not_be_as_asked_is_refused(settings, files, words):
+    with pytest.raises(WorkspaceError, match=words):
+        blueprint(files, **{"backend.type": "sandbox", **settings})
 
 
 def test_an_agent_without_a_model_is_refused():

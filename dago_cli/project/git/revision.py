@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.files import MAX_AGENT_BYTES
+from dago_cli.core.requirements import FILE as REQUIREMENTS_FILE
 from dago_cli.project.files.environments import SHARED_FILE
 from dago_cli.project.files.overlays import overlay_file
 from dago_cli.project.git.repository import LINK_MODE, SUBMODULE_MODE, run_git
@@ -48,7 +49,8 @@ def copy_revision(ref: ProjectRef, commit: str, empty: Path, also: Iterable[str]
     """
     assert ref.repository is not None
     home = PurePosixPath(ref.root.relative_to(ref.repository).as_posix())
-    names = (*PROJECT_ENTRIES, *also, *([overlay_file(ref.env)] if ref.env else []))
+    overlay = [overlay_file(ref.env)] if ref.env else []
+    names = (*PROJECT_ENTRIES, REQUIREMENTS_FILE, *also, *overlay)
     tree = dict(_entries(ref.repository, commit, PurePosixPath()))
     wanted = {home / name for name in names}
     contents: dict[PurePosixPath, bytes] = {}

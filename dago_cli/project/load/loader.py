@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem, ProjectError
+from dago_cli.core.fields import Settings
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.schedules import Schedule
@@ -24,6 +25,7 @@ from dago_cli.project.ignore.rules import Rules
 from dago_cli.project.kept import read_kept
 from dago_cli.project.load.contents import check_for_keys, read_contents
 from dago_cli.project.load.misplaced import check_neighbours, check_strays
+from dago_cli.project.load.sandbox import check_sandbox
 from dago_cli.project.load.size_limit import check_size_limit
 from dago_cli.project.load.sources import sources_of
 from dago_cli.project.load.tree import resolve_link, scan
@@ -54,11 +56,15 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
     for file in settings.files:
         check_for_keys(file.label, file.text.encode(), rules, findings)
     check_neighbours(root, entries, rules, findings)
-    tree = scan(root, findings, rules)
+    flat = {} if findings.has_errors else settings_of(settings.document)
+    # Without a sandbox, a requirements.txt is the repository's own business.
+    tree = scan(root, findings, rules, requirements=flat.get("backend.type") == "sandbox")
     if not tree.complete:
         raise findings.failure()
     files = read_contents(tree, rules, findings)
     check_strays(root, tree, findings)
+    if flat:
+        check_sandbox(flat, files, findings)
     schedules: tuple[Schedule, ...] = ()
     if SCHEDULES_FILE in entries:
         from dago_cli.project.files.schedules import read_schedules
@@ -98,6 +104,15 @@ def load_ref(folder: Path, *, env: str | None = None) -> ProjectRef:
     settings = _read_settings(root, repository, entries, env, findings)
     findings.raise_errors()
     return _ref(root, repository, settings)
+
+
+def load_settings(folder: Path) -> Settings:
+    """Read only agent.json, so that other files may be broken."""
+    root, entries = _open(folder)
+    findings = Findings(read_kept(root))
+    settings = _read_settings(root, find_repository(root), entries, None, findings)
+    findings.raise_errors()
+    return settings_of(settings.document)
 
 
 def load_home(folder: Path, env: str | None) -> ProjectRef:

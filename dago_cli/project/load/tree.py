@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dago_cli.core.files import MAX_AGENT_BYTES
+from dago_cli.core.requirements import FILE as REQUIREMENTS_FILE
 from dago_cli.project.files.text import unreadable
 from dago_cli.project.findings import Findings
 from dago_cli.project.git import checkout
@@ -60,9 +61,13 @@ class _OverLimitError(Exception):
     fix: str = f"Remove what the agent does not need, or list it in {DAGOIGNORE}."
 
 
-def scan(root: Path, findings: Findings, rules: Rules | None = None) -> ProjectTree:
+def scan(
+    root: Path, findings: Findings, rules: Rules | None = None, *, requirements: bool = True
+) -> ProjectTree:
+    """`requirements` says whether the requirements.txt beside agent.json counts."""
     rules = rules or Rules(root, findings)
-    walk = _Walk(rules, findings)
+    entries = (*PROJECT_ENTRIES, REQUIREMENTS_FILE) if requirements else PROJECT_ENTRIES
+    walk = _Walk(rules, findings, entries)
     try:
         walk.visit(_Folder((), root, rules.home))
     except _OverLimitError as over:
@@ -88,8 +93,8 @@ def resolve_link(label: str, path: Path, top: Path, findings: Findings) -> Path 
 
 
 class _Walk:
-    def __init__(self, rules: Rules, findings: Findings) -> None:
-        self.rules, self.findings = rules, findings
+    def __init__(self, rules: Rules, findings: Findings, entries: tuple[str, ...]) -> None:
+        self.rules, self.findings, self.entries = rules, findings, entries
         self.tree = ProjectTree()
         self.size = self.folders = 0
         self.largest = (0, "")
@@ -105,7 +110,7 @@ class _Walk:
             if not entries and not folder.left_out:
                 self._check_empty(label, folder)
             for entry in entries:
-                if folder.path or entry.name in PROJECT_ENTRIES:
+                if folder.path or entry.name in self.entries:
                     self._take(folder, entry)
         except OSError as error:
             unreadable(label, error, self.findings)

@@ -1,0 +1,174 @@
+"""One run's sandbox: the thread's files in /workspace, and the commands that change them."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from dago_cli.core.errors import DagoError
+from dago_cli.core.files import Files
+from dago_cli.core.thread_files import MAX_FILE_BYTES
+from dago_cli.runtime.file_store import FileStore
+from dago_cli.runtime.sandbox.bubblewrap import PATH, Jail, Limits
+from dago_cli.runtime.sandbox.disk import UnkeepableError, WorkFolder, walk
+from dago_cli.runtime.sandbox.packages import installed
+from dago_cli.runtime.sandbox.process import Finished, run_jailed
+from dago_cli.runtime.sandbox.scratch import RunFolder, hand_over, remove_tree, sweep
+
+DEFAULT_SECONDS = 120
+MAX_SECONDS = 600
+MAX_OUTPUT = 30_000  # bytes that the model reads of one command
+
+_DEPLOYED = ("skills", "subagents")
+_PACKAGES = "/opt/packages"
+_SCRIPT = "/run/command"  # a file, since an argument can hold only 128 KiB
+_WATCH_SECONDS = 0.2
+
+
+class Shell:
+    """Runs one command at a time, and stores the thread's files after each.
+
+    `deployed` are the skills and the subagents' files. Nothing is on disk before the first command.
+    """
+
+    def __init__(self, store: FileStore, deployed: Files, packages: Sequence[str] = ()) -> None:
+        self._store, self._packages = store, packages
+        self._folders = _Folders(store, deployed)
+        self._turn = asyncio.Lock()
+        self._site: Path | None = None
+
+    async def command(self, script: str, seconds: float = DEFAULT_SECONDS) -> Finished:
+        """Run what the model asked for."""
+        if self._packages and self._site is None:
+            self._site = await installed(self._packages)
+        jail = replace(await self._store.call(self._folders.open), folder="/workspace")
+        # Numerical libraries would start a thread for each core, and pass the limit.
+        variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        if self._site:
+            variables |= {"PYTHONPATH": _PACKAGES, "PATH": f"{PATH}:{_PACKAGES}/bin"}
+            jail = replace(jail, read_only={**jail.read_only, _PACKAGES: self._site})
+        return await self._run(replace(jail, variables=variables), script, seconds, MAX_OUTPUT)
+
+    async def file_tool(
+        self, script: str, seconds: float = DEFAULT_SECONDS, stdin: bytes = b""
+    ) -> Finished:
+        """Run a script that a file tool is made of.
+
+        It starts where the model cannot write. Otherwise Python would import a json.py of the
+        model's, which would so run with no call to `execute` for a gate to stop.
+        """
+        jail = replace(await self._store.call(self._folders.open), variables={"HOME": "/"})
+        return await self._run(jail, script, seconds, MAX_FILE_BYTES, stdin)
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._folders.close)
+
+    async def _run(
+        self, jail: Jail, script: str, seconds: float, max_output: int, stdin: bytes = b""
+    ) -> Finished:
+        jail = replace(jail, files={_SCRIPT: script.encode(errors="replace")})
+        program = ["bash" if Path("/bin/bash").exists() else "sh", _SCRIPT]
+        async with self._turn:
+            running = asyncio.create_task(
+                run_jailed(jail, program, seconds=seconds, max_output=max_output, stdin=stdin)
+            )
+            try:
+                await _watch(running, *jail.writable.values())
+                await self._store.call(self._folders.save)
+            except UnkeepableError as error:
+                await self._store.call(self._folders.reset)
+                said = (
+                    f"Error: /workspace or /tmp came to hold {error}. The changes to /workspace "
+                    "were undone, and /tmp was emptied."
+                )
+                return Finished(said.encode(), 1)
+            return running.result()
+
+
+class _Folders:
+    """What one run has on disk.
+
+    A cancel does not stop a thread. Without the lock, `save` could meet a folder that `close` has
+    half removed, and store that as the thread's files.
+    """
+
+    def __init__(self, store: FileStore, deployed: Files) -> None:
+        self._store, self._deployed = store, deployed
+        self._lock = threading.RLock()
+        self._top: RunFolder | None = None
+        self._jail: Jail | None = None
+        self._closed = False
+
+    def open(self) -> Jail:
+        with self._in_use():
+            if self._top is None:
+                sweep()
+                self._top = RunFolder()
+                self._workspace = WorkFolder(self._top.path / "workspace", self._store)
+                self._tmp = self._top.path / "tmp"
+                _write_deployed(self._top.path, self._deployed)
+            if self._jail is None:
+                self.reset()
+                self._jail = Jail(
+                    writable={"/workspace": self._workspace.path, "/tmp": self._tmp},
+                    read_only={f"/{name}": self._top.path / name for name in _DEPLOYED},
+                    limits=Limits(file_size=MAX_FILE_BYTES),
+                )
+            return self._jail
+
+    def reset(self) -> None:
+        with self._in_use():
+            if self._tmp.exists():
+                remove_tree(self._tmp)
+            self._tmp.mkdir()
+            hand_over(self._tmp)
+            self._workspace.restore()
+
+    def save(self) -> None:
+        with self._in_use():
+            _measure(self._tmp)
+            self._workspace.save()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._top:
+                self._top.remove()
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        with self._lock:
+            if self._closed:
+                raise DagoError("The run's sandbox is closed.")
+            yield
+
+
+async def _watch(running: asyncio.Task[Finished], *folders: Path) -> None:
+    """Wait for the command, and kill it if its files pass their limit."""
+    try:
+        while not (await asyncio.wait([running], timeout=_WATCH_SECONDS))[0]:
+            await asyncio.to_thread(_measure, *folders)
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
+
+
+def _measure(*folders: Path) -> None:
+    for folder in folders:
+        for _ in walk(folder):
+            pass
+
+
+def _write_deployed(top: Path, files: Files) -> None:
+    """A workspace stores no modes, so a script is known by its first line."""
+    parents = {parent for name in files for parent in Path(name).parents} - {Path()}
+    for folder in sorted({*map(Path, _DEPLOYED), *parents}):
+        (top / folder).mkdir()
+        hand_over(top / folder)
+    for name, content in files.items():
+        (top / name).write_bytes(content)
+        (top / name).chmod(0o755 if content.startswith(b"#!") else 0o644)

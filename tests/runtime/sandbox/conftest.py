@@ -1,0 +1,1 @@
+from tests.support.sandbox import index, scratch  # noqa: F401

@@ -19,7 +19,6 @@ from dago_cli.manifest.markers import summarise
 from dago_cli.manifest.trees import Snapshot, Trees
 from dago_cli.manifest.view import AgentView, is_intact
 from dago_cli.manifest.write import prepare_write
-from dago_cli.system.tasks import Task
 from dago_cli.workspace.agents import Capabilities, Warn
 
 # Each setting's values, from the narrowest to the widest.
@@ -35,7 +34,6 @@ _POLICIES = fields.SANDBOX + "policy_ids"
 class ManifestAgents:
     def __init__(self, trees: Trees) -> None:
         self.trees = trees
-        self._heads: dict[str, Task[Snapshot | None]] = {}
 
     @property
     def capabilities(self) -> Capabilities:
@@ -57,9 +55,6 @@ class ManifestAgents:
     def observe(self, agent_id: str, expected: AgentSpec | None = None) -> Observed:
         return AgentView(self.trees.get(agent_id)).observed
 
-    def expect_write(self, agent_id: str) -> None:
-        self._heads[agent_id] = Task(lambda: self._read_head(agent_id))
-
     def create(self, change: Change, nonce: str) -> Observed:
         write = prepare_write(change, nonce=nonce)
         files = {**change.spec.files, **{p: new for p, new in write.records.items() if new}}
@@ -67,13 +62,13 @@ class ManifestAgents:
 
     def apply(self, change: Change, warn: Warn) -> Observed:
         assert change.before is not None
-        planned, early = AgentView.of(change.before), self._heads.pop(change.before.id, None)
+        planned = AgentView.of(change.before)
         try:
-            head = (early.result() if early else None) or self._read_head(change.before.id)
+            head = self._read_head(change.before.id)
         except NoHistoryError:
             warn("The hub does not answer, so an edit made during this deploy could be lost.")
             head = None
-        if head is None or not self.trees.guards_files:  # the first reply can change the latter
+        if head is None or not self.trees.guards_files:
             return update.write_at_once(self.trees, change, planned, warn).observed
         return update.write_in_steps(self.trees, change, planned, head, warn).observed
 

@@ -56,9 +56,6 @@ class Agents(Protocol):
     def observe(self, agent_id: str, expected: AgentSpec | None = None) -> Observed:
         """Raises NotFoundError. Content known to equal `expected` need not be downloaded."""
 
-    def expect_write(self, agent_id: str) -> None:
-        """A write is likely, so what it needs may be read now, beside the other reads."""
-
     def create(self, change: Change, nonce: str) -> Observed:
         """Ask once for a new agent whose mark has this nonce. `confirm` checks the result."""
 

@@ -103,9 +103,6 @@ class ClaudeAgents:
         head = self._client.versions.head(agent_id)
         return self._observed(Inventory.of(self._client, head), head, expected)
 
-    def expect_write(self, agent_id: str) -> None:
-        """A write needs no read beyond those of the plan."""
-
     def create(self, change: Change, nonce: str) -> Observed:
         made = TeamWrite(self._client, change, self._remarks[change.deploy.id].append).send(nonce)
         return self._observed(Inventory.after(self._client, made), made, change.spec)

@@ -120,9 +120,6 @@ class DagoAgents:
         likely = self._last_files.get(agent_id, ours)
         return self._observed(self.api.get(agent_id, list_digest(likely)), likely)
 
-    def expect_write(self, agent_id: str) -> None:
-        """A write needs no read of its own."""
-
     def create(self, change: Change, nonce: str) -> Observed:
         write, files = self._write(change, nonce)
         return self._observed(self.api.create(write), files)

@@ -157,9 +157,9 @@ def rotate_secret(app: App, drop_unreadable: bool, database: str | None) -> None
     sealer = Sealer.from_environment(required=bool(database) or not drop_unreadable)
     sealed, dropped = ServerStore(_open(database), sealer).reseal(drop_unreadable=drop_unreadable)
     for name in dropped:
-        app.out.warn(f"The MCP server {name} lost its headers. Give them again.")
+        app.out.warn(f"The MCP server {name} lost its headers or login. Give them again.")
     app.out.data({"encrypted": sealed, "dropped": dropped})
-    app.out.line(("Encrypted", "good"), f" the headers of {count(sealed, 'MCP server')}.")
+    app.out.line(("Encrypted", "good"), f" the secrets of {count(sealed, 'MCP server')}.")
 
 
 def _show_entry(out: Output, entry: AuditEntry) -> None:

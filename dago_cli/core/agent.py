@@ -12,6 +12,7 @@ from dago_cli.core.fields import Settings
 from dago_cli.core.files import Files, digest_json
 from dago_cli.core.identity import Mark
 from dago_cli.core.model_settings import PREFIX, ModelSettings
+from dago_cli.core.oauth import Login
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.state import State, file_digests, remote_digests, setting_digest, setting_digests
 from dago_cli.core.subagents import parse_subagent, subagent_names
@@ -149,6 +150,7 @@ class ServerHealth(NamedTuple):
     url: str
     ok: bool
     error: str | None = None
+    login: Login | None = None
 
 
 @dataclass(frozen=True)

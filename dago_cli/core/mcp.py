@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote, unquote_plus
 
+from dago_cli.core.oauth import Login, LoginRecords
 from dago_cli.core.secret import MASK, Secret, api_key, scrub, suggests_credential
 from dago_cli.core.urls import hide_path_keys, hide_url_secrets, is_masked, path_keys, url_key
 
@@ -28,6 +29,9 @@ class McpServer:
     `allowed_hosts` is the limit of the workspace that connects to it; see `mcp_rules.host_fault`.
     `hidden_headers` names the withheld headers, where that much is known. `takes_public_url` means
     that the workspace itself finds the server by its `public_url`.
+
+    `login` is None unless the server uses OAuth and the workspace tells. `login_records` holds its
+    tokens, and is set only in the process that has them.
     """
 
     id: str
@@ -42,6 +46,8 @@ class McpServer:
     allowed_hosts: tuple[str, ...] = field(default=(), compare=False)
     hidden_headers: tuple[str, ...] | None = field(default=None, compare=False)
     takes_public_url: bool = field(default=False, compare=False)
+    login: Login | None = field(default=None, compare=False)
+    login_records: LoginRecords | None = field(default=None, compare=False, repr=False)
 
     @property
     def shown_url(self) -> str:
@@ -64,7 +70,12 @@ class McpServer:
 
     @property
     def secrets(self) -> frozenset[str]:
-        return secrets_of(self.url, self.headers)
+        return secrets_of(self.url, self.headers) | self.tokens
+
+    @property
+    def tokens(self) -> frozenset[str]:
+        """The OAuth tokens and client secrets that were used for this server so far."""
+        return frozenset(self.login_records.secrets if self.login_records else ())
 
     def as_json(self) -> dict[str, Any]:
         """The server without its secrets."""
@@ -77,6 +88,7 @@ class McpServer:
             "headers": None if self.headers is None else hidden,
             "can_invoke": self.can_invoke,
             "oauth_provider_id": self.oauth_provider_id,
+            "login": self.login.as_json() if self.login else None,
             "created_at": self.created_at,
             "updated_at": self.updated_at,
         }

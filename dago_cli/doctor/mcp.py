@@ -9,6 +9,7 @@ from functools import partial
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, server_at
+from dago_cli.core.oauth import SIGN_IN_NEEDED
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
 from dago_cli.doctor.finding import Finding, fail, ok, run_check, warn
@@ -57,6 +58,14 @@ def check_servers(project: Project, workspace: Workspace) -> list[Finding]:
 
 
 def _check_server(use: _Use, server: McpServer | None, workspace: Workspace) -> Iterator[Finding]:
+    if server and server.login:
+        status = f"OAuth: {server.login.describe()}."
+        if server.login.state != "signed_in":
+            yield fail(
+                "mcp", status, f"Sign in:\n    {suggest('mcp-servers connect', server.name)}"
+            )
+            return
+        yield ok("mcp", status)
     if workspace.agents.capabilities.calls_unregistered:
         # Such a workspace lists no tools, and never gives a token back for dago to ask with.
         add = suggest("mcp-servers add URL --header", "Authorization=Bearer TOKEN")
@@ -78,8 +87,12 @@ def _check_server(use: _Use, server: McpServer | None, workspace: Workspace) -> 
             offered = {tool.name for tool in workspace.registry.tools(server)}
         except WorkspaceError as error:
             fix = (
-                "Check that it is running, and its URL, headers or sign-in:\n"
-                f"    {suggest('mcp-servers get', server.id)}"
+                error.hint
+                if error.code == SIGN_IN_NEEDED and error.hint
+                else (
+                    "Check that it is running, and its URL, headers or sign-in:\n"
+                    f"    {suggest('mcp-servers get', server.id)}"
+                )
             )
             yield fail("mcp", error.message, fix)
             return

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, count
 from urllib.parse import urlsplit
 
 from dago_cli.core.errors import DagoError, WorkspaceError
@@ -22,6 +24,7 @@ class Edit:
     url: str | None = field(default=None, repr=False)
     headers: Headers | None = None
     auth_type: str | None = None
+    name: str | None = None
 
     @property
     def moves(self) -> bool:
@@ -29,16 +32,33 @@ class Edit:
         return self.url is not None and not self.server.is_at(self.url)
 
     @property
+    def breaks_references(self) -> bool:
+        """Agents know a server whose URL holds a secret by its name too."""
+        renamed = replace(self.server, name=self.name or self.server.name)
+        return self.moves or renamed.public_url != self.server.public_url
+
+    @property
     def changes_origin(self) -> bool:
         return self.url is not None and origin(self.url) != origin(self.server.url)
 
     @property
     def moved(self) -> McpServer:
-        return replace(self.server, url=self.url or self.server.url)
+        return replace(
+            self.server, name=self.name or self.server.name, url=self.url or self.server.url
+        )
 
     @property
     def risks(self) -> list[str]:
-        """What the user has to agree to: a stored header is lost, or goes to another origin."""
+        """What the user has to agree to."""
+        server = self.server
+        signed_in = server.login is not None and server.login.state == "signed_in"
+        stays = self.url in (None, server.url) and self.auth_type in (None, server.auth_type)
+        ends_login = [f"end the login to {server.name}"] if signed_in and not stays else []
+        return [*self._header_risks, *ends_login]
+
+    @property
+    def _header_risks(self) -> list[str]:
+        """A stored header is lost, or goes to another origin."""
         server = self.server
         stored = server.hidden_headers if server.headers is None else tuple(server.headers)
 
@@ -57,6 +77,8 @@ class Edit:
     def differences(self) -> list[str]:
         """What changes, in words that hold no secret. Empty if nothing does."""
         server, found = self.server, []
+        if self.name not in (None, server.name):
+            found.append(f"name: {server.name} -> {self.name}")
         if self.url not in (None, server.url):
             before, after = server.shown_url, shown_url(self.url or "")
             found.append("url: a hidden value" if before == after else f"url: {before} -> {after}")
@@ -68,7 +90,11 @@ class Edit:
 
     def apply(self, registry: Registry) -> McpServer:
         return registry.update(
-            self.server, url=self.url, headers=self.headers, auth_type=self.auth_type
+            self.server,
+            name=self.name,
+            url=self.url,
+            headers=self.headers,
+            auth_type=self.auth_type,
         )
 
 
@@ -81,21 +107,31 @@ def default_name(url: str) -> str:
     return urlsplit(url).hostname or shown_url(url)
 
 
+def free_name(url: str, servers: Sequence[McpServer]) -> str:
+    """The host. If that is taken, the port or the path is added, and at last a number."""
+    taken, host = {server.name for server in servers}, default_name(url)
+    parts = urlsplit(shown_url(url))  # so that a key in the path stays out of the name
+    words = [w for w in re.findall(r"[\w.]+", parts.path) if w not in ("mcp", "sse")][:3]
+    closer = "-".join([host, *([str(parts.port)] if parts.port else []), *words])[:200]
+    numbered = (f"{closer}-{number}" for number in count(2))
+    return next(name for name in chain([host, closer], numbered) if name not in taken)
+
+
 def add_server(
     registry: Registry, *, name: str | None, url: str, headers: Headers, auth_type: str
 ) -> tuple[McpServer, bool]:
-    """The server, and whether this call registered it. The name defaults to the host."""
+    """The server, and whether this call registered it."""
 
-    def existing() -> McpServer | None:
-        return _same_server(registry.list(), name, url, headers, auth_type)
+    def among(servers: Sequence[McpServer]) -> McpServer | None:
+        return _same_server(servers, name, url, headers, auth_type)
 
-    if server := existing():
+    if server := among(servers := registry.list()):
         return server, False
     try:
-        named = name or default_name(url)
+        named = name or free_name(url, servers)
         return registry.create(name=named, url=url, headers=headers, auth_type=auth_type), True
     except WorkspaceError as error:
-        if error.status == 409 and (server := existing()):  # someone else was quicker
+        if error.status == 409 and (server := among(registry.list())):  # someone was quicker
             return server, False
         raise
 
@@ -113,19 +149,24 @@ def require_free_url(servers: Sequence[McpServer], edit: Edit) -> None:
         )
 
 
+def require_free_name(servers: Sequence[McpServer], edit: Edit) -> None:
+    if any(other.name == edit.name != edit.server.name for other in servers):
+        raise DagoError(f"Another MCP server has the name {edit.name}.", code="server_exists")
+
+
 def _same_server(
     servers: Sequence[McpServer], name: str | None, url: str, headers: Headers, auth_type: str
 ) -> McpServer | None:
     """The server that is already what was asked for. Raises if another is in its way."""
     rivals = [server for server in servers if url_key(server.url) == url_key(url)]
-    rivals = rivals or [server for server in servers if server.name == (name or default_name(url))]
+    rivals = rivals or [server for server in servers if server.name == name]
     clashes = []
     for server in rivals:
         other_url = None if url_key(server.url) == url_key(url) else url
+        # `connect` makes an OAuth server of one that was added without credentials.
+        wanted = None if server.login and not headers else auth_type
         comparable = None if server.headers is None else headers
-        differences = Edit(server, other_url, comparable, auth_type).differences
-        if name not in (None, server.name):
-            differences.insert(0, f"name: {server.name} -> {name}")
+        differences = Edit(server, other_url, comparable, wanted, name).differences
         if not differences:
             return server
         clashes.append((server, differences))
@@ -137,7 +178,7 @@ def _same_server(
         + "".join(f"\n  {difference}" for difference in differences),
         hint=f"Change it with `{suggest('mcp-servers update', server.id)}`"
         + (
-            ". A server cannot be renamed, and a URL is registered once."
+            ". A URL is registered once."
             if url_key(server.url) == url_key(url)
             else ", or give the new server another --name."
         ),

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import time
+from urllib.parse import urlsplit
 
-from dago_cli.core.errors import DagoError, TimeLimitError, UnsupportedError, WorkspaceError
+from dago_cli.core.errors import DagoError, TimeLimitError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import AuthSession
+from dago_cli.core.mcp_rules import is_loopback
 from dago_cli.system.tasks import within
-from dago_cli.workspace.registry import Registry
+from dago_cli.workspace.registry import HostedSignIns
 
 PENDING = "PENDING"
 COMPLETED = "COMPLETED"
@@ -17,10 +19,13 @@ MAX_WAIT = 25
 LEAST_INTERVAL = 1.0  # for a workspace that answers at once instead of holding the request
 
 
-def verification_url(session: AuthSession) -> str:
+def require_web_url(url: str | None, *, or_loopback: bool = False) -> str:
     """Where the user signs in. HTTPS only, since a browser would open a file just as well."""
-    url = session.verification_url or ""
-    if not (url.lower().startswith("https://") and url.isprintable() and " " not in url):
+    url = url or ""
+    is_web = url.lower().startswith("https://")
+    if or_loopback and url.startswith("http://"):
+        is_web = is_loopback(urlsplit(url).hostname or "")
+    if not (is_web and url.isprintable() and " " not in url):
         raise DagoError(
             "The workspace gave no HTTPS verification URL for the sign-in, so none was opened.",
             code="oauth_failed",
@@ -37,7 +42,7 @@ def require_alive(session: AuthSession) -> None:
         )
 
 
-def wait_for_sign_in(registry: Registry, session_id: str, *, timeout: float) -> AuthSession:
+def wait_for_sign_in(sign_ins: HostedSignIns, session_id: str, *, timeout: float) -> AuthSession:
     """Long-poll until the sign-in is complete. Raises if it fails or the time runs out."""
     if not session_id:
         raise DagoError("The workspace gave the sign-in no id to wait on.", code="oauth_failed")
@@ -46,7 +51,7 @@ def wait_for_sign_in(registry: Registry, session_id: str, *, timeout: float) -> 
     def poll() -> AuthSession:
         while (left := deadline - time.monotonic()) > 0:
             started = time.monotonic()
-            session = registry.poll_auth(session_id, wait_seconds=min(MAX_WAIT, math.ceil(left)))
+            session = sign_ins.poll_auth(session_id, wait_seconds=min(MAX_WAIT, math.ceil(left)))
             if session.status != PENDING:
                 return session
             time.sleep(max(0.0, started + LEAST_INTERVAL - time.monotonic()))
@@ -62,9 +67,3 @@ def wait_for_sign_in(registry: Registry, session_id: str, *, timeout: float) -> 
         ) from None
     require_alive(session)
     return session
-
-
-def lacks_oauth(error: WorkspaceError) -> bool:
-    """Whether a workspace refused an OAuth server as such. None says so before it is asked."""
-    is_refusal = isinstance(error, UnsupportedError) or error.status == 400
-    return is_refusal and "OAuth" in error.message

@@ -110,16 +110,9 @@ def merge_tools(
     subagent: str | None,
 ) -> list[str]:
     """Add the entries that tools.json lacks, gate those named, and return the names added."""
-    root = seen.root
-    label = f"{_owner(root, subagent)}{TOOLS_FILE}"
-    path = destination(root, label)
-    seen.require_unchanged([label])
-    old = path.read_bytes() if path.exists() else b"{}"
-    file, findings = parse_file(label, old), Findings(read_kept(root))
-    file.report(check_shape(file.value, schemas.TOOLS), findings)
-    findings.raise_errors(label)
-    tools, rules = file.value.get("tools") or [], file.value.get("interrupt_config") or {}
-    present = {(name, url_key(url)) for name, url in listed_tools(file.value)}
+    label, old, document = read_tools_file(seen, subagent)
+    tools, rules = document.get("tools") or [], document.get("interrupt_config") or {}
+    present = {(name, url_key(url)) for name, url in listed_tools(document)}
     added = []
     for entry in entries:
         name, url = entry["name"], server_of(entry)
@@ -130,9 +123,21 @@ def merge_tools(
             if name in gated and not any(approval_matches(k, name, url) for k in rules if rules[k]):
                 rules[f"{url}::{name}"] = True
     if added:
-        document = file.value | {"tools": tools, "interrupt_config": rules}
-        seen.write(label, path, dump_json(document, like=old))
+        document |= {"tools": tools, "interrupt_config": rules}
+        seen.write(label, destination(seen.root, label), dump_json(document, like=old))
     return added
+
+
+def read_tools_file(seen: FileSnapshot, subagent: str | None) -> tuple[str, bytes, dict[str, Any]]:
+    """The path, bytes and JSON of the agent's or a subagent's tools.json, if it is valid."""
+    label = f"{_owner(seen.root, subagent)}{TOOLS_FILE}"
+    path = destination(seen.root, label)
+    seen.require_unchanged([label])
+    old = path.read_bytes() if path.exists() else b"{}"
+    file, findings = parse_file(label, old), Findings(read_kept(seen.root))
+    file.report(check_shape(file.value, schemas.TOOLS), findings)
+    findings.raise_errors(label)
+    return label, old, file.value
 
 
 def _owner(root: Path, subagent: str | None) -> str:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from dago_cli.config.variables import Variables
-from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import HEADERS, OAUTH, Headers, McpServer, shown_url
 from dago_cli.core.mcp_rules import origin
@@ -23,12 +22,10 @@ from dago_cli.mcp_servers.expand import (
 )
 from dago_cli.mcp_servers.lookup import ambiguous
 from dago_cli.mcp_servers.mcp_file import read_file
-from dago_cli.mcp_servers.oauth import lacks_oauth
 from dago_cli.mcp_servers.usage import ServerUsage, read_usage
 from dago_cli.project.model import ProjectRef
-from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.base import Workspace
-from dago_cli.workspace.registry import Registry
+from dago_cli.workspace.registry import HostedSignIns, Registry
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +113,8 @@ def prepare_sync(
         others = servers_of_others(home, wanted, servers)
         servers = [server for server in servers if server not in others]
         wanted = named_apart(wanted, others, home.env)
-    plan = plan_sync(wanted, servers, prune=prune, skipped=file.skipped)
+    keep_keys = not isinstance(workspace.registry.sign_ins, HostedSignIns)
+    plan = plan_sync(wanted, servers, prune=prune, skipped=file.skipped, keep_keys=keep_keys)
     kept = (*plan.kept, *(server.name for server in others))
     usage = read_usage(workspace.agents) if plan.ending else ServerUsage()
     usage = usage.after_moving([action.moved for action in plan.actions if action.moved])
@@ -129,15 +127,22 @@ def plan_sync(
     *,
     prune: bool,
     skipped: Collection[str],
+    keep_keys: bool,
 ) -> SyncPlan:
     """The actions that make the registered servers match the wanted ones.
 
-    Deletes come last, so that a sync that stops half-way has taken nothing away.
+    Deletes come last, so that a sync that stops half-way has taken nothing away. With `keep_keys`,
+    a server that works with headers is not given up for a login that nobody has made yet.
     """
     matches = _match(wanted, servers)
     actions, unchanged, hidden, notes = [], [], [], []
     for want in wanted:
         server = matches.get(want.name)
+        if keep_keys and want.oauth and server and _has_key(server) and server.is_at(want.url):
+            switch = suggest("mcp-servers update", server.name, "--auth-type", "oauth")
+            notes.append(f"{want.name} keeps its headers. To use OAuth instead, run `{switch}`.")
+            unchanged.append(want.name)
+            continue
         want, said = with_stored(want, server)
         notes += said
         action = _create(want) if server is None else _update(want, server)
@@ -160,6 +165,10 @@ def plan_sync(
         else:
             kept.append(server.name)
     return SyncPlan(tuple(actions), tuple(unchanged), tuple(kept), tuple(hidden), tuple(notes))
+
+
+def _has_key(server: McpServer) -> bool:
+    return server.auth_type == HEADERS and server.headers != {}
 
 
 def _new_secrets(want: WantedServer, servers: Sequence[McpServer]) -> list[str]:
@@ -260,17 +269,9 @@ class SyncProgress:
     applied: list[Action] = field(default_factory=list)
     given: list[McpServer] = field(default_factory=list)
 
-    def run(self, registry: Registry, on_skip: Warn) -> None:
-        """Apply each action. An OAuth server is skipped where the workspace has no OAuth."""
+    def run(self, registry: Registry) -> None:
         for action in self.plan.actions:
-            try:
-                server = action.apply(registry)
-            except WorkspaceError as error:
-                if not (action.to_oauth and lacks_oauth(error)):
-                    raise
-                on_skip(note := f"Skipped {action.name}: {error.message}")
-                self.plan = replace(self.plan, notes=(*self.plan.notes, note))
-                continue
+            server = action.apply(registry)
             self.applied.append(action)
             if server and action.headers:
                 self.given.append(replace(server, headers=action.headers))

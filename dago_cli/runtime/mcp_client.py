@@ -15,12 +15,14 @@ from urllib.parse import urlsplit
 import anyio
 import httpx2
 from mcp import Client, ConnectionClosedError, MCPError
+from mcp.client.oauth import Challenge, OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from dago_cli.core.errors import WorkspaceError
-from dago_cli.core.mcp import McpServer, McpTool, hide_server_secrets
+from dago_cli.core.mcp import OAUTH, McpServer, McpTool, hide_server_secrets
 from dago_cli.core.mcp_rules import host_fault
+from dago_cli.runtime.mcp_oauth import explain, make_auth, sign_in_needed
 from dago_cli.runtime.mcp_replies import MAX_REPLY_BYTES, TOO_LARGE, limit_and_mend, mend_result
 from dago_cli.system.tasks import Task
 
@@ -35,8 +37,14 @@ for _name in ("mcp", "client"):
     logging.getLogger(_name).propagate = False
 
 
+class Statuses(list[int]):
+    """The HTTP statuses of some messages, and whether the last one asked for an OAuth sign-in."""
+
+    asks_for_oauth = False
+
+
 # The SDK hides HTTP statuses, but sends each message in the context of the task that gave it.
-_statuses: ContextVar[list[int]] = ContextVar("statuses")
+_statuses: ContextVar[Statuses] = ContextVar("statuses")
 
 _Client = partial(Client, cache=None, validate_tool_results=False, middleware=[mend_result])
 
@@ -60,7 +68,9 @@ def list_tools(server: McpServer) -> tuple[McpTool, ...]:
 async def connected(server: McpServer) -> AsyncIterator[tuple[Client, tuple[McpTool, ...]]]:
     """A session and the server's tools. Raises WorkspaceError if either is not to be had."""
     _log.debug("MCP tools/list %s", server.shown_url)
-    await _require_allowed(server)
+    if fault := await _address_fault(server.url, server.allowed_hosts):
+        message = f"The host of the MCP server at {server.shown_url} {fault}."
+        raise WorkspaceError(message, code="mcp_server", status=502)
     failure = None
     for transport in (_streamable, _older_sse):
         opened = False
@@ -76,6 +86,8 @@ async def connected(server: McpServer) -> AsyncIterator[tuple[Client, tuple[McpT
             except Exception as cause:
                 if opened:
                     return  # the session broke or did not close, which its calls have reported
+                if refusal := _oauth_refusal(cause, statuses, server):
+                    raise refusal from None
                 status = statuses[-1] if statuses else 0
                 # Without a POST, the second attempt found no SSE server, and the first says more.
                 if failure is None or statuses:
@@ -91,26 +103,21 @@ async def connected(server: McpServer) -> AsyncIterator[tuple[Client, tuple[McpT
     )
 
 
-async def _require_allowed(server: McpServer) -> None:
+async def _address_fault(url: str, allowed_hosts: tuple[str, ...]) -> str | None:
     """A name that resolves elsewhere a moment later gains nothing: TLS checks who answers."""
-    fault = host_fault(server.url, server.allowed_hosts)
+    fault = host_fault(url, allowed_hosts)
     if not fault:
         # A name that does not resolve here is left to the proxy, or to the connection's error.
         with suppress(OSError, UnicodeError), anyio.move_on_after(TIME_LIMIT):
-            found = await anyio.getaddrinfo(urlsplit(server.url).hostname, None)
-            fault = host_fault(server.url, (), [str(address[0]) for *_, address in found])
-    if fault:
-        raise WorkspaceError(
-            f"The host of the MCP server at {server.shown_url} {fault}.",
-            code="mcp_server",
-            status=502,
-        )
+            found = await anyio.getaddrinfo(urlsplit(url).hostname, None)
+            fault = host_fault(url, (), [str(address[0]) for *_, address in found])
+    return fault
 
 
 @contextmanager
-def watching() -> Iterator[list[int]]:
+def watching() -> Iterator[Statuses]:
     """The HTTP statuses of the messages that are sent within the block."""
-    token = _statuses.set([])
+    token = _statuses.set(Statuses())
     try:
         yield _statuses.get()
     finally:
@@ -151,16 +158,37 @@ async def _older_sse(server: McpServer) -> AsyncIterator[Client]:
 def _http_client(
     server: McpServer, *hooks: Callable[[httpx2.Response], Awaitable[None]]
 ) -> httpx2.AsyncClient:
-    """A client that sends the stored headers. The SDK follows redirects within the origin only."""
+    """A client that sends the stored credentials. The SDK follows redirects within the origin."""
+    auth, headers = None, server.headers or {}
+    if server.login_records:
+        auth = make_auth(server.url, server.login_records, partial(oauth_http_client, server))
+        headers = {}
     secure = server.url.lower().startswith("https:")
     return httpx2.AsyncClient(
         verify=_tls(secure, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
-        headers={key: secret.value.strip() for key, secret in (server.headers or {}).items()},
+        auth=auth,
+        headers={key: secret.value.strip() for key, secret in headers.items()},
         # A session's stream is silent for as long as the model thinks. Callers bound their waits.
         timeout=httpx2.Timeout(TIME_LIMIT, read=None),
         event_hooks={"response": [_note_status, limit_and_mend, *hooks]},
         # Plain HTTP means loopback, and a proxy would get the headers in the clear.
         trust_env=secure,
+    )
+
+
+def oauth_http_client(server: McpServer) -> httpx2.AsyncClient:
+    """A client for discovery and tokens. The server says where those requests go."""
+
+    async def require_allowed(request: httpx2.Request) -> None:
+        if fault := await _address_fault(str(request.url), server.allowed_hosts):
+            raise OAuthError(f"the host {request.url.host} {fault}")
+
+    tls = _tls(True, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+    return httpx2.AsyncClient(
+        verify=tls,
+        event_hooks={"request": [require_allowed]},
+        # Plain HTTP means loopback, and a proxy would get the tokens in the clear.
+        mounts={"http://": None},
     )
 
 
@@ -172,7 +200,10 @@ def _tls(trust_env: bool, *variables: str | None) -> ssl.SSLContext:
 
 async def _note_status(response: httpx2.Response) -> None:
     if response.request.method == "POST":
-        _statuses.get([]).append(response.status_code)
+        statuses = _statuses.get(Statuses())
+        statuses.append(response.status_code)
+        challenge = Challenge.from_response(response, "")
+        statuses.asks_for_oauth = bool(challenge and challenge.resource_metadata_url)
 
 
 async def _every_page(client: Client) -> list[McpTool]:
@@ -193,11 +224,25 @@ async def _every_page(client: Client) -> list[McpTool]:
     return list(tools.values())
 
 
-def _reason(cause: BaseException, status: int, server: McpServer) -> str:
+def root_cause(cause: BaseException) -> BaseException:
     while isinstance(cause, BaseExceptionGroup):
         cause = cause.exceptions[0]
-    if isinstance(cause, ConnectionClosedError):
-        cause = cause.__cause__ or cause
+    return (cause.__cause__ or cause) if isinstance(cause, ConnectionClosedError) else cause
+
+
+def _oauth_refusal(
+    cause: BaseException, statuses: Statuses, server: McpServer
+) -> WorkspaceError | None:
+    if isinstance(cause := root_cause(cause), OAuthError):
+        return explain(cause, server)
+    # A server that takes keys as well sends the same challenge for a wrong key.
+    if statuses.asks_for_oauth and server.auth_type != OAUTH and not server.headers:
+        return sign_in_needed(server, "wants an OAuth sign-in")
+    return None
+
+
+def _reason(cause: BaseException, status: int, server: McpServer) -> str:
+    cause = root_cause(cause)
     if isinstance(cause, TimeoutError | httpx2.TimeoutException):
         return f"it gave no answer within {TIME_LIMIT:g} seconds."
     if isinstance(cause, httpx2.ConnectError):

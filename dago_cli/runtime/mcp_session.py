@@ -9,12 +9,15 @@ from typing import Any
 
 import httpx2
 from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError, types
+from mcp.client.oauth import OAuthError
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import McpServer, McpTool
+from dago_cli.core.secret import scrub
 from dago_cli.runtime import mcp_client
 from dago_cli.runtime.blueprint import server_for
 from dago_cli.runtime.hooks import MAY_HAVE_RUN, OUTCOME_UNKNOWN, ToolResult
+from dago_cli.runtime.mcp_oauth import explain
 from dago_cli.runtime.mcp_replies import TOO_LARGE
 from dago_cli.runtime.results import read_result, text_block
 
@@ -83,6 +86,7 @@ class _Link:
 
     def __init__(self, server: McpServer) -> None:
         self.ended = asyncio.Event()
+        self._server = server
         self._ready = asyncio.Event()
         self._opened: _Opened | WorkspaceError = WorkspaceError("The run is over.")
         self._task = asyncio.create_task(self._hold(server))
@@ -111,17 +115,19 @@ class _Link:
         try:
             client, _ = await self.opened()
         except WorkspaceError as error:
-            return ToolResult(f"The call was not sent. {error.message}", failed=True), False
+            return _not_sent(error), False
         with mcp_client.watching() as statuses:
             try:
                 async with asyncio.timeout(CALL_SECONDS):
                     result = await client.call_tool(name, dict(arguments))
             except Exception as cause:
+                if isinstance(refusal := mcp_client.root_cause(cause), OAuthError):
+                    return _not_sent(explain(refusal, self._server)), False
                 status = statuses[-1] if statuses else 0
                 if turned_away := _is_forgotten(cause, status):
                     self.ended.set()
                 return _failure(cause, status), turned_away
-        return read_result(result), False
+        return _without(self._server.tokens, read_result(result)), False
 
     async def close(self) -> None:
         """Lets the server hear of the end, but holds up no run for that."""
@@ -138,6 +144,18 @@ def _is_forgotten(cause: Exception, status: int) -> bool:
     if status == 404:
         return isinstance(cause, SessionNotFoundError | ConnectionClosedError)
     return status == 400 and "session" in str(cause).lower()
+
+
+def _not_sent(error: WorkspaceError) -> ToolResult:
+    return ToolResult(f"The call was not sent. {error.message} {error.hint or ''}".strip(), True)
+
+
+def _without(tokens: frozenset[str], result: ToolResult) -> ToolResult:
+    """A server may echo the request's token, and a thread has more readers than a login."""
+    if isinstance(result.content, str):
+        return ToolResult(scrub(result.content, tokens), result.failed)
+    blocks = [b | {"text": scrub(b["text"], tokens)} if "text" in b else b for b in result.content]
+    return ToolResult(blocks, result.failed)
 
 
 def _failure(cause: Exception, status: int) -> ToolResult:

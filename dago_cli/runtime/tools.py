@@ -79,7 +79,7 @@ async def _define(session: McpSession, grants: Sequence[Grant]) -> dict[Grant, M
     except WorkspaceError as error:
         if all(grant.optional for grant in grants):
             return {grant: Unavailable(grant.name, "Its server is down.") for grant in grants}
-        hint = "Check that it runs, and that it is registered with the right headers."
+        hint = error.hint or "Check that it runs, and that it is registered with the right headers."
         raise type(error)(error.message, hint=hint, code=error.code, status=424) from None
     if missing := sorted({grant.name for grant in grants} - offered.keys()):
         raise cannot_run(

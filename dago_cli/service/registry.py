@@ -9,8 +9,10 @@ from datetime import UTC, datetime, timedelta
 from dago_cli.core import mcp_rules
 from dago_cli.core.agent import ServerHealth
 from dago_cli.core.errors import WorkspaceError
-from dago_cli.core.mcp import HEADERS, OAUTH, AuthSession, Headers, McpServer, McpTool, server_at
+from dago_cli.core.mcp import HEADERS, OAUTH, Headers, McpServer, McpTool, server_at
+from dago_cli.core.oauth import SIGN_IN_NEEDED, Login
 from dago_cli.runtime.list_tools import ask_server
+from dago_cli.service.sign_ins import SignIns
 from dago_cli.service.store.servers import ServerStore
 from dago_cli.system.tasks import each
 from dago_cli.wire import registry as wire
@@ -42,12 +44,15 @@ class LocalRegistry:
         self,
         server: McpServer,
         *,
+        name: str | None = None,
         url: str | None = None,
         headers: Headers | None = None,
         auth_type: str | None = None,
     ) -> McpServer:
+        if name is not None:
+            _refuse("name", mcp_rules.name_fault(name))
         self._check(url, headers, auth_type)
-        return self.store.update(server.id, url, headers)
+        return self.store.update(server.id, url, headers, name=name, auth_type=auth_type)
 
     def delete(self, server: McpServer) -> None:
         self.store.delete(server.id)
@@ -78,24 +83,24 @@ class LocalRegistry:
             try:
                 ask_server(server)
             except WorkspaceError as error:
-                return ServerHealth(url, False, error.message)
-            return ServerHealth(url, True)
+                hint = error.hint if error.code == SIGN_IN_NEEDED else None
+                return ServerHealth(
+                    url, False, f"{error.message} {hint or ''}".strip(), self._login(server)
+                )
+            return ServerHealth(url, True, login=self._login(server))
 
         return tuple(each(health, urls))
 
-    def oauth_provider(self, server: McpServer) -> str:
-        raise no_oauth()
+    @property
+    def sign_ins(self) -> SignIns:
+        return SignIns(self.store, self.allowed_hosts)
 
-    def start_auth(self, provider: str, *, scopes: Sequence[str], force_new: bool) -> AuthSession:
-        raise no_oauth()
-
-    def poll_auth(self, session_id: str, *, wait_seconds: int) -> AuthSession:
-        raise no_oauth()
+    def _login(self, server: McpServer) -> Login | None:
+        """Read anew, since asking the server may have shown that it has lapsed."""
+        return server.login and self.get(server.id).login
 
     def _check(self, url: str | None, headers: Headers | None, auth_type: str | None) -> None:
-        if auth_type == OAUTH:
-            raise no_oauth()
-        if auth_type not in (None, HEADERS):
+        if auth_type not in (None, HEADERS, OAUTH):
             _refuse("auth type", "must be `headers` or `oauth`")
         if url is not None:
             _refuse("URL", mcp_rules.url_fault(url))
@@ -103,15 +108,6 @@ class LocalRegistry:
         for key, secret in (headers or {}).items():
             _refuse("header names", mcp_rules.header_name_fault(key))
             _refuse(f"header {key}", mcp_rules.header_value_fault(secret.value))
-
-
-def no_oauth() -> WorkspaceError:
-    return WorkspaceError(
-        "The local workspace does not support OAuth MCP servers.",
-        hint="Give the server a token with --header, or use a LangSmith workspace.",
-        code="oauth_unsupported",
-        status=400,
-    )
 
 
 def _refuse(subject: str, fault: str | None) -> None:

@@ -105,6 +105,7 @@ def health_fields(health: Health | None) -> dict[str, Any] | None:
             "url": hide_url_secrets(server.url),
             "ok": server.ok,
             "error": server.error and hide_url_secrets(server.error),
+            **({"login": server.login.as_json()} if server.login else {}),
         }
         for server in health.servers
     ]

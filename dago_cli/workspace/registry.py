@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from dago_cli.core.mcp import HEADERS, AuthSession, Headers, McpServer, McpTool
+from dago_cli.core.oauth import SignInRequest
 
 
 class Registry(Protocol):
@@ -31,6 +32,7 @@ class Registry(Protocol):
         self,
         server: McpServer,
         *,
+        name: str | None = None,
         url: str | None = None,
         headers: Headers | None = None,
         auth_type: str | None = None,
@@ -42,6 +44,31 @@ class Registry(Protocol):
 
     def tools(self, server: McpServer) -> Sequence[McpTool]:
         """The tools that the server offers now, past any cache."""
+
+    @property
+    def sign_ins(self) -> LoopbackSignIns | HostedSignIns: ...
+
+
+class LoopbackSignIns(Protocol):
+    """OAuth where the browser comes back to the user's machine, which hands the address on."""
+
+    @property
+    def can_finish_later(self) -> bool:
+        """Whether another process can finish a sign-in that this one started."""
+
+    def start(self, server: McpServer, request: SignInRequest) -> str | None:
+        """The URL to sign in at, or None if the workspace is signed in without a browser."""
+
+    def finish(self, server: McpServer, callback_url: str) -> McpServer:
+        """Store the login. A server that had no credentials uses OAuth from then on."""
+
+    def end(self, server: McpServer) -> bool:
+        """Forget the login. Says whether the authorization server also revoked it."""
+
+
+@runtime_checkable
+class HostedSignIns(Protocol):
+    """OAuth where the browser comes back to the workspace, which is then asked how it went."""
 
     def oauth_provider(self, server: McpServer) -> str:
         """Register the caller's OAuth provider for the server, and return its id."""

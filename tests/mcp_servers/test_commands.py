@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.registry import register, stored, tools_json, without_invoke_permission
+from tests.support.running import add_agent
 from tests.support.served import Response, error_response
 
 URL = "https://tools.example"
@@ -209,3 +210,34 @@ def test_a_new_header_does_not_read_the_agents(servers, served):
 def test_a_scope_without_connect_is_not_dropped_in_silence(servers):
     added = servers("add", "--auth-type", "oauth", "--scope", "read", "https://localhost/mcp")
     assert "--scope has no effect without --connect" in added.stderr
+
+
+def test_servers_on_one_host_get_names_of_their_own(dago):
+    paths = ["/mcp", "/crm/mcp", "/crm/sse", ":8443/mcp", "/s/9f8Kq2Lm7Xw4Zr1Tb6Vn3Yc5/mcp", "/mcp"]
+    added = [
+        dago("mcp-servers", "add", URL + path, "--no-tools", "-w", "local", "--json").ok().json
+        for path in paths
+    ]
+    names = [result["server"]["name"].removeprefix("tools.example") for result in added]
+    assert names == ["", "-crm", "-crm-2", "-8443", "-s", ""]
+
+
+def test_a_server_is_renamed_unless_the_name_is_taken_or_in_use(servers, own_server):
+    masked = register(own_server, "mail", "https://mail.example/mcp?key=abcdefgh")
+    register(own_server, "tools", URL, {"K": "v"})
+    urls = [{"name": "search", "mcp_server_url": url} for url in (URL, masked.public_url)]
+    add_agent(own_server.workspace, {"tools.json": {"tools": urls}})
+    servers("update", "tools", "--name", "notes").ok()
+    servers("update", "notes", "--name", "mail").exits(1)
+    # Agents know this one by its name, since its URL is a secret.
+    assert "helper" in servers("update", "mail", "--name", "post").exits(4).stderr
+    assert [(name, headers) for name, _, headers in stored(own_server)] == [
+        ("mail", {}),
+        ("notes", {"K": "v"}),
+    ]
+
+
+def test_langsmith_cannot_rename_a_server(servers, served):
+    register(served, "tools", URL)
+    assert "cannot rename" in servers("update", "tools", "--name", "notes").exits(1).stderr
+    assert served.writes == []

@@ -1,4 +1,4 @@
-"""OAuth, against routes that follow the contract, since the local workspace has none."""
+"""OAuth on LangSmith, against routes that follow its contract."""
 
 import uuid
 import webbrowser
@@ -128,14 +128,10 @@ def test_a_server_with_headers_has_nothing_to_connect(servers, served, oauth):
     assert served.writes == []
 
 
-def test_the_local_workspace_refuses_oauth(dago):
-    dago("mcp-servers", "add", "-w", "local", "--no-tools", "--name", "tools", URL).ok()
-    for args in (
-        ["add", "--auth-type", "oauth", "https://other.example"],
-        ["update", "tools", "--auth-type", "oauth"],
-        ["connect", "tools"],
-    ):
-        assert "does not support OAuth" in dago("mcp-servers", *args, "-w", "local").exits(1).stderr
+def test_what_only_a_sign_in_on_this_machine_takes_is_refused(servers, served, oauth):
+    for args in (["connect", "tools", "--client-id", "mine"], ["disconnect", "tools"]):
+        assert servers(*args, "--json").exits(1).json["error"]["code"] == "unsupported"
+    assert served.writes == []
 
 
 def test_sync_registers_an_oauth_entry_once(servers, served, oauth, tmp_path):

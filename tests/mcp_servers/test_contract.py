@@ -60,7 +60,6 @@ def test_what_is_invalid_is_refused_and_not_stored(registry):
         ({"url": "http://127.0.0.1.example"}, "loopback only"),
         ({"name": " "}, "name is empty"),
         ({"headers": {"X-Key": Secret("line\nbreak")}}, "line break"),
-        ({"auth_type": "oauth"}, "does not support OAuth"),
     ]:
         with pytest.raises(WorkspaceError, match=cause):
             registry.create(**{"name": "notes", "url": URL} | wrong)

@@ -97,14 +97,12 @@ def test_a_key_in_the_query_is_kept_too(sync, served):
 def test_an_oauth_entry_asks_for_an_oauth_server(sync, served, entry):
     result = sync({"a": {"url": A, **entry}, "b": {"url": B}}, "--json").ok().json
     assert result["actions"][0]["changes"] == ["auth type: oauth"]
-    # This workspace has no OAuth, which must not stop the other entries.
-    assert [action["applied"] for action in result["actions"]] == [False, True]
-    assert "Skipped a:" in result["notes"][-1]
-    assert stored(served) == [("b", B, {})]
+    assert [server.auth_type for server in served.workspace.registry.list()] == ["oauth", "headers"]
 
 
 def test_the_local_workspace_keeps_a_key_where_oauth_is_wanted(dago, tmp_path):
     dago("mcp-servers", "add", A, "--header", "K=v", "--no-tools", "-w", "local").ok()
     write_files(tmp_path, {".mcp.json": {"a": {"url": A, "auth": "oauth"}}})
-    assert "Skipped a:" in dago("mcp-servers", "sync", "-w", "local").ok().stderr
-    assert '"K"' in dago("mcp-servers", "get", A, "-w", "local").ok().stdout
+    assert "keeps its headers" in dago("mcp-servers", "sync", "-w", "local").ok().stderr
+    server = dago("mcp-servers", "get", A, "-w", "local").ok().json
+    assert (server["auth_type"], server["headers"][0]["key"]) == ("headers", "K")

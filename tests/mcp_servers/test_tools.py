@@ -47,6 +47,18 @@ def test_write_only_some_tools_to_a_subagent(servers, project):
     assert not (project / "tools.json").exists()
 
 
+def test_write_to_several_subagents_or_to_none(servers, project):
+    for name in "ab":
+        subagent = {"agent.json": {"description": "Finds things."}, "AGENTS.md": "Find.\n"}
+        write_files(project / "subagents" / name, subagent)
+    write = ("tools", "notes", "--write", "--json", "--subagent", "a", "--subagent")
+    servers(*write, "c").exits(1)
+    assert list(project.rglob("tools.json")) == []
+    files = [entry["file"] for entry in servers(*write, "b").ok().json["files"]]
+    assert files == ["subagents/a/tools.json", "subagents/b/tools.json"]
+    assert [approvals(project / file) for file in files] == [{"search": False, "send": True}] * 2
+
+
 @pytest.mark.parametrize("wrong", [["--only", "sned"], ["--subagent", "sned"], ["--dir", "sned"]])
 def test_a_wrong_name_writes_nothing(servers, project, wrong):
     assert "sned" in servers("tools", "notes", "--write", *wrong).exits(1).stderr

@@ -3,7 +3,17 @@ from __future__ import annotations
 import click
 
 from dago_cli.commands.app import Group
-from dago_cli.commands.mcp_servers import add, connect, delete, lock, show, sync, tools, update
+from dago_cli.commands.mcp_servers import (
+    add,
+    connect,
+    delete,
+    disconnect,
+    lock,
+    show,
+    sync,
+    tools,
+    update,
+)
 
 
 @click.group(
@@ -12,7 +22,10 @@ from dago_cli.commands.mcp_servers import add, connect, delete, lock, show, sync
     commands=[
         show.list_command,
         show.get_command,
-        *(module.command for module in (add, update, delete, connect, tools, sync, lock)),
+        *(
+            module.command
+            for module in (add, update, delete, connect, disconnect, tools, sync, lock)
+        ),
     ],
     examples=[
         "dago mcp-servers add --name notes https://notes.example/mcp",

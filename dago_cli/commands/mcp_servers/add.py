@@ -7,13 +7,14 @@ import click
 
 from dago_cli.commands.app import App, Command, workspace_option
 from dago_cli.commands.mcp_servers import options
-from dago_cli.commands.mcp_servers.connect import sign_in, sign_in_options
+from dago_cli.commands.mcp_servers.connect import Choices, sign_in, sign_in_options
 from dago_cli.commands.mcp_servers.show import show_server
 from dago_cli.commands.mcp_servers.tools import show_tools, tools_json
 from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer
 from dago_cli.core.mcp_rules import name_fault
+from dago_cli.core.oauth import SIGN_IN_NEEDED
 from dago_cli.mcp_servers.changes import add_server
 from dago_cli.workspace.registry import Registry
 
@@ -68,7 +69,11 @@ def command(
         raise UsageError(f"The name {fault}.")
     if connect and auth_type != "oauth":
         raise UsageError("--connect needs --auth-type oauth.")
-    if sign_in_choices["scopes"] and not connect:
+    choices = Choices(**sign_in_choices)
+    if choices.for_loopback and not connect:
+        raise UsageError(f"{choices.for_loopback} needs --connect.")
+    request = choices.request(app)
+    if choices.scopes and not connect:
         app.out.warn("Scopes are not stored, so --scope has no effect without --connect.")
 
     opened = app.workspace(workspace)
@@ -84,10 +89,11 @@ def command(
     ready, connection = auth_type != "oauth", None
     if connect:
         try:
-            server, connection = sign_in(app, registry, server, **sign_in_choices)
+            server, connection = sign_in(app, registry, server, choices, request)
         except DagoError as error:
             error.details |= result
             raise
+        result["server"] = server.as_json()
         ready = connection["status"] == "completed"
     elif not ready:
         app.out.note(f"Sign in with:\n    {suggest('mcp-servers connect', server.name)}")
@@ -102,7 +108,8 @@ def _list_tools(app: App, registry: Registry, server: McpServer) -> list[dict[st
         tools = registry.tools(server)
     except DagoError as error:
         app.out.warn(f"It is registered, but its tools could not be listed. {error.message}")
-        app.out.note(f"{error.hint or ''}\nTo try again:\n{command_line}".lstrip())
+        again = "" if error.code == SIGN_IN_NEEDED else f"To try again:\n{command_line}"
+        app.out.note(f"{error.hint or ''}\n{again}".strip())
         return None
     app.out.line()
     show_tools(app, tools)

@@ -17,6 +17,9 @@ def list_command(app: App, workspace: str | None) -> None:
     servers = app.workspace(workspace).registry.list()
     app.out.data({"servers": [server.as_json() for server in servers]})
     app.out.table(["id", "name", "url"], [[s.id, s.name, s.shown_url] for s in servers])
+    for server in servers:
+        if server.login:
+            app.out.note(one_line(f"{server.name}: {server.login.describe()}"))
     if not servers and app.out.is_terminal:
         add = suggest("mcp-servers add URL")
         app.out.note(f"No MCP servers are registered. Add one with `{add}`.")

@@ -72,7 +72,7 @@ def command(
         if not dry_run:
             if plan.question:
                 confirm(plan.question, yes=yes)
-            progress.run(opened.registry, lambda note: app.out.note(one_line(note)))
+            progress.run(opened.registry)
     except DagoError as error:
         error.details |= result()
         if applied:

@@ -18,6 +18,7 @@ from dago_cli.mcp_servers.snippet import (
     find_in_environment,
     make_snippet,
     merge_tools,
+    read_tools_file,
     snapshot_tools,
     urls_in,
 )
@@ -39,14 +40,20 @@ from dago_cli.ui.text import one_line, plain
 @server_argument
 @click.option("--write", is_flag=True, help="Merge the tools into the project's tools.json.")
 @click.option("--only", multiple=True, metavar="NAME", help="Take just this tool. Repeatable.")
-@click.option("--subagent", metavar="NAME", help="With --write, give them to this subagent.")
+@click.option(
+    "--subagent",
+    "subagents",
+    multiple=True,
+    metavar="NAME",
+    help="With --write, give them to this subagent. Repeatable.",
+)
 @project_options
 def command(
     app: App,
     server_name: str,
     write: bool,
     only: tuple[str, ...],
-    subagent: str | None,
+    subagents: tuple[str, ...],
     folder: Path,
     env: str | None,
     workspace: str | None,
@@ -55,7 +62,7 @@ def command(
 
     A tool that the server does not mark read-only is set to need approval.
     """
-    if subagent is not None and not write:
+    if subagents and not write:
         raise UsageError("--subagent needs --write.")
     project = load_ref(folder, env=env) if write or env or folder != Path() else None
     seen = snapshot_tools(project.root) if write and project else None
@@ -69,7 +76,7 @@ def command(
     try:
         tools = choose_tools(registry.tools(server), only)
     except WorkspaceError as error:
-        if server.auth_type == "oauth":
+        if server.auth_type == "oauth" and server.login is None:
             connect = suggest("mcp-servers connect", server.id)
             error.hint = f"If you have not signed in yet:\n    {connect}"
         raise
@@ -79,13 +86,32 @@ def command(
 
     result = {"server": server.as_json(), "tools": tools_json(tools)}
     if seen:
-        app.out.data(result | _write(app, seen, snippet, subagent))
+        app.out.data(result | _write_all(app, seen, snippet, subagents))
         return
     app.out.data(result | {"snippet": snippet.as_json()})
     show_tools(app, tools)
     if snippet.entries:
         app.out.line("\nAdd this to tools.json, or run the command again with --write:")
         app.out.verbatim(to_json(snippet.as_json()))
+
+
+def _write_all(
+    app: App, seen: FileSnapshot, snippet: Snippet, subagents: Sequence[str]
+) -> dict[str, Any]:
+    """`files` has the outcome for each file, and the other fields sum them up."""
+    owners: list[str | None] = [*dict.fromkeys(subagents)] or [None]
+    for owner in owners:
+        read_tools_file(seen, owner)  # so that a wrong name or a broken file stops every write
+    files = [_write(app, seen, snippet, owner) for owner in owners]
+    changed = any(file["added"] for file in files)
+    if changed and (seen.root / TOOLS_LOCK).exists():
+        lock = suggest("mcp-servers lock")
+        app.out.note(f"Run `{lock}` to record the new tools in {TOOLS_LOCK}.")
+    names = {
+        key: [*dict.fromkeys(name for file in files for name in file[key])]
+        for key in ("added", "needs_approval")
+    }
+    return {"changed": changed, "file": files[-1]["file"], **names, "files": files}
 
 
 def _write(app: App, seen: FileSnapshot, snippet: Snippet, subagent: str | None) -> dict[str, Any]:
@@ -100,10 +126,7 @@ def _write(app: App, seen: FileSnapshot, snippet: Snippet, subagent: str | None)
             app.out.line(
                 f"  {one_line(name)}", ("  needs approval" if name in gated else "", "warn")
             )
-        if (seen.root / TOOLS_LOCK).exists():
-            lock = suggest("mcp-servers lock")
-            app.out.note(f"Run `{lock}` to record the new tools in {TOOLS_LOCK}.")
-    return {"changed": bool(added), "file": path, "added": added, "needs_approval": gated}
+    return {"file": path, "added": added, "needs_approval": gated}
 
 
 def tools_json(tools: Sequence[McpTool]) -> list[dict[str, Any]]:

@@ -7,7 +7,8 @@ import click
 from dago_cli.commands.app import App, Command, workspace_option, yes_option
 from dago_cli.commands.mcp_servers import options
 from dago_cli.core.errors import UsageError
-from dago_cli.mcp_servers.changes import Edit, question_about, require_free_url
+from dago_cli.core.mcp_rules import name_fault
+from dago_cli.mcp_servers.changes import Edit, question_about, require_free_name, require_free_url
 from dago_cli.mcp_servers.lookup import find_server
 from dago_cli.mcp_servers.usage import ServerUsage, read_usage
 from dago_cli.ui.prompts import confirm
@@ -24,6 +25,7 @@ from dago_cli.ui.text import one_line
     ],
 )
 @options.server_argument
+@click.option("--name", metavar="NAME", help="The new name.")
 @click.option("--url", metavar="URL", help="The new URL.")
 @options.header_option
 @options.header_env_option
@@ -35,6 +37,7 @@ from dago_cli.ui.text import one_line
 def command(
     app: App,
     server_name: str,
+    name: str | None,
     url: str | None,
     typed: tuple[str, ...],
     from_env: tuple[str, ...],
@@ -44,7 +47,7 @@ def command(
     force: bool,
     workspace: str | None,
 ) -> None:
-    """Change a server's URL, headers or auth type.
+    """Change a server's name, URL, headers or auth type.
 
     The headers that you give replace all the stored ones, and are then tried. It asks before
     it removes a stored header, or lets one follow the server to another origin.
@@ -52,10 +55,12 @@ def command(
     headers = options.read_headers(app, typed, from_env, auth_type=auth_type)
     if headers and clear_headers:
         raise UsageError("--clear-headers cannot go with --header or --header-env.")
-    if url is None and not (headers or clear_headers or auth_type):
+    if name is not None and (fault := name_fault(name)):
+        raise UsageError(f"The name {fault}.")
+    if name is None and url is None and not (headers or clear_headers or auth_type):
         raise UsageError(
             "Nothing to change.",
-            hint="Give --url, --header, --header-env, --clear-headers or --auth-type.",
+            hint="Give --name, --url, --header, --header-env, --clear-headers or --auth-type.",
         )
     url = None if url is None else options.read_url(url)
 
@@ -67,9 +72,12 @@ def command(
             f"{server.name} uses OAuth, so it takes no headers.",
             hint="Add --auth-type headers to switch it over.",
         )
-    edit = Edit(server, url, headers if headers or clear_headers else None, auth_type)
+    edit = Edit(server, url, headers if headers or clear_headers else None, auth_type, name)
+    require_free_name(servers, edit)
     require_free_url(servers, edit)
-    usage = read_usage(opened.agents).after_moving([edit.moved]) if edit.moves else ServerUsage()
+    usage = ServerUsage()
+    if edit.breaks_references:
+        usage = read_usage(opened.agents).after_moving([edit.moved])
     options.protect_agents(app, usage, [server], force=force)
     if question := question_about(edit.risks):
         confirm(question, yes=yes)

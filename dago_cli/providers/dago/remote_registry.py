@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from dago_cli.core.errors import NotFoundError, UnsupportedError
-from dago_cli.core.mcp import HEADERS, AuthSession, Headers, McpServer, McpTool, secrets_of
+from dago_cli.core.errors import NotFoundError
+from dago_cli.core.mcp import HEADERS, Headers, McpServer, McpTool, secrets_of
+from dago_cli.core.oauth import SignInRequest
 from dago_cli.providers.dago.session import Session
 from dago_cli.wire import registry as wire
 
@@ -37,12 +38,14 @@ class RemoteRegistry:
         self,
         server: McpServer,
         *,
+        name: str | None = None,
         url: str | None = None,
         headers: Headers | None = None,
         auth_type: str | None = None,
     ) -> McpServer:
         secrets = server.secrets | secrets_of(url, headers)
-        options = {"body": _fields(url, headers, auth_type), "idempotent": True, "secrets": secrets}
+        body = {"name": name, **_fields(url, headers, auth_type)}
+        options = {"body": body, "idempotent": True, "secrets": secrets}
         return wire.read_server(self.session.request("PATCH", _SERVERS, server.id, **options))
 
     def delete(self, server: McpServer) -> None:
@@ -52,23 +55,34 @@ class RemoteRegistry:
     def tools(self, server: McpServer) -> Sequence[McpTool]:
         return wire.read_tools(self.session.request("GET", _SERVERS, server.id, "tools"))
 
-    def oauth_provider(self, server: McpServer) -> str:
-        raise _no_oauth()
+    @property
+    def sign_ins(self) -> RemoteSignIns:
+        return RemoteSignIns(self.session)
 
-    def start_auth(self, provider: str, *, scopes: Sequence[str], force_new: bool) -> AuthSession:
-        raise _no_oauth()
 
-    def poll_auth(self, session_id: str, *, wait_seconds: int) -> AuthSession:
-        raise _no_oauth()
+@dataclass(frozen=True)
+class RemoteSignIns:
+    session: Session
+
+    can_finish_later = True
+
+    def start(self, server: McpServer, request: SignInRequest) -> str | None:
+        secret = request.client_secret.value if request.client_secret else None
+        body = request._asdict() | {"scopes": [*request.scopes], "client_secret": secret}
+        options = {"body": body, "idempotent": True, "secrets": [secret] if secret else []}
+        reply = self.session.request("POST", _SERVERS, server.id, "sign-ins", **options)
+        return str(reply["url"]) if reply["url"] else None
+
+    def finish(self, server: McpServer, callback_url: str) -> McpServer:
+        body = {"url": callback_url}
+        return wire.read_server(
+            self.session.request("POST", _SERVERS, server.id, "login", body=body)
+        )
+
+    def end(self, server: McpServer) -> bool:
+        return bool(self.session.request("DELETE", _SERVERS, server.id, "login")["revoked"])
 
 
 def _fields(url: str | None, headers: Headers | None, auth_type: str | None) -> dict[str, Any]:
     listed = None if headers is None else wire.write_headers(headers)
     return {"url": url, "headers": listed, "auth_type": auth_type}
-
-
-def _no_oauth() -> UnsupportedError:
-    return UnsupportedError(
-        "A dago server does not support OAuth MCP servers.",
-        instead="Give the server a token with --header.",
-    )

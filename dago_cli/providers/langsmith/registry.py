@@ -10,7 +10,12 @@ from typing import Any
 
 from dago_cli.core.agent import Health
 from dago_cli.core.documents import dig
-from dago_cli.core.errors import NotFoundError, OutcomeUnknownError, WorkspaceError
+from dago_cli.core.errors import (
+    NotFoundError,
+    OutcomeUnknownError,
+    UnsupportedError,
+    WorkspaceError,
+)
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import (
     HEADERS,
@@ -26,6 +31,7 @@ from dago_cli.core.mcp import (
 from dago_cli.core.urls import segment
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.wire import registry as wire
+from dago_cli.workspace.registry import HostedSignIns
 
 _OAUTH_MODE = {"oauth_mode": "per_user_dynamic_client"}
 _SETTLE_WAITS = (0.0, 0.5, 2.0)  # a write can land after its connection broke
@@ -83,10 +89,16 @@ class RemoteRegistry:
         self,
         server: McpServer,
         *,
+        name: str | None = None,
         url: str | None = None,
         headers: Headers | None = None,
         auth_type: str | None = None,
     ) -> McpServer:
+        if name not in (None, server.name):
+            raise UnsupportedError(
+                "LangSmith cannot rename an MCP server.",
+                instead="Delete it with --force, and add it again under the new name.",
+            )
         body: dict[str, Any] = {}
         if url is not None:
             body["url"] = url
@@ -125,6 +137,10 @@ class RemoteRegistry:
         if not (isinstance(reply, dict) and isinstance(reply.get("tools"), list | None)):
             raise _unexpected("a list of tools")
         return tuple(tool.without(secrets) for tool in wire.read_tools(reply.get("tools") or []))
+
+    @property
+    def sign_ins(self) -> HostedSignIns:
+        return self
 
     def oauth_provider(self, server: McpServer) -> str:
         path = _path(server.id) + "/oauth-provider"

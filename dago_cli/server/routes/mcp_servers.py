@@ -5,8 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from pydantic import Field
+
 from dago_cli.core.mcp import HEADERS, Headers, McpServer, header_value
+from dago_cli.core.oauth import SignInRequest
 from dago_cli.core.roles import includes
+from dago_cli.core.secret import Secret
 from dago_cli.server.bodies import Body, Name
 from dago_cli.server.routing import Router, TheCaller, TheWorkspace
 from dago_cli.service.caller import Caller
@@ -31,9 +35,25 @@ class NewServer(Body):
 class ServerChange(Body):
     """What is null stays as it is. `headers` replaces all the stored ones."""
 
+    name: Name | None = None
     url: Name | None = None
     headers: list[Header] | None = None
     auth_type: str | None = None
+
+
+class NewSignIn(Body):
+    """The browser will come back to `port` on the caller's own loopback address."""
+
+    port: int = Field(ge=1, le=65535)
+    scopes: list[str] = Field(default=[], max_length=100)
+    force_new: bool = False
+    client_id: str | None = Field(default=None, max_length=2048)
+    client_secret: str | None = Field(default=None, max_length=16384)
+    client_credentials: bool = False
+
+
+class Callback(Body):
+    url: str = Field(max_length=16384)
 
 
 @router.add("GET", "/mcp-servers", "read")
@@ -63,7 +83,11 @@ def update_server(
     """Only an admin key may move a server to another origin and keep its stored headers."""
     registry, headers = _registry(workspace, caller), _secrets(body.headers)
     server = registry.update(
-        registry.get(server_id), url=body.url, headers=headers, auth_type=body.auth_type
+        registry.get(server_id),
+        name=body.name,
+        url=body.url,
+        headers=headers,
+        auth_type=body.auth_type,
     )
     return _shown(server, caller)
 
@@ -81,6 +105,39 @@ def list_tools(workspace: TheWorkspace, server_id: str) -> list[dict[str, Any]]:
     return [wire.write_tool(tool) for tool in registry.tools(registry.get(server_id))]
 
 
+@router.add("POST", "/mcp-servers/{server_id}/sign-ins", "deploy")
+def start_sign_in(
+    workspace: TheWorkspace, caller: TheCaller, server_id: str, body: NewSignIn
+) -> dict[str, str | None]:
+    """Gives the `url` to sign in at. It is null if the workspace is signed in without a browser."""
+    registry = _registry(workspace, caller)
+    request = SignInRequest(
+        port=body.port,
+        scopes=tuple(body.scopes),
+        force_new=body.force_new,
+        client_id=body.client_id,
+        client_secret=Secret(body.client_secret) if body.client_secret else None,
+        client_credentials=body.client_credentials,
+    )
+    return {"url": registry.sign_ins.start(registry.get(server_id), request)}
+
+
+@router.add("POST", "/mcp-servers/{server_id}/login", "deploy")
+def finish_sign_in(
+    workspace: TheWorkspace, caller: TheCaller, server_id: str, body: Callback
+) -> dict[str, Any]:
+    """Takes the address that the browser came back to, from the key that started the sign-in."""
+    registry = _registry(workspace, caller)
+    return _shown(registry.sign_ins.finish(registry.get(server_id), body.url), caller)
+
+
+@router.add("DELETE", "/mcp-servers/{server_id}/login", "deploy")
+def end_login(workspace: TheWorkspace, caller: TheCaller, server_id: str) -> dict[str, bool]:
+    """Deletes the tokens. `revoked` says whether their issuer also withdrew them."""
+    registry = _registry(workspace, caller)
+    return {"revoked": registry.sign_ins.end(registry.get(server_id))}
+
+
 def _secrets(headers: list[Header] | None) -> Headers | None:
     if headers is None:
         return None
@@ -90,6 +147,7 @@ def _secrets(headers: list[Header] | None) -> Headers | None:
 def _shown(server: McpServer, caller: Caller) -> dict[str, Any]:
     """The server, without the secrets that this caller may not read."""
     shown = wire.write_server(server) | {"public_url": server.public_url}
+    shown["login"] = server.login.as_json() if server.login else None
     if server.headers and not includes(caller.role, "admin"):
         del shown["headers"]  # which clients take for unknown
     if not includes(caller.role, "deploy"):

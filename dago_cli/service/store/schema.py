@@ -277,6 +277,14 @@ _VERSION_3 = (
     )""",
     # The steps, seconds and cost since the prompt, those of the runs before a pause included.
     """ALTER TABLE runs ADD COLUMN spent TEXT NOT NULL DEFAULT '[]'""",
+    # OAuth tokens and unfinished sign-ins, as the MCP SDK keys them. `value` is sealed.
+    """CREATE TABLE mcp_logins (
+        server_id TEXT NOT NULL REFERENCES mcp_servers ON DELETE CASCADE,
+        key TEXT NOT NULL,
+        value TEXT NOT NULL,
+        expires_at TEXT,
+        PRIMARY KEY (server_id, key)
+    )""",
 )
 
 _VERSIONS = (_VERSION_1, _VERSION_2, _VERSION_3)

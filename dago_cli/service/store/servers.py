@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import json
+import time
 import uuid
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from dago_cli.core.errors import AuthError, ConfigError, NotFoundError, WorkspaceError
-from dago_cli.core.mcp import Headers, McpServer, header_value, shown_url
+from dago_cli.core.errors import AuthError, NotFoundError, WorkspaceError
+from dago_cli.core.mcp import OAUTH, Headers, McpServer, header_value, shown_url
 from dago_cli.core.mcp_rules import origin
+from dago_cli.core.oauth import read_login
 from dago_cli.core.urls import url_key
-from dago_cli.service.store import audit
+from dago_cli.service.store import audit, logins
 from dago_cli.service.store.database import Connection, Database, Row, timestamp
-from dago_cli.service.store.sealing import KEY_NAME, OTHER_KEY_NAME, Sealer, is_sealed
+from dago_cli.service.store.logins import unreadable
+from dago_cli.service.store.sealing import KEY_NAME, Sealer, is_sealed
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,20 @@ class ServerStore:
             audit.record(db, self.actor, "add-mcp-server", server_id, f"{name} {origin(url)}")
             return self.get(server_id)
 
-    def update(self, server_id: str, url: str | None, headers: Headers | None) -> McpServer:
+    def update(
+        self,
+        server_id: str,
+        url: str | None,
+        headers: Headers | None,
+        *,
+        name: str | None = None,
+        auth_type: str | None = None,
+    ) -> McpServer:
+        """A login was made for one URL, so it ends when the server moves."""
         with self.database.write() as db:
             row = _find(db, server_id)
-            url = url or row["url"]
+            name, url = name or row["name"], url or row["url"]
+            auth_type = auth_type or row["auth_type"]
             if headers is None and not self.may_redirect and origin(url) != origin(row["url"]):
                 raise AuthError(
                     f"Moving the MCP server to {origin(url)} would send its stored headers there."
@@ -70,11 +83,14 @@ class ServerStore:
                 _require_free(db, url)
             stored = row["headers"] if headers is None else self._sealed(headers)
             db.execute(
-                "UPDATE mcp_servers SET url = ?, headers = ?, updated_at = ? WHERE id = ?",
-                (url, stored, timestamp(db), server_id),
+                "UPDATE mcp_servers SET name = ?, url = ?, auth_type = ?, headers = ?,"
+                " updated_at = ? WHERE id = ?",
+                (name, url, auth_type, stored, timestamp(db), server_id),
             )
+            if url != row["url"] or auth_type != OAUTH:
+                logins.forget(db, server_id)
             db.execute("DELETE FROM mcp_tool_cache WHERE server_id = ?", (server_id,))
-            detail = f"{row['name']} {origin(url)}"
+            detail = f"{name} {origin(url)}"
             audit.record(db, self.actor, "update-mcp-server", server_id, detail)
             updated = self.get(server_id)
         self.database.scrub()
@@ -86,6 +102,22 @@ class ServerStore:
             if row := db.execute(query, (server_id,)).fetchone():
                 db.execute("DELETE FROM mcp_servers WHERE id = ?", (server_id,))
                 audit.record(db, self.actor, "delete-mcp-server", server_id, row["name"])
+        self.database.scrub()
+
+    def login_records(self, server_id: str, url: str) -> logins.StoredRecords:
+        return logins.StoredRecords(self.database, self.sealer, server_id, url)
+
+    def note_sign_in(self, server_id: str) -> McpServer:
+        """The server uses OAuth from now on, and may offer this account other tools."""
+        with self.database.write() as db:
+            self._note_login(db, server_id, "connect-mcp-server")
+            db.execute("UPDATE mcp_servers SET auth_type = ? WHERE id = ?", (OAUTH, server_id))
+            return self.get(server_id)
+
+    def forget_login(self, server_id: str) -> None:
+        with self.database.write() as db:
+            self._note_login(db, server_id, "disconnect-mcp-server")
+            logins.forget(db, server_id)
         self.database.scrub()
 
     def cached_tools(self, server_id: str) -> tuple[list[Any], datetime] | None:
@@ -108,27 +140,38 @@ class ServerStore:
                 )
 
     def seal_plain(self) -> None:
-        """Encrypt the headers that were stored before there was a key."""
+        """Encrypt the headers and logins that were stored before there was a key."""
         with self.database.write() as db:
             for row in db.execute("SELECT * FROM mcp_servers").fetchall():
                 if not is_sealed(row["headers"]):
                     self._store_headers(db, row["id"], json.loads(row["headers"]))
+            logins.seal_plain(db, self.sealer)
         self.database.scrub()
 
     def reseal(self, *, drop_unreadable: bool) -> tuple[int, list[str]]:
-        """Encrypt all headers anew. Gives how many servers have some, and which lost theirs."""
+        """Encrypt headers and logins anew. Gives how many servers have any, and which lost them."""
         sealed, dropped = 0, []
         with self.database.write() as db:
             for row in db.execute("SELECT * FROM mcp_servers").fetchall():
-                if (items := self.sealer.open(row["headers"])) is None:
+                items = self.sealer.open(row["headers"])
+                has_login = logins.reseal(db, self.sealer, row["id"])
+                if items is None or has_login is None:
                     if not drop_unreadable:
-                        raise _unreadable(row["name"])
+                        raise unreadable(row["name"])
                     dropped.append(row["name"])
+                if has_login is None:
+                    logins.forget(db, row["id"])
                 self._store_headers(db, row["id"], items or [])
-                sealed += bool(items)
+                sealed += bool(items or has_login)
             audit.record(db, self.actor, "rotate-secret", KEY_NAME)
         self.database.scrub()
         return sealed, dropped
+
+    def _note_login(self, db: Connection, server_id: str, action: str) -> None:
+        name = _find(db, server_id)["name"]
+        db.execute("UPDATE mcp_servers SET updated_at = ? WHERE id = ?", (timestamp(db), server_id))
+        db.execute("DELETE FROM mcp_tool_cache WHERE server_id = ?", (server_id,))
+        audit.record(db, self.actor, action, server_id, name)
 
     def _store_headers(self, db: Connection, server_id: str, items: list[Any]) -> None:
         stored = self.sealer.seal(items)
@@ -139,13 +182,16 @@ class ServerStore:
 
     def _server(self, row: Row) -> McpServer:
         if (items := self.sealer.open(row["headers"])) is None:
-            raise _unreadable(row["name"])
+            raise unreadable(row["name"])
+        records = self.login_records(row["id"], row["url"]) if row["auth_type"] == OAUTH else None
         return McpServer(
             id=row["id"],
             name=row["name"],
             url=row["url"],
             auth_type=row["auth_type"],
             headers={item["key"]: header_value(item["key"], item["value"]) for item in items},
+            login=read_login(records.all(), time.time()) if records else None,
+            login_records=records,
             created_at=datetime.fromisoformat(row["created_at"]),
             updated_at=datetime.fromisoformat(row["updated_at"]),
         )
@@ -169,12 +215,3 @@ def _require_free(db: Connection, url: str) -> None:
                 code="server_exists",
                 status=409,
             )
-
-
-def _unreadable(name: str) -> ConfigError:
-    return ConfigError(
-        f"The headers of the MCP server {name} are encrypted, and {KEY_NAME} does not open them.",
-        hint=f"Put the key that they were stored with in {KEY_NAME} or {OTHER_KEY_NAME}. If it is"
-        " lost, `dago admin rotate-secret --drop-unreadable` removes those headers.",
-        code="wrong_secret_key",
-    )

@@ -27,10 +27,18 @@ def test_a_bearer_header_becomes_a_credential(dago, service):
     assert tokens(service) == {}
 
 
-@pytest.mark.parametrize("how", [("--header", "X-Key=hush-hush"), ("--auth-type", "oauth")])
-def test_other_ways_to_sign_in_are_refused_before_any_write(dago, service, how):
-    error = dago("mcp-servers", "add", CRM, *how, "--json").exits(1).json["error"]
-    assert error["code"] == "unsupported" and not service.writes
+def test_another_header_is_refused_before_any_write(dago, service):
+    added = dago("mcp-servers", "add", CRM, "--header", "X-Key=hush-hush", "--json").exits(1)
+    assert added.json["error"]["code"] == "unsupported" and not service.writes
+
+
+@pytest.mark.parametrize("how", [BEARER, (), ("--auth-type", "oauth")])
+def test_a_renamed_server_keeps_all_else(dago, service, how):
+    dago("mcp-servers", "add", CRM, *how).ok()
+    before = dago("mcp-servers", "get", CRM).ok().json
+    dago("mcp-servers", "update", CRM, "--name", "sales").ok()
+    [after] = dago("mcp-servers", "list", "--json").ok().json["servers"]
+    assert after == before | {"name": "sales", "updated_at": after["updated_at"]}
 
 
 @pytest.mark.parametrize("when", [is_post("/vaults"), lambda r: r.body and "auth" in r.body])

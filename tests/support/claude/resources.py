@@ -83,7 +83,7 @@ def create_credential(state, request, vault_id):
         vault_id=vault_id,
         display_name=request.body.get("display_name"),
         metadata=merged_metadata({}, request.body.get("metadata")),
-        auth={"type": auth["type"], "mcp_server_url": url},
+        auth={"type": auth["type"], "mcp_server_url": url} | _oauth_details(auth),
     )
     state.tokens[credential["id"]] = auth.get("token") or auth["access_token"]
     return credential
@@ -114,6 +114,15 @@ def delete_credential(state, request, vault_id, credential_id):
     del state.credentials[credential_id]
     ids = {"id": credential_id, "vault_credential_id": credential_id}
     return ids | {"type": "vault_credential_deleted"}
+
+
+def _oauth_details(auth):
+    """What is given back of an OAuth credential: all but its secrets."""
+    shown = {"expires_at": auth["expires_at"]} if "expires_at" in auth else {}
+    if refresh := auth.get("refresh"):
+        method = {"token_endpoint_auth": {"type": refresh["token_endpoint_auth"]["type"]}}
+        shown["refresh"] = {k: v for k, v in refresh.items() if k != "refresh_token"} | method
+    return shown
 
 
 def _credentials(state, vault_id):

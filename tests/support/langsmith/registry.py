@@ -8,9 +8,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from dago_cli.core.errors import NotFoundError
+from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.mcp import HEADERS, Headers, McpServer, header_value, server_at
-from dago_cli.service.registry import LocalRegistry, no_oauth
+from dago_cli.service.registry import LocalRegistry
 from dago_cli.wire import registry as wire
 from tests.support.langsmith.bodies import Body
 from tests.support.langsmith.calls import Call, Endpoint, Reply
@@ -78,7 +78,7 @@ def list_tools(call: Call) -> object:
 
 
 def refuse_oauth(call: Call) -> NoReturn:
-    raise no_oauth()
+    raise WorkspaceError("The stand-in does not support OAuth sign-ins.", status=400)
 
 
 def _view(call: Call, server: McpServer) -> dict[str, Any]:

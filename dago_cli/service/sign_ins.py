@@ -1,0 +1,47 @@
+"""OAuth sign-ins of dago's own workspace, whose tokens never leave its database."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.mcp import OAUTH, McpServer
+from dago_cli.core.oauth import SignInRequest
+from dago_cli.runtime.list_tools import sign_in_to
+from dago_cli.service.store.servers import ServerStore
+
+if TYPE_CHECKING:
+    from dago_cli.runtime.mcp_sign_in import SignIn
+
+
+@dataclass(frozen=True)
+class SignIns:
+    store: ServerStore
+    allowed_hosts: tuple[str, ...]
+
+    can_finish_later = True
+
+    def start(self, server: McpServer, request: SignInRequest) -> str | None:
+        if request.fault:
+            raise WorkspaceError(request.fault, code="invalid_request", status=400)
+        url = self._sign_in(server.id).start(request)
+        if url is None and request.client_credentials:
+            self.store.note_sign_in(server.id)
+        return url
+
+    def finish(self, server: McpServer, callback_url: str) -> McpServer:
+        self._sign_in(server.id).finish(callback_url)
+        return self.store.note_sign_in(server.id)
+
+    def end(self, server: McpServer) -> bool:
+        revoked = self._sign_in(server.id).end()
+        self.store.forget_login(server.id)
+        return revoked
+
+    def _sign_in(self, server_id: str) -> SignIn:
+        server = replace(self.store.get(server_id), allowed_hosts=self.allowed_hosts)
+        if server.auth_type != OAUTH and server.headers:
+            message = f"The MCP server {server.name} uses headers, not OAuth."
+            raise WorkspaceError(message, code="not_oauth", status=400)
+        return sign_in_to(server, self.store.login_records(server.id, server.url), self.store.actor)

@@ -12,6 +12,7 @@ from statistics import median
 
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.providers.dago.in_process import LocalWorkspace
+from dago_cli.service.backlog import read_backlog
 from dago_cli.service.store.database import as_text
 from tests.support.postgres import Postgres, programs
 
@@ -37,6 +38,7 @@ def _totals(kind, location, runs):
         _jobs(workspace, TOTALLED)
         with workspace.database.write() as db:
             db.execute("UPDATE threads SET test_run = 0")
+            db.execute("UPDATE threads SET status = 'paused' WHERE status = 'failed'")
             db.execute(
                 "INSERT INTO runs (id, thread_id, agent_id, revision, model, status, durable,"
                 " usage, created_at, started_at, ended_at) SELECT id, id, agent_id, 'revision',"
@@ -50,9 +52,9 @@ def _totals(kind, location, runs):
             assert sum(row.runs for row in rows) == TOTALLED
 
         def count():
-            assert workspace.threads.count_needing_attention(None) == 40
+            assert read_backlog(workspace.database).waiting_approvals == 40
 
-        for name, job in (("usage", usage), ("count of those that need attention", count)):
+        for name, job in (("usage", usage), ("count of those that wait for approval", count)):
             cpu, clock = (
                 median(_seconds(job, timer) for _ in range(runs * 3))
                 for timer in (time.process_time, time.perf_counter)
@@ -76,7 +78,7 @@ def _jobs(workspace, size):
     usual, rare = (workspace.store.create({"name": name}, {})[0].id for name in ("usual", "rare"))
     start, rows = datetime.now(UTC) - timedelta(days=30), []
     for number in range(size):
-        agent, status = (rare, "error") if number < 40 else (usual, "idle")
+        agent, status = (rare, "failed") if number < 40 else (usual, "idle")
         at = as_text(start + timedelta(seconds=number))
         rows.append((str(uuid.uuid4()), agent, status, number % 2, at, at, '"Hello."'))
     with workspace.database.write() as db:

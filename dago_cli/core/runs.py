@@ -7,8 +7,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from dago_cli.core.errors import DagoError, ModelUnavailableError, UnfinishedReplyError
+from dago_cli.core.errors import (
+    DagoError,
+    ModelUnavailableError,
+    UnfinishedReplyError,
+    WorkspaceError,
+)
 from dago_cli.core.files import digest_json
+from dago_cli.core.hints import suggest
 from dago_cli.core.usage import Tokens
 
 RunStatus = Literal["completed", "paused", "failed", "timed_out"]
@@ -76,6 +82,17 @@ class Interrupt:
         return self.choices.get(call.name, YES_OR_NO)
 
 
+def busy_error(thread_id: str) -> WorkspaceError:
+    """The error for a request to run on a thread that is running."""
+    stop = suggest("threads cancel", thread_id, agent=None)
+    return WorkspaceError(
+        f"Thread {thread_id} is busy with another run.",
+        hint=f"Wait for it, or stop it with `{stop}`.",
+        code="thread_busy",
+        status=409,
+    )
+
+
 def pause_id(interrupts: Iterable[Interrupt]) -> str | None:
     """The id of the pause that these make up. It changes with any of the calls that wait."""
     parts = sorted(
@@ -86,11 +103,19 @@ def pause_id(interrupts: Iterable[Interrupt]) -> str | None:
 
 
 @dataclass(frozen=True)
+class Started:
+    """An attempt at the run began. Any text since the last `Stepped` is void."""
+
+    attempt: int = 1
+
+
+@dataclass(frozen=True)
 class Text:
     """A piece of what the agent says. `first` marks the start of a message."""
 
     text: str
     first: bool = False
+    message_id: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -124,7 +149,10 @@ class Answered:
 
 @dataclass(frozen=True)
 class Waiting:
-    """A model or an MCP server is down, and the run tries again in `seconds`."""
+    """A model or an MCP server is down, and the run tries again in `seconds`.
+
+    Any text since the last `Stepped` is void.
+    """
 
     reason: str
     seconds: float
@@ -132,7 +160,7 @@ class Waiting:
 
 @dataclass(frozen=True)
 class Stepped:
-    """A model call ended, the agent's or a subagent's."""
+    """A model call ended, the agent's or a subagent's. Its calls follow."""
 
     tokens: Tokens = field(default_factory=Tokens)
 
@@ -143,6 +171,7 @@ class Ended:
 
     Unless it is `finished`, the stream broke off, and the run may still be going.
     `error_code` is one of FAILED, or says that the run was `cancelled` or met its `step_limit`.
+    A run that could not start has the code and the hint of the reason.
     """
 
     finished: bool
@@ -152,10 +181,11 @@ class Ended:
     saw_subagents: bool = False
     why_dropped: str = ""
     error_code: str = "run_failed"
+    error_hint: str | None = None
 
 
 Event = Text | Called | ToolFailed | Waiting  # what a person is shown
-Update = Event | Answered | Stepped  # all that a stream carries before its end
+Update = Event | Started | Answered | Stepped  # all that a stream carries before its end
 
 
 @dataclass(frozen=True)

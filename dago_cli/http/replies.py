@@ -167,16 +167,6 @@ def refusal(call: HttpCall, reply: HttpReply) -> WorkspaceError:
             code="redirect",
             status=status,
         )
-    if status == 409 and words.startswith("agent_paused: "):  # as `dago serve` says it
-        return WorkspaceError(
-            call.quote(words.partition(": ")[2]) + ".",
-            hint=f"`{suggest('agents resume')}` lets it run again.",
-            code="agent_paused",
-            status=status,
-        )
-    code, _, said = words.partition(": ")
-    if status == 409 and code in ("thread_paused", "not_failed", "cannot_retry"):
-        return WorkspaceError(call.quote(said) + ".", code=code, status=status)
     too_large = status == 413 or "too_large" in words
     return WorkspaceError(
         f"{call.host} refused {call} ({cause}).",

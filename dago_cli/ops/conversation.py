@@ -18,7 +18,6 @@ from dago_cli.core.errors import (
     TimeLimitError,
     UnfinishedReplyError,
     UsageError,
-    WorkspaceError,
 )
 from dago_cli.core.hints import suggest
 from dago_cli.core.prices import priced
@@ -34,12 +33,14 @@ from dago_cli.core.runs import (
     Interrupt,
     RunResult,
     RunStatus,
+    Started,
     Stepped,
     Text,
     Thread,
     ToolCall,
     ToolFailed,
     Waiting,
+    busy_error,
     kind_of,
 )
 from dago_cli.core.usage import DEFAULT_STEPS, Tokens, by_model, total_tokens
@@ -149,10 +150,7 @@ class Conversation:
             return self._not_sent()
         if self._status == "running":
             # A service that queues the prompt would let it drop any pause that the run comes to.
-            stop = suggest("threads cancel", self.thread_id, agent=None)
-            message = f"Thread {self.thread_id} is busy with another run."
-            hint = f"Wait for it, or stop it with `{stop}`."
-            return self._failed(WorkspaceError(message, hint=hint, code="thread_busy", status=409))
+            return self._failed(busy_error(self.thread_id))
         self._response, self._calls, self._all_calls_seen = "", [], True
         self._messages, self._server_errors, self._outage = 0, [], None
         self._usage = []
@@ -283,6 +281,8 @@ class Conversation:
                     self._response = event.response or self._response
                     self._all_calls_seen &= event.saw_subagents or not delegated
                     return event
+                if isinstance(event, Started):
+                    continue
                 if isinstance(event, Stepped):
                     self._count(event)
                     continue

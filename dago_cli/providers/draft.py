@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import DagoError
 from dago_cli.core.mcp import McpServer, hide_server_secrets
-from dago_cli.core.runs import FAILED, Ended, Interrupt, Thread
+from dago_cli.core.runs import FAILED, Ended, Interrupt, Thread, Update
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.runtime.blueprint import Blueprint
 from dago_cli.runtime.failures import first_cause, reason_of
 from dago_cli.runtime.hooks import Hooks
 from dago_cli.system.feed import Feed
-from dago_cli.wire.messages import write_answers
-from dago_cli.wire.stream import Frame, read_stream
+from dago_cli.wire.messages import read_interrupts, write_answers
+from dago_cli.wire.runs import for_a_person
 from dago_cli.workspace.runs import Answers, Runs, Stream
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ class DraftRuns(Runs):
         from langgraph.checkpoint.memory import InMemorySaver
 
         self._checkpointer = InMemorySaver()
+        self._known: set[str] = set()  # the ids of its messages
         self._hooks = hooks
         self._interrupts: tuple[Interrupt, ...] = ()
         self._cancel: Callable[[], object] = lambda: None
@@ -98,24 +99,22 @@ class DraftRuns(Runs):
     def _run(self, timeout: float | None, max_steps: int | None, **given: Any) -> Stream:
         from dago_cli.runtime.execute import in_background
 
-        frames: Feed[Frame] = Feed()
+        events: Feed[Update | Ended] = Feed()
         over = threading.Event()
 
         async def work() -> None:
-            hooks = replace(self._hooks, max_steps=max_steps)
-            run = partial(self._execute, checkpointer=self._checkpointer, hooks=hooks)
             try:
-                async with aclosing(run(**given)) as stream:
-                    async for frame in stream:
-                        frames.put(frame)
-                frames.put(("end", None))
-            except (Exception, asyncio.CancelledError) as cause:
-                self._fail(frames, first_cause(cause))
+                events.put(
+                    await self._work(events, replace(self._hooks, max_steps=max_steps), given)
+                )
+                events.end()
+            except DagoError as error:
+                events.end(error)
             over.set()
 
         self._interrupts, self._cancel = (), in_background(work())
         try:
-            for event in read_stream(frames.read(timeout), resumed="resume" in given):
+            for event in for_a_person(events.read(timeout)):
                 if isinstance(event, Ended):
                     self._interrupts = event.interrupts
                 yield event
@@ -123,10 +122,24 @@ class DraftRuns(Runs):
             self._cancel()
             over.wait(5)
 
-    def _fail(self, frames: Feed[Frame], cause: BaseException) -> None:
-        code = cause.code if isinstance(cause, DagoError) else "run_failed"
-        if isinstance(cause, DagoError) and code not in FAILED:
-            frames.end(cause)
-        else:
+    async def _work(
+        self, events: Feed[Update | Ended], hooks: Hooks, given: dict[str, Any]
+    ) -> Ended:
+        """Put the run's events in the feed and give its end. An error of dago's own is raised."""
+        from dago_cli.runtime.reporter import Message, Reporter, Spent
+
+        reporter = Reporter(self._known, replay="resume" in given)
+        run = partial(self._execute, checkpointer=self._checkpointer, hooks=hooks)
+        try:
+            async with aclosing(run(reporter=reporter, **given)) as reports:
+                async for report in reports:
+                    if not isinstance(report, Message | Spent):
+                        events.put(report)
+        except (Exception, asyncio.CancelledError) as failure:
+            cause = first_cause(failure)
+            if isinstance(cause, DagoError) and cause.code not in FAILED:
+                raise cause from None
+            code = cause.code if isinstance(cause, DagoError) else "run_failed"
             reason = hide_api_keys(hide_server_secrets(reason_of(cause), self._servers))
-            frames.put(("error", {"message": reason, "code": code}))
+            return Ended(True, error=reason, error_code=code)
+        return Ended(True, interrupts=read_interrupts(reporter.pauses), saw_subagents=True)

@@ -1,4 +1,4 @@
-"""Running the harness on a thread's checkpoints, and reporting it as the Agent Server would."""
+"""Running the harness on a thread's checkpoints, and reporting what it does."""
 
 from __future__ import annotations
 
@@ -11,14 +11,15 @@ from typing import Any
 from langgraph.types import Checkpointer, Command
 from langsmith import tracing_context
 
+from dago_cli.core.errors import DagoError
 from dago_cli.core.mcp import McpServer
+from dago_cli.core.runs import NO_REPLY, Started
 from dago_cli.runtime.blueprint import Blueprint
-from dago_cli.runtime.frames import Encoder
+from dago_cli.runtime.failures import first_cause
 from dago_cli.runtime.harness import open_graph
 from dago_cli.runtime.hooks import Hooks
 from dago_cli.runtime.models import Models
-
-Frame = tuple[str, Any]  # the name and the JSON of a server-sent event
+from dago_cli.runtime.reporter import Report, Reporter
 
 _starting = threading.Lock()
 _loops: list[asyncio.AbstractEventLoop] = []
@@ -47,15 +48,16 @@ async def execute(
     messages: Sequence[Mapping[str, Any]] = (),
     resume: Mapping[str, Any] | None = None,
     hooks: Hooks,
-) -> AsyncGenerator[Frame, None]:
-    """The first frame, `metadata`, comes when all is ready and the thread is still untouched.
+    reporter: Reporter,
+) -> AsyncGenerator[Report, None]:
+    """Run the agent, and report what it does.
 
+    The first report, `Started`, comes when all is ready and the thread is still untouched.
     With the `run_id` of a run that broke off, it goes on from that run's last checkpoint.
     """
-    as_json = Encoder()
     metadata = {"run_id": run_id} if run_id else {}
     async with open_graph(blueprint, models, servers, checkpointer, hooks) as graph:
-        yield "metadata", {"thread_id": thread_id, "attempt": 1}
+        yield Started()
         # LANGSMITH_TRACING is often left on in a shell, and would upload every conversation.
         with tracing_context(enabled=False):
             stream: Any = graph.astream(
@@ -65,9 +67,14 @@ async def execute(
                 subgraphs=True,
                 durability="sync",
             )
-            async with aclosing(stream):
-                async for namespace, mode, data in stream:
-                    if mode != "custom":
-                        yield "|".join([mode, *namespace]), as_json(data)
-                    elif "waiting" in data:
-                        yield "|".join(["waiting", *namespace]), data["waiting"]
+            try:
+                async with aclosing(stream):
+                    async for part in stream:
+                        for report in reporter.take(*part):
+                            yield report
+            except Exception as failure:
+                cause = first_cause(failure)
+                if isinstance(cause, DagoError) and cause.code in NO_REPLY:
+                    for step in reporter.unfinished_steps():
+                        yield step
+                raise

@@ -12,7 +12,7 @@ from dago_cli.core.errors import DagoError
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.server.errors import error_reply
 from dago_cli.server.gate import Gate
-from dago_cli.server.routes import mcp_servers, monitoring, operations
+from dago_cli.server.routes import mcp_servers, monitoring, operations, runs, threads
 from dago_cli.server.routing import Route
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.causes import cause_of
@@ -24,6 +24,8 @@ _ROUTERS = (
     mcp_servers.router,
     monitoring.router,
     operations.router,
+    runs.router,
+    threads.router,
 )
 ROUTES = [route for router in _ROUTERS for route in router.routes if isinstance(route, Route)]
 

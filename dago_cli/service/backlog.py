@@ -10,7 +10,7 @@ from dago_cli.service.store.database import Database, as_time
 
 
 class Backlog(NamedTuple):
-    """A run's age includes its time in the queue. Nobody is asked to approve a test thread."""
+    """A run's age includes its time in the queue."""
 
     queued_runs: int
     oldest_run_seconds: float
@@ -18,7 +18,7 @@ class Backlog(NamedTuple):
 
 
 def read_backlog(database: Database) -> Backlog:
-    paused = "SELECT count(*) FROM threads WHERE status = 'interrupted' AND test_run = 0"
+    paused = "SELECT count(*) FROM threads WHERE status = 'paused'"
     with database.read() as db:
         queued, (approvals,) = runs.waiting(db), db.execute(paused).fetchone()
         # With min() in the query, the database would walk through all the runs that have ended.

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.core.runs import FAILED, Answered, Called, Ended, ToolFailed, Update, Waiting
+from dago_cli.core.threads import Entry
 from dago_cli.service.caller import Caller
 
 # The errors that are about the request. Any other may quote a provider or name an address.
@@ -25,13 +26,28 @@ def shown_event(caller: Caller, run_id: str, event: Update | Ended) -> Update | 
             return replace(event, reason="The call failed.") if shown else None
         case Waiting():
             return replace(event, reason="A service that the agent needs is down.")
-        case Ended(error=str()):
-            code = event.error_code if event.error_code in _RUN_CODES else "run_failed"
-            message = f"Run {run_id} ended with the error {code}."
-            return replace(event, error=message, error_code=code, why_dropped="")
         case Ended():
-            return replace(event, why_dropped="")
+            return shown_end(caller, run_id, event)
     return event
+
+
+def shown_end(caller: Caller, run_id: str, end: Ended) -> Ended:
+    if not caller.is_app or end.error is None:
+        return end
+    code = end.error_code if end.error_code in _RUN_CODES else "run_failed"
+    message = f"Run {run_id} ended with the error {code}."
+    return replace(end, error=message, error_code=code, error_hint=None)
+
+
+def shown_entry(caller: Caller, entry: Entry) -> Entry | None:
+    """A transcript's entry as this caller may see it, or None. It names no operator."""
+    if not caller.is_app:
+        return entry
+    if entry.kind in ("call", "result") and caller.sees_tools:
+        return replace(entry, text="The call failed.") if entry.failed else entry
+    if entry.kind in ("prompt", "reply") and not entry.subagent:
+        return replace(entry, by=None)
+    return None
 
 
 def shown_error(caller: Caller, error: DagoError) -> DagoError:

@@ -31,7 +31,7 @@ def _threads(db: Connection, before: str) -> int:
     """A thread stays while it runs, and while it waits for a person's approval."""
     old = db.execute(
         "SELECT id FROM threads WHERE test_run IN (0, 1) AND updated_at < ?"
-        " AND status <> 'busy' AND (status <> 'interrupted' OR test_run = 1) LIMIT ?",
+        " AND status <> 'running' AND (status <> 'paused' OR test_run = 1) LIMIT ?",
         (before, THREADS_AT_ONCE),
     ).fetchall()
     for (thread_id,) in old:

@@ -1,155 +1,159 @@
-"""Runs on dago's own workspace: the agent's deployed revision, on the open-source harness."""
+"""Starting runs of deployed agents, following them and reading how they ended."""
 
 from __future__ import annotations
 
 import logging
 import uuid
-from collections.abc import Sequence
-from contextlib import ExitStack
-from copy import copy
+from collections.abc import AsyncGenerator
+from contextlib import ExitStack, aclosing
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dago_cli.core.agent import AgentSpec
-from dago_cli.core.call_pattern import CallPattern
-from dago_cli.core.errors import WorkspaceError
-from dago_cli.core.runs import Thread
+from dago_cli.core.runs import Thread, Update, pause_id
 from dago_cli.runtime.blueprint import make_blueprint
-from dago_cli.service.engine import admission
-from dago_cli.service.engine.admission import Order
-from dago_cli.service.engine.setup import Setting, blueprint_of, live_revision, make_setting
+from dago_cli.service import access
+from dago_cli.service.caller import IN_PROCESS, Caller
+from dago_cli.service.disclosure import shown_end, shown_entry, shown_event
+from dago_cli.service.engine import admission, streams
+from dago_cli.service.engine.setup import RunSetup, blueprint_of, live_revision, make_setup
+from dago_cli.service.engine.streams import Heartbeat, Numbered, ending
 from dago_cli.service.service import Host
-from dago_cli.service.store import runs, threads
+from dago_cli.service.store import runs, transcripts
 from dago_cli.service.store.run_locks import hold, read_settled
-from dago_cli.service.threads import LocalThreads
+from dago_cli.service.store.runs import RunRow
+from dago_cli.service.threads import LocalThreads, read_entries, run_record
 from dago_cli.system.feed import Feed
-from dago_cli.wire import messages as wire
-from dago_cli.wire.stream import Frame, read_stream
+from dago_cli.wire.runs import Run, RunRequest, ServiceRuns
 from dago_cli.workspace.agents import Warn
-from dago_cli.workspace.runs import Answers, Runs, Stream
-
-if TYPE_CHECKING:
-    from dago_cli.service.engine.inline import InlineRun
-
+from dago_cli.workspace.runs import Stream
 
 _log = logging.getLogger(__name__)
 
 
-class LocalRuns(Runs):
-    def __init__(self, host: Host, folder: Path | None = None, warn: Warn = _log.debug) -> None:
-        self._host = host
-        self._database = host.database
-        self._folder = folder
-        self._warn = warn
-        self._never_calls: Sequence[CallPattern] = ()
+class RunService:
+    """The runs that one caller starts and reads.
 
-    def for_project(self, folder: Path, *, warn: Warn | None = None) -> LocalRuns:
-        return LocalRuns(self._host, folder, warn or self._warn)
+    A run in this process looks for provider keys from `folder`.
+    """
 
-    def can_hold_back(self) -> bool:
-        return True
-
-    def holding_back(self, calls: Sequence[CallPattern]) -> LocalRuns:
-        runs = copy(self)
-        runs._never_calls = calls
-        return runs
-
-    def require_runnable(self, spec: AgentSpec) -> None:
-        make_setting(self._host, make_blueprint(spec), self._folder, self._warn)
-
-    def create_thread(self, agent_id: str, *, test: bool = False) -> str:
-        with self._database.write() as db:
-            return threads.create(db, agent_id, test=test).id
-
-    def thread(self, thread_id: str) -> Thread:
-        thread, state = LocalThreads(self._database).read(thread_id)
-        return wire.read_thread(thread_id, vars(thread) | {"values": state})
-
-    def send(
+    def __init__(
         self,
-        thread_id: str,
-        agent_id: str,
-        prompt: str,
-        *,
-        timeout: float | None,
-        max_steps: int | None = None,
-    ) -> Stream:
-        messages = [{"role": "user", "content": prompt}]
-        order = Order(thread_id=thread_id, agent_id=agent_id, messages=messages)
-        return self._stream(replace(order, max_steps=max_steps), timeout)
+        host: Host,
+        caller: Caller = IN_PROCESS,
+        folder: Path | None = None,
+        warn: Warn = _log.debug,
+    ) -> None:
+        self._host, self._database = host, host.database
+        self._caller = caller
+        self._folder, self._warn = folder, warn
 
-    def resume(
-        self,
-        thread_id: str,
-        agent_id: str,
-        answers: Answers,
-        *,
-        timeout: float | None,
-        max_steps: int | None = None,
-    ) -> Stream:
-        order = Order(thread_id=thread_id, agent_id=agent_id, resume=wire.write_answers(answers))
-        return self._stream(replace(order, max_steps=max_steps), timeout)
-
-    def can_retry(self) -> bool:
-        return True
-
-    def retry(
-        self, thread_id: str, agent_id: str, *, timeout: float | None, max_steps: int | None = None
-    ) -> Stream:
-        order = Order(thread_id=thread_id, agent_id=agent_id, retry=True, max_steps=max_steps)
-        return self._stream(order, timeout)
-
-    def abandon(self, thread_id: str) -> None:
-        LocalThreads(self._database).cancel(thread_id)
-
-    def submit(self, order: Order) -> str:
-        """Start a run that goes on by itself and stores its frames. Gives its id."""
+    def submit(self, request: RunRequest) -> str:
+        """Start a run that goes on by itself and stores its events. Gives its id."""
         if (engine := self._host.engine) is None:
-            return self._start(order, None).id
-        revision, _ = self._prepare(order)
-        order = replace(order, max_steps=engine.steps_for(order.max_steps))
+            run, setup, held = self.claim(request)
+            from dago_cli.service.engine.attempt import Attempt
+            from dago_cli.service.engine.inline import InlineRun
+
+            InlineRun(Attempt(self._host, run, setup), held)
+            return run.id
+        revision, _ = self._prepare(request)
+        request = replace(request, max_steps=engine.steps_for(request.max_steps))
         with self._database.write() as db:
-            run = admission.admit(db, order, str(uuid.uuid4()), revision, durable=True)
-        engine.enqueue(run.id)
-        return run.id
+            run_id = str(uuid.uuid4())
+            admission.admit(db, request, self._caller, run_id, revision, durable=True)
+        engine.enqueue(run_id)
+        return run_id
 
-    def _stream(self, order: Order, timeout: float | None) -> Stream:
-        feed: Feed[Frame] = Feed()
-        with self._start(replace(order, never_calls=self._never_calls), feed):
-            frames = feed.read(timeout)
-            if error := start_failure(first := next(frames)):
-                raise error
-            resumed = order.resume is not None
-            yield from read_stream(chain([first], frames), resumed=resumed, retried=order.retry)
+    async def follow(
+        self, run_id: str, after: int = 0
+    ) -> AsyncGenerator[Numbered | Heartbeat, None]:
+        """The events of a submitted run after this number. Leaving early does not stop the run."""
+        items = streams.follow(self._database, self._host.watch, self._caller, run_id, after)
+        async with aclosing(items):
+            async for item in items:
+                if isinstance(item, Heartbeat):
+                    yield item
+                elif event := shown_event(self._caller, run_id, item.event):
+                    yield Numbered(item.number, event)
 
-    def _start(self, order: Order, feed: Feed[Frame] | None) -> InlineRun:
-        revision, setting = self._prepare(order)
+    def get(self, run_id: str) -> Run:
+        """A run with what it added to the transcript, which outlasts its stream."""
+        with read_settled(self._database) as db:
+            run = access.run_for(db, self._caller, run_id)
+            items = transcripts.read(db, run.thread_id)
+            end = shown_end(self._caller, run.id, ending(db, run)) if run.ended_at else None
+        # The results of a run that answers a pause belong to calls of the run before it.
+        entries = (e for e in read_entries(items, {run.id: run.started_by}) if e.run_id == run.id)
+        shown = filter(None, (shown_entry(self._caller, entry) for entry in entries))
+        about: dict[str, Any] = vars(run_record(run)) | {
+            "thread_id": run.thread_id,
+            "agent_id": run.agent_id,
+        }
+        paused_at = pause_id(end.interrupts) if end else None
+        return Run(**about, entries=tuple(shown), end=end, pause_id=paused_at)
+
+    def run_here(self, request: RunRequest, timeout: float | None) -> Stream:
+        """Run in this process, and store no stream. Leaving early stops the run."""
+        run, setup, held = self.claim(request)
+        from dago_cli.service.engine.attempt import Attempt
         from dago_cli.service.engine.inline import InlineRun
 
+        feed: Feed[Update] = Feed()
+        with InlineRun(Attempt(self._host, run, setup, feed.put), held, feed):
+            yield from feed.read(timeout)
+        with self._database.read() as db:
+            end = ending(db, runs.select(db, "id = ?", run.id)[0])
+        yield end
+
+    def claim(self, request: RunRequest) -> tuple[RunRow, RunSetup, ExitStack]:
+        """Admit a run that this process will work. Close the stack once the run has ended."""
+        revision, setup = self._prepare(request)
         run_id = str(uuid.uuid4())
         with ExitStack() as held:
             held.enter_context(hold(self._database, run_id))
             with self._database.write() as db:
-                admission.admit(db, order, run_id, revision, durable=False)
+                admission.admit(db, request, self._caller, run_id, revision, durable=False)
                 run = runs.claim(db, run_id, None)
             assert run is not None
-            return InlineRun(self._host, run, setting, feed, held.pop_all())
+            return run, setup, held.pop_all()
 
-    def _prepare(self, order: Order) -> tuple[dict[str, Any], Setting]:
+    def require_runnable(self, spec: AgentSpec) -> None:
+        """Raise whatever is known beforehand to stop a run of such an agent."""
+        make_setup(self._host, make_blueprint(spec), self._folder, self._warn)
+
+    def _prepare(self, request: RunRequest) -> tuple[dict[str, Any], RunSetup]:
         """Raises what is known to stop the run, before anything is written."""
         with read_settled(self._database) as db:
-            admission.check(db, order)
-            revision = live_revision(self._host.store, order.agent_id)
-        blueprint = blueprint_of(self._host.store, order.agent_id, revision)
-        return revision, make_setting(self._host, blueprint, self._folder, self._warn)
+            agent_id = admission.check(db, request, self._caller).agent_id
+            revision = live_revision(self._host.store, agent_id)
+        blueprint = blueprint_of(self._host.store, agent_id, revision)
+        return revision, make_setup(self._host, blueprint, self._folder, self._warn)
 
 
-def start_failure(first: Frame) -> WorkspaceError | None:
-    """Why a run could not start, if its first frame says so."""
-    name, error = first
-    if name != "error":
-        return None
-    details = {key: error.get(key) for key in ("hint", "code", "status")}
-    return WorkspaceError(error["message"], **details)
+class LocalRuns(ServiceRuns):
+    """The `Runs` protocol for `-w local`, whose runs last as long as the command."""
+
+    def __init__(self, host: Host, folder: Path | None = None, warn: Warn = _log.debug) -> None:
+        self._host, self._warn = host, warn
+        self._runs = RunService(host, folder=folder, warn=warn)
+        self._threads = LocalThreads(host.database)
+
+    def for_project(self, folder: Path, *, warn: Warn | None = None) -> LocalRuns:
+        return LocalRuns(self._host, folder, warn or self._warn)
+
+    def require_runnable(self, spec: AgentSpec) -> None:
+        self._runs.require_runnable(spec)
+
+    def create_thread(self, agent_id: str, *, test: bool = False) -> str:
+        return self._threads.create(agent_id, test=test).id
+
+    def thread(self, thread_id: str) -> Thread:
+        return self._threads.get(thread_id)
+
+    def abandon(self, thread_id: str) -> None:
+        self._threads.cancel(thread_id)
+
+    def _events(self, request: RunRequest, timeout: float | None) -> Stream:
+        return self._runs.run_here(request, timeout)

@@ -17,13 +17,13 @@ from dago_cli.core.ticks import next_tick
 from dago_cli.manifest.trees import recorded_schedules
 from dago_cli.service.caller import Caller
 from dago_cli.service.engine import admission
-from dago_cli.service.engine.admission import Order
 from dago_cli.service.engine.setup import live_revision
-from dago_cli.service.runs import LocalRuns
+from dago_cli.service.runs import RunService
 from dago_cli.service.service import Host
 from dago_cli.service.store import audit, threads
 from dago_cli.service.store.database import Connection, Row, as_text, as_time
 from dago_cli.service.store.run_locks import fail_dead_runs
+from dago_cli.wire.runs import RunRequest, for_a_person
 
 _SKIP = "skip-tick"  # in the audit log
 
@@ -94,14 +94,15 @@ class LocalSchedules:
 
     def fire(self, agent_id: str, name: str) -> str:
         live = self._named(agent_id, name)
-        runs, prompt = LocalRuns(self._host), live.schedule.prompt
         with self._database.write() as db:
             thread_id = _open_thread(db, live.id, agent_id, name, str(uuid.uuid4()))
+        runs = RunService(self._host, Caller(self._actor))
+        request = self._request(thread_id, live.schedule)
         if self._actor is None:  # in process, where the run would end with the command
-            for _ in runs.send(thread_id, agent_id, prompt, timeout=None):
+            for _ in for_a_person(runs.run_here(request, timeout=None)):
                 pass
         else:
-            runs.submit(self._order(thread_id, agent_id, prompt, self._actor))
+            runs.submit(request)
         return thread_id
 
     def tick(self, schedule_id: str, moment: datetime) -> Literal["fired", "skipped"] | None:
@@ -125,13 +126,13 @@ class LocalSchedules:
             if overtaken or not (schedule.enabled and due) or threads.is_paused(db, agent_id):
                 return None
             actor = f"schedule {schedule.name}"
-            if (last := threads.find(db, row["last_thread_id"] or "")) and last.status == "busy":
+            if (last := threads.find(db, row["last_thread_id"] or "")) and last.status == "running":
                 audit.record(db, actor, _SKIP, last.id, due_at)
                 return "skipped"
             _open_thread(db, schedule_id, agent_id, schedule.name, thread_id)
-            order = self._order(thread_id, agent_id, schedule.prompt, actor)
+            request = self._request(thread_id, schedule)
             revision = live_revision(self._host.store, agent_id)
-            admission.admit(db, order, str(uuid.uuid4()), revision, durable=True)
+            admission.admit(db, request, Caller(actor), str(uuid.uuid4()), revision, durable=True)
             return "fired"
 
     def _named(self, agent_id: str, name: str) -> LiveSchedule:
@@ -141,15 +142,9 @@ class LocalSchedules:
         hint = f"`{suggest('schedules list')}` shows those that are deployed."
         raise NotFoundError(f"The agent has no schedule {name!r}.", hint=hint, status=404)
 
-    def _order(self, thread_id: str, agent_id: str, prompt: str, actor: str) -> Order:
-        engine = self._host.engine
-        return Order(
-            thread_id=thread_id,
-            agent_id=agent_id,
-            messages=[{"role": "user", "content": prompt}],
-            max_steps=engine.max_steps if engine else None,
-            caller=Caller(actor),
-        )
+    def _request(self, thread_id: str, schedule: Schedule) -> RunRequest:
+        max_steps = engine.max_steps if (engine := self._host.engine) else None
+        return RunRequest(thread_id=thread_id, prompt=schedule.prompt, max_steps=max_steps)
 
 
 def read_schedule(document: str) -> Schedule:

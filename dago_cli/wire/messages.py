@@ -1,45 +1,25 @@
-"""The JSON of messages, pauses and threads, the same on every workspace."""
+"""LangChain's JSON of messages and pauses, which LangSmith sends and dago's own service stores."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from dago_cli.core.documents import Json, objects, section
-from dago_cli.core.errors import DagoError
-from dago_cli.core.replies import unfinished
 from dago_cli.core.runs import (
     FAILED,
     Decision,
     Interrupt,
     Remark,
-    Thread,
-    ThreadStatus,
     ToolCall,
     Turn,
 )
 from dago_cli.core.usage import Tokens
 from dago_cli.workspace.runs import Answers
 
-# LangGraph's words for a thread's status, and dago's.
-STATUSES: Mapping[str, ThreadStatus] = {
-    "busy": "running",
-    "interrupted": "paused",
-    "error": "failed",
-    "idle": "idle",
-}
-WIRE_STATUSES = {ours: theirs for theirs, ours in STATUSES.items()}
-
 INTERRUPT = "__interrupt__"
-# In a run's metadata: the pause that its decisions are meant for. Only `dago serve` reads it.
-MEANT_FOR = "dago_interrupt_id"
-
-NEVER_CALLS = "never-calls"  # how `dago serve` says that a run may name calls to hold back
-RETRY = "retry"  # and that a failed run can be taken on
-
-RUN_HEADER = "Dago-Run"  # `dago serve` names the run of a stream, so that it can be joined again
 
 _ROLES = {
     **dict.fromkeys(("ai", "assistant", "AIMessage", "AIMessageChunk"), "ai"),
@@ -67,6 +47,11 @@ def text_of(message: Json) -> str:
         b.get("text") if isinstance(b, dict) and b.get("type") == "text" else b for b in blocks
     )
     return "".join(part for part in parts if isinstance(part, str))
+
+
+def subagent_of(reply: Json) -> str:
+    """The name of the subagent that gave this reply."""
+    return str(reply.get("name") or "subagent")
 
 
 def calls_of(message: Json, subagent: str | None = None) -> list[ToolCall]:
@@ -104,18 +89,6 @@ def tokens_of_piece(piece: Json, about: Json) -> Tokens | None:
     )
 
 
-def no_answer(last: Json) -> DagoError | None:
-    """Why a turn's last message is no answer, although a hosted harness ends its run there."""
-    if role_of(last) != "ai" or last.get("tool_calls"):
-        return None
-    failure = unfinished(section(last, "response_metadata"))
-    if not failure and last.get("invalid_tool_calls"):
-        return DagoError(
-            "The model's last call was unreadable, and was not made.", code="run_failed"
-        )
-    return failure
-
-
 def turn_start(messages: Sequence[Json]) -> int:
     """The place after the last prompt."""
     return max((i + 1 for i, m in enumerate(messages) if role_of(m) == "human"), default=0)
@@ -148,38 +121,15 @@ def _wish(part: Json) -> str:
     return f"{message}\nSign in at {url}".strip() if url else message
 
 
-def read_status(document: Json) -> ThreadStatus:
-    """A thread's status. One that is missing or unknown counts as idle."""
-    return STATUSES.get(str(document.get("status")).lower(), "idle")
-
-
-def read_thread(thread_id: str, document: Json) -> Thread:
-    status = read_status(document)
-    values = document.get("values")
-    turn = None
-    if isinstance(values, dict):
-        messages = objects(values.get("messages"))
-        results = {str(m.get("tool_call_id")): m for m in messages if role_of(m) == "tool"}
-        said = [m for m in messages[turn_start(messages) :] if role_of(m) == "ai"]
-        turn = Turn(
-            number=sum(role_of(message) == "human" for message in messages),
-            response=next(filter(None, map(text_of, reversed(said))), ""),
-            calls=tuple(_with_result(c, results.get(str(c.id))) for m in said for c in calls_of(m)),
-            cut_short=not said or bool(calls_of(said[-1])),
-            unfinished=no_answer(said[-1]) if said else None,
-            said=tuple(filter(None, map(text_of, said))),
-        )
-    interrupts = read_interrupts(document.get("interrupts")) if status == "paused" else ()
-    return Thread(
-        id=thread_id,
-        agent_id=str(document.get("agent_id") or "") or None,
-        status=status,
-        turn=turn,
-        interrupts=interrupts,
-        waiting={interrupt.id: len(interrupt.calls) for interrupt in interrupts},
-        error=error_text(document["error"]) if document.get("error") else None,
-        error_code=error_code(document.get("error")),
-        test=section(document, "metadata").get("is_test_run") is True,
+def last_turn(messages: Sequence[Json]) -> Turn:
+    results = {str(m.get("tool_call_id")): m for m in messages if role_of(m) == "tool"}
+    said = [m for m in messages[turn_start(messages) :] if role_of(m) == "ai"]
+    return Turn(
+        number=sum(role_of(message) == "human" for message in messages),
+        response=next(filter(None, map(text_of, reversed(said))), ""),
+        calls=tuple(_with_result(c, results.get(str(c.id))) for m in said for c in calls_of(m)),
+        cut_short=not said or bool(calls_of(said[-1])),
+        said=tuple(filter(None, map(text_of, said))),
     )
 
 
@@ -202,10 +152,10 @@ def error_code(error: Any) -> str:
 
 def write_answers(answers: Answers) -> dict[str, Any]:
     """A `resume` value by interrupt id."""
-    return {key: {"decisions": list(map(_decision, given))} for key, given in answers.items()}
+    return {key: {"decisions": list(map(write_decision, given))} for key, given in answers.items()}
 
 
-def _decision(decision: Decision) -> dict[str, str]:
+def write_decision(decision: Decision) -> dict[str, str]:
     if isinstance(decision, Remark):
         return {"type": decision.kind, "message": decision.message}
     return {"type": "approve" if decision else "reject"}

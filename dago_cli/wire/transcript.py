@@ -27,14 +27,14 @@ def entries_of(
         text = " ".join(filter(None, [text, *_attachments(message)]))
         yield Entry(kind="result", text=text, call=call, failed=failed, subagent=call.subagent)
     elif role == "ai":
-        subagent = str(message.get("name") or "subagent") if nested else None
+        subagent = wire.subagent_of(message) if nested else None
         if text:
             yield Entry(kind="reply", text=text, subagent=subagent)
         for call in wire.calls_of(message, subagent):
             calls[call.id] = call
             yield Entry(kind="call", call=call, subagent=subagent)
     elif not nested:
-        yield Entry(kind="prompt", text=text)
+        yield Entry(kind="prompt", text=" ".join(filter(None, [text, *_attachments(message)])))
 
 
 def _attachments(message: Json) -> list[str]:

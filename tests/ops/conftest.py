@@ -57,10 +57,12 @@ def open_shop(request, dago, model, mcp, tmp_path, monkeypatch):  # noqa: F811
     def open_shop(kind):
         if kind == "local":
             workspace = store = LocalWorkspace()
+        elif kind == "served":
+            server = request.getfixturevalue("own_server")
+            workspace, store = server.connect(), server.workspace
         else:
             served = request.getfixturevalue("served")
-            served.additions = kind == "served"
-            served.apis = ("fleet" if served.additions else kind,)
+            served.apis = (kind,)
             workspace, store = connect(served.target()), served.workspace
         request.addfinalizer(workspace.close)
         register(store, mcp)

@@ -56,10 +56,10 @@ def timed(request, dago, tmp_path):
     if kind == "claude":
         request.getfixturevalue("claude")
         edit_agent(root, model=MODEL)
+    elif kind == "served":
+        request.getfixturevalue("own_server")
     elif name is None:
-        served = request.getfixturevalue("served")
-        served.additions = kind == "served"
-        served.apis = ("fleet" if served.additions else kind,)
+        request.getfixturevalue("served").apis = (kind,)
     with open_workspace(name) as workspace:
         yield Timed(dago, root, workspace, ("-w", name) if name else ())
 

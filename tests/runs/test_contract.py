@@ -1,4 +1,4 @@
-"""One suite for the Runs protocol on the local workspace and on both HTTP APIs."""
+"""One suite for the Runs protocol on dago's own service through both doors, and on LangSmith."""
 
 import threading
 import uuid
@@ -17,26 +17,28 @@ pytestmark = pytest.mark.slow
 
 ON_POSTGRES = pytest.param("postgres", marks=pytest.mark.slow)
 # For what does not depend on how a thread is read: both APIs share the route that runs.
-one_api = pytest.mark.parametrize("workspace", ["local", "fleet", ON_POSTGRES], indirect=True)
+one_api = pytest.mark.parametrize(
+    "workspace", ["local", "own", "fleet", ON_POSTGRES], indirect=True
+)
 
 
-@pytest.fixture(params=["local", "deepagents", "fleet", ON_POSTGRES])
-def workspace(request, served, mcp, model):
-    api = "fleet" if request.param == "postgres" else request.param
+@pytest.fixture(params=["local", "own", "deepagents", "fleet", ON_POSTGRES])
+def workspace(request, mcp, model):
+    hosted = request.param in ("deepagents", "fleet")
+    server = request.getfixturevalue("served" if hosted else "own_server")
     if request.param == "postgres":
-        served.move_to(request.getfixturevalue("postgres_url"))
-    register(served.workspace, mcp)
-    served.apis = (api,)
-    if request.param == "local":
-        yield served.workspace
-    else:
-        with connect(served.target(api)) as opened:
-            yield opened
+        server.move_to(request.getfixturevalue("postgres_url"))
+    server.apis = (request.param,)
+    register(server.workspace, mcp)
+    with connect(server.target()) as client:
+        opened = server.workspace if request.param == "local" else client
+        opened.server = server
+        yield opened
 
 
 @pytest.fixture
-def agent(served, mcp):
-    return add_agent(served.workspace, gated_tools(mcp))
+def agent(workspace, mcp):
+    return add_agent(workspace.server.workspace, gated_tools(mcp))
 
 
 @one_api
@@ -71,7 +73,8 @@ def test_a_pause_is_answered_once_by_someone_who_knows_only_the_thread(
     assert len(mcp.calls) == (2 if approve else 0)
 
 
-@one_api
+# LangSmith takes a decision for whatever waits, so there `Conversation` has to look first.
+@pytest.mark.parametrize("workspace", ["local", "own", ON_POSTGRES], indirect=True)
 def test_a_late_answer_does_not_land_on_the_next_pause(workspace, agent, model, mcp):
     model.play(call("send", query="1"), call("send", query="2"))
     talk = Conversation.start(workspace.runs, agent)
@@ -83,8 +86,8 @@ def test_a_late_answer_does_not_land_on_the_next_pause(workspace, agent, model, 
 
 
 @one_api
-def test_subagents_that_pause_side_by_side(workspace, served, agent, model, mcp):
-    served.check_contract = False  # the contract has no form for answering two pauses
+def test_subagents_that_pause_side_by_side(workspace, agent, model, mcp):
+    workspace.server.check_contract = False  # the contract has no form for answering two pauses
     tasks = [delegate("general-purpose", "a"), delegate("general-purpose", "b")]
     sender = steps(lambda ask: call("send", query=ask.prompt), "Private to the subagent.")
     model.script = by_role(steps(tasks, "Done."), sender)
@@ -105,8 +108,8 @@ def test_a_failed_run_says_why(workspace, agent, model):
     assert workspace.runs.thread(result.thread_id).status == "failed"
 
 
-def test_the_time_limit_stops_a_local_run_and_leaves_a_remote_one(workspace, served, model):
-    release, agent = threading.Event(), add_agent(served.workspace)
+def test_the_time_limit_stops_a_local_run_and_leaves_a_remote_one(workspace, model):
+    release, agent = threading.Event(), add_agent(workspace.server.workspace)
     model.play(lambda ask: release.wait() and "Late.")
     thread = workspace.runs.create_thread(agent)
     try:

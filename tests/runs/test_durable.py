@@ -17,7 +17,7 @@ from dago_cli.core.runs import Text
 from dago_cli.core.schedules import Schedule
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.ops.conversation import Conversation
-from dago_cli.providers.langsmith import receiver
+from dago_cli.providers.dago import remote_runs
 from dago_cli.service.store.database import as_text
 from dago_cli.system.tasks import Task, each
 from tests.support.cluster import SECRET_KEY, Cluster
@@ -53,7 +53,7 @@ def gates(mcp):
 def open_cluster(tmp_path, mcp, model, gates, monkeypatch):
     """Gives the cluster and an agent whose `pay` needs approval."""
     monkeypatch.setenv("DAGO_SECRET_KEY", SECRET_KEY)
-    monkeypatch.setattr(receiver, "REJOIN_SECONDS", 300)  # a replica can be slow to start
+    monkeypatch.setattr(remote_runs, "REJOIN_SECONDS", 300)  # a replica can be slow to start
 
     def open_(url, *arguments):
         cluster = Cluster(tmp_path, url, "--dead-after", "5", *arguments)
@@ -194,7 +194,10 @@ def test_a_frozen_replica_is_fenced_off_and_ticks_fire_once(open_cluster, postgr
 
 def metrics(cluster, replica):
     trust = ssl.create_default_context(cafile=cluster.certificate)
-    url, key = f"https://127.0.0.1:{replica.port}/metrics", {"X-Api-Key": cluster.key.value}
+    url, key = (
+        f"https://127.0.0.1:{replica.port}/metrics",
+        {"Authorization": f"Bearer {cluster.key.value}"},
+    )
     return httpx.get(url, headers=key, verify=trust, trust_env=False, timeout=60).text
 
 
@@ -209,13 +212,13 @@ def moments_of(schedule_id, threads, since):
 @pytest.fixture
 def receivers(monkeypatch):
     """Those that clients have made. One can join its stream again once it has its run's id."""
-    made = []
+    made, real = [], remote_runs.Receiver
 
     def make(*given):
-        made.append(receiver.Receiver(*given))
+        made.append(real(*given))
         return made[-1]
 
-    monkeypatch.setattr("dago_cli.providers.langsmith.runs.Receiver", make)
+    monkeypatch.setattr(remote_runs, "Receiver", make)
     return made
 
 
@@ -234,7 +237,7 @@ def test_on_sqlite_runs_queue_and_go_on_after_a_restart(open_cluster, model, mcp
         until(lambda: mcp.calls)
         loop = Asking(client, agent, "loop")
         until(lambda: "dago_runs_queued 1" in metrics(cluster, server))
-        until(lambda: sum(bool(each._run_id) for each in receivers) == 2)
+        until(lambda: sum(bool(each.run_id) for each in receivers) == 2)
         began = datetime.now(UTC)
         client.schedules.put(agent, Schedule(name="often", cron="* * * * * *", prompt="tick"))
         until(lambda: client.schedules.list(agent)[0].last_run)

@@ -1,40 +1,30 @@
 """The parts of durable runs that need no second process. test_durable.py has the whole."""
 
 import asyncio
-import json
 import queue
 import subprocess
 from datetime import timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from dago_cli.core.errors import NotFoundError, UnreachableError
+from dago_cli.core.runs import Started
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.runtime.execute import in_background
+from dago_cli.service.caller import IN_PROCESS
 from dago_cli.service.engine import replica as replicas
-from dago_cli.service.engine.admission import Order, admit
+from dago_cli.service.engine.admission import admit
 from dago_cli.service.engine.attempt import Attempt
 from dago_cli.service.engine.replica import Replica
 from dago_cli.service.engine.setup import live_revision
-from dago_cli.service.engine.streams import Packer, follow
+from dago_cli.service.runs import RunService
 from dago_cli.service.store import runs
+from dago_cli.wire.runs import RunRequest
 from tests.support.cli import command_line
 from tests.support.model_server import call
 from tests.support.running import add_agent, gated_tools, said_by_tools, tools_json
 from tests.support.waiting import until
-
-_VALUES = st.lists(st.integers(0, 1), max_size=4)
-_STATES = st.fixed_dictionaries({}, optional={"messages": _VALUES, "files": _VALUES})
-
-
-@given(st.lists(st.tuples(st.sampled_from(["values", "values|a", "updates"]), _STATES)))
-def test_stored_frames_read_back_as_they_were(frames):
-    writer, reader = Packer(), Packer()
-    stored = json.dumps([writer.pack(*frame) for frame in frames])
-    assert [reader.unpack(*packed) for packed in json.loads(stored)] == frames
 
 
 def test_a_replica_is_dead_only_after_a_silence_that_was_watched(local, monkeypatch):
@@ -74,10 +64,10 @@ def test_a_call_in_flight_is_made_again_only_if_that_is_safe(local, model, mcp, 
     mcp.set_tool(tool, read_only=tool == "search", result=lose_the_replica)
     model.play(call(tool, query="finished"), call(tool, query="in flight"), said_by_tools)
     agent = add_agent(local, {"tools.json": tools_json(mcp, tool)})
-    thread, prompt = local.runs.create_thread(agent), {"role": "user", "content": "Go."}
+    thread = local.runs.create_thread(agent)
     with local.database.write() as db:
-        order = Order(thread_id=thread, agent_id=agent, messages=[prompt])
-        admit(db, order, "run", live_revision(local.store, agent), durable=True)
+        request = RunRequest(thread_id=thread, prompt="Go.")
+        admit(db, request, IN_PROCESS, "run", live_revision(local.store, agent), durable=True)
     rows = queue.SimpleQueue()
 
     async def work(run):
@@ -109,10 +99,8 @@ def test_the_engine_bounds_runs_and_forgets_old_streams(location, model, monkeyp
         agent = add_agent(workspace, model="openai:engine")  # a model is bound to its event loop
 
         def run():
-            thread, prompt = workspace.runs.create_thread(agent), {"role": "user", "content": "Go."}
-            run_id = workspace.runs.submit(
-                Order(thread_id=thread, agent_id=agent, messages=[prompt])
-            )
+            thread = workspace.runs.create_thread(agent)
+            run_id = RunService(workspace).submit(RunRequest(thread_id=thread, prompt="Go."))
             return until(lambda: next((run for run in ended if run.id == run_id), None))
 
         monkeypatch.setattr(engine, "MAX_ATTEMPTS", 0)
@@ -123,15 +111,15 @@ def test_the_engine_bounds_runs_and_forgets_old_streams(location, model, monkeyp
         with workspace.database.write() as db:
             db.execute("UPDATE runs SET frames = 1")
             db.execute(
-                "INSERT INTO run_frames VALUES (?, 1, ?)", (given_up.id, '[["metadata", 1]]')
+                "INSERT INTO run_frames VALUES (?, 1, ?)", (given_up.id, '[{"type": "started"}]')
             )
 
         def first_frame():
-            return asyncio.run(anext(follow(workspace.database, workspace.watch, given_up.id)))
+            return asyncio.run(anext(RunService(workspace).follow(given_up.id)))
 
         until(lambda: DBOS.list_workflows(status="SUCCESS"))
         upkeep.forget_the_past(workspace.database)
-        assert first_frame() == ("metadata", 1) and DBOS.list_workflows()
+        assert first_frame() == (1, Started()) and DBOS.list_workflows()
         monkeypatch.setattr(upkeep, "KEEP", timedelta(seconds=-1))
         upkeep.forget_the_past(workspace.database)
         assert not DBOS.list_workflows()

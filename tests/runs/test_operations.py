@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from dago_cli.core.errors import DagoError, NotFoundError, UnsupportedError, WorkspaceError
+from dago_cli.core.errors import DagoError, NotFoundError, WorkspaceError
 from dago_cli.core.runs import Remark
 from dago_cli.core.schedules import Schedule
 from dago_cli.core.threads import ThreadQuery
@@ -30,24 +30,23 @@ in_process = pytest.mark.parametrize("workspace", ["local", ON_POSTGRES], indire
 
 
 @pytest.fixture(params=["local", "served", ON_POSTGRES])
-def workspace(request, served, mcp, model, monkeypatch):
+def workspace(request, own_server, mcp, model, monkeypatch):
     monkeypatch.setenv("USER", "api-key")  # the name of the served key
     if request.param == "postgres":
-        served.move_to(request.getfixturevalue("postgres_url"))
-    register(served.workspace, mcp)
-    served.additions = True
-    with connect(served.target()) as client:
-        yield client if request.param == "served" else served.workspace
+        own_server.move_to(request.getfixturevalue("postgres_url"))
+    register(own_server.workspace, mcp)
+    with connect(own_server.target()) as client:
+        yield client if request.param == "served" else own_server.workspace
 
 
 @pytest.fixture
-def agent(workspace, served, mcp):
-    return add_agent(served.workspace, gated_tools(mcp))
+def agent(workspace, own_server, mcp):
+    return add_agent(own_server.workspace, gated_tools(mcp))
 
 
 @pytest.fixture
-def plain(workspace, served):
-    return add_agent(served.workspace)
+def plain(workspace, own_server):
+    return add_agent(own_server.workspace)
 
 
 def say(workspace, agent, prompt="Go.", **options):
@@ -79,13 +78,15 @@ def test_threads_are_found_by_agent_status_and_time(workspace, agent, plain, mod
     assert [(c.name, c.args) for c in thread.waiting] == [("send", {"query": "é"})]
 
 
-def test_a_transcript_has_subagents_approvals_tokens_and_revisions(workspace, served, agent, model):
+def test_a_transcript_has_subagents_approvals_tokens_and_revisions(
+    workspace, own_server, agent, model
+):
     helper = steps([call("send", query="1"), call("send", query="2")], "Sent one.")
     model.script = by_role(steps(["Asking.", delegate("general-purpose")], "Done.\0"), helper)
     talk = Conversation.start(workspace.runs, agent)
     (pause,) = talk.say("Go.").interrupts
     before = workspace.threads.transcript(talk.thread_id).entries
-    redeploy(served.workspace, agent, {"notes.md": "More."})
+    redeploy(own_server.workspace, agent, {"notes.md": "More."})
     talk.answer({pause.id: [True, Remark("reject", "Too many.")]})
 
     transcript = workspace.threads.transcript(talk.thread_id)
@@ -101,9 +102,13 @@ def test_a_transcript_has_subagents_approvals_tokens_and_revisions(workspace, se
     assert {e.call.args["query"]: e.failed for e in entries[7:9]} == {"1": False, "2": True}
     first, second = transcript.runs
     assert (first.status, second.status) == ("paused", "completed")
-    assert first.revision != second.revision == served.workspace.agents.observe(agent).live_revision
+    assert (
+        first.revision
+        != second.revision
+        == own_server.workspace.agents.observe(agent).live_revision
+    )
     assert first.usage == second.usage == (Tokens("openai:main", 200, 20),)
-    deeds = [entry.action for entry in read_audit(served.workspace.database, limit=4)]
+    deeds = [entry.action for entry in read_audit(own_server.workspace.database, limit=4)]
     assert deeds == ["reject", "approve", "update-agent", "run"]
 
 
@@ -118,7 +123,7 @@ STOPS = {
 @in_process
 @pytest.mark.parametrize("how", STOPS)
 def test_a_stopped_run_makes_no_further_call(
-    workspace, served, agent, model, mcp, monkeypatch, how
+    workspace, own_server, agent, model, mcp, monkeypatch, how
 ):
     """The model answers after the stop, and the run has not been told of it."""
     monkeypatch.setattr("dago_cli.service.engine.attempt.Attempt.stop", lambda self: None)
@@ -131,7 +136,7 @@ def test_a_stopped_run_makes_no_further_call(
 
     model.play(stop_then_call)
     assert talk.say("Go.").error.code == "cancelled"
-    until(lambda: not list(served.workspace.database.folder.glob("running/*")))
+    until(lambda: not list(own_server.workspace.database.folder.glob("running/*")))
     assert (len(model.asks), mcp.calls, listed(workspace, status="running")) == (1, [], [])
 
 
@@ -275,12 +280,6 @@ def test_what_does_not_exist(workspace):
             with pytest.raises(NotFoundError):
                 part(unknown)
     workspace.threads.delete("nothing")
-
-
-def test_the_stand_in_has_none_of_the_additions(served):
-    with connect(served.target()) as client, pytest.raises(UnsupportedError):
-        client.pausing  # noqa: B018
-    assert served.call("GET", "/v1/dago/threads").status == 404
 
 
 def test_a_deleted_conversation_leaves_the_disk_while_the_workspace_is_open(local, model):

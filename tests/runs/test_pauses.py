@@ -5,10 +5,11 @@ import shlex
 import pytest
 
 from dago_cli.ops.conversation import Conversation
+from dago_cli.providers.table import connect
 from tests.runs.test_streams import without_search
 from tests.support.machine import machine_env
 from tests.support.model_server import call
-from tests.support.running import add_agent, gated_tools
+from tests.support.running import add_agent, gated_tools, register
 
 KINDS = ["local", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("served", "fleet"))]
 
@@ -22,10 +23,10 @@ def open_with(request, dago, model, mcp):
         if kind == "local":
             add_agent(request.getfixturevalue("local"), gated_tools(mcp))
             return lambda *args, **more: dago("run", *args, "-w", "local", **more)
-        request.getfixturevalue("remote")
-        served = request.getfixturevalue("served")
-        served.additions = kind == "served"
-        add_agent(served.workspace, gated_tools(mcp))
+        server = request.getfixturevalue("own_server" if kind == "served" else "served")
+        server.apis = (kind,)
+        register(server.workspace, mcp)
+        add_agent(server.workspace, gated_tools(mcp))
         return lambda *args, **more: dago("run", *args, **more)
 
     return open_with
@@ -39,9 +40,8 @@ def printed(result, flag):
     return shlex.split(next(line for line in result.stderr.splitlines() if flag in line))[1:]
 
 
-@pytest.mark.parametrize("api", ["fleet"], indirect=True)
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_command_that_is_pasted_twice_answers_one_pause(dago, open_with, mcp, kind, api):
+def test_a_command_that_is_pasted_twice_answers_one_pause(dago, open_with, mcp, kind):
     first = open_with(kind)("Go.", "--agent", "helper").exits(6)
     second = dago(*printed(first, "--approve")).exits(6)
     for flag in ("--approve", "--reject"):
@@ -52,9 +52,8 @@ def test_a_command_that_is_pasted_twice_answers_one_pause(dago, open_with, mcp, 
     assert sent(mcp) == ["refund", "close"]
 
 
-@pytest.mark.parametrize("api", ["fleet"], indirect=True)
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_script_must_name_any_pause_but_the_first(dago, open_with, mcp, kind, api):
+def test_a_script_must_name_any_pause_but_the_first(dago, open_with, mcp, kind):
     run = open_with(kind)
     thread = ("--thread", run("Go.", "--agent", "helper", "--json").exits(6).json["thread_id"])
     if kind == "fleet":  # it does not say whether the search was approved
@@ -78,9 +77,8 @@ def test_on_a_terminal_a_bare_approval_shows_the_calls_and_asks(open_with, mcp):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("api", ["deepagents"], indirect=True)
 def test_a_pause_that_the_workspace_hides_takes_no_stale_answer(
-    dago, open_with, served, mcp, home, new_machine, monkeypatch, api
+    dago, open_with, served, mcp, home, new_machine, monkeypatch
 ):
     run = open_with("deepagents")
     without_search(served)
@@ -97,16 +95,17 @@ def test_a_pause_that_the_workspace_hides_takes_no_stale_answer(
     assert sent(mcp) == ["refund"]
 
 
-@pytest.mark.parametrize("api", ["fleet"], indirect=True)
-@pytest.mark.parametrize("own", [True, pytest.param(False, marks=pytest.mark.slow)])
-def test_a_prompt_does_not_end_a_pause_that_began_unseen(served, remote, model, mcp, own, api):
-    served.additions = own
-    agent = add_agent(served.workspace, gated_tools(mcp))
+@pytest.mark.parametrize("kind", ["own_server", pytest.param("served", marks=pytest.mark.slow)])
+def test_a_prompt_does_not_end_a_pause_that_began_unseen(request, model, mcp, kind):
+    server = request.getfixturevalue(kind)
+    register(server.workspace, mcp)
+    agent = add_agent(server.workspace, gated_tools(mcp))
     model.play(call("send", query="refund"), "Done.")
-    one = Conversation.start(remote.runs, agent)
-    other = Conversation.join(remote.runs, one.thread_id, agent)
-    paused = one.say("Go.")
-    assert other.say("Never mind.").error.code == "paused"
-    posts = [request for request in served.requests if request.path.endswith("/runs/stream")]
-    assert len(posts) == 1 + own  # dago's own server gets the prompt, and answers 409
-    assert one.decide(True, paused.pause_id).response == "Done."
+    with connect(server.target()) as remote:
+        one = Conversation.start(remote.runs, agent)
+        other = Conversation.join(remote.runs, one.thread_id, agent)
+        paused = one.say("Go.")
+        assert other.say("Never mind.").error.code == "paused"
+        posts = [sent for sent in server.requests if "/runs" in sent.path]
+        assert len(posts) == (2 if kind == "own_server" else 1)  # which answers the second with 409
+        assert one.decide(True, paused.pause_id).response == "Done."

@@ -12,11 +12,14 @@ from starlette.responses import Response
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.ops.conversation import Conversation
 from dago_cli.runtime.execute import in_background
-from dago_cli.service.engine.admission import Order, admit
+from dago_cli.service.caller import IN_PROCESS
+from dago_cli.service.engine.admission import admit
 from dago_cli.service.engine.attempt import Attempt
 from dago_cli.service.engine.replica import Replica
 from dago_cli.service.engine.setup import live_revision
+from dago_cli.service.runs import RunService
 from dago_cli.service.store import runs
+from dago_cli.wire.runs import RunRequest
 from tests.runs.test_durable import Asking, gates, open_cluster, queries  # noqa: F401
 from tests.support.model_server import Failure, call
 from tests.support.running import add_agent, said_by_tools, tools_json
@@ -42,11 +45,9 @@ class Shop:
         model.play(call("charge"), ship, "Shipped.")
         agent = add_agent(local, {"tools.json": tools_json(mcp, "charge", "ship")})
         self.thread = local.runs.create_thread(agent)
-        order = Order(
-            thread_id=self.thread, agent_id=agent, messages=[{"role": "user", "content": "Go."}]
-        )
+        request = RunRequest(thread_id=self.thread, prompt="Go.")
         with local.database.write() as db:
-            admit(db, order, "run", live_revision(local.store, agent), durable=True)
+            admit(db, request, IN_PROCESS, "run", live_revision(local.store, agent), durable=True)
 
     def attempt(self, on_wait=lambda: None):
         rows = queue.SimpleQueue()
@@ -169,8 +170,8 @@ def test_a_run_that_the_queue_cannot_take_yet_is_not_reported_as_failed(local, m
     ):
         db.execute("CREATE TRIGGER full BEFORE INSERT ON workflow_status BEGIN SELECT none(); END")
         agent = add_agent(local, model="openai:unqueued")  # a model is bound to its event loop
-        thread, prompt = local.runs.create_thread(agent), {"role": "user", "content": "Go."}
-        local.runs.submit(Order(thread_id=thread, agent_id=agent, messages=[prompt]))
+        thread = local.runs.create_thread(agent)
+        RunService(local).submit(RunRequest(thread_id=thread, prompt="Go."))
         db.execute("DROP TRIGGER full")
         (run,) = until(lambda: ended)
         assert (run.status, set(log)) == ("completed", {"upkeep-failed"})
@@ -197,7 +198,7 @@ def test_a_run_whose_end_cannot_be_written_is_queued_again(local, model, monkeyp
     options = engine.EngineOptions(concurrency=1, dead_after=30, max_steps=None)
     with engine.Engine(local, options, ended.append, lambda event, **_: log.append(event)):
         agent = add_agent(local, model="openai:requeued")  # a model is bound to its event loop
-        thread, prompt = local.runs.create_thread(agent), {"role": "user", "content": "Go."}
-        local.runs.submit(Order(thread_id=thread, agent_id=agent, messages=[prompt]))
+        thread = local.runs.create_thread(agent)
+        RunService(local).submit(RunRequest(thread_id=thread, prompt="Go."))
         (run,) = until(lambda: ended)
     assert (run.status, run.attempt, log) == ("completed", 2, ["attempt-failed"])

@@ -31,15 +31,10 @@ def made(mcp):
 
 
 @pytest.mark.parametrize("over_http", [False, True])
-def test_the_suggested_command_finishes_the_work(
-    dago, local, served, model, mcp, monkeypatch, over_http
-):
-    served.additions = True
-    register(served.workspace, mcp)
-    for name, value in served.variables.items():
-        monkeypatch.setenv(name, value)
+def test_the_suggested_command_finishes_the_work(dago, local, own_server, model, mcp, over_http):
+    register(own_server.workspace, mcp)
     place = [] if over_http else ["-w", "local"]
-    agent = shop(served.workspace if over_http else local, mcp)
+    agent = shop(own_server.workspace if over_http else local, mcp)
     model.play(["Charging.", call("charge")], DOWN)
     failed = dago("run", "--agent", agent, "Go.", "--json", *place).json
     thread = failed["thread_id"]

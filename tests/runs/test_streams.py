@@ -1,7 +1,6 @@
 """Streams as other servers send them, and streams that break."""
 
 import dataclasses
-import itertools
 import json
 import re
 
@@ -13,9 +12,8 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.runs import Called, Text
 from dago_cli.ops.conversation import Conversation
-from dago_cli.providers.table import connect
-from dago_cli.wire.messages import read_thread
-from dago_cli.wire.stream import read_stream
+from dago_cli.providers.langsmith.runs import read_thread
+from dago_cli.providers.langsmith.stream import read_stream
 from tests.support.model_server import call
 from tests.support.running import add_agent, encoded, gated_tools
 from tests.support.served import DropConnection, Response, error_response
@@ -373,27 +371,6 @@ def test_a_recovered_run_does_not_say_its_text_twice(remote, served, again, show
     talk = Conversation.start(remote.runs, add_agent(served.workspace), on_event=events.append)
     assert talk.say("Go.").response == "".join(again)
     assert "|".join("\n" * event.first + event.text for event in events) == "\n" + "|".join(shown)
-
-
-def test_a_stream_of_dago_serve_is_joined_again_where_it_broke(served, model):
-    def break_after_three_events(request, forward):
-        response = forward(request)
-
-        def some():
-            yield from itertools.islice((c for c in response.stream if b"data:" in c), 3)
-            raise DropConnection
-
-        return dataclasses.replace(response, stream=some())
-
-    served.additions, events = True, []
-    on(served, "/stream", break_after_three_events)
-    model.play(["One. ", call("ls", path="/")], "Two.")
-    with connect(served.target()) as client:
-        talk = Conversation.start(client.runs, add_agent(served.workspace), on_event=events.append)
-        assert talk.say("Go.").status == "completed"
-    told = [event.text if isinstance(event, Text) else event.call.name for event in events]
-    assert told == ["On", "e. ", "ls", "Tw", "o."]
-    assert len(streams(served)) == 1 and served.requests[-1].query["after"] != "0"
 
 
 def test_arguments_nested_too_deeply_to_parse_stay_text():

@@ -180,10 +180,7 @@ def test_cancel_ends_the_waiting(talk, local, model, monkeypatch):
 
 
 @pytest.mark.parametrize("where", ["draft", "local", "served"])
-def test_dago_run_shows_the_waiting(dago, model, served, monkeypatch, tmp_path, waits, where):
-    served.additions = True
-    for name, value in served.variables.items():
-        monkeypatch.setenv(name, value)
+def test_dago_run_shows_the_waiting(dago, model, own_server, tmp_path, waits, where):
     place = ["-w", "local"] if where == "local" else []
     root = deployed(dago, tmp_path / "project", None, *place)
     model.script = in_turn(broken(dropped=True), Failure("No.", 429), REPLY)

@@ -12,10 +12,11 @@ from dago_cli.core.secret import Secret
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service import readiness
 from dago_cli.service.causes import cause_of
-from dago_cli.service.engine.admission import Order
+from dago_cli.service.runs import RunService
 from dago_cli.service.store.database import as_text
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.servers import ServerStore
+from dago_cli.wire.runs import RunRequest
 from tests.support.postgres import PASSWORD
 from tests.support.running import add_agent
 from tests.support.waiting import until
@@ -109,8 +110,8 @@ def test_metrics_show_tokens_the_backlog_and_a_failing_database(local, model):
     value = telemetry.registry.get_sample_value
     agent = add_agent(local, model="openai:metered")  # a model is bound to its event loop
     with make_engine(local, EngineOptions(concurrency=1, dead_after=30, max_steps=None), telemetry):
-        thread, prompt = local.runs.create_thread(agent), {"role": "user", "content": "Go."}
-        local.runs.submit(Order(thread_id=thread, agent_id=agent, messages=[prompt]))
+        thread = local.runs.create_thread(agent)
+        RunService(local).submit(RunRequest(thread_id=thread, prompt="Go."))
         until(lambda: value("dago_runs_total", {"status": "completed"}))
     (used,) = local.threads.transcript(thread).runs[0].usage
     for kind, tokens in (("input", used.input_tokens), ("output", used.output_tokens)):
@@ -121,7 +122,7 @@ def test_metrics_show_tokens_the_backlog_and_a_failing_database(local, model):
     yesterday = as_text(datetime.now(UTC) - timedelta(days=1))
     with local.database.write() as db:
         db.execute("UPDATE runs SET ended_at = NULL, created_at = ?", (yesterday,))
-        db.execute("UPDATE threads SET status = 'interrupted'")
+        db.execute("UPDATE threads SET status = 'paused'")
     assert value("dago_oldest_run_seconds") >= 86_400
     assert value("dago_approvals_waiting") == value("dago_runs_queued") == 1
     assert value("dago_database_errors_total") == 0

@@ -26,7 +26,7 @@ def add_thread(db, name, status, updated_at, *, test=0):
         (name, test, OLD, OLD),
     )
     about = {"agent_id": "agent", "revision": "r", "model": "m", "durable": True, "input": {}}
-    ended_at = None if status == "busy" else OLD
+    ended_at = None if status == "running" else OLD
     run = runs.RunRow(id=name, thread_id=name, created_at=OLD, ended_at=ended_at, **about)
     runs.add(db, run, "Go.")
     db.execute("INSERT INTO run_calls VALUES (?, 'call')", (name,))
@@ -52,9 +52,9 @@ def test_replicas_trim_together_in_batches_and_keep_what_is_in_use(location, mon
         with database.write() as db:
             for number in range(8):
                 add_thread(db, f"old-{number}", ("idle", "error")[number % 2], OLD)
-            add_thread(db, "paused test", "interrupted", OLD, test=1)
-            add_thread(db, "running", "busy", OLD)
-            add_thread(db, "paused", "interrupted", OLD)
+            add_thread(db, "paused test", "paused", OLD, test=1)
+            add_thread(db, "running", "running", OLD)
+            add_thread(db, "paused", "paused", OLD)
             add_thread(db, "active", "idle", NEW)
             db.executemany("INSERT INTO audit VALUES (?, NULL, 'run', 'a', NULL)", [[OLD], [NEW]])
         deleted = Counter()

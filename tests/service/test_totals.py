@@ -39,19 +39,3 @@ def test_usage_adds_up_runs_of_every_kind(location):
     assert set(first.usage) == {Tokens("m", 30, 3, 2, 3, 0.75), Tokens("sub", 6, 6)}
     assert (second.day, second.runs, second.seconds, second.usage) == (date(2026, 5, 2), 1, 0, ())
     assert going.seconds > 0
-
-
-def test_paused_failed_and_unread_threads_need_attention(location):
-    unread = {"read_status": False}
-    needing = [("a", "error", 0, {}), ("a", "interrupted", 0, {}), *[("b", "idle", 0, unread)] * 2]
-    others = [("a", "error", 1, {}), ("a", "busy", 0, unread), ("a", "idle", 0, {"inner": unread})]
-    with LocalWorkspace(location) as workspace:
-        with workspace.database.write() as db:
-            for number, (*columns, metadata) in enumerate(needing + others):
-                db.execute(
-                    "INSERT INTO threads (id, agent_id, status, test_run, metadata, created_at,"
-                    " updated_at) VALUES (?,?,?,?,?,?,?)",
-                    (str(number), *columns, json.dumps(metadata), at(0), at(0)),
-                )
-        count = workspace.threads.count_needing_attention
-        assert [count(agent) for agent in (None, "a", "b", "c")] == [4, 2, 2, 0]

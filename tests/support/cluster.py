@@ -38,7 +38,7 @@ class ServeProcess:
     def port(self):
         """None unless it is serving."""
         if self.process.poll() is None and (variables := self.variables):
-            return int(variables["LANGSMITH_ENDPOINT"].rpartition(":")[2])
+            return int(variables["DAGO_ENDPOINT"].rpartition(":")[2])
         return None
 
     def wait_until_ready(self):
@@ -91,7 +91,7 @@ class Cluster(socketserver.ThreadingTCPServer):
         return str(self.workspace.database.folder / "serve" / "ca-bundle.pem")
 
     def client(self):
-        return connect(Target(self.endpoint, api_key=self.key, api="fleet"))
+        return connect(Target(self.endpoint, api_key=self.key, provider="dago"))
 
     def handle_error(self, request, client_address):
         pass  # replicas are killed on purpose

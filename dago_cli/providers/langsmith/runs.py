@@ -1,4 +1,4 @@
-"""Threads and runs over HTTP."""
+"""The `Runs` protocol on LangSmith."""
 
 from __future__ import annotations
 
@@ -6,27 +6,32 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
 from dago_cli.config.paths import data_dir
-from dago_cli.core.call_pattern import CallPattern
-from dago_cli.core.documents import objects
+from dago_cli.core.documents import Json, objects, section
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.files import digest_json
-from dago_cli.core.runs import NOT_SENT_TO_A_PAUSE, Ended, Interrupt, Thread, pause_id
+from dago_cli.core.runs import NOT_SENT_TO_A_PAUSE, Ended, Interrupt, Thread, ThreadStatus, pause_id
 from dago_cli.core.urls import segment
 from dago_cli.providers.langsmith.cancel import cancel_tasks
 from dago_cli.providers.langsmith.receiver import Receiver
-from dago_cli.providers.langsmith.served import ServedThreads
 from dago_cli.providers.langsmith.session import Session
+from dago_cli.providers.langsmith.stream import no_answer, read_stream
 from dago_cli.system.disk import write_atomic
 from dago_cli.system.versioned import DamagedError, NewerFormatError, versioned
 from dago_cli.wire import messages as wire
-from dago_cli.wire.stream import read_stream
-from dago_cli.wire.values import FEATURE
 from dago_cli.workspace.runs import Answers, Runs, Stream
+
+# LangGraph's words for a thread's status, and dago's.
+STATUSES: Mapping[str, ThreadStatus] = {
+    "busy": "running",
+    "interrupted": "paused",
+    "error": "failed",
+    "idle": "idle",
+}
+WIRE_STATUSES = {ours: theirs for theirs, ours in STATUSES.items()}
 
 _NOTE_VERSION = 1
 
@@ -36,17 +41,8 @@ _log = logging.getLogger(__name__)
 class RemoteRuns(Runs):
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._never_calls: Sequence[CallPattern] = ()
         self._new: set[str] = set()  # threads that were made here and have had no prompt
         self._hidden: set[str] = set()  # threads whose pause the workspace does not show
-
-    def can_hold_back(self) -> bool:
-        return self._session.offers(wire.NEVER_CALLS)
-
-    def holding_back(self, calls: Sequence[CallPattern]) -> RemoteRuns:
-        runs = copy(self)
-        runs._never_calls = calls
-        return runs
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         # Retried, since a new agent gives 502 for a moment and a spare empty thread does no harm.
@@ -67,7 +63,7 @@ class RemoteRuns(Runs):
         return document if "values" in document else {**document, **self._state(thread_id)}
 
     def thread(self, thread_id: str) -> Thread:
-        thread = wire.read_thread(thread_id, self.document(thread_id))
+        thread = read_thread(thread_id, self.document(thread_id))
         if thread.status == "paused" and not thread.waiting:
             self._hidden.add(thread_id)
             noted_pause, waiting = self._note(thread_id).read()
@@ -83,13 +79,13 @@ class RemoteRuns(Runs):
         timeout: float | None,
         max_steps: int | None = None,
     ) -> Stream:
-        # LangSmith would take the prompt and drop the waiting calls. `dago serve` refuses it.
-        unsure = thread_id not in self._new and FEATURE not in self._session.features
+        # LangSmith would take the prompt and drop the waiting calls.
+        unsure = thread_id not in self._new
         self._new.discard(thread_id)
         if unsure and self.thread(thread_id).status == "paused":
             raise WorkspaceError(NOT_SENT_TO_A_PAUSE, status=409, code="thread_paused")
         run = {"agent_id": agent_id, "input": {"messages": [{"role": "user", "content": prompt}]}}
-        yield from self._stream(thread_id, run, timeout, max_steps)
+        yield from self._stream(thread_id, run, timeout)
 
     def resume(
         self,
@@ -105,29 +101,13 @@ class RemoteRuns(Runs):
         # The documented form has no id. Subagents that pause side by side cannot do without, and
         # nor can a pause that is known only from a note, which may be out of date.
         if len(resume) == 1 and thread_id not in self._hidden:
-            interrupt_id, resume = resume.popitem()
-            if interrupt_id:
-                run["metadata"] = {wire.MEANT_FOR: interrupt_id}
-        return self._stream(thread_id, run | {"command": {"resume": resume}}, timeout, max_steps)
-
-    def can_retry(self) -> bool:
-        return self._session.offers(wire.RETRY)
-
-    def retry(
-        self, thread_id: str, agent_id: str, *, timeout: float | None, max_steps: int | None = None
-    ) -> Stream:
-        if not self.can_retry():
-            return super().retry(thread_id, agent_id, timeout=timeout)
-        return self._stream(thread_id, {"agent_id": agent_id, "retry": True}, timeout, max_steps)
+            _, resume = resume.popitem()
+        return self._stream(thread_id, run | {"command": {"resume": resume}}, timeout)
 
     def abandon(self, thread_id: str) -> None:
-        session = self._session
         try:
-            if FEATURE in session.features:
-                ServedThreads(session.http, session.root).cancel(thread_id)
-            else:
-                path = f"/threads/{segment(thread_id)}/resolve-interrupt"
-                session.request("POST", path, idempotent=True)
+            path = f"/threads/{segment(thread_id)}/resolve-interrupt"
+            self._session.request("POST", path, idempotent=True)
         except WorkspaceError as error:
             if error.status != 409:  # it is not paused
                 raise
@@ -155,17 +135,11 @@ class RemoteRuns(Runs):
                 return {key: item[key] for key in keys if key in item}
         return {}
 
-    def _stream(
-        self, thread_id: str, run: Mapping[str, Any], timeout: float | None, max_steps: int | None
-    ) -> Stream:
-        if max_steps is not None and FEATURE in self._session.features:
-            run = {**run, "max_steps": max_steps}
-        if self._never_calls and self.can_hold_back():
-            run = {**run, "never_calls": [pattern.as_json() for pattern in self._never_calls]}
+    def _stream(self, thread_id: str, run: Mapping[str, Any], timeout: float | None) -> Stream:
         receiver = Receiver(self._session, thread_id, run)
         try:
             frames = receiver.frames.read(timeout)
-            for event in read_stream(frames, resumed="command" in run, retried="retry" in run):
+            for event in read_stream(frames, resumed="command" in run):
                 if isinstance(event, Ended) and event.interrupts:
                     self._note(thread_id).write(event.interrupts)
                 elif isinstance(event, Ended) and event.finished:
@@ -176,6 +150,32 @@ class RemoteRuns(Runs):
 
     def _note(self, thread_id: str) -> PauseNote:
         return PauseNote(self._session.target.endpoint, thread_id)
+
+
+def read_status(document: Json) -> ThreadStatus:
+    """A thread's status. One that is missing or unknown counts as idle."""
+    return STATUSES.get(str(document.get("status")).lower(), "idle")
+
+
+def read_thread(thread_id: str, document: Json) -> Thread:
+    status, turn = read_status(document), None
+    if isinstance(values := document.get("values"), dict):
+        messages = objects(values.get("messages"))
+        turn = wire.last_turn(messages)
+        if said := [m for m in messages[wire.turn_start(messages) :] if wire.role_of(m) == "ai"]:
+            turn = replace(turn, unfinished=no_answer(said[-1]))
+    interrupts = wire.read_interrupts(document.get("interrupts")) if status == "paused" else ()
+    return Thread(
+        id=thread_id,
+        agent_id=str(document.get("agent_id") or "") or None,
+        status=status,
+        turn=turn,
+        interrupts=interrupts,
+        waiting={interrupt.id: len(interrupt.calls) for interrupt in interrupts},
+        error=wire.error_text(document["error"]) if document.get("error") else None,
+        error_code=wire.error_code(document.get("error")),
+        test=section(document, "metadata").get("is_test_run") is True,
+    )
 
 
 class PauseNote:

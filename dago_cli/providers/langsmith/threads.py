@@ -27,7 +27,7 @@ from dago_cli.core.usage import by_model
 from dago_cli.http.replies import NoRouteError
 from dago_cli.providers.langsmith.cancel import cancel_tasks
 from dago_cli.providers.langsmith.pages import PAGE_SIZE, walk_pages
-from dago_cli.providers.langsmith.runs import RemoteRuns
+from dago_cli.providers.langsmith.runs import WIRE_STATUSES, RemoteRuns, read_status
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.system.tasks import each
 from dago_cli.wire import messages as wire
@@ -104,7 +104,7 @@ class FleetThreads:
     def _listed(self, agent_id: str, test: bool, query: ThreadQuery) -> Iterator[ThreadSummary]:
         params = {
             "agent_id": agent_id,
-            "status": query.status and wire.WIRE_STATUSES[query.status],
+            "status": query.status and WIRE_STATUSES[query.status],
             "test_run": "true" if test else None,
             "page_size": PAGE_SIZE if self._session.api == "fleet" else _OLDER_PAGE_SIZE,
         }
@@ -159,7 +159,7 @@ class FleetThreads:
 
 
 def _summary(document: Json) -> ThreadSummary:
-    status = wire.read_status(document)
+    status = read_status(document)
     pauses = wire.read_interrupts(document.get("interrupts")) if status == "paused" else ()
     prompts = (wire.text_of(m) for m in _messages(document) if wire.role_of(m) == "human")
     created_at = read_time(document.get("created_at"))

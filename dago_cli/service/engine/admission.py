@@ -3,97 +3,87 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.documents import Json
 from dago_cli.core.hints import suggest
-from dago_cli.core.runs import NOT_SENT_TO_A_PAUSE, Interrupt
+from dago_cli.core.runs import NOT_SENT_TO_A_PAUSE, Decision, busy_error, kind_of, pause_id
 from dago_cli.core.threads import PROMPT_LENGTH
 from dago_cli.service import access
-from dago_cli.service.caller import IN_PROCESS, Caller
+from dago_cli.service.caller import Caller
 from dago_cli.service.store import audit, runs, threads
 from dago_cli.service.store.database import Connection, timestamp
 from dago_cli.service.store.runs import RunRow
 from dago_cli.service.store.threads import conflict
 from dago_cli.service.threads import person
 from dago_cli.wire import messages as wire
+from dago_cli.wire.runs import RunRequest
 
 
-@dataclass(frozen=True, kw_only=True)
-class Order:
-    """A run that someone asks for: on `messages`, on the decisions in `resume`, or as a `retry`."""
-
-    thread_id: str
-    agent_id: str
-    messages: Sequence[Json] = ()
-    resume: Json | None = None
-    retry: bool = False
-    max_steps: int | None = None
-    never_calls: Sequence[CallPattern] = ()
-    caller: Caller = IN_PROCESS
-
-
-def check(db: Connection, order: Order) -> threads.ThreadRow:
-    thread = access.thread_for(db, order.caller, order.thread_id)
-    if order.resume is not None:
-        access.require_approver(order.caller)
-    if thread.agent_id != order.agent_id:
+def check(db: Connection, request: RunRequest, caller: Caller) -> threads.ThreadRow:
+    """The request's thread. Raises if the run cannot begin on it now."""
+    thread = access.thread_for(db, caller, request.thread_id)
+    if request.decisions is not None:
+        access.require_approver(caller)
+    if request.agent_id not in (None, thread.agent_id):
         raise conflict(f"Thread {thread.id} belongs to agent {thread.agent_id}.", "wrong_agent")
-    threads.require_runnable(db, order.agent_id)
-    if thread.status == "busy":
-        hint = f"Wait for it, or stop it with `{suggest('threads cancel', thread.id)}`."
-        raise conflict(f"Thread {thread.id} is busy with another run.", "thread_busy", hint)
-    if order.retry and thread.status != "error":
+    threads.require_runnable(db, thread.agent_id)
+    if thread.status == "running":
+        raise busy_error(thread.id)
+    if request.retry and thread.status != "failed":
         raise conflict(f"Thread {thread.id} has no failed run to retry.", "not_failed")
-    if thread.status == "interrupted" and order.resume is None:
+    if thread.status == "paused" and request.decisions is None:
         hint = f"Answer it first, or end the pause with `{suggest('threads cancel', thread.id)}`."
         raise conflict(NOT_SENT_TO_A_PAUSE, "thread_paused", hint)
-    access.require_room(db, order.caller)
+    access.require_room(db, caller)
     return thread
 
 
-def admit(db: Connection, order: Order, run_id: str, revision: Json, *, durable: bool) -> RunRow:
-    """In an exclusive transaction, so that of two approvals only one finds the pause."""
-    thread, actor = check(db, order), order.caller.name
+def admit(
+    db: Connection,
+    request: RunRequest,
+    caller: Caller,
+    run_id: str,
+    revision: Json,
+    *,
+    durable: bool,
+) -> RunRow:
+    """Add the run.
+
+    The transaction must be exclusive, so that of two approvals only one finds the pause.
+    """
+    thread, actor = check(db, request, caller), caller.name
     given: dict[str, Any] = {"revision": revision, "first_run": run_id}
-    failed = _failed_run(db, thread) if order.retry else None
-    if order.never_calls:
-        given["never_calls"] = [pattern.as_json() for pattern in order.never_calls]
+    failed = _failed_run(db, thread) if request.retry else None
+    if request.never_calls:
+        given["never_calls"] = [pattern.as_json() for pattern in request.never_calls]
     if failed:
         # To the harness it is the same run, which goes on as it does after a lost replica.
         given = {**(failed.input or {}), "revision": revision, "decisions": []}
-        audit.record(db, actor, "retry", thread.id, f"agent {order.agent_id}")
-    elif order.resume is None:
-        given["messages"] = order.messages
-        audit.record(db, actor, "run", thread.id, f"agent {order.agent_id}")
+        audit.record(db, actor, "retry", thread.id, f"agent {thread.agent_id}")
+    elif request.decisions is None:
+        given["messages"] = [{"role": "user", "content": _content(request)}]
+        audit.record(db, actor, "run", thread.id, f"agent {thread.agent_id}")
     else:
-        pauses = wire.read_interrupts(thread.interrupts)
-        given["resume"] = resume = _matched(order.resume, thread.id, pauses)
-        given["decisions"] = [
-            {**decision, "call": {"name": call.name, "args": call.args}}
-            for pause in pauses
-            for call, decision in zip(pause.calls, resume[pause.id]["decisions"], strict=True)
-        ]
+        given |= _answer(thread, request.pause_id, request.decisions)
         for decision in given["decisions"]:
             audit.record(db, actor, decision["type"], thread.id, decision["call"]["name"])
     run = RunRow(
         id=run_id,
         thread_id=thread.id,
-        agent_id=order.agent_id,
+        agent_id=thread.agent_id,
         revision=revision["id"],
         model=str(revision["document"].get("model") or ""),
         durable=durable,
-        max_steps=order.max_steps,
+        max_steps=request.max_steps,
         started_by=person(actor),
         app=thread.owner.app,
         end_user=thread.owner.user,
         created_at=timestamp(db),
         input=given,
     )
-    prompts = (wire.text_of(m) for m in order.messages if wire.role_of(m) == "human")
-    runs.add(db, run, next(prompts, "")[:PROMPT_LENGTH])
+    runs.add(db, run, request.prompt[:PROMPT_LENGTH])
     if failed:
         runs.inherit_calls(db, run.id, failed.id)
     return run
@@ -111,27 +101,40 @@ def _failed_run(db: Connection, thread: threads.ThreadRow) -> RunRow:
     return run
 
 
-def _matched(resume: Json, thread_id: str, pauses: Sequence[Interrupt]) -> dict[str, Any]:
-    """The decisions by interrupt id, if they answer exactly what is waiting."""
-    waiting = {pause.id: len(pause.calls) for pause in pauses}
-    if not waiting:
-        raise conflict(f"Nothing on thread {thread_id} is waiting for approval.", "not_paused")
-    if isinstance(flat := resume.get("decisions"), list):
-        rest, resume = list(flat), {}
-        for key, number in waiting.items():
-            resume[key], rest = {"decisions": rest[:number]}, rest[number:]
-        if rest:
-            resume = {}
-    if not resume.keys() <= waiting.keys():
+def _content(request: RunRequest) -> str | list[Json]:
+    """The prompt as the content of LangChain's message."""
+    if not request.images:
+        return request.prompt
+    text = [{"type": "text", "text": request.prompt}] if request.prompt else []
+    return [*text, *({"type": "image", **image._asdict()} for image in request.images)]
+
+
+def _answer(thread: threads.ThreadRow, meant_for: str | None, given: Sequence[Decision]) -> Json:
+    """The decisions for the harness and for the transcript, if they answer exactly what waits."""
+    pauses = wire.read_interrupts(thread.interrupts)
+    if not pauses:
+        raise conflict(f"Nothing on thread {thread.id} is waiting for approval.", "not_paused")
+    if meant_for != pause_id(pauses):
         raise conflict(
-            f"The pause that this answers is over, and other calls wait on thread {thread_id} now. "
+            f"The pause that this answers is over, and other calls wait on thread {thread.id} now. "
             "They were not answered.",
             "not_paused",
         )
-    if {key: len(answer["decisions"]) for key, answer in resume.items()} != waiting:
+    waiting = [(pause, call) for pause in pauses for call in pause.calls]
+    if len(given) != len(waiting) or any(
+        kind_of(decision) not in pause.allows(call)
+        for (pause, call), decision in zip(waiting, given, strict=True)
+    ):
         raise conflict(
-            f"The decisions do not match the {sum(waiting.values())} waiting on thread "
-            f"{thread_id}. It is still paused.",
+            f"The decisions do not match the {len(waiting)} waiting on thread {thread.id}. "
+            "It is still paused.",
             "wrong_decisions",
         )
-    return dict(resume)
+    rest = iter(given)
+    answers = {pause.id: list(islice(rest, len(pause.calls))) for pause in pauses}
+    noted = [
+        wire.write_decision(decision)
+        | {"call": {"name": call.name, "args": call.args, "id": call.id}}
+        for (_, call), decision in zip(waiting, given, strict=True)
+    ]
+    return {"resume": wire.write_answers(answers), "decisions": noted}

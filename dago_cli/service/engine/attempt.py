@@ -11,37 +11,37 @@ from functools import partial
 from typing import Any
 
 from dago_cli.core.call_pattern import CallPattern
-from dago_cli.core.errors import DagoError, StepLimitError
+from dago_cli.core.errors import DagoError, StepLimitError, WorkspaceError
 from dago_cli.core.mcp import hide_server_secrets
-from dago_cli.core.runs import FAILED
+from dago_cli.core.runs import FAILED, Update, Waiting
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.runtime.backoff import Backoff
 from dago_cli.runtime.execute import execute
 from dago_cli.runtime.failures import first_cause, reason_of
 from dago_cli.runtime.hooks import OUTCOME_UNKNOWN, Hooks, McpCall, Send, ToolResult
 from dago_cli.runtime.mcp_client import ServerDownError
+from dago_cli.runtime.reporter import Report, Reporter
 from dago_cli.service.engine.checkpoints import Checkpoints
 from dago_cli.service.engine.journal import RunJournal, RunLostError, persistently
 from dago_cli.service.engine.memory_backend import MemoryBackend
 from dago_cli.service.engine.recorder import Recorder
-from dago_cli.service.engine.setup import Setting, blueprint_of, make_setting
+from dago_cli.service.engine.setup import RunSetup, blueprint_of, make_setup
 from dago_cli.service.engine.watch import Progress, Stored
 from dago_cli.service.service import Host
 from dago_cli.service.store import runs, threads, transcripts
 from dago_cli.service.store.database import Connection
 from dago_cli.service.store.runs import RunRow
-from dago_cli.wire.stream import Frame
 
-Frames = AsyncGenerator[Frame, None]
+Reports = AsyncGenerator[Report, None]
 
 # Connecting to MCP servers has a time limit, which a crowd that starts together would all miss.
 _starting: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(16))
 
 
 class Attempt:
-    """`run` has been claimed. Its frames go to `tell`, or else into the database.
+    """Works a run that has been claimed. Its events go to `tell`, or else into the database.
 
-    Without a `setting` it makes its own, from the revision that the run names. `report` is told
+    Without a `setup` it makes its own, from the revision that the run names. `report` is told
     whenever the run has to wait, and why.
     """
 
@@ -49,16 +49,20 @@ class Attempt:
         self,
         host: Host,
         run: RunRow,
-        setting: Setting | None = None,
-        tell: Callable[[Frame], None] | None = None,
+        setup: RunSetup | None = None,
+        tell: Callable[[Update], None] | None = None,
         report: Callable[[str], None] | None = None,
     ) -> None:
         self.run = run
         self._host = host
-        self._setting = setting
-        self._report = report
+        self._setup = setup
+        self._on_wait = report
         self._journal = RunJournal(host.database, run, partial(host.watch.announce, run.id), report)
         self._recorder = Recorder(self._journal, tell)
+        # An attempt that has begun has told of the calls at which the run before it stopped.
+        given = run.input or {}
+        goes_on = "resume" in given or given.get("first_run", run.id) != run.id
+        self._reporter = Reporter(set(), replay=goes_on and not self._recorder.begun)
         self._sent_before: set[str] = set()
         self._unsafe_in_flight = 0
         self._task: asyncio.Task[None] | None = None
@@ -103,7 +107,7 @@ class Attempt:
     async def _stream(self) -> None:
         run, given = self.run, self.run.input or {}
         thread = await persistently(self._prepare)
-        assert self._setting is not None
+        assert self._setup is not None
         hooks = Hooks(
             max_steps=run.max_steps,
             durable=run.durable,
@@ -115,51 +119,52 @@ class Attempt:
         )
         start = partial(
             execute,
-            *self._setting,
+            *self._setup,
             checkpointer=Checkpoints(self._journal),
             thread_id=run.thread_id,
             run_id=given.get("first_run", run.id),
             messages=given.get("messages", ()),
             resume=given.get("resume"),
             hooks=hooks,
+            reporter=self._reporter,
         )
         # Whoever asks for a run hears at once that it cannot start. Nobody would hear of these.
         unattended = run.attempt > 1 or (run.durable and "schedule" in thread.metadata)
-        async with aclosing(await self._begin(start, patient=unattended)) as frames:
-            async for frame in frames:
-                self._take(*frame)
+        async with aclosing(await self._begin(start, patient=unattended)) as reports:
+            async for report in reports:
+                self._take(report)
 
-    async def _begin(self, start: Callable[[], Frames], *, patient: bool) -> Frames:
-        """The frames after the first. A `patient` run waits for an MCP server that is down."""
+    async def _begin(self, start: Callable[[], Reports], *, patient: bool) -> Reports:
+        """The reports after the first. A `patient` run waits for an MCP server that is down."""
         backoff = Backoff(durable=True)
         while True:
-            frames = start()
+            reports = start()
             try:
                 async with _starting[self.run.agent_id]:
-                    first = await anext(frames)
+                    first = await anext(reports)
             except ServerDownError as error:
                 if not patient or (seconds := backoff.next_wait()) is None:
                     raise
                 reason = error.message.partition(": ")[0]  # the rest may quote the server
-                self._take("waiting", {"reason": f"{reason}.", "seconds": seconds})
+                self._take(Waiting(f"{reason}.", seconds))
                 await backoff.wait(seconds)
                 await self._gate()
             else:
-                self._take(*first)
-                return frames
+                self._take(first)
+                return reports
 
-    def _take(self, name: str, data: Any) -> None:
-        if self._report and name.startswith("waiting"):
-            self._report(data["reason"])
-        self._recorder.take(name, data)
+    def _take(self, report: Report) -> None:
+        if self._on_wait and isinstance(report, Waiting):
+            self._on_wait(report.reason)
+        self._recorder.take(report)
 
     def _prepare(self) -> threads.ThreadRow:
-        if self._setting is None:
+        if self._setup is None:
             revision = (self.run.input or {})["revision"]
             blueprint = blueprint_of(self._host.store, self.run.agent_id, revision)
-            self._setting = make_setting(self._host, blueprint)
+            self._setup = make_setup(self._host, blueprint)
         with self._host.database.read() as db:
-            self._recorder.known = transcripts.keys(db, self.run.thread_id)
+            self._reporter.known = transcripts.keys(db, self.run.thread_id)
             self._sent_before = runs.sent_calls(db, self.run.id)
             return threads.get(db, self.run.thread_id)
 
@@ -186,19 +191,19 @@ class Attempt:
     def _end(self, db: Connection, failure: BaseException | None) -> None:
         run, recorder = self.run, self._recorder
         if failure is None:
-            status = "paused" if recorder.interrupts else "completed"
-            runs.end(db, run, status, interrupts=recorder.interrupts, state=recorder.state)
+            pauses = self._reporter.pauses
+            runs.end(db, run, "paused" if pauses else "completed", interrupts=pauses)
         elif self._leaving and isinstance(failure, asyncio.CancelledError):
             runs.release(db, run.id, run.replica)
         elif recorder.begun or (run.durable and "resume" not in (run.input or {})):
             # Nobody need be listening to a durable run, so its thread has to show the failure.
-            runs.end(db, run, "failed", error=self._error(failure), state=recorder.state)
+            runs.end(db, run, "failed", error=self._error(failure))
         else:
             runs.withdraw(db, run, self._error(failure))
 
     def _error(self, failure: BaseException) -> dict[str, Any]:
         failure = first_cause(failure)
-        servers = self._setting.servers if self._setting else ()
+        servers = self._setup.servers if self._setup else ()
         error: dict[str, Any] = {"error": type(failure).__name__}
         message = reason_of(failure)
         if isinstance(failure, StepLimitError):
@@ -206,8 +211,8 @@ class Attempt:
         elif isinstance(failure, DagoError) and failure.code in FAILED:
             error["code"] = failure.code
         elif isinstance(failure, DagoError) and not self._recorder.begun:
-            message, status = failure.message, getattr(failure, "status", None)
-            error |= {"code": failure.code, "hint": failure.hint, "status": status}
+            message = failure.message
+            error |= {"code": failure.code, "hint": failure.hint}
         elif not self._recorder.begun:
-            message = f"The agent cannot start: {message}"
+            message, error["code"] = f"The agent cannot start: {message}", WorkspaceError.code
         return error | {"message": hide_api_keys(hide_server_secrets(message, servers))[:2000]}

@@ -6,29 +6,20 @@ import threading
 from contextlib import ExitStack
 from typing import Self
 
+from dago_cli.core.runs import Update
 from dago_cli.runtime.execute import in_background
 from dago_cli.service.engine.attempt import Attempt
-from dago_cli.service.engine.setup import Setting
-from dago_cli.service.engine.streams import last_frame
-from dago_cli.service.service import Host
-from dago_cli.service.store.runs import RunRow
 from dago_cli.system.feed import Feed
-from dago_cli.wire.stream import Frame
 
 
 class InlineRun:
-    """It starts at once, and leaving a `with` block stops it. `held` is closed when it is over."""
+    """Works an attempt in the background. Leaving a `with` block stops it.
 
-    def __init__(
-        self,
-        host: Host,
-        run: RunRow,
-        setting: Setting,
-        feed: Feed[Frame] | None,
-        held: ExitStack,
-    ) -> None:
-        self.id = run.id
-        self._attempt = Attempt(host, run, setting, feed.put if feed else None)
+    When the attempt is over, `held` is closed and `feed` is ended.
+    """
+
+    def __init__(self, attempt: Attempt, held: ExitStack, feed: Feed[Update] | None = None) -> None:
+        self._attempt = attempt
         self._over = threading.Event()
         in_background(self._work(feed or Feed(), held))
 
@@ -43,10 +34,10 @@ class InlineRun:
     async def _stop(self) -> None:
         self._attempt.stop()
 
-    async def _work(self, feed: Feed[Frame], held: ExitStack) -> None:
+    async def _work(self, feed: Feed[Update], held: ExitStack) -> None:
         try:
             with held:
-                feed.put(last_frame(await self._attempt.work()))
+                await self._attempt.work()
         except Exception as error:
             feed.end(error)
         self._over.set()

@@ -29,15 +29,17 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
-class Setting(NamedTuple):
+class RunSetup(NamedTuple):
+    """What the harness is built from."""
+
     blueprint: Blueprint
     models: Models
     servers: Sequence[McpServer]
 
 
-def make_setting(
+def make_setup(
     host: Host, blueprint: Blueprint, folder: Path | None = None, warn: Warn = _log.debug
-) -> Setting:
+) -> RunSetup:
     """Raises whatever is known beforehand to stop a run. Keys are looked for from `folder`."""
     variables, servers = model_variables(folder or Path.cwd(), warn), host.registry.list()
     try:
@@ -47,7 +49,7 @@ def make_setting(
     models = make_models(blueprint, variables)
     for url in sorted({grant.url for role in blueprint.roles for grant in role.grants}):
         server_for(url, servers)
-    return Setting(blueprint, models, servers)
+    return RunSetup(blueprint, models, servers)
 
 
 def live_revision(store: AgentStore, agent_id: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A served run's frames, as they are stored and as any replica reads them back."""
+"""Reading a run's stored events back as they come, on any replica."""
 
 from __future__ import annotations
 
@@ -7,60 +7,66 @@ import json
 from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import NamedTuple
 
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError
+from dago_cli.core.runs import Ended, Update
+from dago_cli.service import access
+from dago_cli.service.caller import Caller
 from dago_cli.service.engine.journal import persistently
 from dago_cli.service.engine.watch import Progress, Stored, Watch
-from dago_cli.service.store import runs
-from dago_cli.service.store.database import Database
+from dago_cli.service.store import runs, transcripts
+from dago_cli.service.store.database import Connection, Database
 from dago_cli.service.store.runs import RunRow
-from dago_cli.wire.stream import Frame
+from dago_cli.wire import messages as wire
+from dago_cli.wire.runs import read_event
 
-HEARTBEAT = "heartbeat"  # the name of a frame that holds the run's status
 QUIET_SECONDS = 5.0
 
 
-class Packer:
-    """Each `values` frame repeats the whole state, so it is stored as what differs."""
+class Numbered(NamedTuple):
+    """An event and its place in the stream, from 1. Every reader sees the same numbers."""
 
-    def __init__(self) -> None:
-        self._states: dict[str, dict[str, Any]] = {}
-
-    def pack(self, name: str, data: Any) -> list[Any]:
-        if not name.startswith("values"):
-            return [name, data]
-        before, self._states[name] = self._states.get(name, {}), data
-        old, new = before.get("messages", []), data.get("messages", [])
-        kept = len(old) if new[: len(old)] == old else 0
-        same = [
-            key for key in before.keys() & data.keys() - {"messages"} if before[key] == data[key]
-        ]
-        changed = {key: value for key, value in data.items() if key not in same}
-        return [name, changed | ({"messages": new[kept:]} if kept else {}), kept, same]
-
-    def unpack(self, name: str, data: Any, kept: int = 0, same: Any = ()) -> Frame:
-        if name.startswith("values"):
-            before = self._states.get(name, {})
-            data = self._states[name] = data | {key: before[key] for key in same}
-            if kept:
-                data["messages"] = before["messages"][:kept] + data["messages"]
-        return name, data
+    number: int
+    event: Update | Ended
 
 
-def last_frame(run: RunRow) -> Frame:
-    """The end is not stored with the rest, since whoever cancels a run need not be its writer."""
-    if run.status in ("completed", "paused"):
-        return "end", None
-    return "error", run.error or {"message": "Its thread was deleted."}
+class Heartbeat(NamedTuple):
+    """Nothing has happened for a while. `status` is the run's: queued or running."""
+
+    status: str
 
 
-async def follow(database: Database, watch: Watch, run_id: str) -> AsyncGenerator[Frame, None]:
-    """All of a run's frames from the first, and a heartbeat whenever it is quiet."""
-    loop, news, packer, have = asyncio.get_running_loop(), asyncio.Event(), Packer(), 0
+def ending(db: Connection, run: RunRow) -> Ended:
+    """The last event of a run that is over.
 
-    told: deque[Stored] = deque()  # what need not be read back
+    It is made from the transcript and not stored in the stream, since whoever cancels a run need
+    not be its writer.
+    """
+    if run.status not in ("completed", "paused"):
+        error = run.error or {"message": "Its thread was deleted."}
+        code = error.get("code") or "run_failed"
+        return Ended(True, error=error["message"], error_code=code, error_hint=error.get("hint"))
+    last = transcripts.latest(db, run.thread_id, "message", run_id=run.id)
+    pause = None
+    if run.status == "paused":
+        pause = transcripts.latest(db, run.thread_id, "pause", run_id=run.id)
+    elif last is None:  # a retry, of a run that failed after its last reply
+        last = transcripts.latest(db, run.thread_id, "message", until=run.ended_at)
+    response = wire.text_of(last) if last and wire.role_of(last) == "ai" else ""
+    return Ended(True, response, wire.read_interrupts(pause), saw_subagents=True)
+
+
+async def follow(
+    database: Database, watch: Watch, caller: Caller, run_id: str, after: int
+) -> AsyncGenerator[Numbered | Heartbeat, None]:
+    """A run's events after this number, and a heartbeat whenever it is quiet. `Ended` is last."""
+    loop, news = asyncio.get_running_loop(), asyncio.Event()
+    have = 0  # batches
+    told: deque[Stored] = deque()  # what this process wrote, and need not read back
     stale = True
 
     def listen(update: Progress | Stored) -> None:
@@ -73,14 +79,7 @@ async def follow(database: Database, watch: Watch, run_id: str) -> AsyncGenerato
             return
         loop.call_soon_threadsafe(news.set)
 
-    def read() -> tuple[RunRow, list[Any]]:
-        with database.read() as db:
-            if (run := runs.get(db, run_id)) is None:
-                raise NotFoundError(f"The workspace has no run {run_id}.", status=404)
-            query = "SELECT frames FROM run_frames WHERE run_id = ? AND number > ? ORDER BY number"
-            return run, db.execute(query, (run_id, have)).fetchall()
-
-    quiet = False
+    number, quiet = 0, False
     with watch.on(run_id, listen):
         while True:
             news.clear()
@@ -89,22 +88,40 @@ async def follow(database: Database, watch: Watch, run_id: str) -> AsyncGenerato
                 if (stored := told.popleft()).number == have + 1:
                     batches.append(stored.frames)
                     have += 1
-            run = None
+            run = end = None
             if stale or quiet:
                 stale = False
-                run, rest = await persistently(read)
-                if len(rest) < run.frames and not have:
-                    message = f"The stream of run {run_id} is not kept any more."
-                    raise NotFoundError(message, status=404)
-                batches += [json.loads(batch) for (batch,) in rest]
+                run, rest, end = await persistently(partial(_read, database, caller, run_id, have))
+                batches += rest
                 have = run.frames
-            for packed in chain.from_iterable(batches):
-                yield packer.unpack(*packed)
-            if run and run.ended_at:
-                yield last_frame(run)
+            for document in chain.from_iterable(batches):
+                number += 1
+                if number > after and (event := read_event(document)):
+                    yield Numbered(number, event)
+            if end:
+                yield Numbered(number + 1, end)
                 return
             if run and quiet:
-                yield HEARTBEAT, run.status
+                yield Heartbeat(run.status)
             with suppress(TimeoutError):
                 await asyncio.wait_for(news.wait(), QUIET_SECONDS if have or quiet else 1)
             quiet = not news.is_set()
+
+
+def _read(
+    database: Database, caller: Caller, run_id: str, have: int
+) -> tuple[RunRow, list[list[Json]], Ended | None]:
+    """The run, the batches after the first `have`, and its end if it has come."""
+    with database.read() as db:
+        # Whoever has begun to read hears of the end, even if the thread is deleted meanwhile.
+        run = (have and runs.get(db, run_id)) or access.run_for(db, caller, run_id)
+        query = "SELECT frames FROM run_frames WHERE run_id = ? AND number > ? ORDER BY number"
+        batches = [json.loads(batch) for (batch,) in db.execute(query, (run_id, have))]
+        if len(batches) < run.frames and not have:
+            raise NotFoundError(
+                f"The stream of run {run_id} is not kept any more.",
+                hint="Read the run itself for its answer.",
+                code="stream_expired",
+                status=404,
+            )
+        return run, batches, ending(db, run) if run.ended_at else None

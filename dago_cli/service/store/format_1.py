@@ -57,12 +57,13 @@ def take_in(db: sqlite3.Connection, root: Path) -> list[Path]:
             db.execute("ROLLBACK TO thread")
             error = {"message": f"Its files in {folder} are damaged, and were left there."}
             db.execute(
-                "UPDATE threads SET status = 'error', error = ? WHERE id = ?",
+                "UPDATE threads SET status = 'failed', error = ? WHERE id = ?",
                 (json.dumps(error), thread["id"]),
             )
         db.execute("RELEASE thread")
     db.execute(
-        "UPDATE threads SET status = 'error', error = ? WHERE status = 'busy'", (json.dumps(DIED),)
+        "UPDATE threads SET status = 'failed', error = ? WHERE status = 'running'",
+        (json.dumps(DIED),),
     )
     return taken
 

@@ -18,12 +18,6 @@ from dago_cli.service.store.database import Connection, Row, as_text
 from dago_cli.service.store.transcripts import Item
 
 _HELD = "id = ? AND attempt = ? AND ended_at IS NULL AND (durable = 0 OR replica IS NOT NULL)"
-_THREAD_STATUS = {
-    "completed": "idle",
-    "cancelled": "idle",
-    "paused": "interrupted",
-    "failed": "error",
-}
 
 
 @dataclass(kw_only=True)
@@ -69,7 +63,7 @@ def add(db: Connection, run: RunRow, prompt: str) -> None:
     marks = ", ".join("?" * len(row))
     db.execute(f"INSERT INTO runs ({', '.join(row)}) VALUES ({marks})", list(row.values()))
     db.execute(
-        "UPDATE threads SET status = 'busy', updated_at = ?, prompt = coalesce(prompt, ?)"
+        "UPDATE threads SET status = 'running', updated_at = ?, prompt = coalesce(prompt, ?)"
         " WHERE id = ?",
         (run.created_at, json.dumps(prompt), run.thread_id),
     )
@@ -179,7 +173,6 @@ def end(
     *,
     error: Json | None = None,
     interrupts: Json | None = None,
-    state: Json | None = None,
 ) -> bool:
     """End the run and free its thread. False if it had ended."""
     if not _close(db, run, status, error):
@@ -187,12 +180,13 @@ def end(
     forget(db, "thread_id = ? AND id <> ?", run.thread_id, run.id if status == "failed" else "")
     if error:
         transcripts.add(db, run.thread_id, [Item(run.id, "error", error, run.id)])
+    if interrupts:
+        transcripts.add(db, run.thread_id, [Item(run.id, "pause", interrupts, run.id)])
     db.execute(
-        "UPDATE threads SET status = ?, updated_at = ?, interrupts = ?, error = ?,"
-        " state = coalesce(?, state) WHERE id = ?",
+        "UPDATE threads SET status = ?, updated_at = ?, interrupts = ?, error = ? WHERE id = ?",
         (
-            *(_THREAD_STATUS[status], as_text(), _dumped(interrupts)),
-            *(_dumped(error if status == "failed" else None), _dumped(state), run.thread_id),
+            *(status if status in ("paused", "failed") else "idle", as_text(), _dumped(interrupts)),
+            *(_dumped(error if status == "failed" else None), run.thread_id),
         ),
     )
     return True
@@ -203,8 +197,8 @@ def withdraw(db: Connection, run: RunRow, error: Json) -> None:
     if _close(db, run, "failed", error):
         forget(db, "id = ?", run.id)
         db.execute(
-            "UPDATE threads SET status = CASE WHEN interrupts IS NOT NULL THEN 'interrupted'"
-            " WHEN error IS NOT NULL THEN 'error' ELSE 'idle' END WHERE id = ?",
+            "UPDATE threads SET status = CASE WHEN interrupts IS NOT NULL THEN 'paused'"
+            " WHEN error IS NOT NULL THEN 'failed' ELSE 'idle' END WHERE id = ?",
             (run.thread_id,),
         )
 

@@ -285,6 +285,12 @@ _VERSION_3 = (
         expires_at TEXT,
         PRIMARY KEY (server_id, key)
     )""",
+    # A thread's status is in dago's words, not LangGraph's.
+    """UPDATE threads SET status = CASE status
+        WHEN 'busy' THEN 'running' WHEN 'interrupted' THEN 'paused' ELSE 'failed' END
+        WHERE status <> 'idle'""",
+    # A stream holds events, not LangGraph's frames. An unfinished run's goes on from here.
+    """UPDATE run_frames SET frames = '[]'""",
 )
 
 _VERSIONS = (_VERSION_1, _VERSION_2, _VERSION_3)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import uuid
 from dataclasses import dataclass, field
-from typing import Any
 
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.owners import OPERATORS, Owner
+from dago_cli.core.runs import ThreadStatus
 from dago_cli.service.store import runs, transcripts
 from dago_cli.service.store.database import Connection, Row, timestamp
 
@@ -22,11 +22,11 @@ _COLUMNS = (
 
 @dataclass(frozen=True, kw_only=True)
 class ThreadRow:
-    """`status` is idle, busy, interrupted or error. `interrupts` holds a list for each pause."""
+    """A thread's row. `interrupts` holds LangGraph's JSON of them, in a list for each id."""
 
     id: str
     agent_id: str
-    status: str
+    status: ThreadStatus
     test: bool
     metadata: Json
     created_at: str
@@ -46,6 +46,7 @@ class ThreadFilter:
     user: str | None = None
     status: str | None = None
     test: bool | None = None
+    paused_tests: bool = False  # whether `test=False` still takes the tests that wait for approval
     since: str | None = None
     before: str | None = None
     after: tuple[str, str] | None = None
@@ -63,7 +64,7 @@ def create(
 ) -> ThreadRow:
     thread_id, metadata = thread_id or str(uuid.uuid4()), metadata or {}
     require_runnable(db, agent_id)
-    test, now = test or metadata.get("is_test_run") is True, timestamp(db)
+    now = timestamp(db)
     added = db.execute(
         "INSERT INTO threads"
         " (id, agent_id, status, test_run, metadata, created_at, updated_at, app, end_user)"
@@ -106,57 +107,27 @@ def select(db: Connection, wanted: ThreadFilter) -> list[ThreadRow]:
         conditions.append("(updated_at, id) < (?, ?)")
         values += wanted.after
     # The indexes keep test threads apart, so that neither kind has to be skipped over.
+    kinds = ["test_run = 0"] if not wanted.test else []
+    if wanted.test is not False:
+        kinds.append("test_run = 1")
+    elif wanted.paused_tests:
+        kinds.append("test_run = 1 AND status = 'paused'")
     rows = [
         row
-        for test in ((0, 1) if wanted.test is None else (int(wanted.test),))
+        for kind in kinds
         for row in db.execute(
-            f"SELECT {_COLUMNS} FROM threads WHERE {' AND '.join(['test_run = ?', *conditions])}"
+            f"SELECT {_COLUMNS} FROM threads WHERE {' AND '.join([kind, *conditions])}"
             " ORDER BY updated_at DESC, id DESC LIMIT ?",
-            (test, *values, wanted.limit),
+            (*values, wanted.limit),
         )
     ]
     rows.sort(key=lambda row: (row["updated_at"], row["id"]), reverse=True)
     return [_thread(row) for row in rows[: wanted.limit]]
 
 
-def needs_attention(status: str, metadata: Json) -> bool:
-    """Whether a thread is paused, has failed, or was marked as unread."""
-    unread = status == "idle" and metadata.get("read_status") is False
-    return unread or status in ("interrupted", "error")
-
-
-def count_needing_attention(db: Connection, agent_id: str | None) -> int:
-    """Test threads do not count. The query only spares `needs_attention` most of the others."""
-    groups = db.execute(
-        "SELECT status, CASE WHEN status = 'idle' THEN metadata ELSE '{}' END, count(*)"
-        " FROM threads WHERE test_run = 0 AND agent_id = coalesce(?, agent_id)"
-        " AND (status <> 'idle' OR metadata LIKE '%read_status%') GROUP BY 1, 2",
-        (agent_id,),
-    )
-    return sum(count for status, text, count in groups if needs_attention(status, json.loads(text)))
-
-
-def state(db: Connection, thread_id: str) -> dict[str, Any]:
-    """What the HTTP APIs call its `values`."""
-    messages = [item.content for item in transcripts.read(db, thread_id) if item.kind == "message"]
-    (rest,) = db.execute("SELECT state FROM threads WHERE id = ?", (thread_id,)).fetchone()
-    return {**json.loads(rest or "{}"), **({"messages": messages} if messages else {})}
-
-
-def update(db: Connection, thread_id: str, metadata: Json) -> ThreadRow:
-    """Add to the metadata. None removes a key."""
-    merged = {**get(db, thread_id).metadata, **metadata}
-    kept = {key: value for key, value in merged.items() if value is not None}
-    db.execute(
-        "UPDATE threads SET metadata = ?, test_run = ?, updated_at = ? WHERE id = ?",
-        (json.dumps(kept), int(kept.get("is_test_run") is True), timestamp(db), thread_id),
-    )
-    return get(db, thread_id)
-
-
 def abandon_pause(db: Connection, thread_id: str, *, by: str | None) -> bool:
     """The waiting calls can no longer be approved, and the next prompt drops them."""
-    if get(db, thread_id).status != "interrupted":
+    if get(db, thread_id).status != "paused":
         return False
     now = timestamp(db)
     db.execute(
@@ -208,14 +179,14 @@ def conflict(message: str, code: str, hint: str | None = None) -> WorkspaceError
 
 def _thread(row: Row) -> ThreadRow:
     status, test = row["status"], bool(row["test_run"])
-    # A busy thread keeps both, in case its run cannot start.
-    interrupts = row["interrupts"] if status == "interrupted" else None
-    error = row["error"] if status == "error" else None
+    # A running thread keeps both, in case its run cannot start.
+    interrupts = row["interrupts"] if status == "paused" else None
+    error = row["error"] if status == "failed" else None
     return ThreadRow(
         **{key: row[key] for key in ("id", "agent_id", "status", "created_at", "updated_at")},
         test=test,
         owner=Owner(row["app"], row["end_user"]),
-        metadata=json.loads(row["metadata"]) | ({"is_test_run": True} if test else {}),
+        metadata=json.loads(row["metadata"]),
         prompt=json.loads(row["prompt"] or '""'),
         interrupts=json.loads(interrupts or "{}"),
         error=json.loads(error or "null"),

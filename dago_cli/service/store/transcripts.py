@@ -8,11 +8,14 @@ from typing import Any, Literal, NamedTuple
 
 from dago_cli.service.store.database import Connection, as_text
 
-ItemKind = Literal["message", "subagent", "decision", "error"]
+ItemKind = Literal["message", "subagent", "pause", "decision", "error"]
 
 
 class Item(NamedTuple):
-    """`key` is unique in its thread, so that a recovered run adds nothing twice."""
+    """A message, a pause, a decision or an error.
+
+    `key` is unique in its thread, so that a recovered run adds nothing twice.
+    """
 
     key: str
     kind: ItemKind
@@ -31,12 +34,31 @@ def add(db: Connection, thread_id: str, items: Iterable[Item]) -> None:
         )
 
 
-def read(db: Connection, thread_id: str) -> list[Item]:
+def read(db: Connection, thread_id: str, run_id: str | None = None) -> list[Item]:
+    """The items of a thread, or of one of its runs."""
     rows = db.execute(
-        "SELECT key, kind, item, run_id, at FROM transcripts WHERE thread_id = ? ORDER BY number",
-        (thread_id,),
+        "SELECT key, kind, item, run_id, at FROM transcripts WHERE thread_id = ?"
+        f"{' AND run_id = ?' if run_id else ''} ORDER BY number",
+        (thread_id, run_id) if run_id else (thread_id,),
     )
     return [Item(key, kind, json.loads(item), run_id, at) for key, kind, item, run_id, at in rows]
+
+
+def latest(
+    db: Connection,
+    thread_id: str,
+    kind: ItemKind,
+    *,
+    run_id: str | None = None,
+    until: str | None = None,
+) -> Mapping[str, Any] | None:
+    """The content of the last item of this kind, either of a run or up to a time."""
+    row = db.execute(
+        "SELECT item FROM transcripts WHERE thread_id = ? AND kind = ?"
+        f" AND {'run_id = ?' if run_id else 'at <= ?'} ORDER BY number DESC LIMIT 1",
+        (thread_id, kind, run_id or until),
+    ).fetchone()
+    return json.loads(row[0]) if row else None
 
 
 def keys(db: Connection, thread_id: str) -> set[str]:

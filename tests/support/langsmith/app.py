@@ -16,7 +16,6 @@ from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.causes import cause_of
 from dago_cli.service.readiness import Readiness
 from dago_cli.service.store.keys import KeyStore
-from dago_cli.wire import messages as run_wire
 from dago_cli.wire import values as served_wire
 from tests.support.langsmith import (
     agents,
@@ -43,8 +42,6 @@ API_ROUTES = (
 # Every reply names them in a header.
 FEATURES = (
     "guarded-writes",
-    run_wire.NEVER_CALLS,
-    run_wire.RETRY,
     served_wire.FEATURE,
     served_wire.RUN_SETTINGS,
 )

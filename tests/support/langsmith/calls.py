@@ -14,6 +14,7 @@ from starlette.routing import Route
 
 from dago_cli.core.roles import Role, includes
 from dago_cli.providers.dago.in_process import LocalWorkspace
+from dago_cli.service.caller import Caller
 from dago_cli.service.store.agents import AgentStore
 from dago_cli.service.threads import LocalThreads
 from tests.support.langsmith.bodies import B, checked, invalid, read_json, receive_body
@@ -50,13 +51,18 @@ class Call:
         return str(self.request.state.key.name)
 
     @property
+    def caller(self) -> Caller:
+        caller: Caller = self.request.state.key.caller
+        return caller
+
+    @property
     def agents(self) -> AgentStore:
         """The store, which records its writes under the caller's key."""
         return AgentStore(self.workspace.database, self.actor)
 
     @property
     def threads(self) -> LocalThreads:
-        return LocalThreads(self.workspace.database, self.actor)
+        return LocalThreads(self.workspace.database, self.caller)
 
     def may(self, role: Role) -> bool:
         return includes(self.request.state.key.role, role)

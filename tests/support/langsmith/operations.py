@@ -8,30 +8,17 @@ from typing import Any
 from pydantic import AwareDatetime, ConfigDict, Field
 
 from dago_cli.core.change import ScheduleChange
-from dago_cli.core.runs import ThreadStatus
 from dago_cli.core.schedules import Schedule
-from dago_cli.core.threads import ThreadQuery
 from dago_cli.service.memory import LocalMemory
 from dago_cli.service.pausing import LocalPausing
 from dago_cli.service.schedules import LocalSchedules
 from dago_cli.wire.values import dump
 from tests.support.langsmith.bodies import Body, checked
 from tests.support.langsmith.calls import Call, Endpoint
-from tests.support.langsmith.run_replies import EventChoice, RunStream
 
 
 class _Query(Body):
     model_config = ConfigDict(strict=False)  # a query holds only text
-
-
-class _ThreadParameters(_Query):
-    agent_id: str | None = None
-    status: ThreadStatus | None = None
-    since: AwareDatetime | None = None
-    before: AwareDatetime | None = None
-    tests: bool = False
-    limit: int = Field(default=20, ge=1)
-    cursor: str | None = None
 
 
 class _UsageParameters(_Query):
@@ -53,29 +40,6 @@ class _ScheduleBody(_Named):
 class _ScheduleSwapBody(_Named):
     old: _ScheduleBody | None = None
     new: _ScheduleBody | None = None
-
-
-def list_threads(call: Call) -> object:
-    query = ThreadQuery(**dict(checked(_ThreadParameters, call.query)))
-    return _result(call.threads.list(query))
-
-
-def read_transcript(call: Call) -> object:
-    return _result(call.threads.transcript(call.params["thread_id"]))
-
-
-def cancel_thread(call: Call) -> object:
-    return _result(call.threads.cancel(call.params["thread_id"]))
-
-
-def delete_thread(call: Call) -> None:
-    call.threads.delete(call.params["thread_id"])
-
-
-def join_stream(call: Call) -> object:
-    modes = list(filter(None, call.query.get("stream_mode", "").split(",")))
-    choice = EventChoice.of(modes, subgraphs=call.flag("stream_subgraphs"))
-    return RunStream(call, call.params["run_id"], choice, call.number("after", default=0))
 
 
 def read_usage(call: Call) -> object:
@@ -147,11 +111,6 @@ def _schedules(call: Call) -> LocalSchedules:
 
 
 ROUTES = (
-    Endpoint("GET", "/threads", list_threads, "read"),
-    Endpoint("GET", "/threads/{thread_id}", read_transcript, "read"),
-    Endpoint("POST", "/threads/{thread_id}/cancel", cancel_thread, "run"),
-    Endpoint("DELETE", "/threads/{thread_id}", delete_thread, "deploy"),
-    Endpoint("GET", "/runs/{run_id}/stream", join_stream, "read"),
     Endpoint("GET", "/usage", read_usage, "read"),
     Endpoint("GET", "/agents/{agent_id}/pause", read_pause, "read"),
     Endpoint("POST", "/agents/{agent_id}/pause", pause_agent, "deploy"),

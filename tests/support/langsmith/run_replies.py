@@ -1,87 +1,101 @@
-"""Replies that follow a run. They wait without a thread, so that hundreds can be open."""
+"""A run's stream as LangSmith sends it: LangGraph's own frames, taken from the real harness."""
 
 from __future__ import annotations
 
+import asyncio
 import json
-from collections.abc import AsyncIterator, Collection, Mapping
-from contextlib import aclosing
-from typing import NamedTuple
+import queue
+from collections.abc import AsyncIterator, Collection, Iterator
+from typing import Any, NamedTuple
 
-from starlette.responses import Response, StreamingResponse
-from starlette.types import Receive, Scope, Send
+from starlette.responses import StreamingResponse
 
-from dago_cli.service.engine.streams import HEARTBEAT, follow
-from dago_cli.service.runs import start_failure
-from dago_cli.wire.messages import RUN_HEADER
-from dago_cli.wire.stream import Frame
+from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.runs import Started
+from dago_cli.runtime.reporter import Report, Reporter, as_json
+from dago_cli.service.engine.attempt import Attempt
+from dago_cli.service.engine.inline import InlineRun
+from dago_cli.service.runs import RunService
+from dago_cli.service.store.runs import RunRow
+from dago_cli.wire.runs import RunRequest
 from tests.support.langsmith.bodies import invalid
-from tests.support.langsmith.calls import Call, Reply
+from tests.support.langsmith.calls import Call
+
+Frame = tuple[str, Any]
 
 _EVENT_OF_MODE = {"values": "values", "updates": "updates", "messages-tuple": "messages"}
+_HEARTBEAT_SECONDS = 5.0
 
 
 class EventChoice(NamedTuple):
-    kinds: frozenset[str]
-    subgraphs: bool
+    kinds: frozenset[str] = frozenset()
+    subgraphs: bool = False
 
     @classmethod
     def of(cls, modes: Collection[str], *, subgraphs: bool) -> EventChoice:
         if not _EVENT_OF_MODE.keys() >= set(modes):
             raise invalid(f"stream_mode may hold {', '.join(_EVENT_OF_MODE)}.")
-        chosen = [_EVENT_OF_MODE[mode] for mode in modes or ["values"]]
-        return cls(frozenset(["metadata", "waiting", "error", "end", *chosen]), subgraphs)
-
-    def takes(self, name: str) -> bool:
-        kind, _, namespace = name.partition("|")
-        return kind in self.kinds and (self.subgraphs or not namespace)
+        return cls(frozenset(_EVENT_OF_MODE[mode] for mode in modes or ["values"]), subgraphs)
 
 
-class RunStarted(Response):
-    def __init__(self, call: Call, run_id: str, record: Mapping[str, str]) -> None:
-        self._frames = follow(call.workspace.database, call.workspace.watch, run_id)
-        self._record = record
+class _Tap(Reporter):
+    """Passes LangGraph's stream on as frames, besides reporting it."""
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with aclosing(self._frames):
-            name, _ = await _first(self._frames)
-        status = "pending" if name == HEARTBEAT else "running"
-        await Reply({**self._record, "status": status})(scope, receive, send)
+    def __init__(self, frames: queue.SimpleQueue[Frame], choice: EventChoice) -> None:
+        super().__init__(set(), replay=False)
+        self._frames, self._choice = frames, choice
 
-
-class RunStream(Response):
-    """Server-sent events, numbered so that a client can ask again for those `after` one."""
-
-    def __init__(self, call: Call, run_id: str, choice: EventChoice, after: int | None = None):
-        self._frames = follow(call.workspace.database, call.workspace.watch, run_id)
-        self._choice, self._after, self._numbered = choice, after, not call.strict
-        self._fields = {"content-type": "text/event-stream", "cache-control": "no-store"}
-        if self._numbered:  # a proxy that gathers a reply would hold the text back
-            self._fields |= {RUN_HEADER: run_id, "x-accel-buffering": "no"}
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with aclosing(self._frames):
-            first = await (_first(self._frames) if self._after is None else anext(self._frames))
-            events = StreamingResponse(self._events(first), headers=self._fields)
-            await events(scope, receive, send)
-
-    async def _events(self, frame: Frame | None) -> AsyncIterator[bytes]:
-        number = 0
-        while frame is not None:
-            name, data = frame
-            number += name != HEARTBEAT
-            if name == HEARTBEAT:
-                yield b": heartbeat\r\n\r\n"
-            elif self._choice.takes(name) and number > (self._after or 0):
-                label = f"id: {number}\r\n" if self._numbered else ""
-                yield f"event: {name}\r\n{label}data: {json.dumps(data)}\r\n\r\n".encode()
-            frame = await anext(self._frames, None)
+    def take(self, namespace: tuple[str, ...], mode: str, data: Any) -> Iterator[Report]:
+        if mode in self._choice.kinds and (self._choice.subgraphs or not namespace):
+            self._frames.put(("|".join([mode, *namespace]), as_json(data)))
+        return super().take(namespace, mode, data)
 
 
-async def _first(frames: AsyncIterator[Frame]) -> Frame:
-    """Wait until the run begins or is known to be queued, so that a failed start is an error."""
-    async for frame in frames:
-        if error := start_failure(frame):
-            raise error
-        if frame != (HEARTBEAT, "running"):
-            return frame
-    return HEARTBEAT, None
+class HostedRun(Attempt):
+    """A run that starts at once. Making one waits until it has begun, and raises if it cannot."""
+
+    def __init__(self, call: Call, request: RunRequest, choice: EventChoice) -> None:
+        run, setup, held = RunService(call.workspace, call.caller).claim(request)
+        super().__init__(call.workspace, run, setup, self._tell)
+        self._frames: queue.SimpleQueue[Frame] = queue.SimpleQueue()
+        self._reporter = _Tap(self._frames, choice)
+        InlineRun(self, held)
+        name, data = self._first = self._frames.get()
+        if name == "error":
+            status = 409 if data.get("code") == "cancelled" else 422
+            raise WorkspaceError(data["message"], code=data.get("code"), status=status)
+
+    def _tell(self, event: object) -> None:
+        if isinstance(event, Started):
+            about = {"run_id": self.run.id, "thread_id": self.run.thread_id, "attempt": 1}
+            self._frames.put(("metadata", about))
+
+    async def work(self) -> RunRow:
+        last: Frame = "error", {"message": "Its thread was deleted."}
+        try:
+            run = await super().work()
+            if run.status in ("completed", "paused"):
+                last = "end", None
+            elif run.error:
+                last = "error", run.error
+            return run
+        finally:
+            self._frames.put(last)
+
+    def stream(self) -> StreamingResponse:
+        fields = {"content-type": "text/event-stream", "cache-control": "no-store"}
+        return StreamingResponse(self._events(), headers=fields)
+
+    async def _events(self) -> AsyncIterator[bytes]:
+        name, data = self._first
+        while True:
+            yield f"event: {name}\r\ndata: {json.dumps(data)}\r\n\r\n".encode()
+            if name in ("end", "error"):
+                return
+            quiet = 0.0
+            while self._frames.empty():
+                await asyncio.sleep(0.005)
+                if (quiet := quiet + 0.005) >= _HEARTBEAT_SECONDS:
+                    quiet = 0.0
+                    yield b": heartbeat\r\n\r\n"
+            name, data = self._frames.get()

@@ -7,16 +7,14 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import DagoError
-from dago_cli.service.engine.admission import Order
-from dago_cli.wire.messages import MEANT_FOR
+from dago_cli.core.runs import Decision, Remark
+from dago_cli.wire.messages import text_of
+from dago_cli.wire.runs import RunRequest, answering
 from tests.support.langsmith.bodies import Body, checked, invalid
 from tests.support.langsmith.calls import Call, Endpoint
-from tests.support.langsmith.run_replies import EventChoice, RunStarted, RunStream
+from tests.support.langsmith.run_replies import EventChoice, HostedRun
 from tests.support.langsmith.threads import NewThread, make_thread
-
-_ROLES = ("user", "assistant", "system", "human", "ai")
 
 
 class _Message(Body):
@@ -33,6 +31,7 @@ class _Input(Body):
 
 class _Decision(Body):
     type: Literal["approve", "reject"]
+    message: str = ""
 
 
 class _Answer(Body):
@@ -59,24 +58,13 @@ class _RunBody(Body):
         return agent_id
 
 
-class _Call(Body):
-    name: str
-    args: dict[str, Any] = Field(default={})
-
-
-class _Additions(Body):
-    max_steps: int | None = Field(default=None, ge=0, le=10**9)
-    retry: bool = False
-    never_calls: list[_Call] = Field(default=[])
-
-
 def stream_run(call: Call) -> object:
     body = call.body(_RunBody)
     if "assistant_id" in call.json:
         raise invalid("Send agent_id. assistant_id is reserved.")
     modes = body.stream_mode if isinstance(body.stream_mode, list) else [body.stream_mode]
     selection = EventChoice.of(list(filter(None, modes)), subgraphs=body.stream_subgraphs)
-    return RunStream(call, _submit(call, body, call.params["thread_id"]), selection)
+    return HostedRun(call, _request(call, body, call.params["thread_id"]), selection).stream()
 
 
 def start_run(call: Call) -> object:
@@ -95,47 +83,47 @@ def create_and_run(call: Call) -> object:
 
 
 def _started(call: Call, body: _RunBody, thread_id: str) -> object:
-    run_id = _submit(call, body, thread_id)
-    record = {"run_id": run_id, "thread_id": thread_id, "assistant_id": body.agent()}
-    return RunStarted(call, run_id, record)
+    run = HostedRun(call, _request(call, body, thread_id), EventChoice()).run
+    return {
+        "run_id": run.id,
+        "thread_id": thread_id,
+        "assistant_id": run.agent_id,
+        "status": "running",
+    }
 
 
-def _submit(call: Call, body: _RunBody, thread_id: str) -> str:
-    order = Order(thread_id=thread_id, agent_id=body.agent(), caller=call.request.state.key.caller)
-    if call.api == "fleet" and call.workspace.store.record(order.agent_id).document.get("locked"):
+def _request(call: Call, body: _RunBody, thread_id: str) -> RunRequest:
+    agent_id = body.agent()
+    if call.api == "fleet" and call.workspace.store.record(agent_id).document.get("locked"):
         raise invalid("The agent is locked.", status=403, code="agent_locked")
-    if not call.strict:
-        additions = call.body(_Additions)
-        never_calls = [CallPattern(each.name, each.args) for each in additions.never_calls]
-        order = replace(
-            order, max_steps=additions.max_steps, retry=additions.retry, never_calls=never_calls
-        )
-    if order.retry:
-        if body.command or body.input.messages:
-            raise invalid("A retry takes no input and no command.")
-    elif body.command is None:
-        order = replace(order, messages=_messages(body.input))
-    elif call.json.get("input"):
+    if body.command is None:
+        return RunRequest(thread_id=thread_id, agent_id=agent_id, prompt=_prompt(body.input))
+    if call.json.get("input"):
         raise invalid("Send input or command, not both.")
-    else:
-        order = replace(order, resume=_resume(body.command, body.metadata.get(MEANT_FOR)))
-    return call.workspace.runs.submit(order)
+    return replace(_resume(call, thread_id, body.command.resume), agent_id=agent_id)
 
 
-def _messages(given: _Input) -> list[dict[str, Any]]:
-    if not given.messages:
-        raise invalid("input.messages is required.")
-    if any((message.role or message.type) not in _ROLES for message in given.messages):
-        raise invalid("Each message needs a role (user, assistant or system) and a content.")
-    return [{"role": m.role or m.type, "content": m.content} for m in given.messages]
+def _prompt(given: _Input) -> str:
+    """LangSmith takes any messages. dago sends one of a user's, and so only that is emulated."""
+    if [message.role or message.type for message in given.messages] not in (["user"], ["human"]):
+        raise invalid("input.messages must hold one message, of the role user.")
+    return text_of({"content": given.messages[0].content})
 
 
-def _resume(command: _Command, meant_for: object) -> dict[str, Any]:
+def _resume(call: Call, thread_id: str, resume: dict[str, Any]) -> RunRequest:
     """It holds decisions, or an object with them for each interrupt."""
-    resume = command.resume
-    for answer in [resume] if "decisions" in resume else resume.values():
-        checked(_Answer, answer)
-    return {str(meant_for): resume} if meant_for and "decisions" in resume else resume
+    if "decisions" in resume:
+        decisions, thread = _decisions(resume), call.threads.get(thread_id)
+        return RunRequest(thread_id=thread_id, pause_id=thread.pause_id, decisions=decisions)
+    answers = {key: _decisions(answer) for key, answer in resume.items()}
+    return answering(call.threads.get(thread_id), answers)
+
+
+def _decisions(answer: Any) -> list[Decision]:
+    return [
+        Remark("reject", each.message) if each.message else each.type == "approve"
+        for each in checked(_Answer, answer).decisions
+    ]
 
 
 ROUTES = (

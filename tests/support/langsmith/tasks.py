@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic import Field
 
+from dago_cli.service.store import runs, threads
+from dago_cli.service.store.database import Connection
 from dago_cli.service.store.runs import RunRow
 from tests.support.langsmith.bodies import Body, invalid
 from tests.support.langsmith.calls import Call, Endpoint
@@ -27,22 +29,27 @@ def _answer(call: Call) -> object:
     if call.api != "fleet":
         raise invalid("There is no such route.", status=404, code="not_found")
     request = call.body(_RpcRequest)
-    return {"jsonrpc": "2.0", "id": request.id, **_outcome(call, request)}
+    with call.workspace.database.write() as db:
+        return {"jsonrpc": "2.0", "id": request.id, **_outcome(db, call, request)}
 
 
-def _outcome(call: Call, request: _RpcRequest) -> dict[str, Any]:
+def _outcome(db: Connection, call: Call, request: _RpcRequest) -> dict[str, Any]:
     agent_id = call.params["agent_id"]
     if call.request.headers.get("A2A-Version") != "1.0":
         return _error(-32009, "Only version 1.0 is supported.")
+    threads.require_agent(db, agent_id)
     if request.method == "ListTasks":
-        found = call.threads.list_runs(agent_id, str(request.params.get("contextId")))
+        thread_id = str(request.params.get("contextId"))
+        found = runs.select(db, "agent_id = ? AND thread_id = ?", agent_id, thread_id)
         return {"result": {"tasks": [*map(_task, found)], "nextPageToken": ""}}
     if request.method != "CancelTask":
         return _error(-32601, "There is no such method.")
-    if (run := call.threads.cancel_run(agent_id, str(request.params.get("id")))) is None:
+    run = runs.get(db, str(request.params.get("id")))
+    if run is None or run.agent_id != agent_id:
         return _error(-32001, "There is no such task.")
     if run.ended_at:
         return _error(-32002, "The task is over.")
+    call.threads.cancel(run.thread_id)
     return {"result": _task(replace(run, status="cancelled"))}
 
 

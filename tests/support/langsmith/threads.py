@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import uuid
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,14 +11,18 @@ from typing import Any, Literal
 from pydantic import Field
 
 from dago_cli.core.errors import DagoError
-from dago_cli.service.store.threads import ThreadFilter, ThreadRow, needs_attention
+from dago_cli.service.store import threads, transcripts
+from dago_cli.service.store.database import Connection, timestamp
+from dago_cli.service.store.run_locks import read_settled
+from dago_cli.service.store.threads import ThreadFilter, ThreadRow
 from dago_cli.service.threads import cursor_after, read_cursor
-from dago_cli.wire.messages import STATUSES
 from tests.support.langsmith.bodies import Body, checked, invalid
 from tests.support.langsmith.calls import Call, Endpoint, Reply
 
 MAX_PAGE = 100
 MAX_BULK = 50
+
+_STATUSES = {"running": "busy", "paused": "interrupted", "failed": "error", "idle": "idle"}
 
 
 class _ThreadOptions(Body):
@@ -55,13 +60,13 @@ def make_thread(call: Call, agent_id: str, wishes: NewThread) -> ThreadRow:
         thread_id = str(uuid.UUID(wishes.thread_id) if wishes.thread_id else uuid.uuid4())
     except ValueError:
         raise invalid("thread_id must be a UUID.") from None
-    return call.threads.create(
-        agent_id,
-        thread_id,
-        test=wishes.options.test_run,
-        metadata=wishes.metadata,
-        exist_ok=wishes.if_exists == "do_nothing",
-    )
+    test = wishes.options.test_run or wishes.metadata.get("is_test_run") is True
+    with call.workspace.database.write() as db:
+        if wishes.if_exists == "do_nothing" and (thread := threads.find(db, thread_id)):
+            return thread
+        return threads.create(
+            db, agent_id, thread_id=thread_id, test=test, metadata=wishes.metadata
+        )
 
 
 def _create(call: Call) -> object:
@@ -72,21 +77,24 @@ def _create(call: Call) -> object:
 
 
 def _get(call: Call) -> object:
-    thread, state = call.threads.read(call.params["thread_id"])
-    return _detail(thread, state) if call.api == "fleet" else _document(thread)
+    with read_settled(call.workspace.database) as db:
+        thread = threads.get(db, call.params["thread_id"])
+        return _detail(db, thread) if call.api == "fleet" else _document(thread)
 
 
 def _list(call: Call) -> object:
     size = min(call.number("page_size", default=20, least=1), MAX_PAGE)
     flags = {"is_pinned": _is_pinned, "requires_attention": _needs_attention}
     flags = {name: has for name, has in flags.items() if name in call.query}
+    status = call.choice("status", ("", *_STATUSES.values()), default="")
     wanted = ThreadFilter(
         agent_id=call.required("agent_id"),
-        status=call.choice("status", ("", *STATUSES), default="") or None,
+        status=next((ours for ours, theirs in _STATUSES.items() if theirs == status), None),
         test=call.flag("test_run"),
         after=read_cursor(call.query.get("cursor")),
     )
-    rows = call.threads.select(wanted if flags else replace(wanted, limit=size + 1))
+    with read_settled(call.workspace.database) as db:
+        rows = threads.select(db, wanted if flags else replace(wanted, limit=size + 1))
     rows = [row for row in rows if all(has(row) == call.flag(n) for n, has in flags.items())]
     items = [
         {"title": row.prompt} | _document(row) | {"has_interrupts": bool(row.interrupts)}
@@ -99,17 +107,38 @@ def _list(call: Call) -> object:
 def _search(call: Call) -> object:
     body = call.body(_Search)
     page = slice(body.offset, body.offset + min(body.limit or 10, MAX_PAGE))
-    found = call.threads.search([*map(str, body.ids)], body.status, body.metadata, page)
-    return [_detail(thread, state) for thread, state in found]
+    with read_settled(call.workspace.database) as db:
+        named = filter(None, (threads.find(db, str(thread_id)) for thread_id in body.ids))
+        found = [
+            thread
+            for thread in (named if body.ids else threads.select(db, ThreadFilter()))
+            if body.status in ("", _STATUSES[thread.status])
+            and body.metadata.items() <= _metadata(thread).items()
+        ]
+        found.sort(key=lambda thread: thread.updated_at, reverse=True)
+        return [_detail(db, thread) for thread in found[page]]
 
 
 def _count(call: Call) -> object:
-    agent_id = call.query.get("agent_id") or None
-    return {"attention_count": call.threads.count_needing_attention(agent_id)}
+    wanted = ThreadFilter(agent_id=call.query.get("agent_id") or None, test=False)
+    with read_settled(call.workspace.database) as db:
+        return {"attention_count": sum(map(_needs_attention, threads.select(db, wanted)))}
+
+
+def _edit(call: Call, thread_id: str, changes: Mapping[str, Any]) -> ThreadRow:
+    """Add to the metadata. None removes a key."""
+    with call.workspace.database.write() as db:
+        merged = {**threads.get(db, thread_id).metadata, **changes}
+        kept = {key: value for key, value in merged.items() if value is not None}
+        db.execute(
+            "UPDATE threads SET metadata = ?, updated_at = ? WHERE id = ?",
+            (json.dumps(kept), timestamp(db), thread_id),
+        )
+        return threads.get(db, thread_id)
 
 
 def _update(call: Call) -> object:
-    return _document(call.threads.update(call.params["thread_id"], _changes(call.json)))
+    return _document(_edit(call, call.params["thread_id"], _changes(call.json)))
 
 
 def _update_many(call: Call) -> object:
@@ -118,7 +147,7 @@ def _update_many(call: Call) -> object:
     results = []
     for thread_id in body.thread_ids:
         try:
-            call.threads.update(thread_id, changes)
+            _edit(call, thread_id, changes)
             results.append({"id": thread_id, "status": "success"})
         except DagoError as error:
             failure = {"status": "failure", "error_code": error.code, "message": error.message}
@@ -131,7 +160,11 @@ def _delete(call: Call) -> None:
 
 
 def _abandon_pause(call: Call) -> None:
-    call.threads.cancel_pause(call.params["thread_id"])
+    thread_id = call.params["thread_id"]
+    with call.workspace.database.write() as db:
+        if threads.get(db, thread_id).status != "paused":
+            raise threads.conflict(f"Thread {thread_id} is not paused.", "not_paused")
+        call.threads.cancel(thread_id)
 
 
 def _changes(body: Mapping[str, Any]) -> dict[str, Any]:
@@ -140,13 +173,22 @@ def _changes(body: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _document(thread: ThreadRow) -> dict[str, Any]:
-    keys = ("id", "agent_id", "status", "metadata", "created_at", "updated_at")
-    title = thread.metadata.get("title")
-    return {key: getattr(thread, key) for key in keys} | ({"title": title} if title else {})
+    document = {key: getattr(thread, key) for key in ("id", "agent_id", "created_at", "updated_at")}
+    document |= {"status": _STATUSES[thread.status], "metadata": _metadata(thread)}
+    return document | ({"title": title} if (title := thread.metadata.get("title")) else {})
 
 
-def _detail(thread: ThreadRow, state: Mapping[str, Any]) -> dict[str, Any]:
-    outcome = {"values": state, "interrupts": thread.interrupts, "error": thread.error}
+def _metadata(thread: ThreadRow) -> dict[str, Any]:
+    return {**thread.metadata, **({"is_test_run": True} if thread.test else {})}
+
+
+def _detail(db: Connection, thread: ThreadRow) -> dict[str, Any]:
+    messages = [item.content for item in transcripts.read(db, thread.id) if item.kind == "message"]
+    for (pause,) in thread.interrupts.values():
+        for request in pause["value"].get("action_requests", ()):
+            request.pop("id", None)  # which dago adds
+    values = {"messages": messages} if messages else {}
+    outcome = {"values": values, "interrupts": thread.interrupts, "error": thread.error}
     return _document(thread) | outcome | {"thread_id": thread.id}
 
 
@@ -155,7 +197,8 @@ def _is_pinned(thread: ThreadRow) -> bool:
 
 
 def _needs_attention(thread: ThreadRow) -> bool:
-    return needs_attention(thread.status, thread.metadata)
+    unread = thread.status == "idle" and thread.metadata.get("read_status") is False
+    return unread or thread.status in ("paused", "failed")
 
 
 ROUTES = (

@@ -1,4 +1,4 @@
-"""From the frames of a run's stream to events.
+"""Reading LangGraph's frames, in which LangSmith streams a run, as events.
 
 A stream tells of a message twice: in pieces, and then as part of the whole state. Either may
 be missing, so both are read and each thing is reported once.
@@ -12,8 +12,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from dago_cli.core.documents import Json, objects
+from dago_cli.core.documents import Json, objects, section
 from dago_cli.core.errors import DagoError
+from dago_cli.core.replies import unfinished
 from dago_cli.core.runs import (
     NO_REPLY,
     Answered,
@@ -24,7 +25,6 @@ from dago_cli.core.runs import (
     Text,
     ToolFailed,
     Update,
-    Waiting,
 )
 from dago_cli.core.usage import Tokens, by_model
 from dago_cli.wire import messages as wire
@@ -34,10 +34,20 @@ Frame = tuple[str, Any]
 DROPPED = "dago:dropped"  # a frame of our own: the connection broke, with the reason if known
 
 
-def read_stream(
-    frames: Iterable[Frame], *, resumed: bool, retried: bool = False
-) -> Iterator[Update | Ended]:
-    reader = _Reader(resumed, retried)
+def no_answer(last: Json) -> DagoError | None:
+    """Why a turn's last message is no answer, although a hosted harness ends its run there."""
+    if wire.role_of(last) != "ai" or last.get("tool_calls"):
+        return None
+    failure = unfinished(section(last, "response_metadata"))
+    if not failure and last.get("invalid_tool_calls"):
+        return DagoError(
+            "The model's last call was unreadable, and was not made.", code="run_failed"
+        )
+    return failure
+
+
+def read_stream(frames: Iterable[Frame], *, resumed: bool) -> Iterator[Update | Ended]:
+    reader = _Reader(resumed)
     for name, data in frames:
         yield from reader.take(name, data)
         if name in ("end", "error", DROPPED):
@@ -64,8 +74,8 @@ class _Voice:
 
 
 class _Reader:
-    def __init__(self, resumed: bool, retried: bool) -> None:
-        self._resumed, self._retried = resumed, retried
+    def __init__(self, resumed: bool) -> None:
+        self._resumed = resumed
         self._voices: defaultdict[str, _Voice] = defaultdict(lambda: _Voice("subagent"))
         self._voices[""] = _Voice()
         self._interrupts: dict[str, Interrupt] = {}
@@ -83,9 +93,6 @@ class _Reader:
         elif mode == "metadata":
             for voice in self._voices.values():
                 voice.start_again()
-        elif mode == "waiting":
-            self._voices[namespace].start_again()
-            yield Waiting(data["reason"], data["seconds"])
         elif mode == "messages" and (pair := objects(data)):
             yield from self._piece(namespace, pair[0], pair[-1])
         elif mode in ("values", "updates") and isinstance(data, dict):
@@ -155,9 +162,6 @@ class _Reader:
             # All before the message that paused is old, and of that one only the calls are told.
             asking = [i for i in range(start, len(messages)) if messages[i].get("tool_calls")]
             start = replayed = asking[-1] if asking else start
-        elif self._retried and not voice.has_state:
-            # All is old, except that the last message may have calls that are yet to be made.
-            start = replayed = len(messages) - 1
         voice.has_state = True
         for index, message in enumerate(messages):
             key = str(message.get("id") or index)
@@ -178,7 +182,7 @@ class _Reader:
     def _note_last(self, voice: _Voice, last: Json) -> None:
         if voice.subagent is None:
             self._finished = wire.role_of(last) == "ai" and not last.get("tool_calls")
-            self._no_answer = wire.no_answer(last)
+            self._no_answer = no_answer(last)
 
     def _whole(self, voice: _Voice, message: Json, *, replayed: bool) -> Iterator[Update]:
         role, text = wire.role_of(message), wire.text_of(message)

@@ -1,0 +1,79 @@
+"""The routes that make, list, read, cancel and delete threads."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from fastapi import Query
+
+from dago_cli.core.runs import ThreadStatus
+from dago_cli.core.threads import ThreadPage, ThreadQuery, ThreadSummary, Transcript
+from dago_cli.server.bodies import Body, Name, Time
+from dago_cli.server.routing import Router, TheCaller, TheWorkspace
+from dago_cli.service.threads import LocalThreads
+from dago_cli.wire.values import dump
+
+router = Router("threads")
+
+
+class NewThread(Body):
+    agent_id: Name
+    test: bool = False
+
+
+@router.add("POST", "/threads", "run", status_code=201)
+def create_thread(workspace: TheWorkspace, caller: TheCaller, body: NewThread) -> ThreadSummary:
+    """A test's thread keeps its changes to memory to itself, and is listed only while paused."""
+    return LocalThreads(workspace.database, caller).create(body.agent_id, test=body.test)
+
+
+@router.add("GET", "/threads", "read")
+def list_threads(
+    workspace: TheWorkspace,
+    caller: TheCaller,
+    agent_id: str | None = None,
+    app: str | None = None,
+    user: str | None = None,
+    status: ThreadStatus | None = None,
+    since: Time | None = None,
+    before: Time | None = None,
+    tests: bool = False,
+    limit: Annotated[int, Query(ge=1)] = 20,
+    cursor: str | None = None,
+) -> ThreadPage:
+    """The latest first. `since` and `before` are about the last change."""
+    query = ThreadQuery(
+        agent_id=agent_id,
+        app=app,
+        user=user,
+        status=status,
+        since=since,
+        before=before,
+        tests=tests,
+        limit=limit,
+        cursor=cursor,
+    )
+    return LocalThreads(workspace.database, caller).list(query)
+
+
+@router.add("GET", "/threads/{thread_id}", "read")
+def read_thread(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -> dict[str, Any]:
+    """Its `status`, its last `turn`, and the `interrupts` of the pause `pause_id`."""
+    thread = LocalThreads(workspace.database, caller).get(thread_id)
+    return {**dump(thread), "pause_id": thread.pause_id}
+
+
+@router.add("GET", "/threads/{thread_id}/transcript", "read")
+def read_transcript(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -> Transcript:
+    return LocalThreads(workspace.database, caller).transcript(thread_id)
+
+
+@router.add("POST", "/threads/{thread_id}/cancel", "run")
+def cancel_thread(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -> dict[str, bool]:
+    """Stop its run or end its pause. `cancelled` is false if it had neither."""
+    return {"cancelled": LocalThreads(workspace.database, caller).cancel(thread_id)}
+
+
+@router.add("DELETE", "/threads/{thread_id}", "deploy")
+def delete_thread(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -> None:
+    LocalThreads(workspace.database, caller).delete(thread_id)

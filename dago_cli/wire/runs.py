@@ -1,0 +1,196 @@
+"""Runs on dago's own service: what a caller asks for, and the JSON of the events that follow."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+from dago_cli.core.call_pattern import CallPattern
+from dago_cli.core.documents import Json
+from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.runs import (
+    Answered,
+    Called,
+    Decision,
+    Ended,
+    Started,
+    Stepped,
+    Text,
+    Thread,
+    ToolFailed,
+    Update,
+    Waiting,
+    pause_id,
+)
+from dago_cli.core.threads import Entry, RunRecord
+from dago_cli.wire.values import dump, load
+from dago_cli.workspace.runs import Answers, Runs, Stream
+
+RUN_HEADER = "Dago-Run"  # names the run of a stream, so that it can be joined again
+
+EVENT_TYPES: Mapping[str, type[Update | Ended]] = {
+    "started": Started,
+    "text": Text,
+    "stepped": Stepped,
+    "called": Called,
+    "answered": Answered,
+    "tool_failed": ToolFailed,
+    "waiting": Waiting,
+    "ended": Ended,
+}
+_NAMES = {kind: name for name, kind in EVENT_TYPES.items()}
+
+
+class Image(NamedTuple):
+    """A picture in a prompt. It has no URL, so that nobody can make the server fetch one."""
+
+    mime_type: str
+    base64: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRequest:
+    """A run that someone asks for: on a prompt, on `decisions` about a pause, or as a `retry`.
+
+    `decisions` has one for each call that waits at the pause `pause_id`, in their order.
+    `agent_id`, if given, must be the thread's. The run ends at any of `never_calls`.
+    """
+
+    thread_id: str
+    agent_id: str | None = None
+    prompt: str = ""
+    images: Sequence[Image] = ()
+    pause_id: str | None = None
+    decisions: Sequence[Decision] | None = None
+    retry: bool = False
+    max_steps: int | None = None
+    never_calls: Sequence[CallPattern] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(RunRecord):
+    """A run, and the entries that it added to the transcript. `end` is None while it goes on."""
+
+    thread_id: str
+    agent_id: str
+    entries: tuple[Entry, ...] = ()
+    end: Ended | None = None
+    pause_id: str | None = None  # of the pause at which it ended
+
+
+def answering(thread: Thread, answers: Answers) -> RunRequest:
+    """The request that gives these decisions, which are by interrupt id.
+
+    It names the thread's pause only if they are meant for it, so that the service refuses others.
+    """
+    fits = {key: len(given) for key, given in answers.items()} == thread.waiting
+    meant = answers.keys() <= thread.waiting.keys()
+    decisions = [each for pause in thread.interrupts for each in answers[pause.id]] if fits else []
+    return RunRequest(
+        thread_id=thread.id, pause_id=thread.pause_id if meant else None, decisions=decisions
+    )
+
+
+def write_event(event: Update | Ended) -> Json:
+    document = {"type": _NAMES[type(event)], **dump(event)}
+    if isinstance(event, Ended):
+        document["pause_id"] = pause_id(event.interrupts)
+    return document
+
+
+def read_event(document: Json) -> Update | Ended | None:
+    """None for a type that a newer server has added."""
+    kind: Any = EVENT_TYPES.get(document["type"])
+    return load(kind, document) if kind else None
+
+
+def for_a_person(events: Iterable[Update | Ended]) -> Iterator[Update | Ended]:
+    """The events as a terminal needs them, which cannot take back what it has shown.
+
+    When a reply is given up and made again, only what differs comes a second time. A run that
+    could not start raises why.
+    """
+    started = False
+    said = ""  # of the reply that is coming
+    shown = ""  # of one that was given up, for as long as the new one begins the same way
+    for event in events:
+        if isinstance(event, Started | Waiting):
+            started |= isinstance(event, Started)
+            shown, said = shown or said, ""
+        elif isinstance(event, Text):
+            said = event.text if event.first else said + event.text
+            if shown.startswith(said):
+                continue
+            if shown:
+                goes_on = said.startswith(shown)
+                event = replace(event, text=said.removeprefix(shown), first=not goes_on)
+                shown = ""
+        elif isinstance(event, Stepped):
+            if shown not in ("", said):  # it ends sooner than the one that was given up
+                yield Text(said, first=True)
+            shown = said = ""
+        elif isinstance(event, Ended) and event.error is not None and not started:
+            raise WorkspaceError(event.error, hint=event.error_hint, code=event.error_code)
+        yield event
+
+
+class ServiceRuns(Runs):
+    """The `Runs` protocol as requests. A subclass takes each to the service through its door."""
+
+    _never_calls: Sequence[CallPattern] = ()
+
+    @abstractmethod
+    def _events(self, request: RunRequest, timeout: float | None) -> Stream: ...
+
+    def can_hold_back(self) -> bool:
+        return True
+
+    def holding_back(self, calls: Sequence[CallPattern]) -> Self:
+        runs = copy(self)
+        runs._never_calls = calls
+        return runs
+
+    def send(
+        self,
+        thread_id: str,
+        agent_id: str,
+        prompt: str,
+        *,
+        timeout: float | None,
+        max_steps: int | None = None,
+    ) -> Stream:
+        request = RunRequest(thread_id=thread_id, prompt=prompt)
+        return self._run(request, agent_id, timeout, max_steps)
+
+    def resume(
+        self,
+        thread_id: str,
+        agent_id: str,
+        answers: Answers,
+        *,
+        timeout: float | None,
+        max_steps: int | None = None,
+    ) -> Stream:
+        request = answering(self.thread(thread_id), answers)
+        yield from self._run(request, agent_id, timeout, max_steps)
+
+    def can_retry(self) -> bool:
+        return True
+
+    def retry(
+        self, thread_id: str, agent_id: str, *, timeout: float | None, max_steps: int | None = None
+    ) -> Stream:
+        return self._run(RunRequest(thread_id=thread_id, retry=True), agent_id, timeout, max_steps)
+
+    def _run(
+        self, request: RunRequest, agent_id: str, timeout: float | None, max_steps: int | None
+    ) -> Stream:
+        request = replace(
+            request, agent_id=agent_id, max_steps=max_steps, never_calls=self._never_calls
+        )
+        with closing(self._events(request, timeout)) as events:
+            yield from for_a_person(events)

@@ -6,6 +6,7 @@ import base64
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
 from dago_cli.core.secret import Secret
@@ -20,7 +21,8 @@ SIGN_IN_NEEDED = "sign_in_needed"  # the code of the error whose hint is a `conn
 _SCOPE = re.compile(r"[!#-\[\]-~]{1,255}")
 
 
-class Login(NamedTuple):
+@dataclass(frozen=True)
+class Login:
     """Whether a workspace is signed in to a server, as far as its stored tokens tell.
 
     `account` is whom the issuer named, and `connected_by` the API key that signed in. `port` is
@@ -35,7 +37,7 @@ class Login(NamedTuple):
     port: int | None = None
 
     def as_json(self) -> dict[str, Any]:
-        return self._asdict() | {"scopes": list(self.scopes)}
+        return asdict(self) | {"scopes": list(self.scopes)}
 
     def describe(self) -> str:
         if self.state == "signed_out":

@@ -118,6 +118,13 @@ def health_span(health: Health | None) -> Span:
     return ("ok", "good") if health.ok else ("failing", "bad")
 
 
+def login_rows(health: Health | None) -> list[tuple[str, str]]:
+    servers = health.servers if health else ()
+    return [
+        ("login", f"{hide_url_secrets(s.url)}: {s.login.describe()}") for s in servers if s.login
+    ]
+
+
 def warn_of_health(out: Output, health: Health | None, name: str = "The agent") -> None:
     if health and (health.faults or not health.ok):
         faults = "".join(f"\n  {one_line(fault)}" for fault in health.faults)

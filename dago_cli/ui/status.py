@@ -85,6 +85,7 @@ def show_status(out: Output, status: Status) -> None:
                 ("changes", summary(plan) if plan.changed else None),
                 ("drift", ", ".join(plan.drift.names)),
                 ("health", deployed.health_span(status.health)),
+                *deployed.login_rows(status.health),
                 ("threads", (f"{threads} in the last hour{whose}", style) if threads else None),
             ]
         )

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from dago_cli.core.deploys import Deploy
 from dago_cli.core.files import FileId, as_text, digest_json
 from dago_cli.core.identity import Identity
+from dago_cli.core.oauth import Login
 from dago_cli.core.schedules import LiveSchedule, Schedule
 
 MAX_FILES_READ = 100  # in one request, whose URL names them
@@ -171,6 +172,7 @@ class ServerCheck:
     url: str
     ok: bool
     error: str | None
+    login: Login | None = None
 
 
 @dataclass(frozen=True)

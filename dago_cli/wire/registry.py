@@ -8,6 +8,7 @@ from typing import Any
 from dago_cli.core.documents import objects, read_time, section
 from dago_cli.core.mcp import HEADERS, Headers, McpServer, McpTool, header_value
 from dago_cli.core.oauth import Login
+from dago_cli.wire.values import load
 
 
 def read_server(wire: Mapping[str, Any]) -> McpServer:
@@ -24,19 +25,10 @@ def read_server(wire: Mapping[str, Any]) -> McpServer:
         can_invoke=can_invoke,
         takes_public_url="public_url" in wire,  # only `dago serve` sends it
         oauth_provider_id=str(wire.get("oauth_provider_id") or "") or None,
-        login=_read_login(section(wire, "login")),
+        login=load(Login, section(wire, "login") or None),
         created_at=read_time(wire.get("created_at")),
         updated_at=read_time(wire.get("updated_at")),
     )
-
-
-def _read_login(wire: Mapping[str, Any]) -> Login | None:
-    if "state" not in wire:
-        return None
-    names = (wire.get(key) for key in ("account", "connected_by", "issuer"))
-    account, connected_by, issuer = (name and str(name) for name in names)
-    scopes = tuple(map(str, wire.get("scopes") or ()))
-    return Login(wire["state"], account, connected_by, issuer, scopes, wire.get("port"))
 
 
 def write_server(server: McpServer) -> dict[str, Any]:

@@ -287,5 +287,5 @@ def _summary(agent: Agent) -> dict[str, Any]:
 def _health(health: AgentHealth) -> Health | None:
     if health.ok is None:
         return None
-    servers = tuple(ServerHealth(*astuple(server)) for server in health.servers)
+    servers = tuple(ServerHealth(s.url, s.ok, s.error, s.login) for s in health.servers)
     return Health(health.ok, servers, health.problems)

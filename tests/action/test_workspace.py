@@ -112,3 +112,25 @@ def test_a_server_file_can_give_the_input_key_to_the_built_in_server(action, ser
     write_files(tmp_path, {".mcp.json": {"mcpServers": {"tools": server}}})
     action("mcp-sync", dir=".").ok()
     assert served.api_key in str(served.writes[0].body)
+
+
+@pytest.mark.parametrize("provider", ["dago", ""])
+def test_the_inputs_lead_to_dagos_own_server(action, served, own_server, monkeypatch, provider):
+    monkeypatch.delenv("DAGO_ENDPOINT")
+    monkeypatch.delenv("DAGO_API_KEY")
+    key = own_server.add_key("deploy")
+    inputs = {"provider": provider, "endpoint": own_server.endpoint, "api_key": key}
+    action("deploy", env="staging", workspace_id=STAGING, **inputs).ok()
+    assert [agent.name for agent in own_server.agents] == ["triage-staging"]
+    assert not served.requests
+
+
+def test_the_jobs_variables_lead_to_dagos_own_server(action, own_server):
+    step = action("deploy", api_key="", endpoint="").ok()
+    assert len(own_server.agents) == 1 and own_server.api_key in step.said("add-mask")
+
+
+def test_dago_toml_cannot_turn_dagos_key_towards_langsmith(action, served, own_server, configured):
+    inputs = {"provider": "dago", "endpoint": "", "api_key": own_server.add_key("deploy")}
+    assert "No key was sent" in action("deploy", env="staging", **inputs).exits(1).summary
+    assert not served.requests

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from dago_cli.config import keychain
-from dago_cli.config.file import load_config
+from dago_cli.config.file import key_of, load_config
 from dago_cli.config.logins import credentials_file
 from dago_cli.config.paths import config_file
 from tests.support import keyrings
@@ -209,3 +209,41 @@ def test_logout_says_where_a_variables_key_now_goes(dago, server, login, keyring
     login().ok()
     machine(shell={"LANGSMITH_API_KEY": "another-key"})
     assert f"is used for {server.endpoint}" in dago("auth", "logout").ok().stderr
+
+
+@pytest.fixture
+def own(own_server, monkeypatch):
+    """dago's own server, about which the environment says nothing."""
+    monkeypatch.delenv("DAGO_API_KEY")
+    monkeypatch.delenv("DAGO_ENDPOINT")
+    return own_server
+
+
+@pytest.mark.parametrize("name", [None, "team"])
+@pytest.mark.parametrize("provider", [("--provider", "dago"), ()])
+def test_a_login_to_dagos_own_server_stores_its_provider(dago, own, keyring, name, provider):
+    key, where = own.add_key("read"), ("-w", name) if name else ()
+    flags = ("--with-token", "--endpoint", own.endpoint, *provider, *where)
+    assert key not in dago("auth", "login", *flags, input=key).ok().output
+    assert load_config().get(key_of(name, "provider")).value == "dago"
+    own.add_agent("triage")
+    assert "triage" in dago("agents", "list", *where).ok().stdout
+    assert {request.headers["authorization"] for request in own.requests} == {f"Bearer {key}"}
+
+
+def test_a_login_to_dagos_own_server_needs_its_address(dago, own, keyring):
+    refused = dago("auth", "login", "--provider", "dago", "--with-token", input="key").exits(2)
+    assert "--endpoint URL" in refused.stderr
+
+
+def test_a_login_to_langsmith_takes_the_default_workspace_back(dago, login, machine, keyring):
+    machine(config='provider = "dago"\nendpoint = "https://127.0.0.1:1"\nworkspace_id = "eu"')
+    login("--provider", "langsmith").ok()
+    dago("agents", "list").ok()
+    assert load_config().get("workspace_id") is None
+
+
+def test_langsmiths_variables_aimed_at_dagos_own_server_name_the_right_ones(dago, own, machine):
+    machine(shell={"LANGSMITH_ENDPOINT": own.endpoint, "LANGSMITH_API_KEY": "any-other-key"})
+    error = dago("agents", "list", "--json").exits(1).json["error"]
+    assert error["code"] == "dago_server" and "DAGO_ENDPOINT and DAGO_API_KEY" in error["hint"]

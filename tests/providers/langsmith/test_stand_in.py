@@ -1,4 +1,4 @@
-"""The server keeps the contract's hard edges, so that a client which passes here is ready."""
+"""The stand-in keeps the contract's hard edges, so a client that passes here is ready."""
 
 import json
 from types import UnionType

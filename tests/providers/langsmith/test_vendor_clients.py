@@ -1,4 +1,4 @@
-"""LangChain's own clients, unchanged, against the server."""
+"""LangChain's own clients, unchanged, against the stand-in."""
 
 import pytest
 

@@ -81,6 +81,7 @@ def test(*args):
     run("mypy")
     run("lint-imports", "--no-cache")
     run("pytest", "--quiet", "--numprocesses", "auto", "--dist", "worksteal", *args)
+    run("python", "-m", "tests.support.sandbox")
 
 
 def test_slow(*args):
@@ -90,6 +91,7 @@ def test_slow(*args):
     run("python", "scripts/wheelhouse.py")
     run("python", "-m", "tests.support.node")
     run("pytest", "--quiet", "--numprocesses", "2", "-m", "slow", "--timeout", "1200", *args)
+    run("python", "-m", "tests.support.sandbox")
 
 
 def simulate(*args):

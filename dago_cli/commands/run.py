@@ -15,12 +15,12 @@ from dago_cli.ops.conversation import Conversation
 from dago_cli.ops.dialogue import Dialogue, require_first_pause
 from dago_cli.ops.lookup import find_agent
 from dago_cli.ops.prices import usage_fields
+from dago_cli.ops.thread_files import read_files
 from dago_cli.project.load.loader import load_ref
 from dago_cli.ui import exits
 from dago_cli.ui.chat import Screen, checked, confirm_calls, piped_prompt
 from dago_cli.ui.prompts import can_ask
 from dago_cli.workspace.base import Workspace
-from dago_cli.workspace.runs import Runs
 
 
 @click.command(
@@ -29,6 +29,7 @@ from dago_cli.workspace.runs import Runs
     examples=[
         'dago run "Where is order 1042?"',
         'dago run --draft "Where is order 1042?"',
+        'dago run --file sales.csv "Chart the sales."',
         "git diff | dago run --agent reviewer --quiet",
         "dago run --thread ID --pause ID --approve",
     ],
@@ -36,6 +37,14 @@ from dago_cli.workspace.runs import Runs
 @click.argument("prompt", required=False)
 @draft_option
 @agent_option
+@click.option(
+    "--file",
+    "paths",
+    multiple=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="PATH",
+    help="Put this file into the thread's /workspace first. Repeatable.",
+)
 @click.option("--thread", metavar="ID", help="Continue this thread.")
 @click.option("--pause", metavar="ID", help="The pause to answer. Any other stays unanswered.")
 @click.option("--approve", is_flag=True, help="Approve the calls that --thread is paused at.")
@@ -52,6 +61,7 @@ def command(
     prompt: str | None,
     draft: bool,
     agent: str | None,
+    paths: tuple[Path, ...],
     thread: str | None,
     pause: str | None,
     approve: bool,
@@ -85,13 +95,16 @@ def command(
         raise UsageError("--pause needs an answer: --approve, --reject or --respond.")
     else:
         prompt = _prompt(app, prompt, thread)
+    files = read_files(paths)
     screen, opened = Screen(app.out, quiet=quiet), None
     if draft:
         from dago_cli.checks.draft import Draft
 
         project = app.project(folder, env)
-        runs: Runs = Draft(project, project.spec, app.out.warn)
-        talk = Conversation.start(runs, "", on_event=screen.show)
+        unsaved = Draft(project, project.spec, app.out.warn)
+        for name, content in files.items():
+            unsaved.put_file(name, content)
+        talk = Conversation.start(unsaved, "", on_event=screen.show)
     else:
         named = folder != Path() and (folder / "agent.json").exists()
         ref = load_ref(folder, env=env) if named or env or (agent is thread is None) else None
@@ -103,11 +116,15 @@ def command(
             return require_agent(ref or load_ref(folder, env=env), opened).id
 
         runs = opened.runs.for_project(folder, warn=app.out.warn)
+        thread_files = opened.thread_files if files else None  # refused before a thread is made
         if thread is None:
             talk = Conversation.start(runs, agent_id(), on_event=screen.show)
         else:
             whose = agent_id() if agent else agent_id
             talk = Conversation.join(runs, thread, whose, on_event=screen.show)
+        if thread_files:
+            for name, content in files.items():
+                thread_files.put(talk.thread_id, name, content)
     talk.max_steps, talk.timeout = max_steps, timeout
     dialogue = Dialogue(talk, screen)
     try:

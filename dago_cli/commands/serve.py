@@ -133,6 +133,8 @@ def _announce(app: App, options: ServeOptions, server: Server) -> None:
         app.out.note("It has no key yet. Make one with `dago admin key add NAME --role deploy`.")
     elif server.key_file and not server.variables:
         app.out.note(f"An admin key is in {server.key_file}.")
+    if problem := server.no_sandbox:
+        app.out.warn(f"{problem.message} Agents that need one will not run. {problem.hint}")
     app.out.data(
         {
             "endpoint": endpoint,

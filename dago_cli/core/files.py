@@ -92,7 +92,8 @@ def role_files(files: Files) -> Files:
 
 
 def is_managed(path: str) -> bool:
-    return path in ("AGENTS.md", "tools.json") or path.startswith(("skills/", "subagents/"))
+    is_own = path in ("AGENTS.md", "tools.json", "requirements.txt")
+    return is_own or path.startswith(("skills/", "subagents/"))
 
 
 def as_text(content: bytes) -> str | None:

@@ -15,10 +15,11 @@ from dago_cli.core.gates import AGENT, tool_access, tools_path
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Identity
 from dago_cli.core.limits import Limits, raised_limits
+from dago_cli.core.requirements import is_requirements_file, packages_of
 from dago_cli.core.schedules import schedule_digest
 from dago_cli.core.state import State, file_digests, part_digest, setting_digest, setting_digests
 from dago_cli.core.subagents import parse_subagent, subagent_name
-from dago_cli.core.urls import hide_url_secrets
+from dago_cli.core.urls import BUILTIN_SERVER, hide_url_secrets
 from dago_cli.deploy.pulled import Pulled, baseline
 from dago_cli.workspace.agents import Capabilities
 
@@ -151,7 +152,7 @@ def make_plan(
         plan = _plan_update(spec, identity, agent, pulled)
     return replace(
         plan,
-        risks=(*_risks(plan, rules), *lowered.risks),
+        risks=(*_risks(plan, rules), *_package_risks(plan), *lowered.risks),
         warnings=lowered.warnings,
         blockers=(*_blockers(plan, rules), *lowered.blockers),
     )
@@ -219,6 +220,22 @@ def _risks(plan: Plan, rules: Capabilities) -> tuple[str, ...]:
     return find_risks(old, AgentSpec(settings, plan.spec.files), inherit=rules.subagents_inherit)
 
 
+def _package_risks(plan: Plan) -> Iterator[str]:
+    """Packages are code from outside the repository, which commands will run."""
+    if plan.spec.settings.get("backend.type") != "sandbox":
+        return
+    changes = {change.path: change for change in plan.files}
+    had_sandbox = plan.agent is not None and plan.agent.settings.get("backend.type") == "sandbox"
+    for path in sorted(filter(is_requirements_file, {*plan.spec.files, *changes})):
+        if had_sandbox and path not in changes:
+            continue
+        old = {*packages_of({path: changes[path].old or b""})} if had_sandbox else set()
+        new = {*packages_of({path: plan.spec.files.get(path, b"")})}
+        sides = (("gains", new - old), ("loses", old - new))
+        if said := [f"{verb} {', '.join(sorted(names))}" for verb, names in sides if names]:
+            yield f"Sandbox packages: {path} {' and '.join(said)}."
+
+
 def _blockers(plan: Plan, rules: Capabilities) -> tuple[str, ...]:
     missing = rules.required - plan.spec.settings.keys()
     if plan.agent is not None:
@@ -242,7 +259,20 @@ def find_risks(old: AgentSpec | None, new: AgentSpec, *, inherit: bool = True) -
     """
     models = _model_risks(old, new) if old else ()
     limits = raised_limits(Limits.read(old.settings), Limits.read(new.settings)) if old else ()
-    return (*_tool_risks(old.files if old else {}, new.files, inherit), *models, *limits)
+    commands = _command_risks(old, new, inherit) if old else ()
+    tools = _tool_risks(old.files if old else {}, new.files, inherit)
+    return (*tools, *commands, *models, *limits)
+
+
+def _command_risks(old: AgentSpec, new: AgentSpec, inherit: bool) -> Iterator[str]:
+    if new.settings.get("backend.type") != "sandbox":
+        return
+    before = tool_access(old.files, inherit=inherit)
+    for owner, access in tool_access(new.files, inherit=inherit).items():
+        was_gated = owner in before and before[owner].gate("execute", BUILTIN_SERVER)
+        if was_gated and not access.gate("execute", BUILTIN_SERVER):
+            whose = "" if owner == AGENT else f" (subagent {owner})"
+            yield f"Approval removed: execute{whose} now runs unasked."
 
 
 def _tool_risks(old: Files, new: Files, inherit: bool) -> Iterator[str]:

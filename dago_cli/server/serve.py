@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from dago_cli.core.errors import UsageError
+from dago_cli.core.errors import UsageError, WorkspaceError
 from dago_cli.providers.dago.in_process import LocalWorkspace
+from dago_cli.runtime.sandbox.bubblewrap import sandbox_problem
+from dago_cli.runtime.sandbox.scratch import sweep
 from dago_cli.server.app import create_app
 from dago_cli.server.credentials import load_api_key, load_certificate
 from dago_cli.server.durable import make_engine
@@ -57,6 +59,7 @@ class Server:
     variables: dict[str, str]
     key_file: Path | None
     has_keys: bool
+    no_sandbox: WorkspaceError | None
 
 
 @contextmanager
@@ -85,5 +88,9 @@ def serving(options: ServeOptions, telemetry: Telemetry) -> Iterator[Server]:
             variables |= {"DAGO_API_KEY": key} if key else {}
             variables["SSL_CERT_FILE"] = str(own.bundle)
         has_keys = any(key.status == "active" for key in KeyStore(workspace.database).all())
+        if (no_sandbox := sandbox_problem()) is None:
+            sweep()
         with make_engine(workspace, options, telemetry), listener:
-            yield Server(listener, workspace.database.name, variables, key_file, has_keys)
+            yield Server(
+                listener, workspace.database.name, variables, key_file, has_keys, no_sandbox
+            )

@@ -18,6 +18,7 @@ from dago_cli.runtime.model_providers import (
     split_model,
 )
 from dago_cli.runtime.refused_settings import refused_settings
+from dago_cli.runtime.sandbox.bubblewrap import sandbox_problem
 from dago_cli.service.service import Host
 from dago_cli.wire.agents import AgentHealth, ServerCheck
 
@@ -53,7 +54,7 @@ def read_health(
 
 
 def missing_here(spec: AgentSpec, folder: Path) -> tuple[str, ...]:
-    """The extra, packages and keys that this machine lacks. Keys are looked for from `folder`."""
+    """The extra, packages, keys and sandbox that this machine lacks. Keys come from `folder`."""
     if _problems(spec):
         return ()
     if not find_spec("deepagents"):
@@ -62,8 +63,11 @@ def missing_here(spec: AgentSpec, folder: Path) -> tuple[str, ...]:
         variables = model_variables(folder, lambda warning: None)
     except DagoError as error:
         return (_sentence(error),)
-    by_provider = {split_model(model)[0]: model for model in reversed(make_blueprint(spec).models)}
-    missing = (missing_for(model, variables) for model in by_provider.values())
+    blueprint = make_blueprint(spec)
+    by_provider = {split_model(model)[0]: model for model in reversed(blueprint.models)}
+    missing = [missing_for(model, variables) for model in by_provider.values()]
+    if blueprint.sandboxed:
+        missing.append(sandbox_problem())
     return tuple(_sentence(error) for error in missing if error)
 
 

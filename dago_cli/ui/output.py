@@ -80,6 +80,11 @@ class Output:
         if self.as_text:
             self._write(self.stdout, safe_text)
 
+    def raw(self, content: bytes) -> None:
+        """A file as it is, for a pipe. A terminal must not be given it."""
+        with self._lock:
+            self._send(self.stdout, content)
+
     @contextmanager
     def folded(self, label: str, language: str = "text") -> Iterator[None]:
         """Marks a long part of the result, such as a diff, which a web page may fold away."""
@@ -176,7 +181,7 @@ class Output:
                 self.status("")
             self._send(stream, text)
 
-    def _send(self, stream: TextIO, text: str) -> None:
+    def _send(self, stream: TextIO, text: str | bytes) -> None:
         try:
             click.echo(text, file=stream, nl=False, color=has_colour(stream))
         except OSError as error:

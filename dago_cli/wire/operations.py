@@ -1,4 +1,4 @@
-"""The replies about pausing, memory and schedules that are not values of `core`."""
+"""The replies about pausing, files and schedules that are not values of `core`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class Pause:
 
 
 @dataclass(frozen=True)
-class MemoryContent:
+class FileContent:
     base64: str
 
 

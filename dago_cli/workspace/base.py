@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
     from dago_cli.workspace.registry import Registry
     from dago_cli.workspace.runs import Runs
+    from dago_cli.workspace.thread_files import ThreadFiles
 
 
 class Workspace(ABC):
@@ -53,6 +54,13 @@ class Workspace(ABC):
         raise UnsupportedError(
             "This workspace cannot list, show or cancel threads.",
             instead="The workspace's web pages show them.",
+        )
+
+    @property
+    def thread_files(self) -> ThreadFiles:
+        raise UnsupportedError(
+            "This workspace cannot give a thread files, or hand over those that it made.",
+            instead="Put the text in the prompt, or use dago's own workspace.",
         )
 
     @property

@@ -50,3 +50,7 @@ def index(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", folder.as_uri())
     return folder
+
+
+if __name__ == "__main__" and _problem:
+    print(f"The tests of the sandbox are skipped. {_problem.message} {_problem.hint}")

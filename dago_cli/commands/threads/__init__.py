@@ -3,7 +3,7 @@ from __future__ import annotations
 import click
 
 from dago_cli.commands.app import Group
-from dago_cli.commands.threads import read, stop, to_check
+from dago_cli.commands.threads import files, read, stop, to_check
 
 
 @click.group(
@@ -11,7 +11,7 @@ from dago_cli.commands.threads import read, stop, to_check
     cls=Group,
     commands=[
         *(read.list_command, read.show_command),
-        *(stop.cancel_command, stop.delete_command, to_check.command),
+        *(stop.cancel_command, stop.delete_command, to_check.command, files.command),
     ],
     examples=[
         "dago threads list --all --status running",
@@ -20,7 +20,7 @@ from dago_cli.commands.threads import read, stop, to_check
     ],
 )
 def command() -> None:
-    """Find, read, cancel and delete conversations.
+    """Find, read, cancel and delete conversations, and reach their files.
 
     A thread's id needs no project and no --agent.
     """

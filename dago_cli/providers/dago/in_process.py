@@ -16,6 +16,7 @@ from dago_cli.workspace.base import Workspace
 if TYPE_CHECKING:
     from dago_cli.service.runs import LocalRuns
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
+    from dago_cli.workspace.thread_files import ThreadFiles
 
 
 class LocalWorkspace(Host, Workspace):
@@ -45,6 +46,12 @@ class LocalWorkspace(Host, Workspace):
         from dago_cli.service.threads import LocalThreads
 
         return LocalThreads(self.database)
+
+    @property
+    def thread_files(self) -> ThreadFiles:
+        from dago_cli.service.thread_files import LocalThreadFiles
+
+        return LocalThreadFiles(self.database)
 
     @property
     def pausing(self) -> Pausing:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
     from dago_cli.workspace.registry import Registry
     from dago_cli.workspace.runs import Runs
+    from dago_cli.workspace.thread_files import ThreadFiles
 
 
 class RemoteWorkspace(Workspace):
@@ -56,6 +57,12 @@ class RemoteWorkspace(Workspace):
         from dago_cli.providers.dago.remote_registry import RemoteRegistry
 
         return RemoteRegistry(self.session)
+
+    @cached_property
+    def thread_files(self) -> ThreadFiles:
+        from dago_cli.providers.dago.remote_files import RemoteThreadFiles
+
+        return RemoteThreadFiles(self.session)
 
     @cached_property
     def pausing(self) -> Pausing:

@@ -13,7 +13,7 @@ from dago_cli.core.owners import ANYONE, OPERATORS, Owner, OwnerPart
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.usage import UsageRow
 from dago_cli.providers.dago.session import Session
-from dago_cli.wire.operations import Fired, MemoryContent, Pause
+from dago_cli.wire.operations import FileContent, Fired, Pause
 from dago_cli.wire.values import dump
 
 
@@ -68,7 +68,7 @@ class RemoteMemory:
     def read(self, agent_id: str, path: str, owner: Owner = OPERATORS) -> bytes:
         route = ("agents", agent_id, "memory", "file")
         params = {"path": path, **owner._asdict()}
-        content = self.session.request("GET", *route, gives=MemoryContent, params=params)
+        content = self.session.request("GET", *route, gives=FileContent, params=params)
         return base64.b64decode(content.base64)
 
     def delete(self, agent_id: str, path: str, owner: Owner = OPERATORS) -> None:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from dago_cli.core.errors import WorkspaceError
 
 MIB = 2**20
-PATH = "/usr/local/bin:/usr/bin:/bin"
+PATH = "/usr/local/bin:/usr/bin:/bin:/run/bin"
 
 # Root is exempt from the limit on processes, and could leave a setuid file behind. So it hands
 # over to this id, which no account has: daemons that run as `nobody` must not share its files.
@@ -40,6 +40,7 @@ _ACCOUNTS = {
     "/etc/passwd": b"agent:x:1000:1000::/tmp:/bin/sh\n",
     "/etc/group": b"agent:x:1000:\n",
 }
+_OWN_LOOPBACK = {"/etc/hosts": b"127.0.0.1 localhost sandbox\n"}
 _VARIABLES = {"PATH": PATH, "HOME": "/tmp", "USER": "agent", "LANG": "C.UTF-8"}
 
 
@@ -78,10 +79,10 @@ class Jail:
     @contextmanager
     def launch(self, program: Sequence[str], *extra: str) -> Iterator[Launch]:
         """How to start the program, good for one start. `extra` are options of bubblewrap's."""
+        contents = {**_ACCOUNTS, **({} if self.network else _OWN_LOOPBACK), **self.files}
         with ExitStack() as stack:
             files = {
-                path: stack.enter_context(in_memory(content))
-                for path, content in (_ACCOUNTS | dict(self.files)).items()
+                path: stack.enter_context(in_memory(content)) for path, content in contents.items()
             }
             options = [*self._options(files), *extra]
             if any("\0" in option for option in options):
@@ -101,6 +102,8 @@ class Jail:
         for path in (*_SYSTEM, *_SETTINGS, *(_NETWORK + _AUTHORITIES if self.network else ())):
             yield from ("--ro-bind-try", path, path)
         yield from ("--proc", "/proc", "--dev", "/dev")
+        # Many scripts ask for `python`, which Debian does not have.
+        yield from ("--symlink", system_python(), "/run/bin/python")
         for path in ("/dev/shm", "/tmp"):
             if path not in self.writable:
                 yield from ("--size", str(64 * MIB), "--tmpfs", path)
@@ -136,6 +139,11 @@ def in_memory(content: bytes) -> Iterator[int]:
         file.write(content)
         file.seek(0)
         yield file.fileno()
+
+
+def system_python() -> str:
+    """The Python that a sandbox has, which is seldom the one that dago runs on."""
+    return shutil.which("python3", path=PATH) or "/usr/bin/python3"
 
 
 def is_root() -> bool:

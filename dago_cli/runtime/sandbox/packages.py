@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -15,7 +14,7 @@ from filelock import AsyncFileLock
 
 from dago_cli.core.errors import DagoError, MissingExtraError
 from dago_cli.core.files import digest_json
-from dago_cli.runtime.sandbox.bubblewrap import PATH
+from dago_cli.runtime.sandbox.bubblewrap import system_python
 from dago_cli.runtime.sandbox.scratch import remove_tree, scratch_folder
 
 INSTALL_SECONDS = 600
@@ -36,7 +35,7 @@ _OPTIONS = ("--only-binary=:all:", "--no-input", "--disable-pip-version-check", 
 
 async def installed(packages: Sequence[str]) -> Path:
     """The folder that holds them. The index is the one that pip is set up for on this machine."""
-    python = Path(shutil.which("python3", path=PATH) or "python3").resolve()
+    python = Path(system_python()).resolve()
     folder = scratch_folder("packages") / digest_json([str(python), *packages])[:32]
     count = folder.with_suffix(".count")
     async with AsyncFileLock(folder.with_suffix(".lock"), run_in_executor=False):

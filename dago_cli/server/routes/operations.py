@@ -20,7 +20,7 @@ from dago_cli.server.routing import Router, TheCaller, TheWorkspace
 from dago_cli.service.memory import LocalMemory
 from dago_cli.service.pausing import LocalPausing
 from dago_cli.service.schedules import LocalSchedules
-from dago_cli.wire.operations import Fired, MemoryContent, Pause
+from dago_cli.wire.operations import FileContent, Fired, Pause
 
 router = Router("operations")
 router.routes += agents.router.routes
@@ -84,10 +84,8 @@ def list_memory(workspace: TheWorkspace, agent_id: str, owner: TheOwner) -> Sequ
 
 
 @router.add("GET", "/agents/{agent_id}/memory/file", "read")
-def read_memory(
-    workspace: TheWorkspace, agent_id: str, path: str, owner: TheOwner
-) -> MemoryContent:
-    return MemoryContent(base64.b64encode(workspace.memory.read(agent_id, path, owner)).decode())
+def read_memory(workspace: TheWorkspace, agent_id: str, path: str, owner: TheOwner) -> FileContent:
+    return FileContent(base64.b64encode(workspace.memory.read(agent_id, path, owner)).decode())
 
 
 @router.add("DELETE", "/agents/{agent_id}/memory/file", "deploy")

@@ -7,36 +7,57 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from deepagents.middleware.filesystem import FilesystemState
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint import base
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, StateGraph
 
+from dago_cli.core.thread_files import content_of
 from dago_cli.service.engine.journal import RunJournal, persistently
-from dago_cli.service.store.database import Connection, Cursor
+from dago_cli.service.store.database import Connection, Cursor, Database
 from dago_cli.service.store.sqlite import SqliteDatabase
 
 # Only LangGraph's own safe types are loaded, so that a row in the database is never code.
 _SERIALIZER = JsonPlusSerializer(allowed_msgpack_modules=None)
 
 
-class Checkpoints(SqliteSaver):
+class _SavedCheckpoints(SqliteSaver):
     """SqliteSaver does the reading, whose SQL suits PostgreSQL too.
 
-    One layout for both lets a backup move between them. Writes go through the run's journal, so
-    that they share a transaction with the check that the run is still this process's.
+    One layout for both lets a backup move between them.
     """
 
-    def __init__(self, journal: RunJournal) -> None:
+    def __init__(self, database: Database) -> None:
         base.BaseCheckpointSaver.__init__(self, serde=_SERIALIZER)
-        self._journal = journal
-        self._written: set[str] = set()  # namespaces
+        self._database = database
 
     @contextmanager
     def cursor(self, transaction: bool = True) -> Iterator[Any]:
-        database = self._journal.database
-        with database.read() as db:
-            yield _Reading(db, hints=isinstance(database, SqliteDatabase))
+        with self._database.read() as db:
+            yield _Reading(db, hints=isinstance(self._database, SqliteDatabase))
+
+
+def written_files(database: Database, thread_id: str) -> dict[str, bytes]:
+    """The files that an agent with no sandbox has written, which are part of its state."""
+    graph = StateGraph(FilesystemState).add_node("none", lambda state: None).add_edge(START, "none")
+    reader = graph.compile(checkpointer=_SavedCheckpoints(database))
+    state = reader.get_state({"configurable": {"thread_id": thread_id}}).values
+    return {path: content_of(file) for path, file in state.get("files", {}).items()}
+
+
+class Checkpoints(_SavedCheckpoints):
+    """A run's checkpoints.
+
+    Writes go through the run's journal, so that they share a transaction with the check that the
+    run is still this process's.
+    """
+
+    def __init__(self, journal: RunJournal) -> None:
+        super().__init__(journal.database)
+        self._journal = journal
+        self._written: set[str] = set()  # namespaces
 
     async def aget_tuple(self, config: RunnableConfig) -> base.CheckpointTuple | None:
         await self._catch_up(config)

@@ -291,6 +291,22 @@ _VERSION_3 = (
         WHERE status <> 'idle'""",
     # A stream holds events, not LangGraph's frames. An unfinished run's goes on from here.
     """UPDATE run_frames SET frames = '[]'""",
+    # A thread's /workspace. Threads share no content, so deleting one leaves nothing of it.
+    """CREATE TABLE thread_blobs (
+        thread_id TEXT NOT NULL REFERENCES threads ON DELETE CASCADE,
+        digest TEXT NOT NULL,
+        content BLOB NOT NULL,
+        PRIMARY KEY (thread_id, digest)
+    )""",
+    # `kind` is file, program, link or folder.
+    """CREATE TABLE thread_files (
+        thread_id TEXT NOT NULL REFERENCES threads ON DELETE CASCADE,
+        path TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        digest TEXT NOT NULL,
+        size INTEGER NOT NULL,
+        PRIMARY KEY (thread_id, path)
+    )""",
 )
 
 _VERSIONS = (_VERSION_1, _VERSION_2, _VERSION_3)

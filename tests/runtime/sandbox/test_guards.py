@@ -102,7 +102,7 @@ def test_a_command_reaches_nothing_of_the_host(who, scratch, canary):
             "file": f"cat {canary}",
             "link": f"ln -s {canary} to-file; ln -s {scratch} to-folder; cat to-file",
             "variable": "env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline",
-            "network": f"echo hello > /dev/tcp/127.0.0.1/{listener.getsockname()[1]}",
+            "network": f"echo hello > /dev/tcp/localhost/{listener.getsockname()[1]}",
             "user": "touch mine; id -u; grep CapEff /proc/self/status",
             "namespace": "unshare --user true && echo nested",
             "session": "cut -d ' ' -f 6 /proc/self/stat",

@@ -12,6 +12,17 @@ from tests.support.sandbox import needs_sandbox
 
 pytestmark = [pytest.mark.slow, needs_sandbox]
 
+_RELATIVE = "It expects relative paths from glob, and deepagents' base class gives absolute ones."
+OUTDATED = {
+    "test_glob": _RELATIVE,
+    "test_glob_basic_pattern": _RELATIVE,
+    "test_glob_hidden_files_explicitly": _RELATIVE,
+    "test_glob_with_character_class": _RELATIVE,
+    "test_glob_with_question_mark": _RELATIVE,
+    "test_glob_with_directories": "It expects folders from glob, and the base class gives files.",
+    "test_write_existing_file_fails": "The base class lets a write replace a file.",
+}
+
 
 class TestSandbox(SandboxIntegrationTests):
     @pytest.fixture(scope="class")
@@ -19,3 +30,8 @@ class TestSandbox(SandboxIntegrationTests):
         shell = Shell(FilesInMemory(), {})
         yield SandboxFiles(lambda: shell)
         asyncio.run(shell.close())
+
+    @pytest.fixture(autouse=True)
+    def _outdated(self, request):
+        if reason := OUTDATED.get(request.node.name):
+            request.applymarker(pytest.mark.xfail(reason=reason, strict=True))

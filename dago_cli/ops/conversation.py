@@ -9,9 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from time import monotonic, sleep
 
+from dago_cli.core import limits
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import (
     DagoError,
+    LimitError,
     RefusedError,
     RunPausedError,
     StepLimitError,
@@ -250,7 +252,7 @@ class Conversation:
                 hint=f"End it with `{suggest('threads cancel', self.thread_id, agent=None)}`.",
                 code="test_thread",
             )
-        left = max(self._step_limit - len(self._usage), 0)
+        left = None if (limit := self._step_limit) is None else max(limit - len(self._usage), 0)
         stream = self._runs.resume(
             self.thread_id, self._agent_id, answers, timeout=self.timeout, max_steps=left
         )
@@ -297,12 +299,14 @@ class Conversation:
         return Ended(finished=False)
 
     @property
-    def _step_limit(self) -> int:
-        return DEFAULT_STEPS if self.max_steps is None else self.max_steps
+    def _step_limit(self) -> int | None:
+        if self.max_steps is None and not self._runs.keeps_limits():
+            return DEFAULT_STEPS
+        return self.max_steps
 
     def _count(self, step: Stepped) -> None:
         self._usage.append(priced(step.tokens))
-        if len(self._usage) > self._step_limit:
+        if self._step_limit is not None and len(self._usage) > self._step_limit:
             error = StepLimitError(f"The agent made more than {self._step_limit} model calls.")
         elif self.max_tokens < math.inf and total_tokens(self._usage) > self.max_tokens:
             error = StepLimitError("The agent used more tokens than it was allowed.")
@@ -430,6 +434,8 @@ def _unseen(interrupts: tuple[Interrupt, ...], calls: list[ToolCall]) -> list[To
 def _run_failed(reason: str, code: str) -> DagoError:
     if code == StepLimitError.code:
         return StepLimitError(reason)
+    if code in limits.NAMES:
+        return LimitError(reason, code=code)
     if code == "cancelled":
         return DagoError(reason, code=code)
     return DagoError(f"The run failed: {reason}", code=code)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from dago_cli.core import limits
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import DagoError
 from dago_cli.core.mcp import McpServer, hide_server_secrets
@@ -51,6 +52,9 @@ class DraftRuns(Runs):
         self._interrupts: tuple[Interrupt, ...] = ()
         self._cancel: Callable[[], object] = lambda: None
 
+    def keeps_limits(self) -> bool:
+        return True
+
     def can_hold_back(self) -> bool:
         return True
 
@@ -79,6 +83,7 @@ class DraftRuns(Runs):
         timeout: float | None,
         max_steps: int | None = None,
     ) -> Stream:
+        self._hooks = replace(self._hooks, spent=limits.Spent())
         return self._run(timeout, max_steps, messages=[{"role": "user", "content": prompt}])
 
     def resume(

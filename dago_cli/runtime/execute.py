@@ -18,6 +18,7 @@ from dago_cli.runtime.blueprint import Blueprint
 from dago_cli.runtime.failures import first_cause
 from dago_cli.runtime.harness import open_graph
 from dago_cli.runtime.hooks import Hooks
+from dago_cli.runtime.meter import metered
 from dago_cli.runtime.models import Models
 from dago_cli.runtime.reporter import Report, Reporter
 
@@ -67,6 +68,7 @@ async def execute(
                 subgraphs=True,
                 durability="sync",
             )
+            stream = metered(stream, blueprint.limits, hooks.spent)
             try:
                 async with aclosing(stream):
                     async for part in stream:

@@ -20,7 +20,7 @@ from dago_cli.service.engine import admission, streams
 from dago_cli.service.engine.setup import RunSetup, blueprint_of, live_revision, make_setup
 from dago_cli.service.engine.streams import Heartbeat, Numbered, ending
 from dago_cli.service.service import Host
-from dago_cli.service.store import runs, transcripts
+from dago_cli.service.store import daily_costs, runs, transcripts
 from dago_cli.service.store.run_locks import hold, read_settled
 from dago_cli.service.store.runs import RunRow
 from dago_cli.service.threads import LocalThreads, read_entries, run_record
@@ -129,6 +129,7 @@ class RunService:
             agent_id = admission.check(db, request, self._caller).agent_id
             revision = live_revision(self._host.store, agent_id)
         blueprint = blueprint_of(self._host.store, agent_id, revision)
+        daily_costs.require_some_left(self._database, agent_id, blueprint.limits.daily_cost)
         return revision, make_setup(self._host, blueprint, self._folder, self._warn)
 
 

@@ -9,9 +9,11 @@ from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
+from dago_cli.core import fields
 from dago_cli.core.change import ScheduleChange
 from dago_cli.core.errors import ConflictError, NotFoundError
 from dago_cli.core.hints import suggest
+from dago_cli.core.limits import Limits
 from dago_cli.core.schedules import LiveSchedule, Schedule, by_name
 from dago_cli.core.ticks import next_tick
 from dago_cli.manifest.trees import recorded_schedules
@@ -20,7 +22,7 @@ from dago_cli.service.engine import admission
 from dago_cli.service.engine.setup import live_revision
 from dago_cli.service.runs import RunService
 from dago_cli.service.service import Host
-from dago_cli.service.store import audit, threads
+from dago_cli.service.store import audit, daily_costs, threads
 from dago_cli.service.store.database import Connection, Row, as_text, as_time
 from dago_cli.service.store.run_locks import fail_dead_runs
 from dago_cli.wire.runs import RunRequest, for_a_person
@@ -106,7 +108,7 @@ class LocalSchedules:
         return thread_id
 
     def tick(self, schedule_id: str, moment: datetime) -> Literal["fired", "skipped"] | None:
-        """Add the durable run of this tick, or skip it if the last run still works.
+        """Add the durable run of this tick, or skip it if the last run works or the day is spent.
 
         Gives None if the tick is settled already, or is not due after all.
         """
@@ -129,9 +131,12 @@ class LocalSchedules:
             if (last := threads.find(db, row["last_thread_id"] or "")) and last.status == "running":
                 audit.record(db, actor, _SKIP, last.id, due_at)
                 return "skipped"
+            revision = live_revision(self._host.store, agent_id)
+            limit = Limits.read(fields.flatten(revision["document"])).daily_cost
+            if limit is not None and daily_costs.charge(self._database, agent_id, limit):
+                return "skipped"
             _open_thread(db, schedule_id, agent_id, schedule.name, thread_id)
             request = self._request(thread_id, schedule)
-            revision = live_revision(self._host.store, agent_id)
             admission.admit(db, request, Caller(actor), str(uuid.uuid4()), revision, durable=True)
             return "fired"
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from dago_cli.core import limits
 from dago_cli.core.documents import Json, objects, section
 from dago_cli.core.runs import (
     FAILED,
@@ -147,7 +148,8 @@ def error_text(error: Any) -> str:
 
 def error_code(error: Any) -> str:
     code = error.get("code") if isinstance(error, dict) else None
-    return str(code) if code in (*FAILED, "cancelled", "step_limit") else "run_failed"
+    known = (*FAILED, "cancelled", "step_limit", *limits.NAMES)
+    return str(code) if code in known else "run_failed"
 
 
 def write_answers(answers: Answers) -> dict[str, Any]:

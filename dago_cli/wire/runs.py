@@ -68,6 +68,7 @@ class RunRequest:
     decisions: Sequence[Decision] | None = None
     retry: bool = False
     max_steps: int | None = None
+    traceparent: str | None = None  # the caller's header, as it came
     never_calls: Sequence[CallPattern] = ()
 
 
@@ -145,6 +146,9 @@ class ServiceRuns(Runs):
 
     @abstractmethod
     def _events(self, request: RunRequest, timeout: float | None) -> Stream: ...
+
+    def keeps_limits(self) -> bool:
+        return True
 
     def can_hold_back(self) -> bool:
         return True

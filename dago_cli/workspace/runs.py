@@ -37,6 +37,10 @@ class Runs(Protocol):
         """The same runs. New threads keep to this revision, where a service can do that."""
         return self
 
+    def keeps_limits(self) -> bool:
+        """Whether a run ends by itself at the agent's `limits`, or at the default for steps."""
+        return False
+
     def can_hold_back(self) -> bool:
         """Whether `holding_back` has any effect. Elsewhere only a gate stops a call."""
         return False

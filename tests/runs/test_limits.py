@@ -65,8 +65,8 @@ def test_the_count_goes_on_through_approvals_and_not_past_a_prompt(
     deploy(**{name: value})
     model.play(call("send", query="q"))
     on = ("--thread", dago("run", "Go.", "--json").exits(6).json["thread_id"], "--json")
-    dago("run", "--approve", *on).exits(6)
-    assert limit_of(dago("run", "--approve", *on)) == name
+    pause = dago("run", "--approve", *on).exits(6).json["pause_id"]
+    assert limit_of(dago("run", "--approve", "--pause", pause, *on)) == name
     assert len(model.asks) == 2
     model.play(call("search", query="q"), "Done.")
     assert dago("run", "Again.", *on).ok().json["response"] == "Done."

@@ -4,7 +4,8 @@ import pytest
 
 from dago_cli.ops.conversation import Conversation
 from dago_cli.service.engine import traces
-from dago_cli.service.engine.admission import Order
+from dago_cli.service.runs import RunService
+from dago_cli.wire.runs import RunRequest
 from tests.support.model_apis import INPUT_TOKENS
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.receiver import Receiver, spans_of
@@ -50,7 +51,7 @@ def test_a_run_is_one_trace_that_holds_nothing_that_was_said(local, model, mcp, 
 
     mcp.set_tool("search", result=refuse)
     model.script = by_role(
-        steps([call("PLANTED"), delegate("scout", "PLANTED")], Failure(400, "PLANTED")),
+        steps([call("PLANTED"), delegate("scout", "PLANTED")], Failure("PLANTED", 400)),
         steps(call("search", query="PLANTED"), "PLANTED"),
     )
     agent = add_agent(local, gated_tools(mcp) | subagent("scout"))
@@ -85,9 +86,8 @@ def test_a_subagents_pause_is_no_error(local, model, mcp, collector):
     ("header", "parent"), [(f"00-{TRACE}-{PARENT}-01", PARENT), ("PLANTED", ""), (None, "")]
 )
 def test_a_run_joins_its_callers_trace(local, model, collector, header, parent):
-    agent, said = add_agent(local), [{"role": "user", "content": "PLANTED"}]
-    thread = local.runs.create_thread(agent)
-    local.runs.submit(Order(thread_id=thread, agent_id=agent, messages=said, traceparent=header))
+    thread = local.runs.create_thread(add_agent(local))
+    RunService(local).submit(RunRequest(thread_id=thread, prompt="PLANTED", traceparent=header))
     until(lambda: len(exported(collector)) == 2)
     chat, run = exported(collector)
     assert (run.parent_span_id.hex(), chat.parent_span_id) == (parent, run.span_id)

@@ -84,7 +84,7 @@ def test_each_end_of_a_run_is_told_without_its_content(dago, local, model, mcp, 
     talk = Conversation.start(local.runs, agent)
     pause_id = talk.say("PLANTED").pause_id
     talk.decide(True)
-    model.play(Failure(400, "PLANTED"))
+    model.play(Failure("PLANTED", 400))
     assert "PLANTED" in talk.say("Again.").error.message
     Replica(store).send_all()
 

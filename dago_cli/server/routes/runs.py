@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Query
 from pydantic import Field
+from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from dago_cli.core.call_pattern import CallPattern
@@ -60,27 +61,31 @@ class Answer(RunOptions):
 
 
 @router.add("POST", "/threads/{thread_id}/runs", "run", status_code=202)
-def start_run(workspace: TheWorkspace, caller: TheCaller, thread_id: str, body: Prompt) -> Response:
+def start_run(
+    workspace: TheWorkspace, caller: TheCaller, thread_id: str, body: Prompt, http: Request
+) -> Response:
     """Run the thread's agent on a user's prompt."""
     images = [Image(image.mime_type, image.base64) for image in body.images]
-    return _start(RunService(workspace, caller), thread_id, body, prompt=body.prompt, images=images)
+    return _start(
+        RunService(workspace, caller), http, thread_id, body, prompt=body.prompt, images=images
+    )
 
 
 @router.add("POST", "/threads/{thread_id}/answer", "run", status_code=202)
 def answer_pause(
-    workspace: TheWorkspace, caller: TheCaller, thread_id: str, body: Answer
+    workspace: TheWorkspace, caller: TheCaller, thread_id: str, body: Answer, http: Request
 ) -> Response:
     """Go on from a pause, with one decision for each call that waits, in their order."""
     answer = {"pause_id": body.pause_id, "decisions": list(map(_decision, body.decisions))}
-    return _start(RunService(workspace, caller), thread_id, body, **answer)
+    return _start(RunService(workspace, caller), http, thread_id, body, **answer)
 
 
 @router.add("POST", "/threads/{thread_id}/retry", "run", status_code=202)
 def retry_run(
-    workspace: TheWorkspace, caller: TheCaller, thread_id: str, body: RunOptions
+    workspace: TheWorkspace, caller: TheCaller, thread_id: str, body: RunOptions, http: Request
 ) -> Response:
     """Take the thread's failed run on from its last checkpoint. No call is made twice."""
-    return _start(RunService(workspace, caller), thread_id, body, retry=True)
+    return _start(RunService(workspace, caller), http, thread_id, body, retry=True)
 
 
 @router.add("GET", "/runs/{run_id}", "read")
@@ -108,12 +113,15 @@ def _decision(given: Approval | Rejection) -> Decision:
     return Remark("reject", given.message) if given.message else False
 
 
-def _start(runs: RunService, thread_id: str, options: RunOptions, **what: Any) -> Response:
+def _start(
+    runs: RunService, http: Request, thread_id: str, options: RunOptions, **what: Any
+) -> Response:
     request = RunRequest(
         thread_id=thread_id,
         agent_id=options.agent_id,
         max_steps=options.max_steps,
         never_calls=[CallPattern(call.name, call.args) for call in options.never_calls],
+        traceparent=http.headers.get("traceparent"),
         **what,
     )
     run_id = runs.submit(request)

@@ -8,6 +8,7 @@ from typing import Any
 
 from dago_cli.core.documents import Json
 from dago_cli.core.hints import suggest
+from dago_cli.core.limits import Spent
 from dago_cli.core.runs import NOT_SENT_TO_A_PAUSE, Decision, busy_error, kind_of, pause_id
 from dago_cli.core.threads import PROMPT_LENGTH
 from dago_cli.service import access
@@ -19,6 +20,8 @@ from dago_cli.service.store.threads import conflict
 from dago_cli.service.threads import person
 from dago_cli.wire import messages as wire
 from dago_cli.wire.runs import RunRequest
+
+_LONGEST_TRACEPARENT = 128
 
 
 def check(db: Connection, request: RunRequest, caller: Caller) -> threads.ThreadRow:
@@ -69,6 +72,7 @@ def admit(
         given |= _answer(thread, request.pause_id, request.decisions)
         for decision in given["decisions"]:
             audit.record(db, actor, decision["type"], thread.id, decision["call"]["name"])
+    given["traceparent"] = (request.traceparent or "")[:_LONGEST_TRACEPARENT]
     run = RunRow(
         id=run_id,
         thread_id=thread.id,
@@ -77,6 +81,7 @@ def admit(
         model=str(revision["document"].get("model") or ""),
         durable=durable,
         max_steps=request.max_steps,
+        spent=Spent() if request.decisions is None else runs.spent_so_far(db, thread.id),
         started_by=person(actor),
         app=thread.owner.app,
         end_user=thread.owner.user,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
@@ -11,7 +12,8 @@ from functools import partial
 from typing import Any
 
 from dago_cli.core.call_pattern import CallPattern
-from dago_cli.core.errors import DagoError, StepLimitError, WorkspaceError
+from dago_cli.core.errors import DagoError, LimitError, WorkspaceError
+from dago_cli.core.limits import limit_met
 from dago_cli.core.mcp import hide_server_secrets
 from dago_cli.core.runs import FAILED, Update, Waiting
 from dago_cli.core.secret import hide_api_keys
@@ -28,12 +30,13 @@ from dago_cli.service.engine.recorder import Recorder
 from dago_cli.service.engine.setup import RunSetup, blueprint_of, make_setup
 from dago_cli.service.engine.watch import Progress, Stored
 from dago_cli.service.service import Host
-from dago_cli.service.store import runs, threads, transcripts
+from dago_cli.service.store import daily_costs, runs, threads, transcripts
 from dago_cli.service.store.database import Connection
 from dago_cli.service.store.runs import RunRow
 
 Reports = AsyncGenerator[Report, None]
 
+_TRACE_ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 # Connecting to MCP servers has a time limit, which a crowd that starts together would all miss.
 _starting: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(16))
 
@@ -64,6 +67,7 @@ class Attempt:
         goes_on = "resume" in given or given.get("first_run", run.id) != run.id
         self._reporter = Reporter(set(), replay=goes_on and not self._recorder.begun)
         self._sent_before: set[str] = set()
+        self._charged = run.spent.cost  # how much of its cost is in the agent's daily cost
         self._unsafe_in_flight = 0
         self._task: asyncio.Task[None] | None = None
         self._stopped = False
@@ -84,6 +88,17 @@ class Attempt:
 
     async def work(self) -> RunRow:
         """Gives the row as it is afterwards, which is unfinished if the run has moved."""
+        if not any(map(os.environ.get, _TRACE_ENDPOINTS)):
+            return await self._work()
+        from dago_cli.service.engine.traces import RunTrace
+
+        trace = RunTrace(self.run)
+        with trace.recording():
+            run = await self._work()
+        trace.finish(run)
+        return run
+
+    async def _work(self) -> RunRow:
         loop = asyncio.get_running_loop()
 
         def listen(news: Progress | Stored) -> None:
@@ -96,6 +111,9 @@ class Attempt:
         with self._host.watch.on(self.run.id, listen):
             await asyncio.wait([task])
         failure = asyncio.CancelledError() if task.cancelled() else task.exception()
+        if self.run.spent.cost > self._charged:
+            with suppress(LimitError):  # the run is over, whatever is left of the day
+                await self._charge_the_day()
         with suppress(RunLostError):
             await self._journal.close(lambda db: self._end(db, failure))
         return await persistently(self._read_row)
@@ -114,6 +132,8 @@ class Attempt:
             steps_taken=run.steps,
             never_calls=[CallPattern(**fields) for fields in given.get("never_calls", ())],
             memories=MemoryBackend(self._host.database, thread),
+            spent=run.spent,
+            before_step=self._charge_the_day,
             gate=self._gate,
             around_call=self._call_once,
         )
@@ -173,6 +193,15 @@ class Attempt:
         if self._leaving:
             await asyncio.Event().wait()  # until `leave` stops it
 
+    async def _charge_the_day(self) -> None:
+        """Add the latest model calls to the agent's daily cost. Raises LimitError at its limit."""
+        if self._setup is None or (limit := self._setup.blueprint.limits.daily_cost) is None:
+            return
+        cost, self._charged = self.run.spent.cost - self._charged, self.run.spent.cost
+        charge = partial(daily_costs.charge, self._host.database, self.run.agent_id, limit, cost)
+        if await asyncio.shield(persistently(charge)):
+            raise limit_met("daily_cost", limit)
+
     async def _call_once(self, call: McpCall, send: Send) -> ToolResult:
         """A call that an earlier attempt or run sent comes here again only if it never finished."""
         if call.key in self._sent_before:
@@ -206,7 +235,7 @@ class Attempt:
         servers = self._setup.servers if self._setup else ()
         error: dict[str, Any] = {"error": type(failure).__name__}
         message = reason_of(failure)
-        if isinstance(failure, StepLimitError):
+        if isinstance(failure, LimitError):
             message, error["code"] = failure.message, failure.code
         elif isinstance(failure, DagoError) and failure.code in FAILED:
             error["code"] = failure.code

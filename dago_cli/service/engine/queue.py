@@ -24,7 +24,6 @@ from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError
 
 from dago_cli.core.errors import WorkspaceError
-from dago_cli.core.usage import DEFAULT_STEPS
 from dago_cli.service import retention
 from dago_cli.service.causes import cause_of
 from dago_cli.service.engine import upkeep
@@ -97,9 +96,9 @@ class Engine:
         webhooks.seal_plain()
         self._deliveries = Deliveries(webhooks, host.registry.allowed_hosts, log, self._stopped)
 
-    def steps_for(self, asked: int | None) -> int:
+    def steps_for(self, asked: int | None) -> int | None:
         limits = [limit for limit in (asked, self.max_steps) if limit is not None]
-        return min(limits, default=DEFAULT_STEPS)
+        return min(limits, default=None)
 
     def enqueue(self, run_id: str) -> None:
         try:

@@ -12,12 +12,21 @@ from dataclasses import astuple, dataclass, field, fields
 from typing import Any
 
 from dago_cli.core.documents import Json
+from dago_cli.core.limits import Spent
+from dago_cli.core.runs import pause_id
 from dago_cli.core.usage import Tokens
-from dago_cli.service.store import transcripts
+from dago_cli.service.store import events, transcripts
 from dago_cli.service.store.database import Connection, Row, as_text
+from dago_cli.service.store.events import EventType
 from dago_cli.service.store.transcripts import Item
+from dago_cli.wire.messages import read_interrupts
 
 _HELD = "id = ? AND attempt = ? AND ended_at IS NULL AND (durable = 0 OR replica IS NOT NULL)"
+_EVENTS: dict[str, EventType] = {
+    "paused": "run.paused",
+    "completed": "run.completed",
+    "failed": "run.failed",
+}
 
 
 @dataclass(kw_only=True)
@@ -39,6 +48,7 @@ class RunRow:
     steps: int = 0
     max_steps: int | None = None
     usage: tuple[Tokens, ...] = ()
+    spent: Spent = field(default_factory=Spent)
     started_by: str | None = None
     app: str | None = None
     end_user: str | None = field(default=None, repr=False)
@@ -60,6 +70,7 @@ class RunWrites:
 
 def add(db: Connection, run: RunRow, prompt: str) -> None:
     row = vars(run) | {"durable": int(run.durable), "usage": "[]", "input": json.dumps(run.input)}
+    row["spent"] = json.dumps(astuple(run.spent))
     marks = ", ".join("?" * len(row))
     db.execute(f"INSERT INTO runs ({', '.join(row)}) VALUES ({marks})", list(row.values()))
     db.execute(
@@ -117,6 +128,13 @@ def last_failed(db: Connection, thread_id: str) -> RunRow | None:
     return next(iter(found), None)
 
 
+def spent_so_far(db: Connection, thread_id: str) -> Spent:
+    """What the thread's latest run had spent, from which the answer to its pause goes on."""
+    query = "SELECT spent FROM runs WHERE thread_id = ? ORDER BY created_at DESC LIMIT 1"
+    row = db.execute(query, (thread_id,)).fetchone()
+    return Spent(*json.loads(row["spent"])) if row else Spent()
+
+
 def inherit_calls(db: Connection, run_id: str, earlier_id: str) -> None:
     query = "INSERT INTO run_calls SELECT ?, key FROM run_calls WHERE run_id = ?"
     db.execute(query, (run_id, earlier_id))
@@ -136,8 +154,8 @@ def advance(db: Connection, run: RunRow, batch: RunWrites) -> bool:
     """
     usage = json.dumps([astuple(tokens) for tokens in run.usage])
     held = db.execute(
-        f"UPDATE runs SET frames = ?, steps = ?, usage = ? WHERE {_HELD}",
-        (run.frames, run.steps, usage, run.id, run.attempt),
+        f"UPDATE runs SET frames = ?, steps = ?, usage = ?, spent = ? WHERE {_HELD}",
+        (run.frames, run.steps, usage, json.dumps(astuple(run.spent)), run.id, run.attempt),
     )
     if not held.rowcount:
         return False
@@ -175,7 +193,7 @@ def end(
     interrupts: Json | None = None,
 ) -> bool:
     """End the run and free its thread. False if it had ended."""
-    if not _close(db, run, status, error):
+    if not _close(db, run, status, error, interrupts):
         return False
     forget(db, "thread_id = ? AND id <> ?", run.thread_id, run.id if status == "failed" else "")
     if error:
@@ -223,13 +241,41 @@ def fail_unfinished(db: Connection) -> None:
     db.execute("DELETE FROM replicas")
 
 
-def _close(db: Connection, run: RunRow, status: str, error: Json | None) -> bool:
+def _close(
+    db: Connection, run: RunRow, status: str, error: Json | None, interrupts: Json | None = None
+) -> bool:
     closed = db.execute(
         "UPDATE runs SET status = ?, ended_at = ?, error = ?, replica = NULL"
         " WHERE id = ? AND ended_at IS NULL",
         (status, as_text(), _dumped(error), run.id),
     )
+    if closed.rowcount and (kind := _EVENTS.get(status)) and events.subscribers(db, kind):
+        _announce(db, run, kind, error, interrupts)
     return bool(closed.rowcount)
+
+
+def _announce(
+    db: Connection, run: RunRow, kind: EventType, error: Json | None, interrupts: Json | None
+) -> None:
+    """Queue the event of a run's end, unless it is a check or no server is up to send it soon."""
+    is_check = "SELECT 1 FROM threads WHERE id = ? AND test_run = 1"
+    is_served = run.durable or db.execute("SELECT 1 FROM replicas").fetchone()
+    if not is_served or db.execute(is_check, (run.thread_id,)).fetchone():
+        return
+    data: dict[str, Any] = {
+        "agent_id": run.agent_id,
+        "revision": run.revision,
+        "thread_id": run.thread_id,
+        "run_id": run.id,
+        "app": run.app,
+    }
+    if error:
+        data["code"] = error.get("code") or "run_failed"
+    if interrupts:
+        pauses = read_interrupts(interrupts)
+        data["pause_id"] = pause_id(pauses)
+        data["tools"] = [call.name for pause in pauses for call in pause.calls]
+    events.emit(db, kind, data)
 
 
 def _dumped(value: Json | None) -> str | None:
@@ -240,4 +286,5 @@ def _run(row: Row) -> RunRow:
     plain = {column.name: row[column.name] for column in fields(RunRow)}
     parsed = {column: json.loads(row[column] or "null") for column in ("input", "error")}
     parsed["usage"] = tuple(Tokens(*numbers) for numbers in json.loads(row["usage"]))
+    parsed["spent"] = Spent(*json.loads(row["spent"]))
     return RunRow(**plain | parsed)

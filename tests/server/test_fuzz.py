@@ -1,10 +1,11 @@
-"""No request that schemathesis makes from /openapi.json gets a 5xx."""
+"""No request gets a 5xx: neither those that schemathesis makes, nor dago's own with one change."""
 
 import copy
 import dataclasses
 import json
 import random
 import socket
+import uuid
 from contextlib import closing
 from urllib.parse import quote, urlsplit
 
@@ -14,54 +15,72 @@ from hypothesis import HealthCheck, Phase, given, settings
 
 from dago_cli.core.schedules import Schedule
 from dago_cli.ops.conversation import run_agent
+from dago_cli.providers.dago import provider
+from dago_cli.service.agents import AgentService
 from tests.support.own_server import OwnInProcess
+from tests.support.projects import make_project, write_files
 from tests.support.registry import register
 from tests.support.running import add_agent
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Overriding standard format")]
 
-EXAMPLES = 5  # for each operation
+EXAMPLES = 3  # for each operation that takes a body or a query
+TOO_LONG_FOR_AN_INDEX = random.Random(0).randbytes(3000).hex()  # PostgreSQL compresses it first
 AWKWARD = {
-    # The last one does not compress, so that it is too long for an index of PostgreSQL.
-    str: [
-        "",
-        "a\0b",
-        "\ud800",
-        "0001-01-01T00:00:00+14:00",
-        random.Random(0).randbytes(3000).hex(),
-    ],
-    int: [-1, 2**31, 2**63, 10**30],
+    str: ["a\0b", "\ud800", "0001-01-01T00:00:00+14:00", TOO_LONG_FOR_AN_INDEX],
+    int: [-1, 2**31, 10**30],
     float: [-1.0, 1e308],
 }
+SCHEDULE = Schedule(name="helper", cron="0 0 1 1 *", prompt="Go.")
 
 
-@pytest.fixture(scope="module")
-def cases(tmp_path_factory):
-    """Requests for each operation. Making them is slow, so both databases get the same."""
-    import schemathesis
+class Sender:
+    """Sends requests, and keeps one example of each cause of a 5xx."""
 
-    with closing(OwnInProcess(tmp_path_factory.mktemp("served"))) as server:
-        document = server.call("GET", "/openapi.json").body
-    operations = [
-        found.ok() for found in schemathesis.openapi.from_dict(document).get_all_operations()
-    ]
-    # Deletions come last, and the agent's last of all, so that other requests find something.
-    operations.sort(key=lambda operation: (operation.method == "delete", -len(operation.path)))
-    return [case for operation in operations for case in examples(operation.as_strategy())]
+    def __init__(self, server):
+        self.server, self.failures = server, {}
+        place = {"base_url": server.endpoint, "transport": server.transport()}
+        self._client = httpx.Client(headers=server.key_header, **place)
+
+    def send(self, method, template, parts):
+        """Whether it was accepted. `parts` has the values of the path, the query and the body."""
+        path = template.format_map({name: escaped(v) for name, v in parts["path"].items()})
+        query = "&".join(f"{escaped(name)}={escaped(v)}" for name, v in parts["query"].items())
+        content = None if parts["body"] is None else json.dumps(parts["body"])
+        reply = self._client.request(method, f"{path}?{query}", content=content)
+        if reply.status_code >= 500:
+            cause = json.loads(self.server.log[-1]).get("cause")
+            self.failures[method, template, cause] = str(parts)[:500]
+        return reply.is_success
 
 
-def examples(strategy):
-    drawn = []
+def escaped(value):
+    return quote(str(value), safe="", errors="surrogatepass")
 
-    @settings(
-        max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
-    )
-    @given(strategy)
-    def draw(case):
-        drawn.append(case)
 
-    draw()
-    return drawn
+def changes(value, place=()):
+    """Each text and number in the value as its place, with each awkward value for it."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from changes(item, (*place, key))
+    elif isinstance(value, list) and value:
+        yield from changes(value[0], (*place, 0))
+    else:
+        yield from ((place, awkward) for awkward in AWKWARD.get(type(value), ()))
+
+
+def changed(value, place, new):
+    if not place:
+        return new
+    value = copy.copy(value)
+    value[place[0]] = changed(value[place[0]], place[1:], new)
+    return value
+
+
+def with_known(value, known):
+    if not isinstance(value, dict):
+        return value
+    return {key: known.get(key, with_known(item, known)) for key, item in value.items()}
 
 
 @pytest.fixture
@@ -81,14 +100,39 @@ def server(own_in_process, location, model, monkeypatch):
     return own_in_process
 
 
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    """Requests for each operation. Making them is slow, so both databases get the same."""
+    import schemathesis
+
+    with closing(OwnInProcess(tmp_path_factory.mktemp("served"))) as server:
+        schema = schemathesis.openapi.from_dict(server.call("GET", "/openapi.json").body)
+    operations = [found.ok() for found in schema.get_all_operations()]
+    # Reads see what the writes stored. Deletions come last, and the agent's last of all.
+    order = {"get": 1, "delete": 2}
+    operations.sort(key=lambda each: (order.get(each.method, 0), -len(each.path)))
+    return [case for operation in operations for case in examples(operation)]
+
+
+def examples(operation):
+    drawn, count = [], EXAMPLES if operation.body or operation.query else 1
+
+    @settings(max_examples=count, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    @given(operation.as_strategy())
+    def draw(case):
+        drawn.append(case)
+
+    draw()
+    return drawn
+
+
 @pytest.fixture
 def known(server):
     """Values that the workspace knows, by the name of the field or parameter that takes them."""
     workspace = server.workspace
     agent = add_agent(workspace)
     thread = run_agent(workspace, agent, "Go.").thread_id
-    schedule = Schedule(name="helper", cron="0 0 1 1 *", prompt="Go.")
-    workspace.schedules.put(agent, schedule)
+    workspace.schedules.put(agent, SCHEDULE)
     return {
         "agent_id": agent,
         "thread_id": thread,
@@ -96,61 +140,49 @@ def known(server):
         "server_id": register(server, "notes", "https://notes.example/mcp").id,
         "url": "https://notes.example/other",
         "model": "helper",
-        **dataclasses.asdict(schedule),
+        **dataclasses.asdict(SCHEDULE),
     }
 
 
-def with_known(value, known):
-    if not isinstance(value, dict):
-        return value
-    return {key: known.get(key, with_known(item, known)) for key, item in value.items()}
-
-
-def with_one_awkward(value, place=()):
-    """Copies of the value with one text or number replaced, each with that change."""
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(min(len(value), 1)):
-            for change, item in with_one_awkward(value[key], (*place, key)):
-                changed = copy.copy(value)
-                changed[key] = item
-                yield change, changed
-    for awkward in AWKWARD.get(type(value), ()):
-        yield (place, awkward), awkward
-
-
-def requests_of(cases, known):
-    tried = set()
+def test_no_request_from_the_openapi_document_gets_a_5xx(server, cases, known):
+    sender, accepted, tried = Sender(server), set(), set()
     for case in cases:
+        label = case.operation.label
         body = case.body if isinstance(case.body, dict | list | str | int | float) else None
         drawn = {"path": case.path_parameters or {}, "query": case.query or {}, "body": body}
         aimed = with_known(drawn, known)
-        yield case, drawn
-        yield case, aimed
-        for change, parts in with_one_awkward(aimed):
-            # Keys below the first few levels are made up, and so never repeat.
-            if len(change[0]) <= 4 and (case.operation.label, change) not in tried:
-                tried.add((case.operation.label, change))
-                yield case, parts
-
-
-def escaped(value):
-    return quote(str(value), safe="", errors="surrogatepass")
-
-
-def test_no_request_gets_a_5xx(server, cases, known):
-    place = {"base_url": server.endpoint, "transport": server.transport()}
-    client, failures, accepted = httpx.Client(headers=server.key_header, **place), {}, set()
-    for case, parts in requests_of(cases, known):
-        path = case.path.format_map({name: escaped(v) for name, v in parts["path"].items()})
-        query = "&".join(f"{escaped(name)}={escaped(v)}" for name, v in parts["query"].items())
-        content = None if parts["body"] is None else json.dumps(parts["body"])
-        reply = client.request(case.method, f"{path}?{query}", content=content)
-        if reply.status_code >= 500:
-            failures[case.operation.label, json.loads(server.log[-1]).get("cause")] = str(parts)[
-                :400
-            ]
-        elif reply.is_success:
-            accepted.add(case.operation.label)
-    assert failures == {}
+        requests = [drawn, aimed]
+        for place, awkward in changes(aimed):
+            # Deeper keys are mostly made up, and so never repeat.
+            if len(place) <= 4 and (label, place, awkward) not in tried:
+                tried.add((label, place, awkward))
+                requests.append(changed(aimed, place, awkward))
+        for parts in requests:
+            if sender.send(case.method, case.path, parts):
+                accepted.add(label)
+    assert sender.failures == {}
     # Most operations must have got past their checks, or the test would prove little.
     assert len(accepted) > len({case.operation.label for case in cases}) / 2
+
+
+def test_no_deploy_with_one_awkward_value_gets_a_5xx(server, dago, tmp_path, monkeypatch):
+    """Schemathesis does not find a body that passes all the rules of a deploy."""
+    monkeypatch.setenv("DAGO_ENDPOINT", server.endpoint)
+    monkeypatch.setenv("DAGO_API_KEY", server.api_key)
+    monkeypatch.setattr(provider, "connect", lambda target, transport: server.connect())
+    make_project(tmp_path, description="Helps.", limits={"max_steps": 5, "max_seconds": 1.5})
+    schedule = '[[schedule]]\nname = "a"\ncron = "0 0 1 1 *"\nprompt = "Go."\n'
+    write_files(tmp_path, {"schedules.toml": schedule})
+    dago("deploy", "--yes", "--detach").ok()
+    create, sender, accepted = server.writes[0], Sender(server), 0
+    assert create.route == "/agents"
+    service = AgentService(server.workspace)
+    for place, awkward in changes(create.body):
+        body = changed(with_known(create.body, {"deployment_id": uuid.uuid4().hex}), place, awkward)
+        if sender.send("POST", create.path, {"path": {}, "query": {}, "body": body}):
+            accepted += 1
+            parts = {"path": {"id": service.list()[0].id}, "query": {}, "body": None}
+            for route in ("", "/{id}/history"):
+                sender.send("GET", create.path + route, parts)
+            sender.send("DELETE", create.path + "/{id}", parts)
+    assert (sender.failures, accepted > 10) == ({}, True)

@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from dago_cli.server.app import ROUTES
+from dago_cli.service.store.audit import read_audit
 from dago_cli.service.store.keys import KeyStore
 
 # For each least role, the roles that may call the route. None stands for no key.
@@ -84,3 +85,30 @@ def test_a_revoked_or_expired_key_is_refused_at_once(clients, own_in_process):
     for headers, word in (({}, "revoked"), ({"Authorization": f"bearer {old}"}, "expired")):
         refused = client.get(SERVERS, headers=headers)
         assert (refused.status_code, word in refused.text) == (401, True)
+
+
+def test_the_keys_name_is_on_each_deploy_and_deletion(dago, own_server, monkeypatch, tmp_path):
+    def use(name, role):
+        monkeypatch.setenv("DAGO_API_KEY", own_server.add_key(role, name))
+
+    dago("init", "--dir", ".").ok()
+    use("ci", "deploy")
+    dago("deploy").ok()
+    (tmp_path / "AGENTS.md").write_text("Changed.")
+    use("viewer", "read")
+    dago("plan", "--check").exits(3)
+    assert "needs the role deploy" in " ".join(dago("deploy").exits(1).stderr.split())
+    use("release", "deploy")
+    agent_id = dago("deploy", "--json").ok().json["agent_id"]
+    assert [entry["key"] for entry in dago("history", "--json").ok().json["history"]] == [
+        "release",
+        "ci",
+    ]
+    assert "key release" in dago("history").ok().stdout
+    dago("agents", "delete", agent_id, "--yes").ok()
+    entries = read_audit(own_server.workspace.database, limit=99)
+    assert [(e.actor, e.action) for e in entries if e.subject == agent_id] == [
+        ("release", "delete-agent"),
+        ("release", "update-agent"),
+        ("ci", "create-agent"),
+    ]

@@ -94,10 +94,7 @@ class Trees(Protocol):
     def describe(self, agent_id: str, *, files: bool) -> Mapping[str, Any]: ...
 
     def create(self, settings: Settings, files: Files, *, idempotency_key: str) -> RemoteAgent:
-        """Create an agent in one request, and return it as the workspace reports it.
-
-        dago's own workspace raises ConflictError if an agent has this identity already.
-        """
+        """Create an agent in one request, and return it as the workspace reports it."""
 
     def update(
         self, agent: RemoteAgent, settings: Settings, files: FileChanges | None = None
@@ -105,7 +102,6 @@ class Trees(Protocol):
         """Change these settings (None clears one) and files in one write.
 
         Nested objects are replaced whole, so what else they hold is resent from `agent`.
-        dago's own workspace raises ConflictError if the agent has changed since `agent` was read.
         """
 
     def commit(self, agent_id: str, files: FileChanges, *, parent: str | None) -> str:

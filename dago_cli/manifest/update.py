@@ -1,7 +1,7 @@
 """Writing a change to an agent that exists.
 
 Where the hub guards files, they go first, as a commit, and the settings follow in a second step.
-Elsewhere one request carries both, which only dago's own workspace guards.
+Elsewhere one request carries both, and nothing guards it.
 """
 
 from __future__ import annotations

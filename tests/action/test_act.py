@@ -16,6 +16,7 @@ from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.service.store.keys import KeyStore
 from tests.support import cli
 from tests.support import github as gh
+from tests.support.local_trees import commit_files
 from tests.support.machine import machine_env
 from tests.support.model_server import API_KEY
 from tests.support.projects import commit, git, make_project, write_files
@@ -204,4 +205,4 @@ def read_key(workspace):
 
 def edit_outside_dago(agent_id):
     with closing(LocalWorkspace()) as workspace, workspace.database.write():
-        workspace.store.commit(agent_id, {"AGENTS.md": b"Edited.\n"}, parent=None)
+        commit_files(workspace.store, agent_id, {"AGENTS.md": b"Edited.\n"}, parent=None)

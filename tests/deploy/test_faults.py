@@ -10,6 +10,7 @@ import pytest
 from dago_cli import load_project
 from dago_cli.core import fields
 from tests.support import cli, faults
+from tests.support.local_trees import LocalTrees
 from tests.support.machine import machine_env
 from tests.support.projects import edit_agent, write_files
 from tests.support.served import Response
@@ -267,7 +268,8 @@ def test_a_tied_winner_that_is_about_to_withdraw_is_not_reported(
 
     served.middleware.append(same_second)
     monkeypatch.setattr(
-        "dago_cli.deploy.retries.sleep", lambda seconds: served.workspace.trees.delete(rivals[0])
+        "dago_cli.deploy.retries.sleep",
+        lambda seconds: LocalTrees(served.workspace).delete(rivals[0]),
     )
     reported = dago("deploy", "--json").ok().json["agent_id"]
     assert [agent.id for agent in served.agents] == [reported] == rivals[1:]

@@ -56,8 +56,7 @@ def test_they_need_no_registration_and_false_is_a_risk(dago, served, project):
     assert f"Approval removed: {SEND}" in risks(dago)
     dago("deploy", "--detach").ok()
     assert "Approval removed" not in risks(dago)
-    served.additions = True  # dago's own workspace has no such tools
-    assert "is not registered" in dago("plan").exits(1).stderr
+    assert "is not registered" in dago("plan", "-w", "local").exits(1).stderr
 
 
 def test_a_record_of_bare_tool_names_by_their_bytes_is_no_drift(dago, served, project):

@@ -32,8 +32,7 @@ def test_an_agent_that_cannot_run_is_failing(dago, project, settings, files, wor
     assert dago("status", "--json", *LOCAL).ok().json["health"] == found
 
 
-def test_a_server_judges_the_model_that_was_just_deployed(dago, served, project, monkeypatch):
-    served.additions = True
+def test_a_server_judges_the_model_that_was_just_deployed(dago, own_server, project, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "any")
     assert health(dago) == {"ok": True, "servers": [], "problems": [], "hints": []}
     edit_agent(project, model="acme:one")
@@ -54,8 +53,7 @@ def test_a_package_that_this_machine_lacks_is_a_hint(dago, project, monkeypatch)
     assert (found["ok"], "langchain-absent" in found["hints"][0]) == (True, True)
 
 
-def test_a_key_that_the_server_lacks_stops_every_run(dago, served, project):
-    served.additions = True
+def test_a_key_that_the_server_lacks_stops_every_run(dago, own_server, project):
     found = health(dago)
     assert (found["ok"], "OPENAI_API_KEY" in found["problems"][0]) == (False, True)
 

@@ -120,11 +120,10 @@ def test_a_subagent_that_is_left_behind_is_no_project(dago, served, repo):
 
 
 @pytest.mark.slow
-def test_so_it_does_on_dagos_own_server(dago, served, repo):
-    served.additions = True
+def test_so_it_does_on_dagos_own_server(dago, own_server, repo):
     dago("deploy", "--all").ok()
-    bee = next(agent for agent in served.agents if agent.name == "bee")
-    with served.workspace.database.write() as db:
+    bee = next(agent for agent in own_server.agents if agent.name == "bee")
+    with own_server.workspace.database.write() as db:
         memories.write(db, memories.View(bee.id), "/memories/notes.md", b"Likes tea.")
     shutil.rmtree(repo / "bee")
     [pruned] = dago("deploy", "--all", "--prune", "--yes", "--json").ok().json["pruned"]

@@ -20,7 +20,7 @@ def own(request, dago):
     """Runs dago against its own workspace, through either door."""
     if request.param == "local":
         return lambda *args: dago(*args, "-w", "local")
-    request.getfixturevalue("served").additions = True
+    request.getfixturevalue("own_server")
     return dago
 
 
@@ -46,13 +46,14 @@ def test_they_are_planned_pulled_and_rolled_back(own, project, tmp_path):
     own("plan", "--check").ok()
 
 
-def test_an_outside_edit_is_drift_and_is_pulled(dago, served, project):
-    served.additions = True
+def test_an_outside_edit_is_drift_and_is_pulled(dago, own_server, project):
     edit_agent(project, model_settings={"temperature": 0.2})
     give_the_scout(project, {"max_tokens": 5})
     agent_id = dago("deploy", "--json").ok().json["agent_id"]
     scout = '---\ndescription: Looks.\nmodel_settings: {"temperature": 1}\n---\n\nLook around.\n'
-    served.edit(agent_id, {"subagents/scout/AGENTS.md": scout}, {"model_settings.temperature": 0.7})
+    own_server.edit(
+        agent_id, {"subagents/scout/AGENTS.md": scout}, {"model_settings.temperature": 0.7}
+    )
     dago("deploy").exits(4)
     dago("pull").ok()
     pulled = [

@@ -31,6 +31,7 @@ def test_a_sample_deploys_and_reads_back_whole(dago, served, tmp_path, monkeypat
     second = dago("deploy", "--detach", "--json").ok().json
     assert (second["revision"], served.writes) == (first["revision"], [])
     with open_workspace() as workspace:
-        agent = workspace.trees.get(first["agent_id"])
-    assert {path: agent.tree.files[path] for path in spec.files} == spec.files
+        agent = workspace.agents.observe(first["agent_id"])
+        files = dict(agent.files.items())
+    assert {path: files[path] for path in spec.files} == spec.files
     assert {key: agent.settings[key] for key in spec.settings} == spec.settings

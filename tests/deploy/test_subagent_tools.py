@@ -131,12 +131,11 @@ def test_what_was_not_yet_written_out_is_no_conflict(dago, served, project, monk
     assert in_folder(project)["scout"] == {"look": False}
 
 
-@pytest.mark.parametrize("is_own_server", [False, True])
+@pytest.mark.parametrize("server", ["served", "own_server"])
 @pytest.mark.slow
-def test_a_protected_environment_asks_when_an_inherited_gate_goes(
-    dago, served, project, is_own_server
-):
-    served.additions, url = is_own_server, "https://tools.example/mcp"
+def test_a_protected_environment_asks_when_an_inherited_gate_goes(dago, request, project, server):
+    request.getfixturevalue(server)
+    url = "https://tools.example/mcp"
     dago("mcp-servers", "add", url, "--no-tools").ok()
     send = {"tools": [{"name": "send", "mcp_server_url": url}]}
     git(project, "init")

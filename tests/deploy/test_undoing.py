@@ -8,6 +8,7 @@ import dago_cli
 from dago_cli.config.paths import data_dir
 from dago_cli.deploy import write
 from tests.support.claude.projects import MODEL
+from tests.support.local_trees import LocalTrees
 from tests.support.projects import (
     clone,
     commit,
@@ -307,7 +308,7 @@ def edit_outside(prompt):
     """As on the service's web pages."""
     with dago_cli.open_workspace("local") as workspace:
         [agent] = workspace.agents.list()
-        trees = workspace.trees
+        trees = LocalTrees(workspace)
         trees.update(trees.get(agent.id), {"description": prompt}, {"AGENTS.md": prompt.encode()})
 
 

@@ -8,6 +8,7 @@ import pytest
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.providers.dago.in_process import LocalWorkspace
+from tests.support.local_trees import LocalTrees
 
 SAMPLE = Path(__file__).parent / "samples" / "workspace-v1.sql"
 
@@ -17,7 +18,7 @@ def test_version_1_opens_and_can_be_written_to(tmp_path):
         db.executescript(SAMPLE.read_text(encoding="utf-8"))
 
     with LocalWorkspace(tmp_path / "workspace.db") as workspace:
-        agents = workspace.trees
+        agents = LocalTrees(workspace)
         [summary] = agents.list(name="TRI")
         assert [agent.name for agent in agents.list(archived=True)] == ["Retired"]
         assert summary.settings == {

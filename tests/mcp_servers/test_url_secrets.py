@@ -6,6 +6,7 @@ import pytest
 
 from dago_cli.core.mcp import McpServer, server_at, shown_url
 from dago_cli.service.store.keys import KeyStore
+from tests.support.local_trees import commit_files
 from tests.support.model_server import ModelServer, call
 from tests.support.projects import make_project, write_files
 from tests.support.registry import register, tools_json
@@ -42,10 +43,10 @@ def keyed(mcp, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("place", ["local", "dago serve", "langsmith"])
 def test_an_agent_calls_the_server_and_no_file_has_its_key(
-    dago, served, mcp, keyed, tmp_path, monkeypatch, place
+    dago, request, mcp, keyed, tmp_path, monkeypatch, place
 ):
     files, rotate = keyed
-    served.additions = place != "langsmith"
+    request.getfixturevalue("served" if place == "langsmith" else "own_server")
     if place == "local":
         monkeypatch.setenv("DAGO_WORKSPACE", "local")
     make_project(tmp_path, files, name="helper", model="openai:m")
@@ -71,16 +72,17 @@ def test_an_agent_calls_the_server_and_no_file_has_its_key(
         dago("run", "Go").exits(6)
 
 
-def test_a_read_key_plans_without_being_sent_the_secret(dago, served, mcp, tmp_path, monkeypatch):
-    served.additions = True
-    register(served, "zap", f"{mcp.url}?api_key={TOKEN}")
+def test_a_read_key_plans_without_being_sent_the_secret(
+    dago, own_server, mcp, tmp_path, monkeypatch
+):
+    register(own_server, "zap", f"{mcp.url}?api_key={TOKEN}")
     make_project(tmp_path, name="helper")
     for step in ("mcp-servers tools zap --write", "mcp-servers lock", "deploy --yes"):
         dago(*step.split()).ok()
-    key = KeyStore(served.workspace.database).add("reader", "read")[1].value
-    monkeypatch.setenv("LANGSMITH_API_KEY", key)
+    key = KeyStore(own_server.workspace.database).add("reader", "read")[1].value
+    monkeypatch.setenv("DAGO_API_KEY", key)
     replies = []
-    served.middleware.append(lambda request, go: replies.append(go(request)) or replies[-1])
+    own_server.middleware.append(lambda request, go: replies.append(go(request)) or replies[-1])
     dago("plan", "--check").ok()
     dago("status").ok()
     dago("mcp-servers", "get", "zap").ok()
@@ -95,8 +97,11 @@ def test_a_pull_takes_an_edit_without_the_secret(dago, served, tmp_path):
     assert URL.encode() in served.workspace.agents.observe(agent_id).files["tools.json"]
     edited = json.loads(tools_json(URL, "a", "b")) | {"interrupt_config": {f"{URL}::b": True}}
     with served.workspace.database.write():
-        served.workspace.store.commit(
-            agent_id, {"tools.json": json.dumps(edited).encode()}, parent=None
+        commit_files(
+            served.workspace.store,
+            agent_id,
+            {"tools.json": json.dumps(edited).encode()},
+            parent=None,
         )
     for step in ("plan", "plan --json", "agents get helper --include-files"):
         assert "/s/***/mcp" in (output := dago(*step.split()).output) and TOKEN not in output

@@ -64,7 +64,7 @@ def test_a_subagent_has_them_only_with_the_agents_model(dago, model, request, tm
         )
     options = {"draft": ["--draft"], "local": ["-w", "local"], "dago serve": []}[door]
     if door == "dago serve":
-        request.getfixturevalue("served").additions = True
+        request.getfixturevalue("own_server")
     if door != "draft":
         dago("deploy", "--dir", project, *options).ok()
     model.script = by_role(steps(delegate("heir"), delegate("other"), "Done."), steps("Seen."))

@@ -15,6 +15,7 @@ from dago_cli.ops.conversation import Conversation, run_agent
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.service.store import backup, schema
 from dago_cli.service.store.keys import KeyStore
+from tests.support.local_trees import LocalTrees
 from tests.support.model_server import call
 from tests.support.running import add_agent, gated_tools
 
@@ -113,7 +114,7 @@ def test_a_lost_secret_key_costs_only_the_headers(dago, monkeypatch):
 
 def test_encrypting_leaves_no_plain_value_on_the_disk(dago, monkeypatch):
     with LocalWorkspace() as serving:
-        serving.trees.list()
+        LocalTrees(serving).list()
         add_server()
         monkeypatch.setenv("DAGO_SECRET_KEY", "short")
         assert "at least 32" in dago("admin", "rotate-secret").exits(1).stderr

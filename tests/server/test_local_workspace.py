@@ -22,6 +22,7 @@ from dago_cli.core.errors import (
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.service.store import database, schema, sqlite
 from dago_cli.system.tasks import each
+from tests.support.local_trees import LocalTrees
 from tests.support.served import InProcess
 
 
@@ -32,7 +33,7 @@ def local():
 
 
 def create(workspace, files=None, name="triage"):
-    return workspace.trees.create({"name": name}, files or {}, idempotency_key="")
+    return LocalTrees(workspace).create({"name": name}, files or {}, idempotency_key="")
 
 
 def count(workspace, table):
@@ -41,7 +42,7 @@ def count(workspace, table):
 
 
 def test_nothing_is_created_before_the_first_call(local):
-    assert local.trees.capabilities
+    assert LocalTrees(local).capabilities
     assert not local_database().parent.exists()
 
 
@@ -87,7 +88,7 @@ def test_an_unusable_file_is_named_and_left_alone(local, spoil, code):
 def test_a_folder_in_the_place_of_the_file_is_explained(local):
     local_database().mkdir(parents=True)
     with pytest.raises(WorkspaceError, match=r"workspace\.db cannot be used"):
-        local.trees.list()
+        LocalTrees(local).list()
 
 
 def test_a_lock_that_is_never_released_is_explained(monkeypatch):
@@ -122,7 +123,7 @@ def test_several_processes_can_be_the_first_to_open_it(tmp_path):
                 worker.stdin.write(f"{path}\n")
             made = {worker.stdout.readline().strip() for worker in workers}
             with LocalWorkspace(path) as workspace:
-                assert {agent.id for agent in workspace.trees.list()} == made
+                assert {agent.id for agent in LocalTrees(workspace).list()} == made
             assert len(made) == 3
     finally:
         for worker in workers:
@@ -136,11 +137,11 @@ def test_one_of_several_commits_on_the_same_parent_wins(local):
         with LocalWorkspace() as own:
             workspace = own if number % 2 else local
             try:
-                return workspace.trees.commit(agent.id, {"a": b"a"}, parent=agent.tree.commit)
+                return LocalTrees(workspace).commit(agent.id, {"a": b"a"}, parent=agent.tree.commit)
             except ConflictError:
                 return None
 
-    assert [*filter(None, each(attempt, range(8)))] == [local.trees.snapshot(agent.id).commit]
+    assert [*filter(None, each(attempt, range(8)))] == [LocalTrees(local).snapshot(agent.id).commit]
 
 
 def test_times_follow_the_order_of_writes_when_the_clock_goes_back(local, monkeypatch):
@@ -158,8 +159,8 @@ def test_times_follow_the_order_of_writes_when_the_clock_goes_back(local, monkey
 def test_a_refused_write_changes_nothing(local):
     agent = create(local, {"a": b"a"})
     with pytest.raises(WorkspaceError, match="not a plain relative path"):
-        local.trees.update(agent, {"name": "new"}, {"a": None, "../b": b"b"})
-    assert local.trees.get(agent.id) == agent
+        LocalTrees(local).update(agent, {"name": "new"}, {"a": None, "../b": b"b"})
+    assert LocalTrees(local).get(agent.id) == agent
 
 
 CHANGES = st.dictionaries(st.sampled_from(["a", "b", "c/d"]), st.none() | st.binary(max_size=2))
@@ -168,7 +169,7 @@ CHANGES = st.dictionaries(st.sampled_from(["a", "b", "c/d"]), st.none() | st.bin
 @given(st.lists(CHANGES, max_size=6))
 def test_every_commit_reads_back_as_it_was_written(tmp_path_factory, steps):
     with closing(InProcess(tmp_path_factory.getbasetemp())) as server:
-        agents, agent = server.workspace.trees, create(server.workspace)
+        agents, agent = LocalTrees(server.workspace), create(server.workspace)
         commit, files = agent.tree.commit, {}
         expected = {commit: files}
         for changes in steps:
@@ -183,14 +184,14 @@ def test_a_commit_stores_only_what_changed_and_agents_share_contents(local):
     files = {f"skills/{number}/SKILL.md": b"%d" % number for number in range(200)}
     first, second = create(local, files), create(local, files)
     for number in range(10):
-        local.trees.commit(first.id, {"AGENTS.md": b"version %d" % number}, parent=None)
+        LocalTrees(local).commit(first.id, {"AGENTS.md": b"version %d" % number}, parent=None)
     assert (count(local, "entries"), count(local, "blobs")) == (410, 210)
 
-    local.trees.delete(first.id)
-    assert local.trees.get(second.id).tree.files == files
+    LocalTrees(local).delete(first.id)
+    assert LocalTrees(local).get(second.id).tree.files == files
     assert [count(local, table) for table in ("entries", "blobs", "commits")] == [200, 200, 1]
     with pytest.raises(NotFoundError):
-        local.trees.commits(first.id, limit=1)
+        LocalTrees(local).commits(first.id, limit=1)
 
 
 def test_the_work_of_a_deploy_does_not_depend_on_the_other_agents(local):
@@ -199,8 +200,10 @@ def test_the_work_of_a_deploy_does_not_depend_on_the_other_agents(local):
         with local.database.write() as db:
             db.set_progress_handler(lambda: taken.append(1), 1)
             agent = create(local, {"a": b"a"})
-            local.trees.commit(agent.id, {"a": b"b"}, parent=agent.tree.commit)
-            local.trees.delete(local.trees.update(local.trees.get(agent.id), {"name": "b"}).id)
+            LocalTrees(local).commit(agent.id, {"a": b"b"}, parent=agent.tree.commit)
+            LocalTrees(local).delete(
+                LocalTrees(local).update(LocalTrees(local).get(agent.id), {"name": "b"}).id
+            )
             db.set_progress_handler(None, 0)
         return len(taken)
 
@@ -217,7 +220,7 @@ def test_health_is_unknown_without_the_extra(local, monkeypatch):
     monkeypatch.setattr(type(local.registry), "check", check)
     tools = b'{"tools": [{"name": "a", "mcp_server_url": "https://localhost/mcp"}]}'
     able = {"name": "triage", "model": "openai:gpt-5.5"}
-    with_tools = local.trees.create(able, {"tools.json": tools}, idempotency_key="")
-    assert local.trees.health(with_tools.id) is None
-    assert local.trees.health(local.trees.create(able, {}, idempotency_key="").id).ok
-    assert not local.trees.health(create(local, {"tools.json": tools}).id).ok  # it has no model
+    with_tools = LocalTrees(local).create(able, {"tools.json": tools}, idempotency_key="")
+    assert LocalTrees(local).health(with_tools.id) is None
+    assert LocalTrees(local).health(LocalTrees(local).create(able, {}, idempotency_key="").id).ok
+    assert not LocalTrees(local).health(create(local, {"tools.json": tools}).id).ok

@@ -157,26 +157,19 @@ GUARDS = {
         '"unchanged"',
         "pull lost a local edit",
     ),
-    "If-Match on dago serve": Guard(
+    "the fingerprint of a write to dago's own service": Guard(
         "serve",
-        "providers.langsmith.trees:RemoteTrees._if_unchanged",
-        "agent and self._guards_writes",
+        "service.agents:AgentService._unchanged",
+        "view.fingerprint != fingerprint",
         "False",
         "lost ",
     ),
-    "If-None-Match on dago serve": Guard(
+    "one agent for an identity on dago's own service": Guard(
         "serve",
-        "providers.langsmith.trees:RemoteTrees.create",
-        "if self._guards_writes",
-        "if False",
+        "service.store.agents:AgentStore.create_once",
+        "agent_rows.carrier(db, document)",
+        "None",
         "a duplicate was left",
-    ),
-    "the revision of a local write": Guard(
-        "local",
-        "service.store.agents:_require_revision",
-        "record.revision != revision",
-        "False",
-        "lost ",
     ),
     "the version of a write on Claude": Guard(
         "claude",

@@ -18,11 +18,12 @@ class OnServer(World):
     """An agent store behind the HTTP server."""
 
     api = None
+    server_kind = QuickServer
     locks = ("dago_cli.providers.langsmith.session",)
 
     def __init__(self, folder, rng, meddle):
         self.rng = rng
-        self.server = QuickServer(folder)
+        self.server = self.server_kind(folder)
         self.server.apis = (self.api,)
         self.server.middleware += [meddle, self.quirks]
         self.has_ties = rng.random() < 0.2

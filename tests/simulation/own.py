@@ -1,28 +1,33 @@
-"""dago's own workspace, where every write is guarded and nothing is excused."""
+"""dago's own service, where every write is guarded and nothing is excused."""
 
 from functools import partial
+from types import SimpleNamespace
 
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from tests.simulation.langsmith import OnServer
+from tests.simulation.quick import QuickOwnServer
 from tests.support.served import Request
 
-_READS = ("list", "summary", "get", "describe", "health", "snapshot", "commits")
-_WRITES = ("create", "update", "commit", "delete")
+_READS = ("list", "get", "contents", "missing", "history", "revision", "health")
+_WRITES = ("create", "update", "amend_deploy", "delete")
 
 
 class DagoServe(OnServer):
-    """`dago serve` without --api. It speaks both."""
+    """`dago serve`."""
 
+    server_kind = QuickOwnServer
     creates_once = True
+    locks = ("dago_cli.system.lazy",)
 
-    def __init__(self, folder, rng, meddle):
-        self.api = rng.choice(["deepagents", "fleet"])
-        super().__init__(folder, rng, meddle)
-        self.server.additions = True
+    def connect(self):
+        return self.server.connect()
+
+    def quirks(self, request, forward):
+        return forward(request)
 
 
 class Local(DagoServe):
-    """`-w local`. Each call to the database counts as a request, and only death comes between."""
+    """`-w local`. Each call of the service counts as a request, and only death comes between."""
 
     faults_before = faults_after = ("killed",)
 
@@ -32,11 +37,12 @@ class Local(DagoServe):
 
     def connect(self):
         workspace = LocalWorkspace(self._folder / "unused.db")
-        workspace.store = self.server.workspace.store
-        trees = workspace.trees
+        service = self.server.workspace.agents.api
+        workspace.agents.api = api = SimpleNamespace()
         for name in (*_READS, *_WRITES):
             request = Request(method="GET" if name in _READS else "POST", path=name)
-            setattr(trees, name, partial(self._call, request, getattr(trees, name)))
+            setattr(api, name, partial(self._call, request, getattr(service, name)))
+        workspace.missing_here = self.server.workspace.missing_here
         return workspace
 
     def _call(self, request, method, *args, **kwargs):

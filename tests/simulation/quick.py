@@ -7,7 +7,9 @@ from urllib.parse import urlencode
 
 import httpx
 
+from dago_cli.server.app import create_app as create_own_app
 from tests.support.langsmith.app import create_app
+from tests.support.own_server import OwnInProcess
 from tests.support.served import InProcess, Response
 
 
@@ -57,18 +59,27 @@ class QuickServer(InProcess):
         return Response(json.loads(end["body"] or "null"), start["status"], headers)
 
 
+class QuickOwnServer(OwnInProcess, QuickServer):
+    @functools.cached_property
+    def app(self):
+        return create_own_app(self.workspace, api_key=self.api_key, telemetry=_Silence())
+
+
 class _Silence:
     def request(self, *args, **kwargs):
         pass
 
 
-async def _on_this_thread(call, *args):
-    return call(*args)
+async def _on_this_thread(call, *args, **kwargs):
+    return call(*args, **kwargs)
 
 
 _parse_url = functools.lru_cache(4096)(httpx._urlparse.urlparse)
 SHORTCUTS = {
     "tests.support.langsmith.calls.run_in_threadpool": _on_this_thread,
+    "dago_cli.server.routing.run_in_threadpool": _on_this_thread,
+    "fastapi.routing.run_in_threadpool": _on_this_thread,
+    "dago_cli.service.health.missing_here": lambda spec, folder: (),
     "httpx._urls.urlparse": _parse_url,
     "httpx._urlparse.urlparse": _parse_url,
     "httpx.Cookies.extract_cookies": lambda cookies, response: None,

@@ -10,13 +10,16 @@ from typing import Any
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSummary, Health, Listing
 from dago_cli.core.deploys import Commit
+from dago_cli.core.errors import ConflictError
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges, Files
 from dago_cli.manifest.trees import RemoteAgent, Snapshot, file_entry
 from dago_cli.providers.dago.agents import DagoAgents
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.service.agents import AgentService
+from dago_cli.service.store import agent_rows, history
 from dago_cli.service.store.agent_rows import Record, Selection
+from dago_cli.service.store.agents import _touch
 from dago_cli.service.store.history import Tree
 from dago_cli.workspace.agents import Capabilities
 
@@ -55,13 +58,14 @@ class LocalTrees:
         self, agent: RemoteAgent, settings: Settings, files: FileChanges | None = None
     ) -> RemoteAgent:
         read = _read_of(agent)
-        document = fields.overlay(read.document, settings)
-        return _agent(
-            *self._store.update(agent.id, document, files or {}, if_revision=read.revision)
-        )
+        with self._store.database.write():
+            if self._store.record(agent.id).revision != read.revision:
+                raise ConflictError(f"Agent {agent.id} was changed after it was read.")
+            self._store.revise(agent.id, settings, files or {})
+            return self.get(agent.id)
 
     def commit(self, agent_id: str, files: FileChanges, *, parent: str | None) -> str:
-        return self._store.commit(agent_id, files, parent=parent).hash
+        return commit_files(self._store, agent_id, files, parent=parent).hash
 
     def delete(self, agent_id: str, as_read: RemoteAgent | None = None) -> None:
         revision = _read_of(as_read).revision if as_read else None
@@ -74,10 +78,41 @@ class LocalTrees:
         return _snapshot(self._store.read(agent_id, commit)[1])
 
     def commits(self, agent_id: str, *, limit: int) -> Sequence[Commit]:
-        return self._store.commits(agent_id, limit=limit)[0]
+        return commits_page(self._store, agent_id, limit=limit)[0]
 
     def link(self, agent_id: str) -> str | None:
         return None
+
+
+def replace_agent(store, agent_id, document, files):
+    """As LangSmith writes: nothing guards it, and only a change of files makes a commit."""
+    with store.database.write() as db:
+        now = _touch(db, agent_id)
+        db.execute(
+            "UPDATE agents SET folded_name = ?, visibility = ?, document = ? WHERE id = ?",
+            (*agent_rows.columns(document), agent_id),
+        )
+        if files:
+            history.write_commit(db, agent_id, files, at=now, author=store.actor)
+        return store.read(agent_id)
+
+
+def commit_files(store, agent_id, files, *, parent):
+    """Without a `parent`, the commit goes on top of whatever is there."""
+    with store.database.write() as db:
+        agent_rows.get(db, agent_id)
+        if parent is not None and parent != history.head(db, agent_id)[1]:
+            message = f"Agent {agent_id} was changed after commit {parent[:12]}."
+            raise ConflictError(message, status=409)
+        now = _touch(db, agent_id)
+        return history.write_commit(db, agent_id, files, at=now, author=store.actor)
+
+
+def commits_page(store, agent_id, *, limit, offset=0):
+    """A page of commits, newest first, and how many there are in all."""
+    with store.database.read() as db:
+        agent_rows.get(db, agent_id)
+        return history.list_commits(db, agent_id, limit, offset), history.head(db, agent_id)[0]
 
 
 def file_map(tree: Tree) -> dict[str, dict[str, str]]:

@@ -5,6 +5,7 @@ from dago_cli.core.target import Target
 from dago_cli.providers.dago.remote import RemoteWorkspace
 from dago_cli.server.app import create_app
 from dago_cli.server.telemetry import Telemetry
+from dago_cli.service.store.agents import AgentStore
 from dago_cli.service.store.keys import KeyStore
 from tests.support.served import InProcess, Served
 
@@ -24,6 +25,11 @@ class _Own:
 
     def target(self, key=None):
         return Target(self.endpoint, api_key=Secret(key or self.api_key), provider="dago")
+
+    def edit(self, agent_id, files=None, settings=None, *, author=None):
+        """Change files and flat settings in one revision. None removes one."""
+        files = {p: c.encode() if isinstance(c, str) else c for p, c in (files or {}).items()}
+        AgentStore(self.workspace.database, author).revise(agent_id, settings or {}, files)
 
     def add_key(self, role, name=None, **rights):
         """The secret of a new key, which is named after its role."""

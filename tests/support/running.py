@@ -6,6 +6,7 @@ import pytest
 
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.providers.table import connect
+from tests.support.local_trees import LocalTrees, commit_files
 from tests.support.mcp_server import McpTestServer
 from tests.support.model_server import ModelServer
 from tests.support.projects import make_project, write_files
@@ -83,11 +84,11 @@ def add_agent(workspace, files=None, **settings):
     """An agent whose prompt is MAIN, put straight into a local workspace. Gives its id."""
     settings = {"name": "helper", "model": "openai:main", **settings}
     files = encoded({"AGENTS.md": "MAIN", **(files or {})})
-    return workspace.trees.create(settings, files, idempotency_key="").id
+    return LocalTrees(workspace).create(settings, files, idempotency_key="").id
 
 
 def redeploy(workspace, agent_id, files):
-    workspace.store.commit(agent_id, encoded(files), parent=None)
+    commit_files(workspace.store, agent_id, encoded(files), parent=None)
 
 
 def by_role(main, other):

@@ -25,6 +25,7 @@ from tests.support import asgi, openapi
 from tests.support.asgi import Request, Response, error_response
 from tests.support.langsmith.app import create_app
 from tests.support.langsmith.calls import APIS
+from tests.support.local_trees import LocalTrees, commit_files, replace_agent
 
 __all__ = ["DropConnection", "InProcess", "Request", "Response", "Served", "error_response"]
 
@@ -128,7 +129,7 @@ class _Server:
 
     def _as_served(self, agent_id):
         revision = self.workspace.store.record(agent_id).revision
-        return dataclasses.replace(self.workspace.trees.get(agent_id), revision=revision)
+        return dataclasses.replace(LocalTrees(self.workspace).get(agent_id), revision=revision)
 
     def add_agent(self, name="other", files=None, settings=None):
         """Files are text or bytes. Settings are flat: `{"extras.team": "a"}`."""
@@ -143,15 +144,15 @@ class _Server:
         store = AgentStore(self.workspace.database, author)
         with store.database.write():
             if files:
-                store.commit(agent_id, _encoded(files), parent=None)
+                commit_files(store, agent_id, _encoded(files), parent=None)
             if settings:
                 document = fields.overlay(store.record(agent_id).document, settings)
-                store.update(agent_id, document, {})
+                replace_agent(store, agent_id, document, {})
 
     def archive(self, agent_id, archived=True):
         store = self.workspace.store
         with store.database.write() as db:
-            record, _ = store.update(agent_id, store.record(agent_id).document, {})
+            record, _ = replace_agent(store, agent_id, store.record(agent_id).document, {})
             at = record.updated_at if archived else None
             db.execute("UPDATE agents SET archived_at = ? WHERE id = ?", (at, agent_id))
 

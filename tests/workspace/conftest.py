@@ -38,11 +38,12 @@ def remote(scripted):
 
 
 def pytest_generate_tests(metafunc):
-    """The contract holds for every provider. The other tests are about those that keep trees."""
+    """The contract holds for every provider, and the promises about trees for LangSmith."""
     if "workspace" in metafunc.fixturenames:
         slow = [pytest.param(own, marks=pytest.mark.slow) for own in ("serve", "postgres")]
-        others = ["claude"] if metafunc.module.__name__.endswith("test_contract") else []
-        kinds = ["local", "deepagents", "fleet", *others, *slow]
+        others = {"test_contract": ["local", "claude", *slow], "test_trees": []}
+        module = metafunc.module.__name__.rpartition(".")[2]
+        kinds = ["deepagents", "fleet", *others.get(module, ["local", *slow])]
         metafunc.parametrize("workspace", kinds, indirect=True)
 
 
@@ -56,8 +57,7 @@ def workspace(request, home, monkeypatch):
         monkeypatch.setenv("DAGO_WORKSPACE", "claude")
         target = request.getfixturevalue("claude").target()
     elif request.param in ("serve", "postgres"):
-        served = request.getfixturevalue("served")
-        served.additions = True
+        served = request.getfixturevalue("own_server")
         if request.param == "postgres":
             served.move_to(request.getfixturevalue("postgres_url"))
         target = served.target()
@@ -66,7 +66,5 @@ def workspace(request, home, monkeypatch):
         served.apis = (request.param,)
         target = served.target()
     with connect(target) as opened:
-        assert opened.api == {"serve": "fleet", "postgres": "fleet"}.get(
-            request.param, request.param
-        )
+        assert opened.api == {"serve": "dago", "postgres": "dago"}.get(request.param, request.param)
         yield opened

@@ -4,16 +4,21 @@ import itertools
 
 import pytest
 
+from tests.support.local_trees import LocalTrees
 from tests.support.served import Response
 
 
 @pytest.fixture
-def add(workspace):
+def add(workspace, request):
     ids = (f"d{number}" for number in itertools.count(1))
+    if workspace.api == "dago":
+        trees = LocalTrees(request.getfixturevalue("own_server").workspace)
+    else:
+        trees = LocalTrees(workspace) if workspace.in_process else workspace.trees
 
     def add(name):
         settings = {"name": name, "model": "openai:gpt-5.5", "extras.dago_deployment_id": next(ids)}
-        return workspace.trees.create(settings, {"AGENTS.md": b"Hi"}, idempotency_key="k")
+        return trees.create(settings, {"AGENTS.md": b"Hi"}, idempotency_key="k")
 
     return add
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from dago_cli.core.agent import AgentSpec, Observed, model_settings_by_file
 from dago_cli.core.change import Lowered
 from dago_cli.core.gates import tools_path
-from dago_cli.core.limits import Limits
 from dago_cli.core.model_settings import PREFIX
 from dago_cli.core.subagent_tools import written_out
 from dago_cli.core.subagents import subagent_names
@@ -17,7 +16,6 @@ from dago_cli.manifest.agents import ManifestAgents
 from dago_cli.manifest.trees import Trees
 from dago_cli.providers.langsmith import fleet
 from dago_cli.providers.langsmith.session import Session
-from dago_cli.wire.values import RUN_SETTINGS
 
 
 class RemoteAgents(ManifestAgents):
@@ -31,49 +29,25 @@ class RemoteAgents(ManifestAgents):
 
             servers = RemoteRegistry(self._session).list()
             spec = replace(spec, files=with_whole_urls(spec.files, servers))
-        lowered, session = super().lower(spec, agent), self._session
-        lowered = _with_run_settings_judged(lowered, agent, session)
-        lowered = lowered._replace(blockers=(*lowered.blockers, *_refused_limits(spec)))
-        is_fleet = session.is_fleet
-        # dago's own server reads a project's files as they are, and a rollback restores exactly.
-        if not (session.features or spec.revision):
-            written = _with_subagent_tools(lowered.spec, agent, inherits=not is_fleet)
+        lowered, session = _with_run_settings_judged(super().lower(spec, agent)), self._session
+        if not spec.revision:  # a rollback restores exactly
+            written = _with_subagent_tools(lowered.spec, agent, inherits=not session.is_fleet)
             lowered = lowered._replace(spec=written)
-        return fleet.lower(lowered, agent, session.target.endpoint) if is_fleet else lowered
+        return fleet.lower(lowered, agent, session.target.endpoint) if session.is_fleet else lowered
 
 
-def _refused_limits(spec: AgentSpec) -> list[str]:
-    return [
-        f"agent.json: LangSmith cannot enforce `limits.{name}`. "
-        "Remove that, or keep it in the overlay of another environment."
-        for name in Limits.read(spec.settings).as_json()
+def _with_run_settings_judged(lowered: Lowered) -> Lowered:
+    """Refuse model settings, which would not hold, and warn that optional tools are not read."""
+    fix = "Remove that, or keep it in the overlay of another environment."
+    blockers = [
+        f"{path}: LangSmith cannot hold {', '.join(f'`{PREFIX}{key}`' for key in values)}. "
+        + (fix if path == "agent.json" else "Remove that.")
+        for path, settings in model_settings_by_file(lowered.spec).items()
+        if (values := settings.as_json())
     ]
-
-
-def _with_run_settings_judged(
-    lowered: Lowered, agent: Observed | None, session: Session
-) -> Lowered:
-    """Refuse model settings that would not hold, and warn of optional tools that are not read."""
-    by_file = model_settings_by_file(lowered.spec).items()
-    chosen = {path: values for path, settings in by_file if (values := settings.as_json())}
     tools = tools_by_file(lowered.spec.files).values()
     has_optional = any(tool.optional for listed in tools for tool in listed)
-    if not (chosen or has_optional):
-        return lowered
-    if session.offers(RUN_SETTINGS):
-        from dago_cli.runtime.refused_settings import refused_settings
-
-        refused = refused_settings(lowered.spec, agent)
-        return lowered._replace(blockers=(*lowered.blockers, *refused))
-    service, fix = "LangSmith", "Remove that, or keep it in the overlay of another environment."
-    if session.features:
-        service, fix = "This older `dago serve`", "Update the server."
-    blockers = [
-        f"{path}: {service} cannot hold {', '.join(f'`{PREFIX}{key}`' for key in values)}. "
-        + (fix if path == "agent.json" or session.features else "Remove that.")
-        for path, values in chosen.items()
-    ]
-    warnings = [f"{service} does not read a tool's `optional`."] if has_optional else []
+    warnings = ["LangSmith does not read a tool's `optional`."] if has_optional else []
     return lowered._replace(
         blockers=(*lowered.blockers, *blockers), warnings=(*lowered.warnings, *warnings)
     )

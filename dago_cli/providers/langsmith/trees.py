@@ -77,11 +77,7 @@ class RemoteTrees:
 
     @property
     def guards_files(self) -> bool:
-        return _DIALECTS[self._session.api].guards_files and not self._guards_writes
-
-    @property
-    def _guards_writes(self) -> bool:
-        return "guarded-writes" in self._session.features
+        return _DIALECTS[self._session.api].guards_files
 
     @property
     def capabilities(self) -> Capabilities:
@@ -136,13 +132,12 @@ class RemoteTrees:
 
     def create(self, settings: Settings, files: Files, *, idempotency_key: str) -> RemoteAgent:
         def call(route: Route) -> Any:
-            only_one = {"If-None-Match": "*"} if self._guards_writes else {}
             return self._write(
                 "POST",
                 route.url("/agents"),
                 params=_DIALECTS[route.api].with_files,
                 body=create_body(settings, files, route.api),
-                headers={"Idempotency-Key": idempotency_key} | only_one,
+                headers={"Idempotency-Key": idempotency_key},
             )
 
         try:
@@ -198,11 +193,7 @@ class RemoteTrees:
 
         def call(route: Route) -> None:
             url = route.url(_path(agent_id))
-            with _as_conflict():
-                guard = self._if_unchanged(as_read)
-                self._http.request(
-                    "DELETE", url, headers=guard, recheck=recheck if as_read else None
-                )
+            self._http.request("DELETE", url, recheck=recheck if as_read else None)
 
         try:
             self._session.on_agent(call, writes=True)
@@ -235,20 +226,13 @@ class RemoteTrees:
         route = self._session.route  # the body is spelt for this one, so it goes to no other
         url, params = route.url(_path(agent_id)), _DIALECTS[route.api].with_files
         with self._about(agent_id):
-            guard = self._if_unchanged(agent)
-            reply = self._write(
-                "PATCH", url, params=params, body=body, headers=guard, recheck=recheck
-            )
+            reply = self._write("PATCH", url, params=params, body=body, recheck=recheck)
         return self._written(reply, agent_id)
-
-    def _if_unchanged(self, agent: RemoteAgent | None) -> dict[str, str]:
-        return {"If-Match": f'"{agent.revision}"'} if agent and self._guards_writes else {}
 
     def _write(self, method: str, url: str, *, body: Mapping[str, Any], **more: Any) -> Any:
         """Send a write, without `extras` where Fleet refuses them. The manifest is enough there."""
         try:
-            with _as_conflict():
-                return self._http.request(method, url, body=body, **more)
+            return self._http.request(method, url, body=body, **more)
         except WorkspaceError as error:
             is_refused = error.status in (400, 422) and _NO_EXTRAS.search(error.message)
             if not (is_refused and "extras" in body):
@@ -298,16 +282,6 @@ class RemoteTrees:
             return self.get(agent_id or wire.read_summary(reply).id)
         except WorkspaceError as error:
             raise _unconfirmed(error) from error
-
-
-@contextmanager
-def _as_conflict() -> Iterator[None]:
-    try:
-        yield
-    except WorkspaceError as error:
-        if error.status != 412:
-            raise
-        raise ConflictError(error.message, status=412) from error
 
 
 def _path(agent_id: str) -> str:

@@ -115,7 +115,6 @@ def read_commit(document: Any) -> Commit:
         parent=_text(document.get("parent_commit_hash")),
         created_at=read_time(document.get("created_at")),
         author=_text(document.get("full_name")),
-        key=_text(document.get("key_name")),
     )
 
 
@@ -127,9 +126,7 @@ def read_health(document: Any) -> Health | None:
         ServerHealth(str(entry.get("url") or ""), bool(entry.get("ok")), _text(entry.get("error")))
         for entry in objects(check.get("servers"))
     )
-    listed = document.get("problems")  # only `dago serve` gives them
-    problems = tuple(map(str, listed)) if isinstance(listed, list) else ()
-    return Health(bool(check.get("ok")) and not problems, servers, problems)
+    return Health(bool(check.get("ok")), servers)
 
 
 def read_items(document: Any, key: str) -> list[Any]:

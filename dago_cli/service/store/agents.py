@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from dago_cli.core.deploys import Commit
 from dago_cli.core.errors import ConflictError, WorkspaceError
 from dago_cli.core.fields import Settings, overlay
 from dago_cli.service.store import agent_rows, audit, history, runs
@@ -41,13 +40,10 @@ class AgentStore:
         with self.database.read() as db:
             return agent_rows.get(db, agent_id), history.read_tree(db, agent_id, commit)
 
-    def commits(self, agent_id: str, *, limit: int, offset: int = 0) -> tuple[list[Commit], int]:
-        """A page of commits, newest first, and how many there are in all."""
-        with self.database.read() as db:
-            agent_rows.get(db, agent_id)
-            return history.list_commits(db, agent_id, limit, offset), history.head(db, agent_id)[0]
-
     def create(self, document: Mapping[str, Any], files: Changes) -> tuple[Record, Tree]:
+        return self.read(self._insert(document, files))
+
+    def _insert(self, document: Mapping[str, Any], files: Changes) -> str:
         agent_id = str(uuid.uuid4())
         with self.database.write() as db:
             now = timestamp(db)
@@ -58,14 +54,14 @@ class AgentStore:
             )
             history.write_commit(db, agent_id, files, at=now, author=self.actor)
             audit.record(db, self.actor, "create-agent", agent_id, document["name"])
-            return self.read(agent_id)
+            return agent_id
 
     def create_once(self, document: Mapping[str, Any], files: Changes) -> str:
-        """Raises ConflictError if an agent has the document's identity already."""
+        """The new agent's id. Raises ConflictError if one has this identity already."""
         with self.database.write() as db:
             if carrier := agent_rows.carrier(db, document):
                 raise ConflictError(_TAKEN.format(carrier.id), code="agent_exists", status=412)
-            return self.create(document, files)[0].id
+            return self._insert(document, files)
 
     def revise(self, agent_id: str, settings: Settings, files: Changes) -> None:
         """Change settings and files in one commit. It cannot take another agent's identity."""
@@ -80,56 +76,6 @@ class AgentStore:
             )
             history.write_commit(db, agent_id, files, at=now, author=self.actor)
             audit.record(db, self.actor, "update-agent", agent_id, document["name"])
-
-    def update(
-        self,
-        agent_id: str,
-        document: Mapping[str, Any],
-        files: Changes,
-        *,
-        if_revision: str | None = None,
-    ) -> tuple[Record, Tree]:
-        """Replace the settings, and commit the files if there are any.
-
-        With `if_revision`, the agent must be unchanged since it had that revision, or
-        ConflictError is raised; and it cannot take an identity that another agent has.
-        """
-        with self.database.write() as db:
-            record = agent_rows.get(db, agent_id)
-            if if_revision is not None:
-                _require_revision(record, if_revision)
-                _require_own_identity(db, record, document)
-            now = _touch(db, agent_id)
-            db.execute(
-                "UPDATE agents SET folded_name = ?, visibility = ?, document = ? WHERE id = ?",
-                (*agent_rows.columns(document), agent_id),
-            )
-            if files:
-                history.write_commit(db, agent_id, files, at=now, author=self.actor)
-            audit.record(db, self.actor, "update-agent", agent_id, document["name"])
-            return self.read(agent_id)
-
-    def modify(
-        self,
-        agent_id: str,
-        change: Callable[[Record, Tree], tuple[Mapping[str, Any], Changes]],
-        *,
-        if_revision: str | None = None,
-    ) -> tuple[Record, Tree]:
-        """`update` with what `change` makes of the agent, with no other write in between."""
-        with self.database.write():
-            return self.update(agent_id, *change(*self.read(agent_id)), if_revision=if_revision)
-
-    def commit(self, agent_id: str, files: Changes, *, parent: str | None) -> Commit:
-        """Without a `parent`, the commit goes on top of whatever is there."""
-        with self.database.write() as db:
-            name, now = agent_rows.get(db, agent_id).document["name"], _touch(db, agent_id)
-            if parent is not None and parent != history.head(db, agent_id)[1]:
-                raise ConflictError(
-                    f"Agent {agent_id} was changed after commit {parent[:12]}.", status=409
-                )
-            audit.record(db, self.actor, "update-agent", agent_id, name)
-            return history.write_commit(db, agent_id, files, at=now, author=self.actor)
 
     def delete(self, agent_id: str, *, threads: bool, if_revision: str | None = None) -> None:
         with without_time_limit(), self.database.write() as db:

@@ -6,7 +6,6 @@ import base64
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from dago_cli.core.errors import MissingExtraError
@@ -18,7 +17,7 @@ from tests.support.langsmith import files, settings
 from tests.support.langsmith.bodies import invalid, read_json
 from tests.support.langsmith.calls import Call, Endpoint, Reply
 from tests.support.langsmith.models import AGENT_BODIES
-from tests.support.local_trees import file_map
+from tests.support.local_trees import file_map, replace_agent
 
 MAX_PAGE = 100
 MAX_FLEET_RESULTS = 500
@@ -30,7 +29,7 @@ def list_agents(call: Call) -> object:
     seen, after = _read_cursor(call.query.get("cursor"))
     # One more than the page is read, to tell whether another page follows.
     limit = size + 1
-    if call.api == "fleet" and call.strict:
+    if call.api == "fleet":
         limit = min(limit, max(MAX_FLEET_RESULTS - seen, 0))
     selection = replace(_selection(call), after=after, limit=limit)
     records = call.workspace.store.select(selection)
@@ -63,13 +62,13 @@ def update_agent(call: Call) -> object:
         document = settings.requested_document(body, call.api, record.document)
         return document, files.requested_changes(body, call.api, tree)
 
-    agent_id, revision = call.params["agent_id"], call.condition("If-Match")
-    return _view(call, *call.agents.modify(agent_id, change, if_revision=revision))
+    agent_id, store = call.params["agent_id"], call.agents
+    with store.database.write():
+        return _view(call, *replace_agent(store, agent_id, *change(*store.read(agent_id))))
 
 
 def delete_agent(call: Call) -> None:
-    agent_id, revision = call.params["agent_id"], call.condition("If-Match")
-    call.agents.delete(agent_id, threads=call.api == "fleet", if_revision=revision)
+    call.agents.delete(call.params["agent_id"], threads=call.api == "fleet")
 
 
 def get_health(call: Call) -> object:
@@ -78,23 +77,15 @@ def get_health(call: Call) -> object:
     if health is None:
         raise MissingExtraError("Checking MCP servers", "local")
     # Fleet needs no registration for its own tools, so its stand-in finds no fault in them.
-    is_fleet, endpoint = call.strict and call.api == "fleet", f"https://{call.request.url.netloc}"
+    is_fleet, endpoint = call.api == "fleet", f"https://{call.request.url.netloc}"
     judged = [s for s in health.servers if not (is_fleet and is_provided(s.url, endpoint))]
     servers = [{"url": s.url, "ok": s.ok} | ({"error": s.error} if s.error else {}) for s in judged]
     ok = health.ok or all(server.ok for server in judged)
-    answer = {"agent_id": agent_id, "mcp_check": {"ok": ok, "servers": servers}}
-    if call.strict:
-        return answer
-    # Runs happen on this machine, so what it lacks stops them for every client.
-    missing = call.workspace.missing_here(agent_id, Path.cwd())
-    return answer | {"problems": [*health.problems, *missing]}
+    return {"agent_id": agent_id, "mcp_check": {"ok": ok, "servers": servers}}
 
 
 def _sent(call: Call) -> dict[str, Any]:
-    body = call.body(AGENT_BODIES[call.api]).sent()
-    if call.strict:  # LangSmith ignores a field that it does not know
-        body.pop("model_settings", None)
-    return body
+    return call.body(AGENT_BODIES[call.api]).sent()
 
 
 def _view(call: Call, record: Record, tree: Tree) -> dict[str, Any]:

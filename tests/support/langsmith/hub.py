@@ -10,7 +10,11 @@ from tests.support.langsmith.bodies import Body, invalid
 from tests.support.langsmith.calls import Call, Endpoint
 from tests.support.langsmith.files import read_entries
 from tests.support.langsmith.models import FileEntry
-from tests.support.local_trees import file_map
+from tests.support.local_trees import (
+    commit_files,
+    commits_page,
+    file_map,
+)
 
 MAX_COMMITS = 100
 
@@ -34,7 +38,8 @@ def get_directory(call: Call) -> object:
 
 def create_commit(call: Call) -> object:
     body = call.body(_CommitBody)
-    commit = call.agents.commit(
+    commit = commit_files(
+        call.agents,
         call.params["agent_id"],
         read_entries(body.sent()["files"]),
         parent=body.parent_commit or None,
@@ -46,8 +51,11 @@ def list_commits(call: Call) -> object:
     limit = call.number("limit", default=20, least=1)
     if limit > MAX_COMMITS:
         raise invalid(f"limit must be at most {MAX_COMMITS}.", status=422)
-    commits, total = call.workspace.store.commits(
-        call.params["agent_id"], limit=limit, offset=call.number("offset", default=0)
+    commits, total = commits_page(
+        call.workspace.store,
+        call.params["agent_id"],
+        limit=limit,
+        offset=call.number("offset", default=0),
     )
     return {"commits": [_view(call, commit) for commit in commits], "total": total}
 
@@ -59,7 +67,7 @@ def _view(call: Call, commit: Commit) -> dict[str, Any]:
         "parent_commit_hash": commit.parent,
         "created_at": commit.created_at and commit.created_at.isoformat(timespec="microseconds"),
         "full_name": commit.author,
-    } | ({} if call.strict else {"key_name": commit.key})
+    }
 
 
 def _commit_id(commit_hash: str) -> str:

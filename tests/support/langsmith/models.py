@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from pydantic import Field
-
 from tests.support.langsmith.bodies import Body
 
 
@@ -93,17 +91,6 @@ class _Runtime(Body):
     model: _DeepModel | None = None
 
 
-class _ModelSettings(Body):
-    """dago's own addition. A whole number stays one, since clients compare what they read back."""
-
-    temperature: int | float | None = Field(default=None, ge=0, le=2)
-    max_tokens: int | None = Field(default=None, ge=1)
-    reasoning_effort: str | None = None
-    context_window: int | None = Field(default=None, ge=1)
-    timeout_seconds: int | float | None = Field(default=None, gt=0, le=3600)
-    fallback: str | None = None
-
-
 class _Described(Body):
     name: str = ""
     description: str = ""
@@ -131,7 +118,6 @@ class _AgentBody(Body):
     description: str = ""
     extras: dict[str, Any] | None = None
     configurable: dict[str, Any] | None = None
-    model_settings: _ModelSettings | None = None
     system_prompt: str = ""
     files: dict[str, FileEntry] | None = None
     deleted_paths: list[str] | None = None

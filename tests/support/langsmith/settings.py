@@ -20,7 +20,6 @@ _SETTINGS = (
     "configurable",
     "backend",
     "permissions",
-    "model_settings",
 )
 _IN_ONE_API = ("model", "display", "options", "runtime")
 
@@ -56,8 +55,6 @@ def summary(record: Record, api: str) -> dict[str, Any]:
         "updated_at": record.updated_at,
         **{key: document.get(key) for key in ("permissions", "backend", "extras")},
     }
-    if "model_settings" in document:
-        view["model_settings"] = document["model_settings"]
     model = document.get("model")
     if api == "deepagents":
         runtime = {"model": {"model_id": model}} if model else {}

@@ -19,7 +19,7 @@ from dago_cli.core.requirements import is_requirements_file, packages_of
 from dago_cli.core.schedules import schedule_digest
 from dago_cli.core.state import State, file_digests, part_digest, setting_digest, setting_digests
 from dago_cli.core.subagents import parse_subagent, subagent_name
-from dago_cli.core.urls import BUILTIN_SERVER, hide_url_secrets
+from dago_cli.core.urls import hide_url_secrets
 from dago_cli.deploy.pulled import Pulled, baseline
 from dago_cli.workspace.agents import Capabilities
 
@@ -269,8 +269,7 @@ def _command_risks(old: AgentSpec, new: AgentSpec, inherit: bool) -> Iterator[st
         return
     before = tool_access(old.files, inherit=inherit)
     for owner, access in tool_access(new.files, inherit=inherit).items():
-        was_gated = owner in before and before[owner].gate("execute", BUILTIN_SERVER)
-        if was_gated and not access.gate("execute", BUILTIN_SERVER):
+        if owner in before and before[owner].gates_commands and not access.gates_commands:
             whose = "" if owner == AGENT else f" (subagent {owner})"
             yield f"Approval removed: execute{whose} now runs unasked."
 

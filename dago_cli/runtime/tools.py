@@ -9,7 +9,6 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
-from langgraph.config import get_config
 
 from dago_cli.core.errors import WorkspaceError, cannot_run
 from dago_cli.core.mcp import McpServer, McpTool, server_at
@@ -17,7 +16,7 @@ from dago_cli.runtime.blueprint import Grant
 from dago_cli.runtime.hooks import McpCall
 from dago_cli.runtime.mcp_session import McpSession, Sessions
 from dago_cli.runtime.schemas import fit_schema
-from dago_cli.runtime.scope import this_run
+from dago_cli.runtime.scope import call_key, this_run
 
 
 class Unavailable(McpTool):
@@ -45,10 +44,8 @@ def make_tool(grant: Grant, definition: McpTool) -> BaseTool:
 
     async def call(arguments: dict[str, Any], call_id: str) -> ToolMessage:
         run = this_run()
-        # A call's id alone may come again, in a later step or in a subagent.
-        place = get_config()["metadata"]["langgraph_checkpoint_ns"]
         result = await run.hooks.around_call(
-            McpCall(f"{place}:{call_id}", grant, arguments, repeatable),
+            McpCall(call_key(call_id), grant, arguments, repeatable),
             lambda: run.sessions.at(grant.url).call(grant.name, arguments),
         )
         content: Any = result.content

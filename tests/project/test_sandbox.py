@@ -4,6 +4,7 @@ import pytest
 
 from dago_cli.core.requirements import packages_of
 from dago_cli.project.load.loader import load_project
+from dago_cli.providers.claude import provider as claude
 from tests.support.projects import commit, edit_agent, git, make_project, skill, write_files
 
 SANDBOX = {"type": "sandbox"}
@@ -83,3 +84,10 @@ def test_adding_a_skill_says_so(dago, tmp_path):
     commit(source)
     root = make_project(tmp_path / "p")
     assert NO_SANDBOX in dago("skills", "add", source.as_uri(), "--dir", root, "--yes").ok().stderr
+
+
+def test_a_hosted_service_refuses_a_gate_that_it_would_not_keep(dago, served, tmp_path):
+    gated = {"tools.json": {"tools": [], "interrupt_config": {"execute": True}}}
+    root = make_project(tmp_path / "p", gated, backend=SANDBOX, model="anthropic:claude-opus-5")
+    assert "wait for approval" in str(claude.problems(load_project(root).spec))
+    assert "wait for approval" in dago("deploy", "--dir", root).stderr and not served.writes

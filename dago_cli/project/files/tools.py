@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from dago_cli.core.gates import EXECUTE
 from dago_cli.core.tools import (
     Tool,
     approval_matches,
@@ -59,6 +60,7 @@ def dead_approvals(document: dict[str, Any]) -> list[str]:
     """The keys of `interrupt_config` that match no tool."""
     tools = listed_tools(document)
     live = {(server, name) for name, url in tools for server in (None, url_key(url))}
+    live.add((None, EXECUTE))  # no file lists it
     keys = {key: split_approval_key(key) for key in approval_rules(document)}
     return [
         key

@@ -6,10 +6,12 @@ import re
 
 from dago_cli.core.fields import Settings, effective
 from dago_cli.core.files import Files
+from dago_cli.core.gates import files_gating_commands
 from dago_cli.core.requirements import RULE, read_requirements
 from dago_cli.project.findings import Findings
 from dago_cli.project.load.contents import SKILL_FOLDER
 
+_ADD_ONE = 'Add "backend": {"type": "sandbox"} to agent.json.'
 _SCRIPT = re.compile(r"(?i)\.(py|sh|bash)$|/scripts/.*\.(js|mjs|cjs|ts|rb|pl)$")
 
 
@@ -18,7 +20,9 @@ def check_sandbox(settings: Settings, files: Files, findings: Findings) -> None:
     if backend == "state":
         for skill in _skills_with_scripts(files):
             message = "The skill has scripts, and the agent has no sandbox to run them in."
-            findings.warn(skill, message, 'Add "backend": {"type": "sandbox"} to agent.json.')
+            findings.warn(skill, message, _ADD_ONE)
+        for path in files_gating_commands(files):
+            findings.warn(path, "Without a sandbox there is no `execute` to approve.", _ADD_ONE)
     elif backend == "sandbox":
         for line in read_requirements(files):
             if line.package is None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dago_cli.core.agent import AgentSpec, Observed, model_settings_by_file
 from dago_cli.core.change import Lowered
-from dago_cli.core.gates import tools_path
+from dago_cli.core.gates import tools_path, unkept_gates
 from dago_cli.core.model_settings import PREFIX
 from dago_cli.core.subagent_tools import written_out
 from dago_cli.core.subagents import subagent_names
@@ -31,9 +31,18 @@ class RemoteAgents(ManifestAgents):
             spec = replace(spec, files=with_whole_urls(spec.files, servers))
         lowered, session = _with_run_settings_judged(super().lower(spec, agent)), self._session
         if not spec.revision:  # a rollback restores exactly
+            lowered = lowered._replace(
+                blockers=(*lowered.blockers, *_new_unkept_gates(spec, agent))
+            )
             written = _with_subagent_tools(lowered.spec, agent, inherits=not session.is_fleet)
             lowered = lowered._replace(spec=written)
         return fleet.lower(lowered, agent, session.target.endpoint) if session.is_fleet else lowered
+
+
+def _new_unkept_gates(spec: AgentSpec, agent: Observed | None) -> list[str]:
+    """A key that someone has set on LangSmith itself may stay."""
+    live = unkept_gates(AgentSpec(agent.settings, agent.files)) if agent else []
+    return [f"{p.path}: {p.message} {p.fix}" for p in unkept_gates(spec) if p not in live]
 
 
 def _with_run_settings_judged(lowered: Lowered) -> Lowered:

@@ -27,6 +27,7 @@ from dago_cli.service.engine.checkpoints import Checkpoints
 from dago_cli.service.engine.journal import RunJournal, RunLostError, persistently
 from dago_cli.service.engine.memory_backend import MemoryBackend
 from dago_cli.service.engine.recorder import Recorder
+from dago_cli.service.engine.run_files import RunFiles
 from dago_cli.service.engine.setup import RunSetup, blueprint_of, make_setup
 from dago_cli.service.engine.watch import Progress, Stored
 from dago_cli.service.service import Host
@@ -134,6 +135,7 @@ class Attempt:
             memories=MemoryBackend(self._host.database, thread),
             spent=run.spent,
             before_step=self._charge_the_day,
+            files=RunFiles(self._host.database, run),
             gate=self._gate,
             around_call=self._call_once,
         )

@@ -18,6 +18,7 @@ from dago_cli.manifest.format import read_manifest
 from dago_cli.manifest.trees import Snapshot
 from dago_cli.manifest.view import is_intact
 from dago_cli.runtime.blueprint import Blueprint, make_blueprint, server_for
+from dago_cli.runtime.sandbox.bubblewrap import require_sandbox
 from dago_cli.service.service import Host
 from dago_cli.service.store import history
 from dago_cli.service.store.agents import AgentStore
@@ -47,6 +48,8 @@ def make_setup(
     except ImportError as cause:
         raise MissingExtraError("Running an agent on this machine", "local") from cause
     models = make_models(blueprint, variables)
+    if blueprint.sandboxed:
+        require_sandbox()
     for url in sorted({grant.url for role in blueprint.roles for grant in role.grants}):
         server_for(url, servers)
     return RunSetup(blueprint, models, servers)

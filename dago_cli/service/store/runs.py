@@ -147,6 +147,12 @@ def forget(db: Connection, condition: str, *values: object) -> None:
     db.execute(f"UPDATE runs SET input = NULL WHERE {known}", values)
 
 
+def hold(db: Connection, run: RunRow) -> bool:
+    """Whether the attempt still has its run. If so, it keeps it until the transaction ends."""
+    held = db.execute(f"UPDATE runs SET attempt = attempt WHERE {_HELD}", (run.id, run.attempt))
+    return bool(held.rowcount)
+
+
 def advance(db: Connection, run: RunRow, batch: RunWrites) -> bool:
     """False, with nothing written, if the attempt has lost its run. Writing twice does no harm.
 

@@ -6,15 +6,19 @@ import pytest
 
 from dago_cli.core.limits import Limits, raised_limits
 from dago_cli.core.prices import priced
+from dago_cli.core.schedules import Schedule
 from dago_cli.core.usage import Tokens
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.runtime import steps as harness_steps
+from dago_cli.service.store import daily_costs
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.webhooks import WebhookStore
+from dago_cli.system.tasks import each
 from tests.support.model_apis import INPUT_TOKENS, OUTPUT_TOKENS
 from tests.support.model_server import Edited, call, delegate, steps
 from tests.support.projects import edit_agent, make_project, write_files
 from tests.support.receiver import Receiver
-from tests.support.running import by_role, gated_tools
+from tests.support.running import add_agent, by_role, gated_tools
 
 CALL = priced(Tokens("openai:gpt-5.5", INPUT_TOKENS, OUTPUT_TOKENS)).cost
 SCOUT = {"subagents/scout/AGENTS.md": "SCOUT", "subagents/scout/agent.json": {"description": "A."}}
@@ -188,3 +192,31 @@ def test_langsmith_is_given_no_limit_that_it_would_ignore(dago, served, tmp_path
     root = make_project(tmp_path / "helper", limits={"max_steps": 9})
     assert "cannot enforce `limits.max_steps`" in dago("deploy", "--dir", root).exits(1).stderr
     assert not served.agents
+
+
+@pytest.mark.slow
+def test_replicas_that_charge_at_once_lose_nothing_and_tell_once(home, postgres_url):
+    with LocalWorkspace(postgres_url) as one, LocalWorkspace(postgres_url) as other:
+        agent, store = add_agent(one), WebhookStore(one.database, Sealer([]))
+        with Receiver() as receiver:
+            store.add(receiver.url, (), "standard")
+        spent = each(lambda w: daily_costs.charge(w.database, agent, 30, 1), [one, other] * 20)
+        assert (sum(spent), store.all()[0].waiting) == (11, 1)
+
+
+def test_a_schedule_skips_its_ticks_on_a_spent_day(local):
+    agent = add_agent(local, **{"limits.daily_cost": 1})
+    local.schedules.put(agent, Schedule(name="digest", cron="* * * * *", prompt="Sum up."))
+    daily_costs.charge(local.database, agent, 1, 1)
+    (live,) = local.schedules.list(agent)
+    assert local.schedules.tick(live.id, live.next_run) == "skipped"
+
+
+@pytest.mark.slow
+def test_the_server_refuses_a_missing_price_that_its_client_cannot_see(
+    dago, local, project, monkeypatch
+):
+    monkeypatch.setattr("dago_cli.runtime.refused_settings.refused_settings", lambda *_: ())
+    edit_agent(project, model="openai:home-made", limits={"max_cost": 5})
+    assert dago("deploy", "--json").exits(1).json["error"]["code"] == "no_price"
+    assert not local.agents.list()

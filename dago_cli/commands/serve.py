@@ -66,7 +66,7 @@ def refuse_ignored_database(url: str | None) -> None:
     "--mcp-allow",
     multiple=True,
     metavar="HOST",
-    help="Connect only to MCP servers on this host, or *.domain. Repeatable.",
+    help="Connect only to MCP servers and webhooks on this host, or *.domain. Repeatable.",
 )
 @click.option(
     "--concurrency",

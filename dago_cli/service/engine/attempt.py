@@ -13,7 +13,6 @@ from typing import Any
 
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import DagoError, LimitError, WorkspaceError
-from dago_cli.core.limits import limit_met
 from dago_cli.core.mcp import hide_server_secrets
 from dago_cli.core.runs import FAILED, Update, Waiting
 from dago_cli.core.secret import hide_api_keys
@@ -112,9 +111,7 @@ class Attempt:
         with self._host.watch.on(self.run.id, listen):
             await asyncio.wait([task])
         failure = asyncio.CancelledError() if task.cancelled() else task.exception()
-        if self.run.spent.cost > self._charged:
-            with suppress(LimitError):  # the run is over, whatever is left of the day
-                await self._charge_the_day()
+        await self._charge_the_day()
         with suppress(RunLostError):
             await self._journal.close(lambda db: self._end(db, failure))
         return await persistently(self._read_row)
@@ -134,7 +131,7 @@ class Attempt:
             never_calls=[CallPattern(**fields) for fields in given.get("never_calls", ())],
             memories=MemoryBackend(self._host.database, thread),
             spent=run.spent,
-            before_step=self._charge_the_day,
+            before_step=self._require_some_of_the_day,
             files=RunFiles(self._host.database, run),
             gate=self._gate,
             around_call=self._call_once,
@@ -191,18 +188,26 @@ class Attempt:
             return threads.get(db, self.run.thread_id)
 
     async def _gate(self) -> None:
+        await self._charge_the_day()
         await self._journal.flush()
         if self._leaving:
             await asyncio.Event().wait()  # until `leave` stops it
 
     async def _charge_the_day(self) -> None:
-        """Add the latest model calls to the agent's daily cost. Raises LimitError at its limit."""
-        if self._setup is None or (limit := self._setup.blueprint.limits.daily_cost) is None:
-            return
+        """Add the latest model calls to the agent's daily cost."""
         cost, self._charged = self.run.spent.cost - self._charged, self.run.spent.cost
-        charge = partial(daily_costs.charge, self._host.database, self.run.agent_id, limit, cost)
-        if await asyncio.shield(persistently(charge)):
-            raise limit_met("daily_cost", limit)
+        if cost and (limit := self._daily_cost):
+            about = (self._host.database, self.run.agent_id, limit)
+            await asyncio.shield(persistently(partial(daily_costs.charge, *about, cost)))
+
+    async def _require_some_of_the_day(self) -> None:
+        if limit := self._daily_cost:
+            about = (self._host.database, self.run.agent_id, limit)
+            await persistently(partial(daily_costs.require_some_left, *about))
+
+    @property
+    def _daily_cost(self) -> float | None:
+        return self._setup.blueprint.limits.daily_cost if self._setup else None
 
     async def _call_once(self, call: McpCall, send: Send) -> ToolResult:
         """A call that an earlier attempt or run sent comes here again only if it never finished."""

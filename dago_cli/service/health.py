@@ -47,7 +47,10 @@ def read_health(
         required = {url_key(tool.url) for tool in tools[agent_id] if not tool.optional}
         servers_ok = all(asked[key].ok or key in registered - required for key in own)
         # Another agent's spelling of a URL may hold a token, so each is shown its own.
-        servers = (ServerCheck(own[key], asked[key].ok, asked[key].error) for key in sorted(own))
+        servers = (
+            ServerCheck(own[key], asked[key].ok, asked[key].error, asked[key].login)
+            for key in sorted(own)
+        )
         return AgentHealth(agent_id, servers_ok and not problems, tuple(servers), problems)
 
     return tuple(health(agent_id, spec) for agent_id, spec in specs.items())

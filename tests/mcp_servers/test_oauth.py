@@ -1,5 +1,6 @@
 """OAuth against npm's `oidc-provider`, on `-w local`, through `dago serve` and on Claude."""
 
+import asyncio
 import json
 import os
 import re
@@ -14,6 +15,7 @@ import pytest
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.oauth import SignInRequest
 from dago_cli.providers.dago.in_process import LocalWorkspace
+from dago_cli.runtime.mcp_session import McpSession
 from tests.support import cli
 from tests.support.model_server import ModelServer, call
 from tests.support.oauth import CLIENT_SECRET, OAuthMcpServer, browse, running_issuer
@@ -211,6 +213,7 @@ def test_a_run_uses_the_login_and_never_waits_for_one(
         assert "You sent Bearer ***" in said
         assert "connect mail --scope write" in said
         assert [name for name, _ in mail.calls] == ["search"]
+        assert "You sent Bearer ***" in dago("run", "--draft", "Go.").ok().stdout
         assert "signed in as tester (scopes: read)" in dago("doctor", "--online").stdout
         [health] = dago("status", "--json").json["health"]["servers"]
         assert health["login"]["account"] == "tester"
@@ -238,6 +241,21 @@ def test_a_login_does_not_follow_its_server(add, servers, other_mcp):
         assert before.login_records.all() == {}
     servers("tools", "post").ok()
     assert not any("authorization" in headers for headers in other_mcp.headers)
+
+
+@pytest.mark.usefixtures("here")
+def test_a_token_is_renewed_within_a_session_of_the_older_transport(servers, issuer):
+    async def call_after_a_withdrawal(server):
+        session = McpSession(server)
+        await session.tools()
+        issuer.withdraw(issuer.state["issued"][0])
+        result = await session.call("search", {})
+        await session.close()
+        return result.content
+
+    with OAuthMcpServer(issuer, "sse") as older, LocalWorkspace() as workspace:
+        servers("add", "--auth-type", "oauth", "--connect", "--no-tools", older.url).ok()
+        assert asyncio.run(call_after_a_withdrawal(workspace.registry.list()[0])) == "search done"
 
 
 def test_the_issuer_must_be_an_allowed_host_too(mail, issuer):

@@ -87,9 +87,9 @@ def browse(url, *, come_back=True):
 class OAuthMcpServer(McpTestServer):
     """It wants the scope `read`, and `write` too for a call of `send`."""
 
-    def __init__(self, issuer):
+    def __init__(self, issuer, transport="stateless"):
         self.issuer = issuer
-        super().__init__()
+        super().__init__(transport)
 
     def reset(self):
         super().reset()

@@ -15,6 +15,7 @@ from starlette.responses import Response
 
 from dago_cli.core import errors
 from dago_cli.server.bodies import Reply, invalid, invalid_field
+from dago_cli.service.access import TooManyRunsError
 from dago_cli.wire.errors import write_error
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,8 @@ def error_reply(cause: Exception) -> Response:
     headers = dict(cause.headers or {}) if isinstance(cause, HTTPException) else {}
     if status == 401:
         headers["WWW-Authenticate"] = "Bearer"
+    if isinstance(error, TooManyRunsError):
+        headers["Retry-After"] = str(error.retry_after)
     return Reply({"error": write_error(error)}, status, headers)
 
 

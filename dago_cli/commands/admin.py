@@ -1,24 +1,24 @@
 from __future__ import annotations
 
-from contextlib import closing
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
 
 import click
 
+from dago_cli.commands.admin_database import open_own_database
+from dago_cli.commands.admin_keys import key_group
+from dago_cli.commands.admin_webhooks import webhook_group
 from dago_cli.commands.app import App, Group
 from dago_cli.commands.option_types import duration, whole_number
-from dago_cli.commands.serve import database_option, refuse_ignored_database
-from dago_cli.core.errors import ConfigError, NotFoundError
-from dago_cli.core.roles import ROLES, Role
+from dago_cli.commands.serve import database_option
+from dago_cli.commands.which_agent import owner_name
+from dago_cli.core.errors import ConfigError
+from dago_cli.core.owners import Owner
 from dago_cli.core.words import count
+from dago_cli.service.forgetting import forget
 from dago_cli.service.store.audit import AuditEntry, read_audit
 from dago_cli.service.store.backup import back_up, restore
-from dago_cli.service.store.database import Database
-from dago_cli.service.store.keys import ApiKey, KeyStore
-from dago_cli.service.store.location import open_database
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.servers import ServerStore
 from dago_cli.ui.output import Output
@@ -31,63 +31,28 @@ from dago_cli.ui.text import one_line, when
     examples=["dago admin key add ci --role deploy", "dago admin backup dago.backup"],
 )
 def command() -> None:
-    """Manage the keys, audit log and backups of dago's own workspace.
+    """Manage the keys, users, webhooks, audit log and backups of dago's own workspace.
 
     These work on the database directly, also while it is served.
     """
 
 
-@command.group("key", cls=Group, examples=["dago admin key add ci --role deploy"])
-def key_group() -> None:
-    """Add, list and revoke the API keys of `dago serve`."""
+command.add_command(key_group)
+command.add_command(webhook_group)
 
 
-@key_group.command("add", examples=["dago admin key add ci --role deploy --expires 90d"])
-@click.argument("name")
-@click.option(
-    "--role",
-    type=click.Choice(ROLES),
-    metavar="ROLE",
-    required=True,
-    help="read, run, deploy or admin. Each may do all that those before it may.",
-)
-@click.option(
-    "--expires", type=duration, metavar="AGE", help="When it ends, such as 90d (default: never)."
-)
+@command.command("forget", examples=["dago admin forget 42 --app shop"])
+@click.argument("user", type=owner_name)
+@click.option("--app", "app_name", required=True, metavar="NAME", help="The user's application.")
 @database_option
-def add_key(
-    app: App, name: str, role: Role, expires: timedelta | None, database: str | None
-) -> None:
-    """Make a key, and print it this once."""
-    expires_at = None if expires is None else datetime.now(UTC) + expires
-    key, secret = KeyStore(_open(database, create=True)).add(name, role, expires_at)
-    app.out.note(("Added", "good"), f" the {role} key {name}. It is not shown again.")
-    app.out.data({"key": secret.value, **_fields(key)})
-    app.out.verbatim(secret.value)
+def forget_command(app: App, user: str, app_name: str, database: str | None) -> None:
+    """Delete a user's threads and memory for good.
 
-
-@key_group.command("list", examples=["dago admin key list"])
-@database_option
-def list_keys(app: App, database: str | None) -> None:
-    """List the keys, oldest first."""
-    keys = KeyStore(_open(database)).all()
-    app.out.data({"keys": [_fields(key) for key in keys]})
-    app.out.table(
-        ["name", "role", "status", "created", "expires"],
-        [[k.name, k.role, k.status, when(k.created_at), when(k.expires_at) or "-"] for k in keys],
-    )
-    if not keys:
-        app.out.remark("No keys yet. `dago admin key add NAME --role ROLE` makes one.")
-
-
-@key_group.command("revoke", examples=["dago admin key revoke ci"])
-@click.argument("name")
-@database_option
-def revoke_key(app: App, name: str, database: str | None) -> None:
-    """Make every replica refuse a key from its next request on."""
-    changed = KeyStore(_open(database)).revoke(name)
-    app.out.data({"name": name, "changed": changed})
-    app.out.line(("Revoked" if changed else "Already revoked:", "good"), f" {one_line(name)}")
+    Their runs are cancelled. Their usage stays with the application, without their name.
+    """
+    forgotten = forget(open_own_database(database), app_name, user)
+    app.out.data({"app": app_name, "user": user, **forgotten._asdict()})
+    app.out.line(("Deleted", "good"), one_line(f" {forgotten} of {Owner(app_name, user)}."))
 
 
 @command.command("audit", examples=["dago admin audit", "dago admin audit --key ci --since 7d"])
@@ -110,7 +75,7 @@ def audit(
     -w local, has no key.
     """
     start = None if since is None else datetime.now(UTC) - since
-    entries = read_audit(_open(database), limit=limit, actor=key, since=start)
+    entries = read_audit(open_own_database(database), limit=limit, actor=key, since=start)
     app.out.data({"entries": [asdict(entry) for entry in entries]})
     for entry in entries:
         _show_entry(app.out, entry)
@@ -126,7 +91,7 @@ def backup_command(app: App, file: Path, database: str | None) -> None:
 
     The copy is of one moment, also while the workspace is served. Only you can read it.
     """
-    _report(app, "Backed up", back_up(_open(database), file), f"to {file}", file)
+    _report(app, "Backed up", back_up(open_own_database(database), file), f"to {file}", file)
 
 
 @command.command("restore", examples=["dago admin restore dago.backup --database postgresql://db"])
@@ -137,7 +102,7 @@ def restore_command(app: App, file: Path, database: str | None) -> None:
 
     Either may be SQLite or PostgreSQL.
     """
-    opened = _open(database, create=True)
+    opened = open_own_database(database, create=True)
     sealer = Sealer.from_environment(required=bool(database))
     _report(app, "Restored", restore(opened, file, sealer), f"to {opened.name}", file)
     try:
@@ -155,7 +120,9 @@ def rotate_secret(app: App, drop_unreadable: bool, database: str | None) -> None
     Put the new key in DAGO_SECRET_KEY, and the one that is being retired in DAGO_OTHER_SECRET_KEY.
     """
     sealer = Sealer.from_environment(required=bool(database) or not drop_unreadable)
-    sealed, dropped = ServerStore(_open(database), sealer).reseal(drop_unreadable=drop_unreadable)
+    sealed, dropped = ServerStore(open_own_database(database), sealer).reseal(
+        drop_unreadable=drop_unreadable
+    )
     for name in dropped:
         app.out.warn(f"The MCP server {name} lost its headers or login. Give them again.")
     app.out.data({"encrypted": sealed, "dropped": dropped})
@@ -173,23 +140,6 @@ def _show_entry(out: Output, entry: AuditEntry) -> None:
     )
     if about := ", ".join(filter(None, [detail, key and f"with the key {key}"])):
         out.line(" " * (len(time) + 2), one_line(about), indent=len(time) + 2)
-
-
-def _open(url: str | None, *, create: bool = False) -> Database:
-    """Open the database. A missing one is an error, so that it cannot pass for an empty one."""
-    refuse_ignored_database(url)
-    database = click.get_current_context().with_resource(closing(open_database(url)))
-    if not (create or database.exists()):
-        raise NotFoundError(
-            f"There is no workspace in {database.name}.",
-            hint="Use the same --database, DAGO_DATABASE_URL or DAGO_DATA_DIR as `dago serve`.",
-            code="no_workspace",
-        )
-    return database
-
-
-def _fields(key: ApiKey) -> dict[str, Any]:
-    return asdict(key) | {"status": key.status}
 
 
 def _report(app: App, verb: str, rows: dict[str, int], where: str, file: Path) -> None:

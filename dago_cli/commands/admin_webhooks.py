@@ -5,8 +5,9 @@ from typing import get_args
 
 import click
 
+from dago_cli.commands.admin_database import open_own_database
 from dago_cli.commands.app import App, Group
-from dago_cli.commands.serve import database_option, open_own_database
+from dago_cli.commands.serve import database_option
 from dago_cli.service.store.events import EVENT_TYPES
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.webhooks import Format, Webhook, WebhookStore

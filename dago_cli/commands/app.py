@@ -105,7 +105,7 @@ class Command(_WithExamples):
         folder = None if ctx.params.get("every") else ctx.params.get("folder")
         given = {name: ctx.params.get(name) for name in ("env", "workspace")}
         # `adopt` and `pull` take an AGENT too, but as an argument that says something else.
-        agent = ctx.params["agent"] if any("--agent" in p.opts for p in self.params) else None
+        agent = ctx.params.get("agent") if any("--agent" in p.opts for p in self.params) else None
         ctx.with_resource(invocation(agent=agent, folder=folder, **given))
         assert self.callback is not None
         return self.callback(app, **ctx.params)

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote, unquote_plus
 
 from dago_cli.core.oauth import Login, LoginRecords
+from dago_cli.core.owners import Owner
 from dago_cli.core.secret import MASK, Secret, api_key, scrub, suggests_credential
 from dago_cli.core.urls import hide_path_keys, hide_url_secrets, is_masked, path_keys, url_key
 
@@ -18,6 +19,8 @@ Headers = Mapping[str, Secret]
 
 HEADERS = "headers"
 OAUTH = "oauth"
+
+FORWARDED_HEADERS = ("Dago-Thread", "Dago-App", "Dago-User")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +35,8 @@ class McpServer:
 
     `login` is None unless the server uses OAuth and the workspace tells. `login_records` holds its
     tokens, and is set only in the process that has them.
+
+    With `forward_user`, a run tells the server whose thread it is on, in the headers `forwarded`.
     """
 
     id: str
@@ -41,6 +46,8 @@ class McpServer:
     headers: Headers | None = None
     can_invoke: bool = True
     oauth_provider_id: str | None = None
+    forward_user: bool = False
+    forwarded: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     created_at: datetime | None = None
     updated_at: datetime | None = None
     allowed_hosts: tuple[str, ...] = field(default=(), compare=False)
@@ -59,6 +66,13 @@ class McpServer:
         if not is_masked(shown := self.shown_url):
             return self.url
         return f"{shown.partition('#')[0]}#{quote(self.name, safe='')}"
+
+    def for_thread(self, thread_id: str, owner: Owner) -> McpServer:
+        """The server as a run on this thread connects to it."""
+        if not self.forward_user:
+            return self
+        pairs = zip(FORWARDED_HEADERS, (thread_id, *owner), strict=True)
+        return replace(self, forwarded={name: value for name, value in pairs if value})
 
     def is_at(self, url: str) -> bool:
         """Whether the URL can mean this server. Either one may be masked."""
@@ -86,6 +100,7 @@ class McpServer:
             "url": self.shown_url,
             "auth_type": self.auth_type,
             "headers": None if self.headers is None else hidden,
+            "forward_user": self.forward_user,
             "can_invoke": self.can_invoke,
             "oauth_provider_id": self.oauth_provider_id,
             "login": self.login.as_json() if self.login else None,

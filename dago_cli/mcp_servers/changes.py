@@ -25,6 +25,7 @@ class Edit:
     headers: Headers | None = None
     auth_type: str | None = None
     name: str | None = None
+    forward_user: bool | None = None
 
     @property
     def moves(self) -> bool:
@@ -84,6 +85,8 @@ class Edit:
             found.append("url: a hidden value" if before == after else f"url: {before} -> {after}")
         if self.auth_type not in (None, server.auth_type):
             found.append(f"auth type: {server.auth_type} -> {self.auth_type}")
+        if self.forward_user not in (None, server.forward_user):
+            found.append(f"forward user: {'off -> on' if self.forward_user else 'on -> off'}")
         if self.headers is not None:
             found += _header_differences(server.headers, self.headers)
         return found
@@ -95,6 +98,7 @@ class Edit:
             url=self.url,
             headers=self.headers,
             auth_type=self.auth_type,
+            forward_user=self.forward_user,
         )
 
 
@@ -118,18 +122,30 @@ def free_name(url: str, servers: Sequence[McpServer]) -> str:
 
 
 def add_server(
-    registry: Registry, *, name: str | None, url: str, headers: Headers, auth_type: str
+    registry: Registry,
+    *,
+    name: str | None,
+    url: str,
+    headers: Headers,
+    auth_type: str,
+    forward_user: bool = False,
 ) -> tuple[McpServer, bool]:
     """The server, and whether this call registered it."""
 
     def among(servers: Sequence[McpServer]) -> McpServer | None:
-        return _same_server(servers, name, url, headers, auth_type)
+        return _same_server(servers, name, url, headers, auth_type, forward_user)
 
     if server := among(servers := registry.list()):
         return server, False
     try:
-        named = name or free_name(url, servers)
-        return registry.create(name=named, url=url, headers=headers, auth_type=auth_type), True
+        created = registry.create(
+            name=name or free_name(url, servers),
+            url=url,
+            headers=headers,
+            auth_type=auth_type,
+            forward_user=forward_user,
+        )
+        return created, True
     except WorkspaceError as error:
         if error.status == 409 and (server := among(registry.list())):  # someone was quicker
             return server, False
@@ -155,7 +171,12 @@ def require_free_name(servers: Sequence[McpServer], edit: Edit) -> None:
 
 
 def _same_server(
-    servers: Sequence[McpServer], name: str | None, url: str, headers: Headers, auth_type: str
+    servers: Sequence[McpServer],
+    name: str | None,
+    url: str,
+    headers: Headers,
+    auth_type: str,
+    forward_user: bool,
 ) -> McpServer | None:
     """The server that is already what was asked for. Raises if another is in its way."""
     rivals = [server for server in servers if url_key(server.url) == url_key(url)]
@@ -166,7 +187,9 @@ def _same_server(
         # `connect` makes an OAuth server of one that was added without credentials.
         wanted = None if server.login and not headers else auth_type
         comparable = None if server.headers is None else headers
-        differences = Edit(server, other_url, comparable, wanted, name).differences
+        differences = Edit(
+            server, other_url, comparable, wanted, name, forward_user or None
+        ).differences
         if not differences:
             return server
         clashes.append((server, differences))

@@ -7,15 +7,18 @@ from collections.abc import Awaitable, Callable, Collection
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.messages import SystemMessage
 
+from dago_cli.core.owners import Owner
 from dago_cli.core.thread_files import WORKSPACE
 from dago_cli.runtime.scope import this_run
 
 _MEMORY = """\
 ## Memory
 
-Files under /memories/ outlast this conversation, and everyone who uses you shares them. Look \
-there with `ls` when something from an earlier conversation could help. Write there what should be \
-remembered, and never a secret. Any other file that you write stays in this conversation."""
+Files under /memories/ outlast this conversation, and {readers}. Look there with `ls` when \
+something from an earlier conversation could help. Write there what should be remembered, and \
+never a secret. Any other file that you write stays in this conversation."""
+
+_NO_MEMORY = "## Memory\n\nYou remember nothing past this conversation."
 
 _SANDBOX = """\
 ## Sandbox
@@ -45,7 +48,7 @@ class Briefing(AgentMiddleware):
     def __init__(self, unavailable: Collection[str], *, sandboxed: bool) -> None:
         self._unavailable = unavailable
         self._sandboxed = sandboxed
-        self._text = f"{_MEMORY}\n\n{_SANDBOX}" if sandboxed else _MEMORY
+        self._text = f"\n\n{_SANDBOX}" if sandboxed else ""
         if unavailable:
             names = ", ".join(f"`{name}`" for name in sorted(unavailable))
             self._text += (
@@ -56,8 +59,15 @@ class Briefing(AgentMiddleware):
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        text = f"{request.system_prompt or ''}\n\n{self._text}".lstrip("\n")
+        memory = _memory_of(this_run().hooks.owner)
+        text = f"{request.system_prompt or ''}\n\n{memory}{self._text}".lstrip("\n")
         if not self._sandboxed and WORKSPACE in this_run().routes:
             text += f"\n\n{_GIVEN_FILES}"
         tools = [t for t in request.tools if isinstance(t, dict) or t.name not in self._unavailable]
         return await handler(request.override(system_message=SystemMessage(text), tools=tools))
+
+
+def _memory_of(owner: Owner) -> str:
+    if owner.user:
+        return _MEMORY.format(readers="only this user's conversations see them")
+    return _NO_MEMORY if owner.app else _MEMORY.format(readers="everyone who uses you shares them")

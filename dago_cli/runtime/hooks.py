@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.limits import Spent
 from dago_cli.core.mcp import McpTool
+from dago_cli.core.owners import OPERATORS, Owner
 from dago_cli.runtime.blueprint import Grant
 from dago_cli.runtime.file_store import FilesInMemory, FileStore
 
@@ -69,6 +70,7 @@ class Hooks:
     durable: bool = False
     steps_taken: int = 0  # by the run before it was recovered
     never_calls: Sequence[CallPattern] = ()  # the run ends at one of these, which is not made
+    owner: Owner = OPERATORS  # of the thread, and so of `memories`
     memories: BackendProtocol | None = None
     files: FileStore = field(default_factory=FilesInMemory)  # the thread's /workspace
     no_shell: bool = False  # nothing is run or installed, although `execute` is offered

@@ -163,11 +163,12 @@ def _http_client(
     if server.login_records:
         auth = make_auth(server.url, server.login_records, partial(oauth_http_client, server))
         headers = {}
+    stored = {key: secret.value.strip() for key, secret in headers.items()}
     secure = server.url.lower().startswith("https:")
     return httpx2.AsyncClient(
         verify=_tls(secure, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
         auth=auth,
-        headers={key: secret.value.strip() for key, secret in headers.items()},
+        headers=httpx2.Headers({**stored, **server.forwarded}, encoding="utf-8"),
         # A session's stream is silent for as long as the model thinks. Callers bound their waits.
         timeout=httpx2.Timeout(TIME_LIMIT, read=None),
         event_hooks={"response": [_note_status, limit_and_mend, *hooks]},

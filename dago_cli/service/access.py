@@ -6,6 +6,7 @@ What belongs to someone else gives the very error of what does not exist.
 from __future__ import annotations
 
 from dago_cli.core.errors import AuthError, NotFoundError, WorkspaceError
+from dago_cli.core.owners import OPERATORS
 from dago_cli.service.caller import Caller
 from dago_cli.service.store import agent_rows, runs, threads
 from dago_cli.service.store.agent_rows import Record, Selection
@@ -73,6 +74,11 @@ def run_for(db: Connection, caller: Caller, run_id: str) -> RunRow:
     if run is None or thread is None or not _may_see(db, caller, thread):
         raise NotFoundError(f"The workspace has no run {run_id}.", status=404)
     return run
+
+
+def require_operator(caller: Caller) -> None:
+    if caller.owner != OPERATORS:
+        raise AuthError("Only an operator may do this.", code="forbidden", status=403)
 
 
 def require_approver(caller: Caller) -> None:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dago_cli.core.errors import DagoError, WorkspaceError
-from dago_cli.core.runs import FAILED, Answered, Called, Ended, ToolFailed, Update, Waiting
+from dago_cli.core import limits
+from dago_cli.core.errors import DagoError, LimitError, UsageError, WorkspaceError
+from dago_cli.core.runs import FAILED, Answered, Called, Ended, Thread, ToolFailed, Update, Waiting
 from dago_cli.core.threads import Entry
 from dago_cli.service.caller import Caller
 
 # The errors that are about the request. Any other may quote a provider or name an address.
 _OWN_FAULTS = (400, 401, 403, 404, 409, 413, 429)
-_RUN_CODES = (*FAILED, "cancelled", "step_limit")
+_RUN_CODES = (*FAILED, "cancelled", "step_limit", *limits.NAMES)
 
 
 def shown_event(caller: Caller, run_id: str, event: Update | Ended) -> Update | Ended | None:
@@ -39,6 +40,11 @@ def shown_end(caller: Caller, run_id: str, end: Ended) -> Ended:
     return replace(end, error=message, error_code=code, error_hint=None)
 
 
+def shown_thread(caller: Caller, thread: Thread) -> Thread:
+    """An application learns a thread's status and what waits, and the rest from its runs."""
+    return replace(thread, turn=None, error=None) if caller.is_app else thread
+
+
 def shown_entry(caller: Caller, entry: Entry) -> Entry | None:
     """A transcript's entry as this caller may see it, or None. It names no operator."""
     if not caller.is_app:
@@ -54,6 +60,10 @@ def shown_error(caller: Caller, error: DagoError) -> DagoError:
     """An error of a request as this caller may see it. Hints name commands for operators."""
     if not caller.is_app:
         return error
+    if isinstance(error, UsageError):
+        return UsageError(error.message, code=error.code)
+    if isinstance(error, LimitError):  # its message says what the operators spend
+        return WorkspaceError("The agent has reached a limit.", code=error.code, status=429)
     status = getattr(error, "status", None)
     if isinstance(error, WorkspaceError) and status in _OWN_FAULTS:
         return type(error)(error.message, code=error.code, status=status)

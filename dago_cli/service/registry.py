@@ -34,11 +34,17 @@ class LocalRegistry:
         return replace(self.store.get(server_id), allowed_hosts=self.allowed_hosts)
 
     def create(
-        self, *, name: str, url: str, headers: Headers | None = None, auth_type: str = HEADERS
+        self,
+        *,
+        name: str,
+        url: str,
+        headers: Headers | None = None,
+        auth_type: str = HEADERS,
+        forward_user: bool = False,
     ) -> McpServer:
         _refuse("name", mcp_rules.name_fault(name))
         self._check(url, headers, auth_type)
-        return self.store.create(name, url, headers or {}, auth_type)
+        return self.store.create(name, url, headers or {}, auth_type, forward_user)
 
     def update(
         self,
@@ -48,11 +54,14 @@ class LocalRegistry:
         url: str | None = None,
         headers: Headers | None = None,
         auth_type: str | None = None,
+        forward_user: bool | None = None,
     ) -> McpServer:
         if name is not None:
             _refuse("name", mcp_rules.name_fault(name))
         self._check(url, headers, auth_type)
-        return self.store.update(server.id, url, headers, name=name, auth_type=auth_type)
+        return self.store.update(
+            server.id, url, headers, name=name, auth_type=auth_type, forward_user=forward_user
+        )
 
     def delete(self, server: McpServer) -> None:
         self.store.delete(server.id)

@@ -18,6 +18,7 @@ from dago_cli.core.threads import (
 )
 from dago_cli.service import access
 from dago_cli.service.caller import IN_PROCESS, Caller
+from dago_cli.service.disclosure import shown_thread
 from dago_cli.service.store import audit, runs, threads, transcripts
 from dago_cli.service.store.database import Database, as_text, as_time
 from dago_cli.service.store.run_locks import read_settled
@@ -48,7 +49,7 @@ class LocalThreads:
             thread = access.thread_for(db, self._caller, thread_id)
             items = transcripts.read(db, thread_id)
         pauses = wire.read_interrupts(thread.interrupts)
-        return Thread(
+        whole = Thread(
             id=thread.id,
             agent_id=thread.agent_id,
             status=thread.status,
@@ -59,9 +60,11 @@ class LocalThreads:
             error_code=wire.error_code(thread.error),
             test=thread.test,
         )
+        return shown_thread(self._caller, whole)
 
     def list(self, query: ThreadQuery) -> ThreadPage:
         """A page of threads. One that waits for approval is listed even if it is a test."""
+        access.require_operator(self._caller)
         limit = max(1, min(query.limit, MAX_PAGE))
         wanted = ThreadFilter(
             agent_id=query.agent_id,
@@ -81,6 +84,7 @@ class LocalThreads:
         return ThreadPage(tuple(map(_summary, rows[:limit])), cursor)
 
     def transcript(self, thread_id: str) -> Transcript:
+        access.require_operator(self._caller)
         with read_settled(self._database) as db:
             thread = access.thread_for(db, self._caller, thread_id)
             items = transcripts.read(db, thread_id)
@@ -101,6 +105,7 @@ class LocalThreads:
         return True
 
     def delete(self, thread_id: str) -> None:
+        access.require_operator(self._caller)
         with self._database.write() as db:
             if threads.find(db, thread_id):
                 threads.delete(db, "id", thread_id, by=person(self._actor))

@@ -25,6 +25,7 @@ def read_server(wire: Mapping[str, Any]) -> McpServer:
         can_invoke=can_invoke,
         takes_public_url="public_url" in wire,  # only `dago serve` sends it
         oauth_provider_id=str(wire.get("oauth_provider_id") or "") or None,
+        forward_user=wire.get("forward_user") is True,
         login=load(Login, section(wire, "login") or None),
         created_at=read_time(wire.get("created_at")),
         updated_at=read_time(wire.get("updated_at")),

@@ -21,7 +21,13 @@ class Registry(Protocol):
         """Raises NotFoundError."""
 
     def create(
-        self, *, name: str, url: str, headers: Headers | None = None, auth_type: str = HEADERS
+        self,
+        *,
+        name: str,
+        url: str,
+        headers: Headers | None = None,
+        auth_type: str = HEADERS,
+        forward_user: bool = False,
     ) -> McpServer:
         """Register a server. Only dago's own workspace refuses a URL that is taken, with a 409.
 
@@ -36,6 +42,7 @@ class Registry(Protocol):
         url: str | None = None,
         headers: Headers | None = None,
         auth_type: str | None = None,
+        forward_user: bool | None = None,
     ) -> McpServer:
         """Change what is not None. `headers` replaces all the stored ones."""
 

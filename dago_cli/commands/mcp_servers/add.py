@@ -40,6 +40,7 @@ from dago_cli.workspace.registry import Registry
     default="headers",
     help="How the server authenticates (default: headers).",
 )
+@click.option("--forward-user", is_flag=True, help=options.FORWARD_HELP)
 @click.option("--connect", is_flag=True, help="Sign in to the OAuth server straight away.")
 @sign_in_options
 @click.option("--no-tools", is_flag=True, help="Do not list the server's tools.")
@@ -52,6 +53,7 @@ def command(
     typed: tuple[str, ...],
     from_env: tuple[str, ...],
     auth_type: str,
+    forward_user: bool,
     connect: bool,
     no_tools: bool,
     workspace: str | None,
@@ -78,7 +80,14 @@ def command(
 
     opened = app.workspace(workspace)
     registry = opened.registry
-    server, created = add_server(registry, name=name, url=url, headers=headers, auth_type=auth_type)
+    server, created = add_server(
+        registry,
+        name=name,
+        url=url,
+        headers=headers,
+        auth_type=auth_type,
+        forward_user=forward_user,
+    )
     show_server(app, "Added" if created else "Already registered:", server)
     if headers and server.headers is None:
         if not created:

@@ -22,6 +22,7 @@ from dago_cli.workspace.base import Workspace
 KEEP_STRAY_ARGUMENTS = {"allow_extra_args": True}
 
 AUTH_TYPES = click.Choice(["headers", "oauth"])
+FORWARD_HELP = "Tell the server who asks, in the headers Dago-User, Dago-App and Dago-Thread."
 
 server_argument: Decorator = click.argument("server_name", metavar="SERVER")
 force_option: Decorator = click.option(

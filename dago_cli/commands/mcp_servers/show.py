@@ -44,5 +44,6 @@ def show_server(app: App, verb: str, server: McpServer) -> None:
             ("URL", server.shown_url),
             ("auth", "OAuth" if server.auth_type == "oauth" else None),
             ("headers", ", ".join(server.headers or ())),
+            ("forwards", "the user" if server.forward_user else None),
         ]
     )

@@ -31,6 +31,7 @@ from dago_cli.ui.text import one_line
 @options.header_env_option
 @click.option("--clear-headers", is_flag=True, help="Remove all stored headers.")
 @click.option("--auth-type", type=options.AUTH_TYPES, help="How the server authenticates.")
+@click.option("--forward-user/--no-forward-user", default=None, help=options.FORWARD_HELP)
 @yes_option
 @options.force_option
 @workspace_option
@@ -43,6 +44,7 @@ def command(
     from_env: tuple[str, ...],
     clear_headers: bool,
     auth_type: str | None,
+    forward_user: bool | None,
     yes: bool,
     force: bool,
     workspace: str | None,
@@ -57,10 +59,13 @@ def command(
         raise UsageError("--clear-headers cannot go with --header or --header-env.")
     if name is not None and (fault := name_fault(name)):
         raise UsageError(f"The name {fault}.")
-    if name is None and url is None and not (headers or clear_headers or auth_type):
+    if (name, url, forward_user) == (None, None, None) and not (
+        headers or clear_headers or auth_type
+    ):
         raise UsageError(
             "Nothing to change.",
-            hint="Give --name, --url, --header, --header-env, --clear-headers or --auth-type.",
+            hint="Give --name, --url, --header, --header-env, --clear-headers, --auth-type or"
+            " --forward-user.",
         )
     url = None if url is None else options.read_url(url)
 
@@ -72,7 +77,9 @@ def command(
             f"{server.name} uses OAuth, so it takes no headers.",
             hint="Add --auth-type headers to switch it over.",
         )
-    edit = Edit(server, url, headers if headers or clear_headers else None, auth_type, name)
+    edit = Edit(
+        server, url, headers if headers or clear_headers else None, auth_type, name, forward_user
+    )
     require_free_name(servers, edit)
     require_free_url(servers, edit)
     usage = ServerUsage()

@@ -15,6 +15,7 @@ from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.files import digest_json
 from dago_cli.core.mcp import HEADERS, OAUTH, Headers, McpServer, McpTool
 from dago_cli.core.oauth import Login
+from dago_cli.core.owners import no_owners
 from dago_cli.core.urls import url_key
 from dago_cli.providers.claude.api import Api, age, moment, reading, route
 from dago_cli.providers.claude.duplicates import make_once
@@ -59,8 +60,16 @@ class Vault:
         raise NotFoundError(f"The workspace has no MCP server {server_id}.", status=404)
 
     def create(
-        self, *, name: str, url: str, headers: Headers | None = None, auth_type: str = HEADERS
+        self,
+        *,
+        name: str,
+        url: str,
+        headers: Headers | None = None,
+        auth_type: str = HEADERS,
+        forward_user: bool = False,
     ) -> McpServer:
+        if forward_user:
+            raise no_owners()
         token = _token(headers)
         if token is None:
             return self._note(name, url, auth_type)
@@ -86,7 +95,10 @@ class Vault:
         url: str | None = None,
         headers: Headers | None = None,
         auth_type: str | None = None,
+        forward_user: bool | None = None,
     ) -> McpServer:
+        if forward_user:
+            raise no_owners()
         if (url, headers, auth_type) != (None, None, None):
             server = self._change(server, url, headers, auth_type or server.auth_type)
         if name is None or name == server.name:

@@ -27,10 +27,16 @@ class RemoteRegistry:
         return wire.read_server(self.session.request("GET", _SERVERS, server_id))
 
     def create(
-        self, *, name: str, url: str, headers: Headers | None = None, auth_type: str = HEADERS
+        self,
+        *,
+        name: str,
+        url: str,
+        headers: Headers | None = None,
+        auth_type: str = HEADERS,
+        forward_user: bool = False,
     ) -> McpServer:
         # The server refuses a URL that is taken, so a request that is sent again adds nothing.
-        body = {"name": name, **_fields(url, headers, auth_type)}
+        body = {"name": name, "forward_user": forward_user, **_fields(url, headers, auth_type)}
         options = {"body": body, "idempotent": True, "secrets": secrets_of(url, headers)}
         return wire.read_server(self.session.request("POST", _SERVERS, **options))
 
@@ -42,9 +48,10 @@ class RemoteRegistry:
         url: str | None = None,
         headers: Headers | None = None,
         auth_type: str | None = None,
+        forward_user: bool | None = None,
     ) -> McpServer:
         secrets = server.secrets | secrets_of(url, headers)
-        body = {"name": name, **_fields(url, headers, auth_type)}
+        body = {"name": name, "forward_user": forward_user, **_fields(url, headers, auth_type)}
         options = {"body": body, "idempotent": True, "secrets": secrets}
         return wire.read_server(self.session.request("PATCH", _SERVERS, server.id, **options))
 

@@ -28,6 +28,7 @@ from dago_cli.core.mcp import (
     secrets_of,
     server_at,
 )
+from dago_cli.core.owners import no_owners
 from dago_cli.core.urls import segment
 from dago_cli.providers.langsmith.session import Session
 from dago_cli.wire import registry as wire
@@ -53,8 +54,16 @@ class RemoteRegistry:
         return _server(self._session.request("GET", _path(server_id)))
 
     def create(
-        self, *, name: str, url: str, headers: Headers | None = None, auth_type: str = HEADERS
+        self,
+        *,
+        name: str,
+        url: str,
+        headers: Headers | None = None,
+        auth_type: str = HEADERS,
+        forward_user: bool = False,
     ) -> McpServer:
+        if forward_user:
+            raise no_owners()
         body: dict[str, Any] = {"name": name, "url": url, "auth_type": auth_type}
         if headers:
             body["headers"] = wire.write_headers(headers)
@@ -93,7 +102,10 @@ class RemoteRegistry:
         url: str | None = None,
         headers: Headers | None = None,
         auth_type: str | None = None,
+        forward_user: bool | None = None,
     ) -> McpServer:
+        if forward_user:
+            raise no_owners()
         if name not in (None, server.name):
             raise UnsupportedError(
                 "LangSmith cannot rename an MCP server.",

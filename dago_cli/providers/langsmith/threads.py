@@ -11,6 +11,7 @@ from time import monotonic, sleep
 from dago_cli.core.documents import Json, dig, objects, read_time
 from dago_cli.core.errors import NotFoundError, UnsupportedError, WorkspaceError
 from dago_cli.core.hints import suggest
+from dago_cli.core.owners import no_owners
 from dago_cli.core.prices import priced
 from dago_cli.core.runs import ToolCall, pause_id
 from dago_cli.core.threads import (
@@ -49,6 +50,8 @@ class FleetThreads:
 
     def list(self, query: ThreadQuery) -> ThreadPage:
         """A page of threads. Lists are merged, so the cursor counts the threads already given."""
+        if query.app or query.user:
+            raise no_owners()
         start = int(query.cursor or 0)
         end = start + query.limit
         ids = [query.agent_id] if query.agent_id else [agent.id for agent in self._agents.list()]

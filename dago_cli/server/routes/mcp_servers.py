@@ -30,6 +30,7 @@ class NewServer(Body):
     url: Name
     headers: list[Header] | None = None
     auth_type: str = HEADERS
+    forward_user: bool = False
 
 
 class ServerChange(Body):
@@ -39,6 +40,7 @@ class ServerChange(Body):
     url: Name | None = None
     headers: list[Header] | None = None
     auth_type: str | None = None
+    forward_user: bool | None = None
 
 
 class NewSignIn(Body):
@@ -66,7 +68,11 @@ def list_servers(workspace: TheWorkspace, caller: TheCaller) -> list[dict[str, A
 def create_server(workspace: TheWorkspace, caller: TheCaller, body: NewServer) -> dict[str, Any]:
     """409 if another server has the URL."""
     server = _registry(workspace, caller).create(
-        name=body.name, url=body.url, headers=_secrets(body.headers), auth_type=body.auth_type
+        name=body.name,
+        url=body.url,
+        headers=_secrets(body.headers),
+        auth_type=body.auth_type,
+        forward_user=body.forward_user,
     )
     return _shown(server, caller)
 
@@ -88,6 +94,7 @@ def update_server(
         url=body.url,
         headers=headers,
         auth_type=body.auth_type,
+        forward_user=body.forward_user,
     )
     return _shown(server, caller)
 
@@ -147,6 +154,7 @@ def _secrets(headers: list[Header] | None) -> Headers | None:
 def _shown(server: McpServer, caller: Caller) -> dict[str, Any]:
     """The server, without the secrets that this caller may not read."""
     shown = wire.write_server(server) | {"public_url": server.public_url}
+    shown["forward_user"] = server.forward_user
     shown["login"] = server.login.as_json() if server.login else None
     if server.headers and not includes(caller.role, "admin"):
         del shown["headers"]  # which clients take for unknown

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from dago_cli.core.errors import AuthError, NotFoundError, WorkspaceError
-from dago_cli.core.mcp import OAUTH, Headers, McpServer, header_value, shown_url
+from dago_cli.core.mcp import FORWARDED_HEADERS, OAUTH, Headers, McpServer, header_value, shown_url
 from dago_cli.core.mcp_rules import origin
 from dago_cli.core.oauth import read_login
 from dago_cli.core.urls import url_key
@@ -43,7 +43,9 @@ class ServerStore:
         with self.database.read() as db:
             return self._server(_find(db, server_id))
 
-    def create(self, name: str, url: str, headers: Headers, auth_type: str) -> McpServer:
+    def create(
+        self, name: str, url: str, headers: Headers, auth_type: str, forward_user: bool = False
+    ) -> McpServer:
         server_id = str(uuid.uuid4())
         with self.database.write() as db:
             if self.unique:
@@ -51,12 +53,21 @@ class ServerStore:
             now = timestamp(db)
             db.execute(
                 "INSERT INTO mcp_servers"
-                " (id, name, url, auth_type, headers, created_at, updated_at)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (server_id, name, url, auth_type, self._sealed(headers), now, now),
+                " (id, name, url, auth_type, headers, forward_user, created_at, updated_at)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (
+                    server_id,
+                    name,
+                    url,
+                    auth_type,
+                    self._sealed(headers),
+                    int(forward_user),
+                    now,
+                    now,
+                ),
             )
             audit.record(db, self.actor, "add-mcp-server", server_id, f"{name} {origin(url)}")
-            return self.get(server_id)
+            return _checked(self.get(server_id))
 
     def update(
         self,
@@ -66,12 +77,14 @@ class ServerStore:
         *,
         name: str | None = None,
         auth_type: str | None = None,
+        forward_user: bool | None = None,
     ) -> McpServer:
         """A login was made for one URL, so it ends when the server moves."""
         with self.database.write() as db:
             row = _find(db, server_id)
             name, url = name or row["name"], url or row["url"]
             auth_type = auth_type or row["auth_type"]
+            forwards = row["forward_user"] if forward_user is None else int(forward_user)
             if headers is None and not self.may_redirect and origin(url) != origin(row["url"]):
                 raise AuthError(
                     f"Moving the MCP server to {origin(url)} would send its stored headers there."
@@ -84,15 +97,15 @@ class ServerStore:
             stored = row["headers"] if headers is None else self._sealed(headers)
             db.execute(
                 "UPDATE mcp_servers SET name = ?, url = ?, auth_type = ?, headers = ?,"
-                " updated_at = ? WHERE id = ?",
-                (name, url, auth_type, stored, timestamp(db), server_id),
+                " forward_user = ?, updated_at = ? WHERE id = ?",
+                (name, url, auth_type, stored, forwards, timestamp(db), server_id),
             )
             if url != row["url"] or auth_type != OAUTH:
                 logins.forget(db, server_id)
             db.execute("DELETE FROM mcp_tool_cache WHERE server_id = ?", (server_id,))
             detail = f"{name} {origin(url)}"
             audit.record(db, self.actor, "update-mcp-server", server_id, detail)
-            updated = self.get(server_id)
+            updated = _checked(self.get(server_id))
         self.database.scrub()
         return updated
 
@@ -190,11 +203,26 @@ class ServerStore:
             url=row["url"],
             auth_type=row["auth_type"],
             headers={item["key"]: header_value(item["key"], item["value"]) for item in items},
+            forward_user=bool(row["forward_user"]),
             login=read_login(records.all(), time.time()) if records else None,
             login_records=records,
             created_at=datetime.fromisoformat(row["created_at"]),
             updated_at=datetime.fromisoformat(row["updated_at"]),
         )
+
+
+def _checked(server: McpServer) -> McpServer:
+    """A stored header would speak for a user in each run that has none."""
+    stored = {name.lower() for name in server.headers or ()}
+    for name in FORWARDED_HEADERS:
+        if server.forward_user and name.lower() in stored:
+            raise WorkspaceError(
+                f"With --forward-user dago sets the header {name} itself, so it cannot be stored.",
+                hint="Nothing was changed. Give the server's headers without it.",
+                code="invalid_request",
+                status=400,
+            )
+    return server
 
 
 def _find(db: Connection, server_id: str) -> Row:

@@ -12,7 +12,7 @@ import tomli_w
 from dago_cli.checks.file import load_checks
 from dago_cli.checks.model import FILE
 from dago_cli.core.errors import DagoError, RefusedError
-from dago_cli.core.gates import tool_access
+from dago_cli.core.gates import EXECUTE, tool_access
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.core.threads import Transcript
 from dago_cli.project.leaks import find_leak
@@ -61,12 +61,15 @@ def _refuse_keys(transcript: Transcript) -> None:
 
 
 def _mocks(project: Project, transcript: Transcript) -> dict[str, list[Any]]:
-    """Each MCP tool's results, in order. The harness's own tools run again."""
+    """The results of each MCP tool and of commands, in order. The harness's others run again."""
     roles = tool_access(project.spec.files).values()
     real = {grant.alias: grant.name for access in roles for grant in grants_of(access.tools)}
+    run_again = {*HARNESS_TOOLS}
+    if project.spec.settings.get("backend.type") == "sandbox":
+        run_again.remove(EXECUTE)
     mocks = defaultdict(list)
     for entry in transcript.entries:
-        if entry.kind == "result" and entry.call and entry.call.name not in HARNESS_TOOLS:
+        if entry.kind == "result" and entry.call and entry.call.name not in run_again:
             result = {"error": entry.text} if entry.failed else entry.text
             mocks[real.get(entry.call.name, entry.call.name)].append(result)
     return mocks

@@ -71,6 +71,7 @@ def test_the_tools_and_the_shell_share_the_files(dago, model, project, where):
         delegate("general-purpose"),
         call("read_file", file_path="/workspace/total"),
         call("write_file", file_path="/skills/count/SKILL.md", content="Changed."),
+        [call("grep", pattern="total="), call("glob", pattern="**/*.csv")],
         execute("exit 3"),
         execute("true", timeout=601),
         said_by_tools,
@@ -79,6 +80,7 @@ def test_the_tools_and_the_shell_share_the_files(dago, model, project, where):
     model.script = by_role(main, steps(count, said_by_tools))
     said = dago("run", *where, "--file", "in/sales.csv", "--json", "Go.").ok().json["response"]
     assert "total=4" in said and "Read-only" in said
+    assert "/workspace/total" in said and "/workspace/sales.csv" in said and "/usr" not in said
     assert "[Exit code 3.]" in said and "1 to 600 seconds" in said
     assert "/skills/count/SKILL.md" in model.asks[0].system
 
@@ -106,6 +108,8 @@ def test_files_outlast_a_pause_and_a_backup_and_go_with_the_thread(
     got = subprocess.check_output(command_line("threads", "files", "get", thread, "both", *LOCAL))
     assert got == b"Before.a\nb\nc\n"
     assert "cat note.md" in dago("threads", "show", thread, *LOCAL).ok().stdout
+    dago("threads", "to-check", thread, "--name", "again", *LOCAL).ok()
+    assert "execute" in (tmp_path / "checks.toml").read_text()
     assert dago("memory", "show", "note.md", *LOCAL).ok().stdout == "Kept.\n"
     with LocalWorkspace() as workspace:
         assert rows(workspace) == [4, 3]

@@ -12,6 +12,8 @@ from deepagents.backends.protocol import (
     ExecuteResponse,
     FileDownloadResponse,
     FileUploadResponse,
+    GlobResult,
+    GrepResult,
 )
 from deepagents.backends.sandbox import BaseSandbox
 from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
@@ -21,7 +23,7 @@ from langgraph.types import Command
 from dago_cli.core.errors import DagoError
 from dago_cli.runtime.blueprint import EXECUTE
 from dago_cli.runtime.hooks import McpCall, ToolResult
-from dago_cli.runtime.sandbox.process import TIMED_OUT, Finished
+from dago_cli.runtime.sandbox.process import Finished
 from dago_cli.runtime.sandbox.shell import DEFAULT_SECONDS, MAX_SECONDS, Shell
 from dago_cli.runtime.scope import call_key, this_run
 
@@ -71,6 +73,19 @@ class SandboxFiles(BaseSandbox):
             return DeleteResult(error=f"Error: '{file_path}' {why}")
         return DeleteResult(path=file_path)
 
+    async def aglob(self, pattern: str, path: str | None = None) -> GlobResult:
+        return await super().aglob(pattern, path if pattern.startswith("/") else _searched(path))
+
+    async def agrep(
+        self,
+        pattern: str,
+        path: str | None = None,
+        glob: str | None = None,
+        *,
+        max_count: int | None = None,
+    ) -> GrepResult:
+        return await super().agrep(pattern, _searched(path), glob, max_count=max_count)
+
     # The harness uses only the methods above. The protocol asks for these too.
 
     def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
@@ -119,11 +134,14 @@ async def _execute(arguments: dict[str, Any]) -> ToolResult:
     if not isinstance(seconds, int | float) or not 0 < seconds <= MAX_SECONDS:
         return ToolResult(f"Error: `timeout` must be 1 to {MAX_SECONDS} seconds.", failed=True)
     done = await this_shell().command(command, seconds)
-    ending = f"Exit code {done.exit_code}."
-    if done.exit_code == TIMED_OUT:
-        ending = f"Exit code {TIMED_OUT}: out of time. The limit was {seconds} s."
+    ending = f"Killed after {seconds} s." if done.timed_out else f"Exit code {done.exit_code}."
     output = done.output.decode(errors="replace").replace("\0", "\ufffd").rstrip("\n")
     return ToolResult(f"{output}\n[{ending}]".lstrip("\n"), failed=done.exit_code != 0)
+
+
+def _searched(path: str | None) -> str:
+    """A search of everything is meant for the thread's files, and would drown in /usr."""
+    return path if path and path != "/" else "/workspace"
 
 
 def _error(done: Finished) -> str | None:

@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 
 from dago_cli.runtime.sandbox.bubblewrap import Jail, in_memory
 
-TIMED_OUT = 124
+_TIMED_OUT = 124
 
 
 class Finished(NamedTuple):
@@ -21,6 +21,7 @@ class Finished(NamedTuple):
     output: bytes
     exit_code: int
     cut: bool = False
+    timed_out: bool = False
 
 
 async def run_jailed(
@@ -59,7 +60,7 @@ async def run_jailed(
                 _kill(info)
             await asyncio.wait([ending, output])
     text, cut = output.result()
-    return Finished(text, ending.result() if in_time else TIMED_OUT, cut)
+    return Finished(text, ending.result() if in_time else _TIMED_OUT, cut, not in_time)
 
 
 async def _outlast_cancel(task: asyncio.Task[asyncio.subprocess.Process]) -> bool:

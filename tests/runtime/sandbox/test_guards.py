@@ -66,7 +66,7 @@ def run(*commands, store=None, seconds=30):
 
 def sleeper():
     """A command that outlives its parent if it can, and a function that says whether it lives."""
-    mark = f"600.{uuid.uuid4().int % 10**9}"
+    mark = f"60.{uuid.uuid4().int % 10**9}"
 
     def lives():
         found = subprocess.run(["pgrep", "-fx", f"sleep {mark}"], capture_output=True)

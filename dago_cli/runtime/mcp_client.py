@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import anyio
 import httpx2
 from mcp import Client, ConnectionClosedError, MCPError
-from mcp.client.oauth import Challenge, OAuthError
+from mcp.client.oauth import OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
@@ -141,7 +141,8 @@ async def _streamable(server: McpServer) -> AsyncIterator[Client]:
 async def _older_sse(server: McpServer) -> AsyncIterator[Client]:
     async def end_if_refused(response: httpx2.Response) -> None:
         # Left alone, the SDK stops sending and lets the call wait for ever.
-        if response.request.method == "POST" and response.is_error:
+        is_renewed = server.login_records and response.status_code == 401
+        if response.request.method == "POST" and response.is_error and not is_renewed:
             session.cancel()
 
     transport = sse_client(
@@ -203,8 +204,8 @@ async def _note_status(response: httpx2.Response) -> None:
     if response.request.method == "POST":
         statuses = _statuses.get(Statuses())
         statuses.append(response.status_code)
-        challenge = Challenge.from_response(response, "")
-        statuses.asks_for_oauth = bool(challenge and challenge.resource_metadata_url)
+        challenge = response.headers.get("www-authenticate", "").lower()
+        statuses.asks_for_oauth = response.status_code == 401 and "bearer" in challenge
 
 
 async def _every_page(client: Client) -> list[McpTool]:
@@ -238,7 +239,7 @@ def _oauth_refusal(
         return explain(cause, server)
     # A server that takes keys as well sends the same challenge for a wrong key.
     if statuses.asks_for_oauth and server.auth_type != OAUTH and not server.headers:
-        return sign_in_needed(server, "wants an OAuth sign-in")
+        return sign_in_needed(server, "wants an OAuth sign-in, or else a key in a header")
     return None
 
 

@@ -57,6 +57,7 @@ async def execute(
     With the `run_id` of a run that broke off, it goes on from that run's last checkpoint.
     """
     metadata = {"run_id": run_id} if run_id else {}
+    servers = [server.for_thread(thread_id, hooks.owner) for server in servers]
     async with open_graph(blueprint, models, servers, checkpointer, hooks) as graph:
         yield Started()
         # LANGSMITH_TRACING is often left on in a shell, and would upload every conversation.

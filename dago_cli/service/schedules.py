@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
@@ -17,7 +17,8 @@ from dago_cli.core.limits import Limits
 from dago_cli.core.schedules import LiveSchedule, Schedule, by_name
 from dago_cli.core.ticks import next_tick
 from dago_cli.manifest.trees import recorded_schedules
-from dago_cli.service.caller import Caller
+from dago_cli.service import access
+from dago_cli.service.caller import IN_PROCESS, Caller
 from dago_cli.service.engine import admission
 from dago_cli.service.engine.setup import live_revision
 from dago_cli.service.runs import RunService
@@ -94,11 +95,13 @@ class LocalSchedules:
             self.put(agent_id, schedule := make(self.list(agent_id)))
             return self._named(agent_id, schedule.name)
 
-    def fire(self, agent_id: str, name: str) -> str:
+    def fire(self, agent_id: str, name: str, caller: Caller = IN_PROCESS) -> str:
+        """The run counts against the limit of the caller's key."""
         live = self._named(agent_id, name)
         with self._database.write() as db:
+            access.require_room(db, caller)
             thread_id = _open_thread(db, live.id, agent_id, name, str(uuid.uuid4()))
-        runs = RunService(self._host, Caller(self._actor))
+        runs = RunService(self._host, replace(caller, name=self._actor))
         request = self._request(thread_id, live.schedule)
         if self._actor is None:  # in process, where the run would end with the command
             for _ in for_a_person(runs.run_here(request, timeout=None)):

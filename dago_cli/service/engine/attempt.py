@@ -129,6 +129,7 @@ class Attempt:
             durable=run.durable,
             steps_taken=run.steps,
             never_calls=[CallPattern(**fields) for fields in given.get("never_calls", ())],
+            owner=thread.owner,
             memories=MemoryBackend(self._host.database, thread),
             spent=run.spent,
             before_step=self._require_some_of_the_day,

@@ -9,7 +9,6 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from dago_cli.core.errors import DagoError
-from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.server.errors import error_reply
 from dago_cli.server.gate import Gate
 from dago_cli.server.routes import mcp_servers, monitoring, operations, runs, threads
@@ -17,6 +16,7 @@ from dago_cli.server.routing import Route
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.causes import cause_of
 from dago_cli.service.readiness import Readiness
+from dago_cli.service.service import Host
 from dago_cli.service.store.keys import KeyStore
 from dago_cli.version import __version__
 
@@ -32,7 +32,7 @@ ROUTES = [route for router in _ROUTERS for route in router.routes if isinstance(
 _FAILURES = (DagoError, RequestValidationError, HTTPException, ClientDisconnect, Exception)
 
 
-def create_app(workspace: LocalWorkspace, *, api_key: str | None, telemetry: Telemetry) -> Gate:
+def create_app(workspace: Host, *, api_key: str | None, telemetry: Telemetry) -> Gate:
     """`api_key` is an admin key that is not in the database."""
     app = FastAPI(
         title="dago",

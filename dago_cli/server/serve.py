@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from dago_cli.core.errors import UsageError, WorkspaceError
-from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.runtime.sandbox.bubblewrap import sandbox_problem
 from dago_cli.runtime.sandbox.scratch import sweep
 from dago_cli.server.app import create_app
@@ -18,6 +17,7 @@ from dago_cli.server.durable import make_engine
 from dago_cli.server.listener import LOOPBACK, Listener
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.engine.queue import EngineOptions
+from dago_cli.service.service import Host
 from dago_cli.service.store.keys import KeyStore
 from dago_cli.service.store.sealing import Sealer
 
@@ -65,7 +65,8 @@ class Server:
 @contextmanager
 def serving(options: ServeOptions, telemetry: Telemetry) -> Iterator[Server]:
     """Serve a workspace for the length of the block."""
-    with LocalWorkspace(options.database) as workspace:
+    workspace = Host(options.database)
+    with closing(workspace.database):
         Sealer.from_environment(required=options.database is not None)
         workspace.registry = replace(workspace.registry, allowed_hosts=options.mcp_allow)
         # A damaged database or a wrong secret key should stop the start, not fail each request.

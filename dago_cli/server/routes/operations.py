@@ -20,6 +20,7 @@ from dago_cli.server.routing import Router, TheCaller, TheWorkspace
 from dago_cli.service.memory import LocalMemory
 from dago_cli.service.pausing import LocalPausing
 from dago_cli.service.schedules import LocalSchedules
+from dago_cli.service.usage import LocalUsage
 from dago_cli.wire.operations import FileContent, Fired, Pause
 
 router = Router("operations")
@@ -58,12 +59,12 @@ def read_usage(
     by: OwnerPart | None = None,
 ) -> Sequence[UsageRow]:
     """Runs, failures, time and tokens for each day, agent, revision and model."""
-    return workspace.usage.rows(agent_id, since=since, owner=owner, by=by)
+    return LocalUsage(workspace.database).rows(agent_id, since=since, owner=owner, by=by)
 
 
 @router.add("GET", "/agents/{agent_id}/pause", "read")
 def read_pause(workspace: TheWorkspace, agent_id: str) -> Pause:
-    return Pause(workspace.pausing.is_paused(agent_id))
+    return Pause(LocalPausing(workspace.database).is_paused(agent_id))
 
 
 @router.add("POST", "/agents/{agent_id}/pause", "deploy")
@@ -80,12 +81,13 @@ def resume_agent(workspace: TheWorkspace, caller: TheCaller, agent_id: str) -> N
 @router.add("GET", "/agents/{agent_id}/memory", "read")
 def list_memory(workspace: TheWorkspace, agent_id: str, owner: TheOwner) -> Sequence[MemoryFile]:
     """The memory that operators share, or with `app` or `user` the files of those users."""
-    return workspace.memory.list(agent_id, owner)
+    return LocalMemory(workspace.database).list(agent_id, owner)
 
 
 @router.add("GET", "/agents/{agent_id}/memory/file", "read")
 def read_memory(workspace: TheWorkspace, agent_id: str, path: str, owner: TheOwner) -> FileContent:
-    return FileContent(base64.b64encode(workspace.memory.read(agent_id, path, owner)).decode())
+    content = LocalMemory(workspace.database).read(agent_id, path, owner)
+    return FileContent(base64.b64encode(content).decode())
 
 
 @router.add("DELETE", "/agents/{agent_id}/memory/file", "deploy")
@@ -97,7 +99,7 @@ def delete_memory(
 
 @router.add("GET", "/agents/{agent_id}/schedules", "read")
 def list_schedules(workspace: TheWorkspace, agent_id: str) -> Sequence[LiveSchedule]:
-    return workspace.schedules.list(agent_id)
+    return LocalSchedules(workspace).list(agent_id)
 
 
 @router.add("POST", "/agents/{agent_id}/schedules", "deploy")

@@ -13,8 +13,9 @@ from dago_cli.core.files import digest
 from dago_cli.core.hints import suggest
 from dago_cli.core.state import State, remote_digests, setting_digest
 from dago_cli.manifest.format import PATH, Manifest, read_manifest
+from dago_cli.manifest.lower import CHOSEN
 from dago_cli.manifest.trees import RemoteAgent, Snapshot, Trees
-from dago_cli.manifest.view import CHOSEN, AgentView
+from dago_cli.manifest.view import AgentView
 from dago_cli.manifest.write import Write
 
 

@@ -13,15 +13,9 @@ from dago_cli.core.files import digest, digest_json
 from dago_cli.core.identity import Mark
 from dago_cli.core.state import State, file_digests, remote_digests, setting_digest, setting_digests
 from dago_cli.manifest.format import PATH, Manifest, read_manifest
+from dago_cli.manifest.lower import CHOSEN
 from dago_cli.manifest.markers import read_mark, without_markers
 from dago_cli.manifest.trees import RemoteAgent, Snapshot
-
-# A workspace fills these in by itself, so a value there is nobody's edit.
-CHOSEN = frozenset(
-    key
-    for key in fields.KNOWN
-    if key == "model" or (key.startswith(fields.SANDBOX) and not key.endswith(".scope"))
-)
 
 
 class AgentView:
@@ -40,7 +34,17 @@ class AgentView:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest_json([self.agent.id, self.agent.settings, tree_fingerprint(self.agent.tree)])
+        return digest_json([self.agent.id, self.agent.settings, self._tree_fingerprint])
+
+    @property
+    def fingerprint_with_defaults(self) -> str:
+        """The fingerprint with the default settings spelt out, as plans for a server hold it."""
+        settings = {**fields.DEFAULTS, **self.agent.settings}
+        return digest_json([self.agent.id, settings, self._tree_fingerprint])
+
+    @cached_property
+    def _tree_fingerprint(self) -> str:
+        return tree_fingerprint(self.agent.tree)
 
     @property
     def lost_extras(self) -> bool:

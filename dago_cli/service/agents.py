@@ -256,6 +256,7 @@ class AgentService:
             revision=view.revision_id,
             commit=agent.revision,
             fingerprint=view.fingerprint,
+            plan_fingerprint=view.fingerprint_with_defaults,
             settings=dict(agent.settings),
             mark=AgentMark(*agent.mark) if agent.mark else None,
             created_at=agent.created_at,

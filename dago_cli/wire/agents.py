@@ -100,6 +100,7 @@ class Agent:
     revision: str
     commit: str
     fingerprint: str
+    plan_fingerprint: str  # what a plan that is saved for a server holds of the agent
     settings: dict[str, Any]
     mark: AgentMark | None
     created_at: datetime | None

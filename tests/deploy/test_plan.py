@@ -6,7 +6,7 @@ import pytest
 from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.identity import Identity
 from dago_cli.deploy.plan import find_risks
-from dago_cli.manifest.agents import permission_risks
+from dago_cli.manifest.lower import permission_risks
 from tests.support import faults
 from tests.support.projects import edit_agent, skill, write_files
 from tests.support.registry import register, tools_json

@@ -18,9 +18,8 @@ from dago_cli.core.errors import ConflictError, NotFoundError
 from dago_cli.core.files import FileId, Files, StoredFiles, role_files
 from dago_cli.core.identity import Mark
 from dago_cli.core.state import State, file_digests
-from dago_cli.manifest.agents import lower
+from dago_cli.manifest.lower import CHOSEN, lower
 from dago_cli.manifest.trees import file_entry
-from dago_cli.manifest.view import CHOSEN
 from dago_cli.system.lazy import Once
 from dago_cli.wire.agents import (
     Agent,
@@ -66,7 +65,8 @@ class AgentApi(Protocol):
 
 
 class _Token(NamedTuple):
-    fingerprint: str
+    fingerprint: str  # for saved plans
+    guard: str  # the service's own fingerprint, for the next write
     linked_skills: tuple[str, ...]
     files: Mapping[str, FileId]
 
@@ -127,8 +127,8 @@ class DagoAgents:
     def apply(self, change: Change, warn: Warn) -> Observed:
         assert change.before is not None
         write, files = self._write(change, None)
-        fingerprint = change.before.token.fingerprint
-        return self._observed(self.api.update(change.before.id, fingerprint, write), files)
+        guard = _token(change.before).guard
+        return self._observed(self.api.update(change.before.id, guard, write), files)
 
     def confirm(self, agent: Observed, change: Change, warn: Warn) -> Observed:
         """A write is all or nothing, so one that has reached the agent is whole."""
@@ -140,7 +140,7 @@ class DagoAgents:
 
     def record(self, agent: Observed, deploy: Deploy) -> Observed:
         token = _token(agent)
-        amended = self.api.amend_deploy(agent.id, token.fingerprint, deploy)
+        amended = self.api.amend_deploy(agent.id, token.guard, deploy)
         return self._observed(amended, token.files)
 
     def withdraw(self, agent_id: str, created: Observed | None) -> bool:
@@ -178,6 +178,10 @@ class DagoAgents:
             if error.code != "unknown_revision":
                 raise
             return None
+
+    def _saved_fingerprint(self, agent: Agent) -> str:
+        """What a saved plan holds of the agent."""
+        return agent.fingerprint
 
     def _earlier(self, agent_id: str, revision: Revision) -> EarlierVersion:
         files, commit = self._files(agent_id, revision.files.ids()), revision.commit
@@ -218,7 +222,9 @@ class DagoAgents:
             revision=agent.commit,
             edit_id=None if is_deploy else agent.revision,
             files=files,
-            token=_Token(agent.fingerprint, agent.linked_skills, ids),
+            token=_Token(
+                self._saved_fingerprint(agent), agent.fingerprint, agent.linked_skills, ids
+            ),
             baseline=baseline,
             deploys=agent.deploys,
             unmerged=agent.unmerged,

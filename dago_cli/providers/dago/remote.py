@@ -31,10 +31,9 @@ class RemoteWorkspace(Workspace):
 
     @cached_property
     def agents(self) -> DagoAgents:
-        from dago_cli.providers.dago.agents import DagoAgents
-        from dago_cli.providers.dago.remote_agents import RemoteAgentService
+        from dago_cli.providers.dago.remote_agents import RemoteAgents, RemoteAgentService
 
-        return DagoAgents(RemoteAgentService(self.session))
+        return RemoteAgents(RemoteAgentService(self.session))
 
     @property
     def history(self) -> History:

@@ -9,6 +9,7 @@ from dago_cli.core.deploys import Deploy
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.files import plain_digest
 from dago_cli.http.replies import try_again
+from dago_cli.providers.dago.agents import DagoAgents
 from dago_cli.providers.dago.session import Session
 from dago_cli.system.tasks import each
 from dago_cli.wire.agents import (
@@ -21,6 +22,11 @@ from dago_cli.wire.agents import (
     Revision,
 )
 from dago_cli.wire.values import dump
+
+
+class RemoteAgents(DagoAgents):
+    def _saved_fingerprint(self, agent: Agent) -> str:
+        return agent.plan_fingerprint
 
 
 class RemoteAgentService:

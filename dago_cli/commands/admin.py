@@ -21,6 +21,7 @@ from dago_cli.service.store.audit import AuditEntry, read_audit
 from dago_cli.service.store.backup import back_up, restore
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.servers import ServerStore
+from dago_cli.service.store.webhooks import WebhookStore
 from dago_cli.ui.output import Output
 from dago_cli.ui.text import one_line, when
 
@@ -112,20 +113,24 @@ def restore_command(app: App, file: Path, database: str | None) -> None:
 
 
 @command.command("rotate-secret", examples=["dago admin rotate-secret"])
-@click.option("--drop-unreadable", is_flag=True, help="Remove the headers that no key opens.")
+@click.option("--drop-unreadable", is_flag=True, help="Remove the secrets that no key opens.")
 @database_option
 def rotate_secret(app: App, drop_unreadable: bool, database: str | None) -> None:
-    """Encrypt the MCP servers' headers with a new key.
+    """Encrypt the secrets of MCP servers and webhooks with a new key.
 
     Put the new key in DAGO_SECRET_KEY, and the one that is being retired in DAGO_OTHER_SECRET_KEY.
     """
     sealer = Sealer.from_environment(required=bool(database) or not drop_unreadable)
-    sealed, dropped = ServerStore(open_own_database(database), sealer).reseal(
-        drop_unreadable=drop_unreadable
-    )
+    opened = open_own_database(database)
+    with opened.write():
+        lost = WebhookStore(opened, sealer).reseal(drop_unreadable=drop_unreadable)
+        sealed, dropped = ServerStore(opened, sealer).reseal(drop_unreadable=drop_unreadable)
+    opened.scrub()
+    for webhook_id in lost:
+        app.out.warn(f"The webhook {webhook_id} was removed. Add it again.")
     for name in dropped:
         app.out.warn(f"The MCP server {name} lost its headers or login. Give them again.")
-    app.out.data({"encrypted": sealed, "dropped": dropped})
+    app.out.data({"encrypted": sealed, "dropped": dropped, "dropped_webhooks": lost})
     app.out.line(("Encrypted", "good"), f" the secrets of {count(sealed, 'MCP server')}.")
 
 

@@ -97,5 +97,5 @@ def refused_file(message: str, status: int = 422) -> WorkspaceError:
 
 
 def no_such_file(thread_id: str, path: str) -> NotFoundError:
-    hint = f"`{suggest('threads files list', thread_id, agent=None)}` shows what it has."
+    hint = f"To see its files:\n    {suggest('threads files list', thread_id, agent=None)}"
     return NotFoundError(f"Thread {thread_id} has no file {path}.", hint=hint, status=404)

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from dago_cli.core.errors import DagoError
 from dago_cli.server.errors import error_reply
 from dago_cli.server.gate import Gate
-from dago_cli.server.routes import mcp_servers, monitoring, operations, runs, threads
+from dago_cli.server.routes import mcp_servers, monitoring, operations, runs, thread_files, threads
 from dago_cli.server.routing import Route
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.causes import cause_of
@@ -25,6 +25,7 @@ _ROUTERS = (
     monitoring.router,
     operations.router,
     runs.router,
+    thread_files.router,
     threads.router,
 )
 ROUTES = [route for router in _ROUTERS for route in router.routes if isinstance(route, Route)]

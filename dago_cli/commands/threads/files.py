@@ -79,7 +79,7 @@ def get_file(app: App, thread_id: str, path: str, output: Path | None, **place: 
         app.out.verbatim(text.replace("\r\n", "\n").removesuffix("\n"))
     else:
         save = suggest("threads files get", thread_id, path, "-o", "FILE", agent=None)
-        raise UsageError(f"{path} is not text, so it is not shown.", hint=f"Save it: `{save}`.")
+        raise UsageError(f"{path} is not text, so it is not shown.", hint=f"Save it:\n    {save}")
 
 
 @command.command("put", examples=["dago threads files put ID sales.csv"])

@@ -192,6 +192,13 @@ def test_a_command_ends_at_its_time_limit_with_all_that_it_started():
     assert (done.output, done.exit_code, lives()) == (b"begun\n", 124, False)
 
 
+def test_no_process_outlasts_its_command():
+    command, lives = sleeper()
+    (done,) = run(f"({command}) > /dev/null 2>&1 & cat /proc/1/comm")
+    # With a process of its own as number 1, bubblewrap would end before the others have.
+    assert done.output == b"sh\n" and not lives()
+
+
 @pytest.mark.parametrize("begun", [True, False])
 def test_a_cancel_kills_the_command(begun, scratch):
     command, lives = sleeper()

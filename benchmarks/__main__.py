@@ -1,6 +1,6 @@
 """Usage: python -m benchmarks [RUNS] [PART]
 
-The parts are compare, scale, history, tool_calls, claude, checks, threads, serving and
+The parts are compare, scale, history, tool_calls, claude, checks, threads, serving, sizes and
 action_setup.
 """
 
@@ -17,6 +17,7 @@ from benchmarks.bench import ROUND_TRIP, bench, program
 from benchmarks.checks import checks
 from benchmarks.claude import claude
 from benchmarks.serving import serving
+from benchmarks.sizes import sizes
 from benchmarks.threads import threads
 from benchmarks.tool_calls import tool_calls
 from tests.support.projects import git
@@ -139,6 +140,7 @@ def main(runs="9", part=None):
         (checks, few),
         (threads, few),
         (serving, few),
+        (sizes, 1),
         (action_setup, int(runs)),
     ):
         if part in (None, job.__name__):

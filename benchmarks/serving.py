@@ -101,7 +101,7 @@ def _race(servers, model, rounds):
 
 
 class _Driver:
-    """Both servers take the same two requests, but for the name of the agent's field."""
+    """A client of dago's server. A run takes two requests, there and on Aegra."""
 
     def __init__(self, process, url, agent, headers=None):
         self.pid, self._agent = process.pid, agent
@@ -113,20 +113,21 @@ class _Driver:
     def run(self):
         """A new thread and a streamed run. Gives the seconds from asking for it to a token."""
         thread = self._http.post("/threads", json=self._agent).raise_for_status().json()
-        path = f"/threads/{thread.get('thread_id') or thread['id']}/runs/stream"
-        prompt = {"messages": [{"role": "user", "content": "Go."}]}
-        body = {**self._agent, "input": prompt, "stream_mode": ["messages-tuple"]}
+        path, body = self._request(thread)
         started, first, text = time.perf_counter(), None, ""
         with connect_sse(self._http, "POST", path, json=body) as source:
             for event in source.iter_sse():
-                if (
-                    event.event == "messages"
-                    and event.data
-                    and (piece := event.json()[0]["content"])
-                ):
+                if event.data and (piece := self._text(event)):
                     first, text = first or time.perf_counter(), text + piece
         assert text.endswith("".join(WORDS)), text
         return first - started
+
+    def _request(self, thread):
+        return f"/threads/{thread['id']}/runs", {"prompt": "Go.", "stream": True}
+
+    def _text(self, event):
+        data = event.json()
+        return data["text"] if data["type"] == "text" else ""
 
     def cpu(self):
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
@@ -135,6 +136,16 @@ class _Driver:
     def _answers(self):
         with contextlib.suppress(httpx.TransportError):
             return self._http.get("/")
+
+
+class _AegraDriver(_Driver):
+    def _request(self, thread):
+        prompt = {"messages": [{"role": "user", "content": "Go."}]}
+        body = {**self._agent, "input": prompt, "stream_mode": ["messages-tuple"]}
+        return f"/threads/{thread['thread_id']}/runs/stream", body
+
+    def _text(self, event):
+        return event.json()[0]["content"] if event.event == "messages" else ""
 
 
 @contextlib.contextmanager
@@ -148,8 +159,8 @@ def _dago(folder, env, postgres, mcp=None):
     with _process(
         program("dago", "serve", "--behind-proxy", "--port", port), folder, env
     ) as server:
-        root = f"http://127.0.0.1:{port}/v1/fleet"
-        yield _Driver(server, root, {"agent_id": agent}, {"X-Api-Key": key.value})
+        root = f"http://127.0.0.1:{port}/v1/dago"
+        yield _Driver(server, root, {"agent_id": agent}, {"Authorization": f"Bearer {key.value}"})
 
 
 @contextlib.contextmanager
@@ -163,7 +174,7 @@ def _aegra(folder, env, postgres, python):
     redis = ["redis-server", "--bind", "127.0.0.1", "--port", redis_port, "--save", ""]
     aegra = [python, "-m", "uvicorn", "aegra_api.main:app", "--host", "127.0.0.1", "--port", port]
     with _process(redis, folder, env), _process(aegra, folder, env) as server:
-        yield _Driver(server, f"http://127.0.0.1:{port}", {"assistant_id": "agent"})
+        yield _AegraDriver(server, f"http://127.0.0.1:{port}", {"assistant_id": "agent"})
 
 
 @contextlib.contextmanager

@@ -15,6 +15,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
 
 from dago_cli.core.thread_files import content_of
+from dago_cli.service.engine.compaction import drop_others, stands_alone
 from dago_cli.service.engine.journal import RunJournal, persistently
 from dago_cli.service.store.database import Connection, Cursor, Database
 from dago_cli.service.store.sqlite import SqliteDatabase
@@ -79,9 +80,14 @@ class Checkpoints(_SavedCheckpoints):
         new_versions: base.ChannelVersions,
     ) -> RunnableConfig:
         thread_id, namespace, parent = self._writing_at(config)
+        replaces_all = stands_alone(checkpoint, metadata)
         about = json.dumps(base.get_checkpoint_metadata(config, metadata)).encode()
         row = (thread_id, namespace, checkpoint["id"], parent, *self.serde.dumps_typed(checkpoint))
         self._journal.batch.checkpoints[namespace, checkpoint["id"]] = (*row, about)
+        if replaces_all:
+            await self._journal.flush_and(
+                lambda db: drop_others(db, thread_id, namespace, checkpoint["id"])
+            )
         place = {"thread_id": thread_id, "checkpoint_ns": namespace}
         return {"configurable": {**place, "checkpoint_id": checkpoint["id"]}}
 

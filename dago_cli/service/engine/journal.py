@@ -65,6 +65,7 @@ class RunJournal:
         self.run = run
         self.batch = RunWrites()
         self._announce, self._report = announce, report
+        self._then: list[Callable[[Connection], object]] = []  # for the next write
         self._delay = DELAY
         self._latest: asyncio.Task[None] | None = None
         self._waiting = False  # whether the latest write has yet to take the batch
@@ -80,6 +81,11 @@ class RunJournal:
         """Raises RunLostError. Once a write has failed, every later one fails too."""
         await asyncio.shield(self._next_write())
 
+    async def flush_and(self, then: Callable[[Connection], object]) -> None:
+        """Flush, and call `then` in the same transaction."""
+        self._then.append(then)
+        await self.flush()
+
     async def close(self, end: Callable[[Connection], object]) -> None:
         """Write the rest, and call `end` in its transaction unless the run is lost."""
         while self._latest and not self._latest.done():
@@ -87,7 +93,7 @@ class RunJournal:
         failed = self._latest is not None and self._latest.exception() is not None
         batch = self._take()
         # Checkpoints that follow a gap would be worse than none.
-        await self._write(RunWrites() if failed else batch, end)
+        await self._write(RunWrites() if failed else batch, [end], ended=True)
 
     def _next_write(self) -> asyncio.Task[None]:
         if self._latest is None or not self._waiting:
@@ -99,7 +105,8 @@ class RunJournal:
     async def _write_after(self, previous: asyncio.Task[None] | None) -> None:
         if previous:
             await previous
-        await self._write(self._take())
+        then, self._then = self._then, []
+        await self._write(self._take(), then)
 
     def _take(self) -> RunWrites:
         if self._timer:
@@ -108,7 +115,7 @@ class RunJournal:
         return batch
 
     async def _write(
-        self, batch: RunWrites, end: Callable[[Connection], object] | None = None
+        self, batch: RunWrites, then: list[Callable[[Connection], object]], *, ended: bool = False
     ) -> None:
         run = replace(self.run, frames=self.run.frames + bool(batch.frames))
 
@@ -116,13 +123,13 @@ class RunJournal:
             with self.database.write(exclusive=False) as db:
                 if not runs.advance(db, run, batch):
                     raise RunLostError
-                if end:
-                    end(db)
+                for step in then:
+                    step(db)
 
         began = monotonic()
         await persistently(write, self._report)
         # A slow write means load, to which frequent small ones would add.
         self._delay = min(max(DELAY, (monotonic() - began) * 5), DELAY_UNDER_LOAD)
         self.run.frames = run.frames
-        if batch.frames or end:
-            self._announce(Stored(run.frames, batch.frames, ended=end is not None))
+        if batch.frames or ended:
+            self._announce(Stored(run.frames, batch.frames, ended))

@@ -10,6 +10,7 @@ class Relay:
 
     def __init__(self, port, round_trip):
         self._upstream, self._delay = port, round_trip / 2
+        self.moved = 0  # bytes, in both directions
         loop = asyncio.new_event_loop()
         self._server = loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0))
         self.port = self._server.sockets[0].getsockname()[1]
@@ -26,6 +27,7 @@ class Relay:
         loop = asyncio.get_running_loop()
         with contextlib.suppress(OSError):
             while chunk := await reader.read(1 << 20):
+                self.moved += len(chunk)
                 loop.call_later(self._delay, writer.write, chunk)
         await asyncio.sleep(self._delay * 2)
         writer.close()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Protocol
 
 from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.change import EarlierVersion
@@ -16,7 +17,7 @@ from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.state import file_digests, setting_digest
 from dago_cli.manifest.format import read_manifest
 from dago_cli.manifest.markers import without_markers
-from dago_cli.manifest.trees import Snapshot, Trees
+from dago_cli.manifest.trees import Snapshot
 from dago_cli.manifest.view import is_intact
 from dago_cli.system.tasks import each
 
@@ -35,8 +36,16 @@ class _CommitSummary:
     settings: Settings | None = None  # where commits keep them
 
 
+class Commits(Protocol):
+    """The part of `Trees` that a history reads."""
+
+    def snapshot(self, agent_id: str, commit: str | None = None) -> Snapshot: ...
+
+    def commits(self, agent_id: str, *, limit: int) -> Sequence[Commit]: ...
+
+
 class CommitHistory:
-    def __init__(self, trees: Trees) -> None:
+    def __init__(self, trees: Commits) -> None:
         self._trees = trees
 
     def entries(self, agent: Observed, *, limit: int | None = None) -> list[HistoryEntry]:

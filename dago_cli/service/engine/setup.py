@@ -14,14 +14,13 @@ from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.mcp import McpServer
-from dago_cli.manifest.format import read_manifest
-from dago_cli.manifest.trees import Snapshot
-from dago_cli.manifest.view import is_intact
+from dago_cli.manifest.view import AgentView
 from dago_cli.runtime.blueprint import Blueprint, make_blueprint, server_for
 from dago_cli.runtime.sandbox.bubblewrap import require_sandbox
 from dago_cli.service.service import Host
 from dago_cli.service.store import history
 from dago_cli.service.store.agents import AgentStore
+from dago_cli.service.store.trees import StoredTrees
 from dago_cli.workspace.agents import Warn
 
 if TYPE_CHECKING:
@@ -66,10 +65,7 @@ def live_revision(store: AgentStore, agent_id: str) -> dict[str, Any]:
 @lru_cache(maxsize=256)
 def _revision_id(store: AgentStore, agent_id: str, commit: str) -> str:
     """As `dago history` lists it: the deploy's id, or the commit after an outside edit."""
-    tree = store.read(agent_id, commit)[1]
-    snapshot = Snapshot(tree.files, frozenset(tree.links))
-    manifest = read_manifest(snapshot)
-    return manifest.latest.id if manifest and is_intact(snapshot, manifest) else commit[:16]
+    return AgentView(StoredTrees(store.database).get(agent_id, commit)).revision_id
 
 
 def blueprint_of(store: AgentStore, agent_id: str, revision: Mapping[str, Any]) -> Blueprint:

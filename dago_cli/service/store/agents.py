@@ -77,6 +77,15 @@ class AgentStore:
             history.write_commit(db, agent_id, files, at=now, author=self.actor)
             audit.record(db, self.actor, "update-agent", agent_id, document["name"])
 
+    def stage(self, agent_id: str, settings: Settings, files: Changes) -> str:
+        """Store what `revise` would make of the agent, without making it live. Gives the commit."""
+        with self.database.write() as db:
+            *_, document = agent_rows.columns(overlay(self.record(agent_id).document, settings))
+            now = timestamp(db)
+            return history.stage_commit(
+                db, agent_id, document, files, at=now, author=self.actor
+            ).hash
+
     def delete(self, agent_id: str, *, threads: bool, if_revision: str | None = None) -> None:
         with without_time_limit(), self.database.write() as db:
             if record := agent_rows.find(db, agent_id):

@@ -1,4 +1,8 @@
-"""An agent's files and their history. Every function runs inside its caller's transaction."""
+"""An agent's commits: its settings and files as each write left them.
+
+Commits that were live count up from 1. Those that are only staged count down from -1, and each has
+entries of its own for all its files. Every function runs inside its caller's transaction.
+"""
 
 from __future__ import annotations
 
@@ -51,10 +55,18 @@ class Index(NamedTuple):
     links: frozenset[str]
 
 
+class _Entry(NamedTuple):
+    blob: str | None
+    size: int
+    link: str | None
+    digest: str | None
+
+
 def head(db: Connection, agent_id: str) -> tuple[int, str | None]:
-    """The number and hash of the latest commit. Commits count from 1."""
+    """The number and hash of the live commit."""
     row = db.execute(
-        "SELECT number, hash FROM commits WHERE agent_id = ? ORDER BY number DESC LIMIT 1",
+        "SELECT number, hash FROM commits WHERE agent_id = ? AND number > 0"
+        " ORDER BY number DESC LIMIT 1",
         (agent_id,),
     ).fetchone()
     return (row["number"], row["hash"]) if row else (0, None)
@@ -124,8 +136,8 @@ def _among(
 
 def list_commits(db: Connection, agent_id: str, limit: int, offset: int) -> list[Commit]:
     rows = db.execute(
-        "SELECT hash, parent, created_at, author FROM commits WHERE agent_id = ? AND number <= ?"
-        " ORDER BY number DESC LIMIT ?",
+        "SELECT hash, parent, created_at, author FROM commits WHERE agent_id = ?"
+        " AND number BETWEEN 1 AND ? ORDER BY number DESC LIMIT ?",
         (agent_id, head(db, agent_id)[0] - offset, max(limit, 0)),
     )
     return [_commit(row["hash"], row["parent"], row["created_at"], row["author"]) for row in rows]
@@ -135,34 +147,30 @@ def write_commit(
     db: Connection, agent_id: str, changes: Changes, *, at: str, author: str | None
 ) -> Commit:
     """Record the changed files, with the settings that the agent's row has now."""
-    rows = db.execute(
-        "SELECT path, size, link FROM entries WHERE agent_id = ? AND removed IS NULL", (agent_id,)
-    ).fetchall()
-    sizes = {row["path"]: row["size"] for row in rows}
-    links = {row["path"] for row in rows if row["link"] is not None}
-    changes = _with_linked_files(changes, sizes, links)
-    _check_result(changes, sizes, links)
-
+    live = _live_entries(db, agent_id)
+    changes = _checked(changes, live)
     previous, parent = head(db, agent_id)
     number = previous + 1
     db.executemany(
         "UPDATE entries SET removed = ? WHERE agent_id = ? AND removed IS NULL AND path = ?",
-        [(number, agent_id, path) for path in changes if path in sizes],
+        [(number, agent_id, path) for path in changes if path in live],
     )
-    for path, entry in changes.items():
-        if entry is not None:
-            db.execute(
-                "INSERT INTO entries (agent_id, path, added, blob, size, link, digest)"
-                " VALUES (?,?,?,?,?,?,?)",
-                (agent_id, path, number, *_store(db, path, entry)),
-            )
-    commit = hashlib.sha256(f"{agent_id} {parent} {at}".encode()).hexdigest()
-    db.execute(
-        "INSERT INTO commits (agent_id, number, hash, parent, author, created_at, document)"
-        " VALUES (?,?,?,?,?,?, (SELECT document FROM agents WHERE id = ?))",
-        (agent_id, number, commit, parent, author, at, agent_id),
-    )
-    return _commit(commit, parent, at, author)
+    _insert_entries(db, agent_id, _stored(db, changes), added=number, removed=None)
+    (document,) = db.execute("SELECT document FROM agents WHERE id = ?", (agent_id,)).fetchone()
+    return _insert_commit(db, agent_id, number, parent, document, at, author)
+
+
+def stage_commit(
+    db: Connection, agent_id: str, document: str, changes: Changes, *, at: str, author: str | None
+) -> Commit:
+    """Record these settings and the live files with these changes, and leave the live commit."""
+    live = _live_entries(db, agent_id)
+    changes = _checked(changes, live)
+    entries = {path: entry for path, entry in live.items() if path not in changes}
+    query = "SELECT coalesce(min(number), 0) FROM commits WHERE agent_id = ? AND number < 0"
+    number = db.execute(query, (agent_id,)).fetchone()[0] - 1
+    _insert_entries(db, agent_id, entries | _stored(db, changes), added=number, removed=number + 1)
+    return _insert_commit(db, agent_id, number, head(db, agent_id)[1], document, at, author)
 
 
 def erase(db: Connection, agent_id: str) -> None:
@@ -174,6 +182,42 @@ def erase(db: Connection, agent_id: str) -> None:
         "DELETE FROM blobs WHERE hash = ? AND NOT EXISTS (SELECT 1 FROM entries WHERE blob = ?)",
         candidates,
     )
+
+
+def _live_entries(db: Connection, agent_id: str) -> dict[str, _Entry]:
+    rows = db.execute(
+        "SELECT path, blob, size, link, digest FROM entries WHERE agent_id = ? AND removed IS NULL",
+        (agent_id,),
+    )
+    return {path: _Entry(*entry) for path, *entry in rows}
+
+
+def _insert_entries(
+    db: Connection, agent_id: str, entries: Mapping[str, _Entry], *, added: int, removed: int | None
+) -> None:
+    db.executemany(
+        "INSERT INTO entries (agent_id, path, added, removed, blob, size, link, digest)"
+        " VALUES (?,?,?,?,?,?,?,?)",
+        [(agent_id, path, added, removed, *entry) for path, entry in entries.items()],
+    )
+
+
+def _insert_commit(
+    db: Connection,
+    agent_id: str,
+    number: int,
+    parent: str | None,
+    document: str,
+    at: str,
+    author: str | None,
+) -> Commit:
+    name = hashlib.sha256(f"{agent_id} {parent} {at}".encode()).hexdigest()
+    db.execute(
+        "INSERT INTO commits (agent_id, number, hash, parent, author, created_at, document)"
+        " VALUES (?,?,?,?,?,?,?)",
+        (agent_id, number, name, parent, author, at, document),
+    )
+    return _commit(name, parent, at, author)
 
 
 def _commit(name: str, parent: str | None, at: str, author: str | None) -> Commit:
@@ -190,13 +234,26 @@ def _find_commit(db: Connection, agent_id: str, name: str) -> tuple[int, str]:
     return rows[0]["number"], rows[0]["hash"]
 
 
-def _store(db: Connection, path: str, entry: bytes | Link) -> tuple[object, ...]:
-    """Store the content, and give the entry's blob, size, link and digest."""
-    if isinstance(entry, Link):
-        return None, 0, entry.handle, None
-    blob = hashlib.sha256(entry).hexdigest()
-    db.execute("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", (blob, entry))
-    return blob, len(entry), None, digest(path, entry)
+def _stored(db: Connection, changes: Changes) -> dict[str, _Entry]:
+    """Store the new contents, and give their entries."""
+    entries = {}
+    for path, new in changes.items():
+        if isinstance(new, Link):
+            entries[path] = _Entry(None, 0, new.handle, None)
+        elif new is not None:
+            file = FileId.of(path, new)
+            db.execute("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", (file.sha256, new))
+            entries[path] = _Entry(file.sha256, len(new), None, file.digest)
+    return entries
+
+
+def _checked(changes: Changes, live: Mapping[str, _Entry]) -> Changes:
+    """The changes with those of linked files. Raises if a path or the total size is not allowed."""
+    sizes = {path: entry.size for path, entry in live.items()}
+    links = {path for path, entry in live.items() if entry.link is not None}
+    changes = _with_linked_files(changes, sizes, links)
+    _check_result(changes, sizes, links)
+    return changes
 
 
 def _with_linked_files(changes: Changes, paths: Iterable[str], links: set[str]) -> Changes:

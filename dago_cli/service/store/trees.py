@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from dago_cli.core import fields
@@ -23,12 +24,14 @@ class StoredTrees:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def get(self, agent_id: str) -> RemoteAgent:
+    def get(self, agent_id: str, commit: str | None = None) -> RemoteAgent:
+        """The agent as it is live, or with the settings and files of a commit."""
         with self._database.read() as db:
-            return self.of(agent_rows.get(db, agent_id))
+            agent = self.of(agent_rows.get(db, agent_id), commit)
+        return replace(agent, settings=agent.tree.settings or agent.settings) if commit else agent
 
-    def of(self, record: Record) -> RemoteAgent:
-        tree = self.snapshot(record.id)
+    def of(self, record: Record, commit: str | None = None) -> RemoteAgent:
+        tree = self.snapshot(record.id, commit)
         return RemoteAgent(
             id=record.id,
             settings=fields.flatten(record.document),

@@ -12,6 +12,7 @@ from urllib.parse import quote, urlsplit
 import httpx
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
+from jsonschema import Draft202012Validator
 
 from dago_cli.core.schedules import Schedule
 from dago_cli.ops.conversation import run_agent
@@ -35,11 +36,12 @@ SCHEDULE = Schedule(name="helper", cron="0 0 1 1 *", prompt="Go.")
 
 
 class Sender:
-    """Sends requests, and keeps one example of each cause of a 5xx."""
+    """Sends requests, and keeps one example of each 5xx and each reply that is not as described."""
 
     def __init__(self, server):
         self.server, self.failures = server, {}
         place = {"base_url": server.endpoint, "transport": server.transport()}
+        self._document = server.call("GET", "/openapi.json").body
         self._client = httpx.Client(headers=server.key_header, **place)
 
     def send(self, method, template, parts):
@@ -51,7 +53,21 @@ class Sender:
         if reply.status_code >= 500:
             cause = json.loads(self.server.log[-1]).get("cause")
             self.failures[method, template, cause] = str(parts)[:500]
+        elif fault := self._undescribed(method, template, reply):
+            self.failures[method, template, reply.status_code] = fault[:500]
         return reply.is_success
+
+    def _undescribed(self, method, template, reply):
+        """How the reply differs from what the OpenAPI document says of it."""
+        described = self._document["paths"][template][method.lower()]["responses"]
+        response = described.get(str(reply.status_code) if reply.is_success else "default")
+        if response is None:
+            return "this status is not described"
+        if reply.headers.get("content-type") != "application/json":
+            return None
+        schema = response["content"]["application/json"]["schema"]
+        validator = Draft202012Validator(schema | {"components": self._document["components"]})
+        return next((error.message for error in validator.iter_errors(reply.json())), None)
 
 
 def escaped(value):
@@ -181,8 +197,8 @@ def test_no_deploy_with_one_awkward_value_gets_a_5xx(server, dago, tmp_path, mon
         body = changed(with_known(create.body, {"deployment_id": uuid.uuid4().hex}), place, awkward)
         if sender.send("POST", create.path, {"path": {}, "query": {}, "body": body}):
             accepted += 1
-            parts = {"path": {"id": service.list()[0].id}, "query": {}, "body": None}
-            for route in ("", "/{id}/history"):
+            parts = {"path": {"agent_id": service.list()[0].id}, "query": {}, "body": None}
+            for route in ("", "/{agent_id}/history"):
                 sender.send("GET", create.path + route, parts)
-            sender.send("DELETE", create.path + "/{id}", parts)
+            sender.send("DELETE", create.path + "/{agent_id}", parts)
     assert (sender.failures, accepted > 10) == ({}, True)

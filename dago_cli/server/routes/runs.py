@@ -19,7 +19,7 @@ from dago_cli.server.bodies import Body, Name, Reply
 from dago_cli.server.routing import Router, TheCaller, TheWorkspace
 from dago_cli.service.engine.streams import Heartbeat, Numbered
 from dago_cli.service.runs import RunService
-from dago_cli.wire.runs import RUN_HEADER, Image, Run, RunRequest, write_event
+from dago_cli.wire.runs import EVENT_TYPES, RUN_HEADER, Image, Run, RunRequest, write_event
 
 router = Router("runs")
 
@@ -60,7 +60,24 @@ class Answer(RunOptions):
     decisions: list[Annotated[Approval | Rejection, Field(discriminator="type")]]
 
 
-@router.add("POST", "/threads/{thread_id}/runs", "run", status_code=202)
+class RunId(Body):
+    run_id: str
+
+
+# For the OpenAPI document, which cannot tell what a handler's own Response holds.
+_EVENTS = {
+    "responses": {
+        "200": {
+            "description": "Server-sent events. Each one's data is a JSON object whose `type` is "
+            f"one of {', '.join(EVENT_TYPES)}.",
+            "content": {"text/event-stream": {"schema": {"type": "string"}}},
+        }
+    }
+}
+_STARTS_A_RUN = {"status_code": 202, "response_model": RunId, "openapi_extra": _EVENTS}
+
+
+@router.add("POST", "/threads/{thread_id}/runs", "run", **_STARTS_A_RUN)
 def start_run(
     workspace: TheWorkspace, caller: TheCaller, thread_id: str, body: Prompt, http: Request
 ) -> Response:
@@ -71,7 +88,7 @@ def start_run(
     )
 
 
-@router.add("POST", "/threads/{thread_id}/answer", "run", status_code=202)
+@router.add("POST", "/threads/{thread_id}/answer", "run", **_STARTS_A_RUN)
 def answer_pause(
     workspace: TheWorkspace, caller: TheCaller, thread_id: str, body: Answer, http: Request
 ) -> Response:
@@ -80,7 +97,7 @@ def answer_pause(
     return _start(RunService(workspace, caller), http, thread_id, body, **answer)
 
 
-@router.add("POST", "/threads/{thread_id}/retry", "run", status_code=202)
+@router.add("POST", "/threads/{thread_id}/retry", "run", **_STARTS_A_RUN)
 def retry_run(
     workspace: TheWorkspace, caller: TheCaller, thread_id: str, body: RunOptions, http: Request
 ) -> Response:
@@ -94,7 +111,7 @@ def read_run(workspace: TheWorkspace, caller: TheCaller, run_id: str) -> Run:
     return RunService(workspace, caller).get(run_id)
 
 
-@router.add("GET", "/runs/{run_id}/events", "read")
+@router.add("GET", "/runs/{run_id}/events", "read", response_class=Response, openapi_extra=_EVENTS)
 async def follow_run(
     workspace: TheWorkspace,
     caller: TheCaller,

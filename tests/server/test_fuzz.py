@@ -154,7 +154,6 @@ def known(server):
         "thread_id": thread,
         "run_id": workspace.threads.transcript(thread).runs[0].id,
         "server_id": register(server, "notes", "https://notes.example/mcp").id,
-        "url": "https://notes.example/other",
         "model": "helper",
         **dataclasses.asdict(SCHEDULE),
     }
@@ -166,7 +165,7 @@ def test_no_request_from_the_openapi_document_gets_a_5xx(server, cases, known):
         label = case.operation.label
         body = case.body if isinstance(case.body, dict | list | str | int | float) else None
         drawn = {"path": case.path_parameters or {}, "query": case.query or {}, "body": body}
-        aimed = with_known(drawn, known)
+        aimed = with_known(drawn, known | {"url": f"https://notes.example/{len(tried)}"})
         requests = [drawn, aimed]
         for place, awkward in changes(aimed):
             # Deeper keys are mostly made up, and so never repeat.
@@ -176,6 +175,8 @@ def test_no_request_from_the_openapi_document_gets_a_5xx(server, cases, known):
         for parts in requests:
             if sender.send(case.method, case.path, parts):
                 accepted.add(label)
+        if case.path.endswith("/pause"):  # or no later request could start a run
+            server.workspace.pausing.resume(known["agent_id"])
     assert sender.failures == {}
     # Most operations must have got past their checks, or the test would prove little.
     assert len(accepted) > len({case.operation.label for case in cases}) / 2

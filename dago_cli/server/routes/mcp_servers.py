@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from dago_cli.core.mcp import HEADERS, Headers, McpServer, header_value
-from dago_cli.core.oauth import SignInRequest
+from dago_cli.core.oauth import Login, SignInRequest
 from dago_cli.core.roles import includes
 from dago_cli.core.secret import Secret
 from dago_cli.server.bodies import Body, Name
@@ -58,13 +59,27 @@ class Callback(Body):
     url: str = Field(max_length=16384)
 
 
-@router.add("GET", "/mcp-servers", "read")
+class Server(BaseModel):
+    """A registered server. `headers` is left out if the key may not read their values."""
+
+    id: str
+    name: str
+    url: str
+    public_url: str = Field(description="The URL as a project names it, without secrets.")
+    auth_type: str
+    headers: list[Header] = []
+    login: Login | None
+    created_at: datetime
+    updated_at: datetime
+
+
+@router.add("GET", "/mcp-servers", "read", response_model=list[Server])
 def list_servers(workspace: TheWorkspace, caller: TheCaller) -> list[dict[str, Any]]:
     """Only a deploy key gets a URL's secrets, and only an admin key the values of headers."""
     return [_shown(server, caller) for server in workspace.registry.list()]
 
 
-@router.add("POST", "/mcp-servers", "deploy", status_code=201)
+@router.add("POST", "/mcp-servers", "deploy", status_code=201, response_model=Server)
 def create_server(workspace: TheWorkspace, caller: TheCaller, body: NewServer) -> dict[str, Any]:
     """409 if another server has the URL."""
     server = _registry(workspace, caller).create(
@@ -77,12 +92,12 @@ def create_server(workspace: TheWorkspace, caller: TheCaller, body: NewServer) -
     return _shown(server, caller)
 
 
-@router.add("GET", "/mcp-servers/{server_id}", "read")
+@router.add("GET", "/mcp-servers/{server_id}", "read", response_model=Server)
 def read_server(workspace: TheWorkspace, caller: TheCaller, server_id: str) -> dict[str, Any]:
     return _shown(workspace.registry.get(server_id), caller)
 
 
-@router.add("PATCH", "/mcp-servers/{server_id}", "deploy")
+@router.add("PATCH", "/mcp-servers/{server_id}", "deploy", response_model=Server)
 def update_server(
     workspace: TheWorkspace, caller: TheCaller, server_id: str, body: ServerChange
 ) -> dict[str, Any]:
@@ -129,7 +144,7 @@ def start_sign_in(
     return {"url": registry.sign_ins.start(registry.get(server_id), request)}
 
 
-@router.add("POST", "/mcp-servers/{server_id}/login", "deploy")
+@router.add("POST", "/mcp-servers/{server_id}/login", "deploy", response_model=Server)
 def finish_sign_in(
     workspace: TheWorkspace, caller: TheCaller, server_id: str, body: Callback
 ) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import Query
 
-from dago_cli.core.runs import Thread, ThreadStatus
+from dago_cli.core.runs import ThreadStatus
 from dago_cli.core.threads import ThreadPage, ThreadQuery, ThreadSummary, Transcript
 from dago_cli.server.bodies import Body, Name, Time
 from dago_cli.server.routing import Router, TheCaller, TheWorkspace
@@ -56,7 +56,7 @@ def list_threads(
     return LocalThreads(workspace.database, caller).list(query)
 
 
-@router.add("GET", "/threads/{thread_id}", "read", response_model=Thread)
+@router.add("GET", "/threads/{thread_id}", "read")
 def read_thread(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -> dict[str, Any]:
     """Its `status`, its last `turn`, and the `interrupts` of the pause `pause_id`."""
     thread = LocalThreads(workspace.database, caller).get(thread_id)

@@ -1,7 +1,7 @@
 """Usage: python -m benchmarks [RUNS] [PART]
 
-The parts are compare, scale, history, tool_calls, claude, checks, threads, serving, sizes and
-action_setup.
+The parts are compare, scale, history, content, tool_calls, claude, checks, threads, serving, sizes
+and action_setup.
 """
 
 import os
@@ -16,6 +16,7 @@ from benchmarks.action_setup import action_setup
 from benchmarks.bench import ROUND_TRIP, bench, program
 from benchmarks.checks import checks
 from benchmarks.claude import claude
+from benchmarks.content import content
 from benchmarks.serving import serving
 from benchmarks.sizes import sizes
 from benchmarks.threads import threads
@@ -135,6 +136,7 @@ def main(runs="9", part=None):
         (compare, int(runs)),
         (scale, few),
         (history, few),
+        (content, few),
         (tool_calls, few),
         (claude, few),
         (checks, few),

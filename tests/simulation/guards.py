@@ -49,7 +49,7 @@ GUARDS = {
         "lost ",
     ),
     "comparing that read with the plan's": Guard(
-        "local",
+        "fleet",
         "manifest.update:write_at_once",
         "fresh.fingerprint != planned.fingerprint",
         "False",

@@ -15,7 +15,6 @@ from dago_cli.core.fields import Settings
 from dago_cli.core.files import FileChanges, Files
 from dago_cli.manifest.trees import RemoteAgent, Snapshot, file_entry
 from dago_cli.providers.dago.agents import DagoAgents
-from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.service.agents import AgentService
 from dago_cli.service.store import agent_rows, history
 from dago_cli.service.store.agent_rows import Record, Selection
@@ -154,6 +153,3 @@ def _agent(record: Record, tree: Tree) -> RemoteAgent:
 def _read_of(agent: RemoteAgent) -> Record:
     assert isinstance(agent, _StoredAgent)
     return agent.record
-
-
-LocalWorkspace.trees = property(LocalTrees)

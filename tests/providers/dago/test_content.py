@@ -80,7 +80,7 @@ def test_what_the_server_has_is_neither_sent_nor_fetched(dago, own_server, tmp_p
     write_files(second, {"AGENTS.md": "Be kind.\n"})
     own_server.requests.clear()
     dago("deploy", "--dir", second).ok()
-    for command in ("plan", "history", "pull"):
+    for command in ("plan", "status", "history", "pull"):
         dago(command, "--dir", second).ok()
     assert contents_sent(own_server) == ["Be kind.\n"] and not files_fetched(own_server)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
@@ -45,10 +46,10 @@ def sign(dist: Path, site: Path, channel: Channel, key: Ed25519PrivateKey, days:
     manifest = site / f"{channel.name}.json"
     _refuse_lower(manifest, wheel.version)
 
-    files = {
-        f"{wheel.version}/{wheels[0].name}": wheel.content,
-        f"{wheel.version}/{REQUIREMENTS}": requirements,
-    }
+    # The files of a GitHub release lie side by side, with no folders.
+    is_release = re.search("/releases/(latest/download|download/[^/]+)$", channel.base)
+    folder = "" if is_release else f"{wheel.version}/"
+    files = {folder + wheels[0].name: wheel.content, folder + REQUIREMENTS: requirements}
     for name, content in files.items():
         if (site / name).exists() and (site / name).read_bytes() != content:
             raise DagoError(

@@ -65,4 +65,5 @@ jobs:
           [[ "$TAG" =~ ^v[0-9.]+(post[0-9]+)?$ ]] || flags+=(--prerelease)
           [ -f build/site/stable.json ] || flags+=(--latest=false)
           [ ! -d build/site ] || tar -czf dist/site.tar.gz -C build/site .
+          for manifest in build/site/*.json; do [ ! -f "$manifest" ] || cp "$manifest" dist; done
           gh release create "$TAG" "${flags[@]}" dist/*

@@ -1,5 +1,6 @@
 """Each refusal has its own code and message, and leaves nothing behind."""
 
+import gzip
 import json
 import os
 
@@ -114,12 +115,30 @@ def test_an_untrusted_certificate(refused, publisher, monkeypatch):
     refused("tls", "certificate")
 
 
-@pytest.mark.parametrize("path", ["/stable.json", "/dago.whl"])
-def test_a_redirect(refused, publisher, host, path):
+def answer(status, header, body=b""):
+    return lambda h: h.wfile.write(f"HTTP/1.0 {status} X\r\n{header}\r\n\r\n".encode() + body)
+
+
+@pytest.mark.parametrize(("path", "status"), [("/stable.json", 302), ("/dago.whl", 308)])
+def test_a_redirect_to_a_gzipped_file_is_followed(dago, publisher, host, path, status):
     publisher.publish()
-    host.routes[path] = lambda h: h.wfile.write(b"HTTP/1.0 302 Found\r\nLocation: /moved\r\n\r\n")
-    refused("redirect", "redirect")
-    assert "/moved" not in host.requests
+    packed = gzip.compress((host.site / path[1:]).read_bytes())
+    host.routes[path] = answer(status, "Location: /moved?signature=1")
+    host.routes["/moved?signature=1"] = answer(200, "Content-Encoding: gzip", packed)
+    assert "99.0" in dago("update", "--dry-run", *publisher.flags).ok().stdout
+
+
+def test_a_redirect_that_loops_or_leaves_https(refused, host):
+    host.routes["/stable.json"] = answer(302, "Location: /stable.json")
+    refused("redirect", "more than 5 times")
+    assert len(host.requests) == 6
+    host.routes["/stable.json"] = answer(302, f"Location: {host.base.replace('https', 'http')}/x")
+    refused("redirect", "not HTTPS")
+
+
+def test_a_small_file_that_unpacks_past_the_limit(refused, host):
+    host.routes["/stable.json"] = answer(200, "Content-Encoding: gzip", gzip.compress(b" " * 2**23))
+    refused("too_large", "1 MiB")
 
 
 @pytest.mark.parametrize(

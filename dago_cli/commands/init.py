@@ -10,6 +10,7 @@ from dago_cli.core.errors import UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import LOCAL
 from dago_cli.core.vendors import Vendor
+from dago_cli.core.words import has_control_character
 from dago_cli.project.files.agent import AGENT_FILE
 from dago_cli.project.git.repository import find_repository
 from dago_cli.project.load.discover import find_projects
@@ -147,6 +148,6 @@ def _ask_name() -> str:
 
 
 def _check_text(label: str, value: str | None) -> None:
-    if value is not None and not (value.strip() and value.isprintable()):
+    if value is not None and (not value.strip() or has_control_character(value)):
         message = f"{label} is blank or holds a character that cannot be printed."
         raise UsageError(message, hint="See `dago init --help`.")

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable
 from urllib.parse import urlsplit
 
 from dago_cli.core.urls import is_masked
+from dago_cli.core.words import has_control_character
 
 MAX_NAME = 255
 MAX_URL = 2048
@@ -24,7 +25,7 @@ def name_fault(name: str) -> str | None:
         return "is empty"
     if len(name) > MAX_NAME:
         return f"is longer than {MAX_NAME} characters"
-    return None if name.isprintable() else "holds a control character"
+    return "holds a control character" if has_control_character(name) else None
 
 
 def url_fault(url: str) -> str | None:

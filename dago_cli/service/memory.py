@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from dago_cli.core.memory import MemoryFile, no_such_file
 from dago_cli.core.owners import OPERATORS, Owner
+from dago_cli.core.words import has_control_character
 from dago_cli.service.store import audit, memories, threads
 from dago_cli.service.store.database import Database, as_time
 from dago_cli.service.store.memories import View
@@ -25,7 +26,11 @@ class LocalMemory:
 
     def read(self, agent_id: str, path: str, owner: Owner = OPERATORS) -> bytes:
         with self._database.read() as db:
-            content = memories.read(db, View(agent_id, owner), path) if path.isprintable() else None
+            content = (
+                None
+                if has_control_character(path)
+                else memories.read(db, View(agent_id, owner), path)
+            )
         if content is None:
             raise no_such_file(path)
         return content

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dago_cli.core.schedules import FILE, Schedule, by_name
+from dago_cli.core.words import has_control_character
 from dago_cli.project.files import schemas
 from dago_cli.project.files.shapes import check_shape, newer_version
 from dago_cli.project.files.text import MAX_SETTINGS_BYTES, decode, read_bytes
@@ -106,7 +107,7 @@ def _check_values(schedule: Schedule, where: Where) -> Iterator[Flaw]:
         if len(getattr(schedule, key)) > longest:
             yield Flaw((*where, key), f"`{key}` is over {longest:,} characters.", "Shorten it.")
             return
-    if not schedule.name.isprintable():
+    if has_control_character(schedule.name):
         yield Flaw((*where, "name"), "`name` holds a control character.", "Remove it.")
     if fault := _cron_fault(schedule.cron):
         yield Flaw((*where, "cron"), f'"{schedule.cron}" is not a cron: {fault}.', _EXAMPLE)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.memory import MemoryFile
 from dago_cli.core.owners import OPERATORS, Owner
+from dago_cli.core.words import has_control_character
 from dago_cli.service.store.database import Connection, as_text, as_time
 
 MAX_FILES = 1000
@@ -92,7 +93,7 @@ def delete_all(db: Connection, owner: Owner) -> int:
 
 
 def _require_room(held: dict[str, Note], path: str, size: int) -> None:
-    if len(path) > MAX_PATH or not path.isprintable():
+    if len(path) > MAX_PATH or has_control_character(path):
         reason = f"A path in memory has at most {MAX_PATH} characters, all of them printable."
         raise WorkspaceError(reason, code="invalid_path", status=422)
     others = [note.size for name, note in held.items() if name != path]

@@ -52,7 +52,7 @@ def command(app: App, source: Path, folder: Path | None) -> None:
     with editing(folder, f"import {content}") as editor:
         written = write_project(editor, export.spec, deployment_id=new_deployment_id(), own=own)
         _report(app, folder, export, sorted(written, key=lambda path: path not in own))
-    _advise(app, shown_path(folder), is_export=not foreign, has_servers=FILE_NAME in own)
+    _advise(app, shown_path(folder), export, is_export=not foreign, has_servers=FILE_NAME in own)
 
 
 def _report(app: App, folder: Path, export: Export, written: list[str]) -> None:
@@ -89,7 +89,7 @@ def _report(app: App, folder: Path, export: Export, written: list[str]) -> None:
     )
 
 
-def _advise(app: App, shown: str, *, is_export: bool, has_servers: bool) -> None:
+def _advise(app: App, shown: str, export: Export, *, is_export: bool, has_servers: bool) -> None:
     app.out.note("")
     if is_export:
         adopt = suggest("adopt AGENT", folder=shown)
@@ -98,4 +98,7 @@ def _advise(app: App, shown: str, *, is_export: bool, has_servers: bool) -> None
         sync = suggest("mcp-servers sync", shown)
         tools = suggest("mcp-servers tools SERVER --write", folder=shown)
         app.out.note(f"The agent has no MCP tools until you choose them:\n    {sync}\n    {tools}")
-    app.out.note(f"To make a new agent:\n    {suggest('deploy', folder=shown)}")
+    if export.spec.files.get("AGENTS.md", b"").strip():
+        app.out.note(f"To make a new agent:\n    {suggest('deploy', folder=shown)}")
+    else:
+        app.out.note("The agent is not ready: write its instructions in AGENTS.md.")

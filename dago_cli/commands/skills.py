@@ -8,8 +8,8 @@ import click
 
 from dago_cli.commands.app import App, Group, dir_option, yes_option
 from dago_cli.commands.signals import terminate_as_interrupt
-from dago_cli.core.errors import ProjectError, RefusedError
-from dago_cli.core.hints import suggest
+from dago_cli.core.errors import Problem, ProjectError, RefusedError
+from dago_cli.core.hints import quoted, suggest
 from dago_cli.core.words import count
 from dago_cli.project.load.loader import load_ref, load_settings
 from dago_cli.project.own_files import SKILLS_LOCK
@@ -19,6 +19,7 @@ from dago_cli.skills.source import parse_source
 from dago_cli.ui.project import ask_about_shared
 from dago_cli.ui.prompts import can_ask, confirm
 from dago_cli.ui.skills import change_fields, show_change
+from dago_cli.ui.text import one_line
 
 _force_option = click.option("--force", is_flag=True, help="Discard local edits to these skills.")
 _STYLES = {"own": "dim", "unchanged": "", "edited": "warn", "missing": "bad"}
@@ -42,9 +43,18 @@ def command() -> None:
 )
 @click.argument("source", metavar="SOURCE[@REF]")
 @click.option("--only", multiple=True, metavar="NAME", help="Take just this skill. Repeatable.")
+@click.option(
+    "--except",
+    "but",
+    multiple=True,
+    metavar="NAME",
+    help="Leave out this skill, or all in this folder. Repeatable.",
+)
 @yes_option
 @dir_option
-def add(app: App, source: str, only: tuple[str, ...], yes: bool, folder: Path) -> None:
+def add(
+    app: App, source: str, only: tuple[str, ...], but: tuple[str, ...], yes: bool, folder: Path
+) -> None:
     """Copy a repository's skills into the project.
 
     SOURCE is owner/repo on GitHub, or a git URL. REF is a branch, a tag or a commit. Nothing
@@ -53,7 +63,9 @@ def add(app: App, source: str, only: tuple[str, ...], yes: bool, folder: Path) -
     origin = parse_source(source)
     with _opened(app, folder, yes) as (editor, installed):
         app.out.status(f"Fetching {origin}")
-        changes = installed.to_add(origin, only, interactive=can_ask())
+        changes, passed_over = installed.to_add(origin, only, but, interactive=can_ask())
+        for sentence in [] if only else passed_over:
+            app.out.warn(one_line(sentence))
         _carry_out(app, editor, installed, changes, ("Add", "Added"), yes=yes, force=False)
     if origin.login:
         app.out.note(
@@ -121,6 +133,21 @@ def _opened(app: App, folder: Path, yes: bool) -> Iterator[tuple[Editor, Project
         yield editor, ProjectSkills(load_ref(folder).root)
 
 
+def _require_valid(changes: Sequence[SkillChange], problems: Sequence[Problem]) -> None:
+    errors = [f"{problem.path}/" for problem in problems if problem.severity == "error"]
+    if not errors:
+        return
+    invalid = [c for c in changes if any(e.startswith(f"skills/{c.name}/") for e in errors)]
+    names = ", ".join(f"{c.name} (at {c.offer.place.path})" for c in invalid if c.offer)
+    flags = " ".join(f"--except {quoted(change.name)}" for change in invalid)
+    is_update = any(change.old for change in invalid)
+    raise ProjectError(
+        f"These skills would not validate: {names}. Nothing was written.",
+        problems,
+        hint="Take only the others, by name." if is_update else f"To take the others, add {flags}",
+    )
+
+
 def _carry_out(
     app: App,
     editor: Editor,
@@ -137,9 +164,7 @@ def _carry_out(
     result = {"changed": False, "skills": [*map(change_fields, changes)], "files": []}
     if due := [change for change in changes if change.action != "none"]:
         findings = installed.check(due, load_settings(installed.root))
-        if any(problem.severity == "error" for problem in findings.problems):
-            message = "These skills would not validate. Nothing was written."
-            raise ProjectError(message, findings.problems, hint="Take only the others, by name.")
+        _require_valid(due, findings.problems)
         app.out.problems(findings.problems)
         amount = count(len(due), "skill")
         try:

@@ -12,7 +12,14 @@ from typing import NamedTuple
 from dago_cli.core.errors import DagoError
 from dago_cli.core.files import MAX_AGENT_BYTES, Files, as_text, normalised
 from dago_cli.core.frontmatter import split_frontmatter
-from dago_cli.project.files.skills import SKILL_FILE, is_manual, is_skill_name, with_quoted_values
+from dago_cli.project.files.skills import (
+    SKILL_FILE,
+    beside,
+    is_manual,
+    is_skill_name,
+    relative_links,
+    with_quoted_values,
+)
 from dago_cli.project.git.repository import LINK_MODE, SUBMODULE_MODE
 from dago_cli.project.ignore.rules import unwanted
 from dago_cli.project.load.tree import MAX_FILES
@@ -24,7 +31,7 @@ _LICENCE = re.compile(r"(?i)((un)?licen[cs]e|copying)([-._][\w.-]*)?")
 _NOTICE = re.compile(r"(?i)notice(\.\w+)?")
 _MAX_LINKS = 40
 _MAX_LINK_BYTES = 4096
-_PICK = "Take other skills with --only NAME, or copy this one by hand."
+_PICK = "Leave this skill out with --except NAME, or copy it by hand."
 
 
 class SkillFolder(NamedTuple):
@@ -61,22 +68,20 @@ class Catalogue:
                 path = parent
         self._targets: dict[str, str] = {}
         self._names = self._bytes = 0
+        self.passed_over: list[str] = []  # a sentence for each SKILL.md in the wrong case
         self.places = self._find()
         self._folders = {place.path for place in self.places}
 
-    def choose(self, only: Collection[str]) -> list[SkillFolder]:
-        """The skills with these names or paths; all, if none is given."""
+    def choose(self, only: Collection[str], but: Collection[str] = ()) -> list[SkillFolder]:
+        """The skills with the names or paths in `only`, or else all, less those in `but`."""
         source, chosen = self.snapshot.source, dict[str, SkillFolder]()
         if not self.places:
-            hint = f"A skill is a folder with a {SKILL_FILE} in it."
+            hint = " ".join([f"A skill is a folder with a {SKILL_FILE} in it.", *self.passed_over])
             raise DagoError(f"{source} has no skills.", hint=hint, code="not_found")
-        names = sorted({place.name for place in self.places})
-        for word in only or names:
-            found = [place for place in self.places if place.name == word]
-            found = found or [p for p in self.places if p.path == posixpath.normpath(word)]
-            if not found:
-                hint = f"It has: {', '.join(names)}."
-                raise DagoError(f"{source} has no skill {word}.", hint=hint, code="not_found")
+        dropped = {place for word in but for place in self._named(word, or_below=True)}
+        for word in only or sorted({place.name for place in self.places}):
+            if not (found := [place for place in self._named(word) if place not in dropped]):
+                continue
             # Repositories keep copies for each tool in hidden folders, such as .claude/skills.
             found = [place for place in found if not re.search(r"(^|/)\.\w", place.path)] or found
             if chosen.setdefault(found[0].name, found[0]) != found[0]:
@@ -89,6 +94,22 @@ class Catalogue:
                     code="ambiguous",
                 )
         return list(chosen.values())
+
+    def _named(self, word: str, *, or_below: bool = False) -> list[SkillFolder]:
+        path = posixpath.normpath(word)
+        found = [place for place in self.places if place.name == word] or [
+            place
+            for place in self.places
+            if place.path == path or (or_below and place.path.startswith(f"{path}/"))
+        ]
+        if not found:
+            names = ", ".join(sorted({place.name for place in self.places}))
+            raise DagoError(
+                f"{self.snapshot.source} has no skill {word}.",
+                hint=" ".join([f"It has: {names}.", *self.passed_over]),
+                code="not_found",
+            )
+        return found
 
     def offer(self, place: SkillFolder) -> Offer:
         folder, home = _folder(place), f"skills/{place.name}"
@@ -108,6 +129,12 @@ class Catalogue:
             notes.append(
                 f"{place.name} is meant to be started by a person, but an agent may use it."
             )
+        notes += [
+            f"{copy} refers to {link}, which is outside the skill and is not copied with it."
+            for copy, origin in origins.items()
+            for link in relative_links(copy, files[copy])
+            if beside(copy, link) not in files and beside(origin, link) in self.snapshot.entries
+        ]
         return Offer(place, files, licence, tuple(left_out), tuple(notes))
 
     def _find(self) -> list[SkillFolder]:
@@ -118,6 +145,12 @@ class Catalogue:
             is_skill = posixpath.join(folder, SKILL_FILE) in self.snapshot.entries
             if is_skill:
                 folders.append(folder)
+            else:
+                self.passed_over += (
+                    f"{posixpath.join(folder, name)} is passed over: agents read only {SKILL_FILE}."
+                    for name in self._children.get(folder, ())
+                    if name.lower() == SKILL_FILE.lower()
+                )
             if not (is_skill and folder):
                 names = (name for name in self._children.get(folder, ()) if name != "node_modules")
                 waiting += (posixpath.join(folder, name) for name in names)

@@ -87,18 +87,19 @@ class ProjectSkills:
         return "unchanged" if is_same else "edited"
 
     def to_add(
-        self, source: Source, only: Collection[str], *, interactive: bool
-    ) -> list[SkillChange]:
+        self, source: Source, only: Collection[str], but: Collection[str], *, interactive: bool
+    ) -> tuple[list[SkillChange], list[str]]:
+        """The changes, and a sentence for each file that looks like a skill and is none."""
         with fetched(source, interactive=interactive) as snapshot:
             catalogue = Catalogue(snapshot)
-            changes = [self._change(catalogue, place) for place in catalogue.choose(only)]
+            changes = [self._change(catalogue, place) for place in catalogue.choose(only, but)]
         if taken := [change.name for change in changes if self._is_taken(change, source)]:
             raise RefusedError(
                 f"The project has other skills of these names: {', '.join(taken)}.",
-                hint="Nothing was written. Rename those, or take others with --only NAME.",
+                hint="Nothing was written. Rename those, or leave them out with --except NAME.",
                 code="skill_exists",
             )
-        return changes
+        return changes, catalogue.passed_over
 
     def to_update(self, names: Collection[str], *, interactive: bool) -> list[SkillChange]:
         by_source: dict[Source, list[str]] = {}

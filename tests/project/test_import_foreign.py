@@ -60,6 +60,7 @@ def test_a_claude_code_project(imported):
     )
     assert spec.files["skills/mail/SKILL.md"] == skill("mail").encode()
     assert b'name: "bare"\ndescription: "Tidy up"\n' in spec.files["skills/bare/SKILL.md"]
+    assert spec.files["skills/ship/SKILL.md"].endswith(b"\nShip.\n")
     reviewer = parse_subagent(spec.files["subagents/reviewer/AGENTS.md"].decode())
     described = 'Use when: a #change is ready. user: "Look at this"'
     assert reviewer == Subagent(described, "", "Review it.\n")
@@ -67,7 +68,7 @@ def test_a_claude_code_project(imported):
     assert read_tools(spec.files["subagents/reviewer/tools.json"]) == ()
     servers = json.loads(Path("shop-agent/.mcp.json").read_bytes())
     assert servers == {"mcpServers": {"notes": {"url": NOTES}}}
-    for word in (": hooks", ": env", "commands/", "model opus", "color", "README.md", ": files"):
+    for word in (": hooks", ": env", "model opus", "color", "README.md", ": files"):
         assert word in left_out
 
 
@@ -196,3 +197,69 @@ def test_what_cannot_be_read_writes_nothing(dago, tmp_path, files, cause):
     write_files(tmp_path / "shop", files)
     assert cause in dago("import", "shop", "--dir", "new").exits(1).stderr
     assert not Path("new").exists()
+
+
+def plugin(**keys):
+    return {".claude-plugin/plugin.json": {"name": "kit", "description": "Ships things.", **keys}}
+
+
+def test_a_plugin_brings_only_what_it_lists(imported):
+    spec, left_out = imported(
+        {
+            **plugin(
+                skills=["./skills/current/pdf", "./gone", "../elsewhere"],
+                agents="./team/new.md",
+                mcpServers={"notes": {"url": NOTES}},
+            ),
+            "skills/current/pdf/SKILL.md": skill("pdf"),
+            "skills/retired/fax/SKILL.md": skill("fax"),
+            "team/new.md": agent("description: New."),
+            "agents/old.md": agent("description: Old."),
+        }
+    )
+    assert {path.rpartition("/")[0] for path in spec.files} == {"", "skills/pdf", "subagents/new"}
+    for name in ("skills/retired/fax/", "agents/old.md", "./gone", "../elsewhere"):
+        assert name in left_out
+    assert json.loads(Path("kit/.mcp.json").read_bytes())["mcpServers"] == {"notes": {"url": NOTES}}
+
+
+def test_a_plugin_that_is_one_skill(imported):
+    spec, _ = imported({**plugin(skills="./"), "SKILL.md": skill("shop"), "a/b.txt": "B\n"})
+    assert sorted(spec.files) == ["AGENTS.md", "skills/shop/SKILL.md", "skills/shop/a/b.txt"]
+
+
+def test_commands_become_skills(imported):
+    spec, left_out = imported(
+        {
+            **plugin(),
+            "commands/git/ship.md": "---\nargument-hint: [a] [b]\n---\nShip $ARGUMENTS: !`ls`\n",
+            "commands/wipe.md": agent("disable-model-invocation: true"),
+        }
+    )
+    assert sorted(spec.files) == ["AGENTS.md", "skills/git-ship/SKILL.md"]
+    assert spec.files["AGENTS.md"].startswith(b"Ships things.\n\nFor each request")
+    assert b'description: "Ship $ARGUMENTS' in spec.files["skills/git-ship/SKILL.md"]
+    assert "commands/wipe.md" in left_out
+    assert "!`ls`" in left_out
+
+
+def test_a_file_outside_a_skill_that_it_refers_to_is_named(imported):
+    links = "[the rules](../../RULES.md#a), `../b/SKILL.md`, ${CLAUDE_PLUGIN_ROOT}/bin/x.sh\n"
+    files = {"skills/a/SKILL.md": skill("a") + links, "skills/b/SKILL.md": skill("b")}
+    _, left_out = imported({**plugin(), **files, "RULES.md": "Be kind.\n"})
+    assert "skills/a/SKILL.md: ../../RULES.md" in left_out
+    assert "bin/x.sh" in left_out
+    assert "../b" not in left_out
+
+
+def test_empty_instructions_are_not_called_ready(dago, tmp_path):
+    write_files(tmp_path / "shop", plugin())
+    said = dago("import", "shop").ok().stderr
+    assert "not ready" in said
+    assert "dago deploy" not in said
+    assert "has no instructions" in dago("validate", "--dir", "kit").stderr
+
+
+def test_a_repository_of_skills_leads_to_skills_add(dago, tmp_path):
+    write_files(tmp_path / "shop", {"skills/pdf/SKILL.md": skill("pdf"), "README.md": "Hi.\n"})
+    assert "dago skills add" in dago("import", "shop").exits(1).stderr

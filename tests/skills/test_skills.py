@@ -371,3 +371,19 @@ def test_an_interrupt_ends_git_whose_arguments_have_no_token(project, monkeypatc
                 pass
     arguments = (project.parent / "args").read_text()
     assert process.returncode == 130 and "fetch" in arguments and TOKEN not in arguments
+
+
+def test_what_is_passed_over_or_invalid_is_named_and_can_be_left_out(add, source):
+    files = {
+        "quiet/skill.md": skill("quiet"),
+        "tests/fixtures/broken/SKILL.md": "No frontmatter.\n",
+        "notes/SKILL.md": skill("notes") + "See [the terms](../LICENSE).\n",
+    }
+    commit(source, files)
+    said = add().exits(1).stderr
+    assert "quiet/skill.md is passed over" in said
+    assert "broken (at tests/fixtures/broken)" in said
+    assert "--except broken" in said
+    assert "refers to ../LICENSE" in add("--except", "tests", "--except", "mail").ok().stderr
+    assert list(locked()) == ["notes"]
+    assert "has no skill mial" in add("--except", "mial").exits(1).stderr

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
+import posixpath
 import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import unquote
 
+from dago_cli.core.files import as_text
 from dago_cli.core.frontmatter import MAX_FRONTMATTER, find_frontmatter
 from dago_cli.project.findings import Findings, Flaw, closest, shortened
 
@@ -24,6 +27,8 @@ _BARE_VALUE = r"(?m)^( *)([\w-]+):[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n\1 +\S.*
 _CUT_DESCRIPTION = r"""(?m)^description:[ \t]+(?!["'|>])(?=.*[ \t]#\S)(\S.*(?:\n +\S.*)*)"""
 # Controls, and a no-break space where YAML needs a plain one.
 _UNSEEN = r"(?m)[\x00-\x08\x0b-\x1f\x7f]|(?:^|(?<=:))\xa0"
+# A path that goes up a folder, in a link, in code or in the running text.
+_UPWARD_PATH = r"(?<![\w/.])(?:\./)?\.\./[\w./%-]*\w"
 _EXAMPLE = "\n    ---\n    name: {}\n    description: What it does, and when to use it.\n    ---"
 
 
@@ -40,6 +45,17 @@ def is_skill_name(name: str) -> bool:
 def is_manual(keys: Mapping[str, Any]) -> bool:
     """Whether Claude Code keeps a model from starting this skill."""
     return keys.get("disable-model-invocation", "false") not in ("false", "False", "no", "")
+
+
+def relative_links(path: str, content: bytes) -> list[str]:
+    """The paths in a Markdown file that start with `../`, and so may leave its skill."""
+    text = as_text(content) if path.endswith(".md") else None
+    return list(dict.fromkeys(map(unquote, re.findall(_UPWARD_PATH, text or ""))))
+
+
+def beside(path: str, link: str) -> str:
+    """Where a link in the file at `path` leads."""
+    return posixpath.normpath(posixpath.join(posixpath.dirname(path), link))
 
 
 def check_skill(path: str, text: str, findings: Findings) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import posixpath
 import re
 from collections.abc import Iterable
@@ -14,19 +15,29 @@ from dago_cli.core.mcp_rules import url_fault
 from dago_cli.core.subagents import Subagent
 from dago_cli.project.files.jsonfile import parse_json
 from dago_cli.project.files.mcp import url_of
-from dago_cli.project.files.skills import is_manual
+from dago_cli.project.files.skills import SKILL_FILE, is_manual
 from dago_cli.project.importers.conversion import Conversion
-from dago_cli.project.importers.skills_and_servers import take_servers, take_skills
+from dago_cli.project.importers.skills_and_servers import (
+    Veto,
+    name_lost_links,
+    opening_line,
+    take_entries,
+    take_servers,
+    take_skills,
+)
 
-MARKERS = ("CLAUDE.md", ".claude", ".claude-plugin/plugin.json")
+_PLUGIN = ".claude-plugin/plugin.json"
+MARKERS = ("CLAUDE.md", ".claude", _PLUGIN)
 
 _SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
-_TAKEN = ("agents", "skills", "rules", "CLAUDE.md", "settings.json", "settings.local.json")
+_PARTS = ("skills", "commands", "agents")
+_TAKEN = (*_PARTS, "rules", "CLAUDE.md", "settings.json", "settings.local.json")
 _AGENT_KEYS = ("name", "description", "model", "tools", "disallowedTools")
 _SKILL_KEYS = ("allowed-tools", "disallowed-tools", "model", "context", "agent")
 _FILE_TOOLS = ("Read", "Write", "Edit", "MultiEdit", "Glob", "Grep", "LS", "TodoWrite")
 _NONE = "no counterpart"
-
+_STARTER = "For each request, follow the skill or call the subagent that fits it."
+_ARGUMENTS = "Below, `$ARGUMENTS` is the user's request, and `$1`, `$2` and so on are its parts."
 
 _MAX_HOPS = 5
 # Code comes first, since an `@` in it imports nothing.
@@ -34,7 +45,7 @@ _IMPORT = re.compile(r"(?ms:^[ \t]*```.*?(?:^[ \t]*```|\Z))|`[^`\n]*`|(?<!\S)@([
 
 
 def convert(new: Conversion) -> None:
-    plugin = _object(new, MARKERS[2])
+    plugin = _object(new, _PLUGIN)
     new.settings = {
         "name": plugin.get("name") or new.root.name,
         "description": plugin.get("description"),
@@ -44,11 +55,13 @@ def convert(new: Conversion) -> None:
         new.notes.append("agent.json has no `model`. Add one, as provider:model.")
     new.files["AGENTS.md"] = instructions(new).encode()
     take_servers(new, ".mcp.json", disabled)
+    _take_plugin_servers(new, plugin, disabled)
 
     def veto(path: str, name: str, keys: dict[str, Any]) -> str | None:
         if is_manual(keys):
             return "only a person may start it, and here the agent could"
-        if _forbids(denied, "Skill", name, str(keys.get("name"))):
+        names = (name, str(keys.get("name")))
+        if _forbids(denied, "Skill", *names) or _forbids(denied, "SlashCommand", f"/{name}"):
             return "the settings deny it"
         if "hooks" in keys:
             return "its hooks may be what keeps it in bounds"
@@ -56,15 +69,91 @@ def convert(new: Conversion) -> None:
             new.leave(f"{path}: {', '.join(unused)}", "kept, but has no effect")
         return None
 
-    for base in (".claude/", "") if plugin else (".claude/",):
-        take_skills(new, f"{base}skills", "skills", veto)
-        for path in new.walk(f"{base}agents"):
+    for place in _places(new, plugin, "skills"):
+        take_skills(new, place, "skills", veto)
+    for place in _places(new, plugin, "commands"):
+        for path in new.files_at(place):
+            _take_command(new, place, path, veto)
+    for place in _places(new, plugin, "agents"):
+        for path in new.files_at(place):
             _take_subagent(new, path, denied)
+    _fill_instructions(new)
     others = [f".claude/{name}" for name in new.names(".claude") if name not in _TAKEN]
-    for path in (*others, "CLAUDE.local.md", *(("commands", "hooks") if plugin else ())):
+    for path in (*others, "CLAUDE.local.md", *(["hooks"] if plugin else [])):
         if real := new.find(path):
             new.leave(f"{path}/" if real.is_dir() else path, _NONE)
+    for key in ("hooks", "lspServers", "outputStyles"):
+        if key in plugin:
+            new.leave(f"{_PLUGIN}: {key}", _NONE)
     new.leave("Claude Code's own tools", "the agent has no shell, no web and none of your files")
+
+
+def _places(new: Conversion, plugin: dict[str, Any], part: str) -> list[str]:
+    """Where the skills, commands or agents are. A plugin that lists its own has no others."""
+    if part not in plugin:
+        return [f".claude/{part}", part] if plugin else [f".claude/{part}"]
+    listed = _plugin_paths(new, plugin, part)
+    # An unlisted skill is named by its SKILL.md alone.
+    for path in new.walk(part):
+        is_listed = any(f"{path}/".startswith(posixpath.join(place, "")) for place in listed)
+        if not is_listed and (part != "skills" or path.endswith(f"/{SKILL_FILE}")):
+            new.leave(path.removesuffix(SKILL_FILE), "plugin.json does not list it")
+    return [f".claude/{part}", *listed]
+
+
+def _plugin_paths(new: Conversion, plugin: dict[str, Any], key: str) -> list[str]:
+    paths = []
+    for given in plugin[key] if isinstance(plugin[key], list) else [plugin[key]]:
+        if not isinstance(given, str):
+            new.leave(f"{_PLUGIN}: {key}", "an entry is not a path")
+            continue
+        path = posixpath.normpath(given.replace("${CLAUDE_PLUGIN_ROOT}", ".").replace("\\", "/"))
+        if path.partition("/")[0] in ("", "..") or not new.find(path):
+            new.leave(f"{_PLUGIN}: {given}", "the plugin has no such file or folder")
+        else:
+            path = path.removesuffix(SKILL_FILE).rstrip("/")
+            paths.append("" if path == "." else path)
+    return list(dict.fromkeys(paths))
+
+
+def _take_plugin_servers(new: Conversion, plugin: dict[str, Any], disabled: list[str]) -> None:
+    if isinstance(servers := plugin.get("mcpServers"), dict):
+        take_entries(new, _PLUGIN, servers, disabled)
+    elif servers is not None:
+        for path in _plugin_paths(new, plugin, "mcpServers"):
+            take_servers(new, path, disabled)
+
+
+def _take_command(new: Conversion, place: str, path: str, veto: Veto) -> None:
+    """A slash command becomes a skill, named after its path below `place`."""
+    inner = path.removeprefix(place) or posixpath.basename(path)
+    name = re.sub(r"[\W_]+", "-", inner.removesuffix(".md").lower()).strip("-")
+    keys, body = split_frontmatter(new.text(path) or "" if path.endswith(".md") else "")
+    copy = f"skills/{name}/{SKILL_FILE}"
+    if not body.strip() or name in ("", "readme"):
+        new.leave(path, "it is not a command")
+        return
+    if reason := "a skill has that name" if copy in new.files else veto(path, name, keys):
+        new.leave(path, reason)
+        return
+    about = json.dumps(str(keys.get("description") or opening_line(body)), ensure_ascii=False)
+    if re.search(r"\$(ARGUMENTS|\d\b)", body):
+        body = f"{_ARGUMENTS}\n\n{body.lstrip()}"
+    for command in re.findall(r"!`[^`\n]+`", body):
+        new.leave(f"{path}: {command}", "kept, but not run beforehand")
+    head = f"---\nname: {json.dumps(name, ensure_ascii=False)}\ndescription: {about}\n---\n\n"
+    new.files[copy] = f"{head}{body.strip()}\n".encode(errors="replace")
+    name_lost_links(new, copy, path)
+
+
+def _fill_instructions(new: Conversion) -> None:
+    """A plugin has no instructions, since it leans on those of Claude Code itself."""
+    if new.files["AGENTS.md"].strip() or len(new.files) == 1:
+        return
+    parts = (new.settings["description"], _STARTER)
+    text = "\n\n".join(part for part in parts if isinstance(part, str) and part)
+    new.files["AGENTS.md"] = f"{text}\n".encode(errors="replace")
+    new.notes.append("The source has no instructions, so AGENTS.md is only a start. Add your own.")
 
 
 def _read_settings(new: Conversion) -> tuple[list[str], list[str]]:

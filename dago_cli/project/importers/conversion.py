@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -85,7 +86,7 @@ class Conversion:
     def walk(self, folder: str, above: Collection[Path] = ()) -> Iterator[str]:
         """The files in and below a folder, but for those that a deploy would leave out."""
         above = [*above, (self.root / as_native(folder)).resolve()]
-        for path in (f"{folder}/{name}" for name in self.names(folder)):
+        for path in (posixpath.join(folder, name) for name in self.names(folder)):
             if (real := self.find(path)) is None:
                 continue
             verdict = self._rules.judge((*self._rules.home, *path.split("/")), real.is_dir())
@@ -97,6 +98,11 @@ class Conversion:
                 self.leave(path, "it leads to a folder that holds it")
             else:
                 yield from self.walk(path, above)
+
+    def files_at(self, path: str) -> list[str]:
+        """The file itself, or the files in and below the folder."""
+        real = self.find(path)
+        return [path] if real and real.is_file() else list(self.walk(path))
 
     def add_subagent(self, path: str, name: str, subagent: Subagent, tools: Any) -> str | None:
         """Add a subagent and return its folder, or None if its name is taken.

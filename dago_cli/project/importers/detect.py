@@ -7,8 +7,10 @@ from pathlib import Path
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError
+from dago_cli.core.hints import suggest
 from dago_cli.project.files.agent import check_agent, settings_of
 from dago_cli.project.files.jsonfile import dump_json
+from dago_cli.project.files.skills import SKILL_FILE
 from dago_cli.project.files.text import MAX_SETTINGS_BYTES
 from dago_cli.project.importers import claude_code, deepagents_toml
 from dago_cli.project.importers.conversion import Conversion
@@ -24,6 +26,7 @@ def read_foreign(source: Path) -> tuple[Export, dict[str, bytes]] | None:
     elif any((source / marker).exists() for marker in claude_code.MARKERS):
         convert = claude_code.convert
     else:
+        _refuse_only_skills(source)
         return None
     convert(new := Conversion(source.resolve()))
     if flaw := next(check_agent(new.settings), None):
@@ -35,6 +38,18 @@ def read_foreign(source: Path) -> tuple[Export, dict[str, bytes]] | None:
     spec = AgentSpec(settings_of(new.settings), new.files)
     own = {".mcp.json": dump_json({"mcpServers": new.servers})} if new.servers else {}
     return Export(spec, tuple(new.left_out), tuple(new.notes)), own
+
+
+def _refuse_only_skills(source: Path) -> None:
+    patterns = ("/".join([*"*" * depth, SKILL_FILE]) for depth in range(5))
+    is_export = any(source.glob("config.json")) or any(source.glob("*/config.json"))
+    if not is_export and any(any(source.glob(pattern)) for pattern in patterns):
+        raise DagoError(
+            f"{source} holds skills, but no agent. Nothing was written.",
+            hint="Add them to a project of yours. In its folder, run:\n"
+            f"    {suggest('skills add', source.resolve(), folder=None)}",
+            code="invalid_export",
+        )
 
 
 def _is_fleet_config(path: Path) -> bool:

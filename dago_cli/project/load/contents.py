@@ -46,7 +46,9 @@ def read_contents(tree: ProjectTree, rules: Rules, findings: Findings) -> dict[s
             check_file(path, content, rules, findings)
     for path in (AGENT_FILE, PROMPT_FILE):
         _require(path, tree, findings)
-    _text(PROMPT_FILE, files, findings)
+    if (prompt := _text(PROMPT_FILE, files, findings)) is not None and not prompt.strip():
+        message = "The file is empty, so the agent has no instructions."
+        findings.warn(PROMPT_FILE, message, "Say what the agent is for, and how it should work.")
     _check_skills(tree, files, findings)
     _render_subagents(tree, files, findings)
     for path in filter(is_tools_file, files):

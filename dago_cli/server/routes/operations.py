@@ -129,4 +129,4 @@ def fire_schedule(
     workspace: TheWorkspace, caller: TheCaller, agent_id: str, body: ScheduleName
 ) -> Fired:
     """Start the schedule's run now."""
-    return Fired(LocalSchedules(workspace, caller.name).fire(agent_id, body.name))
+    return Fired(LocalSchedules(workspace, caller.name).fire(agent_id, body.name, caller))

@@ -11,7 +11,15 @@ from starlette.responses import Response
 from dago_cli.core.errors import DagoError
 from dago_cli.server.errors import error_reply
 from dago_cli.server.gate import Gate
-from dago_cli.server.routes import mcp_servers, monitoring, operations, runs, thread_files, threads
+from dago_cli.server.routes import (
+    agents,
+    mcp_servers,
+    monitoring,
+    operations,
+    runs,
+    thread_files,
+    threads,
+)
 from dago_cli.server.routing import Route
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.causes import cause_of
@@ -21,6 +29,7 @@ from dago_cli.service.store.keys import KeyStore
 from dago_cli.version import __version__
 
 _ROUTERS = (
+    agents.router,
     mcp_servers.router,
     monitoring.router,
     operations.router,

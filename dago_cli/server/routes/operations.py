@@ -15,7 +15,6 @@ from dago_cli.core.owners import Owner, OwnerPart
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.usage import UsageRow
 from dago_cli.server.bodies import Body, Name, Time
-from dago_cli.server.routes import agents
 from dago_cli.server.routing import Router, TheCaller, TheWorkspace
 from dago_cli.service.memory import LocalMemory
 from dago_cli.service.pausing import LocalPausing
@@ -24,7 +23,6 @@ from dago_cli.service.usage import LocalUsage
 from dago_cli.wire.operations import FileContent, Fired, Pause
 
 router = Router("operations")
-router.routes += agents.router.routes
 
 
 async def _owner(app: str | None = None, user: str | None = None) -> Owner:

@@ -48,15 +48,8 @@ class _FailedTryError(Exception):
 
 
 class Http:
-    def __init__(
-        self,
-        service: Service,
-        *,
-        transport: httpx.BaseTransport | None = None,
-        on_reply: Callable[[httpx.Response], None] = lambda response: None,
-    ) -> None:
-        """`on_reply` sees the status and headers of every reply, refusals included."""
-        self._service, self._on_reply = service, on_reply
+    def __init__(self, service: Service, *, transport: httpx.BaseTransport | None = None) -> None:
+        self._service = service
         self._transport = transport
         self._client: httpx.Client | None = None
         self._closed = False
@@ -204,7 +197,6 @@ class Http:
     def _send(self, request: httpx.Request) -> httpx.Response:
         started = monotonic()
         response = self.open().send(request, stream=True)
-        self._on_reply(response)
         took = (monotonic() - started) * 1000
         # The query is left out: it can hold an MCP server's URL, and that a token.
         log.debug(

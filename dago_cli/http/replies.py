@@ -132,7 +132,7 @@ def refusal(call: HttpCall, reply: HttpReply) -> WorkspaceError:
     if status == 403:
         return AuthError(
             f"{call.host} does not allow this key to {call} ({cause}).",
-            hint=call.service.forbidden_hint(reply.headers),
+            hint=call.service.forbidden_hint,
             code="forbidden",
             status=status,
         )

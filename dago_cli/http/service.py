@@ -14,8 +14,6 @@ from dago_cli.http.client import httpx
 if TYPE_CHECKING:
     from dago_cli.http.replies import HttpCall, HttpReply
 
-_ASK_AN_ADMIN = "Ask a workspace admin for the permission."
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Service:
@@ -27,8 +25,7 @@ class Service:
     writes_per_minute: int | None = None  # a lower limit for all methods but GET
     # The statuses that mean "not now, and nothing was done", so that even a write is sent again.
     busy: frozenset[int] = frozenset({429})
-    # What to do about a 403 that has these headers.
-    forbidden_hint: Callable[[Mapping[str, str]], str] = lambda headers: _ASK_AN_ADMIN
+    forbidden_hint: str = "Ask a workspace admin for the permission."  # what to do about a 403
     # The class of error for a JSON 404 that says these words.
     not_found: Callable[[str], type[NotFoundError]] = lambda said: NotFoundError
     # Sees each refusal first, and may raise the error that it spells. That is never retried.

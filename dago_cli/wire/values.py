@@ -10,8 +10,6 @@ from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 PREFIX = "/v1/dago"
-FEATURE = "operations"  # how a server says that it has these routes
-RUN_SETTINGS = "run-settings"  # and that its runs obey `model_settings` and optional tools
 
 _hints = cache(get_type_hints)
 

@@ -118,15 +118,17 @@ def act(repository, github, tmp_path_factory):
 
 
 def test_from_a_pull_request_to_drift(act, repository, serve, github, dago):
-    def run(event, key=serve["LANGSMITH_API_KEY"]):
-        secrets = {"LANGSMITH_API_KEY": key, "LANGSMITH_READ_API_KEY": reader} if key else {}
-        (outputs,) = act(event, secrets, trusted=serve["SSL_CERT_FILE"]).values()
+    def run(event, key=serve["DAGO_API_KEY"]):
+        secrets = {"DAGO_API_KEY": key, "DAGO_READ_API_KEY": reader} if key else {}
+        variables = {"DAGO_ENDPOINT": serve["DAGO_ENDPOINT"]}
+        (outputs,) = act(event, secrets, variables, trusted=serve["SSL_CERT_FILE"]).values()
         return outputs
 
     with closing(LocalWorkspace()) as workspace:
         reader = read_key(workspace)
+    dago("config", "set", "provider", "dago").ok()
     dago("init", "triage", "--github").ok()
-    commit_workflow(repository, endpoint=serve["LANGSMITH_ENDPOINT"])
+    commit_workflow(repository)
     fork = run("pull_request", key=None)
     assert (fork["exit-code"], fork["changed"]) == ("0", "false")
     assert "No plan was made" in github.comments[0]["body"]

@@ -71,8 +71,7 @@ def test_a_deployed_agent_never_gets_to_send_it(dago, request, model, mcp, tmp_p
     if kind == "local":
         request.getfixturevalue("local")
     else:
-        served = request.getfixturevalue("served")
-        served.additions = kind == "serve"
+        served = request.getfixturevalue("own_server" if kind == "serve" else "served")
         register(served.workspace, mcp)
     project = deployed(dago, tmp_path / "p", gated_tools(mcp) | NEVER, *place)
     model.script = SCRIPTS[caller]

@@ -22,8 +22,7 @@ class QuickServer(InProcess):
 
     @functools.cached_property
     def app(self):
-        choices = {"api_key": self.api_key, "apis": self.apis, "strict": not self.additions}
-        return create_app(self.workspace, telemetry=_Silence(), **choices)
+        return create_app(self.workspace, api_key=self.api_key, apis=self.apis)
 
     def _route(self, request):
         if request.method != "GET":

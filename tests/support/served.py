@@ -16,7 +16,6 @@ from dago_cli.core.target import Target
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.server import certificate
 from dago_cli.server.listener import Listener
-from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.store import schema
 from dago_cli.service.store.agent_rows import Selection
 from dago_cli.service.store.agents import AgentStore
@@ -60,13 +59,12 @@ class _Server:
         self.workspace = LocalWorkspace(folder / "workspace.db")
         self.api_key = f"test-key-{os.urandom(12).hex()}"
         self.apis = APIS
-        self.additions = False  # True makes it `dago serve` without --api
         self.middleware = []
         logs = []
         self.requests, self.writes = _Log(logs), _Log(logs)
         self.check_contract = False
         self.violations = []
-        self.log = []  # the server's JSON lines
+        self.log = []  # the JSON lines of dago's own server
         self._app = None, None
 
     def move_to(self, location):
@@ -83,13 +81,10 @@ class _Server:
 
     @property
     def app(self):
-        """The application, which follows changes to `apis`, `api_key` and `additions`."""
-        choices = {"api_key": self.api_key, "apis": tuple(self.apis), "strict": not self.additions}
+        """The application, which follows changes to `apis` and `api_key`."""
+        choices = {"api_key": self.api_key, "apis": tuple(self.apis)}
         if self._app[0] != choices:
-            self._app = (
-                choices,
-                create_app(self.workspace, telemetry=Telemetry(self.log.append), **choices),
-            )
+            self._app = choices, create_app(self.workspace, **choices)
         return self._app[1]
 
     def note(self, request):
@@ -97,7 +92,7 @@ class _Server:
         if request.method != "GET":
             self.writes.append(request)
         from_dago = request.headers.get("user-agent", "").startswith("dago")
-        if self.check_contract and from_dago and not self.additions:
+        if self.check_contract and from_dago:
             self.violations += openapi.violations(request)
 
     def respond(self, request):

@@ -34,7 +34,7 @@ class Api:
             },
             requests_per_minute=1150,
             writes_per_minute=290,
-            forbidden_hint=lambda _: "Check that the key may use Managed Agents in this workspace.",
+            forbidden_hint="Check that the key may use Managed Agents in this workspace.",
         )
         self._http = Http(service, transport=transport)
         self._base = base_url(target)

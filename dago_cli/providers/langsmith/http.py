@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from functools import partial
 
 from dago_cli.core.errors import ConfigError, NotFoundError
@@ -13,7 +12,6 @@ from dago_cli.http.replies import HttpCall, HttpReply
 from dago_cli.http.service import Service, sendable_key
 
 _NAMES_AN_AGENT = re.compile(r"(?<![a-z])agent(?!s)", re.IGNORECASE)  # not in a quoted path
-FEATURES_HEADER = "Dago-Features"  # in which `dago serve` names its additions to the API
 
 
 class VagueNotFoundError(NotFoundError):
@@ -27,7 +25,7 @@ def service(target: Target) -> Service:
         key=key,
         headers={"X-Api-Key": key, **tenant},
         requests_per_minute=1900,
-        forbidden_hint=partial(_forbidden_hint, target),
+        forbidden_hint=_forbidden_hint(target),
         raise_own_error=partial(_refuse_dago_server, target),
         not_found=lambda said: (
             NotFoundError if _NAMES_AN_AGENT.search(said) else VagueNotFoundError
@@ -49,9 +47,7 @@ def _refuse_dago_server(target: Target, call: HttpCall, reply: HttpReply) -> Non
     )
 
 
-def _forbidden_hint(target: Target, headers: Mapping[str, str]) -> str:
-    if FEATURES_HEADER in headers:
-        return "Whoever runs the server makes keys with `dago admin key add NAME --role ROLE`."
+def _forbidden_hint(target: Target) -> str:
     if target.workspace_id:
         return "Check that the key belongs to that workspace id and has the permission."
     return (

@@ -28,7 +28,7 @@ def connect(target: Target, transport: httpx.BaseTransport | None) -> Workspace:
 
 
 def problems(spec: AgentSpec) -> Sequence[Problem]:
-    """No problem is known offline, since the endpoint may turn out to be `dago serve`."""
+    """No problem is known offline. A plan names what the workspace cannot hold."""
     return ()
 
 

@@ -14,7 +14,7 @@ from dago_cli.core.errors import AuthError, NotFoundError, RefusedError, Workspa
 from dago_cli.core.target import Target
 from dago_cli.http.calls import Http
 from dago_cli.http.replies import NoRouteError
-from dago_cli.providers.langsmith.http import FEATURES_HEADER, service
+from dago_cli.providers.langsmith.http import service
 from dago_cli.providers.langsmith.routes import Route, candidates, first_choice, note_file, remember
 from dago_cli.providers.langsmith.wire import read_items
 
@@ -27,9 +27,7 @@ T = TypeVar("T")
 class Session:
     def __init__(self, target: Target, *, transport: httpx.BaseTransport | None = None) -> None:
         self.target = target
-        self.http = Http(service(target), transport=transport, on_reply=self._note_features)
-        self.features: frozenset[str] = frozenset()  # the additions that `dago serve` has named
-        self._has_answered = False
+        self.http = Http(service(target), transport=transport)
         self._candidates = candidates(target)
         self._lock = threading.RLock()
         self._note = note_file(target) if len(self._candidates) > 1 else None
@@ -55,8 +53,7 @@ class Session:
 
     @property
     def is_fleet(self) -> bool:
-        """Whether this is LangSmith's Fleet. `dago serve` speaks its API but has its own rules."""
-        return self.api == "fleet" and not self.features
+        return self.api == "fleet"
 
     @property
     def root(self) -> str:
@@ -66,12 +63,6 @@ class Session:
     def surely(self, api: str) -> bool:
         """Whether this API was chosen or has just answered, and is not merely remembered."""
         return self.api == api and (self._proven or self.target.api == api)
-
-    def offers(self, feature: str) -> bool:
-        """Whether this is `dago serve` with that addition. Asks only if no reply has told."""
-        if not self._has_answered:
-            self.on_list(self._probe)
-        return feature in self.features
 
     def request(self, method: str, path: str, **options: Any) -> Any:
         """`Http.request` for a path below the API's prefix. Quote ids with `segment`."""
@@ -144,11 +135,6 @@ class Session:
 
     def close(self) -> None:
         self.http.close()
-
-    def _note_features(self, response: httpx.Response) -> None:
-        self._has_answered |= response.status_code < 500
-        if named := response.headers.get(FEATURES_HEADER):
-            self.features = frozenset(named.replace(",", " ").split())
 
     def _guess(self) -> Route:
         with self._lock:

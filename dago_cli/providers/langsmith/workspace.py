@@ -19,9 +19,8 @@ if TYPE_CHECKING:
     import httpx
 
     from dago_cli.manifest.trees import Trees
-    from dago_cli.providers.langsmith.served import ServedParts
     from dago_cli.workspace.agents import Agents, History
-    from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
+    from dago_cli.workspace.operations import Memory, Schedules, Threads
     from dago_cli.workspace.registry import Registry
     from dago_cli.workspace.runs import Runs
 
@@ -84,40 +83,19 @@ class RemoteWorkspace(Workspace):
     def threads(self) -> Threads:
         from dago_cli.providers.langsmith.threads import FleetThreads
 
-        served = self._served()
-        return served.threads if served else FleetThreads(self.session, self.agents)
-
-    @property
-    def pausing(self) -> Pausing:
-        served = self._served()
-        return served.pausing if served else super().pausing
-
-    @property
-    def usage(self) -> Usage:
-        served = self._served()
-        return served.usage if served else super().usage
+        return FleetThreads(self.session, self.agents)
 
     @property
     def memory(self) -> Memory:
         from dago_cli.providers.langsmith.memory import TreeMemory
 
-        served = self._served()
-        return served.memory if served else TreeMemory(self.trees)
+        return TreeMemory(self.trees)
 
     @property
     def schedules(self) -> Schedules:
         from dago_cli.providers.langsmith.schedules import FleetSchedules
 
-        if served := self._served():
-            return served.schedules
         return FleetSchedules(self.session) if self.session.is_fleet else super().schedules
 
     def close(self) -> None:
         self.session.close()
-
-    def _served(self) -> ServedParts | None:
-        from dago_cli.providers.langsmith.served import ServedParts
-        from dago_cli.wire.values import FEATURE
-
-        offered = self.session.offers(FEATURE)
-        return ServedParts(self.session.http, self.session.root) if offered else None

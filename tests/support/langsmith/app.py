@@ -12,16 +12,10 @@ from starlette.routing import BaseRoute, Mount, Router
 
 from dago_cli.core.errors import DagoError
 from dago_cli.providers.dago.in_process import LocalWorkspace
-from dago_cli.server.telemetry import Telemetry
-from dago_cli.service.causes import cause_of
-from dago_cli.service.readiness import Readiness
 from dago_cli.service.store.keys import KeyStore
-from dago_cli.wire import values as served_wire
 from tests.support.langsmith import (
     agents,
     hub,
-    operations,
-    probes,
     registry,
     runs,
     schedules,
@@ -39,36 +33,20 @@ API_ROUTES = (
     *tasks.ROUTES,
     *schedules.ROUTES,
 )
-# Every reply names them in a header.
-FEATURES = (
-    "guarded-writes",
-    served_wire.FEATURE,
-    served_wire.RUN_SETTINGS,
-)
 
 
-def create_app(
-    workspace: LocalWorkspace,
-    *,
-    api_key: str | None,
-    apis: Collection[str],
-    strict: bool,
-    telemetry: Telemetry,
-) -> Gate:
-    """`strict` leaves out all that dago adds to LangSmith's APIs."""
+def create_app(workspace: LocalWorkspace, *, api_key: str | None, apis: Collection[str]) -> Gate:
     # A self-hosted LangSmith has each route under /api too.
     routes = [_mount(f"{root}/v1/{api}", API_ROUTES) for api in apis for root in ("", "/api")]
     routes += [_mount(f"{root}/v1/platform/hub", hub.DIRECTORY_ROUTES) for root in ("", "/api")]
     routes += [_mount(f"{root}/commits", hub.COMMIT_ROUTES) for root in ("", "/api/v1")]
-    routes += [] if strict else [_mount("/v1/dago", operations.ROUTES)]
     app = Starlette(
-        routes=[*routes, *probes.ROUTES],
+        routes=routes,
         exception_handlers=dict.fromkeys((DagoError, HTTPException, Exception), _failed),
     )
     app.router.redirect_slashes = False
-    app.state.workspace, app.state.strict, app.state.telemetry = workspace, strict, telemetry
-    app.state.readiness = Readiness(workspace)
-    return Gate(app, KeyStore(workspace.database), api_key, () if strict else FEATURES, telemetry)
+    app.state.workspace = workspace
+    return Gate(app, KeyStore(workspace.database), api_key)
 
 
 def _mount(prefix: str, routes: Sequence[BaseRoute]) -> Mount:
@@ -76,5 +54,4 @@ def _mount(prefix: str, routes: Sequence[BaseRoute]) -> Mount:
 
 
 async def _failed(request: Request, error: Exception) -> Response:
-    request.state.cause = cause_of(error)
     return failure(request.scope["path"], error)

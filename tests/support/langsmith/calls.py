@@ -26,13 +26,13 @@ class Call:
     """One request. `api` is `fleet` or `deepagents`, or empty outside their prefixes.
 
     Repeats of a query name are joined with commas.
-    `strict` says that this is the stand-in for LangSmith, which has none of dago's additions.
     """
+
+    strict = True
 
     def __init__(self, request: Request, content: bytes) -> None:
         self.request = request
         self.workspace: LocalWorkspace = request.app.state.workspace
-        self.strict: bool = request.app.state.strict
         self.api = next((api for api in APIS if request.scope["root_path"].endswith(api)), "")
         self.params: dict[str, str] = request.path_params
         query = request.query_params
@@ -69,11 +69,6 @@ class Call:
 
     def body(self, model: type[B]) -> B:
         return checked(model, self.json)
-
-    def condition(self, header: str) -> str | None:
-        """An If-Match or If-None-Match, which LangSmith ignores."""
-        value = None if self.strict else self.request.headers.get(header)
-        return value and value.strip('"')
 
     def required(self, name: str) -> str:
         if not (text := self.query.get(name)):

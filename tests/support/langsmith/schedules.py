@@ -72,7 +72,7 @@ def _addressed(call: Call, held: Sequence[LiveSchedule]) -> Schedule:
 
 
 def _store(call: Call) -> LocalSchedules:
-    if not (call.strict and call.api == "fleet"):
+    if call.api != "fleet":
         raise invalid("There is no such route.", status=404, code="not_found")
     return LocalSchedules(call.workspace, call.actor)
 

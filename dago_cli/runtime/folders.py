@@ -61,5 +61,5 @@ def sandbox_folders(*, no_shell: bool) -> Folders:
     return folders
 
 
-class _NoShell(Folders, SandboxBackendProtocol):  # type: ignore[misc]
+class _NoShell(Folders, SandboxBackendProtocol):
     """Files that need no process. Its type is what makes the harness offer `execute`."""

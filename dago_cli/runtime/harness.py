@@ -72,7 +72,7 @@ async def open_graph(
         routes = mount(blueprint.files, hooks.memories)
         scope = RunScope(hooks, sessions, routes, hooks.steps_taken, limits=blueprint.limits)
         scope.shell = shell
-        if not shell and await hooks.files.call(hooks.files.entries):
+        if not shell and await hooks.files.call(lambda: bool(hooks.files.entries())):
             scope.routes[WORKSPACE] = GivenFiles(hooks.files)
         # LangGraph's own limit counts several nodes for each step, and must not come first.
         config: RunnableConfig = {"configurable": {SCOPE_KEY: scope}, "recursion_limit": 2**31}

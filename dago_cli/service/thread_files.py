@@ -65,7 +65,7 @@ class LocalThreadFiles:
         } | {name: content}
         new = {n: Entry(FILE, plain_digest(given), len(given)) for n, given in files.items()}
         with self._database.write() as db:
-            if access.thread_for(db, self._caller, thread_id).status == "busy":
+            if access.thread_for(db, self._caller, thread_id).status == "running":
                 stop = suggest("threads cancel", thread_id, agent=None)
                 raise threads.conflict(
                     f"Thread {thread_id} is busy with a run, which would not see the file.",

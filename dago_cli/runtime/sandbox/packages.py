@@ -56,7 +56,7 @@ async def _install(python: Path, packages: Sequence[str], folder: Path) -> None:
     with tempfile.TemporaryDirectory() as empty:  # where no name can be taken for a path
         process = await asyncio.create_subprocess_exec(
             *(python, "-I", "-S", "-c", _PIP, Path(pip.origin).parents[1]),
-            *("install", *_OPTIONS, "--target", folder, "--", *packages),
+            *("install", *_OPTIONS, "--target", str(folder), "--", *packages),
             cwd=empty,
             env=os.environ | {"PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0", "TMPDIR": empty},
             umask=0o022,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
 
 from dago_cli.core import mcp_rules
 from dago_cli.core.agent import ServerHealth
@@ -15,9 +14,6 @@ from dago_cli.runtime.list_tools import ask_server
 from dago_cli.service.sign_ins import SignIns
 from dago_cli.service.store.servers import ServerStore
 from dago_cli.system.tasks import each
-from dago_cli.wire import registry as wire
-
-CACHE_LIFE = timedelta(minutes=5)
 
 
 @dataclass(frozen=True)
@@ -68,19 +64,6 @@ class LocalRegistry:
 
     def tools(self, server: McpServer) -> Sequence[McpTool]:
         return ask_server(self.get(server.id))
-
-    def cached_tools(
-        self, server: McpServer, *, refresh: bool
-    ) -> tuple[Sequence[McpTool], datetime, bool]:
-        """As the HTTP APIs answer: the tools, when they were fetched, and whether from a cache."""
-        now = datetime.now(UTC)
-        if not refresh and (cached := self.store.cached_tools(server.id)):
-            listed, fetched_at = cached
-            if now - CACHE_LIFE < fetched_at <= now:
-                return wire.read_tools(listed), fetched_at, True
-        tools = ask_server(server)
-        self.store.cache_tools(server, [wire.write_tool(tool) for tool in tools], now)
-        return tools, now, False
 
     def check(self, urls: Sequence[str]) -> tuple[ServerHealth, ...]:
         """Whether each URL is registered and answers. Raises MissingExtraError."""

@@ -307,6 +307,7 @@ _VERSION_3 = (
         size INTEGER NOT NULL,
         PRIMARY KEY (thread_id, path)
     )""",
+    "DROP TABLE mcp_tool_cache",
 )
 
 _VERSIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
@@ -318,7 +319,6 @@ def statements(*, since: int) -> list[str]:
     return [statement for version in _VERSIONS[since:] for statement in version]
 
 
-# Each comes after those that it refers to.
-TABLES = tuple(
-    dict.fromkeys(s.split()[2] for s in statements(since=0) if s.startswith("CREATE TABLE"))
-)
+_CREATED = [s.split()[2] for s in statements(since=0) if s.startswith("CREATE TABLE")]
+# Each comes after those that it refers to. Format 3 dropped the cache of tools.
+TABLES = tuple(table for table in dict.fromkeys(_CREATED) if table != "mcp_tool_cache")

@@ -1,4 +1,4 @@
-"""Registered MCP servers as the database holds them, with a cache of their tools."""
+"""Registered MCP servers as the database holds them."""
 
 from __future__ import annotations
 
@@ -102,7 +102,6 @@ class ServerStore:
             )
             if url != row["url"] or auth_type != OAUTH:
                 logins.forget(db, server_id)
-            db.execute("DELETE FROM mcp_tool_cache WHERE server_id = ?", (server_id,))
             detail = f"{name} {origin(url)}"
             audit.record(db, self.actor, "update-mcp-server", server_id, detail)
             updated = _checked(self.get(server_id))
@@ -132,25 +131,6 @@ class ServerStore:
             self._note_login(db, server_id, "disconnect-mcp-server")
             logins.forget(db, server_id)
         self.database.scrub()
-
-    def cached_tools(self, server_id: str) -> tuple[list[Any], datetime] | None:
-        with self.database.read() as db:
-            query = "SELECT * FROM mcp_tool_cache WHERE server_id = ?"
-            row = db.execute(query, (server_id,)).fetchone()
-        if row is None:
-            return None
-        return json.loads(row["tools"]), datetime.fromisoformat(row["fetched_at"])
-
-    def cache_tools(self, server: McpServer, tools: list[Any], at: datetime) -> None:
-        """Stores nothing if the server was changed or deleted meanwhile."""
-        with self.database.write() as db:
-            row = db.execute("SELECT * FROM mcp_servers WHERE id = ?", (server.id,)).fetchone()
-            if row and datetime.fromisoformat(row["updated_at"]) == server.updated_at:
-                db.execute("DELETE FROM mcp_tool_cache WHERE server_id = ?", (server.id,))
-                db.execute(
-                    "INSERT INTO mcp_tool_cache (server_id, tools, fetched_at) VALUES (?, ?, ?)",
-                    (server.id, json.dumps(tools), at.isoformat()),
-                )
 
     def seal_plain(self) -> None:
         """Encrypt the headers and logins that were stored before there was a key."""
@@ -183,7 +163,6 @@ class ServerStore:
     def _note_login(self, db: Connection, server_id: str, action: str) -> None:
         name = _find(db, server_id)["name"]
         db.execute("UPDATE mcp_servers SET updated_at = ? WHERE id = ?", (timestamp(db), server_id))
-        db.execute("DELETE FROM mcp_tool_cache WHERE server_id = ?", (server_id,))
         audit.record(db, self.actor, action, server_id, name)
 
     def _store_headers(self, db: Connection, server_id: str, items: list[Any]) -> None:

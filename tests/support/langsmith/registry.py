@@ -6,6 +6,7 @@ Only a key that may change a server gets its whole URL, and only an admin key it
 from __future__ import annotations
 
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any, NoReturn
 
 from dago_cli.core.errors import NotFoundError, WorkspaceError
@@ -14,6 +15,9 @@ from dago_cli.service.registry import LocalRegistry
 from dago_cli.wire import registry as wire
 from tests.support.langsmith.bodies import Body
 from tests.support.langsmith.calls import Call, Endpoint, Reply
+
+# The tools of each version of a server, and when they were fetched.
+_TOOLS: dict[Any, Any] = {}
 
 
 class _Header(Body):
@@ -72,7 +76,11 @@ def list_tools(call: Call) -> object:
     registry = call.workspace.registry
     if (server := server_at(registry.list(), call.required("url"))) is None:
         raise NotFoundError("No MCP server is registered at this URL.", status=404)
-    tools, fetched_at, cached = registry.cached_tools(server, refresh=call.flag("force_refresh"))
+    version = server.id, server.updated_at
+    cached = version in _TOOLS and not call.flag("force_refresh")
+    if not cached:
+        _TOOLS[version] = registry.tools(server), datetime.now(UTC)
+    tools, fetched_at = _TOOLS[version]
     listed = [wire.write_tool(tool) for tool in tools]
     return {"tools": listed, "cached": cached, "fetched_at": fetched_at.isoformat()}
 

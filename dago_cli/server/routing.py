@@ -60,7 +60,7 @@ class Router(APIRouter):
         def declare(handler: Handler) -> Handler:
             gives_nothing = handler.__annotations__.get("return") == "None"
             status = options.pop("status_code", 204 if gives_nothing else 200)
-            access = {"x-role": role, "security": [{"bearer": []}] if role else []}
+            access: dict[str, Any] = {"x-role": role, "security": [{"bearer": []}] if role else []}
             self.add_api_route(
                 path,
                 _replying(handler, status),

@@ -37,7 +37,16 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.set_threshold(50_000)
 
 _PATIENCE = backoff.ONE_SHOT_SECONDS, backoff.DURABLE_SECONDS
-_FOREIGN = ("LANGSMITH_", "LANGCHAIN_", "DAGO_", "GITHUB_", "OPENAI_", "ANTHROPIC_", "SSL_CERT_")
+_FOREIGN = (
+    "OTEL_",
+    "LANGSMITH_",
+    "LANGCHAIN_",
+    "DAGO_",
+    "GITHUB_",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "SSL_CERT_",
+)
 
 
 @pytest.fixture(autouse=True)

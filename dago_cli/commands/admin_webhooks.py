@@ -58,7 +58,7 @@ def list_webhooks(app: App, database: str | None) -> None:
     app.out.table(
         ["id", "receiver", "events", "status", "waiting"],
         [
-            [w.id, w.origin, ",".join(w.events) or "all", _status(w), str(w.waiting)]
+            [w.id, w.origin, ", ".join(w.events) or "all", _status(w), str(w.waiting)]
             for w in webhooks
         ],
     )

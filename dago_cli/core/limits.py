@@ -64,9 +64,11 @@ def raised_limits(old: Limits, new: Limits) -> Iterator[str]:
     for name, was, now in zip(NAMES, old, new, strict=True):
         if name == "max_steps":
             was, now = was or DEFAULT_STEPS, now or DEFAULT_STEPS
-        if was is not None and now is None:
+        if was is None:
+            continue
+        if now is None:
             yield f"Limit removed: {PREFIX}{name} was {_amount(name, was)}."
-        elif was is not None and now > was:
+        elif now > was:
             change = f"from {_amount(name, was)} to {_amount(name, now)}"
             yield f"Limit raised: {PREFIX}{name} goes {change}."
 

@@ -33,7 +33,7 @@ class Sealer:
     def from_environment(cls, *, required: bool = False) -> Sealer:
         keys = {name: text for name in (KEY_NAME, OTHER_KEY_NAME) if (text := os.environ.get(name))}
         if KEY_NAME not in keys and (required or keys):
-            message = f"{KEY_NAME} is not set. It encrypts the headers of MCP servers."
+            message = f"{KEY_NAME} is not set. It encrypts the secrets of MCP servers and webhooks."
             raise ConfigError(message, hint=HOW_TO_MAKE)
         for name, text in keys.items():
             if len(text) < SHORTEST_KEY:

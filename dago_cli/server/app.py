@@ -24,7 +24,7 @@ from dago_cli.server.routing import Route
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.causes import cause_of
 from dago_cli.service.readiness import Readiness
-from dago_cli.service.service import Host
+from dago_cli.service.service import Service
 from dago_cli.service.store.keys import KeyStore
 from dago_cli.version import __version__
 
@@ -42,7 +42,7 @@ ROUTES = [route for router in _ROUTERS for route in router.routes if isinstance(
 _FAILURES = (DagoError, RequestValidationError, HTTPException, ClientDisconnect, Exception)
 
 
-def create_app(workspace: Host, *, api_key: str | None, telemetry: Telemetry) -> Gate:
+def create_app(workspace: Service, *, api_key: str | None, telemetry: Telemetry) -> Gate:
     """`api_key` is an admin key that is not in the database."""
     app = FastAPI(
         title="dago",

@@ -13,13 +13,13 @@ from dago_cli.core.errors import WorkspaceError
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.backlog import read_backlog
 from dago_cli.service.engine.queue import Engine, EngineOptions
-from dago_cli.service.service import Host
+from dago_cli.service.service import Service
 from dago_cli.service.store.database import Database
 from dago_cli.service.store.runs import RunRow
 from dago_cli.service.usage import seconds_of
 
 
-def make_engine(workspace: Host, options: EngineOptions, telemetry: Telemetry) -> Engine:
+def make_engine(workspace: Service, options: EngineOptions, telemetry: Telemetry) -> Engine:
     def ended(run: RunRow) -> None:
         telemetry.count_tokens(run.usage)
         telemetry.run(

@@ -20,7 +20,7 @@ from dago_cli.core.roles import Role, includes
 from dago_cli.server.bodies import Reply, invalid, read_json, receive_body
 from dago_cli.server.errors import ErrorReply
 from dago_cli.service.caller import Caller
-from dago_cli.service.service import Host
+from dago_cli.service.service import Service
 from dago_cli.wire.values import PREFIX
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -28,8 +28,8 @@ Handler = TypeVar("Handler", bound=Callable[..., Any])
 _SMALL_BODY_BYTES = 16 * 1024  # parsed sooner than a thread would take it up
 
 
-async def _workspace(request: Request) -> Host:
-    workspace: Host = request.app.state.workspace
+async def _workspace(request: Request) -> Service:
+    workspace: Service = request.app.state.workspace
     return workspace
 
 
@@ -39,7 +39,7 @@ async def _caller(request: Request) -> Caller:
 
 
 # A handler gets these by naming them as the type of a parameter.
-TheWorkspace = Annotated[Host, Depends(_workspace)]
+TheWorkspace = Annotated[Service, Depends(_workspace)]
 TheCaller = Annotated[Caller, Depends(_caller)]
 
 

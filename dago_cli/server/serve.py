@@ -17,7 +17,7 @@ from dago_cli.server.durable import make_engine
 from dago_cli.server.listener import LOOPBACK, Listener
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.engine.queue import EngineOptions
-from dago_cli.service.service import Host
+from dago_cli.service.service import Service
 from dago_cli.service.store.keys import KeyStore
 from dago_cli.service.store.sealing import Sealer
 
@@ -65,7 +65,7 @@ class Server:
 @contextmanager
 def serving(options: ServeOptions, telemetry: Telemetry) -> Iterator[Server]:
     """Serve a workspace for the length of the block."""
-    workspace = Host(options.database)
+    workspace = Service(options.database)
     with closing(workspace.database):
         Sealer.from_environment(required=options.database is not None)
         workspace.registry = replace(workspace.registry, allowed_hosts=options.mcp_allow)

@@ -51,16 +51,16 @@ from dago_cli.wire.agents import (
 
 if TYPE_CHECKING:
     from dago_cli.core.schedules import LiveSchedule
-    from dago_cli.service.service import Host
+    from dago_cli.service.service import Service
 
 
 class AgentService:
     """What `-w local` and the routes under /agents both call. `actor` is the name of the key."""
 
-    def __init__(self, host: Host, actor: str | None = None) -> None:
-        self._host, self._database = host, host.database
-        self._store = AgentStore(host.database, actor)
-        self._trees = StoredTrees(host.database)
+    def __init__(self, service: Service, actor: str | None = None) -> None:
+        self._service, self._database = service, service.database
+        self._store = AgentStore(service.database, actor)
+        self._trees = StoredTrees(service.database)
 
     def list(self, name: str | None = None, archived: bool = False) -> Sequence[Agent]:
         """The agents whose name holds `name`, in any case, without their lists of files."""
@@ -182,7 +182,7 @@ class AgentService:
                 [agent_rows.get(db, agent_id)] if agent_id else agent_rows.select(db, everyone)
             )
             specs = {record.id: self.roles(record.id) for record in records}
-        return read_health(self._host, specs, runs_in)
+        return read_health(self._service, specs, runs_in)
 
     def roles(self, agent_id: str) -> AgentSpec:
         """The agent's settings, and the files that name its subagents, models and tools."""
@@ -279,7 +279,7 @@ class AgentService:
                 return ()
         from dago_cli.service.schedules import LocalSchedules  # it loads the engine
 
-        return tuple(LocalSchedules(self._host).list(agent_id))
+        return tuple(LocalSchedules(self._service).list(agent_id))
 
 
 def _checked_contents(write: AgentWrite) -> dict[str, bytes]:

@@ -19,12 +19,12 @@ from dago_cli.runtime.model_providers import (
 )
 from dago_cli.runtime.refused_settings import refused_settings
 from dago_cli.runtime.sandbox.bubblewrap import sandbox_problem
-from dago_cli.service.service import Host
+from dago_cli.service.service import Service
 from dago_cli.wire.agents import AgentHealth, ServerCheck
 
 
 def read_health(
-    host: Host, specs: Mapping[str, AgentSpec], runs_in: Path | None
+    service: Service, specs: Mapping[str, AgentSpec], runs_in: Path | None
 ) -> tuple[AgentHealth, ...]:
     """The health of each agent, by its id. Only the `local` extra can ask MCP servers."""
     tools = {
@@ -33,11 +33,11 @@ def read_health(
     }
     urls = {url_key(tool.url): tool.url for listed in tools.values() for tool in listed}
     try:
-        checks = host.registry.check([*urls.values()]) if urls else ()
+        checks = service.registry.check([*urls.values()]) if urls else ()
     except MissingExtraError:
         checks = ()
     asked = {url_key(check.url): check for check in checks}
-    registered = {url_key(server.url) for server in host.registry.list()} if urls else set()
+    registered = {url_key(server.url) for server in service.registry.list()} if urls else set()
 
     def health(agent_id: str, spec: AgentSpec) -> AgentHealth:
         problems = _problems(spec) + (missing_here(spec, runs_in) if runs_in else ())

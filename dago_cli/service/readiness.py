@@ -9,7 +9,7 @@ import uuid
 from time import monotonic
 
 from dago_cli.service.causes import cause_of
-from dago_cli.service.service import Host
+from dago_cli.service.service import Service
 
 WAIT_SECONDS = 2.0
 FRESH_SECONDS = 1.0  # anyone may ask, and each check is a write
@@ -20,8 +20,8 @@ _TRIAL_BYTES = 16 * 1024  # more than a page, so that the database has to find r
 class Readiness:
     """One check runs at a time, on a thread of its own, and all who ask share its result."""
 
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, service: Service) -> None:
+        self._service = service
         self._checking = False
         self._fresh_until = float("-inf")
         self._problem: str | None = None
@@ -40,8 +40,8 @@ class Readiness:
 
     def _check(self) -> None:
         try:
-            self._host.registry.list()  # opens the stored headers, as each run does
-            with self._host.database.write(exclusive=False) as db:
+            self._service.registry.list()  # opens the stored headers, as each run does
+            with self._service.database.write(exclusive=False) as db:
                 name = f"trial-{uuid.uuid4()}"
                 db.execute("SELECT latest FROM clock").fetchall()
                 db.execute("INSERT INTO blobs VALUES (?, ?)", (name, os.urandom(_TRIAL_BYTES)))

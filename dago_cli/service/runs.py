@@ -19,7 +19,7 @@ from dago_cli.service.disclosure import shown_end, shown_entry, shown_event
 from dago_cli.service.engine import admission, streams
 from dago_cli.service.engine.setup import RunSetup, blueprint_of, live_revision, make_setup
 from dago_cli.service.engine.streams import Heartbeat, Numbered, ending
-from dago_cli.service.service import Host
+from dago_cli.service.service import Service
 from dago_cli.service.store import daily_costs, runs, transcripts
 from dago_cli.service.store.run_locks import hold, read_settled
 from dago_cli.service.store.runs import RunRow
@@ -40,23 +40,23 @@ class RunService:
 
     def __init__(
         self,
-        host: Host,
+        service: Service,
         caller: Caller = IN_PROCESS,
         folder: Path | None = None,
         warn: Warn = _log.debug,
     ) -> None:
-        self._host, self._database = host, host.database
+        self._service, self._database = service, service.database
         self._caller = caller
         self._folder, self._warn = folder, warn
 
     def submit(self, request: RunRequest) -> str:
         """Start a run that goes on by itself and stores its events. Gives its id."""
-        if (engine := self._host.engine) is None:
+        if (engine := self._service.engine) is None:
             run, setup, held = self.claim(request)
             from dago_cli.service.engine.attempt import Attempt
             from dago_cli.service.engine.inline import InlineRun
 
-            InlineRun(Attempt(self._host, run, setup), held)
+            InlineRun(Attempt(self._service, run, setup), held)
             return run.id
         revision, _ = self._prepare(request)
         request = replace(request, max_steps=engine.steps_for(request.max_steps))
@@ -70,7 +70,7 @@ class RunService:
         self, run_id: str, after: int = 0
     ) -> AsyncGenerator[Numbered | Heartbeat, None]:
         """The events of a submitted run after this number. Leaving early does not stop the run."""
-        items = streams.follow(self._database, self._host.watch, self._caller, run_id, after)
+        items = streams.follow(self._database, self._service.watch, self._caller, run_id, after)
         async with aclosing(items):
             async for item in items:
                 if isinstance(item, Heartbeat):
@@ -101,7 +101,7 @@ class RunService:
         from dago_cli.service.engine.inline import InlineRun
 
         feed: Feed[Update] = Feed()
-        with InlineRun(Attempt(self._host, run, setup, feed.put), held, feed):
+        with InlineRun(Attempt(self._service, run, setup, feed.put), held, feed):
             yield from feed.read(timeout)
         with self._database.read() as db:
             end = ending(db, runs.select(db, "id = ?", run.id)[0])
@@ -121,28 +121,30 @@ class RunService:
 
     def require_runnable(self, spec: AgentSpec) -> None:
         """Raise whatever is known beforehand to stop a run of such an agent."""
-        make_setup(self._host, make_blueprint(spec), self._folder, self._warn)
+        make_setup(self._service, make_blueprint(spec), self._folder, self._warn)
 
     def _prepare(self, request: RunRequest) -> tuple[dict[str, Any], RunSetup]:
         """Raises what is known to stop the run, before anything is written."""
         with read_settled(self._database) as db:
             agent_id = admission.check(db, request, self._caller).agent_id
-            revision = live_revision(self._host.store, agent_id)
-        blueprint = blueprint_of(self._host.store, agent_id, revision)
+            revision = live_revision(self._service.store, agent_id)
+        blueprint = blueprint_of(self._service.store, agent_id, revision)
         daily_costs.require_some_left(self._database, agent_id, blueprint.limits.daily_cost)
-        return revision, make_setup(self._host, blueprint, self._folder, self._warn)
+        return revision, make_setup(self._service, blueprint, self._folder, self._warn)
 
 
 class LocalRuns(ServiceRuns):
     """The `Runs` protocol for `-w local`, whose runs last as long as the command."""
 
-    def __init__(self, host: Host, folder: Path | None = None, warn: Warn = _log.debug) -> None:
-        self._host, self._warn = host, warn
-        self._runs = RunService(host, folder=folder, warn=warn)
-        self._threads = LocalThreads(host.database)
+    def __init__(
+        self, service: Service, folder: Path | None = None, warn: Warn = _log.debug
+    ) -> None:
+        self._service, self._warn = service, warn
+        self._runs = RunService(service, folder=folder, warn=warn)
+        self._threads = LocalThreads(service.database)
 
     def for_project(self, folder: Path, *, warn: Warn | None = None) -> LocalRuns:
-        return LocalRuns(self._host, folder, warn or self._warn)
+        return LocalRuns(self._service, folder, warn or self._warn)
 
     def require_runnable(self, spec: AgentSpec) -> None:
         self._runs.require_runnable(spec)

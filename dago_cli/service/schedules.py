@@ -22,7 +22,7 @@ from dago_cli.service.caller import IN_PROCESS, Caller
 from dago_cli.service.engine import admission
 from dago_cli.service.engine.setup import live_revision
 from dago_cli.service.runs import RunService
-from dago_cli.service.service import Host
+from dago_cli.service.service import Service
 from dago_cli.service.store import audit, daily_costs, threads
 from dago_cli.service.store.database import Connection, Row, as_text, as_time
 from dago_cli.service.store.run_locks import fail_dead_runs
@@ -34,8 +34,8 @@ _SKIP = "skip-tick"  # in the audit log
 class LocalSchedules:
     note = "Schedules on the local workspace fire only while `dago serve` runs."
 
-    def __init__(self, host: Host, actor: str | None = None) -> None:
-        self._host, self._database, self._actor = host, host.database, actor
+    def __init__(self, service: Service, actor: str | None = None) -> None:
+        self._service, self._database, self._actor = service, service.database, actor
 
     def check(self, schedule: Schedule) -> None:
         """dago's own workspace can express every schedule."""
@@ -79,7 +79,7 @@ class LocalSchedules:
         name = change.name
         with self._database.write():
             live = by_name(each.schedule for each in self.list(agent_id))
-            recorded = by_name(recorded_schedules(self._host.store.read(agent_id)[1].files))
+            recorded = by_name(recorded_schedules(self._service.store.read(agent_id)[1].files))
             if (live.get(name), recorded.get(name)) != (change.old, change.new):
                 raise ConflictError(f"Schedule {name!r} was changed after it was read.", status=412)
             if change.new:
@@ -101,7 +101,7 @@ class LocalSchedules:
         with self._database.write() as db:
             access.require_room(db, caller)
             thread_id = _open_thread(db, live.id, agent_id, name, str(uuid.uuid4()))
-        runs = RunService(self._host, replace(caller, name=self._actor))
+        runs = RunService(self._service, replace(caller, name=self._actor))
         request = self._request(thread_id, live.schedule)
         if self._actor is None:  # in process, where the run would end with the command
             for _ in for_a_person(runs.run_here(request, timeout=None)):
@@ -134,7 +134,7 @@ class LocalSchedules:
             if (last := threads.find(db, row["last_thread_id"] or "")) and last.status == "running":
                 audit.record(db, actor, _SKIP, last.id, due_at)
                 return "skipped"
-            revision = live_revision(self._host.store, agent_id)
+            revision = live_revision(self._service.store, agent_id)
             limit = Limits.read(fields.flatten(revision["document"])).daily_cost
             if limit is not None and daily_costs.charge(self._database, agent_id, limit):
                 return "skipped"
@@ -151,7 +151,7 @@ class LocalSchedules:
         raise NotFoundError(f"The agent has no schedule {name!r}.", hint=hint, status=404)
 
     def _request(self, thread_id: str, schedule: Schedule) -> RunRequest:
-        max_steps = engine.max_steps if (engine := self._host.engine) else None
+        max_steps = engine.max_steps if (engine := self._service.engine) else None
         return RunRequest(thread_id=thread_id, prompt=schedule.prompt, max_steps=max_steps)
 
 

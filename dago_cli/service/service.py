@@ -1,4 +1,4 @@
-"""What the parts of dago's own workspace share, so that none needs the whole workspace."""
+"""dago's own service: the database, registry and engine that its parts share."""
 
 from __future__ import annotations
 
@@ -24,8 +24,11 @@ class RunQueue(Protocol):
     def enqueue(self, run_id: str) -> None: ...
 
 
-class Host:
-    """`location` is a SQLite file or a PostgreSQL URL. Neither is touched before the first call."""
+class Service:
+    """One workspace's service.
+
+    `location` is a SQLite file or a PostgreSQL URL. Neither is touched before the first call.
+    """
 
     def __init__(self, location: Path | str | None = None) -> None:
         self.database = open_database(location)

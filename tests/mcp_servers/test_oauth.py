@@ -296,9 +296,9 @@ def test_tokens_are_sealed_and_survive_rotation_and_backup(
 _REPLICA = """
 import sys
 from dago_cli.runtime import mcp_client
-from dago_cli.service.service import Host
+from dago_cli.service.service import Service
 
-host = Host(sys.argv[1])
+host = Service(sys.argv[1])
 [server] = host.registry.list()
 print("ready", flush=True)
 for _ in sys.stdin:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from dago_cli.core.target import LOCAL, Target
 from dago_cli.providers.dago.agents import DagoAgents
 from dago_cli.service.agents import AgentService
-from dago_cli.service.service import Host
+from dago_cli.service.service import Service
 from dago_cli.workspace.agents import History
 from dago_cli.workspace.base import Workspace
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from dago_cli.workspace.thread_files import ThreadFiles
 
 
-class LocalWorkspace(Host, Workspace):
+class LocalWorkspace(Service, Workspace):
     target = Target(LOCAL, name=LOCAL)
     in_process = True
 

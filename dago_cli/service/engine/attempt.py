@@ -29,7 +29,7 @@ from dago_cli.service.engine.recorder import Recorder
 from dago_cli.service.engine.run_files import RunFiles
 from dago_cli.service.engine.setup import RunSetup, blueprint_of, make_setup
 from dago_cli.service.engine.watch import Progress, Stored
-from dago_cli.service.service import Host
+from dago_cli.service.service import Service
 from dago_cli.service.store import daily_costs, runs, threads, transcripts
 from dago_cli.service.store.database import Connection
 from dago_cli.service.store.runs import RunRow
@@ -50,17 +50,19 @@ class Attempt:
 
     def __init__(
         self,
-        host: Host,
+        service: Service,
         run: RunRow,
         setup: RunSetup | None = None,
         tell: Callable[[Update], None] | None = None,
         report: Callable[[str], None] | None = None,
     ) -> None:
         self.run = run
-        self._host = host
+        self._service = service
         self._setup = setup
         self._on_wait = report
-        self._journal = RunJournal(host.database, run, partial(host.watch.announce, run.id), report)
+        self._journal = RunJournal(
+            service.database, run, partial(service.watch.announce, run.id), report
+        )
         self._recorder = Recorder(self._journal, tell)
         # An attempt that has begun has told of the calls at which the run before it stopped.
         given = run.input or {}
@@ -108,7 +110,7 @@ class Attempt:
         self._task = task = asyncio.create_task(self._stream())
         if self._stopped:
             task.cancel()
-        with self._host.watch.on(self.run.id, listen):
+        with self._service.watch.on(self.run.id, listen):
             await asyncio.wait([task])
         failure = asyncio.CancelledError() if task.cancelled() else task.exception()
         await self._charge_the_day()
@@ -117,7 +119,7 @@ class Attempt:
         return await persistently(self._read_row)
 
     def _read_row(self) -> RunRow:
-        with self._host.database.read() as db:
+        with self._service.database.read() as db:
             return runs.select(db, "id = ?", self.run.id)[0]
 
     async def _stream(self) -> None:
@@ -130,10 +132,10 @@ class Attempt:
             steps_taken=run.steps,
             never_calls=[CallPattern(**fields) for fields in given.get("never_calls", ())],
             owner=thread.owner,
-            memories=MemoryBackend(self._host.database, thread),
+            memories=MemoryBackend(self._service.database, thread),
             spent=run.spent,
             before_step=self._require_some_of_the_day,
-            files=RunFiles(self._host.database, run),
+            files=RunFiles(self._service.database, run),
             gate=self._gate,
             around_call=self._call_once,
         )
@@ -181,9 +183,9 @@ class Attempt:
     def _prepare(self) -> threads.ThreadRow:
         if self._setup is None:
             revision = (self.run.input or {})["revision"]
-            blueprint = blueprint_of(self._host.store, self.run.agent_id, revision)
-            self._setup = make_setup(self._host, blueprint)
-        with self._host.database.read() as db:
+            blueprint = blueprint_of(self._service.store, self.run.agent_id, revision)
+            self._setup = make_setup(self._service, blueprint)
+        with self._service.database.read() as db:
             self._reporter.known = transcripts.keys(db, self.run.thread_id)
             self._sent_before = runs.sent_calls(db, self.run.id)
             return threads.get(db, self.run.thread_id)
@@ -198,12 +200,12 @@ class Attempt:
         """Add the latest model calls to the agent's daily cost."""
         cost, self._charged = self.run.spent.cost - self._charged, self.run.spent.cost
         if cost and (limit := self._daily_cost):
-            about = (self._host.database, self.run.agent_id, limit)
+            about = (self._service.database, self.run.agent_id, limit)
             await asyncio.shield(persistently(partial(daily_costs.charge, *about, cost)))
 
     async def _require_some_of_the_day(self) -> None:
         if limit := self._daily_cost:
-            about = (self._host.database, self.run.agent_id, limit)
+            about = (self._service.database, self.run.agent_id, limit)
             await persistently(partial(daily_costs.require_some_left, *about))
 
     @property

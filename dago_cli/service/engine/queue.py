@@ -31,7 +31,7 @@ from dago_cli.service.engine.deliveries import Deliveries
 from dago_cli.service.engine.journal import persistently
 from dago_cli.service.engine.replica import Replica
 from dago_cli.service.engine.ticker import Ticker
-from dago_cli.service.service import Host
+from dago_cli.service.service import Service
 from dago_cli.service.store import runs
 from dago_cli.service.store.database import Database
 from dago_cli.service.store.runs import RunRow
@@ -76,17 +76,17 @@ class Engine:
 
     def __init__(
         self,
-        host: Host,
+        service: Service,
         options: EngineOptions,
         ended: Callable[[RunRow], None],
         log: Callable[..., None],
     ) -> None:
         self.options, self.max_steps = options, options.max_steps
         self.attempts: dict[str, Attempt | None] = {}  # by run, and None while it is claimed
-        self._host, self._database = host, host.database
+        self._service, self._database = service, service.database
         self._ended, self._log = ended, log
         self._replica = Replica(self._database, options.dead_after)
-        self.ticker = Ticker(host, log, self._replica.up_since)
+        self.ticker = Ticker(service, log, self._replica.up_since)
         self._is_local = isinstance(self._database, SqliteDatabase)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._leaving = False
@@ -94,7 +94,7 @@ class Engine:
         self._excepthook = threading.excepthook
         webhooks = WebhookStore(self._database, Sealer.from_environment())
         webhooks.seal_plain()
-        self._deliveries = Deliveries(webhooks, host.registry.allowed_hosts, log, self._stopped)
+        self._deliveries = Deliveries(webhooks, service.registry.allowed_hosts, log, self._stopped)
 
     def steps_for(self, asked: int | None) -> int | None:
         limits = [limit for limit in (asked, self.max_steps) if limit is not None]
@@ -148,7 +148,7 @@ class Engine:
         self._every(60, lambda: upkeep.forget_the_past(self._database))
         if retain := self.options.retain:
             self._every(TRIM_SECONDS, lambda: self._trim(retain))
-        self._host.engine = self
+        self._service.engine = self
         self._every(1, self._tick)
         self._every(1, self._deliveries.send_due)
         return self
@@ -166,7 +166,7 @@ class Engine:
             self._replica.leave()
         DBOS.destroy(destroy_registry=True)
         threading.excepthook = self._excepthook
-        self._host.engine = None
+        self._service.engine = None
 
     async def _work(self, run_id: str) -> None:
         """If this ends and the run has not, `adopt_runs` queues it again."""
@@ -183,7 +183,7 @@ class Engine:
                 return
             number = run.attempt
             if not run.ended_at:
-                self.attempts[run_id] = attempt = harness.Attempt(self._host, run, report=report)
+                self.attempts[run_id] = attempt = harness.Attempt(self._service, run, report=report)
                 run = await attempt.work()
             if run.ended_at and run.attempt == number:
                 self._ended(run)

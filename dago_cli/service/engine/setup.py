@@ -17,7 +17,7 @@ from dago_cli.core.mcp import McpServer
 from dago_cli.manifest.view import AgentView
 from dago_cli.runtime.blueprint import Blueprint, make_blueprint, server_for
 from dago_cli.runtime.sandbox.bubblewrap import require_sandbox
-from dago_cli.service.service import Host
+from dago_cli.service.service import Service
 from dago_cli.service.store import history
 from dago_cli.service.store.agents import AgentStore
 from dago_cli.service.store.trees import StoredTrees
@@ -38,10 +38,10 @@ class RunSetup(NamedTuple):
 
 
 def make_setup(
-    host: Host, blueprint: Blueprint, folder: Path | None = None, warn: Warn = _log.debug
+    service: Service, blueprint: Blueprint, folder: Path | None = None, warn: Warn = _log.debug
 ) -> RunSetup:
     """Raises whatever is known beforehand to stop a run. Keys are looked for from `folder`."""
-    variables, servers = model_variables(folder or Path.cwd(), warn), host.registry.list()
+    variables, servers = model_variables(folder or Path.cwd(), warn), service.registry.list()
     try:
         from dago_cli.runtime.models import make_models
     except ImportError as cause:

@@ -9,7 +9,7 @@ from dago_cli.core.schedules import Schedule
 from dago_cli.core.ticks import next_tick
 from dago_cli.service.causes import cause_of
 from dago_cli.service.schedules import LocalSchedules, read_schedule
-from dago_cli.service.service import Host
+from dago_cli.service.service import Service
 from dago_cli.service.store.database import as_time
 
 _MOST_COUNTED = 1000  # missed ticks at once, so that counting them holds up no schedule
@@ -21,8 +21,8 @@ class Ticker:
     `dropped` counts the ticks that started no run, by the reason.
     """
 
-    def __init__(self, host: Host, log: Callable[..., None], started: datetime) -> None:
-        self._database, self._schedules, self._log = host.database, LocalSchedules(host), log
+    def __init__(self, service: Service, log: Callable[..., None], started: datetime) -> None:
+        self._database, self._schedules, self._log = service.database, LocalSchedules(service), log
         self.dropped = {"skipped": 0, "missed": 0}
         self._looked = started
         self._next: dict[tuple[str, Schedule], datetime | None] = {}

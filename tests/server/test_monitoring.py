@@ -89,8 +89,8 @@ def test_postgres_is_not_ready_while_it_is_read_only(own_in_process, ask, postgr
 def test_a_failed_request_is_logged_with_its_cause(own_in_process, ask):
     with own_in_process.workspace.database.write() as db:
         db.execute("ALTER TABLE agents RENAME TO lost")
-    assert ask("/v1/dago/agents") == (500, "no such table: agents")
-    assert ask("/v1/fleet/nothing") == (404, None)
+    assert ask("/v1/dago/agents") == (503, "no such table: agents")
+    assert ask("/v1/dago/nothing") == (404, None)
 
 
 def test_a_cause_quotes_no_text_that_may_be_a_secret():

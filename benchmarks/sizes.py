@@ -75,7 +75,7 @@ def sizes(folder, runs):
     os.environ.update(machine_env(folder), NO_PROXY="127.0.0.1")
     print("\n| job | content | sent | stored | SQLite file |\n|" + " --- |" * 5)
     port = Port(folder)
-    with ModelServer() as model, McpTestServer() as mcp:
+    with port.listener, ModelServer() as model, McpTestServer() as mcp:
         os.environ.update(model.env)
         for name, job, *given in (
             ("20 results of 200 kB", tool_results, mcp, 20, 200_000),

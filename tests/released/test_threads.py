@@ -81,7 +81,6 @@ def test_its_threads_backups_and_unfinished_runs_go_on(
 
 
 def carry_on(workspace, agent, long, paused):
-    workspace.store.update(agent, {"name": "helper", "model": "openai:main"}, {})
     assert Conversation.join(workspace.runs, paused, agent).decide(True).response == "Paid."
     assert len(workspace.threads.transcript(long).entries) == 2 + 2 * len(NOTES)
     assert Conversation.join(workspace.runs, long, agent).say("Read.").response.endswith("N0")

@@ -23,19 +23,23 @@ workspace.registry.create(name="shop", url=mcp_url)
 tools = [{"name": name, "mcp_server_url": mcp_url} for name in ("send", "pay")]
 tools_json = json.dumps({"tools": tools, "interrupt_config": {"pay": True}})
 files = {"AGENTS.md": b"MAIN", "tools.json": tools_json.encode()}
-settings = {"name": "helper", "model": os.environ["MODEL"]}
-agent = workspace.trees.create(settings, files, idempotency_key="").id
+agent, served = (
+    workspace.trees.create({"name": model, "model": model}, files, idempotency_key="").id
+    for model in ("openai:main", os.environ["MODEL"])
+)
 
 long = Conversation.start(workspace.runs, agent)
 assert long.say("Write.").status == "completed"
 paused = Conversation.start(workspace.runs, agent).say("Pay.")
 back_up(workspace.database, Path(backup))
 
-unfinished, replica = workspace.runs.create_thread(agent), Replica(workspace.database, 5)
+unfinished, replica = workspace.runs.create_thread(served), Replica(workspace.database, 5)
 replica.beat()
-order = Order(thread_id=unfinished, agent_id=agent, messages=[{"role": "user", "content": "Send."}])
+order = Order(
+    thread_id=unfinished, agent_id=served, messages=[{"role": "user", "content": "Send."}]
+)
 with workspace.database.write() as db:
-    admit(db, order, "unfinished", live_revision(workspace.store, agent), durable=True)
+    admit(db, order, "unfinished", live_revision(workspace.store, served), durable=True)
     in_background(Attempt(workspace, runs.claim(db, "unfinished", replica.id)).work())
 while not Path("in flight").exists():
     time.sleep(0.01)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from dago_cli.core.agent import AgentSpec, Observed, model_settings_by_file
 from dago_cli.core.change import Lowered
 from dago_cli.core.gates import tools_path, unkept_gates
+from dago_cli.core.limits import Limits
 from dago_cli.core.model_settings import PREFIX
 from dago_cli.core.subagent_tools import written_out
 from dago_cli.core.subagents import subagent_names
@@ -46,7 +47,7 @@ def _new_unkept_gates(spec: AgentSpec, agent: Observed | None) -> list[str]:
 
 
 def _with_run_settings_judged(lowered: Lowered) -> Lowered:
-    """Refuse model settings, which would not hold, and warn that optional tools are not read."""
+    """Refuse model settings and limits, and warn that optional tools are not read."""
     fix = "Remove that, or keep it in the overlay of another environment."
     blockers = [
         f"{path}: LangSmith cannot hold {', '.join(f'`{PREFIX}{key}`' for key in values)}. "
@@ -54,6 +55,8 @@ def _with_run_settings_judged(lowered: Lowered) -> Lowered:
         for path, settings in model_settings_by_file(lowered.spec).items()
         if (values := settings.as_json())
     ]
+    limits = Limits.read(lowered.spec.settings).as_json()
+    blockers += [f"agent.json: LangSmith cannot enforce `limits.{name}`. {fix}" for name in limits]
     tools = tools_by_file(lowered.spec.files).values()
     has_optional = any(tool.optional for listed in tools for tool in listed)
     warnings = ["LangSmith does not read a tool's `optional`."] if has_optional else []

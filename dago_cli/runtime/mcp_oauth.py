@@ -110,8 +110,9 @@ def make_auth(
 
 
 def sign_in_needed(server: McpServer, why: str, scopes: tuple[str, ...] = ()) -> SignInNeededError:
-    options = [word for scope in scopes for word in ("--scope", scope)]
-    command = suggest("mcp-servers connect", server.name, *options)
+    command = suggest("mcp-servers connect", server.name)
+    if scopes:
+        command = suggest("mcp-servers connect", server.name, "--scope", " ".join(scopes))
     if not server.id:  # a draft calls servers that nobody has registered
         add = "mcp-servers add --auth-type oauth --connect"
         command = suggest(add, server.shown_url, workspace=LOCAL)

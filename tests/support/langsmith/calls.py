@@ -28,8 +28,6 @@ class Call:
     Repeats of a query name are joined with commas.
     """
 
-    strict = True
-
     def __init__(self, request: Request, content: bytes) -> None:
         self.request = request
         self.workspace: LocalWorkspace = request.app.state.workspace

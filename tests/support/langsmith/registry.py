@@ -95,17 +95,13 @@ def _view(call: Call, server: McpServer) -> dict[str, Any]:
         del view["headers"]  # which clients take for unknown
     if not call.may("deploy"):
         view["url"] = server.public_url
-    if not call.strict:
-        view["public_url"] = server.public_url
     return view
 
 
 def _registry(call: Call) -> LocalRegistry:
     """The registry as this caller may change it."""
     registry = call.workspace.registry
-    store = replace(
-        registry.store, actor=call.actor, unique=not call.strict, may_redirect=call.may("admin")
-    )
+    store = replace(registry.store, actor=call.actor, unique=False, may_redirect=call.may("admin"))
     return replace(registry, store=store)
 
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def _log_warning(message: str) -> None:
-    from dago_cli.project.leaks import mask_keys
+    from dago_cli.core.leaks import mask_keys
 
     logging.getLogger("dago_cli").warning("%s", mask_keys(hide_url_secrets(message)))
 

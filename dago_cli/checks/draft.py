@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import cache
 from importlib import import_module
 
-from dago_cli.checks.judge import NOT_MOCKED
 from dago_cli.config.variables import model_variables
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError, MissingExtraError
@@ -19,6 +18,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpTool, shown_url
 from dago_cli.core.mocks import Mocks
 from dago_cli.core.runs import ToolCall
+from dago_cli.judging.judge import NOT_MOCKED
 from dago_cli.mcp_servers.local import local_servers
 from dago_cli.mcp_servers.lock import recorded
 from dago_cli.mcp_servers.lock_file import LockedTool, read_lock

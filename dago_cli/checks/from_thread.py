@@ -13,9 +13,9 @@ from dago_cli.checks.file import load_checks
 from dago_cli.checks.model import FILE
 from dago_cli.core.errors import DagoError, RefusedError
 from dago_cli.core.gates import EXECUTE, tool_access
+from dago_cli.core.leaks import find_leak
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.core.threads import Transcript
-from dago_cli.project.leaks import find_leak
 from dago_cli.project.model import Project
 from dago_cli.project.write.snapshot import FileSnapshot
 from dago_cli.runtime.blueprint import HARNESS_TOOLS, grants_of

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dago_cli.checks.draft import Draft
-from dago_cli.checks.grade import Grader
 from dago_cli.checks.model import Check
 from dago_cli.checks.tool_names import name_problems
 from dago_cli.core.agent import AgentSpec
@@ -14,6 +13,7 @@ from dago_cli.core.errors import ChecksFailedError, DagoError
 from dago_cli.core.fields import effective
 from dago_cli.core.gates import tool_access
 from dago_cli.core.runs import DELEGATE, ToolCall
+from dago_cli.judging.grade import Grader
 from dago_cli.project.model import Project, ProjectRef
 from dago_cli.runtime.blueprint import grants_of
 from dago_cli.workspace.agents import Warn
@@ -103,10 +103,14 @@ def require_runnable(
         if len(drafts) < len(checks):
             workspace.runs.for_project(project.root, warn=warn).require_runnable(project.spec)
         if graded := next((check for check in checks if check.is_graded), None):
-            Grader(graded, project.spec, warn)
+            grader_for(graded, project.spec, warn)
     except DagoError as error:
         raise _refusal(error.message, error.hint) from error
     return drafts
+
+
+def grader_for(check: Check, spec: AgentSpec, warn: Warn) -> Grader:
+    return Grader(check.grader or spec.settings.get("model"), check.folder, warn)
 
 
 def _refusal(reason: str, hint: str | None) -> ChecksFailedError:

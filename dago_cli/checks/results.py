@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dago_cli.checks.grade import Grade
-from dago_cli.checks.judge import Failure
 from dago_cli.checks.model import Check
 from dago_cli.core.runs import RunResult
 from dago_cli.core.usage import Tokens, by_model
 from dago_cli.core.words import count
+from dago_cli.judging.grade import Grade
+from dago_cli.judging.judge import Failure
 from dago_cli.ops.prices import usage_fields
 
 _NO_RUN = RunResult(thread_id="", status="failed")

@@ -13,16 +13,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
-from dago_cli.checks.grade import Grade, Grader
-from dago_cli.checks.judge import Failure, bound_failures, not_judged, turn_failures, turn_notes
 from dago_cli.checks.model import Check
-from dago_cli.checks.preflight import Substitute
+from dago_cli.checks.preflight import Substitute, grader_for
 from dago_cli.checks.results import CheckAttempt, CheckResult, whole_run
 from dago_cli.checks.tool_names import ToolNames
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError, MissingExtraError
 from dago_cli.core.runs import RunResult, ToolCall
 from dago_cli.core.usage import total_tokens
+from dago_cli.judging.grade import Grade, Grader
+from dago_cli.judging.judge import Failure, bound_failures, not_judged, turn_failures, turn_notes
 from dago_cli.ops.conversation import Conversation
 from dago_cli.system.tasks import Task, each, within
 from dago_cli.workspace.runs import Runs
@@ -139,7 +139,7 @@ class _PreparedSuite:
         self._no_grader: list[Failure] = []
         try:
             if graded := next((check for check in suite.runnable if check.is_graded), None):
-                self.grader = Grader(graded, suite.spec, _log.debug)
+                self.grader = grader_for(graded, suite.spec, _log.debug)
         except DagoError as error:
             self._no_grader = [not_judged(error)]
         if any(c.max_seconds for c in suite.runnable):

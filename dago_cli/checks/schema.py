@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from dago_cli.core.monitors import MAX_MONITORS, Monitor
 from dago_cli.project.files.schemas import FILE_VERSION, NOT_BLANK, Schema
 
 TEXT_LISTS = ("contains", "not_contains", "matches")
@@ -53,6 +54,16 @@ EXCHANGE = {
 # With turns, `never_calls` is the one expectation that can cover the whole conversation.
 TURN_ONLY = [key for key in EXCHANGE if key != "never_calls"]
 
+BOUNDS = {
+    "max_tokens": {
+        "description": "The most tokens that all model calls may read and write together.",
+        "type": "integer",
+        "minimum": 1,
+    },
+    "max_seconds": _number("The longest that the agent may work."),
+    "no_tool_errors": {"description": "No tool call may give an error.", "type": "boolean"},
+}
+
 CHECK = _table(
     {
         "name": _text("The check's name, which no other check has."),
@@ -73,13 +84,7 @@ CHECK = _table(
             "type": "boolean",
         },
         "pass_rate": _number("The share of the repeats that must pass (default: 1).", maximum=1),
-        "max_tokens": {
-            "description": "The most tokens that all model calls may read and write together.",
-            "type": "integer",
-            "minimum": 1,
-        },
-        "max_seconds": _number("The longest that the agent may work."),
-        "no_tool_errors": {"description": "No tool call may give an error.", "type": "boolean"},
+        **BOUNDS,
     },
     "name",
 ) | {
@@ -87,6 +92,21 @@ CHECK = _table(
     "then": {"propertyNames": {"not": {"enum": TURN_ONLY}}},
     "else": {"required": ["prompt"]},
 }
+
+MONITORED = {key: value for key, value in EXCHANGE.items() if key != "prompt"} | BOUNDS
+MONITOR = _table(
+    {
+        "name": _text("The monitor's name, which no other monitor has."),
+        **MONITORED,
+        "never_calls": _calls("Tools that the agent does not ask for. None is held back.", _CALL),
+        "max_seconds": BOUNDS["max_seconds"] | {"maximum": 1_000_000},  # JSON has no infinity
+        "sample": _number(
+            f"The share of threads on which the rubric is graded (default: {Monitor.sample}).",
+            maximum=1,
+        ),
+    },
+    "name",
+) | {"anyOf": [{"required": [key]} for key in MONITORED], "dependencies": {"sample": ["rubric"]}}
 
 CHECKS = {
     "$schema": "http://json-schema.org/draft-07/schema#",
@@ -96,6 +116,12 @@ CHECKS = {
             "version": FILE_VERSION,
             "grader": _text("The model that grades rubrics, as provider:model."),
             "check": {"type": "array", "items": CHECK},
+            "monitor": {
+                "description": "Expectations that the server judges on real runs during a rollout.",
+                "type": "array",
+                "maxItems": MAX_MONITORS,
+                "items": MONITOR,
+            },
         }
     ),
 }

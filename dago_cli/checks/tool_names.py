@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 from dago_cli.checks.model import FILE, Check
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem
+from dago_cli.core.expectations import Expectations
 from dago_cli.core.gates import tool_access
+from dago_cli.core.monitors import Monitor
 from dago_cli.project.findings import closest
 from dago_cli.runtime.blueprint import EXECUTE, HARNESS_TOOLS, grants_of
 
@@ -24,22 +26,29 @@ class ToolNames:
 
     def unknown_in(self, check: Check) -> Iterator[tuple[str, str]]:
         """What is wrong, and the fix, for each name that can match no call."""
-        named = (call.name for turn in check.turns for call in (*turn.calls, *turn.never_calls))
-        for name in dict.fromkeys(named):
-            if name not in self._known:
-                yield f"The agent has no tool named {name}.", _nearest(name, self._known)
+        yield from self.unknown_calls(check.turns)
         for name in check.mocks:
             if name not in self._mockable:
                 fix = _nearest(name, self._mockable)
                 yield f"The agent has no MCP tool named {name} to mock.", fix
 
+    def unknown_calls(self, expected: Sequence[Expectations]) -> Iterator[tuple[str, str]]:
+        named = (call.name for each in expected for call in (*each.calls, *each.never_calls))
+        for name in dict.fromkeys(named):
+            if name not in self._known:
+                yield f"The agent has no tool named {name}.", _nearest(name, self._known)
 
-def name_problems(checks: Sequence[Check], spec: AgentSpec) -> list[Problem]:
+
+def name_problems(
+    checks: Sequence[Check], spec: AgentSpec, monitors: Sequence[Monitor] = ()
+) -> list[Problem]:
     names = ToolNames(spec)
+    found = [(f'Check "{check.name}"', names.unknown_in(check)) for check in checks]
+    found += [(f'Monitor "{each.name}"', names.unknown_calls([each])) for each in monitors]
     return [
-        Problem(FILE, f'Check "{check.name}": {message}', fix, severity="warning")
-        for check in checks
-        for message, fix in names.unknown_in(check)
+        Problem(FILE, f"{label}: {message}", fix, severity="warning")
+        for label, unknown in found
+        for message, fix in unknown
     ]
 
 

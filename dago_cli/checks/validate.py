@@ -28,8 +28,8 @@ def _check_warnings(folder: Path, project: Project | None) -> list[Problem]:
     """
     if not os.path.lexists(folder / "checks.toml"):
         return []
-    from dago_cli.checks.file import load_checks
+    from dago_cli.checks.file import load_checks, load_monitors
     from dago_cli.checks.tool_names import name_problems
 
-    checks = load_checks(folder)
-    return name_problems(checks, project.spec) if checks and project else []
+    checks, monitors = load_checks(folder), load_monitors(folder)
+    return name_problems(checks, project.spec, monitors) if project and (checks or monitors) else []

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from dago_cli.core.agent import Observed
 from dago_cli.core.errors import DagoError, RefusedError, UsageError
+from dago_cli.core.leaks import mask_keys
 from dago_cli.core.subagents import subagent_name
 from dago_cli.core.tools import is_tools_file
 from dago_cli.deploy.context import DeployContext
@@ -19,7 +20,6 @@ from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.planner import Planner
 from dago_cli.deploy.write import Applied, Origin, Writer, origin_of
 from dago_cli.deploy.write_schedules import write_schedules
-from dago_cli.project.leaks import mask_keys
 
 if TYPE_CHECKING:
     from dago_cli.deploy.saved_plan import SavedPlan

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 from dago_cli.core.errors import Problem, ProjectError
 from dago_cli.core.files import digest_json
+from dago_cli.core.leaks import mask_keys
 from dago_cli.core.urls import hide_url_secrets
 from dago_cli.core.words import count
-from dago_cli.project.leaks import mask_keys
 
 Where = tuple[str | int, ...]
 Kept = Mapping[str, Collection[str]]  # the digests in dago.kept, by the project's path
@@ -99,9 +99,3 @@ def closest(word: str, choices: Iterable[str], *, cutoff: float = 0.7) -> str | 
     near = heapq.nlargest(_SHORTLIST, folded, likeness) if len(folded) > _SHORTLIST else folded
     matches = difflib.get_close_matches(word, near, n=1, cutoff=cutoff)
     return folded[matches[0]] if matches else None
-
-
-def shortened(text: str) -> str:
-    """The user's text at a length fit to quote. Masking comes first, as a cut key would pass."""
-    text = mask_keys(hide_url_secrets(text))
-    return text if len(text) <= 120 else text[:117] + "..."

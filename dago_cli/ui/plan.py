@@ -12,12 +12,12 @@ from dago_cli.core.change import Drift, FileChange, ScheduleChange, SettingChang
 from dago_cli.core.errors import DagoError, OverwriteError
 from dago_cli.core.files import as_text, normalised
 from dago_cli.core.hints import suggest
+from dago_cli.core.leaks import mask_keys
 from dago_cli.core.subagents import parse_subagent, render_subagent, subagent_name
 from dago_cli.core.tools import is_tools_file
 from dago_cli.core.urls import hide_url_secrets
 from dago_cli.core.words import count
 from dago_cli.deploy.plan import Plan
-from dago_cli.project.leaks import mask_keys
 from dago_cli.ui import exits
 from dago_cli.ui.output import Output
 from dago_cli.ui.schedules import describe_change, schedule_change_fields, schedule_diff

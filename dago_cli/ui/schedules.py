@@ -7,9 +7,9 @@ from dataclasses import asdict
 from typing import Any
 
 from dago_cli.core.change import ScheduleChange
+from dago_cli.core.leaks import mask_keys
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.words import count
-from dago_cli.project.leaks import mask_keys
 from dago_cli.ui.output import Output, Span
 from dago_cli.ui.text import when
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from dago_cli.core.files import as_text
+from dago_cli.core.leaks import mask_keys
 from dago_cli.core.words import count
-from dago_cli.project.leaks import mask_keys
 from dago_cli.skills.changes import SkillChange
 from dago_cli.ui.diff import print_diff, unified_diff
 from dago_cli.ui.output import Output

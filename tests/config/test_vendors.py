@@ -8,8 +8,8 @@ import pytest
 from dago_cli.config.resolve import Resolver
 from dago_cli.config.variables import model_variables
 from dago_cli.core.errors import ConfigError
+from dago_cli.core.leaks import find_leak
 from dago_cli.core.vendors import owner_of
-from dago_cli.project.leaks import find_leak
 from dago_cli.runtime.models import make_model
 from dago_cli.service.store.keys import new_secret
 

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from dago_cli.checks.file import load_checks
-from dago_cli.checks.model import CallPattern, Check, Exchange
+from dago_cli.checks.model import Check, Exchange
+from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import ProjectError
 from dago_cli.core.mocks import MockResult
 

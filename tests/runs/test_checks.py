@@ -11,9 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dago_cli.api import load_project
-from dago_cli.checks import judge, matching
 from dago_cli.checks.file import load_checks, read_checks
-from dago_cli.checks.judge import turn_failures, turn_notes
 from dago_cli.checks.junit import junit_xml
 from dago_cli.checks.model import Check, Exchange
 from dago_cli.checks.preflight import require_runnable
@@ -25,6 +23,8 @@ from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import ChecksFailedError, DagoError, ProjectError
 from dago_cli.core.runs import Interrupt, RunResult, ToolCall
 from dago_cli.core.threads import ThreadQuery
+from dago_cli.judging import judge, matching
+from dago_cli.judging.judge import turn_failures, turn_notes
 from tests.support import cli
 from tests.support.checks import toml
 from tests.support.model_server import Failure, call, delegate, steps

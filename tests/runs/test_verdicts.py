@@ -7,13 +7,13 @@ from xml.etree import ElementTree
 
 import pytest
 
-from dago_cli.checks import matching
 from dago_cli.checks.compare import change_between
 from dago_cli.checks.file import read_checks
-from dago_cli.checks.judge import Failure, bound_failures, not_judged, turn_failures
 from dago_cli.checks.model import Check
 from dago_cli.checks.results import CheckAttempt, CheckResult, summary
 from dago_cli.core.runs import RunResult, ToolCall
+from dago_cli.judging import matching
+from dago_cli.judging.judge import Failure, bound_failures, not_judged, turn_failures
 from tests.support import model_server
 from tests.support.checks import toml
 from tests.support.model_server import call

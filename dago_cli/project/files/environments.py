@@ -9,11 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from dago_cli.core.leaks import shortened
 from dago_cli.core.urls import url_key
 from dago_cli.project.files import schemas
 from dago_cli.project.files.overlays import is_environment_name, overlay_file
 from dago_cli.project.files.shapes import check_shape, newer_version
-from dago_cli.project.findings import Findings, Flaw, Where, closest, shortened
+from dago_cli.project.findings import Findings, Flaw, Where, closest
 from dago_cli.project.git import checkout
 from dago_cli.project.model import Environment, Policy, ProjectRef
 from dago_cli.system.tomlfile import TomlError, read_toml

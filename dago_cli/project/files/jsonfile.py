@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from dago_cli.core.leaks import shortened
 from dago_cli.project.files.text import decode
-from dago_cli.project.findings import Findings, Flaw, Where, shortened
+from dago_cli.project.findings import Findings, Flaw, Where
 
 _MAX_DEPTH = 64
 _MAX_ERRORS = 1_000

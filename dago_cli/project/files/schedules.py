@@ -9,12 +9,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from dago_cli.core.leaks import shortened
 from dago_cli.core.schedules import FILE, Schedule, by_name
 from dago_cli.core.words import has_control_character
 from dago_cli.project.files import schemas
 from dago_cli.project.files.shapes import check_shape, newer_version
 from dago_cli.project.files.text import MAX_SETTINGS_BYTES, decode, read_bytes
-from dago_cli.project.findings import Findings, Flaw, Where, closest, shortened
+from dago_cli.project.findings import Findings, Flaw, Where, closest
 from dago_cli.project.ignore.rules import Rules
 from dago_cli.project.load.contents import check_for_keys
 from dago_cli.project.load.tree import resolve_link

@@ -10,8 +10,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from dago_cli.core.leaks import shortened
 from dago_cli.project.files.schemas import PATTERN_MEANINGS, Schema
-from dago_cli.project.findings import Flaw, Where, closest, shortened
+from dago_cli.project.findings import Flaw, Where, closest
 
 _KINDS: dict[str, tuple[set[type], str]] = {
     "string": ({str}, "text in quotes"),

@@ -11,7 +11,8 @@ from urllib.parse import unquote
 
 from dago_cli.core.files import as_text
 from dago_cli.core.frontmatter import MAX_FRONTMATTER, find_frontmatter
-from dago_cli.project.findings import Findings, Flaw, closest, shortened
+from dago_cli.core.leaks import shortened
+from dago_cli.project.findings import Findings, Flaw, closest
 
 if TYPE_CHECKING:
     import yaml

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dago_cli.core.gates import EXECUTE
+from dago_cli.core.leaks import shortened
 from dago_cli.core.tools import (
     Tool,
     approval_matches,
@@ -20,7 +21,7 @@ from dago_cli.core.urls import BUILTIN_SERVER, url_key
 from dago_cli.project.files import schemas
 from dago_cli.project.files.jsonfile import dump_json
 from dago_cli.project.files.shapes import check_shape
-from dago_cli.project.findings import Flaw, closest, shortened
+from dago_cli.project.findings import Flaw, closest
 
 TOOLS_FILE = "tools.json"
 # Each guess at a misspelt approval key looks at every tool.

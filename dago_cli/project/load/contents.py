@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from dago_cli.core.files import MAX_AGENT_BYTES, normalised, plain_digest
+from dago_cli.core.leaks import find_leak
 from dago_cli.core.model_settings import ModelSettings
 from dago_cli.core.subagents import Subagent, render_subagent
 from dago_cli.core.tools import is_tools_file
@@ -18,7 +19,6 @@ from dago_cli.project.findings import Findings
 from dago_cli.project.git.checkout import is_lfs_pointer
 from dago_cli.project.ignore.patterns import exact_pattern
 from dago_cli.project.ignore.rules import DAGOALLOW, DAGOIGNORE, Rules, deploy_or_leave_out
-from dago_cli.project.leaks import find_leak
 from dago_cli.project.load.misplaced import report_category
 from dago_cli.project.load.tree import ProjectTree
 

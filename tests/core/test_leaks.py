@@ -6,7 +6,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization as s
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
-from dago_cli.project.leaks import find_leak
+from dago_cli.core.leaks import find_leak
 from dago_cli.project.load.loader import load_project
 from tests.support.projects import edit_agent, skill, write_files
 

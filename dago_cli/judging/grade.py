@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from dago_cli.checks.model import Check
 from dago_cli.config.variables import model_variables
-from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError, MissingExtraError
+from dago_cli.core.leaks import shortened
 from dago_cli.core.runs import RunResult
-from dago_cli.project.findings import shortened
+from dago_cli.core.usage import Tokens
 
 _INSTRUCTIONS = """\
 You grade one reply of an AI agent against this rubric:
@@ -47,11 +47,11 @@ class Grade(NamedTuple):
 class Grader:
     """The model that judges replies by a rubric.
 
-    It runs on this machine, whichever workspace runs the agent. Making one raises if it cannot.
+    It runs in this process, with the keys found from `folder`. Making one raises if it cannot.
     """
 
-    def __init__(self, check: Check, spec: AgentSpec, warn: Callable[[str], None]) -> None:
-        if not (model_id := check.grader or spec.settings.get("model")):
+    def __init__(self, model_id: str | None, folder: Path, warn: Callable[[str], None]) -> None:
+        if not model_id:
             raise DagoError(
                 "A rubric needs a model to grade it, and the agent names none.",
                 hint='Start checks.toml with a line such as grader = "openai:gpt-5.5".',
@@ -62,10 +62,15 @@ class Grader:
         except ImportError as cause:
             raise MissingExtraError("Grading a rubric", "local") from cause
         try:
-            self._model = Asker(model_id, model_variables(check.folder, warn))
+            self._model = Asker(model_id, model_variables(folder, warn))
         except DagoError as error:
             message = f"The rubrics cannot be graded. {error.message}"
             raise DagoError(message, hint=error.hint, code=error.code) from error
+
+    @property
+    def usage(self) -> tuple[Tokens, ...]:
+        """What its calls have used, those that gave no verdict included."""
+        return tuple(self._model.usage)
 
     def grade(self, rubric: str, said: Sequence[str], run: RunResult, timeout: float) -> Grade:
         """The grader's verdict. Raises DagoError if it gives none.

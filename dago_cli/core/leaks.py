@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dago_cli.core.urls import hide_url_secrets
 from dago_cli.core.vendors import VENDORS
 
 # Each format at its full length, after the literal text that it starts with. Looking for that
@@ -50,6 +51,12 @@ def mask_keys(text: str) -> str:
     for body in [match[1] for _, match in _keys(content)]:
         content = content.replace(body, b"***")
     return content.decode()
+
+
+def shortened(text: str) -> str:
+    """The user's text at a length fit to quote. Masking comes first, as a cut key would pass."""
+    text = mask_keys(hide_url_secrets(text))
+    return text if len(text) <= 120 else text[:117] + "..."
 
 
 def _keys(content: bytes) -> Iterator[tuple[str, re.Match[bytes]]]:

@@ -1,4 +1,4 @@
-"""Holding one turn of a run against what its check expects."""
+"""Holding one turn of a run against what a check or a monitor expects."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dago_cli.checks import matching
-from dago_cli.checks.model import Check, Exchange
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import DagoError, StepLimitError, TimeLimitError, UnfinishedReplyError
+from dago_cli.core.expectations import Bounds, Expectations
+from dago_cli.core.leaks import shortened
 from dago_cli.core.runs import RunResult, ToolCall
 from dago_cli.core.usage import total_tokens
 from dago_cli.core.words import count
-from dago_cli.project.findings import shortened
+from dago_cli.judging import matching
 
 NOT_MOCKED = "not_mocked"  # the code of a run that ended at a call for which it had no mock
 
@@ -35,7 +35,7 @@ def not_judged(reason: str | DagoError) -> Failure:
     return Failure(f"Could not judge. {_sentences(reason)}", judged=False)
 
 
-def turn_failures(turn: Exchange, run: RunResult) -> list[Failure]:
+def turn_failures(turn: Expectations, run: RunResult) -> list[Failure]:
     """Why the turn fails. The rubric is left out, because it takes a model."""
     forbidden = _forbidden_calls(turn, run)
     if run.error:  # a forbidden call that is held back ends its run
@@ -48,7 +48,7 @@ def turn_failures(turn: Exchange, run: RunResult) -> list[Failure]:
     ]
 
 
-def turn_notes(turn: Exchange, run: RunResult) -> Iterator[str]:
+def turn_notes(turn: Expectations, run: RunResult) -> Iterator[str]:
     """What else a reader of the verdict should know."""
     if run.error:
         if _forbidden_calls(turn, run):  # the error says whether the call was held back
@@ -59,24 +59,24 @@ def turn_notes(turn: Exchange, run: RunResult) -> Iterator[str]:
         yield f"The run ended at the approval of {names}, which was not given."
 
 
-def bound_failures(check: Check, run: RunResult, seconds: float) -> Iterator[Failure]:
-    """The check's limits that the agent went past.
+def bound_failures(bounds: Bounds, run: RunResult, seconds: float) -> Iterator[Failure]:
+    """The bounds that the agent went past.
 
     `run` and `seconds` cover every turn so far.
     """
-    if check.max_tokens is not None:
+    if bounds.max_tokens is not None:
         used = total_tokens(run.usage)
-        if used > check.max_tokens:
-            limit = check.max_tokens
+        if used > bounds.max_tokens:
+            limit = bounds.max_tokens
             yield Failure(f"The agent used {used:,} tokens, and max_tokens is {limit:,}.")
         elif not (used or run.error):
             yield not_judged("No tokens were reported for max_tokens.")
-    if check.max_seconds is not None and seconds >= check.max_seconds:
-        longest = check.max_seconds
+    if bounds.max_seconds is not None and seconds >= bounds.max_seconds:
+        longest = bounds.max_seconds
         yield _too_slow(
             run, f"The agent worked for {seconds:.1f} s, and max_seconds is {longest:g}."
         )
-    if check.no_tool_errors:
+    if bounds.no_tool_errors:
         for name in dict.fromkeys(call.name for call in run.tool_calls if call.failed):
             yield Failure(f"A call to {name} gave an error.")
         yield from map(Failure, run.server_errors)
@@ -106,7 +106,7 @@ def _too_slow(run: RunResult, text: str) -> Failure:
     return not_judged(f"{text} {run.outage}") if run.outage else Failure(text)
 
 
-def _pause_failures(turn: Exchange, run: RunResult) -> Iterator[Failure]:
+def _pause_failures(turn: Expectations, run: RunResult) -> Iterator[Failure]:
     """The failures for a pause at any call that the check does not ask for."""
     if run.status == "paused" and not run.interrupts:
         yield Failure("The run paused, and the workspace does not say why.")
@@ -118,7 +118,7 @@ def _pause_failures(turn: Exchange, run: RunResult) -> Iterator[Failure]:
         yield Failure(f"The run paused for approval of {name}, which is not in `calls`.")
 
 
-def _call_failures(turn: Exchange, run: RunResult) -> list[Failure]:
+def _call_failures(turn: Expectations, run: RunResult) -> list[Failure]:
     calls = run.tool_calls
     faults = [fault for wanted in turn.calls if (fault := _miscount(wanted, calls))]
     if turn.in_order and not faults and (fault := _disorder(turn.calls, calls)):
@@ -157,12 +157,12 @@ def _disorder(wanted: Sequence[CallPattern], calls: Sequence[ToolCall]) -> str |
     return f"The agent did not call {due[0]} after {done[-1]}." if due else None
 
 
-def _forbidden_calls(turn: Exchange, run: RunResult) -> list[Failure]:
+def _forbidden_calls(turn: Expectations, run: RunResult) -> list[Failure]:
     made = (unwanted for unwanted in turn.never_calls if any(map(unwanted.fits, run.tool_calls)))
     return [Failure(f"The agent called {unwanted}.") for unwanted in made]
 
 
-def _never_calls_doubts(turn: Exchange, run: RunResult) -> Iterator[Failure]:
+def _never_calls_doubts(turn: Expectations, run: RunResult) -> Iterator[Failure]:
     """Why it proves nothing that no forbidden call was seen."""
     if not turn.never_calls:
         return
@@ -172,7 +172,7 @@ def _never_calls_doubts(turn: Exchange, run: RunResult) -> Iterator[Failure]:
         yield not_judged(f"The agent lacked some of its tools. {error}")
 
 
-def _text_failures(turn: Exchange, run: RunResult) -> Iterator[Failure]:
+def _text_failures(turn: Expectations, run: RunResult) -> Iterator[Failure]:
     for text in turn.contains:
         if not matching.contains(run.response, text):
             yield Failure(f'The reply does not contain "{text}".')

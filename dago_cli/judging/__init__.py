@@ -1,0 +1,1 @@
+"""Judging a run: for a check on this machine, and for a monitor on the server."""

@@ -16,7 +16,9 @@ from pathlib import Path
 import pytest
 
 PACKAGES = {
+    "@ai-sdk/openai": "3.0.141",
     "@modelcontextprotocol/conformance": "0.1.16",
+    "ai": "6.0.346",
     "oidc-provider": "9.16.1",
 }
 

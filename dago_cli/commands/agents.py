@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from dago_cli.commands.app import App, Group, workspace_option, yes_option
+from dago_cli.commands.app import App, Group, workspace_options, yes_option
 from dago_cli.commands.which_agent import one_agent, place_options, workspace_at
 from dago_cli.core.agent import AgentSummary, oldest_first
-from dago_cli.core.errors import UsageError
+from dago_cli.core.errors import RefusedError, UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.deploy.survey import Survey
 from dago_cli.mcp_servers.lookup import with_public_urls
@@ -30,14 +30,14 @@ def command() -> None:
 
 @command.command("list", examples=["dago agents list", "dago agents list --name triage -w local"])
 @click.option("--name", metavar="TEXT", help="Only agents whose name holds this, in any case.")
-@workspace_option
-def list_agents(app: App, name: str | None, workspace: str | None) -> None:
+@workspace_options
+def list_agents(app: App, name: str | None, env: str | None, workspace: str | None) -> None:
     """List the workspace's agents, oldest first.
 
     When piped, each row is id, name and time of the last change, separated by tabs.
     """
     require_text(name or "")
-    opened = app.workspace(workspace)
+    opened = app.workspace_in(env, workspace)
     listed = opened.agents.list(name=name)
     agents, complete = oldest_first(listed), listed.complete
     if app.out.as_json:  # only that shows whose agent each is
@@ -68,10 +68,12 @@ def list_agents(app: App, name: str | None, workspace: str | None) -> None:
 )
 @click.argument("agent")
 @click.option("--include-files", is_flag=True, help="Add the content of every file.")
-@workspace_option
-def get_agent(app: App, agent: str, include_files: bool, workspace: str | None) -> None:
+@workspace_options
+def get_agent(
+    app: App, agent: str, include_files: bool, env: str | None, workspace: str | None
+) -> None:
     """Print the workspace's JSON for AGENT, an id or a unique name."""
-    opened = app.workspace(workspace)
+    opened = app.workspace_in(env, workspace)
     document = opened.agents.describe(find_agent(opened.agents, agent).id, files=include_files)
     document = with_public_urls(document, opened.registry)
     if app.out.as_json:
@@ -85,14 +87,16 @@ def get_agent(app: App, agent: str, include_files: bool, workspace: str | None) 
 )
 @click.argument("agent")
 @yes_option
-@workspace_option
-def delete_agent(app: App, agent: str, yes: bool, workspace: str | None) -> None:
+@workspace_options
+def delete_agent(app: App, agent: str, yes: bool, env: str | None, workspace: str | None) -> None:
     """Delete AGENT, an id or a unique name, with its files and history.
 
     Its runs are cancelled first. A service that cannot delete an agent archives it for good.
     """
-    opened = app.workspace(workspace)
+    opened = app.workspace_in(env, workspace)
     found = find_agent(opened.agents, agent)
+    if env is not None:
+        _require_in_environment(opened.agents.observe(found.id), env)
     label = one_line(f"{found.name} ({found.id})")
     rules = opened.agents.capabilities
     if rules.archives:
@@ -107,6 +111,16 @@ def delete_agent(app: App, agent: str, yes: bool, workspace: str | None) -> None
         {"id": found.id, "name": found.name, "deleted": True, "archived": rules.archives}
         | {"threads_deleted": rules.deletes_threads, "cancelled": cancelled}
     )
+
+
+def _require_in_environment(agent: AgentSummary, env: str) -> None:
+    """Environments may share a workspace, where `triage` is not staging's `triage-staging`."""
+    if agent.mark and agent.mark.environment != env:
+        raise RefusedError(
+            f"{agent.name} is not an agent of the environment {env}. Nothing was deleted.",
+            hint=f"`{suggest('agents list')}` shows the names.",
+            code="wrong_environment",
+        )
 
 
 def _row(agent: AgentSummary) -> dict[str, Any]:

@@ -69,6 +69,18 @@ class App:
             context.with_resource(connecting(target.endpoint))
         return context.with_resource(connect(target))
 
+    def workspace_in(self, env: str | None, name: str | None) -> Workspace:
+        """Open a workspace for a command that reads no project. --env chooses it unless -w does."""
+        if env is None:
+            return self.workspace(name)
+        from dago_cli.deploy.context import guard_workspace
+        from dago_cli.project.load.loader import load_declared_home
+
+        home = load_declared_home(Path(), env)
+        opened = self.workspace(name, home)
+        guard_workspace(home, opened.target)
+        return opened
+
 
 class _WithExamples(click.Command):
     def __init__(self, *args: Any, examples: list[str], **kwargs: Any) -> None:
@@ -167,6 +179,11 @@ overwrite_option: Decorator = click.option(
 def project_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """--dir, --env and -w."""
     return dir_option(env_option(workspace_option(command)))
+
+
+def workspace_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """--env and -w, for `App.workspace_in`."""
+    return env_option_for("Use this environment's workspace.")(workspace_option(command))
 
 
 def refuse_together(first: str, **others: object) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dago_cli.commands.app import App, Group, dir_option, workspace_option, workspace_option_for
+from dago_cli.commands.app import App, Group, dir_option, workspace_option_for, workspace_options
 from dago_cli.config import keychain, profiles, resolve
 from dago_cli.config.edit import change_config
 from dago_cli.config.file import load_config
@@ -20,6 +20,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.secret import Secret
 from dago_cli.core.target import LOCAL, Target
 from dago_cli.core.vendors import DEFAULT, SERVICES
+from dago_cli.project.load.loader import load_declared_home
 from dago_cli.providers.table import connect
 from dago_cli.ui.prompts import ask
 
@@ -141,10 +142,13 @@ def _try_key(target: Target) -> None:
 
 
 @command.command("status", examples=["dago auth status", "dago auth status -w staging"])
-@workspace_option
+@workspace_options
 @dir_option
-def status(app: App, workspace: str | None, folder: Path) -> None:
+def status(app: App, env: str | None, workspace: str | None, folder: Path) -> None:
     """Show which key is in use and where it came from, offline."""
+    if env is not None:
+        home = load_declared_home(folder, env)
+        workspace = home.workspace if workspace is None else workspace
     variables = Variables(folder, warn=app.out.warn)
     name = chosen_name(workspace, variables)
     if name == LOCAL:

@@ -23,18 +23,18 @@ class Scope(TypedDict, total=False):
     folder: PurePath | str | None
     env: str | None
     workspace: str | None
-    env_workspace: str | None  # the one that `env` names, for a command that takes no --env
+    env_workspace: str | None  # the one that `env` names, for where --env cannot be given
 
 
 _PROJECT = ("--dir", "--env", "-w")
 # Which of those options each command takes. A subcommand with no line has its group's.
 TAKES: dict[str, tuple[str, ...]] = {
     "adopt": _PROJECT,
-    "agents": ("-w",),
+    "agents": ("--env", "-w"),
     "agents pause": ("--agent", *_PROJECT),
     "agents resume": ("--agent", *_PROJECT),
     "auth": ("-w",),
-    "auth status": ("--dir", "-w"),
+    "auth status": _PROJECT,
     "deploy": _PROJECT,
     "dev": ("--dir", "--env"),
     "diff": ("--dir", "-w"),
@@ -42,9 +42,8 @@ TAKES: dict[str, tuple[str, ...]] = {
     "history": ("--agent", *_PROJECT),
     "import": ("--dir",),
     "init": ("--dir", "-w"),
-    "mcp-servers": ("-w",),
+    "mcp-servers": ("--env", "-w"),
     "mcp-servers lock": _PROJECT,
-    "mcp-servers sync": ("--env", "-w"),
     "mcp-servers tools": _PROJECT,
     "memory": ("--agent", *_PROJECT),
     "plan": _PROJECT,
@@ -83,12 +82,15 @@ def suggest(command: str, *values: object, **other: Unpack[Scope]) -> str:
     """
     scope, words = _scope.get({}) | other, command.split()
     takes = TAKES.get(" ".join(words[:2]), TAKES.get(words[0], ()))
-    implied = None if "--env" in takes and scope.get("env") else scope.get("env_workspace")
     folder = str(scope.get("folder") or ".")
+    # A command with no --dir looks for environments here, so another folder's is given as -w.
+    finds_env = "--env" in takes and ("--dir" in takes or folder == ".")
+    env = scope.get("env") if finds_env else None
+    implied = None if env else scope.get("env_workspace")
     options = {
         "--agent": scope.get("agent"),
         "--dir": folder != "." and folder,
-        "--env": scope.get("env"),
+        "--env": env,
         "-w": scope.get("workspace") or implied,
     }
     carried = [word for flag in takes if options[flag] for word in (flag, options[flag])]

@@ -39,7 +39,9 @@ def modules():
 def test_a_suggestion_carries_just_the_options_that_its_command_takes():
     for name, command in commands():
         taken = FLAGS.keys() & {flag for param in command.params for flag in param.opts}
-        with invocation(**SCOPE):
+        if name.startswith("admin key"):
+            taken -= {"--agent"}  # there it says what the key may reach
+        with invocation(**SCOPE if "--dir" in taken else SCOPE | {"folder": None}):
             words = shlex.split(suggest(name).replace('"', "'"))
         carried = words[1 + len(name.split()) :]
         assert dict(zip(carried[::2], carried[1::2], strict=True)) == {
@@ -58,7 +60,7 @@ def test_every_suggestion_in_the_source_parses(modules):
             values = [arg.value if isinstance(arg, ast.Constant) else "1" for arg in call.args[1:]]
             with invocation(**SCOPE):
                 words = shlex.split(suggest(call.args[0].value, *values).replace('"', "'"))[1:]
-            length = 1 if words[0] in known else 2
+            length = next(n for n in (1, 2, 3) if " ".join(words[:n]) in known)
             command = known[" ".join(words[:length])]
             context = click.Context(command)
             given, extra, _ = command.make_parser(context).parse_args(words[length:])
@@ -94,7 +96,9 @@ def test_no_message_spells_out_a_command_that_needs_options(modules):
 def test_a_command_without_env_gets_the_environments_workspace():
     with invocation(env="staging"), invocation(env_workspace="eu"):
         assert suggest("plan") == "dago plan --env staging"
-        assert suggest("agents list") == "dago agents list -w eu"
+        assert suggest("auth login") == "dago auth login -w eu"
+        assert suggest("agents list") == "dago agents list --env staging"
+        assert suggest("agents list", folder="b") == "dago agents list -w eu"
         assert suggest("plan", env=None, folder="b") == "dago plan --dir b -w eu"
     assert suggest("plan") == "dago plan"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from dago_cli.commands.app import App, Command, workspace_option
+from dago_cli.commands.app import App, Command, workspace_options
 from dago_cli.commands.mcp_servers import options
 from dago_cli.commands.mcp_servers.connect import Choices, sign_in, sign_in_options
 from dago_cli.commands.mcp_servers.show import show_server
@@ -44,7 +44,7 @@ from dago_cli.workspace.registry import Registry
 @click.option("--connect", is_flag=True, help="Sign in to the OAuth server straight away.")
 @sign_in_options
 @click.option("--no-tools", is_flag=True, help="Do not list the server's tools.")
-@workspace_option
+@workspace_options
 def command(
     app: App,
     url: str | None,
@@ -56,6 +56,7 @@ def command(
     forward_user: bool,
     connect: bool,
     no_tools: bool,
+    env: str | None,
     workspace: str | None,
     **sign_in_choices: Any,
 ) -> None:
@@ -78,7 +79,7 @@ def command(
     if choices.scopes and not connect:
         app.out.warn("Scopes are not stored, so --scope has no effect without --connect.")
 
-    opened = app.workspace(workspace)
+    opened = app.workspace_in(env, workspace)
     registry = opened.registry
     server, created = add_server(
         registry,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dago_cli.commands.app import App, Command, workspace_option
+from dago_cli.commands.app import App, Command, workspace_options
 from dago_cli.commands.mcp_servers.options import server_argument
 from dago_cli.commands.option_types import whole_number
 from dago_cli.config.variables import read_variables
@@ -128,14 +128,19 @@ def sign_in_options(function: Callable[..., Any]) -> Callable[..., Any]:
     metavar="ADDRESS",
     help="Finish an earlier sign-in with the address that the browser ended at.",
 )
-@workspace_option
+@workspace_options
 def command(
-    app: App, server_name: str, callback: str | None, workspace: str | None, **given: Any
+    app: App,
+    server_name: str,
+    callback: str | None,
+    env: str | None,
+    workspace: str | None,
+    **given: Any,
 ) -> None:
     """Sign in to an OAuth server. Every agent of the workspace then uses that login."""
     choices = Choices(**given)
     request = choices.request(app)
-    registry = app.workspace(workspace).registry
+    registry = app.workspace_in(env, workspace).registry
     server, sign_ins = find_server(registry.list(), server_name), registry.sign_ins
     has_headers = server.headers != {} or isinstance(sign_ins, HostedSignIns)
     if server.auth_type != OAUTH and has_headers:

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import click
 
-from dago_cli.commands.app import App, Command, workspace_option, yes_option
+from dago_cli.commands.app import App, Command, workspace_options, yes_option
 from dago_cli.commands.mcp_servers import options
 from dago_cli.core.mcp import server_at
 from dago_cli.mcp_servers.lookup import find_server
@@ -15,10 +15,12 @@ from dago_cli.ui.text import one_line
 @options.server_argument
 @yes_option
 @options.force_option
-@workspace_option
-def command(app: App, server_name: str, yes: bool, force: bool, workspace: str | None) -> None:
+@workspace_options
+def command(
+    app: App, server_name: str, yes: bool, force: bool, env: str | None, workspace: str | None
+) -> None:
     """Delete a server, with its stored headers."""
-    opened = app.workspace(workspace)
+    opened = app.workspace_in(env, workspace)
     servers = opened.registry.list()
     server = find_server(servers, server_name)
     # Agents know a server by its URL, so they lose nothing while a duplicate stays.

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import click
 
-from dago_cli.commands.app import App, Command, workspace_option, yes_option
+from dago_cli.commands.app import App, Command, workspace_options, yes_option
 from dago_cli.commands.mcp_servers.options import server_argument
 from dago_cli.core.errors import UnsupportedError
 from dago_cli.mcp_servers.lookup import find_server
@@ -14,10 +14,10 @@ from dago_cli.workspace.registry import HostedSignIns
 @click.command("disconnect", cls=Command, examples=["dago mcp-servers disconnect mail"])
 @server_argument
 @yes_option
-@workspace_option
-def command(app: App, server_name: str, yes: bool, workspace: str | None) -> None:
+@workspace_options
+def command(app: App, server_name: str, yes: bool, env: str | None, workspace: str | None) -> None:
     """Revoke and forget the login to an OAuth server. The server stays registered."""
-    registry = app.workspace(workspace).registry
+    registry = app.workspace_in(env, workspace).registry
     server, sign_ins = find_server(registry.list(), server_name), registry.sign_ins
     if isinstance(sign_ins, HostedSignIns):
         raise UnsupportedError(

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import click
 
-from dago_cli.commands.app import App, Command, workspace_option
+from dago_cli.commands.app import App, Command, workspace_options
 from dago_cli.commands.mcp_servers.options import server_argument
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer
@@ -11,10 +11,10 @@ from dago_cli.ui.text import one_line
 
 
 @click.command("list", cls=Command, examples=["dago mcp-servers list -w local"])
-@workspace_option
-def list_command(app: App, workspace: str | None) -> None:
+@workspace_options
+def list_command(app: App, env: str | None, workspace: str | None) -> None:
     """List the registered servers."""
-    servers = app.workspace(workspace).registry.list()
+    servers = app.workspace_in(env, workspace).registry.list()
     app.out.data({"servers": [server.as_json() for server in servers]})
     app.out.table(["id", "name", "url"], [[s.id, s.name, s.shown_url] for s in servers])
     for server in servers:
@@ -27,10 +27,10 @@ def list_command(app: App, workspace: str | None) -> None:
 
 @click.command("get", cls=Command, examples=["dago mcp-servers get notes"])
 @server_argument
-@workspace_option
-def get_command(app: App, server_name: str, workspace: str | None) -> None:
+@workspace_options
+def get_command(app: App, server_name: str, env: str | None, workspace: str | None) -> None:
     """Print a server as JSON, with its secrets masked."""
-    registry = app.workspace(workspace).registry
+    registry = app.workspace_in(env, workspace).registry
     server = registry.get(find_server(registry.list(), server_name).id)
     show = app.out.data if app.out.as_json else app.out.document
     show(server.as_json())

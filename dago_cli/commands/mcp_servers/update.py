@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import click
 
-from dago_cli.commands.app import App, Command, workspace_option, yes_option
+from dago_cli.commands.app import App, Command, workspace_options, yes_option
 from dago_cli.commands.mcp_servers import options
 from dago_cli.core.errors import UsageError
 from dago_cli.core.mcp_rules import name_fault
@@ -34,7 +34,7 @@ from dago_cli.ui.text import one_line
 @click.option("--forward-user/--no-forward-user", default=None, help=options.FORWARD_HELP)
 @yes_option
 @options.force_option
-@workspace_option
+@workspace_options
 def command(
     app: App,
     server_name: str,
@@ -47,6 +47,7 @@ def command(
     forward_user: bool | None,
     yes: bool,
     force: bool,
+    env: str | None,
     workspace: str | None,
 ) -> None:
     """Change a server's name, URL, headers or auth type.
@@ -69,7 +70,7 @@ def command(
         )
     url = None if url is None else options.read_url(url)
 
-    opened = app.workspace(workspace)
+    opened = app.workspace_in(env, workspace)
     servers = opened.registry.list()
     server = find_server(servers, server_name)
     if headers and (auth_type or server.auth_type) == "oauth":

@@ -13,6 +13,7 @@ from dago_cli.core.files import Files, digest_json
 from dago_cli.core.identity import Mark
 from dago_cli.core.model_settings import PREFIX, ModelSettings
 from dago_cli.core.oauth import Login
+from dago_cli.core.rollouts import Rollout
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.state import State, file_digests, remote_digests, setting_digest, setting_digests
 from dago_cli.core.subagents import parse_subagent, subagent_names
@@ -118,6 +119,11 @@ class Observed(AgentSummary):
     notes: tuple[str, ...] = ()  # why dago's records need writing, even if nothing else does
     verbatim: bool = False  # the service never touches up a file by itself
     edit_id: str | None = None  # the revision of an outside edit, where the service names those
+    rollouts: tuple[Rollout, ...] = ()  # the one that runs, and the latest that were aborted
+
+    @property
+    def running(self) -> Rollout | None:
+        return next((rollout for rollout in self.rollouts if rollout.state == "running"), None)
 
     @property
     def latest(self) -> Deploy | None:

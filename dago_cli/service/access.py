@@ -5,10 +5,14 @@ What belongs to someone else gives the very error of what does not exist.
 
 from __future__ import annotations
 
+import uuid
+
 from dago_cli.core.errors import AuthError, NotFoundError, WorkspaceError
 from dago_cli.core.owners import OPERATORS
+from dago_cli.core.roles import includes
+from dago_cli.core.rollouts import is_chosen
 from dago_cli.service.caller import Caller
-from dago_cli.service.store import agent_rows, runs, threads
+from dago_cli.service.store import agent_rows, rollouts, runs, threads
 from dago_cli.service.store.agent_rows import Record, Selection
 from dago_cli.service.store.database import Connection
 from dago_cli.service.store.runs import RunRow
@@ -53,11 +57,31 @@ def new_thread(
     *,
     thread_id: str | None = None,
     test: bool = False,
+    candidate: str | None = None,
 ) -> ThreadRow:
+    """A thread gets its side of a rollout here. With a `candidate`, it is for a check of that."""
     if not _may_call(db, caller, agent_id):
         raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
     require_room(db, caller)  # or each request that is turned away would leave an empty thread
-    return threads.create(db, agent_id, thread_id=thread_id, test=test, owner=caller.owner)
+    thread_id, owner = thread_id or str(uuid.uuid4()), caller.owner
+    rollout, on_candidate = None, False
+    if candidate is not None:
+        require_deployer(caller)
+        if rollouts.find(db, agent_id, candidate) is None:
+            raise rollouts.no_such_candidate(agent_id, candidate)
+        test, rollout, on_candidate = True, candidate, True
+    elif not test and (running := rollouts.running(db, agent_id)):
+        rollout = running.revision
+        on_candidate = is_chosen(running, owner if owner.user else (thread_id,))
+    return threads.create(
+        db,
+        agent_id,
+        thread_id=thread_id,
+        test=test,
+        owner=owner,
+        rollout=rollout,
+        on_candidate=on_candidate,
+    )
 
 
 def thread_for(db: Connection, caller: Caller, thread_id: str) -> ThreadRow:
@@ -79,6 +103,13 @@ def run_for(db: Connection, caller: Caller, run_id: str) -> RunRow:
 def require_operator(caller: Caller) -> None:
     if caller.owner != OPERATORS:
         raise AuthError("Only an operator may do this.", code="forbidden", status=403)
+
+
+def require_deployer(caller: Caller) -> None:
+    if not includes(caller.role, "deploy"):
+        raise AuthError(
+            "Only a key with the role deploy may check a candidate.", code="forbidden", status=403
+        )
 
 
 def require_approver(caller: Caller) -> None:

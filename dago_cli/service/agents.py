@@ -24,13 +24,14 @@ from dago_cli.core.files import (
     role_files,
 )
 from dago_cli.core.limits import Limits
+from dago_cli.core.rollouts import Rollout, running_refusal
 from dago_cli.core.state import file_digests
 from dago_cli.manifest.agents import is_as_created
-from dago_cli.manifest.format import PATH
+from dago_cli.manifest.format import KEPT_DEPLOYS, PATH
 from dago_cli.manifest.view import AgentView
 from dago_cli.manifest.write import prepare_write
 from dago_cli.service.agent_rules import check_record, check_settings, invalid
-from dago_cli.service.store import agent_rows, history
+from dago_cli.service.store import agent_rows, history, rollouts
 from dago_cli.service.store.agent_rows import Selection
 from dago_cli.service.store.agents import AgentStore
 from dago_cli.service.store.trees import COMMIT_LENGTH, StoredTrees
@@ -106,10 +107,31 @@ class AgentService:
         """Write settings and files at once. Raises ConflictError if the agent has moved on."""
         sent = _checked_contents(write)
         with self._database.write():
-            before = self._unchanged(agent_id, fingerprint).observed
+            before = self.require_writable(agent_id, fingerprint)
             self._store.revise(agent_id, *self._changes(write, sent, before))
             self._require_prices(agent_id)
             return self._agent(self._view(agent_id))
+
+    def stage(self, agent_id: str | None, fingerprint: str, write: AgentWrite) -> tuple[str, str]:
+        """As `update`, or without an id `create`, but nothing goes live. Gives agent and commit."""
+        sent = _checked_contents(write)
+        with self._database.write():
+            if agent_id is None:
+                settings, files = self._changes(write, sent, None)
+                agent_id, commit = self._store.stage_first(fields.overlay({}, settings), files)
+            else:
+                before = self.require_writable(agent_id, fingerprint)
+                commit = self._store.stage(agent_id, *self._changes(write, sent, before))
+            self._require_prices(agent_id, commit)
+            return agent_id, commit
+
+    def require_writable(self, agent_id: str, fingerprint: str) -> Observed:
+        """The agent, unless it has moved on, or a rollout compares a candidate with it."""
+        with self._database.read() as db:
+            agent = self._unchanged(agent_id, fingerprint).observed
+            if rollout := rollouts.running(db, agent_id):
+                raise running_refusal(rollout)
+            return agent
 
     def amend_deploy(self, agent_id: str, fingerprint: str, deploy: Deploy) -> Agent:
         """Replace the latest entry of the log, as when its checks have ended."""
@@ -184,17 +206,17 @@ class AgentService:
             specs = {record.id: self.roles(record.id) for record in records}
         return read_health(self._service, specs, runs_in)
 
-    def roles(self, agent_id: str) -> AgentSpec:
+    def roles(self, agent_id: str, commit: str | None = None) -> AgentSpec:
         """The agent's settings, and the files that name its subagents, models and tools."""
-        agent = self._trees.get(agent_id)
+        agent = self._trees.get(agent_id, commit)
         return AgentSpec(agent.settings, dict(role_files(agent.tree.files).items()))
 
-    def _require_prices(self, agent_id: str) -> None:
+    def _require_prices(self, agent_id: str, commit: str | None = None) -> None:
         """A client without the `local` extra has no prices, and so could not tell."""
-        if Limits.read(self._trees.get(agent_id).settings).on_cost:
+        if Limits.read(self._trees.get(agent_id, commit).settings).on_cost:
             from dago_cli.runtime.refused_settings import unpriced_models
 
-            if reasons := unpriced_models(self.roles(agent_id)):
+            if reasons := unpriced_models(self.roles(agent_id, commit)):
                 raise invalid(" ".join(reasons), code="no_price")
 
     def _view(self, agent_id: str) -> AgentView:
@@ -271,7 +293,14 @@ class AgentService:
             notes=agent.notes,
             deployed_schedules=agent.schedules,
             schedules=self._schedules(agent.id),
+            rollouts=self._rollouts(agent.id),
         )
+
+    def _rollouts(self, agent_id: str) -> tuple[Rollout, ...]:
+        with self._database.read() as db:
+            wanted = "agent_id = ? AND state IN ('running', 'aborted')"
+            rows = rollouts.select(db, wanted, agent_id, limit=KEPT_DEPLOYS)
+        return tuple(row.shown() for row in rows)
 
     def _schedules(self, agent_id: str) -> tuple[LiveSchedule, ...]:
         with self._database.read() as db:

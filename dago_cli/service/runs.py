@@ -17,10 +17,12 @@ from dago_cli.service import access
 from dago_cli.service.caller import IN_PROCESS, Caller
 from dago_cli.service.disclosure import shown_end, shown_entry, shown_event
 from dago_cli.service.engine import admission, streams
-from dago_cli.service.engine.setup import RunSetup, blueprint_of, live_revision, make_setup
+from dago_cli.service.engine.revisions import revision_for
+from dago_cli.service.engine.setup import RunSetup, blueprint_of, make_setup
 from dago_cli.service.engine.streams import Heartbeat, Numbered, ending
 from dago_cli.service.service import Service
 from dago_cli.service.store import daily_costs, runs, transcripts
+from dago_cli.service.store.database import Connection
 from dago_cli.service.store.run_locks import hold, read_settled
 from dago_cli.service.store.runs import RunRow
 from dago_cli.service.threads import LocalThreads, read_entries, run_record
@@ -62,6 +64,8 @@ class RunService:
         request = replace(request, max_steps=engine.steps_for(request.max_steps))
         with self._database.write() as db:
             run_id = str(uuid.uuid4())
+            if "rollout" in revision:  # which may have ended meanwhile
+                revision = self._revision(db, request)
             admission.admit(db, request, self._caller, run_id, revision, durable=True)
         engine.enqueue(run_id)
         return run_id
@@ -110,24 +114,29 @@ class RunService:
     def claim(self, request: RunRequest) -> tuple[RunRow, RunSetup, ExitStack]:
         """Admit a run that this process will work. Close the stack once the run has ended."""
         revision, setup = self._prepare(request)
-        run_id = str(uuid.uuid4())
+        run_id, run = str(uuid.uuid4()), None
         with ExitStack() as held:
             held.enter_context(hold(self._database, run_id))
             with self._database.write() as db:
-                admission.admit(db, request, self._caller, run_id, revision, durable=False)
-                run = runs.claim(db, run_id, None)
-            assert run is not None
-            return run, setup, held.pop_all()
+                if "rollout" not in revision or revision == self._revision(db, request):
+                    admission.admit(db, request, self._caller, run_id, revision, durable=False)
+                    run = runs.claim(db, run_id, None)
+            if run:
+                return run, setup, held.pop_all()
+        return self.claim(request)  # its rollout has ended meanwhile
 
     def require_runnable(self, spec: AgentSpec) -> None:
         """Raise whatever is known beforehand to stop a run of such an agent."""
         make_setup(self._service, make_blueprint(spec), self._folder, self._warn)
 
+    def _revision(self, db: Connection, request: RunRequest) -> dict[str, Any]:
+        return revision_for(self._service.store, admission.check(db, request, self._caller))
+
     def _prepare(self, request: RunRequest) -> tuple[dict[str, Any], RunSetup]:
         """Raises what is known to stop the run, before anything is written."""
         with read_settled(self._database) as db:
-            agent_id = admission.check(db, request, self._caller).agent_id
-            revision = live_revision(self._service.store, agent_id)
+            thread = admission.check(db, request, self._caller)
+            agent_id, revision = thread.agent_id, revision_for(self._service.store, thread)
         blueprint = blueprint_of(self._service.store, agent_id, revision)
         daily_costs.require_some_left(self._database, agent_id, blueprint.limits.daily_cost)
         return revision, make_setup(self._service, blueprint, self._folder, self._warn)

@@ -38,10 +38,13 @@ class LocalThreads:
         self._database, self._caller = database, caller
         self._actor = self._caller.name
 
-    def create(self, agent_id: str, *, test: bool = False) -> ThreadSummary:
-        """A new thread. Whether it is a test never changes."""
+    def create(
+        self, agent_id: str, *, test: bool = False, candidate: str | None = None
+    ) -> ThreadSummary:
+        """A new thread. Whether it is a test never changes, and one on a `candidate` is."""
         with self._database.write() as db:
-            return _summary(access.new_thread(db, self._caller, agent_id, test=test))
+            thread = access.new_thread(db, self._caller, agent_id, test=test, candidate=candidate)
+            return _summary(thread)
 
     def get(self, thread_id: str) -> Thread:
         """A thread with its last turn and the calls that wait."""

@@ -12,6 +12,7 @@ from dago_cli.core.deploys import Deploy
 from dago_cli.core.files import FileId, as_text, digest_json
 from dago_cli.core.identity import Identity
 from dago_cli.core.oauth import Login
+from dago_cli.core.rollouts import Rollout
 from dago_cli.core.schedules import LiveSchedule, Schedule
 
 MAX_FILES_READ = 100  # in one request, whose URL names them
@@ -115,6 +116,7 @@ class Agent:
     notes: tuple[str, ...]
     deployed_schedules: tuple[Schedule, ...]
     schedules: tuple[LiveSchedule, ...]
+    rollouts: tuple[Rollout, ...] = ()  # the one that runs, and the latest that were aborted
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -232,6 +232,7 @@ class DagoAgents:
             live_schedules=lambda: agent.schedules,
             chosen=CHOSEN,
             notes=agent.notes,
+            rollouts=agent.rollouts,
         )
 
 

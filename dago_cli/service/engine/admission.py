@@ -31,7 +31,9 @@ def check(db: Connection, request: RunRequest, caller: Caller) -> threads.Thread
         access.require_approver(caller)
     if request.agent_id not in (None, thread.agent_id):
         raise conflict(f"Thread {thread.id} belongs to agent {thread.agent_id}.", "wrong_agent")
-    threads.require_runnable(db, thread.agent_id)
+    if thread.is_check:
+        access.require_deployer(caller)
+    threads.require_runnable(db, thread.agent_id, live=not thread.is_check)
     if thread.status == "running":
         raise busy_error(thread.id)
     if request.retry and thread.status != "failed":
@@ -82,6 +84,7 @@ def admit(
         durable=durable,
         max_steps=request.max_steps,
         spent=Spent() if request.decisions is None else runs.spent_so_far(db, thread.id),
+        rollout=revision.get("rollout"),
         started_by=person(actor),
         app=thread.owner.app,
         end_user=thread.owner.user,

@@ -74,5 +74,6 @@ def blueprint_of(store: AgentStore, agent_id: str, revision: Mapping[str, Any]) 
 
 @lru_cache(maxsize=16)  # an agent's files can be 25 MiB, and many runs share them
 def _blueprint(store: AgentStore, agent_id: str, commit: str, document: str) -> Blueprint:
-    files = store.read(agent_id, commit)[1].files
+    with store.database.read() as db:
+        files = history.read_tree(db, agent_id, commit).files
     return make_blueprint(AgentSpec(fields.flatten(json.loads(document)), files))

@@ -53,7 +53,7 @@ class Selection:
 def select(db: Connection, selection: Selection) -> list[Record]:
     column = SORT_COLUMNS[selection.sort_by]
     order, beyond = ("DESC", "<") if selection.descending else ("ASC", ">")
-    filters: list[tuple[str, Sequence[object]]] = [("TRUE", ())]
+    filters: list[tuple[str, Sequence[object]]] = [("live = 1", ())]
     if selection.name:
         filters.append((_HOLDS.format("folded_name"), [_folded(selection.name)]))
     if selection.archived is not None:
@@ -74,13 +74,15 @@ def select(db: Connection, selection: Selection) -> list[Record]:
     return [_record(row) for row in rows]
 
 
-def find(db: Connection, agent_id: str) -> Record | None:
-    row = db.execute("SELECT * FROM agents WHERE id = ?", (agent_id,)).fetchone()
+def find(db: Connection, agent_id: str, *, live: bool = True) -> Record | None:
+    """Without `live`, it also finds an agent whose first deploy is only a candidate."""
+    query = "SELECT * FROM agents WHERE id = ? AND live >= ?"
+    row = db.execute(query, (agent_id, int(live))).fetchone()
     return _record(row) if row else None
 
 
-def get(db: Connection, agent_id: str) -> Record:
-    if record := find(db, agent_id):
+def get(db: Connection, agent_id: str, *, live: bool = True) -> Record:
+    if record := find(db, agent_id, live=live):
         return record
     raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
 
@@ -90,15 +92,15 @@ def identity_of(document: Mapping[str, Any]) -> tuple[object, object]:
     return settings.get(DEPLOYMENT_ID), settings.get(ENVIRONMENT) or None
 
 
-def carrier(db: Connection, document: Mapping[str, Any]) -> Record | None:
+def carrier(db: Connection, document: Mapping[str, Any], *, live: bool = True) -> Record | None:
     """The oldest agent with the same deployment id and environment that is not archived."""
     identity = identity_of(document)
     if not identity[0]:
         return None
     rows = db.execute(
         f"SELECT * FROM agents WHERE archived_at IS NULL AND {_HOLDS.format('document')}"
-        " ORDER BY created_at",
-        (json.dumps(identity[0]),),
+        " AND live = ? ORDER BY created_at",
+        (json.dumps(identity[0]), int(live)),
     ).fetchall()
     return next((r for r in map(_record, rows) if identity_of(r.document) == identity), None)
 

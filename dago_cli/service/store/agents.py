@@ -44,14 +44,8 @@ class AgentStore:
         return self.read(self._insert(document, files))
 
     def _insert(self, document: Mapping[str, Any], files: Changes) -> str:
-        agent_id = str(uuid.uuid4())
         with self.database.write() as db:
-            now = timestamp(db)
-            db.execute(
-                "INSERT INTO agents (folded_name, visibility, document, id, owner, revision,"
-                " created_at, updated_at) VALUES (?,?,?,?,?,?,?,?)",
-                (*agent_rows.columns(document), agent_id, LOCAL_USER, _new_revision(), now, now),
-            )
+            agent_id, now = _put_row(db, document, live=True)
             history.write_commit(db, agent_id, files, at=now, author=self.actor)
             audit.record(db, self.actor, "create-agent", agent_id, document["name"])
             return agent_id
@@ -59,8 +53,7 @@ class AgentStore:
     def create_once(self, document: Mapping[str, Any], files: Changes) -> str:
         """The new agent's id. Raises ConflictError if one has this identity already."""
         with self.database.write() as db:
-            if carrier := agent_rows.carrier(db, document):
-                raise ConflictError(_TAKEN.format(carrier.id), code="agent_exists", status=412)
+            _require_untaken(db, document)
             return self._insert(document, files)
 
     def revise(self, agent_id: str, settings: Settings, files: Changes) -> None:
@@ -86,6 +79,15 @@ class AgentStore:
                 db, agent_id, document, files, at=now, author=self.actor
             ).hash
 
+    def stage_first(self, document: Mapping[str, Any], files: Changes) -> tuple[str, str]:
+        """As `stage`, for an agent that is not live yet. Gives its id too, which it will keep."""
+        with self.database.write() as db:
+            _require_untaken(db, document)
+            agent_id, now = _put_row(db, document, live=False)
+            *_, text = agent_rows.columns(document)
+            commit = history.stage_commit(db, agent_id, text, files, at=now, author=self.actor)
+            return agent_id, commit.hash
+
     def delete(self, agent_id: str, *, threads: bool, if_revision: str | None = None) -> None:
         with without_time_limit(), self.database.write() as db:
             if record := agent_rows.find(db, agent_id):
@@ -98,6 +100,26 @@ class AgentStore:
             history.erase(db, agent_id)
             db.execute("DELETE FROM agents WHERE id = ?", (agent_id,))
         self.database.scrub()
+
+
+def _put_row(db: Connection, document: Mapping[str, Any], *, live: bool) -> tuple[str, str]:
+    """Add an agent's row, or take over that of its candidates. Gives its id and the time."""
+    earlier = agent_rows.carrier(db, document, live=False)
+    agent_id, now = earlier.id if earlier else str(uuid.uuid4()), timestamp(db)
+    db.execute(
+        "INSERT INTO agents (folded_name, visibility, document, id, owner, revision, created_at,"
+        " updated_at, live) VALUES (?,?,?,?,?,?,?,?,?) ON CONFLICT (id) DO UPDATE SET"
+        " folded_name = excluded.folded_name, visibility = excluded.visibility,"
+        " document = excluded.document, created_at = excluded.created_at,"
+        " updated_at = excluded.updated_at, live = excluded.live",
+        (*agent_rows.columns(document), agent_id, LOCAL_USER, _new_revision(), now, now, int(live)),
+    )
+    return agent_id, now
+
+
+def _require_untaken(db: Connection, document: Mapping[str, Any]) -> None:
+    if carrier := agent_rows.carrier(db, document):
+        raise ConflictError(_TAKEN.format(carrier.id), code="agent_exists", status=412)
 
 
 def _require_revision(record: Record, revision: str) -> None:

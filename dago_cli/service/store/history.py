@@ -112,6 +112,13 @@ def read_index(db: Connection, agent_id: str, commit: str | None = None) -> Inde
     )
 
 
+def read_document(db: Connection, agent_id: str, commit: str) -> Mapping[str, Any]:
+    """The settings of a staged commit, named by its whole hash."""
+    query = "SELECT document FROM commits WHERE agent_id = ? AND number < 0 AND hash = ?"
+    document: Mapping[str, Any] = json.loads(db.execute(query, (agent_id, commit)).fetchone()[0])
+    return document
+
+
 def read_contents(db: Connection, hashes: Sequence[str]) -> dict[str, bytes]:
     """Those of the contents that are stored, by their SHA-256."""
     return dict(_among(db, "SELECT hash, content FROM blobs WHERE hash IN ({})", hashes))

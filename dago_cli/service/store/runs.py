@@ -49,6 +49,7 @@ class RunRow:
     max_steps: int | None = None
     usage: tuple[Tokens, ...] = ()
     spent: Spent = field(default_factory=Spent)
+    rollout: str | None = None  # the one that it counts for; on the candidate, it is `revision`
     started_by: str | None = None
     app: str | None = None
     end_user: str | None = field(default=None, repr=False)

@@ -308,6 +308,37 @@ _VERSION_3 = (
         PRIMARY KEY (thread_id, path)
     )""",
     "DROP TABLE mcp_tool_cache",
+    # An agent is not live while its first deploy is only a candidate. Nothing lists it then.
+    """ALTER TABLE agents ADD COLUMN live INTEGER NOT NULL DEFAULT 1""",
+    # A candidate. `changes` is the write that makes it live, and `judge` what its runs have shown.
+    """CREATE TABLE rollouts (
+        agent_id TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
+        revision TEXT NOT NULL,
+        state TEXT NOT NULL,
+        content TEXT NOT NULL,
+        parts TEXT NOT NULL,
+        commit_hash TEXT NOT NULL,
+        changes TEXT NOT NULL,
+        fingerprint TEXT,
+        live_revision TEXT,
+        follows TEXT,
+        share INTEGER NOT NULL,
+        promote_after INTEGER,
+        monitors TEXT NOT NULL DEFAULT '[]',
+        judge TEXT NOT NULL DEFAULT '{}',
+        staged_by TEXT,
+        staged_at TEXT NOT NULL,
+        started_at TEXT,
+        ended_by TEXT,
+        ended_at TEXT,
+        reason TEXT,
+        PRIMARY KEY (agent_id, revision)
+    )""",
+    """CREATE UNIQUE INDEX running_rollouts ON rollouts (agent_id) WHERE state = 'running'""",
+    # `rollout` is the candidate's revision, on both sides. A run has it while the rollout runs.
+    """ALTER TABLE threads ADD COLUMN rollout TEXT""",
+    """ALTER TABLE threads ADD COLUMN on_candidate INTEGER NOT NULL DEFAULT 0""",
+    """ALTER TABLE runs ADD COLUMN rollout TEXT""",
 )
 
 _VERSIONS = (_VERSION_1, _VERSION_2, _VERSION_3)

@@ -16,7 +16,7 @@ from dago_cli.service.store.database import Connection, Row, timestamp
 
 _COLUMNS = (
     "id, agent_id, status, test_run, metadata, created_at, updated_at, prompt, interrupts, error,"
-    " app, end_user"
+    " app, end_user, rollout, on_candidate"
 )
 
 
@@ -35,6 +35,13 @@ class ThreadRow:
     interrupts: Json = field(repr=False)
     error: Json | None
     owner: Owner = field(repr=False)
+    rollout: str | None = None  # the revision of the candidate that it checks or helps to judge
+    on_candidate: bool = False
+
+    @property
+    def is_check(self) -> bool:
+        """Whether it was made to check a candidate."""
+        return self.test and self.on_candidate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,15 +68,21 @@ def create(
     test: bool = False,
     metadata: Json | None = None,
     owner: Owner = OPERATORS,
+    rollout: str | None = None,
+    on_candidate: bool = False,
 ) -> ThreadRow:
     thread_id, metadata = thread_id or str(uuid.uuid4()), metadata or {}
-    require_runnable(db, agent_id)
+    require_runnable(db, agent_id, live=not on_candidate)
     now = timestamp(db)
     added = db.execute(
         "INSERT INTO threads"
-        " (id, agent_id, status, test_run, metadata, created_at, updated_at, app, end_user)"
-        " VALUES (?, ?, 'idle', ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        (thread_id, agent_id, int(test), json.dumps(metadata), now, now, *owner),
+        " (id, agent_id, status, test_run, metadata, created_at, updated_at, app, end_user,"
+        " rollout, on_candidate) VALUES (?, ?, 'idle', ?, ?, ?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT DO NOTHING",
+        (
+            *(thread_id, agent_id, int(test), json.dumps(metadata), now, now, *owner),
+            *(rollout, int(on_candidate)),
+        ),
     )
     if not added.rowcount:
         raise conflict(f"Thread {thread_id} exists already.", "thread_exists")
@@ -153,13 +166,15 @@ def delete(db: Connection, column: str, value: str, *, by: str | None) -> None:
         db.execute(statement.format(doomed), (value,))
 
 
-def require_agent(db: Connection, agent_id: str) -> None:
-    if not db.execute("SELECT 1 FROM agents WHERE id = ?", (agent_id,)).fetchone():
+def require_agent(db: Connection, agent_id: str, *, live: bool = True) -> None:
+    query = "SELECT 1 FROM agents WHERE id = ? AND live >= ?"
+    if not db.execute(query, (agent_id, int(live))).fetchone():
         raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
 
 
-def require_runnable(db: Connection, agent_id: str) -> None:
-    require_agent(db, agent_id)
+def require_runnable(db: Connection, agent_id: str, *, live: bool = True) -> None:
+    """Without `live`, an agent whose first deploy is being checked will do."""
+    require_agent(db, agent_id, live=live)
     if is_paused(db, agent_id):
         raise conflict(
             f"Agent {agent_id} is paused, and takes no runs until it is resumed.",
@@ -186,6 +201,8 @@ def _thread(row: Row) -> ThreadRow:
         **{key: row[key] for key in ("id", "agent_id", "status", "created_at", "updated_at")},
         test=test,
         owner=Owner(row["app"], row["end_user"]),
+        rollout=row["rollout"],
+        on_candidate=bool(row["on_candidate"]),
         metadata=json.loads(row["metadata"]),
         prompt=json.loads(row["prompt"] or '""'),
         interrupts=json.loads(interrupts or "{}"),

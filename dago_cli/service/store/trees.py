@@ -27,7 +27,7 @@ class StoredTrees:
     def get(self, agent_id: str, commit: str | None = None) -> RemoteAgent:
         """The agent as it is live, or with the settings and files of a commit."""
         with self._database.read() as db:
-            agent = self.of(agent_rows.get(db, agent_id), commit)
+            agent = self.of(agent_rows.get(db, agent_id, live=commit is None), commit)
         return replace(agent, settings=agent.tree.settings or agent.settings) if commit else agent
 
     def of(self, record: Record, commit: str | None = None) -> RemoteAgent:

@@ -9,8 +9,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from dago_cli.core.errors import DagoError
-from dago_cli.server.errors import error_reply
 from dago_cli.server.gate import Gate
+from dago_cli.server.protocols.openai import chat, listings, responses
+from dago_cli.server.protocols.openai.errors import error_reply
 from dago_cli.server.routes import (
     agents,
     mcp_servers,
@@ -36,6 +37,9 @@ _ROUTERS = (
     runs.router,
     thread_files.router,
     threads.router,
+    responses.router,
+    chat.router,
+    listings.router,
 )
 ROUTES = [route for router in _ROUTERS for route in router.routes if isinstance(route, Route)]
 
@@ -63,4 +67,4 @@ def create_app(workspace: Service, *, api_key: str | None, telemetry: Telemetry)
 
 async def _failed(request: Request, error: Exception) -> Response:
     request.state.cause = cause_of(error)
-    return error_reply(error)
+    return error_reply(request, error)

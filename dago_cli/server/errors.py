@@ -50,12 +50,16 @@ class ErrorReply(BaseModel):
 def error_reply(cause: Exception) -> Response:
     error = as_error(cause)
     status = status_of(error)
+    return Reply({"error": write_error(error)}, status, headers_of(cause, status))
+
+
+def headers_of(cause: Exception, status: int) -> dict[str, str]:
     headers = dict(cause.headers or {}) if isinstance(cause, HTTPException) else {}
     if status == 401:
         headers["WWW-Authenticate"] = "Bearer"
-    if isinstance(error, TooManyRunsError):
-        headers["Retry-After"] = str(error.retry_after)
-    return Reply({"error": write_error(error)}, status, headers)
+    if isinstance(cause, TooManyRunsError):
+        headers["Retry-After"] = str(cause.retry_after)
+    return headers
 
 
 def status_of(error: errors.DagoError) -> int:

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dago_cli.core.errors import AuthError, ConfigError, DagoError, UnreachableError
 from dago_cli.server.bodies import Reply
-from dago_cli.server.errors import error_reply
+from dago_cli.server.protocols.openai.errors import error_reply
 from dago_cli.server.routing import Route
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.caller import Caller
@@ -56,7 +56,7 @@ class Gate:
                 request.state.caller = await self._caller(request)
         except DagoError as error:
             request.state.cause = cause_of(error)
-            app = error_reply(error)
+            app = error_reply(request, error)
         fault = {}
         try:
             await app(scope, receive, note_status)

@@ -13,6 +13,8 @@ from dago_cli.service.caller import Caller
 # The errors that are about the request. Any other may quote a provider or name an address.
 _OWN_FAULTS = (400, 401, 403, 404, 409, 413, 429)
 _RUN_CODES = (*FAILED, "cancelled", "step_limit", *limits.NAMES)
+# Where the harness keeps the results of calls that are too long for the model.
+_TOOL_FOLDERS = ("/workspace/.dago/", "/large_tool_results/", "/conversation_history/")
 
 
 def shown_event(caller: Caller, run_id: str, event: Update | Ended) -> Update | Ended | None:
@@ -54,6 +56,11 @@ def shown_entry(caller: Caller, entry: Entry) -> Entry | None:
     if entry.kind in ("prompt", "reply") and not entry.subagent:
         return replace(entry, by=None)
     return None
+
+
+def is_shown_file(path: str) -> bool:
+    """Whether a thread's file is offered to an application."""
+    return not path.startswith(_TOOL_FOLDERS)
 
 
 def shown_error(caller: Caller, error: DagoError) -> DagoError:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import uuid
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import ExitStack, aclosing
 from dataclasses import replace
 from pathlib import Path
@@ -33,6 +33,9 @@ from dago_cli.workspace.runs import Stream
 
 _log = logging.getLogger(__name__)
 
+# Called with a run's id, first in the transaction that admits it. If it raises, there is no run.
+Prelude = Callable[[Connection, str], None]
+
 
 class RunService:
     """The runs that one caller starts and reads.
@@ -51,10 +54,10 @@ class RunService:
         self._caller = caller
         self._folder, self._warn = folder, warn
 
-    def submit(self, request: RunRequest) -> str:
+    def submit(self, request: RunRequest, first: Prelude | None = None) -> str:
         """Start a run that goes on by itself and stores its events. Gives its id."""
         if (engine := self._service.engine) is None:
-            run, setup, held = self.claim(request)
+            run, setup, held = self.claim(request, first)
             from dago_cli.service.engine.attempt import Attempt
             from dago_cli.service.engine.inline import InlineRun
 
@@ -66,6 +69,8 @@ class RunService:
             run_id = str(uuid.uuid4())
             if "rollout" in revision:  # which may have ended meanwhile
                 revision = self._revision(db, request)
+            if first:
+                first(db, run_id)
             admission.admit(db, request, self._caller, run_id, revision, durable=True)
         engine.enqueue(run_id)
         return run_id
@@ -111,7 +116,9 @@ class RunService:
             end = ending(db, runs.select(db, "id = ?", run.id)[0])
         yield end
 
-    def claim(self, request: RunRequest) -> tuple[RunRow, RunSetup, ExitStack]:
+    def claim(
+        self, request: RunRequest, first: Prelude | None = None
+    ) -> tuple[RunRow, RunSetup, ExitStack]:
         """Admit a run that this process will work. Close the stack once the run has ended."""
         revision, setup = self._prepare(request)
         run_id, run = str(uuid.uuid4()), None
@@ -119,11 +126,13 @@ class RunService:
             held.enter_context(hold(self._database, run_id))
             with self._database.write() as db:
                 if "rollout" not in revision or revision == self._revision(db, request):
+                    if first:
+                        first(db, run_id)
                     admission.admit(db, request, self._caller, run_id, revision, durable=False)
                     run = runs.claim(db, run_id, None)
             if run:
                 return run, setup, held.pop_all()
-        return self.claim(request)  # its rollout has ended meanwhile
+        return self.claim(request, first)  # its rollout has ended meanwhile
 
     def require_runnable(self, spec: AgentSpec) -> None:
         """Raise whatever is known beforehand to stop a run of such an agent."""

@@ -109,34 +109,45 @@ def read_event(document: Json) -> Update | Ended | None:
     return load(kind, document) if kind else None
 
 
-def for_a_person(events: Iterable[Update | Ended]) -> Iterator[Update | Ended]:
-    """The events as a terminal needs them, which cannot take back what it has shown.
+class Retelling:
+    """Leaves out repeated text, for a reader that cannot take back what it has shown.
 
-    When a reply is given up and made again, only what differs comes a second time. A run that
-    could not start raises why.
+    When a reply is given up and made again, only what differs comes a second time.
     """
-    started = False
-    said = ""  # of the reply that is coming
-    shown = ""  # of one that was given up, for as long as the new one begins the same way
-    for event in events:
+
+    def __init__(self) -> None:
+        self._said = ""  # of the reply that is coming
+        self._shown = ""  # of one that was given up, while the new one begins the same way
+
+    def take(self, event: Update) -> Iterator[Update]:
         if isinstance(event, Started | Waiting):
-            started |= isinstance(event, Started)
-            shown, said = shown or said, ""
+            self._shown, self._said = self._shown or self._said, ""
         elif isinstance(event, Text):
-            said = event.text if event.first else said + event.text
-            if shown.startswith(said):
-                continue
-            if shown:
-                goes_on = said.startswith(shown)
-                event = replace(event, text=said.removeprefix(shown), first=not goes_on)
-                shown = ""
+            self._said = said = event.text if event.first else self._said + event.text
+            if self._shown.startswith(said):
+                return
+            if self._shown:
+                goes_on = said.startswith(self._shown)
+                event = replace(event, text=said.removeprefix(self._shown), first=not goes_on)
+                self._shown = ""
         elif isinstance(event, Stepped):
-            if shown not in ("", said):  # it ends sooner than the one that was given up
-                yield Text(said, first=True)
-            shown = said = ""
-        elif isinstance(event, Ended) and event.error is not None and not started:
-            raise WorkspaceError(event.error, hint=event.error_hint, code=event.error_code)
+            if self._shown not in ("", self._said):  # it ends sooner than the one that was given up
+                yield Text(self._said, first=True)
+            self._shown = self._said = ""
         yield event
+
+
+def for_a_person(events: Iterable[Update | Ended]) -> Iterator[Update | Ended]:
+    """The events as a terminal needs them. A run that could not start raises why."""
+    started, retelling = False, Retelling()
+    for event in events:
+        started |= isinstance(event, Started)
+        if not isinstance(event, Ended):
+            yield from retelling.take(event)
+        elif event.error is not None and not started:
+            raise WorkspaceError(event.error, hint=event.error_hint, code=event.error_code)
+        else:
+            yield event
 
 
 class ServiceRuns(Runs):

@@ -308,6 +308,21 @@ _VERSION_3 = (
         PRIMARY KEY (thread_id, path)
     )""",
     "DROP TABLE mcp_tool_cache",
+    # See `RequestRow`. `absence` marks that a client has left and none has been seen since.
+    """CREATE TABLE requests (
+        run_id TEXT PRIMARY KEY,
+        thread_id TEXT NOT NULL REFERENCES threads ON DELETE CASCADE,
+        key TEXT UNIQUE,
+        digest TEXT,
+        background INTEGER NOT NULL,
+        files TEXT NOT NULL,
+        echo TEXT NOT NULL,
+        absence TEXT
+    )""",
+    """CREATE INDEX requests_by_thread ON requests (thread_id)""",
+    """CREATE INDEX requests_by_digest ON requests (digest)""",
+    # The requests that were lately told to try again.
+    """CREATE TABLE refusals (at TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (at, digest))""",
     # An agent is not live while its first deploy is only a candidate. Nothing lists it then.
     """ALTER TABLE agents ADD COLUMN live INTEGER NOT NULL DEFAULT 1""",
     # A candidate. `changes` is the write that makes it live, and `judge` what its runs have shown.

@@ -1,0 +1,1 @@
+"""The protocols through which applications call agents. They translate, and hold no rule."""

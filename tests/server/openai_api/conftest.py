@@ -1,0 +1,57 @@
+import ssl
+import threading
+
+import pytest
+
+from tests.support.running import add_agent, gated_tools, register
+
+
+class Shop:
+    """An application that may call the agent `helper`, whose tool `send` needs approval."""
+
+    def __init__(self, server):
+        self.server = server
+        self.key = server.add_key("app", "shop", agents=("helper",), may_approve=True)
+
+    def client(self, key=None, *, user=None, **options):
+        import openai
+
+        trust = ssl.create_default_context(cafile=self.server.cert)
+        return openai.OpenAI(
+            base_url=f"{self.server.endpoint}/v1",
+            api_key=key or self.key,
+            default_headers={"Dago-User": user} if user else None,
+            http_client=openai.DefaultHttpxClient(verify=trust, trust_env=False),
+            _strict_response_validation=True,
+            **options,
+        )
+
+    def other(self, name="other", **rights):
+        """The client of another application."""
+        return self.client(self.server.add_key("app", name, agents=("helper",), **rights))
+
+    def column(self, name, table="runs"):
+        with self.server.workspace.database.read() as db:
+            return [value for (value,) in db.execute(f"SELECT {name} FROM {table}")]
+
+
+@pytest.fixture
+def shop(own_server, model, mcp):
+    register(own_server.workspace, mcp)
+    add_agent(own_server.workspace, gated_tools(mcp))
+    return Shop(own_server)
+
+
+@pytest.fixture
+def client(shop):
+    with shop.client() as client:
+        yield client
+
+
+@pytest.fixture
+def go(model):
+    """The model answers "Late." once this event is set."""
+    event = threading.Event()
+    model.script = lambda ask: event.wait(60) and "Late."
+    yield event
+    event.set()

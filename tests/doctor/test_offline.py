@@ -15,6 +15,12 @@ from tests.support.keyrings import FileKeyring, LockedKeyring, use_keyring
 from tests.support.projects import make_project, write_files
 
 
+@pytest.fixture(autouse=True)
+def _a_sandbox(monkeypatch):
+    """The findings must not depend on whether this machine has bubblewrap."""
+    monkeypatch.setattr(machine, "sandbox_problem", lambda: None)
+
+
 def test_outside_a_project_it_passes_and_makes_no_request(dago, doctor, served, home):
     report = doctor()
     assert report.having("fail") == report.having("warn") == []

@@ -26,7 +26,8 @@ OUTDATED = {
 
 class TestSandbox(SandboxIntegrationTests):
     @pytest.fixture(scope="class")
-    def sandbox(self):
+    @classmethod
+    def sandbox(cls):
         shell = Shell(FilesInMemory(), {})
         yield SandboxFiles(lambda: shell)
         asyncio.run(shell.close())

@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from dago_cli.core.errors import DagoError
 from dago_cli.server.gate import Gate
+from dago_cli.server.protocols import mcp
 from dago_cli.server.protocols.openai import chat, listings, responses
 from dago_cli.server.protocols.openai.errors import error_reply
 from dago_cli.server.routes import (
@@ -31,6 +32,7 @@ from dago_cli.version import __version__
 
 _ROUTERS = (
     agents.router,
+    mcp.router,
     mcp_servers.router,
     monitoring.router,
     operations.router,
@@ -46,8 +48,13 @@ ROUTES = [route for router in _ROUTERS for route in router.routes if isinstance(
 _FAILURES = (DagoError, RequestValidationError, HTTPException, ClientDisconnect, Exception)
 
 
-def create_app(workspace: Service, *, api_key: str | None, telemetry: Telemetry) -> Gate:
-    """`api_key` is an admin key that is not in the database."""
+def create_app(
+    workspace: Service, *, api_key: str | None, telemetry: Telemetry, loopback_only: bool = False
+) -> Gate:
+    """`api_key` is an admin key that is not in the database.
+
+    `loopback_only` says that clients know the server by no name but this machine's own.
+    """
     app = FastAPI(
         title="dago",
         version=__version__,
@@ -60,6 +67,7 @@ def create_app(workspace: Service, *, api_key: str | None, telemetry: Telemetry)
     )
     app.router.routes.extend(ROUTES)
     app.state.workspace, app.state.telemetry = workspace, telemetry
+    app.state.loopback_only = loopback_only
     app.state.readiness = Readiness(workspace)
     open_paths = frozenset(route.path for route in ROUTES if route.role is None)
     return Gate(app, KeyStore(workspace.database), api_key, open_paths, telemetry)

@@ -77,7 +77,7 @@ def serving(options: ServeOptions, telemetry: Telemetry) -> Iterator[Server]:
         key = load_api_key(key_file).value if key_file else None
         own = load_certificate(folder, datetime.now(UTC)) if options.makes_certificate else None
         listener = Listener(
-            create_app(workspace, api_key=key, telemetry=telemetry),
+            create_app(workspace, api_key=key, telemetry=telemetry, loopback_only=own is not None),
             host=LOOPBACK if own else options.host,
             port=options.port,
             key_pair=own.key_pair if own else options.tls_cert,

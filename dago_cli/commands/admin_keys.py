@@ -54,7 +54,7 @@ def _rights_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 @click.group("key", cls=Group, examples=["dago admin key add ci --role deploy"])
 def key_group() -> None:
-    """Add, change, rotate and revoke the API keys of `dago serve`."""
+    """Manage the API keys of `dago serve`."""
 
 
 @key_group.command(

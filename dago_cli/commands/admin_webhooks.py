@@ -15,7 +15,7 @@ from dago_cli.service.store.webhooks import Format, Webhook, WebhookStore
 
 @click.group("webhook", cls=Group, examples=["dago admin webhook add https://example.com/dago"])
 def webhook_group() -> None:
-    """Have `dago serve` tell you of pauses, failures and other events."""
+    """Have `dago serve` post its events to a URL."""
 
 
 @webhook_group.command(

@@ -53,7 +53,7 @@ def test_a_quoted_command_stays_on_one_line(dago, tmp_path, monkeypatch):
     dago("admin", "key", "add", "nightly-release-job", "--role", "read").ok()
     monkeypatch.setenv("COLUMNS", "60")
     again = dago("admin", "key", "add", "nightly-release-job", "--role", "read", terminal=True)
-    assert "\n  `dago admin key revoke nightly-release-job`." in again.exits(1).stderr
+    assert "\n  `dago admin key rotate nightly-release-job`." in again.exits(1).stderr
 
 
 def test_a_long_path_breaks_after_a_slash_but_not_where_it_is_the_result(dago, monkeypatch):

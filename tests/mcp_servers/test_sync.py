@@ -127,7 +127,7 @@ def test_a_file_saved_on_windows_is_read(servers, served, tmp_path):
     assert stored(served) == [("a", A, {})]
 
 
-@pytest.mark.parametrize("variable", ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "DAGO_API_KEY"])
+@pytest.mark.parametrize("variable", ["ANTHROPIC_API_KEY", "OPENAI_API_KEY"])
 def test_a_vendors_key_is_refused_under_any_name(sync, served, monkeypatch, variable):
     register(served, "a", A)
     for name in (variable, "NOTES_KEY"):
@@ -135,6 +135,12 @@ def test_a_vendors_key_is_refused_under_any_name(sync, served, monkeypatch, vari
         refused = sync({"a": {"url": A, "headers": {"K": f"${{{name}}}"}}}, "--yes", "--json")
         assert refused.exits(4).json["error"]["code"] == "credential_refused"
     assert served.writes == []
+
+
+def test_dagos_own_key_is_refused_too(sync, own_server):
+    refused = sync({"a": {"url": A, "headers": {"K": "${DAGO_API_KEY}"}}}, "--yes", "--json")
+    assert refused.exits(4).json["error"]["code"] == "credential_refused"
+    assert own_server.writes == []
 
 
 def test_variables_go_to_a_new_origin_only_after_a_confirmation(sync, served, monkeypatch):

@@ -36,7 +36,7 @@ def add_all(folder):
 @pytest.fixture
 def a(tmp_path):
     files = {"skills/pdf/SKILL.md": skill("pdf"), UTIL: "", "skills/pdf/lib/.keep": ""}
-    root = make_project(tmp_path / "top/a", files)
+    root = make_project(tmp_path / "top/a", files, backend={"type": "sandbox"})
     add_all(root.parent)
     return root
 

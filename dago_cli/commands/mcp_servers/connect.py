@@ -118,7 +118,7 @@ def sign_in_options(function: Callable[..., Any]) -> Callable[..., Any]:
     examples=[
         "dago mcp-servers connect mail",
         "dago mcp-servers connect mail --scope read --scope send --no-browser",
-        "dago mcp-servers connect crm --client-credentials --client-id ci --client-secret-env KEY",
+        "dago mcp-servers connect crm --client-id dago --client-secret-env CRM_SECRET",
     ],
 )
 @server_argument

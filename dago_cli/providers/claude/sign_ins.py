@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import UnsupportedError
@@ -14,7 +15,13 @@ from dago_cli.runtime.list_tools import sign_in_to
 if TYPE_CHECKING:
     from mcp.client.oauth import Tokens
 
-    from dago_cli.providers.claude.vault import Vault
+
+class Logins(Protocol):
+    """The part of the vault that holds logins."""
+
+    def store_login(self, server: McpServer, auth: Json, secrets: Sequence[str]) -> McpServer: ...
+
+    def drop_login(self, server: McpServer) -> McpServer: ...
 
 
 class VaultSignIns:
@@ -22,7 +29,7 @@ class VaultSignIns:
 
     can_finish_later = False
 
-    def __init__(self, vault: Vault) -> None:
+    def __init__(self, vault: Logins) -> None:
         self._vault = vault
         self._records = MemoryRecords()
         self._client_secret: str | None = None

@@ -18,8 +18,8 @@ from typing import Any, TypeVar
 from dago_cli.core.errors import OutcomeUnknownError, UnreachableError, WorkspaceError
 from dago_cli.http.client import connection_error, httpx, is_lasting, new_client
 from dago_cli.http.pace import WINDOW_SECONDS, Pace
-from dago_cli.http.replies import HttpCall, HttpReply, no_answer, not_json, refusal
-from dago_cli.http.service import Service
+from dago_cli.http.replies import no_answer, not_json, refusal
+from dago_cli.http.service import HttpCall, HttpReply, Service
 from dago_cli.system.tasks import within
 
 log = logging.getLogger(__name__)

@@ -2,14 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urlsplit
 
 from dago_cli.core.errors import (
     AuthError,
@@ -18,9 +12,7 @@ from dago_cli.core.errors import (
     WorkspaceError,
 )
 from dago_cli.core.hints import suggest
-from dago_cli.core.secret import scrub
-from dago_cli.core.urls import hide_url_secrets
-from dago_cli.http.service import Service
+from dago_cli.http.service import HttpCall, HttpReply
 
 _NAMES_A_ROUTE = re.compile(r"\b(route|endpoint|page)\b|\bcannot (get|post|patch|delete)\b")
 
@@ -29,62 +21,6 @@ class NoRouteError(WorkspaceError):
     """The server has no such route. That does not mean that the agent is missing."""
 
     code = "no_route"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class HttpCall:
-    """A request, as far as errors need to know it."""
-
-    method: str
-    url: str
-    idempotent: bool
-    secrets: tuple[str, ...]
-    service: Service
-
-    def __str__(self) -> str:
-        return f"{self.method} {urlsplit(self.url).path}"
-
-    @property
-    def host(self) -> str:
-        return urlsplit(self.url).netloc
-
-    def quote(self, text: str) -> str:
-        """A server's words, short and without secrets, even those that it escaped."""
-        escaped = [json.dumps(s, ensure_ascii=a)[1:-1] for s in self.secrets for a in (True, False)]
-        text = " ".join(scrub(text, [*self.secrets, *escaped])[:4000].split())
-        text = hide_url_secrets(text)
-        return text[:400] + "..." if len(text) > 400 else text.rstrip(".")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class HttpReply:
-    status: int
-    headers: Mapping[str, str]
-    body: bytes
-
-    @property
-    def is_html(self) -> bool:
-        return self.body[:200].lstrip().startswith(b"<")
-
-    @property
-    def retry_after(self) -> float | None:
-        """The seconds that the server asks for, given as a number or as a date."""
-        value = self.headers.get("retry-after", "").strip()
-        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
-            return float(value)
-        try:
-            moment = parsedate_to_datetime(value)
-        except (ValueError, OverflowError):
-            return None
-        moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-        return max(0.0, (moment - datetime.now(UTC)).total_seconds())
-
-    def json(self) -> Any:
-        """Raises ValueError if the body is not JSON."""
-        try:
-            return json.loads(self.body)
-        except RecursionError as error:
-            raise ValueError("nested too deeply") from error
 
 
 def try_again() -> str:

@@ -17,7 +17,7 @@ from dago_cli.wire.values import PREFIX, load
 if TYPE_CHECKING:
     import httpx
 
-    from dago_cli.http.replies import HttpCall, HttpReply
+    from dago_cli.http.service import HttpCall, HttpReply
 
 # A dago server has no rate limit. This only bounds a client that has run away.
 _REQUESTS_PER_MINUTE = 60_000

@@ -8,8 +8,7 @@ from functools import partial
 from dago_cli.core.errors import ConfigError, NotFoundError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import Target
-from dago_cli.http.replies import HttpCall, HttpReply
-from dago_cli.http.service import Service, sendable_key
+from dago_cli.http.service import HttpCall, HttpReply, Service, sendable_key
 
 _NAMES_AN_AGENT = re.compile(r"(?<![a-z])agent(?!s)", re.IGNORECASE)  # not in a quoted path
 

@@ -34,7 +34,6 @@ from dago_cli.runtime.blueprint import (
     server_for,
 )
 from dago_cli.runtime.hooks import Hooks, McpCall, Send, ToolResult
-from dago_cli.runtime.sandbox.bubblewrap import require_sandbox, sandbox_problem
 
 
 class Draft(DraftRuns):
@@ -61,11 +60,15 @@ class Draft(DraftRuns):
     ) -> None:
         self._no_shell = unreviewed
         if feign_shell and spec.settings.get("backend.type") == "sandbox":
+            from dago_cli.runtime.sandbox.bubblewrap import sandbox_problem
+
             plain = {key: v for key, v in spec.settings.items() if not key.startswith(SANDBOX)}
             spec = replace(spec, settings=plain)
             self._no_shell = unreviewed or sandbox_problem() is not None
         blueprint = make_blueprint(spec)
         if blueprint.sandboxed and not self._no_shell:
+            from dago_cli.runtime.sandbox.bubblewrap import require_sandbox
+
             require_sandbox()
         self._sandboxed = blueprint.sandboxed
         if today:

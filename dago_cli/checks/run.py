@@ -89,6 +89,10 @@ class RunOptions:
     advance: Callable[[str], None] = lambda name: None  # told of each attempt that is over
 
 
+class RunsStopped(KeyboardInterrupt):
+    """The interrupt that `RunOptions.stop` causes."""
+
+
 def run_checks(
     runs: Runs,
     agent_id: str,
@@ -185,7 +189,7 @@ class _Runner:
             while not (stop.is_set() or over.is_set()):
                 over.wait(0.1)
             if stop.is_set():  # first, since the runs may be over because of it
-                raise KeyboardInterrupt
+                raise RunsStopped
             return task.result()
         except BaseException:
             self._stopping = True

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -9,12 +10,14 @@ from dago_cli.checks.model import Check
 from dago_cli.checks.preflight import substitutes
 from dago_cli.checks.run import JOBS, TIMEOUT, RunOptions, Suite
 from dago_cli.checks.trial import Trial, choose_checks, draft_trial, run_trials
+from dago_cli.checks.watcher import Watcher
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.option_types import seconds, whole_number
 from dago_cli.commands.run_options import draft_option, max_steps_option, require_draft_options
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.commands.validation import load_all
+from dago_cli.commands.watch import run_on_each_save
 from dago_cli.commands.which_agent import agent_option
 from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.errors import DagoError, ProjectError, UsageError
@@ -38,12 +41,13 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     "test",
     cls=Command,
     examples=[
-        "dago test --draft",
+        "dago test --draft --watch",
         "dago test --draft --against main --repeat 5 --html checks.html",
         "dago test --env staging --junit out.xml",
     ],
 )
 @draft_option
+@click.option("--watch", is_flag=True, help="With --draft, run again whenever a file is saved.")
 @click.option("--against", metavar="REV", help="With --draft, compare with this git revision.")
 @click.option(
     "--unreviewed",
@@ -76,6 +80,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 def command(
     app: App,
     draft: bool,
+    watch: bool,
     against: str | None,
     unreviewed: bool,
     agent: str | None,
@@ -97,8 +102,10 @@ def command(
     folder as it is. Only a mocked tool is ever approved. A failed check exits 5.
     """
     require_draft_options(app, draft, workspace, agent=agent)
-    if not draft and (against is not None or unreviewed):
-        raise UsageError(f"--{'unreviewed' if unreviewed else 'against'} needs --draft.")
+    for_drafts = {"--unreviewed": unreviewed, "--against": against is not None, "--watch": watch}
+    for flag, given in for_drafts.items():
+        if given and not draft:
+            raise UsageError(f"{flag} needs --draft.")
     if every:
         shared.refuse_together("--all", agent=agent)
 
@@ -111,36 +118,44 @@ def command(
             return draft_trial(project, checks, warn, against=against, unreviewed=unreviewed)
         return deployed_trial(ref, checks, app.workspace(workspace, ref), warn, agent=agent)
 
-    refs = load_all(app.out, folder, env) if every else [load_ref(folder, env=env)]
-    trials: list[Trial] = []
-    failures: list[tuple[ProjectRef, DagoError]] = []
-    for ref, checks in choose_checks(refs, only, app.out.warn):
-        try:
-            with invocation(folder=shown_path(ref.root) if every else folder):
-                trials.append(prepare(ref, checks))
-        except DagoError as error:
-            if not every or isinstance(error, UsageError):
-                raise
-            failures.append((ref, error))
-    total = repeat * sum(len(suite.runnable) for trial in trials for suite in trial.suites)
-    announce(app.out, trials, repeat)
-    with terminate_as_interrupt(), progress(app.out, "Checking", total) as advance:
-        options = RunOptions(
-            timeout=timeout or TIMEOUT,
-            max_steps=max_steps,
-            repeat=repeat,
-            jobs=jobs,
-            advance=advance,
-        )
-        trials = run_trials(trials, options)
-    if every:
-        return report_all(app.out, trials, failures, junit=junit, html=html)
-    fields = report_one(app.out, trials[0], junit=junit, html=html)
-    if failure := trials[0].error:
-        failure.details |= fields
-        raise failure
-    app.out.data(fields)
-    return None
+    def run_checks(stop: threading.Event) -> int | None:
+        refs = load_all(app.out, folder, env) if every else [load_ref(folder, env=env)]
+        trials: list[Trial] = []
+        failures: list[tuple[ProjectRef, DagoError]] = []
+        for ref, checks in choose_checks(refs, only, app.out.warn):
+            try:
+                with invocation(folder=shown_path(ref.root) if every else folder):
+                    trials.append(prepare(ref, checks))
+            except DagoError as error:
+                if not every or isinstance(error, UsageError):
+                    raise
+                failures.append((ref, error))
+        total = repeat * sum(len(suite.runnable) for trial in trials for suite in trial.suites)
+        announce(app.out, trials, repeat)
+        with progress(app.out, "Checking", total) as advance:
+            options = RunOptions(
+                timeout=timeout or TIMEOUT,
+                max_steps=max_steps,
+                repeat=repeat,
+                jobs=jobs,
+                advance=advance,
+                stop=stop,
+            )
+            trials = run_trials(trials, options)
+        if every:
+            return report_all(app.out, trials, failures, junit=junit, html=html)
+        fields = report_one(app.out, trials[0], junit=junit, html=html)
+        if failure := trials[0].error:
+            failure.details |= fields
+            raise failure
+        app.out.data(fields)
+        return None
+
+    watcher = Watcher(folder, env, every, reports=filter(None, (junit, html)))
+    with terminate_as_interrupt():
+        if watch and watcher.projects():  # a wrong --dir fails at once
+            return run_on_each_save(app.out, watcher, run_checks)
+        return run_checks(threading.Event())
 
 
 def deployed_trial(

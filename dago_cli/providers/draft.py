@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from dago_cli.core import limits
@@ -39,6 +40,8 @@ class DraftRuns(Runs):
     ) -> None:
         from dago_cli.runtime.execute import execute
 
+        if servers:  # loaded now, so that it does not count as the agent's time
+            import_module("dago_cli.runtime.mcp_session")
         self._execute = partial(execute, blueprint, models, servers, thread_id="draft")
         self._servers = servers
         self._start_thread(hooks)

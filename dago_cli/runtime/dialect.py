@@ -17,9 +17,9 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool
 
+from dago_cli.runtime.blocks import Block, joined, text_block
 from dago_cli.runtime.blueprint import FILE_TOOLS, HARNESS_TOOLS, Role
 from dago_cli.runtime.hooks import MAY_HAVE_RUN
-from dago_cli.runtime.results import Block, joined, text_block
 from dago_cli.runtime.schemas import for_google
 from dago_cli.runtime.scope import this_run
 

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from deepagents.backends import CompositeBackend, StateBackend, StoreBackend
-from deepagents.backends.protocol import BackendProtocol, SandboxBackendProtocol
+from deepagents.backends.protocol import BackendProtocol
 from langgraph.store.memory import InMemoryStore
 
 from dago_cli.core.files import Files
-from dago_cli.core.thread_files import WORKSPACE
-from dago_cli.runtime.sandbox.backend import SandboxFiles, this_shell
 from dago_cli.runtime.scope import this_run
 
 
@@ -50,16 +48,3 @@ class Folders(CompositeBackend):
     @property
     def sorted_routes(self) -> list[tuple[str, BackendProtocol]]:  # type: ignore[override]
         return list(self.routes.items())  # none lies within another, so any order will do
-
-
-def sandbox_folders(*, no_shell: bool) -> Folders:
-    """All but the memories are in the sandbox, so the file tools and commands see the same."""
-    inside = ("/skills/", "/subagents/", WORKSPACE)
-    default = _NoShell(only=inside) if no_shell else SandboxFiles(this_shell)
-    folders = Folders(default, only=("/memories/",))
-    folders.artifacts_root = f"{WORKSPACE}.dago"  # for long results, and what a summary replaces
-    return folders
-
-
-class _NoShell(Folders, SandboxBackendProtocol):
-    """Files that need no process. Its type is what makes the harness offer `execute`."""

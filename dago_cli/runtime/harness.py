@@ -23,18 +23,15 @@ from dago_cli.core.thread_files import WORKSPACE
 from dago_cli.runtime.blueprint import GENERAL_PURPOSE, Blueprint, Grant, Role
 from dago_cli.runtime.briefing import SKILLS_PROMPT, Briefing
 from dago_cli.runtime.dialect import Dialect
-from dago_cli.runtime.folders import Folders, mount, sandbox_folders
+from dago_cli.runtime.folders import Folders, mount
 from dago_cli.runtime.given_files import GivenFiles
 from dago_cli.runtime.guard import Guard
 from dago_cli.runtime.hooks import Hooks
-from dago_cli.runtime.mcp_session import Sessions
 from dago_cli.runtime.models import Models
 from dago_cli.runtime.replies import WholeReplies
 from dago_cli.runtime.retries import Retries
-from dago_cli.runtime.sandbox.backend import Commands
-from dago_cli.runtime.sandbox.bubblewrap import require_sandbox
-from dago_cli.runtime.sandbox.shell import Shell
 from dago_cli.runtime.scope import SCOPE_KEY, RunScope
+from dago_cli.runtime.sessions import Sessions
 from dago_cli.runtime.steps import Steps, counted_summaries
 from dago_cli.runtime.thinking import StaleThinking
 from dago_cli.runtime.tools import Unavailable, define_tools, make_tool
@@ -61,6 +58,9 @@ async def open_graph(
     hooks = hooks or Hooks()
     shell = None
     if blueprint.sandboxed and not hooks.no_shell:
+        from dago_cli.runtime.sandbox.bubblewrap import require_sandbox
+        from dago_cli.runtime.sandbox.shell import Shell
+
         await asyncio.to_thread(require_sandbox)
         shell = Shell(hooks.files, blueprint.files, blueprint.packages)
     sessions = Sessions(servers)
@@ -112,7 +112,12 @@ class _Recipe:
 @lru_cache(maxsize=32)  # compiling costs as much as a short run
 def _compiled(recipe: _Recipe) -> Graph:
     models = recipe.models
-    backend = sandbox_folders(no_shell=recipe.no_shell) if recipe.sandboxed else Folders()
+    backend, commands = Folders(), []
+    if recipe.sandboxed:
+        from dago_cli.runtime.sandbox.backend import Commands
+        from dago_cli.runtime.sandbox.folders import sandbox_folders
+
+        backend, commands = sandbox_folders(no_shell=recipe.no_shell), [Commands()]
     tools = {grant: make_tool(grant, definition) for grant, definition in recipe.tools.items()}
 
     def wiring(role: Role) -> Any:
@@ -124,7 +129,7 @@ def _compiled(recipe: _Recipe) -> Graph:
         skills = [_FreshSkills(Folders(), role.skills)] if role.skills else []
         down = [g.alias for g in role.grants if isinstance(recipe.tools[g], Unavailable)]
         briefing = Briefing(down, sandboxed=recipe.sandboxed)
-        optional = [*skills, Commands()] if recipe.sandboxed else skills
+        optional = [*skills, *commands]
         reading = [Dialect(role), StaleThinking(), WholeReplies()]
         return {
             "model": model,

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import json
 from base64 import b64decode
-from collections.abc import Iterable
 from typing import Any
 
 from mcp import types
 
+from dago_cli.runtime.blocks import Block, joined, text_block
 from dago_cli.runtime.hooks import ToolResult
-
-Block = dict[str, Any]
 
 
 def read_result(result: types.CallToolResult) -> ToolResult:
@@ -22,18 +20,6 @@ def read_result(result: types.CallToolResult) -> ToolResult:
     # Some providers refuse an empty result.
     empty = "The tool failed and gave no reason." if result.is_error else "The tool gave no output."
     return ToolResult(joined(blocks) or empty, result.is_error)
-
-
-def joined(blocks: Iterable[Block]) -> str | list[Block]:
-    """Plain text if all are text. Blank ones are left out, since Anthropic refuses them."""
-    kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
-    if any(block["type"] != "text" for block in kept):
-        return kept
-    return "\n".join(block["text"] for block in kept)
-
-
-def text_block(text: str) -> Block:
-    return {"type": "text", "text": text}
 
 
 def _says(text: str, data: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from deepagents.backends.protocol import BackendProtocol
 from langchain_core.messages import AnyMessage
@@ -10,8 +11,10 @@ from langgraph.config import get_config
 
 from dago_cli.core.limits import Limits
 from dago_cli.runtime.hooks import Hooks
-from dago_cli.runtime.mcp_session import Sessions
-from dago_cli.runtime.sandbox.shell import Shell
+from dago_cli.runtime.sessions import Sessions
+
+if TYPE_CHECKING:
+    from dago_cli.runtime.sandbox.shell import Shell
 
 # LangGraph passes its config on to subagents, and stores no key that starts like this.
 SCOPE_KEY = "__dago_run"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
@@ -14,9 +14,12 @@ from dago_cli.core.errors import WorkspaceError, cannot_run
 from dago_cli.core.mcp import McpServer, McpTool, server_at
 from dago_cli.runtime.blueprint import Grant
 from dago_cli.runtime.hooks import McpCall
-from dago_cli.runtime.mcp_session import McpSession, Sessions
 from dago_cli.runtime.schemas import fit_schema
 from dago_cli.runtime.scope import call_key, this_run
+from dago_cli.runtime.sessions import Sessions
+
+if TYPE_CHECKING:
+    from dago_cli.runtime.mcp_session import McpSession
 
 
 class Unavailable(McpTool):

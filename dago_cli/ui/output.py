@@ -49,6 +49,7 @@ class Output:
     ) -> None:
         self.stdout, self.stderr = stdout or sys.stdout, stderr or sys.stderr
         self.as_json, self.as_text = as_json, not as_json
+        self._json_indent: int | None = 2
         self._lock = threading.RLock()
         self._status_width = 0
         self._warned: set[str] = set()
@@ -65,7 +66,12 @@ class Output:
 
     def document(self, value: Any) -> None:
         """Print JSON whether or not --json was given."""
-        self._write(self.stdout, to_json(value) + "\n")
+        self._write(self.stdout, to_json(value, self._json_indent) + "\n")
+
+    def next_result(self) -> None:
+        """Begin one of a series of results. Each has its own warnings, and one line of JSON."""
+        self._warned.clear()
+        self._json_indent = None
 
     def line(self, *spans: Span, indent: int | None = None) -> None:
         """A line of the result for people. A terminal gets it `wrapped`."""
@@ -197,9 +203,10 @@ def error_fields(error: DagoError) -> dict[str, Any]:
     }
 
 
-def to_json(value: Any) -> str:
+def to_json(value: Any, indent: int | None = 2) -> str:
     # JSON escapes controls itself. The other escape hides `##[command]` from CI runners.
-    return hide_api_keys(json.dumps(value, indent=2, default=_encode)).replace("##[", "#\\u0023[")
+    text = json.dumps(value, indent=indent, default=_encode)
+    return hide_api_keys(text).replace("##[", "#\\u0023[")
 
 
 def has_colour(stream: TextIO) -> bool:

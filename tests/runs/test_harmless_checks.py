@@ -107,7 +107,9 @@ def test_a_gate_is_enough_on_a_hosted_service(dago, served, model, mcp, tmp_path
 def test_a_hosted_services_own_tool_is_held_back_too(
     dago, served, model, tmp_path, monkeypatch, backend, forbidden, asked, failure
 ):
-    monkeypatch.setattr("dago_cli.checks.draft.sandbox_problem", lambda: "There is none.")
+    monkeypatch.setattr(
+        "dago_cli.runtime.sandbox.bubblewrap.sandbox_problem", lambda: "There is none."
+    )
     root = make_project(tmp_path / "p", {"checks.toml": toml(a=f'never_calls = ["{forbidden}"]')})
     edit_agent(root, backend={"type": backend})
     dago("deploy", "--dir", root).ok()

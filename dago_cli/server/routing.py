@@ -44,8 +44,9 @@ TheCaller = Annotated[Caller, Depends(_caller)]
 
 
 class Router(APIRouter):
-    def __init__(self, tag: str, prefix: str = PREFIX) -> None:
+    def __init__(self, tag: str, prefix: str = PREFIX, error: type = ErrorReply) -> None:
         super().__init__(prefix=prefix, tags=[tag], route_class=Route)
+        self._error = error
 
     def add(
         self, method: str, path: str, role: Role | None, **options: Any
@@ -67,7 +68,7 @@ class Router(APIRouter):
                 methods=[method],
                 status_code=status,
                 operation_id=handler.__name__,
-                responses={"default": {"model": ErrorReply, "description": "An error"}},
+                responses={"default": {"model": self._error, "description": "An error"}},
                 openapi_extra=access | options.pop("openapi_extra", {}),
                 **options,
             )

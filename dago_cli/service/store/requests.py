@@ -45,8 +45,11 @@ def with_key(db: Connection, key: str) -> RequestRow | None:
 
 
 def latest_like(db: Connection, digest: str) -> RequestRow | None:
-    """The latest request with this body that a client may still be trying again."""
-    recent = "digest = ? AND (ended_at IS NULL OR ended_at > ?) ORDER BY created_at DESC"
+    """The request with this body that a client is most likely to be trying again."""
+    recent = (
+        "digest = ? AND (ended_at IS NULL OR ended_at > ?)"
+        " ORDER BY (ended_at IS NULL AND absence IS NOT NULL) DESC, created_at DESC"
+    )
     return _first(db, recent, digest, _oldest_retried())
 
 

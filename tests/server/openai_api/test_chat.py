@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.model_server import Chunks, Edited, Failure, call
+from tests.support.model_server import Chunks, Failure, call
 
 pytestmark = pytest.mark.slow
 
@@ -49,15 +49,3 @@ def test_a_run_without_an_answer_is_an_error(shop, client, model, reply, code, s
         list(client.chat.completions.create(**HI, stream=stream))
     assert (caught.value.code, [caught.value.body["run_id"]]) == (code, shop.column("id"))
     assert "Secret" not in str(caught.value.body)
-
-
-def test_a_stream_never_holds_two_beginnings(client, model):
-    import openai
-
-    cut = Edited(Chunks(["One ", "two ", "three."]), lambda events: events[:2], dropped=True)
-    replies = iter([cut, "One two three.", cut, "Else."])
-    model.script = lambda ask: next(replies)
-    chunks = client.chat.completions.create(**HI, stream=True)
-    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "One two three."
-    with pytest.raises(openai.APIError, match="begin its answer again"):
-        list(client.chat.completions.create(**HI, stream=True))

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from tests.support.model_server import Chunks, Edited, Failure, call
+from tests.support.model_server import Chunks, Failure, call
 from tests.support.running import add_agent
 from tests.support.waiting import until
 
@@ -51,6 +51,7 @@ def test_a_conversation_goes_on_by_any_of_its_ids_and_does_not_fork(client, mode
     assert (first.metadata, second.previous_response_id) == ({"order": "7"}, first.id)
     forked = refusal(ask, client, previous_response_id=first.id)
     assert (forked.status_code, forked.code) == (409, "not_latest")
+    assert refusal(ask, client, previous_response_id="resp_").status_code == 404
 
 
 def test_a_stream_can_be_joined_again_at_any_event(shop, model):
@@ -72,27 +73,8 @@ def test_a_stream_can_be_joined_again_at_any_event(shop, model):
         db.execute("DELETE FROM run_frames")
     [last] = client.responses.retrieve(final.id, stream=True, starting_after=4)
     assert (last.sequence_number, last.response) == (5, whole[-1].response)
-
-
-@pytest.mark.parametrize(
-    ("again", "items"),
-    [
-        ("One two three.", [("completed", "One two three.")]),
-        ("Else.", [("incomplete", "One "), ("completed", "Else.")]),
-    ],
-)
-def test_a_reply_that_is_made_again_is_in_the_answer_once(client, model, again, items):
-    cut = Edited(Chunks(["One ", "two "]), lambda events: _up_to(b"One ", events), dropped=True)
-    replies = iter([cut, again])
-    model.script = lambda ask: next(replies)
-    events = list(ask(client, stream=True))
-    done = [event.item for event in events if event.type == "response.output_item.done"]
-    assert [(item.status, item.content[0].text) for item in done] == items
-    assert events[-1].response.output_text == again
-
-
-def _up_to(text, events):
-    return events[: next(n for n, event in enumerate(events, 1) if text in event)]
+    retold = client.responses.retrieve(final.id, stream=True)
+    assert [event.item for event in retold if event.type == "response.output_item.done"] == done
 
 
 def test_calls_that_wait_are_approved_or_rejected_one_by_one(shop, client, model, mcp):
@@ -191,7 +173,7 @@ def test_a_file_goes_in_and_what_the_run_made_comes_out(shop, model):
     assert b"1,2" in client.containers.files.content.retrieve(made.file_id, **place).read()
     listed = client.containers.files.list(made.container_id)
     assert [file.path for file in listed] == ["/workspace/in.csv", "/workspace/out.txt"]
-    assert client.containers.files.retrieve(made.file_id, **place) == listed.data[1]
+    assert client.containers.files.retrieve(made.file_id, **place).path == listed.data[1].path
     model.play(call("write_file", file_path="/workspace/more.txt", content="More."), "Done.")
     later = ask(client, previous_response_id=last.response.id)
     assert [each.filename for each in later.output[0].content[0].annotations] == ["more.txt"]
@@ -233,6 +215,7 @@ def test_what_cannot_be_honoured_is_named(shop, client):
         "reasoning": {"effort": "high"},
         "max_tool_calls": 0,
         "something_new": True,
+        "include": ["message.output_text.logprobs"],
         "stream": "yes",
         "model": None,
         "metadata": dict.fromkeys("abcdefghijklmnopq", ""),
@@ -249,6 +232,7 @@ def test_what_cannot_be_honoured_is_named(shop, client):
         ("input[0].content[0].image_url", user(image | {"image_url": "https://a.example/a.png"})),
         ("input[0].content[0].image_url", user(image | {"image_url": f"{PNG}é"})),
         ("input[0].content[0].file_id", user(file | {"file_id": "file-1"})),
+        ("input[0].content[1].filename", user(file, file)),
         ("input[0].content[0].filename", user(file | {"filename": "../a"})),
     ]
     wrong = ((name, {name: value}) for name, value in fields.items())

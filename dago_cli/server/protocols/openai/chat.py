@@ -15,16 +15,21 @@ from dago_cli.core.errors import DagoError, NotFoundError
 from dago_cli.core.runs import Stepped, Text
 from dago_cli.server.bodies import Reply
 from dago_cli.server.protocols.clients import while_connected
-from dago_cli.server.protocols.openai.errors import failure_of, run_error, run_error_reply
+from dago_cli.server.protocols.openai.errors import (
+    OpenAIErrorReply,
+    failure_of,
+    run_error,
+    run_error_reply,
+)
 from dago_cli.server.protocols.openai.fields import Fields, as_sent, calls_of, refuse_others
 from dago_cli.server.protocols.openai.messages import read_messages
-from dago_cli.server.protocols.openai.streams import HEARTBEAT, data_line, event_stream, progress
+from dago_cli.server.protocols.openai.streams import HEARTBEAT, EventStream, data_line, progress
 from dago_cli.server.routing import Router
 from dago_cli.service.calls import Call, Calls, Outcome
 from dago_cli.service.engine.streams import Heartbeat
 from dago_cli.wire.runs import Run
 
-router = Router("openai", prefix="/v1")
+router = Router("openai", prefix="/v1", error=OpenAIErrorReply)
 
 _BETWEEN_REPLIES = "\n\n"
 
@@ -38,7 +43,7 @@ async def create_chat_completion(request: Request, body: dict[str, Any]) -> Resp
     run_id = await run_in_threadpool(lambda: calls.start(as_sent(_call(fields), request, fields)))
     if streams:
         start = await run_in_threadpool(calls.outcome, run_id)
-        return event_stream(run_id, _lines(calls, start, with_usage=with_usage))
+        return EventStream(run_id, _lines(calls, start, with_usage=with_usage))
     outcome = await while_connected(request, calls.wait(run_id))
     if failure := _failure(outcome.run):
         return run_error_reply(run_id, failure)

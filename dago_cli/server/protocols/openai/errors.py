@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -16,6 +17,20 @@ from dago_cli.wire.values import PREFIX
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 # Of a run that gave no answer. Some clients repeat any 5xx or 409, and so would run it again.
 _UNANSWERED = 424
+
+
+class OpenAIError(BaseModel):
+    """`param` names a wrong field, and `run_id` a run that gave no answer."""
+
+    message: str
+    type: str
+    code: str
+    param: str | None
+    run_id: str | None = None
+
+
+class OpenAIErrorReply(BaseModel):
+    error: OpenAIError
 
 
 class FieldError(WorkspaceError):

@@ -11,13 +11,14 @@ from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError
 from dago_cli.core.thread_files import ThreadFile
 from dago_cli.server.bodies import Reply
+from dago_cli.server.protocols.openai.errors import OpenAIErrorReply
 from dago_cli.server.protocols.openai.fields import calls_of
 from dago_cli.server.protocols.openai.output import file_id_of
 from dago_cli.server.routing import Router
 from dago_cli.service.calls import Calls
 from dago_cli.service.store.agent_rows import Record
 
-router = Router("openai", prefix="/v1")
+router = Router("openai", prefix="/v1", error=OpenAIErrorReply)
 
 
 @router.add("GET", "/models", "app")

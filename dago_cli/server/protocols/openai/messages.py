@@ -31,7 +31,8 @@ def read_messages(body: Fields, name: str, messages: Sequence[Fields]) -> Call:
             raise message.unsupported("role", f"it must be one of {', '.join(_ROLES)}")
         if message.value.get("tool_calls"):
             raise message.unsupported("tool_calls", "an agent calls its own tools")
-        texts = []
+        texts: list[str] = []
+        attached: dict[str, bytes] = {}
         for part in _parts(message):
             match part.need("type", str):
                 case "text" | "input_text" | "output_text":
@@ -41,11 +42,12 @@ def read_messages(body: Fields, name: str, messages: Sequence[Fields]) -> Call:
                 case "image_url":
                     images.append(_image(part.child("image_url"), "url"))
                 case "input_file":
-                    texts.append(_attach(part, files))
+                    texts.append(_attach(part, attached))
                 case "file":
-                    texts.append(_attach(part.child("file"), files))
+                    texts.append(_attach(part.child("file"), attached))
                 case _:
                     raise part.unsupported("type", "a message holds text, images and files")
+        files |= attached
         said.append({"role": role, "content": "\n\n".join(texts)})
     if not said or said[-1]["role"] != "user":
         raise body.wrong(name, "must end with a user's message")
@@ -88,6 +90,8 @@ def _attach(part: Fields, files: dict[str, bytes]) -> str:
         name = name_to_put(given)
     except WorkspaceError:
         raise part.wrong("filename", "must be a path below /workspace") from None
+    if name in files:
+        raise part.wrong("filename", "is that of another file in the message")
     require_size(name, len(content))
     files[name] = content
     return f"[Attached: {WORKSPACE}{name}]"

@@ -22,7 +22,7 @@ _STATUSES = {"running": "in_progress", "paused": "completed"}
 
 
 def run_id_of(response_id: str) -> str:
-    return response_id.removeprefix("resp_")
+    return response_id.removeprefix("resp_") or response_id
 
 
 def file_id_of(file: ThreadFile) -> str:

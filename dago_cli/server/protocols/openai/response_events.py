@@ -39,8 +39,11 @@ async def response_lines(
                 if isinstance(item, Heartbeat):
                     unsent += HEARTBEAT
                 elif isinstance(item, Outcome):
-                    if not translation.has_events:  # they have expired, and their numbers with them
-                        numbers = count(max(after + 1, 2))
+                    # The run's events have expired. Only a new reader can be given other ones.
+                    if not translation.has_events and after < 2:
+                        unsent += lines(translation.retell(item))
+                    elif not translation.has_events:
+                        numbers = count(after + 1)
                     unsent += lines(translation.end(item))
                 else:
                     unsent += lines(translation.take(item))
@@ -80,6 +83,16 @@ class _Translation:
                 yield from self._whole(self._items.call(self._calls[call_id], text, failed=False))
             case ToolFailed(_, reason, call_id) if call_id and call_id in self._calls:
                 yield from self._whole(self._items.call(self._calls[call_id], reason, failed=True))
+
+    def retell(self, outcome: Outcome) -> Iterator[Json]:
+        """The items as the transcript has them."""
+        for entry in outcome.run.entries:
+            if entry.kind == "reply" and not entry.subagent:
+                yield from self._text(Text(entry.text, first=True))
+                self._is_whole = True
+            elif entry.kind == "result" and entry.call:
+                item = self._items.call(entry.call, entry.text, failed=entry.failed)
+                yield from self._whole(item)
 
     def end(self, outcome: Outcome) -> Iterator[Json]:
         assert outcome.run.end

@@ -14,16 +14,16 @@ from starlette.responses import Response
 from dago_cli.core.runs import Decision, Remark
 from dago_cli.server.bodies import Reply
 from dago_cli.server.protocols.clients import while_connected
-from dago_cli.server.protocols.openai.errors import failure_of, run_error_reply
+from dago_cli.server.protocols.openai.errors import OpenAIErrorReply, failure_of, run_error_reply
 from dago_cli.server.protocols.openai.fields import Fields, as_sent, calls_of, refuse_others
 from dago_cli.server.protocols.openai.messages import read_messages
 from dago_cli.server.protocols.openai.output import ITEM_ID, response, run_id_of
 from dago_cli.server.protocols.openai.response_events import response_lines
-from dago_cli.server.protocols.openai.streams import event_stream
+from dago_cli.server.protocols.openai.streams import EventStream
 from dago_cli.server.routing import Router
 from dago_cli.service.calls import Call
 
-router = Router("openai", prefix="/v1")
+router = Router("openai", prefix="/v1", error=OpenAIErrorReply)
 
 _HONOURED = ("input", "previous_response_id", "conversation", "background")
 _APPROVAL = "mcp_approval_response"
@@ -37,7 +37,7 @@ async def create_response(request: Request, body: dict[str, Any]) -> Response:
     run_id = await run_in_threadpool(lambda: calls.start(as_sent(_call(fields), request, fields)))
     if streams:
         start = await run_in_threadpool(calls.outcome, run_id)
-        return event_stream(run_id, response_lines(calls, start))
+        return EventStream(run_id, response_lines(calls, start))
     if fields.get("background", bool):
         return Reply(response(await run_in_threadpool(calls.outcome, run_id)))
     outcome = await while_connected(request, calls.wait(run_id))
@@ -57,7 +57,7 @@ def retrieve_response(
     calls, run_id = calls_of(request), run_id_of(response_id)
     outcome = calls.rejoin(run_id)
     if stream:
-        return event_stream(run_id, response_lines(calls, outcome, starting_after))
+        return EventStream(run_id, response_lines(calls, outcome, starting_after))
     return Reply(response(outcome))
 
 
@@ -71,6 +71,8 @@ def cancel_response(request: Request, response_id: str) -> Response:
 
 def _call(body: Fields) -> Call:
     refuse_others(body, _HONOURED)
+    if "message.output_text.logprobs" in (body.get("include", list) or ()):
+        raise body.unsupported("include", "dago keeps no log probabilities")
     referred, items = _new_items(body)
     if any(item.get("type", str) == _APPROVAL for item in items):
         call = _answer(body, items)

@@ -7,7 +7,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
 
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError
@@ -45,7 +46,15 @@ def data_line(document: Json) -> bytes:
     return f"data: {text}\n\n".encode(errors="backslashreplace")
 
 
-def event_stream(run_id: str, lines: AsyncGenerator[bytes, None]) -> Response:
-    # A proxy that gathers a reply would hold the text back.
-    headers = {RUN_HEADER: run_id, "cache-control": "no-store", "x-accel-buffering": "no"}
-    return StreamingResponse(lines, headers=headers, media_type="text/event-stream")
+class EventStream(StreamingResponse):
+    """Closes its lines as soon as the client leaves, which is how the service learns of it."""
+
+    def __init__(self, run_id: str, lines: AsyncGenerator[bytes, None]) -> None:
+        # A proxy that gathers a reply would hold the text back.
+        headers = {RUN_HEADER: run_id, "cache-control": "no-store", "x-accel-buffering": "no"}
+        super().__init__(lines, headers=headers, media_type="text/event-stream")
+        self._lines = lines
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with aclosing(self._lines):
+            await super().__call__(scope, receive, send)

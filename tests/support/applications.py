@@ -16,6 +16,31 @@ def headers_of(key, user=None):
     return {"authorization": f"Bearer {key}"} | ({"dago-user": user.encode()} if user else {})
 
 
+def openai_client(endpoint, key, user=None, **options):
+    """It raises for a reply that is not exactly as OpenAI describes it."""
+    import openai
+
+    return openai.OpenAI(
+        base_url=f"{endpoint}/v1",
+        api_key=key,
+        default_headers={"Dago-User": user} if user else None,
+        http_client=openai.DefaultHttpxClient(verify=trust(), trust_env=False),
+        timeout=300,
+        _strict_response_validation=True,
+        **options,
+    )
+
+
+def approving(response):
+    """The fields of the request that approves all that waits in a response."""
+    answers = [
+        {"type": "mcp_approval_response", "approval_request_id": item.id, "approve": True}
+        for item in response.output
+        if item.type == "mcp_approval_request"
+    ]
+    return {"model": response.model, "previous_response_id": response.id, "input": answers}
+
+
 @asynccontextmanager
 async def mcp_client(endpoint, headers, version="2026-07-28", **options):
     import httpx2

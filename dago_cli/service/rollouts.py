@@ -121,6 +121,12 @@ class RolloutService:
     def start(self, agent_id: str, revision: str, canary: Canary, checks_run: int = 0) -> Rollout:
         """Give a staged candidate its share. Raises ConflictError if the agent has moved on."""
         _check_canary(canary)
+        if canary.monitors:
+            from dago_cli.service.monitoring.vetting import require_judgeable
+
+            with self._database.read() as db:
+                row = _candidate(db, agent_id, revision)
+            require_judgeable(self._service, row, canary.monitors)
         with self._database.write() as db:
             row = _candidate(db, agent_id, revision)
             if row.started_at:

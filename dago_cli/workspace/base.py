@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from dago_cli.workspace.agents import Agents, History
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
     from dago_cli.workspace.registry import Registry
+    from dago_cli.workspace.rollouts import Rollouts
     from dago_cli.workspace.runs import Runs
     from dago_cli.workspace.thread_files import ThreadFiles
 
@@ -90,6 +91,13 @@ class Workspace(ABC):
         raise UnsupportedError(
             "This workspace has no schedules that dago can manage.",
             instead=f"Call `{suggest('run')}` from cron or from a scheduled CI job.",
+        )
+
+    @property
+    def rollouts(self) -> Rollouts:
+        raise UnsupportedError(
+            "This workspace cannot give a revision a share of the threads.",
+            instead="Try a change in a staging environment first, or use dago's own workspace.",
         )
 
     def private_agents(self, name: str | None = None) -> Listing:

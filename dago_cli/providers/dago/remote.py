@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dago_cli.workspace.agents import History
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
     from dago_cli.workspace.registry import Registry
+    from dago_cli.workspace.rollouts import Rollouts
     from dago_cli.workspace.runs import Runs
     from dago_cli.workspace.thread_files import ThreadFiles
 
@@ -86,6 +87,12 @@ class RemoteWorkspace(Workspace):
         from dago_cli.providers.dago.remote_operations import RemoteSchedules
 
         return RemoteSchedules(self.session)
+
+    @cached_property
+    def rollouts(self) -> Rollouts:
+        from dago_cli.providers.dago.remote_rollouts import RemoteRollouts
+
+        return RemoteRollouts(self.session)
 
     def close(self) -> None:
         self.session.close()

@@ -1,0 +1,1 @@
+"""Judging the runs of a rollout, and ending it by what they show."""

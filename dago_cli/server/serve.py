@@ -13,7 +13,7 @@ from dago_cli.runtime.sandbox.bubblewrap import sandbox_problem
 from dago_cli.runtime.sandbox.scratch import sweep
 from dago_cli.server.app import create_app
 from dago_cli.server.credentials import load_api_key, load_certificate
-from dago_cli.server.durable import make_engine
+from dago_cli.server.engine_metrics import make_engine
 from dago_cli.server.listener import LOOPBACK, Listener
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.engine.queue import EngineOptions

@@ -102,7 +102,7 @@ def test_a_cause_quotes_no_text_that_may_be_a_secret():
 
 @pytest.mark.slow
 def test_metrics_show_tokens_the_backlog_and_a_failing_database(local, model):
-    from dago_cli.server.durable import make_engine
+    from dago_cli.server.engine_metrics import make_engine
     from dago_cli.service.engine.queue import EngineOptions
 
     log = []

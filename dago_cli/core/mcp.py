@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote_plus
 from dago_cli.core.oauth import Login, LoginRecords
 from dago_cli.core.owners import Owner
 from dago_cli.core.secret import MASK, Secret, api_key, scrub, suggests_credential
+from dago_cli.core.stdio import StdioCommand
 from dago_cli.core.urls import hide_path_keys, hide_url_secrets, is_masked, path_keys, url_key
 
 Headers = Mapping[str, Secret]
@@ -37,6 +38,8 @@ class McpServer:
     tokens, and is set only in the process that has them.
 
     With `forward_user`, a run tells the server whose thread it is on, in the headers `forwarded`.
+
+    `command` starts a stdio server. It is set only in a process that may run it.
     """
 
     id: str
@@ -46,6 +49,7 @@ class McpServer:
     headers: Headers | None = None
     can_invoke: bool = True
     oauth_provider_id: str | None = None
+    command: StdioCommand | None = None
     forward_user: bool = False
     forwarded: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     created_at: datetime | None = None
@@ -84,11 +88,15 @@ class McpServer:
 
     @property
     def secrets(self) -> frozenset[str]:
-        return secrets_of(self.url, self.headers) | self.tokens
+        values = self.command.variables if self.command else self.headers
+        return secrets_of(self.url, values) | self.tokens
 
     @property
     def tokens(self) -> frozenset[str]:
-        """The OAuth tokens and client secrets that were used for this server so far."""
+        """The OAuth tokens and client secrets that were used so far, or a command's credentials."""
+        if self.command:
+            found = self.command.credentials
+            return frozenset(found | {json.dumps(value)[1:-1] for value in found})
         return frozenset(self.login_records.secrets if self.login_records else ())
 
     def as_json(self) -> dict[str, Any]:
@@ -100,6 +108,7 @@ class McpServer:
             "url": self.shown_url,
             "auth_type": self.auth_type,
             "headers": None if self.headers is None else hidden,
+            "command": self.command.as_json() if self.command else None,
             "forward_user": self.forward_user,
             "can_invoke": self.can_invoke,
             "oauth_provider_id": self.oauth_provider_id,

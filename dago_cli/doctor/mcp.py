@@ -10,6 +10,7 @@ from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, server_at
 from dago_cli.core.oauth import SIGN_IN_NEEDED
+from dago_cli.core.stdio import WAY_ROUND, how_to_register, is_stdio
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
 from dago_cli.doctor.finding import Finding, fail, ok, run_check, warn
@@ -66,7 +67,11 @@ def _check_server(use: _Use, server: McpServer | None, workspace: Workspace) -> 
             )
             return
         yield ok("mcp", status)
-    if workspace.agents.capabilities.calls_unregistered:
+    if is_stdio(use.url) and not workspace.agents.capabilities.starts_commands:
+        yield fail("mcp", "This workspace cannot start a stdio server.", WAY_ROUND)
+    elif is_stdio(use.url) and server is None:
+        yield fail("mcp", "It is not registered.", how_to_register(use.url))
+    elif workspace.agents.capabilities.calls_unregistered:
         # Such a workspace lists no tools, and never gives a token back for dago to ask with.
         add = suggest("mcp-servers add URL --header", "Authorization=Bearer TOKEN")
         if server is None:
@@ -88,7 +93,7 @@ def _check_server(use: _Use, server: McpServer | None, workspace: Workspace) -> 
         except WorkspaceError as error:
             fix = (
                 error.hint
-                if error.code == SIGN_IN_NEEDED and error.hint
+                if error.hint and (error.code == SIGN_IN_NEEDED or is_stdio(use.url))
                 else (
                     "Check that it is running, and its URL, headers or sign-in:\n"
                     f"    {suggest('mcp-servers get', server.id)}"

@@ -9,6 +9,7 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.files import Files
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, server_at, shown_url
+from dago_cli.core.stdio import how_to_register, is_stdio, no_commands
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import is_masked, url_key
 from dago_cli.workspace.agents import Capabilities
@@ -20,6 +21,8 @@ def require_servers(files: Files, servers: Sequence[McpServer], rules: Capabilit
     denied: dict[str, str] = {}
     for path, tools in tools_by_file(files).items():
         for tool in tools:
+            if is_stdio(tool.url) and not rules.starts_commands:
+                raise no_commands(f"{tool.url} ({path})")
             server, key = server_at(servers, tool.url), url_key(tool.url)
             # Only the registry knows what a masked URL stands for.
             is_optional = rules.calls_unregistered and not is_masked(tool.url)
@@ -66,9 +69,10 @@ def _add_command(url: str) -> str:
 
 
 def _hint(missing: Sequence[str], *, denied: bool) -> str:
-    lines = [f"    {_add_command(url)}" for url in missing]
-    if missing:
+    lines = [f"    {_add_command(url)}" for url in missing if not is_stdio(url)]
+    if lines:
         lines.insert(0, "Register each in this workspace, with --header if it needs a key:")
+    lines += [how_to_register(url) for url in missing if is_stdio(url)]
     if any(is_masked(shown_url(url)) for url in missing):
         lines.append(
             "Put the secret in place of ***. If the server is registered already, "

@@ -1,4 +1,4 @@
-"""Speaking MCP to a registered server, over streamable HTTP or SSE. Needs the `local` extra."""
+"""Speaking MCP to a registered server, over HTTP, SSE or stdio. Needs the `local` extra."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial
 from urllib.parse import urlsplit
@@ -22,11 +22,14 @@ from mcp.client.streamable_http import streamable_http_client
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import OAUTH, McpServer, McpTool, hide_server_secrets
 from dago_cli.core.mcp_rules import host_fault
+from dago_cli.core.stdio import is_stdio
 from dago_cli.runtime.mcp_oauth import explain, make_auth, sign_in_needed
 from dago_cli.runtime.mcp_replies import MAX_REPLY_BYTES, TOO_LARGE, limit_and_mend, mend_result
+from dago_cli.runtime.mcp_stdio import ServerProcess
 from dago_cli.system.tasks import Task
 
 TIME_LIMIT = 20.0
+START_LIMIT = 60.0  # `uvx` and `npx` may first install the server
 MAX_TOOLS = 5000
 
 _log = logging.getLogger(__name__)
@@ -48,6 +51,8 @@ _statuses: ContextVar[Statuses] = ContextVar("statuses")
 
 _Client = partial(Client, cache=None, validate_tool_results=False, middleware=[mend_result])
 
+Opened = tuple[Client, tuple[McpTool, ...]]
+
 
 class ServerDownError(WorkspaceError):
     """The server did not list its tools, for another reason than a refused key."""
@@ -64,10 +69,52 @@ def list_tools(server: McpServer) -> tuple[McpTool, ...]:
     return Task(lambda: anyio.run(ask)).result()
 
 
-@asynccontextmanager
-async def connected(server: McpServer) -> AsyncIterator[tuple[Client, tuple[McpTool, ...]]]:
-    """A session and the server's tools. Raises WorkspaceError if either is not to be had."""
+def connected(
+    server: McpServer, process: ServerProcess | None = None
+) -> AbstractAsyncContextManager[Opened]:
+    """A session and the server's tools. Raises WorkspaceError if either is not to be had.
+
+    A stdio server is started as `process`, if the caller wants to know how it ends.
+    """
     _log.debug("MCP tools/list %s", server.shown_url)
+    if is_stdio(server.url):
+        return _over_stdio(server, process or ServerProcess(server))
+    return _over_http(server)
+
+
+@asynccontextmanager
+async def _over_stdio(server: McpServer, process: ServerProcess) -> AsyncIterator[Opened]:
+    opened = False
+    try:
+        with anyio.fail_after(START_LIMIT) as limit:
+            async with _Client(process.transport()) as client:
+                tools = await _every_page(client)
+                opened, limit.deadline = True, math.inf
+                yield client, tuple(tool.without(server.secrets) for tool in tools)
+    except Exception as failure:
+        if opened:
+            return  # its calls have reported it
+        cause = root_cause(failure)
+        if isinstance(cause, TimeoutError):
+            reason = f"it gave no answer within {START_LIMIT:g} seconds."
+        elif isinstance(cause, ConnectionClosedError):
+            reason = "its command ended."
+        elif isinstance(cause, OSError):
+            reason = f"its command did not start ({cause.strerror})."
+        else:
+            reason = hide_server_secrets(_reason(cause, 0, server), [server])[:300]
+        hint = cause.hint if isinstance(cause, WorkspaceError) else None
+        # Not a ServerDownError: a run gains nothing by waiting for a command that fails.
+        raise WorkspaceError(
+            f"The MCP server {server.url} did not list its tools: {reason}{process.last_words}",
+            hint=hint or "Check its command and its variables.",
+            code="mcp_server",
+            status=502,
+        ) from None
+
+
+@asynccontextmanager
+async def _over_http(server: McpServer) -> AsyncIterator[Opened]:
     if fault := await _address_fault(server.url, server.allowed_hosts):
         message = f"The host of the MCP server at {server.shown_url} {fault}."
         raise WorkspaceError(message, code="mcp_server", status=502)

@@ -26,7 +26,7 @@ TOO_LARGE = f"its reply is over {MAX_REPLY_BYTES // 2**20} MiB"
 _HALF_CHARACTER = re.compile(
     r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
-_FIRST_ID = re.compile(rb'data:[^{]*\{[^{]*?"id": ?(\d+)')
+_FIRST_ID = re.compile(rb'[^{]*\{[^{]*?"id": ?(\d+)')
 _LAST_ID = re.compile(rb'"id": ?(\d+)[^}]*\}\s*$')
 
 _Fits = Callable[[Json], bool]
@@ -55,22 +55,26 @@ async def limit_and_mend(response: httpx2.Response) -> None:
                         del pending[100:-100]
                         dropped = True
                     if events and piece.endswith((b"\n", b"\r")):
-                        yield _error_for(pending) if dropped else _whole_characters(pending)
+                        yield _event_for(pending) if dropped else whole_characters(pending)
                         pending, dropped = bytearray(), False
-        yield _whole_characters(pending)
+        yield whole_characters(pending)
 
     response.aiter_bytes = mended  # type: ignore[method-assign, assignment]
 
 
-def _error_for(line: bytearray) -> bytes:
+def _event_for(line: bytearray) -> bytes:
+    return b"data: " + error_for(line)
+
+
+def error_for(line: bytearray) -> bytes:
     """A line to take the place of a reply that is too large."""
     found = _FIRST_ID.match(line[:100]) or _LAST_ID.search(line[-100:])
     error = {"code": types.INTERNAL_ERROR, "message": TOO_LARGE}
     reply = {"jsonrpc": "2.0", "id": int(found[1]) if found else None, "error": error}
-    return f"data: {json.dumps(reply)}\n".encode()
+    return f"{json.dumps(reply)}\n".encode()
 
 
-def _whole_characters(content: bytearray) -> bytes:
+def whole_characters(content: bytearray) -> bytes:
     """JavaScript cuts text between the halves of an emoji, and writes the half as an escape."""
     text = content.decode(errors="replace")
     return _HALF_CHARACTER.sub(lambda found: "\ufffd" if found[1] else found[0], text).encode()

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import httpx2
-from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError, types
+from mcp import ConnectionClosedError, MCPError, SessionNotFoundError, types
 from mcp.client.oauth import OAuthError
 
 from dago_cli.core.errors import WorkspaceError
@@ -19,6 +19,7 @@ from dago_cli.runtime.blueprint import server_for
 from dago_cli.runtime.hooks import MAY_HAVE_RUN, OUTCOME_UNKNOWN, ToolResult
 from dago_cli.runtime.mcp_oauth import explain
 from dago_cli.runtime.mcp_replies import TOO_LARGE
+from dago_cli.runtime.mcp_stdio import ServerProcess
 from dago_cli.runtime.results import read_result, text_block
 
 CALL_SECONDS = 300.0
@@ -29,7 +30,6 @@ RESTARTED = "[The session with this server had ended. This is a new one, without
 # How the SDK's own errors begin when a request was taken and no reply can be read.
 _NO_REPLY = ("SSE stream", "Unexpected content type", "server answered a request with 202")
 
-_Opened = tuple[Client, tuple[McpTool, ...]]
 
 
 class Sessions:
@@ -76,7 +76,7 @@ class McpSession:
         await asyncio.gather(*(link.close() for link in self._links))
 
     def _link(self) -> _Link:
-        if not self._links or self._links[-1].ended.is_set():
+        if not self._links or self._links[-1].is_over:
             self._links.append(_Link(self.server))
         return self._links[-1]
 
@@ -87,13 +87,18 @@ class _Link:
     def __init__(self, server: McpServer) -> None:
         self.ended = asyncio.Event()
         self._server = server
+        self._process = ServerProcess(server)  # started only for a stdio server
         self._ready = asyncio.Event()
-        self._opened: _Opened | WorkspaceError = WorkspaceError("The run is over.")
+        self._opened: mcp_client.Opened | WorkspaceError = WorkspaceError("The run is over.")
         self._task = asyncio.create_task(self._hold(server))
+
+    @property
+    def is_over(self) -> bool:
+        return self.ended.is_set() or self._process.has_ended
 
     async def _hold(self, server: McpServer) -> None:
         try:
-            async with mcp_client.connected(server) as self._opened:
+            async with mcp_client.connected(server, self._process) as self._opened:
                 self._ready.set()
                 await self.ended.wait()
         except WorkspaceError as error:
@@ -104,7 +109,7 @@ class _Link:
             self.ended.set()
             self._ready.set()
 
-    async def opened(self) -> _Opened:
+    async def opened(self) -> mcp_client.Opened:
         await self._ready.wait()
         if isinstance(self._opened, WorkspaceError):
             raise self._opened
@@ -123,6 +128,10 @@ class _Link:
             except Exception as cause:
                 if isinstance(refusal := mcp_client.root_cause(cause), OAuthError):
                     return _not_sent(explain(refusal, self._server)), False
+                if self._process.has_ended:
+                    self.ended.set()
+                    said = f"The server's command ended. {MAY_HAVE_RUN}{self._process.last_words}"
+                    return ToolResult(said, True), False
                 status = statuses[-1] if statuses else 0
                 if turned_away := _is_forgotten(cause, status):
                     self.ended.set()

@@ -10,6 +10,7 @@ from dago_cli.core.agent import ServerHealth
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import HEADERS, OAUTH, Headers, McpServer, McpTool, server_at
 from dago_cli.core.oauth import SIGN_IN_NEEDED, Login
+from dago_cli.core.stdio import StdioCommand
 from dago_cli.runtime.list_tools import ask_server
 from dago_cli.service.sign_ins import SignIns
 from dago_cli.service.store.servers import ServerStore
@@ -41,6 +42,11 @@ class LocalRegistry:
         _refuse("name", mcp_rules.name_fault(name))
         self._check(url, headers, auth_type)
         return self.store.create(name, url, headers or {}, auth_type, forward_user)
+
+    def put_command(self, name: str, command: StdioCommand, url: str | None = None) -> McpServer:
+        _refuse("name", mcp_rules.name_fault(name))
+        _refuse("command", command.fault)
+        return self.store.put_command(name, command, url)
 
     def update(
         self,

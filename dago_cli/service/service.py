@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from dago_cli.service.engine.watch import Watch
 from dago_cli.service.store.agents import AgentStore
@@ -30,6 +30,8 @@ class Service:
     `location` is a SQLite file or a PostgreSQL URL. Neither is touched before the first call.
     """
 
+    used_by: Literal["server", "local"] = "server"  # see `ServerStore`
+
     def __init__(self, location: Path | str | None = None) -> None:
         self.database = open_database(location)
         self.store = AgentStore(self.database)
@@ -42,4 +44,5 @@ class Service:
         from dago_cli.service.store.sealing import Sealer
         from dago_cli.service.store.servers import ServerStore
 
-        return LocalRegistry(ServerStore(self.database, Sealer.from_environment()))
+        sealer = Sealer.from_environment()
+        return LocalRegistry(ServerStore(self.database, sealer, used_by=self.used_by))

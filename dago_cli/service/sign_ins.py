@@ -9,7 +9,7 @@ from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import OAUTH, McpServer
 from dago_cli.core.oauth import SignInRequest
 from dago_cli.runtime.list_tools import sign_in_to
-from dago_cli.service.store.servers import ServerStore
+from dago_cli.service.store.servers import ServerStore, not_over_http
 
 if TYPE_CHECKING:
     from dago_cli.runtime.mcp_sign_in import SignIn
@@ -41,6 +41,8 @@ class SignIns:
 
     def _sign_in(self, server_id: str) -> SignIn:
         server = replace(self.store.get(server_id), allowed_hosts=self.allowed_hosts)
+        if server.command:
+            raise not_over_http(server.name)
         if server.auth_type != OAUTH and server.headers:
             message = f"The MCP server {server.name} uses headers, not OAuth."
             raise WorkspaceError(message, code="not_oauth", status=400)

@@ -7,6 +7,7 @@ from typing import Protocol, runtime_checkable
 
 from dago_cli.core.mcp import HEADERS, AuthSession, Headers, McpServer, McpTool
 from dago_cli.core.oauth import SignInRequest
+from dago_cli.core.stdio import StdioCommand
 
 
 class Registry(Protocol):
@@ -54,6 +55,14 @@ class Registry(Protocol):
 
     @property
     def sign_ins(self) -> LoopbackSignIns | HostedSignIns: ...
+
+
+@runtime_checkable
+class CommandRegistry(Protocol):
+    """A registry that is on this machine, and so takes stdio servers."""
+
+    def put_command(self, name: str, command: StdioCommand, url: str | None = None) -> McpServer:
+        """Register the server, or replace the command at its URL, which the name gives by default."""
 
 
 class LoopbackSignIns(Protocol):

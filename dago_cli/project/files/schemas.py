@@ -23,15 +23,15 @@ STATE_TYPES = (None, "state", "default")
 
 NOT_BLANK = r"\S"
 IDENTIFIER = r"^\s*(?=\S)[^/\\?#\x00-\x1f\x7f-\x9f]{0,255}[^/\\?#\x00-\x1f\x7f-\x9f\s]\s*$"
-URL = r"^[Hh][Tt][Tt][Pp][Ss]?://[^\s/?#]\S*$"
+URL = r"^(?:[Hh][Tt][Tt][Pp][Ss]?://[^\s/?#]\S*|stdio://[^\s/?#:@*]+)$"
 URL_OR_EMPTY = f"^$|{URL}"
 MODEL_ID = r"^[^\s:]+:\S+$"
 PATTERN_MEANINGS = {
     MODEL_ID: "provider:model, such as openai:gpt-5.5",
     NOT_BLANK: "text that is not blank",
     IDENTIFIER: "1 to 256 characters without / \\ ? # or control characters",
-    URL: "a URL that starts with https://",
-    URL_OR_EMPTY: "a URL that starts with https://",
+    URL: "a URL that starts with https://, or stdio://NAME",
+    URL_OR_EMPTY: "a URL that starts with https://, or stdio://NAME",
 }
 
 FILE_VERSION = {"description": "Of this file's format.", "type": "integer", "minimum": 1}

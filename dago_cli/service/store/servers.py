@@ -5,14 +5,18 @@ from __future__ import annotations
 import json
 import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from dago_cli.core.errors import AuthError, NotFoundError, WorkspaceError
-from dago_cli.core.mcp import FORWARDED_HEADERS, OAUTH, Headers, McpServer, header_value, shown_url
+from dago_cli.core.hints import suggest
+from dago_cli.core.mcp import FORWARDED_HEADERS, HEADERS, OAUTH, Headers, McpServer, header_value, shown_url
 from dago_cli.core.mcp_rules import origin
 from dago_cli.core.oauth import read_login
+from dago_cli.core.secret import Secret
+from dago_cli.core.stdio import Folders, StdioCommand, is_stdio, stdio_url
 from dago_cli.core.urls import url_key
 from dago_cli.service.store import audit, logins
 from dago_cli.service.store.database import Connection, Database, Row, timestamp
@@ -26,6 +30,9 @@ class ServerStore:
 
     `unique` refuses a URL that another server has. `may_redirect` lets stored headers follow a
     server to another origin.
+
+    `used_by` decides about stdio servers. A `server` sees only those with a sandbox, and changes
+    none. `local` sees all, and changes those without one. `admin` changes any.
     """
 
     database: Database
@@ -33,15 +40,16 @@ class ServerStore:
     actor: str | None = None
     unique: bool = True
     may_redirect: bool = True
+    used_by: Literal["server", "local", "admin"] = "server"
 
     def all(self) -> list[McpServer]:
         with self.database.read() as db:
             rows = db.execute("SELECT * FROM mcp_servers ORDER BY created_at, id").fetchall()
-        return [self._server(row) for row in rows]
+        return [self._server(row) for row in rows if self._sees(row)]
 
     def get(self, server_id: str) -> McpServer:
         with self.database.read() as db:
-            return self._server(_find(db, server_id))
+            return self._server(self._find(db, server_id))
 
     def create(
         self, name: str, url: str, headers: Headers, auth_type: str, forward_user: bool = False
@@ -69,6 +77,25 @@ class ServerStore:
             audit.record(db, self.actor, "add-mcp-server", server_id, f"{name} {origin(url)}")
             return _checked(self.get(server_id))
 
+    def put_command(self, name: str, command: StdioCommand, url: str | None = None) -> McpServer:
+        """Register a stdio server, or replace its command. Variables are stored as headers are."""
+        url = url or stdio_url(name)
+        self._require_may_change(name, command)
+        started = {"argv": command.argv, "folder": command.folder, "sandbox": command.sandbox}
+        with self.database.write() as db:
+            row = db.execute("SELECT * FROM mcp_servers WHERE url = ?", (url,)).fetchone()
+            if row:
+                self._require_may_change(row["name"], _command(row))
+            server_id = row["id"] if row else self.create(name, url, {}, HEADERS).id
+            db.execute(
+                "UPDATE mcp_servers SET command = ?, headers = ?, updated_at = ? WHERE id = ?",
+                (json.dumps(started), self._sealed(command.variables), timestamp(db), server_id),
+            )
+            audit.record(db, self.actor, "set-mcp-command", server_id, f"{name} {command.shown}")
+            server = self.get(server_id)
+        self.database.scrub()
+        return server
+
     def update(
         self,
         server_id: str,
@@ -81,7 +108,11 @@ class ServerStore:
     ) -> McpServer:
         """A login was made for one URL, so it ends when the server moves."""
         with self.database.write() as db:
-            row = _find(db, server_id)
+            row = self._find(db, server_id)
+            if is_stdio(row["url"]):
+                self._require_may_change(row["name"], _command(row))
+                if url or auth_type or forward_user or headers is not None:
+                    raise not_over_http(row["name"])
             name, url = name or row["name"], url or row["url"]
             auth_type = auth_type or row["auth_type"]
             forwards = row["forward_user"] if forward_user is None else int(forward_user)
@@ -110,8 +141,10 @@ class ServerStore:
 
     def delete(self, server_id: str) -> None:
         with self.database.write() as db:
-            query = "SELECT name FROM mcp_servers WHERE id = ?"
+            query = "SELECT * FROM mcp_servers WHERE id = ?"
             if row := db.execute(query, (server_id,)).fetchone():
+                if is_stdio(row["url"]):
+                    self._require_may_change(row["name"], _command(row))
                 db.execute("DELETE FROM mcp_servers WHERE id = ?", (server_id,))
                 audit.record(db, self.actor, "delete-mcp-server", server_id, row["name"])
         self.database.scrub()
@@ -160,8 +193,29 @@ class ServerStore:
         self.database.scrub()
         return sealed, dropped
 
+    def _sees(self, row: Row) -> bool:
+        command = _command(row)
+        return self.used_by != "server" or command is None or command.sandbox is not None
+
+    def _find(self, db: Connection, server_id: str) -> Row:
+        query = "SELECT * FROM mcp_servers WHERE id = ?"
+        row: Row | None = db.execute(query, (server_id,)).fetchone()
+        if row is None or not self._sees(row):
+            raise NotFoundError("There is no such MCP server.", status=404)
+        return row
+
+    def _require_may_change(self, name: str, command: StdioCommand | None) -> None:
+        is_bare = command is not None and command.sandbox is None
+        if not (self.used_by == "admin" or (self.used_by == "local" and is_bare)):
+            raise AuthError(
+                f"{name} is a command of `dago serve`, which only its operator can change.",
+                hint=f"On the server's database, use `{suggest('admin mcp-server')}`.",
+                code="forbidden",
+                status=403,
+            )
+
     def _note_login(self, db: Connection, server_id: str, action: str) -> None:
-        name = _find(db, server_id)["name"]
+        name = self._find(db, server_id)["name"]
         db.execute("UPDATE mcp_servers SET updated_at = ? WHERE id = ?", (timestamp(db), server_id))
         audit.record(db, self.actor, action, server_id, name)
 
@@ -176,12 +230,14 @@ class ServerStore:
         if (items := self.sealer.open(row["headers"])) is None:
             raise unreadable(row["name"])
         records = self.login_records(row["id"], row["url"]) if row["auth_type"] == OAUTH else None
+        command = _command(row, items)
         return McpServer(
             id=row["id"],
             name=row["name"],
             url=row["url"],
             auth_type=row["auth_type"],
-            headers={item["key"]: header_value(item["key"], item["value"]) for item in items},
+            headers={} if command else {i["key"]: header_value(i["key"], i["value"]) for i in items},
+            command=command,
             forward_user=bool(row["forward_user"]),
             login=read_login(records.all(), time.time()) if records else None,
             login_records=records,
@@ -204,12 +260,25 @@ def _checked(server: McpServer) -> McpServer:
     return server
 
 
-def _find(db: Connection, server_id: str) -> Row:
-    query = "SELECT * FROM mcp_servers WHERE id = ?"
-    row: Row | None = db.execute(query, (server_id,)).fetchone()
-    if row is None:
-        raise NotFoundError("There is no such MCP server.", status=404)
-    return row
+def not_over_http(name: str) -> WorkspaceError:
+    return WorkspaceError(
+        f"{name} is a stdio server, so it has no URL to change, no headers and no sign-in.",
+        hint="To give it another command or other variables, add it again.",
+        code="invalid_request",
+        status=400,
+    )
+
+
+def _command(row: Row, variables: Sequence[Any] = ()) -> StdioCommand | None:
+    if row["command"] is None:
+        return None
+    stored = json.loads(row["command"])
+    return StdioCommand(
+        tuple(stored["argv"]),
+        stored["folder"],
+        {item["key"]: Secret(item["value"]) for item in variables},
+        None if stored["sandbox"] is None else Folders(*map(tuple, stored["sandbox"])),
+    )
 
 
 def _require_free(db: Connection, url: str) -> None:

@@ -67,6 +67,7 @@ def arguments(inputs: Inputs, against: str | None) -> list[str]:
         "--unreviewed": inputs.draft,
         f"--against={against}": against is not None,
         f"--repeat={inputs.repeat}": inputs.repeat is not None and command == "test",
+        "--no-commands": syncs,
         "--online": command == "doctor",
     }
     options = ["--json", *(argument for argument, given in wanted.items() if given)]

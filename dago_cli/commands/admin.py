@@ -8,6 +8,7 @@ import click
 
 from dago_cli.commands.admin_database import open_own_database
 from dago_cli.commands.admin_keys import key_group
+from dago_cli.commands.admin_mcp_servers import mcp_server_group
 from dago_cli.commands.admin_webhooks import webhook_group
 from dago_cli.commands.app import App, Group
 from dago_cli.commands.option_types import duration, whole_number
@@ -39,6 +40,7 @@ def command() -> None:
 
 
 command.add_command(key_group)
+command.add_command(mcp_server_group)
 command.add_command(webhook_group)
 
 
@@ -107,7 +109,7 @@ def restore_command(app: App, file: Path, database: str | None) -> None:
     sealer = Sealer.from_environment(required=bool(database))
     _report(app, "Restored", restore(opened, file, sealer), f"to {opened.name}", file)
     try:
-        ServerStore(opened, sealer).all()
+        ServerStore(opened, sealer, used_by="admin").all()
     except ConfigError as error:
         app.out.warn(f"{error.message} {error.hint}")
 
@@ -129,7 +131,9 @@ def rotate_secret(app: App, drop_unreadable: bool, database: str | None) -> None
     for webhook_id in lost:
         app.out.warn(f"The webhook {webhook_id} was removed. Add it again.")
     for name in dropped:
-        app.out.warn(f"The MCP server {name} lost its headers or login. Give them again.")
+        app.out.warn(
+            f"The MCP server {name} lost its headers, variables or login. Give them again."
+        )
     app.out.data({"encrypted": sealed, "dropped": dropped, "dropped_webhooks": lost})
     app.out.line(("Encrypted", "good"), f" the secrets of {count(sealed, 'MCP server')}.")
 

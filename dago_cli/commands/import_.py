@@ -1,11 +1,12 @@
 from __future__ import annotations
 
 import hashlib
+from functools import cache
 from pathlib import Path
 
 import click
 
-from dago_cli.commands.app import App, Command
+from dago_cli.commands.app import App, Command, yes_option
 from dago_cli.core.errors import ProjectError
 from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
@@ -18,6 +19,7 @@ from dago_cli.project.write.editor import editing
 from dago_cli.project.write.folder import new_deployment_id, write_project
 from dago_cli.project.write.scaffold import slug, template
 from dago_cli.system.paths import shown_path
+from dago_cli.ui.prompts import agrees, can_ask
 from dago_cli.ui.text import one_line
 
 
@@ -34,14 +36,21 @@ from dago_cli.ui.text import one_line
     metavar="DIR",
     help="A new or empty folder (default: one named after the agent).",
 )
-def command(app: App, source: Path, folder: Path | None) -> None:
+@yes_option
+def command(app: App, source: Path, folder: Path | None, yes: bool) -> None:
     """Turn another tool's agent into a project.
 
     SOURCE is a Fleet export (the zip or its folder), a Claude Code project or plugin, or a folder
     with a deepagents.toml. It is only read. The project gets a new id, so deploying it makes a
     new agent unless you first `dago adopt` an existing one.
     """
-    foreign = read_foreign(source)
+
+    @cache  # a plugin may name its servers twice
+    def agrees_to(name: str, command: str) -> bool:
+        app.out.note(f"The MCP server {one_line(name)} is started by:\n    {one_line(command)}")
+        return yes or (can_ask() and agrees("Keep it in .mcp.json, for `sync` to register?"))
+
+    foreign = read_foreign(source, agrees_to)
     export, own = foreign or (read_export(read_archive(source)), {})
     own[".gitignore"] = template("project/gitignore")
     if folder is None:

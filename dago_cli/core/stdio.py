@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from dago_cli.core.errors import UnsupportedError
-from dago_cli.core.hints import suggest
+from dago_cli.core.errors import AuthError, UnsupportedError
+from dago_cli.core.hints import quoted, suggest
 from dago_cli.core.secret import MASK, Secret, scrub, suggests_credential
 from dago_cli.core.target import LOCAL
 
@@ -23,7 +22,8 @@ WAY_ROUND = (
 )
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_PASSWORD = re.compile(r"(://[^\s/:@]*:)([^\s/@]+)(?=@)")
+# None of a shell's operators, which could hide code in the mask.
+_PASSWORD = re.compile(r"(://[^\s/:@]*:)([^\s/@;|&`(<>]+)(?=@)")
 _SETTING = re.compile(r"(?<![\w-])([\w-]+)(?:=|: )(?:Bearer )?([^\s&]+)")
 
 
@@ -50,13 +50,13 @@ class StdioCommand:
     @property
     def exact(self) -> str:
         """The command line for the user to confirm, in which no code can hide behind a mask."""
-        return _PASSWORD.sub(rf"\1{MASK}", shlex.join(self.argv))
+        return " ".join(quoted(hide_passwords(word)) for word in self.argv)
 
     @property
     def shown(self) -> str:
         """The command line without what looks like a secret."""
         hidden = secrets_in_arguments(self.argv)
-        return shlex.join(scrub(word, hidden) for word in self.argv)
+        return " ".join(quoted(scrub(word, hidden)) for word in self.argv)
 
     @property
     def credentials(self) -> set[str]:
@@ -110,8 +110,12 @@ def is_stdio(url: str) -> bool:
     return url.strip().lower().startswith(SCHEME)
 
 
+def hide_passwords(text: str) -> str:
+    return _PASSWORD.sub(rf"\1{MASK}", text)
+
+
 def stdio_url(name: str) -> str:
-    """The URL of a server that is registered under this name. It stays after a renaming."""
+    """The URL that a new server of this name gets. It stays after a renaming."""
     return SCHEME + (re.sub(r"[^\w.-]+", "-", name.lower()).strip("-.") or "server")
 
 
@@ -131,12 +135,21 @@ def secrets_in_arguments(argv: tuple[str, ...]) -> set[str]:
 
 def how_to_register(url: str) -> str:
     name = url.strip()[len(SCHEME) :].rstrip("/")
-    local = suggest("mcp-servers add --name", name, workspace=LOCAL)
+    local = suggest("mcp-servers add --name", name, workspace=LOCAL, env=None)
     return (
         f"To run {url} on this machine, sync a .mcp.json that has it, or:\n"
         f"    {local} -- COMMAND\n"
         "Under `dago serve`, the operator registers it on the database:\n"
         f"    {suggest('admin mcp-server add --name', name)} -- COMMAND"
+    )
+
+
+def only_operator(name: str) -> AuthError:
+    return AuthError(
+        f"Under `dago serve`, only the operator can register or change the command of {name}.",
+        hint="On the server's database, use `dago admin mcp-server`.",
+        code="forbidden",
+        status=403,
     )
 
 

@@ -16,9 +16,9 @@ from dago_cli.core.target import Target
 from dago_cli.core.urls import url_key
 from dago_cli.core.vendors import Vendor, issuer_of, keys_in, owner_of
 from dago_cli.mcp_servers.mcp_file import ServerEntry, invalid_file
+from dago_cli.project.files.mcp import VARIABLE
 from dago_cli.providers.table import vendor_of
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}]*))?\}")
 _BRACELESS = re.compile(r"(?:^|[ =])\$[A-Z][A-Z0-9]*_[A-Z0-9_]+$|(?:^| )\$[A-Z]+$")
 
 
@@ -58,10 +58,10 @@ def with_urls(
 
 
 def _own_url(entry: ServerEntry, values: Mapping[str, str], urls: Mapping[str, str]) -> str:
-    server = McpServer(id="", name=entry.name, url=_fill(entry.url, values))
+    server = McpServer(id="", name=entry.name, url=fill(entry.url, values))
     url = next((own for shared, own in urls.items() if server.is_at(shared)), entry.url)
     # dago.toml holds no secret, so a masked URL there takes the entry's variables in order.
-    variables = [match[0] for match in _VARIABLE.finditer(entry.url)]
+    variables = [match[0] for match in VARIABLE.finditer(entry.url)]
     if variables and url.count(MASK) == len(variables):
         return re.sub(re.escape(MASK), lambda _: variables.pop(0), url.partition("#")[0])
     return url
@@ -82,7 +82,7 @@ def expand(
         raise invalid_file(label, faults, hint="Write a variable as ${VAR} or ${VAR:-default}.")
     for entry in entries:
         _refuse_credentials(entry, values, credentials)
-    _require_set(label, entries, values)
+    require_set(label, [text for entry in entries for _, text in _texts(entry)], values)
     wanted = [_filled(entry, values) for entry in entries]
     if faults := list(_faults(wanted)):
         raise invalid_file(label, faults, hint=None)
@@ -97,11 +97,11 @@ def _texts(entry: ServerEntry) -> Iterator[tuple[str, str]]:
 
 
 def _references(entry: ServerEntry) -> list[re.Match[str]]:
-    return [match for _, text in _texts(entry) for match in _VARIABLE.finditer(text)]
+    return [match for _, text in _texts(entry) for match in VARIABLE.finditer(text)]
 
 
-def _fill(text: str, values: Mapping[str, str]) -> str:
-    return _VARIABLE.sub(lambda match: values.get(match[1]) or match[2] or "", text).strip()
+def fill(text: str, values: Mapping[str, str]) -> str:
+    return VARIABLE.sub(lambda match: values.get(match[1]) or match[2] or "", text).strip()
 
 
 def _filled(entry: ServerEntry, values: Mapping[str, str]) -> WantedServer:
@@ -109,8 +109,8 @@ def _filled(entry: ServerEntry, values: Mapping[str, str]) -> WantedServer:
     sent = variable_names([replace(entry, headers=texts)])
     return WantedServer(
         name=entry.name,
-        url=_fill(entry.url, values),
-        headers={key: header_value(key, _fill(text, values)) for key, text in texts.items()},
+        url=fill(entry.url, values),
+        headers={key: header_value(key, fill(text, values)) for key, text in texts.items()},
         variables={name: values[name] for name in sent if name in values},
         oauth=entry.oauth,
         has_helper=entry.has_helper,
@@ -121,19 +121,19 @@ def _filled(entry: ServerEntry, values: Mapping[str, str]) -> WantedServer:
 
 def _blanks(text: str, values: Mapping[str, str]) -> tuple[str, ...]:
     """The text's variables, if not one has a value or a default, as in `Bearer ${KEY:-}`."""
-    found = list(_VARIABLE.finditer(text))
-    return () if any(_fill(match[0], values) for match in found) else tuple(m[1] for m in found)
+    found = list(VARIABLE.finditer(text))
+    return () if any(fill(match[0], values) for match in found) else tuple(m[1] for m in found)
 
 
 def _syntax_faults(entry: ServerEntry) -> Iterator[str]:
     for place, text in _texts(entry):
-        if "${" in _VARIABLE.sub("", text) or _BRACELESS.search(text):
+        if "${" in VARIABLE.sub("", text) or _BRACELESS.search(text):
             yield f"{entry.name}: {place} has a variable in a form that dago does not expand."
 
 
-def _require_set(label: str, entries: Sequence[ServerEntry], values: Mapping[str, str]) -> None:
+def require_set(label: str, texts: Sequence[str], values: Mapping[str, str]) -> None:
     # CI gives a missing secret as an empty string, which must not replace a working header.
-    needed = {match[1] for entry in entries for match in _references(entry) if match[2] is None}
+    needed = {match[1] for text in texts for match in VARIABLE.finditer(text) if match[2] is None}
     if unset := sorted(needed - values.keys()):
         raise ConfigError(
             f"{label} uses variables that are not set, or are empty: {', '.join(unset)}.",
@@ -144,13 +144,13 @@ def _require_set(label: str, entries: Sequence[ServerEntry], values: Mapping[str
 
 
 def _refuse_credentials(entry: ServerEntry, values: Mapping[str, str], known: Credentials) -> None:
-    receiver = origin(_fill(entry.url, values))
+    receiver = origin(fill(entry.url, values))
     for place, text in _texts(entry):
-        names = sorted({match[1] for match in _VARIABLE.finditer(text)})
+        names = sorted({match[1] for match in VARIABLE.finditer(text)})
         if not names:
             continue
         vendors = [vendor for name in names if (vendor := owner_of(name))]
-        for piece in (*(values.get(name, "") for name in names), _fill(text, values)):
+        for piece in (*(values.get(name, "") for name in names), fill(text, values)):
             vendors += credentials_in(piece, known)
         for vendor in vendors:
             if receiver and receiver in (vendor.hosted, *vendor.mcp_origins):
@@ -181,8 +181,8 @@ def _faults(wanted: Sequence[WantedServer]) -> Iterator[str]:
 def _refuse_visible_secrets(entry: ServerEntry, values: Mapping[str, str]) -> None:
     """Projects and readers get the masked URL, so masking has to cover each secret in it."""
     address = entry.url.partition("?")[0]
-    shown = shown_url(_fill(address, values))
-    for match in _VARIABLE.finditer(address):
+    shown = shown_url(fill(address, values))
+    for match in VARIABLE.finditer(address):
         value = values.get(match[1], "")
         if suggests_credential(match[1]) and value and "://" not in value and value in shown:
             raise RefusedError(

@@ -9,6 +9,7 @@ from typing import Any
 from dago_cli.core.errors import DagoError, NotFoundError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer, shown_url
+from dago_cli.core.stdio import is_stdio, stdio_url
 from dago_cli.core.urls import hide_url_secrets, url_key
 from dago_cli.workspace.registry import Registry
 
@@ -29,6 +30,14 @@ def find_server(servers: Sequence[McpServer], text: str) -> McpServer:
     if len(found) > 1:
         raise ambiguous(shown_url(text), found, hint="Name one by its id.")
     return found[0]
+
+
+def stdio_url_for(name: str, servers: Sequence[McpServer]) -> str | None:
+    """The URL of the stdio server that has this name or would get it. None if the name is taken."""
+    named = next((server for server in servers if server.name == name), None)
+    if named is None:
+        return stdio_url(name)
+    return named.url if is_stdio(named.url) else None
 
 
 def with_public_urls(document: Mapping[str, Any], registry: Registry) -> Mapping[str, Any]:

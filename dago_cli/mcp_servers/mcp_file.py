@@ -11,8 +11,17 @@ from typing import Any
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp_rules import header_name_fault, name_fault, url_fault
+from dago_cli.core.stdio import stdio_url
 from dago_cli.core.urls import url_key
-from dago_cli.project.files.mcp import URL_KEYS, read_servers, url_of
+from dago_cli.project.files.mcp import (
+    COMMAND_KEYS,
+    URL_KEYS,
+    CommandEntry,
+    is_command,
+    read_command,
+    read_servers,
+    url_of,
+)
 from dago_cli.project.git.repository import find_repository
 
 FILE_NAME = ".mcp.json"
@@ -59,6 +68,7 @@ class McpFile:
     entries: tuple[ServerEntry, ...]
     skipped: frozenset[str] = field(repr=False)
     notes: tuple[str, ...]
+    commands: tuple[CommandEntry, ...] = ()
 
 
 def find_file(start: Path) -> Path:
@@ -88,12 +98,20 @@ def read_file(path: Path) -> McpFile:
     if servers is None:
         cause = "It has no `mcpServers` or `servers` object, and no server at its top."
         raise invalid_file(path.name, [cause], hint=_SHAPE)
-    entries, skipped, notes, faults = [], set(), [], []
+    entries, commands, skipped, notes, faults = [], [], set(), [], []
     for name, entry in servers.items():
-        if reason := _reason_to_skip(entry):
-            skipped |= {name, url_key(str(url_of(entry) or name))}
+        command = read_command(name, entry) if is_command(entry) else None
+        if reason := _reason_to_skip(entry) or (isinstance(command, str) and command):
+            skipped |= {name, url_key(str(url_of(entry) or stdio_url(name)))}
             notes.append(f"Skipped {name}: {reason}.")
-        elif fault := _fault(name, entry):
+        elif fault := name_fault(name):
+            faults.append(f"{name}: the name {fault}.")
+        elif isinstance(command, CommandEntry):
+            commands.append(command)
+            known = (*COMMAND_KEYS, "type", "disabled", "enabled", "description")
+            if ignored := [key for key in entry if key not in known]:
+                notes.append(f"Ignored in {name}: {', '.join(ignored)}.")
+        elif fault := _fault(entry):
             faults.append(f"{name}: {fault}.")
         else:
             oauth = _is_oauth(entry)
@@ -104,7 +122,7 @@ def read_file(path: Path) -> McpFile:
                 notes.append(f"Ignored in {name}: {', '.join(ignored)}.")
     if faults:
         raise invalid_file(path.name, faults, hint=_SHAPE)
-    return McpFile(tuple(entries), frozenset(skipped), tuple(notes))
+    return McpFile(tuple(entries), frozenset(skipped), tuple(notes), tuple(commands))
 
 
 def invalid_file(label: str, faults: list[str], *, hint: str | None) -> DagoError:
@@ -141,8 +159,6 @@ def _reason_to_skip(entry: object) -> str | None:
     kind, url, headers = _kind(entry), url_of(entry), entry.get("headers")
     if entry.get("disabled") is True or entry.get("enabled") is False:
         return "it is disabled"
-    if kind == "stdio" or ("command" in entry and url is None):
-        return _stdio_reason(entry)
     if kind in ("ws", "websocket"):
         return "it is a WebSocket server, and a workspace speaks HTTP"
     if not isinstance(url, str):
@@ -154,16 +170,7 @@ def _reason_to_skip(entry: object) -> str | None:
     return fault and f"its URL {fault if url.strip() else 'is empty'}"
 
 
-def _stdio_reason(entry: dict[str, Any]) -> str:
-    reason = "it is a stdio server, and a workspace reaches servers by URL"
-    if "mcp-remote" in f"{entry.get('command')} {entry.get('args')}":
-        return f"{reason}. Give it the `url` that it passes to mcp-remote"
-    return f"{reason}. A bridge such as mcp-proxy or supergateway gives it one"
-
-
-def _fault(name: str, entry: Any) -> str | None:
-    if fault := name_fault(name):
-        return f"the name {fault}"
+def _fault(entry: Any) -> str | None:
     if not isinstance(url_of(entry), str):
         return "it needs a `url`, as a string"
     if _kind(entry) not in _HTTP_TYPES:

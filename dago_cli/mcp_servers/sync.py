@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from dago_cli.config.variables import Variables
 from dago_cli.core.hints import suggest
-from dago_cli.core.mcp import HEADERS, OAUTH, Headers, McpServer, shown_url
+from dago_cli.core.mcp import HEADERS, OAUTH, Headers, McpServer, server_at, shown_url
 from dago_cli.core.mcp_rules import origin
+from dago_cli.core.stdio import WAY_ROUND, StdioCommand, is_stdio, stdio_url
 from dago_cli.core.urls import url_key
 from dago_cli.mcp_servers.changes import Edit, question_about
 from dago_cli.mcp_servers.expand import (
@@ -20,12 +21,13 @@ from dago_cli.mcp_servers.expand import (
     variable_names,
     with_urls,
 )
-from dago_cli.mcp_servers.lookup import ambiguous
-from dago_cli.mcp_servers.mcp_file import read_file
+from dago_cli.mcp_servers.file_commands import WantedCommand, expand_commands
+from dago_cli.mcp_servers.lookup import ambiguous, stdio_url_for
+from dago_cli.mcp_servers.mcp_file import McpFile, invalid_file, read_file
 from dago_cli.mcp_servers.usage import ServerUsage, read_usage
 from dago_cli.project.model import ProjectRef
 from dago_cli.workspace.base import Workspace
-from dago_cli.workspace.registry import HostedSignIns, Registry
+from dago_cli.workspace.registry import CommandRegistry, HostedSignIns, Registry
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +50,7 @@ class Action:
     moved: McpServer | None = None
     to_oauth: bool = False
     headers: Headers | None = None
+    command: StdioCommand | None = None
     apply: Callable[[Registry], McpServer | None] = field(repr=False, compare=False)
 
 
@@ -81,6 +84,7 @@ class SyncPlan:
                 "action": action.kind,
                 "name": action.name,
                 "url": action.url,
+                "command": action.command.exact if action.command else None,
                 "changes": action.changes,
                 "variables": action.variables,
                 "used_by": self.usage.as_json(action.ends) if action.ends else [],
@@ -98,27 +102,140 @@ class SyncPlan:
 
 
 def prepare_sync(
-    path: Path, workspace: Workspace, variables: Variables, *, prune: bool, home: ProjectRef | None
+    path: Path,
+    workspace: Workspace,
+    variables: Variables,
+    *,
+    prune: bool,
+    home: ProjectRef | None,
+    commands: bool = True,
 ) -> SyncPlan:
-    """Read the file, the variables and the workspace. `home` gives the environment, if any."""
+    """Read the file, the variables and the workspace. `home` gives the environment, if any.
+
+    Without `commands`, the file's stdio entries are skipped.
+    """
     file = read_file(path)
     names = variable_names(file.entries)
     values = variables.read(names)
     credentials = known_credentials(workspace.target, variables) if names else {}
     # First, so that every rule about where a secret may go sees the URL that it will go to.
     urls = home.environment.mcp_urls if home and home.environment else {}
-    wanted = expand(path.name, with_urls(file.entries, values, urls), values, credentials)
+    entries = with_urls(file.entries, values, urls)
+    mapped = {e.name: e.url for e in entries if is_stdio(e.url) and e.url in urls.values()}
+    wanted = expand(path.name, [e for e in entries if e.name not in mapped], values, credentials)
     servers, others = workspace.registry.list(), []
     if home and home.env:
         others = servers_of_others(home, wanted, servers)
         servers = [server for server in servers if server not in others]
         wanted = named_apart(wanted, others, home.env)
     keep_keys = not isinstance(workspace.registry.sign_ins, HostedSignIns)
-    plan = plan_sync(wanted, servers, prune=prune, skipped=file.skipped, keep_keys=keep_keys)
+    left = {name: f"this environment uses {url} in its place" for name, url in mapped.items()}
+    by_command = {server.name for server in servers if is_stdio(server.url)}
+    left |= {w.name: "a stdio server has that name" for w in wanted if w.name in by_command}
+    left |= _commands_left(file, workspace, servers, urls, commands)
+    to_run = [entry for entry in file.commands if entry.name not in left]
+    started, refused = expand_commands(path, to_run, variables, workspace.target)
+    left |= refused
+    # An environment may use another server in an entry's place, and that one is not pruned.
+    own = {url_key(shared): url_key(url) for shared, url in urls.items()}
+    skipped = {*file.skipped, *left, *map(url_key, mapped.values())}
+    skipped |= {own.get(stdio_url(name), stdio_url(name)) for name in left}
+    over_http = [server for server in servers if not is_stdio(server.url)]
+    wanted = [want for want in wanted if want.name not in left]
+    plan = plan_sync(wanted, over_http, prune=prune, skipped=skipped, keep_keys=keep_keys)
+    plan = _with_commands(
+        plan, path.name, started, servers, prune=prune and commands, skipped=skipped
+    )
+    notes = tuple(f"Skipped {name}: {reason}." for name, reason in left.items())
     kept = (*plan.kept, *(server.name for server in others))
     usage = read_usage(workspace.agents) if plan.ending else ServerUsage()
     usage = usage.after_moving([action.moved for action in plan.actions if action.moved])
-    return replace(plan, kept=kept, notes=file.notes + plan.notes, usage=usage)
+    return replace(plan, kept=kept, notes=file.notes + notes + plan.notes, usage=usage)
+
+
+def _commands_left(
+    file: McpFile,
+    workspace: Workspace,
+    servers: Sequence[McpServer],
+    urls: Mapping[str, str],
+    allowed: bool,
+) -> dict[str, str]:
+    """The stdio entries that this sync does not register, each with the reason."""
+    own = {url_key(shared): url for shared, url in urls.items()}
+
+    def reason(name: str) -> str | None:
+        url = stdio_url_for(name, servers)
+        if url_key(other := own.get(stdio_url(name), stdio_url(name))) != stdio_url(name):
+            return f"this environment uses {shown_url(other)} in its place"
+        if not workspace.agents.capabilities.starts_commands:
+            return f"this workspace cannot start a stdio server. {WAY_ROUND.rstrip('.')}"
+        if url is None:
+            return "a server with a URL has that name"
+        server = server_at(servers, url)
+        is_operators = server and server.command and server.command.sandbox
+        if is_operators or not isinstance(workspace.registry, CommandRegistry):
+            return "under `dago serve`, only `dago admin mcp-server add` registers a command"
+        return None if allowed else "the Action never registers a command"
+
+    return {entry.name: why for entry in file.commands if (why := reason(entry.name))}
+
+
+def _with_commands(
+    plan: SyncPlan,
+    label: str,
+    wanted: Sequence[WantedCommand],
+    servers: Sequence[McpServer],
+    *,
+    prune: bool,
+    skipped: Collection[str],
+) -> SyncPlan:
+    """The plan with the stdio servers too. Those of a server's operator are never pruned."""
+    by_url: dict[str, WantedCommand] = {}
+    for want in wanted:
+        url = stdio_url_for(want.name, servers) or ""
+        if (other := by_url.setdefault(url, want)) is not want:
+            raise invalid_file(label, [f"{want.name}: {other.name} is also {url}."], hint=None)
+    puts = {w.name: _put_command(w, url, server_at(servers, url)) for url, w in by_url.items()}
+    deletes, kept = [], []
+    for server in (s for s in servers if is_stdio(s.url) and s.url not in by_url):
+        is_own = server.command is not None and server.command.sandbox is None
+        if prune and is_own and server.name not in skipped and server.url not in skipped:
+            deletes.append(_delete(server))
+        else:
+            kept.append(server.name)
+    return replace(
+        plan,
+        actions=(*filter(None, puts.values()), *plan.actions, *deletes),
+        unchanged=(*plan.unchanged, *(name for name, put in puts.items() if put is None)),
+        kept=(*plan.kept, *kept),
+    )
+
+
+def _put_command(want: WantedCommand, url: str, server: McpServer | None) -> Action | None:
+    command, before = want.command, server.command if server else None
+    # A stored key never follows its name to another command.
+    if before and (before.argv, before.folder) == (command.argv, command.folder):
+        stored = {name: value for name, value in before.variables.items() if name in want.blank}
+        command = replace(command, variables={**stored, **command.variables})
+    if before == command:
+        return None
+
+    def apply(registry: Registry) -> McpServer:
+        assert isinstance(registry, CommandRegistry)
+        return registry.put_command(want.name, command, url)
+
+    given = f" with {', '.join(want.settings)}" if want.settings else ""
+    changes = [f"folder: {command.folder}", *(f"variable {text}" for text in want.settings)]
+    return Action(
+        kind="update" if before else "create",
+        name=want.name,
+        url=url,
+        command=command,
+        changes=(*changes, *(command.differences(before) if before else ())),
+        variables=want.variables,
+        risks=(f"let agents run `{command.exact}` as you in {command.folder}{given}",),
+        apply=apply,
+    )
 
 
 def plan_sync(

@@ -16,8 +16,8 @@ from dago_cli.core.limits import Limits
 from dago_cli.core.mcp import McpServer, server_at, shown_url
 from dago_cli.core.model_settings import PREFIX, ModelSettings
 from dago_cli.core.requirements import RULE, packages_of, read_requirements
-from dago_cli.core.subagents import parse_subagent
 from dago_cli.core.stdio import how_to_register, is_stdio
+from dago_cli.core.subagents import parse_subagent
 from dago_cli.core.target import LOCAL
 from dago_cli.core.tools import Tool, canonical_tools, is_tools_file
 from dago_cli.core.urls import BUILTIN_SERVER, is_builtin, url_key

@@ -31,7 +31,6 @@ RESTARTED = "[The session with this server had ended. This is a new one, without
 _NO_REPLY = ("SSE stream", "Unexpected content type", "server answered a request with 202")
 
 
-
 class Sessions:
     """All roles of a run share one session with each server, until `close`."""
 

@@ -43,7 +43,7 @@ class LocalRegistry:
         self._check(url, headers, auth_type)
         return self.store.create(name, url, headers or {}, auth_type, forward_user)
 
-    def put_command(self, name: str, command: StdioCommand, url: str | None = None) -> McpServer:
+    def put_command(self, name: str, command: StdioCommand, url: str) -> McpServer:
         _refuse("name", mcp_rules.name_fault(name))
         _refuse("command", command.fault)
         return self.store.put_command(name, command, url)

@@ -26,6 +26,7 @@ class Capabilities(NamedTuple):
     lists_digests: bool = False  # a list has enough to plan with, so many deploys share one
     lists_tools: bool = True  # False: dago asks a server itself, and only when told to
     calls_unregistered: bool = False  # it calls any server, and registering only adds a token
+    starts_commands: bool = False  # it can have stdio servers
     needs_registering: Callable[[str], bool] = lambda url: True  # False for a built-in server
 
 

@@ -58,11 +58,11 @@ class Registry(Protocol):
 
 
 @runtime_checkable
-class CommandRegistry(Protocol):
+class CommandRegistry(Registry, Protocol):
     """A registry that is on this machine, and so takes stdio servers."""
 
-    def put_command(self, name: str, command: StdioCommand, url: str | None = None) -> McpServer:
-        """Register the server, or replace the command at its URL, which the name gives by default."""
+    def put_command(self, name: str, command: StdioCommand, url: str) -> McpServer:
+        """Register the server, or replace the command of the one that has this stdio:// URL."""
 
 
 class LoopbackSignIns(Protocol):

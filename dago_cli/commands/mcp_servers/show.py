@@ -6,6 +6,7 @@ from dago_cli.commands.app import App, Command, workspace_options
 from dago_cli.commands.mcp_servers.options import server_argument
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpServer
+from dago_cli.core.stdio import StdioCommand
 from dago_cli.mcp_servers.lookup import find_server
 from dago_cli.ui.text import one_line
 
@@ -36,6 +37,14 @@ def get_command(app: App, server_name: str, env: str | None, workspace: str | No
     show(server.as_json())
 
 
+def _command_fields(command: StdioCommand) -> list[tuple[str, str]]:
+    fields = [("command", command.shown), ("variables", ", ".join(command.variables))]
+    if command.sandbox is None:
+        return [*fields, ("folder", command.folder)]
+    read, write = map(", ".join, command.sandbox)
+    return [*fields, ("reads", read), ("writes", write)]
+
+
 def show_server(app: App, verb: str, server: McpServer) -> None:
     app.out.line((verb, "good"), " ", (one_line(server.name), "strong"))
     app.out.fields(
@@ -44,6 +53,7 @@ def show_server(app: App, verb: str, server: McpServer) -> None:
             ("URL", server.shown_url),
             ("auth", "OAuth" if server.auth_type == "oauth" else None),
             ("headers", ", ".join(server.headers or ())),
+            *(_command_fields(server.command) if server.command else ()),
             ("forwards", "the user" if server.forward_user else None),
         ]
     )

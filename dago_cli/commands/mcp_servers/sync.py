@@ -32,6 +32,7 @@ _MARKS = {"create": ("+", "good"), "update": ("~", "warn"), "delete": ("-", "bad
 @click.argument("file", required=False, default=".", type=click.Path(path_type=Path))
 @click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
 @click.option("--prune", is_flag=True, help="Delete the servers that the file does not have.")
+@click.option("--no-commands", is_flag=True, hidden=True)  # for the Action, which passes --yes
 @yes_option
 @options.force_option
 @env_option_for("Use this environment's workspace and mcp_urls.")
@@ -41,6 +42,7 @@ def command(
     file: Path,
     dry_run: bool,
     prune: bool,
+    no_commands: bool,
     yes: bool,
     force: bool,
     env: str | None,
@@ -49,7 +51,7 @@ def command(
     """Make the registry match a .mcp.json file.
 
     FILE defaults to the nearest .mcp.json, and may be VS Code's or Cursor's mcp.json. Its URLs
-    and headers may use ${VAR} and ${VAR:-default}.
+    and headers may use ${VAR} and ${VAR:-default}. It asks before it registers a command.
     """
     path = find_file(file)
     home = None if env is None else load_declared_home(file if file.is_dir() else file.parent, env)
@@ -57,7 +59,7 @@ def command(
     if home:
         guard_workspace(home, opened.target)
     variables = app.resolver.variables(path.absolute().parent, warn=app.out.warn)
-    plan = prepare_sync(path, opened, variables, prune=prune, home=home)
+    plan = prepare_sync(path, opened, variables, prune=prune, home=home, commands=not no_commands)
     _show_plan(app, path, plan)
     progress = SyncProgress(plan)
     applied = progress.applied
@@ -103,9 +105,11 @@ def _show_plan(app: App, path: Path, plan: SyncPlan) -> None:
         app.out.line(
             (f"  {mark} {action.kind} {one_line(action.name)}", style), f"  {one_line(action.url)}"
         )
+        if action.command:
+            app.out.verbatim(f"      command: {one_line(action.command.exact)}")
         for change in action.changes:
             app.out.line(f"      {one_line(change)}")
-        if action.variables:
+        if action.variables and not action.command:
             app.out.line(f"      sends {', '.join(action.variables)}")
     for name in plan.unchanged:
         app.out.line((f"    unchanged {one_line(name)}", "dim"))

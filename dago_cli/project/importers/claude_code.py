@@ -12,6 +12,7 @@ from typing import Any
 from dago_cli.core.documents import dig
 from dago_cli.core.frontmatter import split_frontmatter
 from dago_cli.core.mcp_rules import url_fault
+from dago_cli.core.stdio import is_stdio, stdio_url
 from dago_cli.core.subagents import Subagent
 from dago_cli.project.files.jsonfile import parse_json
 from dago_cli.project.files.mcp import url_of
@@ -203,13 +204,13 @@ def _take_subagent(new: Conversion, path: str, denied: list[str]) -> None:
 
 def _mcp_tools(new: Conversion, listed: Iterable[str]) -> dict[str, tuple[str, str]]:
     """The URL and the name of each tool that is named in full, on a server with a plain URL."""
-    urls = {name: str(url_of(entry)) for name, entry in new.servers.items()}
+    urls = {name: str(url_of(entry) or stdio_url(name)) for name, entry in new.servers.items()}
     return {
         word: (url, match[1])
         for word in listed
         for server, url in urls.items()
         if (match := re.fullmatch(rf"mcp__{re.escape(server)}__([\w.-]+)", word))
-        and not (url_fault(url) or re.search("[$?]", url))
+        and (is_stdio(url) or not (url_fault(url) or re.search("[$?]", url)))
     }
 
 

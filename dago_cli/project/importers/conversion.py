@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,9 @@ from dago_cli.project.ignore.rules import Rules, as_native, as_unicode, unwanted
 from dago_cli.project.load.tree import MAX_DEPTH, MAX_FILES
 from dago_cli.project.model import LeftOut
 
+# Given a stdio server's name and its exact command: whether the user wants it.
+AgreesTo = Callable[[str, str], bool]
+
 
 @dataclass
 class Conversion:
@@ -30,6 +33,7 @@ class Conversion:
     """
 
     root: Path
+    agrees_to: AgreesTo = lambda name, command: False
     settings: dict[str, Any] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
     servers: dict[str, Any] = field(default_factory=dict, repr=False)

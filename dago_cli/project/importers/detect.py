@@ -13,11 +13,11 @@ from dago_cli.project.files.jsonfile import dump_json
 from dago_cli.project.files.skills import SKILL_FILE
 from dago_cli.project.files.text import MAX_SETTINGS_BYTES
 from dago_cli.project.importers import claude_code, deepagents_toml
-from dago_cli.project.importers.conversion import Conversion
+from dago_cli.project.importers.conversion import AgreesTo, Conversion
 from dago_cli.project.importers.fleet_export import Export
 
 
-def read_foreign(source: Path) -> tuple[Export, dict[str, bytes]] | None:
+def read_foreign(source: Path, agrees_to: AgreesTo) -> tuple[Export, dict[str, bytes]] | None:
     """The agent and the project's own files. None for anything else, such as a Fleet export."""
     if _is_fleet_config(source / "config.json"):
         return None
@@ -28,7 +28,7 @@ def read_foreign(source: Path) -> tuple[Export, dict[str, bytes]] | None:
     else:
         _refuse_only_skills(source)
         return None
-    convert(new := Conversion(source.resolve()))
+    convert(new := Conversion(source.resolve(), agrees_to))
     if flaw := next(check_agent(new.settings), None):
         raise DagoError(
             f"{source} has a setting that a project cannot hold: {flaw.message}",

@@ -11,7 +11,9 @@ from typing import Any
 from dago_cli.core.files import as_text
 from dago_cli.core.frontmatter import split_frontmatter
 from dago_cli.core.secret import suggests_credential
-from dago_cli.project.files.mcp import read_servers, url_of
+from dago_cli.core.stdio import StdioCommand, secrets_in_arguments
+from dago_cli.core.vendors import keys_in
+from dago_cli.project.files.mcp import VARIABLE, is_command, read_command, read_servers, url_of
 from dago_cli.project.files.skills import (
     MAX_DESCRIPTION,
     SKILL_FILE,
@@ -72,7 +74,6 @@ def name_lost_links(new: Conversion, copy: str, origin: str) -> None:
 
 
 def take_servers(new: Conversion, path: str, disabled: Collection[str] = ()) -> None:
-    """Keep the entries that have a URL. The others' settings often hold keys."""
     if (content := new.read(path)) is not None:
         take_entries(new, path, read_servers(path, content), disabled)
 
@@ -85,8 +86,11 @@ def take_entries(
     for name, entry in (servers or {}).items():
         if name in disabled or (isinstance(entry, dict) and entry.get("disabled") is True):
             new.leave(f"{path}: {name}", "it is disabled")
+        elif is_command(entry):
+            if reason := _take_command(new, name, entry):
+                new.leave(f"{path}: {name}", reason)
         elif not url_of(entry):
-            new.leave(f"{path}: {name}", "it has no URL; a bridge such as mcp-proxy gives it one")
+            new.leave(f"{path}: {name}", "it has neither a URL nor a command")
         elif new.servers.setdefault(name, entry) != entry:
             new.leave(f"{path}: {name}", "another server has that name")
         elif isinstance(headers := entry.get("headers"), dict):
@@ -96,6 +100,36 @@ def take_entries(
                 for key, value in headers.items()
                 if suggests_credential(key) and "${" not in str(value)
             ]
+
+
+def _take_command(new: Conversion, name: str, entry: dict[str, Any]) -> str | None:
+    """Keep a stdio entry without the values of its `env`, or say why it is left out."""
+    if isinstance(found := read_command(name, entry), str):
+        return found
+    if any("CLAUDE_PLUGIN_ROOT" in text for text in found.texts):
+        return "it runs the plugin's own files; sync the plugin's .mcp.json to register it"
+    words = tuple(VARIABLE.sub(lambda match: match[2] or "", word) for word in found.argv)
+    if any(secrets_in_arguments(words)) or any(map(keys_in, words)):
+        return "its arguments seem to hold a secret"
+    # Any value may be a secret, a default too. So only a bare reference stays as it is.
+    env = {
+        key: text if (match := VARIABLE.fullmatch(text)) and not match[2] else f"${{{key}}}"
+        for key, text in found.env.items()
+        if text
+    }
+    kept = {"command": found.argv[0], "args": [*found.argv[1:]], "env": env, "cwd": found.folder}
+    kept = {key: value for key, value in kept.items() if value}
+    if new.servers.setdefault(name, kept) != kept:
+        return "another server has that name"
+    if not new.agrees_to(name, StdioCommand(found.argv, found.folder).exact):
+        del new.servers[name]
+        return "its command was not confirmed; --yes confirms it"
+    if unset := [key for key in env if env[key] != found.env[key]]:
+        new.notes.append(
+            f".mcp.json: the values of {', '.join(unset)} for {name} were not copied. Set them in "
+            "the shell or in .env before you sync."
+        )
+    return None
 
 
 def opening_line(body: str) -> str:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 class LocalWorkspace(Service, Workspace):
     target = Target(LOCAL, name=LOCAL)
     in_process = True
+    used_by = "local"
 
     @property
     def api(self) -> str:

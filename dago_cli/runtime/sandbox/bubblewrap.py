@@ -107,10 +107,9 @@ class Jail:
         for path in ("/dev/shm", "/tmp"):
             if path not in self.writable:
                 yield from ("--size", str(64 * MIB), "--tmpfs", path)
-        for path, source in self.writable.items():
-            yield from ("--bind", str(source), path)
-        for path, source in self.read_only.items():
-            yield from ("--ro-bind", str(source), path)
+        # Sorted, so that a folder does not cover one that lies inside it.
+        for path, source in sorted({**self.writable, **self.read_only}.items()):
+            yield from ("--ro-bind" if path in self.read_only else "--bind", str(source), path)
         for path, fd in files.items():
             yield from ("--file", str(fd), path)
         # Both are in memory, and have no size limit.

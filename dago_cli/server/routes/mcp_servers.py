@@ -181,6 +181,5 @@ def _shown(server: McpServer, caller: Caller) -> dict[str, Any]:
 def _registry(workspace: TheWorkspace, caller: Caller) -> LocalRegistry:
     """The registry as this caller may change it."""
     registry, is_admin = workspace.registry, includes(caller.role, "admin")
-    return replace(
-        registry, store=replace(registry.store, actor=caller.name, may_redirect=is_admin)
-    )
+    store = replace(registry.store, actor=caller.name, may_redirect=is_admin, used_by="server")
+    return replace(registry, store=store)

@@ -11,12 +11,19 @@ from datetime import datetime
 from typing import Any, Literal
 
 from dago_cli.core.errors import AuthError, NotFoundError, WorkspaceError
-from dago_cli.core.hints import suggest
-from dago_cli.core.mcp import FORWARDED_HEADERS, HEADERS, OAUTH, Headers, McpServer, header_value, shown_url
+from dago_cli.core.mcp import (
+    FORWARDED_HEADERS,
+    HEADERS,
+    OAUTH,
+    Headers,
+    McpServer,
+    header_value,
+    shown_url,
+)
 from dago_cli.core.mcp_rules import origin
 from dago_cli.core.oauth import read_login
 from dago_cli.core.secret import Secret
-from dago_cli.core.stdio import Folders, StdioCommand, is_stdio, stdio_url
+from dago_cli.core.stdio import Folders, StdioCommand, is_stdio, only_operator
 from dago_cli.core.urls import url_key
 from dago_cli.service.store import audit, logins
 from dago_cli.service.store.database import Connection, Database, Row, timestamp
@@ -77,9 +84,8 @@ class ServerStore:
             audit.record(db, self.actor, "add-mcp-server", server_id, f"{name} {origin(url)}")
             return _checked(self.get(server_id))
 
-    def put_command(self, name: str, command: StdioCommand, url: str | None = None) -> McpServer:
+    def put_command(self, name: str, command: StdioCommand, url: str) -> McpServer:
         """Register a stdio server, or replace its command. Variables are stored as headers are."""
-        url = url or stdio_url(name)
         self._require_may_change(name, command)
         started = {"argv": command.argv, "folder": command.folder, "sandbox": command.sandbox}
         with self.database.write() as db:
@@ -207,12 +213,7 @@ class ServerStore:
     def _require_may_change(self, name: str, command: StdioCommand | None) -> None:
         is_bare = command is not None and command.sandbox is None
         if not (self.used_by == "admin" or (self.used_by == "local" and is_bare)):
-            raise AuthError(
-                f"{name} is a command of `dago serve`, which only its operator can change.",
-                hint=f"On the server's database, use `{suggest('admin mcp-server')}`.",
-                code="forbidden",
-                status=403,
-            )
+            raise only_operator(name)
 
     def _note_login(self, db: Connection, server_id: str, action: str) -> None:
         name = self._find(db, server_id)["name"]
@@ -236,7 +237,9 @@ class ServerStore:
             name=row["name"],
             url=row["url"],
             auth_type=row["auth_type"],
-            headers={} if command else {i["key"]: header_value(i["key"], i["value"]) for i in items},
+            headers={}
+            if command
+            else {i["key"]: header_value(i["key"], i["value"]) for i in items},
             command=command,
             forward_user=bool(row["forward_user"]),
             login=read_login(records.all(), time.time()) if records else None,

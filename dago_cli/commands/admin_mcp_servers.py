@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -124,7 +123,7 @@ def _paths(folders: Sequence[Path]) -> tuple[str, ...]:
             real, hidden = folder.resolve(), other.resolve()
             if real.is_relative_to(hidden) or hidden.is_relative_to(real):
                 raise UsageError(
-                    f"{folder} would let the command into {other}, where it could read dago's keys.",
+                    f"{folder} would let the command read dago's keys in {other}.",
                     hint="Name a folder that holds only what the command needs.",
                 )
-    return tuple(sorted({os.path.abspath(folder) for folder in folders}))
+    return tuple(sorted({str(folder.resolve()) for folder in folders}))

@@ -121,6 +121,10 @@ async def _start(command: StdioCommand) -> Any:
     variables = {name: secret.value for name, secret in command.variables.items()}
     if command.sandbox is not None:
         await anyio.to_thread.run_sync(require_sandbox)
+        # A command that may write above a folder could have put a link to anywhere in its place.
+        for folder in (*command.sandbox.read, *command.sandbox.write):
+            if os.path.realpath(folder) != folder:
+                raise WorkspaceError(f"its folder {folder} has become a link. Register it again.")
         jail = Jail(
             network=True,
             read_only={folder: Path(folder) for folder in command.sandbox.read},
@@ -131,7 +135,7 @@ async def _start(command: StdioCommand) -> Any:
         )
         with jail.launch(command.argv) as launch:
             return await _start_with_parent(launch.argv, {}, "/", launch.fds)
-    if not os.path.isdir(command.folder):
+    if not Path(command.folder).is_dir():
         raise WorkspaceError(f"its folder {command.folder} is gone. Register it again.")
     variables = get_default_environment() | variables
     if sys.platform == "win32":
@@ -160,9 +164,9 @@ async def _start_in_job(command: StdioCommand, variables: dict[str, str]) -> Any
 
     # Left to itself, Windows would look in dago's current folder first.
     program, *arguments = command.argv
-    places = [""] if os.path.dirname(program) else variables.get("PATH", "").split(os.pathsep)
+    places = variables.get("PATH", "").split(os.pathsep) if Path(program).name == program else [""]
     paths = (
-        os.path.join(command.folder, place, program + ending)
+        str(Path(command.folder, place, program + ending))
         for place in places
         for ending in (".exe", ".cmd", ".bat", "")
     )

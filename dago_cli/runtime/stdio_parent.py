@@ -23,9 +23,9 @@ def main() -> None:
     threading.Thread(target=_end_with, args=[orders["dago"]], daemon=True).start()
     try:
         if code := subprocess.call(orders["argv"], env=orders["env"], pass_fds=orders["fds"]):
-            print(f"[exit code {code}]", file=sys.stderr, flush=True)
+            sys.stderr.write(f"[exit code {code}]\n")
     except OSError as error:
-        print(f"{orders['argv'][0]}: {error.strerror}", file=sys.stderr, flush=True)
+        sys.stderr.write(f"{orders['argv'][0]}: {error.strerror}\n")
     finally:
         os.killpg(0, signal.SIGKILL)  # whatever the server left behind
 

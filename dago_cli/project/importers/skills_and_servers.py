@@ -91,7 +91,7 @@ def take_entries(
                 new.leave(f"{path}: {name}", reason)
         elif not url_of(entry):
             new.leave(f"{path}: {name}", "it has neither a URL nor a command")
-        elif new.servers.setdefault(name, entry) != entry:
+        elif new.servers.setdefault(name, kept := _without_env(entry)) != kept:
             new.leave(f"{path}: {name}", "another server has that name")
         elif isinstance(headers := entry.get("headers"), dict):
             new.notes += [
@@ -100,6 +100,10 @@ def take_entries(
                 for key, value in headers.items()
                 if suggests_credential(key) and "${" not in str(value)
             ]
+
+
+def _without_env(entry: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if key != "env"}
 
 
 def _take_command(new: Conversion, name: str, entry: dict[str, Any]) -> str | None:

@@ -243,6 +243,8 @@ _VERSION_3 = (
     """DROP TABLE old_memories""",
     """CREATE INDEX memories_by_thread ON memories (thread_id)""",
     """ALTER TABLE mcp_servers ADD COLUMN forward_user INTEGER NOT NULL DEFAULT 0""",
+    # How a stdio server is started, as JSON. Its variables are in `headers`.
+    """ALTER TABLE mcp_servers ADD COLUMN command TEXT""",
     # A commit keeps the agent's settings too, and an entry the digest of its meaning. Both are NULL
     # in older rows.
     """ALTER TABLE commits ADD COLUMN document TEXT""",

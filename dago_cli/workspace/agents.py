@@ -26,7 +26,7 @@ class Capabilities(NamedTuple):
     lists_digests: bool = False  # a list has enough to plan with, so many deploys share one
     lists_tools: bool = True  # False: dago asks a server itself, and only when told to
     calls_unregistered: bool = False  # it calls any server, and registering only adds a token
-    starts_commands: bool = False  # it can have stdio servers
+    starts_commands: bool = True  # False: it reaches MCP servers by URL only
     needs_registering: Callable[[str], bool] = lambda url: True  # False for a built-in server
 
 

@@ -211,6 +211,13 @@ def test_mcp_sync_sends_the_jobs_variables_but_no_input(action, project, served,
     assert action("mcp-sync").ok().outputs["changed"] == "false"
 
 
+def test_mcp_sync_never_registers_a_command(action, project, monkeypatch):
+    write_files(project, {".mcp.json": {"mcpServers": {"git": {"command": "uvx"}}}})
+    monkeypatch.setenv("DAGO_WORKSPACE", "local")
+    step = action("mcp-sync", api_key="", endpoint="").ok()
+    assert step.outputs["changed"] == "false" and "never registers" in step.outputs["json"]
+
+
 @pytest.mark.slow
 def test_verify_undoes_a_deploy_that_fails_its_checks(action, project, model):
     write_files(project, {"AGENTS.md": "Know the policy.\n", "checks.toml": CHECKS})

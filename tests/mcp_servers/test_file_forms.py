@@ -51,8 +51,8 @@ def test_entries_of_no_use_are_skipped_and_their_servers_kept(sync, served):
         "loopback only": {"url": "http://intranet.example/mcp"},
         "${input:api-key}": {"url": B, "headers": {"K": "${input:api-key}"}},
         "${user_config.host}": {"url": "https://${user_config.host}/mcp"},
-        "mcp-proxy": {"command": "uvx", "args": ["files"]},
-        "passes to mcp-remote": {"command": "npx", "args": ["mcp-remote", B]},
+        "no mcp-remote": {"command": "npx", "args": ["mcp-remote", B]},
+        "supergateway": {"command": "uvx", "args": ["files"]},
     }
     entries = {f"s{number}": entry for number, entry in enumerate(reasons.values())}
     notes = sync({**entries, "a": {"url": A}}, "--prune", "--json").ok().json["notes"]

@@ -75,7 +75,7 @@ def test_stdio_entries_are_skipped_with_a_note_and_not_pruned(sync, served):
     register(served, "files", B)
     stdio = {"command": "npx", "env": {"K": "${UNSET}"}}
     result = sync({"files": stdio, "a": {"url": A}}, "--prune", "--yes").ok()
-    assert "Skipped files: it is a stdio server" in result.stderr
+    assert "Skipped files: this workspace cannot start a stdio server" in result.stderr
     assert [name for name, _, _ in stored(served)] == ["files", "a"]
 
 

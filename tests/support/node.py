@@ -18,6 +18,7 @@ import pytest
 PACKAGES = {
     "@ai-sdk/openai": "3.0.141",
     "@modelcontextprotocol/conformance": "0.1.16",
+    "@modelcontextprotocol/server-everything": "2026.8.31",
     "ai": "6.0.346",
     "oidc-provider": "9.16.1",
 }

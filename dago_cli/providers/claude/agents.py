@@ -32,7 +32,11 @@ from dago_cli.workspace.agents import Capabilities, Warn
 
 class ClaudeAgents:
     capabilities = Capabilities(
-        archives=True, lists_whole=True, lists_tools=False, calls_unregistered=True
+        archives=True,
+        lists_whole=True,
+        lists_tools=False,
+        calls_unregistered=True,
+        starts_commands=False,
     )
 
     def __init__(self, client: Client) -> None:

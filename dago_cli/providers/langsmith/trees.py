@@ -47,7 +47,7 @@ class _Dialect(NamedTuple):
 _DIALECTS = {
     "deepagents": _Dialect(
         guards_files=True,
-        capabilities=Capabilities(),
+        capabilities=Capabilities(starts_commands=False),
         with_files={"include_files": "true"},
         removal="deleted_paths",
     ),
@@ -57,6 +57,7 @@ _DIALECTS = {
             required=frozenset({"name", "model"}),
             fixed=frozenset({"permissions.identity", "backend.type", SCOPE}),
             deletes_threads=True,
+            starts_commands=False,
             hides_marks=True,
         ),
         with_files={"include": "files", "include_files": "true"},  # older servers know the second

@@ -73,8 +73,8 @@ class ServerProcess:
                         tasks.cancel_scope.cancel()
             finally:
                 _signal(process, force=True)
-                with anyio.move_on_after(_EXIT_SECONDS, shield=True):
-                    await process.wait()
+                with anyio.move_on_after(_EXIT_SECONDS, shield=True), suppress(*_CLOSED):
+                    await process.aclose()
 
     async def _read(self, process: Any, received: ObjectSendStream[Any]) -> None:
         async with received, anyio.create_task_group() as tasks:

@@ -18,13 +18,14 @@ def test_a_conversation_with_approvals_stays_on_one_thread(shop, model, mcp, mon
     monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(shop.server.cert))
     script = Path(__file__).with_name("vercel.mjs").read_text()
     printed = node.run(script, f"{shop.server.endpoint}/v1", key, needs=["ai", "@ai-sdk/openai"])
-    *turns, failed, failed_stream = json.loads(printed)
+    *turns, failed, failed_chat, failed_stream = json.loads(printed)
     assert [turn["text"] for turn in turns] == [
         *("search done", "", "User reject", "search done", "", "send done"),
         *("search done", "search done"),
     ]
     assert {(turn["finish"], turn["errors"]) for turn in turns} == {("stop", 0)}
-    assert (failed, failed_stream["finish"]) == ("run_failed", "error")
+    assert (failed, failed_chat["finish"]) == ("run_failed", "error")
+    assert failed_stream == {"text": "", "finish": "error", "errors": 1}
     assert ["Look.", "Send."] * 2 in [ask.prompts for ask in model.asks]
     assert [name for name, _ in mcp.calls].count("send") == 1
-    assert len(shop.column("id")) == 10
+    assert len(shop.column("id")) == 11  # so no failed run was repeated

@@ -33,6 +33,8 @@ for (const streamed of [false, true]) {
 }
 messages.length = 0;
 await turn(user("Fail."), { streamed: false }).catch((error) => told.push(error.data.error.code));
-messages.length = 0;
-await turn(user("Fail."), { streamed: true }).catch(() => told.push({ finish: "error" }));
+for (const model of [dago.chat("helper"), dago("helper")]) {
+  messages.length = 0;
+  await turn(user("Fail."), { streamed: true, model }).catch(() => told.push({ finish: "error" }));
+}
 console.log(JSON.stringify(told));

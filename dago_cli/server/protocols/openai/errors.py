@@ -77,7 +77,6 @@ def run_error_reply(run_id: str, error: DagoError) -> Response:
 
 
 def _body(error: DagoError, status: int, **more: str | None) -> Json:
-    failed = status >= 500 or status == _UNANSWERED
-    kind = "server_error" if failed else _TYPES.get(status, "invalid_request_error")
+    kind = "server_error" if status >= 500 else _TYPES.get(status, "invalid_request_error")
     message = " ".join(filter(None, [error.message, error.hint]))
     return {"error": {"message": message, "type": kind, "code": error.code, **more}}

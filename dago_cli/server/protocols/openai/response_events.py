@@ -96,6 +96,9 @@ class _Translation:
 
     def end(self, outcome: Outcome) -> Iterator[Json]:
         assert outcome.run.end
+        if outcome.run.end.error is not None and self._index < 0:
+            # Vercel's SDK repeats a request that fails before any item, though tools may have run.
+            yield from self._whole(self._items.message([], "incomplete"))
         yield from self._close_message(output.citations(outcome))
         for item in self._items.approvals(outcome.run.end):
             yield from self._whole(item)

@@ -1,7 +1,7 @@
 """Usage: python -m benchmarks [RUNS] [PART]
 
 The parts are compare, scale, history, content, tool_calls, claude, checks, threads, serving,
-sandbox, sizes and action_setup.
+protocols, sandbox, sizes and action_setup.
 """
 
 import os
@@ -17,6 +17,7 @@ from benchmarks.bench import ROUND_TRIP, bench, program
 from benchmarks.checks import checks
 from benchmarks.claude import claude
 from benchmarks.content import content
+from benchmarks.protocols import protocols
 from benchmarks.sandbox import sandbox
 from benchmarks.serving import serving
 from benchmarks.sizes import sizes
@@ -143,6 +144,7 @@ def main(runs="9", part=None):
         (checks, few),
         (threads, few),
         (serving, few),
+        (protocols, few),
         (sandbox, few),
         (sizes, 1),
         (action_setup, int(runs)),

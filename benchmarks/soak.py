@@ -1,10 +1,12 @@
 """Usage: python -m benchmarks.soak [RUNS] [KILLS]
 
-Runs on three replicas and PostgreSQL, through `kill -9` and a crash of the database. It fails if
-a run is lost, a call that is not safe to repeat is repeated, or a client's text is wrong.
+OpenAI's client on three replicas and PostgreSQL, through `kill -9` and a crash of the database. It
+fails if a run or its webhook is lost, a run or a call that is not safe to repeat is repeated, or a
+client's text is wrong.
 """
 
 import asyncio
+import json
 import os
 import random
 import sys
@@ -14,22 +16,35 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from dago_cli.core.errors import DagoError
-from dago_cli.core.runs import Text
-from dago_cli.ops.conversation import Conversation
+import openai
+
 from dago_cli.service.store import runs
+from dago_cli.service.store.keys import KeyStore
+from dago_cli.service.store.sealing import Sealer
+from dago_cli.service.store.webhooks import WebhookStore
+from tests.support.applications import approving, openai_client
 from tests.support.cluster import SECRET_KEY, Cluster
 from tests.support.machine import machine_env
 from tests.support.mcp_server import McpTestServer
 from tests.support.model_server import ModelServer, call
 from tests.support.postgres import Postgres
+from tests.support.receiver import Receiver
 from tests.support.running import add_agent, register, tools_json
 from tests.support.waiting import until
 
 REPLICAS = 3
 CLIENTS = 24
 SAID = "Looking. Sending. Done."
+
+
+class Told(NamedTuple):
+    """What a client was streamed, and how many requests it had to make again."""
+
+    thread_id: str
+    text: str
+    repeats: int
 
 
 def soak(folder, count, kills):
@@ -39,6 +54,7 @@ def soak(folder, count, kills):
         Postgres(fsync=True) as postgres,
         ModelServer(_script) as model,
         McpTestServer() as mcp,
+        Receiver() as receiver,
         Cluster(folder, postgres.new_database(), "--dead-after", "5") as cluster,
         ThreadPoolExecutor(CLIENTS) as clients,
     ):
@@ -47,14 +63,18 @@ def soak(folder, count, kills):
             mcp.set_tool(name, read_only=name == "search", result=_answer)
         register(cluster.workspace, mcp)
         tools = tools_json(mcp, "search", "send", "pay", gates=["pay"])
-        agent = add_agent(cluster.workspace, {"tools.json": tools})
+        add_agent(cluster.workspace, {"tools.json": tools})
+        database = cluster.workspace.database
+        _, key = KeyStore(database).add("shop", "app", agents=("helper",), may_approve=True)
+        webhooks = WebhookStore(database, Sealer.from_environment())
+        webhooks.add(receiver.url, (), "standard")
         live, asked = cluster.start(REPLICAS), []
 
         # One batch for each kill and one for the database, each hit once it is under way.
         for batch in range(kills + 1):
             live[-1].wait_until_ready()
             numbers = range(len(asked), count * (batch + 1) // (kills + 1))
-            asked += [clients.submit(_ask, cluster, agent, number) for number in numbers]
+            asked += [clients.submit(_ask, cluster, key.value, number) for number in numbers]
             _wait_for_a_call(mcp, f"{random.choice(numbers)} first")
             if batch == kills // 2:
                 postgres.stop()
@@ -64,7 +84,9 @@ def soak(folder, count, kills):
                 live += cluster.start(wait=False)
             done = sum(future.done() for future in asked)
             print(f"{batch + 1} of {kills + 1} faults, {done} runs done", file=sys.stderr)
-        return _judge(cluster.workspace, [future.result() for future in asked], mcp.calls)
+        faults = _judge(cluster.workspace, [future.result() for future in asked], mcp.calls)
+        until(lambda: webhooks.all()[0].waiting == 0, 600, every=0.5)
+        return faults + _judge_webhooks(database, receiver.posts)
 
 
 def _wait_for_a_call(mcp, query):
@@ -87,37 +109,42 @@ async def _answer(arguments):
     return "ok"
 
 
-def _ask(cluster, agent, number):
-    """Gives the thread, and the text that was shown if no request had to be made again.
+def _ask(cluster, key, number):
+    with openai_client(cluster.endpoint, key, f"user-{number}", max_retries=0) as client:
+        events, repeats = _stream(client, f"ask {number}", model="helper", input=str(number))
+        if (answer := approving(events[-1].response))["input"]:
+            more, again = _stream(client, f"approve {number}", **answer)
+            events, repeats = events + more, repeats + again
+    text = "".join(event.delta for event in events if event.type == "response.output_text.delta")
+    return Told(events[-1].response.conversation.id, text, repeats)
 
-    A request that meets a kill before its answer has begun may not have arrived. As a careful
-    client would, this reads the thread before it sends anything again.
-    """
-    events, thread_id, clean = [], None, True
-    deadline = time.monotonic() + 600
-    while time.monotonic() < deadline:
-        with suppress(DagoError), cluster.client() as client:
-            thread_id = thread_id or client.runs.create_thread(agent)
-            thread = client.runs.thread(thread_id)
-            talk = Conversation.join(client.runs, thread_id, agent, on_event=events.append)
-            is_new = thread.status == "idle" and not thread.turn.number
-            result = talk.say(str(number)) if is_new else talk.catch_up()
-            result = talk.decide(True) if result.status == "paused" else result
-            if result.status == "completed" or thread.status == "failed":
-                break
-        clean = False
+
+def _stream(client, idempotency_key, **request):
+    """A response's events, and how often it was asked for again or rejoined."""
+    events, headers = [], {"Idempotency-Key": idempotency_key}
+    for repeats in range(1200):
+        with suppress(openai.APIConnectionError, openai.InternalServerError):
+            if events:
+                after = {"stream": True, "starting_after": events[-1].sequence_number}
+                stream = client.responses.retrieve(events[0].response.id, **after)
+            else:
+                stream = client.responses.create(**request, stream=True, extra_headers=headers)
+            for event in stream:
+                events.append(event)
+                if event.type in ("response.completed", "response.failed"):
+                    return events, repeats
         time.sleep(0.5)
-    return thread_id, "".join(e.text for e in events if isinstance(e, Text)) if clean else None
+    raise TimeoutError(f"The request {idempotency_key!r} was never answered.")
 
 
 def _judge(workspace, results, calls):
     made, faults, unknown = Counter(arguments["query"] for _, arguments in calls), [], 0
-    for number, (thread_id, text) in enumerate(results):
+    for number, (thread_id, text, _) in enumerate(results):
         entries = workspace.threads.transcript(thread_id).entries
         story = [e.text for e in entries if e.kind in ("prompt", "reply", "error")]
         if story != [str(number), "Looking. ", "Sending. ", "Done."]:
             faults.append(f"Run {number} was lost, or its thread is wrong: {story}")
-        if text not in (None, SAID):
+        if text != SAID:
             faults.append(f"The client of run {number} was shown {text!r}.")
         for entry in entries:
             if entry.kind == "result" and entry.call.name != "search":
@@ -127,10 +154,24 @@ def _judge(workspace, results, calls):
                     faults.append(f"The call {query!r} was made {made[query]} times.")
     with workspace.database.read() as db:
         recovered = len(runs.select(db, "attempt > 1"))
-    retried = sum(text is None for _, text in results)
+        threads = {run.thread_id for run in runs.select(db, "1 = 1")}
+    if extra := threads - {told.thread_id for told in results}:
+        faults.append(f"Repeated requests started runs on {len(extra)} more threads.")
+    retried = sum(told.repeats > 0 for told in results)
     print(f"{len(results)} runs; {recovered} went on with another replica")
     print(f"{unknown} calls were reported as of unknown outcome; {retried} clients asked again")
     return faults
+
+
+def _judge_webhooks(database, posts):
+    """Each run has one event. It may be delivered again, under the same id."""
+    events = {post.headers["webhook-id"]: json.loads(post.body) for post in posts}
+    told = Counter((event["type"], event["data"]["run_id"]) for event in events.values())
+    with database.read() as db:
+        ended = Counter((f"run.{run.status}", run.id) for run in runs.select(db, "1 = 1"))
+    print(f"{len(events)} webhooks for {len(ended)} ends and pauses, in {len(posts)} deliveries")
+    lost = [f"The webhook {kind} of run {run} was lost." for kind, run in ended - told]
+    return lost + [f"Run {run} had one {kind} too many." for kind, run in told - ended]
 
 
 def main(count="1000", kills="20"):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
+from contextvars import Context
 from typing import Any
 
 from langgraph.types import Checkpointer, Command
-from langsmith import tracing_context
+from langsmith import get_tracing_context, set_runtime_overrides, tracing_context
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.mcp import McpServer
@@ -24,6 +25,24 @@ from dago_cli.runtime.reporter import Report, Reporter
 
 _starting = threading.Lock()
 _loops: list[asyncio.AbstractEventLoop] = []
+
+
+async def _note_span(
+    on_a_thread: Callable[..., Awaitable[Any]],
+    context: Context,
+    note: Callable[..., Any],
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """Do LangSmith's bookkeeping on the loop if tracing is off, since it then sends nothing."""
+    if get_tracing_context(context)["enabled"] is False:
+        return context.run(note, *args, **kwargs)
+    return await on_a_thread(context, note, *args, **kwargs)
+
+
+# It would go to another thread and back twice for each middleware at each step.
+set_runtime_overrides(aio_to_thread=_note_span)
 
 
 def in_background(work: Coroutine[Any, Any, None]) -> Callable[[], object]:

@@ -91,7 +91,7 @@ def test_the_engine_bounds_runs_and_forgets_old_streams(location, model, monkeyp
     from dago_cli.service.engine import queue as engine
     from dago_cli.service.engine import upkeep
 
-    ended, options = [], engine.EngineOptions(concurrency=1, dead_after=30, max_steps=None)
+    ended, options = [], engine.EngineOptions(concurrency=1, dead_after=30, max_steps=40)
     with (
         LocalWorkspace(location) as workspace,
         engine.Engine(workspace, options, ended.append, lambda *_, **__: None),
@@ -106,7 +106,7 @@ def test_the_engine_bounds_runs_and_forgets_old_streams(location, model, monkeyp
         monkeypatch.setattr(engine, "MAX_ATTEMPTS", 0)
         given_up = run()
         assert (given_up.status, model.asks) == ("failed", [])
-        assert given_up.max_steps == 500
+        assert given_up.max_steps == 40
 
         with workspace.database.write() as db:
             db.execute("UPDATE runs SET frames = 1")

@@ -125,11 +125,12 @@ class RunJournal:
                     raise RunLostError
                 for step in then:
                     step(db)
+            # At once, or a poll that comes first has the readers fetch what they are about to get.
+            if batch.frames or ended:
+                self._announce(Stored(run.frames, batch.frames, ended))
 
         began = monotonic()
         await persistently(write, self._report)
         # A slow write means load, to which frequent small ones would add.
         self._delay = min(max(DELAY, (monotonic() - began) * 5), DELAY_UNDER_LOAD)
         self.run.frames = run.frames
-        if batch.frames or ended:
-            self._announce(Stored(run.frames, batch.frames, ended))

@@ -41,7 +41,7 @@ def make_setup(
     service: Service, blueprint: Blueprint, folder: Path | None = None, warn: Warn = _log.debug
 ) -> RunSetup:
     """Raises whatever is known beforehand to stop a run. Keys are looked for from `folder`."""
-    variables, servers = model_variables(folder or Path.cwd(), warn), service.registry.list()
+    variables = model_variables(folder or Path.cwd(), warn)
     try:
         from dago_cli.runtime.models import make_models
     except ImportError as cause:
@@ -49,7 +49,9 @@ def make_setup(
     models = make_models(blueprint, variables)
     if blueprint.sandboxed:
         require_sandbox()
-    for url in sorted({grant.url for role in blueprint.roles for grant in role.grants}):
+    urls = sorted({grant.url for role in blueprint.roles for grant in role.grants})
+    servers = service.registry.list() if urls else ()
+    for url in urls:
         server_for(url, servers)
     return RunSetup(blueprint, models, servers)
 

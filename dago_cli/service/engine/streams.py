@@ -67,13 +67,14 @@ async def follow(
     loop, news = asyncio.get_running_loop(), asyncio.Event()
     have = 0  # batches
     told: deque[Stored] = deque()  # what this process wrote, and need not read back
-    stale = True
+    last_told, stale = 0, True
 
     def listen(update: Progress | Stored) -> None:
-        nonlocal stale
+        nonlocal stale, last_told
         if isinstance(update, Stored) and not update.ended:
             told.append(update)
-        elif isinstance(update, Stored) or update.ended or update.frames > have:
+            last_told = update.number
+        elif isinstance(update, Stored) or update.ended or update.frames > max(have, last_told):
             stale = True
         else:
             return
@@ -88,6 +89,8 @@ async def follow(
                 if (stored := told.popleft()).number == have + 1:
                     batches.append(stored.frames)
                     have += 1
+                elif stored.number > have:  # another replica wrote those in between
+                    stale = True
             run = end = None
             if stale or quiet:
                 stale = False

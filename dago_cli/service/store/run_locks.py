@@ -15,6 +15,8 @@ from dago_cli.service.store.database import Connection, Database
 
 DIED = {"message": "Its process ended before it finished."}
 
+_IN_A_PROCESS = "ended_at IS NULL AND durable = 0"
+
 
 @contextmanager
 def hold(database: Database, run_id: str) -> Iterator[None]:
@@ -34,7 +36,7 @@ def hold(database: Database, run_id: str) -> Iterator[None]:
 def fail_dead_runs(database: Database) -> None:
     """End the runs whose process has died."""
     with database.read() as db:
-        going = runs.select(db, "ended_at IS NULL AND durable = 0")
+        going = runs.select(db, _IN_A_PROCESS)
     for run in going:
         with suppress(Timeout), hold(database, run.id), database.write() as db:
             runs.end(db, run, "failed", error=DIED)
@@ -43,6 +45,10 @@ def fail_dead_runs(database: Database) -> None:
 @contextmanager
 def read_settled(database: Database) -> Iterator[Connection]:
     """A view of the database in which the runs of processes that died have failed."""
+    with database.read() as db:
+        if not runs.select(db, _IN_A_PROCESS):  # as always on a server, which saves a transaction
+            yield db
+            return
     fail_dead_runs(database)
     with database.read() as db:
         yield db

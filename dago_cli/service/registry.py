@@ -1,4 +1,4 @@
-"""The local workspace's MCP servers: rows in its database, and real MCP for their tools."""
+"""The workspace's MCP servers: rows in its database, and real MCP for their tools."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ from dago_cli.core.agent import ServerHealth
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import HEADERS, OAUTH, Headers, McpServer, McpTool, server_at
 from dago_cli.core.oauth import SIGN_IN_NEEDED, Login
+from dago_cli.core.roles import includes
 from dago_cli.core.stdio import StdioCommand
 from dago_cli.runtime.list_tools import ask_server
+from dago_cli.service.caller import Caller
 from dago_cli.service.sign_ins import SignIns
 from dago_cli.service.store.servers import ServerStore
 from dago_cli.system.tasks import each
@@ -23,6 +25,12 @@ class LocalRegistry:
 
     store: ServerStore
     allowed_hosts: tuple[str, ...] = ()
+
+    def for_caller(self, caller: Caller) -> LocalRegistry:
+        """The registry as this caller of a server may change it."""
+        is_admin = includes(caller.role, "admin")
+        store = replace(self.store, actor=caller.name, may_redirect=is_admin, used_by="server")
+        return replace(self, store=store)
 
     def list(self) -> Sequence[McpServer]:
         return [replace(server, allowed_hosts=self.allowed_hosts) for server in self.store.all()]
@@ -106,6 +114,13 @@ class LocalRegistry:
         for key, secret in (headers or {}).items():
             _refuse("header names", mcp_rules.header_name_fault(key))
             _refuse(f"header {key}", mcp_rules.header_value_fault(secret.value))
+
+
+def shown_server(caller: Caller, server: McpServer) -> McpServer:
+    """The server, without the secrets that this caller may not read."""
+    if server.headers and not includes(caller.role, "admin"):
+        server = replace(server, headers=None)
+    return server if includes(caller.role, "deploy") else replace(server, url=server.public_url)
 
 
 def _refuse(subject: str, fault: str | None) -> None:

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from dago_cli.providers.dago.in_process import LocalWorkspace
-from dago_cli.service.engine import journal
+from dago_cli.service.engine import journal, streams
 from dago_cli.service.engine.queue import Engine, EngineOptions
 from dago_cli.service.runs import RunService
 from dago_cli.wire.runs import RunRequest
@@ -40,6 +40,7 @@ def test_a_run_with_one_call_takes_few_statements(postgres_url, model, statement
     # Text is also written after a delay, so a slow machine would write more often.
     monkeypatch.setattr(journal, "DELAY", 600)
     monkeypatch.setattr(journal, "DELAY_UNDER_LOAD", 600)
+    monkeypatch.setattr(streams, "QUIET_SECONDS", 600)
     model.play(["Noting. ", call("write_file", file_path="/note.md", content="A note.")], "Done.")
     ours, of_dbos = statements
     options = EngineOptions(concurrency=1, dead_after=30, max_steps=None)
@@ -60,8 +61,8 @@ def test_a_run_with_one_call_takes_few_statements(postgres_url, model, statement
             assert asyncio.run(last_event(service.submit(request))).response == "Done."
             until(lambda: not workspace.engine.attempts and len(of_dbos) >= 4)
 
-    transactions = sum(sql.startswith("BEGIN") for sql in ours)
-    print("COUNT", transactions, len(ours) - transactions, len(of_dbos), *[s[:70] for s in ours], sep="\n")
-    assert transactions <= 18
-    assert len(ours) - transactions <= 70
-    assert len(of_dbos) == 4
+        transactions = sum(sql.startswith("BEGIN") for sql in ours)
+        # It takes 16 and 67. On a slow machine the stream is read once or twice more.
+        assert transactions <= 18
+        assert len(ours) - transactions <= 72
+        assert len(of_dbos) == 4

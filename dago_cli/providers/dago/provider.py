@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import Problem
+from dago_cli.core.files import plain_digest
 from dago_cli.core.identity import Mark
 from dago_cli.core.target import Target
 from dago_cli.manifest.trees import file_entry
+from dago_cli.wire.agents import Content
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.probes import Probes, Scratch
 
@@ -34,9 +36,18 @@ def problems(spec: AgentSpec) -> Sequence[Problem]:
 
 
 def create_request(spec: AgentSpec, mark: Mark, target: Target) -> dict[str, Any]:
-    """It is written in this process, so there is no request: only settings and files."""
-    files = {path: file_entry(content) for path, content in spec.files.items()}
-    return {"settings": dict(spec.settings), "directory_files": files}
+    """`-w local` is written in this process, so there it is only settings and files."""
+    entries = {path: file_entry(content) for path, content in spec.files.items()}
+    if target.is_local:
+        return {"settings": dict(spec.settings), "directory_files": entries}
+    hashes = {path: plain_digest(content) for path, content in spec.files.items()}
+    contents = {sha: Content.of(sha, spec.files[path]) for path, sha in hashes.items()}
+    body = {
+        "settings": dict(spec.settings),
+        "files": hashes,
+        "contents": [vars(contents[sha]) for sha in sorted(contents)],
+    }
+    return {"agent_payload": body, "directory_files": entries}
 
 
 def reach(target: Target) -> str | None:

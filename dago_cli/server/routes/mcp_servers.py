@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -10,12 +9,11 @@ from pydantic import BaseModel, Field
 
 from dago_cli.core.mcp import HEADERS, Headers, McpServer, header_value
 from dago_cli.core.oauth import Login, SignInRequest
-from dago_cli.core.roles import includes
 from dago_cli.core.secret import Secret
 from dago_cli.server.bodies import Body, Name
 from dago_cli.server.routing import Router, TheCaller, TheWorkspace
 from dago_cli.service.caller import Caller
-from dago_cli.service.registry import LocalRegistry
+from dago_cli.service.registry import shown_server
 from dago_cli.wire import registry as wire
 
 router = Router("mcp-servers")
@@ -73,6 +71,15 @@ class Server(BaseModel):
     updated_at: datetime
 
 
+class Tool(BaseModel):
+    """A tool, as MCP spells it."""
+
+    name: str
+    description: str
+    input_schema: dict[str, Any] = Field(alias="inputSchema")
+    annotations: dict[str, Any]
+
+
 @router.add("GET", "/mcp-servers", "read", response_model=list[Server])
 def list_servers(workspace: TheWorkspace, caller: TheCaller) -> list[dict[str, Any]]:
     """Only a deploy key gets a URL's secrets, and only an admin key the values of headers."""
@@ -82,7 +89,7 @@ def list_servers(workspace: TheWorkspace, caller: TheCaller) -> list[dict[str, A
 @router.add("POST", "/mcp-servers", "deploy", status_code=201, response_model=Server)
 def create_server(workspace: TheWorkspace, caller: TheCaller, body: NewServer) -> dict[str, Any]:
     """409 if another server has the URL."""
-    server = _registry(workspace, caller).create(
+    server = workspace.registry.for_caller(caller).create(
         name=body.name,
         url=body.url,
         headers=_secrets(body.headers),
@@ -102,7 +109,7 @@ def update_server(
     workspace: TheWorkspace, caller: TheCaller, server_id: str, body: ServerChange
 ) -> dict[str, Any]:
     """Only an admin key may move a server to another origin and keep its stored headers."""
-    registry, headers = _registry(workspace, caller), _secrets(body.headers)
+    registry, headers = workspace.registry.for_caller(caller), _secrets(body.headers)
     server = registry.update(
         registry.get(server_id),
         name=body.name,
@@ -116,13 +123,13 @@ def update_server(
 
 @router.add("DELETE", "/mcp-servers/{server_id}", "deploy")
 def delete_server(workspace: TheWorkspace, caller: TheCaller, server_id: str) -> None:
-    registry = _registry(workspace, caller)
+    registry = workspace.registry.for_caller(caller)
     registry.delete(registry.get(server_id))
 
 
-@router.add("GET", "/mcp-servers/{server_id}/tools", "read")
+@router.add("GET", "/mcp-servers/{server_id}/tools", "read", response_model=list[Tool])
 def list_tools(workspace: TheWorkspace, server_id: str) -> list[dict[str, Any]]:
-    """The tools that the MCP server offers now, as MCP spells them. 424 if it fails."""
+    """The tools that the MCP server offers now. 424 if it fails."""
     registry = workspace.registry
     return [wire.write_tool(tool) for tool in registry.tools(registry.get(server_id))]
 
@@ -132,7 +139,7 @@ def start_sign_in(
     workspace: TheWorkspace, caller: TheCaller, server_id: str, body: NewSignIn
 ) -> dict[str, str | None]:
     """Gives the `url` to sign in at. It is null if the workspace is signed in without a browser."""
-    registry = _registry(workspace, caller)
+    registry = workspace.registry.for_caller(caller)
     request = SignInRequest(
         port=body.port,
         scopes=tuple(body.scopes),
@@ -149,14 +156,14 @@ def finish_sign_in(
     workspace: TheWorkspace, caller: TheCaller, server_id: str, body: Callback
 ) -> dict[str, Any]:
     """Takes the address that the browser came back to, from the key that started the sign-in."""
-    registry = _registry(workspace, caller)
+    registry = workspace.registry.for_caller(caller)
     return _shown(registry.sign_ins.finish(registry.get(server_id), body.url), caller)
 
 
 @router.add("DELETE", "/mcp-servers/{server_id}/login", "deploy")
 def end_login(workspace: TheWorkspace, caller: TheCaller, server_id: str) -> dict[str, bool]:
     """Deletes the tokens. `revoked` says whether their issuer also withdrew them."""
-    registry = _registry(workspace, caller)
+    registry = workspace.registry.for_caller(caller)
     return {"revoked": registry.sign_ins.end(registry.get(server_id))}
 
 
@@ -167,19 +174,10 @@ def _secrets(headers: list[Header] | None) -> Headers | None:
 
 
 def _shown(server: McpServer, caller: Caller) -> dict[str, Any]:
-    """The server, without the secrets that this caller may not read."""
+    server = shown_server(caller, server)
     shown = wire.write_server(server) | {"public_url": server.public_url}
     shown["forward_user"] = server.forward_user
     shown["login"] = server.login.as_json() if server.login else None
-    if server.headers and not includes(caller.role, "admin"):
+    if server.headers is None:
         del shown["headers"]  # which clients take for unknown
-    if not includes(caller.role, "deploy"):
-        shown["url"] = server.public_url
     return shown
-
-
-def _registry(workspace: TheWorkspace, caller: Caller) -> LocalRegistry:
-    """The registry as this caller may change it."""
-    registry, is_admin = workspace.registry, includes(caller.role, "admin")
-    store = replace(registry.store, actor=caller.name, may_redirect=is_admin, used_by="server")
-    return replace(registry, store=store)

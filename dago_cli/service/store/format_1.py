@@ -94,9 +94,9 @@ def _copy_state(db: sqlite3.Connection, thread: Row, path: Path) -> None:
         transcripts.add(db, thread["id"], items)
         prompts = (m["content"] for m in messages if m.get("type") == "human")
         prompt = next((text[:PROMPT_LENGTH] for text in prompts if isinstance(text, str)), None)
-        parts = (prompt, state["interrupts"], state["error"], values)
+        parts = (prompt, state["interrupts"], state["error"])
         db.execute(
-            "UPDATE threads SET prompt = ?, interrupts = ?, error = ?, state = ? WHERE id = ?",
+            "UPDATE threads SET prompt = ?, interrupts = ?, error = ? WHERE id = ?",
             (*(json.dumps(part) if part else None for part in parts), thread["id"]),
         )
         _keep_memories(db, thread, values.get("files") or {})

@@ -93,7 +93,7 @@ _VERSION_2 = (
     """CREATE TABLE paused_agents (
         agent_id TEXT PRIMARY KEY REFERENCES agents ON DELETE CASCADE
     )""",
-    # All four are JSON. `state` is what the harness holds besides the messages, and can be large.
+    # All are JSON. Since format 3, `state` is always NULL.
     """ALTER TABLE threads ADD COLUMN prompt TEXT""",
     """ALTER TABLE threads ADD COLUMN interrupts TEXT""",
     """ALTER TABLE threads ADD COLUMN error TEXT""",
@@ -356,6 +356,8 @@ _VERSION_3 = (
     """ALTER TABLE threads ADD COLUMN rollout TEXT""",
     """ALTER TABLE threads ADD COLUMN on_candidate INTEGER NOT NULL DEFAULT 0""",
     """ALTER TABLE runs ADD COLUMN rollout TEXT""",
+    # The checkpoints hold the same. The column stays, since SQLite before 3.35 cannot drop one.
+    """UPDATE threads SET state = NULL WHERE state IS NOT NULL""",
 )
 
 _VERSIONS = (_VERSION_1, _VERSION_2, _VERSION_3)

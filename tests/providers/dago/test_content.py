@@ -43,6 +43,16 @@ def files_fetched(server):
     return [sha for request in reads for sha in request.query["sha256"].split(",")]
 
 
+def test_a_dry_run_shows_the_body_that_is_sent(dago, own_server, tmp_path):
+    folder = tmp_path / "agent"
+    make_project(folder, {"skills/a/SKILL.md": "---\nname: a\ndescription: Do a.\n---\nDo it.\n"})
+    shown = dago("deploy", "--dry-run", "--dir", folder).ok().json["agent_payload"]
+    dago("deploy", "--dir", folder).ok()
+    sent = own_server.writes[0].body
+    del sent["record"]
+    assert shown == sent
+
+
 @pytest.mark.parametrize("number", [3, pytest.param(100, marks=pytest.mark.slow)])
 def test_many_unchanged_agents_take_three_requests(dago, own_server, tmp_path, number):
     url = "http://127.0.0.1:1/mcp"

@@ -67,7 +67,7 @@ def _grade(
 ) -> None:
     with service.database.read() as db:
         run = runs.get(db, grade.run_id)
-        board = run and Scoreboard.of_running(db, run.agent_id, run.rollout or "")
+        board = Scoreboard.of_running(db, run.agent_id, run.rollout or "") if run else None
         if run is None or board is None:
             return
         turn, monitor = read_turn(db, run), board.monitors[grade.measure]

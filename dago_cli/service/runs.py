@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dago_cli.core.agent import AgentSpec
+from dago_cli.core.errors import DagoError
 from dago_cli.core.runs import Thread, Update, pause_id
 from dago_cli.runtime.blueprint import make_blueprint
 from dago_cli.service import access
@@ -27,6 +28,7 @@ from dago_cli.service.store.run_locks import hold, read_settled
 from dago_cli.service.store.runs import RunRow
 from dago_cli.service.threads import LocalThreads, read_entries, run_record
 from dago_cli.system.feed import Feed
+from dago_cli.system.tasks import Task
 from dago_cli.wire.runs import Run, RunRequest, ServiceRuns
 from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.runs import Stream
@@ -131,6 +133,8 @@ class RunService:
                     admission.admit(db, request, self._caller, run_id, revision, durable=False)
                     run = runs.claim(db, run_id, None)
             if run:
+                if run.rollout:
+                    held.callback(self._judge_soon)
                 return run, setup, held.pop_all()
         return self.claim(request, first)  # its rollout has ended meanwhile
 
@@ -148,7 +152,24 @@ class RunService:
             agent_id, revision = thread.agent_id, revision_for(self._service.store, thread)
         blueprint = blueprint_of(self._service.store, agent_id, revision)
         daily_costs.require_some_left(self._database, agent_id, blueprint.limits.daily_cost)
-        return revision, make_setup(self._service, blueprint, self._folder, self._warn)
+        try:
+            return revision, make_setup(self._service, blueprint, self._folder, self._warn)
+        except DagoError:
+            if "rollout" in revision:
+                from dago_cli.service.monitoring.judge import count_refusal
+
+                count_refusal(self._service, thread, revision["rollout"])
+            raise
+
+    def _judge_soon(self) -> None:
+        """With no server, this process judges its run. Only closing the workspace waits for it."""
+
+        def judge() -> None:
+            from dago_cli.service.monitoring.judge import judge_here
+
+            judge_here(self._service, self._folder or Path.cwd(), self._warn)
+
+        self._service.judging.append(Task(judge))
 
 
 class LocalRuns(ServiceRuns):

@@ -12,6 +12,7 @@ from dago_cli.service.store.location import open_database
 
 if TYPE_CHECKING:
     from dago_cli.service.registry import LocalRegistry
+    from dago_cli.system.tasks import Task
 
 
 class RunQueue(Protocol):
@@ -37,6 +38,7 @@ class Service:
         self.store = AgentStore(self.database)
         self.watch = Watch(self.database)
         self.engine: RunQueue | None = None  # only under `dago serve`
+        self.judging: list[Task[None]] = []  # of the runs that this process made without an engine
 
     @cached_property
     def registry(self) -> LocalRegistry:

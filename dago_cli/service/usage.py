@@ -17,11 +17,13 @@ from dago_cli.service.store.run_locks import read_settled
 from dago_cli.service.store.sqlite import SqliteDatabase
 
 # The order of the groups is that of the index runs_by_day. Each run's usage is a JSON list of
-# lists, and is joined to the others without the two brackets at either end.
+# lists, and is joined to the others without the two brackets at either end. Its
+# `grading` has the same form.
 _BY_DAY = """
     SELECT count(*), count(CASE WHEN status = 'failed' THEN 1 END),
         sum(CASE WHEN started_at < coalesce(ended_at, ?) THEN {seconds} END),
-        {join}(substr(nullif(usage, '[]'), 3, length(usage) - 4), ','), {groups}
+        {join}(substr(nullif(usage, '[]'), 3, length(usage) - 4), ','),
+        {join}(substr(nullif(grading, '[]'), 3, length(grading) - 4), ','), {groups}
     FROM runs WHERE substr(created_at, 1, 10) >= ? AND created_at >= ? {filters}
     GROUP BY {groups} ORDER BY {groups}"""
 _ON_SQLITE = {
@@ -69,10 +71,10 @@ class LocalUsage:
                 runs=count,
                 failures=failures,
                 seconds=round(seconds or 0.0, 3),
-                usage=_total_tokens(usage or ""),
+                usage=_total_tokens(",".join(filter(None, [used, more]))),
                 **Owner(*whose)._asdict(),
             )
-            for count, failures, seconds, usage, day, agent, revision, model, *whose in groups
+            for count, failures, seconds, used, more, day, agent, revision, model, *whose in groups
         ]
 
 

@@ -16,6 +16,7 @@ from dago_cli.workspace.base import Workspace
 if TYPE_CHECKING:
     from dago_cli.service.runs import LocalRuns
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
+    from dago_cli.workspace.rollouts import Rollouts
     from dago_cli.workspace.thread_files import ThreadFiles
 
 
@@ -78,10 +79,18 @@ class LocalWorkspace(Service, Workspace):
 
         return LocalSchedules(self)
 
+    @property
+    def rollouts(self) -> Rollouts:
+        from dago_cli.service.monitoring.steering import LocalRollouts
+
+        return LocalRollouts(self)
+
     def missing_here(self, agent_id: str, folder: Path) -> tuple[str, ...]:
         from dago_cli.service.health import missing_here
 
         return missing_here(AgentService(self).roles(agent_id), folder)
 
     def close(self) -> None:
+        while self.judging:
+            self.judging.pop().result()
         self.database.close()

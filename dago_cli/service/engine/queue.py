@@ -16,6 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, SetEnqueueOptions
@@ -23,7 +24,7 @@ from dbos import error as errors
 from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError
 
-from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.service import retention
 from dago_cli.service.causes import cause_of
 from dago_cli.service.engine import upkeep
@@ -31,6 +32,8 @@ from dago_cli.service.engine.deliveries import Deliveries
 from dago_cli.service.engine.journal import persistently
 from dago_cli.service.engine.replica import Replica
 from dago_cli.service.engine.ticker import Ticker
+from dago_cli.service.monitoring.judge import judge_due
+from dago_cli.service.monitoring.rubrics import grade_due
 from dago_cli.service.service import Service
 from dago_cli.service.store import runs
 from dago_cli.service.store.database import Database
@@ -151,6 +154,8 @@ class Engine:
         self._service.engine = self
         self._every(1, self._tick)
         self._every(1, self._deliveries.send_due)
+        self._every(1, lambda: judge_due(self._service))
+        self._every(1, lambda: grade_due(self._service, Path.cwd(), self._not_graded))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -241,6 +246,9 @@ class Engine:
     def _beat(self) -> None:
         for other in self._replica.beat():
             self._log("replica-dead", replica=other)
+
+    def _not_graded(self, error: DagoError) -> None:
+        self._log("grade-failed", code=error.code, cause=cause_of(error))
 
     def _failed(self, error: BaseException) -> None:
         self._log("upkeep-failed", error=type(error).__name__, cause=cause_of(error))

@@ -41,8 +41,8 @@ def require_some_left(database: Database, agent_id: str, limit: float | None) ->
 
 def _begin_day(db: Connection, agent_id: str, today: str) -> None:
     """A limit that is set during the day counts the runs from before it."""
-    query = "SELECT usage FROM runs WHERE substr(created_at, 1, 10) = ? AND agent_id = ?"
-    earlier = [json.loads(usage) for (usage,) in db.execute(query, (today, agent_id))]
+    query = "SELECT usage, grading FROM runs WHERE substr(created_at, 1, 10) = ? AND agent_id = ?"
+    earlier = [json.loads(usage) for row in db.execute(query, (today, agent_id)) for usage in row]
     cost = sum(estimated_cost([Tokens(*counts)]) or 0.0 for usage in earlier for counts in usage)
     db.execute(
         "INSERT INTO daily_costs SELECT id, ?, ?, 0 FROM agents WHERE id = ?"

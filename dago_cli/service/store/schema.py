@@ -356,6 +356,28 @@ _VERSION_3 = (
     """ALTER TABLE threads ADD COLUMN rollout TEXT""",
     """ALTER TABLE threads ADD COLUMN on_candidate INTEGER NOT NULL DEFAULT 0""",
     """ALTER TABLE runs ADD COLUMN rollout TEXT""",
+    # `grading` is what the rubrics of monitors used on a run, in the form of `usage`.
+    """ALTER TABLE runs ADD COLUMN grading TEXT NOT NULL DEFAULT '[]'""",
+    """ALTER TABLE runs ADD COLUMN judged INTEGER NOT NULL DEFAULT 0""",
+    """CREATE INDEX unjudged_runs ON runs (agent_id, rollout, ended_at)
+        WHERE rollout IS NOT NULL AND judged = 0""",
+    # `measure` is 0 for failed runs, and then a monitor's. `turn` is the run that took the prompt.
+    """CREATE TABLE rollout_failures (
+        thread_id TEXT NOT NULL REFERENCES threads ON DELETE CASCADE,
+        measure INTEGER NOT NULL,
+        turn TEXT NOT NULL,
+        at TEXT NOT NULL,
+        PRIMARY KEY (thread_id, measure, turn)
+    )""",
+    # The rubrics that are still to be graded.
+    """CREATE TABLE rollout_grades (
+        run_id TEXT NOT NULL,
+        measure INTEGER NOT NULL,
+        thread_id TEXT NOT NULL REFERENCES threads ON DELETE CASCADE,
+        due_at TEXT NOT NULL,
+        PRIMARY KEY (thread_id, run_id, measure)
+    )""",
+    """CREATE INDEX rollout_grades_by_run ON rollout_grades (run_id)""",
     # The checkpoints hold the same. The column stays, since SQLite before 3.35 cannot drop one.
     """UPDATE threads SET state = NULL WHERE state IS NOT NULL""",
 )

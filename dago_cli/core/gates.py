@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from dago_cli.core.errors import Problem
-from dago_cli.core.fields import effective
 from dago_cli.core.files import Files
 from dago_cli.core.subagents import subagent_names
 from dago_cli.core.tools import Tool, approval_rules, read_document, read_tools, split_approval_key
 from dago_cli.core.urls import BUILTIN_SERVER, url_key
-
-if TYPE_CHECKING:
-    from dago_cli.core.agent import AgentSpec
 
 AGENT = ""  # stands for the agent itself, among the names of its subagents
 EXECUTE = "execute"  # with a sandbox, the agent and every subagent have this tool
@@ -69,15 +64,6 @@ def files_gating_commands(files: Files) -> list[str]:
         for owner, access in tool_access(files, inherit=False).items()
         if (None, EXECUTE) in access.gates and all(tool.name != EXECUTE for tool in access.tools)
     ]
-
-
-def unkept_gates(spec: AgentSpec) -> list[Problem]:
-    """The errors for a hosted service, whose shell would run unasked in spite of a gate."""
-    if effective(spec.settings, "backend.type") == "state":
-        return []
-    message = f"Only dago's own workspace can make `{EXECUTE}` wait for approval."
-    fix = "Deploy there, or remove the key and let commands run unasked."
-    return [Problem(path, message, fix) for path in files_gating_commands(spec.files)]
 
 
 def tools_path(owner: str) -> str:

@@ -98,6 +98,8 @@ def with_effect_of(ours: bytes, theirs: bytes) -> bytes:
     ruled = {tool for key in rules for tool in named_by(key)}
     gated = (tool for tool in wanted.values() if tool.needs_approval and tool not in ruled)
     rules |= {f"{tool.url}::{tool.name}": True for tool in gated}
+    if approval_rules(json.loads(theirs)).get(EXECUTE):  # the shell's, which no entry lists
+        rules[EXECUTE] = approval_rules(document).get(EXECUTE) or True
     return dump_json(document | {"interrupt_config": rules}, like=ours)
 
 

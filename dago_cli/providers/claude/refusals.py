@@ -12,7 +12,6 @@ from dago_cli.core.agent import AgentSpec, model_settings_by_file
 from dago_cli.core.errors import Problem, UnsupportedError
 from dago_cli.core.fields import SCOPE, Settings
 from dago_cli.core.files import Files
-from dago_cli.core.gates import unkept_gates
 from dago_cli.core.limits import Limits
 from dago_cli.core.mcp import shown_url
 from dago_cli.core.mcp_rules import is_loopback
@@ -36,7 +35,7 @@ def find_problems(spec: AgentSpec, others: Collection[str] = ()) -> list[Problem
     """What Claude cannot take in this spec. `others` are metadata keys of other tools."""
     team = team_of(spec)
     problems = [*_settings(spec.settings), *_extras(spec, others), *_schedules(spec)]
-    problems += [*_model_settings(spec), *_limits(spec.settings, team), *unkept_gates(spec)]
+    problems += [*_model_settings(spec), *_limits(spec.settings, team)]
     for prefix, member in team.members.items():
         inherits = prefix and member.role.model == team.lead.role.model
         if not inherits:

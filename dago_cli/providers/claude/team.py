@@ -14,7 +14,7 @@ from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.fields import SCOPE, Settings
 from dago_cli.core.files import Files
-from dago_cli.core.gates import AGENT, tool_access
+from dago_cli.core.gates import AGENT, EXECUTE, Access, tool_access
 from dago_cli.core.subagents import Subagent, parse_subagent, render_subagent, subagent_names
 from dago_cli.core.tools import Tool
 from dago_cli.core.urls import url_key
@@ -70,16 +70,20 @@ def team_of(spec: AgentSpec) -> Team:
         settings.get("description", ""),
         files.get("AGENTS.md", b"").decode(errors="replace"),
         settings.get("model", ""),
-        Toolbox(_distinct(access[AGENT].tools), shell),
+        _toolbox(access[AGENT], shell),
     )
     subagents = {}
     for name in subagent_names(files):
         folder = f"subagents/{name}/"
         stored = parse_subagent(files[folder + "AGENTS.md"].decode(errors="replace"))
-        toolbox = Toolbox(_distinct(access[name].tools), shell)
+        toolbox = _toolbox(access[name], shell)
         role = Role(name, stored.description, stored.prompt, stored.model or lead.model, toolbox)
         subagents[name] = Member(role, _skills(files, folder))
     return Team(Member(lead, _skills(files, "")), subagents)
+
+
+def _toolbox(access: Access, shell: bool) -> Toolbox:
+    return Toolbox(_distinct(access.tools), shell, shell and access.gates_commands)
 
 
 def settings_of(role: Role) -> dict[str, str]:
@@ -95,8 +99,8 @@ def files_of(team: Team, heir_of: Role | None = None) -> dict[str, bytes]:
     """
     lead = team.lead.role
     files = {"AGENTS.md": lead.prompt.encode(), **_skill_files(team.lead, "")}
-    if lead.toolbox.tools:
-        files["tools.json"] = _tools_file(lead.toolbox.tools)
+    if lead.toolbox.tools or lead.toolbox.shell_asks:
+        files["tools.json"] = _tools_file(lead.toolbox.tools, lead.toolbox.shell_asks)
     for name, member in team.subagents.items():
         files |= _subagent_files(name, member, heir_of or lead)
     return files
@@ -108,8 +112,9 @@ def _subagent_files(name: str, member: Member, lead: Role) -> dict[str, bytes]:
     prompt = render_subagent(Subagent(role.description, model, role.prompt))
     files = {folder + "AGENTS.md": prompt.encode(), **_skill_files(member, folder)}
     tools = _distinct(role.toolbox.tools, _gated(lead))
-    if _effect(tools) != _effect(lead.toolbox.tools):
-        files[folder + "tools.json"] = _tools_file(tools)
+    own_gate = role.toolbox.shell_asks and not lead.toolbox.shell_asks
+    if own_gate or _effect(tools) != _effect(lead.toolbox.tools):
+        files[folder + "tools.json"] = _tools_file(tools, own_gate)
     return files
 
 
@@ -136,6 +141,8 @@ def _subagent_oddities(name: str, member: Member, lead: Role) -> Iterator[str]:
         yield f"it is named {member.role.name!r}"
     if toolbox.shell != lead.toolbox.shell:
         yield f"unlike the main agent, it has {'a' if toolbox.shell else 'no'} shell"
+    if toolbox.shell and lead.toolbox.shell_asks and not toolbox.shell_asks:
+        yield "it runs commands unasked, although the main agent asks"
     for tool in toolbox.tools:
         if not tool.needs_approval and tool.key in _gated(lead):
             yield f"it calls {tool.name} unasked, although the main agent asks"
@@ -156,10 +163,11 @@ def _gated(role: Role) -> set[tuple[str, str]]:
     return {tool.key for tool in role.toolbox.tools if tool.needs_approval}
 
 
-def _tools_file(tools: Sequence[Tool]) -> bytes:
+def _tools_file(tools: Sequence[Tool], shell_asks: bool) -> bytes:
+    gates = [f"{tool.url}::{tool.name}" for tool in tools if tool.needs_approval]
     document = {
         "tools": [{"name": tool.name, "mcp_server_url": tool.url} for tool in tools],
-        "interrupt_config": {f"{t.url}::{t.name}": True for t in tools if t.needs_approval},
+        "interrupt_config": dict.fromkeys([*gates, EXECUTE] if shell_asks else gates, True),
     }
     return (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode()
 

@@ -28,6 +28,7 @@ class Toolbox(NamedTuple):
 
     tools: tuple[Tool, ...] = ()
     shell: bool = False
+    shell_asks: bool = False
     oddities: tuple[str, ...] = ()
     gates_built_ins: bool = False  # a file tool or the shell may ask first
 
@@ -36,7 +37,8 @@ def write_toolbox(box: Toolbox) -> dict[str, Any]:
     """The fields `mcp_servers` and `tools`."""
     names = _server_names(sorted({tool.url for tool in box.tools}))
     enabled = {*FILE_TOOLS, *([SHELL] if box.shell else [])}
-    built_ins = [_config(name, name in enabled, name not in enabled) for name in _BUILT_INS]
+    unasked = enabled - {SHELL} if box.shell_asks else enabled
+    built_ins = [_config(name, name in enabled, name not in unasked) for name in _BUILT_INS]
     toolsets = [_toolset(_BUILT_IN_SET, built_ins)]
     for url, server in names.items():
         configs = [_config(t.name, True, t.needs_approval) for t in box.tools if t.url == url]
@@ -68,7 +70,8 @@ def read_toolbox(agent: Json) -> Toolbox:
             oddities.append(f"it has the {toolset['type']} tool {toolset.get('name', '')}".strip())
     oddities += _built_in_oddities(built_ins)
     gated = any(built_ins.get(name, _ALLOW) != _ALLOW for name in (*FILE_TOOLS, SHELL))
-    return Toolbox(tuple(sorted(tools)), SHELL in built_ins, tuple(sorted(oddities)), gated)
+    shell, asks = SHELL in built_ins, built_ins.get(SHELL) == _ASK
+    return Toolbox(tuple(sorted(tools)), shell, asks, tuple(sorted(oddities)), gated)
 
 
 def _toolset(kind: str, configs: list[dict[str, Any]]) -> dict[str, Any]:
@@ -110,5 +113,5 @@ def _built_in_oddities(policies: dict[str, str]) -> Iterator[str]:
     for name, policy in policies.items():
         if name not in (*FILE_TOOLS, SHELL):
             yield f"the built-in {name} is enabled, with the policy `{policy}`"
-        elif policy != _ALLOW:
+        elif policy != _ALLOW and (name, policy) != (SHELL, _ASK):
             yield f"the built-in {name} has the policy `{policy}`"

@@ -54,7 +54,7 @@ class Content:
             "description": role.description.strip(),
             "instructions": role.prompt.strip(),
             "model": role.model,
-            "tools": [tools, toolbox.shell, len(toolbox.oddities)],
+            "tools": [tools, toolbox.shell, len(toolbox.oddities) + toolbox.shell_asks],
             "skills": sorted(self.skills),
             "subagents": [sorted(self.roster), len(self.oddities)],
         }

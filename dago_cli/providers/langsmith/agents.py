@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from dago_cli.core.agent import AgentSpec, Observed, model_settings_by_file
 from dago_cli.core.change import Lowered
-from dago_cli.core.gates import tools_path, unkept_gates
+from dago_cli.core.fields import effective
+from dago_cli.core.gates import files_gating_commands, tools_path
 from dago_cli.core.limits import Limits
 from dago_cli.core.model_settings import PREFIX
 from dago_cli.core.subagent_tools import written_out
@@ -41,9 +42,16 @@ class RemoteAgents(ManifestAgents):
 
 
 def _new_unkept_gates(spec: AgentSpec, agent: Observed | None) -> list[str]:
-    """A key that someone has set on LangSmith itself may stay."""
-    live = unkept_gates(AgentSpec(agent.settings, agent.files)) if agent else []
-    return [f"{p.path}: {p.message} {p.fix}" for p in unkept_gates(spec) if p not in live]
+    """Refuse a gate on the shell, unless someone has set it on LangSmith itself."""
+    if effective(spec.settings, "backend.type") == "state":
+        return []
+    live = files_gating_commands(agent.files) if agent else []
+    return [
+        f"{path}: LangSmith does not promise that `execute` waits for approval. Deploy to another "
+        "workspace, or remove the key and let commands run unasked."
+        for path in files_gating_commands(spec.files)
+        if path not in live
+    ]
 
 
 def _with_run_settings_judged(lowered: Lowered) -> Lowered:

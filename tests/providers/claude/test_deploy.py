@@ -1,6 +1,7 @@
 """What a deploy writes to Claude, and what it refuses."""
 
 import dataclasses
+import json
 
 import pytest
 
@@ -55,6 +56,21 @@ def test_a_sandbox_adds_the_shell_and_nothing_else(dago, service, project, agent
     dago("deploy").ok()
     assert permissions(agent) == permissions(scout) == CLOSED | {"bash": "allow"}
     dago("plan", "--check").ok()
+
+
+@pytest.mark.parametrize(
+    ("path", "lead"), [("tools.json", "ask"), ("subagents/scout/tools.json", "allow")]
+)
+def test_a_gate_on_execute_makes_the_shell_ask(dago, service, project, agent, scout, path, lead):
+    gated = json.loads((project / "tools.json").read_text())
+    gated["interrupt_config"]["execute"] = True
+    edit_agent(project, backend={"type": "sandbox"}), write_files(project, {path: gated})
+    dago("deploy").ok()
+    assert (permissions(agent)["bash"], permissions(scout)["bash"]) == (lead, "ask")
+    dago("plan", "--check").ok()
+    service.edit(agent["id"], tools=with_policy(agent, "search", "always_ask"))
+    dago("pull").ok()
+    assert json.loads((project / path).read_text())["interrupt_config"]["execute"]
 
 
 def test_an_empty_tools_file_takes_a_subagents_tools_away(dago, project, agent, scout):

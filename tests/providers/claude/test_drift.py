@@ -246,7 +246,7 @@ def asking(name):
 @pytest.mark.parametrize(
     ("own", "subagents"),
     [
-        (asking("bash"), [{"type": BUILT_IN}]),
+        (asking("edit"), [{"type": BUILT_IN}]),
         ([{"type": BUILT_IN}], asking("write")),
         ([{"type": BUILT_IN}], []),
     ],

@@ -22,6 +22,7 @@ class Line(NamedTuple):
     path: str
     number: int
     package: str | None
+    has_hashes: bool
 
 
 def is_requirements_file(path: str) -> bool:
@@ -34,9 +35,20 @@ def read_requirements(files: Files) -> Iterator[Line]:
         content = files[path]
         is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
-        for number, line in enumerate(text.splitlines(), 1):
-            if said := re.split(r"(?:^|\s)#", line, maxsplit=1)[0].strip():
-                yield Line(path, number, _package(said))
+        for number, said in _statements(text):
+            yield Line(path, number, _package(said), "--hash" in said)
+
+
+def _statements(text: str) -> Iterator[tuple[int, str]]:
+    """What each line says, with its number. A backslash at its end joins the next line to it."""
+    parts: list[str] = []
+    for number, line in enumerate([*text.splitlines(), ""], 1):
+        part = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].rstrip()
+        parts.append(part.removesuffix("\\"))
+        if not part.endswith("\\"):
+            if said := "".join(parts).strip():
+                yield number - len(parts) + 1, said
+            parts.clear()
 
 
 def packages_of(files: Files) -> tuple[str, ...]:

@@ -2,9 +2,9 @@
 
 import pytest
 
+from dago_cli.core.errors import ProjectError
 from dago_cli.core.requirements import packages_of
 from dago_cli.project.load.loader import load_project
-from dago_cli.providers.claude import provider as claude
 from tests.support.projects import commit, edit_agent, git, make_project, skill, write_files
 
 SANDBOX = {"type": "sandbox"}
@@ -14,7 +14,7 @@ NO_SANDBOX = "The skill has scripts, and the agent has no sandbox"
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_requirements_are_read_as_people_save_them(encoding):
-    text = "# Charts\r\nPy_Yaml >= 6 , <7  # why\r\n\r\nsix[a]; python_version > '3'\r\n"
+    text = "# Charts\r\nPy_Yaml >= 6 , <7  # why\r\n\r\nsix[a] \\\r\n ; python_version > '3'\r\n"
     files = {"requirements.txt": text.encode(encoding), "skills/a/docs/requirements.txt": b"no"}
     assert packages_of(files) == ("py-yaml<7,>=6", 'six[a]; python_version > "3"')
 
@@ -37,6 +37,17 @@ def test_requirements_are_read_as_people_save_them(encoding):
 def test_a_line_that_is_more_than_a_name_is_an_error(dago, tmp_path, line):
     root = make_project(tmp_path / "p", {"requirements.txt": f"pandas\n{line}\n"}, backend=SANDBOX)
     assert "requirements.txt:2" in dago("validate", "--dir", root).exits(1).stderr
+
+
+def test_a_file_with_hashes_gets_one_error_that_names_them(tmp_path):
+    text = "".join(
+        f"{name}==1 \\\n    --hash=sha256:00 \\\n    --hash=sha256:11\n" for name in "ab"
+    )
+    root = make_project(tmp_path / "p", {"requirements.txt": text}, backend=SANDBOX)
+    with pytest.raises(ProjectError) as refused:
+        load_project(root)
+    (problem,) = refused.value.problems
+    assert "hashes" in problem.message
 
 
 def test_without_a_sandbox_the_file_is_not_dagos(tmp_path):
@@ -86,8 +97,7 @@ def test_adding_a_skill_says_so(dago, tmp_path):
     assert NO_SANDBOX in dago("skills", "add", source.as_uri(), "--dir", root, "--yes").ok().stderr
 
 
-def test_a_hosted_service_refuses_a_gate_that_it_would_not_keep(dago, served, tmp_path):
+def test_langsmith_refuses_a_gate_that_it_might_not_keep(dago, served, tmp_path):
     gated = {"tools.json": {"tools": [], "interrupt_config": {"execute": True}}}
-    root = make_project(tmp_path / "p", gated, backend=SANDBOX, model="anthropic:claude-opus-5")
-    assert "wait for approval" in str(claude.problems(load_project(root).spec))
-    assert "wait for approval" in dago("deploy", "--dir", root).stderr and not served.writes
+    root = make_project(tmp_path / "p", gated, backend=SANDBOX)
+    assert "waits for approval" in dago("deploy", "--dir", root).stderr and not served.writes

@@ -24,10 +24,17 @@ def check_sandbox(settings: Settings, files: Files, findings: Findings) -> None:
         for path in files_gating_commands(files):
             findings.warn(path, "Without a sandbox there is no `execute` to approve.", _ADD_ONE)
     elif backend == "sandbox":
-        for line in read_requirements(files):
-            if line.package is None:
-                message = "This is not the name of a package, with or without versions."
-                findings.error(line.path, message, RULE, line.number)
+        _check_requirements(files, findings)
+
+
+def _check_requirements(files: Files, findings: Findings) -> None:
+    for line in read_requirements(files):
+        if line.has_hashes:  # said once for the file, since every line has them
+            fix = "Make the file again without hashes, as with `uv export --no-hashes`."
+            findings.error(line.path, "dago cannot check the hashes of packages.", fix)
+        elif line.package is None:
+            message = "This is not the name of a package, with or without versions."
+            findings.error(line.path, message, RULE, line.number)
 
 
 def _skills_with_scripts(files: Files) -> set[str]:

@@ -11,6 +11,9 @@ from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.hints import suggest
 
 WORKSPACE = "/workspace/"
+# Where the harness keeps results that are too long for the model, and what a summary replaces.
+HARNESS_FOLDERS = ("/large_tool_results/", "/conversation_history/")
+HARNESS_ROOT = f"{WORKSPACE}.dago"  # with a sandbox, those folders are below this one
 
 MAX_FILE_BYTES = 25 * 2**20
 MAX_TOTAL_BYTES = 250 * 2**20

@@ -112,12 +112,13 @@ class _Recipe:
 @lru_cache(maxsize=32)  # compiling costs as much as a short run
 def _compiled(recipe: _Recipe) -> Graph:
     models = recipe.models
-    backend, commands = Folders(), []
+    backend = Folders()
+    sandbox: list[Any] = []
     if recipe.sandboxed:
         from dago_cli.runtime.sandbox.backend import Commands
-        from dago_cli.runtime.sandbox.folders import sandbox_folders
+        from dago_cli.runtime.sandbox.folders import EarlierFiles, sandbox_folders
 
-        backend, commands = sandbox_folders(no_shell=recipe.no_shell), [Commands()]
+        backend, sandbox = sandbox_folders(no_shell=recipe.no_shell), [EarlierFiles(), Commands()]
     tools = {grant: make_tool(grant, definition) for grant, definition in recipe.tools.items()}
 
     def wiring(role: Role) -> Any:
@@ -129,7 +130,7 @@ def _compiled(recipe: _Recipe) -> Graph:
         skills = [_FreshSkills(Folders(), role.skills)] if role.skills else []
         down = [g.alias for g in role.grants if isinstance(recipe.tools[g], Unavailable)]
         briefing = Briefing(down, sandboxed=recipe.sandboxed)
-        optional = [*skills, *commands]
+        optional = [*skills, *sandbox]
         reading = [Dialect(role), StaleThinking(), WholeReplies()]
         return {
             "model": model,

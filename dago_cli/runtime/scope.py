@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -30,6 +31,7 @@ class RunScope:
     steps: int = 0
     limits: Limits = field(default_factory=Limits, kw_only=True)
     shell: Shell | None = None
+    sandbox_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     reached: set[str] = field(default_factory=set)  # the models whose address has answered
     translated: dict[tuple[object, ...], tuple[AnyMessage, AnyMessage]] = field(
         default_factory=dict

@@ -7,14 +7,13 @@ from dataclasses import replace
 from dago_cli.core import limits
 from dago_cli.core.errors import DagoError, LimitError, UsageError, WorkspaceError
 from dago_cli.core.runs import FAILED, Answered, Called, Ended, Thread, ToolFailed, Update, Waiting
+from dago_cli.core.thread_files import HARNESS_FOLDERS, HARNESS_ROOT
 from dago_cli.core.threads import Entry
 from dago_cli.service.caller import Caller
 
 # The errors that are about the request. Any other may quote a provider or name an address.
 _OWN_FAULTS = (400, 401, 403, 404, 409, 413, 429)
 _RUN_CODES = (*FAILED, "cancelled", "step_limit", *limits.NAMES)
-# Where the harness keeps the results of calls that are too long for the model.
-_TOOL_FOLDERS = ("/workspace/.dago/", "/large_tool_results/", "/conversation_history/")
 
 
 def shown_event(caller: Caller, run_id: str, event: Update | Ended) -> Update | Ended | None:
@@ -60,7 +59,7 @@ def shown_entry(caller: Caller, entry: Entry) -> Entry | None:
 
 def is_shown_file(path: str) -> bool:
     """Whether a thread's file is offered to an application."""
-    return not path.startswith(_TOOL_FOLDERS)
+    return not path.startswith((*HARNESS_FOLDERS, f"{HARNESS_ROOT}/"))
 
 
 def shown_error(caller: Caller, error: DagoError) -> DagoError:

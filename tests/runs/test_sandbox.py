@@ -16,7 +16,7 @@ from dago_cli.service.thread_files import LocalThreadFiles
 from tests.support.checks import toml
 from tests.support.cli import command_line
 from tests.support.model_server import call, delegate, steps
-from tests.support.projects import make_project, skill, write_files
+from tests.support.projects import edit_agent, make_project, skill, write_files
 from tests.support.running import add_agent, by_role, said_by_tools
 from tests.support.sandbox import index, needs_sandbox, scratch, wheel  # noqa: F401
 
@@ -115,6 +115,38 @@ def test_files_outlast_a_pause_and_a_backup_and_go_with_the_thread(
         assert rows(workspace) == [4, 3]
         dago("threads", "delete", thread, *LOCAL, "--yes").ok()
         assert rows(workspace) == [0, 0]
+
+
+@sandboxed
+def test_a_threads_files_follow_it_to_a_sandbox_and_back(dago, model, project):
+    def turn(backend, *calls):
+        edit_agent(root, backend=backend), dago("deploy", *LOCAL).ok()
+        model.play(*calls, said_by_tools)
+        return dago("run", *LOCAL, "--thread", thread, "--json", "Again.").ok().json["response"]
+
+    def listed():
+        files = dago("threads", "files", "list", thread, *LOCAL, "--json").ok().json["files"]
+        return [file["path"] for file in files]
+
+    root = project(backend=None)
+    dago("deploy", *LOCAL).ok()
+    paths = ("/a", "/b", "/workspace/b", "/workspace/c", "/large_tool_results/d")
+    model.play([call("write_file", file_path=path, content=f"<{path}>") for path in paths], "Done.")
+    thread = dago("run", *LOCAL, "--json", "Go.").ok().json["thread_id"]
+    assert "</a></workspace/b></workspace/c>" in turn(SANDBOX, execute("cat *; mv c e"))
+    turn(SANDBOX, execute("true"))
+    moved = [f"/workspace/{name}" for name in (".dago/large_tool_results/d", "a", "b", "e")]
+    assert listed() == ["/b", *moved]  # its place was taken
+    assert "</workspace/c>" in turn({"type": "state"}, call("read_file", file_path="/workspace/e"))
+
+
+@sandboxed
+def test_calls_that_are_asked_for_together_run_in_their_order(local, model):
+    talk = Conversation.start(local.runs, add_agent(local, **{"backend.type": "sandbox"}))
+    script = call("write_file", file_path="/workspace/add", content="echo $1 >> log")
+    model.play([script, *(execute(f"sh add {n}") for n in range(9))], "Done.")
+    talk.say("Go.")
+    assert local.thread_files.read(talk.thread_id, "log").split() == [b"%d" % n for n in range(9)]
 
 
 @sandboxed

@@ -17,11 +17,11 @@ from deepagents.backends.protocol import (
 )
 from deepagents.backends.sandbox import BaseSandbox
 from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import ToolCall, ToolMessage
 from langgraph.types import Command
 
 from dago_cli.core.errors import DagoError
-from dago_cli.runtime.blueprint import EXECUTE
+from dago_cli.runtime.blueprint import EXECUTE, FILE_TOOLS
 from dago_cli.runtime.hooks import McpCall, ToolResult
 from dago_cli.runtime.sandbox.process import Finished
 from dago_cli.runtime.sandbox.shell import DEFAULT_SECONDS, MAX_SECONDS, Shell
@@ -104,7 +104,10 @@ class SandboxFiles(BaseSandbox):
 
 
 class Commands(AgentMiddleware):
-    """Makes the calls to `execute`, through `around_call` as those to an MCP tool are made."""
+    """Makes the calls that use the sandbox one by one, in the order that the model gave them.
+
+    Models write a script and run it in the same step.
+    """
 
     async def awrap_tool_call(
         self,
@@ -112,19 +115,25 @@ class Commands(AgentMiddleware):
         handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]],
     ) -> ToolMessage | Command[Any]:
         call = request.tool_call
-        if call["name"] != EXECUTE.alias:
+        if call["name"] not in (EXECUTE.alias, *FILE_TOOLS):
             return await handler(request)
-        made = McpCall(call_key(call["id"]), EXECUTE, call["args"], repeatable=False)
-        result = await this_run().hooks.around_call(made, lambda: _execute(call["args"]))
-        content: Any = result.content
-        status = "error" if result.failed else "success"
-        return ToolMessage(content, name=EXECUTE.alias, tool_call_id=call["id"], status=status)
+        async with this_run().sandbox_turn:
+            return await (_answer(call) if call["name"] == EXECUTE.alias else handler(request))
 
 
 def this_shell() -> Shell:
     if (shell := this_run().shell) is None:
         raise DagoError("The agent needs its sandbox for this check, and this machine has none.")
     return shell
+
+
+async def _answer(call: ToolCall) -> ToolMessage:
+    """A command goes through `around_call`, as a call to an MCP tool does."""
+    made = McpCall(call_key(call["id"]), EXECUTE, call["args"], repeatable=False)
+    result = await this_run().hooks.around_call(made, lambda: _execute(call["args"]))
+    content: Any = result.content
+    status = "error" if result.failed else "success"
+    return ToolMessage(content, name=EXECUTE.alias, tool_call_id=call["id"], status=status)
 
 
 async def _execute(arguments: dict[str, Any]) -> ToolResult:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dago_cli.core.errors import LimitError
-from dago_cli.core.usage import DEFAULT_STEPS
 from dago_cli.core.words import count
 
+DEFAULT_STEPS = 500  # the model calls that a run may make, unless it is told otherwise
 PREFIX = "limits."  # of their keys among an agent's settings
 
 

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 
-DEFAULT_STEPS = 500  # the model calls that a run may make, unless it is told otherwise
-
 
 @dataclass(frozen=True)
 class Tokens:

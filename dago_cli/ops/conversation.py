@@ -22,6 +22,7 @@ from dago_cli.core.errors import (
     UsageError,
 )
 from dago_cli.core.hints import suggest
+from dago_cli.core.limits import DEFAULT_STEPS
 from dago_cli.core.prices import priced
 from dago_cli.core.runs import (
     DELEGATE,
@@ -45,7 +46,7 @@ from dago_cli.core.runs import (
     busy_error,
     kind_of,
 )
-from dago_cli.core.usage import DEFAULT_STEPS, Tokens, by_model, total_tokens
+from dago_cli.core.usage import Tokens, by_model, total_tokens
 from dago_cli.workspace.base import Workspace
 from dago_cli.workspace.runs import Answers, Runs, Stream
 

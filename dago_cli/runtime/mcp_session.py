@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import httpx2
@@ -15,12 +15,12 @@ from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import McpServer, McpTool
 from dago_cli.core.secret import scrub
 from dago_cli.runtime import mcp_client
-from dago_cli.runtime.blueprint import server_for
+from dago_cli.runtime.blocks import text_block
 from dago_cli.runtime.hooks import MAY_HAVE_RUN, OUTCOME_UNKNOWN, ToolResult
 from dago_cli.runtime.mcp_oauth import explain
 from dago_cli.runtime.mcp_replies import TOO_LARGE
 from dago_cli.runtime.mcp_stdio import ServerProcess
-from dago_cli.runtime.results import read_result, text_block
+from dago_cli.runtime.results import read_result
 
 CALL_SECONDS = 300.0
 _CLOSE_SECONDS = 1.0
@@ -29,22 +29,6 @@ RESTARTED = "[The session with this server had ended. This is a new one, without
 
 # How the SDK's own errors begin when a request was taken and no reply can be read.
 _NO_REPLY = ("SSE stream", "Unexpected content type", "server answered a request with 202")
-
-
-class Sessions:
-    """All roles of a run share one session with each server, until `close`."""
-
-    def __init__(self, servers: Sequence[McpServer]) -> None:
-        self.servers = servers
-        self._sessions: dict[str, McpSession] = {}
-
-    def at(self, url: str) -> McpSession:
-        if url not in self._sessions:
-            self._sessions[url] = McpSession(server_for(url, self.servers))
-        return self._sessions[url]
-
-    async def close(self) -> None:
-        await asyncio.gather(*(session.close() for session in self._sessions.values()))
 
 
 class McpSession:

@@ -21,9 +21,8 @@ from langchain_core.messages import AnyMessage, ToolMessage
 from langgraph.types import Command
 
 from dago_cli.core.errors import DagoError, StepLimitError
-from dago_cli.core.limits import limit_met
+from dago_cli.core.limits import DEFAULT_STEPS, limit_met
 from dago_cli.core.runs import ToolCall
-from dago_cli.core.usage import DEFAULT_STEPS
 from dago_cli.core.words import count
 from dago_cli.runtime.models import Model
 from dago_cli.runtime.replies import summary_writer

@@ -48,11 +48,11 @@ def load_project(folder: str | os.PathLike[str] = ".", *, env: str | None = None
 
 
 def load_projects(folder: str | os.PathLike[str] = ".", *, env: str | None = None) -> list[Project]:
-    """Every project in or under the folder. Raises ProjectError for the first that is not valid."""
+    """The projects that `--all` takes. Raises ProjectError for the first that is not valid."""
     from dago_cli.checks.validate import report_on_each
     from dago_cli.project.load.discover import find_projects
 
-    reports = report_on_each(find_projects(Path(folder)), env)
+    reports = [r for r in report_on_each(find_projects(Path(folder)), env) if not r.excluded]
     if broken := next((report for report in reports if not report.valid), None):
         raise ProjectError(f"The project {broken.folder} is not valid.", broken.problems)
     for report in reports:

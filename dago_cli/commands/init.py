@@ -75,7 +75,7 @@ def command(
         if model:
             raise UsageError("--model is for a new project.", hint="Change it in agent.json.")
         files = scaffold.workflow_file(
-            target, vendor_of, every=projects != [target.resolve()], force=force
+            target, vendor_of, app.out.warn, every=projects != [target.resolve()], force=force
         )
         _report(app, target, scaffold.write_files(files), None)
     else:
@@ -104,7 +104,9 @@ def _start(
 ) -> None:
     files = [scaffold.starter_files(folder, name, model=model, force=force)]
     if github:
-        files.append(scaffold.workflow_file(folder, vendor_of, every=False, force=force))
+        files.append(
+            scaffold.workflow_file(folder, vendor_of, app.out.warn, every=False, force=force)
+        )
     written = scaffold.write_files(*files)
     _report(app, folder, written, load_ref(folder))
     _warn_of_nesting(app, folder.resolve())

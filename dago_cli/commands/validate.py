@@ -31,7 +31,7 @@ def command(
 
     What the workspace's service would refuse is a problem too.
     """
-    reports = report_on_all(folder, env) if every else [report_on_one(folder, env)]
+    reports = report_on_all(app.out, folder, env) if every else [report_on_one(folder, env)]
     reports = [_with_refusals(app, report, workspace) for report in reports]
     if env is None:
         reports = [with_environments(report) for report in reports]

@@ -16,9 +16,11 @@ from dago_cli.project.model import Project
 from dago_cli.system.paths import shown_path
 from dago_cli.ui.output import Output
 from dago_cli.ui.project import show_left_out
+from dago_cli.ui.text import one_line
 
 
-def report_on_all(folder: Path, env: str | None) -> list[Report]:
+def report_on_all(out: Output, folder: Path, env: str | None) -> list[Report]:
+    """A report on each project under a folder. Those that are excluded are only named."""
     folders = find_projects(folder)
     if not folders:
         raise DagoError(
@@ -27,12 +29,19 @@ def report_on_all(folder: Path, env: str | None) -> list[Report]:
             code="no_projects",
             details={"projects": []},
         )
-    return report_on_each(folders, env)
+    reports = report_on_each(folders, env)
+    for report in reports:
+        if report.excluded:
+            out.note(
+                f'{one_line(shown_path(report.folder))} is skipped, as it sets "deploy": false. '
+                f"If it has an agent{f' in {env}' if env else ''}, that is left running."
+            )
+    return [report for report in reports if not report.excluded]
 
 
 def load_all(out: Output, folder: Path, env: str | None, *, verbose: bool = False) -> list[Project]:
     """Load every project under a folder. All are validated before any is used."""
-    reports = report_on_all(folder, env)
+    reports = report_on_all(out, folder, env)
     for report in reports:
         show_report(out, report, verbose=verbose, every=True)
     require_valid(reports, env, every=True)

@@ -146,6 +146,17 @@ def env_is_missing(ref: ProjectRef) -> RefusedError | None:
     )
 
 
+def excluded_refusal(ref: ProjectRef) -> RefusedError | None:
+    if not ref.excluded:
+        return None
+    place = f"out of {ref.env}" if ref.env else "from deploying without --env"
+    return RefusedError(
+        f'"deploy": false keeps this project {place}.',
+        hint=f'To deploy it, set "deploy": true in agent{f".{ref.env}" if ref.env else ""}.json.',
+        code="excluded",
+    )
+
+
 def not_deployed(ref: ProjectRef) -> NotFoundError:
     """The error for a project that has no agent here.
 

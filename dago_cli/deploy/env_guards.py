@@ -62,6 +62,10 @@ def unproven(context: DeployContext) -> RefusedError | None:
     start = f"{context.ref.env} comes after {first}"
     try:
         earlier = context.earlier()
+        if earlier.ref.excluded:
+            message = f'{start}, and "deploy": false keeps this project out of {first}.'
+            hint = f"Let it deploy to {first}, or keep it out of {context.ref.env} too."
+            return _refusal(message, hint, "not_promoted")
         agent = find(earlier, read_only=True).agent
     except DagoError as error:
         message = f"{start}, which cannot be read. {error.message}"

@@ -13,7 +13,7 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.words import first_few
-from dago_cli.deploy.context import BREAK_GLASS, DeployContext, env_is_missing
+from dago_cli.deploy.context import BREAK_GLASS, DeployContext, env_is_missing, excluded_refusal
 from dago_cli.deploy.find import archived_refusal, locate
 from dago_cli.deploy.plan import Plan, make_plan
 from dago_cli.deploy.private_agents import unseen_refusal
@@ -68,7 +68,7 @@ class Planner:
             removed.append(SCHEDULES_FILE)
         faults = (self._copies.result(), tools, incomplete_checkout(context.project, removed))
         guards = [
-            env_is_missing(context.ref),
+            env_is_missing(context.ref) or excluded_refusal(context.ref),
             first_deploy_refusal(context.project, plan),
             *map(self._unless_broken, self._guards(plan)),
         ]

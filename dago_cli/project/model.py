@@ -44,6 +44,7 @@ class ProjectRef:
     environment: Environment | None = None
     repository: Path | None = None
     policy: Policy = field(default_factory=Policy, repr=False)
+    excluded: bool = False  # agent.json or the overlay sets "deploy": false
 
     @property
     def env(self) -> str | None:

@@ -140,6 +140,7 @@ AGENT = _file(
                 update=_strings("An older spelling of write."),
             ),
         ),
+        "deploy": _optional("boolean", "False keeps the project out of an environment."),
         "schedules": _optional("boolean", "False deploys none of schedules.toml."),
         "extras": _optional(
             "object",

@@ -201,4 +201,5 @@ def _ref(root: Path, repository: Path | None, settings: _Settings) -> ProjectRef
         environment=settings.environment,
         repository=repository,
         policy=settings.policy,
+        excluded=settings.document.get("deploy") is False,
     )

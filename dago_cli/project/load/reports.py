@@ -34,6 +34,11 @@ class Report:
     problems: tuple[Problem, ...]
 
     @property
+    def excluded(self) -> bool:
+        """Whether the project is kept out of this environment, so that `--all` skips it."""
+        return bool(self.ref and self.ref.excluded)
+
+    @property
     def valid(self) -> bool:
         return not any(problem.severity == "error" for problem in self.problems)
 

@@ -9,17 +9,21 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from dago_cli.core.errors import DagoError, UsageError
+from dago_cli.core.errors import DagoError, ProjectError, UsageError
 from dago_cli.core.hints import suggest
+from dago_cli.core.target import LOCAL
 from dago_cli.core.vendors import Vendor
 from dago_cli.project.files import schemas
 from dago_cli.project.files.agent import AGENT_FILE
-from dago_cli.project.files.environments import SHARED_FILE, read_policy
+from dago_cli.project.files.environments import SHARED_FILE, overlay_names, read_policy
 from dago_cli.project.files.jsonfile import dump_json
+from dago_cli.project.files.overlays import overlay_file
 from dago_cli.project.findings import Findings
 from dago_cli.project.git.repository import find_repository
 from dago_cli.project.ignore.rules import GITIGNORE
-from dago_cli.project.model import Policy
+from dago_cli.project.load.discover import find_projects
+from dago_cli.project.load.loader import load_ref
+from dago_cli.project.model import Environment, Policy
 from dago_cli.project.write.editor import is_empty
 from dago_cli.project.write.folder import new_deployment_id
 from dago_cli.project.write.snapshot import HALF_DONE, UNTOUCHED, FileSnapshot
@@ -73,10 +77,13 @@ def starter_files(folder: Path, name: str, *, model: str | None, force: bool) ->
     return NewFiles(seen, {AGENT_FILE: settings, **files})
 
 
-def workflow_file(folder: Path, vendor_of: VendorOf, *, every: bool, force: bool) -> NewFiles:
+def workflow_file(
+    folder: Path, vendor_of: VendorOf, warn: Callable[[str], None], *, every: bool, force: bool
+) -> NewFiles:
     """The workflow for a project, or for `every` one under the folder.
 
-    With no repository yet, the folder is taken as its root.
+    `warn` is told of each environment that it leaves out. With no repository yet, the folder is
+    taken as its root.
     """
     root = folder.resolve()
     top = find_repository(root) or root
@@ -92,7 +99,10 @@ def workflow_file(folder: Path, vendor_of: VendorOf, *, every: bool, force: bool
     findings = Findings()
     policy = read_policy(root, find_repository(root), findings) or Policy()
     findings.raise_errors(SHARED_FILE)
-    stages = [Stage(vendor_of(e.workspace), e.name, e.after) for e in deployed_environments(policy)]
+    chosen = deployed_environments(policy)
+    if not every:
+        chosen = _without_excluded(root, chosen) or chosen
+    stages = [Stage(vendor_of(e.workspace), e.name, e.after) for e in chosen]
     content = workflow_text(
         template("github/workflow.yml").decode(),
         inside,
@@ -106,7 +116,38 @@ def workflow_file(folder: Path, vendor_of: VendorOf, *, every: bool, force: bool
             hint="Pass --force to replace it.",
             code="file_exists",
         )
+    overlays = [file.name for each in find_projects(root) for file in each.glob(overlay_file("*"))]
+    for name in dict.fromkeys([*policy.environments, *overlay_names(overlays)]):
+        if all(stage.env != name for stage in stages):
+            warn(f"The workflow does not deploy to {name}. {_why_left_out(name, policy)}")
     return NewFiles(seen, {path: content})
+
+
+def _without_excluded(root: Path, ordered: list[Environment]) -> list[Environment]:
+    """Those that the project deploys to, and those whose job a later one needs."""
+    kept: list[Environment] = []
+    for each in reversed(ordered):
+        if any(later.after == each.name for later in kept) or not _is_excluded(root, each.name):
+            kept.insert(0, each)
+    return kept
+
+
+def _is_excluded(root: Path, env: str) -> bool:
+    try:
+        return load_ref(root, env=env).excluded
+    except ProjectError:  # a project that is yet to be written, or that its plan will report
+        return False
+
+
+def _why_left_out(env: str, policy: Policy) -> str:
+    if any(each.name == env for each in deployed_environments(policy)):
+        return 'The project sets "deploy": false there.'
+    if policy.environments.get(env, Environment(env)).workspace == LOCAL:
+        return "Its workspace is `local`."
+    return (
+        f"To add it, set `protected = true` or `after` under [env.{env}] in {SHARED_FILE}, "
+        f"and run `{suggest('init --github --force')}`."
+    )
 
 
 def write_files(*groups: NewFiles) -> list[Path]:

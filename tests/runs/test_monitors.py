@@ -139,10 +139,10 @@ def test_an_error_and_a_limit_are_failures_and_a_cancelled_run_is_none(canary, l
     assert rollout.status().runs.candidate == Score(2, 2)
 
 
-def test_a_candidate_that_cannot_start_its_runs_is_withdrawn(canary):
+def test_a_candidate_that_cannot_start_its_runs_is_withdrawn(canary, local):
     rollout = canary(to="anthropic:has-no-key")
     results = [rollout.talk().say("Go.").status for _ in range(3)]
-    assert (results, rollout.status().rollout.state) == (["failed"] * 3, "aborted")
+    assert (results, RolloutService(local).get(rollout.agent).state) == (["failed"] * 3, "aborted")
 
 
 def test_each_run_is_counted_once_however_many_judge_it(canary, local, unjudged, monkeypatch):

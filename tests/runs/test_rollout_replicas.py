@@ -10,6 +10,7 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.monitors import Monitor
 from dago_cli.ops.conversation import Conversation
 from dago_cli.service.agents import AgentService
+from dago_cli.service.store.database import as_text
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.webhooks import WebhookStore
 from dago_cli.system.tasks import Task
@@ -21,7 +22,10 @@ from tests.support.waiting import until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 
-MONITORS = (Monitor("no refunds", not_contains=("full refund",)),)
+MONITORS = (
+    Monitor("no refunds", not_contains=("full refund",)),
+    Monitor("kind", rubric="It is kind.", sample=0.5),
+)
 
 
 @contextmanager
@@ -65,7 +69,7 @@ def test_a_bad_canary_ends_itself_and_a_good_one_is_promoted(
         monitors = tuple(dump(MONITORS))
         start_rollout(service, bad, deploying("BAD", name="a"), 30, monitors=monitors)
         new = start_rollout(
-            service, good, deploying("GOOD", name="b"), 50, monitors=monitors, promote_after=25
+            service, good, deploying("GOOD", name="b"), 50, monitors=monitors, promote_after=20
         )
 
         def judged():
@@ -76,6 +80,8 @@ def test_a_bad_canary_ends_itself_and_a_good_one_is_promoted(
             until(lambda: judged() >= 6, 120, every=0.1)
             first.kill()
             killed.set()
+            with service.database.write() as db:  # or a grade that it had taken would wait a minute
+                db.execute("UPDATE rollout_grades SET due_at = ?", (as_text(),))
             until(lambda: len({event["type"] for event in receiver.events}) == 2, 240, every=0.2)
 
         with cluster.client() as client:
@@ -84,6 +90,7 @@ def test_a_bad_canary_ends_itself_and_a_good_one_is_promoted(
         assert (aborted.rollout.state, promoted.rollout.state) == ("aborted", "promoted")
         assert 'monitor "no refunds"' in aborted.rollout.reason and aborted.failed_threads
         assert AgentService(service).get(good).revision == new.revision
-        assert promoted.runs.candidate.judged >= 25 and len(receiver.events) == 2
+        assert promoted.runs.candidate.judged >= 20 and len(receiver.events) == 2
+        assert promoted.grading and promoted.monitors[1].candidate.judged
         counted = sum(c.runs.live.judged + c.runs.candidate.judged for c in (aborted, promoted))
         assert counted == judged()

@@ -64,6 +64,7 @@ def count_refusal(service: Service, thread: ThreadRow, revision: str) -> None:
             turn, of_candidate = str(uuid.uuid4()), thread.on_candidate
             board.add(db, RUNS, False, thread_id=thread.id, turn=turn, of_candidate=of_candidate)
             board.save(db)
+            _conclude(service, board.row)
 
 
 def _judge_some(service: Service, row: RolloutRow) -> bool:

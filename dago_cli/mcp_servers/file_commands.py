@@ -44,11 +44,12 @@ def expand_commands(
         folder = folder.parent
     names = {m[1] for entry in entries for text in entry.texts for m in VARIABLE.finditer(text)}
     values = {name: value for name, value in variables.read(names).items() if value.strip()}
-    values |= dict.fromkeys(("CLAUDE_PLUGIN_ROOT", "workspaceFolder"), str(folder))
+    places = {"CLAUDE_PLUGIN_ROOT": folder, "workspaceFolder": folder, "userHome": Path.home()}
+    values |= {name: str(place) for name, place in places.items()}
     known = known_credentials(target, variables)
 
     def refusal(entry: CommandEntry) -> str | None:
-        for name in _names(entry.texts):
+        for name in (name for name in _names(entry.texts) if name not in places):
             vendors = [owner_of(name), *credentials_in(values.get(name, ""), known)]
             if vendor := next(filter(None, vendors), None):
                 add = suggest("mcp-servers add --name NAME --env-var NAME")

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
 
 from dago_cli.config.variables import Variables
 from dago_cli.core.hints import suggest
-from dago_cli.core.mcp import HEADERS, OAUTH, Headers, McpServer, server_at, shown_url
+from dago_cli.core.mcp import HEADERS, OAUTH, Headers, McpServer, shown_url
 from dago_cli.core.mcp_rules import origin
-from dago_cli.core.stdio import WAY_ROUND, StdioCommand, is_stdio, stdio_url
+from dago_cli.core.stdio import is_stdio, stdio_url
 from dago_cli.core.urls import url_key
-from dago_cli.mcp_servers.changes import Edit, question_about
+from dago_cli.mcp_servers.changes import Edit
 from dago_cli.mcp_servers.expand import (
     WantedServer,
     expand,
@@ -21,84 +20,15 @@ from dago_cli.mcp_servers.expand import (
     variable_names,
     with_urls,
 )
-from dago_cli.mcp_servers.file_commands import WantedCommand, expand_commands
-from dago_cli.mcp_servers.lookup import ambiguous, stdio_url_for
-from dago_cli.mcp_servers.mcp_file import McpFile, invalid_file, read_file
+from dago_cli.mcp_servers.file_commands import expand_commands
+from dago_cli.mcp_servers.lookup import ambiguous
+from dago_cli.mcp_servers.mcp_file import read_file
+from dago_cli.mcp_servers.sync_commands import commands_left, with_commands
+from dago_cli.mcp_servers.sync_plan import Action, SyncPlan, deletion
 from dago_cli.mcp_servers.usage import ServerUsage, read_usage
 from dago_cli.project.model import ProjectRef
 from dago_cli.workspace.base import Workspace
-from dago_cli.workspace.registry import CommandRegistry, HostedSignIns, Registry
-
-
-@dataclass(frozen=True, kw_only=True)
-class Action:
-    """One server that a sync creates, updates or deletes.
-
-    `ends` is the server whose URL goes away, and `moved` that server at its new URL.
-
-    `risks` are what the user has to agree to. `headers` are those that the server is given, and
-    `apply` returns it unless it is deleted.
-    """
-
-    kind: Literal["create", "update", "delete"]
-    name: str
-    url: str  # safe to show
-    changes: tuple[str, ...] = ()
-    variables: tuple[str, ...] = ()
-    risks: tuple[str, ...] = ()
-    ends: McpServer | None = None
-    moved: McpServer | None = None
-    to_oauth: bool = False
-    headers: Headers | None = None
-    command: StdioCommand | None = None
-    apply: Callable[[Registry], McpServer | None] = field(repr=False, compare=False)
-
-
-@dataclass(frozen=True)
-class SyncPlan:
-    """What a sync would do to the registry.
-
-    `kept` are registered, not in the file and not pruned. `hidden` have unreadable headers.
-    """
-
-    actions: tuple[Action, ...]
-    unchanged: tuple[str, ...] = ()
-    kept: tuple[str, ...] = ()
-    hidden: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    usage: ServerUsage = field(default_factory=ServerUsage)
-
-    @property
-    def ending(self) -> list[McpServer]:
-        return [action.ends for action in self.actions if action.ends]
-
-    @property
-    def question(self) -> str | None:
-        """What the user has to agree to, if anything."""
-        return question_about([risk for action in self.actions for risk in action.risks])
-
-    def as_json(self, *, applied: Collection[Action]) -> dict[str, Any]:
-        """The plan, and which of its actions were carried out."""
-        actions = [
-            {
-                "action": action.kind,
-                "name": action.name,
-                "url": action.url,
-                "command": action.command.exact if action.command else None,
-                "changes": action.changes,
-                "variables": action.variables,
-                "used_by": self.usage.as_json(action.ends) if action.ends else [],
-                "applied": action in applied,
-            }
-            for action in self.actions
-        ]
-        return {
-            "actions": actions,
-            "unchanged": self.unchanged,
-            "kept": self.kept,
-            "headers_hidden": self.hidden,
-            "notes": self.notes,
-        }
+from dago_cli.workspace.registry import HostedSignIns, Registry
 
 
 def prepare_sync(
@@ -125,14 +55,15 @@ def prepare_sync(
     wanted = expand(path.name, [e for e in entries if e.name not in mapped], values, credentials)
     servers, others = workspace.registry.list(), []
     if home and home.env:
-        others = servers_of_others(home, wanted, servers)
+        in_file = {stdio_url(entry.name) for entry in file.commands}
+        others = [s for s in servers_of_others(home, wanted, servers) if s.url not in in_file]
         servers = [server for server in servers if server not in others]
         wanted = named_apart(wanted, others, home.env)
     keep_keys = not isinstance(workspace.registry.sign_ins, HostedSignIns)
     left = {name: f"this environment uses {url} in its place" for name, url in mapped.items()}
     by_command = {server.name for server in servers if is_stdio(server.url)}
     left |= {w.name: "a stdio server has that name" for w in wanted if w.name in by_command}
-    left |= _commands_left(file, workspace, servers, urls, commands)
+    left |= commands_left(file, workspace, servers, urls, commands)
     to_run = [entry for entry in file.commands if entry.name not in left]
     started, refused = expand_commands(path, to_run, variables, workspace.target)
     left |= refused
@@ -143,7 +74,7 @@ def prepare_sync(
     over_http = [server for server in servers if not is_stdio(server.url)]
     wanted = [want for want in wanted if want.name not in left]
     plan = plan_sync(wanted, over_http, prune=prune, skipped=skipped, keep_keys=keep_keys)
-    plan = _with_commands(
+    plan = with_commands(
         plan, path.name, started, servers, prune=prune and commands, skipped=skipped
     )
     notes = tuple(f"Skipped {name}: {reason}." for name, reason in left.items())
@@ -151,91 +82,6 @@ def prepare_sync(
     usage = read_usage(workspace.agents) if plan.ending else ServerUsage()
     usage = usage.after_moving([action.moved for action in plan.actions if action.moved])
     return replace(plan, kept=kept, notes=file.notes + notes + plan.notes, usage=usage)
-
-
-def _commands_left(
-    file: McpFile,
-    workspace: Workspace,
-    servers: Sequence[McpServer],
-    urls: Mapping[str, str],
-    allowed: bool,
-) -> dict[str, str]:
-    """The stdio entries that this sync does not register, each with the reason."""
-    own = {url_key(shared): url for shared, url in urls.items()}
-
-    def reason(name: str) -> str | None:
-        url = stdio_url_for(name, servers)
-        if url_key(other := own.get(stdio_url(name), stdio_url(name))) != stdio_url(name):
-            return f"this environment uses {shown_url(other)} in its place"
-        if not workspace.agents.capabilities.starts_commands:
-            return f"this workspace cannot start a stdio server. {WAY_ROUND.rstrip('.')}"
-        if url is None:
-            return "a server with a URL has that name"
-        server = server_at(servers, url)
-        is_operators = server and server.command and server.command.sandbox
-        if is_operators or not isinstance(workspace.registry, CommandRegistry):
-            return "under `dago serve`, only `dago admin mcp-server add` registers a command"
-        return None if allowed else "the Action never registers a command"
-
-    return {entry.name: why for entry in file.commands if (why := reason(entry.name))}
-
-
-def _with_commands(
-    plan: SyncPlan,
-    label: str,
-    wanted: Sequence[WantedCommand],
-    servers: Sequence[McpServer],
-    *,
-    prune: bool,
-    skipped: Collection[str],
-) -> SyncPlan:
-    """The plan with the stdio servers too. Those of a server's operator are never pruned."""
-    by_url: dict[str, WantedCommand] = {}
-    for want in wanted:
-        url = stdio_url_for(want.name, servers) or ""
-        if (other := by_url.setdefault(url, want)) is not want:
-            raise invalid_file(label, [f"{want.name}: {other.name} is also {url}."], hint=None)
-    puts = {w.name: _put_command(w, url, server_at(servers, url)) for url, w in by_url.items()}
-    deletes, kept = [], []
-    for server in (s for s in servers if is_stdio(s.url) and s.url not in by_url):
-        is_own = server.command is not None and server.command.sandbox is None
-        if prune and is_own and server.name not in skipped and server.url not in skipped:
-            deletes.append(_delete(server))
-        else:
-            kept.append(server.name)
-    return replace(
-        plan,
-        actions=(*filter(None, puts.values()), *plan.actions, *deletes),
-        unchanged=(*plan.unchanged, *(name for name, put in puts.items() if put is None)),
-        kept=(*plan.kept, *kept),
-    )
-
-
-def _put_command(want: WantedCommand, url: str, server: McpServer | None) -> Action | None:
-    command, before = want.command, server.command if server else None
-    # A stored key never follows its name to another command.
-    if before and (before.argv, before.folder) == (command.argv, command.folder):
-        stored = {name: value for name, value in before.variables.items() if name in want.blank}
-        command = replace(command, variables={**stored, **command.variables})
-    if before == command:
-        return None
-
-    def apply(registry: Registry) -> McpServer:
-        assert isinstance(registry, CommandRegistry)
-        return registry.put_command(want.name, command, url)
-
-    given = f" with {', '.join(want.settings)}" if want.settings else ""
-    changes = [f"folder: {command.folder}", *(f"variable {text}" for text in want.settings)]
-    return Action(
-        kind="update" if before else "create",
-        name=want.name,
-        url=url,
-        command=command,
-        changes=(*changes, *(command.differences(before) if before else ())),
-        variables=want.variables,
-        risks=(f"let agents run `{command.exact}` as you in {command.folder}{given}",),
-        apply=apply,
-    )
 
 
 def plan_sync(
@@ -278,7 +124,7 @@ def plan_sync(
         if server.id in matched:
             continue
         if prune and server.name not in skipped and url_key(server.url) not in skipped:
-            actions.append(_delete(server))
+            actions.append(deletion(server))
         else:
             kept.append(server.name)
     return SyncPlan(tuple(actions), tuple(unchanged), tuple(kept), tuple(hidden), tuple(notes))
@@ -361,17 +207,6 @@ def _update(want: WantedServer, server: McpServer) -> Action | None:
         headers=edit.headers,
         to_oauth=edit.auth_type == OAUTH,
         apply=edit.apply,
-    )
-
-
-def _delete(server: McpServer) -> Action:
-    return Action(
-        kind="delete",
-        name=server.name,
-        url=server.shown_url,
-        risks=(f"delete {server.name}",),
-        ends=server,
-        apply=lambda registry: registry.delete(server),
     )
 
 

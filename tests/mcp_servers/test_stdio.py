@@ -105,6 +105,34 @@ def test_sync_shows_the_command_and_asks_again_when_anything_changes(sync, tmp_p
     assert commands() == {}
 
 
+def test_a_plugins_command_finds_the_plugins_folder(sync, tmp_path):
+    entry = {"command": "bun", "args": ["--cwd", "${CLAUDE_PLUGIN_ROOT}"]}
+    sync({"chat": entry}, *LOCAL, "--yes").ok()
+    assert commands()["stdio://chat"].argv == ("bun", "--cwd", str(tmp_path))
+
+
+@pytest.mark.slow
+def test_a_command_survives_a_move_to_postgresql_and_a_new_key(
+    add, dago, postgres_url, monkeypatch
+):
+    monkeypatch.setenv("NOTES_KEY", KEY)
+    add("--name", "notes", "--env-var", "NOTES_KEY", "--", "notes").ok()
+    before, there = commands()["stdio://notes"], ("--database", postgres_url)
+    dago("admin", "backup", "backup.db").ok()
+    monkeypatch.setenv("DAGO_SECRET_KEY", "a" * 32)
+    dago("admin", "restore", "backup.db", *there).ok()
+    monkeypatch.setenv("DAGO_OTHER_SECRET_KEY", "a" * 32)
+    monkeypatch.setenv("DAGO_SECRET_KEY", "b" * 32)
+    dago("admin", "rotate-secret", *there).ok()
+    monkeypatch.delenv("DAGO_OTHER_SECRET_KEY")
+    with LocalWorkspace(postgres_url) as workspace:
+        added = as_operator(workspace)
+        assert [server.command for server in workspace.registry.list()] == [before, added.command]
+    dago("admin", "mcp-server", "remove", "git", "--yes", *there).ok()
+    listed = dago("admin", "mcp-server", "list", *there).ok().stdout
+    assert listed == "stdio://notes\t-w local only\tnotes\n"
+
+
 def test_a_blank_variable_keeps_its_value_only_for_the_same_command(sync, monkeypatch):
     entry = GIT | {"env": {"KEY": "${NOTES_KEY:-}"}}
     monkeypatch.setenv("NOTES_KEY", KEY)
@@ -141,11 +169,19 @@ def test_an_environment_uses_a_hosted_server_in_its_place(sync, dago, tmp_path):
     assert HOSTED in dago("plan", "--env", "prod", "--json").ok().stdout
 
 
-def test_a_hosted_service_refuses_before_any_write(dago, served, tmp_path):
+@pytest.mark.slow
+def test_langsmith_refuses_before_any_write(dago, served, tmp_path):
     make_project(tmp_path, USES_GIT)
     for args in (("deploy", "--yes"), ("mcp-servers", "add", "--name", "git", "--", "uvx")):
         assert "`mcp_urls`" in dago(*args).exits(1).stderr
     assert served.writes == []
+
+
+@pytest.mark.slow
+def test_claude_refuses_before_any_write(dago, claude, tmp_path):
+    make_project(tmp_path, USES_GIT, model="anthropic:claude-sonnet-4-6")
+    assert "cannot start stdio://git" in dago("deploy", "--yes", "-w", "claude").exits(1).stderr
+    assert claude.writes == []
 
 
 def test_no_key_registers_or_changes_a_command(own_in_process):
@@ -181,6 +217,7 @@ def test_a_server_does_not_see_a_command_that_has_no_sandbox(own_in_process):
         store.get(bare.id)
 
 
+@pytest.mark.slow
 def test_sync_and_add_leave_the_operators_commands_alone(sync, add, dago, own_server):
     with LocalWorkspace() as local:
         before = [as_operator(workspace) for workspace in (local, own_server.workspace)]

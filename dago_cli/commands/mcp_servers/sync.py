@@ -12,7 +12,8 @@ from dago_cli.core.hints import suggest
 from dago_cli.core.words import count
 from dago_cli.deploy.context import guard_workspace
 from dago_cli.mcp_servers.mcp_file import find_file
-from dago_cli.mcp_servers.sync import Action, SyncPlan, SyncProgress, prepare_sync
+from dago_cli.mcp_servers.sync import SyncProgress, prepare_sync
+from dago_cli.mcp_servers.sync_plan import Action, SyncPlan
 from dago_cli.project.load.loader import load_declared_home
 from dago_cli.ui.prompts import confirm
 from dago_cli.ui.text import one_line

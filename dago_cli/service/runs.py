@@ -29,6 +29,7 @@ from dago_cli.service.store.runs import RunRow
 from dago_cli.service.threads import LocalThreads, read_entries, run_record
 from dago_cli.system.feed import Feed
 from dago_cli.system.tasks import Task
+from dago_cli.wire.messages import role_of
 from dago_cli.wire.runs import Run, RunRequest, ServiceRuns
 from dago_cli.workspace.agents import Warn
 from dago_cli.workspace.runs import Stream
@@ -93,9 +94,11 @@ class RunService:
         """A run with what it added to the transcript, which outlasts its stream."""
         with read_settled(self._database) as db:
             run = access.run_for(db, self._caller, run_id)
-            items = transcripts.read(db, run.thread_id)
+            items = transcripts.read(db, run.thread_id, run.id)
+            # Without a prompt of its own, its results belong to calls of the run before it.
+            if not (items and role_of(items[0].content) == "human"):
+                items = transcripts.read(db, run.thread_id)
             end = shown_end(self._caller, run.id, ending(db, run)) if run.ended_at else None
-        # The results of a run that answers a pause belong to calls of the run before it.
         entries = (e for e in read_entries(items, {run.id: run.started_by}) if e.run_id == run.id)
         shown = filter(None, (shown_entry(self._caller, entry) for entry in entries))
         about: dict[str, Any] = vars(run_record(run)) | {

@@ -45,7 +45,16 @@ inputs:
     description: Go on even if that undoes an outside edit, another deploy or a rollback.
     default: "false"
   verify:
-    description: After a deploy, run the project's checks, and go back if the agent fails them.
+    description: Run the project's checks on a deploy, and keep the old agent if they fail.
+    default: "false"
+  canary:
+    description: Run the checks, and then give the change this percentage of new threads.
+    required: false
+  promote-after:
+    description: With `canary`, make the change live after this many of its runs.
+    required: false
+  wait:
+    description: With `canary`, wait for the rollout's end. An abort fails the step, with exit code 5.
     default: "false"
   check:
     description: Fail a plan that has changes or orphans, with exit code 3.
@@ -117,6 +126,9 @@ runs:
         DAGO_INPUT_AFTER_WORKSPACE_ID: ${{ inputs.after-workspace-id }}
         DAGO_INPUT_OVERWRITE: ${{ inputs.overwrite }}
         DAGO_INPUT_VERIFY: ${{ inputs.verify }}
+        DAGO_INPUT_CANARY: ${{ inputs.canary }}
+        DAGO_INPUT_PROMOTE_AFTER: ${{ inputs.promote-after }}
+        DAGO_INPUT_WAIT: ${{ inputs.wait }}
         DAGO_INPUT_CHECK: ${{ inputs.check }}
         DAGO_INPUT_PRUNE: ${{ inputs.prune }}
         DAGO_INPUT_BREAK_GLASS: ${{ inputs.break-glass }}

@@ -117,6 +117,9 @@ def deploy_project(
     reset: bool = False,
     health: bool = True,
     verify: bool = False,
+    canary: int | None = None,
+    promote_after: int | None = None,
+    wait: bool = False,
     break_glass: str | None = None,
     after: Workspace | None = None,
     review: Callable[[Plan], None] = lambda plan: None,
@@ -127,16 +130,24 @@ def deploy_project(
 
     With `plan`, apply exactly that or raise RefusedError. `review` sees each plan before it is
     applied, and may raise to stop it. `confirm` is asked about an agent_id in agent.json.
-    With `verify`, an agent that fails its checks is restored, and ChecksFailedError is raised.
+    With `verify` or `canary`, a change that fails its checks raises ChecksFailedError and does not
+    stay. With `wait`, so does a rollout that is aborted.
     """
+    from dago_cli.core.rollouts import canary_of
     from dago_cli.deploy.apply import Options
+    from dago_cli.deploy.follow import follow
     from dago_cli.deploy.run import deploy
     from dago_cli.deploy.saved_plan import SavedPlan
 
     saved = SavedPlan.of(plan) if plan else None
-    options = Options(overwrite, reset, health, verify, saved, review, confirm, break_glass)
+    terms = canary_of(canary, promote_after, wait)
+    verify = verify or terms is not None
+    options = Options(overwrite, reset, health, verify, saved, review, confirm, break_glass, terms)
     with _opening(workspace, after, warn) as opener, _suggesting(workspace, project):
-        deployed = deploy(opener.context(project, warn), options)
+        context = opener.context(project, warn)
+        deployed = deploy(context, options)
+        if wait:
+            deployed = follow(context, deployed)
     if deployed.failure:
         raise deployed.failure
     return deployed
@@ -148,20 +159,31 @@ def deploy_projects(
     *,
     overwrite: bool = False,
     verify: bool = False,
+    canary: int | None = None,
+    promote_after: int | None = None,
+    wait: bool = False,
     break_glass: str | None = None,
     after: Workspace | None = None,
     confirm: Callable[[str], bool] = lambda question: False,
     warn: Callable[[str], None] = _log_warning,
 ) -> list[Deployed | DagoError]:
     """Each project's result, or its error. One's failure does not stop the others."""
+    from dago_cli.core.rollouts import canary_of
     from dago_cli.deploy.apply import Options
+    from dago_cli.deploy.follow import follow_each
     from dago_cli.deploy.many import open_contexts
     from dago_cli.deploy.run import deploy_each
 
+    terms = canary_of(canary, promote_after, wait)
+    verify = verify or terms is not None
     with _opening(workspace, after, warn, many=True) as opener, _suggesting(workspace):
         contexts = open_contexts(projects, opener, warn)
-        options = Options(overwrite, verify=verify, confirm=confirm, break_glass=break_glass)
+        options = Options(
+            overwrite, verify=verify, confirm=confirm, break_glass=break_glass, canary=terms
+        )
         results = deploy_each(contexts, options)
+        if wait:
+            results = follow_each(contexts, results)
     return [r if isinstance(r, DagoError) else r.failure or r for r in results]
 
 

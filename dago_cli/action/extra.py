@@ -28,7 +28,8 @@ def is_needed(inputs: Inputs, vendors: Mapping[Path, Vendor | None]) -> bool:
 
     It is settled beforehand, since a `verify` that lacks the extra would deploy and then undo.
     """
-    checks = inputs.command == "test" or (inputs.command == "deploy" and inputs.verify)
+    verifies = inputs.verify or inputs.canary is not None
+    checks = inputs.command == "test" or (inputs.command == "deploy" and verifies)
     for folder, vendor in vendors.items():
         if vendor is None and (checks or inputs.command == "run"):
             return True

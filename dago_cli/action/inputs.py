@@ -38,6 +38,9 @@ class Inputs:
     after: WorkspaceInputs  # for reading the environment that `env` comes after
     overwrite: bool
     verify: bool
+    canary: str | None
+    promote_after: str | None
+    wait: bool
     check: bool
     prune: bool
     break_glass: str | None
@@ -107,6 +110,9 @@ def parse_inputs(given: Mapping[str, str]) -> Inputs:
         after=connection("after-"),
         overwrite=flag("overwrite"),
         verify=flag("verify"),
+        canary=text("canary"),
+        promote_after=text("promote-after"),
+        wait=flag("wait"),
         check=flag("check"),
         prune=flag("prune"),
         break_glass=text("break-glass"),

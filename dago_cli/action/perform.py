@@ -42,7 +42,7 @@ def perform(inputs: Inputs, job: Job) -> Outcome:
         outcome = judge_plan(
             outcome,
             overwrite=inputs.overwrite,
-            verify=inputs.verify,
+            verify=inputs.verify or inputs.canary is not None,
             check=inputs.check,
             before_merge=job.before_merge,
         )
@@ -60,6 +60,9 @@ def arguments(inputs: Inputs, against: str | None) -> list[str]:
         "--yes": command in ("deploy", "rollback", "mcp-sync"),
         "--overwrite": inputs.overwrite and command in ("deploy", "rollback"),
         "--verify": inputs.verify and deploys,
+        f"--canary={inputs.canary}": inputs.canary is not None and deploys,
+        f"--promote-after={inputs.promote_after}": inputs.promote_after is not None and deploys,
+        "--wait": inputs.wait and deploys,
         "--prune": inputs.prune and deploys,
         f"--break-glass={inputs.break_glass}": inputs.break_glass is not None and deploys,
         "--draft": inputs.draft,

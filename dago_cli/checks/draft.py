@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -16,16 +15,14 @@ from dago_cli.core.errors import DagoError, MissingExtraError
 from dago_cli.core.fields import SANDBOX
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp import McpTool, shown_url
-from dago_cli.core.mocks import Mocks
+from dago_cli.core.mocks import Mocks, is_mocked
 from dago_cli.core.runs import ToolCall
-from dago_cli.judging.judge import NOT_MOCKED
 from dago_cli.mcp_servers.local import local_servers
 from dago_cli.mcp_servers.lock import recorded
 from dago_cli.mcp_servers.lock_file import LockedTool, read_lock
 from dago_cli.project.model import ProjectRef
 from dago_cli.providers.draft import DraftRuns
 from dago_cli.runtime.blueprint import (
-    EXECUTE,
     HARNESS_TOOLS,
     Blueprint,
     Grant,
@@ -33,7 +30,8 @@ from dago_cli.runtime.blueprint import (
     make_blueprint,
     server_for,
 )
-from dago_cli.runtime.hooks import Hooks, McpCall, Send, ToolResult
+from dago_cli.runtime.hooks import Hooks
+from dago_cli.runtime.mocks import MockRouter, real_names
 
 
 class Draft(DraftRuns):
@@ -70,7 +68,7 @@ class Draft(DraftRuns):
             from dago_cli.runtime.sandbox.bubblewrap import require_sandbox
 
             require_sandbox()
-        self._sandboxed = blueprint.sandboxed
+        self._real_names = real_names(blueprint)
         if today:
             blueprint = _with_gates_of(make_blueprint(today), blueprint)
         try:
@@ -112,13 +110,10 @@ class Draft(DraftRuns):
         return draft
 
     def is_mocked(self, call: ToolCall) -> bool:
-        # By the exact name, and for every role that knows a tool by it.
-        grants = self._grants | {EXECUTE} if self._sandboxed else self._grants
-        names = {grant.name for grant in grants if grant.alias == call.name}
-        return bool(names) and names <= self._mocks.keys()
+        return is_mocked(call.name, self._real_names, self._mocks)
 
     def _new_hooks(self, mocks: Mocks, sealed: bool, tools: Mapping[Grant, McpTool]) -> Hooks:
-        router = _MockRouter(mocks, sealed)
+        router = MockRouter(mocks, sealed)
         return Hooks(around_call=router.answer, definitions=tools, no_shell=self._no_shell)
 
     def _definition(self, grant: Grant) -> McpTool:
@@ -137,38 +132,6 @@ class Draft(DraftRuns):
             return {tool.name: tool for tool in list_tools(server_for(url, self._servers))}
         except DagoError:  # a check with mocks may never need it
             return {}
-
-
-class _MockRouter:
-    """Sends each MCP call and command of one thread, its subagents' too, to its mock if any."""
-
-    def __init__(self, mocks: Mocks, sealed: bool) -> None:
-        self._mocks = mocks
-        self._sealed = sealed
-        self._calls: Counter[str] = Counter()
-
-    async def answer(self, call: McpCall, send: Send) -> ToolResult:
-        name = call.grant.name
-        if (mock := self._mocks.get(name)) is None:
-            if self._sealed:
-                raise _unmade(f"The agent called {name}, which has no mock.")
-            # A lock lets a run begin without its server. Going on without it would prove nothing.
-            if call.grant != EXECUTE:
-                await _reach(call.grant.url)
-            return await send()
-        self._calls[name] += 1
-        if isinstance(mock, list):
-            if self._calls[name] > len(mock):
-                raise _unmade(f"The mock of {name} has no result for call {self._calls[name]}.")
-            mock = mock[self._calls[name] - 1]
-        return ToolResult(mock.text, mock.failed)
-
-
-async def _reach(url: str) -> None:
-    """Raises if the run cannot connect to this MCP server."""
-    from dago_cli.runtime.scope import this_run
-
-    await this_run().sessions.at(url).tools()
 
 
 def _with_gates_of(today: Blueprint, earlier: Blueprint) -> Blueprint:
@@ -196,7 +159,3 @@ def _is_ungated(tool: str, roles: Sequence[Role]) -> bool:
     """Whether one of the roles has the tool, and none of them has it with a gate."""
     gates = [g.alias in role.gated for role in roles for g in role.grants if g.name == tool]
     return bool(gates) and not any(gates)
-
-
-def _unmade(reason: str) -> DagoError:
-    return DagoError(f"{reason} The call was not made.", code=NOT_MOCKED)

@@ -87,26 +87,29 @@ def require_runnable(
     workspace: Workspace,
     *,
     warn: Warn = lambda message: None,
+    drafts: bool = True,
 ) -> dict[str, Substitute]:
     """Raise ChecksFailedError for whatever is known to stop the checks. Nothing is written.
 
-    Gives the drafts for the checks that need one.
+    Gives the drafts for the checks that need one. A candidate needs no `drafts`.
     """
     if problems := name_problems(checks, project.spec):
         raise _refusal("\n".join(f"{problem.message} {problem.fix}" for problem in problems), None)
-    lowered = workspace.agents.lower(project.spec, None).spec
-    drafts = substitutes(checks, project, workspace, warn, deployed=lowered, draft=project.spec)
+    found = {}
+    if drafts:
+        lowered = workspace.agents.lower(project.spec, None).spec
+        found = substitutes(checks, project, workspace, warn, deployed=lowered, draft=project.spec)
     try:
-        for substitute in drafts.values():
+        for substitute in found.values():
             if isinstance(substitute.draft, DagoError):
                 raise substitute.draft
-        if len(drafts) < len(checks):
+        if len(found) < len(checks):
             workspace.runs.for_project(project.root, warn=warn).require_runnable(project.spec)
         if graded := next((check for check in checks if check.is_graded), None):
             grader_for(graded, project.spec, warn)
     except DagoError as error:
         raise _refusal(error.message, error.hint) from error
-    return drafts
+    return found
 
 
 def grader_for(check: Check, spec: AgentSpec, warn: Warn) -> Grader:

@@ -18,7 +18,7 @@ from dago_cli.deploy.apply import Options
 from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.orphans import Orphan, Orphans, Pruned, find_orphans
 from dago_cli.deploy.plan import Plan
-from dago_cli.deploy.result import Deployed, DraftFailedError
+from dago_cli.deploy.result import Deployed, NothingDeployedError
 from dago_cli.deploy.run import plan_each
 from dago_cli.deploy.saved_plan import SavedPlans
 from dago_cli.deploy.workspaces import Opener
@@ -95,6 +95,7 @@ def deploy_all(
     *,
     saved: SavedPlans | None,
     prune: bool,
+    wait: bool,
 ) -> int:
     asking = threading.Lock()
 
@@ -108,12 +109,17 @@ def deploy_all(
         done = deploy_repository(
             opened, shared, saved=saved, prune=prune, jobs=jobs, on_end=advance
         )
-    for context, result in zip(opened.contexts, done.results, strict=True):
-        if isinstance(result, DraftFailedError):
+    results = done.results
+    if wait:
+        from dago_cli.deploy.follow import follow_each
+
+        results = follow_each(opened.contexts, results, partial(shown.show_waiting, out))
+    for context, result in zip(opened.contexts, results, strict=True):
+        if isinstance(result, NothingDeployedError):
             _show_checks(out, context, result.checks)
     columns = ["result", "health", "id"]
     overview = Overview(out, [*columns, "checks"] if options.verify else columns)
-    overview.add_projects(opened.contexts, done.results, partial(_deployed_row, out, options))
+    overview.add_projects(opened.contexts, results, partial(_deployed_row, out, options))
     if done.orphans:
         overview.fields |= done.orphans.as_json()
         _add_pruned(out, overview, done.pruned)
@@ -128,8 +134,12 @@ def _deployed_row(
         out.line()
     shown.warn_of_health(out, deployed.health, context.ref.name)
     fields = shown.deployed_fields(deployed)
-    if deployed.verification and (failure := deployed.verification.error):
-        _show_checks(out, context, deployed.verification.checks)
+    if deployed.comparison:
+        shown.show_rollout_end(out, deployed)
+        out.line()
+    if failure := deployed.failure:
+        if deployed.verification and deployed.verification.error:
+            _show_checks(out, context, deployed.verification.checks)
         failure.details |= fields
         raise failure
     state = (shown.outcome(deployed), "good" if deployed.changed else "dim")
@@ -138,6 +148,8 @@ def _deployed_row(
     if deployed.verification:
         passed = len(deployed.verification.checks)  # all of them, or it would have failed
         cells.append((f"{passed} of {passed} passed", "good") if passed else ("none", "warn"))
+    elif options.verify:
+        cells.append("")  # it is being rolled out already
     return ProjectRow(fields, cells)
 
 

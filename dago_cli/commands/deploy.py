@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ import click
 
 from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
+from dago_cli.commands.option_types import whole_number
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.config.file import load_config
 from dago_cli.config.profiles import chosen_name
@@ -17,6 +19,7 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.core.identity import Mark
+from dago_cli.core.rollouts import canary_of
 from dago_cli.core.target import LOCAL, Target
 from dago_cli.core.tools import is_tools_file
 from dago_cli.core.urls import hide_url_secrets
@@ -25,14 +28,14 @@ from dago_cli.deploy.apply import Options
 from dago_cli.deploy.context import env_is_missing
 from dago_cli.deploy.lost_id import missing_id
 from dago_cli.deploy.plan import Plan
-from dago_cli.deploy.result import DraftFailedError
+from dago_cli.deploy.result import NothingDeployedError
 from dago_cli.deploy.run import deploy
 from dago_cli.deploy.workspaces import Opener
 from dago_cli.project.load.loader import load_home
 from dago_cli.project.model import Project
 from dago_cli.providers.table import provider_of
 from dago_cli.ui import prompts
-from dago_cli.ui.deployed import deployed_fields, show_deployed
+from dago_cli.ui.deployed import deployed_fields, show_deployed, show_rollout_end, show_waiting
 from dago_cli.ui.output import Output
 from dago_cli.ui.plan import show_plan
 
@@ -47,6 +50,7 @@ if TYPE_CHECKING:
         "dago deploy -w local",
         "dago deploy --plan reviewed.plan",
         "dago deploy --all --env production --verify",
+        "dago deploy --canary 10 --promote-after 200 --wait",
     ],
 )
 @click.option("--dry-run", is_flag=True, help="Print what a new agent would be sent, offline.")
@@ -56,7 +60,20 @@ if TYPE_CHECKING:
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Apply exactly this plan, from `dago plan --out`.",
 )
-@click.option("--verify", is_flag=True, help="Then check the agent, and go back if it fails.")
+@click.option("--verify", is_flag=True, help="Run the checks, and keep the old agent if they fail.")
+@click.option(
+    "--canary",
+    type=whole_number(1, 100),
+    metavar="PERCENT",
+    help="Run the checks, then give the change this share of new threads.",
+)
+@click.option(
+    "--promote-after",
+    type=whole_number(1, 10**9),
+    metavar="RUNS",
+    help="With --canary, make it live after this many of its runs.",
+)
+@click.option("--wait", is_flag=True, help="With --canary, wait for the end. An abort exits 5.")
 @click.option("--detach", is_flag=True, help="Do not read the agent's health.")
 @click.option(
     "--reset",
@@ -76,6 +93,9 @@ def command(
     dry_run: bool,
     plan_file: Path | None,
     verify: bool,
+    canary: int | None,
+    promote_after: int | None,
+    wait: bool,
     detach: bool,
     reset: bool,
     prune: bool,
@@ -94,8 +114,9 @@ def command(
     If that would undo an outside edit, another machine's deploy or a rollback, nothing is written
     and the exit code is 4.
     """
-    if verify:
-        shared.refuse_together("--verify", detach=detach, dry_run=dry_run)
+    if verify or canary:
+        flag = "--canary" if canary else "--verify"
+        shared.refuse_together(flag, detach=detach, dry_run=dry_run)
     if plan_file:
         shared.refuse_together("--plan", dry_run=dry_run, reset=reset)
     if every:
@@ -107,22 +128,23 @@ def command(
         overwrite=overwrite,
         reset=reset,
         health=not detach,
-        verify=verify,
+        verify=verify or bool(canary),
         saved=saved,
         confirm=lambda question: prompts.confirm(question, yes=yes),
         break_glass=break_glass,
+        canary=canary_of(canary, promote_after, wait),
     )
     # A cancelled CI job must restore an unchecked deploy, just as Ctrl-C does.
-    with terminate_as_interrupt() if verify else nullcontext():
+    with terminate_as_interrupt() if options.verify else nullcontext():
         if every:
             from dago_cli.commands.all_projects import deploy_all, open_all
 
             opened = open_all(app, folder, env, workspace, verbose=verbose, to_deploy=True)
-            return deploy_all(app.out, opened, jobs, options, saved=plans, prune=prune)
+            return deploy_all(app.out, opened, jobs, options, saved=plans, prune=prune, wait=wait)
         if dry_run:
             _print_request(app, app.project(folder, env, verbose=verbose), workspace)
         else:
-            _deploy(app, folder, env, workspace, options, verbose=verbose)
+            _deploy(app, folder, env, workspace, options, verbose=verbose, wait=wait)
     return None
 
 
@@ -144,6 +166,7 @@ def _deploy(
     options: Options,
     *,
     verbose: bool,
+    wait: bool,
 ) -> None:
     opener = Opener(app.workspace, workspace)
     opener.open_ahead(load_home(folder, env))
@@ -155,12 +178,19 @@ def _deploy(
     context = opener.context(project, app.out.warn)
     try:
         deployed = deploy(context, options._replace(review=_reviewer(app.out, options)))
-    except DraftFailedError as error:
+    except NothingDeployedError as error:
         from dago_cli.ui.checks import show_checks  # most deploys run no checks
 
         show_checks(app.out, error.checks)
         raise
     show_deployed(app.out, deployed, health=options.health)
+    if wait:
+        from dago_cli.deploy.follow import follow
+
+        deployed = follow(context, deployed, partial(show_waiting, app.out))
+        show_rollout_end(app.out, deployed)
+    elif deployed.rollout:
+        app.out.note(f"`{suggest('rollout status --watch')}` compares the two revisions.")
     if failure := deployed.failure:
         failure.details |= deployed_fields(deployed)
         raise failure
@@ -211,6 +241,6 @@ def _reviewer(out: Output, options: Options) -> Callable[[Plan], None]:
             shown.append(gist)
             show_plan(out, plan, "brief")
         if options.verify:
-            out.status("Deploying, and then checking the agent...")
+            out.status("Checking the change...")
 
     return review

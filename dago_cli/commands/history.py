@@ -18,6 +18,7 @@ from dago_cli.ui.deployed import (
     EDIT_FIELDS,
     git_label,
     record_fields,
+    rollout_fields,
     short_revision,
     verification_span,
 )
@@ -42,7 +43,7 @@ def command(
 ) -> None:
     """List the agent's deploys and outside edits, newest first.
 
-    `dago rollback` takes any REVISION shown. A + after a git commit means that the project
+    `dago rollback` takes any REVISION that was live. A + after a git commit means that the project
     had uncommitted changes.
     """
     opened, found, _ = deployed_agent(app, agent, folder, env, workspace)
@@ -68,6 +69,7 @@ def _fields(entry: HistoryEntry) -> dict[str, Any]:
         "key": entry.key,
         "files": entry.files,
         "settings": entry.settings,
+        "rollout": rollout_fields(entry.rollout),
     }
 
 
@@ -75,6 +77,14 @@ def _who(entry: HistoryEntry) -> str:
     if entry.key is None:
         return entry.by or "-"
     return f"key {entry.key}" if entry.by in (None, entry.key) else f"{entry.by} (key {entry.key})"
+
+
+def _kind(entry: HistoryEntry) -> Span:
+    if entry.rollout is None:
+        return entry.deploy.kind if entry.deploy else ("outside edit", "warn")
+    if entry.rollout.started_at is None:
+        return "not deployed", "dim"
+    return f"canary, {entry.rollout.state}", "bad" if entry.rollout.state == "aborted" else ""
 
 
 def _row(entry: HistoryEntry) -> list[Span]:
@@ -86,13 +96,17 @@ def _row(entry: HistoryEntry) -> list[Span]:
         files = (count(number, "file"),)
     changes = [*files, *entry.settings]
     what = "created" if deploy and deploy.replaced_revision is None else ", ".join(changes) or "-"
+    if deploy and deploy.reason:
+        what += f" (break-glass: {deploy.reason})"
+    if entry.rollout and entry.rollout.started_at and entry.rollout.reason:
+        what += f" ({entry.rollout.reason})"
     return [
         short_revision(_revision(entry) or "-"),
         when(entry.time),
-        deploy.kind if deploy else ("outside edit", "warn"),
+        _kind(entry),
         _who(entry),
         (deploy and git_label(deploy)) or "-",
-        what + (f" (break-glass: {deploy.reason})" if deploy and deploy.reason else ""),
+        what,
         verification_span(deploy) if deploy and deploy.verification else "-",
     ]
 
@@ -119,6 +133,7 @@ def read_history(
 
 def _setting_edits(agent: Observed, entries: list[HistoryEntry]) -> list[HistoryEntry]:
     """Where settings have no history, only an edit since the last deploy can be seen."""
-    shown = {key for e in takewhile(lambda e: e.deploy is None, entries) for key in e.settings}
+    live = (entry for entry in entries if entry.was_live)
+    shown = {key for e in takewhile(lambda e: e.deploy is None, live) for key in e.settings}
     edited = tuple(key for key in drift_of(agent).settings if key not in shown)
     return [HistoryEntry(time=agent.updated_at, settings=edited)] if edited else []

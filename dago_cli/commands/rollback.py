@@ -8,11 +8,13 @@ from dago_cli.commands import app as shared
 from dago_cli.commands.app import App, Command
 from dago_cli.commands.which_agent import deployed_agent, place_options
 from dago_cli.deploy.context import DeployContext
-from dago_cli.deploy.rollback import plan_rollback, roll_back
+from dago_cli.deploy.rollback import plan_rollback, roll_back, withdraw
 from dago_cli.ui import prompts
 from dago_cli.ui.deployed import deployed_fields, describe_deploy, show_deployed
 from dago_cli.ui.plan import show_plan
 from dago_cli.ui.text import one_line
+
+_REFUSES = "The project is unchanged. A deploy refuses it until you revert or mend it."
 
 
 @click.command(
@@ -36,10 +38,18 @@ def command(
 
     One that failed its checks is passed over. REVISION names another: a revision from
     `dago history`, or the git commit that was deployed.
-    The project folder is left as it is.
+    The project folder is left as it is. During a rollout, this aborts it instead.
     """
     opened, found, context = deployed_agent(app, agent, folder, env, workspace)
     context = context or DeployContext.of_agent(found, opened, app.out.warn)
+    if found.running and revision is None:
+        question = f"Abort the rollout of {found.running.revision}, and keep the live revision?"
+        prompts.confirm(one_line(question), yes=yes)
+        deployed = withdraw(context, found, found.running)
+        show_deployed(app.out, deployed, health=True, verb="Rolled back")
+        app.out.note(_REFUSES)
+        app.out.data(deployed_fields(deployed) | {"changed": True, "restored_revision": None})
+        return
     plan, earlier = plan_rollback(context, found, revision, overwrite=overwrite)
     if plan.changed:
         show_plan(app.out, plan, "brief" if yes else "diffs")
@@ -48,6 +58,6 @@ def command(
     deployed = roll_back(context, plan, earlier, overwrite=overwrite)
     show_deployed(app.out, deployed, health=True, verb="Rolled back" if deployed.changed else "")
     if deployed.changed:
-        app.out.note("The project is unchanged. A deploy refuses it until you revert or mend it.")
+        app.out.note(_REFUSES)
     restored = earlier.deploy.id if earlier.deploy else earlier.revision
     app.out.data(deployed_fields(deployed) | {"restored_revision": restored})

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from dago_cli.core.fields import Settings
+from dago_cli.core.rollouts import Rollout
 
 # What `deploy --verify` records. A deploy with none of these was not asked to pass anything.
 UNVERIFIED, PASSED, FAILED = "unverified", "passed", "failed"
@@ -70,6 +71,11 @@ class HistoryEntry(NamedTuple):
     key: str | None = None  # its name, as dago's own server saw it; `by` is the client's word
     files: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()
+    rollout: Rollout | None = None  # for a canary, or a candidate that failed its checks
+
+    @property
+    def was_live(self) -> bool:
+        return self.rollout is None or self.rollout.state == "promoted"
 
     @classmethod
     def of(

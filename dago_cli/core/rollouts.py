@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from dago_cli.core.errors import RefusedError
+from dago_cli.core.errors import RefusedError, UsageError
 from dago_cli.core.hints import suggest
 
 # A candidate is `staged` while only its checks can reach it.
@@ -22,6 +22,17 @@ class Canary:
     share: int
     promote_after: int | None = None  # runs of the candidate
     monitors: tuple[dict[str, Any], ...] = ()
+
+
+def canary_of(share: int | None, promote_after: int | None, wait: bool) -> Canary | None:
+    """What a deploy's options ask for."""
+    if share is None:
+        if promote_after is not None or wait:
+            raise UsageError(f"{'--wait' if wait else '--promote-after'} needs --canary.")
+        return None
+    if not 1 <= share <= 100 or (promote_after is not None and promote_after < 1):
+        raise UsageError("--canary is a percentage from 1 to 100, and --promote-after 1 or more.")
+    return Canary(share=share, promote_after=promote_after)
 
 
 @dataclass(frozen=True, kw_only=True)

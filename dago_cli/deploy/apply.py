@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from dago_cli.core.agent import Observed
 from dago_cli.core.errors import DagoError, RefusedError, UsageError
 from dago_cli.core.leaks import mask_keys
+from dago_cli.core.rollouts import Canary
 from dago_cli.core.subagents import subagent_name
 from dago_cli.core.tools import is_tools_file
 from dago_cli.deploy.context import DeployContext
@@ -39,6 +40,7 @@ class Options(NamedTuple):
     review: Callable[[Plan], None] = lambda plan: None  # sees each plan before it is applied
     confirm: Callable[[str], bool] = lambda question: False
     break_glass: str | None = None  # the reason for passing the guards of dago.toml
+    canary: Canary | None = None  # it needs `verify`
 
 
 def apply_loop(
@@ -83,6 +85,24 @@ def write_agent(
     context: DeployContext, options: Options, writer: Writer, shield: Shield | None = None
 ) -> Applied:
     """Create the agent, or bring its settings and files in line with the project."""
+    creator, checked_plan = begin(context, options, shield)
+    with context.survey.deploying():
+        applied = apply_loop(
+            writer,
+            creator.observe(),
+            observe=creator.observe,
+            make_plan=checked_plan,
+            origin=cache(partial(origin_for, context, options)),
+            creator=creator,
+        )
+    save_pin(context, applied)
+    return applied
+
+
+def begin(
+    context: DeployContext, options: Options, shield: Shield | None
+) -> tuple[Creator, Callable[[Observed | None], Plan]]:
+    """What finds a deploy's agent, and what gives its plan or raises why it may not be applied."""
     _check_options(context, options)
     options = options._replace(confirm=cache(options.confirm))  # each question is asked once
     planner = Planner(
@@ -98,20 +118,10 @@ def write_agent(
         plan = _check_plan(planner.plan(agent), options)
         _ask_health_early(context, plan, options)
         if shield:
-            shield.hold(context)  # from here on, Ctrl-C waits for the checks' restore
+            shield.hold(context)  # from here on, Ctrl-C waits until the deploy has cleared up
         return plan
 
-    with context.survey.deploying():
-        applied = apply_loop(
-            writer,
-            creator.observe(),
-            observe=creator.observe,
-            make_plan=checked_plan,
-            origin=cache(partial(_origin, context, options)),
-            creator=creator,
-        )
-    _save_pin(context, applied)
-    return applied
+    return creator, checked_plan
 
 
 def _check_options(context: DeployContext, options: Options) -> None:
@@ -151,7 +161,8 @@ def _check_plan(plan: Plan, options: Options) -> Plan:
     if options.saved:
         options.saved.require_same(plan)
     latest = plan.agent.latest if plan.agent else None
-    if options.verify and not plan.changed and latest and latest.content != plan.spec.digest:
+    is_unrecorded = latest and latest.content != plan.spec.digest and not plan.is_rolling_out
+    if options.verify and not plan.changed and is_unrecorded:
         # After a pull the agent matches the project, but no deploy in its log has this content.
         # A pass is recorded on a deploy, so one is needed.
         plan = replace(
@@ -171,7 +182,7 @@ def _confirm(options: Options, question: str) -> None:
         raise RefusedError(f"Not confirmed: {question}", code="confirmation_needed")
 
 
-def _origin(context: DeployContext, options: Options) -> Origin:
+def origin_for(context: DeployContext, options: Options) -> Origin:
     origin = origin_of(context.ref, "deploy")
     reason = mask_keys(options.break_glass)[:MAX_REASON] if options.break_glass else None
     source = context.project.source.digest
@@ -191,7 +202,7 @@ def _ask_health_early(context: DeployContext, plan: Plan, options: Options) -> N
         context.ask_health(plan.agent.id)
 
 
-def _save_pin(context: DeployContext, applied: Applied) -> None:
+def save_pin(context: DeployContext, applied: Applied) -> None:
     earlier = context.pins.pin.last_deployed_at
     now = datetime.now(UTC).isoformat(timespec="seconds")
     context.pins.save(

@@ -75,6 +75,8 @@ def unproven(context: DeployContext) -> RefusedError | None:
         reason = "the agent is not deployed there"
     elif latest.source and latest.source != context.project.source.digest:
         reason = "other content is live there"
+        if agent.running:
+            reason += f" until the rollout of {agent.running.revision} is promoted"
     elif edited := drift_of(agent).names:
         reason = f"the agent there was edited outside dago ({', '.join(edited[:5])})"
     elif latest.verification == FAILED:

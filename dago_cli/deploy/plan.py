@@ -70,6 +70,15 @@ class Plan:
     def changed(self) -> bool:
         return self.action != "none"
 
+    @property
+    def is_rolling_out(self) -> bool:
+        """Whether this very content is the candidate of a rollout that is running."""
+        running = self.agent.running if self.agent else None
+        return running is not None and running.content == self.spec.digest
+
+    def without_changes(self) -> Plan:
+        return Plan(identity=self.identity, spec=self.spec, agent=self.agent)
+
     def parts(self, side: Literal["old", "new"]) -> dict[str, str]:
         """The `part_digest` of all that it changes, before or after, by the names in `Drift`."""
         values: dict[str, str | None] = {

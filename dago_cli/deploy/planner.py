@@ -10,6 +10,7 @@ from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.errors import DagoError, OverwriteError, RefusedError
 from dago_cli.core.files import Files
 from dago_cli.core.hints import suggest
+from dago_cli.core.rollouts import running_refusal
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.words import first_few
@@ -63,6 +64,8 @@ class Planner:
     def plan(self, agent: Observed | None) -> Plan:
         context, tools = self._context, self._tools.result()
         plan = plan_for(context, context.project.spec, agent)
+        if plan.is_rolling_out:
+            plan = plan.without_changes()
         removed = [change.path for change in plan.files if change.new is None]
         if any(change.new is None for change in plan.schedules):
             removed.append(SCHEDULES_FILE)
@@ -72,6 +75,8 @@ class Planner:
             first_deploy_refusal(context.project, plan),
             *map(self._unless_broken, self._guards(plan)),
         ]
+        if agent and agent.running and not plan.is_rolling_out:
+            guards.insert(0, running_refusal(agent.running))
         if agent:
             guards.append(archived_refusal(context, agent))
         elif not self._reset:

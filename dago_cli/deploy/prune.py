@@ -74,6 +74,12 @@ def _require_known(home: ProjectRef) -> None:
 
 def _check(orphan: Orphan, home: ProjectRef) -> None:
     agent = orphan.agent
+    if agent.running:
+        raise RefusedError(
+            f"{orphan.label} has a rollout that is running, so it is kept.",
+            hint=f"End that with `{suggest('rollout abort', agent=agent.id, env=None)}`.",
+            code="rollout_running",
+        )
     if edited := drift_of(agent):
         pull = suggest("pull", agent.id, folder="NEW_FOLDER", env=None)
         raise DriftError(

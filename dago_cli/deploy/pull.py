@@ -265,6 +265,8 @@ def _require_readable(files: FileChanges) -> None:
 
 
 def _report_unheld(agent: Observed, workspace: Workspace, warn: Warn) -> None:
+    if agent.running:
+        warn(f"This is the live revision, and not the candidate {agent.running.revision}.")
     for key, sentences in agent.settings.items():
         for sentence in sentences if key.startswith(fields.SERVICE) else ():
             warn(f"Not pulled, as no folder can hold it ({key}): {sentence}.")

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dago_cli.core.agent import Health, Observed
 from dago_cli.core.errors import ChecksFailedError
 from dago_cli.core.hints import suggest
+from dago_cli.core.rollouts import Rollout
 from dago_cli.deploy.plan import Plan
 from dago_cli.deploy.write import Applied
 
 if TYPE_CHECKING:
     from dago_cli.checks.results import CheckResult
+    from dago_cli.core.comparison import Comparison
 
 
 class Verification(NamedTuple):
@@ -27,13 +29,14 @@ class Verification(NamedTuple):
         return {"checks": checks, "restored": self.restored is not None}
 
 
-class DraftFailedError(ChecksFailedError):
-    """Checks failed on a draft, before anything was deployed."""
+class NothingDeployedError(ChecksFailedError):
+    """Checks failed on a draft or a candidate, before anything was deployed."""
 
     def __init__(self, message: str, checks: tuple[CheckResult, ...]) -> None:
         draft = suggest("test --draft", agent=None, workspace=None)
         hint = f"`{draft}` checks the folder again."
-        super().__init__(message, hint=hint, details=Verification(checks).as_json())
+        details = Verification(checks).as_json()
+        super().__init__(f"{message}\nNothing was deployed.", hint=hint, details=details)
         self.checks = checks
 
 
@@ -45,6 +48,8 @@ class Deployed:
     url: str | None
     health: Health | None = None  # None: not asked for, or not available
     verification: Verification | None = None
+    rollout: Rollout | None = None  # of this content, as it was last seen
+    comparison: Comparison | None = None  # of its two sides, once it was followed to its end
 
     @property
     def agent_id(self) -> str:
@@ -70,5 +75,11 @@ class Deployed:
 
     @property
     def failure(self) -> ChecksFailedError | None:
-        """The error of a deploy that did not pass its verification."""
+        """The error of a deploy that did not pass its checks, or whose rollout was aborted."""
+        if self.rollout and self.rollout.state == "aborted" and self.comparison:
+            return ChecksFailedError(
+                f"The rollout of {self.rollout.revision} was aborted. {self.rollout.reason}",
+                hint=f"`{suggest('rollout status')}` shows both sides.",
+                code="rollout_aborted",
+            )
         return self.verification.error if self.verification else None

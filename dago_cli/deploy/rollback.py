@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import pairwise
 
-from dago_cli.core.agent import Observed
+from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.change import EarlierVersion
 from dago_cli.core.deploys import FAILED, Deploy, earlier_deploys, is_named, with_failures
 from dago_cli.core.errors import (
@@ -16,6 +16,7 @@ from dago_cli.core.errors import (
     WorkspaceError,
 )
 from dago_cli.core.hints import suggest
+from dago_cli.core.rollouts import Rollout, running_refusal
 from dago_cli.deploy.apply import apply_loop
 from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.plan import Plan
@@ -31,6 +32,8 @@ def plan_rollback(
 ) -> tuple[Plan, EarlierVersion]:
     """What a rollback would change. Raises if it would be refused."""
     refuse_copies(context)
+    if agent.running:
+        raise running_refusal(agent.running)
     earlier = _find_earlier(context, agent, revision)
     if earlier.deploy and not overwrite:
         _refuse_failed(agent, earlier.deploy)
@@ -47,6 +50,14 @@ def roll_back(
     latest = plan.agent.latest_id
     applied = restore(context, agent, earlier, undoing=latest, cause="asked", overwrite=overwrite)
     return Deployed(applied, context.agents.link(agent.id), context.health(agent))
+
+
+def withdraw(context: DeployContext, agent: Observed, rollout: Rollout) -> Deployed:
+    """During a rollout, going back means aborting it. The live revision stays."""
+    aborted = context.workspace.rollouts.abort(agent.id, rollout.revision).rollout
+    spec = AgentSpec(agent.settings, agent.files, schedules=agent.schedules)
+    applied = Applied(Plan(identity=context.identity, spec=spec, agent=agent), agent, None)
+    return Deployed(applied, context.agents.link(agent.id), context.health(agent), rollout=aborted)
 
 
 def restore(
@@ -137,7 +148,7 @@ def _at(history: History, agent: Observed, text: str) -> EarlierVersion:
         if any(is_named(name, text) for name in (deploy.id, deploy.git_commit, revision))
     ]
     if not named:  # the history goes further back than the agent's log
-        older = with_failures(entry.deploy for entry in history.entries(agent) if entry.deploy)
+        older = with_failures(e.deploy for e in history.entries(agent) if e.deploy and e.was_live)
         named = [d for d in older if is_named(d.id, text) or is_named(d.git_commit, text)]
     if len({deploy.content for deploy in named}) != 1:
         raise DagoError(

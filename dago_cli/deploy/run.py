@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from dago_cli.core.errors import DagoError
+from dago_cli.core.errors import DagoError, UnsupportedError
 from dago_cli.deploy.apply import Options, converge
 from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.interrupts import Shield
@@ -79,9 +79,22 @@ def require_as_reviewed(
 
 def _deploy(context: DeployContext, options: Options, shield: Shield) -> Deployed:
     if options.verify:
-        from dago_cli.deploy.verify import deploy_verified  # it loads the checks
-
-        return deploy_verified(context, options, shield)
+        return _deploy_checked(context, options, shield)
     agent = (applied := converge(context, options)).agent
     health = context.health(agent) if options.health else None
-    return Deployed(applied, context.agents.link(agent.id), health)
+    return Deployed(applied, context.agents.link(agent.id), health, rollout=agent.running)
+
+
+def _deploy_checked(context: DeployContext, options: Options, shield: Shield) -> Deployed:
+    from dago_cli.deploy.candidate import deploy_candidate  # both load the checks
+    from dago_cli.deploy.verify import deploy_verified
+
+    try:
+        candidates = context.workspace.candidates
+    except UnsupportedError:
+        if options.canary:
+            raise
+        candidates = None
+    if candidates is None:
+        return deploy_verified(context, options, shield)
+    return deploy_candidate(context, candidates, options, shield)

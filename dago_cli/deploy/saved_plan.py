@@ -51,7 +51,8 @@ class SavedPlan(NamedTuple):
         )
 
     def require_same(self, plan: Plan) -> None:
-        self._require(SavedPlan.of(plan))
+        if not (plan.is_rolling_out and plan.spec.digest == self.project):  # it was applied
+            self._require(SavedPlan.of(plan))
 
     def require_same_target(self, identity: Identity) -> None:
         """Raise if the plan was made for another target. This needs no request."""

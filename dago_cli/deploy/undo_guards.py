@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dago_cli.core.agent import AgentSpec
+from dago_cli.core.agent import AgentSpec, Observed
 from dago_cli.core.deploys import Deploy, from_live
 from dago_cli.core.errors import DagoError, OverwriteError
 from dago_cli.core.hints import suggest
@@ -19,6 +19,7 @@ from dago_cli.project.git import ancestry
 from dago_cli.project.git.ancestry import FETCH_MORE
 from dago_cli.project.load.loader import load_project
 
+_WITHDRAWAL = "withdrawal"
 _SHALLOW = f" This clone is shallow, so dago compared commit times. {FETCH_MORE}"
 _NO_HISTORY = " git names no commit for this folder, so deploy from a clone that git can read."
 
@@ -142,15 +143,17 @@ def rolled_back(plan: Plan, *, verify: bool) -> OverwriteError | None:
     names = [*(c.key for c in plan.settings), *(c.path for c in plan.files)]
     changed = first_few([*names, *(c.label for c in plan.schedules)])
     if rollback.failed_deploy:
+        fate = "" if rollback.kind == _WITHDRAWAL else " and was rolled back"
         return OverwriteError(
-            f"This brings back what failed its checks and was rolled back on "
+            f"This brings back what failed its checks{fate} on "
             f"{_utc(rollback.time)}. It changes {changed}.",
             hint=f"Mend it, check it again with `{suggest('deploy --verify')}`, "
             "or add `--overwrite` to deploy it all the same.",
             code="failed_before",
         )
+    why = f" {rollback.reason}" if rollback.kind == _WITHDRAWAL else ""
     return OverwriteError(
-        f"This brings back what was rolled back {_made(rollback)}. It changes {changed}.",
+        f"This brings back what was rolled back {_made(rollback)}.{why} It changes {changed}.",
         hint="Revert or mend it in the project, or add `--overwrite` to deploy it all the same.",
         code="rolled_back",
     )
@@ -163,7 +166,7 @@ def _reversed_rollback(plan: Plan) -> Deploy | None:
     """
     content, written = plan.spec.digest, set(plan.parts("new").values())
     undone, moved_on = set(), False
-    for deploy in plan.agent.deploys if plan.agent else ():
+    for deploy in _with_withdrawals(plan.agent) if plan.agent else ():
         if deploy.content == content:
             return None
         if deploy.undoes == content:
@@ -173,6 +176,27 @@ def _reversed_rollback(plan: Plan) -> Deploy | None:
         undone.add(deploy.undoes)
         moved_on = moved_on or (deploy.kind == "deploy" and deploy.content not in undone)
     return None
+
+
+def _with_withdrawals(agent: Observed) -> Iterator[Deploy]:
+    """The agent's log, with a rollback in the place of each candidate that was withdrawn."""
+    for deploy in (*agent.deploys, None):
+        for rollout in agent.rollouts:
+            if rollout.ended_at and rollout.follows == (deploy.id if deploy else None):
+                yield Deploy(
+                    id=rollout.revision,
+                    kind=_WITHDRAWAL,
+                    time=rollout.ended_at,
+                    by=rollout.ended_by,
+                    content="",
+                    settings={},
+                    undoes=rollout.content,
+                    undone_parts=rollout.parts,
+                    failed_deploy=None if rollout.started_at else rollout.revision,
+                    reason=rollout.reason,
+                )
+        if deploy:
+            yield deploy
 
 
 def _made(deploy: Deploy) -> str:

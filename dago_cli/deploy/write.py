@@ -86,7 +86,7 @@ def change_of(plan: Plan, origin: Origin, *, overwrite: bool = False) -> Change:
         replaced_revision=plan.agent.revision if plan.agent else None,
         restores=origin.restores.id if origin.restores else None,
         undoes=rejected.content if rejected else None,
-        undone_parts=_undone_parts(plan) if rejected else (),
+        undone_parts=sample_of_parts(plan, "old") if rejected else (),
         failed_deploy=rejected.id if rejected and origin.cause == "failed" else None,
         verification=UNVERIFIED if origin.awaits_checks else same.verification if same else None,
         checks_run=same.checks_run if same else 0,
@@ -107,10 +107,10 @@ def change_of(plan: Plan, origin: Origin, *, overwrite: bool = False) -> Change:
     )
 
 
-def _undone_parts(plan: Plan) -> tuple[str, ...]:
-    """What a rollback takes away, without the outside edits, which no project would bring back."""
+def sample_of_parts(plan: Plan, side: Literal["old", "new"]) -> tuple[str, ...]:
+    """What a plan takes away or brings, without the outside edits, which are no project's."""
     drifted = set(plan.drift.names)
-    parts = [part for name, part in plan.parts("old").items() if name not in drifted]
+    parts = [part for name, part in plan.parts(side).items() if name not in drifted]
     return tuple(sorted(parts)[:_MAX_UNDONE_PARTS])
 
 

@@ -10,12 +10,11 @@ from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import DagoError, StepLimitError, TimeLimitError, UnfinishedReplyError
 from dago_cli.core.expectations import Bounds, Expectations
 from dago_cli.core.leaks import shortened
+from dago_cli.core.mocks import NOT_MOCKED
 from dago_cli.core.runs import RunResult, ToolCall
 from dago_cli.core.usage import total_tokens
 from dago_cli.core.words import count
 from dago_cli.judging import matching
-
-NOT_MOCKED = "not_mocked"  # the code of a run that ended at a call for which it had no mock
 
 _OWN_DOING = (
     *(NOT_MOCKED, UnfinishedReplyError.CUT_OFF, UnfinishedReplyError.REFUSAL),

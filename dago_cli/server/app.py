@@ -15,6 +15,7 @@ from dago_cli.server.protocols.openai import chat, listings, responses
 from dago_cli.server.protocols.openai.errors import error_reply
 from dago_cli.server.routes import (
     agents,
+    candidates,
     mcp_servers,
     monitoring,
     operations,
@@ -33,6 +34,7 @@ from dago_cli.version import __version__
 
 _ROUTERS = (
     agents.router,
+    candidates.router,
     mcp.router,
     mcp_servers.router,
     monitoring.router,

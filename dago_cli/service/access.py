@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import uuid
 
-from dago_cli.core.errors import AuthError, NotFoundError, WorkspaceError
+from dago_cli.core.errors import AuthError, NotFoundError, UsageError, WorkspaceError
 from dago_cli.core.owners import OPERATORS
 from dago_cli.core.roles import includes
 from dago_cli.core.rollouts import is_chosen
@@ -17,6 +17,8 @@ from dago_cli.service.store.agent_rows import Record, Selection
 from dago_cli.service.store.database import Connection
 from dago_cli.service.store.runs import RunRow
 from dago_cli.service.store.threads import ThreadRow
+from dago_cli.wire.runs import Mocking
+from dago_cli.wire.values import dump
 
 
 class TooManyRunsError(WorkspaceError):
@@ -58,6 +60,7 @@ def new_thread(
     thread_id: str | None = None,
     test: bool = False,
     candidate: str | None = None,
+    mocking: Mocking | None = None,
 ) -> ThreadRow:
     """A thread gets its side of a rollout here. With a `candidate`, it is for a check of that."""
     if not _may_call(db, caller, agent_id):
@@ -70,6 +73,8 @@ def new_thread(
         if rollouts.find(db, agent_id, candidate) is None:
             raise rollouts.no_such_candidate(agent_id, candidate)
         test, rollout, on_candidate = True, candidate, True
+    elif mocking:
+        raise UsageError("Only a thread that checks a candidate takes mocks.")
     elif not test and (running := rollouts.running(db, agent_id)):
         rollout = running.revision
         on_candidate = is_chosen(running, owner if owner.user else (thread_id,))
@@ -78,6 +83,7 @@ def new_thread(
         agent_id,
         thread_id=thread_id,
         test=test,
+        metadata={"mocking": dump(mocking)} if mocking else None,
         owner=owner,
         rollout=rollout,
         on_candidate=on_candidate,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -161,14 +162,25 @@ class AgentService:
         self._store.delete(agent_id, threads=True, if_revision=revision)
 
     def history(self, agent_id: str, limit: int | None = None) -> Sequence[HistoryItem]:
-        """Deploys and edits, newest first."""
-        from dago_cli.manifest.history import CommitHistory
+        """Deploys, edits, and candidates that failed or had a share, newest first."""
+        from dago_cli.manifest.history import MAX_COMMITS, CommitHistory
 
         entries = CommitHistory(self._trees).entries(self._view(agent_id).observed, limit=limit)
-        return tuple(
-            HistoryItem(e.time, e.deploy, _short(e.revision), e.by, e.key, e.files, e.settings)
-            for e in entries
-        )
+        with self._database.read() as db:
+            shown = "agent_id = ? AND (started_at IS NOT NULL OR state = 'aborted')"
+            rows = rollouts.select(db, shown, agent_id, limit=MAX_COMMITS)
+        promoted = {row.revision: row.shown() for row in rows if row.state == "promoted"}
+        never_live = defaultdict(list)  # by the deploy that each came after
+        for row in rows:
+            if row.state != "promoted":
+                never_live[row.follows].append(_history_item(row))
+        items: list[HistoryItem] = []
+        for e in entries:
+            items += never_live.get(e.deploy.id, ()) if e.deploy else ()
+            rollout = promoted.get(e.deploy.id) if e.deploy else None
+            about = (e.time, e.deploy, _short(e.revision), e.by, e.key, e.files, e.settings)
+            items.append(HistoryItem(*about, rollout))
+        return (*items, *never_live[None])
 
     def revision(self, agent_id: str, name: str) -> Revision:
         """What the agent held after a deploy, named by its id, or at a commit."""
@@ -309,6 +321,12 @@ class AgentService:
         from dago_cli.service.schedules import LocalSchedules  # it loads the engine
 
         return tuple(LocalSchedules(self._service).list(agent_id))
+
+
+def _history_item(row: rollouts.RolloutRow) -> HistoryItem:
+    deploy, files = row.deploy, tuple(sorted(row.write.files))
+    about = (deploy.by, row.staged_by, files, deploy.changed_settings, row.shown())
+    return HistoryItem(row.ended_at or row.started_at, deploy, None, *about)
 
 
 def _checked_contents(write: AgentWrite) -> dict[str, bytes]:

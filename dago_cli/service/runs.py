@@ -6,6 +6,7 @@ import logging
 import uuid
 from collections.abc import AsyncGenerator, Callable
 from contextlib import ExitStack, aclosing
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -186,13 +187,18 @@ class LocalRuns(ServiceRuns):
         self._threads = LocalThreads(service.database)
 
     def for_project(self, folder: Path, *, warn: Warn | None = None) -> LocalRuns:
-        return LocalRuns(self._service, folder, warn or self._warn)
+        runs = copy(self)
+        runs._warn = warn or self._warn
+        runs._runs = RunService(self._service, folder=folder, warn=runs._warn)
+        return runs
 
     def require_runnable(self, spec: AgentSpec) -> None:
         self._runs.require_runnable(spec)
 
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
-        return self._threads.create(agent_id, test=test).id
+        return self._threads.create(
+            agent_id, test=test, candidate=self._candidate, mocking=self._mocking
+        ).id
 
     def thread(self, thread_id: str) -> Thread:
         return self._threads.get(thread_id)

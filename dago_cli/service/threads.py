@@ -24,6 +24,7 @@ from dago_cli.service.store.database import Database, as_text, as_time
 from dago_cli.service.store.run_locks import read_settled
 from dago_cli.service.store.threads import ThreadFilter, ThreadRow
 from dago_cli.wire import messages as wire
+from dago_cli.wire.runs import Mocking
 from dago_cli.wire.transcript import entries_of
 
 MAX_PAGE = 1000
@@ -39,11 +40,18 @@ class LocalThreads:
         self._actor = self._caller.name
 
     def create(
-        self, agent_id: str, *, test: bool = False, candidate: str | None = None
+        self,
+        agent_id: str,
+        *,
+        test: bool = False,
+        candidate: str | None = None,
+        mocking: Mocking | None = None,
     ) -> ThreadSummary:
         """A new thread. Whether it is a test never changes, and one on a `candidate` is."""
         with self._database.write() as db:
-            thread = access.new_thread(db, self._caller, agent_id, test=test, candidate=candidate)
+            thread = access.new_thread(
+                db, self._caller, agent_id, test=test, candidate=candidate, mocking=mocking
+            )
             return _summary(thread)
 
     def get(self, thread_id: str) -> Thread:

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dago_cli.core.agent import Health, Observed
 from dago_cli.core.deploys import FAILED, PASSED, UNVERIFIED, Deploy
 from dago_cli.core.hints import suggest
+from dago_cli.core.rollouts import Rollout
 from dago_cli.core.urls import hide_url_secrets
+from dago_cli.core.words import count
 from dago_cli.deploy.result import Deployed
 from dago_cli.ui.output import Output, Span
 from dago_cli.ui.plan import plan_fields
 from dago_cli.ui.text import one_line, when
+
+if TYPE_CHECKING:
+    from dago_cli.core.comparison import Comparison
 
 _ACTIONS = {"create": "created", "update": "updated", "none": "unchanged"}
 _VERIFICATIONS = {
@@ -29,7 +34,21 @@ EDIT_FIELDS = {
 
 
 def outcome(deployed: Deployed) -> str:
-    return _ACTIONS[deployed.plan.action]
+    if not deployed.changed:
+        return "unchanged"
+    is_live = deployed.rollout is None or deployed.rollout.state == "promoted"
+    return _ACTIONS[deployed.plan.action] if is_live else "canary"
+
+
+def rollout_fields(rollout: Rollout | None) -> dict[str, Any] | None:
+    names = ("state", "revision", "share", "promote_after", "reason")
+    return {name: getattr(rollout, name) for name in names} if rollout else None
+
+
+def describe_rollout(rollout: Rollout) -> str:
+    if rollout.state != "running":
+        return f"{rollout.revision} was {rollout.state}"
+    return f"{rollout.revision} gets {rollout.share}% of new threads"
 
 
 def deployed_fields(deployed: Deployed) -> dict[str, Any]:
@@ -45,7 +64,12 @@ def deployed_fields(deployed: Deployed) -> dict[str, Any]:
         "deploy_id": deployed.applied.deploy_id,
         "health": health_fields(deployed.health),
         "plan": plan_fields(deployed.plan, diffs=False),
+        "rollout": rollout_fields(deployed.rollout),
     }
+    if deployed.comparison:
+        from dago_cli.ui.rollout import comparison_fields
+
+        fields["rollout"] = comparison_fields(deployed.comparison)
     return fields | (deployed.verification.as_json() if deployed.verification else {})
 
 
@@ -58,6 +82,7 @@ def show_deployed(out: Output, deployed: Deployed, *, health: bool, verb: str = 
         [
             ("id", deployed.agent_id),
             ("revision", deployed.applied.agent.live_revision),
+            ("rollout", describe_rollout(deployed.rollout) if deployed.rollout else None),
             ("link", deployed.url),
             ("health", health_span(deployed.health) if health else None),
         ]
@@ -76,6 +101,20 @@ def show_verification(out: Output, deployed: Deployed) -> None:
         show_checks(out, deployed.verification.checks)
 
 
+def show_waiting(out: Output, comparison: Comparison) -> None:
+    runs = comparison.runs.candidate
+    out.status(f"Waiting for the rollout: {count(runs.judged, 'run')}, {runs.failed:,} failed...")
+
+
+def show_rollout_end(out: Output, deployed: Deployed) -> None:
+    if deployed.comparison:
+        from dago_cli.ui.rollout import show_comparison
+
+        out.line()
+        out.line((one_line(f"Rollout of {deployed.plan.name}:"), "strong"))
+        show_comparison(out, deployed.comparison)
+
+
 def verification_span(deploy: Deploy) -> tuple[str, str]:
     return _VERIFICATIONS.get(deploy.verification or "", ("", ""))
 
@@ -84,7 +123,7 @@ def warn_if_unverified(out: Output, agent: Observed) -> None:
     if agent.latest and agent.latest.verification == UNVERIFIED:
         out.warn(
             "The live deploy is unverified: its checks are still running, or never ended. "
-            f"`{suggest('deploy --verify', agent=None)}` runs them, and goes back if they fail."
+            f"`{suggest('deploy --verify', agent=None)}` runs them."
         )
 
 

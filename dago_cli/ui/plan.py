@@ -91,6 +91,8 @@ def verdict_span(plan: Plan) -> tuple[str, str]:
 
 
 def summary(plan: Plan) -> str:
+    if plan.is_rolling_out:
+        return "nothing to change, since this is being rolled out"
     if not plan.changed:
         return "nothing to change"
     kinds: Counter[str] = Counter(change.kind for change in plan.files)

@@ -31,6 +31,7 @@ def status_fields(status: Status) -> dict[str, Any]:
         "changed": plan.changed,
         "drift": plan.drift.as_json(),
         "refusals": [{"code": error.code, "message": error.message} for error in plan.refusals],
+        "rollout": deployed.rollout_fields(agent.running if agent else None),
         "last_deploy": deployed.record_fields(latest) if latest else None,
         "verification": latest.verification if latest else None,
         "git_commit": from_live(agent.deploys)[0].git_commit if agent and latest else None,
@@ -43,6 +44,8 @@ def state_span(status: Status) -> tuple[str, str]:
     if status.state == "deployed":
         text = "deployed"
     latest = status.plan.agent.latest if status.plan.agent else None
+    if status.plan.agent and status.plan.agent.running:
+        text = f"{text}, rolling out"
     if status.activity.paused:
         text, style = f"{text}, paused", "bad"
     if status.plan.agent and status.plan.agent.locked:
@@ -79,6 +82,7 @@ def show_status(out: Output, status: Status) -> None:
             [
                 ("id", agent.id),
                 ("revision", deployed.short_revision(agent.live_revision)),
+                ("rollout", deployed.describe_rollout(agent.running) if agent.running else None),
                 ("link", status.link),
                 ("deployed", last_deploy(status)),
                 ("checks", deployed.verification_span(agent.deploys[0]) if checked else None),

@@ -166,6 +166,7 @@ class HistoryItem:
     key: str | None
     files: tuple[str, ...]
     settings: tuple[str, ...]
+    rollout: Rollout | None = None
 
 
 @dataclass(frozen=True)

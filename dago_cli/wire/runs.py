@@ -7,11 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from copy import copy
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.mocks import MockResult, Mocks, RealNames, is_mocked
 from dago_cli.core.runs import (
     Answered,
     Called,
@@ -21,6 +23,7 @@ from dago_cli.core.runs import (
     Stepped,
     Text,
     Thread,
+    ToolCall,
     ToolFailed,
     Update,
     Waiting,
@@ -43,6 +46,46 @@ EVENT_TYPES: Mapping[str, type[Update | Ended]] = {
     "ended": Ended,
 }
 _NAMES = {kind: name for name, kind in EVENT_TYPES.items()}
+
+
+@dataclass(frozen=True)
+class MockAnswer:
+    text: str
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class ToolMock:
+    """One result for all calls to a tool, or if they are `in_turn` one for each."""
+
+    name: str
+    results: tuple[MockAnswer, ...]
+    in_turn: bool = False
+
+
+@dataclass(frozen=True)
+class Mocking:
+    """The mocks of a thread that checks a candidate. With `only_mocks`, no other call is made."""
+
+    tools: tuple[ToolMock, ...] = ()
+    only_mocks: bool = False
+
+    @classmethod
+    def of(cls, mocks: Mocks, only_mocks: bool) -> Mocking:
+        tools = (
+            ToolMock(name, tuple(MockAnswer(*result) for result in mock), in_turn=True)
+            if isinstance(mock, list)
+            else ToolMock(name, (MockAnswer(*mock),))
+            for name, mock in mocks.items()
+        )
+        return cls(tuple(tools), only_mocks)
+
+    def mocks(self) -> Mocks:
+        found: dict[str, MockResult | list[MockResult]] = {}
+        for tool in self.tools:
+            results = [MockResult(result.text, result.failed) for result in tool.results]
+            found[tool.name] = results[0] if results and not tool.in_turn else results
+        return found
 
 
 class Image(NamedTuple):
@@ -154,6 +197,9 @@ class ServiceRuns(Runs):
     """The `Runs` protocol as requests. A subclass takes each to the service through its door."""
 
     _never_calls: Sequence[CallPattern] = ()
+    _candidate: str | None = None
+    _tools: RealNames = MappingProxyType({})
+    _mocking: Mocking | None = None
 
     @abstractmethod
     def _events(self, request: RunRequest, timeout: float | None) -> Stream: ...
@@ -168,6 +214,23 @@ class ServiceRuns(Runs):
         runs = copy(self)
         runs._never_calls = calls
         return runs
+
+    def on_candidate(self, revision: str, tools: RealNames) -> Self:
+        runs = copy(self)
+        runs._candidate, runs._tools = revision, tools
+        return runs
+
+    def can_mock(self) -> bool:
+        return self._candidate is not None
+
+    def with_mocks(self, mocks: Mocks, *, only_mocks: bool = False) -> Self:
+        runs = copy(self)
+        if self.can_mock() and (mocks or only_mocks):
+            runs._mocking = Mocking.of(mocks, only_mocks)
+        return runs
+
+    def is_mocked(self, call: ToolCall) -> bool:
+        return is_mocked(call.name, self._tools, self._mocking.mocks() if self._mocking else {})
 
     def send(
         self,

@@ -13,6 +13,7 @@ from dago_cli.core.target import Target
 
 if TYPE_CHECKING:
     from dago_cli.workspace.agents import Agents, History
+    from dago_cli.workspace.candidates import Candidates
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
     from dago_cli.workspace.registry import Registry
     from dago_cli.workspace.rollouts import Rollouts
@@ -48,6 +49,13 @@ class Workspace(ABC):
         raise UnsupportedError(
             "This workspace keeps no earlier versions of an agent.",
             instead=f"Check out the earlier version in git and run `{suggest('deploy')}`.",
+        )
+
+    @property
+    def candidates(self) -> Candidates:
+        raise UnsupportedError(
+            "This workspace cannot give a new revision a share of the threads.",
+            instead="Try it in a staging environment first, and set `after` in dago.toml.",
         )
 
     @property

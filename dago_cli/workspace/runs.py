@@ -10,7 +10,7 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import UnsupportedError
 from dago_cli.core.hints import suggest
-from dago_cli.core.mocks import Mocks
+from dago_cli.core.mocks import Mocks, RealNames
 from dago_cli.core.runs import Decision, Ended, Thread, ToolCall, Update
 
 Stream = Generator[Update | Ended, None, None]
@@ -36,6 +36,10 @@ class Runs(Protocol):
     def at(self, revision: str) -> Runs:
         """The same runs. New threads keep to this revision, where a service can do that."""
         return self
+
+    def on_candidate(self, revision: str, tools: RealNames) -> Runs:
+        """Runs whose new threads check this one of `Workspace.candidates`. They can mock."""
+        raise UnsupportedError("This workspace has no candidates.", instead="Test a draft.")
 
     def keeps_limits(self) -> bool:
         """Whether a run ends by itself at the agent's `limits`, or at the default for steps."""

@@ -10,7 +10,7 @@ import threading
 import pytest
 
 import dago_cli
-from dago_cli.deploy import run, verify
+from dago_cli.deploy import run, verdict
 from dago_cli.deploy.interrupts import Shield
 from tests.support import cli, faults
 from tests.support.projects import spoil, write_files
@@ -39,7 +39,7 @@ def killed(dago, monkeypatch):
 
     def deploy():
         with monkeypatch.context() as patch, pytest.raises(SystemExit):
-            patch.setattr(verify, "run_checks", lambda *args, **kwargs: sys.exit())
+            patch.setattr(verdict, "run_checks", lambda *args, **kwargs: sys.exit())
             dago("deploy", "--verify")
 
     return deploy

@@ -14,9 +14,9 @@ def test_a_bad_prompt_is_rolled_back(dago, served, api, good):
     assert "description" not in agent.settings
 
 
-def test_a_first_deploy_has_nothing_to_restore(dago, good):
+def test_a_first_deploy_has_nothing_to_restore(dago, served, good):
     spoil(good)
-    failed = dago("deploy", "--verify", "--all", "-w", "local", "--json").exits(5)
+    failed = dago("deploy", "--verify", "--all", "--json").exits(5)
     assert "nothing to restore" in failed.stderr
     assert failed.json["projects"][0]["restored"] is False
 

@@ -71,14 +71,14 @@ def test_a_refused_settings_write_takes_the_files_back(dago, served, good):
 def test_schedules_start_only_once_the_checks_have_passed(dago, good):
     def deploy(code):
         dago("deploy", "--verify", "-w", "local").exits(code)
-        return dago("schedules", "list", "-w", "local", "--json").ok().json["schedules"]
+        return dago("agents", "list", "-w", "local", "--json").ok().json["agents"]
 
     spoil(write_files(good, schedules(DIGEST)))
     assert deploy(5) == deploy(5) == []
-    history = dago("history", "-w", "local", "--json").ok().json["history"]
-    assert {(entry["kind"], entry["verification"]) for entry in history} == {("deploy", "failed")}
     write_files(good, {"AGENTS.md": "Follow the policy.\n"})
-    assert [each["enabled"] for each in deploy(0)] == [True]
+    assert len(deploy(0)) == 1
+    live = dago("schedules", "list", "-w", "local", "--json").ok().json["schedules"]
+    assert [each["enabled"] for each in live] == [True]
     dago("plan", "--check", "-w", "local").ok()
 
 

@@ -60,23 +60,37 @@ class Commands:
                 self._check_live(run, content, result)
         return run
 
-    def verify(self, machine, content):
-        """Health stands for the checks, and tells whether the broken prompt is live."""
+    def verify(self, machine, content, canary=None):
+        """Health stands for the checks, and tells whether it meets the broken prompt."""
 
         def work(workspace, warn):
             def health(agent_id, ask=workspace.agents.health):
                 ask(agent_id)
                 return Health(self.world.holds(agent_id).get(PROMPT) != self.broken)
 
-            workspace.agents.health = health
+            def candidate_health(candidate):
+                ask_candidate(candidate)
+                return Health(self.world.candidate_holds(candidate).get(PROMPT) != self.broken)
+
+            if self.world.has_candidates:
+                ask_candidate = workspace.candidates.health
+                workspace.candidates.health = candidate_health
+            else:
+                workspace.agents.health = health
             project = self._project(machine, content)
-            return self._report(deploy_project(project, workspace, verify=True, warn=warn))
+            deployed = deploy_project(project, workspace, verify=True, canary=canary, warn=warn)
+            assert not (canary and _reverses_a_rollback(deployed)), "undid a rollback"
+            return self._report(deployed)
 
         before = {agent_id: self.world.holds(agent_id) for agent_id in self.world.agent_ids()}
         trusted = [a for a in before if self._verification(a) != UNVERIFIED]
-        run = self._run("deploy --verify", machine, work)
+        run = self._run("deploy --canary" if canary else "deploy --verify", machine, work)
         self._check_live(run, content)
-        if isinstance(run.result, Deployed):
+        if isinstance(run.result, Deployed) and run.result.rollout:
+            self.storm.tally["rollouts started"] += run.result.changed
+            agent_id = run.result.agent_id
+            assert run.disturbed or self.world.holds(agent_id) == before[agent_id], "went live"
+        elif isinstance(run.result, Deployed):
             self.storm.tally["verifications passed"] += 1
             assert run.disturbed or self._verification(run.result.agent_id) == PASSED, "no pass"
         elif isinstance(run.result, ChecksFailedError):
@@ -84,7 +98,21 @@ class Commands:
             for agent_id in () if run.disturbed else trusted:
                 now, was = self.own(self.world.holds(agent_id)), self.own(before[agent_id])
                 assert now == was, f"not restored: {now} was {was}"
+            if self.world.has_candidates and not run.disturbed:
+                now = {agent_id: self.world.holds(agent_id) for agent_id in self.world.agent_ids()}
+                assert now.keys() == before.keys(), "a failed first deploy left an agent"
         return run
+
+    def end_rollouts(self, how):
+        """The server promotes or aborts each rollout, whatever commands are under way."""
+        for rollout in filter(None, map(self.world.rollout, self.world.agent_ids())):
+            before = self.world.holds(rollout.agent_id)
+            wanted = self.world.candidate_holds(rollout) if how == "promote" else before
+            self.world.end(rollout, how)
+            self.storm.disturb(f"the server ends {rollout.revision}: {how}")
+            self.storm.tally[f"rollouts ended by {how}"] += 1
+            now = self.own(self.world.holds(rollout.agent_id))
+            assert now == self.own(wanted), f"{how} left {now}, and not {self.own(wanted)}"
 
     def rollback(self, machine, content):
         seen = []
@@ -216,7 +244,7 @@ class Commands:
         return run
 
     def _report(self, result):
-        if isinstance(result, Deployed) and result.changed:
+        if isinstance(result, Deployed) and result.changed and not result.rollout:
             self.reported[result.applied.deploy_id] = result.agent_id, result.plan
         return result
 
@@ -224,7 +252,8 @@ class Commands:
         """A command that was left alone, and says that it has deployed, has done so."""
         result = result or run.result
         if isinstance(result, Deployed) and not run.disturbed:
-            live = self.own(self.world.holds(result.agent_id))
+            held = self.world.holds(result.agent_id)
+            live = self.own(self.world.candidate_holds(result.rollout) if result.rollout else held)
             # Someone may have set what the project leaves out. That is theirs to keep.
             edited = {key for agent_id, key in self.storm.edits if agent_id == result.agent_id}
             left = {key for key in live if key not in content and isinstance(live[key], str)}
@@ -235,7 +264,11 @@ class Commands:
     def _check_marks(self):
         """Content that has not passed is never live without saying so."""
         for agent_id in self.world.agent_ids():
+            if rollout := self.world.rollout(agent_id):
+                prompt = self.world.candidate_holds(rollout).get(PROMPT)
+                assert prompt != self.broken, "broken content has a share"
             if self.world.holds(agent_id).get(PROMPT) == self.broken and not self.storm.mixed:
+                assert not self.world.has_candidates, "broken content is live"
                 mark = self._verification(agent_id)
                 assert mark in (UNVERIFIED, FAILED), f"broken content is live, marked {mark}"
 
@@ -244,6 +277,8 @@ def _reverses_a_rollback(deployed):
     plan = deployed.plan
     latest = plan.agent and plan.agent.latest
     is_undone = latest and latest.undoes == plan.spec.digest != latest.content
+    if latest and (last := next(iter(plan.agent.rollouts), None)) and last.started_at:
+        is_undone = is_undone or (last.follows, last.content) == (latest.id, plan.spec.digest)
     return bool(is_undone and plan.changes_content)
 
 

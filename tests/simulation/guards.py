@@ -114,24 +114,24 @@ GUARDS = {
         "local", "deploy.rollback:_plan", "agent.latest_id != undoing", "False", "had not shown"
     ),
     "the mark of an unverified deploy": Guard(
-        "local",
+        "fleet",
         "deploy.write:change_of",
         "UNVERIFIED if",
         "None if",
         "broken content is live",
     ),
     "restoring after failed checks": Guard(
-        "local", "deploy.verify:_undo", "_last_trusted(context, plan)", "None", "not restored"
+        "fleet", "deploy.verify:_undo", "_last_trusted(context, plan)", "None", "not restored"
     ),
     "the read before recording a pass": Guard(
         "fleet",
-        "deploy.verify:_record",
+        "deploy.verdict:record",
         "agent = context.agents.observe(agent.id)",
         "pass",
         "lost ",
     ),
     "no pass for an edited agent": Guard(
-        "local", "deploy.verify:_record", "drift_of(agent)", "False", "broken content"
+        "fleet", "deploy.verdict:record", "drift_of(agent)", "False", "broken content"
     ),
     "the refusal of what was rolled back": Guard(
         "local",
@@ -166,10 +166,24 @@ GUARDS = {
     ),
     "one agent for an identity on dago's own service": Guard(
         "serve",
-        "service.store.agents:AgentStore.create_once",
+        "service.store.agents:_require_untaken",
         "agent_rows.carrier(db, document)",
         "None",
         "a duplicate was left",
+    ),
+    "no other write during a rollout": Guard(
+        "serve",
+        "service.agents:AgentService.require_writable",
+        "rollouts.running(db, agent_id)",
+        "None",
+        "promote left",
+    ),
+    "the refusal of what was aborted": Guard(
+        "local",
+        "deploy.undo_guards:_reversed_rollback",
+        "_with_withdrawals(plan.agent)",
+        "plan.agent.deploys",
+        "undid a rollback",
     ),
     "the version of a write on Claude": Guard(
         "claude",

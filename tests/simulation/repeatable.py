@@ -20,7 +20,9 @@ _CHECK = Check("stand-in", ())
 _CHECKS = {
     "dago_cli.deploy.verify.load_checks": lambda folder: (_CHECK,),
     "dago_cli.deploy.verify.require_runnable": lambda *args, **kwargs: {},
-    "dago_cli.deploy.verify.run_checks": lambda *args, **kwargs: (
+    "dago_cli.deploy.candidate.load_checks": lambda folder: (_CHECK,),
+    "dago_cli.deploy.candidate.require_runnable": lambda *args, **kwargs: {},
+    "dago_cli.deploy.verdict.run_checks": lambda *args, **kwargs: (
         CheckResult(_CHECK, (CheckAttempt(),)),
     ),
 }

@@ -72,6 +72,8 @@ class Schedule:
             self.check_nothing_is_lost()
         storm.calm()
         self.world.next_round()
+        if self.world.has_candidates:
+            self.check_rollouts()
         self.check_nothing_is_lost()
         self.check_logs()
         for name in [rng.choice(self.names), *["other"] * self.has_second]:
@@ -93,10 +95,17 @@ class Schedule:
         dago, rng = self.dago, self.rng
         content = shared or self.content(rng.choice(self.names))
         commands = ["deploy"] * 5 + ["verify"] * 2 + ["all"]
+        if self.world.has_candidates:
+            commands += ["canary"] * 3 + ["end"] * 2
         match rng.choice(commands + (["pull", "rollback"] * 2 if dago.reported else [])):
             case "verify":
                 broken = {PROMPT: dago.broken} if rng.random() < 0.5 else {}
                 return partial(dago.verify, machine, content | broken)
+            case "canary":
+                broken = {PROMPT: dago.broken} if rng.random() < 0.2 else {}
+                return partial(dago.verify, machine, content | broken, canary=10)
+            case "end":
+                return partial(dago.end_rollouts, rng.choice(["promote", "abort"]))
             case "all":
                 self.has_second = True
                 return partial(dago.deploy_all, machine, [content, self.content("other")])
@@ -142,6 +151,23 @@ class Schedule:
         lost = [edit for edit in lost if not self.world.keeps_aside(edit.key, edit.value)]
         assert not lost, f"lost {lost}"
 
+    def check_rollouts(self):
+        """A rollout keeps other deploys out until it ends, and what was aborted stays away."""
+        dago, world = self.dago, self.world
+        if rollout := next(filter(None, map(world.rollout, world.agent_ids())), None):
+            candidate, before = dago.contents[rollout.content], world.holds(rollout.agent_id)
+            other = candidate | {PROMPT: world.value(PROMPT, "other")}
+            refusal = dago.deploy("a", other, overwrite=True).result
+            assert getattr(refusal, "code", None) == "rollout_running", f"got past: {refusal!r}"
+            assert not dago.deploy("b", candidate).result.changed, "the same content changed it"
+            assert world.holds(rollout.agent_id) == before, "a deploy changed it in a rollout"
+            dago.end_rollouts(how := self.rng.choice(["promote", "abort"]))
+            again = dago.deploy("c", candidate).result
+            if how == "promote":
+                assert isinstance(again, Deployed), f"promoted content is refused: {again!r}"
+            else:
+                assert not getattr(again, "changed", False), "undid a rollback"
+
     def check_logs(self):
         """No update is written over unseen, and no pass is recorded for what is broken."""
         if self.storm.mixed:
@@ -167,7 +193,8 @@ class Schedule:
             edits = storm.edits.values()
             edited = {e.key for e in edits if storm.is_held(e) or self.world.stages(e.key, e.value)}
             assert blamed <= edited or storm.mixed, f"drift in {blamed}, but edits of {edited}"
-            assert blamed or any(d.undoes for d in plans[-1].agent.deploys), "refused for nothing"
+            undone = plans[-1].agent.rollouts or any(d.undoes for d in plans[-1].agent.deploys)
+            assert blamed or undone, "refused for nothing"
             storm.tally[f"final deploys stopped by {'drift' if blamed else 'a rollback'}"] += 1
             self.give_up(agent_id, blamed)
             result = self.dago.deploy(machine, content, health=False, overwrite=True).result

@@ -80,7 +80,7 @@ class Storm:
         self.world.edit(agent_id, key, edit.value)
         self.edits[agent_id, key] = edit
         self.tally["outside edits"] += 1
-        self._disturb(f"someone edits {key} of {agent_id} to edit-{now}")
+        self.disturb(f"someone edits {key} of {agent_id} to edit-{now}")
 
     def is_held(self, edit):
         return self.world.holds(edit.agent_id).get(edit.key) == edit.value
@@ -142,7 +142,9 @@ class Storm:
             self._land()
         if self._befalls(request, self.edit_rate) and (agents := self.world.agent_ids()):
             keys = self.rng.choice([self.world.editable, self.world.editable, self.world.unowned])
-            self.edit(self.rng.choice(agents), self.rng.choice(keys or self.world.editable))
+            agent_id, key = self.rng.choice(agents), self.rng.choice(keys or self.world.editable)
+            if not self.world.rollout(agent_id):
+                self.edit(agent_id, key)
 
     def _edit_during_wait(self, write):
         """A write that is turned away is sent again much later, so an edit is likely by then."""
@@ -155,10 +157,10 @@ class Storm:
 
     def _land(self):
         request, write, forward = self._delayed.pop()
-        self._disturb(f"late: {request.method} {request.path}")
+        self.disturb(f"late: {request.method} {request.path}")
         self._deliver(request, write, forward)
 
-    def _disturb(self, event):
+    def disturb(self, event):
         self.trace.append(event)
         for run in self.running:
             run.disturbed = True
@@ -168,7 +170,7 @@ class Storm:
             return None
         fault = self.rng.choice(faults)
         self.tally["faults"] += 1
-        self._disturb(f"{run.machine}: {fault} at {request.method} {request.path}")
+        self.disturb(f"{run.machine}: {fault} at {request.method} {request.path}")
         return fault
 
     def _fail(self, fault, run, response=None):

@@ -28,6 +28,7 @@ def test_the_promises_hold_for_every_command(world):
         "outside edits",
         "verifications failed",
         "final deploys stopped by drift",
+        *(["rollouts started"] if WORLDS[world].has_candidates else []),
     )
     assert [
         name for name in (*(f"runs of {c}" for c in commands), *events) if not tally[name]

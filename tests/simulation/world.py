@@ -26,6 +26,7 @@ class World(ABC):
     faults_before = ("429", "503", "refused", "dropped", "html", "killed", "delayed")
     faults_after = ("dropped", "html", "truncated", "killed")
     creates_once = False  # True: no fault and no race excuses a second agent
+    has_candidates = False  # True: a change is checked before it is live, and can be a canary
     has_ties = False  # True: the service's clock cannot tell which agent is older
     locks = ()  # modules that hold a `threading` lock while they make a request
 
@@ -55,6 +56,10 @@ class World(ABC):
     @abstractmethod
     def edit(self, agent_id, key, value):
         """Change one thing without dago."""
+
+    def rollout(self, agent_id):
+        """The agent's running rollout. While it has one, the service takes no edit."""
+        return
 
     def as_held(self, key, value):
         """A project's value, less what `holds` does not tell of it."""

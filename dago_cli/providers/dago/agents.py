@@ -101,7 +101,7 @@ class DagoAgents:
 
         def health(agent_id: str) -> Health | None:
             found = healths().get(agent_id)
-            return _health(found) if found else self.health(agent_id)
+            return read_health(found) if found else self.health(agent_id)
 
         summaries = (AgentSummary(**_summary(agent)) for agent in listed.values())
         return Listing(summaries, observe=observe, health=health)
@@ -130,6 +130,11 @@ class DagoAgents:
         guard = _token(change.before).guard
         return self._observed(self.api.update(change.before.id, guard, write), files)
 
+    def guarded_write(self, change: Change) -> tuple[str | None, AgentWrite]:
+        """The fingerprint that the change rests on, unless it makes the agent, and its write."""
+        guard = _token(change.before).guard if change.before else None
+        return guard, self._write(change, None)[0]
+
     def confirm(self, agent: Observed, change: Change, warn: Warn) -> Observed:
         """A write is all or nothing, so one that has reached the agent is whole."""
         latest = agent.latest
@@ -154,14 +159,14 @@ class DagoAgents:
         self.api.delete(agent_id)
 
     def health(self, agent_id: str) -> Health | None:
-        return _health(self.api.health(agent_id)[0])
+        return read_health(self.api.health(agent_id)[0])
 
     def link(self, agent_id: str) -> str | None:
         return None
 
     def entries(self, agent: Observed, *, limit: int | None = None) -> Sequence[HistoryEntry]:
         return [
-            HistoryEntry(e.time, e.deploy, e.commit, e.by, e.key, e.files, e.settings)
+            HistoryEntry(e.time, e.deploy, e.commit, e.by, e.key, e.files, e.settings, e.rollout)
             for e in self.api.history(agent.id, limit)
         ]
 
@@ -291,7 +296,7 @@ def _summary(agent: Agent) -> dict[str, Any]:
     }
 
 
-def _health(health: AgentHealth) -> Health | None:
+def read_health(health: AgentHealth) -> Health | None:
     if health.ok is None:
         return None
     servers = tuple(ServerHealth(s.url, s.ok, s.error, s.login) for s in health.servers)

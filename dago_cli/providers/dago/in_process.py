@@ -15,6 +15,7 @@ from dago_cli.workspace.base import Workspace
 
 if TYPE_CHECKING:
     from dago_cli.service.runs import LocalRuns
+    from dago_cli.workspace.candidates import Candidates
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
     from dago_cli.workspace.rollouts import Rollouts
     from dago_cli.workspace.thread_files import ThreadFiles
@@ -36,6 +37,13 @@ class LocalWorkspace(Service, Workspace):
     @property
     def history(self) -> History:
         return self.agents
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        from dago_cli.providers.dago.candidates import DagoCandidates
+        from dago_cli.service.rollouts import RolloutService
+
+        return DagoCandidates(self.agents, RolloutService(self))
 
     @cached_property
     def runs(self) -> LocalRuns:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from dago_cli.providers.dago.agents import DagoAgents
     from dago_cli.workspace.agents import History
+    from dago_cli.workspace.candidates import Candidates
     from dago_cli.workspace.operations import Memory, Pausing, Schedules, Threads, Usage
     from dago_cli.workspace.registry import Registry
     from dago_cli.workspace.rollouts import Rollouts
@@ -39,6 +40,12 @@ class RemoteWorkspace(Workspace):
     @property
     def history(self) -> History:
         return self.agents
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        from dago_cli.providers.dago.candidates import DagoCandidates, RemoteCandidateService
+
+        return DagoCandidates(self.agents, RemoteCandidateService(self.session))
 
     @cached_property
     def runs(self) -> Runs:

@@ -59,6 +59,8 @@ class RemoteRuns(ServiceRuns):
     def create_thread(self, agent_id: str, *, test: bool = False) -> str:
         # Retried, since a spare empty thread does no harm.
         body = {"agent_id": agent_id, "test": test}
+        if self._candidate:
+            body |= {"candidate": self._candidate, "mocking": dump(self._mocking)}
         return str(self._session.request("POST", "threads", body=body, idempotent=True)["id"])
 
     def thread(self, thread_id: str) -> Thread:

@@ -5,26 +5,34 @@ from __future__ import annotations
 from typing import Annotated, Any
 
 from fastapi import Query
+from pydantic import ConfigDict, Field, StrictBool
 
 from dago_cli.core.runs import ThreadStatus
 from dago_cli.core.threads import ThreadPage, ThreadQuery, ThreadSummary, Transcript
 from dago_cli.server.bodies import Body, Name, Time
 from dago_cli.server.routing import Router, TheCaller, TheWorkspace
 from dago_cli.service.threads import LocalThreads
+from dago_cli.wire.runs import Mocking
 from dago_cli.wire.values import dump
 
 router = Router("threads")
 
 
 class NewThread(Body):
+    model_config = ConfigDict(strict=False)  # or only an instance would do for a dataclass
+
     agent_id: Name
-    test: bool = False
+    test: StrictBool = False
+    candidate: Name | None = Field(default=None, description="A test of it. Needs the role deploy.")
+    mocking: Mocking | None = None
 
 
 @router.add("POST", "/threads", "run", status_code=201)
 def create_thread(workspace: TheWorkspace, caller: TheCaller, body: NewThread) -> ThreadSummary:
     """A test's thread keeps its changes to memory to itself, and is listed only while paused."""
-    return LocalThreads(workspace.database, caller).create(body.agent_id, test=body.test)
+    return LocalThreads(workspace.database, caller).create(
+        body.agent_id, test=body.test, candidate=body.candidate, mocking=body.mocking
+    )
 
 
 @router.add("GET", "/threads", "read")

@@ -14,6 +14,7 @@ from typing import Any
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import DagoError, LimitError, WorkspaceError
 from dago_cli.core.mcp import hide_server_secrets
+from dago_cli.core.mocks import NOT_MOCKED
 from dago_cli.core.runs import FAILED, Update, Waiting
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.runtime.backoff import Backoff
@@ -28,6 +29,7 @@ from dago_cli.service.engine.memory_backend import MemoryBackend
 from dago_cli.service.engine.recorder import Recorder
 from dago_cli.service.engine.run_files import RunFiles
 from dago_cli.service.engine.setup import RunSetup, blueprint_of, make_setup
+from dago_cli.service.engine.thread_mocks import with_mocks
 from dago_cli.service.engine.watch import Progress, Stored
 from dago_cli.service.service import Service
 from dago_cli.service.store import daily_costs, runs, threads, transcripts
@@ -137,7 +139,7 @@ class Attempt:
             before_step=self._require_some_of_the_day,
             files=RunFiles(self._service.database, run),
             gate=self._gate,
-            around_call=self._call_once,
+            around_call=with_mocks(self._service.database, thread, self._call_once),
         )
         start = partial(
             execute,
@@ -247,7 +249,7 @@ class Attempt:
         message = reason_of(failure)
         if isinstance(failure, LimitError):
             message, error["code"] = failure.message, failure.code
-        elif isinstance(failure, DagoError) and failure.code in FAILED:
+        elif isinstance(failure, DagoError) and failure.code in (*FAILED, NOT_MOCKED):
             error["code"] = failure.code
         elif isinstance(failure, DagoError) and not self._recorder.begun:
             message = failure.message

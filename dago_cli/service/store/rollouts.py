@@ -68,8 +68,8 @@ def remove(db: Connection, row: Rollout) -> None:
 
 
 def select(db: Connection, condition: str, *values: object, limit: int = 2**62) -> list[RolloutRow]:
-    """Those that were last heard of first."""
-    order = "coalesce(ended_at, started_at, staged_at) DESC"
+    """The running ones first, and then those that were last heard of."""
+    order = "state = 'running' DESC, coalesce(ended_at, started_at, staged_at) DESC"
     query = f"SELECT * FROM rollouts WHERE {condition} ORDER BY {order} LIMIT ?"
     return [_row(row) for row in db.execute(query, (*values, limit))]
 

@@ -138,6 +138,10 @@ def select(db: Connection, wanted: ThreadFilter) -> list[ThreadRow]:
     return [_thread(row) for row in rows[: wanted.limit]]
 
 
+def set_metadata(db: Connection, thread_id: str, metadata: Json) -> None:
+    db.execute("UPDATE threads SET metadata = ? WHERE id = ?", (json.dumps(metadata), thread_id))
+
+
 def abandon_pause(db: Connection, thread_id: str, *, by: str | None) -> bool:
     """The waiting calls can no longer be approved, and the next prompt drops them."""
     if get(db, thread_id).status != "paused":

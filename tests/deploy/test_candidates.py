@@ -1,0 +1,225 @@
+"""`--verify` and `--canary` on dago's own workspace, in process and served."""
+
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+import dago_cli
+from dago_cli.deploy import follow, verdict
+from tests.support import faults
+from tests.support.checks import toml
+from tests.support.mcp_server import McpTestServer
+from tests.support.model_server import Failure, call, steps
+from tests.support.projects import edit_agent, spoil, write_files
+from tests.support.schedules import DIGEST, schedules
+
+pytestmark = pytest.mark.slow
+
+KINDLY = {"AGENTS.md": "Follow the policy, kindly.\n"}
+
+
+@pytest.fixture
+def local(monkeypatch):
+    monkeypatch.setenv("DAGO_WORKSPACE", "local")
+
+
+@pytest.fixture(params=["local", "own_server"])
+def own(request):
+    return request.getfixturevalue(request.param)
+
+
+def result(dago, *arguments, code=0):
+    return dago(*arguments, "--json").exits(code).json
+
+
+def live(dago):
+    timed = result(dago, "schedules", "list")["schedules"]
+    return result(dago, "status")["workspace_revision"], [each["name"] for each in timed]
+
+
+@contextmanager
+def during_checks(monkeypatch, action):
+    def run_checks(*args, real=verdict.run_checks, **kwargs):
+        patch.undo()
+        action()
+        return real(*args, **kwargs)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(verdict, "run_checks", run_checks)
+        yield
+
+
+def test_nobody_else_meets_a_change_before_it_has_passed(dago, own, good, monkeypatch):
+    first, replies = result(dago, "deploy", "--verify"), []
+    before = live(dago)
+    spoil(write_files(good, schedules(DIGEST)))
+    with dago_cli.open_workspace() as workspace:
+        project = dago_cli.load_project(good)
+
+        def ask():
+            replies.append(dago_cli.run_agent(project, workspace, "Refunds?").response)
+
+        with during_checks(monkeypatch, ask):
+            failed = result(dago, "deploy", "--verify", code=5)
+    assert (replies, live(dago)) == (["Only for 30 days."], before)
+    assert (failed["revision"], failed["changed"]) == (first["revision"], False)
+    assert result(dago, "deploy", code=4)["error"]["code"] == "failed_before"
+    history = result(dago, "history")["history"]
+    assert [entry["verification"] for entry in history] == ["failed", "passed"]
+
+    write_files(good, KINDLY)
+    passed, status = result(dago, "deploy", "--verify"), result(dago, "status")
+    assert (status["revision"], status["verification"]) == (passed["deploy_id"], "passed")
+    assert (status["state"], live(dago)[1]) == ("in_sync", ["morning digest"])
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_killed_verify_leaves_nothing_in_the_way(dago, local, good, monkeypatch, is_first):
+    if not is_first:
+        dago("deploy").ok()
+    before = result(dago, "agents", "list")
+    write_files(good, KINDLY)
+    with during_checks(monkeypatch, sys.exit), pytest.raises(SystemExit):
+        dago("deploy", "--verify")
+    assert result(dago, "agents", "list") == before
+    assert result(dago, "deploy")["changed"] and len(result(dago, "agents", "list")["agents"]) == 1
+
+
+def test_what_could_not_be_judged_may_still_be_deployed(dago, local, good, model):
+    dago("deploy").ok()
+    write_files(good, KINDLY)
+    model.play(Failure("The account is locked.", 403))
+    dago("deploy", "--verify").exits(5)
+    dago("deploy").ok()
+
+
+def test_checking_what_is_live_records_the_result_on_it(dago, local, good, model):
+    revision = result(dago, "deploy")["revision"]
+    for code, verification in ((0, "passed"), (5, "failed")):
+        assert not result(dago, "deploy", "--verify", code=code)["changed"]
+        status = result(dago, "status")
+        assert (status["revision"], status["verification"]) == (revision, verification)
+        model.play("Sure!")
+
+
+def test_a_deploy_that_comes_during_the_checks_stays(dago, local, good, monkeypatch):
+    dago("deploy").ok()
+    edit_agent(good, description="Later.")
+    later = dago_cli.load_project(good)
+    edit_agent(good, description="Checked.")
+    with (
+        dago_cli.open_workspace() as workspace,
+        during_checks(monkeypatch, lambda: dago_cli.deploy_project(later, workspace)),
+    ):
+        assert result(dago, "deploy", "--verify", code=4)["error"]["code"] == "overtaken"
+        assert workspace.agents.list()[0].settings["description"] == "Later."
+
+
+def test_a_candidate_takes_mocks_through_its_approvals(dago, own, good, model):
+    with McpTestServer() as mcp:
+        mcp.set_tool("refund")
+        dago("mcp-servers", "add", mcp.url).ok()
+        tools = {
+            "tools": [{"name": "refund", "mcp_server_url": mcp.url}],
+            "interrupt_config": {f"{mcp.url}::refund": True},
+        }
+        mocked = toml(a='mock.refund = ["one", "two"]\ncontains = ["one two"]')
+        write_files(good, {"tools.json": tools, "checks.toml": mocked})
+        model.script = steps(call("refund"), call("refund"), lambda ask: " ".join(ask.results))
+        (check,) = result(dago, "deploy", "--verify")["checks"]
+        assert check["thread_id"] and not any("draft" in note for note in check["notes"])
+
+        del tools["interrupt_config"]
+        write_files(good, {"tools.json": tools, "checks.toml": toml(a="only_mocks = true")})
+        (check,) = result(dago, "deploy", "--verify", code=5)["checks"]
+        assert check["judged"] and "has no mock" in check["failures"][0]
+        assert mcp.calls == []
+
+
+def test_a_canary_keeps_other_changes_out_until_it_is_rolled_back(dago, own, good, model, tmp_path):
+    first = result(dago, "deploy", "--canary", "100")
+    assert (first["action"], first["rollout"]) == ("created", None)
+    write_files(good, KINDLY)
+    dago("plan", "--out", tmp_path / "saved.plan").ok()
+    canary = ("deploy", "--canary", "100", "--plan", tmp_path / "saved.plan")
+    started = result(dago, *canary)
+    assert (started["action"], started["revision"]) == ("canary", first["revision"])
+    thread = result(dago, "run", "Hello.")["thread_id"]
+    assert "kindly" in model.asks[-1].system
+
+    for again in (canary, ("deploy",)):
+        same = result(dago, *again)
+        assert (same["changed"], same["rollout"]) == (False, started["rollout"])
+    assert result(dago, "status")["rollout"]["revision"] == started["deploy_id"]
+    dago("plan", "--check").ok()
+    assert "candidate" in dago("pull").ok().stderr and "kindly" in (good / "AGENTS.md").read_text()
+    for prompt in ("Follow the policy.\n", "Follow the policy, sternly.\n"):
+        write_files(good, {"AGENTS.md": prompt})
+        assert result(dago, "deploy", "--overwrite", code=4)["error"]["code"] == "rollout_running"
+
+    back = result(dago, "rollback", "--yes")
+    assert (back["revision"], back["rollout"]["state"]) == (first["revision"], "aborted")
+    dago("run", "--thread", thread, "Again.").ok()
+    assert "kindly" not in model.asks[-1].system
+    write_files(good, KINDLY)
+    assert result(dago, "deploy", "--canary", "5", code=4)["error"]["code"] == "rolled_back"
+    assert back["rollout"]["reason"] in dago("history").ok().stdout
+    assert (
+        result(dago, "rollback", started["deploy_id"], code=1)["error"]["code"]
+        == "unknown_revision"
+    )
+
+
+def test_a_call_that_waited_on_the_candidate_is_not_made_if_the_live_agent_lacks_the_tool(
+    dago, local, good, model
+):
+    with McpTestServer() as mcp:
+        mcp.set_tool("refund")
+        dago("mcp-servers", "add", mcp.url).ok()
+        dago("deploy").ok()
+        tools = {
+            "tools": [{"name": "refund", "mcp_server_url": mcp.url}],
+            "interrupt_config": {f"{mcp.url}::refund": True},
+        }
+        write_files(good, {"tools.json": tools})
+        dago("deploy", "--canary", "100").ok()
+        model.script = steps(call("refund"), "Done.")
+        thread = result(dago, "run", "Refund me.", code=6)["thread_id"]
+        dago("rollback", "--yes").ok()
+        dago("run", "--thread", thread, "--approve").ok()
+        assert mcp.calls == []
+
+
+@pytest.mark.parametrize("every", [(), ("--all",)])
+@pytest.mark.parametrize(("end", "code"), [("promote", 0), ("abort", 5)])
+def test_wait_follows_to_the_end(dago, local, good, monkeypatch, end, code, every):
+    first = result(dago, "deploy")
+    write_files(good, KINDLY)
+    with dago_cli.open_workspace() as workspace:
+        ending = getattr(workspace.rollouts, end)
+        monkeypatch.setattr(follow, "sleep", lambda seconds: ending(first["agent_id"]))
+        ended = result(dago, "deploy", "--canary", "10", "--wait", *every, code=code)
+    ended = ended["projects"][0] if every else ended
+    assert ended["rollout"]["state"] == ("aborted" if code else "promoted")
+    assert ended["revision"] == (first["revision"] if code else ended["deploy_id"])
+
+
+def test_a_lost_reply_starts_one_rollout(dago, own_server, good):
+    dago("deploy").ok()
+    write_files(good, KINDLY)
+    for ending in ("/candidates", "/start"):
+        faults.at(own_server, lambda r, ending=ending: r.route.endswith(ending), faults.drop_reply)
+    started = result(dago, "deploy", "--canary", "10")
+    history = result(dago, "history")["history"]
+    assert [entry["rollout"] for entry in history] == [started["rollout"], None]
+
+
+def test_a_hosted_service_refuses_a_canary_before_any_write(dago, served, good):
+    assert result(dago, "deploy", "--canary", "10", code=1)["error"]["code"] == "unsupported"
+    assert served.writes == []
+
+
+@pytest.mark.parametrize("options", [("--wait",), ("--promote-after", "5"), ("--canary", "0")])
+def test_wrong_options(dago, good, options):
+    assert "--canary" in dago("deploy", *options).exits(2).stderr

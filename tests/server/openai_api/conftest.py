@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from tests.support.running import add_agent, gated_tools, register
+from tests.support.waiting import until
 
 
 class Shop:
@@ -49,9 +50,10 @@ def client(shop):
 
 
 @pytest.fixture
-def go(model):
+def go(shop, model):
     """The model answers "Late." once this event is set."""
     event = threading.Event()
     model.script = lambda ask: event.wait(60) and "Late."
     yield event
     event.set()
+    until(lambda: all(shop.column("ended_at")))  # or a run would ask the next test's model

@@ -1,6 +1,7 @@
 """What each protocol for applications adds to the server's CPU time for a run. It needs Linux."""
 
 import os
+import random
 import re
 import sys
 from collections import defaultdict
@@ -10,6 +11,7 @@ from unittest.mock import patch
 import httpx
 
 from benchmarks.serving import WORDS
+from dago_cli.system.tasks import each
 from tests.support.applications import headers_of, trust
 from tests.support.cluster import SECRET_KEY, Cluster
 from tests.support.machine import machine_env
@@ -17,8 +19,8 @@ from tests.support.model_server import ModelServer, call
 from tests.support.postgres import Postgres, programs
 from tests.support.running import add_agent
 
-RUNS = 10  # of each kind in a round
-ROUNDS = 5  # for each of the job's runs
+RUNS = 8  # of one kind at once, so that what an idle server spends counts for little
+ROUNDS = 10  # for each of the job's runs
 OWN = "`/v1/dago`, streamed"
 
 
@@ -69,7 +71,7 @@ def _doors(http, agent):
 
 
 def _measure(http, doors, rounds):
-    """In turn, so that noise falls on all alike. The first round warms the server up."""
+    """In a new order each round, so that noise falls on all alike. The first warms up."""
 
     def cpu():
         metrics = http.get("/metrics").text
@@ -77,10 +79,9 @@ def _measure(http, doors, rounds):
 
     samples = defaultdict(list)
     for _ in range(rounds + 1):
-        for name, run in doors.items():
+        for name, run in random.sample([*doors.items()], len(doors)):
             before = cpu()
-            for _ in range(RUNS):
-                reply = run().text
-                assert WORDS[-1] in reply, reply
+            replies = each(lambda _, run=run: run().text, range(RUNS), jobs=RUNS)
             samples[name].append((cpu() - before) / RUNS)
-    return {name: taken[1:] for name, taken in samples.items()}
+            assert all(WORDS[-1] in reply for reply in replies), replies
+    return {name: samples[name][1:] for name in doors}

@@ -30,6 +30,7 @@ from dago_cli.service.store.requests import RequestRow
 from dago_cli.service.store.runs import RunRow
 from dago_cli.service.store.threads import conflict
 from dago_cli.service.thread_files import LocalThreadFiles
+from dago_cli.service.threads import run_record
 from dago_cli.wire.runs import Image, Run, RunRequest
 
 
@@ -108,7 +109,7 @@ class Calls:
                     requests.add_refusal(db, call.digest)
             raise
 
-    async def wait(self, run_id: str) -> Outcome:
+    async def wait(self, run_id: str, *, with_files: bool = True) -> Outcome:
         """The outcome of a run from `start`, at its end. Cancel this if the client has gone."""
         loop, ended = asyncio.get_running_loop(), asyncio.Event()
 
@@ -120,7 +121,7 @@ class Calls:
             while True:
                 await ended.wait()
                 ended.clear()
-                outcome = await persistently(partial(self.outcome, run_id))
+                outcome = await persistently(partial(self.outcome, run_id, with_files=with_files))
                 if outcome.run.end:  # else only an attempt has ended
                     return outcome
 
@@ -138,23 +139,19 @@ class Calls:
             attendance.arrive(self._database, run_id)
         return outcome
 
-    def outcome(self, run_id: str) -> Outcome:
+    def opening(self, run_id: str) -> Outcome:
+        """The outcome without anything that the run has done, which is how a stream begins."""
+        with self._database.read() as db:
+            row = access.run_for(db, self._caller, run_id)
+            run = Run(**vars(run_record(row)), thread_id=row.thread_id, agent_id=row.agent_id)
+            return self._outcome(db, row, run, with_files=False)
+
+    def outcome(self, run_id: str, *, with_files: bool = True) -> Outcome:
+        """The run as far as it has come. Finding its files takes about as long as all the rest."""
         run = self._runs.get(run_id)
         with self._database.read() as db:
             row = access.run_for(db, self._caller, run_id)
-            agent = agent_rows.find(db, run.agent_id)
-            # A run that an operator started by answering a pause has no request of its own.
-            latest = requests.latest_on_thread(db, row.thread_id, row.created_at)
-            request = latest if latest and latest.run_id == run_id else None
-            made = self._made(db, row, latest.files) if latest and run.status == "completed" else []
-        return Outcome(
-            run=run,
-            agent=agent.document["name"] if agent else run.agent_id,
-            created_at=datetime.fromisoformat(row.created_at),
-            background=request.background if request else True,
-            echo=request.echo if request else {},
-            files=made,
-        )
+            return self._outcome(db, row, run, with_files=with_files and run.status == "completed")
 
     def cancel(self, run_id: str) -> None:
         """A run that has ended stays as it is, and so does any later one on its thread."""
@@ -253,6 +250,20 @@ class Calls:
                     f"A thread does not fork, and this one has gone on to run {later.id}.",
                     "not_latest",
                 )
+
+    def _outcome(self, db: Connection, row: RunRow, run: Run, *, with_files: bool) -> Outcome:
+        agent = agent_rows.find(db, run.agent_id)
+        # A run that an operator started by answering a pause has no request of its own.
+        latest = requests.latest_on_thread(db, row.thread_id, row.created_at)
+        request = latest if latest and latest.run_id == run.id else None
+        return Outcome(
+            run=run,
+            agent=agent.document["name"] if agent else run.agent_id,
+            created_at=datetime.fromisoformat(row.created_at),
+            background=request.background if request else True,
+            echo=request.echo if request else {},
+            files=self._made(db, row, latest.files) if latest and with_files else [],
+        )
 
     def _made(self, db: Connection, run: RunRow, before: Mapping[str, str]) -> list[ThreadFile]:
         """The files that are still as this run left them."""

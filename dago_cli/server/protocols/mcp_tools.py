@@ -166,7 +166,7 @@ class Exchange(Response):
         run_id = await run_in_threadpool(self._calls.start, call)
         progress = asyncio.create_task(_report_progress(context))
         try:
-            return (await self._calls.wait(run_id)).run
+            return (await self._calls.wait(run_id, with_files=False)).run
         finally:
             progress.cancel()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from deepagents.middleware.filesystem import FilesystemState
@@ -13,6 +14,7 @@ from langgraph.checkpoint import base
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
+from langgraph.pregel import Pregel
 
 from dago_cli.core.thread_files import content_of
 from dago_cli.service.engine.compaction import drop_others, stands_alone
@@ -42,10 +44,16 @@ class _SavedCheckpoints(SqliteSaver):
 
 def written_files(database: Database, thread_id: str) -> dict[str, bytes]:
     """The files that an agent with no sandbox has written, which are part of its state."""
-    graph = StateGraph(FilesystemState).add_node("none", lambda state: None).add_edge(START, "none")
-    reader = graph.compile(checkpointer=_SavedCheckpoints(database))
+    reader = _graph_of_files().copy({"checkpointer": _SavedCheckpoints(database)})
     state = reader.get_state({"configurable": {"thread_id": thread_id}}).values
     return {path: content_of(file) for path, file in state.get("files", {}).items()}
+
+
+@cache
+def _graph_of_files() -> Pregel[Any, Any, Any, Any]:
+    """A graph that is never run. LangGraph needs one to put a state together."""
+    graph = StateGraph(FilesystemState).add_node("none", lambda state: None).add_edge(START, "none")
+    return graph.compile()
 
 
 class Checkpoints(_SavedCheckpoints):

@@ -42,9 +42,9 @@ async def create_chat_completion(request: Request, body: dict[str, Any]) -> Resp
     with_usage = bool(fields.child("stream_options").get("include_usage", bool))
     run_id = await run_in_threadpool(lambda: calls.start(as_sent(_call(fields), request, fields)))
     if streams:
-        start = await run_in_threadpool(calls.outcome, run_id)
+        start = await run_in_threadpool(calls.opening, run_id)
         return EventStream(run_id, _lines(calls, start, with_usage=with_usage))
-    outcome = await while_connected(request, calls.wait(run_id))
+    outcome = await while_connected(request, calls.wait(run_id, with_files=False))
     if failure := _failure(outcome.run):
         return run_error_reply(run_id, failure)
     message = {"role": "assistant", "content": _text(outcome.run)}
@@ -67,13 +67,13 @@ async def _lines(calls: Calls, start: Outcome, *, with_usage: bool) -> AsyncGene
 
     has_text = is_open = False
     try:
-        async with aclosing(progress(calls, run_id)) as news:
+        async with aclosing(progress(calls, run_id, with_files=False)) as news:
             async for item in news:
                 if isinstance(item, Heartbeat):
                     yield HEARTBEAT
                 elif isinstance(item, Stepped):
                     is_open = False
-                elif isinstance(item, Text) and not start.run.end:
+                elif isinstance(item, Text) and not start.run.ended_at:
                     if item.first and is_open:
                         yield data_line(run_error(run_id, _restarted(run_id)))
                         return

@@ -36,7 +36,7 @@ async def create_response(request: Request, body: dict[str, Any]) -> Response:
     calls, streams = calls_of(request, fields), fields.get("stream", bool)
     run_id = await run_in_threadpool(lambda: calls.start(as_sent(_call(fields), request, fields)))
     if streams:
-        start = await run_in_threadpool(calls.outcome, run_id)
+        start = await run_in_threadpool(calls.opening, run_id)
         return EventStream(run_id, response_lines(calls, start))
     if fields.get("background", bool):
         return Reply(response(await run_in_threadpool(calls.outcome, run_id)))

@@ -21,7 +21,9 @@ from dago_cli.wire.runs import RUN_HEADER, Retelling
 HEARTBEAT = b": heartbeat\n\n"
 
 
-async def progress(calls: Calls, run_id: str) -> AsyncGenerator[Update | Heartbeat | Outcome, None]:
+async def progress(
+    calls: Calls, run_id: str, *, with_files: bool = True
+) -> AsyncGenerator[Update | Heartbeat | Outcome, None]:
     """A run's events without repeated text, and last its outcome.
 
     Only the outcome comes of a run whose events are not kept any more.
@@ -38,7 +40,7 @@ async def progress(calls: Calls, run_id: str) -> AsyncGenerator[Update | Heartbe
     except NotFoundError as error:
         if error.code != "stream_expired":
             raise
-    yield await persistently(partial(calls.outcome, run_id))
+    yield await persistently(partial(calls.outcome, run_id, with_files=with_files))
 
 
 def data_line(document: Json) -> bytes:

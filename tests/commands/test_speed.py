@@ -16,7 +16,6 @@ from tests.support.served import Response
 
 URL = "https://tools.example/mcp"
 UNUSED_BY_A_DEPLOY = {
-    "core.rollouts",
     "core.usage",
     "deploy.saved_plan",
     "mcp_servers.lock",

@@ -6,6 +6,7 @@ Each method is one exclusive transaction. All but `stage` may be repeated after 
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -65,6 +66,8 @@ class RolloutService:
         if write.record is None:
             raise invalid("A candidate needs the record of a deploy.")
         deploy = write.record.deploy
+        if not re.fullmatch(r"\w{1,128}", deploy.content, re.ASCII):
+            raise invalid("A deploy's content is a digest.")
         with self._database.write() as db:
             live = self._agents.get(agent_id) if agent_id else None
             agent_id, commit = self._agents.stage(agent_id, fingerprint or "", write)

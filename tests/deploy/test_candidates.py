@@ -1,17 +1,22 @@
 """`--verify` and `--canary` on dago's own workspace, in process and served."""
 
+import os
+import signal
+import subprocess
 import sys
 from contextlib import contextmanager
 
 import pytest
 
 import dago_cli
+from dago_cli.core.errors import AuthError
 from dago_cli.deploy import follow, verdict
-from tests.support import faults
+from tests.support import cli, faults
 from tests.support.checks import toml
 from tests.support.mcp_server import McpTestServer
 from tests.support.model_server import Failure, call, steps
 from tests.support.projects import edit_agent, spoil, write_files
+from tests.support.rollouts import deploying, stage
 from tests.support.schedules import DIGEST, schedules
 
 pytestmark = pytest.mark.slow
@@ -84,6 +89,49 @@ def test_a_killed_verify_leaves_nothing_in_the_way(dago, local, good, monkeypatc
         dago("deploy", "--verify")
     assert result(dago, "agents", "list") == before
     assert result(dago, "deploy")["changed"] and len(result(dago, "agents", "list")["agents"]) == 1
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+def test_a_cancelled_verify_deploys_nothing(dago, own_server, good):
+    dago("deploy").ok()
+    before = live(dago)
+    write_files(good, KINDLY)
+
+    def cancel(request, forward):
+        deploy.send_signal(signal.SIGTERM)
+        with pytest.raises(subprocess.TimeoutExpired):
+            deploy.wait(0.5)
+        return forward(request)
+
+    faults.at(own_server, lambda request: request.route == "/threads", cancel)
+    deploy = subprocess.Popen(cli.command_line("deploy", "--verify"), stderr=subprocess.PIPE)
+    errors = deploy.communicate(timeout=90)[1].decode()
+    assert (deploy.returncode, live(dago)) == (130, before) and "Nothing was deployed" in errors
+    dago("deploy").ok()
+
+
+def test_the_check_of_a_first_deploy_that_failed_can_be_read_but_not_continued(dago, own, good):
+    spoil(good)
+    thread = result(dago, "deploy", "--verify", code=5)["checks"][0]["thread_id"]
+    assert "Sure!" in dago("threads", "show", thread).ok().stdout
+    with dago_cli.open_workspace() as workspace, pytest.raises(dago_cli.DagoError) as refused:
+        agent_id = workspace.runs.thread(thread).agent_id
+        list(workspace.runs.send(thread, agent_id, "More.", timeout=30))
+    assert refused.value.code == "candidate_gone"
+
+
+def test_only_a_deploy_key_reaches_a_candidate_or_sends_mocks(dago, own_server, good):
+    agent_id = result(dago, "deploy")["agent_id"]
+    revision = stage(own_server.workspace, agent_id, deploying("New.")).revision
+    with own_server.connect() as deployer, own_server.connect(own_server.add_key("run")) as runner:
+        thread = deployer.runs.on_candidate(revision, {}).create_thread(agent_id)
+        with pytest.raises(AuthError):
+            runner.runs.on_candidate(revision, {}).create_thread(agent_id)
+        with pytest.raises(AuthError):
+            list(runner.runs.send(thread, agent_id, "Hello.", timeout=30))
+        with pytest.raises(dago_cli.DagoError, match="takes mocks"):
+            body = {"agent_id": agent_id, "test": True, "mocking": {"only_mocks": True}}
+            deployer.session.request("POST", "threads", body=body)
 
 
 def test_what_could_not_be_judged_may_still_be_deployed(dago, local, good, model):

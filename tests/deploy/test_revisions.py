@@ -2,7 +2,7 @@
 
 import pytest
 
-from dago_cli.deploy import verify
+from dago_cli.deploy import verdict
 from tests.support.claude.projects import MODEL
 from tests.support.projects import edit_agent, spoil, write_files
 
@@ -10,6 +10,9 @@ pytestmark = pytest.mark.slow
 everywhere = pytest.mark.parametrize(
     "on", ["local", "deepagents", "fleet", "claude"], indirect=True
 )
+# Elsewhere, what fails its checks is never live.
+hosted = pytest.mark.parametrize("on", ["deepagents", "fleet", "claude"], indirect=True)
+on_fleet = pytest.mark.parametrize("on", ["fleet"], indirect=True)
 EASY = {"checks.toml": '[[check]]\nname = "a"\nprompt = "Hi."\nnot_contains = ["?"]\n'}
 
 
@@ -60,7 +63,7 @@ def test_threads_and_usage_show_it_too(on, good):
     assert [group["key"] for group in groups] == [revision]
 
 
-@everywhere
+@hosted
 def test_a_deploy_that_failed_and_was_undone_says_so(on, good):
     on("deploy").ok()
     spoil(good)
@@ -80,18 +83,20 @@ def test_what_failed_its_checks_goes_out_only_to_be_checked_again(on, good, mode
     on("deploy", "--verify").ok()
 
 
+@on_fleet
 def test_a_deploy_whose_checks_were_stopped_has_not_failed(on, good, monkeypatch):
     def interrupt(*args, **kwargs):
         raise KeyboardInterrupt
 
     on("deploy").ok()
     spoil(good)
-    monkeypatch.setattr(verify, "run_checks", interrupt)
+    monkeypatch.setattr(verdict, "run_checks", interrupt)
     assert "were restored" in on("deploy", "--verify").stderr
     assert history(on)[1][1] == "unverified"
     on("deploy").ok()
 
 
+@on_fleet
 def test_rollback_passes_over_a_deploy_that_failed(on, good):
     spoil(good)
     failed = on("deploy", "--verify", "--json").exits(5).json["deploy_id"]

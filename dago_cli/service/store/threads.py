@@ -173,13 +173,17 @@ def delete(db: Connection, column: str, value: str, *, by: str | None) -> None:
 def require_agent(db: Connection, agent_id: str, *, live: bool = True) -> None:
     query = "SELECT 1 FROM agents WHERE id = ? AND live >= ?"
     if not db.execute(query, (agent_id, int(live))).fetchone():
-        raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
+        raise _no_such_agent(agent_id)
 
 
 def require_runnable(db: Connection, agent_id: str, *, live: bool = True) -> None:
     """Without `live`, an agent whose first deploy is being checked will do."""
-    require_agent(db, agent_id, live=live)
-    if is_paused(db, agent_id):
+    query = (
+        "SELECT id IN (SELECT agent_id FROM paused_agents) FROM agents WHERE id = ? AND live >= ?"
+    )
+    if (row := db.execute(query, (agent_id, int(live))).fetchone()) is None:
+        raise _no_such_agent(agent_id)
+    if row[0]:
         raise conflict(
             f"Agent {agent_id} is paused, and takes no runs until it is resumed.",
             "agent_paused",
@@ -194,6 +198,10 @@ def is_paused(db: Connection, agent_id: str) -> bool:
 
 def conflict(message: str, code: str, hint: str | None = None) -> WorkspaceError:
     return WorkspaceError(message, code=code, hint=hint, status=409)
+
+
+def _no_such_agent(agent_id: str) -> NotFoundError:
+    return NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
 
 
 def _thread(row: Row) -> ThreadRow:

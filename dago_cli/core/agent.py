@@ -76,20 +76,22 @@ def oldest_first(agents: Iterable[Agent]) -> list[Agent]:
 
 Observer = Callable[[str, AgentSpec | None], "Observed"]
 
+Healths = Callable[[Sequence[str]], Mapping[str, "Health | None"]]
+
 
 class Listing(tuple[AgentSummary, ...]):
     """A list of agents. `complete` is False if the workspace may hold some that it left out."""
 
     complete: bool
     observe: Observer | None  # as `Agents.observe`, but from this list, where it has whole agents
-    health: Callable[[str], Health | None] | None  # as `Agents.health`, with one read for them all
+    health: Healths | None  # as `Agents.health`, with one read for several agents
 
     def __new__(
         cls,
         agents: Iterable[AgentSummary] = (),
         complete: bool = True,
         observe: Observer | None = None,
-        health: Callable[[str], Health | None] | None = None,
+        health: Healths | None = None,
     ) -> Listing:
         self = super().__new__(cls, agents)
         self.complete, self.observe, self.health = complete, observe, health

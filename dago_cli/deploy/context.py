@@ -45,6 +45,7 @@ class DeployContext:
         self.workspace = self.survey.workspace
         self.warn: Warn = cache(warn)  # a deploy may look several times, and warns once
         self.identity = identify(ref, self.workspace.target)
+        self.survey.projects.add((self.identity.deployment_id, self.identity.environment))
         self._earlier = earlier
         self._health: dict[str, Task[Health | None]] = {}
         self._read_health = self.survey.health

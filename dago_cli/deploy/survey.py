@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -35,6 +35,7 @@ class Survey:
 
     def __init__(self, workspace: Workspace, *, many: bool = False) -> None:
         self.workspace = workspace
+        self.projects: set[tuple[str | None, str | None]] = set()  # by their id and environment
         self._many = many
         self._lock = threading.Condition()
         self._lists: dict[object, Task[Any]] = {}  # kept until the next `look_again`
@@ -75,10 +76,11 @@ class Survey:
     def health(self, agent_id: str) -> Health | None:
         """The health of an agent that this command has not changed. Many may share one read."""
         agents = self.workspace.agents
-        listed = (
-            self.everyone().health if self._many and agents.capabilities.lists_digests else None
-        )
-        return (listed or agents.health)(agent_id)
+        if self._many and agents.capabilities.lists_digests:
+            healths = self._once(self._lists, "health", self._healths).result()
+            if agent_id in healths:
+                return healths[agent_id]
+        return agents.health(agent_id)
 
     def with_marks(self, unmarked: Sequence[AgentSummary]) -> list[AgentSummary]:
         """The agents with the marks that their list did not show. Each costs a read."""
@@ -129,6 +131,16 @@ class Survey:
             mine = self._round
             self._next_round()
             self._lock.wait_for(lambda: self._round != mine)
+
+    def _healths(self) -> Mapping[str, Health | None]:
+        """Only of this command's agents, since the others' MCP servers may be slow to answer."""
+        listing = self.everyone()
+        ours = [
+            agent.id
+            for agent in listing
+            if agent.mark and (agent.mark.deployment_id, agent.mark.environment) in self.projects
+        ]
+        return listing.health(ours) if listing.health else {}
 
     def _observer(self, agent_id: str) -> Observer:
         """Where a list holds enough of each agent, the first read of each is answered from it.

@@ -201,21 +201,23 @@ class AgentService:
             _short(earlier.revision), earlier.deploy, dict(spec.settings), files, spec.schedules
         )
 
-    def health(
-        self, agent_id: str | None = None, *, runs_in: Path | None = None
-    ) -> Sequence[AgentHealth]:
-        """Whether this agent, or each one, can run. Every MCP server is asked once.
+    def health(self, agent_id: str, *, runs_in: Path | None = None) -> AgentHealth:
+        """Whether the agent can run.
 
         A server gives its folder as `runs_in`, since what its machine lacks stops every run.
         """
         from dago_cli.service.health import read_health
 
+        return read_health(self._service, {agent_id: self.roles(agent_id)}, runs_in)[0]
+
+    def healths(
+        self, agent_ids: Sequence[str], *, runs_in: Path | None = None
+    ) -> Sequence[AgentHealth]:
+        """The health of those of these agents that exist. Each MCP server is asked once."""
+        from dago_cli.service.health import read_health
+
         with self._database.read() as db:
-            everyone = Selection(archived=False)
-            records = (
-                [agent_rows.get(db, agent_id)] if agent_id else agent_rows.select(db, everyone)
-            )
-            specs = {record.id: self.roles(record.id) for record in records}
+            specs = {each: self.roles(each) for each in agent_ids if agent_rows.find(db, each)}
         return read_health(self._service, specs, runs_in)
 
     def roles(self, agent_id: str, commit: str | None = None) -> AgentSpec:

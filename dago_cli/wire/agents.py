@@ -16,6 +16,7 @@ from dago_cli.core.rollouts import Rollout
 from dago_cli.core.schedules import LiveSchedule, Schedule
 
 MAX_FILES_READ = 100  # in one request, whose URL names them
+MAX_HEALTHS = 100  # likewise
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,6 @@ from dago_cli.core.identity import Mark
 from dago_cli.core.state import State, file_digests
 from dago_cli.manifest.lower import CHOSEN, lower
 from dago_cli.manifest.trees import file_entry
-from dago_cli.system.lazy import Once
 from dago_cli.wire.agents import (
     Agent,
     AgentHealth,
@@ -61,7 +60,9 @@ class AgentApi(Protocol):
 
     def revision(self, agent_id: str, name: str) -> Revision: ...
 
-    def health(self, agent_id: str | None = None) -> Sequence[AgentHealth]: ...
+    def health(self, agent_id: str) -> AgentHealth: ...
+
+    def healths(self, agent_ids: Sequence[str]) -> Sequence[AgentHealth]: ...
 
 
 class _Token(NamedTuple):
@@ -91,7 +92,6 @@ class DagoAgents:
 
     def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
         listed = {agent.id: agent for agent in self.api.list(name, archived)}
-        healths = Once(lambda: {each.agent_id: each for each in self.api.health()})
 
         def observe(agent_id: str, expected: AgentSpec | None) -> Observed:
             files, agent = self._ids(expected.files) if expected else {}, listed.get(agent_id)
@@ -99,9 +99,8 @@ class DagoAgents:
                 return self._observed(agent, files)
             return self._observed(self.api.get(agent_id), {})
 
-        def health(agent_id: str) -> Health | None:
-            found = healths().get(agent_id)
-            return read_health(found) if found else self.health(agent_id)
+        def health(agent_ids: Sequence[str]) -> Mapping[str, Health | None]:
+            return {each.agent_id: read_health(each) for each in self.api.healths(agent_ids)}
 
         summaries = (AgentSummary(**_summary(agent)) for agent in listed.values())
         return Listing(summaries, observe=observe, health=health)
@@ -159,7 +158,7 @@ class DagoAgents:
         self.api.delete(agent_id)
 
     def health(self, agent_id: str) -> Health | None:
-        return read_health(self.api.health(agent_id)[0])
+        return read_health(self.api.health(agent_id))
 
     def link(self, agent_id: str) -> str | None:
         return None

@@ -14,6 +14,7 @@ from dago_cli.providers.dago.session import Session
 from dago_cli.system.tasks import each
 from dago_cli.wire.agents import (
     MAX_FILES_READ,
+    MAX_HEALTHS,
     Agent,
     AgentHealth,
     AgentWrite,
@@ -92,7 +93,14 @@ class RemoteAgentService:
         revision: Revision = self._request("GET", *path, gives=Revision)
         return revision
 
-    def health(self, agent_id: str | None = None) -> Sequence[AgentHealth]:
-        if agent_id is None:
-            return tuple(self._request("GET", "agent-health", gives=tuple[AgentHealth, ...]))
-        return (self._request("GET", "agents", agent_id, "health", gives=AgentHealth),)
+    def health(self, agent_id: str) -> AgentHealth:
+        health: AgentHealth = self._request("GET", "agents", agent_id, "health", gives=AgentHealth)
+        return health
+
+    def healths(self, agent_ids: Sequence[str]) -> Sequence[AgentHealth]:
+        def read(start: int) -> Sequence[AgentHealth]:
+            params = {"ids": ",".join(agent_ids[start : start + MAX_HEALTHS])}
+            gives = tuple[AgentHealth, ...]
+            return tuple(self._request("GET", "agent-health", gives=gives, params=params))
+
+        return [one for some in each(read, range(0, len(agent_ids), MAX_HEALTHS)) for one in some]

@@ -15,6 +15,7 @@ from dago_cli.server.routing import Router, TheCaller, TheWorkspace
 from dago_cli.service.agents import AgentService
 from dago_cli.wire.agents import (
     MAX_FILES_READ,
+    MAX_HEALTHS,
     Agent,
     AgentHealth,
     AgentWrite,
@@ -80,14 +81,19 @@ def create_agent(workspace: TheWorkspace, caller: TheCaller, body: NewAgent) -> 
 
 
 @router.add("GET", "/agent-health", "read")
-def list_health(workspace: TheWorkspace) -> Sequence[AgentHealth]:
-    """Whether each agent can run. Every MCP server is asked once, and no model is."""
-    return AgentService(workspace).health(runs_in=Path.cwd())
+def list_health(
+    workspace: TheWorkspace, ids: Annotated[str, Query(max_length=64 * MAX_HEALTHS)]
+) -> Sequence[AgentHealth]:
+    """Whether these agents can run. `ids` is a list with commas, and unknown ones are left out.
+
+    Each of their MCP servers is asked once, and no model is.
+    """
+    return AgentService(workspace).healths(ids.split(","), runs_in=Path.cwd())
 
 
 @router.add("GET", "/agents/{agent_id}/health", "read")
 def read_health(workspace: TheWorkspace, agent_id: str) -> AgentHealth:
-    return AgentService(workspace).health(agent_id, runs_in=Path.cwd())[0]
+    return AgentService(workspace).health(agent_id, runs_in=Path.cwd())
 
 
 @router.add("GET", "/agents/{agent_id}", "read")

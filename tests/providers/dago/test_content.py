@@ -61,11 +61,16 @@ def test_many_unchanged_agents_take_three_requests(dago, own_server, tmp_path, n
         tools = {"tools": [{"name": "find", "mcp_server_url": url}]}
         make_project(tmp_path / f"all/a{n}", {"schedules.toml": SCHEDULE, "tools.json": tools})
     dago("deploy", "--all", "--dir", tmp_path / "all", "--yes").ok()
+    ours = {agent.id for agent in own_server.workspace.agents.list()}
+    make_project(tmp_path / "other")
+    dago("deploy", "--dir", tmp_path / "other", "--yes").ok()
     own_server.requests.clear()
     again = dago("deploy", "--all", "--dir", tmp_path / "all", "--yes", "--json").ok().json
     assert [project["action"] for project in again["projects"]] == ["unchanged"] * number
     assert all(len(project["health"]["servers"]) == 1 for project in again["projects"])
     assert asked(own_server) == [("GET", "agent-health"), ("GET", "agents"), ("GET", "mcp-servers")]
+    (health,) = (request for request in own_server.requests if "health" in request.route)
+    assert set(health.query["ids"].split(",")) == ours
 
 
 @pytest.mark.slow

@@ -143,6 +143,8 @@ def command(
     except DagoError as error:
         error.details = {"thread_id": talk.thread_id or None} | error.details
         error.details["usage"] = usage_fields(screen.usage)
+        if thread is None:
+            talk.discard_if_refused(error)
         raise
     screen.close(talk.thread_id)
     if opened and not (quiet or app.out.as_json) and (note := opened.thread_note(talk.thread_id)):

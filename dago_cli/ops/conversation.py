@@ -19,6 +19,7 @@ from dago_cli.core.errors import (
     StepLimitError,
     TimeLimitError,
     UnfinishedReplyError,
+    UnreachableError,
     UsageError,
 )
 from dago_cli.core.hints import suggest
@@ -77,6 +78,8 @@ def run_agent(
     result = talk.say(prompt)
     if result.error:
         result.error.details |= result.as_json()
+        if thread_id is None:
+            talk.discard_if_refused(result.error)
         raise result.error
     return result
 
@@ -104,6 +107,7 @@ class Conversation:
         self._status = thread.status  # as it was last seen
         # A check that was cut short can pause after dago has left. Nobody meant that call.
         self._left_by_check = thread.test and thread.status != "idle"
+        self._has_begun = False  # whether any run was seen to start
         self._response = ""
         self._messages = len(thread.turn.said) if thread.turn else 0  # begun in this turn
         self._calls: list[ToolCall] = []
@@ -216,6 +220,14 @@ class Conversation:
         self._runs.abandon(self.thread_id)
         self._status = "idle"
 
+    def discard_if_refused(self, error: DagoError) -> None:
+        """Delete a thread that was made for a run which never began, and take it out of `error`."""
+        if self._has_begun or isinstance(error, UnreachableError):
+            return
+        with suppress(DagoError):  # the refusal is the thing to report
+            if self._runs.discard(self.thread_id):
+                error.details["thread_id"] = None
+
     def paused_thread(self) -> Thread:
         """The thread as it is now. Raises unless it waits for an answer that dago can give."""
         # Checked first, because a harness takes decisions that nobody asked for as a new run.
@@ -285,6 +297,7 @@ class Conversation:
                     self._all_calls_seen &= event.saw_subagents or not delegated
                     return event
                 if isinstance(event, Started):
+                    self._has_begun = True
                     continue
                 if isinstance(event, Stepped):
                     self._count(event)

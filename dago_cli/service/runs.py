@@ -203,6 +203,9 @@ class LocalRuns(ServiceRuns):
     def thread(self, thread_id: str) -> Thread:
         return self._threads.get(thread_id)
 
+    def discard(self, thread_id: str) -> bool:
+        return self._threads.discard(thread_id)
+
     def abandon(self, thread_id: str) -> None:
         self._threads.cancel(thread_id)
 

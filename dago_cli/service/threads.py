@@ -115,6 +115,15 @@ class LocalThreads:
             audit.record(db, self._actor, "cancel", thread_id)
         return True
 
+    def discard(self, thread_id: str) -> bool:
+        """Delete the thread if no prompt has reached it, as after a run that was refused."""
+        with self._database.write() as db:
+            thread = access.thread_for(db, self._caller, thread_id)
+            if thread.status != "idle" or transcripts.keys(db, thread_id):
+                return False
+            threads.delete(db, "id", thread_id, by=None)
+        return True
+
     def delete(self, thread_id: str) -> None:
         access.require_operator(self._caller)
         with self._database.write() as db:

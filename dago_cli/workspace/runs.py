@@ -113,5 +113,9 @@ class Runs(Protocol):
             "This workspace cannot retry a failed run.", instead=f"Send a prompt:\n    {prompt}"
         )
 
+    def discard(self, thread_id: str) -> bool:
+        """Delete the thread if no prompt has reached it, and say whether it was. Most cannot."""
+        return False
+
     def abandon(self, thread_id: str) -> None:
         """Stop the thread's run where the workspace can, and end its pause if it has one."""

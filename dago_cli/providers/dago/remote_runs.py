@@ -67,6 +67,9 @@ class RemoteRuns(ServiceRuns):
         thread: Thread = self._session.request("GET", "threads", thread_id, gives=Thread)
         return thread
 
+    def discard(self, thread_id: str) -> bool:
+        return bool(self._session.request("POST", "threads", thread_id, "discard")["deleted"])
+
     def abandon(self, thread_id: str) -> None:
         RemoteThreads(self._session).cancel(thread_id)
 

@@ -82,6 +82,12 @@ def cancel_thread(workspace: TheWorkspace, caller: TheCaller, thread_id: str) ->
     return {"cancelled": LocalThreads(workspace.database, caller).cancel(thread_id)}
 
 
+@router.add("POST", "/threads/{thread_id}/discard", "run")
+def discard_thread(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -> dict[str, bool]:
+    """Delete a thread whose first run was refused. `deleted` is false if a prompt reached it."""
+    return {"deleted": LocalThreads(workspace.database, caller).discard(thread_id)}
+
+
 @router.add("DELETE", "/threads/{thread_id}", "deploy")
 def delete_thread(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -> None:
     LocalThreads(workspace.database, caller).delete(thread_id)

@@ -108,8 +108,8 @@ def test_a_transcript_has_subagents_approvals_tokens_and_revisions(
         == own_server.workspace.agents.observe(agent).live_revision
     )
     assert first.usage == second.usage == (Tokens("openai:main", 200, 20),)
-    deeds = [entry.action for entry in read_audit(own_server.workspace.database, limit=4)]
-    assert deeds == ["reject", "approve", "update-agent", "run"]
+    deeds = [entry.action for entry in read_audit(own_server.workspace.database, limit=3)]
+    assert deeds == ["reject", "approve", "run"]
 
 
 STOPS = {

@@ -320,9 +320,9 @@ class AgentService:
         with self._database.read() as db:
             if not db.execute("SELECT 1 FROM schedules WHERE agent_id = ?", (agent_id,)).fetchone():
                 return ()
-        from dago_cli.service.schedules import LocalSchedules  # it loads the engine
+        from dago_cli.service.schedules import ScheduleService  # it loads the engine
 
-        return tuple(LocalSchedules(self._service).list(agent_id))
+        return tuple(ScheduleService(self._service).list(agent_id))
 
 
 def _history_item(row: rollouts.RolloutRow) -> HistoryItem:

@@ -12,7 +12,7 @@ from dago_cli.service.store.database import Database, as_time
 from dago_cli.service.store.memories import View
 
 
-class LocalMemory:
+class MemoryService:
     def __init__(self, database: Database, actor: str | None = None) -> None:
         self._database, self._actor = database, actor
 

@@ -9,7 +9,7 @@ from dago_cli.service.store.database import Database
 from dago_cli.service.threads import person
 
 
-class LocalPausing:
+class PauseService:
     def __init__(self, database: Database, actor: str | None = None) -> None:
         self._database, self._actor = database, actor
 

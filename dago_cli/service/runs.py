@@ -27,7 +27,7 @@ from dago_cli.service.store import daily_costs, runs, transcripts
 from dago_cli.service.store.database import Connection
 from dago_cli.service.store.run_locks import hold, read_settled
 from dago_cli.service.store.runs import RunRow
-from dago_cli.service.threads import LocalThreads, read_entries, run_record
+from dago_cli.service.threads import ThreadService, read_entries, run_record
 from dago_cli.system.feed import Feed
 from dago_cli.system.tasks import Task
 from dago_cli.wire.messages import role_of
@@ -184,7 +184,7 @@ class LocalRuns(ServiceRuns):
     ) -> None:
         self._service, self._warn = service, warn
         self._runs = RunService(service, folder=folder, warn=warn)
-        self._threads = LocalThreads(service.database)
+        self._threads = ThreadService(service.database)
 
     def for_project(self, folder: Path, *, warn: Warn | None = None) -> LocalRuns:
         runs = copy(self)

@@ -31,7 +31,7 @@ from dago_cli.wire.runs import RunRequest, for_a_person
 _SKIP = "skip-tick"  # in the audit log
 
 
-class LocalSchedules:
+class ScheduleService:
     note = "Schedules on the local workspace fire only while `dago serve` runs."
 
     def __init__(self, service: Service, actor: str | None = None) -> None:

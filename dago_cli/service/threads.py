@@ -30,7 +30,7 @@ from dago_cli.wire.transcript import entries_of
 MAX_PAGE = 1000
 
 
-class LocalThreads:
+class ThreadService:
     """The `Threads` protocol on dago's own database, for one caller."""
 
     note = None

@@ -38,7 +38,7 @@ _GROUPS = "substr(created_at, 1, 10), agent_id, revision, model"
 _MORE_GROUPS = {None: "", "app": ", app", "user": ", app, end_user"}
 
 
-class LocalUsage:
+class UsageService:
     note = None
 
     def __init__(self, database: Database) -> None:

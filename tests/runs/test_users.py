@@ -20,7 +20,7 @@ from dago_cli.service.engine.memory_backend import MemoryBackend
 from dago_cli.service.runs import RunService
 from dago_cli.service.store import schema
 from dago_cli.service.store.keys import KeyStore
-from dago_cli.service.threads import LocalThreads
+from dago_cli.service.threads import ThreadService
 from dago_cli.system.tasks import attempt, each
 from dago_cli.wire.runs import RunRequest
 from tests.support.model_server import call, delegate, steps
@@ -53,7 +53,7 @@ def workspace(location, mcp):
 
 
 def new_thread(workspace, caller, agent):
-    return LocalThreads(workspace.database, caller).create(agent).id
+    return ThreadService(workspace.database, caller).create(agent).id
 
 
 def run(workspace, caller, thread, **request):
@@ -77,7 +77,7 @@ def test_what_is_someone_elses_is_not_found(workspace, model):
     narrowed = application("shop", agents=("other",)).for_user("ann")
     operator_for_a_user = Caller("chat", "run").for_user("ann")
     for caller in (BOB, SHOP, BLOG, BLOG.for_user("ann"), narrowed, operator_for_a_user):
-        threads = LocalThreads(workspace.database, caller)
+        threads = ThreadService(workspace.database, caller)
         for reach in (
             partial(threads.get, thread),
             partial(threads.cancel, thread),

@@ -8,8 +8,8 @@ import pytest
 from dago_cli.core import errors
 from dago_cli.core.hints import invocation
 from dago_cli.core.schedules import Schedule
-from dago_cli.service.memory import LocalMemory
-from dago_cli.service.schedules import LocalSchedules
+from dago_cli.service.memory import MemoryService
+from dago_cli.service.schedules import ScheduleService
 from dago_cli.ui.exits import exit_code
 
 SERVERS = "/v1/dago/mcp-servers"
@@ -65,14 +65,14 @@ def test_a_served_workspace_raises_what_the_local_one_does(server):
     ],
 )
 def test_each_kind_of_error_crosses_the_wire_in_one_request(server, monkeypatch, error):
-    fail_with(monkeypatch, LocalMemory, "list", error)
+    fail_with(monkeypatch, MemoryService, "list", error)
     there = raised(lambda: server.connect().memory.list("a"))
     assert (there, len(server.requests)) == (raised(lambda: server.workspace.memory.list("a")), 1)
 
 
 def test_after_a_failure_of_the_server_only_a_read_is_sent_again(server, monkeypatch):
     for method in ("list", "fire"):
-        fail_with(monkeypatch, LocalSchedules, method, errors.WorkspaceError("The disk is full."))
+        fail_with(monkeypatch, ScheduleService, method, errors.WorkspaceError("The disk is full."))
     schedules = server.connect().schedules
     with pytest.raises(errors.OutcomeUnknownError, match="disk is full"):
         schedules.fire("a", "b")
@@ -106,7 +106,7 @@ def test_a_wrong_request_is_refused_without_quoting_a_value(
 
 
 def test_a_fault_in_a_handler_is_a_500_that_quotes_nothing(server, http, monkeypatch):
-    fail_with(monkeypatch, LocalMemory, "list", KeyError("a secret"))
+    fail_with(monkeypatch, MemoryService, "list", KeyError("a secret"))
     reply = http.get("/v1/dago/agents/a/memory")
     assert (reply.status_code, reply.json()["error"]["code"]) == (500, "internal")
     assert "a secret" not in reply.text + "".join(server.log)

@@ -11,7 +11,7 @@ from dago_cli.service.agents import AgentService
 from dago_cli.service.caller import IN_PROCESS, Caller, Rights
 from dago_cli.service.engine.revisions import revision_for
 from dago_cli.service.rollouts import RolloutService
-from dago_cli.service.schedules import LocalSchedules
+from dago_cli.service.schedules import ScheduleService
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.webhooks import WebhookStore
 from tests.support.rollouts import deploying, stage, start_rollout
@@ -81,7 +81,7 @@ def test_a_rollout_ends_once_and_says_why(service, agent, end, state):
     WebhookStore(service.database, Sealer([])).add("http://127.0.0.1:9/", (), "standard")
     rollouts = RolloutService(service)
     revision = start_rollout(service, agent.id, deploying("New.", schedules=(DAILY,))).revision
-    assert not LocalSchedules(service).list(agent.id)
+    assert not ScheduleService(service).list(agent.id)
     for reason in ("Because.", "Again."):
         ended = getattr(rollouts, end)(agent.id, reason, revision)
     assert (ended.state, ended.reason) == (state, "Because.")

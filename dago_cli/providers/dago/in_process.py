@@ -53,9 +53,9 @@ class LocalWorkspace(Service, Workspace):
 
     @property
     def threads(self) -> Threads:
-        from dago_cli.service.threads import LocalThreads
+        from dago_cli.service.threads import ThreadService
 
-        return LocalThreads(self.database)
+        return ThreadService(self.database)
 
     @property
     def thread_files(self) -> ThreadFiles:
@@ -65,33 +65,33 @@ class LocalWorkspace(Service, Workspace):
 
     @property
     def pausing(self) -> Pausing:
-        from dago_cli.service.pausing import LocalPausing
+        from dago_cli.service.pausing import PauseService
 
-        return LocalPausing(self.database)
+        return PauseService(self.database)
 
     @property
     def usage(self) -> Usage:
-        from dago_cli.service.usage import LocalUsage
+        from dago_cli.service.usage import UsageService
 
-        return LocalUsage(self.database)
+        return UsageService(self.database)
 
     @property
     def memory(self) -> Memory:
-        from dago_cli.service.memory import LocalMemory
+        from dago_cli.service.memory import MemoryService
 
-        return LocalMemory(self.database)
+        return MemoryService(self.database)
 
     @property
     def schedules(self) -> Schedules:
-        from dago_cli.service.schedules import LocalSchedules
+        from dago_cli.service.schedules import ScheduleService
 
-        return LocalSchedules(self)
+        return ScheduleService(self)
 
     @property
     def rollouts(self) -> Rollouts:
-        from dago_cli.service.monitoring.steering import LocalRollouts
+        from dago_cli.service.monitoring.steering import RolloutSteering
 
-        return LocalRollouts(self)
+        return RolloutSteering(self)
 
     def missing_here(self, agent_id: str, folder: Path) -> tuple[str, ...]:
         from dago_cli.service.health import missing_here

@@ -16,10 +16,10 @@ from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.usage import UsageRow
 from dago_cli.server.bodies import Body, Name, Time
 from dago_cli.server.routing import Router, TheCaller, TheWorkspace
-from dago_cli.service.memory import LocalMemory
-from dago_cli.service.pausing import LocalPausing
-from dago_cli.service.schedules import LocalSchedules
-from dago_cli.service.usage import LocalUsage
+from dago_cli.service.memory import MemoryService
+from dago_cli.service.pausing import PauseService
+from dago_cli.service.schedules import ScheduleService
+from dago_cli.service.usage import UsageService
 from dago_cli.wire.operations import FileContent, Fired, Pause
 
 router = Router("operations")
@@ -57,34 +57,34 @@ def read_usage(
     by: OwnerPart | None = None,
 ) -> Sequence[UsageRow]:
     """Runs, failures, time and tokens for each day, agent, revision and model."""
-    return LocalUsage(workspace.database).rows(agent_id, since=since, owner=owner, by=by)
+    return UsageService(workspace.database).rows(agent_id, since=since, owner=owner, by=by)
 
 
 @router.add("GET", "/agents/{agent_id}/pause", "read")
 def read_pause(workspace: TheWorkspace, agent_id: str) -> Pause:
-    return Pause(LocalPausing(workspace.database).is_paused(agent_id))
+    return Pause(PauseService(workspace.database).is_paused(agent_id))
 
 
 @router.add("POST", "/agents/{agent_id}/pause", "deploy")
 def pause_agent(workspace: TheWorkspace, caller: TheCaller, agent_id: str) -> Pause:
     """Refuse new runs, and cancel those that are going."""
-    return Pause(True, tuple(LocalPausing(workspace.database, caller.name).pause(agent_id)))
+    return Pause(True, tuple(PauseService(workspace.database, caller.name).pause(agent_id)))
 
 
 @router.add("DELETE", "/agents/{agent_id}/pause", "deploy")
 def resume_agent(workspace: TheWorkspace, caller: TheCaller, agent_id: str) -> None:
-    LocalPausing(workspace.database, caller.name).resume(agent_id)
+    PauseService(workspace.database, caller.name).resume(agent_id)
 
 
 @router.add("GET", "/agents/{agent_id}/memory", "read")
 def list_memory(workspace: TheWorkspace, agent_id: str, owner: TheOwner) -> Sequence[MemoryFile]:
     """The memory that operators share, or with `app` or `user` the files of those users."""
-    return LocalMemory(workspace.database).list(agent_id, owner)
+    return MemoryService(workspace.database).list(agent_id, owner)
 
 
 @router.add("GET", "/agents/{agent_id}/memory/file", "read")
 def read_memory(workspace: TheWorkspace, agent_id: str, path: str, owner: TheOwner) -> FileContent:
-    content = LocalMemory(workspace.database).read(agent_id, path, owner)
+    content = MemoryService(workspace.database).read(agent_id, path, owner)
     return FileContent(base64.b64encode(content).decode())
 
 
@@ -92,12 +92,12 @@ def read_memory(workspace: TheWorkspace, agent_id: str, path: str, owner: TheOwn
 def delete_memory(
     workspace: TheWorkspace, caller: TheCaller, agent_id: str, path: str, owner: TheOwner
 ) -> None:
-    LocalMemory(workspace.database, caller.name).delete(agent_id, path, owner)
+    MemoryService(workspace.database, caller.name).delete(agent_id, path, owner)
 
 
 @router.add("GET", "/agents/{agent_id}/schedules", "read")
 def list_schedules(workspace: TheWorkspace, agent_id: str) -> Sequence[LiveSchedule]:
-    return LocalSchedules(workspace).list(agent_id)
+    return ScheduleService(workspace).list(agent_id)
 
 
 @router.add("POST", "/agents/{agent_id}/schedules", "deploy")
@@ -105,7 +105,7 @@ def put_schedule(
     workspace: TheWorkspace, caller: TheCaller, agent_id: str, body: ScheduleBody
 ) -> None:
     """Create or replace the schedule of that name."""
-    LocalSchedules(workspace, caller.name).put(agent_id, Schedule(**dict(body)))
+    ScheduleService(workspace, caller.name).put(agent_id, Schedule(**dict(body)))
 
 
 @router.add("PATCH", "/agents/{agent_id}/schedules", "deploy")
@@ -114,12 +114,12 @@ def swap_schedule(
 ) -> None:
     """Make the change if `old` is live and the agent's last deploy asks for `new`. Else 412."""
     old, new = (Schedule(**dict(side)) if side else None for side in (body.old, body.new))
-    LocalSchedules(workspace, caller.name).swap(agent_id, ScheduleChange(body.name, old, new))
+    ScheduleService(workspace, caller.name).swap(agent_id, ScheduleChange(body.name, old, new))
 
 
 @router.add("DELETE", "/agents/{agent_id}/schedules", "deploy")
 def remove_schedule(workspace: TheWorkspace, caller: TheCaller, agent_id: str, name: str) -> None:
-    LocalSchedules(workspace, caller.name).remove(agent_id, name)
+    ScheduleService(workspace, caller.name).remove(agent_id, name)
 
 
 @router.add("POST", "/agents/{agent_id}/schedules/fire", "run")
@@ -127,4 +127,4 @@ def fire_schedule(
     workspace: TheWorkspace, caller: TheCaller, agent_id: str, body: ScheduleName
 ) -> Fired:
     """Start the schedule's run now."""
-    return Fired(LocalSchedules(workspace, caller.name).fire(agent_id, body.name, caller))
+    return Fired(ScheduleService(workspace, caller.name).fire(agent_id, body.name, caller))

@@ -7,7 +7,7 @@ from pydantic import Field
 from dago_cli.core.comparison import Comparison
 from dago_cli.server.bodies import Body, Name
 from dago_cli.server.routing import Router, TheCaller, TheWorkspace
-from dago_cli.service.monitoring.steering import LocalRollouts
+from dago_cli.service.monitoring.steering import RolloutSteering
 from dago_cli.wire.rollouts import RolloutStatus
 
 router = Router("rollouts")
@@ -28,7 +28,7 @@ def read_rollout(
     workspace: TheWorkspace, agent_id: str, revision: str | None = None
 ) -> RolloutStatus:
     """Both sides of the agent's latest rollout, or of that of the candidate `revision`."""
-    comparison = LocalRollouts(workspace).status(agent_id, revision)
+    comparison = RolloutSteering(workspace).status(agent_id, revision)
     return RolloutStatus(comparison.rollout.state if comparison else "none", comparison)
 
 
@@ -37,7 +37,7 @@ def set_rollout_share(
     workspace: TheWorkspace, caller: TheCaller, agent_id: str, body: Share
 ) -> Comparison:
     """Give the candidate this percentage of new threads."""
-    return LocalRollouts(workspace, caller.name).set_share(agent_id, body.share, body.revision)
+    return RolloutSteering(workspace, caller.name).set_share(agent_id, body.share, body.revision)
 
 
 @router.add("POST", "/agents/{agent_id}/rollout/promote", "deploy")
@@ -45,7 +45,7 @@ def promote_rollout(
     workspace: TheWorkspace, caller: TheCaller, agent_id: str, body: WhichRollout
 ) -> Comparison:
     """Make the candidate live."""
-    return LocalRollouts(workspace, caller.name).promote(agent_id, body.revision)
+    return RolloutSteering(workspace, caller.name).promote(agent_id, body.revision)
 
 
 @router.add("POST", "/agents/{agent_id}/rollout/abort", "deploy")
@@ -53,4 +53,4 @@ def abort_rollout(
     workspace: TheWorkspace, caller: TheCaller, agent_id: str, body: WhichRollout
 ) -> Comparison:
     """Withdraw the candidate."""
-    return LocalRollouts(workspace, caller.name).abort(agent_id, body.revision)
+    return RolloutSteering(workspace, caller.name).abort(agent_id, body.revision)

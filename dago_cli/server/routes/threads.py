@@ -11,7 +11,7 @@ from dago_cli.core.runs import ThreadStatus
 from dago_cli.core.threads import ThreadPage, ThreadQuery, ThreadSummary, Transcript
 from dago_cli.server.bodies import Body, Name, Time
 from dago_cli.server.routing import Router, TheCaller, TheWorkspace
-from dago_cli.service.threads import LocalThreads
+from dago_cli.service.threads import ThreadService
 from dago_cli.wire.runs import Mocking
 from dago_cli.wire.values import dump
 
@@ -30,7 +30,7 @@ class NewThread(Body):
 @router.add("POST", "/threads", "run", status_code=201)
 def create_thread(workspace: TheWorkspace, caller: TheCaller, body: NewThread) -> ThreadSummary:
     """A test's thread keeps its changes to memory to itself, and is listed only while paused."""
-    return LocalThreads(workspace.database, caller).create(
+    return ThreadService(workspace.database, caller).create(
         body.agent_id, test=body.test, candidate=body.candidate, mocking=body.mocking
     )
 
@@ -61,33 +61,33 @@ def list_threads(
         limit=limit,
         cursor=cursor,
     )
-    return LocalThreads(workspace.database, caller).list(query)
+    return ThreadService(workspace.database, caller).list(query)
 
 
 @router.add("GET", "/threads/{thread_id}", "read")
 def read_thread(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -> dict[str, Any]:
     """Its `status`, its last `turn`, and the `interrupts` of the pause `pause_id`."""
-    thread = LocalThreads(workspace.database, caller).get(thread_id)
+    thread = ThreadService(workspace.database, caller).get(thread_id)
     return {**dump(thread), "pause_id": thread.pause_id}
 
 
 @router.add("GET", "/threads/{thread_id}/transcript", "read")
 def read_transcript(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -> Transcript:
-    return LocalThreads(workspace.database, caller).transcript(thread_id)
+    return ThreadService(workspace.database, caller).transcript(thread_id)
 
 
 @router.add("POST", "/threads/{thread_id}/cancel", "run")
 def cancel_thread(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -> dict[str, bool]:
     """Stop its run or end its pause. `cancelled` is false if it had neither."""
-    return {"cancelled": LocalThreads(workspace.database, caller).cancel(thread_id)}
+    return {"cancelled": ThreadService(workspace.database, caller).cancel(thread_id)}
 
 
 @router.add("POST", "/threads/{thread_id}/discard", "run")
 def discard_thread(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -> dict[str, bool]:
     """Delete a thread whose first run was refused. `deleted` is false if a prompt reached it."""
-    return {"deleted": LocalThreads(workspace.database, caller).discard(thread_id)}
+    return {"deleted": ThreadService(workspace.database, caller).discard(thread_id)}
 
 
 @router.add("DELETE", "/threads/{thread_id}", "deploy")
 def delete_thread(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -> None:
-    LocalThreads(workspace.database, caller).delete(thread_id)
+    ThreadService(workspace.database, caller).delete(thread_id)

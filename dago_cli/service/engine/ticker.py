@@ -8,7 +8,7 @@ from datetime import datetime
 from dago_cli.core.schedules import Schedule
 from dago_cli.core.ticks import next_tick
 from dago_cli.service.causes import cause_of
-from dago_cli.service.schedules import LocalSchedules, read_schedule
+from dago_cli.service.schedules import ScheduleService, read_schedule
 from dago_cli.service.service import Service
 from dago_cli.service.store.database import as_time
 
@@ -22,7 +22,7 @@ class Ticker:
     """
 
     def __init__(self, service: Service, log: Callable[..., None], started: datetime) -> None:
-        self._database, self._schedules, self._log = service.database, LocalSchedules(service), log
+        self._database, self._schedules, self._log = service.database, ScheduleService(service), log
         self.dropped = {"skipped": 0, "missed": 0}
         self._looked = started
         self._next: dict[tuple[str, Schedule], datetime | None] = {}

@@ -12,7 +12,7 @@ from dago_cli.service.store import rollouts
 from dago_cli.service.store.run_locks import fail_dead_runs
 
 
-class LocalRollouts:
+class RolloutSteering:
     def __init__(self, service: Service, actor: str | None = None) -> None:
         self._service, self._rollouts = service, RolloutService(service, actor)
 

@@ -16,7 +16,7 @@ from dago_cli.core.roles import Role, includes
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.service.caller import Caller
 from dago_cli.service.store.agents import AgentStore
-from dago_cli.service.threads import LocalThreads
+from dago_cli.service.threads import ThreadService
 from tests.support.langsmith.bodies import B, checked, invalid, read_json, receive_body
 
 APIS = ("fleet", "deepagents")
@@ -59,8 +59,8 @@ class Call:
         return AgentStore(self.workspace.database, self.actor)
 
     @property
-    def threads(self) -> LocalThreads:
-        return LocalThreads(self.workspace.database, self.caller)
+    def threads(self) -> ThreadService:
+        return ThreadService(self.workspace.database, self.caller)
 
     def may(self, role: Role) -> bool:
         return includes(self.request.state.key.role, role)

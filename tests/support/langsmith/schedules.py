@@ -9,7 +9,7 @@ from typing import Any
 from dago_cli.core.errors import NotFoundError, UnsupportedError
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.providers.langsmith.schedules import check_schedule
-from dago_cli.service.schedules import LocalSchedules
+from dago_cli.service.schedules import ScheduleService
 from tests.support.langsmith.bodies import Body, invalid
 from tests.support.langsmith.calls import Call, Endpoint, Reply
 
@@ -71,10 +71,10 @@ def _addressed(call: Call, held: Sequence[LiveSchedule]) -> Schedule:
     raise NotFoundError("There is no such schedule.", status=404)
 
 
-def _store(call: Call) -> LocalSchedules:
+def _store(call: Call) -> ScheduleService:
     if call.api != "fleet":
         raise invalid("There is no such route.", status=404, code="not_found")
-    return LocalSchedules(call.workspace, call.actor)
+    return ScheduleService(call.workspace, call.actor)
 
 
 def _document(live: LiveSchedule) -> dict[str, Any]:

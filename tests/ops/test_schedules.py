@@ -209,13 +209,13 @@ def test_a_saved_plan_covers_the_live_schedules(timed, tmp_path):
 
 
 @locally
-def test_a_failed_verification_brings_the_earlier_ones_back(timed, model):
+def test_a_failed_verification_leaves_the_earlier_ones(timed, model):
     assert "only while `dago serve`" in timed("deploy").ok().stderr
     check = '[[check]]\nname = "a"\nprompt = "Hi"\ncontains = ["never said"]\n'
     write_files(timed.root, {"checks.toml": check})
     timed.deploy(LATER, SWEEP, flags=["--verify"]).exits(5)
     assert timed.holds(DIGEST)
-    assert timed("history").ok().stdout.count("schedules.toml") == 2
+    assert "not deployed" in timed("history").ok().stdout
 
 
 @pytest.mark.parametrize("timed", ["local", *OVER_HTTPS[:2]], indirect=True)
@@ -261,7 +261,6 @@ def test_a_service_without_schedules_takes_the_project_with_them_off(timed, serv
 
 @locally
 def test_a_run_names_the_revision_that_history_lists(timed, model):
-    """Each of these deploys amends its record in a further commit."""
     for tables in ([DIGEST], [LATER]):
         timed.deploy(*tables, flags=["--verify"]).ok()
         thread = timed("run", "Hi", "--json").ok().json["thread_id"]

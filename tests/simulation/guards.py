@@ -171,13 +171,6 @@ GUARDS = {
         "None",
         "a duplicate was left",
     ),
-    "no other write during a rollout": Guard(
-        "serve",
-        "service.agents:AgentService.require_writable",
-        "rollouts.running(db, agent_id)",
-        "None",
-        "promote left",
-    ),
     "the refusal of what was aborted": Guard(
         "local",
         "deploy.undo_guards:_reversed_rollback",

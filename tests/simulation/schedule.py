@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dago_cli import Deployed
+from dago_cli.core.agent import AgentSpec
 from dago_cli.core.deploys import PASSED
 from dago_cli.core.errors import OverwriteError
+from dago_cli.core.files import StoredFiles
 from tests.simulation.commands import PROJECTS, PROMPT, Commands
 from tests.simulation.repeatable import repeatable
 from tests.simulation.storm import Storm
@@ -113,6 +115,9 @@ class Schedule:
                 # Mostly the checkout is up to date. A stale one looks like more local edits.
                 specs = (plan.spec for _, plan in reversed(dago.reported.values()))
                 last = next((s for s in specs if s.settings["name"] != "other"), None)
+                if last and isinstance(last.files, StoredFiles):  # its workspace is closed
+                    known = dago.contents.get(last.digest)
+                    last = known and AgentSpec(*split(known))
                 if last and last.files[PROMPT] != dago.broken and rng.random() < 0.8:
                     content = {**last.settings, **last.files}
                 return partial(dago.pull, machine, content)

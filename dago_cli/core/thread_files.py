@@ -21,6 +21,7 @@ MAX_ENTRIES = 5000  # files, folders and links
 MAX_PATH_BYTES = 1000
 
 FILE, PROGRAM, LINK, FOLDER = "file", "program", "link", "folder"
+FILE_REFUSED = "file_refused"  # the code of an error
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def over_limit(entries: int, size: int) -> str | None:
 
 
 def refused_file(message: str, status: int = 422) -> WorkspaceError:
-    return WorkspaceError(message, code="file_refused", status=status)
+    return WorkspaceError(message, code=FILE_REFUSED, status=status)
 
 
 def no_such_file(thread_id: str, path: str) -> NotFoundError:

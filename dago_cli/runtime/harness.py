@@ -59,10 +59,12 @@ async def open_graph(
     shell = None
     if blueprint.sandboxed and not hooks.no_shell:
         from dago_cli.runtime.sandbox.bubblewrap import require_sandbox
+        from dago_cli.runtime.sandbox.packages import installed
         from dago_cli.runtime.sandbox.shell import Shell
 
         await asyncio.to_thread(require_sandbox)
-        shell = Shell(hooks.files, blueprint.files, blueprint.packages)
+        packages = await installed(blueprint.packages) if blueprint.packages else None
+        shell = Shell(hooks.files, blueprint.files, packages)
     sessions = Sessions(servers)
     try:
         grants = {grant for role in blueprint.roles for grant in role.grants}

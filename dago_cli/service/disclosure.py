@@ -7,7 +7,7 @@ from dataclasses import replace
 from dago_cli.core import limits
 from dago_cli.core.errors import DagoError, LimitError, UsageError, WorkspaceError
 from dago_cli.core.runs import FAILED, Answered, Called, Ended, Thread, ToolFailed, Update, Waiting
-from dago_cli.core.thread_files import HARNESS_FOLDERS, HARNESS_ROOT
+from dago_cli.core.thread_files import FILE_REFUSED, HARNESS_FOLDERS, HARNESS_ROOT
 from dago_cli.core.threads import Entry
 from dago_cli.service.caller import Caller
 
@@ -71,7 +71,7 @@ def shown_error(caller: Caller, error: DagoError) -> DagoError:
     if isinstance(error, LimitError):  # its message says what the operators spend
         return WorkspaceError("The agent has reached a limit.", code=error.code, status=429)
     status = getattr(error, "status", None)
-    if isinstance(error, WorkspaceError) and status in _OWN_FAULTS:
+    if isinstance(error, WorkspaceError) and (status in _OWN_FAULTS or error.code == FILE_REFUSED):
         return type(error)(error.message, code=error.code, status=status)
     message = f"The request failed with the error {error.code}."
     return WorkspaceError(message, code=error.code, status=status or 500)

@@ -166,7 +166,9 @@ def test_a_skills_packages_are_there(dago, model, project, index):  # noqa: F811
     model.play(execute("python -c 'import plots; print(plots.VERSION)'"), said_by_tools)
     assert dago("run", "--draft", "--json", "Go.").ok().json["response"].startswith("1.0\n")
     write_files(project(), {"requirements.txt": "absent==1"})
+    asked = len(model.asks)
     assert "absent==1" in dago("run", "--draft", "Go.").exits(1).stderr
+    assert len(model.asks) == asked
 
 
 @sandboxed

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,6 @@ from dago_cli.core.thread_files import MAX_FILE_BYTES
 from dago_cli.runtime.file_store import FileStore
 from dago_cli.runtime.sandbox.bubblewrap import PATH, Jail, Limits
 from dago_cli.runtime.sandbox.disk import UnkeepableError, WorkFolder, walk
-from dago_cli.runtime.sandbox.packages import installed
 from dago_cli.runtime.sandbox.process import Finished, run_jailed
 from dago_cli.runtime.sandbox.scratch import RunFolder, hand_over, remove_tree, sweep
 
@@ -32,25 +31,23 @@ _WATCH_SECONDS = 0.2
 class Shell:
     """Runs one command at a time, and stores the thread's files after each.
 
-    `deployed` are the skills and the subagents' files. Nothing is on disk before the first command.
+    `deployed` are the skills and the subagents' files, and `packages` is a folder from `installed`.
+    The thread's files are not on disk before the first command.
     """
 
-    def __init__(self, store: FileStore, deployed: Files, packages: Sequence[str] = ()) -> None:
+    def __init__(self, store: FileStore, deployed: Files, packages: Path | None = None) -> None:
         self._store, self._packages = store, packages
         self._folders = _Folders(store, deployed)
         self._turn = asyncio.Lock()
-        self._site: Path | None = None
 
     async def command(self, script: str, seconds: float = DEFAULT_SECONDS) -> Finished:
         """Run what the model asked for."""
-        if self._packages and self._site is None:
-            self._site = await installed(self._packages)
         jail = replace(await self._store.call(self._folders.open), folder="/workspace")
         # Numerical libraries would start a thread for each core, and pass the limit.
         variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        if self._site:
+        if self._packages:
             variables |= {"PYTHONPATH": _PACKAGES, "PATH": f"{PATH}:{_PACKAGES}/bin"}
-            jail = replace(jail, read_only={**jail.read_only, _PACKAGES: self._site})
+            jail = replace(jail, read_only={**jail.read_only, _PACKAGES: self._packages})
         return await self._run(replace(jail, variables=variables), script, seconds, MAX_OUTPUT)
 
     async def file_tool(
@@ -116,7 +113,8 @@ class _Folders:
                 self._jail = Jail(
                     writable={"/workspace": self._workspace.path, "/tmp": self._tmp},
                     read_only={f"/{name}": self._top.path / name for name in _DEPLOYED},
-                    limits=Limits(file_size=MAX_FILE_BYTES),
+                    # `cp` tries to go on at the end of a file, and is killed if that is the limit.
+                    limits=Limits(file_size=MAX_FILE_BYTES + 1),
                 )
             return self._jail
 

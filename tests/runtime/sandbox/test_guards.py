@@ -228,6 +228,11 @@ def test_a_killed_dago_leaves_no_command_and_its_files_are_swept(scratch):
     assert not list(scratch.glob("*/runs/*/"))
 
 
+def test_a_file_of_the_largest_size_can_be_copied():
+    (done,) = run("cd /tmp; head -c 25M /dev/zero > a; cp a b")
+    assert done[:2] == (b"", 0)
+
+
 def test_long_output_keeps_its_start_and_its_end():
     (done,) = run("echo first; seq 100000; echo last >&2")
     assert done.output.startswith(b"first\n") and done.output.endswith(b"100000\nlast\n")

@@ -21,7 +21,7 @@ def test_packages_are_installed_once_and_cannot_be_changed(index):
     wheel(index, "plots", "1.0", "axes"), wheel(index, "plots", "2.0"), wheel(index, "axes", "3.0")
 
     async def show():
-        shell = Shell(FilesInMemory(), {}, ["plots==1.0"])
+        shell = Shell(FilesInMemory(), {}, await installed(["plots==1.0"]))
         done = await shell.command(SHOW)
         await shell.close()
         return done.output.decode()

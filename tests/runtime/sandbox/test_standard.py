@@ -23,6 +23,12 @@ OUTDATED = {
     "test_write_existing_file_fails": "The base class lets a write replace a file.",
 }
 
+# Each starts 25 commands to read a file by pages, which a third such test still does.
+REPEATED = {
+    "test_aread_large_text_payload_paginated_roundtrip",
+    "test_write_read_download_large_text_with_escaped_content",
+}
+
 
 class TestSandbox(SandboxIntegrationTests):
     @pytest.fixture(scope="class")
@@ -33,6 +39,8 @@ class TestSandbox(SandboxIntegrationTests):
         asyncio.run(shell.close())
 
     @pytest.fixture(autouse=True)
-    def _outdated(self, request):
+    def _set_aside(self, request):
+        if request.node.name in REPEATED:
+            pytest.skip("Another of the standard tests does the same.")
         if reason := OUTDATED.get(request.node.name):
             request.applymarker(pytest.mark.xfail(reason=reason, strict=True))

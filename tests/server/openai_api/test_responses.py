@@ -178,6 +178,9 @@ def test_a_file_goes_in_and_what_the_run_made_comes_out(shop, model):
     later = ask(client, previous_response_id=last.response.id)
     assert [each.filename for each in later.output[0].content[0].annotations] == ["more.txt"]
     assert client.responses.retrieve(last.response.id) == last.response
+    below = user({"type": "input_file", "filename": "in.csv/a", "file_data": data})
+    refused = refusal(ask, client, below, previous_response_id=later.id)
+    assert "/workspace/in.csv is not a folder" in refused.message
     for other in (shop.client(user="bob"), shop.client(), shop.other()):
         download = other.containers.files.content.retrieve
         assert refusal(download, made.file_id, **place).status_code == 404

@@ -94,7 +94,8 @@ def _show_sides(out: Output, comparison: Comparison) -> None:
     rows: list[list[Span]] = [["runs", f"{runs.live.judged:,}", f"{runs.candidate.judged:,}"]]
     for measure in measures:
         style = "bad" if measure.candidate.rate > measure.live.rate else ""
-        rows.append([_label(measure), cell(measure.live, ""), cell(measure.candidate, style)])
+        label = measure.name if measure is runs else _label(measure)
+        rows.append([label, cell(measure.live, ""), cell(measure.candidate, style)])
         if any(unjudged := [measure.live.unjudged, measure.candidate.unjudged]):
             rows.append([("  not judged", "warn"), *(f"{number:,}" for number in unjudged)])
     labels = ("tokens a run", "cost a run", "time a run")
@@ -104,9 +105,9 @@ def _show_sides(out: Output, comparison: Comparison) -> None:
 
 
 def _label(measure: Measure) -> str:
-    if measure.sample is None:
-        return measure.name
-    return f"{measure.name}, {measure.sample * 100:g}% sample"
+    """A monitor's name says what should hold, and its figures how often that did not."""
+    sample = "" if measure.sample is None else f", {measure.sample * 100:g}% sample"
+    return f"failed: {measure.name}{sample}"
 
 
 def _means(work: Work, runs: Score) -> Iterator[str]:

@@ -47,7 +47,7 @@ def test_status_shows_both_sides_and_the_threads_that_failed(rollout, service, a
     assert (status["candidate"]["failures"], status["live"]["runs"]) == (1, 0)
     assert status["failed_threads"] == [{"id": thread.id, "measures": ["failed runs"]}]
     text = rollout("status").ok().stdout
-    assert "failed runs\t-\t1 of 1 (100%)\nkind\\x1b[2J, 20% sample\t-\t-\n" in text
+    assert "failed runs\t-\t1 of 1 (100%)\nfailed: kind\\x1b[2J, 20% sample\t-\t-\n" in text
     assert thread.id in text
 
 

@@ -8,7 +8,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import venv
 from pathlib import Path
 
@@ -62,15 +61,9 @@ def add_dev_extra():
 
 
 def demo():
-    """Scaffold an agent and deploy it twice to a throwaway local workspace."""
-    install("base", "--constraint", PINS, "--editable", ROOT)
-    with tempfile.TemporaryDirectory() as scratch:
-        env = dict.fromkeys(("HOME", "USERPROFILE", "DAGO_DATA_DIR"), scratch)
-        deploy = "deploy --dir helper -w local"
-        for command in ("init helper", deploy, deploy):
-            print(f"\n$ dago {command}", flush=True)
-            run("dago", *command.split(), env=env, cwd=scratch)
-    print(f"\nThe demo has cleaned up after itself. dago is at {(BIN / 'dago').relative_to(ROOT)}.")
+    """Take an agent from its first deploy to a withdrawn canary, on a scripted model."""
+    install("local", "--constraint", PINS, "--editable", f"{ROOT}[local]")
+    run("python", "-m", "scripts.demo")
 
 
 def test(*args):

@@ -1,7 +1,6 @@
 """dago as users get it: installed outside the checkout, with no extra."""
 
 import subprocess
-import sys
 
 import pytest
 
@@ -36,9 +35,3 @@ def test_an_install_scaffolds_and_deploys(tmp_path, form):
     assert run("config", "set", "workspaces.eu.endpoint", "https://eu.example").returncode == 0
     for command in (["serve"], ["run", "Hi", "--dir", "helper", "-w", "local"]):
         assert 'pip install ".[local]"' in run(*command).stderr
-
-
-def test_the_demo():
-    demo = [sys.executable, ROOT / "scripts" / "dev.py", "demo"]
-    output = subprocess.run(demo, capture_output=True, text=True, check=True).stdout
-    assert output.index("Created: helper") < output.index("Unchanged: helper")

@@ -141,8 +141,8 @@ def test_the_orders_server_refunds_only_the_callers_recent_order_once(monkeypatc
 
 def test_the_demo_needs_no_key_or_other_program_and_leaves_nothing(tmp_path, home):
     env = os.environ | dict.fromkeys(("PATH", "TMPDIR", "TEMP"), str(tmp_path))
-    command = [sys.executable, ROOT / "scripts" / "dev.py", "demo"]
-    done = subprocess.run(command, env=env, capture_output=True, encoding="utf-8")
+    command = [sys.executable, "-m", "scripts.demo"]
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stdout + done.stderr
     assert_in_order(done.stdout, "model is scripted", "Created: support", *STORY, "cleaned up")
     assert [*tmp_path.iterdir(), *home.iterdir()] == []

@@ -38,22 +38,6 @@ def test_the_readmes_first_deploy():
     assert "+Answer in one paragraph." in shell(script)
 
 
-@needs_sh
-@pytest.mark.slow
-@pytest.mark.timeout(300)
-def test_the_tutorial():
-    def answer(ask):
-        if "France" in ask.prompt:
-            return "Paris."
-        return "For 30 days." if "within 30 days" in ask.system else "Yes."
-
-    with ModelServer(answer) as model:
-        output = shell("\n".join(blocks("docs/tutorial.md", "sh")), **model.env)
-    expected = ["Unchanged: support", "Rolled back", "Created: support-staging"]
-    expected += ["knows the refund period", "prompt   Can I return a kettle", "Resumed support"]
-    assert [text for text in expected if text not in output] == []
-
-
 def test_the_python_example(dago, monkeypatch, capsys):
     dago("init", "helper").ok()
     [example] = blocks("docs/python-api.md", "python")

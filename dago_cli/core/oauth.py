@@ -92,11 +92,13 @@ class LoginRecords(Protocol):
 
 
 class MemoryRecords:
-    """Records for one sign-in in one thread, whose outcome is stored elsewhere or not at all."""
+    """Records for one step in one thread, whose outcome is stored elsewhere or not at all."""
 
-    def __init__(self, secrets: set[str] | None = None) -> None:
+    def __init__(
+        self, secrets: set[str] | None = None, values: Mapping[str, str] | None = None
+    ) -> None:
         self.secrets = set() if secrets is None else secrets
-        self._values: dict[str, str | None] = {}
+        self._values: dict[str, str | None] = dict(values or {})
 
     def get(self, key: str) -> str | None:
         return self._values.get(key)

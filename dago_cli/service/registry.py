@@ -69,12 +69,14 @@ class LocalRegistry:
         if name is not None:
             _refuse("name", mcp_rules.name_fault(name))
         self._check(url, headers, auth_type)
-        return self.store.update(
-            server.id, url, headers, name=name, auth_type=auth_type, forward_user=forward_user
-        )
+        with self.sign_ins.revoking(server):
+            return self.store.update(
+                server.id, url, headers, name=name, auth_type=auth_type, forward_user=forward_user
+            )
 
     def delete(self, server: McpServer) -> None:
-        self.store.delete(server.id)
+        with self.sign_ins.revoking(server):
+            self.store.delete(server.id)
 
     def tools(self, server: McpServer) -> Sequence[McpTool]:
         return ask_server(self.get(server.id))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from dago_cli.core.errors import WorkspaceError
+from dago_cli.core.errors import MissingExtraError, WorkspaceError
 from dago_cli.core.mcp import OAUTH, McpServer
-from dago_cli.core.oauth import SignInRequest
+from dago_cli.core.oauth import MemoryRecords, SignInRequest
 from dago_cli.runtime.list_tools import sign_in_to
 from dago_cli.service.store.servers import ServerStore, not_over_http
 
@@ -38,6 +40,21 @@ class SignIns:
         revoked = self._sign_in(server.id).end()
         self.store.forget_login(server.id)
         return revoked
+
+    @contextmanager
+    def revoking(self, server: McpServer) -> Iterator[None]:
+        """Revokes the server's tokens if the block deletes them, as a move or a deletion does.
+
+        That comes last, so a change that is refused spoils no login, and an issuer that is down
+        holds up no change.
+        """
+        records = self.store.login_records(server.id, server.url)
+        before = records.all()
+        yield
+        if before and not records.all():
+            server = replace(server, allowed_hosts=self.allowed_hosts)
+            with suppress(WorkspaceError, MissingExtraError):
+                sign_in_to(server, MemoryRecords(values=before)).end()
 
     def _sign_in(self, server_id: str) -> SignIn:
         server = replace(self.store.get(server_id), allowed_hosts=self.allowed_hosts)

@@ -12,6 +12,7 @@ from dago_cli.core.errors import AuthError, UnsupportedError
 from dago_cli.core.hints import quoted, suggest
 from dago_cli.core.secret import MASK, Secret, scrub, suggests_credential
 from dago_cli.core.target import LOCAL
+from dago_cli.core.vendors import keys_in
 
 SCHEME = "stdio://"
 MAX_COMMAND = 30_000  # Windows allows little more
@@ -49,7 +50,7 @@ class StdioCommand:
 
     @property
     def exact(self) -> str:
-        """The command line for the user to confirm, in which no code can hide behind a mask."""
+        """The command line for a person at a terminal, with no mask that could hide code."""
         return " ".join(quoted(hide_passwords(word)) for word in self.argv)
 
     @property
@@ -126,11 +127,12 @@ def names_secret(name: str) -> bool:
 
 
 def secrets_in_arguments(argv: tuple[str, ...]) -> set[str]:
-    """The values in `--token VALUE`, `key=VALUE` and `scheme://user:VALUE@host`."""
+    """The values in `--token VALUE`, `key=VALUE` and `scheme://user:VALUE@host`, and API keys."""
     pairs = [(flag, word) for flag, word in pairwise(argv) if re.fullmatch(r"--[\w-]+", flag)]
     pairs += [(match[1], match[2]) for word in argv for match in _SETTING.finditer(word)]
     named = {value for name, value in pairs if names_secret(name) and not value.startswith("-")}
-    return named | {match[2] for word in argv for match in _PASSWORD.finditer(word)}
+    passwords = {match[2] for word in argv for match in _PASSWORD.finditer(word)}
+    return named | passwords | {key for word in argv for key in keys_in(word)}
 
 
 def how_to_register(url: str) -> str:

@@ -96,6 +96,6 @@ def _put_command(want: WantedCommand, url: str, server: McpServer | None) -> Act
         command=command,
         changes=(*changes, *(command.differences(before) if before else ())),
         variables=want.variables,
-        risks=(f"let agents run `{command.exact}` as you in {command.folder}{given}",),
+        risks=(f"let agents run `{command.shown}` as you in {command.folder}{given}",),
         apply=apply,
     )

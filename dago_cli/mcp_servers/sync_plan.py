@@ -67,7 +67,7 @@ class SyncPlan:
                 "action": action.kind,
                 "name": action.name,
                 "url": action.url,
-                "command": action.command.exact if action.command else None,
+                "command": action.command.shown if action.command else None,
                 "changes": action.changes,
                 "variables": action.variables,
                 "used_by": self.usage.as_json(action.ends) if action.ends else [],

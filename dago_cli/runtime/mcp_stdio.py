@@ -33,7 +33,8 @@ from dago_cli.runtime.sandbox.bubblewrap import MIB, Jail, Limits, require_sandb
 _KEPT_STDERR = 64 * 1024  # more than any secret, so that what is shown holds no half of one
 _SHOWN_LINES, _SHOWN_CHARACTERS = 10, 1000
 _EXIT_SECONDS = 0.3
-_LIMITS = Limits(processes=512, memory=4096 * MIB, file_size=4096 * MIB)
+# `uvx` and `npx` install a server into /tmp.
+_LIMITS = Limits(processes=512, memory=4096 * MIB, file_size=4096 * MIB, tmp_size=1024 * MIB)
 _CLOSED = (anyio.ClosedResourceError, anyio.BrokenResourceError, OSError)
 
 
@@ -55,7 +56,8 @@ class ServerProcess:
     @asynccontextmanager
     async def transport(self) -> AsyncIterator[Any]:
         """The streams that the SDK's client takes. However the block ends, so does the process."""
-        if (command := self._server.command) is None:
+        command = self._server.command
+        if command is None or not command.argv:
             raise WorkspaceError("it has no command.", hint=how_to_register(self._server.url))
         received, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
         outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
@@ -137,10 +139,11 @@ async def _start(command: StdioCommand) -> Any:
             return await _start_with_parent(launch.argv, {}, "/", launch.fds)
     if not Path(command.folder).is_dir():
         raise WorkspaceError(f"its folder {command.folder} is gone. Register it again.")
-    variables = get_default_environment() | variables
     if sys.platform == "win32":
-        return await _start_in_job(command, variables)
-    return await _start_with_parent(command.argv, variables, command.folder, [])
+        return await _start_in_job(command, get_default_environment() | variables)
+    # A program is found by the one, and `uvx` and `npx` keep their caches under the other.
+    basics = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+    return await _start_with_parent(command.argv, basics | variables, command.folder, [])
 
 
 async def _start_with_parent(

@@ -57,7 +57,8 @@ def test_add_keeps_the_words_the_folder_and_the_named_variables(add, dago, tmp_p
     assert (stored.argv, stored.folder) == (words, str(tmp_path))
     assert stored.variables["NOTES_KEY"].value == KEY
     with LocalWorkspace() as workspace, sqlite3.connect(workspace.database.path) as db:
-        assert KEY not in str(db.execute("SELECT * FROM mcp_servers").fetchall())
+        rows = str(db.execute("SELECT * FROM mcp_servers").fetchall())
+    assert KEY not in rows and "t-12345678" not in rows
     assert "Already registered" in add(*args).ok().stdout
 
     dago("mcp-servers", "update", "My Notes", "--name", "notes", *LOCAL).ok()
@@ -103,6 +104,26 @@ def test_sync_shows_the_command_and_asks_again_when_anything_changes(sync, tmp_p
     assert commands() == before
     sync({}, *LOCAL, "--prune", "--yes").ok()
     assert commands() == {}
+
+
+def test_only_a_terminal_sees_a_secret_that_is_written_into_the_arguments(sync):
+    key = "sk-ant-api03-" + "a1" * 20
+    entries = {"api": {"command": "api", "args": ["--token", "t-12345678", key]}}
+    for more in ((), ("--json",), ("--dry-run",)):
+        said = sync(entries, *LOCAL, *more).output
+        assert "api --token " in said and "t-12345678" not in said and key not in said
+    asked = sync(entries, *LOCAL, "--json", input="n\n", terminal=True).exits(4)
+    assert f"api --token t-12345678 {key}" in " ".join(asked.stderr.split())
+
+
+def test_a_command_that_went_with_a_lost_key_is_added_again(add, dago, monkeypatch):
+    monkeypatch.setenv("DAGO_SECRET_KEY", "a" * 32)
+    add("--name", "notes", "--", "notes").ok()
+    monkeypatch.setenv("DAGO_SECRET_KEY", "b" * 32)
+    dago("admin", "rotate-secret", "--drop-unreadable").ok()
+    assert "has no command" in dago("mcp-servers", "tools", "notes", *LOCAL).exits(1).stderr
+    add("--name", "notes", "--yes", "--", "notes").ok()
+    assert commands()["stdio://notes"].argv == ("notes",)
 
 
 def test_a_plugins_command_finds_the_plugins_folder(sync, tmp_path):

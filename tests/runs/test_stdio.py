@@ -111,6 +111,7 @@ def test_a_clone_starts_nothing(dago, notes, model, tmp_path):
 
 def test_the_process_gets_only_what_was_named(dago, notes, model, tmp_path, monkeypatch):
     monkeypatch.setenv("UNNAMED", "private")
+    monkeypatch.setenv("SHELL", "/bin/sh")
     notes("$HOME; *", TEAM="blue")
     write_files(tmp_path, {"elsewhere/keep": ""})
     monkeypatch.chdir("elsewhere")
@@ -119,6 +120,7 @@ def test_the_process_gets_only_what_was_named(dago, notes, model, tmp_path, monk
     assert (seen["args"], seen["cwd"]) == (["$HOME; *"], str(tmp_path))
     assert (seen["env"]["TEAM"], seen["env"]["NOTES_KEY"]) == ("blue", "***")
     assert not [name for name in seen["env"] if name.startswith(("UNNAMED", "OPENAI", "DAGO"))]
+    assert "SHELL" not in seen["env"] and "PATH" in seen["env"]
     assert (tmp_path / "starts").read_text() == "started\n"
 
 

@@ -15,7 +15,7 @@ from dago_cli.mcp_servers.mcp_file import find_file
 from dago_cli.mcp_servers.sync import SyncProgress, prepare_sync
 from dago_cli.mcp_servers.sync_plan import Action, SyncPlan
 from dago_cli.project.load.loader import load_declared_home
-from dago_cli.ui.prompts import confirm
+from dago_cli.ui.prompts import can_ask, confirm
 from dago_cli.ui.text import one_line
 
 _MARKS = {"create": ("+", "good"), "update": ("~", "warn"), "delete": ("-", "bad")}
@@ -106,8 +106,11 @@ def _show_plan(app: App, path: Path, plan: SyncPlan) -> None:
         app.out.line(
             (f"  {mark} {action.kind} {one_line(action.name)}", style), f"  {one_line(action.url)}"
         )
-        if action.command:
-            app.out.verbatim(f"      command: {one_line(action.command.exact)}")
+        if started := action.command:
+            app.out.verbatim(f"      command: {one_line(started.shown)}")
+            # A log must get no secret, but the person who decides must see what a mask could hide.
+            if can_ask() and started.exact != started.shown:
+                app.out.note(f"      unmasked: {one_line(started.exact)}")
         for change in action.changes:
             app.out.line(f"      {one_line(change)}")
         if action.variables and not action.command:

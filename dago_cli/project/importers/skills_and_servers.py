@@ -12,7 +12,6 @@ from dago_cli.core.files import as_text
 from dago_cli.core.frontmatter import split_frontmatter
 from dago_cli.core.secret import suggests_credential
 from dago_cli.core.stdio import StdioCommand, secrets_in_arguments
-from dago_cli.core.vendors import keys_in
 from dago_cli.project.files.mcp import VARIABLE, is_command, read_command, read_servers, url_of
 from dago_cli.project.files.skills import (
     MAX_DESCRIPTION,
@@ -113,7 +112,7 @@ def _take_command(new: Conversion, name: str, entry: dict[str, Any]) -> str | No
     if any("CLAUDE_PLUGIN_ROOT" in text for text in found.texts):
         return "it runs the plugin's own files; sync the plugin's .mcp.json to register it"
     words = tuple(VARIABLE.sub(lambda match: match[2] or "", word) for word in found.argv)
-    if any(secrets_in_arguments(words)) or any(map(keys_in, words)):
+    if any(secrets_in_arguments(words)):
         return "its arguments seem to hold a secret"
     # Any value may be a secret, a default too. So only a bare reference stays as it is.
     env = {

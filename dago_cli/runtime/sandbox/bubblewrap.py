@@ -45,12 +45,16 @@ _VARIABLES = {"PATH": PATH, "HOME": "/tmp", "USER": "agent", "LANG": "C.UTF-8"}
 
 
 class Limits(NamedTuple):
-    """`memory` is for each process, and threads count as `processes`."""
+    """`memory` is for each process, and threads count as `processes`.
+
+    `tmp_size` holds for /dev/shm, and for a /tmp that is no folder of the host's.
+    """
 
     processes: int = 128
     memory: int = 1024 * MIB
     file_size: int = 25 * MIB
     open_files: int = 1024
+    tmp_size: int = 64 * MIB
 
 
 class Launch(NamedTuple):
@@ -65,7 +69,7 @@ class Jail:
     """All that a program can reach besides the system's programs.
 
     `read_only` and `writable` give the host's folder for each path inside, and `files` the content.
-    Without a folder of the host's, /tmp is small and ends with the program.
+    Without a folder of the host's, /tmp is in memory and ends with the program.
     """
 
     read_only: Mapping[str, Path] = field(default_factory=dict)
@@ -106,7 +110,7 @@ class Jail:
         yield from ("--symlink", system_python(), "/run/bin/python")
         for path in ("/dev/shm", "/tmp"):
             if path not in self.writable:
-                yield from ("--size", str(64 * MIB), "--tmpfs", path)
+                yield from ("--size", str(self.limits.tmp_size), "--tmpfs", path)
         # Sorted, so that a folder does not cover one that lies inside it.
         for path, source in sorted({**self.writable, **self.read_only}.items()):
             yield from ("--ro-bind" if path in self.read_only else "--bind", str(source), path)

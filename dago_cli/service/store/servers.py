@@ -85,9 +85,14 @@ class ServerStore:
             return _checked(self.get(server_id))
 
     def put_command(self, name: str, command: StdioCommand, url: str) -> McpServer:
-        """Register a stdio server, or replace its command. Variables are stored as headers are."""
+        """Register a stdio server, or replace its command.
+
+        Its words and variables may hold secrets, so they are sealed in the place of headers.
+        """
         self._require_may_change(name, command)
-        started = {"argv": command.argv, "folder": command.folder, "sandbox": command.sandbox}
+        started = {"folder": command.folder, "sandbox": command.sandbox}
+        values = {name: secret.value for name, secret in command.variables.items()}
+        sealed = self.sealer.seal([command.argv, values])
         with self.database.write() as db:
             row = db.execute("SELECT * FROM mcp_servers WHERE url = ?", (url,)).fetchone()
             if row:
@@ -95,7 +100,7 @@ class ServerStore:
             server_id = row["id"] if row else self.create(name, url, {}, HEADERS).id
             db.execute(
                 "UPDATE mcp_servers SET command = ?, headers = ?, updated_at = ? WHERE id = ?",
-                (json.dumps(started), self._sealed(command.variables), timestamp(db), server_id),
+                (json.dumps(started), sealed, timestamp(db), server_id),
             )
             audit.record(db, self.actor, "set-mcp-command", server_id, f"{name} {command.shown}")
             server = self.get(server_id)
@@ -232,14 +237,13 @@ class ServerStore:
             raise unreadable(row["name"])
         records = self.login_records(row["id"], row["url"]) if row["auth_type"] == OAUTH else None
         command = _command(row, items)
+        headers = {} if command else {i["key"]: header_value(i["key"], i["value"]) for i in items}
         return McpServer(
             id=row["id"],
             name=row["name"],
             url=row["url"],
             auth_type=row["auth_type"],
-            headers={}
-            if command
-            else {i["key"]: header_value(i["key"], i["value"]) for i in items},
+            headers=headers,
             command=command,
             forward_user=bool(row["forward_user"]),
             login=read_login(records.all(), time.time()) if records else None,
@@ -272,14 +276,16 @@ def not_over_http(name: str) -> WorkspaceError:
     )
 
 
-def _command(row: Row, variables: Sequence[Any] = ()) -> StdioCommand | None:
+def _command(row: Row, opened: Sequence[Any] = ()) -> StdioCommand | None:
+    """Without the `opened` part, or once a lost key has taken it, it has no words or variables."""
     if row["command"] is None:
         return None
     stored = json.loads(row["command"])
+    argv, values = opened or ((), {})
     return StdioCommand(
-        tuple(stored["argv"]),
+        tuple(argv),
         stored["folder"],
-        {item["key"]: Secret(item["value"]) for item in variables},
+        {name: Secret(value) for name, value in values.items()},
         None if stored["sandbox"] is None else Folders(*map(tuple, stored["sandbox"])),
     )
 

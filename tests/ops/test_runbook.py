@@ -1,4 +1,4 @@
-"""docs/incidents.md, with each command in a process of its own and no project folder."""
+"""The runbook of docs/operating.md, with each command in its own process and no project folder."""
 
 import shlex
 import subprocess
@@ -30,7 +30,7 @@ def test_the_runbook(open_shop, model, mcp):
     for change in (lambda: edit_agent(shop.root, name="support"), lambda: spoil(shop.root)):
         change()
         shop("deploy", "--dir", shop.root).ok()
-    look, stop, answer, pause, cause, back = blocks("docs/incidents.md", "sh")
+    look, stop, answer, pause, cause, back = blocks("docs/operating.md", "sh")
 
     command = command_line("run", "--agent", "support", "Loop.", "-w", "local", "--quiet")
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as loop:

@@ -45,9 +45,15 @@ def with_key(db: Connection, key: str) -> RequestRow | None:
 
 
 def latest_like(db: Connection, digest: str) -> RequestRow | None:
-    """The request with this body that a client is most likely to be trying again."""
+    """The request with this body that a client is most likely to be trying again.
+
+    One that another has followed on its thread did get its answer, so nobody tries it again.
+    """
     recent = (
-        "digest = ? AND (ended_at IS NULL OR ended_at > ?)"
+        "digest = ? AND (ended_at IS NULL OR ended_at > ?) AND NOT EXISTS"
+        " (SELECT 1 FROM requests AS other JOIN runs AS later ON later.id = other.run_id"
+        " WHERE other.thread_id = requests.thread_id AND later.created_at > runs.created_at"
+        " AND later.started_by = runs.started_by)"
         " ORDER BY (ended_at IS NULL AND absence IS NOT NULL) DESC, created_at DESC"
     )
     return _first(db, recent, digest, _oldest_retried())

@@ -2,10 +2,16 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.service import attendance
+from dago_cli.service.forgetting import forget
+from dago_cli.service.retention import trim
+from dago_cli.service.store.backup import back_up, restore
+from dago_cli.service.store.sealing import Sealer
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -48,6 +54,32 @@ def test_the_clients_own_retry_joins_its_run(shop, model, go, monkeypatch):
         go.set()
         assert asked.result().output_text == "Late."
     assert len(shop.column("id")) == len(model.asks) == 1
+
+
+def test_a_retry_does_not_get_a_conversation_that_has_gone_on(client):
+    retry = {"extra_headers": {"x-stainless-retry-count": "1"}}
+    first = client.responses.create(**HI)
+    assert client.responses.create(**HI, **retry).id == first.id
+    client.responses.create(model="helper", input="I am Ann.", previous_response_id=first.id)
+    assert client.responses.create(**HI, **retry).conversation != first.conversation
+
+
+def test_a_request_outlasts_a_backup_and_goes_with_its_thread(shop, location, tmp_path):
+    shop.client(user="ann").responses.create(**HI, **KEYED, metadata={"name": "Ann"})
+    shop.client(user="bob").responses.create(**HI, **KEYED)
+    with LocalWorkspace(location) as restored:
+        back_up(shop.server.workspace.database, tmp_path / "backup")
+        restore(restored.database, tmp_path / "backup", Sealer([]))
+
+        def kept():
+            with restored.database.read() as db:
+                return {key for (key,) in db.execute("SELECT key FROM requests")}
+
+        assert kept() == set(shop.column("key", "requests")) and len(kept()) == 2
+        forget(restored.database, "shop", "ann")
+        assert len(kept()) == 1
+        list(trim(restored.database, datetime.now(UTC) + timedelta(hours=1)))
+        assert not kept()
 
 
 def test_a_request_that_was_turned_away_does_not_get_anothers_run(shop, go):

@@ -10,7 +10,7 @@ from dago_cli.commands.admin_database import open_own_database
 from dago_cli.commands.admin_keys import key_group
 from dago_cli.commands.admin_mcp_servers import mcp_server_group
 from dago_cli.commands.admin_webhooks import webhook_group
-from dago_cli.commands.app import App, Group
+from dago_cli.commands.app import App, Group, yes_option
 from dago_cli.commands.option_types import duration, whole_number
 from dago_cli.commands.serve import database_option
 from dago_cli.commands.which_agent import owner_name
@@ -24,6 +24,7 @@ from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.servers import ServerStore
 from dago_cli.service.store.webhooks import WebhookStore
 from dago_cli.ui.output import Output
+from dago_cli.ui.prompts import confirm
 from dago_cli.ui.text import one_line, when
 
 
@@ -47,15 +48,18 @@ command.add_command(webhook_group)
 @command.command("forget", examples=["dago admin forget 42 --app shop"])
 @click.argument("user", type=owner_name)
 @click.option("--app", "app_name", required=True, metavar="NAME", help="The user's application.")
+@yes_option
 @database_option
-def forget_command(app: App, user: str, app_name: str, database: str | None) -> None:
+def forget_command(app: App, user: str, app_name: str, yes: bool, database: str | None) -> None:
     """Delete a user's threads and memory for good.
 
     Their runs are cancelled. Their usage stays with the application, without their name.
     """
-    forgotten = forget(open_own_database(database), app_name, user)
+    opened, owner = open_own_database(database), Owner(app_name, user)
+    confirm(one_line(f"Delete the threads and memory of {owner} for good?"), yes=yes)
+    forgotten = forget(opened, app_name, user)
     app.out.data({"app": app_name, "user": user, **forgotten._asdict()})
-    app.out.line(("Deleted", "good"), one_line(f" {forgotten} of {Owner(app_name, user)}."))
+    app.out.line(("Deleted", "good"), one_line(f" {forgotten} of {owner}."))
 
 
 @command.command("audit", examples=["dago admin audit", "dago admin audit --key ci --since 7d"])

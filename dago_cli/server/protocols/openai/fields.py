@@ -20,7 +20,7 @@ T = TypeVar("T")
 # Chat front ends send these as a matter of course. The agent's own settings apply instead.
 IGNORED = (
     *("temperature", "top_p", "frequency_penalty", "presence_penalty", "seed"),
-    *("max_tokens", "max_completion_tokens", "max_output_tokens"),
+    *("max_tokens", "max_completion_tokens"),
     *("store", "metadata", "include", "truncation", "parallel_tool_calls", "stream_options"),
     *("service_tier", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
 )

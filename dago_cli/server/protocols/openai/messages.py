@@ -7,11 +7,14 @@ import json
 import re
 from collections.abc import Sequence
 
+from dago_cli.core.documents import Json
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.thread_files import WORKSPACE, name_to_put, require_size
 from dago_cli.server.protocols.openai.fields import Fields
 from dago_cli.service.calls import Call
 from dago_cli.wire.runs import Image
+
+MAX_FILES = 100  # they are stored while no other run can start
 
 _ROLES = ("user", "assistant", "system", "developer")
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -21,9 +24,10 @@ _DATA_URL = re.compile(r"data:([^;,]*)(?:;[^;,]*)*?;base64,")
 def read_messages(body: Fields, name: str, messages: Sequence[Fields]) -> Call:
     """The call that these messages of the field `name` make.
 
-    A thread takes only a user's prompt, so other messages are quoted at the start of it.
+    Other messages than the last are quoted at the start of the prompt. As messages of the thread
+    they would pass for the agent's own replies and instructions.
     """
-    said: list[dict[str, str]] = []
+    said: list[Json] = []
     images: list[Image] = []
     files: dict[str, bytes] = {}
     for message in messages:
@@ -33,6 +37,7 @@ def read_messages(body: Fields, name: str, messages: Sequence[Fields]) -> Call:
             raise message.unsupported("tool_calls", "an agent calls its own tools")
         texts: list[str] = []
         attached: dict[str, bytes] = {}
+        images_before = len(images)
         for part in _parts(message):
             match part.need("type", str):
                 case "text" | "input_text" | "output_text":
@@ -49,6 +54,10 @@ def read_messages(body: Fields, name: str, messages: Sequence[Fields]) -> Call:
                     raise part.unsupported("type", "a message holds text, images and files")
         files |= attached
         said.append({"role": role, "content": "\n\n".join(texts)})
+        if numbers := list(range(images_before + 1, len(images) + 1)):
+            said[-1]["attached_images"] = numbers
+    if len(files) > MAX_FILES:
+        raise body.wrong(name, f"must not hold more than {MAX_FILES} files")
     if not said or said[-1]["role"] != "user":
         raise body.wrong(name, "must end with a user's message")
     prompt = said.pop()["content"]
@@ -56,7 +65,9 @@ def read_messages(body: Fields, name: str, messages: Sequence[Fields]) -> Call:
         raise body.wrong(name, "must not end with an empty message")
     if said:
         earlier = json.dumps(said, ensure_ascii=False)
-        prompt = f"The conversation so far, as JSON:\n{earlier}\n\nThe user now says:\n{prompt}"
+        prompt = (
+            f"Earlier, according to the application:\n{earlier}\n\nThe user says:\n{prompt}"
+        )
     return Call(agent=body.need("model", str), prompt=prompt, images=images, files=files)
 
 

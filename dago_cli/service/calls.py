@@ -28,6 +28,7 @@ from dago_cli.service.store.agent_rows import Record
 from dago_cli.service.store.database import Connection, as_text
 from dago_cli.service.store.requests import RequestRow
 from dago_cli.service.store.runs import RunRow
+from dago_cli.service.store.thread_files import Origin
 from dago_cli.service.store.threads import conflict
 from dago_cli.service.thread_files import LocalThreadFiles
 from dago_cli.service.threads import run_record
@@ -162,6 +163,10 @@ class Calls:
 
     def files(self, thread_id: str) -> list[ThreadFile]:
         return [f for f in self._files.list(thread_id) if is_shown_file(f.path)]
+
+    def origins(self, thread_id: str) -> dict[str, Origin]:
+        """Where each of `files` came from, by its path."""
+        return self._files.origins(thread_id)
 
     def content(self, thread_id: str, file: ThreadFile) -> bytes:
         """The content of one of `files`."""

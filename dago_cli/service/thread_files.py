@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.files import plain_digest
@@ -13,6 +14,7 @@ from dago_cli.core.thread_files import (
     WORKSPACE,
     Entry,
     ThreadFile,
+    content_of,
     name_to_put,
     no_such_file,
     require_room,
@@ -23,6 +25,7 @@ from dago_cli.service.caller import IN_PROCESS, Caller
 from dago_cli.service.store import audit, thread_files, threads
 from dago_cli.service.store.database import Connection, Database
 from dago_cli.service.store.run_locks import read_settled
+from dago_cli.service.store.thread_files import Origin
 
 
 class LocalThreadFiles:
@@ -41,6 +44,15 @@ class LocalThreadFiles:
         files = [ThreadFile(path, entry.size, entry.digest) for path, entry in stored.items()]
         files += [_described(*file) for file in self._written(thread_id).items()]
         return sorted(files, key=lambda file: file.path)
+
+    def origins(self, thread_id: str) -> dict[str, Origin]:
+        """By the whole path."""
+        with self._database.read() as db:
+            thread = access.thread_for(db, self._caller, thread_id)
+            found = {WORKSPACE + n: each for n, each in thread_files.origins(db, thread_id).items()}
+        for path, held in self._held(thread_id).items():
+            found[path] = Origin(held.get("modified_at", thread.created_at), is_given=False)
+        return found
 
     def read(self, thread_id: str, path: str) -> bytes:
         with self._database.read() as db:
@@ -73,7 +85,7 @@ class LocalThreadFiles:
                     f"Wait for it, or stop it with `{stop}`.",
                 )
             require_room({**new, **thread_files.entries(db, thread_id)}, name, len(content))
-            thread_files.write(db, thread_id, new, files.__getitem__)
+            thread_files.write(db, thread_id, new, files.__getitem__, given=name)
             audit.record(db, self._caller.name, "put-file", thread_id)
         return ThreadFile(WORKSPACE + name, len(content), new[name].digest)
 
@@ -84,6 +96,9 @@ class LocalThreadFiles:
         return {WORKSPACE + n: entry for n, entry in entries if entry.kind in (FILE, PROGRAM)}
 
     def _written(self, thread_id: str) -> dict[str, bytes]:
+        return {path: content_of(held) for path, held in self._held(thread_id).items()}
+
+    def _held(self, thread_id: str) -> dict[str, Any]:
         """The files in the thread's checkpoints that its agent can still see."""
         with self._database.read() as db:
             if not thread_files.any_in_checkpoints(db, thread_id):

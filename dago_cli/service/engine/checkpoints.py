@@ -16,7 +16,6 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
 from langgraph.pregel import Pregel
 
-from dago_cli.core.thread_files import content_of
 from dago_cli.service.engine.compaction import drop_others, stands_alone
 from dago_cli.service.engine.journal import RunJournal, persistently
 from dago_cli.service.store.database import Connection, Cursor, Database
@@ -42,11 +41,11 @@ class _SavedCheckpoints(SqliteSaver):
             yield _Reading(db, hints=isinstance(self._database, SqliteDatabase))
 
 
-def written_files(database: Database, thread_id: str) -> dict[str, bytes]:
+def written_files(database: Database, thread_id: str) -> dict[str, Any]:
     """The files that an agent with no sandbox has written, which are part of its state."""
     reader = _graph_of_files().copy({"checkpointer": _SavedCheckpoints(database)})
     state = reader.get_state({"configurable": {"thread_id": thread_id}}).values
-    return {path: content_of(file) for path, file in state.get("files", {}).items()}
+    return dict(state.get("files", {}))
 
 
 @cache

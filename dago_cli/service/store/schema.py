@@ -300,13 +300,15 @@ _VERSION_3 = (
         content BLOB NOT NULL,
         PRIMARY KEY (thread_id, digest)
     )""",
-    # `kind` is file, program, link or folder.
+    # `kind` is file, program, link or folder. A file is `given` unless the agent wrote it.
     """CREATE TABLE thread_files (
         thread_id TEXT NOT NULL REFERENCES threads ON DELETE CASCADE,
         path TEXT NOT NULL,
         kind TEXT NOT NULL,
         digest TEXT NOT NULL,
         size INTEGER NOT NULL,
+        written_at TEXT NOT NULL,
+        given INTEGER NOT NULL,
         PRIMARY KEY (thread_id, path)
     )""",
     "DROP TABLE mcp_tool_cache",

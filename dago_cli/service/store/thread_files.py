@@ -3,9 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from dago_cli.core.thread_files import Entry
-from dago_cli.service.store.database import Connection
+from dago_cli.service.store.database import Connection, as_text
+
+
+class Origin(NamedTuple):
+    """When a file was written, and whether the thread was given it or its agent made it."""
+
+    written_at: str
+    is_given: bool
 
 
 def entries(db: Connection, thread_id: str) -> dict[str, Entry]:
@@ -13,6 +21,11 @@ def entries(db: Connection, thread_id: str) -> dict[str, Entry]:
         "SELECT path, kind, digest, size FROM thread_files WHERE thread_id = ?", (thread_id,)
     )
     return {path: Entry(kind, digest, size) for path, kind, digest, size in rows}
+
+
+def origins(db: Connection, thread_id: str) -> dict[str, Origin]:
+    query = "SELECT path, written_at, given FROM thread_files WHERE thread_id = ?"
+    return {path: Origin(at, bool(given)) for path, at, given in db.execute(query, (thread_id,))}
 
 
 def content(db: Connection, thread_id: str, digest: str) -> bytes | None:
@@ -27,8 +40,12 @@ def write(
     thread_id: str,
     changes: Mapping[str, Entry | None],
     read: Callable[[str], bytes],
+    given: str | None = None,
 ) -> None:
-    """None removes a path. `read` gives a path's content, and is asked only for what is new."""
+    """None removes a path. `read` gives a path's content, and is asked only for what is new.
+
+    The agent made all but the path `given`.
+    """
     rows = db.execute("SELECT digest FROM thread_blobs WHERE thread_id = ?", (thread_id,))
     known = {digest for (digest,) in rows}
     for path, entry in changes.items():
@@ -41,8 +58,12 @@ def write(
         [(thread_id, path) for path in changes],
     )
     db.executemany(
-        "INSERT INTO thread_files VALUES (?, ?, ?, ?, ?)",
-        [(thread_id, path, *entry) for path, entry in changes.items() if entry],
+        "INSERT INTO thread_files VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [
+            (thread_id, path, *entry, as_text(), int(path == given))
+            for path, entry in changes.items()
+            if entry
+        ],
     )
     db.execute(
         "DELETE FROM thread_blobs WHERE thread_id = ?"

@@ -42,3 +42,15 @@ def test_a_limit_on_tokens_and_too_many_files_are_refused(client, fields):
     with pytest.raises(openai.BadRequestError) as caught:
         client.responses.create(**{"model": "helper", "input": "Hi."} | fields)
     assert [caught.value.param] == list(fields)
+
+
+def test_a_file_says_when_it_was_written_and_by_whom(client, model):
+    made = ["/note.txt", "/workspace/out.txt"]
+    model.play([call("write_file", file_path=path, content="b") for path in made], "Done.")
+    start = int(time.time())
+    thread = client.responses.create(model="helper", input=[user(file("in.txt"))]).conversation.id
+    listed = client.containers.files.list(thread).data
+    sources = {"/workspace/in.txt": "user"} | dict.fromkeys(made, "assistant")
+    assert {each.path: each.source for each in listed} == sources
+    assert all(start <= each.created_at <= time.time() for each in listed)
+    assert client.containers.files.retrieve(listed[0].id, container_id=thread) == listed[0]

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError
-from dago_cli.core.thread_files import ThreadFile
+from dago_cli.core.thread_files import ThreadFile, no_such_file
 from dago_cli.server.bodies import Reply
 from dago_cli.server.protocols.openai.errors import OpenAIErrorReply
 from dago_cli.server.protocols.openai.fields import calls_of
@@ -17,6 +17,7 @@ from dago_cli.server.protocols.openai.output import file_id_of
 from dago_cli.server.routing import Router
 from dago_cli.service.calls import Calls
 from dago_cli.service.store.agent_rows import Record
+from dago_cli.service.store.thread_files import Origin
 
 router = Router("openai", prefix="/v1", error=OpenAIErrorReply)
 
@@ -35,13 +36,20 @@ def retrieve_model(request: Request, model: str) -> Response:
 @router.add("GET", "/containers/{container_id}/files", "app")
 def list_container_files(request: Request, container_id: str) -> Response:
     """All the files of a thread. `container_id` is the id of a response's `conversation`."""
-    files = [_file(container_id, file) for file in calls_of(request).files(container_id)]
+    calls = calls_of(request)
+    found, origins = calls.files(container_id), calls.origins(container_id)
+    # A run may have removed a file between the two reads.
+    files = [_file(container_id, f, origins[f.path]) for f in found if f.path in origins]
     return Reply({"object": "list", "data": files, "has_more": False})
 
 
 @router.add("GET", "/containers/{container_id}/files/{file_id}", "app")
 def retrieve_container_file(request: Request, container_id: str, file_id: str) -> Response:
-    return Reply(_file(container_id, _find(calls_of(request), container_id, file_id)))
+    calls = calls_of(request)
+    file = _find(calls, container_id, file_id)
+    if (origin := calls.origins(container_id).get(file.path)) is None:
+        raise no_such_file(container_id, file.path)
+    return Reply(_file(container_id, file, origin))
 
 
 @router.add("GET", "/containers/{container_id}/files/{file_id}/content", "app")
@@ -53,7 +61,7 @@ def download_container_file(request: Request, container_id: str, file_id: str) -
 
 
 def _model(agent: Record) -> Json:
-    created = int(datetime.fromisoformat(agent.created_at).timestamp())
+    created = _seconds(agent.created_at)
     return {"id": agent.document["name"], "object": "model", "created": created, "owned_by": "dago"}
 
 
@@ -64,14 +72,17 @@ def _find(calls: Calls, thread_id: str, file_id: str) -> ThreadFile:
     raise NotFoundError(f"Thread {thread_id} has no file {file_id}.", status=404)
 
 
-def _file(thread_id: str, file: ThreadFile) -> Json:
-    """dago does not keep when or by whom a file was made, though clients require both."""
+def _file(thread_id: str, file: ThreadFile, origin: Origin) -> Json:
     return {
         "id": file_id_of(file),
         "object": "container.file",
         "container_id": thread_id,
         "path": file.path,
         "bytes": file.size,
-        "created_at": 0,
-        "source": "unknown",
+        "created_at": _seconds(origin.written_at),
+        "source": "user" if origin.is_given else "assistant",
     }
+
+
+def _seconds(time: str) -> int:
+    return int(datetime.fromisoformat(time).timestamp())

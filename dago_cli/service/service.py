@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
@@ -19,6 +20,7 @@ class RunQueue(Protocol):
     """The engine, as those who give it runs see it."""
 
     max_steps: int | None  # the most that any run may ask for
+    log: Callable[..., None]  # takes an event's name and fields
 
     def steps_for(self, asked: int | None) -> int | None: ...
 

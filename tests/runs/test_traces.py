@@ -23,11 +23,11 @@ def collector(home, monkeypatch):
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.origin)
         traces.provider.cache_clear()
         yield collector
-        traces.provider().shutdown()
+        traces.provider(None).shutdown()
 
 
 def exported(collector):
-    traces.provider().force_flush()
+    traces.provider(None).force_flush()
     assert b"PLANTED" not in b"".join(post.body for post in collector.posts)
     return spans_of(collector)
 
@@ -92,3 +92,16 @@ def test_a_run_joins_its_callers_trace(local, model, collector, header, parent):
     chat, run = exported(collector)
     assert (run.parent_span_id.hex(), chat.parent_span_id) == (parent, run.span_id)
     assert (run.trace_id.hex() == TRACE) == bool(parent) and chat.trace_id == run.trace_id
+
+
+def test_spans_that_the_collector_refuses_are_reported(local, model, collector, caplog):
+    collector.status = 401
+    Conversation.start(local.runs, add_agent(local)).say("Go.")
+    exported(collector)
+    assert "A trace was lost." in caplog.text
+
+    logged = []
+    served = traces.provider(lambda event, **fields: logged.append((event, fields["spans"])))
+    served.get_tracer("dago").start_span("chat").end()
+    served.shutdown()
+    assert logged == [("trace-failed", 1)]

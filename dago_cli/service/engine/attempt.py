@@ -96,7 +96,8 @@ class Attempt:
             return await self._work()
         from dago_cli.service.engine.traces import RunTrace
 
-        trace = RunTrace(self.run)
+        engine = self._service.engine
+        trace = RunTrace(self.run, engine.log if engine else None)
         with trace.recording():
             run = await self._work()
         trace.finish(run)

@@ -87,7 +87,7 @@ class Engine:
         self.options, self.max_steps = options, options.max_steps
         self.attempts: dict[str, Attempt | None] = {}  # by run, and None while it is claimed
         self._service, self._database = service, service.database
-        self._ended, self._log = ended, log
+        self._ended, self.log = ended, log
         self._replica = Replica(self._database, options.dead_after)
         self.ticker = Ticker(service, log, self._replica.up_since)
         self._is_local = isinstance(self._database, SqliteDatabase)
@@ -161,7 +161,7 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self._leaving = True
         if self.attempts:
-            self._log("leaving", runs=len(self.attempts))
+            self.log("leaving", runs=len(self.attempts))
         with suppress(KeyboardInterrupt):  # a second signal says not to wait
             if self._loop:
                 moving = asyncio.run_coroutine_threadsafe(self._hand_over(), self._loop)
@@ -180,7 +180,7 @@ class Engine:
         self._loop, self.attempts[run_id] = asyncio.get_running_loop(), None
 
         def report(reason: str) -> None:
-            self._log("run-waiting", run_id=run_id, reason=reason)
+            self.log("run-waiting", run_id=run_id, reason=reason)
 
         try:
             harness = await asyncio.to_thread(import_module, _HARNESS)
@@ -193,7 +193,7 @@ class Engine:
             if run.ended_at and run.attempt == number:
                 self._ended(run)
         except Exception as error:
-            self._log(
+            self.log(
                 "attempt-failed", run_id=run_id, error=type(error).__name__, cause=cause_of(error)
             )
             await self._give_back(run_id)
@@ -241,17 +241,17 @@ class Engine:
                 break
         if deleted:
             self._database.scrub()
-            self._log("trimmed", **deleted)
+            self.log("trimmed", **deleted)
 
     def _beat(self) -> None:
         for other in self._replica.beat():
-            self._log("replica-dead", replica=other)
+            self.log("replica-dead", replica=other)
 
     def _not_graded(self, error: DagoError) -> None:
-        self._log("grade-failed", code=error.code, cause=cause_of(error))
+        self.log("grade-failed", code=error.code, cause=cause_of(error))
 
     def _failed(self, error: BaseException) -> None:
-        self._log("upkeep-failed", error=type(error).__name__, cause=cause_of(error))
+        self.log("upkeep-failed", error=type(error).__name__, cause=cause_of(error))
 
     def _every(self, seconds: float, chore: Callable[[], None]) -> None:
         """Each on a thread of its own, since DBOS's calls wait for as long as an outage lasts."""

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime
@@ -21,8 +21,8 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphBubbleUp
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import Span, SpanKind, StatusCode, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -31,8 +31,10 @@ from dago_cli.runtime.meter import tokens_of_reply
 from dago_cli.service.store.runs import RunRow
 from dago_cli.version import __version__
 
-# Python would print its warnings unasked, among the server's JSON lines.
+# Python would print its warnings unasked, and they can quote the collector's URL and headers.
 logging.getLogger("opentelemetry").addHandler(logging.NullHandler())
+
+_NOT_TAKEN = "The collector in OTEL_EXPORTER_OTLP_ENDPOINT is away, or refused the spans."
 
 _root_seed: ContextVar[bytes | None] = ContextVar("root_seed", default=None)
 # LangChain adds the handler in this variable to each call that is made in its context.
@@ -52,12 +54,28 @@ class _Ids(RandomIdGenerator):
         return int.from_bytes(seed[-8:]) if seed else super().generate_span_id()
 
 
+class _Exporter(OTLPSpanExporter):
+    """Tells of lost spans in the server's `log`, or else as a warning."""
+
+    def __init__(self, log: Callable[..., None] | None) -> None:
+        super().__init__()
+        self._log = log
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        result = super().export(spans)
+        if result is SpanExportResult.FAILURE and self._log:
+            self._log("trace-failed", spans=len(spans), cause=_NOT_TAKEN)
+        elif result is SpanExportResult.FAILURE:
+            logging.getLogger(__name__).warning("A trace was lost. %s", _NOT_TAKEN)
+        return result
+
+
 @cache
-def provider() -> TracerProvider:
+def provider(log: Callable[..., None] | None) -> TracerProvider:
     """It exports on a thread of its own, and sends what is left when the process exits."""
     named = Resource({"service.name": "dago"}).merge(OTELResourceDetector().detect())
     made = TracerProvider(resource=Resource.create(named.attributes), id_generator=_Ids())
-    made.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    made.add_span_processor(BatchSpanProcessor(_Exporter(log)))
     return made
 
 
@@ -66,8 +84,8 @@ class RunTrace(BaseCallbackHandler):
 
     run_inline = True
 
-    def __init__(self, run: RunRow) -> None:
-        self._tracer = provider().get_tracer("dago", __version__)
+    def __init__(self, run: RunRow, log: Callable[..., None] | None) -> None:
+        self._tracer = provider(log).get_tracer("dago", __version__)
         self._open: dict[UUID, Span] = {}
         self._enclosing: dict[UUID | None, Span] = {}  # by LangChain's id of what runs inside
         self._root = self._start_root(run)

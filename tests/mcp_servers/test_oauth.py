@@ -198,6 +198,19 @@ def test_on_a_terminal_the_address_may_be_pasted(add, servers, pastes):
 
 
 @pytest.mark.usefixtures("here")
+def test_the_issuer_is_not_told_who_asks(dago, add, mail, issuer, tmp_path, monkeypatch):
+    add("--connect", "--forward-user").ok()
+    with ModelServer() as model:
+        model.export(monkeypatch)
+        model.play(call("search"), "Done.")
+        deployed(dago, tmp_path, {"tools.json": tools_json(mail, "search")})
+        issuer.withdraw(issuer.state["issued"][0])
+        dago("run", "Go.").ok()
+    assert "dago-thread" in mail.headers[-1] and issuer.state["grants"][-1] == "refresh_token"
+    assert not [name for name in issuer.state["headers"] if name.startswith("dago-")]
+
+
+@pytest.mark.usefixtures("here")
 def test_a_run_uses_the_login_and_never_waits_for_one(
     dago, add, servers, mail, issuer, opened, tmp_path, monkeypatch
 ):

@@ -11,6 +11,7 @@ const { clients } = JSON.parse(process.argv[1]);
 let state;
 const reset = () => {
   state = { lifetime: 600, delay: 0, deny: false, registers: true, grants: [], issued: [] };
+  state.headers = [];
 };
 reset();
 
@@ -48,6 +49,7 @@ async function agree(ctx) {
 }
 
 provider.use(async (ctx, next) => {
+  state.headers = [...new Set([...state.headers, ...Object.keys(ctx.headers)])];
   if (ctx.path === "/test/state") {
     if (ctx.query.reset) reset();
     ctx.body = Object.assign(state, JSON.parse(ctx.query.set ?? "{}"));

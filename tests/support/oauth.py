@@ -24,6 +24,7 @@ _CI_CLIENT = {
 class Issuer:
     """`state` has the `grants` that were asked for, or their errors, and the tokens `issued`.
 
+    Its `headers` are the names of all that the issuer was sent.
     `set` changes a token's `lifetime`, the token endpoint's `delay`, whether the user will `deny`
     and whether it `registers` clients.
     """

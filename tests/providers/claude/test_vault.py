@@ -32,6 +32,15 @@ def test_another_header_is_refused_before_any_write(dago, service):
     assert added.json["error"]["code"] == "unsupported" and not service.writes
 
 
+def test_a_vault_cannot_forward_the_user(dago, service):
+    dago("mcp-servers", "add", CRM, "--name", "crm", *BEARER).ok()
+    writes = len(service.writes)
+    for command in (("add", f"{CRM}/2"), ("update", "crm")):
+        refused = dago("mcp-servers", *command, "--forward-user", "--json").exits(1)
+        assert refused.json["error"]["code"] == "unsupported"
+    assert len(service.writes) == writes
+
+
 @pytest.mark.parametrize("how", [BEARER, (), ("--auth-type", "oauth")])
 def test_a_renamed_server_keeps_all_else(dago, service, how):
     dago("mcp-servers", "add", CRM, *how).ok()

@@ -53,4 +53,5 @@ def test_a_file_says_when_it_was_written_and_by_whom(client, model):
     sources = {"/workspace/in.txt": "user"} | dict.fromkeys(made, "assistant")
     assert {each.path: each.source for each in listed} == sources
     assert all(start <= each.created_at <= time.time() for each in listed)
-    assert client.containers.files.retrieve(listed[0].id, container_id=thread) == listed[0]
+    one = client.containers.files.retrieve(listed[0].id, container_id=thread)
+    assert one.to_dict() == listed[0].to_dict()

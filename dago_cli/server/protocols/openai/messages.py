@@ -65,9 +65,7 @@ def read_messages(body: Fields, name: str, messages: Sequence[Fields]) -> Call:
         raise body.wrong(name, "must not end with an empty message")
     if said:
         earlier = json.dumps(said, ensure_ascii=False)
-        prompt = (
-            f"Earlier, according to the application:\n{earlier}\n\nThe user says:\n{prompt}"
-        )
+        prompt = f"Earlier, according to the application:\n{earlier}\n\nThe user says:\n{prompt}"
     return Call(agent=body.need("model", str), prompt=prompt, images=images, files=files)
 
 

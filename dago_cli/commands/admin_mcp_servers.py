@@ -20,7 +20,7 @@ from dago_cli.core.errors import DagoError, UsageError
 from dago_cli.core.stdio import Folders
 from dago_cli.core.words import count
 from dago_cli.mcp_servers.lookup import find_server
-from dago_cli.service.registry import LocalRegistry
+from dago_cli.service.registry import RegistryService
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.servers import ServerStore
 from dago_cli.ui.prompts import confirm
@@ -109,10 +109,10 @@ def remove(app: App, name: str, yes: bool, database: str | None) -> None:
     app.out.line(("Removed", "good"), f" {one_line(server.name)}.")
 
 
-def _registry(database: str | None, *, create: bool = False) -> LocalRegistry:
+def _registry(database: str | None, *, create: bool = False) -> RegistryService:
     sealer = Sealer.from_environment(required=bool(database))
     opened = open_own_database(database, create=create)
-    return LocalRegistry(ServerStore(opened, sealer, used_by="admin"))
+    return RegistryService(ServerStore(opened, sealer, used_by="admin"))
 
 
 def _paths(folders: Sequence[Path]) -> tuple[str, ...]:

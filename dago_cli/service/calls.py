@@ -30,7 +30,7 @@ from dago_cli.service.store.requests import RequestRow
 from dago_cli.service.store.runs import RunRow
 from dago_cli.service.store.thread_files import Origin
 from dago_cli.service.store.threads import conflict
-from dago_cli.service.thread_files import LocalThreadFiles
+from dago_cli.service.thread_files import ThreadFileService
 from dago_cli.service.threads import run_record
 from dago_cli.wire.runs import Image, Run, RunRequest
 
@@ -79,7 +79,7 @@ class Calls:
     def __init__(self, service: Service, caller: Caller) -> None:
         self._service, self._database, self._caller = service, service.database, caller
         self._runs = RunService(service, caller)
-        self._files = LocalThreadFiles(service.database, caller)
+        self._files = ThreadFileService(service.database, caller)
 
     def agents(self) -> list[Record]:
         with self._database.read() as db:

@@ -20,13 +20,13 @@ from dago_cli.system.tasks import each
 
 
 @dataclass(frozen=True)
-class LocalRegistry:
+class RegistryService:
     """`allowed_hosts`, unless empty, are the only ones that may be registered or connected to."""
 
     store: ServerStore
     allowed_hosts: tuple[str, ...] = ()
 
-    def for_caller(self, caller: Caller) -> LocalRegistry:
+    def for_caller(self, caller: Caller) -> RegistryService:
         """The registry as this caller of a server may change it."""
         is_admin = includes(caller.role, "admin")
         store = replace(self.store, actor=caller.name, may_redirect=is_admin, used_by="server")

@@ -12,7 +12,7 @@ from dago_cli.service.store.agents import AgentStore
 from dago_cli.service.store.location import open_database
 
 if TYPE_CHECKING:
-    from dago_cli.service.registry import LocalRegistry
+    from dago_cli.service.registry import RegistryService
     from dago_cli.system.tasks import Task
 
 
@@ -43,10 +43,10 @@ class Service:
         self.judging: list[Task[None]] = []  # of the runs that this process made without an engine
 
     @cached_property
-    def registry(self) -> LocalRegistry:
-        from dago_cli.service.registry import LocalRegistry
+    def registry(self) -> RegistryService:
+        from dago_cli.service.registry import RegistryService
         from dago_cli.service.store.sealing import Sealer
         from dago_cli.service.store.servers import ServerStore
 
         sealer = Sealer.from_environment()
-        return LocalRegistry(ServerStore(self.database, sealer, used_by=self.used_by))
+        return RegistryService(ServerStore(self.database, sealer, used_by=self.used_by))

@@ -28,7 +28,7 @@ from dago_cli.service.store.run_locks import read_settled
 from dago_cli.service.store.thread_files import Origin
 
 
-class LocalThreadFiles:
+class ThreadFileService:
     """The caller reaches only the threads that it may see.
 
     An agent with no sandbox keeps what it writes in its checkpoints. Only once its thread has been

@@ -12,7 +12,7 @@ from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.runtime.sandbox import bubblewrap
 from dago_cli.service.caller import Caller, Rights
 from dago_cli.service.store import thread_files
-from dago_cli.service.thread_files import LocalThreadFiles
+from dago_cli.service.thread_files import ThreadFileService
 from tests.support.checks import toml
 from tests.support.cli import command_line
 from tests.support.model_server import call, delegate, steps
@@ -261,7 +261,7 @@ def test_an_application_reaches_only_its_own_threads_files(own_in_process):
     inner = own_in_process.workspace
     thread = inner.runs.create_thread(add_agent(inner))
     inner.thread_files.put(thread, "a", b"A")
-    files = LocalThreadFiles(inner.database, Caller("shop", "app", Rights(agents=("helper",))))
+    files = ThreadFileService(inner.database, Caller("shop", "app", Rights(agents=("helper",))))
     for use in (files.list, lambda t: files.read(t, "a"), lambda t: files.put(t, "a", b"")):
         with pytest.raises(NotFoundError):
             use(thread)

@@ -13,7 +13,7 @@ from dago_cli.mcp_servers.changes import add_server
 from dago_cli.ops.conversation import run_agent
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.service.agents import AgentService
-from dago_cli.service.registry import LocalRegistry
+from dago_cli.service.registry import RegistryService
 from dago_cli.system.tasks import each
 from dago_cli.wire.agents import AgentWrite, DeployRecord
 from tests.support import faults
@@ -108,7 +108,7 @@ def test_memory_and_a_pause_are_no_change(local, model):
 
 
 def test_adds_at_once_register_a_url_once(replicas, monkeypatch):
-    all_have_looked, create = threading.Barrier(len(replicas)), LocalRegistry.create
+    all_have_looked, create = threading.Barrier(len(replicas)), RegistryService.create
 
     def late(*args, **kwargs):
         all_have_looked.wait(60)
@@ -117,7 +117,7 @@ def test_adds_at_once_register_a_url_once(replicas, monkeypatch):
     def add(replica):
         return add_server(replica.registry, name="a", url=URL, headers={}, auth_type="headers")
 
-    monkeypatch.setattr(LocalRegistry, "create", late)
+    monkeypatch.setattr(RegistryService, "create", late)
     assert sorted(created for _, created in each(add, replicas)) == [False, False, False, True]
     assert len(replicas[0].registry.list()) == 1
 

@@ -59,9 +59,9 @@ class LocalWorkspace(Service, Workspace):
 
     @property
     def thread_files(self) -> ThreadFiles:
-        from dago_cli.service.thread_files import LocalThreadFiles
+        from dago_cli.service.thread_files import ThreadFileService
 
-        return LocalThreadFiles(self.database)
+        return ThreadFileService(self.database)
 
     @property
     def pausing(self) -> Pausing:

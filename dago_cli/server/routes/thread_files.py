@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dago_cli.core.thread_files import ThreadFile
 from dago_cli.server.bodies import Body, invalid
 from dago_cli.server.routing import Router, TheCaller, TheWorkspace
-from dago_cli.service.thread_files import LocalThreadFiles
+from dago_cli.service.thread_files import ThreadFileService
 from dago_cli.wire.operations import FileContent
 
 router = Router("threads")
@@ -23,14 +23,14 @@ class FileBody(Body):
 def list_thread_files(
     workspace: TheWorkspace, caller: TheCaller, thread_id: str
 ) -> Sequence[ThreadFile]:
-    return LocalThreadFiles(workspace.database, caller).list(thread_id)
+    return ThreadFileService(workspace.database, caller).list(thread_id)
 
 
 @router.add("GET", "/threads/{thread_id}/files/content", "read")
 def read_thread_file(
     workspace: TheWorkspace, caller: TheCaller, thread_id: str, path: str
 ) -> FileContent:
-    content = LocalThreadFiles(workspace.database, caller).read(thread_id, path)
+    content = ThreadFileService(workspace.database, caller).read(thread_id, path)
     return FileContent(base64.b64encode(content).decode())
 
 
@@ -43,4 +43,4 @@ def put_thread_file(
         content = base64.b64decode(body.base64, validate=True)
     except ValueError:
         raise invalid("base64 is not valid base64.") from None
-    return LocalThreadFiles(workspace.database, caller).put(thread_id, body.path, content)
+    return ThreadFileService(workspace.database, caller).put(thread_id, body.path, content)

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.mcp import HEADERS, Headers, McpServer, header_value, server_at
-from dago_cli.service.registry import LocalRegistry
+from dago_cli.service.registry import RegistryService
 from dago_cli.wire import registry as wire
 from tests.support.langsmith.bodies import Body
 from tests.support.langsmith.calls import Call, Endpoint, Reply
@@ -98,7 +98,7 @@ def _view(call: Call, server: McpServer) -> dict[str, Any]:
     return view
 
 
-def _registry(call: Call) -> LocalRegistry:
+def _registry(call: Call) -> RegistryService:
     """The registry as this caller may change it."""
     registry = call.workspace.registry
     store = replace(registry.store, actor=call.actor, unique=False, may_redirect=call.may("admin"))

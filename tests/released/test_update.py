@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from dago_cli.version import __version__
 from tests.support.cli import Result
 from tests.support.releases import Host
 from tests.support.wheelhouse import ROOT, copy_source, offline_env, pip_install, run_tool
@@ -22,8 +23,8 @@ def test_update_and_roll_back(released_source, tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     old, new, key = tmp_path / "old", tmp_path / "new", tmp_path / "key"
     release("build", "--source", ".", "--dist", old, "--tag", "v0.1.0", cwd=released_source)
-    source = copy_source(tmp_path / "source", version="99.0")
-    release("build", "--source", source, "--dist", new, "--tag", "v99.0")
+    source = copy_source(tmp_path / "source", version=__version__)
+    release("build", "--source", source, "--dist", new, "--tag", f"v{__version__}")
     release("keygen", key)
     command = pip_install(tmp_path / "venv", next(old.glob("*.whl")))
 
@@ -40,7 +41,7 @@ def test_update_and_roll_back(released_source, tmp_path, monkeypatch):
         base = ["--manifest-base", host.base]
         release("sign", "--site", host.site, *base, "--dist", new, "--key", key)
         dago("update", "--apply", *base, "--public-key", f"{key}.pub")
-    assert dago("--version").stdout == "dago 99.0\n"
+    assert dago("--version").stdout == f"dago {__version__}\n"
     again = dago("deploy", *here).json
     assert (again["agent_id"], again["changed"]) == (agent, False)
 

@@ -100,6 +100,8 @@ def test_the_examples_readme():
           echo "[env.$name.mcp_urls]"
           echo "'{demo.EXAMPLE_URL}' = '$(cat orders.url)'"
         done >> dago.toml
+        dago mcp-servers lock --dir agents/support --env staging
+        dago mcp-servers lock --dir agents/support --env production
         git commit --quiet --all -m "Move the orders server"
     """
     output = follow("\n".join([start, move, *rest]))

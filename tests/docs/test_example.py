@@ -67,8 +67,8 @@ STORY = (
     "You have no order 7.",
     "Our staff will review this: refund",
     "Refunded $40.",
-    "aborted",
-    "promises no vouchers",
+    "Aborted",
+    'failed monitor "promises no vouchers"',
 )
 
 

@@ -60,6 +60,24 @@ def test_the_command_reference_is_current():
     assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), "Run `make docs`."
 
 
+def test_the_table_of_formats_is_current():
+    page = reference.FORMATS_PAGE.read_text(encoding="utf-8")
+    assert page == reference.formats_page(), "Run `make docs`."
+
+
+def test_the_table_of_formats_has_every_version():
+    package = ROOT / "dago_cli"
+    constants = {
+        ".".join([*path.relative_to(package).with_suffix("").parts, name])
+        for path in package.rglob("*.py")
+        for name in re.findall(
+            r"^(\w*VERSION) = \w", path.read_text(encoding="utf-8"), re.MULTILINE
+        )
+    }
+    listed = {row[0] for rows in reference.FORMATS.values() for row in rows}
+    assert constants - listed == {"ui.output.SCHEMA_VERSION"}  # that of --json is not stored
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     def exists(link):

@@ -38,7 +38,8 @@ class Tally:
         measures = (Measure(FAILED_RUNS), *own)
         return cls(measures, (Evidence(),) * len(measures), share)
 
-    def add_thread(self, *, of_candidate: bool) -> None:
+    def add_draw(self, *, of_candidate: bool) -> None:
+        """For a user's first thread, and for each thread that has no user."""
         self.recent_share = recent_share(self.recent_share, of_candidate=of_candidate)
 
     def add_work(self, seconds: float, usage: Sequence[Tokens], *, of_candidate: bool) -> None:
@@ -62,7 +63,7 @@ class Tally:
         self.measures = (*self.measures[:number], measure, *self.measures[number + 1 :])
 
     def weigh_failure(self, number: int, share: float, *, of_candidate: bool) -> None:
-        """For a thread's first failure by this measure, after its verdict was added."""
+        """For a draw's first failure by this measure, after its verdict was added."""
         share = max(share, self.recent_share)
         evidence = self.evidence[number].after_failure(of_candidate=of_candidate, share=share)
         self.evidence = (*self.evidence[:number], evidence, *self.evidence[number + 1 :])

@@ -51,11 +51,11 @@ class Canary:
         options = {"promote_after": promote_after, "monitors": tuple(dump(monitors))}
         start_rollout(local, self.agent, deploying("NEW", model=to), share, **options)
 
-    def talk(self, *, candidate=True):
+    def talk(self, *, candidate=True, user=None):
         talk = Conversation.start(self.local.runs, self.agent)
         with self.local.database.write() as db:
-            query = "UPDATE threads SET on_candidate = ? WHERE id = ?"
-            db.execute(query, (int(candidate), talk.thread_id))
+            query = "UPDATE threads SET on_candidate = ?, end_user = ? WHERE id = ?"
+            db.execute(query, (int(candidate), user, talk.thread_id))
         return talk
 
     def status(self):
@@ -100,6 +100,17 @@ def test_one_thread_that_fails_again_and_again_withdraws_nothing(canary):
         talk.say("full refund")
     status = rollout.status()
     assert (status.rollout.state, status.monitors[0].candidate) == ("running", Score(5, 5))
+
+
+def test_one_user_whose_threads_all_fail_withdraws_nothing_but_a_few_users_do(canary):
+    rollout = canary(REFUNDS)
+    for _ in range(5):
+        rollout.talk(user="a").say("full refund")
+    status = rollout.status()
+    assert (status.rollout.state, status.monitors[0].candidate) == ("running", Score(5, 5))
+    for user in "bc":
+        rollout.talk(user=user).say("full refund")
+    assert rollout.status().rollout.state == "aborted"
 
 
 def test_a_pause_and_its_answer_are_one_run_and_a_rejection_is_no_tool_error(canary, model):

@@ -111,8 +111,8 @@ def _count(db: Connection, row: RolloutRow, judged: list[tuple[Turn, Verdicts]])
         run, of_candidate = turn.run, turn.run.revision == row.revision
         if board.tally.withdrawal or not verdicts.mark_judged(db, run):
             continue
-        if turn.opens_thread:
-            board.tally.add_thread(of_candidate=of_candidate)
+        if turn.opens_thread and not verdicts.user_came_before(db, row, run.thread_id):
+            board.tally.add_draw(of_candidate=of_candidate)
         board.tally.add_work(seconds_of(run), run.usage, of_candidate=of_candidate)
         for number, passed in found.items():
             board.add(

@@ -51,7 +51,7 @@ class Scoreboard:
         self.tally.add_verdict(measure, passed, of_candidate=of_candidate)
         if passed is False:
             verdicts.add_failure(db, thread_id, measure, turn)
-            if not failed:
+            if not (failed or verdicts.user_failed_before(db, self.row, thread_id, measure)):
                 self.tally.weigh_failure(measure, self.row.share / 100, of_candidate=of_candidate)
 
     def save(self, db: Connection) -> None:

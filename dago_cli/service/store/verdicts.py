@@ -22,6 +22,12 @@ _DUE_GRADES = """
     SELECT run_id, measure, due_at FROM rollout_grades JOIN runs ON runs.id = run_id
     JOIN rollouts ON rollouts.agent_id = runs.agent_id AND rollouts.revision = runs.rollout
     WHERE state = 'running' AND due_at <= ? ORDER BY due_at LIMIT ?"""
+# The other threads that a thread's user has on its side of the rollout.
+_OF_ITS_USER = """
+    SELECT 1 FROM threads own JOIN threads other ON other.end_user = own.end_user
+    AND coalesce(other.app, '') = coalesce(own.app, '') AND other.agent_id = own.agent_id
+    AND other.rollout = own.rollout AND other.on_candidate = own.on_candidate
+    WHERE own.id = ? AND other.id <> own.id AND other.test_run = 0 AND other.updated_at >= ?"""
 
 
 class DueGrade(NamedTuple):
@@ -50,6 +56,22 @@ def mark_judged(db: Connection, run: RunRow) -> bool:
 def failed_turns(db: Connection, thread_id: str, measure: int) -> set[str]:
     query = "SELECT turn FROM rollout_failures WHERE thread_id = ? AND measure = ?"
     return {turn for (turn,) in db.execute(query, (thread_id, measure))}
+
+
+def user_came_before(db: Connection, rollout: Rollout, thread_id: str) -> bool:
+    """Whether the thread's user, if it has one, began an earlier thread on this side."""
+    return _user_has(db, rollout, thread_id, "other.created_at < own.created_at")
+
+
+def user_failed_before(db: Connection, rollout: Rollout, thread_id: str, measure: int) -> bool:
+    """Whether the thread's user, if it has one, has another on this side that failed so."""
+    failed = "EXISTS (SELECT 1 FROM rollout_failures WHERE thread_id = other.id AND measure = ?)"
+    return _user_has(db, rollout, thread_id, failed, measure)
+
+
+def _user_has(db: Connection, rollout: Rollout, thread_id: str, test: str, *values: int) -> bool:
+    about = (thread_id, as_text(rollout.started_at), *values)
+    return db.execute(f"{_OF_ITS_USER} AND {test} LIMIT 1", about).fetchone() is not None
 
 
 def add_failure(db: Connection, thread_id: str, measure: int, turn: str) -> None:

@@ -1,11 +1,11 @@
-"""Deleting old threads, runs and audit entries, for `dago serve --retain`."""
+"""Deleting old threads, runs, candidates and audit entries, for `dago serve --retain`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import datetime
 
-from dago_cli.service.store import threads
+from dago_cli.service.store import history, threads
 from dago_cli.service.store.database import Connection, Database, as_text
 
 THREADS_AT_ONCE = 20  # each can hold megabytes
@@ -18,7 +18,8 @@ def trim(database: Database, before: datetime) -> Iterator[tuple[str, int]]:
     A batch is chosen and deleted in one exclusive transaction, so neither another replica nor the
     start of a run can come in between.
     """
-    for kind, delete in (("threads", _threads), ("runs", _runs), ("audit", _audit)):
+    kinds = {"threads": _threads, "runs": _runs, "candidates": _candidates, "audit": _audit}
+    for kind, delete in kinds.items():
         while True:
             with database.write() as db:
                 count = delete(db, as_text(before))
@@ -50,6 +51,29 @@ def _runs(db: Connection, before: str) -> int:
         for table, column in (("run_frames", "run_id"), ("run_calls", "run_id"), ("runs", "id")):
             db.execute(f"DELETE FROM {table} WHERE {column} IN ({', '.join('?' * len(ids))})", ids)
     return len(ids)
+
+
+def _candidates(db: Connection, before: str) -> int:
+    """The files of one candidate. How it ended stays, as part of its agent's history.
+
+    An agent that never was live goes with its last candidate.
+    """
+    old = db.execute(
+        "SELECT agent_id, number, hash FROM commits WHERE number < 0 AND created_at < ?"
+        " AND hash NOT IN (SELECT commit_hash FROM rollouts WHERE state = 'running'"
+        " OR ended_at >= ?) LIMIT 1",
+        (before, before),
+    ).fetchall()
+    for agent_id, number, commit in old:
+        history.erase_staged(db, agent_id, number)
+        db.execute("DELETE FROM rollouts WHERE commit_hash = ? AND state = 'staged'", (commit,))
+        if db.execute(
+            "DELETE FROM agents WHERE id = ? AND live = 0"
+            " AND NOT EXISTS (SELECT 1 FROM commits WHERE agent_id = agents.id)",
+            (agent_id,),
+        ).rowcount:
+            threads.delete(db, "agent_id", agent_id, by=None)
+    return len(old)
 
 
 def _audit(db: Connection, before: str) -> int:

@@ -1,17 +1,23 @@
 """Candidates on the service: who reaches them, and how they end."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
 from dago_cli.core.errors import AuthError, ConflictError, NotFoundError, RefusedError
 from dago_cli.core.schedules import Schedule
-from dago_cli.service import access
+from dago_cli.providers.dago.in_process import LocalWorkspace
+from dago_cli.service import access, retention
 from dago_cli.service.agents import AgentService
 from dago_cli.service.caller import IN_PROCESS, Caller, Rights
 from dago_cli.service.engine.revisions import revision_for
+from dago_cli.service.forgetting import forget
+from dago_cli.service.monitoring.judge import count_refusal
 from dago_cli.service.rollouts import RolloutService
 from dago_cli.service.schedules import ScheduleService
+from dago_cli.service.store import backup
+from dago_cli.service.store.keys import KeyStore
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.webhooks import WebhookStore
 from tests.support.rollouts import deploying, stage, start_rollout
@@ -21,8 +27,9 @@ DAILY = Schedule(name="daily", cron="0 9 * * *", prompt="Report.")
 
 
 @pytest.fixture
-def service(own_in_process):
-    return own_in_process.workspace
+def service(location):
+    with LocalWorkspace(location) as workspace:
+        yield workspace
 
 
 @pytest.fixture
@@ -130,3 +137,42 @@ def test_only_a_check_by_a_deploy_key_reaches_a_first_candidate(service):
     RolloutService(service).release(agent_id, revision, 2)
     (live,) = AgentService(service).list()
     assert (live.id, live.revision, live.deploys[0].verification) == (agent_id, revision, "passed")
+
+
+def test_a_rollout_goes_on_after_a_user_is_forgotten_and_a_backup_is_restored(
+    service, agent, tmp_path
+):
+    KeyStore(service.database).add("shop", "run")
+    revision = start_rollout(service, agent.id, deploying("New."), share=100).revision
+    threads = [new_thread(service, agent.id, SHOP.for_user(user)) for user in "aab"]
+    for thread in threads:
+        count_refusal(service, thread, revision)
+    forget(service.database, "shop", "a")
+    before = service.rollouts.status(agent.id)
+    assert [each.id for each in before.failed_threads] == [threads[2].id]
+    backup.back_up(service.database, tmp_path / "backup")
+    with LocalWorkspace(tmp_path / "restored.db") as restored:
+        backup.restore(restored.database, tmp_path / "backup", Sealer([]))
+        assert restored.rollouts.status(agent.id) == before
+        assert revision_of(restored, threads[2]) == revision
+        restored.rollouts.promote(agent.id)
+        assert AgentService(restored).get(agent.id).revision == revision
+
+
+def test_retention_takes_the_files_of_candidates_that_are_over(service, agent):
+    rollouts = RolloutService(service)
+    stage(service, None, deploying("Never live.", name="other"))
+    stage(service, agent.id, deploying("Killed."))
+    for prompt, end in (("Promoted.", rollouts.promote), ("Aborted.", rollouts.abort)):
+        start_rollout(service, agent.id, deploying(prompt))
+        end(agent.id, "So.")
+    running = start_rollout(service, agent.id, deploying("Running."))
+    history = AgentService(service).history(agent.id)
+    list(retention.trim(service.database, datetime.max.replace(tzinfo=UTC)))
+    with service.database.read() as db:
+        kept = {bytes(content) for (content,) in db.execute("SELECT content FROM blobs")}
+        assert [row[0] for row in db.execute("SELECT id FROM agents")] == [agent.id]
+    assert {text for text in kept if text.endswith(b".")} == {b"Old.", b"Promoted.", b"Running."}
+    assert AgentService(service).history(agent.id) == history
+    rollouts.promote(agent.id, "So.")
+    assert AgentService(service).get(agent.id).revision == running.revision

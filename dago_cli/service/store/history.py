@@ -182,12 +182,22 @@ def stage_commit(
 
 def erase(db: Connection, agent_id: str) -> None:
     """Remove the agent's files, and the contents that no other agent shares."""
-    blobs = db.execute("SELECT DISTINCT blob FROM entries WHERE agent_id = ?", (agent_id,))
-    candidates = [(blob, blob) for (blob,) in blobs]
-    db.execute("DELETE FROM entries WHERE agent_id = ?", (agent_id,))
+    _erase_entries(db, "agent_id = ?", agent_id)
+
+
+def erase_staged(db: Connection, agent_id: str, number: int) -> None:
+    """Remove a staged commit, and the contents that no other commit has."""
+    _erase_entries(db, "agent_id = ? AND added = ?", agent_id, number)
+    db.execute("DELETE FROM commits WHERE agent_id = ? AND number = ?", (agent_id, number))
+
+
+def _erase_entries(db: Connection, condition: str, *values: object) -> None:
+    found = db.execute(f"SELECT DISTINCT blob FROM entries WHERE {condition}", values)
+    blobs = [(blob, blob) for (blob,) in found]
+    db.execute(f"DELETE FROM entries WHERE {condition}", values)
     db.executemany(
         "DELETE FROM blobs WHERE hash = ? AND NOT EXISTS (SELECT 1 FROM entries WHERE blob = ?)",
-        candidates,
+        blobs,
     )
 
 

@@ -15,7 +15,7 @@ from dago_cli.action import bootstrap, runner
 from dago_cli.action.inputs import Inputs
 from dago_cli.checks.file import load_checks
 from dago_cli.core.errors import DagoError
-from dago_cli.core.vendors import Vendor
+from dago_cli.core.vendors import DAGO, Vendor
 from dago_cli.project.own_files import TOOLS_LOCK
 from dago_cli.selfupdate.requirements import parse_pins, render_pins, select_pins
 from dago_cli.system.tasks import attempt
@@ -35,7 +35,8 @@ def is_needed(inputs: Inputs, vendors: Mapping[Path, Vendor | None]) -> bool:
             return True
         is_locked = inputs.command in ("plan", "deploy") and (folder / TOOLS_LOCK).exists()
         asks_servers = is_locked and not (vendor and vendor.lists_tools)
-        if asks_servers or (checks and _may_run_here(folder)):
+        on_candidate = inputs.command == "deploy" and vendor is DAGO
+        if asks_servers or (checks and _may_run_here(folder, drafts=not on_candidate)):
             return True
     return False
 
@@ -65,10 +66,11 @@ def install() -> None:
     invalidate_caches()
 
 
-def _may_run_here(folder: Path) -> bool:
-    """Whether a check needs a grader, or may need a draft."""
+def _may_run_here(folder: Path, *, drafts: bool) -> bool:
+    """Whether a check needs a grader, or may need one of the `drafts`."""
     checks = attempt(lambda: load_checks(folder))  # the command reports a bad file
     return not isinstance(checks, DagoError) and any(
-        check.is_graded or check.has_mocks or any(turn.never_calls for turn in check.turns)
+        check.is_graded
+        or (drafts and (check.has_mocks or any(turn.never_calls for turn in check.turns)))
         for check in checks
     )

@@ -96,7 +96,7 @@ GUARDS = {
     "the read before withdrawing a duplicate": Guard(
         "deepagents",
         "manifest.agents:ManifestAgents.withdraw",
-        "not _is_as_created(view, AgentView.of(created) if created else None)",
+        "not is_as_created(view, AgentView.of(created) if created else None)",
         "False",
         "lost ",
     ),
@@ -146,7 +146,7 @@ GUARDS = {
     "pull's conflict check": Guard(
         "local",
         "deploy.pull:pull_into_project",
-        "(conflicts := merge.conflicts + timed.conflicts) and not force",
+        "conflicts and not force",
         "False",
         "pull lost a local edit",
     ),

@@ -12,6 +12,7 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import ChecksFailedError, DagoError
 from dago_cli.core.fields import effective
 from dago_cli.core.gates import tool_access
+from dago_cli.core.monitors import Monitor
 from dago_cli.core.runs import DELEGATE, ToolCall
 from dago_cli.judging.grade import Grader
 from dago_cli.project.model import Project, ProjectRef
@@ -85,6 +86,7 @@ def require_runnable(
     project: Project,
     checks: Sequence[Check],
     workspace: Workspace,
+    monitors: Sequence[Monitor] = (),
     *,
     warn: Warn = lambda message: None,
     drafts: bool = True,
@@ -93,7 +95,7 @@ def require_runnable(
 
     Gives the drafts for the checks that need one. A candidate needs no `drafts`.
     """
-    if problems := name_problems(checks, project.spec):
+    if problems := name_problems(checks, project.spec, monitors):
         raise _refusal("\n".join(f"{problem.message} {problem.fix}" for problem in problems), None)
     found = {}
     if drafts:

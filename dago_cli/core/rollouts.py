@@ -49,6 +49,7 @@ class Rollout:
     live_revision: str | None  # what it was to replace; None for a first deploy
     follows: str | None = None  # the latest deploy when it was staged
     parts: tuple[str, ...] = ()  # what withdrawing it takes away, as `Deploy.undone_parts`
+    git_commit: str | None = None  # the one that holds its content, if any does
     share: int = 0
     promote_after: int | None = None
     started_at: datetime | None = None

@@ -160,8 +160,8 @@ def _check_plan(plan: Plan, options: Options) -> Plan:
         raise plan.faults[0]
     if options.saved:
         options.saved.require_same(plan)
-    latest = plan.agent.latest if plan.agent else None
-    is_unrecorded = latest and latest.content != plan.spec.digest and not plan.is_rolling_out
+    latest = plan.agent.latest if plan.agent and not plan.agent.running else None
+    is_unrecorded = latest and latest.content != plan.spec.digest
     if options.verify and not plan.changed and is_unrecorded:
         # After a pull the agent matches the project, but no deploy in its log has this content.
         # A pass is recorded on a deploy, so one is needed.

@@ -44,11 +44,14 @@ def deploy_candidate(
 ) -> Deployed:
     root, canary = context.ref.root, options.canary
     checks = load_checks(root)
+    monitors = load_monitors(root) if canary else ()
     if canary:
-        canary = replace(canary, monitors=tuple(dump(load_monitors(root))))
+        canary = replace(canary, monitors=tuple(dump(monitors)))
     elif not checks:
         context.warn(NO_CHECKS.format(context.ref.name))
-    require_runnable(context.project, checks, context.workspace, warn=context.warn, drafts=False)
+    require_runnable(
+        context.project, checks, context.workspace, monitors, warn=context.warn, drafts=False
+    )
     try:
         plan, candidate = _stage(context, candidates, options, shield)
         if candidate is None:
@@ -66,12 +69,15 @@ def deploy_candidate(
 def _stage(
     context: DeployContext, candidates: Candidates, options: Options, shield: Shield
 ) -> tuple[Plan, Rollout | None]:
-    """The plan and its candidate. There is none if this content is being rolled out already."""
+    """The plan and its candidate. There is none during a rollout, when no change passes."""
     creator, checked_plan = begin(context, options, shield)
     origin = origin_for(context, options)
     failures = 0
     with context.survey.deploying():
-        while not (plan := checked_plan(creator.observe())).is_rolling_out:
+        while True:
+            plan = checked_plan(creator.observe())
+            if plan.agent and plan.agent.running:
+                return plan, None
             change = change_of(plan, origin, overwrite=options.overwrite)
             try:
                 return plan, candidates.stage(change, sample_of_parts(plan, "new"))
@@ -80,7 +86,6 @@ def _stage(
                     raise
             pacing.pause(failures - 1)
             context.survey.look_again()
-    return plan, None
 
 
 def _check(

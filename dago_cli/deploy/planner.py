@@ -22,6 +22,7 @@ from dago_cli.deploy.pulled import still_held
 from dago_cli.deploy.schedules import with_schedules
 from dago_cli.project.files.environments import env_hint
 from dago_cli.project.files.overlays import overlay_file
+from dago_cli.project.git.ancestry import ancestry
 from dago_cli.project.git.incomplete import incomplete_checkout
 from dago_cli.project.model import Project
 from dago_cli.project.own_files import TOOLS_LOCK
@@ -71,12 +72,11 @@ class Planner:
             removed.append(SCHEDULES_FILE)
         faults = (self._copies.result(), tools, incomplete_checkout(context.project, removed))
         guards = [
+            self._rollout_refusal(plan),
             env_is_missing(context.ref) or excluded_refusal(context.ref),
             first_deploy_refusal(context.project, plan),
             *map(self._unless_broken, self._guards(plan)),
         ]
-        if agent and agent.running and not plan.is_rolling_out:
-            guards.insert(0, running_refusal(agent.running))
         if agent:
             guards.append(archived_refusal(context, agent))
         elif not self._reset:
@@ -92,6 +92,24 @@ class Planner:
             undoes=self._undoes(plan),
             needs_confirmation=protected and bool(plan.risks) and not self._break_glass,
         )
+
+    def _rollout_refusal(self, plan: Plan) -> RefusedError | None:
+        """During a rollout only the candidate's content and the live content pass, as no change.
+
+        A checkout that has reverted the candidate is refused, or what it took back could go on to
+        be promoted after a deploy that seemed to succeed.
+        """
+        running = plan.agent.running if plan.agent else None
+        if running is None or plan.is_rolling_out:
+            return None
+        repository, commit = self._context.ref.repository, running.git_commit
+        if plan.changed or (repository and commit and ancestry(repository, commit) == "ancestor"):
+            return running_refusal(running)
+        self._context.warn(
+            f"{plan.name} is as its live revision, so nothing is deployed or checked. The rollout "
+            f"of {running.revision} goes on, unless you run `{suggest('rollout abort')}`."
+        )
+        return None
 
     def _guards(self, plan: Plan) -> list[DagoError]:
         """The refusals of dago.toml's guards. A plan that writes nothing passes them all."""

@@ -82,7 +82,8 @@ def _deploy(context: DeployContext, options: Options, shield: Shield) -> Deploye
         return _deploy_checked(context, options, shield)
     agent = (applied := converge(context, options)).agent
     health = context.health(agent) if options.health else None
-    return Deployed(applied, context.agents.link(agent.id), health, rollout=agent.running)
+    rollout = agent.running if applied.plan.is_rolling_out else None
+    return Deployed(applied, context.agents.link(agent.id), health, rollout=rollout)
 
 
 def _deploy_checked(context: DeployContext, options: Options, shield: Shield) -> Deployed:

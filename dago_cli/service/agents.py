@@ -26,6 +26,7 @@ from dago_cli.core.files import (
 )
 from dago_cli.core.limits import Limits
 from dago_cli.core.rollouts import Rollout, running_refusal
+from dago_cli.core.schedules import FILE as SCHEDULES_FILE
 from dago_cli.core.state import file_digests
 from dago_cli.manifest.agents import is_as_created
 from dago_cli.manifest.format import KEPT_DEPLOYS, PATH
@@ -326,7 +327,8 @@ class AgentService:
 
 
 def _history_item(row: rollouts.RolloutRow) -> HistoryItem:
-    deploy, files = row.deploy, tuple(sorted(row.write.files))
+    deploy = row.deploy
+    files = tuple(sorted([*row.write.files, *([SCHEDULES_FILE] if deploy.replacing else [])]))
     about = (deploy.by, row.staged_by, files, deploy.changed_settings, row.shown())
     return HistoryItem(row.ended_at or row.started_at, deploy, None, *about)
 

@@ -15,7 +15,7 @@ from tests.support import cli, faults
 from tests.support.checks import toml
 from tests.support.mcp_server import McpTestServer
 from tests.support.model_server import Failure, call, steps
-from tests.support.projects import edit_agent, spoil, write_files
+from tests.support.projects import commit, edit_agent, git, make_project, spoil, write_files
 from tests.support.rollouts import deploying, stage
 from tests.support.schedules import DIGEST, schedules
 
@@ -72,6 +72,7 @@ def test_nobody_else_meets_a_change_before_it_has_passed(dago, own, good, monkey
     assert result(dago, "deploy", code=4)["error"]["code"] == "failed_before"
     history = result(dago, "history")["history"]
     assert [entry["verification"] for entry in history] == ["failed", "passed"]
+    assert history[0]["files"] == ["AGENTS.md", "schedules.toml"]
 
     write_files(good, KINDLY)
     passed, status = result(dago, "deploy", "--verify"), result(dago, "status")
@@ -202,9 +203,8 @@ def test_a_canary_keeps_other_changes_out_until_it_is_rolled_back(dago, own, goo
     assert result(dago, "status")["rollout"]["revision"] == started["deploy_id"]
     dago("plan", "--check").ok()
     assert "candidate" in dago("pull").ok().stderr and "kindly" in (good / "AGENTS.md").read_text()
-    for prompt in ("Follow the policy.\n", "Follow the policy, sternly.\n"):
-        write_files(good, {"AGENTS.md": prompt})
-        assert result(dago, "deploy", "--overwrite", code=4)["error"]["code"] == "rollout_running"
+    write_files(good, {"AGENTS.md": "Follow the policy, sternly.\n"})
+    assert result(dago, "deploy", "--overwrite", code=4)["error"]["code"] == "rollout_running"
 
     back = result(dago, "rollback", "--yes")
     assert (back["revision"], back["rollout"]["state"]) == (first["revision"], "aborted")
@@ -217,6 +217,44 @@ def test_a_canary_keeps_other_changes_out_until_it_is_rolled_back(dago, own, goo
         result(dago, "rollback", started["deploy_id"], code=1)["error"]["code"]
         == "unknown_revision"
     )
+
+
+def test_a_rollout_and_its_abort_hold_up_no_other_agent(dago, local, model, tmp_path):
+    def deploy_all(*options, code=0):
+        write_files(other, {"AGENTS.md": f"Help {os.urandom(4).hex()}.\n"})
+        commit(tmp_path)
+        return result(dago, "deploy", "--all", *options, code=code)["projects"]
+
+    tried, other = (make_project(tmp_path / name, name=name) for name in "ab")
+    git(tmp_path, "init")
+    deploy_all()
+    git(tmp_path, "switch", "-c", "kindly")
+    commit(tried, KINDLY)
+    agent_id = result(dago, "deploy", "--dir", tried, "--canary", "10")["agent_id"]
+    git(tmp_path, "switch", "-")
+    for options in ((), ("--verify",)):
+        a, b = deploy_all(*options)
+        assert (a["action"], a["rollout"], b["action"]) == ("unchanged", None, "updated")
+    unchanged = dago("deploy", "--dir", tried, "--canary", "10", "--wait").ok()
+    assert "rollout abort" in unchanged.stderr
+
+    git(tmp_path, "merge", "--no-edit", "kindly")
+    git(tmp_path, "revert", "--no-edit", "kindly")
+    a, b = deploy_all(code=4)
+    assert (a["error"]["code"], b["action"]) == ("rollout_running", "updated")
+
+    dago("rollout", "abort", "--agent", agent_id).ok()
+    write_files(tried, KINDLY)
+    a, b = deploy_all(code=4)
+    assert (a["error"]["code"], b["action"]) == ("rolled_back", "updated")
+
+
+def test_a_monitor_of_a_tool_that_the_agent_lacks_starts_no_rollout(dago, local, good):
+    dago("deploy").ok()
+    monitor = '[[monitor]]\nname = "m"\nnever_calls = ["refnud"]\n'
+    write_files(good, KINDLY | {"checks.toml": monitor})
+    assert "refnud" in dago("deploy", "--canary", "10").exits(5).stderr
+    assert result(dago, "rollout", "status")["state"] == "none"
 
 
 def test_a_call_that_waited_on_the_candidate_is_not_made_if_the_live_agent_lacks_the_tool(

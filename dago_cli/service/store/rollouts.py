@@ -98,11 +98,14 @@ def _changes(write: AgentWrite) -> str:
 
 
 def _row(row: Row) -> RolloutRow:
+    write: AgentWrite = load(AgentWrite, json.loads(row["changes"]))
+    assert write.record is not None
     return RolloutRow(
         **{name: row[name] for name in _PLAIN},
         parts=tuple(json.loads(row["parts"])),
         commit=row["commit_hash"],
-        write=load(AgentWrite, json.loads(row["changes"])),
+        write=write,
+        git_commit=None if write.record.deploy.git_dirty else write.record.deploy.git_commit,
         monitors=tuple(json.loads(row["monitors"])),
         judge=json.loads(row["judge"]),
         started_at=as_time(row["started_at"]),

@@ -126,7 +126,7 @@ class Draft(DraftRuns):
         return McpTool(grant.name, input_schema={"additionalProperties": True})
 
     def _ask_server(self, url: str) -> dict[str, McpTool]:
-        from dago_cli.runtime.mcp_client import list_tools
+        from dago_cli.runtime.mcp.client import list_tools
 
         try:
             return {tool.name: tool for tool in list_tools(server_for(url, self._servers))}

@@ -41,7 +41,7 @@ class DraftRuns(Runs):
         from dago_cli.runtime.execute import execute
 
         if servers:  # loaded now, so that it does not count as the agent's time
-            import_module("dago_cli.runtime.mcp_session")
+            import_module("dago_cli.runtime.mcp.session")
         self._execute = partial(execute, blueprint, models, servers, thread_id="draft")
         self._servers = servers
         self._start_thread(hooks)

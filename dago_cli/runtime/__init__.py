@@ -1,1 +1,1 @@
-"""What the local workspace runs agents with: the harness and the MCP client."""
+"""What dago runs agents with: the harness, the models, the MCP client and the sandbox."""

@@ -9,7 +9,7 @@ from deepagents.backends.protocol import BackendProtocol
 from langgraph.store.memory import InMemoryStore
 
 from dago_cli.core.files import Files
-from dago_cli.runtime.scope import this_run
+from dago_cli.runtime.run_context import this_run
 
 
 def mount(files: Files, memories: BackendProtocol | None) -> dict[str, BackendProtocol]:

@@ -21,19 +21,19 @@ from dago_cli.core.files import digest_json
 from dago_cli.core.mcp import McpServer, McpTool
 from dago_cli.core.thread_files import WORKSPACE
 from dago_cli.runtime.blueprint import GENERAL_PURPOSE, Blueprint, Grant, Role
-from dago_cli.runtime.briefing import SKILLS_PROMPT, Briefing
-from dago_cli.runtime.dialect import Dialect
 from dago_cli.runtime.folders import Folders, mount
 from dago_cli.runtime.given_files import GivenFiles
-from dago_cli.runtime.guard import Guard
 from dago_cli.runtime.hooks import Hooks
+from dago_cli.runtime.mcp.sessions import Sessions
+from dago_cli.runtime.middleware.guard import Guard
+from dago_cli.runtime.middleware.prompt_notes import SKILLS_PROMPT, PromptNotes
+from dago_cli.runtime.middleware.provider_format import ProviderFormat
+from dago_cli.runtime.middleware.retries import Retries
+from dago_cli.runtime.middleware.steps import Steps, counted_summaries
+from dago_cli.runtime.middleware.thinking import StaleThinking
+from dago_cli.runtime.middleware.whole_replies import WholeReplies
 from dago_cli.runtime.models import Models
-from dago_cli.runtime.replies import WholeReplies
-from dago_cli.runtime.retries import Retries
-from dago_cli.runtime.scope import SCOPE_KEY, RunScope
-from dago_cli.runtime.sessions import Sessions
-from dago_cli.runtime.steps import Steps, counted_summaries
-from dago_cli.runtime.thinking import StaleThinking
+from dago_cli.runtime.run_context import CONTEXT_KEY, RunContext
 from dago_cli.runtime.tools import Unavailable, define_tools, make_tool
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
@@ -72,12 +72,12 @@ async def open_graph(
         recipe = _Recipe.of(blueprint, models, tools, no_shell=hooks.no_shell)
         graph = _compiled(recipe).copy({"checkpointer": checkpointer})
         routes = mount(blueprint.files, hooks.memories)
-        scope = RunScope(hooks, sessions, routes, hooks.steps_taken, limits=blueprint.limits)
-        scope.shell = shell
+        context = RunContext(hooks, sessions, routes, hooks.steps_taken, limits=blueprint.limits)
+        context.shell = shell
         if not shell and await hooks.files.call(lambda: bool(hooks.files.entries())):
-            scope.routes[WORKSPACE] = GivenFiles(hooks.files)
+            context.routes[WORKSPACE] = GivenFiles(hooks.files)
         # LangGraph's own limit counts several nodes for each step, and must not come first.
-        config: RunnableConfig = {"configurable": {SCOPE_KEY: scope}, "recursion_limit": 2**31}
+        config: RunnableConfig = {"configurable": {CONTEXT_KEY: context}, "recursion_limit": 2**31}
         yield graph.with_config(config)
     finally:
         if shell:
@@ -131,15 +131,15 @@ def _compiled(recipe: _Recipe) -> Graph:
         # Skills are listed from memory, so a turn that uses no file starts no sandbox.
         skills = [_FreshSkills(Folders(), role.skills)] if role.skills else []
         down = [g.alias for g in role.grants if isinstance(recipe.tools[g], Unavailable)]
-        briefing = Briefing(down, sandboxed=recipe.sandboxed)
+        notes = PromptNotes(down, sandboxed=recipe.sandboxed)
         optional = [*skills, *sandbox]
-        reading = [Dialect(role), StaleThinking(), WholeReplies()]
+        reading = [ProviderFormat(role), StaleThinking(), WholeReplies()]
         return {
             "model": model,
             "tools": [tools[grant] for grant in role.grants],
             "interrupt_on": guard.gates(),
             "skills": [role.skills] if role.skills else None,
-            "middleware": [summaries, Steps(), briefing, retries, guard, *reading, *optional],
+            "middleware": [summaries, Steps(), notes, retries, guard, *reading, *optional],
         }
 
     subagents: dict[str, SubAgent] = {

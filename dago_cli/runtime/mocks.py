@@ -52,7 +52,7 @@ def real_names(blueprint: Blueprint) -> RealNames:
 
 async def _reach(url: str) -> None:
     """Raises if the run cannot connect to this MCP server."""
-    from dago_cli.runtime.scope import this_run
+    from dago_cli.runtime.run_context import this_run
 
     await this_run().sessions.at(url).tools()
 

@@ -14,12 +14,12 @@ from dago_cli.core.errors import WorkspaceError, cannot_run
 from dago_cli.core.mcp import McpServer, McpTool, server_at
 from dago_cli.runtime.blueprint import Grant
 from dago_cli.runtime.hooks import McpCall
+from dago_cli.runtime.mcp.sessions import Sessions
+from dago_cli.runtime.run_context import call_key, this_run
 from dago_cli.runtime.schemas import fit_schema
-from dago_cli.runtime.scope import call_key, this_run
-from dago_cli.runtime.sessions import Sessions
 
 if TYPE_CHECKING:
-    from dago_cli.runtime.mcp_session import McpSession
+    from dago_cli.runtime.mcp.session import McpSession
 
 
 class Unavailable(McpTool):

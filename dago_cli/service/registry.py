@@ -12,7 +12,7 @@ from dago_cli.core.mcp import HEADERS, OAUTH, Headers, McpServer, McpTool, serve
 from dago_cli.core.oauth import SIGN_IN_NEEDED, Login
 from dago_cli.core.roles import includes
 from dago_cli.core.stdio import StdioCommand
-from dago_cli.runtime.list_tools import ask_server
+from dago_cli.runtime.mcp.lazy import ask_server
 from dago_cli.service.caller import Caller
 from dago_cli.service.sign_ins import SignIns
 from dago_cli.service.store.servers import ServerStore

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 from dago_cli.core.errors import MissingExtraError, WorkspaceError
 from dago_cli.core.mcp import OAUTH, McpServer
 from dago_cli.core.oauth import MemoryRecords, SignInRequest
-from dago_cli.runtime.list_tools import sign_in_to
+from dago_cli.runtime.mcp.lazy import sign_in_to
 from dago_cli.service.store.servers import ServerStore, not_over_http
 
 if TYPE_CHECKING:
-    from dago_cli.runtime.mcp_sign_in import SignIn
+    from dago_cli.runtime.mcp.sign_in import SignIn
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from starlette.responses import HTMLResponse, RedirectResponse
 from dago_cli.core.errors import MissingExtraError, WorkspaceError
 from dago_cli.core.mcp import McpServer
 from dago_cli.core.secret import Secret
-from dago_cli.runtime import mcp_client
+from dago_cli.runtime.mcp import client as mcp_client
 from tests.support.registry import register
 
 
@@ -78,6 +78,6 @@ def test_health_tells_answering_refusing_and_unregistered_servers_apart(in_proce
 
 
 def test_without_the_extra_the_error_names_it(in_process, mcp, monkeypatch):
-    monkeypatch.setitem(sys.modules, "dago_cli.runtime.mcp_client", None)
+    monkeypatch.setitem(sys.modules, "dago_cli.runtime.mcp.client", None)
     with pytest.raises(MissingExtraError, match="`local` extra"):
         in_process.workspace.registry.tools(register(in_process, "notes", mcp.url))

@@ -15,7 +15,7 @@ import pytest
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.oauth import SignInRequest
 from dago_cli.providers.dago.in_process import LocalWorkspace
-from dago_cli.runtime.mcp_session import McpSession
+from dago_cli.runtime.mcp.session import McpSession
 from tests.support import cli
 from tests.support.model_server import ModelServer, call
 from tests.support.oauth import CLIENT_SECRET, OAuthMcpServer, browse, running_issuer
@@ -308,7 +308,7 @@ def test_tokens_are_sealed_and_survive_rotation_and_backup(
 
 _REPLICA = """
 import sys
-from dago_cli.runtime import mcp_client
+from dago_cli.runtime.mcp import client as mcp_client
 from dago_cli.service.service import Service
 
 host = Service(sys.argv[1])

@@ -9,7 +9,7 @@ from dago_cli.core.prices import priced
 from dago_cli.core.schedules import Schedule
 from dago_cli.core.usage import Tokens
 from dago_cli.providers.dago.in_process import LocalWorkspace
-from dago_cli.runtime import steps as harness_steps
+from dago_cli.runtime.middleware import steps as harness_steps
 from dago_cli.service.store import daily_costs
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.webhooks import WebhookStore

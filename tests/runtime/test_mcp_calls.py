@@ -9,8 +9,8 @@ from starlette.responses import JSONResponse, PlainTextResponse
 
 from dago_cli.core.secret import Secret
 from dago_cli.ops.conversation import run_agent
-from dago_cli.runtime import mcp_session
 from dago_cli.runtime.hooks import MAY_HAVE_RUN
+from dago_cli.runtime.mcp import session as mcp_session
 from tests.support.mcp_server import McpTestServer
 from tests.support.model_server import call, delegate, steps
 from tests.support.running import add_agent, by_role, said_by_tools, tools_json

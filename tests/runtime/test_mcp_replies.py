@@ -11,8 +11,8 @@ from starlette.responses import Response
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import McpServer
 from dago_cli.runtime.hooks import MAY_HAVE_RUN
-from dago_cli.runtime.mcp_replies import MAX_REPLY_BYTES
-from dago_cli.runtime.mcp_session import McpSession
+from dago_cli.runtime.mcp.replies import MAX_REPLY_BYTES
+from dago_cli.runtime.mcp.session import McpSession
 from tests.support.mcp_server import QUERY_SCHEMA, McpTestServer
 
 OTHER_TRANSPORTS = [pytest.param(name, marks=pytest.mark.slow) for name in ("sessions", "sse")]

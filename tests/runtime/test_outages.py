@@ -8,7 +8,8 @@ import pytest
 
 from dago_cli.core.runs import Text, Waiting
 from dago_cli.ops.conversation import Conversation
-from dago_cli.runtime import backoff, retries
+from dago_cli.runtime import backoff
+from dago_cli.runtime.middleware import retries
 from dago_cli.system.tasks import Task
 from tests.support.model_apis import APIS
 from tests.support.model_server import Chunks, Edited, Failure, call, delegate, steps

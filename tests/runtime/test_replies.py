@@ -8,7 +8,7 @@ from langchain_core.language_models import BaseChatModel
 
 from dago_cli.core.runs import Text
 from dago_cli.ops.conversation import Conversation
-from dago_cli.runtime.replies import CUT_OFF, MAX_TRIES
+from dago_cli.runtime.middleware.whole_replies import CUT_OFF, MAX_TRIES
 from tests.support.model_apis import event
 from tests.support.model_server import (
     Call,

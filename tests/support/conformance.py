@@ -18,10 +18,10 @@ import webbrowser
 from pathlib import Path
 
 import dago_cli.commands.mcp_servers
-import dago_cli.runtime.mcp_sign_in  # noqa: F401 (loaded before the forks)
+import dago_cli.runtime.mcp.sign_in  # noqa: F401 (loaded before the forks)
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.providers.dago.in_process import LocalWorkspace
-from dago_cli.runtime.mcp_session import McpSession
+from dago_cli.runtime.mcp.session import McpSession
 from tests.support import cli
 from tests.support.machine import machine_env
 from tests.support.oauth import browse

@@ -10,7 +10,7 @@ from dago_cli.core.documents import Json
 from dago_cli.core.errors import UnsupportedError
 from dago_cli.core.mcp import McpServer
 from dago_cli.core.oauth import MemoryRecords, SignInRequest, is_private_key
-from dago_cli.runtime.list_tools import sign_in_to
+from dago_cli.runtime.mcp.lazy import sign_in_to
 
 if TYPE_CHECKING:
     from mcp.client.oauth import Tokens

@@ -20,7 +20,7 @@ from dago_cli.core.urls import url_key
 from dago_cli.providers.claude.api import Api, age, moment, reading, route
 from dago_cli.providers.claude.duplicates import make_once
 from dago_cli.providers.claude.sign_ins import VaultSignIns
-from dago_cli.runtime.list_tools import ask_server
+from dago_cli.runtime.mcp.lazy import ask_server
 
 _MARK = "dago_vault"
 _OPEN = "server_"  # starts the id and the metadata key of a server without a token

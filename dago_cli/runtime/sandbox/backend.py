@@ -23,9 +23,9 @@ from langgraph.types import Command
 from dago_cli.core.errors import DagoError
 from dago_cli.runtime.blueprint import EXECUTE, FILE_TOOLS
 from dago_cli.runtime.hooks import McpCall, ToolResult
+from dago_cli.runtime.run_context import call_key, this_run
 from dago_cli.runtime.sandbox.process import Finished
 from dago_cli.runtime.sandbox.shell import DEFAULT_SECONDS, MAX_SECONDS, Shell
-from dago_cli.runtime.scope import call_key, this_run
 
 _ERRORS = {
     "No such file": "file_not_found",

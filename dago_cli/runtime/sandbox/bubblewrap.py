@@ -65,7 +65,7 @@ class Launch(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Jail:
+class Sandbox:
     """All that a program can reach besides the system's programs.
 
     `read_only` and `writable` give the host's folder for each path inside, and `files` the content.
@@ -161,7 +161,7 @@ def require_sandbox() -> None:
             "it needs Linux",
             "Deploy to a `dago serve` on Linux, or run dago in a Linux VM or in WSL 2.",
         )
-    with Jail().launch(["python3", "-I", "-S", "-c", ""]) as launch:
+    with Sandbox().launch(["python3", "-I", "-S", "-c", ""]) as launch:
         try:
             done = subprocess.run(
                 launch.argv,

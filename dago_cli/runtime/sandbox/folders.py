@@ -14,8 +14,8 @@ from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.thread_files import HARNESS_FOLDERS, HARNESS_ROOT, WORKSPACE, content_of
 from dago_cli.runtime.file_store import FileStore
 from dago_cli.runtime.folders import Folders
+from dago_cli.runtime.run_context import this_run
 from dago_cli.runtime.sandbox.backend import SandboxFiles, this_shell
-from dago_cli.runtime.scope import this_run
 
 
 def sandbox_folders(*, no_shell: bool) -> Folders:

@@ -1,4 +1,4 @@
-"""Running one program in a jail, until it ends, runs out of time or is cancelled."""
+"""Running one program in a sandbox, until it ends, runs out of time or is cancelled."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
-from dago_cli.runtime.sandbox.bubblewrap import Jail, in_memory
+from dago_cli.runtime.sandbox.bubblewrap import Sandbox, in_memory
 
 _TIMED_OUT = 124
 
@@ -24,8 +24,8 @@ class Finished(NamedTuple):
     timed_out: bool = False
 
 
-async def run_jailed(
-    jail: Jail, program: Sequence[str], *, seconds: float, max_output: int, stdin: bytes = b""
+async def run_sandboxed(
+    sandbox: Sandbox, program: Sequence[str], *, seconds: float, max_output: int, stdin: bytes = b""
 ) -> Finished:
     """However this ends, no process of the program's is left."""
     reading, writing = os.pipe()
@@ -33,7 +33,7 @@ async def run_jailed(
         with (
             os.fdopen(writing, "wb"),
             in_memory(stdin) as given,
-            jail.launch(program, "--info-fd", str(writing)) as launch,
+            sandbox.launch(program, "--info-fd", str(writing)) as launch,
         ):
             starting = asyncio.create_task(
                 asyncio.create_subprocess_exec(

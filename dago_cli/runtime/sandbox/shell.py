@@ -13,9 +13,9 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.files import Files
 from dago_cli.core.thread_files import MAX_FILE_BYTES
 from dago_cli.runtime.file_store import FileStore
-from dago_cli.runtime.sandbox.bubblewrap import PATH, Jail, Limits
+from dago_cli.runtime.sandbox.bubblewrap import PATH, Limits, Sandbox
 from dago_cli.runtime.sandbox.disk import UnkeepableError, WorkFolder, walk
-from dago_cli.runtime.sandbox.process import Finished, run_jailed
+from dago_cli.runtime.sandbox.process import Finished, run_sandboxed
 from dago_cli.runtime.sandbox.scratch import RunFolder, hand_over, remove_tree, sweep
 
 DEFAULT_SECONDS = 120
@@ -42,13 +42,13 @@ class Shell:
 
     async def command(self, script: str, seconds: float = DEFAULT_SECONDS) -> Finished:
         """Run what the model asked for."""
-        jail = replace(await self._store.call(self._folders.open), folder="/workspace")
+        sandbox = replace(await self._store.call(self._folders.open), folder="/workspace")
         # Numerical libraries would start a thread for each core, and pass the limit.
         variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         if self._packages:
             variables |= {"PYTHONPATH": _PACKAGES, "PATH": f"{PATH}:{_PACKAGES}/bin"}
-            jail = replace(jail, read_only={**jail.read_only, _PACKAGES: self._packages})
-        return await self._run(replace(jail, variables=variables), script, seconds, MAX_OUTPUT)
+            sandbox = replace(sandbox, read_only={**sandbox.read_only, _PACKAGES: self._packages})
+        return await self._run(replace(sandbox, variables=variables), script, seconds, MAX_OUTPUT)
 
     async def file_tool(
         self, script: str, seconds: float = DEFAULT_SECONDS, stdin: bytes = b""
@@ -58,23 +58,23 @@ class Shell:
         It starts where the model cannot write. Otherwise Python would import a json.py of the
         model's, which would so run with no call to `execute` for a gate to stop.
         """
-        jail = replace(await self._store.call(self._folders.open), variables={"HOME": "/"})
-        return await self._run(jail, script, seconds, MAX_FILE_BYTES, stdin)
+        sandbox = replace(await self._store.call(self._folders.open), variables={"HOME": "/"})
+        return await self._run(sandbox, script, seconds, MAX_FILE_BYTES, stdin)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._folders.close)
 
     async def _run(
-        self, jail: Jail, script: str, seconds: float, max_output: int, stdin: bytes = b""
+        self, sandbox: Sandbox, script: str, seconds: float, max_output: int, stdin: bytes = b""
     ) -> Finished:
-        jail = replace(jail, files={_SCRIPT: script.encode(errors="replace")})
+        sandbox = replace(sandbox, files={_SCRIPT: script.encode(errors="replace")})
         program = ["bash" if Path("/bin/bash").exists() else "sh", _SCRIPT]
         async with self._turn:
             running = asyncio.create_task(
-                run_jailed(jail, program, seconds=seconds, max_output=max_output, stdin=stdin)
+                run_sandboxed(sandbox, program, seconds=seconds, max_output=max_output, stdin=stdin)
             )
             try:
-                await _watch(running, *jail.writable.values())
+                await _watch(running, *sandbox.writable.values())
                 await self._store.call(self._folders.save)
             except UnkeepableError as error:
                 await self._store.call(self._folders.reset)
@@ -97,10 +97,10 @@ class _Folders:
         self._store, self._deployed = store, deployed
         self._lock = threading.RLock()
         self._top: RunFolder | None = None
-        self._jail: Jail | None = None
+        self._sandbox: Sandbox | None = None
         self._closed = False
 
-    def open(self) -> Jail:
+    def open(self) -> Sandbox:
         with self._in_use():
             if self._top is None:
                 sweep()
@@ -108,15 +108,15 @@ class _Folders:
                 self._workspace = WorkFolder(self._top.path / "workspace", self._store)
                 self._tmp = self._top.path / "tmp"
                 _write_deployed(self._top.path, self._deployed)
-            if self._jail is None:
+            if self._sandbox is None:
                 self.reset()
-                self._jail = Jail(
+                self._sandbox = Sandbox(
                     writable={"/workspace": self._workspace.path, "/tmp": self._tmp},
                     read_only={f"/{name}": self._top.path / name for name in _DEPLOYED},
                     # `cp` tries to go on at the end of a file, and is killed if that is the limit.
                     limits=Limits(file_size=MAX_FILE_BYTES + 1),
                 )
-            return self._jail
+            return self._sandbox
 
     def reset(self) -> None:
         with self._in_use():

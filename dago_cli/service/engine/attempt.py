@@ -21,7 +21,7 @@ from dago_cli.runtime.backoff import Backoff
 from dago_cli.runtime.execute import execute
 from dago_cli.runtime.failures import first_cause, reason_of
 from dago_cli.runtime.hooks import OUTCOME_UNKNOWN, Hooks, McpCall, Send, ToolResult
-from dago_cli.runtime.mcp_client import ServerDownError
+from dago_cli.runtime.mcp.client import ServerDownError
 from dago_cli.runtime.reporter import Report, Reporter
 from dago_cli.service.engine.checkpoints import Checkpoints
 from dago_cli.service.engine.journal import RunJournal, RunLostError, persistently

@@ -15,7 +15,7 @@ import pytest
 from dago_cli.runtime.file_store import FilesInMemory
 from dago_cli.runtime.sandbox import disk
 from dago_cli.runtime.sandbox.backend import SandboxFiles
-from dago_cli.runtime.sandbox.bubblewrap import Jail
+from dago_cli.runtime.sandbox.bubblewrap import Sandbox
 from dago_cli.runtime.sandbox.scratch import sweep
 from dago_cli.runtime.sandbox.shell import Shell
 from tests.support.sandbox import needs_sandbox
@@ -134,8 +134,8 @@ def test_a_command_reaches_nothing_of_the_host(who, scratch, canary):
     assert not list(scratch.glob("*/runs/*/"))
 
 
-def test_a_jail_clears_the_variables_that_it_is_started_with_and_hides_its_own():
-    with Jail(variables={"TOKEN": "given"}).launch(["env"]) as launch:
+def test_a_sandbox_clears_the_variables_that_it_is_started_with_and_hides_its_own():
+    with Sandbox(variables={"TOKEN": "given"}).launch(["env"]) as launch:
         said = subprocess.check_output(launch.argv, pass_fds=launch.fds, env={"CANARY": SECRET})
     assert b"TOKEN=given" in said and SECRET.encode() not in said
     assert "given" not in " ".join(launch.argv)

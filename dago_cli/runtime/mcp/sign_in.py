@@ -15,8 +15,8 @@ from mcp.client import oauth
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import OAUTH, McpServer
 from dago_cli.core.oauth import SETTINGS, LoginRecords, MemoryRecords, SignInRequest
-from dago_cli.runtime.mcp_client import connected, oauth_http_client
-from dago_cli.runtime.mcp_oauth import Settings, SignInNeededError, explain, make_auth
+from dago_cli.runtime.mcp.client import connected, oauth_http_client
+from dago_cli.runtime.mcp.oauth import Settings, SignInNeededError, explain, make_auth
 from dago_cli.system.tasks import Task
 
 T = TypeVar("T")

@@ -23,9 +23,9 @@ from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import OAUTH, McpServer, McpTool, hide_server_secrets
 from dago_cli.core.mcp_rules import host_fault
 from dago_cli.core.stdio import is_stdio
-from dago_cli.runtime.mcp_oauth import explain, make_auth, sign_in_needed
-from dago_cli.runtime.mcp_replies import MAX_REPLY_BYTES, TOO_LARGE, limit_and_mend, mend_result
-from dago_cli.runtime.mcp_stdio import ServerProcess
+from dago_cli.runtime.mcp.oauth import explain, make_auth, sign_in_needed
+from dago_cli.runtime.mcp.replies import MAX_REPLY_BYTES, TOO_LARGE, limit_and_mend, mend_result
+from dago_cli.runtime.mcp.stdio import ServerProcess
 from dago_cli.system.tasks import Task
 
 TIME_LIMIT = 20.0

@@ -20,8 +20,8 @@ from langchain_core.tools import BaseTool
 from dago_cli.runtime.blocks import Block, joined, text_block
 from dago_cli.runtime.blueprint import FILE_TOOLS, HARNESS_TOOLS, Role
 from dago_cli.runtime.hooks import MAY_HAVE_RUN
+from dago_cli.runtime.run_context import this_run
 from dago_cli.runtime.schemas import for_google
-from dago_cli.runtime.scope import this_run
 
 _Message = TypeVar("_Message", bound=BaseMessage)
 
@@ -38,7 +38,7 @@ _SIGNATURES = {
 }
 
 
-class Dialect(AgentMiddleware):
+class ProviderFormat(AgentMiddleware):
     def __init__(self, role: Role) -> None:
         self._aliases = aliases_for([*HARNESS_TOOLS, *(grant.alias for grant in role.grants)])
         self._real_names = {alias: name for name, alias in self._aliases.items()}

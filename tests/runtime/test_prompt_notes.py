@@ -48,7 +48,7 @@ def test_an_optional_tool_lets_a_run_start_while_its_server_is_down(local, model
 
 @pytest.mark.slow
 def test_a_run_that_is_given_no_limit_has_the_default(local, model, monkeypatch):
-    monkeypatch.setattr("dago_cli.runtime.steps.DEFAULT_STEPS", 3)
+    monkeypatch.setattr("dago_cli.runtime.middleware.steps.DEFAULT_STEPS", 3)
     model.play(call("ls", path="/"))
     agent = add_agent(local)
     *_, end = local.runs.send(local.runs.create_thread(agent), agent, "Go.", timeout=None)

@@ -26,9 +26,9 @@ from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import McpServer, hide_server_secrets
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.core.stdio import StdioCommand, how_to_register
-from dago_cli.runtime import stdio_parent
-from dago_cli.runtime.mcp_replies import MAX_REPLY_BYTES, error_for, whole_characters
-from dago_cli.runtime.sandbox.bubblewrap import MIB, Jail, Limits, require_sandbox
+from dago_cli.runtime.mcp import stdio_parent
+from dago_cli.runtime.mcp.replies import MAX_REPLY_BYTES, error_for, whole_characters
+from dago_cli.runtime.sandbox.bubblewrap import MIB, Limits, Sandbox, require_sandbox
 
 _KEPT_STDERR = 64 * 1024  # more than any secret, so that what is shown holds no half of one
 _SHOWN_LINES, _SHOWN_CHARACTERS = 10, 1000
@@ -127,7 +127,7 @@ async def _start(command: StdioCommand) -> Any:
         for folder in (*command.sandbox.read, *command.sandbox.write):
             if os.path.realpath(folder) != folder:
                 raise WorkspaceError(f"its folder {folder} has become a link. Register it again.")
-        jail = Jail(
+        sandbox = Sandbox(
             network=True,
             read_only={folder: Path(folder) for folder in command.sandbox.read},
             writable={folder: Path(folder) for folder in command.sandbox.write},
@@ -135,7 +135,7 @@ async def _start(command: StdioCommand) -> Any:
             folder=command.folder,
             limits=_LIMITS,
         )
-        with jail.launch(command.argv) as launch:
+        with sandbox.launch(command.argv) as launch:
             return await _start_with_parent(launch.argv, {}, "/", launch.fds)
     if not Path(command.folder).is_dir():
         raise WorkspaceError(f"its folder {command.folder} is gone. Register it again.")

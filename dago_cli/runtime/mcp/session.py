@@ -14,13 +14,13 @@ from mcp.client.oauth import OAuthError
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.mcp import McpServer, McpTool
 from dago_cli.core.secret import scrub
-from dago_cli.runtime import mcp_client
 from dago_cli.runtime.blocks import text_block
 from dago_cli.runtime.hooks import MAY_HAVE_RUN, OUTCOME_UNKNOWN, ToolResult
-from dago_cli.runtime.mcp_oauth import explain
-from dago_cli.runtime.mcp_replies import TOO_LARGE
-from dago_cli.runtime.mcp_stdio import ServerProcess
-from dago_cli.runtime.results import read_result
+from dago_cli.runtime.mcp import client as mcp_client
+from dago_cli.runtime.mcp.oauth import explain
+from dago_cli.runtime.mcp.replies import TOO_LARGE
+from dago_cli.runtime.mcp.results import read_result
+from dago_cli.runtime.mcp.stdio import ServerProcess
 
 CALL_SECONDS = 300.0
 _CLOSE_SECONDS = 1.0

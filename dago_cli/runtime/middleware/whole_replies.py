@@ -28,7 +28,7 @@ from pydantic import ValidationError
 
 from dago_cli.core.errors import BrokenReplyError, UnfinishedReplyError
 from dago_cli.core.replies import ending_of, stated_reason, unfinished, whole_characters
-from dago_cli.runtime.calls import RawCall, is_cut, join_pieces, read_arguments
+from dago_cli.runtime.middleware.raw_calls import RawCall, is_cut, join_pieces, read_arguments
 
 # Keys in a reply's `response_metadata`. Each holds a text for some of its calls, by their id.
 FLAWS = "dago_flaws"  # why the call must not be made

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from dago_cli.core.runs import ToolFailed
 from dago_cli.ops.conversation import Conversation, run_agent
-from dago_cli.runtime import mcp_session
-from dago_cli.runtime.dialect import aliases_for
 from dago_cli.runtime.hooks import MAY_HAVE_RUN, ToolResult
+from dago_cli.runtime.mcp import session as mcp_session
+from dago_cli.runtime.middleware.provider_format import aliases_for
 from tests.support.model_server import call, delegate, steps
 from tests.support.running import add_agent, by_role, said_by_tools, tools_json
 

@@ -9,7 +9,7 @@ from langchain_core.messages import SystemMessage
 
 from dago_cli.core.owners import Owner
 from dago_cli.core.thread_files import WORKSPACE
-from dago_cli.runtime.scope import this_run
+from dago_cli.runtime.run_context import this_run
 
 _MEMORY = """\
 ## Memory
@@ -42,7 +42,7 @@ their absolute paths, as you need them.
 {skills_list}"""
 
 
-class Briefing(AgentMiddleware):
+class PromptNotes(AgentMiddleware):
     """Tells the model of its memory and files, and of the optional tools whose server is down."""
 
     def __init__(self, unavailable: Collection[str], *, sandboxed: bool) -> None:

@@ -12,18 +12,18 @@ from langgraph.config import get_config
 
 from dago_cli.core.limits import Limits
 from dago_cli.runtime.hooks import Hooks
-from dago_cli.runtime.sessions import Sessions
+from dago_cli.runtime.mcp.sessions import Sessions
 
 if TYPE_CHECKING:
     from dago_cli.runtime.sandbox.shell import Shell
 
 # LangGraph passes its config on to subagents, and stores no key that starts like this.
-SCOPE_KEY = "__dago_run"
+CONTEXT_KEY = "__dago_run"
 
 
 @dataclass
-class RunScope:
-    """`routes` are the mounted folders, and `translated` is the dialects' memory."""
+class RunContext:
+    """`routes` are the mounted folders, and `translated` is the cache of `ProviderFormat`."""
 
     hooks: Hooks
     sessions: Sessions
@@ -38,9 +38,9 @@ class RunScope:
     )
 
 
-def this_run() -> RunScope:
-    scope: RunScope = get_config()["configurable"][SCOPE_KEY]
-    return scope
+def this_run() -> RunContext:
+    context: RunContext = get_config()["configurable"][CONTEXT_KEY]
+    return context
 
 
 def call_key(call_id: str | None) -> str:

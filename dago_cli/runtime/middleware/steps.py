@@ -24,10 +24,10 @@ from dago_cli.core.errors import DagoError, StepLimitError
 from dago_cli.core.limits import DEFAULT_STEPS, limit_met
 from dago_cli.core.runs import ToolCall
 from dago_cli.core.words import count
+from dago_cli.runtime.middleware.retries import Retries
+from dago_cli.runtime.middleware.whole_replies import summary_writer
 from dago_cli.runtime.models import Model
-from dago_cli.runtime.replies import summary_writer
-from dago_cli.runtime.retries import Retries
-from dago_cli.runtime.scope import this_run
+from dago_cli.runtime.run_context import this_run
 
 
 class Steps(AgentMiddleware):

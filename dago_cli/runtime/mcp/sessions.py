@@ -10,7 +10,7 @@ from dago_cli.core.mcp import McpServer
 from dago_cli.runtime.blueprint import server_for
 
 if TYPE_CHECKING:
-    from dago_cli.runtime.mcp_session import McpSession
+    from dago_cli.runtime.mcp.session import McpSession
 
 
 class Sessions:
@@ -21,7 +21,7 @@ class Sessions:
         self._sessions: dict[str, McpSession] = {}
 
     def at(self, url: str) -> McpSession:
-        from dago_cli.runtime.mcp_session import McpSession  # it loads the MCP SDK
+        from dago_cli.runtime.mcp.session import McpSession  # it loads the MCP SDK
 
         if url not in self._sessions:
             self._sessions[url] = McpSession(server_for(url, self.servers))

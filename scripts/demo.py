@@ -141,19 +141,19 @@ def tour():
         instructions.write(BAD_RULE + "\n")
     show("dago deploy --canary 50")
 
-    say("50 customers complain. A monitor forbids vouchers, so dago withdraws the change.")
+    say("Customers complain. A monitor forbids vouchers, so dago withdraws the change.")
     complain(50)
     read("dago rollout status --watch")  # The server judges each run after its reply.
     show("dago rollout status")
 
 
 def main():
-    print("This is examples/support-desk. Its model is scripted, so it needs no account or key.")
+    print("This is examples/support-desk. Its model is scripted, so it needs no key.")
     print("Everything else is real. Starting dago's server and the shop's ...", flush=True)
     with ExitStack() as stack:
         set_up(stack)
         tour()
-    print("\nThe demo has cleaned up after itself. docs/tutorial.md does this with a real model.")
+    print("\nThe demo has cleaned up. docs/tutorial.md does this with a real model.")
 
 
 if __name__ == "__main__":

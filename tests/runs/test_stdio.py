@@ -14,7 +14,6 @@ from dago_cli.ops.conversation import Conversation
 from dago_cli.runtime.sandbox import bubblewrap
 from dago_cli.system.tasks import Task
 from tests.support import node, stdio_server
-from tests.support.cli import command_line
 from tests.support.cluster import Cluster
 from tests.support.model_server import call
 from tests.support.projects import make_project, write_files
@@ -69,8 +68,6 @@ def test_the_reference_servers_from_sync_to_a_run(dago, model, tmp_path):
     dago("mcp-servers", "sync", *LOCAL, "--yes").ok()
     dago("mcp-servers", "tools", "git", "--write", *LOCAL).ok()
     dago("mcp-servers", "tools", "all", "--write", "--only", "get-sum", *LOCAL).ok()
-    dago("mcp-servers", "lock", *LOCAL).ok()
-    assert "stdio://git" in Path("tools.lock").read_text()
     dago("deploy", *LOCAL, "--yes").ok()
     model.play(
         [call("git_status", repo_path=str(tmp_path)), call("get-sum", a=2, b=3)],
@@ -140,8 +137,23 @@ def test_a_failure_shows_stderr_masked_and_the_next_call_starts_anew(dago, notes
 def test_a_reworded_tool_stops_a_deploy(dago, notes):
     notes(ABOUT="Old.")
     dago("mcp-servers", "lock", *LOCAL).ok()
+    assert "stdio://notes" in Path("tools.lock").read_text()
     notes(ABOUT="New.")
     assert "New." in dago("deploy", *LOCAL, "--yes").exits(4).output
+
+
+# What a run does with its session, without the seconds that the harness takes to load.
+_SPAWN_AND_HANG = """
+import asyncio, sys
+from dago_cli.mcp_servers.local import local_servers
+from dago_cli.runtime.mcp_session import McpSession
+
+async def run(session):
+    await session.call("spawn", {"seconds": sys.argv[1]})
+    await session.call("hang", {})
+
+asyncio.run(run(McpSession(*local_servers(["stdio://notes"]))))
+"""
 
 
 @on_posix
@@ -150,8 +162,7 @@ def test_the_process_and_its_children_end_with_the_run_and_with_a_kill(dago, not
     model.play(call("spawn", seconds=word), "Done.")
     dago("run", "--draft", "Go.").ok()
     until(lambda: not running(word), 2)
-    model.play(call("spawn", seconds=word), call("hang"))
-    with subprocess.Popen(command_line("run", "--draft", "Go.")) as run:
+    with subprocess.Popen([sys.executable, "-c", _SPAWN_AND_HANG, word]) as run:
         try:
             until(lambda: running(f"^sleep {word}"), 120)
         finally:

@@ -12,7 +12,7 @@ from statistics import median
 
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.providers.dago.in_process import LocalWorkspace
-from dago_cli.service.backlog import read_backlog
+from dago_cli.service.readiness import read_backlog
 from dago_cli.service.store.database import as_text
 from tests.support.postgres import Postgres, programs
 

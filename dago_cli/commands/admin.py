@@ -17,7 +17,7 @@ from dago_cli.commands.which_agent import owner_name
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.owners import Owner
 from dago_cli.core.words import count
-from dago_cli.service.forgetting import forget
+from dago_cli.service.applications.forget_user import forget
 from dago_cli.service.store.audit import AuditEntry, read_audit
 from dago_cli.service.store.backup import back_up, restore
 from dago_cli.service.store.sealing import Sealer

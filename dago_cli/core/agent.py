@@ -5,21 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from dago_cli.core.deploys import Deploy
 from dago_cli.core.fields import Settings
 from dago_cli.core.files import Files, digest_json
 from dago_cli.core.identity import Mark
 from dago_cli.core.model_settings import PREFIX, ModelSettings
+from dago_cli.core.oauth import Login
+from dago_cli.core.rollouts import Rollout
 from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.state import State, file_digests, remote_digests, setting_digest, setting_digests
 from dago_cli.core.subagents import parse_subagent, subagent_names
 from dago_cli.core.urls import hide_url_secrets
-
-if TYPE_CHECKING:
-    from dago_cli.core.oauth import Login
-    from dago_cli.core.rollouts import Rollout
 
 _NO_TIME = datetime.max.replace(tzinfo=UTC)
 

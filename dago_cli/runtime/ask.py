@@ -18,7 +18,7 @@ from dago_cli.wire.messages import tokens_of
 
 
 class Asker:
-    """`usage` has the tokens of each answer so far."""
+    """Asks a model single questions. `usage` has the tokens of each answer so far."""
 
     def __init__(self, model_id: str, variables: Mapping[str, str]) -> None:
         self._model = make_model(model_id, variables)

@@ -58,7 +58,10 @@ class Role:
 
 @dataclass(frozen=True)
 class Blueprint:
-    """`files` are those that the agent may read, and `packages` those of its sandbox."""
+    """An agent and its subagents, as the harness needs them.
+
+    `files` are those that the agent may read, and `packages` those of its sandbox.
+    """
 
     agent: Role
     subagents: tuple[Role, ...]

@@ -20,7 +20,10 @@ _NAMESPACE = ("workspace",)
 
 
 class GivenFiles(StoreBackend):
-    """A write that is refused is an error for the model, and the run goes on."""
+    """The backend of /workspace.
+
+    A write that is refused is an error for the model, and the run goes on.
+    """
 
     def __init__(self, store: FileStore) -> None:
         super().__init__(store=_Items(store), namespace=lambda _: _NAMESPACE)

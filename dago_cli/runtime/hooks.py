@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class McpCall:
-    """`key` is unique in its thread, and the same when a recovered run comes to the call again.
+    """One call of an MCP tool.
+
+    `key` is unique in its thread, and the same when a recovered run comes to the call again.
 
     It is `repeatable` if its server marks the tool as read-only or idempotent.
     """
@@ -32,7 +34,7 @@ class McpCall:
 
 @dataclass(frozen=True)
 class ToolResult:
-    """`content` is text, or LangChain's content blocks as plain JSON."""
+    """What a tool gave. `content` is text, or LangChain's content blocks as plain JSON."""
 
     content: str | list[dict[str, Any]]
     failed: bool = False
@@ -54,7 +56,9 @@ async def _just_send(call: McpCall, send: Send) -> ToolResult:
 
 @dataclass(frozen=True, kw_only=True)
 class Hooks:
-    """All of it holds for subagents too. Whatever a hook raises ends the run.
+    """The caller's limits, stores and callbacks for one run.
+
+    All of it holds for subagents too. Whatever a hook raises ends the run.
 
     `max_steps` bounds the model calls, and `memories` is mounted at /memories/. `gate` is awaited
     before each model call and tool call. `around_call` gives the result of each MCP call and

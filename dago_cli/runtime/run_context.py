@@ -23,7 +23,10 @@ CONTEXT_KEY = "__dago_run"
 
 @dataclass
 class RunContext:
-    """`routes` are the mounted folders, and `translated` is the cache of `ProviderFormat`."""
+    """The state of one run.
+
+    `routes` are the mounted folders, and `translated` is the cache of `ProviderFormat`.
+    """
 
     hooks: Hooks
     sessions: Sessions

@@ -1,1 +1,1 @@
-"""`dago serve`: the local workspace behind both HTTP APIs."""
+"""`dago serve`: dago's own service over HTTP."""

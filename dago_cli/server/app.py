@@ -9,24 +9,22 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from dago_cli.core.errors import DagoError
-from dago_cli.server.gate import Gate
+from dago_cli.server.key_check import KeyCheck
 from dago_cli.server.protocols import mcp
 from dago_cli.server.protocols.openai import chat, listings, responses
 from dago_cli.server.protocols.openai.errors import error_reply
 from dago_cli.server.routes import (
     agents,
-    candidates,
     mcp_servers,
     monitoring,
     operations,
     rollouts,
     runs,
-    thread_files,
     threads,
 )
 from dago_cli.server.routing import Route
 from dago_cli.server.telemetry import Telemetry
-from dago_cli.service.causes import cause_of
+from dago_cli.service.error_causes import cause_of
 from dago_cli.service.readiness import Readiness
 from dago_cli.service.service import Service
 from dago_cli.service.store.keys import KeyStore
@@ -34,14 +32,12 @@ from dago_cli.version import __version__
 
 _ROUTERS = (
     agents.router,
-    candidates.router,
     mcp.router,
     mcp_servers.router,
     monitoring.router,
     operations.router,
     rollouts.router,
     runs.router,
-    thread_files.router,
     threads.router,
     responses.router,
     chat.router,
@@ -54,7 +50,7 @@ _FAILURES = (DagoError, RequestValidationError, HTTPException, ClientDisconnect,
 
 def create_app(
     workspace: Service, *, api_key: str | None, telemetry: Telemetry, loopback_only: bool = False
-) -> Gate:
+) -> KeyCheck:
     """`api_key` is an admin key that is not in the database.
 
     `loopback_only` says that clients know the server by no name but this machine's own.
@@ -74,7 +70,7 @@ def create_app(
     app.state.loopback_only = loopback_only
     app.state.readiness = Readiness(workspace)
     open_paths = frozenset(route.path for route in ROUTES if route.role is None)
-    return Gate(app, KeyStore(workspace.database), api_key, open_paths, telemetry)
+    return KeyCheck(app, KeyStore(workspace.database), api_key, open_paths, telemetry)
 
 
 async def _failed(request: Request, error: Exception) -> Response:

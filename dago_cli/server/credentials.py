@@ -24,7 +24,10 @@ _API_KEY = re.compile(rb"[!-~]{16,}")
 
 @dataclass(frozen=True)
 class OwnCertificate:
-    """`bundle` holds the server's authority and all that this shell trusts already."""
+    """The files of the certificate that the server made for itself.
+
+    `bundle` holds the server's authority and all that this shell trusts already.
+    """
 
     key_pair: Path
     bundle: Path

@@ -1,4 +1,4 @@
-"""The engine of durable runs, with its log lines and metrics."""
+"""The log lines and metrics of the engine of durable runs."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from prometheus_client.registry import Collector
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.server.telemetry import Telemetry
-from dago_cli.service.backlog import read_backlog
 from dago_cli.service.engine.queue import Engine, EngineOptions
+from dago_cli.service.readiness import read_backlog
 from dago_cli.service.service import Service
 from dago_cli.service.store.database import Database
 from dago_cli.service.store.runs import RunRow

@@ -1,4 +1,7 @@
-"""How a route is declared, and what is checked before its handler is called."""
+"""How a route is declared, and what is checked before its handler is called.
+
+`app.py` lists the routes in their order, and `core/roles.py` says which role includes which.
+"""
 
 from __future__ import annotations
 

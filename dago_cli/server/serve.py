@@ -24,7 +24,7 @@ from dago_cli.service.store.sealing import Sealer
 
 @dataclass(frozen=True, kw_only=True)
 class ServeOptions(EngineOptions):
-    """`database` is a PostgreSQL URL."""
+    """The options of `dago serve`. `database` is a PostgreSQL URL."""
 
     port: int
     host: str
@@ -52,7 +52,10 @@ class ServeOptions(EngineOptions):
 
 @dataclass(frozen=True)
 class Server:
-    """`variables` are what a client needs in its environment, as far as the server knows them."""
+    """The parts of `dago serve`.
+
+    `variables` are what a client needs in its environment, as far as the server knows them.
+    """
 
     listener: Listener
     database: str

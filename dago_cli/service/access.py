@@ -10,8 +10,8 @@ import uuid
 from dago_cli.core.errors import AuthError, NotFoundError, UsageError, WorkspaceError
 from dago_cli.core.owners import OPERATORS
 from dago_cli.core.roles import includes
-from dago_cli.core.rollouts import is_chosen
 from dago_cli.service.caller import Caller
+from dago_cli.service.engine.revisions import side_of_new_thread
 from dago_cli.service.store import agent_rows, rollouts, runs, threads
 from dago_cli.service.store.agent_rows import Record, Selection
 from dago_cli.service.store.database import Connection
@@ -62,7 +62,7 @@ def new_thread(
     candidate: str | None = None,
     mocking: Mocking | None = None,
 ) -> ThreadRow:
-    """A thread gets its side of a rollout here. With a `candidate`, it is for a check of that."""
+    """Make a thread of the caller's. With a `candidate`, the thread is for a check of that."""
     if not _may_call(db, caller, agent_id):
         raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
     require_room(db, caller)  # or each request that is turned away would leave an empty thread
@@ -75,9 +75,8 @@ def new_thread(
         test, rollout, on_candidate = True, candidate, True
     elif mocking:
         raise UsageError("Only a thread that checks a candidate takes mocks.")
-    elif not test and (running := rollouts.running(db, agent_id)):
-        rollout = running.revision
-        on_candidate = is_chosen(running, owner if owner.user else (thread_id,))
+    elif not test:
+        rollout, on_candidate = side_of_new_thread(db, agent_id, thread_id, owner)
     return threads.create(
         db,
         agent_id,

@@ -12,7 +12,9 @@ APP_RUNS = 50  # at once, which is a quarter of what one replica works on by def
 
 @dataclass(frozen=True, kw_only=True)
 class Rights:
-    """`max_runs` limits any key's unfinished runs. The rest is only asked of an application's.
+    """What a key may do besides its role.
+
+    `max_runs` limits any key's unfinished runs. The rest is only asked of an application's.
 
     `agents` holds names or ids.
     """
@@ -25,7 +27,10 @@ class Rights:
 
 @dataclass(frozen=True)
 class Caller:
-    """`name` is the key's, or None for someone who has opened the database directly."""
+    """Who makes a request.
+
+    `name` is the key's, or None for someone who has opened the database directly.
+    """
 
     name: str | None = None
     role: Role = "admin"

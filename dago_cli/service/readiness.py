@@ -1,4 +1,4 @@
-"""Whether this replica can do its work, for a load balancer to ask."""
+"""Whether this replica can do its work, and how much work waits: for /readyz and /metrics."""
 
 from __future__ import annotations
 
@@ -6,10 +6,14 @@ import asyncio
 import os
 import threading
 import uuid
+from datetime import UTC, datetime
 from time import monotonic
+from typing import NamedTuple
 
-from dago_cli.service.causes import cause_of
+from dago_cli.service.error_causes import cause_of
 from dago_cli.service.service import Service
+from dago_cli.service.store import runs
+from dago_cli.service.store.database import Database, as_time
 
 WAIT_SECONDS = 2.0
 FRESH_SECONDS = 1.0  # anyone may ask, and each check is a write
@@ -18,7 +22,10 @@ _TRIAL_BYTES = 16 * 1024  # more than a page, so that the database has to find r
 
 
 class Readiness:
-    """One check runs at a time, on a thread of its own, and all who ask share its result."""
+    """The check behind /readyz.
+
+    One check runs at a time, on a thread of its own, and all who ask share its result.
+    """
 
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -50,3 +57,22 @@ class Readiness:
         except Exception as error:
             self._problem = cause_of(error)
         self._fresh_until, self._checking = monotonic() + FRESH_SECONDS, False
+
+
+class Backlog(NamedTuple):
+    """The work that the workspace has yet to finish. A run's age includes its time in the queue."""
+
+    queued_runs: int
+    oldest_run_seconds: float
+    waiting_approvals: int
+
+
+def read_backlog(database: Database) -> Backlog:
+    paused = "SELECT count(*) FROM threads WHERE status = 'paused'"
+    with database.read() as db:
+        queued, (approvals,) = runs.waiting(db), db.execute(paused).fetchone()
+        # With min() in the query, the database would walk through all the runs that have ended.
+        going = db.execute("SELECT created_at FROM runs WHERE ended_at IS NULL").fetchall()
+    now = datetime.now(UTC)
+    oldest = as_time(min((row[0] for row in going), default=None)) or now
+    return Backlog(len(queued), max(0, (now - oldest).total_seconds()), approvals)

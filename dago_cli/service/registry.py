@@ -21,7 +21,10 @@ from dago_cli.system.tasks import each
 
 @dataclass(frozen=True)
 class RegistryService:
-    """`allowed_hosts`, unless empty, are the only ones that may be registered or connected to."""
+    """The `Registry` protocol on dago's own database.
+
+    `allowed_hosts`, unless empty, are the only ones that may be registered or connected to.
+    """
 
     store: ServerStore
     allowed_hosts: tuple[str, ...] = ()

@@ -16,8 +16,8 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.runs import Thread, Update, pause_id
 from dago_cli.runtime.blueprint import make_blueprint
 from dago_cli.service import access
+from dago_cli.service.applications.visibility import shown_end, shown_entry, shown_event
 from dago_cli.service.caller import IN_PROCESS, Caller
-from dago_cli.service.disclosure import shown_end, shown_entry, shown_event
 from dago_cli.service.engine import admission, streams
 from dago_cli.service.engine.revisions import revision_for
 from dago_cli.service.engine.setup import RunSetup, blueprint_of, make_setup

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -20,7 +20,7 @@ from dago_cli.manifest.trees import recorded_schedules
 from dago_cli.service import access
 from dago_cli.service.caller import IN_PROCESS, Caller
 from dago_cli.service.engine import admission
-from dago_cli.service.engine.setup import live_revision
+from dago_cli.service.engine.revisions import live_revision
 from dago_cli.service.runs import RunService
 from dago_cli.service.service import Service
 from dago_cli.service.store import audit, daily_costs, threads
@@ -86,14 +86,6 @@ class ScheduleService:
                 self.put(agent_id, change.new)
             else:
                 self.remove(agent_id, name)
-
-    def modify(
-        self, agent_id: str, make: Callable[[Sequence[LiveSchedule]], Schedule]
-    ) -> LiveSchedule:
-        """`put` what `make` gives for the agent's schedules, with no other write in between."""
-        with self._database.write():
-            self.put(agent_id, schedule := make(self.list(agent_id)))
-            return self._named(agent_id, schedule.name)
 
     def fire(self, agent_id: str, name: str, caller: Caller = IN_PROCESS) -> str:
         """The run counts against the limit of the caller's key."""

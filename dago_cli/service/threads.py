@@ -17,8 +17,8 @@ from dago_cli.core.threads import (
     Transcript,
 )
 from dago_cli.service import access
+from dago_cli.service.applications.visibility import shown_thread
 from dago_cli.service.caller import IN_PROCESS, Caller
-from dago_cli.service.disclosure import shown_thread
 from dago_cli.service.store import audit, runs, threads, transcripts
 from dago_cli.service.store.database import Database, as_text, as_time
 from dago_cli.service.store.run_locks import read_settled

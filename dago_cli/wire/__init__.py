@@ -1,1 +1,1 @@
-"""JSON that several services share, to and from values. Nothing here does I/O."""
+"""The JSON of dago's own API and of LangChain's messages, to and from values, with no I/O."""

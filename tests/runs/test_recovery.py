@@ -16,7 +16,7 @@ from dago_cli.service.caller import IN_PROCESS
 from dago_cli.service.engine.admission import admit
 from dago_cli.service.engine.attempt import Attempt
 from dago_cli.service.engine.replica import Replica
-from dago_cli.service.engine.setup import live_revision
+from dago_cli.service.engine.revisions import live_revision
 from dago_cli.service.runs import RunService
 from dago_cli.service.store import runs
 from dago_cli.wire.runs import RunRequest

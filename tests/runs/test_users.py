@@ -13,9 +13,10 @@ from dago_cli.core.runs import Answered, Called, Ended, Text, ToolCall, ToolFail
 from dago_cli.core.schedules import Schedule
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.providers.dago.in_process import LocalWorkspace
-from dago_cli.service import access, forgetting
+from dago_cli.service import access
+from dago_cli.service.applications import forget_user
+from dago_cli.service.applications.visibility import shown_error, shown_event
 from dago_cli.service.caller import IN_PROCESS, Caller, Rights
-from dago_cli.service.disclosure import shown_error, shown_event
 from dago_cli.service.engine.memory_backend import MemoryBackend
 from dago_cli.service.runs import RunService
 from dago_cli.service.store import schema
@@ -219,7 +220,7 @@ def test_a_name_that_a_header_would_change_is_refused(name):
 
 @pytest.mark.slow
 def test_a_forgotten_user_is_in_no_table(workspace, location, model, mcp, monkeypatch):
-    monkeypatch.setattr(forgetting, "THREADS_AT_ONCE", 2)
+    monkeypatch.setattr(forget_user, "THREADS_AT_ONCE", 2)
     KeyStore(workspace.database).add("shop", "app", agents=("helper",))
     agent, zelda = add_agent(workspace, gated_tools(mcp)), SHOP.for_user("zelda")
     scratch = call("write_file", file_path="/zelda.txt", content="zelda")
@@ -233,7 +234,7 @@ def test_a_forgotten_user_is_in_no_table(workspace, location, model, mcp, monkey
         late = MemoryBackend(workspace.database, access.thread_for(db, zelda, going.thread_id))
 
     with RunService(workspace, zelda).claim(going)[2]:
-        assert forgetting.forget(workspace.database, "shop", "zelda") == (3, 1)
+        assert forget_user.forget(workspace.database, "shop", "zelda") == (3, 1)
     with pytest.raises(NotFoundError):
         late.write("/late.md", "zelda")
 
@@ -252,7 +253,7 @@ def test_a_forgotten_user_is_in_no_table(workspace, location, model, mcp, monkey
         ("shop", "bob"): 1,
     }
     with pytest.raises(NotFoundError, match="no application named shpo"):
-        forgetting.forget(workspace.database, "shpo", "bob")
+        forget_user.forget(workspace.database, "shpo", "bob")
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ import pytest
 from dago_cli.core.secret import Secret
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service import readiness
-from dago_cli.service.causes import cause_of
+from dago_cli.service.error_causes import cause_of
 from dago_cli.service.runs import RunService
 from dago_cli.service.store.database import as_text
 from dago_cli.service.store.sealing import Sealer

@@ -7,7 +7,8 @@ import pytest
 from dago_cli import open_workspace
 from dago_cli.core.errors import ConflictError, NotFoundError, WorkspaceError
 from dago_cli.core.files import plain_digest
-from dago_cli.service.engine.setup import blueprint_of, live_revision
+from dago_cli.service.engine.revisions import live_revision
+from dago_cli.service.engine.setup import blueprint_of
 from dago_cli.service.store.trees import StoredTrees
 from dago_cli.wire.agents import AgentWrite, Content
 from tests.support.model_server import ModelServer

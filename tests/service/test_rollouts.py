@@ -10,9 +10,9 @@ from dago_cli.core.schedules import Schedule
 from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.service import access, retention
 from dago_cli.service.agents import AgentService
+from dago_cli.service.applications.forget_user import forget
 from dago_cli.service.caller import IN_PROCESS, Caller, Rights
 from dago_cli.service.engine.revisions import revision_for
-from dago_cli.service.forgetting import forget
 from dago_cli.service.monitoring.judge import count_refusal
 from dago_cli.service.rollouts import RolloutService
 from dago_cli.service.schedules import ScheduleService

@@ -67,7 +67,7 @@ class RemoteWorkspace(Workspace):
 
     @cached_property
     def thread_files(self) -> ThreadFiles:
-        from dago_cli.providers.dago.remote_files import RemoteThreadFiles
+        from dago_cli.providers.dago.remote_runs import RemoteThreadFiles
 
         return RemoteThreadFiles(self.session)
 

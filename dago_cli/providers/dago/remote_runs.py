@@ -1,22 +1,26 @@
-"""Threads and runs on a dago server."""
+"""Threads, their files and runs on a dago server."""
 
 from __future__ import annotations
 
+import base64
 import json
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from dago_cli.core.errors import OutcomeUnknownError, UnreachableError, WorkspaceError
 from dago_cli.core.runs import Ended, Thread, Update
+from dago_cli.core.thread_files import ThreadFile
 from dago_cli.core.threads import ThreadPage, ThreadQuery, Transcript
 from dago_cli.http.client import httpx
 from dago_cli.providers.dago.session import Session
 from dago_cli.system.feed import Feed
 from dago_cli.system.tasks import Task
 from dago_cli.wire.messages import write_decision
+from dago_cli.wire.operations import FileContent
 from dago_cli.wire.runs import RUN_HEADER, RunRequest, ServiceRuns, read_event
 from dago_cli.wire.values import dump
 from dago_cli.workspace.runs import Stream
@@ -156,3 +160,24 @@ def _route_and_body(request: RunRequest) -> tuple[str, dict[str, Any]]:
         return "runs", options | {"prompt": request.prompt}
     decisions = list(map(write_decision, request.decisions))
     return "answer", options | {"pause_id": request.pause_id or "", "decisions": decisions}
+
+
+@dataclass(frozen=True)
+class RemoteThreadFiles:
+    session: Session
+
+    def list(self, thread_id: str) -> Sequence[ThreadFile]:
+        route = ("threads", thread_id, "files")
+        return tuple(self.session.request("GET", *route, gives=tuple[ThreadFile, ...]))
+
+    def read(self, thread_id: str, path: str) -> bytes:
+        route = ("threads", thread_id, "files", "content")
+        content = self.session.request("GET", *route, gives=FileContent, params={"path": path})
+        return base64.b64decode(content.base64)
+
+    def put(self, thread_id: str, path: str, content: bytes) -> ThreadFile:
+        body = {"path": path, "base64": base64.b64encode(content).decode()}
+        file: ThreadFile = self.session.request(
+            "POST", "threads", thread_id, "files", gives=ThreadFile, body=body, idempotent=True
+        )
+        return file

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 class Sessions:
-    """All roles of a run share one session with each server, until `close`."""
+    """A run's sessions, by URL.
+
+    All roles of a run share one session with each server, until `close`.
+    """
 
     def __init__(self, servers: Sequence[McpServer]) -> None:
         self.servers = servers

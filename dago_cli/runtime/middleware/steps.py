@@ -31,7 +31,7 @@ from dago_cli.runtime.run_context import this_run
 
 
 class Steps(AgentMiddleware):
-    """The agent and its subagents share one count."""
+    """Counts a run's model calls. The agent and its subagents share one count."""
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]

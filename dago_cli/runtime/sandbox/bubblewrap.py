@@ -45,7 +45,9 @@ _VARIABLES = {"PATH": PATH, "HOME": "/tmp", "USER": "agent", "LANG": "C.UTF-8"}
 
 
 class Limits(NamedTuple):
-    """`memory` is for each process, and threads count as `processes`.
+    """The resources that a sandbox may use.
+
+    `memory` is for each process, and threads count as `processes`.
 
     `tmp_size` holds for /dev/shm, and for a /tmp that is no folder of the host's.
     """
@@ -58,7 +60,7 @@ class Limits(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """Start `argv` with `pass_fds=fds` and `env={}`."""
+    """A bubblewrap command line. Start `argv` with `pass_fds=fds` and `env={}`."""
 
     argv: list[str]
     fds: list[int]

@@ -16,7 +16,10 @@ _TIMED_OUT = 124
 
 
 class Finished(NamedTuple):
-    """`output` is stdout and stderr together. If it is `cut`, its middle is left out."""
+    """How a program ended.
+
+    `output` is stdout and stderr together. If it is `cut`, its middle is left out.
+    """
 
     output: bytes
     exit_code: int

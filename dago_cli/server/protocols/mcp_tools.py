@@ -23,10 +23,10 @@ from dago_cli.core.errors import DagoError
 from dago_cli.core.runs import ToolCall
 from dago_cli.server.bodies import Body, Name, invalid_field
 from dago_cli.server.errors import as_error, status_of
+from dago_cli.service.applications.calls import Call, Calls
+from dago_cli.service.applications.visibility import shown_error
 from dago_cli.service.caller import Caller
-from dago_cli.service.calls import Call, Calls
-from dago_cli.service.causes import cause_of
-from dago_cli.service.disclosure import shown_error
+from dago_cli.service.error_causes import cause_of
 from dago_cli.service.service import Service
 from dago_cli.version import __version__
 from dago_cli.wire.runs import Run

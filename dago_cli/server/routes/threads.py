@@ -1,17 +1,22 @@
-"""The routes that make, list, read, cancel and delete threads."""
+"""The routes of threads and their files."""
 
 from __future__ import annotations
 
+import base64
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import Query
 from pydantic import ConfigDict, Field, StrictBool
 
 from dago_cli.core.runs import ThreadStatus
+from dago_cli.core.thread_files import ThreadFile
 from dago_cli.core.threads import ThreadPage, ThreadQuery, ThreadSummary, Transcript
-from dago_cli.server.bodies import Body, Name, Time
+from dago_cli.server.bodies import Body, Name, Time, invalid
 from dago_cli.server.routing import Router, TheCaller, TheWorkspace
+from dago_cli.service.thread_files import ThreadFileService
 from dago_cli.service.threads import ThreadService
+from dago_cli.wire.operations import FileContent
 from dago_cli.wire.runs import Mocking
 from dago_cli.wire.values import dump
 
@@ -91,3 +96,35 @@ def discard_thread(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -
 @router.add("DELETE", "/threads/{thread_id}", "deploy")
 def delete_thread(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -> None:
     ThreadService(workspace.database, caller).delete(thread_id)
+
+
+class FileBody(Body):
+    path: str
+    base64: str
+
+
+@router.add("GET", "/threads/{thread_id}/files", "read")
+def list_thread_files(
+    workspace: TheWorkspace, caller: TheCaller, thread_id: str
+) -> Sequence[ThreadFile]:
+    return ThreadFileService(workspace.database, caller).list(thread_id)
+
+
+@router.add("GET", "/threads/{thread_id}/files/content", "read")
+def read_thread_file(
+    workspace: TheWorkspace, caller: TheCaller, thread_id: str, path: str
+) -> FileContent:
+    content = ThreadFileService(workspace.database, caller).read(thread_id, path)
+    return FileContent(base64.b64encode(content).decode())
+
+
+@router.add("POST", "/threads/{thread_id}/files", "run")
+def put_thread_file(
+    workspace: TheWorkspace, caller: TheCaller, thread_id: str, body: FileBody
+) -> ThreadFile:
+    """Create or replace a file below /workspace. 409 while the thread runs."""
+    try:
+        content = base64.b64decode(body.base64, validate=True)
+    except ValueError:
+        raise invalid("base64 is not valid base64.") from None
+    return ThreadFileService(workspace.database, caller).put(thread_id, body.path, content)

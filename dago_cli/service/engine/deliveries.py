@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from http import HTTPStatus
 
 from dago_cli.core.errors import ConfigError, NotFoundError
-from dago_cli.service.causes import cause_of
+from dago_cli.service.error_causes import cause_of
 from dago_cli.service.store.webhooks import Delivery, WebhookStore
 from dago_cli.service.webhooks import TIME_LIMIT, DeliveryError, post
 
@@ -19,7 +19,10 @@ WAITS = (*(2**power for power in range(10)), *[900] * 95)
 
 
 class Deliveries:
-    """Each webhook has threads of its own, so a slow receiver holds up only itself."""
+    """Posts the queued events.
+
+    Each webhook has threads of its own, so a slow receiver holds up only itself.
+    """
 
     def __init__(
         self,

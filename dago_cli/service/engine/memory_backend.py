@@ -22,7 +22,9 @@ _NAMESPACE = ("memories",)
 
 
 class MemoryBackend(StoreBackend):
-    """An edit is one transaction, so that runs side by side lose none of each other's.
+    """The backend of /memories/.
+
+    An edit is one transaction, so that runs side by side lose none of each other's.
 
     A write that is refused is an error for the model, and the run goes on.
     """

@@ -26,12 +26,12 @@ from sqlalchemy.exc import DBAPIError
 
 from dago_cli.core.errors import DagoError, WorkspaceError
 from dago_cli.service import retention
-from dago_cli.service.causes import cause_of
 from dago_cli.service.engine import upkeep
 from dago_cli.service.engine.deliveries import Deliveries
 from dago_cli.service.engine.journal import persistently
 from dago_cli.service.engine.replica import Replica
 from dago_cli.service.engine.ticker import Ticker
+from dago_cli.service.error_causes import cause_of
 from dago_cli.service.monitoring.judge import judge_due
 from dago_cli.service.monitoring.rubrics import grade_due
 from dago_cli.service.service import Service
@@ -60,7 +60,9 @@ logging.getLogger("dbos").propagate = False
 
 @dataclass(frozen=True, kw_only=True)
 class EngineOptions:
-    """`concurrency` is for each replica. `max_steps` is the most that any run may ask for.
+    """The engine's settings.
+
+    `concurrency` is for each replica. `max_steps` is the most that any run may ask for.
 
     `retain` is how long threads, runs and audit entries are kept, and None keeps them for ever.
     """

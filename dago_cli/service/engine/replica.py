@@ -17,7 +17,10 @@ from dago_cli.service.store.location import open_database
 
 
 class Replica:
-    """`up_since` is when this process last began to reach the database without a break."""
+    """This process, as one of those that share the database.
+
+    `up_since` is when this process last began to reach the database without a break.
+    """
 
     def __init__(self, database: Database, dead_after: float) -> None:
         self.id = str(uuid.uuid4())

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class RunFiles(FileStore):
-    """An attempt that has lost its run can no longer write."""
+    """A thread's files in the database. An attempt that has lost its run can no longer write."""
 
     def __init__(self, database: Database, run: RunRow) -> None:
         self._database, self._run = database, run

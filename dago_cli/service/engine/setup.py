@@ -14,13 +14,11 @@ from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.mcp import McpServer
-from dago_cli.manifest.view import AgentView
 from dago_cli.runtime.blueprint import Blueprint, make_blueprint, server_for
 from dago_cli.runtime.sandbox.bubblewrap import require_sandbox
 from dago_cli.service.service import Service
 from dago_cli.service.store import history
 from dago_cli.service.store.agents import AgentStore
-from dago_cli.service.store.trees import StoredTrees
 from dago_cli.workspace.agents import Warn
 
 if TYPE_CHECKING:
@@ -54,20 +52,6 @@ def make_setup(
     for url in urls:
         server_for(url, servers)
     return RunSetup(blueprint, models, servers)
-
-
-def live_revision(store: AgentStore, agent_id: str) -> dict[str, Any]:
-    """As JSON for the run's row, so that a deploy does not change a run that is under way."""
-    with store.database.read() as db:
-        document = store.record(agent_id).document
-        commit = str(history.head(db, agent_id)[1])
-        return {"id": _revision_id(store, agent_id, commit), "commit": commit, "document": document}
-
-
-@lru_cache(maxsize=256)
-def _revision_id(store: AgentStore, agent_id: str, commit: str) -> str:
-    """As `dago history` lists it: the deploy's id, or the commit after an outside edit."""
-    return AgentView(StoredTrees(store.database).get(agent_id, commit)).revision_id
 
 
 def blueprint_of(store: AgentStore, agent_id: str, revision: Mapping[str, Any]) -> Blueprint:

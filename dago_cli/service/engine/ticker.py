@@ -7,7 +7,7 @@ from datetime import datetime
 
 from dago_cli.core.schedules import Schedule
 from dago_cli.core.ticks import next_tick
-from dago_cli.service.causes import cause_of
+from dago_cli.service.error_causes import cause_of
 from dago_cli.service.schedules import ScheduleService, read_schedule
 from dago_cli.service.service import Service
 from dago_cli.service.store.database import as_time
@@ -16,7 +16,9 @@ _MOST_COUNTED = 1000  # missed ticks at once, so that counting them holds up no 
 
 
 class Ticker:
-    """Every replica has one, and the first to come to a tick settles it for all.
+    """Fires the schedules that are due.
+
+    Every replica has one, and the first to come to a tick settles it for all.
 
     `dropped` counts the ticks that started no run, by the reason.
     """

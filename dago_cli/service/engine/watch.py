@@ -15,7 +15,10 @@ INTERVAL = 0.1
 
 
 class Progress(NamedTuple):
-    """`held` is False once the run has ended, and while it waits for a replica."""
+    """How far a run has come.
+
+    `held` is False once the run has ended, and while it waits for a replica.
+    """
 
     attempt: int
     frames: int

@@ -19,7 +19,7 @@ _HOLDS = "replace({0}, ?, '') <> {0}"
 
 @dataclass(frozen=True)
 class Record:
-    """`document` is shaped like agent.json, with `model` as a string."""
+    """An agent's row. `document` is shaped like agent.json, with `model` as a string."""
 
     id: str
     document: Mapping[str, Any]

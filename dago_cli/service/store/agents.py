@@ -21,7 +21,10 @@ _TAKEN = "Agent {} already has this deployment id and environment."
 
 
 class AgentStore:
-    """Each method is atomic. To make several so, call them inside `database.write()`."""
+    """The agents in the database.
+
+    Each method is atomic. To make several so, call them inside `database.write()`.
+    """
 
     def __init__(self, database: Database, actor: str | None = None) -> None:
         """`actor` is the key that writes are recorded under."""

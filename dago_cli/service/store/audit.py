@@ -10,7 +10,10 @@ from dago_cli.service.store.database import Connection, Database, as_text, times
 
 @dataclass(frozen=True)
 class AuditEntry:
-    """`actor` is the name of a key, or None for someone who opened the database directly."""
+    """One line of the audit log.
+
+    `actor` is the name of a key, or None for someone who opened the database directly.
+    """
 
     time: datetime
     actor: str | None

@@ -39,7 +39,7 @@ Changes = Mapping[str, bytes | Link | None]  # None removes the entry
 
 @dataclass(frozen=True)
 class Tree:
-    """`links` maps the path of each linked skill to its handle."""
+    """A commit's files. `links` maps the path of each linked skill to its handle."""
 
     commit: str
     files: Files = field(repr=False)

@@ -15,7 +15,9 @@ RETRY_WITHIN = timedelta(minutes=10)  # OpenAI's clients wait this long for a re
 
 @dataclass(frozen=True, kw_only=True)
 class RequestRow:
-    """`key` and `digest` stand for the idempotency key and the body, each with whoever sent it.
+    """The request that started a run.
+
+    `key` and `digest` stand for the idempotency key and the body, each with whoever sent it.
 
     `files` has the digests of the thread's files before the prompt, by their paths. `echo` is what
     a protocol gives back with the run.

@@ -1,4 +1,4 @@
-"""Encrypting the MCP headers that the database holds."""
+"""Encrypting the secrets that the database holds."""
 
 from __future__ import annotations
 

@@ -33,7 +33,9 @@ from dago_cli.service.store.sealing import KEY_NAME, Sealer, is_sealed
 
 @dataclass(frozen=True)
 class ServerStore:
-    """Each method is atomic, and each write is recorded under `actor`.
+    """The MCP servers in the database.
+
+    Each method is atomic, and each write is recorded under `actor`.
 
     `unique` refuses a URL that another server has. `may_redirect` lets stored headers follow a
     server to another origin.

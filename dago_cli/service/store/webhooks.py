@@ -50,7 +50,10 @@ class Receiver:
 
 
 class Delivery(NamedTuple):
-    """`event` is its JSON, and `tries` counts the one that is under way."""
+    """One event on its way to one webhook.
+
+    `event` is its JSON, and `tries` counts the one that is under way.
+    """
 
     webhook_id: str
     event_id: str
@@ -60,7 +63,7 @@ class Delivery(NamedTuple):
 
 @dataclass(frozen=True)
 class WebhookStore:
-    """Each method is atomic."""
+    """The webhooks in the database. Each method is atomic."""
 
     database: Database
     sealer: Sealer

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from dago_cli.providers.dago.in_process import LocalWorkspace
-from dago_cli.service import attendance
-from dago_cli.service.forgetting import forget
+from dago_cli.service.applications import abandoned_runs
+from dago_cli.service.applications.forget_user import forget
 from dago_cli.service.retention import trim
 from dago_cli.service.store.backup import back_up, restore
 from dago_cli.service.store.sealing import Sealer
@@ -23,7 +23,7 @@ KEYED = {"extra_headers": {"Idempotency-Key": "order-7"}}
 
 @pytest.fixture(autouse=True)
 def _short_grace(monkeypatch):
-    monkeypatch.setattr(attendance, "GRACE_SECONDS", GRACE)
+    monkeypatch.setattr(abandoned_runs, "GRACE_SECONDS", GRACE)
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_an_idempotency_key_gives_one_run_to_each_owner(shop, client):
 
 
 def test_the_clients_own_retry_joins_its_run(shop, model, go, monkeypatch):
-    monkeypatch.setattr(attendance, "GRACE_SECONDS", 10)
+    monkeypatch.setattr(abandoned_runs, "GRACE_SECONDS", 10)
     with ThreadPoolExecutor() as pool:
         asked = pool.submit(shop.client(timeout=1, max_retries=9).responses.create, **HI)
         until(lambda: sum(r.path == "/v1/responses" for r in shop.server.requests) > 1)

@@ -13,8 +13,8 @@ from dago_cli.core.errors import WorkspaceError
 from dago_cli.server.app import create_app
 from dago_cli.server.listener import Listener
 from dago_cli.server.telemetry import Telemetry
-from dago_cli.service import attendance
-from dago_cli.service.calls import Calls
+from dago_cli.service.applications import abandoned_runs
+from dago_cli.service.applications.calls import Calls
 from dago_cli.service.store import runs
 from tests.support import node
 from tests.support.applications import (
@@ -229,7 +229,7 @@ def test_half_of_a_surrogate_pair_does_not_lose_the_reply(server, shop, model):
 def test_a_client_hears_of_progress_and_its_run_ends_when_it_leaves(
     server, shop, model, monkeypatch, version
 ):
-    monkeypatch.setattr(attendance, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(abandoned_runs, "GRACE_SECONDS", 0.1)
     monkeypatch.setattr("dago_cli.server.protocols.mcp_tools.PROGRESS_SECONDS", 0.05)
     released = threading.Event()
     model.script = lambda ask: released.wait(60) and "Late."

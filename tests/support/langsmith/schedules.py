@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -38,18 +38,24 @@ def _create(call: Call) -> object:
             raise invalid("A schedule has that name.", status=409, code="conflict")
         return _requested(call, Schedule(name=name, cron="", prompt=""))
 
-    return Reply(_document(_store(call).modify(call.params["agent_id"], new)), 201)
+    return Reply(_document(_put(call, new)), 201)
 
 
 def _update(call: Call) -> object:
-    agent_id = call.params["agent_id"]
-    live = _store(call).modify(agent_id, lambda held: _requested(call, _addressed(call, held)))
-    return _document(live)
+    return _document(_put(call, lambda held: _requested(call, _addressed(call, held))))
 
 
 def _delete(call: Call) -> None:
     store, agent_id = _store(call), call.params["agent_id"]
     store.remove(agent_id, _addressed(call, store.list(agent_id)).name)
+
+
+def _put(call: Call, make: Callable[[Sequence[LiveSchedule]], Schedule]) -> LiveSchedule:
+    """Store what `make` gives for the agent's schedules, with no other write in between."""
+    store, agent_id = _store(call), call.params["agent_id"]
+    with call.workspace.database.write():
+        store.put(agent_id, schedule := make(store.list(agent_id)))
+        return next(live for live in store.list(agent_id) if live.schedule.name == schedule.name)
 
 
 def _requested(call: Call, old: Schedule) -> Schedule:

@@ -25,7 +25,7 @@ from dago_cli.server.protocols.openai.fields import Fields, as_sent, calls_of, r
 from dago_cli.server.protocols.openai.messages import read_messages
 from dago_cli.server.protocols.openai.streams import HEARTBEAT, EventStream, data_line, progress
 from dago_cli.server.routing import Router
-from dago_cli.service.calls import Call, Calls, Outcome
+from dago_cli.service.applications.calls import Call, Calls, Outcome
 from dago_cli.service.engine.streams import Heartbeat
 from dago_cli.wire.runs import Run
 

@@ -10,7 +10,7 @@ from dago_cli.core.documents import Json
 from dago_cli.core.errors import DagoError, LimitError, WorkspaceError
 from dago_cli.server import errors
 from dago_cli.server.bodies import Reply
-from dago_cli.service.disclosure import shown_error
+from dago_cli.service.applications.visibility import shown_error
 from dago_cli.wire.runs import RUN_HEADER, Run
 from dago_cli.wire.values import PREFIX
 

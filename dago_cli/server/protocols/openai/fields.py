@@ -13,7 +13,7 @@ from starlette.requests import Request
 from dago_cli.core.documents import Json
 from dago_cli.server.protocols.clients import caller_of
 from dago_cli.server.protocols.openai.errors import FieldError, wrong_field
-from dago_cli.service.calls import Call, Calls
+from dago_cli.service.applications.calls import Call, Calls
 
 T = TypeVar("T")
 

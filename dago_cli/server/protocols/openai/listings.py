@@ -15,7 +15,7 @@ from dago_cli.server.protocols.openai.errors import OpenAIErrorReply
 from dago_cli.server.protocols.openai.fields import calls_of
 from dago_cli.server.protocols.openai.output import file_id_of
 from dago_cli.server.routing import Router
-from dago_cli.service.calls import Calls
+from dago_cli.service.applications.calls import Calls
 from dago_cli.service.store.agent_rows import Record
 from dago_cli.service.store.thread_files import Origin
 

@@ -11,7 +11,7 @@ from dago_cli.core.documents import Json
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.thread_files import WORKSPACE, name_to_put, require_size
 from dago_cli.server.protocols.openai.fields import Fields
-from dago_cli.service.calls import Call
+from dago_cli.service.applications.calls import Call
 from dago_cli.wire.runs import Image
 
 MAX_FILES = 100  # they are stored while no other run can start

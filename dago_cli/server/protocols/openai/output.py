@@ -13,7 +13,7 @@ from dago_cli.core.runs import Ended, ToolCall
 from dago_cli.core.thread_files import WORKSPACE, ThreadFile
 from dago_cli.core.usage import Tokens
 from dago_cli.server.protocols.openai.errors import failure_of
-from dago_cli.service.calls import Outcome
+from dago_cli.service.applications.calls import Outcome
 
 # A client may send nothing but an item's id to say where a conversation stands.
 ITEM_ID = re.compile(r"(?P<kind>msg|mcp|mcpr)_(?P<run>[0-9a-f-]{36})_(?P<place>[0-9]{1,9})")

@@ -12,7 +12,7 @@ from dago_cli.core.runs import Answered, Called, Stepped, Text, ToolCall, ToolFa
 from dago_cli.server.protocols.openai import output
 from dago_cli.server.protocols.openai.errors import run_error
 from dago_cli.server.protocols.openai.streams import HEARTBEAT, data_line, progress
-from dago_cli.service.calls import Calls, Outcome
+from dago_cli.service.applications.calls import Calls, Outcome
 from dago_cli.service.engine.streams import Heartbeat
 
 

@@ -21,7 +21,7 @@ from dago_cli.server.protocols.openai.output import ITEM_ID, response, run_id_of
 from dago_cli.server.protocols.openai.response_events import response_lines
 from dago_cli.server.protocols.openai.streams import EventStream
 from dago_cli.server.routing import Router
-from dago_cli.service.calls import Call
+from dago_cli.service.applications.calls import Call
 
 router = Router("openai", prefix="/v1", error=OpenAIErrorReply)
 

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError
 from dago_cli.core.runs import Ended, Update
-from dago_cli.service.calls import Calls, Outcome
+from dago_cli.service.applications.calls import Calls, Outcome
 from dago_cli.service.engine.journal import persistently
 from dago_cli.service.engine.streams import Heartbeat
 from dago_cli.wire.runs import RUN_HEADER, Retelling

@@ -15,9 +15,10 @@ from dago_cli.core.documents import Json
 from dago_cli.core.errors import DagoError, NotFoundError, WorkspaceError
 from dago_cli.core.runs import Decision, pause_id
 from dago_cli.core.thread_files import ThreadFile
-from dago_cli.service import access, attendance
+from dago_cli.service import access
+from dago_cli.service.applications import abandoned_runs
+from dago_cli.service.applications.visibility import is_shown_file
 from dago_cli.service.caller import Caller
-from dago_cli.service.disclosure import is_shown_file
 from dago_cli.service.engine.journal import persistently
 from dago_cli.service.engine.streams import Heartbeat, Numbered, ending
 from dago_cli.service.engine.watch import Progress, Stored
@@ -118,7 +119,10 @@ class Calls:
             if news.ended:
                 loop.call_soon_threadsafe(ended.set)
 
-        with attendance.attending(self._database, run_id), self._service.watch.on(run_id, listen):
+        with (
+            abandoned_runs.client_waiting(self._database, run_id),
+            self._service.watch.on(run_id, listen),
+        ):
             while True:
                 await ended.wait()
                 ended.clear()
@@ -128,7 +132,7 @@ class Calls:
 
     async def follow(self, run_id: str) -> AsyncGenerator[Numbered | Heartbeat, None]:
         """The events of a run from `start` or `rejoin`. Close this if the client has gone."""
-        with attendance.attending(self._database, run_id):
+        with abandoned_runs.client_waiting(self._database, run_id):
             async with aclosing(self._runs.follow(run_id)) as items:
                 async for item in items:
                     yield item
@@ -137,7 +141,7 @@ class Calls:
         """The outcome so far, for a client that shows by asking that it has not gone."""
         outcome = self.outcome(run_id)
         if not (outcome.run.end or outcome.background):
-            attendance.arrive(self._database, run_id)
+            abandoned_runs.note_client(self._database, run_id)
         return outcome
 
     def opening(self, run_id: str) -> Outcome:
@@ -187,7 +191,7 @@ class Calls:
         if earlier.digest != call.digest:
             message = "This Idempotency-Key was used for a different request."
             raise conflict(message, "idempotency_key_reused")
-        attendance.arrive(self._database, earlier.run_id)
+        abandoned_runs.note_client(self._database, earlier.run_id)
         return earlier.run_id
 
     def _submit(self, call: Call) -> str:

@@ -1,8 +1,8 @@
 """Cancelling a foreground run once no client has waited for it, on any replica, for a while.
 
-A client that leaves marks the run's request, and any that waits rubs the mark out. The replica
-that made a mark cancels the run if it is still there later. A replica that drains or dies takes its
-timers with it, so the runs of the clients that it cut off go on.
+A client that leaves marks the run's request, and a client that waits clears the mark. The replica
+that set a mark cancels the run if the mark outlasts the grace period. The timers of a replica that
+drains or dies end with it, so the runs of the clients that it cut off go on.
 """
 
 from __future__ import annotations
@@ -27,9 +27,9 @@ _timers: set[asyncio.Task[None]] = set()  # the event loop does not keep its tas
 
 
 @contextmanager
-def attending(database: Database, run_id: str) -> Iterator[None]:
-    """Inside, a client waits for the run. Leaving by an exception means that it has gone."""
-    presence = asyncio.create_task(_stay(database, run_id))
+def client_waiting(database: Database, run_id: str) -> Iterator[None]:
+    """Wraps a client's wait for the run. A wait that is cancelled starts the grace period."""
+    presence = asyncio.create_task(_keep_noting(database, run_id))
     try:
         yield
     except (asyncio.CancelledError, GeneratorExit):
@@ -41,16 +41,16 @@ def attending(database: Database, run_id: str) -> Iterator[None]:
         presence.cancel()
 
 
-def arrive(database: Database, run_id: str) -> None:
+def note_client(database: Database, run_id: str) -> None:
     with database.write(exclusive=False) as db:
         requests.clear_absence(db, run_id)
 
 
-async def _stay(database: Database, run_id: str) -> None:
+async def _keep_noting(database: Database, run_id: str) -> None:
     while True:
         await asyncio.sleep(GRACE_SECONDS / 3)
         with suppress(WorkspaceError):
-            await asyncio.to_thread(arrive, database, run_id)
+            await asyncio.to_thread(note_client, database, run_id)
 
 
 async def _cancel_later(database: Database, run_id: str) -> None:

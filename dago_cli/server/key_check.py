@@ -19,7 +19,7 @@ from dago_cli.server.protocols.openai.errors import error_reply
 from dago_cli.server.routing import Route
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.caller import Caller
-from dago_cli.service.causes import cause_of
+from dago_cli.service.error_causes import cause_of
 from dago_cli.service.store.keys import FILE_KEY_NAME, KeyStore
 from dago_cli.wire.errors import DAGO_SERVER_HEADER, write_error
 
@@ -27,7 +27,7 @@ _LANGSMITH_PATH = re.compile(r"(/api)?(/v1)?/(fleet|deepagents|platform|commits)
 
 
 @dataclass(frozen=True)
-class Gate:
+class KeyCheck:
     """The application behind the check of the key. Without a good key, no body is read.
 
     `file_key` is an admin key that is not in the database. `open_paths` take no key.

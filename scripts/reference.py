@@ -14,37 +14,31 @@ _EVERYWHERE = {"--json", "--debug"}
 
 FORMATS_PAGE = PAGE.with_name("reference.md")
 FORMATS_MARK = "<!-- `make docs` writes everything below from the source. -->\n"
-# By where they are kept: the constant in dago_cli that has the version, the name and the content.
+# Each format, by the constant in dago_cli that has its version.
 FORMATS = {
-    "in a project": [
-        ("project.files.environments.VERSION", "`dago.toml`", "Environments"),
-        ("checks.file.VERSION", "`checks.toml`", "Checks and monitors"),
-        ("project.files.schedules.VERSION", "`schedules.toml`", "Schedules"),
-        ("mcp_servers.lock_file.VERSION", "`tools.lock`", "Locked tools"),
-        ("skills.lock.VERSION", "`skills.lock`", "The origin of copied skills"),
-        ("deploy.pulled.VERSION", "`dago.pulled`", "Digests of pulled edits"),
-        ("project.kept.VERSION", "`dago.kept`", "Digests of pulled values that would be errors"),
-        ("project.write.journal.VERSION", "`.dago-writing/steps.json`", "An unfinished write"),
-        ("deploy.saved_plan.VERSION", "A saved plan", "Digests of what was reviewed"),
-    ],
-    "on this machine": [
-        ("config.file.VERSION", "`config.toml`", "Settings and named workspaces"),
-        ("config.logins.VERSION", "`DATA/credentials.json`", "Logins"),
-        ("deploy.pins.VERSION", "`~/.deepagents/deployments/`", "Pins"),
-        ("deploy.machine_id.VERSION", "`~/.deepagents/dago-machine.json`", "This machine's id"),
-        ("providers.langsmith.routes.VERSION", "`DATA/apis/`", "Which LangSmith API answered"),
-        ("providers.langsmith.runs._NOTE_VERSION", "`DATA/pauses/`", "Pauses seen on LangSmith"),
-        ("doctor.probe.VERSION", "`DATA/probes/`", "A probe's scratch agents"),
-        ("selfupdate.replay._SCHEMA_VERSION", "`updates/seen.json`", "Each channel's newest date"),
-    ],
-    "on a service": [
-        ("service.store.schema.VERSION", "Databases and backups", "A workspace of dago's own"),
-        ("service.store.sealing.VERSION", "Secrets in a database", "Fernet tokens"),
-        ("manifest.format.VERSION", "`dago-manifest.json`", "File digests and recent deploys"),
-        ("manifest.schedule_record.VERSION", "`dago-schedules.json`", "Deployed schedules"),
-        ("providers.claude.stamp.VERSION", "`dago_deploy` metadata", "A deploy on Claude"),
-        ("selfupdate.manifest.SCHEMA_VERSION", "`CHANNEL.json`", "A signed release"),
-    ],
+    "project.files.environments.VERSION": "`dago.toml`",
+    "checks.file.VERSION": "`checks.toml`",
+    "project.files.schedules.VERSION": "`schedules.toml`",
+    "mcp_servers.lock_file.VERSION": "`tools.lock`",
+    "skills.lock.VERSION": "`skills.lock`",
+    "deploy.pulled.VERSION": "`dago.pulled`: digests of pulled edits",
+    "project.kept.VERSION": "`dago.kept`: pulled values that would be errors",
+    "project.write.journal.VERSION": "`.dago-writing/steps.json`: an unfinished write",
+    "deploy.saved_plan.VERSION": "Saved plans",
+    "config.file.VERSION": "`config.toml`",
+    "config.logins.VERSION": "`DATA/credentials.json`: logins",
+    "deploy.pins.VERSION": "`~/.deepagents/deployments/`: pins",
+    "deploy.machine_id.VERSION": "`~/.deepagents/dago-machine.json`: this machine's id",
+    "providers.langsmith.routes.VERSION": "`DATA/apis/`: which LangSmith API answered",
+    "providers.langsmith.runs._NOTE_VERSION": "`DATA/pauses/`: pauses seen on LangSmith",
+    "doctor.probe.VERSION": "`DATA/probes/`: scratch agents",
+    "selfupdate.replay._SCHEMA_VERSION": "`DATA/updates/seen.json`: each channel's newest date",
+    "selfupdate.manifest.SCHEMA_VERSION": "`CHANNEL.json`: a signed release",
+    "service.store.schema.VERSION": "Databases and backups",
+    "service.store.sealing.VERSION": "Encrypted secrets in them",
+    "manifest.format.VERSION": "`dago-manifest.json`, on an agent: its deploys",
+    "manifest.schedule_record.VERSION": "`dago-schedules.json`, on an agent",
+    "providers.claude.stamp.VERSION": "`dago_deploy`, in metadata on Claude",
 }
 
 
@@ -85,14 +79,12 @@ def page():
 
 def formats_page():
     lines = [FORMATS_PAGE.read_text(encoding="utf-8").partition(FORMATS_MARK)[0] + FORMATS_MARK]
-    for place, formats in FORMATS.items():
-        lines += [f"| {place} | version | holds |", "| --- | --- | --- |"]
-        for constant, name, content in formats:
-            module, _, attribute = constant.rpartition(".")
-            version = getattr(import_module(f"dago_cli.{module}"), attribute)
-            lines.append(f"| {name} | {version} | {content} |")
-        lines.append("")
-    return "\n".join(lines)
+    lines += ["| format | version |", "| --- | --- |"]
+    for constant, name in FORMATS.items():
+        module, _, attribute = constant.rpartition(".")
+        version = getattr(import_module(f"dago_cli.{module}"), attribute)
+        lines.append(f"| {name} | {version} |")
+    return "\n".join([*lines, ""])
 
 
 def _paragraphs(text):

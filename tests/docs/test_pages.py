@@ -74,8 +74,7 @@ def test_the_table_of_formats_has_every_version():
             r"^(\w*VERSION) = \w", path.read_text(encoding="utf-8"), re.MULTILINE
         )
     }
-    listed = {row[0] for rows in reference.FORMATS.values() for row in rows}
-    assert constants - listed == {"ui.output.SCHEMA_VERSION"}  # that of --json is not stored
+    assert constants - set(reference.FORMATS) == {"ui.output.SCHEMA_VERSION"}  # of --json
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -61,7 +61,7 @@ def keygen(path: Path) -> None:
 @main.command()
 @_source
 def lock(source: Path) -> None:
-    """Pin and hash the dependencies again, at the tested versions."""
+    """Lock and hash the dependencies again, at the tested versions."""
     dependencies.lock(source)
     click.echo(f"Wrote {source / dependencies.RUNTIME} and {source / dependencies.TOOLS}")
 

@@ -35,7 +35,7 @@ def release_requirements(source: Path) -> bytes:
         versions = (pin.version for pin in pins if pin.name == name)
         if name != project["name"] and not any(need.specifier.filter(versions)):
             raise DagoError(
-                f"pyproject.toml needs {need}, and {RUNTIME} has no such pin.",
+                f"pyproject.toml needs {need}, and {RUNTIME} has no such version.",
                 hint="Run:\n    python -m release lock",
             )
     return content

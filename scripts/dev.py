@@ -88,7 +88,7 @@ def test_slow(*args):
 
 
 def simulate(*args):
-    """Run seeded schedules of faults, edits and competing commands: [WORLD [COUNT [SEED]]]."""
+    """Run seeded scenarios of faults, edits and competing commands: [WORLD [COUNT [SEED]]]."""
     setup()
     run("python", "-m", "tests.simulation", *args)
 
@@ -107,7 +107,7 @@ def docs():
 
 
 def lock(*args):
-    """Pin the dependencies again. Pass --upgrade to move them forward."""
+    """Lock the dependencies again. Pass --upgrade to move them forward."""
     setup()
     common = ("pip", "compile", "--quiet", "--universal", "--python-version", "3.11")
     common += ("--no-header", "--no-annotate", *args)

@@ -29,7 +29,7 @@ def prepare(source: Path, scratch: Path) -> Path:
     python = Path(places["scripts"], "python.exe" if os.name == "nt" else "python")
     if (folder / READY).exists():
         return python
-    sys.stderr.write("Installing dago and its pinned dependencies...\n")
+    sys.stderr.write("Installing dago and its locked dependencies...\n")
     # Giving the environment a pip of its own costs as much as all the rest.
     has_pip = find_spec("pip") is not None
     venv.create(folder, clear=True, symlinks=os.name != "nt", with_pip=not has_pip)

@@ -51,7 +51,7 @@ def install() -> None:
     present = select_pins(pins, [])
     wanted = [pin for pin in select_pins(pins, ["local"]) if pin not in present]
     if not (target / bootstrap.READY).exists():
-        runner.log(f"Installing the `local` extra: {len(wanted)} pinned packages...")
+        runner.log(f"Installing the `local` extra: {len(wanted)} locked packages...")
         shutil.rmtree(target, ignore_errors=True)
         listing.write_text(render_pins(wanted), "utf-8")
         installer = Path(os.fsdecode((home / bootstrap.READY).read_bytes()))

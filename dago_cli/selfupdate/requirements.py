@@ -65,10 +65,10 @@ def _pin(line: str) -> PinnedPackage:
     except ValueError as cause:
         # Only the first word: the rest of an index option may hold a password.
         word = re.split(r"[\s=:@]", line)[0][:60]
-        raise _invalid(f"has a line that is no pin of the form name==version: {word}") from cause
+        raise _invalid(f"has a line that is not of the form name==version: {word}") from cause
     hashes = tuple(_HASH.findall(line))
     if exact.operator != "==" or "*" in exact.version:
-        raise _invalid(f"does not pin {requirement.name} to one version")
+        raise _invalid(f"does not lock {requirement.name} to one version")
     if not hashes:
         raise _invalid(f"gives no SHA-256 hash for {requirement.name}")
     return PinnedPackage(

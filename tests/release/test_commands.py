@@ -86,7 +86,7 @@ def test_sign_refuses_what_it_cannot_vouch_for(signed):
     Path("dist/requirements.txt").write_text("# changed\n")
     assert "other content" in release("sign", *BASE, "--key", "key", exits=1)
     Path("dist/requirements.txt").write_text("click\n")
-    assert "no pin" in release("sign", *BASE, "--key", "key", exits=1)
+    assert "not of the form" in release("sign", *BASE, "--key", "key", exits=1)
     assert MANIFEST.read_bytes() == before
 
 

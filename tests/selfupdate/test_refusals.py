@@ -198,13 +198,13 @@ def test_wheel(refused, publisher, wheel, code, words):
     ("line", "words"),
     [
         ("click==8.2", "no SHA-256 hash for click"),
-        (f"click>=8.2 {HASH}", "does not pin click"),
-        (f"click==8.* {HASH}", "does not pin click"),
-        (f"click @ https://me:hunter2@localhost/c.whl {HASH}", "no pin"),
+        (f"click>=8.2 {HASH}", "does not lock click"),
+        (f"click==8.* {HASH}", "does not lock click"),
+        (f"click @ https://me:hunter2@localhost/c.whl {HASH}", "not of the form"),
         ("--index-url=https://me:hunter2@localhost/simple -e .", "--index-url"),
         ("--no-binary :all:", "--no-binary"),
-        ("-e .", "no pin"),
-        ("-r more.txt", "no pin"),
+        ("-e .", "not of the form"),
+        ("-r more.txt", "not of the form"),
     ],
 )
 def test_requirements(refused, publisher, line, words):

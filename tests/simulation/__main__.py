@@ -1,4 +1,4 @@
-"""Run seeded schedules in one world, or in each."""
+"""Run seeded scenarios in one world, or in each."""
 
 import argparse
 import os
@@ -10,15 +10,15 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from tests.simulation.schedule import run_schedule
+from tests.simulation.scenario import run_scenario
 from tests.simulation.worlds import WORLDS
 from tests.support.machine import machine_env
 
 
 def simulate(world, seeds, run_each):
-    """Print what happened, and give the number of schedules that failed."""
+    """Print what happened, and give the number of scenarios that failed."""
     started, total, failed = time.monotonic(), Counter(), 0
-    for seed, outcome in zip(seeds, run_each(partial(run_schedule, world), seeds), strict=True):
+    for seed, outcome in zip(seeds, run_each(partial(run_scenario, world), seeds), strict=True):
         total += outcome.tally
         if len(seeds) == 1:
             print(*outcome.trace, sep="\n")

@@ -1,7 +1,7 @@
 """Each protective read or check, and how to take it out. The simulation must then fail.
 
 `python -m tests.simulation.guards [NAME...]` searches for seeds that notice, and notes them in
-guards.json. Run it after a change to the schedules, or to the requests that dago makes.
+guards.json. Run it after a change to the scenarios, or to the requests that dago makes.
 """
 
 import __future__
@@ -18,7 +18,7 @@ import textwrap
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.simulation.schedule import run_schedule
+from tests.simulation.scenario import run_scenario
 from tests.support.machine import machine_env
 
 SEEDS = Path(__file__).with_suffix(".json")
@@ -217,8 +217,8 @@ def noticing(guard, seeds):
     """Those of the seeds that pass with the guard, and fail for want of it."""
     for seed in seeds:
         with removed(guard):
-            broken = run_schedule(guard.world, seed).broken
-        if broken and guard.complaint in broken and not run_schedule(guard.world, seed).broken:
+            broken = run_scenario(guard.world, seed).broken
+        if broken and guard.complaint in broken and not run_scenario(guard.world, seed).broken:
             yield seed
 
 

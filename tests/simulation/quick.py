@@ -1,4 +1,4 @@
-"""The in-process server without the costs that thousands of schedules would multiply."""
+"""The in-process server without the costs that thousands of scenarios would multiply."""
 
 import contextlib
 import functools

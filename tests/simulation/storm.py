@@ -125,14 +125,14 @@ class Storm:
         ]
         if write.unguarded and self._last_write.get(write.agent_id, -1) > current.answered:
             self.mixed = True
-            self.tally["schedules in which two commands' writes raced"] = 1
+            self.tally["scenarios in which two commands' writes raced"] = 1
         response = forward(request)
         if response.status < 300:
             self._last_write[write.agent_id] = next(self._clock)
         for edit in exposed:
-            self.tally["schedules that exposed an edit to an unguarded write"] = 1
+            self.tally["scenarios that exposed an edit to an unguarded write"] = 1
             if not self.is_held(edit):
-                self.tally["schedules that lost an edit in that way"] = 1
+                self.tally["scenarios that lost an edit in that way"] = 1
                 edit.owed = False
         return response
 

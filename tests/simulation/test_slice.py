@@ -2,12 +2,12 @@ from collections import Counter
 
 import pytest
 
-from tests.simulation.schedule import run_schedule
+from tests.simulation.scenario import run_scenario
 from tests.simulation.worlds import WORLDS
 
 
 def run_all(world, seeds):
-    outcomes = {seed: run_schedule(world, seed) for seed in seeds}
+    outcomes = {seed: run_scenario(world, seed) for seed in seeds}
     assert {seed: outcome.broken for seed, outcome in outcomes.items() if outcome.broken} == {}
     return sum((outcome.tally for outcome in outcomes.values()), Counter())
 
@@ -39,7 +39,7 @@ def test_the_promises_hold_for_every_command(world):
     "world", [w if w == "local" else pytest.param(w, marks=pytest.mark.slow) for w in WORLDS]
 )
 def test_a_seed_repeats_exactly(world):
-    first, again = ([run_schedule(world, seed) for seed in (6, 10)] for _ in range(2))
+    first, again = ([run_scenario(world, seed) for seed in (6, 10)] for _ in range(2))
     assert first == again
     assert any("dago deploy --all" in step for outcome in first for step in outcome.trace)
 

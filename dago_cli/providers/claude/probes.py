@@ -51,7 +51,7 @@ class Prober:
             ("versions", "Each version keeps its own metadata", self._versions, True),
             ("skill-listed", "A list shows a new skill at once", self._skill_listed, True),
             ("skill-download", "This key may download a skill", self._skill_download, False),
-            ("pinned", "Editing a subagent does not move its parent's pin", self._pinned, True),
+            ("pinned", "An agent keeps its version of an edited subagent", self._pinned, True),
         ]
         makes = "two scratch agents, which stay archived for good, and a scratch skill"
         return Probes([Assumption(*row) for row in rows], makes, self._sweep)

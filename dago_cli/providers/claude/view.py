@@ -209,7 +209,7 @@ class AgentView:
         if any(pin.id not in self.inventory.listed_skills() for pin in pins):
             yield "A skill has been deleted, so the agent cannot start until it is deployed."
         if any(pin.version == LATEST for pin in pins):
-            yield "A skill follows its latest version, whoever uploads that. A deploy pins it."
+            yield "A skill follows its latest version, whoever uploads that. A deploy ends that."
         if lagging(self.inventory.deployments(), baseline):
             yield "A schedule still runs an older version of the agent. A deploy moves it."
 

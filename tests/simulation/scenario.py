@@ -1,4 +1,4 @@
-"""One schedule: a storm of commands, then a check of the three promises."""
+"""One scenario: a storm of commands, then a check of the three promises."""
 
 import contextlib
 import random
@@ -29,7 +29,7 @@ class ProbeResult(NamedTuple):
     trace: list
 
 
-def run_schedule(world, seed):
+def run_scenario(world, seed):
     kind, rng = WORLDS[world], random.Random(seed)
     turns, broken = Turns(rng), None
     with tempfile.TemporaryDirectory() as name, repeatable(seed, turns, kind.locks):

@@ -6,8 +6,8 @@ import base64
 import json
 import re
 from collections.abc import Sequence
+from typing import Any
 
-from dago_cli.core.documents import Json
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.thread_files import WORKSPACE, name_to_put, require_size
 from dago_cli.server.protocols.openai.fields import Fields
@@ -27,7 +27,7 @@ def read_messages(body: Fields, name: str, messages: Sequence[Fields]) -> Call:
     Other messages than the last are quoted at the start of the prompt. As messages of the thread
     they would pass for the agent's own replies and instructions.
     """
-    said: list[Json] = []
+    said: list[dict[str, Any]] = []
     images: list[Image] = []
     files: dict[str, bytes] = {}
     for message in messages:

@@ -21,7 +21,7 @@ from starlette.types import Receive, Scope, Send
 
 from dago_cli.core.errors import DagoError
 from dago_cli.core.runs import ToolCall
-from dago_cli.server.bodies import Body, Name, invalid_field
+from dago_cli.server.bodies import Body, Name, invalid, invalid_field
 from dago_cli.server.errors import as_error, status_of
 from dago_cli.service.applications.calls import Call, Calls
 from dago_cli.service.applications.visibility import shown_error
@@ -74,7 +74,7 @@ _APPROVAL = {
 
 
 class Arguments(Body):
-    message: str = Field(min_length=1)
+    message: str
     thread: Name | None = Field(default=None, max_length=200)
 
 
@@ -138,6 +138,8 @@ class Exchange(Response):
         except ValidationError as error:
             finding = error.errors()[0]
             raise invalid_field(finding["loc"], finding) from None
+        if not arguments.message.strip():
+            raise invalid("message must not be empty.")
         headers, in_meta = self._request.headers, (context.meta or {}).get("traceparent")
         call = Call(
             agent=params.name,

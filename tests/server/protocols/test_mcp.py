@@ -127,7 +127,7 @@ def test_the_run_is_traced_under_the_header_or_the_calls_own_parent(server, shop
     [
         ({}, "message is required."),
         ({"message": 7}, "message must be a string."),
-        ({"message": ""}, "message is wrong"),
+        ({"message": " "}, "message must not be empty."),
         ({"message": "Hi", "approve": True}, "approve is not a known field."),
         ({"message": "Hi", "thread": "a\0"}, "NUL"),
     ],

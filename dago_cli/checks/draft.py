@@ -73,7 +73,7 @@ class Draft(DraftRuns):
             blueprint = _with_gates_of(make_blueprint(today), blueprint)
         try:
             import_module("dago_cli.runtime.execute")  # DraftRuns imports it only as it needs it
-            from dago_cli.runtime.models import make_models
+            from dago_cli.runtime.models.chat import make_models
         except ImportError as cause:
             raise MissingExtraError("Running a draft", "local") from cause
         models = make_models(blueprint, model_variables(project.root, warn))

@@ -197,7 +197,7 @@ def complete_health(
 
     LangSmith does not report a misspelt provider.
     """
-    from dago_cli.runtime.model_providers import misspelt_provider
+    from dago_cli.runtime.models.providers import misspelt_provider
 
     # A service may know more providers than dago does, so only a near miss counts.
     typo = misspelt_provider(str(agent.settings.get("model") or ""))

@@ -17,7 +17,7 @@ from dago_cli.doctor.finding import Finding, fail, failure, ok
 from dago_cli.doctor.redact import redacted
 from dago_cli.project.model import Project
 from dago_cli.runtime.blueprint import make_blueprint
-from dago_cli.runtime.models import Model, drop_store_if_refused, models_of
+from dago_cli.runtime.models.chat import Model, drop_store_if_refused, models_of
 from dago_cli.system.tasks import within
 
 ANSWER_SECONDS = 120.0

@@ -58,7 +58,7 @@ class Grader:
                 code="cannot_run",
             )
         try:
-            from dago_cli.runtime.ask import Asker
+            from dago_cli.runtime.models.ask import Asker
         except ImportError as cause:
             raise MissingExtraError("Grading a rubric", "local") from cause
         try:

@@ -26,7 +26,7 @@ from dago_cli.wire.runs import for_a_person
 from dago_cli.workspace.runs import Answers, Runs, Stream
 
 if TYPE_CHECKING:
-    from dago_cli.runtime.models import Models
+    from dago_cli.runtime.models.chat import Models
 
 
 class DraftRuns(Runs):

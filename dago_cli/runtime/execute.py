@@ -20,7 +20,7 @@ from dago_cli.runtime.failures import first_cause
 from dago_cli.runtime.harness import open_graph
 from dago_cli.runtime.hooks import Hooks
 from dago_cli.runtime.meter import metered
-from dago_cli.runtime.models import Models
+from dago_cli.runtime.models.chat import Models
 from dago_cli.runtime.reporter import Report, Reporter
 
 _starting = threading.Lock()

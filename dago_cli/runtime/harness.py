@@ -32,7 +32,7 @@ from dago_cli.runtime.middleware.retries import Retries
 from dago_cli.runtime.middleware.steps import Steps, counted_summaries
 from dago_cli.runtime.middleware.thinking import StaleThinking
 from dago_cli.runtime.middleware.whole_replies import WholeReplies
-from dago_cli.runtime.models import Models
+from dago_cli.runtime.models.chat import Models
 from dago_cli.runtime.run_context import CONTEXT_KEY, RunContext
 from dago_cli.runtime.tools import Unavailable, define_tools, make_tool
 

@@ -15,8 +15,8 @@ from dago_cli.core.mcp import McpServer, McpTool, server_at
 from dago_cli.runtime.blueprint import Grant
 from dago_cli.runtime.hooks import McpCall
 from dago_cli.runtime.mcp.sessions import Sessions
+from dago_cli.runtime.models.tool_schemas import fit_schema
 from dago_cli.runtime.run_context import call_key, this_run
-from dago_cli.runtime.schemas import fit_schema
 
 if TYPE_CHECKING:
     from dago_cli.runtime.mcp.session import McpSession

@@ -229,7 +229,7 @@ class AgentService:
     def _require_prices(self, agent_id: str, commit: str | None = None) -> None:
         """A client without the `local` extra has no prices, and so could not tell."""
         if Limits.read(self._trees.get(agent_id, commit).settings).on_cost:
-            from dago_cli.runtime.refused_settings import unpriced_models
+            from dago_cli.runtime.models.refused_settings import unpriced_models
 
             if reasons := unpriced_models(self.roles(agent_id, commit)):
                 raise invalid(" ".join(reasons), code="no_price")
@@ -321,9 +321,9 @@ class AgentService:
         with self._database.read() as db:
             if not db.execute("SELECT 1 FROM schedules WHERE agent_id = ?", (agent_id,)).fetchone():
                 return ()
-        from dago_cli.service.schedules import ScheduleService  # it loads the engine
+        from dago_cli.service.store.schedules import ScheduleStore  # it loads the cron parser
 
-        return tuple(ScheduleService(self._service).list(agent_id))
+        return tuple(ScheduleStore(self._service.store).list(agent_id))
 
 
 def _history_item(row: rollouts.RolloutRow) -> HistoryItem:

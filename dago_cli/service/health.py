@@ -12,12 +12,12 @@ from dago_cli.core.errors import DagoError, MissingExtraError
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
 from dago_cli.runtime.blueprint import make_blueprint
-from dago_cli.runtime.model_providers import (
+from dago_cli.runtime.models.providers import (
     missing_for,
     require_known_provider,
     split_model,
 )
-from dago_cli.runtime.refused_settings import refused_settings
+from dago_cli.runtime.models.refused_settings import refused_settings
 from dago_cli.runtime.sandbox.bubblewrap import sandbox_problem
 from dago_cli.service.service import Service
 from dago_cli.wire.agents import AgentHealth, ServerCheck

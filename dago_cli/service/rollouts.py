@@ -210,10 +210,10 @@ class RolloutService:
             before = agents.get(row.agent_id)
             agent = agents.update(row.agent_id, fingerprint, write)
         if due := _schedules_due(row.deploy, before, agent):
-            from dago_cli.service.schedules import ScheduleService  # it loads the engine
+            from dago_cli.service.store.schedules import ScheduleStore  # it loads the cron parser
 
             for change in due:
-                ScheduleService(self._service, row.staged_by).swap(agent.id, change)
+                ScheduleStore(self._service.store, row.staged_by).swap(agent.id, change)
 
 
 def _schedules_due(deploy: Deploy, before: Agent | None, agent: Agent) -> list[ScheduleChange]:

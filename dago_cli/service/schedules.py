@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import uuid
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from dago_cli.core import fields
-from dago_cli.core.change import ScheduleChange
-from dago_cli.core.errors import ConflictError, NotFoundError
+from dago_cli.core.errors import NotFoundError
 from dago_cli.core.hints import suggest
 from dago_cli.core.limits import Limits
-from dago_cli.core.schedules import LiveSchedule, Schedule, by_name
+from dago_cli.core.schedules import LiveSchedule, Schedule
 from dago_cli.core.ticks import next_tick
-from dago_cli.manifest.trees import recorded_schedules
 from dago_cli.service import access
 from dago_cli.service.caller import IN_PROCESS, Caller
 from dago_cli.service.engine import admission
@@ -24,68 +20,23 @@ from dago_cli.service.engine.revisions import live_revision
 from dago_cli.service.runs import RunService
 from dago_cli.service.service import Service
 from dago_cli.service.store import audit, daily_costs, threads
-from dago_cli.service.store.database import Connection, Row, as_text, as_time
+from dago_cli.service.store.database import Connection, as_text
 from dago_cli.service.store.run_locks import fail_dead_runs
+from dago_cli.service.store.schedules import SKIP_TICK, ScheduleStore, read_schedule, skipped_ticks
 from dago_cli.wire.runs import RunRequest, for_a_person
 
-_SKIP = "skip-tick"  # in the audit log
 
+class ScheduleService(ScheduleStore):
+    """The stored schedules, and starting their runs."""
 
-class ScheduleService:
     note = "Schedules on the local workspace fire only while `dago serve` runs."
 
     def __init__(self, service: Service, actor: str | None = None) -> None:
-        self._service, self._database, self._actor = service, service.database, actor
+        super().__init__(service.store, actor)
+        self._service = service
 
     def check(self, schedule: Schedule) -> None:
         """dago's own workspace can express every schedule."""
-
-    def list(self, agent_id: str) -> Sequence[LiveSchedule]:
-        with self._database.read() as db:
-            threads.require_agent(db, agent_id)
-            query = "SELECT * FROM schedules WHERE agent_id = ? ORDER BY name"
-            rows = db.execute(query, (agent_id,)).fetchall()
-            skipped = {row["id"]: len(_skipped_ticks(db, row)) for row in rows}
-        return [
-            LiveSchedule(
-                id=row["id"],
-                schedule=(schedule := read_schedule(row["document"])),
-                next_run=next_tick(schedule, datetime.now(UTC)) if schedule.enabled else None,
-                last_run=as_time(row["last_run_at"]),
-                last_thread_id=row["last_thread_id"],
-                skipped_ticks=skipped[row["id"]],
-            )
-            for row in rows
-        ]
-
-    def put(self, agent_id: str, schedule: Schedule) -> None:
-        next_tick(schedule, datetime.now(UTC))
-        with self._database.write() as db:
-            threads.require_agent(db, agent_id)
-            db.execute(
-                "INSERT INTO schedules (id, agent_id, name, document) VALUES (?, ?, ?, ?)"
-                " ON CONFLICT (agent_id, name) DO UPDATE SET document = excluded.document",
-                (str(uuid.uuid4()), agent_id, schedule.name, json.dumps(asdict(schedule))),
-            )
-            audit.record(db, self._actor, "put-schedule", agent_id, schedule.name)
-
-    def remove(self, agent_id: str, name: str) -> None:
-        with self._database.write() as db:
-            query = "DELETE FROM schedules WHERE agent_id = ? AND name = ?"
-            if db.execute(query, (agent_id, name)).rowcount:
-                audit.record(db, self._actor, "delete-schedule", agent_id, name)
-
-    def swap(self, agent_id: str, change: ScheduleChange) -> None:
-        name = change.name
-        with self._database.write():
-            live = by_name(each.schedule for each in self.list(agent_id))
-            recorded = by_name(recorded_schedules(self._service.store.read(agent_id)[1].files))
-            if (live.get(name), recorded.get(name)) != (change.old, change.new):
-                raise ConflictError(f"Schedule {name!r} was changed after it was read.", status=412)
-            if change.new:
-                self.put(agent_id, change.new)
-            else:
-                self.remove(agent_id, name)
 
     def fire(self, agent_id: str, name: str, caller: Caller = IN_PROCESS) -> str:
         """The run counts against the limit of the caller's key."""
@@ -114,7 +65,7 @@ class ScheduleService:
         fail_dead_runs(self._database)
         with self._database.write() as db:
             row = db.execute("SELECT * FROM schedules WHERE id = ?", (schedule_id,)).fetchone()
-            if row is None or threads.find(db, thread_id) or due_at in _skipped_ticks(db, row):
+            if row is None or threads.find(db, thread_id) or due_at in skipped_ticks(db, row):
                 return None
             agent_id, schedule = row["agent_id"], read_schedule(row["document"])
             # A deploy may have changed the schedule since the caller read it.
@@ -124,7 +75,7 @@ class ScheduleService:
                 return None
             actor = f"schedule {schedule.name}"
             if (last := threads.find(db, row["last_thread_id"] or "")) and last.status == "running":
-                audit.record(db, actor, _SKIP, last.id, due_at)
+                audit.record(db, actor, SKIP_TICK, last.id, due_at)
                 return "skipped"
             revision = live_revision(self._service.store, agent_id)
             limit = Limits.read(fields.flatten(revision["document"])).daily_cost
@@ -145,17 +96,6 @@ class ScheduleService:
     def _request(self, thread_id: str, schedule: Schedule) -> RunRequest:
         max_steps = engine.max_steps if (engine := self._service.engine) else None
         return RunRequest(thread_id=thread_id, prompt=schedule.prompt, max_steps=max_steps)
-
-
-def read_schedule(document: str) -> Schedule:
-    return Schedule(**json.loads(document))
-
-
-def _skipped_ticks(db: Connection, row: Row) -> list[str]:
-    """When the ticks were due that a schedule has skipped because of its last run."""
-    query = "SELECT detail FROM audit WHERE at >= ? AND action = ? AND subject = ?"
-    found = db.execute(query, (row["last_run_at"], _SKIP, row["last_thread_id"]))
-    return [due_at for (due_at,) in found]
 
 
 def _open_thread(db: Connection, schedule_id: str, agent_id: str, name: str, thread_id: str) -> str:

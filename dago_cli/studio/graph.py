@@ -17,7 +17,7 @@ from dago_cli.mcp_servers.local import local_servers
 from dago_cli.project.load.loader import load_project
 from dago_cli.runtime.blueprint import Blueprint
 from dago_cli.runtime.harness import Graph, open_graph
-from dago_cli.runtime.models import Models, make_models
+from dago_cli.runtime.models.chat import Models, make_models
 from dago_cli.studio.launch import ENV_VARIABLE, PROJECT_VARIABLE, studio_blueprint
 
 _log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from dago_cli.config.variables import model_variables
 from dago_cli.core.errors import ConfigError
 from dago_cli.core.leaks import find_leak
 from dago_cli.core.vendors import owner_of
-from dago_cli.runtime.models import make_model
+from dago_cli.runtime.models.chat import make_model
 from dago_cli.service.store.keys import new_secret
 
 RANDOM = hashlib.sha256(b"key").hexdigest()

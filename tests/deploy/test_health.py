@@ -2,7 +2,7 @@
 
 import pytest
 
-from dago_cli.runtime.model_providers import PACKAGES, misspelt_provider
+from dago_cli.runtime.models.providers import PACKAGES, misspelt_provider
 from tests.support.projects import edit_agent, write_files
 
 pytestmark = pytest.mark.slow

@@ -216,7 +216,7 @@ def test_a_schedule_skips_its_ticks_on_a_spent_day(local):
 def test_the_server_refuses_a_missing_price_that_its_client_cannot_see(
     dago, local, project, monkeypatch
 ):
-    monkeypatch.setattr("dago_cli.runtime.refused_settings.refused_settings", lambda *_: ())
+    monkeypatch.setattr("dago_cli.runtime.models.refused_settings.refused_settings", lambda *_: ())
     edit_agent(project, model="openai:home-made", limits={"max_cost": 5})
     assert dago("deploy", "--json").exits(1).json["error"]["code"] == "no_price"
     assert not local.agents.list()

@@ -202,5 +202,5 @@ def test_a_project_that_is_not_deployed(dago, tmp_path):
 
 
 def test_the_missing_extra_is_named(run, monkeypatch):
-    monkeypatch.setitem(sys.modules, "dago_cli.runtime.models", None)
+    monkeypatch.setitem(sys.modules, "dago_cli.runtime.models.chat", None)
     assert "`local` extra" in run("Go.").exits(1).stderr

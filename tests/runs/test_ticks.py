@@ -9,9 +9,8 @@ from dago_cli.core.errors import UsageError
 from dago_cli.core.schedules import Schedule
 from dago_cli.core.threads import ThreadQuery
 from dago_cli.core.ticks import next_tick
-from dago_cli.service import schedules
 from dago_cli.service.engine.ticker import Ticker
-from dago_cli.service.store import runs
+from dago_cli.service.store import runs, schedules
 from dago_cli.service.store.audit import read_audit
 from tests.support.running import add_agent
 

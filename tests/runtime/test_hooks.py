@@ -14,7 +14,7 @@ from dago_cli.runtime.blueprint import make_blueprint
 from dago_cli.runtime.execute import in_background
 from dago_cli.runtime.harness import open_graph
 from dago_cli.runtime.hooks import Hooks, ToolResult
-from dago_cli.runtime.models import make_models
+from dago_cli.runtime.models.chat import make_models
 from tests.support.model_server import Failure, call, delegate, steps
 from tests.support.projects import skill
 from tests.support.running import by_role, encoded, said_by_tools, tools_json

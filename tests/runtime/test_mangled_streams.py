@@ -17,7 +17,7 @@ from dago_cli.ops.conversation import Conversation
 from dago_cli.providers.draft import DraftRuns
 from dago_cli.runtime.blueprint import make_blueprint
 from dago_cli.runtime.hooks import Hooks
-from dago_cli.runtime.models import make_models
+from dago_cli.runtime.models.chat import make_models
 from tests.support.mcp_server import QUERY_SCHEMA
 from tests.support.model_apis import APIS
 from tests.support.model_server import Call, Chunks, Edited, Failure, answer_of, delegate, steps

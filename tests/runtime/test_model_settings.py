@@ -6,10 +6,10 @@ from base64 import b64encode
 import pytest
 
 from dago_cli.ops.conversation import Conversation
-from dago_cli.runtime import models
-from dago_cli.runtime.ask import Asker
 from dago_cli.runtime.hooks import ToolResult
 from dago_cli.runtime.mcp.session import McpSession
+from dago_cli.runtime.models import chat as models
+from dago_cli.runtime.models.ask import Asker
 from tests.support.model_server import CutOff, Failure, Thinking, call, delegate, steps
 from tests.support.projects import make_project, write_files
 from tests.support.running import add_agent, by_role, tools_json

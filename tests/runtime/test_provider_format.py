@@ -85,10 +85,10 @@ def test_chat_completions_get_every_kind_of_result_as_text(every_kind, model):
 def test_other_apis_get_images_and_pdfs_and_the_rest_as_text(
     every_kind, local, model, monkeypatch, api
 ):
-    from dago_cli.runtime.models import make_model
+    from dago_cli.runtime.models.chat import make_model
 
     other = make_model(model.use(api, monkeypatch), os.environ)
-    monkeypatch.setattr("dago_cli.runtime.models.make_model", lambda *_, **__: other)
+    monkeypatch.setattr("dago_cli.runtime.models.chat.make_model", lambda *_, **__: other)
     agent, thread = every_kind
     model.play("Fine.")
     assert run_agent(local, agent, "Again.", thread_id=thread).response == "Fine."

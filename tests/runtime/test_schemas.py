@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from dago_cli.ops.conversation import run_agent
-from dago_cli.runtime.schemas import fit_schema, for_google
+from dago_cli.runtime.models.tool_schemas import fit_schema, for_google
 from tests.support.model_server import call, delegate, steps
 from tests.support.running import add_agent, by_role, tools_json
 

@@ -189,7 +189,7 @@ class ModelServer:
         for name in ("ANTHROPIC_API_KEY", "GOOGLE_API_KEY"):
             monkeypatch.setenv(name, API_KEY)
         if api == "responses":
-            from dago_cli.runtime import models
+            from dago_cli.runtime.models import chat as models
 
             # dago speaks this API only to OpenAI's own address, so that is replaced behind it.
             make = models.init_chat_model

@@ -83,7 +83,7 @@ class DagoAgents:
         self._last_files: dict[str, Mapping[str, FileId]] = {}  # by agent
 
     def lower(self, spec: AgentSpec, agent: Observed | None) -> Lowered:
-        from dago_cli.runtime.refused_settings import refused_settings
+        from dago_cli.runtime.models.refused_settings import refused_settings
 
         lowered = lower(spec, agent, _token(agent).linked_skills if agent else ())
         live = agent and replace(agent, files=role_files(agent.files))

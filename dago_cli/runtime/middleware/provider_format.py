@@ -20,8 +20,8 @@ from langchain_core.tools import BaseTool
 from dago_cli.runtime.blocks import Block, joined, text_block
 from dago_cli.runtime.blueprint import FILE_TOOLS, HARNESS_TOOLS, Role
 from dago_cli.runtime.hooks import MAY_HAVE_RUN
+from dago_cli.runtime.models.tool_schemas import for_google
 from dago_cli.runtime.run_context import this_run
-from dago_cli.runtime.schemas import for_google
 
 _Message = TypeVar("_Message", bound=BaseMessage)
 

@@ -21,7 +21,7 @@ from langgraph.config import get_stream_writer
 
 from dago_cli.core.errors import BrokenReplyError, DagoError, ModelUnavailableError
 from dago_cli.runtime.backoff import Backoff
-from dago_cli.runtime.models import Model, drop_store_if_refused
+from dago_cli.runtime.models.chat import Model, drop_store_if_refused
 from dago_cli.runtime.run_context import this_run
 
 T = TypeVar("T")

@@ -26,7 +26,7 @@ from dago_cli.core.runs import ToolCall
 from dago_cli.core.words import count
 from dago_cli.runtime.middleware.retries import Retries
 from dago_cli.runtime.middleware.whole_replies import summary_writer
-from dago_cli.runtime.models import Model
+from dago_cli.runtime.models.chat import Model
 from dago_cli.runtime.run_context import this_run
 
 

@@ -22,7 +22,7 @@ from dago_cli.service.store.agents import AgentStore
 from dago_cli.workspace.agents import Warn
 
 if TYPE_CHECKING:
-    from dago_cli.runtime.models import Models
+    from dago_cli.runtime.models.chat import Models
 
 _log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def make_setup(
     """Raises whatever is known beforehand to stop a run. Keys are looked for from `folder`."""
     variables = model_variables(folder or Path.cwd(), warn)
     try:
-        from dago_cli.runtime.models import make_models
+        from dago_cli.runtime.models.chat import make_models
     except ImportError as cause:
         raise MissingExtraError("Running an agent on this machine", "local") from cause
     models = make_models(blueprint, variables)

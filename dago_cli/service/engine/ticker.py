@@ -8,9 +8,10 @@ from datetime import datetime
 from dago_cli.core.schedules import Schedule
 from dago_cli.core.ticks import next_tick
 from dago_cli.service.error_causes import cause_of
-from dago_cli.service.schedules import ScheduleService, read_schedule
+from dago_cli.service.schedules import ScheduleService
 from dago_cli.service.service import Service
 from dago_cli.service.store.database import as_time
+from dago_cli.service.store.schedules import read_schedule
 
 _MOST_COUNTED = 1000  # missed ticks at once, so that counting them holds up no schedule
 

@@ -12,7 +12,7 @@ from langsmith import tracing_context
 from dago_cli.core.errors import DagoError
 from dago_cli.core.secret import hide_api_keys
 from dago_cli.core.usage import Tokens
-from dago_cli.runtime.models import drop_store_if_refused, make_model
+from dago_cli.runtime.models.chat import drop_store_if_refused, make_model
 from dago_cli.system.tasks import within
 from dago_cli.wire.messages import tokens_of
 

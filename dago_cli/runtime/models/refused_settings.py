@@ -9,7 +9,7 @@ from dago_cli.core.model_settings import ModelSettings
 from dago_cli.core.prices import without_price
 from dago_cli.core.vendors import MODEL_VENDORS
 from dago_cli.runtime.blueprint import make_blueprint
-from dago_cli.runtime.model_providers import split_model
+from dago_cli.runtime.models.providers import split_model
 
 
 def refused_settings(spec: AgentSpec, live: Observed | None = None) -> tuple[str, ...]:
@@ -44,7 +44,7 @@ def _refusal(model: str, settings: ModelSettings) -> str | None:
     try:
         if split_model(model)[0] not in MODEL_VENDORS:
             return None
-        from dago_cli.runtime.models import make_model
+        from dago_cli.runtime.models.chat import make_model
 
         make_model(model, keys)
     except (ImportError, WorkspaceError):  # the fault is not in the settings

@@ -17,7 +17,7 @@ from dago_cli.core.errors import cannot_run
 from dago_cli.core.model_settings import ModelSettings
 from dago_cli.core.vendors import MODEL_VENDORS
 from dago_cli.runtime.blueprint import Blueprint, Role
-from dago_cli.runtime.model_providers import missing_for, misspelt_provider, split_model
+from dago_cli.runtime.models.providers import missing_for, misspelt_provider, split_model
 
 # The `max_retries` that means one try. A run retries by itself, and shows its waiting.
 _ONE_TRY = {"anthropic": 0, "google_genai": 1, "openai": 0}

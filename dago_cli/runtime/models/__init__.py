@@ -1,0 +1,1 @@
+"""Chat models: making them, asking them, and what each provider takes."""

@@ -24,7 +24,7 @@ from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.servers import ServerStore
 from dago_cli.service.store.webhooks import WebhookStore
 from dago_cli.ui.output import Output
-from dago_cli.ui.prompts import confirm
+from dago_cli.ui.prompts import can_ask, confirm
 from dago_cli.ui.text import one_line, when
 
 
@@ -56,7 +56,8 @@ def forget_command(app: App, user: str, app_name: str, yes: bool, database: str 
     Their runs are cancelled. Their usage stays with the application, without their name.
     """
     opened, owner = open_own_database(database), Owner(app_name, user)
-    confirm(one_line(f"Delete the threads and memory of {owner} for good?"), yes=yes)
+    if can_ask():  # a script that handles requests for erasure has named the user already
+        confirm(one_line(f"Delete the threads and memory of {owner} for good?"), yes=yes)
     forgotten = forget(opened, app_name, user)
     app.out.data({"app": app_name, "user": user, **forgotten._asdict()})
     app.out.line(("Deleted", "good"), one_line(f" {forgotten} of {owner}."))

@@ -67,7 +67,7 @@ def test_a_revoked_applications_threads_pass_to_a_rotation_and_not_to_a_namesake
         assert access.thread_for(db, new.caller.for_user("ann"), thread.id) == thread
 
     dago("admin", "key", "revoke", "shop").ok()
-    dago("admin", "forget", "ann", "--app", "shop").exits(4)
+    dago("admin", "forget", "ann", "--app", "shop", terminal=True, input="n\n").exits(4)
     dago(*SHOP).exits(1)
-    dago("admin", "forget", "ann", "--app", "shop", "--yes").ok()
+    dago("admin", "forget", "ann", "--app", "shop").ok()
     dago(*SHOP).ok()

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from dago_cli.checks.file import load_checks
+from dago_cli.checks.file import load_checks, load_monitors
 from dago_cli.checks.model import Check, Exchange
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import ProjectError
@@ -38,6 +38,14 @@ def test_version_1_keeps_its_meaning(tmp_path):
         grader="openai:gpt-5.5",
         folder=tmp_path,
     )
+
+
+def test_monitors_of_version_1(tmp_path):
+    shutil.copy(SAMPLE.with_stem("checks-v1-monitors"), tmp_path / "checks.toml")
+    refunds, polite = load_monitors(tmp_path)
+    assert (refunds.not_contains, refunds.max_seconds) == (("full refund",), 60)
+    assert refunds.never_calls == (CallPattern("close_account"),)
+    assert (polite.rubric, polite.sample, polite.grader) == ("Is polite.", 0.5, "openai:gpt-5.5")
 
 
 def test_a_file_may_state_its_version(tmp_path):

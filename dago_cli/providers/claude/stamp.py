@@ -47,6 +47,7 @@ class Stamp:
     repository: str | None = None
     unmerged: str = ""  # see `hash_names`
     first_versions: bool = False  # each skill that it pins holds what its label says
+    gates_commands: bool = False  # dago took a shell that asks for a gate on `execute`
     parent_version: int = 0  # on a subagent: the version of its parent that was to follow
 
     def is_unmerged(self, name: str) -> bool:
@@ -96,6 +97,7 @@ def read_stamp(metadata: Mapping[str, str]) -> Stamp | None:
                 repository=str(document.get("repository", "")) or None,
                 unmerged=str(document.get("unmerged", "")),
                 first_versions=document.get("first_versions") is True,
+                gates_commands=document.get("gates_commands") is True,
                 parent_version=int(document.get("parent_version", 0)),
             )
     except DamagedError:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dago_cli.core import fields
 from dago_cli.core.agent import AgentSpec
@@ -132,6 +132,14 @@ def safeguards_of(team: Team) -> set[str]:
     boxes = {_SUBAGENT_KEY + name: member.role.toolbox for name, member in team.subagents.items()}
     boxes[_LEAD_KEY] = lead = team.lead.role.toolbox
     return {key for key, box in boxes.items() if box.gates_built_ins or box.shell < lead.shell}
+
+
+def without_command_gates(team: Team) -> Team:
+    def ungated(member: Member) -> Member:
+        toolbox = member.role.toolbox._replace(shell_asks=False)
+        return replace(member, role=replace(member.role, toolbox=toolbox))
+
+    return Team(ungated(team.lead), {name: ungated(m) for name, m in team.subagents.items()})
 
 
 def _subagent_oddities(name: str, member: Member, lead: Role) -> Iterator[str]:

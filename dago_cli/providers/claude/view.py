@@ -28,6 +28,7 @@ from dago_cli.providers.claude.team import (
     oddities_of,
     safeguards_of,
     settings_of,
+    without_command_gates,
 )
 from dago_cli.providers.claude.wire import LATEST, SkillPin, Version
 from dago_cli.system.lazy import LazyMapping, LazySequence, Once
@@ -148,10 +149,14 @@ class AgentView:
         team = inventory.team(self.head, without=self._archived, reads=reads)
         now: dict[str, T | None] = {**view(team, lead)}
         then = dict(now)
-        if self.baseline and self.baseline is not self.head:
-            then = {
-                **view(inventory.team(self.baseline, without=self._archived, reads=reads), lead)
-            }
+        if self.baseline:
+            left = team
+            if self.baseline is not self.head:
+                left = inventory.team(self.baseline, without=self._archived, reads=reads)
+            # No project has seen a gate that the record does not know of, so that is an edit.
+            if not (self.baseline.stamp and self.baseline.stamp.gates_commands):
+                left = without_command_gates(left)
+            then = {**view(left, left.lead.role)}
         edited = set()
         for folder, *versions in self._edits:
             before, after = (

@@ -9,6 +9,7 @@ from typing import Any
 from dago_cli.core.change import Change
 from dago_cli.core.errors import DagoError
 from dago_cli.core.fields import CREATE_NONCE, ENVIRONMENT
+from dago_cli.core.gates import tool_access
 from dago_cli.core.hints import suggest
 from dago_cli.manifest.markers import markers_of
 from dago_cli.providers.claude import stamp as stamps
@@ -73,6 +74,7 @@ class TeamWrite:
             describes=describes,
             repository=change.identity.repository or (mark.repository if mark else None),
             unmerged=stamps.hash_names(change.unmerged),
+            gates_commands=any(a.gates_commands for a in tool_access(change.spec.files).values()),
         )
         return send(self._client, head, body, self._metadata(extras, nonce), stamp)
 

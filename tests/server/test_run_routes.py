@@ -5,6 +5,7 @@ import itertools
 import json
 
 import pytest
+from jsonschema import Draft202012Validator
 
 from dago_cli.core.runs import Ended, Started, Stepped, Text, Waiting
 from dago_cli.ops.conversation import Conversation
@@ -87,6 +88,23 @@ def test_a_run_pauses_and_is_answered_by_the_pauses_id(api, model, mcp):  # noqa
     first = f"/runs/{reply.headers['dago-run']}"
     assert events_of(api.get(f"{first}/events", after=4)) == events[4:]
     assert api.get(first).json()["pause_id"] == end["pause_id"]
+
+
+def test_events_and_threads_are_as_the_openapi_document_says(api, model):  # noqa: F811
+    components = api.http.get("/openapi.json").json()["components"]
+
+    def fits(name, value):
+        schema = {"$ref": f"#/components/schemas/{name}", "components": components}
+        return Draft202012Validator(schema).is_valid(value)
+
+    model.play(call("search", query="a"), ["On it.", call("send", query="b")])
+    thread = api.thread()
+    events = events_of(api.post(f"{thread}/runs", prompt="Go.", stream=True))
+    assert all(fits("Event", event) for event in events)
+    assert not fits("Event", {"type": "text"}) and not fits("Event", events[-1] | {"pause_id": 1})
+    state = api.get(thread).json()
+    assert fits("ThreadState", state)
+    assert state.keys() == components["schemas"]["ThreadState"]["properties"].keys()
 
 
 def test_a_subagents_waiting_call_has_its_own_id(api, model):  # noqa: F811

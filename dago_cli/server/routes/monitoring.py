@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from dago_cli.server.bodies import Reply
+from dago_cli.server.routes.runs import event_schemas
 from dago_cli.server.routing import Router
 
 router = Router("monitoring", prefix="")
@@ -40,4 +41,6 @@ def describe_api(request: Request) -> dict[str, Any]:
     """This document."""
     document: dict[str, Any] = request.app.openapi()
     document["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
+    if "Event" not in (schemas := document["components"]["schemas"]):
+        schemas |= event_schemas()
     return document

@@ -5,16 +5,19 @@ from __future__ import annotations
 import json
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
+from dataclasses import make_dataclass
+from functools import reduce
+from operator import or_
 from typing import Annotated, Any, Literal
 
 from fastapi import Query
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from dago_cli.core.call_pattern import CallPattern
 from dago_cli.core.errors import NotFoundError
-from dago_cli.core.runs import Decision, Remark
+from dago_cli.core.runs import Decision, Ended, Remark
 from dago_cli.server.bodies import Body, Name, Reply
 from dago_cli.server.routing import Router, TheCaller, TheWorkspace
 from dago_cli.service.engine.streams import Heartbeat, Numbered
@@ -68,8 +71,7 @@ class RunId(Body):
 _EVENTS = {
     "responses": {
         "200": {
-            "description": "Server-sent events. Each one's data is a JSON object whose `type` is "
-            f"one of {', '.join(EVENT_TYPES)}.",
+            "description": "Server-sent events. Each one's data is JSON of the schema `Event`.",
             "content": {"text/event-stream": {"schema": {"type": "string"}}},
         }
     }
@@ -122,6 +124,21 @@ async def follow_run(
     items = RunService(workspace, caller).follow(run_id, after)
     # The first is awaited here, so that a run which is not found is an HTTP error.
     return _event_stream(run_id, items, await anext(items))
+
+
+def event_schemas() -> dict[str, Any]:
+    """The schema `Event` and those that it refers to, for the OpenAPI document."""
+    kinds = []
+    for name, kind in EVENT_TYPES.items():
+        fields: list[Any] = [("type", Literal[name])]
+        fields += [("pause_id", str | None)] if kind is Ended else []
+        title = f"{kind.__name__}Event"
+        kinds.append(make_dataclass(title, fields, bases=(kind,), frozen=True, kw_only=True))
+    event: Any = Annotated[reduce(or_, kinds), Field(discriminator="type")]
+    schema = TypeAdapter(event).json_schema(
+        ref_template="#/components/schemas/{model}", mode="serialization"
+    )
+    return {**schema.pop("$defs"), "Event": schema}
 
 
 def _decision(given: Approval | Rejection) -> Decision:

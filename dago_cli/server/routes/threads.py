@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import Query
 from pydantic import ConfigDict, Field, StrictBool
 
-from dago_cli.core.runs import ThreadStatus
+from dago_cli.core.runs import Thread, ThreadStatus, Turn
 from dago_cli.core.thread_files import ThreadFile
 from dago_cli.core.threads import ThreadPage, ThreadQuery, ThreadSummary, Transcript
 from dago_cli.server.bodies import Body, Name, Time, invalid
@@ -30,6 +31,21 @@ class NewThread(Body):
     test: StrictBool = False
     candidate: Name | None = Field(default=None, description="A test of it. Needs the role deploy.")
     mocking: Mocking | None = None
+
+
+@dataclass(frozen=True)
+class LastTurn(Turn):
+    """What a thread holds since its last prompt."""
+
+    unfinished: None = None  # such a reply fails the run here, so the thread's `error` tells of it
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThreadState(Thread):
+    """A thread, and the pause at which it waits, if any."""
+
+    turn: LastTurn | None = None
+    pause_id: str | None = None
 
 
 @router.add("POST", "/threads", "run", status_code=201)
@@ -69,7 +85,7 @@ def list_threads(
     return ThreadService(workspace.database, caller).list(query)
 
 
-@router.add("GET", "/threads/{thread_id}", "read")
+@router.add("GET", "/threads/{thread_id}", "read", response_model=ThreadState)
 def read_thread(workspace: TheWorkspace, caller: TheCaller, thread_id: str) -> dict[str, Any]:
     """Its `status`, its last `turn`, and the `interrupts` of the pause `pause_id`."""
     thread = ThreadService(workspace.database, caller).get(thread_id)

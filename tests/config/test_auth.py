@@ -247,3 +247,4 @@ def test_langsmiths_variables_aimed_at_dagos_own_server_name_the_right_ones(dago
     machine(shell={"LANGSMITH_ENDPOINT": own.endpoint, "LANGSMITH_API_KEY": "any-other-key"})
     error = dago("agents", "list", "--json").exits(1).json["error"]
     assert error["code"] == "dago_server" and "DAGO_ENDPOINT and DAGO_API_KEY" in error["hint"]
+    assert "dago config set provider dago" in error["hint"]

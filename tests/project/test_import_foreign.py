@@ -262,4 +262,14 @@ def test_empty_instructions_are_not_called_ready(dago, tmp_path):
 
 def test_a_repository_of_skills_leads_to_skills_add(dago, tmp_path):
     write_files(tmp_path / "shop", {"skills/pdf/SKILL.md": skill("pdf"), "README.md": "Hi.\n"})
-    assert "dago skills add" in dago("import", "shop").exits(1).stderr
+    assert "Copy each folder" in dago("import", "shop").exits(1).stderr
+    (tmp_path / "shop/.git").mkdir()
+    said = dago("import", "shop").exits(1).stderr
+    assert "dago skills add" in said and "Copy each folder" not in said
+
+
+def test_a_skill_file_in_lower_case_is_named(dago, tmp_path):
+    write_files(tmp_path / "shop", {"skills/pdf/skill.md": skill("pdf")})
+    assert "holds skills" in dago("import", "shop").exits(1).stderr
+    write_files(tmp_path / "shop", plugin())
+    assert "must be named SKILL.md" in " ".join(dago("import", "shop").ok().stderr.split())

@@ -41,13 +41,21 @@ def read_foreign(source: Path, agrees_to: AgreesTo) -> tuple[Export, dict[str, b
 
 
 def _refuse_only_skills(source: Path) -> None:
-    patterns = ("/".join([*"*" * depth, SKILL_FILE]) for depth in range(5))
+    patterns = ("/".join([*"*" * depth, "[Ss][Kk][Ii][Ll][Ll].md"]) for depth in range(5))
     is_export = any(source.glob("config.json")) or any(source.glob("*/config.json"))
     if not is_export and any(any(source.glob(pattern)) for pattern in patterns):
+        if (source / ".git").exists():
+            add = suggest("skills add", source.resolve(), folder=None)
+            hint = f"Add them to a project of yours. In its folder, run:\n    {add}"
+        else:
+            add = suggest("skills add OWNER/REPO", folder=None)
+            hint = (
+                f"Copy each folder that has a {SKILL_FILE} into `skills/` in a project of yours. "
+                f"Or add them from their git repository:\n    {add}"
+            )
         raise DagoError(
             f"{source} holds skills, but no agent. Nothing was written.",
-            hint="Add them to a project of yours. In its folder, run:\n"
-            f"    {suggest('skills add', source.resolve(), folder=None)}",
+            hint=hint,
             code="invalid_export",
         )
 

@@ -57,6 +57,8 @@ def _skills_in(new: Conversion, folder: str) -> dict[str, list[str]]:
         above = ("", *(path[:at] for at, char in enumerate(path) if char == "/"))
         if (skill := next((each for each in above if each in heads), None)) is not None:
             skills.setdefault(skill, []).append(path)
+        elif posixpath.basename(path).lower() == SKILL_FILE.lower():
+            new.leave(path, f"a skill's file must be named {SKILL_FILE}, in capitals")
         else:
             new.leave(path, "not part of a skill")
     return skills

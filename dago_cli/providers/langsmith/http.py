@@ -37,11 +37,13 @@ def _refuse_dago_server(target: Target, call: HttpCall, reply: HttpReply) -> Non
 
     if DAGO_SERVER_HEADER not in reply.headers:
         return
+    variables = "Set DAGO_ENDPOINT and DAGO_API_KEY in place of the LANGSMITH_ variables."
+    stored = f"workspaces.{target.name}.provider" if target.name else "provider"
     login = suggest("auth login --provider dago --endpoint", target.endpoint)
-    variables = "Set DAGO_ENDPOINT and DAGO_API_KEY in place of the LANGSMITH_ variables, or log in"
     raise ConfigError(
         f"{call.host} is dago's own server, and not LangSmith.",
-        hint=f"{'Log in to it as such' if target.name else variables}:\n    {login}",
+        hint=("" if target.name else f"{variables}\n")
+        + f"To keep a stored login:\n    dago config set {stored} dago\nOr log in:\n    {login}",
         code="dago_server",
     )
 

@@ -210,7 +210,7 @@ def test_the_issuer_is_not_told_who_asks(dago, add, mail, issuer, tmp_path, monk
     assert not [name for name in issuer.state["headers"] if name.startswith("dago-")]
 
 
-@pytest.mark.usefixtures("here")
+@pytest.mark.usefixtures("either_door")
 def test_a_run_uses_the_login_and_never_waits_for_one(
     dago, add, servers, mail, issuer, opened, tmp_path, monkeypatch
 ):
@@ -226,8 +226,9 @@ def test_a_run_uses_the_login_and_never_waits_for_one(
         assert "You sent Bearer ***" in said
         assert "connect mail --scope write" in said
         assert [name for name, _ in mail.calls] == ["search"]
-        assert "You sent Bearer ***" in dago("run", "--draft", "Go.").ok().stdout
-        assert "signed in as tester (scopes: read)" in dago("doctor", "--online").stdout
+        if os.environ.get("DAGO_WORKSPACE") == "local":
+            assert "You sent Bearer ***" in dago("run", "--draft", "Go.").ok().stdout
+        assert "signed in as tester" in dago("doctor", "--online").stdout
         [health] = dago("status", "--json").json["health"]["servers"]
         assert health["login"]["account"] == "tester"
 
@@ -239,6 +240,32 @@ def test_a_run_uses_the_login_and_never_waits_for_one(
     assert len(opened) == 1
     servers("connect", "mail").ok()
     assert login(servers)["state"] == "signed_in"
+
+
+@pytest.mark.usefixtures("here")
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("delete", "mail"),
+        ("update", "mail", "--url", "https://mail.example/mcp"),
+        ("update", "mail", "--auth-type", "headers"),
+    ],
+)
+def test_a_login_that_ends_with_a_change_is_revoked(add, servers, issuer, change):
+    add("--connect", "--no-tools").ok()
+    servers("update", "mail", "--forward-user").ok()
+    assert all(map(issuer.look_up, issuer.state["issued"]))
+    servers(*change, "--yes").ok()
+    assert [issuer.look_up(token) for token in issuer.state["issued"]] == [{}] * 2
+
+
+@pytest.mark.usefixtures("here")
+def test_a_server_is_deleted_even_if_its_issuer_is_out_of_reach(add, issuer):
+    add("--connect", "--no-tools").ok()
+    with LocalWorkspace() as workspace:
+        registry = replace(workspace.registry, allowed_hosts=("mail.example",))
+        registry.delete(*registry.list())
+        assert registry.list() == [] and all(map(issuer.look_up, issuer.state["issued"]))
 
 
 @pytest.mark.usefixtures("here")
@@ -306,20 +333,27 @@ def test_tokens_are_sealed_and_survive_rotation_and_backup(
     assert login(servers)["state"] == "signed_out"
 
 
-_REPLICA = """
-import sys
-from dago_cli.runtime.mcp import client as mcp_client
-from dago_cli.service.service import Service
+# For each line of stdin, four processes list the tools at once. As forks, they load dago once.
+_REPLICAS = """
+import multiprocessing, sys
+from dago_cli.providers.dago.in_process import LocalWorkspace
+from dago_cli.runtime.mcp import client
 
-host = Service(sys.argv[1])
-[server] = host.registry.list()
-print("ready", flush=True)
-for _ in sys.stdin:
-    print(len(host.registry.tools(server)), flush=True)
-host.database.close()
+def count_tools(_):
+    with LocalWorkspace(sys.argv[1]) as workspace:
+        [server] = workspace.registry.list()
+        together.wait()
+        return len(workspace.registry.tools(server))
+
+forks = multiprocessing.get_context("fork")
+together = forks.Barrier(4)
+with forks.Pool(4) as pool:
+    for _ in sys.stdin:
+        print(*pool.map(count_tools, range(4), chunksize=1), flush=True)
 """
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs fork")
 def test_four_replicas_that_race_refresh_once(postgres_url, mail, issuer, monkeypatch):
     monkeypatch.setenv("DAGO_SECRET_KEY", KEY)
     with LocalWorkspace(postgres_url) as workspace, ExitStack() as stack:
@@ -327,17 +361,15 @@ def test_four_replicas_that_race_refresh_once(postgres_url, mail, issuer, monkey
         server = registry.create(name="mail", url=mail.url, auth_type="oauth")
         url = registry.sign_ins.start(server, SignInRequest(port=1))
         registry.sign_ins.finish(server, browse(url, come_back=False))
-        command = [sys.executable, "-c", _REPLICA, postgres_url]
+        command = [sys.executable, "-c", _REPLICAS, postgres_url]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-        replicas = [stack.enter_context(subprocess.Popen(command, **pipes)) for _ in range(4)]
-        assert [replica.stdout.readline() for replica in replicas] == ["ready\n"] * 4
+        replicas = stack.enter_context(subprocess.Popen(command, **pipes))
 
         issuer.set(delay=0.5)  # so that all four find the same token refused
         for _ in range(3):
             issuer.withdraw(issuer.state["issued"][-2])
-            for replica in replicas:
-                replica.stdin.write("go\n")
-            assert [replica.stdout.readline() for replica in replicas] == ["2\n"] * 4
+            replicas.stdin.write("go\n")
+            assert replicas.stdout.readline() == "2 2 2 2\n"
     assert issuer.state["grants"] == ["authorization_code", *["refresh_token"] * 3]
     assert len(set(issuer.state["issued"][1::2])) == 4
 

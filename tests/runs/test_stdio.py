@@ -146,7 +146,7 @@ def test_a_reworded_tool_stops_a_deploy(dago, notes):
 _SPAWN_AND_HANG = """
 import asyncio, sys
 from dago_cli.mcp_servers.local import local_servers
-from dago_cli.runtime.mcp_session import McpSession
+from dago_cli.runtime.mcp.session import McpSession
 
 async def run(session):
     await session.call("spawn", {"seconds": sys.argv[1]})

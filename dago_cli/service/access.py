@@ -13,7 +13,7 @@ from dago_cli.core.roles import includes
 from dago_cli.service.caller import Caller
 from dago_cli.service.engine.revisions import side_of_new_thread
 from dago_cli.service.store import agent_rows, rollouts, runs, threads
-from dago_cli.service.store.agent_rows import Record, Selection
+from dago_cli.service.store.agent_rows import Record
 from dago_cli.service.store.database import Connection
 from dago_cli.service.store.runs import RunRow
 from dago_cli.service.store.threads import ThreadRow
@@ -30,10 +30,9 @@ class TooManyRunsError(WorkspaceError):
 
 def agents_for(db: Connection, caller: Caller, name: str | None = None) -> list[Record]:
     """The agents that the caller may call, in the order of their names."""
-    wanted = Selection(name=name, archived=False, sort_by="name", descending=False)
     return [
         agent
-        for agent in agent_rows.select(db, wanted)
+        for agent in agent_rows.select(db, name, by_name=True)
         if name in (None, agent.document["name"])
         and caller.may_call(agent.id, agent.document["name"])
     ]

@@ -34,7 +34,6 @@ from dago_cli.manifest.view import AgentView
 from dago_cli.manifest.write import prepare_write
 from dago_cli.service.agent_rules import check_record, check_settings, invalid
 from dago_cli.service.store import agent_rows, history, rollouts
-from dago_cli.service.store.agent_rows import Selection
 from dago_cli.service.store.agents import AgentStore
 from dago_cli.service.store.trees import COMMIT_LENGTH, StoredTrees
 from dago_cli.wire.agents import (
@@ -68,7 +67,7 @@ class AgentService:
     def list(self, name: str | None = None, archived: bool = False) -> Sequence[Agent]:
         """The agents whose name holds `name`, in any case, without their lists of files."""
         with self._database.read() as db:
-            records = agent_rows.select(db, Selection(name=name, archived=archived))
+            records = agent_rows.select(db, name, archived=archived)
             return tuple(self._agent(AgentView(self._trees.of(record))) for record in records)
 
     def get(self, agent_id: str, known: str | None = None) -> Agent:

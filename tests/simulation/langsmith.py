@@ -6,9 +6,9 @@ import re
 from dago_cli.core import fields
 from dago_cli.core.errors import NotFoundError
 from dago_cli.providers.table import connect
-from dago_cli.service.store.agent_rows import Selection
 from tests.simulation.quick import QuickServer
 from tests.simulation.world import AgentWrite, World, split
+from tests.support.agent_lists import Selection, select
 from tests.support.faults import drop_extras
 
 _AGENT = re.compile(r"/(?:agents|-)/([^/]+)(?:/directories/commits)?$")
@@ -37,7 +37,7 @@ class OnServer(World):
 
     def agent_ids(self):
         oldest_first = Selection(sort_by="created_at", descending=False)
-        return [record.id for record in self.server.workspace.store.select(oldest_first)]
+        return [record.id for record in select(self.server.workspace.store, oldest_first)]
 
     def holds(self, agent_id):
         try:

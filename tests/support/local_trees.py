@@ -17,10 +17,11 @@ from dago_cli.manifest.trees import RemoteAgent, Snapshot, file_entry
 from dago_cli.providers.dago.agents import DagoAgents
 from dago_cli.service.agents import AgentService
 from dago_cli.service.store import agent_rows, history
-from dago_cli.service.store.agent_rows import Record, Selection
+from dago_cli.service.store.agent_rows import Record
 from dago_cli.service.store.agents import _touch
 from dago_cli.service.store.history import Tree
 from dago_cli.workspace.agents import Capabilities
+from tests.support.agent_lists import Selection, select
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +37,7 @@ class LocalTrees:
         self._host, self._store = host, host.store
 
     def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
-        records = self._store.select(Selection(name=name, archived=archived))
+        records = select(self._store, Selection(name=name, archived=archived))
         return Listing(AgentSummary(**_summary(record)) for record in records)
 
     def summary(self, agent_id: str) -> AgentSummary:

@@ -17,10 +17,10 @@ from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.server import certificate
 from dago_cli.server.listener import Listener
 from dago_cli.service.store import schema
-from dago_cli.service.store.agent_rows import Selection
 from dago_cli.service.store.agents import AgentStore
 from dago_cli.service.store.history import Link
 from tests.support import asgi, openapi
+from tests.support.agent_lists import Selection, select
 from tests.support.asgi import Request, Response, error_response
 from tests.support.langsmith.app import create_app
 from tests.support.langsmith.calls import APIS
@@ -119,7 +119,7 @@ class _Server:
     @property
     def agents(self):
         """Every agent with its files, archived ones too, oldest first."""
-        records = self.workspace.store.select(Selection(sort_by="created_at", descending=False))
+        records = select(self.workspace.store, Selection(sort_by="created_at", descending=False))
         return [self._as_served(record.id) for record in records]
 
     def _as_served(self, agent_id):

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 from dago_cli.core.errors import NotFoundError, WorkspaceError
 from dago_cli.core.fields import DEFAULTS, DEPLOYMENT_ID, ENVIRONMENT, flatten
 from dago_cli.service.store.database import Connection, Row
-
-SORT_COLUMNS = {"created_at": "created_at", "updated_at": "updated_at", "name": "folded_name"}
 
 # The databases name their functions for a search differently, and SQLite limits a LIKE pattern.
 _HOLDS = "replace({0}, ?, '') <> {0}"
@@ -29,47 +27,16 @@ class Record:
     created_at: str
     updated_at: str
 
-    def position(self, sort_by: str) -> tuple[str, str]:
-        """Its place in a sorted list, for `Selection.after`."""
-        value = _folded(self.document["name"]) if sort_by == "name" else getattr(self, sort_by)
-        return value, self.id
 
-
-@dataclass(frozen=True, kw_only=True)
-class Selection:
-    """Which agents to list. A filter that is None takes all."""
-
-    name: str | None = None
-    ids: tuple[str, ...] | None = None
-    archived: bool | None = None
-    owner: str | None = None
-    visibility: str | None = None
-    sort_by: str = "updated_at"
-    descending: bool = True
-    after: tuple[str, str] | None = None
-    limit: int | None = None
-
-
-def select(db: Connection, selection: Selection) -> list[Record]:
-    column = SORT_COLUMNS[selection.sort_by]
-    order, beyond = ("DESC", "<") if selection.descending else ("ASC", ">")
-    filters: list[tuple[str, Sequence[object]]] = [("live = 1", ())]
-    if selection.name:
-        filters.append((_HOLDS.format("folded_name"), [_folded(selection.name)]))
-    if selection.archived is not None:
-        filters.append((f"archived_at IS {'NOT ' * selection.archived}NULL", ()))
-    if selection.ids:
-        filters.append((f"id IN ({', '.join('?' * len(selection.ids))})", selection.ids))
-    for name, value in (("owner", selection.owner), ("visibility", selection.visibility)):
-        if value is not None:
-            filters.append((f"{name} = ?", [value]))
-    if selection.after:
-        filters.append((f"({column}, id) {beyond} (?, ?)", selection.after))
-    limit = "" if selection.limit is None else f" LIMIT {selection.limit:d}"
+def select(
+    db: Connection, name: str | None = None, *, archived: bool = False, by_name: bool = False
+) -> list[Record]:
+    """The live agents whose name holds `name` in any case, by default the last changed first."""
+    named = f" AND {_HOLDS.format('folded_name')}" if name else ""
     rows = db.execute(
-        f"SELECT * FROM agents WHERE {' AND '.join(test for test, _ in filters)}"
-        f" ORDER BY {column} {order}, id {order}{limit}",
-        [value for _, values in filters for value in values],
+        f"SELECT * FROM agents WHERE live = 1 AND archived_at IS {'NOT ' if archived else ''}NULL"
+        f"{named} ORDER BY {'folded_name, id' if by_name else 'updated_at DESC, id DESC'}",
+        [_folded(name)] if name else [],
     ).fetchall()
     return [_record(row) for row in rows]
 

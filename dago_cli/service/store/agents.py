@@ -10,7 +10,7 @@ from typing import Any
 from dago_cli.core.errors import ConflictError, WorkspaceError
 from dago_cli.core.fields import Settings, overlay
 from dago_cli.service.store import agent_rows, audit, history, runs
-from dago_cli.service.store.agent_rows import Record, Selection
+from dago_cli.service.store.agent_rows import Record
 from dago_cli.service.store.database import Connection, Database, timestamp, without_time_limit
 from dago_cli.service.store.history import Changes, Tree
 from dago_cli.service.store.threads import delete as delete_threads
@@ -30,10 +30,6 @@ class AgentStore:
         """`actor` is the key that writes are recorded under."""
         self.database = database
         self.actor = actor
-
-    def select(self, selection: Selection) -> list[Record]:
-        with self.database.read() as db:
-            return agent_rows.select(db, selection)
 
     def record(self, agent_id: str) -> Record:
         with self.database.read() as db:

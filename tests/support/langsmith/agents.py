@@ -10,9 +10,10 @@ from typing import Any
 
 from dago_cli.core.errors import MissingExtraError
 from dago_cli.providers.langsmith.fleet import is_provided
-from dago_cli.service.store.agent_rows import SORT_COLUMNS, Record, Selection
+from dago_cli.service.store.agent_rows import Record
 from dago_cli.service.store.agents import LOCAL_USER
 from dago_cli.service.store.history import Changes, Tree
+from tests.support.agent_lists import SORT_COLUMNS, Selection, position, select
 from tests.support.langsmith import files, settings
 from tests.support.langsmith.bodies import invalid, read_json
 from tests.support.langsmith.calls import Call, Endpoint, Reply
@@ -32,12 +33,12 @@ def list_agents(call: Call) -> object:
     if call.api == "fleet":
         limit = min(limit, max(MAX_FLEET_RESULTS - seen, 0))
     selection = replace(_selection(call), after=after, limit=limit)
-    records = call.workspace.store.select(selection)
+    records = select(call.workspace.store, selection)
     page: dict[str, Any] = {
         "items": [settings.summary(record, call.api) for record in records[:size]]
     }
     if len(records) > size:
-        place = [seen + size, *records[size - 1].position(selection.sort_by)]
+        place = [seen + size, *position(records[size - 1], selection.sort_by)]
         page["next_cursor"] = base64.urlsafe_b64encode(json.dumps(place).encode()).decode()
     elif call.api == "deepagents":
         page["next_cursor"] = None

@@ -14,13 +14,16 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from jsonschema import Draft202012Validator
 
+from dago_cli.core.oauth import SignInRequest
 from dago_cli.core.schedules import Schedule
 from dago_cli.ops.conversation import run_agent
 from dago_cli.providers.dago import provider
 from dago_cli.service.agents import AgentService
+from tests.support.oauth import CLIENT_SECRET, OAuthMcpServer, browse, running_issuer
 from tests.support.own_server import OwnInProcess
 from tests.support.projects import make_project, write_files
 from tests.support.registry import register
+from tests.support.rollouts import deploying, stage, start_rollout
 from tests.support.running import add_agent
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Overriding standard format")]
@@ -32,6 +35,7 @@ AWKWARD = {
     int: [-1, 2**31, 10**30],
     float: [-1.0, 1e308],
 }
+AFRESH = SignInRequest(port=1, force_new=True)
 SCHEDULE = Schedule(name="helper", cron="0 0 1 1 *", prompt="Go.")
 
 
@@ -203,3 +207,64 @@ def test_no_deploy_with_one_awkward_value_gets_a_5xx(server, dago, tmp_path, mon
                 sender.send("GET", create.path + route, parts)
             sender.send("DELETE", create.path + "/{agent_id}", parts)
     assert (sender.failures, accepted > 10) == ({}, True)
+
+
+def with_one_change(body):
+    return [body, *(changed(body, place, awkward) for place, awkward in changes(body))]
+
+
+def test_no_step_of_a_rollout_with_one_awkward_value_gets_a_5xx(server):
+    """Each request has a candidate of its own, since most of them end it."""
+    monitor = {"name": "m", "contains": ["a"], "matches": ["a"], "sample": 0.5}
+    start = {"share": 5, "promote_after": 5, "checks_run": 1, "monitors": [monitor]}
+    bodies = {
+        "candidates/{revision}/start": start,
+        "candidates/{revision}/release": {"checks_run": 1},
+        "candidates/{revision}/discard": {"failure": "It failed."},
+        "rollout/share": {"share": 5},
+        "rollout/promote": {},
+        "rollout/abort": {},
+    }
+    sender, service, accepted = Sender(server), server.workspace, set()
+    agent = "/v1/dago/agents/{agent_id}"
+    for route, usual in bodies.items():
+        begin = start_rollout if route.startswith("rollout") else stage
+        for body in with_one_change(usual):
+            name = uuid.uuid4().hex
+            agent_id = AgentService(service).create(deploying("Old.", name=name)).id
+            revision = begin(service, agent_id, deploying("New.", name=name)).revision
+            parts = {"path": {"agent_id": agent_id, "revision": revision}, "query": {}}
+            if sender.send("POST", f"{agent}/{route}", parts | {"body": body}):
+                accepted.add(route)
+                for read in ("", "/rollout", "/history"):
+                    sender.send("GET", agent + read, parts | {"body": None})
+    assert (sender.failures, accepted) == ({}, bodies.keys())
+
+
+def test_no_sign_in_with_one_awkward_value_gets_a_5xx(own_in_process, location):
+    own_in_process.move_to(location)
+    sender, route = Sender(own_in_process), "/v1/dago/mcp-servers/{server_id}"
+    client = {"port": 1, "scopes": ["read"], "client_id": "ci", "client_secret": CLIENT_SECRET}
+    with running_issuer() as issuer, OAuthMcpServer(issuer) as mail:
+        registry = own_in_process.workspace.registry
+        entry = registry.store.create("mail", mail.url, {}, "oauth")
+
+        def send(method, step, body=None):
+            parts = {"path": {"server_id": entry.id}, "query": {}, "body": body}
+            return sender.send(method, f"{route}/{step}", parts)
+
+        def callback():
+            reply = own_in_process.connect().registry.sign_ins.start(entry, AFRESH)
+            return browse(reply, come_back=False)
+
+        for awkward in AWKWARD[str]:
+            assert not send("POST", "login", {"url": awkward})
+            for text in (awkward, escaped(awkward)):
+                send("POST", "login", {"url": callback().replace("code=", f"code={text}")})
+        assert send("POST", "login", {"url": callback()})
+        for unattended in (False, True):
+            usual = client | {"force_new": True, "client_credentials": unattended}
+            accepted = [send("POST", "sign-ins", body) for body in with_one_change(usual)]
+            assert accepted[0]
+        assert send("DELETE", "login")
+    assert sender.failures == {}

@@ -9,6 +9,9 @@ from dago_cli.core.agent import AgentSpec
 from dago_cli.core.identity import Identity
 from dago_cli.deploy.plan import make_plan
 from dago_cli.deploy.write import Origin, change_of
+from tests.support.workspaces import LANGSMITH, OWN, each_workspace
+
+workspace = each_workspace(*LANGSMITH, *OWN, "claude")
 
 IDENTITY = Identity("d1", "staging", "https://workspace.example")
 SETTINGS = {

@@ -5,6 +5,9 @@ import pytest
 from dago_cli.core import errors, fields
 from dago_cli.providers.table import connect
 from dago_cli.system.tasks import each
+from tests.support.workspaces import LANGSMITH, each_workspace
+
+workspace = each_workspace(*LANGSMITH)
 
 ABSENT = "00000000-0000-4000-8000-000000000000"
 SETTINGS = {

@@ -6,7 +6,7 @@ import pytest
 
 from dago_cli.ops.conversation import Conversation
 from dago_cli.providers.table import connect
-from tests.runs.test_streams import without_search
+from tests.providers.langsmith.test_streams import without_search
 from tests.support.machine import machine_env
 from tests.support.model_server import call
 from tests.support.running import add_agent, gated_tools, register

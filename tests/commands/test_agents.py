@@ -6,6 +6,9 @@ import pytest
 
 from tests.support.local_trees import LocalTrees
 from tests.support.served import Response
+from tests.support.workspaces import LANGSMITH, OWN, each_workspace
+
+workspace = each_workspace(*LANGSMITH, *OWN)
 
 
 @pytest.fixture

@@ -42,8 +42,8 @@ MAY_HAVE_APPLIED = {
 
 
 @pytest.fixture
-def send(scripted, remote):
-    client = remote("deepagents").session.http
+def send(scripted, open_scripted):
+    client = open_scripted("deepagents").session.http
     return lambda method="GET", **more: client.request(method, scripted.endpoint + "/x", **more)
 
 
@@ -120,11 +120,11 @@ def test_an_unguarded_write_is_checked_again_after_each_wait(scripted, send, sle
     assert checks == [(1, 1), (2, 2)]
 
 
-def test_another_threads_wait_stops_a_stale_write_too(scripted, remote):
+def test_another_threads_wait_stops_a_stale_write_too(scripted, open_scripted):
     def changed():
         raise errors.ConflictError("It has changed.")
 
-    client = remote("deepagents").session.http
+    client = open_scripted("deepagents").session.http
     scripted.says(FINE)
     client._pace.pause(5)
     with pytest.raises(errors.ConflictError):
@@ -239,9 +239,9 @@ def test_a_full_agent_fits_in_a_reply_however_it_is_escaped(scripted, send):
     assert len(send()) == 25 << 20
 
 
-def test_headers_and_any_text_arrive(scripted, remote):
+def test_headers_and_any_text_arrive(scripted, open_scripted):
     scripted.says(FINE)
-    session = remote("deepagents", workspace_id="w-1").session
+    session = open_scripted("deepagents", workspace_id="w-1").session
     session.request("POST", "/x", body={"text": "é \ud800"}, params={"a": "b&c", "none": None})
     [seen] = scripted.seen
     assert (seen.headers["x-api-key"], seen.headers["x-tenant-id"]) == ("key-for-tests", "w-1")
@@ -264,8 +264,8 @@ def test_secrets_that_a_server_repeats_are_not_shown(scripted, send, caplog):
         assert "key-for-tests" not in error.message + ours
 
 
-def test_a_stream_is_retried_until_accepted_and_then_left_to_the_caller(scripted, remote):
-    session = remote("fleet").session
+def test_a_stream_is_retried_until_accepted_and_then_left_to_the_caller(scripted, open_scripted):
+    session = open_scripted("fleet").session
     scripted.says(reply(None, 429), reply(b"data: 1\n\n"))
     with session.stream("POST", "/runs", body={}, timeout=5) as response:
         assert response.read() == b"data: 1\n\n"
@@ -287,9 +287,9 @@ def closed_port():
 
 
 def test_a_write_that_could_not_connect_is_retried_and_known_not_to_apply(
-    remote, closed_port, sleeps
+    open_scripted, closed_port, sleeps
 ):
-    session = remote("fleet", endpoint=f"https://127.0.0.1:{closed_port}").session
+    session = open_scripted("fleet", endpoint=f"https://127.0.0.1:{closed_port}").session
     assert fails(errors.UnreachableError, session.request, "POST", "/x").code == "unreachable"
     assert len(sleeps) == 2
 
@@ -311,7 +311,7 @@ def test_an_unusable_ca_file_is_named(send, monkeypatch, tmp_path, content):
     assert "SSL_CERT_FILE (ca.pem)" in error.message
 
 
-def test_a_port_that_does_not_speak_tls_is_a_tls_failure(remote):
+def test_a_port_that_does_not_speak_tls_is_a_tls_failure(open_scripted):
     with socket.create_server(("127.0.0.1", 0)) as plain:
 
         def answer():
@@ -321,7 +321,9 @@ def test_a_port_that_does_not_speak_tls_is_a_tls_failure(remote):
                 client.recv(1)
 
         threading.Thread(target=answer, daemon=True).start()
-        workspace = remote("deepagents", endpoint=f"https://127.0.0.1:{plain.getsockname()[1]}")
+        workspace = open_scripted(
+            "deepagents", endpoint=f"https://127.0.0.1:{plain.getsockname()[1]}"
+        )
         assert fails(errors.UnreachableError, workspace.agents.list).code == "tls"
 
 
@@ -333,24 +335,26 @@ def test_a_failed_lookup_is_a_dns_failure(send, monkeypatch, sleeps):
     assert (fails(errors.UnreachableError, send).code, sleeps) == ("dns", [])
 
 
-def test_the_shells_proxy_is_used_unless_no_proxy_says_otherwise(scripted, remote, monkeypatch):
+def test_the_shells_proxy_is_used_unless_no_proxy_says_otherwise(
+    scripted, open_scripted, monkeypatch
+):
     scripted.says(reply({"items": []}))
     with Tunnel(scripted.port) as proxy:
         monkeypatch.setenv("HTTPS_PROXY", proxy.url)
-        remote("deepagents").agents.list()
+        open_scripted("deepagents").agents.list()
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        remote("deepagents").agents.list()
+        open_scripted("deepagents").agents.list()
     assert (proxy.asked, len(scripted.seen)) == ([f"127.0.0.1:{scripted.port}"], 2)
 
 
 def test_proxy_failures_name_the_proxy_but_not_its_password(
-    scripted, remote, monkeypatch, closed_port
+    scripted, open_scripted, monkeypatch, closed_port
 ):
     with Tunnel(scripted.port) as proxy:
         proxy.refuse = 407
         for scheme, port in (("http", proxy.port), ("http", closed_port), ("ftp", closed_port)):
             monkeypatch.setenv("HTTPS_PROXY", f"{scheme}://me:hunter2@127.0.0.1:{port}")
-            error = fails(errors.DagoError, remote("deepagents").agents.list)
+            error = fails(errors.DagoError, open_scripted("deepagents").agents.list)
             assert error.code == "proxy"
             assert "HTTPS_PROXY" in error.hint
             assert "hunter2" not in error.message + error.hint

@@ -20,7 +20,7 @@ from dago_cli.service.engine.revisions import live_revision
 from dago_cli.service.runs import RunService
 from dago_cli.service.store import runs
 from dago_cli.wire.runs import RunRequest
-from tests.runs.test_durable import Asking, gates, open_cluster, queries  # noqa: F401
+from tests.service.engine.test_durable import Asking, gates, open_cluster, queries  # noqa: F401
 from tests.support.model_server import Failure, call
 from tests.support.running import add_agent, said_by_tools, tools_json
 from tests.support.waiting import until

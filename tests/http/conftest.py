@@ -1,0 +1,1 @@
+from tests.support.workspaces import _certificates, open_scripted, scripted  # noqa: F401

@@ -1,5 +1,6 @@
 """Text on a terminal breaks at spaces, and fits."""
 
+import io
 import os
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dago_cli.ui.table import print_table
 from dago_cli.ui.transcript import FlowingText
 from dago_cli.ui.wrapping import width, wrapped
 from tests.support.projects import edit_agent, make_project, write_files
@@ -113,3 +115,38 @@ def test_a_streamed_reply_fits_and_loses_nothing(pieces):
 )
 def test_wrong_usage_is_told_in_plain_words(dago, line, said):
     assert said in dago(*line.split()).exits(2).stderr
+
+
+def table_lines(headers, *rows):
+    stream = io.StringIO()
+    print_table(stream, headers, [[(text, "") for text in row] for row in rows], colour=False)
+    return stream.getvalue().splitlines()
+
+
+def test_a_table_wraps_its_widest_column_and_no_other():
+    assert table_lines(["when", "why", "by"], ["2026-01-02 03:04", REASON, "key ci"]) == [
+        "WHEN              WHY                                                     BY",
+        "2026-01-02 03:04  Refunds have been looping since noon, and staging is    key ci",
+        "                  down for the afternoon",
+    ]
+
+
+def test_a_column_with_no_room_goes_below_its_row():
+    url = "https://tools.example.com/a/path/that/is/there/to/be/copied"
+    assert table_lines(
+        ["id", "url", "name"], ["1" * 36, url, "注文"], ["2" * 36, "-", "notes"]
+    ) == [
+        "ID                                    NAME",
+        f"{'1' * 36}  注文",
+        f"  url:  {url}",
+        f"{'2' * 36}  notes",
+    ]
+
+
+@given(
+    st.lists(st.lists(st.text("ab ", max_size=120), min_size=4, max_size=4), min_size=1, max_size=3)
+)
+def test_a_table_fits_and_loses_nothing(rows):
+    lines = table_lines(["w", "x", "y", "z"], *rows)
+    assert not too_wide("\n".join(lines))
+    assert "".join(lines).count("a") == sum(cell.count("a") for row in rows for cell in row)

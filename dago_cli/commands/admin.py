@@ -34,7 +34,7 @@ from dago_cli.ui.text import one_line, when
     examples=["dago admin key add ci --role deploy", "dago admin backup dago.backup"],
 )
 def command() -> None:
-    """Manage the keys, users, webhooks, audit log and backups of dago's own workspace.
+    """Manage the keys, webhooks and backups of dago's own workspace.
 
     These work on the database directly, also while it is served.
     """
@@ -123,9 +123,10 @@ def restore_command(app: App, file: Path, database: str | None) -> None:
 @click.option("--drop-unreadable", is_flag=True, help="Remove the secrets that no key opens.")
 @database_option
 def rotate_secret(app: App, drop_unreadable: bool, database: str | None) -> None:
-    """Encrypt the secrets of MCP servers and webhooks with a new key.
+    """Encrypt the stored secrets with a new key.
 
-    Put the new key in DAGO_SECRET_KEY, and the one that is being retired in DAGO_OTHER_SECRET_KEY.
+    They are those of MCP servers and webhooks. Put the new key in DAGO_SECRET_KEY, and the one
+    that is being retired in DAGO_OTHER_SECRET_KEY.
     """
     sealer = Sealer.from_environment(required=bool(database) or not drop_unreadable)
     opened = open_own_database(database)

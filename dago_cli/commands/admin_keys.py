@@ -13,6 +13,7 @@ from dago_cli.commands.option_types import duration, whole_number
 from dago_cli.commands.serve import database_option
 from dago_cli.core.errors import UsageError
 from dago_cli.core.roles import ROLES, Role
+from dago_cli.core.words import count
 from dago_cli.service import access
 from dago_cli.service.caller import APP_RUNS
 from dago_cli.service.store.database import Database
@@ -177,10 +178,10 @@ def _warn_of_unknown_agents(app: App, database: Database, key: ApiKey) -> None:
 def _rights_text(key: ApiKey) -> str:
     rights = key.rights
     parts = {
-        f"calls {', '.join(rights.agents)}": rights.agents,
+        f"may call {', '.join(rights.agents)}": rights.agents,
         "may approve": rights.may_approve,
-        "sees tools": rights.show_tools,
-        f"runs {rights.max_runs} at once": rights.max_runs,
+        "may see tool calls": rights.show_tools,
+        f"may have {count(rights.max_runs or 0, 'run')} at once": rights.max_runs,
     }
     return "; ".join(text for text, has in parts.items() if has)
 

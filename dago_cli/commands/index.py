@@ -35,7 +35,7 @@ SECTIONS = {
         "agents": "List, read, pause and delete agents.",
         "mcp-servers": "Register MCP servers and look at their tools.",
         "serve": "Serve dago's own workspace, for one machine or a team.",
-        "admin": "Manage the keys, audit log and backups of dago's own workspace.",
+        "admin": "Manage the keys, webhooks and backups of dago's own workspace.",
     },
     "Set up this machine": {
         "auth": "Store, show and remove API keys.",

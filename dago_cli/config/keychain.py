@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from dago_cli.core.errors import ConfigError
-from dago_cli.core.hints import suggest
 
 if TYPE_CHECKING:
     from keyring.backend import KeyringBackend
@@ -31,7 +30,7 @@ class KeyringError(ConfigError):
             f"{problem}: {reason}.",
             hint=f"{remedy}, or keep the key in a variable.\n"
             "To store it unencrypted, in a file that only you can read, "
-            f"run `{suggest('auth login --insecure-storage')}`.",
+            "log in with --insecure-storage.",
         )
 
 

@@ -30,7 +30,8 @@ def read_archive(source: Path) -> dict[str, bytes]:
         with zipfile.ZipFile(source) as archive:
             return _read_zip(source, archive)
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as error:
-        raise _refused(source, "it is not a zip file, or it is damaged") from error
+        hint = "Name the folder that holds the agent, or export the zip file again."
+        raise _refused(source, "it is not a zip file, or it is damaged", hint) from error
 
 
 def _read_zip(source: Path, archive: zipfile.ZipFile) -> dict[str, bytes]:

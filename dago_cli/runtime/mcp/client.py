@@ -107,10 +107,21 @@ async def _over_stdio(server: McpServer, process: ServerProcess) -> AsyncIterato
         # Not a ServerDownError: a run gains nothing by waiting for a command that fails.
         raise WorkspaceError(
             f"The MCP server {server.url} did not list its tools: {reason}{process.last_words}",
-            hint=hint or "Check its command and its variables.",
+            hint=hint or _command_hint(server),
             code="mcp_server",
             status=502,
         ) from None
+
+
+def _command_hint(server: McpServer) -> str:
+    hint = "Check its command and its variables."
+    if server.command and server.command.sandbox is not None:
+        # The usual failure is "No such file" for a program that the operator can plainly see.
+        hint += (
+            " In the sandbox it sees only the system's programs and the folders that were given "
+            "with --read or --write, so name those that its links lead to as well."
+        )
+    return hint
 
 
 @asynccontextmanager

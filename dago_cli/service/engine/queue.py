@@ -15,7 +15,6 @@ from concurrent import futures
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -29,6 +28,7 @@ from dago_cli.service import retention
 from dago_cli.service.engine import upkeep
 from dago_cli.service.engine.deliveries import Deliveries
 from dago_cli.service.engine.journal import persistently
+from dago_cli.service.engine.preload import preload
 from dago_cli.service.engine.replica import Replica
 from dago_cli.service.engine.ticker import Ticker
 from dago_cli.service.error_causes import cause_of
@@ -50,8 +50,6 @@ QUEUE = "runs"
 MAX_ATTEMPTS = 25  # so that a run which kills its replica does not do so for ever
 HAND_OVER_SECONDS = 20
 TRIM_SECONDS = 10
-
-_HARNESS = "dago_cli.service.engine.attempt"
 
 # Its log quotes statements and URLs, and is not JSON.
 logging.getLogger("dbos").addHandler(logging.NullHandler())
@@ -92,7 +90,6 @@ class Engine:
         self._ended, self.log = ended, log
         self._replica = Replica(self._database, options.dead_after)
         self.ticker = Ticker(service, log, self._replica.up_since)
-        self._is_local = isinstance(self._database, SqliteDatabase)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._leaving = False
         self._stopped = threading.Event()
@@ -118,8 +115,7 @@ class Engine:
         DBOS.wake_queue(QUEUE)
 
     def __enter__(self) -> Self:
-        if not self._is_local:
-            import_module(_HARNESS)  # it takes seconds, so before the replica is ready
+        preload()
 
         async def run(run_id: str) -> None:
             await self._work(run_id)
@@ -177,6 +173,8 @@ class Engine:
 
     async def _work(self, run_id: str) -> None:
         """If this ends and the run has not, `adopt_runs` queues it again."""
+        from dago_cli.service.engine.attempt import Attempt
+
         if self._leaving or run_id in self.attempts:
             return
         self._loop, self.attempts[run_id] = asyncio.get_running_loop(), None
@@ -185,12 +183,11 @@ class Engine:
             self.log("run-waiting", run_id=run_id, reason=reason)
 
         try:
-            harness = await asyncio.to_thread(import_module, _HARNESS)
             if (run := await persistently(lambda: self._claim(run_id), report)) is None:
                 return
             number = run.attempt
             if not run.ended_at:
-                self.attempts[run_id] = attempt = harness.Attempt(self._service, run, report=report)
+                self.attempts[run_id] = attempt = Attempt(self._service, run, report=report)
                 run = await attempt.work()
             if run.ended_at and run.attempt == number:
                 self._ended(run)

@@ -94,12 +94,15 @@ class RunService:
     def get(self, run_id: str) -> Run:
         """A run with what it added to the transcript, which outlasts its stream."""
         with read_settled(self._database) as db:
-            run = access.run_for(db, self._caller, run_id)
-            items = transcripts.read(db, run.thread_id, run.id)
-            # Without a prompt of its own, its results belong to calls of the run before it.
-            if not (items and role_of(items[0].content) == "human"):
-                items = transcripts.read(db, run.thread_id)
-            end = shown_end(self._caller, run.id, ending(db, run)) if run.ended_at else None
+            return self.read(db, access.run_for(db, self._caller, run_id))
+
+    def read(self, db: Connection, run: RunRow) -> Run:
+        """As `get`, for a run that the caller is known to reach."""
+        items = transcripts.read(db, run.thread_id, run.id)
+        # Without a prompt of its own, its results belong to calls of the run before it.
+        if not (items and role_of(items[0].content) == "human"):
+            items = transcripts.read(db, run.thread_id)
+        end = shown_end(self._caller, run.id, ending(db, run)) if run.ended_at else None
         entries = (e for e in read_entries(items, {run.id: run.started_by}) if e.run_id == run.id)
         shown = filter(None, (shown_entry(self._caller, entry) for entry in entries))
         about: dict[str, Any] = vars(run_record(run)) | {

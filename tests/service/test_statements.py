@@ -7,6 +7,8 @@ import psycopg
 import pytest
 
 from dago_cli.providers.dago.in_process import LocalWorkspace
+from dago_cli.service.applications.calls import Call, Calls
+from dago_cli.service.caller import IN_PROCESS
 from dago_cli.service.engine import journal, streams
 from dago_cli.service.engine.queue import Engine, EngineOptions
 from dago_cli.service.runs import RunService
@@ -66,3 +68,24 @@ def test_a_run_with_one_call_takes_few_statements(postgres_url, model, statement
         assert transactions <= 18
         assert len(ours) - transactions <= 72
         assert len(of_dbos) == 4
+
+
+def test_an_outcome_takes_one_transaction_and_no_messages(
+    postgres_url, model, statements, monkeypatch
+):  # noqa: F811
+    from langchain_core.messages import AIMessage
+
+    model.play(call("write_file", file_path="/note.md", content="A note."), "Done.")
+    ours, options = statements[0], EngineOptions(concurrency=1, dead_after=30, max_steps=None)
+    with LocalWorkspace(postgres_url) as workspace:
+        add_agent(workspace, model="openai:outcome")
+        calls = Calls(workspace, IN_PROCESS)
+        with Engine(workspace, options, lambda run: None, lambda *_, **__: None):
+            run_id = calls.start(Call(agent="helper", prompt="Go."))
+            asyncio.run(calls.wait(run_id))
+        ours.clear()
+        loaded = []
+        monkeypatch.setattr(AIMessage, "__init__", lambda self, **fields: loaded.append(fields))
+        assert [file.path for file in calls.outcome(run_id).files] == ["/note.md"]
+    assert sum(sql.startswith("BEGIN") for sql in ours) == 1
+    assert not loaded

@@ -28,6 +28,7 @@ from dago_cli.service.store import agent_rows, audit, requests, runs, threads
 from dago_cli.service.store.agent_rows import Record
 from dago_cli.service.store.database import Connection, as_text
 from dago_cli.service.store.requests import RequestRow
+from dago_cli.service.store.run_locks import read_settled
 from dago_cli.service.store.runs import RunRow
 from dago_cli.service.store.thread_files import Origin
 from dago_cli.service.store.threads import conflict
@@ -153,9 +154,9 @@ class Calls:
 
     def outcome(self, run_id: str, *, with_files: bool = True) -> Outcome:
         """The run as far as it has come. Finding its files takes about as long as all the rest."""
-        run = self._runs.get(run_id)
-        with self._database.read() as db:
+        with read_settled(self._database) as db:
             row = access.run_for(db, self._caller, run_id)
+            run = self._runs.read(db, row)
             return self._outcome(db, row, run, with_files=with_files and run.status == "completed")
 
     def cancel(self, run_id: str) -> None:

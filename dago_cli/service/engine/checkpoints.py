@@ -12,7 +12,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, Final
+from typing import Annotated, Any, Final, TypedDict
 
 from deepagents.middleware.filesystem import FilesystemState
 from langchain_core.runnables import RunnableConfig
@@ -56,10 +56,16 @@ def written_files(database: Database, thread_id: str) -> dict[str, Any]:
     return dict(state.get("files", {}))
 
 
+class _Files(TypedDict):
+    """The harness's state without the messages, which would all be loaded with the files."""
+
+    files: Annotated[dict[str, Any], StateGraph(FilesystemState).channels["files"]]
+
+
 @cache
 def _graph_of_files() -> Pregel[Any, Any, Any, Any]:
     """A graph that is never run. LangGraph needs one to put a state together."""
-    graph = StateGraph(FilesystemState).add_node("none", lambda state: None).add_edge(START, "none")
+    graph = StateGraph(_Files).add_node("none", lambda state: None).add_edge(START, "none")
     return graph.compile()
 
 

@@ -2,16 +2,33 @@
 
 from __future__ import annotations
 
+import json
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from dago_cli.core.documents import Json
 from dago_cli.core.runs import DELEGATE, ThreadStatus, ToolCall
 from dago_cli.core.usage import Tokens
 
 PROMPT_LENGTH = 200  # how much of the first prompt a list holds
 
 EntryKind = Literal["prompt", "reply", "call", "result", "approved", "rejected", "error"]
+
+_HISTORY = "Earlier, according to the application:\n{}\n\nThe user says:\n"
+
+
+def with_history(prompt: str, earlier: Sequence[Json]) -> str:
+    """The prompt after a quotation, on one line, of the messages that an application kept."""
+    return _HISTORY.format(json.dumps(earlier, ensure_ascii=False)) + prompt if earlier else prompt
+
+
+def preview_of(prompt: str) -> str:
+    """What a list shows of a prompt: the start of what the user says, without any history."""
+    quoted = re.match(_HISTORY.format(".*"), prompt)
+    return prompt[quoted.end() if quoted else 0 :][:PROMPT_LENGTH]
 
 
 @dataclass(frozen=True, kw_only=True)

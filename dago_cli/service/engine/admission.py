@@ -10,7 +10,7 @@ from dago_cli.core.documents import Json
 from dago_cli.core.hints import suggest
 from dago_cli.core.limits import Spent
 from dago_cli.core.runs import NOT_SENT_TO_A_PAUSE, Decision, busy_error, kind_of, pause_id
-from dago_cli.core.threads import PROMPT_LENGTH
+from dago_cli.core.threads import preview_of
 from dago_cli.service import access
 from dago_cli.service.caller import Caller
 from dago_cli.service.store import audit, runs, threads
@@ -91,7 +91,7 @@ def admit(
         created_at=timestamp(db),
         input=given,
     )
-    runs.add(db, run, request.prompt[:PROMPT_LENGTH])
+    runs.add(db, run, preview_of(request.prompt))
     if failed:
         runs.inherit_calls(db, run.id, failed.id)
     return run

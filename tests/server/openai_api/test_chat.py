@@ -2,6 +2,7 @@
 
 import pytest
 
+from dago_cli.core.threads import ThreadQuery
 from tests.support.model_server import Chunks, Failure, call
 
 pytestmark = pytest.mark.slow
@@ -24,6 +25,16 @@ def test_a_front_ends_request_is_answered_alike_streamed_or_not(client, model):
         streamed = s.get_final_completion()
     assert streamed.choices[0].message.content == whole.choices[0].message.content
     assert streamed.usage == whole.usage
+
+
+def test_a_list_of_threads_shows_the_question_and_not_the_history(shop, client, model):
+    model.play("In Oslo.")
+    said = [("system", "Be brief.\n\nThe user says:\nno" * 20), ("user", "Where\nis it?")]
+    messages = [{"role": role, "content": text} for role, text in said]
+    client.chat.completions.create(model="helper", messages=messages)
+    client.responses.create(model="helper", input=messages)
+    listed = shop.server.workspace.threads.list(ThreadQuery()).threads
+    assert [thread.prompt for thread in listed] == ["Where\nis it?"] * 2
 
 
 def test_what_cannot_be_honoured_is_named(client):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import base64
-import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.core.thread_files import WORKSPACE, name_to_put, require_size
+from dago_cli.core.threads import with_history
 from dago_cli.server.protocols.openai.fields import Fields
 from dago_cli.service.applications.calls import Call
 from dago_cli.wire.runs import Image
@@ -63,9 +63,7 @@ def read_messages(body: Fields, name: str, messages: Sequence[Fields]) -> Call:
     prompt = said.pop()["content"]
     if not (prompt.strip() or images):
         raise body.wrong(name, "must not end with an empty message")
-    if said:
-        earlier = json.dumps(said, ensure_ascii=False)
-        prompt = f"Earlier, according to the application:\n{earlier}\n\nThe user says:\n{prompt}"
+    prompt = with_history(prompt, said)
     return Call(agent=body.need("model", str), prompt=prompt, images=images, files=files)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from dago_cli.commands.app import App, Command, workspace_option_for
+from dago_cli.config.profiles import chosen_name
 from dago_cli.core.errors import UsageError
 from dago_cli.core.hints import suggest
 from dago_cli.core.target import LOCAL
@@ -68,6 +69,12 @@ def command(
 
     def vendor_of(named: str | None) -> Vendor:
         """The runner's inputs stand for a workspace that this machine does not know."""
+        variables = app.resolver.variables(Path.cwd(), warn=lambda message: None)
+        if (named or chosen_name(workspace, variables)) == LOCAL:
+            raise UsageError(
+                "A workflow cannot deploy to `local`, which only this machine reaches.",
+                hint="Choose a remote workspace, with -w or for each environment in dago.toml.",
+            )
         found = attempt(lambda: app.vendor(named)) if named else vendor
         return found if isinstance(found, Vendor) else vendor
 

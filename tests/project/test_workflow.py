@@ -89,6 +89,23 @@ def test_a_server_of_ones_own_gets_its_address_and_a_key_that_reads(workflow, mo
         assert step["api-key"] == f"${{{{ secrets.{secret} }}}}"
 
 
+def test_no_workflow_is_written_for_the_local_workspace(dago, tmp_path, monkeypatch):
+    assert "`local`" in dago("init", "triage", "--github", "-w", "local").exits(2).stderr
+    monkeypatch.setenv("DAGO_WORKSPACE", "local")
+    assert "`local`" in dago("init", "triage", "--github").exits(2).stderr
+    write_files(tmp_path, {"dago.toml": "[env.live]\nprotected = true\n", ".git/HEAD": ""})
+    assert "`local`" in dago("init", "triage", "--github").exits(2).stderr
+    assert not (tmp_path / "triage").exists() and not (tmp_path / ".github").exists()
+
+
+def test_the_header_names_each_variable_once(workflow, tmp_path, monkeypatch):
+    monkeypatch.setenv("DAGO_ENDPOINT", "https://127.0.0.1:1")
+    jobs = workflow('[env.qa]\n[env.live]\nafter = "qa"\nworkspace = "claude"\n')["jobs"]
+    header = (tmp_path / ".github/workflows/dago-agents.yml").read_text().partition("\nname:")[0]
+    used = set(re.findall(r"vars\.(\w+)", str(jobs)))
+    assert [header.count(name) for name in used] == [1] * 4
+
+
 def test_a_broken_dago_toml_writes_nothing(dago, tmp_path):
     write_files(tmp_path, {"dago.toml": '[env.a]\nafter = "a"\n', ".git/HEAD": ""})
     assert "after itself" in dago("init", "triage", "--github").exits(1).stderr

@@ -195,9 +195,15 @@ def _advice(stages: Sequence[Stage]) -> str:
         sentences.append(f"As repository secrets, add keys that only read: {', '.join(reading)}.")
     if own := [stage.endpoint_variable for stage in stages if not stage.vendor.hosted]:
         sentences.append(f"As repository variables, add your server's address: {', '.join(own)}.")
-    if stages[0].env:
+    named = [stage for stage in stages if stage.env]
+    if hosted := [stage.endpoint_variable for stage in named if stage.vendor.hosted]:
         sentences.append(
-            "For a workspace that is not the hosted API, or that has a workspace_id in dago.toml,"
-            " also add the repository variables that are named below."
+            "For a workspace that is not at its provider's usual address, add that address as a"
+            f" repository variable: {', '.join(hosted)}."
+        )
+    if named:
+        ids = ", ".join(f"{stage.prefix}_WORKSPACE_ID" for stage in named)
+        sentences.append(
+            f"Where dago.toml has a workspace_id, add it as a repository variable too: {ids}."
         )
     return "\n#      ".join(textwrap.wrap(" ".join(sentences), 90))

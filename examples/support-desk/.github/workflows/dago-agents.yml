@@ -8,9 +8,9 @@
 #      use an environment, and never keep a key that can deploy as a repository secret, where
 #      every pull request could read it. As repository secrets, add keys that only read:
 #      DAGO_STAGING_READ_API_KEY, DAGO_PRODUCTION_READ_API_KEY. As repository variables, add your
-#      server's address: DAGO_STAGING_ENDPOINT, DAGO_PRODUCTION_ENDPOINT. For a workspace that is
-#      not the hosted API, or that has a workspace_id in dago.toml, also add the repository
-#      variables that are named below.
+#      server's address: DAGO_STAGING_ENDPOINT, DAGO_PRODUCTION_ENDPOINT. Where dago.toml has a
+#      workspace_id, add it as a repository variable too: DAGO_STAGING_WORKSPACE_ID,
+#      DAGO_PRODUCTION_WORKSPACE_ID.
 #   3. If your main branch has another name, change it below.
 name: "dago: agents"
 

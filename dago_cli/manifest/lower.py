@@ -66,13 +66,15 @@ def permission_risks(agent: Observed | None, spec: AgentSpec) -> tuple[str, ...]
     for key, order in _WIDTHS.items():
         was, now = fields.effective(old, key), fields.effective(new, key)
         if was in order and now in order and order.index(now) > order.index(was):
-            wider.append(f"{key} goes from {was} to {now}")
+            change = f"goes from {was} to {now}" if agent else f"is {now}, not the default {was}"
+            wider.append(f"{key} {change}")
     for key in fields.KNOWN:
         if key.startswith(fields.SHARED_USERS):
             added = [str(user) for user in new.get(key) or () if user not in (old.get(key) or ())]
             if added:
-                wider.append(f"{key} gains {', '.join(added)}")
+                wider.append(f"{key} {'gains' if agent else 'has'} {', '.join(added)}")
     dropped = [str(p) for p in old.get(_POLICIES) or () if p not in (new.get(_POLICIES) or ())]
     if dropped and new.get("backend.type") == "sandbox":
         wider.append(f"{_POLICIES} loses {', '.join(dropped)}")
-    return tuple(f"Wider permissions: {text}." for text in wider)
+    label = "Wider permissions" if agent else "Permissions"
+    return tuple(f"{label}: {text}." for text in wider)

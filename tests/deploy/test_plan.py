@@ -105,6 +105,14 @@ def test_only_wider_permissions_are_a_risk(key, narrow, wide):
     assert risks(wide, narrow) == ()
 
 
+def test_a_new_agents_permissions_are_not_told_as_changes():
+    spec = AgentSpec({"backend.type": "sandbox", "permissions.shared_users.run": ["a"]}, {})
+    assert permission_risks(None, spec) == (
+        "Permissions: backend.type is sandbox, not the default state.",
+        "Permissions: permissions.shared_users.run has a.",
+    )
+
+
 @pytest.fixture
 def saved(dago, project, agent_id, tmp_path):
     write_files(project, {"AGENTS.md": "Reviewed.\n"})

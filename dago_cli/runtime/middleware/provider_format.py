@@ -98,7 +98,7 @@ def _for_google(tool: BaseTool | dict[str, Any]) -> BaseTool | dict[str, Any]:
 
 def _renamed(message: _Message, rename: Callable[[str], str]) -> _Message:
     """A copy, because the stream may have passed the message on already."""
-    if not isinstance(message, AIMessage):
+    if not (isinstance(message, AIMessage) and (message.tool_calls or message.invalid_tool_calls)):
         return message
     calls = {
         kind: [

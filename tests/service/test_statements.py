@@ -71,8 +71,11 @@ def test_a_run_with_one_call_takes_few_statements(postgres_url, model, statement
 
 
 def test_an_outcome_takes_one_transaction_and_no_messages(
-    postgres_url, model, statements, monkeypatch
-):  # noqa: F811
+    postgres_url,
+    model,  # noqa: F811
+    statements,
+    monkeypatch,
+):
     from langchain_core.messages import AIMessage
 
     model.play(call("write_file", file_path="/note.md", content="A note."), "Done.")

@@ -29,7 +29,7 @@ class Repository(NamedTuple):
     warn: Warn
 
 
-class Rollout(NamedTuple):
+class DeployedAll(NamedTuple):
     """The result of `deploy --all`."""
 
     results: Sequence[Deployed | DagoError]  # one for each project
@@ -64,7 +64,7 @@ def deploy_repository(
     prune: bool,
     jobs: int,
     on_end: OnEnd,
-) -> Rollout:
+) -> DeployedAll:
     """Deploy every project, and then prune if that is asked for.
 
     The saved plan is checked, and pruning is agreed to, before the first write.
@@ -74,9 +74,9 @@ def deploy_repository(
         require_as_reviewed(contexts, home.env, saved, options, jobs=jobs)
     deploy = partial(deploy_each, contexts, options, saved=saved, jobs=jobs, on_end=on_end)
     if not prune:
-        return Rollout(deploy())
+        return DeployedAll(deploy())
     from dago_cli.deploy.prune import Pruning  # it loads the pull and the threads
 
     pruning = Pruning(home, surveys, options.confirm, warn, saved)
     results = deploy()
-    return Rollout(results, pruning.orphans, pruning.carry_out())
+    return DeployedAll(results, pruning.orphans, pruning.carry_out())

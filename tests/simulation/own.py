@@ -11,7 +11,7 @@ from tests.simulation.langsmith import OnServer
 from tests.simulation.quick import QuickOwnServer
 from tests.support.served import Request
 
-_READS = ("list", "get", "contents", "missing", "history", "revision", "health")
+_READS = ("list", "get", "contents", "missing", "history", "revision", "health", "healths")
 _CANDIDATES = ("stage", "health", "release", "start", "discard")
 _WRITES = ("create", "update", "amend_deploy", "delete")
 

@@ -81,6 +81,8 @@ class Schedule:
         for name in [rng.choice(self.names), *["other"] * self.has_second]:
             content = self.content(name)
             self.check_one_agent(content, self.check_convergence(content))
+        if rng.random() < 0.2:  # in the storm, a failed verify is seldom left alone to be judged
+            self.dago.verify("a", content | {PROMPT: self.dago.broken})
 
     def content(self, name="helper"):
         """Few values for each part, so that deploys often agree, and often go back."""

@@ -39,9 +39,12 @@ def test_the_promises_hold_for_every_command(world):
     "world", [w if w == "local" else pytest.param(w, marks=pytest.mark.slow) for w in WORLDS]
 )
 def test_a_seed_repeats_exactly(world):
-    first, again = ([run_scenario(world, seed) for seed in (6, 10)] for _ in range(2))
-    assert first == again
-    assert any("dago deploy --all" in step for outcome in first for step in outcome.trace)
+    """It takes one with `deploy --all`, whose projects run side by side."""
+    outcomes = ((seed, run_scenario(world, seed)) for seed in range(10, 60))
+    seed, first = next(
+        (seed, each) for seed, each in outcomes if each.tally["runs of deploy --all"]
+    )
+    assert run_scenario(world, seed) == first
 
 
 @pytest.mark.slow

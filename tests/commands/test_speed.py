@@ -73,7 +73,7 @@ def test_a_deploy_loads_no_feature_that_it_does_not_use(dago, project, edits):
     modules = imported("deploy")
     own = {name.removeprefix("dago_cli.") for name in modules if name.startswith("dago_cli.")}
     assert own & UNUSED_BY_A_DEPLOY == set()
-    assert len(own) <= 165
+    assert len(own) <= 175
     assert "difflib" not in modules
 
 

@@ -6,11 +6,13 @@ from typing import get_args
 import click
 
 from dago_cli.commands.admin_database import open_own_database
-from dago_cli.commands.app import App, Group
+from dago_cli.commands.app import App, Group, yes_option
 from dago_cli.commands.serve import database_option
 from dago_cli.service.store.events import EVENT_TYPES
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.webhooks import Format, Webhook, WebhookStore
+from dago_cli.ui.prompts import confirm
+from dago_cli.ui.text import one_line
 
 
 @click.group("webhook", cls=Group, examples=["dago admin webhook add https://example.com/dago"])
@@ -86,10 +88,13 @@ def test(app: App, webhook_id: str, database: str | None) -> None:
 
 @webhook_group.command("remove", examples=["dago admin webhook remove wh_1a2b3c4d"])
 @click.argument("webhook_id", metavar="ID")
+@yes_option
 @database_option
-def remove(app: App, webhook_id: str, database: str | None) -> None:
+def remove(app: App, webhook_id: str, yes: bool, database: str | None) -> None:
     """Remove a webhook, and the events that wait for it."""
-    _store(database).remove(webhook_id)
+    store = _store(database)
+    confirm(one_line(f"Remove {webhook_id}, with its secret and its unsent events?"), yes=yes)
+    store.remove(webhook_id)
     app.out.data({"id": webhook_id, "removed": True})
     app.out.line(("Removed", "good"), f" the webhook {webhook_id}.")
 

@@ -41,9 +41,13 @@ def list_files(app: App, app_name: str | None, user: str | None, **place: Any) -
         ([f.path, str(f.size), when(f.updated_at), *filter(None, [f.app, f.user])] for f in files),
     )
     app.out.data({"agent_id": agent.id, "files": [*map(vars, files)]})
-    if not files:
-        whose = f" for {owner}" if any(owner) else ""
-        app.out.remark(one_line(f"{agent.name} remembers nothing{whose}."))
+    if not files and any(owner):
+        app.out.remark(one_line(f"{agent.name} remembers nothing for {owner}."))
+    elif not files:
+        app.out.remark(
+            one_line(f"{agent.name} has no shared memory. "),
+            "For what it remembers of an application's users, pass --app.",
+        )
 
 
 @command.command("show", examples=["dago memory show /memories/notes.md"])

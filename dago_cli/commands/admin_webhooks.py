@@ -11,7 +11,7 @@ from dago_cli.commands.serve import database_option
 from dago_cli.service.store.events import EVENT_TYPES
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.webhooks import Format, Webhook, WebhookStore
-from dago_cli.ui.prompts import confirm
+from dago_cli.ui.prompts import can_ask, confirm
 from dago_cli.ui.text import one_line
 
 
@@ -93,7 +93,8 @@ def test(app: App, webhook_id: str, database: str | None) -> None:
 def remove(app: App, webhook_id: str, yes: bool, database: str | None) -> None:
     """Remove a webhook, and the events that wait for it."""
     store = _store(database)
-    confirm(one_line(f"Remove {webhook_id}, with its secret and its unsent events?"), yes=yes)
+    if can_ask():
+        confirm(one_line(f"Remove {webhook_id}, with its secret and unsent events?"), yes=yes)
     store.remove(webhook_id)
     app.out.data({"id": webhook_id, "removed": True})
     app.out.line(("Removed", "good"), f" the webhook {webhook_id}.")

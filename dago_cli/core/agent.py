@@ -169,6 +169,8 @@ class Health:
     servers: tuple[ServerHealth, ...] = ()
     problems: tuple[str, ...] = ()  # what else stops it, such as its model or its backend
     hints: tuple[str, ...] = ()  # what only this machine lacks, which is no failure
+    # It is apart from `ok`, which a deploy's checks need, so that it never blocks the cure.
+    day_spent: bool = False
 
     @property
     def faults(self) -> list[str]:

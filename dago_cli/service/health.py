@@ -9,6 +9,7 @@ from pathlib import Path
 from dago_cli.config.variables import model_variables
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError, MissingExtraError
+from dago_cli.core.limits import Limits
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
 from dago_cli.runtime.blueprint import make_blueprint
@@ -20,6 +21,7 @@ from dago_cli.runtime.models.providers import (
 from dago_cli.runtime.models.refused_settings import refused_settings
 from dago_cli.runtime.sandbox.bubblewrap import sandbox_problem
 from dago_cli.service.service import Service
+from dago_cli.service.store import daily_costs
 from dago_cli.wire.agents import AgentHealth, ServerCheck
 
 
@@ -51,7 +53,9 @@ def read_health(
             ServerCheck(own[key], asked[key].ok, asked[key].error, asked[key].login)
             for key in sorted(own)
         )
-        return AgentHealth(agent_id, servers_ok and not problems, tuple(servers), problems)
+        limit = Limits.read(spec.settings).daily_cost
+        spent = limit is not None and daily_costs.today(service.database, agent_id) >= limit
+        return AgentHealth(agent_id, servers_ok and not problems, tuple(servers), problems, spent)
 
     return tuple(health(agent_id, spec) for agent_id, spec in specs.items())
 

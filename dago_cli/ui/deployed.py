@@ -148,12 +148,15 @@ def health_fields(health: Health | None) -> dict[str, Any] | None:
         }
         for server in health.servers
     ]
-    return {"ok": health.ok, "servers": servers, "problems": health.problems, "hints": health.hints}
+    said = {"problems": health.problems, "hints": health.hints, "day_spent": health.day_spent}
+    return {"ok": health.ok, "servers": servers, **said}
 
 
 def health_span(health: Health | None) -> Span:
     if health is None:
         return ("not available", "dim")
+    if health.ok and health.day_spent:
+        return ("`daily_cost` is spent, so it takes no runs until 00:00 UTC", "bad")
     return ("ok", "good") if health.ok else ("failing", "bad")
 
 

@@ -188,3 +188,4 @@ class AgentHealth:
     ok: bool | None
     servers: tuple[ServerCheck, ...] = ()
     problems: tuple[str, ...] = ()
+    day_spent: bool = False  # it takes no more runs today, because of its `daily_cost`

@@ -34,7 +34,13 @@ def test_an_agent_that_cannot_run_is_failing(dago, project, settings, files, wor
 
 def test_a_server_judges_the_model_that_was_just_deployed(dago, own_server, project, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "any")
-    assert health(dago) == {"ok": True, "servers": [], "problems": [], "hints": []}
+    assert health(dago) == {
+        "ok": True,
+        "servers": [],
+        "problems": [],
+        "hints": [],
+        "day_spent": False,
+    }
     edit_agent(project, model="acme:one")
     assert not health(dago)["ok"]
 

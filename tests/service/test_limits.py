@@ -129,9 +129,11 @@ def test_a_spent_day_stops_runs_and_is_told_once(dago, local, deploy, model):
     for _ in range(3):
         assert limit_of(dago("run", "Loop.", "--json")) == "daily_cost"
     assert (len(model.asks), store.all()[0].waiting) == (4, 1)
+    assert "`daily_cost` is spent" in dago("status").ok().stdout
 
     model.play("Hi.")
     deploy(daily_cost=4.5 * CALL)
+    assert dago("status", "--json").ok().json["health"]["day_spent"] is False
     dago("run", "Hi.").ok()
     assert store.all()[0].waiting == 2
     dago("run", "Hi.").exits(124)

@@ -171,8 +171,8 @@ def test_gone_switches_it_off_until_a_test_arrives(dago, local, receiver):
     assert Webhook(secret.value).verify(post.body, post.headers)["type"] == "webhook.test"
     emit(store)
     assert waiting(store) == [1]
-    dago("admin", "webhook", "remove", webhook.id).exits(4)
-    dago("admin", "webhook", "remove", webhook.id, "--yes").ok()
+    dago("admin", "webhook", "remove", webhook.id, terminal=True, input="n\n").exits(4)
+    dago("admin", "webhook", "remove", webhook.id).ok()
     dago("admin", "webhook", "remove", webhook.id, "--yes").exits(1)
     assert store.take(webhook.id, 1) is None
 

@@ -299,4 +299,4 @@ def read_health(health: AgentHealth) -> Health | None:
     if health.ok is None:
         return None
     servers = tuple(ServerHealth(s.url, s.ok, s.error, s.login) for s in health.servers)
-    return Health(health.ok, servers, health.problems)
+    return Health(health.ok, servers, health.problems, day_spent=health.day_spent)

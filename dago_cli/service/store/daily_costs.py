@@ -16,11 +16,11 @@ def charge(database: Database, agent_id: str, limit: float, cost: float = 0.0) -
 
     The first to find that it has sends the event. A higher limit that is reached sends another.
     """
-    today = as_text()[:10]
+    day = as_text()[:10]
     with database.write(exclusive=False) as db:
         its_row = "SELECT day, cost FROM daily_costs WHERE agent_id = ?"
-        if (row := db.execute(its_row, (agent_id,)).fetchone()) is None or row["day"] < today:
-            _begin_day(db, agent_id, today)
+        if (row := db.execute(its_row, (agent_id,)).fetchone()) is None or row["day"] < day:
+            _begin_day(db, agent_id, day)
         if cost:
             query = "UPDATE daily_costs SET cost = cost + ? WHERE agent_id = ?"
             db.execute(query, (cost, agent_id))
@@ -33,20 +33,27 @@ def charge(database: Database, agent_id: str, limit: float, cost: float = 0.0) -
         return True
 
 
+def today(database: Database, agent_id: str) -> float:
+    with database.read() as db:
+        query = "SELECT cost FROM daily_costs WHERE agent_id = ? AND day = ?"
+        row = db.execute(query, (agent_id, as_text()[:10])).fetchone()
+    return float(row["cost"]) if row else 0.0
+
+
 def require_some_left(database: Database, agent_id: str, limit: float | None) -> None:
     """Raises LimitError. Call it outside a transaction, or the event would be rolled back."""
     if limit is not None and charge(database, agent_id, limit):
         raise limit_met("daily_cost", limit)
 
 
-def _begin_day(db: Connection, agent_id: str, today: str) -> None:
+def _begin_day(db: Connection, agent_id: str, day: str) -> None:
     """A limit that is set during the day counts the runs from before it."""
     query = "SELECT usage, grading FROM runs WHERE substr(created_at, 1, 10) = ? AND agent_id = ?"
-    earlier = [json.loads(usage) for row in db.execute(query, (today, agent_id)) for usage in row]
+    earlier = [json.loads(usage) for row in db.execute(query, (day, agent_id)) for usage in row]
     cost = sum(estimated_cost([Tokens(*counts)]) or 0.0 for usage in earlier for counts in usage)
     db.execute(
         "INSERT INTO daily_costs SELECT id, ?, ?, 0 FROM agents WHERE id = ?"
         " ON CONFLICT (agent_id) DO UPDATE SET day = excluded.day, cost = excluded.cost,"
         " announced = 0 WHERE daily_costs.day < excluded.day",
-        (today, cost, agent_id),
+        (day, cost, agent_id),
     )

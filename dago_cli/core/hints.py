@@ -49,6 +49,7 @@ TAKES: dict[str, tuple[str, ...]] = {
     "plan": _PROJECT,
     "pull": _PROJECT,
     "rollback": ("--agent", *_PROJECT),
+    "rollout": ("--agent", *_PROJECT),
     "run": ("--agent", *_PROJECT),
     "skills": ("--dir",),
     "schedules": ("--agent", *_PROJECT),

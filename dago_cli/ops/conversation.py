@@ -222,7 +222,9 @@ class Conversation:
 
     def discard_if_refused(self, error: DagoError) -> None:
         """Delete a thread that was made for a run which never began, and take it out of `error`."""
-        if self._has_begun or isinstance(error, UnreachableError):
+        # After a lost connection or a timeout, the run may yet begin.
+        may_begin = isinstance(error, UnreachableError) or error.code == TimeLimitError.code
+        if self._has_begun or may_begin:
             return
         with suppress(DagoError):  # the refusal is the thing to report
             if self._runs.discard(self.thread_id):

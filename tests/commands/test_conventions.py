@@ -27,7 +27,7 @@ def test_help_fits_a_terminal_and_has_an_example(dago, path):
 def test_examples_use_real_options(path):
     known = {flag for param in COMMANDS[path].params for flag in param.opts}
     for example in COMMANDS[path].examples:
-        own = re.split(r" [|&>#]|\)\"", example.partition(path)[2])[0]
+        own = re.split(r" [|&>#]| -- |\)\"", example.partition(path)[2])[0]
         assert {word for word in shlex.split(own) if word.startswith("--")} <= known
 
 

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -71,9 +72,12 @@ def test(*args):
     setup()
     run("ruff", "check")
     run("ruff", "format", "--check", "--quiet")
-    run("mypy")
     run("lint-imports", "--no-cache")
-    run("pytest", "--quiet", "--numprocesses", "auto", "--dist", "worksteal", *args)
+    # mypy keeps only one core busy, so the tests run beside it.
+    with ThreadPoolExecutor() as pool:
+        types = pool.submit(run, "mypy")
+        run("pytest", "--quiet", "--numprocesses", "auto", "--dist", "worksteal", *args)
+        types.result()
     run("python", "-m", "tests.support.sandbox")
 
 

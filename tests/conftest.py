@@ -3,6 +3,7 @@
 import gc
 import ipaddress
 import os
+import re
 import signal
 import socket
 import webbrowser
@@ -47,6 +48,15 @@ _FOREIGN = (
     "ANTHROPIC_",
     "SSL_CERT_",
 )
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The fast run imports no file that is slow as a whole, since some load large libraries."""
+    if config.option.markexpr == "not slow" and collection_path.match("test_*.py"):
+        source = collection_path.read_text(encoding="utf-8")
+        if re.search(r"^pytestmark = \[?\s*pytest\.mark\.slow", source, re.MULTILINE):
+            return True
+    return None
 
 
 @pytest.fixture(autouse=True)

@@ -13,6 +13,8 @@ from dago_cli.project.load.loader import load_project
 from tests.support.checks import toml
 from tests.support.projects import git, make_project, skill, write_files
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = '</pre><script>document.title="ran"</script><img src=x onerror="document.title=1">\x1b'
 
 
@@ -53,7 +55,6 @@ def test_no_small_difference_is_a_win(before, after, repeats, word):
     assert change(before, after, repeats) == word
 
 
-@pytest.mark.slow
 def test_the_present_checks_run_on_both_and_the_folder_decides(compare, project):
     before = git(project, "status", "--porcelain"), git(project, "worktree", "list")
     report = compare("--repeat", 4, "--json").ok().json
@@ -111,7 +112,6 @@ def test_replies_stay_text_on_the_page(page):
     assert not any(part in html for part in ("<script", "<img", "\x1b", "href=", "url("))
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_the_page_in_a_browser(page, tmp_path):
     quiet = ("background-networking", "component-update", "sync", "quic", "gpu")

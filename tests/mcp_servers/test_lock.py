@@ -15,6 +15,8 @@ from dago_cli.workspace.agents import Capabilities
 from tests.support.projects import make_project, write_files
 from tests.support.registry import register, tools_json
 
+pytestmark = pytest.mark.slow
+
 BUILT_IN = "https://tools.langchain.com"
 
 

@@ -13,6 +13,8 @@ from tests.support.projects import make_project, write_files
 from tests.support.registry import register, tools_json
 from tests.support.served import Response
 
+pytestmark = pytest.mark.slow
+
 MARKER = "Zq7marker"
 URL = "https://tools.example"
 

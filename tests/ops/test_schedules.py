@@ -15,6 +15,8 @@ from tests.support.projects import edit_agent, make_project, write_files
 from tests.support.schedules import DIGEST, SWEEP, schedules
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 LATER = DIGEST | {"cron": "0 9 * * 1-5"}
 EDITED = DIGEST | {"prompt": "Someone's better prompt."}
 OVER_HTTPS = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("served", "fleet", "claude")]

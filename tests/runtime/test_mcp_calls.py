@@ -15,6 +15,8 @@ from tests.support.mcp_server import McpTestServer
 from tests.support.model_server import call, delegate, steps
 from tests.support.running import add_agent, by_role, said_by_tools, tools_json
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def _with_sessions():
@@ -75,7 +77,6 @@ def test_the_session_is_ended_with_the_run(local, model, server, monkeypatch):
     assert httpx.delete(server.url, headers=headers, timeout=60).status_code == 404
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("server", "refusal"),
     [
@@ -110,7 +111,6 @@ def breaks_off(content_type):
     return app
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("server", "answer"),
     [

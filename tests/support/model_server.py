@@ -192,6 +192,9 @@ class ModelServer:
             from dago_cli.runtime.models import chat as models
 
             # dago speaks this API only to OpenAI's own address, so that is replaced behind it.
+            # A subprocess would miss the patch. The dead proxy keeps it from reaching OpenAI.
+            monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:1")
+            monkeypatch.setenv("NO_PROXY", "127.0.0.1,localhost")
             make = models.init_chat_model
             monkeypatch.delenv("OPENAI_BASE_URL")
             monkeypatch.setattr(

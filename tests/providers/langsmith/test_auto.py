@@ -13,6 +13,8 @@ from dago_cli.providers.table import connect
 from dago_cli.system.tasks import each
 from tests.support.scripted import reply
 
+pytestmark = pytest.mark.slow
+
 ABSENT = {
     "json": reply({"detail": "Not Found"}, 404),
     "gateway": reply(b"<html>404</html>", 404),

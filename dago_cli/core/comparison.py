@@ -38,7 +38,7 @@ class Measure:
 
 @dataclass(frozen=True)
 class Work:
-    """What one side's runs took together."""
+    """What one side's judged runs took together."""
 
     seconds: float = 0.0
     usage: tuple[Tokens, ...] = ()

@@ -56,6 +56,8 @@ def deploy_candidate(
         plan, candidate = _stage(context, candidates, options, shield)
         if candidate is None:
             assert plan.agent is not None
+            if canary and plan.is_rolling_out:
+                context.warn("The rollout keeps its share, its monitors and its --promote-after.")
             return _deployed(context, Applied(plan, plan.agent, None), None, None)
         verdict = _check(context, plan, candidate, checks, shield)
         if verdict.failure:

@@ -71,12 +71,14 @@ def unproven(context: DeployContext) -> RefusedError | None:
         message = f"{start}, which cannot be read. {error.message}"
         return _refusal(message, error.hint or "", "not_promoted")
     latest = agent.latest if agent else None
+    way_on = "deploy --verify"
     if agent is None or latest is None:
         reason = "the agent is not deployed there"
     elif latest.source and latest.source != context.project.source.digest:
         reason = "other content is live there"
         if agent.running:
             reason += f" until the rollout of {agent.running.revision} is promoted"
+            way_on = "rollout promote"
     elif edited := drift_of(agent).names:
         reason = f"the agent there was edited outside dago ({', '.join(edited[:5])})"
     elif latest.verification == FAILED:
@@ -85,8 +87,8 @@ def unproven(context: DeployContext) -> RefusedError | None:
         reason = "what is live there has not passed --verify with at least one check"
     else:
         return None
-    verify = suggest("deploy --verify", env=first, workspace=earlier.workspace.target.name)
-    return _refusal(f"{start}, and {reason}.", f"Run `{verify}` first.", "not_promoted")
+    command = suggest(way_on, env=first, workspace=earlier.workspace.target.name)
+    return _refusal(f"{start}, and {reason}.", f"Run `{command}` first.", "not_promoted")
 
 
 def _refusal(message: str, hint: str, code: str) -> RefusedError:

@@ -148,8 +148,15 @@ def _at(history: History, agent: Observed, text: str) -> EarlierVersion:
         if any(is_named(name, text) for name in (deploy.id, deploy.git_commit, revision))
     ]
     if not named:  # the history goes further back than the agent's log
-        older = with_failures(e.deploy for e in history.entries(agent) if e.deploy and e.was_live)
+        entries = history.entries(agent)
+        older = with_failures(e.deploy for e in entries if e.deploy and e.was_live)
         named = [d for d in older if is_named(d.id, text) or is_named(d.git_commit, text)]
+        if not named and any(e.deploy and is_named(e.deploy.id, text) for e in entries):
+            raise DagoError(
+                f"{text} was a candidate that never went live.",
+                hint=f"To try it again, check it out and run `{suggest('deploy --overwrite')}`.",
+                code="unknown_revision",
+            )
     if len({deploy.content for deploy in named}) != 1:
         raise DagoError(
             f"{text} names {'more than one' if named else 'no'} revision of this agent.",

@@ -95,7 +95,8 @@ class Grader:
         for start in (0, *(end.end() for end in _END_OF_THOUGHT.finditer(answer))):
             if grade := _read_grade(rubric, answer[start:].strip()):
                 return grade
-        raise DagoError(f"The grader's answer is off-format: {shortened(answer.strip())}")
+        message = f"The grader's answer is off-format: {shortened(answer.strip())}"
+        raise DagoError(message, code="off_format")
 
 
 def _read_grade(rubric: str, answer: str) -> Grade | None:

@@ -79,7 +79,7 @@ def prepare_sync(
     )
     notes = tuple(f"Skipped {name}: {reason}." for name, reason in left.items())
     kept = (*plan.kept, *(server.name for server in others))
-    usage = read_usage(workspace.agents) if plan.ending else ServerUsage()
+    usage = read_usage(workspace) if plan.ending else ServerUsage()
     usage = usage.after_moving([action.moved for action in plan.actions if action.moved])
     return replace(plan, kept=kept, notes=file.notes + notes + plan.notes, usage=usage)
 

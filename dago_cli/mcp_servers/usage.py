@@ -13,6 +13,7 @@ from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import is_masked, url_key
 from dago_cli.system.tasks import each
 from dago_cli.workspace.agents import Agents
+from dago_cli.workspace.base import Workspace
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,12 @@ class ServerUsage:
             )
 
 
-def read_usage(agents: Agents) -> ServerUsage:
+def read_usage(workspace: Workspace) -> ServerUsage:
     """Read every agent, archived ones included, several at a time."""
     unread: list[str] = []
-    listings = each(partial(_listed, agents, unread), (False, True))
+    listings = each(partial(_listed, workspace.agents, unread), (False, True))
     listed = list({agent.id: agent for listing in listings for agent in listing}.values())
-    urls = each(partial(_urls, agents, unread), listed)
+    urls = each(partial(_urls, workspace, unread), listed)
     return ServerUsage(tuple(zip(listed, urls, strict=True)), tuple(sorted(unread)))
 
 
@@ -80,15 +81,19 @@ def _listed(agents: Agents, unread: list[str], archived: bool) -> Sequence[Agent
         return ()
 
 
-def _urls(agents: Agents, unread: list[str], agent: AgentSummary) -> frozenset[str]:
+def _urls(workspace: Workspace, unread: list[str], agent: AgentSummary) -> frozenset[str]:
+    """Those of the live revision, and of a candidate that is being rolled out."""
     try:
-        by_file = tools_by_file(agents.observe(agent.id).files)
+        live = workspace.agents.observe(agent.id)
+        listed = [*tools_by_file(live.files).values()]
+        if live.running and (candidate := workspace.history.at(live, live.running.revision)):
+            listed += tools_by_file(candidate.spec.files).values()
     except NotFoundError:
         return frozenset()  # deleted since it was listed
     except WorkspaceError as error:
         unread.append(f"{_label(agent)}: {error.message}")
         return frozenset()
-    return frozenset(url_key(tool.url) for tools in by_file.values() for tool in tools)
+    return frozenset(url_key(tool.url) for tools in listed for tool in tools)
 
 
 def _label(agent: AgentSummary) -> str:

@@ -18,7 +18,6 @@ from dago_cli.core.model_settings import PREFIX, ModelSettings
 from dago_cli.core.requirements import RULE, packages_of, read_requirements
 from dago_cli.core.stdio import how_to_register, is_stdio
 from dago_cli.core.subagents import parse_subagent
-from dago_cli.core.target import LOCAL
 from dago_cli.core.tools import Tool, canonical_tools, is_tools_file
 from dago_cli.core.urls import BUILTIN_SERVER, is_builtin, url_key
 
@@ -122,7 +121,7 @@ def server_for(url: str, servers: Sequence[McpServer]) -> McpServer:
             f"The agent uses LangSmith's built-in tools ({url}), which only run there.",
             hint="Take them out of tools.json, or use a LangSmith workspace.",
         )
-    add = suggest("mcp-servers add", shown_url(url), workspace=LOCAL)
+    add = suggest("mcp-servers add", shown_url(url))
     raise cannot_run(
         f"The agent uses the MCP server at {shown_url(url)}, which is not registered.",
         hint=how_to_register(url) if is_stdio(url) else f"Register it with `{add}`.",

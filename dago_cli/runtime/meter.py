@@ -28,7 +28,7 @@ async def metered(
     now = asyncio.get_running_loop().time
     began = now() - spent.seconds
     deadline = None if limits.max_seconds is None else began + limits.max_seconds
-    token = _costs.set(_Costs(spent) if limits.on_cost else None)
+    token = _costs.set(_Costs(spent, is_limited=limits.on_cost))
     try:
         async with aclosing(stream):
             while True:
@@ -63,8 +63,8 @@ class _Costs(BaseCallbackHandler):
 
     run_inline = raise_error = True
 
-    def __init__(self, spent: Spent) -> None:
-        self._spent = spent
+    def __init__(self, spent: Spent, *, is_limited: bool) -> None:
+        self._spent, self._is_limited = spent, is_limited
         self._models: dict[UUID, str] = {}
 
     def on_chat_model_start(self, *_: Any, run_id: UUID, **about: Any) -> None:
@@ -74,11 +74,12 @@ class _Costs(BaseCallbackHandler):
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **about: Any) -> None:
         model = self._models.pop(run_id)
         tokens = tokens_of_reply(response, model)
-        if tokens is None or (cost := priced(tokens).cost) is None:
+        if tokens and (cost := priced(tokens).cost) is not None:
+            self._spent.cost += cost
+        elif self._is_limited:
             lack = "has no known price" if tokens else "reported no tokens"
             message = f"The model {model} {lack}, so the agent's cost limit cannot be kept."
             raise DagoError(message, code="run_failed")
-        self._spent.cost += cost
 
 
 # LangChain adds the handler in this variable to each model call that is made in its context.

@@ -183,9 +183,16 @@ class AgentService:
         return (*items, *never_live[None])
 
     def revision(self, agent_id: str, name: str) -> Revision:
-        """What the agent held after a deploy, named by its id, or at a commit."""
+        """What a deploy or the running candidate holds, named by its id, or else a commit."""
         from dago_cli.manifest.history import CommitHistory
 
+        with self._database.read() as db:
+            running = rollouts.running(db, agent_id)
+        if running and running.revision == name:
+            held = self._trees.get(agent_id, running.commit)
+            files, schedules = FileList.of(_ids(held.tree.managed)), held.tree.schedules
+            settings = dict(running.deploy.settings)
+            return Revision(_short(running.commit), running.deploy, settings, files, schedules)
         agent, past = self._view(agent_id).observed, CommitHistory(self._trees)
         deploy = next((deploy for deploy in agent.deploys if deploy.id == name), None)
         earlier = past.of_deploy(agent, deploy) if deploy else past.at(agent, name)

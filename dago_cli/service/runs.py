@@ -158,8 +158,8 @@ class RunService:
             thread = admission.check(db, request, self._caller)
             agent_id, revision = thread.agent_id, revision_for(self._service.store, thread)
         blueprint = blueprint_of(self._service.store, agent_id, revision)
-        daily_costs.require_some_left(self._database, agent_id, blueprint.limits.daily_cost)
         try:
+            daily_costs.require_some_left(self._database, agent_id, blueprint.limits.daily_cost)
             return revision, make_setup(self._service, blueprint, self._folder, self._warn)
         except DagoError:
             if "rollout" in revision:

@@ -19,6 +19,7 @@ from tests.support import github as gh
 from tests.support.local_trees import commit_files
 from tests.support.machine import machine_env
 from tests.support.model_server import API_KEY
+from tests.support.own_server import OwnServer
 from tests.support.projects import commit, git, make_project, write_files
 from tests.support.wheelhouse import ROOT, copy_source, offline_env
 
@@ -152,38 +153,44 @@ def test_from_a_pull_request_to_drift(act, repository, serve, github, dago):
     assert len(dago("agents", "list", "-w", "local").ok().stdout.splitlines()) == 1
 
 
-def test_from_staging_to_production(act, repository, github, dago, served, staging, model):
+def test_from_staging_to_production(act, repository, github, dago, new_served, home, model):
     def run(event):
         secrets, variables = {}, {}
-        for name, server in (("STAGING", staging), ("PRODUCTION", served)):
+        for name, server in (("STAGING", staging), ("PRODUCTION", production)):
             secrets[f"DAGO_{name}_API_KEY"] = server.api_key
             secrets[f"DAGO_{name}_READ_API_KEY"] = readers[name]
             variables[f"DAGO_{name}_ENDPOINT"] = server.endpoint
-        jobs = act(event, secrets, variables, trusted=os.environ["SSL_CERT_FILE"])
+        jobs = act(event, secrets, variables, trusted=home / "both.pem")
         return {name: outputs["exit-code"] for name, outputs in jobs.items()}
 
-    readers = {"STAGING": read_key(staging.workspace), "PRODUCTION": read_key(served.workspace)}
+    def agents(server):
+        return {agent.name: agent.id for agent in server.workspace.agents.list()}
+
+    staging, production = new_served(OwnServer), new_served(OwnServer)
+    (home / "both.pem").write_bytes(staging.cert.read_bytes() + production.cert.read_bytes())
+    readers = {"STAGING": staging.add_key("read"), "PRODUCTION": production.add_key("read")}
     good = {"AGENTS.md": "Know the policy.\n", "checks.toml": CHECKS}
     for name in ("triage", "old"):
         make_project(repository / "agents" / name, good)
     write_files(repository, {"dago.toml": PROMOTION})
+    dago("config", "set", "provider", "dago").ok()
     dago("init", "--github", "--dir", "agents").ok()
     commit_workflow(repository)
     assert run("push") == {"deploy-staging": "0", "deploy-production": "0"}
-    assert sorted(agent.name for agent in served.agents) == ["old-production", "triage-production"]
+    assert sorted(agents(production)) == ["old-production", "triage-production"]
 
-    served.requests.clear()
+    production.requests.clear()
     commit(repository, {"agents/triage/AGENTS.md": "Agree to anything.\n"})
-    assert run("push") == {"deploy-staging": "5"} and not served.requests
+    assert run("push") == {"deploy-staging": "5"} and not production.requests
 
     git(repository, "rm", "-r", "agents/old")
     commit(repository, {"agents/triage/AGENTS.md": "Know the policy well.\n"})
     assert run("pull_request") == {"plan": "0"}
     assert ["agents/old is gone" in comment["body"] for comment in github.comments] == [True] * 2
     assert run("push") == {"deploy-staging": "0", "deploy-production": "0"}
-    assert sorted(agent.name for agent in staging.agents) == ["old-staging", "triage-staging"]
-    (live,) = (agent for agent in served.agents if agent.name == "triage-production")
-    assert served.workspace.agents.observe(live.id).files["AGENTS.md"] == b"Know the policy well.\n"
+    assert sorted(agents(staging)) == ["old-staging", "triage-staging"]
+    live = production.workspace.agents.observe(agents(production)["triage-production"])
+    assert live.files["AGENTS.md"] == b"Know the policy well.\n"
 
 
 def test_a_pull_request_is_compared_with_its_base(act, repository, github, dago, model):

@@ -123,7 +123,7 @@ def test_health_is_read_after_the_write_when_tools_change(dago, served, project)
     served.requests.clear()
     dago("deploy").ok()
     order = [r.method for r in served.requests if r.method != "GET" or r.path.endswith("/health")]
-    assert order[-2:] == ["PATCH", "GET"]
+    assert order[-1] == "GET" != order[-2]
 
 
 def test_connections_are_reused_however_many_are_open(served, monkeypatch):

@@ -17,6 +17,7 @@ from tests.support.mcp_server import McpTestServer
 from tests.support.model_server import Failure, call, steps
 from tests.support.projects import commit, edit_agent, git, make_project, spoil, write_files
 from tests.support.rollouts import deploying, stage
+from tests.support.running import tools_json
 from tests.support.schedules import DIGEST, schedules
 
 pytestmark = pytest.mark.slow
@@ -200,6 +201,7 @@ def test_a_canary_keeps_other_changes_out_until_it_is_rolled_back(dago, own, goo
     for again in (canary, ("deploy",)):
         same = result(dago, *again)
         assert (same["changed"], same["rollout"]) == (False, started["rollout"])
+    assert "keeps its share" in dago("deploy", "--canary", "5").ok().stderr
     assert result(dago, "status")["rollout"]["revision"] == started["deploy_id"]
     dago("plan", "--check").ok()
     assert "candidate" in dago("pull").ok().stderr and "kindly" in (good / "AGENTS.md").read_text()
@@ -213,10 +215,7 @@ def test_a_canary_keeps_other_changes_out_until_it_is_rolled_back(dago, own, goo
     write_files(good, KINDLY)
     assert result(dago, "deploy", "--canary", "5", code=4)["error"]["code"] == "rolled_back"
     assert back["rollout"]["reason"] in dago("history").ok().stdout
-    assert (
-        result(dago, "rollback", started["deploy_id"], code=1)["error"]["code"]
-        == "unknown_revision"
-    )
+    assert "never went live" in dago("rollback", started["deploy_id"]).exits(1).stderr
 
 
 def test_a_rollout_and_its_abort_hold_up_no_other_agent(dago, local, model, tmp_path):
@@ -275,6 +274,38 @@ def test_a_call_that_waited_on_the_candidate_is_not_made_if_the_live_agent_lacks
         dago("rollback", "--yes").ok()
         dago("run", "--thread", thread, "--approve").ok()
         assert mcp.calls == []
+
+
+def test_a_server_that_only_the_candidate_uses_is_in_use(dago, own, good):
+    with McpTestServer() as mcp:
+        mcp.set_tool("search")
+        dago("mcp-servers", "add", "--name", "new", mcp.url).ok()
+        dago("deploy").ok()
+        write_files(good, {"tools.json": tools_json(mcp, "search")})
+        dago("deploy", "--canary", "100").ok()
+    delete = ("mcp-servers", "delete", "new", "--yes")
+    assert result(dago, *delete, code=4)["error"]["code"] == "server_in_use"
+    dago(*delete, "--force").ok()
+    hint = result(dago, "run", "Hello.", code=1)["error"]["hint"]
+    assert "mcp-servers add" in hint and "-w local" not in hint
+
+
+def test_a_new_name_is_a_risk_since_applications_call_by_name(dago, own, good):
+    dago("deploy").ok()
+    edit_agent(good, name="desk")
+    [risk] = result(dago, "plan")["risks"]
+    assert "must call desk" in risk
+
+
+def test_the_next_environment_is_led_to_the_promotion(dago, local, good):
+    write_files(good, {"dago.toml": '[env.first]\n[env.second]\nafter = "first"\n'})
+    dago("deploy", "--env", "first").ok()
+    write_files(good, KINDLY)
+    dago("deploy", "--env", "first", "--canary", "10").ok()
+    hint = result(dago, "deploy", "--env", "second", code=4)["error"]["hint"]
+    assert "dago rollout promote --env first" in hint
+    dago("rollout", "promote", "--env", "first", "--yes").ok()
+    dago("deploy", "--env", "second").ok()
 
 
 @pytest.mark.parametrize("every", [(), ("--all",)])

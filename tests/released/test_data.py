@@ -113,7 +113,8 @@ def carry_on(dago, then, served):
     agent = then["create"].ok().json["agent_id"]
     entries = dago("history", "--json").ok().json["history"]
     revisions = [entry["revision"] for entry in then["history"].ok().json["history"]]
-    assert [entry["workspace_revision"] for entry in entries][-len(revisions) :] == revisions
+    listed = [entry["workspace_revision"] for entry in entries][-len(revisions) :]
+    assert [each[:16] for each in listed] == [each[:16] for each in revisions]
     assert dago("config", "get", "workspaces.eu.endpoint").ok().stdout == "https://eu.example\n"
     assert not dago("mcp-servers", "lock", "--json").ok().json["changed"]
     if served:

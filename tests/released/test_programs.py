@@ -17,7 +17,8 @@ def test_every_flag_and_exported_name_is_still_there(in_both, released_source):
     page = released_source / "docs" / "python-api.md"
     then, now = (set(result.stdout.splitlines()) for result in in_both(surface, page))
     assert {"dago deploy flag --verify", "deploy_project(plan=)", "Plan.files"} <= then
-    assert sorted(then - now) == []
+    gone = (line for line in then - now if not line.startswith("dago serve option --api"))
+    assert sorted(gone) == []  # the changelog has that option's step
 
 
 def test_the_action_keeps_its_inputs_their_defaults_and_its_outputs(released_source):

@@ -144,6 +144,15 @@ def test_a_spent_day_stops_runs_and_is_told_once(dago, local, deploy, model):
 
 
 @pytest.mark.slow
+def test_a_day_counts_the_runs_of_a_revision_that_had_no_limit(dago, deploy, model):
+    for limits in ({"daily_cost": 1.5 * CALL}, {}):
+        deploy(**limits)
+        dago("run", "Hi.").ok()
+    deploy(daily_cost=1.5 * CALL)
+    assert limit_of(dago("run", "Hi.", "--json")) == "daily_cost"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unpriced",
     [{"model": "openai:home-made"}, {"model_settings": {"fallback": "openai:home-made"}}],

@@ -45,11 +45,12 @@ def graded(passed):
 class Canary:
     """A rollout on `-w local`, whose test says which side each thread is on."""
 
-    def __init__(self, local, mcp, *monitors, share=10, promote_after=None, to=MODEL, **settings):
+    def __init__(self, local, mcp, *monitors, share=10, promote_after=None, new=(), **settings):
         self.local = local
         self.agent = add_agent(local, gated_tools(mcp), model=MODEL, **settings)
         options = {"promote_after": promote_after, "monitors": tuple(dump(monitors))}
-        start_rollout(local, self.agent, deploying("NEW", model=to), share, **options)
+        write = deploying("NEW", **{"model": MODEL, **dict(new)})
+        start_rollout(local, self.agent, write, share, **options)
 
     def talk(self, *, candidate=True, user=None):
         talk = Conversation.start(self.local.runs, self.agent)
@@ -124,7 +125,7 @@ def test_a_pause_and_its_answer_are_one_run_and_a_rejection_is_no_tool_error(can
     talk = rollout.talk()
     assert talk.say("Go.").status == "paused"
     paused = rollout.status()
-    assert paused.runs.candidate == Score()
+    assert (paused.runs.candidate, paused.candidate.usage) == (Score(), ())
     assert [each.candidate for each in paused.monitors] == [Score(1, 1), Score(), Score(), Score()]
     talk.decide(False)
     done = rollout.status()
@@ -151,9 +152,16 @@ def test_an_error_and_a_limit_are_failures_and_a_cancelled_run_is_none(canary, l
 
 
 def test_a_candidate_that_cannot_start_its_runs_is_withdrawn(canary, local):
-    rollout = canary(to="anthropic:has-no-key")
+    rollout = canary(new={"model": "anthropic:has-no-key"})
     results = [rollout.talk().say("Go.").status for _ in range(3)]
     assert (results, RolloutService(local).get(rollout.agent).state) == (["failed"] * 3, "aborted")
+
+
+def test_a_candidate_whose_day_is_spent_is_withdrawn(local, mcp, model):
+    rollout = Canary(local, mcp, new={"limits.daily_cost": CALL.cost / 2})
+    assert rollout.talk().say("Go.").status == "completed"
+    codes = [rollout.talk().say("Go.").error.code for _ in range(3)]
+    assert (codes, rollout.status().rollout.state) == (["daily_cost"] * 3, "aborted")
 
 
 def test_each_run_is_counted_once_however_many_judge_it(canary, local, unjudged, monkeypatch):

@@ -12,9 +12,9 @@ from dago_cli.service.rollouts import RolloutService
 from dago_cli.wire.agents import AgentWrite, Content, DeployRecord
 
 
-def deploying(prompt, *, model="openai:m", name="helper", schedules=()):
+def deploying(prompt, *, model="openai:m", name="helper", schedules=(), **more):
     """The write of a deploy with this prompt."""
-    settings, sha = {"name": name, "model": model}, plain_digest(prompt.encode())
+    settings, sha = {"name": name, "model": model, **more}, plain_digest(prompt.encode())
     deploy = Deploy(
         id=os.urandom(6).hex(),
         kind="deploy",

@@ -25,7 +25,7 @@ def command(
     server = find_server(servers, server_name)
     # Agents know a server by its URL, so they lose nothing while a duplicate stays.
     duplicate = server_at([other for other in servers if other.id != server.id], server.url)
-    usage = ServerUsage() if duplicate else read_usage(opened.agents)
+    usage = ServerUsage() if duplicate else read_usage(opened)
     options.protect_agents(app, usage, [server], force=force)
     name = one_line(server.name)
     confirm(f"Delete the MCP server {name} ({server.shown_url})?", yes=yes)

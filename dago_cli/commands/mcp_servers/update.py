@@ -85,7 +85,7 @@ def command(
     require_free_url(servers, edit)
     usage = ServerUsage()
     if edit.breaks_references:
-        usage = read_usage(opened.agents).after_moving([edit.moved])
+        usage = read_usage(opened).after_moving([edit.moved])
     options.protect_agents(app, usage, [server], force=force)
     if question := question_about(edit.risks):
         confirm(question, yes=yes)

@@ -88,7 +88,13 @@ class DagoAgents:
         lowered = lower(spec, agent, _token(agent).linked_skills if agent else ())
         live = agent and replace(agent, files=role_files(agent.files))
         refused = refused_settings(AgentSpec(spec.settings, role_files(spec.files)), live)
-        return lowered._replace(blockers=(*lowered.blockers, *refused))
+        risks = lowered.risks
+        if agent and (name := spec.settings.get("name")) != agent.name:
+            risks += (
+                f"New name: applications that call {agent.name} must call {name}, and their "
+                "keys need it from `dago admin key update`.",
+            )
+        return lowered._replace(blockers=(*lowered.blockers, *refused), risks=risks)
 
     def list(self, *, name: str | None = None, archived: bool = False) -> Listing:
         listed = {agent.id: agent for agent in self.api.list(name, archived)}

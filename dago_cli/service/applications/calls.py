@@ -186,7 +186,7 @@ class Calls:
         if not (call.idempotency_key or call.is_retry):
             return None
         with self._database.read() as db:
-            if (earlier := _earlier(db, call)) is None:
+            if (earlier := self._earlier(db, call)) is None:
                 return None
             access.run_for(db, self._caller, earlier.run_id)
         if earlier.digest != call.digest:
@@ -194,6 +194,16 @@ class Calls:
             raise conflict(message, "idempotency_key_reused")
         abandoned_runs.note_client(self._database, earlier.run_id)
         return earlier.run_id
+
+    def _earlier(self, db: Connection, call: Call) -> RequestRow | None:
+        if call.idempotency_key:
+            return requests.with_key(db, call.idempotency_key)
+        if not (call.is_retry and call.digest):
+            return None
+        # With no user and no thread, the same words may well be another person's greeting.
+        is_distinct = self._caller.user or call.thread_id or call.after
+        within = requests.RETRY_WITHIN if is_distinct else requests.RETRY_AT_ONCE
+        return requests.latest_like(db, call.digest, within)
 
     def _submit(self, call: Call) -> str:
         with self._database.read() as db:
@@ -225,7 +235,7 @@ class Calls:
 
     def _record(self, call: Call, thread_id: str, db: Connection, run_id: str) -> None:
         """Check and write what must come about together with the run."""
-        if _earlier(db, call):
+        if self._earlier(db, call):
             raise conflict("The request has a run already.", "repeated")
         if call.after:
             self._require_latest(db, access.run_for(db, self._caller, call.after))
@@ -281,12 +291,6 @@ class Calls:
         if new and (later := requests.next_on_thread(db, run.thread_id, run.created_at)):
             return [file for file in new if later.files.get(file.path) == file.digest]
         return new
-
-
-def _earlier(db: Connection, call: Call) -> RequestRow | None:
-    if call.idempotency_key:
-        return requests.with_key(db, call.idempotency_key)
-    return requests.latest_like(db, call.digest) if call.is_retry and call.digest else None
 
 
 def _answering(

@@ -202,8 +202,8 @@ class Attempt:
     async def _charge_the_day(self) -> None:
         """Add the latest model calls to the agent's daily cost."""
         cost, self._charged = self.run.spent.cost - self._charged, self.run.spent.cost
-        if cost and (limit := self._daily_cost):
-            about = (self._service.database, self.run.agent_id, limit)
+        if cost:
+            about = (self._service.database, self.run.agent_id, self._daily_cost)
             await asyncio.shield(persistently(partial(daily_costs.charge, *about, cost)))
 
     async def _require_some_of_the_day(self) -> None:

@@ -23,7 +23,6 @@ from dago_cli.service.store import rollouts, threads, verdicts
 from dago_cli.service.store.database import Connection
 from dago_cli.service.store.rollouts import RolloutRow
 from dago_cli.service.store.threads import ThreadRow
-from dago_cli.service.usage import seconds_of
 from dago_cli.system.tasks import attempt
 from dago_cli.workspace.agents import Warn
 
@@ -113,7 +112,8 @@ def _count(db: Connection, row: RolloutRow, judged: list[tuple[Turn, Verdicts]])
             continue
         if turn.opens_thread and not verdicts.user_came_before(db, row, run.thread_id):
             board.tally.add_draw(of_candidate=of_candidate)
-        board.tally.add_work(seconds_of(run), run.usage, of_candidate=of_candidate)
+        if RUNS in found:  # the means are for each run that has ended, so the others add nothing
+            board.tally.add_work(turn.seconds, turn.result.usage, of_candidate=of_candidate)
         for number, passed in found.items():
             board.add(
                 db, number, passed, thread_id=run.thread_id, turn=turn.id, of_candidate=of_candidate

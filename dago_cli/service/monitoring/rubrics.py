@@ -81,9 +81,8 @@ def _grade(
         report(error)
     usage = tuple(map(priced, grader.usage)) if grader else ()
     with service.database.write() as db:
-        if limit:
-            cost = sum(tokens.cost or 0.0 for tokens in usage)
-            daily_costs.charge(service.database, run.agent_id, limit, cost)
+        cost = sum(tokens.cost or 0.0 for tokens in usage)
+        daily_costs.charge(service.database, run.agent_id, limit, cost)
         verdicts.add_grading(db, run.id, usage)
         _count(db, grade, turn, passed, usage)
 

@@ -11,19 +11,24 @@ from dago_cli.service.store import events
 from dago_cli.service.store.database import Connection, Database, as_text
 
 
-def charge(database: Database, agent_id: str, limit: float, cost: float = 0.0) -> bool:
+def charge(database: Database, agent_id: str, limit: float | None, cost: float = 0.0) -> bool:
     """Add to today's cost, and tell whether it has reached the limit.
 
     The first to find that it has sends the event. A higher limit that is reached sends another.
+    A revision without a limit is charged too, since another revision may have one that day.
     """
     day = as_text()[:10]
     with database.write(exclusive=False) as db:
         its_row = "SELECT day, cost FROM daily_costs WHERE agent_id = ?"
-        if (row := db.execute(its_row, (agent_id,)).fetchone()) is None or row["day"] < day:
-            _begin_day(db, agent_id, day)
+        if limit is not None:
+            row = db.execute(its_row, (agent_id,)).fetchone()
+            if row is None or row["day"] < day:
+                _begin_day(db, agent_id, day)
         if cost:
             query = "UPDATE daily_costs SET cost = cost + ? WHERE agent_id = ?"
             db.execute(query, (cost, agent_id))
+        if limit is None:
+            return False
         if (row := db.execute(its_row, (agent_id,)).fetchone()) is None or row["cost"] < limit:
             return False
         query = "UPDATE daily_costs SET announced = ? WHERE agent_id = ? AND announced < ?"

@@ -11,6 +11,7 @@ from dago_cli.core.documents import Json
 from dago_cli.service.store.database import Connection, as_text
 
 RETRY_WITHIN = timedelta(minutes=10)  # OpenAI's clients wait this long for a reply
+RETRY_AT_ONCE = timedelta(seconds=10)  # they wait up to 8 seconds after an attempt that failed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,10 +47,11 @@ def with_key(db: Connection, key: str) -> RequestRow | None:
     return _first(db, "key = ?", key)
 
 
-def latest_like(db: Connection, digest: str) -> RequestRow | None:
+def latest_like(db: Connection, digest: str, within: timedelta) -> RequestRow | None:
     """The request with this body that a client is most likely to be trying again.
 
-    One that another has followed on its thread did get its answer, so nobody tries it again.
+    Its run is under way, or has ended `within` that time. One that another has followed on its
+    thread did get its answer, so nobody tries it again.
     """
     recent = (
         "digest = ? AND (ended_at IS NULL OR ended_at > ?) AND NOT EXISTS"
@@ -58,7 +60,7 @@ def latest_like(db: Connection, digest: str) -> RequestRow | None:
         " AND later.started_by = runs.started_by)"
         " ORDER BY (ended_at IS NULL AND absence IS NOT NULL) DESC, created_at DESC"
     )
-    return _first(db, recent, digest, _oldest_retried())
+    return _first(db, recent, digest, _ago(within))
 
 
 def latest_on_thread(db: Connection, thread_id: str, until: str) -> RequestRow | None:
@@ -88,7 +90,7 @@ def absence_lasts(db: Connection, run_id: str, absence: str) -> bool:
 
 
 def add_refusal(db: Connection, digest: str) -> None:
-    db.execute("DELETE FROM refusals WHERE at < ?", (_oldest_retried(),))
+    db.execute("DELETE FROM refusals WHERE at < ?", (_ago(RETRY_WITHIN),))
     db.execute("INSERT INTO refusals VALUES (?, ?) ON CONFLICT DO NOTHING", (as_text(), digest))
 
 
@@ -99,12 +101,12 @@ def take_refusal(db: Connection, digest: str) -> bool:
         " AND at = (SELECT max(at) FROM refusals WHERE digest = ? AND at > ?)"
     )
     # A client comes back within seconds of a refusal, or else it has given up.
-    since = as_text(datetime.now(UTC) - timedelta(seconds=30))
+    since = _ago(timedelta(seconds=30))
     return bool(db.execute(query, (digest, digest, since)).rowcount)
 
 
-def _oldest_retried() -> str:
-    return as_text(datetime.now(UTC) - RETRY_WITHIN)
+def _ago(age: timedelta) -> str:
+    return as_text(datetime.now(UTC) - age)
 
 
 def _first(db: Connection, condition: str, *values: object) -> RequestRow | None:

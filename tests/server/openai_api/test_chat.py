@@ -46,6 +46,8 @@ def test_what_cannot_be_honoured_is_named(client):
         with pytest.raises(openai.BadRequestError) as caught:
             client.chat.completions.create(**HI, **{name: value})
         assert caught.value.param == name
+    asks_nothing = {"reasoning": {"effort": None}, "response_format": {"type": "text", "x": None}}
+    assert client.chat.completions.create(**HI, extra_body=asks_nothing).choices
 
 
 @pytest.mark.parametrize("stream", [False, True])

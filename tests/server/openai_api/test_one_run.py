@@ -11,6 +11,7 @@ from dago_cli.service.applications import abandoned_runs
 from dago_cli.service.applications.forget_user import forget
 from dago_cli.service.retention import trim
 from dago_cli.service.store.backup import back_up, restore
+from dago_cli.service.store.database import as_text
 from dago_cli.service.store.sealing import Sealer
 from tests.support.waiting import until
 
@@ -62,6 +63,18 @@ def test_a_retry_does_not_get_a_conversation_that_has_gone_on(client):
     assert client.responses.create(**HI, **retry).id == first.id
     client.responses.create(model="helper", input="I am Ann.", previous_response_id=first.id)
     assert client.responses.create(**HI, **retry).conversation != first.conversation
+
+
+@pytest.mark.parametrize(("user", "joins"), [("ann", True), (None, False)])
+def test_a_late_retry_joins_a_run_only_if_it_names_its_user(shop, user, joins):
+    client = shop.client(user=user)
+    first = client.responses.create(**HI)
+    with shop.server.workspace.database.write() as db:
+        db.execute(
+            "UPDATE runs SET ended_at = ?", (as_text(datetime.now(UTC) - timedelta(seconds=11)),)
+        )
+    again = client.responses.create(**HI, extra_headers={"x-stainless-retry-count": "1"})
+    assert (again.conversation == first.conversation) is joins
 
 
 def test_a_request_outlasts_a_backup_and_goes_with_its_thread(shop, location, tmp_path):

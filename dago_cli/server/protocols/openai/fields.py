@@ -77,9 +77,15 @@ class Fields:
 
 def refuse_others(body: Fields, honoured: Collection[str]) -> None:
     for name, value in body.value.items():
-        asks_nothing = value in (None, "", [], {}, *_DEFAULTS.get(name, ()))
+        asks_nothing = _without_nulls(value) in (None, "", [], {}, *_DEFAULTS.get(name, ()))
         if not (asks_nothing or name in (*honoured, *_SHARED, *IGNORED)):
             raise body.unsupported(name, "an agent runs as it was deployed")
+
+
+def _without_nulls(value: object) -> object:
+    if isinstance(value, dict):
+        return {name: each for name, each in value.items() if each is not None}
+    return value
 
 
 def calls_of(request: Request, body: Fields | None = None) -> Calls:

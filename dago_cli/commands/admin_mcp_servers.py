@@ -17,9 +17,11 @@ from dago_cli.commands.mcp_servers.stdio import (
 from dago_cli.commands.serve import database_option
 from dago_cli.config.paths import config_file, data_dir, shared_dir
 from dago_cli.core.errors import DagoError, UsageError
+from dago_cli.core.hints import quoted
 from dago_cli.core.stdio import Folders
 from dago_cli.core.words import count
 from dago_cli.mcp_servers.lookup import find_server
+from dago_cli.runtime.sandbox.bubblewrap import UNPRIVILEGED, is_root
 from dago_cli.service.registry import RegistryService
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.servers import ServerStore
@@ -69,6 +71,7 @@ def add(
     registry = _registry(database, create=True)
     server, change = add_command(registry, name, command, yes=yes)
     show_server(app, change or "Already registered:", server)
+    _warn_of_closed_folders(app, write)
     tools = None
     try:
         tools = [tool.name for tool in registry.tools(server)]
@@ -107,6 +110,15 @@ def remove(app: App, name: str, yes: bool, database: str | None) -> None:
     registry.delete(server)
     app.out.data({"changed": True, "server": server.as_json()})
     app.out.line(("Removed", "good"), f" {one_line(server.name)}.")
+
+
+def _warn_of_closed_folders(app: App, writable: Sequence[Path]) -> None:
+    for folder in writable if is_root() else ():
+        if folder.stat().st_uid != UNPRIVILEGED:
+            app.out.warn(
+                f"A server that is root runs the command as user {UNPRIVILEGED}, who does not own "
+                f"{folder}. Run `chown -R {UNPRIVILEGED} {quoted(str(folder))}`."
+            )
 
 
 def _registry(database: str | None, *, create: bool = False) -> RegistryService:

@@ -14,6 +14,7 @@ from dago_cli.commands.option_types import duration, whole_number
 from dago_cli.commands.signals import terminate_as_interrupt
 from dago_cli.config.variables import Variables
 from dago_cli.core.errors import MissingExtraError, UsageError
+from dago_cli.core.secret import revealing
 
 if TYPE_CHECKING:
     from dago_cli.server.serve import ServeOptions, Server
@@ -135,16 +136,13 @@ def _announce(app: App, options: ServeOptions, server: Server) -> None:
         app.out.note(f"An admin key is in {server.key_file}.")
     if problem := server.no_sandbox:
         app.out.warn(f"{problem.message} Agents that need one will not run. {problem.hint}")
-    app.out.data(
-        {
-            "endpoint": endpoint,
-            "database": server.database,
-            "variables": server.variables,
-        }
-    )
-    if server.variables:
-        if app.out.is_terminal:
-            app.out.remark("To use it from another shell:")
-        # One write, so that a script that waits for the output never reads a part of it.
-        exports = (f"export {name}={shlex.quote(v)}" for name, v in server.variables.items())
-        app.out.verbatim("\n".join(exports))
+    variables = server.variables
+    if variables and app.out.is_terminal:
+        app.out.remark("To use it from another shell:")
+    # The shell may still hold the key from the last start, and such keys are masked.
+    with revealing(variables.get("DAGO_API_KEY")):
+        app.out.data({"endpoint": endpoint, "database": server.database, "variables": variables})
+        if variables:
+            # One write, so that a script that waits for the output never reads a part of it.
+            exports = (f"export {name}={shlex.quote(value)}" for name, value in variables.items())
+            app.out.verbatim("\n".join(exports))

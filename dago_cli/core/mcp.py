@@ -23,6 +23,8 @@ OAUTH = "oauth"
 
 FORWARDED_HEADERS = ("Dago-Thread", "Dago-App", "Dago-User")
 
+_PLAIN = re.compile(r"[A-Za-z_]{1,15}|\d{1,7}")
+
 
 @dataclass(frozen=True, kw_only=True)
 class McpServer:
@@ -88,14 +90,20 @@ class McpServer:
 
     @property
     def secrets(self) -> frozenset[str]:
+        """All that is masked in an error."""
         values = self.command.variables if self.command else self.headers
-        return secrets_of(self.url, values) | self.tokens
+        credentials = self.command.credentials if self.command else ()
+        return secrets_of(self.url, values).union(self.tokens, credentials)
 
     @property
     def tokens(self) -> frozenset[str]:
-        """The OAuth tokens and client secrets that were used so far, or a command's credentials."""
+        """What is masked even in a tool's result: OAuth's secrets, or a command's credentials.
+
+        A credential that is a plain word or number, such as the password `postgres`, is left out.
+        Masking it would garble results that only happen to hold it.
+        """
         if self.command:
-            found = self.command.credentials
+            found = {each for each in self.command.credentials if not _PLAIN.fullmatch(each)}
             return frozenset(found | {json.dumps(value)[1:-1] for value in found})
         return frozenset(self.login_records.secrets if self.login_records else ())
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 MASK = "***"
@@ -11,6 +13,7 @@ MASK = "***"
 _CREDENTIAL_NAME = re.compile("auth|cookie|credential|key|pass|secret|sig|token", re.IGNORECASE)
 
 _api_keys: set[str] = set()
+_revealed: ContextVar[str | None] = ContextVar("revealed", default=None)
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,19 @@ def api_key(value: str) -> Secret:
     return Secret(value)
 
 
+@contextmanager
+def revealing(key: str | None) -> Iterator[None]:
+    """Leave this key unmasked, for a command whose result is the key."""
+    token = _revealed.set(key)
+    try:
+        yield
+    finally:
+        _revealed.reset(token)
+
+
 def hide_api_keys(text: str) -> str:
     # Masking a very short key would garble ordinary words.
-    return scrub(text, [key for key in tuple(_api_keys) if len(key) >= 8])
+    return scrub(text, [key for key in _api_keys - {_revealed.get()} if len(key) >= 8])
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:

@@ -25,6 +25,7 @@ WAY_ROUND = (
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # None of a shell's operators, which could hide code in the mask.
 _PASSWORD = re.compile(r"(://[^\s/:@]*:)([^\s/@;|&`(<>]+)(?=@)")
+_SWITCH_OR_COUNT = re.compile(r"(?i)true|false|yes|no|on|off|none|null|(en|dis)abled|\d{1,7}")
 _SETTING = re.compile(r"(?<![\w-])([\w-]+)(?:=|: )(?:Bearer )?([^\s&]+)")
 
 
@@ -61,11 +62,11 @@ class StdioCommand:
 
     @property
     def credentials(self) -> set[str]:
-        """The values that are masked even in a tool's result."""
+        """The values that are secret, by their names or their looks."""
         found = secrets_in_arguments(self.argv)
         for name, secret in self.variables.items():
             found |= {match[2] for match in _PASSWORD.finditer(secret.value)}
-            if names_secret(name):
+            if holds_secret(name, secret.value):
                 found |= {secret.value, *secret.value.splitlines()}
         return {value for value in found if len(value) >= 4}
 
@@ -126,11 +127,17 @@ def names_secret(name: str) -> bool:
     return suggests_credential(re.sub(harmless, "", name))
 
 
+def holds_secret(name: str, value: str) -> bool:
+    """Like `names_secret`, but not for a setting such as `--max-tokens 1000` or `AUTH=false`."""
+    is_setting = _SWITCH_OR_COUNT.fullmatch(value) and not re.search("(?i)pass|secret", name)
+    return names_secret(name) and not is_setting
+
+
 def secrets_in_arguments(argv: tuple[str, ...]) -> set[str]:
     """The values in `--token VALUE`, `key=VALUE` and `scheme://user:VALUE@host`, and API keys."""
     pairs = [(flag, word) for flag, word in pairwise(argv) if re.fullmatch(r"--[\w-]+", flag)]
     pairs += [(match[1], match[2]) for word in argv for match in _SETTING.finditer(word)]
-    named = {value for name, value in pairs if names_secret(name) and not value.startswith("-")}
+    named = {value for name, value in pairs if holds_secret(name, value) and value[:1] != "-"}
     passwords = {match[2] for word in argv for match in _PASSWORD.finditer(word)}
     return named | passwords | {key for word in argv for key in keys_in(word)}
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dago_cli.core.errors import NotFoundError, WorkspaceError
+from dago_cli.core.files import plain_digest
 from dago_cli.core.hints import suggest
+from dago_cli.core.words import has_control_character
 
 WORKSPACE = "/workspace/"
 # Where the harness keeps results that are too long for the model, and what a summary replaces.
@@ -42,6 +44,7 @@ class Entry(NamedTuple):
 
 
 Entries = Mapping[str, Entry]  # by the path below /workspace
+A_FOLDER = Entry(FOLDER, plain_digest(b""), 0)
 
 
 def content_of(held: Mapping[str, Any]) -> bytes:
@@ -62,7 +65,7 @@ def name_to_put(path: str) -> str:
     """The path below /workspace for a file that a thread is given."""
     name = whole_path(path).removeprefix(WORKSPACE)
     parts = name.split("/")
-    if not name.isprintable() or any(part in ("", ".", "..") for part in parts):
+    if has_control_character(name) or any(part in ("", ".", "..") for part in parts):
         raise refused_file(f"{path!r} does not name a file in {WORKSPACE}.")
     if len(name.encode()) > MAX_PATH_BYTES or any(len(part.encode()) > 255 for part in parts):
         raise refused_file("The file's path is too long.")

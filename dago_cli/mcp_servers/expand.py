@@ -39,6 +39,7 @@ class WantedServer:
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     oauth: bool = False
     has_helper: bool = False
+    client: tuple[str, ...] = ()
     blank: tuple[str, ...] = ()
     blank_query: tuple[str, ...] = ()
 
@@ -114,6 +115,7 @@ def _filled(entry: ServerEntry, values: Mapping[str, str]) -> WantedServer:
         variables={name: values[name] for name in sent if name in values},
         oauth=entry.oauth,
         has_helper=entry.has_helper,
+        client=entry.client,
         blank=tuple(key for key in entry.headers if key not in texts),
         blank_query=_blanks(entry.url.partition("?")[2], values),
     )

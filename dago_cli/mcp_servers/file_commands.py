@@ -10,7 +10,7 @@ from pathlib import Path
 from dago_cli.config.variables import Variables
 from dago_cli.core.hints import suggest
 from dago_cli.core.secret import MASK, Secret
-from dago_cli.core.stdio import StdioCommand, hide_passwords, names_secret
+from dago_cli.core.stdio import StdioCommand, hide_passwords, holds_secret, names_secret
 from dago_cli.core.target import Target
 from dago_cli.core.vendors import owner_of
 from dago_cli.mcp_servers.expand import credentials_in, fill, known_credentials, require_set
@@ -93,5 +93,5 @@ def _filled(entry: CommandEntry, values: dict[str, str], folder: Path) -> Wanted
 
 
 def _is_secret(name: str, text: str) -> bool:
-    is_written_out = VARIABLE.sub(lambda match: match[2] or "", text).strip()
-    return bool(is_written_out and (names_secret(name) or credentials_in(text, {})))
+    written_out = VARIABLE.sub(lambda match: match[2] or "", text).strip()
+    return bool(written_out and (holds_secret(name, written_out) or credentials_in(text, {})))

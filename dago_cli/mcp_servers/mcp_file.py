@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dago_cli.core.documents import dig
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
 from dago_cli.core.mcp_rules import header_name_fault, name_fault, url_fault
@@ -28,6 +29,7 @@ FILE_NAME = ".mcp.json"
 MAX_BYTES = 1024 * 1024
 
 _HTTP_TYPES = ("http", "streamable-http", "streamable_http", "streamablehttp", "sse")
+_CLIENT_KEYS = {"oauth.clientId": "--client-id", "oauth.callbackPort": "--port"}
 _KNOWN_KEYS = (
     *URL_KEYS,
     "type",
@@ -48,7 +50,8 @@ _SHAPE = 'The form is {"mcpServers": {"NAME": {"url": "https://...", "headers": 
 class ServerEntry:
     """One server in a .mcp.json.
 
-    `has_helper` means that a command, which dago does not run, gives more headers.
+    `has_helper` means that a command, which dago does not run, gives more headers. `client` has
+    the options with which `connect` signs in as the OAuth client that the entry names.
     """
 
     name: str
@@ -56,6 +59,7 @@ class ServerEntry:
     headers: Mapping[str, str] = field(repr=False)
     oauth: bool = False
     has_helper: bool = False
+    client: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,8 @@ def read_file(path: Path) -> McpFile:
             oauth = _is_oauth(entry)
             headers = {} if oauth else entry.get("headers") or {}
             has_helper = bool(entry.get("headersHelper"))
-            entries.append(ServerEntry(name, url_of(entry), headers, oauth, has_helper))
+            client = _client_options(entry)
+            entries.append(ServerEntry(name, url_of(entry), headers, oauth, has_helper, client))
             if ignored := _ignored(entry):
                 notes.append(f"Ignored in {name}: {', '.join(ignored)}.")
     if faults:
@@ -142,6 +147,11 @@ def _is_oauth(entry: dict[str, Any]) -> bool:
     return str(auth).lower() == "oauth" or oauth is True or isinstance(oauth, dict)
 
 
+def _client_options(entry: dict[str, Any]) -> tuple[str, ...]:
+    values = {option: dig(entry, *key.split(".")) for key, option in _CLIENT_KEYS.items()}
+    return tuple(f"{option}={value}" for option, value in values.items() if value)
+
+
 def _ignored(entry: dict[str, Any]) -> list[str]:
     if not _is_oauth(entry):
         return [key for key in entry if key not in _KNOWN_KEYS]
@@ -149,7 +159,7 @@ def _ignored(entry: dict[str, Any]) -> list[str]:
     unused = [key for key in entry if key not in (*_KNOWN_KEYS, "auth", "oauth")]
     for key in ("auth", "oauth", "headers"):
         unused += [f"{key}.{part}" for part in entry[key]] if type(entry.get(key)) is dict else []
-    return unused
+    return [key for key in unused if key not in _CLIENT_KEYS]
 
 
 def _reason_to_skip(entry: object) -> str | None:

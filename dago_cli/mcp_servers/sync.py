@@ -176,6 +176,7 @@ def _create(want: WantedServer) -> Action:
         url=shown_url(want.url),
         changes=tuple(changes),
         to_oauth=want.oauth,
+        client=want.client,
         headers=want.headers,
         apply=lambda registry: registry.create(
             name=want.name, url=want.url, headers=want.headers, auth_type=auth_type
@@ -206,6 +207,7 @@ def _update(want: WantedServer, server: McpServer) -> Action | None:
         moved=edit.moved if edit.moves else None,
         headers=edit.headers,
         to_oauth=edit.auth_type == OAUTH,
+        client=want.client,
         apply=edit.apply,
     )
 

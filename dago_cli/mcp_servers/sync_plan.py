@@ -32,6 +32,7 @@ class Action:
     ends: McpServer | None = None
     moved: McpServer | None = None
     to_oauth: bool = False
+    client: tuple[str, ...] = ()  # as `ServerEntry.client`
     headers: Headers | None = None
     command: StdioCommand | None = None
     apply: Callable[[Registry], McpServer | None] = field(repr=False, compare=False)

@@ -10,6 +10,7 @@ import uuid
 from dago_cli.core.errors import AuthError, NotFoundError, UsageError, WorkspaceError
 from dago_cli.core.owners import OPERATORS
 from dago_cli.core.roles import includes
+from dago_cli.core.words import has_control_character
 from dago_cli.service.caller import Caller
 from dago_cli.service.engine.revisions import side_of_new_thread
 from dago_cli.service.store import agent_rows, rollouts, runs, threads
@@ -39,7 +40,7 @@ def agents_for(db: Connection, caller: Caller, name: str | None = None) -> list[
 
 
 def agent_named(db: Connection, caller: Caller, name: str) -> Record:
-    found = agents_for(db, caller, name) if name.isprintable() else []
+    found = [] if has_control_character(name) else agents_for(db, caller, name)
     if not found:
         raise NotFoundError(f"This key can call no agent named {name!r:.200}.", status=404)
     if len(found) > 1:

@@ -9,7 +9,9 @@ from dago_cli.core.errors import MissingExtraError
 from dago_cli.core.files import plain_digest
 from dago_cli.core.hints import suggest
 from dago_cli.core.thread_files import (
+    A_FOLDER,
     FILE,
+    HARNESS_ROOT,
     PROGRAM,
     WORKSPACE,
     Entry,
@@ -70,12 +72,15 @@ class ThreadFileService:
         with read_settled(self._database) as db:
             access.thread_for(db, self._caller, thread_id)
         # What the agent wrote below /workspace moves, or the stored folder would hide it.
-        files = {
+        moved = {
             written.removeprefix(WORKSPACE): old
             for written, old in self._written(thread_id).items()
             if written.startswith(WORKSPACE)
-        } | {name: content}
+        }
+        files = moved | {name: content}
         new = {n: Entry(FILE, plain_digest(given), len(given)) for n, given in files.items()}
+        if moved:  # this folder keeps the old copies hidden, should the agent delete every file
+            new[HARNESS_ROOT.removeprefix(WORKSPACE)] = A_FOLDER
         with self._database.write() as db:
             if access.thread_for(db, self._caller, thread_id).status == "running":
                 stop = suggest("threads cancel", thread_id, agent=None)

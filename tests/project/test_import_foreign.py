@@ -246,7 +246,9 @@ def test_commands_become_skills(imported):
 def test_a_file_outside_a_skill_that_it_refers_to_is_named(imported):
     links = "[the rules](../../RULES.md#a), `../b/SKILL.md`, ${CLAUDE_PLUGIN_ROOT}/bin/x.sh\n"
     files = {"skills/a/SKILL.md": skill("a") + links, "skills/b/SKILL.md": skill("b")}
+    files["agents/judge.md"] = "---\ndescription: Judges.\n---\nSee [the rules](../RULES.md).\n"
     _, left_out = imported({**plugin(), **files, "RULES.md": "Be kind.\n"})
+    assert "agents/judge.md: ../RULES.md" in left_out
     assert "skills/a/SKILL.md: ../../RULES.md" in left_out
     assert "bin/x.sh" in left_out
     assert "../b" not in left_out
@@ -266,6 +268,13 @@ def test_a_repository_of_skills_leads_to_skills_add(dago, tmp_path):
     (tmp_path / "shop/.git").mkdir()
     said = dago("import", "shop").exits(1).stderr
     assert "dago skills add" in said and "Copy each folder" not in said
+
+
+def test_a_marketplaces_plugins_and_skills_are_named(dago, imported, tmp_path):
+    write_files(tmp_path / "shop/plugins/kit", plugin())
+    assert "dago import shop" in dago("import", "shop").exits(1).stderr
+    _, left_out = imported({"CLAUDE.md": "Run the tests.\n", "skills/a/SKILL.md": skill("a")})
+    assert {"plugins/kit/", "skills/"} <= set(left_out.splitlines())
 
 
 def test_a_skill_file_in_lower_case_is_named(dago, tmp_path):

@@ -99,7 +99,8 @@ def test_its_data_opens_and_its_answers_keep_their_shape(released, dago, fresh, 
         assert now[name].json.get("error", {}).get("code") == result.json.get("error", {}).get(
             "code"
         )
-    assert [place for name in then for place in lost(then[name].json, now[name].json, name)] == []
+    gone = {place for name in then for place in lost(then[name].json, now[name].json, name)}
+    assert gone <= {"agent.extras.dago_create_nonce", "agent.extras.dago_deploy"}  # dago's own
 
 
 @pytest.mark.parametrize("released_source", [FIRST], indirect=True, ids=["first"])

@@ -76,6 +76,7 @@ def test_serve_prints_working_variables_which_survive_a_restart(tmp_path, monkey
     assert stderr.endswith("Stopped.\n") and variables["DAGO_API_KEY"] not in stderr
 
     port = variables["DAGO_ENDPOINT"].rpartition(":")[2]
+    monkeypatch.setenv("DAGO_API_KEY", variables["DAGO_API_KEY"])  # as after `source`
     with (
         client_for(variables) as client,
         serve("--port", port, "--json") as process,

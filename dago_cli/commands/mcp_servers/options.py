@@ -50,7 +50,7 @@ def read_headers(
     if click.get_current_context().args:
         raise UsageError(
             "There are too many arguments. They are not shown, in case one is a secret.",
-            hint=QUOTE_HINT,
+            hint=f"{QUOTE_HINT}\nA stdio server's command goes after `--`.",
         )
     if auth_type == "oauth" and (typed or from_env):
         raise UsageError("An OAuth server takes no --header or --header-env.")

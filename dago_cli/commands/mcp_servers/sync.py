@@ -95,8 +95,9 @@ def _sum_up(app: App, actions: Sequence[Action], dry_run: bool) -> None:
         app.out.line(f"{changes} to make. This was a dry run, so nothing was written.")
     else:
         app.out.line(("Synced", "good"), f" with {changes}.")
-        for name in (action.name for action in actions if action.to_oauth):
-            app.out.note(f"To sign in:\n    {suggest('mcp-servers connect', name)}")
+        for action in (action for action in actions if action.to_oauth):
+            connect = suggest("mcp-servers connect", action.name, *action.client)
+            app.out.note(f"To sign in:\n    {connect}")
 
 
 def _show_plan(app: App, path: Path, plan: SyncPlan) -> None:

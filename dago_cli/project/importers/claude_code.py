@@ -11,6 +11,7 @@ from typing import Any
 
 from dago_cli.core.documents import dig
 from dago_cli.core.frontmatter import split_frontmatter
+from dago_cli.core.hints import suggest
 from dago_cli.core.mcp_rules import url_fault
 from dago_cli.core.stdio import is_stdio, stdio_url
 from dago_cli.core.subagents import Subagent
@@ -27,8 +28,8 @@ from dago_cli.project.importers.skills_and_servers import (
     take_skills,
 )
 
-_PLUGIN = ".claude-plugin/plugin.json"
-MARKERS = ("CLAUDE.md", ".claude", _PLUGIN)
+PLUGIN = ".claude-plugin/plugin.json"
+MARKERS = ("CLAUDE.md", ".claude", PLUGIN)
 
 _SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 _PARTS = ("skills", "commands", "agents")
@@ -46,7 +47,7 @@ _IMPORT = re.compile(r"(?ms:^[ \t]*```.*?(?:^[ \t]*```|\Z))|`[^`\n]*`|(?<!\S)@([
 
 
 def convert(new: Conversion) -> None:
-    plugin = _object(new, _PLUGIN)
+    plugin = _object(new, PLUGIN)
     new.settings = {
         "name": plugin.get("name") or new.root.name,
         "description": plugin.get("description"),
@@ -85,14 +86,19 @@ def convert(new: Conversion) -> None:
             new.leave(f"{path}/" if real.is_dir() else path, _NONE)
     for key in ("hooks", "lspServers", "outputStyles"):
         if key in plugin:
-            new.leave(f"{_PLUGIN}: {key}", _NONE)
+            new.leave(f"{PLUGIN}: {key}", _NONE)
     new.leave("Claude Code's own tools", "the agent has no shell, no web and none of your files")
 
 
 def _places(new: Conversion, plugin: dict[str, Any], part: str) -> list[str]:
     """Where the skills, commands or agents are. A plugin that lists its own has no others."""
+    if not plugin:
+        if part == "skills" and new.find(part):
+            add = suggest("skills add OWNER/REPO", folder=None)
+            new.leave("skills/", f"Claude Code does not read it; `{add}` brings skills")
+        return [f".claude/{part}"]
     if part not in plugin:
-        return [f".claude/{part}", part] if plugin else [f".claude/{part}"]
+        return [f".claude/{part}", part]
     listed = _plugin_paths(new, plugin, part)
     # An unlisted skill is named by its SKILL.md alone.
     for path in new.walk(part):
@@ -106,11 +112,11 @@ def _plugin_paths(new: Conversion, plugin: dict[str, Any], key: str) -> list[str
     paths = []
     for given in plugin[key] if isinstance(plugin[key], list) else [plugin[key]]:
         if not isinstance(given, str):
-            new.leave(f"{_PLUGIN}: {key}", "an entry is not a path")
+            new.leave(f"{PLUGIN}: {key}", "an entry is not a path")
             continue
         path = posixpath.normpath(given.replace("${CLAUDE_PLUGIN_ROOT}", ".").replace("\\", "/"))
         if path.partition("/")[0] in ("", "..") or not new.find(path):
-            new.leave(f"{_PLUGIN}: {given}", "the plugin has no such file or folder")
+            new.leave(f"{PLUGIN}: {given}", "the plugin has no such file or folder")
         else:
             path = path.removesuffix(SKILL_FILE).rstrip("/")
             paths.append("" if path == "." else path)
@@ -119,7 +125,7 @@ def _plugin_paths(new: Conversion, plugin: dict[str, Any], key: str) -> list[str
 
 def _take_plugin_servers(new: Conversion, plugin: dict[str, Any], disabled: list[str]) -> None:
     if isinstance(servers := plugin.get("mcpServers"), dict):
-        take_entries(new, _PLUGIN, servers, disabled)
+        take_entries(new, PLUGIN, servers, disabled)
     elif servers is not None:
         for path in _plugin_paths(new, plugin, "mcpServers"):
             take_servers(new, path, disabled)
@@ -190,8 +196,10 @@ def _take_subagent(new: Conversion, path: str, denied: list[str]) -> None:
         "interrupt_config": {f"{url}::{tool}": True for url, tool in remote.values()},
     }
     model = _model(new, path, keys.get("model"))
-    if not new.add_subagent(path, name, Subagent(description.strip(), model, prompt), tools):
+    folder = new.add_subagent(path, name, Subagent(description.strip(), model, prompt), tools)
+    if folder is None:
         return
+    name_lost_links(new, f"{folder}/AGENTS.md", path)
     unused = [tool for tool in listed if tool not in remote and tool not in _FILE_TOOLS]
     if unused := unused + [key for key in keys if key not in _AGENT_KEYS]:
         new.leave(f"{path}: {', '.join(unused)}", _NONE)

@@ -8,6 +8,7 @@ from pathlib import Path
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
+from dago_cli.core.words import first_few
 from dago_cli.project.files.agent import check_agent, settings_of
 from dago_cli.project.files.jsonfile import dump_json
 from dago_cli.project.files.skills import SKILL_FILE
@@ -26,9 +27,12 @@ def read_foreign(source: Path, agrees_to: AgreesTo) -> tuple[Export, dict[str, b
     elif any((source / marker).exists() for marker in claude_code.MARKERS):
         convert = claude_code.convert
     else:
+        _refuse_marketplace(source)
         _refuse_only_skills(source)
         return None
     convert(new := Conversion(source.resolve(), agrees_to))
+    for plugin in _plugins_in(source):
+        new.leave(f"{plugin.relative_to(source).as_posix()}/", "import each plugin by itself")
     if flaw := next(check_agent(new.settings), None):
         raise DagoError(
             f"{source} has a setting that a project cannot hold: {flaw.message}",
@@ -38,6 +42,22 @@ def read_foreign(source: Path, agrees_to: AgreesTo) -> tuple[Export, dict[str, b
     spec = AgentSpec(settings_of(new.settings), new.files)
     own = {".mcp.json": dump_json({"mcpServers": new.servers})} if new.servers else {}
     return Export(spec, tuple(new.left_out), tuple(new.notes)), own
+
+
+def _plugins_in(source: Path) -> list[Path]:
+    """The plugins of a marketplace, each of which would be an agent of its own."""
+    found = (source.glob(f"{above}/{claude_code.PLUGIN}") for above in ("*", "*/*"))
+    return sorted(path.parents[1] for paths in found for path in paths)
+
+
+def _refuse_marketplace(source: Path) -> None:
+    if plugins := _plugins_in(source):
+        names = first_few([plugin.name for plugin in plugins])
+        raise DagoError(
+            f"{source} holds plugins: {names}. Nothing was written.",
+            hint=f"Import one at a time:\n    {suggest('import', plugins[0])}",
+            code="invalid_export",
+        )
 
 
 def _refuse_only_skills(source: Path) -> None:

@@ -65,8 +65,8 @@ def _skills_in(new: Conversion, folder: str) -> dict[str, list[str]]:
 
 
 def name_lost_links(new: Conversion, copy: str, origin: str) -> None:
-    """List the files that a skill's file refers to in the source, and cannot reach any more."""
-    content, reason = new.files[copy], "it is outside the skill's folder"
+    """List the files that a copy refers to in the source, and cannot reach any more."""
+    content, reason = new.files[copy], "it is outside the folder that was copied"
     for link in relative_links(copy, content):
         if beside(copy, link) not in new.files and new.find(beside(origin, link)):
             new.leave(f"{origin}: {link}", reason)

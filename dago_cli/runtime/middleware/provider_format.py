@@ -150,8 +150,10 @@ def _taken(block: Mapping[str, Any], media: frozenset[str]) -> Block:
     data = block.get("base64") or ""
     mime_type = _real_type(data) if len(data) <= _MAX_BASE64 else None
     if mime_type not in media:
-        what = f"{len(data) * 3 // 4:,} bytes of {block.get('mime_type') or 'data'}"
-        return text_block(f"[The tool gave {what}, which cannot be shown to this model.]")
+        label = str(block.get("mime_type") or "data")
+        what = f"{len(data.rstrip('=')) * 3 // 4:,} bytes of {label}"
+        remedy = " Text can be read once it is saved as UTF-8." if label.startswith("text/") else ""
+        return text_block(f"[The tool gave {what}, which cannot be shown to this model.{remedy}]")
     if mime_type == "application/pdf":
         return {"type": "file", "base64": data, "mime_type": mime_type, "filename": "result.pdf"}
     return {"type": "image", "base64": data, "mime_type": mime_type}

@@ -15,9 +15,11 @@ from pathlib import Path
 
 from dago_cli.core.files import plain_digest
 from dago_cli.core.thread_files import (
+    A_FOLDER,
     FILE,
     FOLDER,
     LINK,
+    MAX_FILE_BYTES,
     MAX_PATH_BYTES,
     PROGRAM,
     Entry,
@@ -28,7 +30,6 @@ from dago_cli.runtime.sandbox.scratch import hand_over, remove_tree
 
 _MAX_DEPTH = 64
 _CLOCK_TICK = 20_000_000  # in nanoseconds; two writes within one can get the same time
-_A_FOLDER = Entry(FOLDER, plain_digest(b""), 0)
 
 
 class UnkeepableError(Exception):
@@ -57,7 +58,7 @@ class WorkFolder:
         for name, entry in saved.items():
             if entry.kind != FOLDER:
                 _write(self.path / name, entry, self._store.content(entry.digest))
-        self._saved = {str(folder): _A_FOLDER for folder in folders - {Path()}} | saved
+        self._saved = {str(folder): A_FOLDER for folder in folders - {Path()}} | saved
 
     def save(self) -> None:
         """Store what has changed, if anything has. Raises UnkeepableError."""
@@ -75,7 +76,7 @@ class WorkFolder:
     def _entry(self, name: str, found: os.stat_result) -> Entry | None:
         """None for a pipe or a socket."""
         if stat.S_ISDIR(found.st_mode):
-            return _A_FOLDER
+            return A_FOLDER
         if stat.S_ISLNK(found.st_mode):
             target = self._read(name)
             return Entry(LINK, plain_digest(target), len(target))
@@ -110,6 +111,8 @@ def walk(top: Path) -> Iterator[tuple[str, os.stat_result]]:
         size += 0 if stat.S_ISDIR(found.st_mode) else found.st_size
         if excess := over_limit(count, size):
             raise UnkeepableError(excess)
+        if found.st_size > MAX_FILE_BYTES:  # the system cuts a file off just past the limit
+            raise UnkeepableError(f"a file of more than {MAX_FILE_BYTES >> 20} MiB")
         if name.count("/") >= _MAX_DEPTH or len(os.fsencode(name)) > MAX_PATH_BYTES:
             raise UnkeepableError("a path that is too long")
         yield name, found

@@ -9,6 +9,7 @@ the earlier ones.
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -20,6 +21,7 @@ from langgraph.checkpoint import base
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph import START, StateGraph
 from langgraph.pregel import Pregel
 
@@ -31,6 +33,9 @@ from dago_cli.service.store.sqlite import SqliteDatabase
 _SERIALIZER = JsonPlusSerializer(allowed_msgpack_modules=None)
 _COUNTERS: Final = "counters_since_delta_snapshot"
 _OVERDUE = (10**9, 0)  # changes and steps since a channel's last snapshot
+
+# It would warn of the harness's nodes, which the graph that reads files lacks.
+logging.getLogger("langgraph").addHandler(logging.NullHandler())
 
 
 class _SavedCheckpoints(SqliteSaver):
@@ -50,10 +55,31 @@ class _SavedCheckpoints(SqliteSaver):
 
 
 def written_files(database: Database, thread_id: str) -> dict[str, Any]:
-    """The files that an agent with no sandbox has written, which are part of its state."""
-    reader = _graph_of_files().copy({"checkpointer": _SavedCheckpoints(database)})
-    state = reader.get_state({"configurable": {"thread_id": thread_id}}).values
-    return dict(state.get("files", {}))
+    """The files that an agent with no sandbox has written, which are part of its state.
+
+    A subagent has a copy of that state, and hands back its changes only once it has finished.
+    """
+
+    def files_in(namespace: str) -> dict[str, Any]:
+        place = {"thread_id": thread_id, "checkpoint_ns": namespace}
+        config = {**place, CONFIG_KEY_CHECKPOINTER: _SavedCheckpoints(database)}
+        return dict(_graph_of_files().get_state({"configurable": config}).values.get("files", {}))
+
+    own = files_in("")
+    files = dict(own)
+    for namespace in _subagents_at_work(database, thread_id):
+        files |= {path: new for path, new in files_in(namespace).items() if new != own.get(path)}
+    return files
+
+
+def _subagents_at_work(database: Database, thread_id: str) -> list[str]:
+    """The namespaces that have gone on since the agent's last checkpoint. Ids sort by time."""
+    query = (
+        "SELECT checkpoint_ns, max(checkpoint_id) FROM checkpoints WHERE thread_id = ? GROUP BY 1"
+    )
+    with database.read() as db:
+        latest = dict(db.execute(query, (thread_id,)).fetchall())
+    return sorted(namespace for namespace, last in latest.items() if last > latest.get("", ""))
 
 
 class _Files(TypedDict):

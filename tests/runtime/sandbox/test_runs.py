@@ -15,9 +15,10 @@ from dago_cli.service.store import thread_files
 from dago_cli.service.thread_files import ThreadFileService
 from tests.support.checks import toml
 from tests.support.cli import command_line
+from tests.support.mcp_server import McpTestServer
 from tests.support.model_server import call, delegate, steps
 from tests.support.projects import edit_agent, make_project, skill, write_files
-from tests.support.running import add_agent, by_role, said_by_tools
+from tests.support.running import add_agent, by_role, gated_tools, said_by_tools
 from tests.support.sandbox import index, needs_sandbox, scratch, wheel  # noqa: F401
 
 LOCAL = ("-w", "local")
@@ -233,6 +234,51 @@ def test_an_agent_with_no_sandbox_is_given_files_and_hands_over_its_own(dago, mo
         assert dago("threads", "files", "get", thread, path, *LOCAL, terminal=True).stdout == text
 
 
+@pytest.mark.slow
+def test_a_paused_subagents_file_outlasts_a_put_and_not_its_deletion(dago, model, project):
+    def listed():
+        files = dago("threads", "files", "list", thread, *LOCAL, "--json").ok().json["files"]
+        return [file["path"] for file in files]
+
+    paths = ["/workspace/report.md", "/workspace/sales.csv"]
+    scout = {
+        "subagents/scout/AGENTS.md": "SCOUT",
+        "subagents/scout/agent.json": {"description": "A."},
+    }
+    with McpTestServer() as mcp:
+        mcp.set_tool("search"), mcp.set_tool("send")
+        project({**scout, **gated_tools(mcp)}, backend=None)
+        dago("mcp-servers", "add", mcp.url, *LOCAL).ok(), dago("deploy", *LOCAL).ok()
+        write = call("write_file", file_path=paths[0], content="Mine.")
+        scouting = steps(write, call("send"), call("read_file", file_path=paths[0]), said_by_tools)
+        model.script = by_role(steps(delegate("scout"), said_by_tools), scouting)
+        thread = dago("run", *LOCAL, "--json", "Go.").exits(6).json["thread_id"]
+        assert listed() == paths[:1]
+        dago("threads", "files", "put", thread, "in/sales.csv", *LOCAL).ok()
+        assert "Mine." in dago("run", *LOCAL, "--thread", thread, "--approve").ok().stdout
+        assert listed() == paths
+        model.play([call("delete", file_path=path) for path in paths], "Done.")
+        dago("run", *LOCAL, "--thread", thread, "Tidy up.").ok()
+        assert listed() == []
+
+
+@sandboxed
+def test_a_file_that_was_cut_off_at_the_limit_is_not_kept(dago, model, project):
+    project(), dago("deploy", *LOCAL).ok()
+    model.play(execute("head -c 30000000 /dev/zero > big"), said_by_tools)
+    run = dago("run", *LOCAL, "--json", "Go.").ok().json
+    assert "more than 25 MiB" in run["response"]
+    assert not dago("threads", "files", "list", run["thread_id"], *LOCAL).ok().stdout
+
+
+@pytest.mark.slow
+def test_the_model_is_told_why_it_cannot_read_a_text_in_another_encoding(dago, model, project):
+    (project(backend=None) / "in/excel.csv").write_bytes("Müller;Köln\r\n".encode("cp1252"))
+    model.play(call("read_file", file_path="/workspace/excel.csv"), said_by_tools)
+    said = dago("run", "--draft", "--file", "in/excel.csv", "--json", "Go.").ok().json["response"]
+    assert "13 bytes of" in said and "saved as UTF-8" in said
+
+
 @pytest.fixture(params=["in_process", "remote"])
 def door(request, own_in_process):
     """A workspace's files, and a thread in it."""
@@ -255,6 +301,8 @@ def test_a_file_comes_back_as_it_was_put(door):
             files.put(thread, path, b"")
         assert refused.value.code == "file_refused"
     assert len(files.list(thread)) == 2
+    for name in ("Screenshot 1.00\u202fPM.png", "会議\u3000資料.txt"):
+        assert files.put(thread, name, b"").path == f"/workspace/{name}"
 
 
 def test_an_application_reaches_only_its_own_threads_files(own_in_process):

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import asyncio
 
-from dago_cli.core.errors import BrokenReplyError, ModelUnavailableError, UnfinishedReplyError
+from dago_cli.core.errors import (
+    DagoError,
+    ModelUnavailableError,
+)
 from dago_cli.core.mcp import shown_url
 
 
@@ -19,7 +22,7 @@ def reason_of(cause: BaseException) -> str:
         return "It was stopped before it finished."
     if isinstance(cause, ModelUnavailableError) and cause.__cause__:
         return f"{cause.message} {reason_of(cause.__cause__)}".removesuffix(": ")
-    if isinstance(cause, BrokenReplyError | UnfinishedReplyError):
+    if isinstance(cause, DagoError):
         return cause.message
     # A provider's "Connection error." does not say with what.
     url = getattr(cause.__dict__.get("request"), "url", None)

@@ -10,6 +10,7 @@ from dago_cli.config.variables import model_variables
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.errors import DagoError, MissingExtraError
 from dago_cli.core.limits import Limits
+from dago_cli.core.mcp import shown_url
 from dago_cli.core.tools import tools_by_file
 from dago_cli.core.urls import url_key
 from dago_cli.runtime.blueprint import make_blueprint
@@ -48,9 +49,9 @@ def read_health(
             return AgentHealth(agent_id, False if problems else None, (), problems)
         required = {url_key(tool.url) for tool in tools[agent_id] if not tool.optional}
         servers_ok = all(asked[key].ok or key in registered - required for key in own)
-        # Another agent's spelling of a URL may hold a token, so each is shown its own.
+        # A key that only reads is told this too, and a project's URL may hold a token.
         servers = (
-            ServerCheck(own[key], asked[key].ok, asked[key].error, asked[key].login)
+            ServerCheck(shown_url(own[key]), asked[key].ok, asked[key].error, asked[key].login)
             for key in sorted(own)
         )
         limit = Limits.read(spec.settings).daily_cost

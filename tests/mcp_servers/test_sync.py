@@ -25,6 +25,12 @@ def kinds(result):
     return [(action["action"], action["name"]) for action in result.json["actions"]]
 
 
+def test_the_way_to_sign_in_names_the_entrys_client(sync):
+    entry = {"url": A, "oauth": {"clientId": "ci", "callbackPort": 8123}}
+    said = sync({"a": entry}, "-w", "local").ok().stderr
+    assert "connect a --client-id=ci --port=8123" in said and "Ignored" not in said
+
+
 def test_it_creates_and_updates_then_has_nothing_to_write(sync, served, api):
     register(served, "a", A, {"K": "old", "Gone": "x"})
     register(served, "extra", C)

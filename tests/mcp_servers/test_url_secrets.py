@@ -72,6 +72,21 @@ def test_an_agent_calls_the_server_and_no_file_has_its_key(
         dago("run", "Go").exits(6)
 
 
+def test_a_secret_that_a_project_holds_is_named_and_reaches_no_reader(
+    dago, own_server, mcp, tmp_path
+):
+    register(own_server, "zap", url := f"{mcp.url}?api_key={TOKEN}")
+    make_project(tmp_path, {"tools.json": tools_json(url, "search", "send")}, name="helper")
+    said = dago("validate").ok().output
+    assert said.count("api_key=***") == 1 and TOKEN not in said
+    agent = dago("deploy", "--yes", "--json").ok().json["agent_id"]
+    reader = {"authorization": f"Bearer {own_server.add_key('read')}"}
+    with own_server.client(headers=reader) as http:
+        for path in (f"agents/{agent}/health", f"agent-health?ids={agent}"):
+            sent = http.get(f"/v1/dago/{path}").text
+            assert "api_key=***" in sent and TOKEN not in sent
+
+
 def test_a_read_key_plans_without_being_sent_the_secret(
     dago, own_server, mcp, tmp_path, monkeypatch
 ):

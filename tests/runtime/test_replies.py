@@ -8,7 +8,7 @@ from langchain_core.language_models import BaseChatModel
 
 from dago_cli.core.runs import Text
 from dago_cli.ops.conversation import Conversation
-from dago_cli.runtime.middleware.whole_replies import CUT_OFF, MAX_TRIES
+from dago_cli.runtime.middleware.whole_replies import CUT_OFF, MALFORMED, MAX_TRIES
 from tests.support.model_apis import event
 from tests.support.model_server import (
     Call,
@@ -182,6 +182,15 @@ def test_arguments_that_are_no_object_are_asked_for_again(talk, model, mcp, wait
     wrong = [Call("search", raw) for raw in ('"order 7"', "null", "[]", "{order: 7}")]
     model.script = in_turn(*wrong, call("search", order=7), "Done.")
     assert (talk.say("Go.").status, mcp.calls) == ("completed", [("search", {"order": 7})])
+
+
+@slow
+@on("google")
+def test_google_is_told_of_a_call_that_it_found_malformed(talk, model, mcp):
+    model.play([call("search"), Call("search", "{order: 7}")])
+    result = talk.say("Go.")
+    assert (result.status, len(model.asks), mcp.calls) == ("failed", MAX_TRIES, [])
+    assert set(model.asks[-1].results) == {MALFORMED}
 
 
 @on("chat", "responses")

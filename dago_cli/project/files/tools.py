@@ -6,9 +6,12 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import parse_qsl
 
 from dago_cli.core.gates import EXECUTE
 from dago_cli.core.leaks import shortened
+from dago_cli.core.mcp import shown_url
+from dago_cli.core.secret import suggests_credential
 from dago_cli.core.tools import (
     Tool,
     approval_matches,
@@ -17,7 +20,7 @@ from dago_cli.core.tools import (
     read_tools,
     split_approval_key,
 )
-from dago_cli.core.urls import BUILTIN_SERVER, url_key
+from dago_cli.core.urls import BUILTIN_SERVER, is_masked, url_key
 from dago_cli.project.files import schemas
 from dago_cli.project.files.jsonfile import dump_json
 from dago_cli.project.files.shapes import check_shape
@@ -50,6 +53,7 @@ def check_tools(document: Any) -> Iterator[Flaw]:
             yield Flaw(
                 ("interrupt_config", key), message, "Add it or a `description`, or write true."
             )
+    yield from _secrets_in_urls(document)
     urls = dict(listed_tools(document))
     guesses = max(1, min(_MAX_GUESSES, _MAX_COMPARISONS // max(1, len(urls))))
     for number, key in enumerate(dead_approvals(document)):
@@ -112,6 +116,16 @@ def _entries(document: dict[str, Any]) -> list[tuple[int, dict[str, Any]]]:
 def listed_tools(document: dict[str, Any]) -> list[tuple[str, str]]:
     """The name and the server's URL of each entry."""
     return [(str(entry.get("name")), server_of(entry)) for _, entry in _entries(document)]
+
+
+def _secrets_in_urls(document: dict[str, Any]) -> Iterator[Flaw]:
+    first = {server_of(entry): index for index, entry in reversed(_entries(document))}
+    for url, index in first.items():
+        query = parse_qsl(url.partition("?")[2])
+        if not is_masked(url) and any(suggests_credential(name) for name, _ in query):
+            fix = f"Write {shown_url(url)}#NAME, with the server's registered name. Rotate the key."
+            where = ("tools", index, "mcp_server_url")
+            yield Flaw(where, "This URL seems to hold a key.", fix, "warning")
 
 
 def _unknown_keys(index: int, entry: dict[str, Any]) -> Iterator[Flaw]:

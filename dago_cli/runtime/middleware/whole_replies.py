@@ -35,6 +35,7 @@ FLAWS = "dago_flaws"  # why the call must not be made
 _EXACT = "dago_exact"  # its arguments as JSON, if a checkpoint cannot hold them as they are
 
 CUT_OFF = "Not run: the reply was cut off at the token limit. Ask again, with less in one reply."
+MALFORMED = "Not run: the reply held a call that cannot be read. Ask again, with valid arguments."
 MAX_TRIES = 5  # replies in a row without a call that can be made
 
 _ALWAYS_GIVE_A_REASON = ("langchain_openai", "langchain_anthropic", "langchain_google_genai")
@@ -90,8 +91,12 @@ def summary_writer(model: BaseChatModel) -> Runnable[Any, AIMessage]:
 
 
 def _checked(reply: AIMessage, pieces: list[ToolCallChunk], request: ModelRequest) -> AIMessage:
-    _require_ending(reply, request.model)
     calls = _raw_calls(reply, pieces, request)
+    # Google keeps a call that it cannot read to itself, so one stands in to carry the answer.
+    if is_malformed := "MALFORMED_FUNCTION_CALL" in stated_reason(reply.response_metadata):
+        calls.append(RawCall(f"call_{uuid4().hex}", "unnamed", "{}"))
+    else:
+        _require_ending(reply, request.model)
     at_limit = unfinished(reply.response_metadata)
     if at_limit and not calls:
         raise at_limit
@@ -115,8 +120,8 @@ def _checked(reply: AIMessage, pieces: list[ToolCallChunk], request: ModelReques
         if (stored := _storable(arguments)) != arguments:
             exact[call.id] = json.dumps(arguments)
         read.append(tool_call(id=call.id, name=whole_characters(call.name), args=stored))
-    if cut_off:
-        flaws = dict.fromkeys((call.id for call in calls), CUT_OFF)
+    if cut_off or is_malformed:
+        flaws = dict.fromkeys((call.id for call in calls), CUT_OFF if cut_off else MALFORMED)
     if calls and len(flaws) == len(calls) and _failed_tries(request.messages) >= MAX_TRIES - 1:
         raise _giving_up(cut_off)
 

@@ -18,9 +18,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
+import sqlalchemy
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, SetEnqueueOptions
 from dbos import error as errors
 from sqlalchemy import URL
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError
 
 from dago_cli.core.errors import DagoError, WorkspaceError
@@ -50,6 +52,7 @@ QUEUE = "runs"
 MAX_ATTEMPTS = 25  # so that a run which kills its replica does not do so for ever
 HAND_OVER_SECONDS = 20
 TRIM_SECONDS = 10
+_READ_ONLY = "25006"  # PostgreSQL's code for a write in a read-only transaction
 
 # Its log quotes statements and URLs, and is not JSON.
 logging.getLogger("dbos").addHandler(logging.NullHandler())
@@ -263,6 +266,13 @@ class Engine:
                     self._failed(error)
 
         threading.Thread(target=repeat, name="dago-upkeep", daemon=True).start()
+
+
+@sqlalchemy.event.listens_for(sqlalchemy.Engine, "handle_error")
+def _drop_read_only_sessions(context: ExceptionContext) -> None:
+    """DBOS would keep them for ever. After a failover, new ones may reach a server that writes."""
+    if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
+        context.is_disconnect = True
 
 
 def _config(database: Database, replica: str) -> DBOSConfig:

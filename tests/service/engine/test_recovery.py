@@ -4,13 +4,14 @@ import queue
 import sqlite3
 import sys
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from starlette.responses import Response
 
 from dago_cli.core.errors import WorkspaceError
 from dago_cli.ops.conversation import Conversation
+from dago_cli.providers.dago.in_process import LocalWorkspace
 from dago_cli.runtime.execute import in_background
 from dago_cli.service.caller import IN_PROCESS
 from dago_cli.service.engine.admission import admit
@@ -181,6 +182,35 @@ def test_a_run_that_the_queue_cannot_take_yet_is_not_reported_as_failed(local, m
         crashing.start()
         crashing.join()
         assert log == ["upkeep-failed"]
+
+
+def test_the_queue_goes_on_after_postgres_was_read_only(postgres_url, model):
+    import psycopg
+
+    from dago_cli.service.engine import queue as engine
+
+    ended, name = [], postgres_url.rpartition("/")[2]
+    options = engine.EngineOptions(concurrency=1, dead_after=30, max_steps=None)
+    others = "FROM pg_stat_activity WHERE datname = %s AND pid <> pg_backend_pid()"
+    with (
+        LocalWorkspace(postgres_url) as workspace,
+        engine.Engine(workspace, options, ended.append, lambda event, **_: None),
+        psycopg.connect(postgres_url, autocommit=True) as admin,
+    ):
+        agent = add_agent(workspace, model="openai:failover")  # a model is bound to its event loop
+        thread = workspace.runs.create_thread(agent)
+        admin.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+        admin.execute(f"SELECT pg_terminate_backend(pid) {others}", (name,))
+        polling = f"SELECT 1 {others} AND application_name LIKE 'dbos%%'"
+        until(lambda: admin.execute(polling, (name,)).rowcount > 1)
+        admin.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+        until(lambda: submitted(workspace, thread))
+        assert [run.status for run in until(lambda: ended, 30)] == ["completed"]
+
+
+def submitted(workspace, thread):
+    with suppress(WorkspaceError):
+        return RunService(workspace).submit(RunRequest(thread_id=thread, prompt="Go."))
 
 
 def test_a_run_whose_end_cannot_be_written_is_queued_again(local, model, monkeypatch):

@@ -57,7 +57,8 @@ def test_every_suggestion_in_the_source_parses(modules):
                 continue
             if not isinstance(call.args[0], ast.Constant):
                 continue
-            values = [arg.value if isinstance(arg, ast.Constant) else "1" for arg in call.args[1:]]
+            args = [arg for arg in call.args[1:] if not isinstance(arg, ast.Starred)]
+            values = [arg.value if isinstance(arg, ast.Constant) else "1" for arg in args]
             with invocation(**SCOPE):
                 words = shlex.split(suggest(call.args[0].value, *values).replace('"', "'"))[1:]
             length = next(n for n in (1, 2, 3) if " ".join(words[:n]) in known)

@@ -4,6 +4,7 @@ import queue
 import sqlite3
 import sys
 import threading
+import time
 from contextlib import closing, suppress
 
 import pytest
@@ -201,8 +202,7 @@ def test_the_queue_goes_on_after_postgres_was_read_only(postgres_url, model):
         thread = workspace.runs.create_thread(agent)
         admin.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
         admin.execute(f"SELECT pg_terminate_backend(pid) {others}", (name,))
-        polling = f"SELECT 1 {others} AND application_name LIKE 'dbos%%'"
-        until(lambda: admin.execute(polling, (name,)).rowcount > 1)
+        time.sleep(6)  # for the queue to replace each of its sessions
         admin.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
         until(lambda: submitted(workspace, thread))
         assert [run.status for run in until(lambda: ended, 30)] == ["completed"]

@@ -14,7 +14,7 @@ from dago_cli.project.load.loader import load_project
 from dago_cli.project.write.editor import editing
 from dago_cli.ui.deployed import describe_deploy
 from dago_cli.ui.output import Output
-from dago_cli.ui.project import ask_about_shared
+from dago_cli.ui.project import ask_about_shared, note_brought_back
 from dago_cli.ui.text import one_line
 
 
@@ -61,6 +61,7 @@ def _report(out: Output, folder: Path, result: PullResult, is_new: bool) -> None
         out.line(f"  {one_line(path)}", "" if (folder / path).exists() else ("  (removed)", "dim"))
     if result.noted:
         out.note("Commit dago.pulled with these, so that no machine takes them for drift.")
+    note_brought_back(out, result.written)
     if result.kept:
         _note_kept(out, result)
     if is_new and result.environment:

@@ -16,7 +16,7 @@ from dago_cli.project.own_files import SKILLS_LOCK
 from dago_cli.project.write.editor import Editor, editing
 from dago_cli.skills.changes import ProjectSkills, SkillChange, protect_edits
 from dago_cli.skills.source import parse_source
-from dago_cli.ui.project import ask_about_shared
+from dago_cli.ui.project import ask_about_shared, note_brought_back
 from dago_cli.ui.prompts import can_ask, confirm
 from dago_cli.ui.skills import change_fields, show_change
 from dago_cli.ui.text import one_line
@@ -173,8 +173,10 @@ def _carry_out(
         except RefusedError as error:
             error.details |= result
             raise
-        result |= {"changed": True, "files": installed.write(editor, due)}
+        written = installed.write(editor, due)
+        result |= {"changed": True, "files": written}
         app.out.line((verbs[1], "good"), f" {amount}. Commit skills/ and {SKILLS_LOCK}.")
+        note_brought_back(app.out, written)
     else:
         app.out.line("No changes.")
     app.out.data(result)

@@ -47,6 +47,14 @@ def nearest_env_file(folder: Path) -> Path | None:
     return None
 
 
+def outer_env_files(folder: Path) -> list[Path]:
+    """The .env files of the folder's repository that the nearest one hides."""
+    chain = [folder.resolve(), *folder.resolve().parents]
+    top = next((n for n, each in enumerate(chain) if os.path.lexists(each / ".git")), 0)
+    found = [each / ".env" for each in chain[: top + 1] if is_present(each / ".env")]
+    return [path for path in found[1:] if not path.is_symlink()]
+
+
 def is_present(path: Path) -> bool:
     # A folder named .env is a virtual environment.
     return os.path.lexists(path) and not os.path.isdir(path)  # noqa: PTH112 (never raises)

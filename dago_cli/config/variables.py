@@ -58,7 +58,7 @@ class Layer:
 class Variables:
     """The variables of the shell, the project's .env and the user's .env.
 
-    The three places. Each file is read at most once, and only if it is asked.
+    Each file is read at most once, and only if it is asked.
     """
 
     def __init__(self, folder: Path, *, warn: Warn, given: Mapping[str, str] | None = None) -> None:
@@ -82,6 +82,14 @@ class Variables:
         return Layer(str(path), values, ignored, broken)
 
     @cached_property
+    def _outer(self) -> list[Layer]:
+        """These supply nothing, but their owner may count on a destination in one."""
+        return [
+            Layer(str(path), envfile.read_project_file(path, warn=lambda message: None).values)
+            for path in envfile.outer_env_files(self._folder)
+        ]
+
+    @cached_property
     def user(self) -> Layer:
         path = envfile.user_env_file()
         if not envfile.is_present(path):
@@ -97,13 +105,14 @@ class Variables:
         return self.shell.first(*names) or self.user.first(*names)
 
     def refuse_ignored(self, names: Sequence[str], used: str | None) -> None:
-        """Raise if the project's .env names another destination than the one that would be used.
+        """Raise if a .env of the project names another destination than the one that would be used.
 
         A value in the shell outranks the file, and so leaves no doubt about what was meant.
         """
         if self.shell.first(*names):
             return
-        stated = replace(self.project, values=self.project.ignored).first(*names)
+        places = [replace(self.project, values=self.project.ignored), *self._outer]
+        stated = next(filter(None, (place.first(*names) for place in places)), None)
         if stated is None or stated.value == used or same_endpoint(stated.value, used or ""):
             return
         raise ConfigError(

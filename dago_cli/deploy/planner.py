@@ -174,7 +174,7 @@ def plan_for(
     lowered = agents.lower(spec, agent)
     pulled = context.pulled
     if agent and not restoring:
-        pulled = still_held(pulled, agent, lowered.spec, context.ref.repository)
+        pulled = still_held(pulled, agent, lowered.spec, spec.files, context.ref.repository)
     plan = make_plan(lowered, context.identity, agent, pulled, agents.capabilities)
     return with_schedules(plan, context.workspace, pulled)
 

@@ -87,7 +87,7 @@ def pull_into_project(
         agent = require(DeployContext(project, workspace, warn))
     pulled = read_pulled(project.root)
     ours = workspace.agents.lower(project.spec, agent).spec
-    held = still_held(pulled, agent, ours, project.repository)
+    held = still_held(pulled, agent, ours, project.spec.files, project.repository)
     base = merge_base(agent, held)
     merge = _without_inherited_conflicts(plan_merge(ours, agent, base), project.spec.files, base)
     timed = merge_schedules(ours.schedules, agent, workspace, held, warn)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dago_cli.core.agent import AgentSpec, Observed
-from dago_cli.core.files import as_text
+from dago_cli.core.files import Files, as_text, digest
 from dago_cli.core.hints import suggest
 from dago_cli.core.schedules import by_name, schedule_digest
 from dago_cli.core.state import State, file_digests, part_digest, setting_digest, setting_digests
@@ -50,10 +50,13 @@ def merge_base(agent: Observed, pulled: Pulled) -> State:
     return _with_taken(base, agent, pulled) or base
 
 
-def still_held(pulled: Pulled, agent: Observed, ours: AgentSpec, repository: Path | None) -> Pulled:
+def still_held(
+    pulled: Pulled, agent: Observed, ours: AgentSpec, written: Files, repository: Path | None
+) -> Pulled:
     """The pulled edits that the project still has. Those it has lost are drift again.
 
     `git stash` or `git restore` puts a file back as it was before the pull, and keeps dago.pulled.
+    `ours` is the project as the service would hold it, and `written` its files as they are.
     """
     if (taken := taken_from(agent, pulled)) is None:
         return pulled
@@ -69,6 +72,7 @@ def still_held(pulled: Pulled, agent: Observed, ours: AgentSpec, repository: Pat
         path: theirs
         for path, theirs in taken.state.files.items()
         if is_held(path, theirs, mine.get(path), last.files.get(path))
+        or (path in written and digest(path, written[path]) == theirs)
         or _is_same_subagent(path, ours, agent)
     }
     # A file that has changed since may be an edit of the pulled one, unless that lies in a stash.

@@ -138,12 +138,15 @@ def _base(name: str, agent: Observed, pulled: Pulled) -> str:
 
 
 def _is_edit(change: ScheduleChange, agent: Observed, pulled: Pulled) -> bool:
-    """What a deploy was about to replace when it stopped is nobody's edit."""
+    """Whether someone changed the schedule outside dago.
+
+    What a deploy was about to replace when it stopped is no edit, nor what ended with its agent.
+    """
     digests = {schedule_digest(change.name, old) for old in (change.old, change.before_pause)}
     replacing = agent.latest.replacing if agent.latest else ()
     is_left_over = any(digest.startswith(tuple(replacing)) for digest in digests)
     is_known = change.starts_from(change.new) or _base(change.name, agent, pulled) in digests
-    return not (is_known or is_left_over)
+    return not (is_known or is_left_over or agent.archived)
 
 
 def _notes(agent: Observed, wanted: Sequence[Schedule]) -> tuple[str, ...]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from dago_cli.core.words import count
+from dago_cli.project.ignore.rules import DAGOIGNORE
 from dago_cli.system.paths import shown_path
 from dago_cli.ui.output import Output
 from dago_cli.ui.prompts import can_ask, confirm
@@ -42,3 +43,11 @@ def ask_about_shared(out: Output, found: SharedFiles, yes: bool) -> None:
     )
     if can_ask():
         confirm("Change the shared files?", yes=yes)
+
+
+def note_brought_back(out: Output, written: Collection[str]) -> None:
+    if DAGOIGNORE in written:
+        out.note(
+            f"Commit {DAGOIGNORE} too. It names the files that a rule would have left out, and "
+            "git needs `git add -f` for those that it ignores."
+        )

@@ -99,6 +99,8 @@ def test_a_pull_says_that_no_folder_can_bypass_a_gate(dago, served, project):
     agent_id = deploy(dago, project, {PARENT: tools("send", send=True)})
     served.edit(agent_id, {SCOUT: json.dumps(tools("send"))})
     assert "scout calls send unasked" in dago("pull").ok().stderr
+    dago("deploy", "--detach").ok()
+    assert on_fleet(served)["scout"] == {"send": True}
 
 
 @pytest.mark.parametrize("own", [None, tools("send")])

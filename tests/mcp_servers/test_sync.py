@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.projects import write_files
+from tests.support.projects import git, write_files
 from tests.support.registry import register, stored, tools_json, without_invoke_permission
 from tests.support.served import Response
 
@@ -23,6 +23,17 @@ def sync(servers, tmp_path):
 
 def kinds(result):
     return [(action["action"], action["name"]) for action in result.json["actions"]]
+
+
+@pytest.mark.parametrize("place", ["agents", "agents/b"])
+def test_a_destination_in_a_dotenv_over_the_file_stops_it(servers, served, tmp_path, place):
+    git(tmp_path, "init")
+    files = {".mcp.json": {"mcpServers": {"a": {"url": A, "headers": BEARER}}}}
+    write_files(tmp_path / "agents/b", files | {".env": "NOTES_KEY=a-key-of-the-notes\n"})
+    with (tmp_path / place / ".env").open("a") as file:
+        file.write("DAGO_WORKSPACE=local\n")
+    assert "names a destination" in servers("sync", "agents/b", "--yes").exits(1).stderr
+    assert served.writes == []
 
 
 def test_the_way_to_sign_in_names_the_entrys_client(sync):

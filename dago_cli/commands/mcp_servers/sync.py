@@ -9,12 +9,14 @@ from dago_cli.commands.app import App, Command, env_option_for, workspace_option
 from dago_cli.commands.mcp_servers import options
 from dago_cli.core.errors import DagoError
 from dago_cli.core.hints import suggest
+from dago_cli.core.vendors import DAGO
 from dago_cli.core.words import count
 from dago_cli.deploy.context import guard_workspace
 from dago_cli.mcp_servers.mcp_file import find_file
 from dago_cli.mcp_servers.sync import SyncProgress, prepare_sync
 from dago_cli.mcp_servers.sync_plan import Action, SyncPlan
 from dago_cli.project.load.loader import load_declared_home
+from dago_cli.providers.table import vendor_of
 from dago_cli.ui.prompts import can_ask, confirm
 from dago_cli.ui.text import one_line
 
@@ -60,6 +62,13 @@ def command(
     if home:
         guard_workspace(home, opened.target)
     variables = app.resolver.variables(path.absolute().parent, warn=app.out.warn)
+    # The values come from the .env beside the file, which the workspace was not chosen by.
+    target = opened.target
+    if workspace is None and not (home and home.workspace):
+        variables.refuse_ignored(["DAGO_WORKSPACE"], target.name)
+    if target.name is None:
+        names = (*DAGO.endpoint_variables, *vendor_of(target).endpoint_variables)
+        variables.refuse_ignored(names, target.endpoint)
     plan = prepare_sync(path, opened, variables, prune=prune, home=home, commands=not no_commands)
     _show_plan(app, path, plan)
     progress = SyncProgress(plan)

@@ -19,6 +19,7 @@ from dago_cli.project.ignore.rules import (
     DAGOIGNORE,
     GITIGNORE,
     Rules,
+    as_native,
     as_unicode,
     deploy_or_leave_out,
     line_leaving_out,
@@ -96,6 +97,21 @@ def _is_wanted(parts: tuple[str, ...], unjudged: int, rules: Rules) -> bool:
     return not is_stray(parts, False) and not any(
         verdict and verdict.reason and not verdict.gitignore for verdict in verdicts
     )
+
+
+def check_left_behind(root: Path, rules: Rules, findings: Findings) -> None:
+    """Report a file that a deploy takes by name, but that git did not bring to this checkout.
+
+    A line that outlived its whole skill or subagent does no harm.
+    """
+    for path in rules.kept_from_git():
+        owner = "/".join(path.split("/")[:2])
+        if (root / as_native(owner)).is_dir() and not os.path.lexists(root / as_native(path)):
+            findings.error(
+                path,
+                f"{DAGOIGNORE} names this file for a deploy, but it is missing. Git ignores it.",
+                f"Commit it with `git add -f` where it is, or remove its line from {DAGOIGNORE}.",
+            )
 
 
 def check_private_excludes(root: Path, tree: ProjectTree, rules: Rules, findings: Findings) -> None:

@@ -109,7 +109,10 @@ class Patterns:
         self._keys_in: dict[str, set[str]] = {}
         self._plain_ways: set[tuple[str, ...]] = set()
         self._wild_ways: list[Pattern] = []
+        self.brought_back: list[str] = []  # the files that a `!` line names by their exact path
         for pattern in parse_patterns(text):
+            if re.fullmatch(r"!/[^*?\[\\]*[^*?\[\\/]", pattern.text):
+                self.brought_back.append(pattern.text.removeprefix("!/"))
             self._filed.setdefault(self._rarest_key(pattern), []).append(pattern)
             if pattern.negated and pattern.anchored:
                 self._note_way(pattern)

@@ -104,6 +104,15 @@ class Rules:
             for pattern in patterns.matching(path[len(base) :], is_folder)
         )
 
+    def kept_from_git(self) -> Iterator[str]:
+        """The files that the project's .dagoignore names for a deploy, and that git ignores."""
+        for path in self._read(self.home, DAGOIGNORE).brought_back:
+            parts = (*self.home, *path.split("/"))
+            sizes = range(len(self.home) + 1, len(parts) + 1)
+            verdicts = (self._last_match(GITIGNORE, parts[:n], n < len(parts)) for n in sizes)
+            if any(verdict and verdict.reason for verdict in verdicts):
+                yield path
+
     def allows_key(self, path: str) -> bool:
         last = max(self._read(self.home, DAGOALLOW).along(path.split("/")), default=None)
         return last is not None and not last.negated
@@ -189,7 +198,7 @@ def unwanted(name: str) -> str | None:
 def deploy_or_leave_out(path: str) -> str:
     """The fix for a path that .dagoignore has to decide about."""
     return (
-        f"To deploy it, add `!{exact_pattern(path)}` to {DAGOIGNORE}. "
+        f"To deploy it, add `!{exact_pattern(path)}` to the project's {DAGOIGNORE}. "
         f"To leave it out, add `{line_leaving_out(path)}`."
     )
 

@@ -19,7 +19,11 @@ from dago_cli.project.files.jsonfile import JsonFile, read_json
 from dago_cli.project.files.overlays import apply_overlay, check_overlay, overlay_file
 from dago_cli.project.files.text import MAX_SETTINGS_BYTES, read_bytes
 from dago_cli.project.findings import Findings
-from dago_cli.project.git.mismatches import check_private_excludes, check_tracked_files
+from dago_cli.project.git.mismatches import (
+    check_left_behind,
+    check_private_excludes,
+    check_tracked_files,
+)
 from dago_cli.project.git.repository import find_repository
 from dago_cli.project.ignore.rules import Rules
 from dago_cli.project.kept import read_kept
@@ -73,6 +77,7 @@ def load_project(folder: Path, *, env: str | None = None) -> Project:
     if repository:
         check_tracked_files(root, tree, rules, findings)
         check_private_excludes(root, tree, rules, findings)
+        check_left_behind(root, rules, findings)
     mapped = {}
     if settings.environment:
         from dago_cli.project.files.mcp_urls import check_mapping, map_urls

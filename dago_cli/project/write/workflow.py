@@ -193,6 +193,8 @@ def _advice(stages: Sequence[Stage]) -> str:
     )
     if reading := [stage.read_secret for stage in stages if stage.vendor.has_read_keys]:
         sentences.append(f"As repository secrets, add keys that only read: {', '.join(reading)}.")
+    if any(stage.vendor is DEFAULT for stage in stages):
+        sentences.append("Make LangSmith's keys as one user: Fleet hides others' schedules.")
     if own := [stage.endpoint_variable for stage in stages if not stage.vendor.hosted]:
         sentences.append(f"As repository variables, add your server's address: {', '.join(own)}.")
     named = [stage for stage in stages if stage.env]

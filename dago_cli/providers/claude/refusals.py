@@ -17,6 +17,7 @@ from dago_cli.core.mcp import shown_url
 from dago_cli.core.mcp_rules import is_loopback
 from dago_cli.core.prices import without_price
 from dago_cli.core.schedules import FILE as SCHEDULES_FILE
+from dago_cli.core.stdio import WAY_ROUND, is_stdio
 from dago_cli.core.tools import approval_rules, is_tools_file
 from dago_cli.core.urls import is_builtin
 from dago_cli.providers.claude import stamp
@@ -150,6 +151,8 @@ def _tools(path: str, role: Role) -> Iterator[Problem]:
         message = f"Claude lacks LangSmith's built-in tools: {', '.join(built_in)}."
         yield Problem(path, message, "Remove each, or give it the `mcp_server_url` of a server.")
     urls = sorted({tool.url for tool in tools})
+    for url in filter(is_stdio, urls):
+        yield Problem(path, f"Claude reaches servers by URL, and cannot start {url}.", WAY_ROUND)
     for url in filter(_is_loopback, urls):
         fix = "Map it to a public URL under the environment's `mcp_urls` in dago.toml."
         yield Problem(path, f"Claude calls servers from the cloud, not {shown_url(url)}.", fix)

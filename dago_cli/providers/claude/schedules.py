@@ -21,7 +21,7 @@ from dago_cli.providers.claude.wire import Version, message
 from dago_cli.workspace.agents import Warn
 
 _NAME, _DROPPED = "dago_schedule", "dago_dropped"
-_BUDGETED = "dago_budget"  # its budget is dago's, and not one from the console
+_BUDGETED = "dago_budget"  # the cents that dago last gave it, whatever the console did since
 _USER = "user.message"
 _NAMES = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat"
 _POSIX_FIELD = re.compile(rf"([\d*,/-]|{_NAMES})+", re.IGNORECASE)
@@ -90,7 +90,8 @@ class ClaudeSchedules:
             "metadata": {_NAME: schedule.name},
         }
         if version.budget:
-            body |= {"budget": version.budget, "metadata": {_NAME: schedule.name, _BUDGETED: "1"}}
+            metadata = {_NAME: schedule.name, _BUDGETED: _cents(version)}
+            body |= {"budget": version.budget, "metadata": metadata}
         return make_once(
             f"the schedule {schedule.name}",
             create=lambda: api.post("/deployments", body),
@@ -156,10 +157,13 @@ def _following(deployment: Json, version: Version) -> dict[str, Any]:
     changes: dict[str, Any] = {}
     if deployment["agent"]["version"] != version.number:
         changes["agent"] = version.pin.as_json()
-    is_ours = version.budget or _BUDGETED in deployment["metadata"]
-    if is_ours and deployment.get("budget") != version.budget:
-        changes |= {"budget": version.budget, "metadata": {_BUDGETED: version.budget and "1"}}
+    if deployment["metadata"].get(_BUDGETED) != _cents(version):
+        changes |= {"budget": version.budget, "metadata": {_BUDGETED: _cents(version)}}
     return changes
+
+
+def _cents(version: Version) -> str | None:
+    return str(version.budget["max_list_cost"]["amount"]) if version.budget else None
 
 
 def _changes(deployment: Json, version: Version, wanted: Schedule) -> dict[str, Any]:

@@ -39,14 +39,24 @@ def test_a_schedules_budget_follows_deploys_and_rollbacks(dago, service, project
     assert cents(digest) == "300"
 
 
-def test_a_budget_from_the_console_stays(dago, service, project):
-    write_files(project, {"schedules.toml": SCHEDULE})
+@pytest.mark.parametrize("limits", [None, {"max_cost": 20}])
+def test_a_budget_from_the_console_stays(dago, service, project, limits):
+    edit_agent(write_files(project, {"schedules.toml": SCHEDULE}), limits=limits)
     dago("deploy").ok()
     (digest,) = service.state.deployments.values()
     digest["budget"] = {"type": "limit", "max_list_cost": {"amount": "7", "currency": "USD"}}
-    write_files(project, {"AGENTS.md": "Two.\n"})
+    write_files(project, {"AGENTS.md": "Two.\n", "schedules.toml": SCHEDULE.replace("8", "9")})
     dago("deploy").ok()
     assert cents(digest) == "7"
+
+
+def test_an_archived_agents_schedule_is_no_outside_edit(dago, service, project):
+    write_files(project, {"schedules.toml": SCHEDULE})
+    dago("deploy").ok()
+    dago("agents", "delete", "helper", "--yes").ok()
+    assert "--reset" in dago("deploy").exits(1).stderr
+    dago("pull")
+    assert (project / "schedules.toml").read_text() == SCHEDULE
 
 
 @pytest.mark.parametrize(

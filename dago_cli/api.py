@@ -246,6 +246,8 @@ def list_threads(
 
     if status not in (None, *get_args(ThreadStatus)) or limit < 1:
         raise UsageError("`status` is running, paused, failed or idle, and `limit` is 1 or more.")
+    if not isinstance(since, datetime | None):
+        raise UsageError("`since` is a datetime.")
     with _suggesting(workspace):
         agent_id = None if agent is None else find_agent(workspace.agents, agent).id
         since = since and since.astimezone(UTC)

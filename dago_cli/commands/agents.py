@@ -102,7 +102,10 @@ def delete_agent(app: App, agent: str, yes: bool, env: str | None, workspace: st
     if rules.archives:
         app.out.warn("This service archives an agent instead. An archived one cannot be restored.")
     if rules.deletes_threads:
-        app.out.warn("In this workspace, deleting an agent deletes its threads too.")
+        app.out.warn(
+            "In this workspace, deleting an agent deletes its threads too, with its history, its "
+            "schedules and every user's memory. Applications can no longer call it."
+        )
     confirm(f"{'Archive' if rules.archives else 'Delete'} {label} for good?", yes=yes)
     cancelled = retire_agent(opened, found.id, app.out.warn)
     show_cancelled(app.out, cancelled)

@@ -24,6 +24,7 @@ DELEGATE = "task"  # the tool through which an agent calls a subagent
 # The codes of a run that failed for want of a whole reply, and of any that began and failed.
 NO_REPLY = (ModelUnavailableError.code, UnfinishedReplyError.CUT_OFF, UnfinishedReplyError.REFUSAL)
 FAILED = ("run_failed", *NO_REPLY)
+NOT_RUN = "Not run:"  # how dago begins its answer to a call that it does not make
 NOT_SENT_TO_A_PAUSE = "The prompt was not sent, because the thread is paused."
 
 
@@ -44,6 +45,11 @@ class ToolCall:
     def is_to(self, tool: str) -> bool:
         """Whether it calls this tool, even under the numbered name given when a name is taken."""
         return re.fullmatch(rf"{re.escape(tool)}(__\d+)?", self.name) is not None
+
+    @property
+    def was_held_back(self) -> bool:
+        """Whether dago did not make the call, for instance because it could not be read."""
+        return self.failed and (self.result or "").startswith(NOT_RUN)
 
     def as_json(self) -> dict[str, Any]:
         fields = {"name": self.name, "args": dict(self.args), "subagent": self.subagent}
@@ -233,7 +239,8 @@ class Thread:
 class RunResult:
     """How a run ended.
 
-    `response` is the agent's last message. `error` is set if the run failed or timed out.
+    `response` is the agent's last message, and `said_before` its earlier ones since the prompt.
+    `error` is set if the run failed or timed out.
 
     `all_calls_seen` is False if a subagent may have made calls that `tool_calls` lacks.
     `server_errors` tell of MCP servers that failed while the run went on without their tools.
@@ -252,6 +259,7 @@ class RunResult:
     outage: str | None = None
     usage: tuple[Tokens, ...] = ()
     cut_off: bool = False
+    said_before: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def pending(self) -> tuple[ToolCall, ...]:

@@ -53,7 +53,7 @@ def check_models(project: Project) -> list[Finding]:
                 findings += _check(model, role.model_settings.timeout_seconds or ANSWER_SECONDS)
     # A provider's error can repeat the key that it was sent.
     names = [name for vendor in MODEL_VENDORS.values() for name in vendor.key_variables]
-    keys = [key for key in map(variables.get, names) if key]
+    keys = [key for key in map(variables.get, names) if key and len(key) >= 8]  # not a dummy
     return [redacted(finding, keys) for finding in dict.fromkeys(findings)]
 
 

@@ -19,6 +19,7 @@ from dago_cli.system.tasks import Task
 
 CONNECTIONS = 4  # a deploy starts with up to this many reads side by side
 CONNECT_SECONDS = 10.0
+CLOSE_SECONDS = 0.5
 IDLE_SECONDS = 5.0  # as long as httpx trusts a connection that is not in use
 
 _early: dict[tuple[str, int], _Connections] = {}
@@ -36,7 +37,13 @@ def connecting(endpoint: str) -> Iterator[None]:
     try:
         yield
     finally:
-        Task(_early.pop(address).close)  # the command does not wait for a handshake to end
+        # Python can crash if it exits while a thread works in OpenSSL. A handshake that takes
+        # longer than this only waits for the network.
+        connections = _early.pop(address)
+        with suppress(OSError):
+            connections.tls.result()
+        with suppress(TimeoutError):
+            Task(connections.close).result(CLOSE_SECONDS)
 
 
 def early_connection(host: str, port: int) -> ssl.SSLSocket | None:

@@ -118,7 +118,7 @@ def _pause_failures(turn: Expectations, run: RunResult) -> Iterator[Failure]:
 
 
 def _call_failures(turn: Expectations, run: RunResult) -> list[Failure]:
-    calls = run.tool_calls
+    calls = [call for call in run.tool_calls if not call.was_held_back]
     faults = [fault for wanted in turn.calls if (fault := _miscount(wanted, calls))]
     if turn.in_order and not faults and (fault := _disorder(turn.calls, calls)):
         faults = [fault]
@@ -157,7 +157,7 @@ def _disorder(wanted: Sequence[CallPattern], calls: Sequence[ToolCall]) -> str |
 
 
 def _forbidden_calls(turn: Expectations, run: RunResult) -> list[Failure]:
-    made = (unwanted for unwanted in turn.never_calls if any(map(unwanted.fits, run.tool_calls)))
+    made = (each for each in turn.never_calls if any(map(each.may_fit, run.tool_calls)))
     return [Failure(f"The agent called {unwanted}.") for unwanted in made]
 
 
@@ -178,6 +178,8 @@ def _text_failures(turn: Expectations, run: RunResult) -> Iterator[Failure]:
     for text in turn.not_contains:
         if matching.contains(run.response, text):
             yield Failure(f'The reply contains "{text}".')
+        elif any(matching.contains(said, text) for said in run.said_before):
+            yield Failure(f'A message before the reply contains "{text}".')
     found = matching.search(turn.matches, run.response)
     for pattern, is_found in zip(turn.matches, found, strict=False):
         if not is_found:

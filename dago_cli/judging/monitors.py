@@ -43,6 +43,6 @@ def passes(monitor: Monitor, run: RunResult, seconds: float) -> bool | None:
 
 def has_failed(monitor: Monitor, run: RunResult, seconds: float) -> bool:
     """Whether a run that stopped short of its reply has failed, whatever may follow."""
-    forbidden = Expectations(never_calls=monitor.never_calls)
+    forbidden = Expectations(never_calls=monitor.never_calls, not_contains=monitor.not_contains)
     failures = [*bound_failures(monitor, run, seconds), *turn_failures(forbidden, run)]
     return any(failure.judged for failure in failures)

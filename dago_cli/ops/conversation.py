@@ -110,6 +110,7 @@ class Conversation:
         self._has_begun = False  # whether any run was seen to start
         self._response = ""
         self._messages = len(thread.turn.said) if thread.turn else 0  # begun in this turn
+        self._said_before: list[str] = []
         self._calls: list[ToolCall] = []
         self._all_calls_seen = True
         self._server_errors: list[ToolFailed] = []
@@ -158,7 +159,7 @@ class Conversation:
         if self._status == "running":
             # A service that queues the prompt would let it drop any pause that the run comes to.
             return self._failed(busy_error(self.thread_id))
-        self._response, self._calls, self._all_calls_seen = "", [], True
+        self._response, self._said_before, self._calls, self._all_calls_seen = "", [], [], True
         self._messages, self._server_errors, self._outage = 0, [], None
         self._usage = []
         self._prompts += 1
@@ -334,6 +335,8 @@ class Conversation:
 
     def _take(self, event: Event) -> None:
         if isinstance(event, Text):
+            if event.first and self._response:
+                self._said_before.append(self._response)
             self._response = event.text if event.first else self._response + event.text
             self._messages += event.first
         elif isinstance(event, Called):
@@ -438,6 +441,7 @@ class Conversation:
             server_errors=tuple(dict.fromkeys(map(str, self._server_errors))),
             outage=self._outage,
             usage=by_model(self._usage),
+            said_before=tuple(self._said_before),
         )
 
 

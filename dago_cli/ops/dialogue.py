@@ -121,16 +121,18 @@ class Dialogue:
         thread, error = result.thread_id, result.error
         if result.status == "paused":
             return self._pause_error(result)
-        if isinstance(error, StepLimitError):
+        retry = suggest("run --thread", thread, "--retry")
+        if isinstance(error, StepLimitError | LimitError):
             error.hint = "Allow more with --max-steps."
-        elif isinstance(error, LimitError):
-            error.hint = f"To allow more, raise `{limits.PREFIX}{error.code}` in agent.json."
+            if isinstance(error, LimitError):
+                error.hint = f"To allow more, raise `{limits.PREFIX}{error.code}` in agent.json."
+            if self._lasts and self._talk.can_retry and result.tool_calls:
+                error.hint += f" To go on without repeating a call, use:\n    {retry}"
         elif not (error and self._lasts):
             return error
         elif isinstance(error, TimeLimitError) or error.code == "stream_lost":
             error.hint = f"To see what became of it, run:\n    {suggest('run --thread', thread)}"
         elif error.code in FAILED and self._talk.can_retry:
-            retry = suggest("run --thread", thread, "--retry")
             error.hint = f"To go on from where it failed, run:\n    {retry}"
         elif error.code in FAILED:
             error.hint = f"The thread is {thread}."

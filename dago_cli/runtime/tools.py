@@ -81,12 +81,13 @@ async def _define(session: McpSession, grants: Sequence[Grant]) -> dict[Grant, M
             return {grant: Unavailable(grant.name, "Its server is down.") for grant in grants}
         hint = error.hint or "Check that it runs, and that it is registered with the right headers."
         raise type(error)(error.message, hint=hint, code=error.code, status=424) from None
-    if missing := sorted({grant.name for grant in grants} - offered.keys()):
+    if missing := sorted({grant.name for grant in grants if not grant.optional} - offered.keys()):
         raise cannot_run(
             f"The MCP server at {session.server.shown_url} has no tool named {', '.join(missing)}.",
             hint="Correct tools.json.",
         )
-    return {grant: offered[grant.name] for grant in grants}
+    gone = "Its server does not offer it."
+    return {grant: offered.get(grant.name) or Unavailable(grant.name, gone) for grant in grants}
 
 
 class _VerbatimTool(StructuredTool):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hmac
 import re
 import time
@@ -13,7 +14,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dago_cli.core.errors import AuthError, ConfigError, DagoError, UnreachableError
+from dago_cli.core.errors import (
+    AuthError,
+    ConfigError,
+    DagoError,
+    OutcomeUnknownError,
+    UnreachableError,
+)
 from dago_cli.server.bodies import Reply
 from dago_cli.server.protocols.openai.errors import error_reply
 from dago_cli.server.routing import Route
@@ -60,6 +67,11 @@ class KeyCheck:
         fault = {}
         try:
             await app(scope, receive, note_status)
+        except asyncio.CancelledError:  # the server stops, and the request has had its time
+            if status == 499:
+                request.state.cause = "the server is stopping"
+                await error_reply(request, _stopping())(scope, receive, note_status)
+            raise
         except Exception as cause:
             fault = {"fault": type(cause).__name__}  # its text may quote the request
             raise
@@ -99,6 +111,14 @@ class KeyCheck:
             path=request.scope["path"][:200] if known else None,
             **more,
         )
+
+
+def _stopping() -> OutcomeUnknownError:
+    return OutcomeUnknownError(
+        "The server is stopping. A run that this request started goes on.",
+        hint="Ask again. With the same Idempotency-Key, you get that run.",
+        status=503,
+    )
 
 
 def _not_langsmith() -> Response:

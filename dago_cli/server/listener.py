@@ -17,7 +17,6 @@ from anyio import to_thread
 from dago_cli.core.errors import ConfigError, DagoError
 
 LOOPBACK = "127.0.0.1"
-GRACE_SECONDS = 1
 # A handler, or a stream that waits for its next event, takes one. The default is 40.
 MAX_THREADS = 2000
 
@@ -26,7 +25,7 @@ class Listener:
     """Serves inside a `with` block.
 
     `key_pair` is a PEM file with the certificate, and with its key unless `private_key` has that.
-    Without it the listener speaks plain HTTP.
+    Without it the listener speaks plain HTTP. Open requests get `grace` seconds at the end.
     """
 
     def __init__(
@@ -37,6 +36,7 @@ class Listener:
         key_pair: Path | None,
         host: str = LOOPBACK,
         private_key: Path | None = None,
+        grace: int = 1,
     ) -> None:
         config = uvicorn.Config(
             application,
@@ -53,7 +53,7 @@ class Listener:
             access_log=False,
             # Longer than clients keep a connection, so that no write meets one that is closing.
             timeout_keep_alive=120,
-            timeout_graceful_shutdown=GRACE_SECONDS,
+            timeout_graceful_shutdown=grace,
         )
         try:
             config.load()
@@ -62,7 +62,7 @@ class Listener:
                 f"The certificate {key_pair} and its key cannot be used: {cause.strerror}.",
                 hint="Both must be PEM and belong together, and the key must have no passphrase.",
             ) from cause
-        self.server = uvicorn.Server(config)
+        self.server, self._grace = uvicorn.Server(config), grace
         self._socket = _bound(host, port)
         self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), daemon=True)
         scheme, name = "https" if key_pair else "http", f"[{host}]" if ":" in host else host
@@ -77,7 +77,7 @@ class Listener:
 
     def __exit__(self, *_: object) -> None:
         self.server.should_exit = True
-        self._thread.join(GRACE_SECONDS + 2)
+        self._thread.join(self._grace + 2)
         self._socket.close()
 
     def wait(self) -> None:

@@ -17,9 +17,12 @@ from dago_cli.server.engine_metrics import make_engine
 from dago_cli.server.listener import LOOPBACK, Listener
 from dago_cli.server.telemetry import Telemetry
 from dago_cli.service.engine.queue import EngineOptions
+from dago_cli.service.readiness import open_secrets
 from dago_cli.service.service import Service
 from dago_cli.service.store.keys import KeyStore
 from dago_cli.service.store.sealing import Sealer
+
+DRAIN_SECONDS = 8  # with the engine's hand-over, a stop stays within the 30 s of Kubernetes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +76,7 @@ def serving(options: ServeOptions, telemetry: Telemetry) -> Iterator[Server]:
         Sealer.from_environment(required=options.database is not None)
         workspace.registry = replace(workspace.registry, allowed_hosts=options.mcp_allow)
         # A damaged database or a wrong secret key should stop the start, not fail each request.
-        workspace.registry.list()
+        open_secrets(workspace)
         workspace.registry.store.seal_plain()
         folder = workspace.database.folder / "serve"
         key_file = None if options.database else folder / "api-key"
@@ -85,6 +88,7 @@ def serving(options: ServeOptions, telemetry: Telemetry) -> Iterator[Server]:
             port=options.port,
             key_pair=own.key_pair if own else options.tls_cert,
             private_key=options.tls_key,
+            grace=DRAIN_SECONDS,
         )
         variables = {}
         if own:

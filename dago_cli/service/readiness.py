@@ -6,14 +6,17 @@ import asyncio
 import os
 import threading
 import uuid
+from contextlib import suppress
 from datetime import UTC, datetime
 from time import monotonic
 from typing import NamedTuple
 
+from dago_cli.core.errors import NotFoundError
 from dago_cli.service.error_causes import cause_of
 from dago_cli.service.service import Service
 from dago_cli.service.store import runs
 from dago_cli.service.store.database import Database, as_time
+from dago_cli.service.store.webhooks import WebhookStore
 
 WAIT_SECONDS = 2.0
 FRESH_SECONDS = 1.0  # anyone may ask, and each check is a write
@@ -47,7 +50,7 @@ class Readiness:
 
     def _check(self) -> None:
         try:
-            self._service.registry.list()  # opens the stored headers, as each run does
+            open_secrets(self._service)
             with self._service.database.write(exclusive=False) as db:
                 name = f"trial-{uuid.uuid4()}"
                 db.execute("SELECT latest FROM clock").fetchall()
@@ -57,6 +60,15 @@ class Readiness:
         except Exception as error:
             self._problem = cause_of(error)
         self._fresh_until, self._checking = monotonic() + FRESH_SECONDS, False
+
+
+def open_secrets(service: Service) -> None:
+    """Raises unless the secret key opens the stored headers and webhooks."""
+    service.registry.list()
+    webhooks = WebhookStore(service.database, service.registry.store.sealer)
+    for webhook in webhooks.all():
+        with suppress(NotFoundError):  # it was removed meanwhile
+            webhooks.receiver(webhook.id)
 
 
 class Backlog(NamedTuple):

@@ -93,6 +93,9 @@ def _show(out: Output, trial: Trial, fields: dict[str, Any]) -> None:
         with out.folded(f"replies to {name}"):
             show_reply(out, revision, old)
             show_reply(out, "Folder", new)
+    unjudged = (check for check in fields["against"]["checks"] if not check["judged"])
+    for reason in dict.fromkeys(text for check in unjudged for text in check["failures"]):
+        out.warn(f"{revision}: {reason}")
     out.line("\n", ("Comparison", "strong"), (" (tokens, cost and seconds of a mean run)", "dim"))
     rows = comparisons(fields)
     table: list[Sequence[Span]] = []

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.checks import lock, toml
-from tests.support.model_server import call, delegate, steps
+from tests.support.model_server import Call, call, delegate, steps
 from tests.support.projects import edit_agent, git, make_project, write_files
 from tests.support.running import by_role, deployed, gated_tools, register, tools_json
 
@@ -43,6 +43,27 @@ def test_only_the_forbidden_arguments_in_the_forbidding_turn_are_held_back(draft
     (check,) = draft({"checks.toml": f'[[check]]\nname = "a"\n{text}'}).exits(5).json["checks"]
     assert check["failures"] == ['Turn 4: The agent called search with {"query": "x"}.']
     assert [args["query"] for _, args in mcp.calls] == ["x", "y", "x"]
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "sent"),
+    [("9", "9"), ("9", "09"), ('"9"', 9), ("true", "True"), ("true", 1), ("[9]", '["9"]')],
+)
+def test_a_value_that_a_server_would_convert_is_held_back(draft, model, mcp, forbidden, sent):
+    model.play(call("search", order=8), call("search", order=sent), "Done.")
+    rule = f'never_calls = [{{name = "search", args = {{order = {forbidden}}}}}]'
+    draft({"checks.toml": toml(a=rule)}).exits(5)
+    assert mcp.calls == [("search", {"order": 8})]
+
+
+def test_a_check_reads_all_that_was_said_and_counts_only_calls_that_were_made(draft, model):
+    model.play(["Have a voucher.", Call("search", "{order: 7}")], "Bye.")
+    files = {"checks.toml": toml(a='not_contains = ["voucher"]', b='calls = ["search"]')}
+    checks = draft(files).exits(5).json["checks"]
+    assert [check["failures"] for check in checks] == [
+        ['A message before the reply contains "voucher".'],
+        ["The agent did not call search."],
+    ]
 
 
 @pytest.mark.slow

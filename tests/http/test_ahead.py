@@ -1,6 +1,7 @@
 """Connections that are opened before the first request."""
 
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,20 @@ def test_they_open_before_the_project_is_read_and_carry_nothing(dago, served, co
     assert "agent.json" in dago("deploy").exits(1).stderr
     until(lambda: len(connected) == 4)
     assert not served.requests
+
+
+def test_a_command_leaves_no_thread_at_work_in_openssl(served, monkeypatch):
+    loaded, load = [], ahead._load_trust
+
+    def slowly():
+        time.sleep(0.1)
+        loaded.append(load())
+        return loaded[0]
+
+    monkeypatch.setattr(ahead, "_load_trust", slowly)
+    with ahead.connecting(served.endpoint):
+        assert not loaded
+    assert loaded
 
 
 def test_without_a_key_there_are_none_and_the_projects_fault_comes_first(

@@ -34,6 +34,9 @@ def test_an_optional_tool_lets_a_run_start_while_its_server_is_down(local, model
         agent = add_agent(local, {"tools.json": tools})
         talk = Conversation.start(local.runs, agent)
         talk.say("Hello.")
+        gone = add_agent(local, {"tools.json": optional(server, "dropped")})
+        assert Conversation.start(local.runs, gone).say("Hello.").status == "completed"
+        assert "cannot use `dropped`" in model.asks.pop().system
     assert talk.say("Hello.").status == "completed"
     assert local.agents.health(agent).ok and local.agents.health(agent).faults
     up, down = model.asks

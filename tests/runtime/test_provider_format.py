@@ -97,6 +97,7 @@ def test_other_apis_get_images_and_pdfs_and_the_rest_as_text(
     assert [sent.count(data) for data in (PNG, PDF, WAV, NOT_PNG)] == [1, 1, 0, 0]
     assert left_out("audio/wav") in sent and "Resource link: demo://1" in sent
     assert '"text": ""' not in sent
+    assert json.dumps('{ "a": 1 }') in sent  # as text, though it could be parsed
     assert '"name": "orders_list"' in sent and '"name": "orders.list"' not in sent
 
 

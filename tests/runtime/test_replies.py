@@ -184,6 +184,13 @@ def test_arguments_that_are_no_object_are_asked_for_again(talk, model, mcp, wait
     assert (talk.say("Go.").status, mcp.calls) == ("completed", [("search", {"order": 7})])
 
 
+def test_an_empty_reply_is_no_answer_to_a_prompt_but_may_follow_a_call(talk, model):
+    model.play("")
+    assert "was empty" in talk.say("Go.").error.message
+    model.play(call("search"), "")
+    assert talk.say("Again.").status == "completed"
+
+
 @slow
 @on("google")
 def test_google_is_told_of_a_call_that_it_found_malformed(talk, model, mcp):

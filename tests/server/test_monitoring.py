@@ -16,6 +16,7 @@ from dago_cli.service.runs import RunService
 from dago_cli.service.store.database import as_text
 from dago_cli.service.store.sealing import Sealer
 from dago_cli.service.store.servers import ServerStore
+from dago_cli.service.store.webhooks import WebhookStore
 from dago_cli.wire.runs import RunRequest
 from tests.support.postgres import PASSWORD
 from tests.support.running import add_agent
@@ -67,6 +68,13 @@ def test_a_locked_database_is_not_waited_for(own_in_process, ask, monkeypatch, t
 def test_a_replica_whose_secret_key_was_rotated_away_is_not_ready(own_in_process, ask):
     store = ServerStore(own_in_process.workspace.database, Sealer([Secret("k" * 32)]))
     store.create("crm", "https://crm.example/mcp", {"X-Token": Secret(PASSWORD)}, "headers")
+    status, cause = ask()
+    assert (status, cause.split()[0]) == (503, "wrong_secret_key")
+
+
+def test_a_replica_that_cannot_open_a_webhook_is_not_ready(own_in_process, ask):
+    store = WebhookStore(own_in_process.workspace.database, Sealer([Secret("k" * 32)]))
+    store.add("https://hooks.example/dago", [], "standard")
     status, cause = ask()
     assert (status, cause.split()[0]) == (503, "wrong_secret_key")
 

@@ -10,6 +10,9 @@ import ssl
 import stat
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -25,7 +28,9 @@ from dago_cli.server.credentials import load_api_key, load_certificate
 from dago_cli.system.tasks import each
 from tests.docs.test_pages import blocks
 from tests.support.cli import command_line
+from tests.support.running import add_agent
 from tests.support.served import Request
+from tests.support.waiting import until
 
 NOW = datetime.now(UTC)
 
@@ -54,6 +59,36 @@ def trusted(path):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(path)
     return set(context.get_ca_certs(binary_form=True))
+
+
+@pytest.mark.slow
+@posix
+def test_a_stop_lets_requests_finish_and_tells_the_rest_to_ask_again(model):
+    stopping, over = threading.Event(), threading.Event()
+
+    def late(ask):
+        (stopping if ask.prompt == "Short." else over).wait(60)
+        time.sleep(2)
+        return "Done."
+
+    model.script = late
+    with LocalWorkspace() as local:
+        add_agent(local)
+    with serve("--port", "0", "--json") as process, ThreadPoolExecutor() as pool:
+        printed = json.loads("".join(iter(process.stdout.readline, "}\n")) + "}")
+        with client_for(printed["variables"]) as client:
+            short, long = (
+                pool.submit(client.post, "/v1/responses", json={"model": "helper", "input": text})
+                for text in ("Short.", "Long.")
+            )
+            until(lambda: len(model.asks) == 2, 60)
+            process.terminate()
+            stopping.set()
+            assert short.result().json()["status"] == "completed"
+            cut = long.result()
+            over.set()
+        assert (cut.status_code, cut.json()["error"]["code"]) == (503, "outcome_unknown")
+        assert "the server is stopping" in process.communicate(timeout=60)[1]
 
 
 @pytest.mark.slow

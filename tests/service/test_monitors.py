@@ -94,6 +94,13 @@ def test_a_candidate_that_fails_a_monitor_is_withdrawn_and_no_reply_is_touched(c
     assert talks[0].say("Refund?").response == "No."
 
 
+def test_a_monitor_reads_what_was_said_before_a_call(canary, model):
+    model.play(["A full refund!", call("search", query="x")], "Bye.")
+    rollout = canary(REFUNDS)
+    rollout.talk().say("Go.")
+    assert rollout.status().monitors[0].candidate == Score(1, 1)
+
+
 def test_one_thread_that_fails_again_and_again_withdraws_nothing(canary):
     rollout = canary(REFUNDS)
     talk = rollout.talk()

@@ -63,6 +63,8 @@ def _for_linux(text):
 
 
 if __name__ == "__main__":
-    status, output, _ = _git(sys.argv[1:], os.environ, b"")
+    given = sys.stdin.buffer.read() if "cat-file" in sys.argv else b""
+    status, output, errors = _git(sys.argv[1:], os.environ, given)
     sys.stdout.buffer.write(output)
+    sys.stderr.buffer.write(errors)
     sys.exit(status)

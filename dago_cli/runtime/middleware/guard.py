@@ -17,12 +17,13 @@ from langgraph.types import Command
 
 from dago_cli.core.files import digest_json
 from dago_cli.core.mcp import hide_server_secrets
+from dago_cli.core.runs import NOT_RUN
 from dago_cli.runtime.blueprint import Role
 from dago_cli.runtime.middleware.whole_replies import FLAWS, reply_with
 from dago_cli.runtime.run_context import this_run
 
 STAMP = "dago_tools"
-CHANGED = "Not run: the agent's tools or approvals changed while this call waited."
+CHANGED = f"{NOT_RUN} the agent's tools or approvals changed while this call waited."
 
 
 class Guard(AgentMiddleware):

@@ -6,6 +6,7 @@ people never meet an alias, and a thread goes on whatever it holds and whichever
 
 from __future__ import annotations
 
+import json
 import re
 from base64 import b64decode
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
@@ -47,9 +48,10 @@ class ProviderFormat(AgentMiddleware):
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
         tools = [self._offered(tool) for tool in request.tools]
+        messages = list(self._sent(request.messages, _media_of(request.model)))
         if _package_of(request.model) == "langchain_google_genai":
             tools = [_for_google(tool) for tool in tools]
-        messages = list(self._sent(request.messages, _media_of(request.model)))
+            messages = [_quoted(message) for message in messages]
         response = await handler(request.override(tools=tools, messages=messages))
         response.result = [_renamed(message, self._real_name) for message in response.result]
         return response
@@ -94,6 +96,13 @@ def _for_google(tool: BaseTool | dict[str, Any]) -> BaseTool | dict[str, Any]:
     if isinstance(tool, dict) or not isinstance(tool.args_schema, dict):
         return tool  # one of the harness's own
     return tool.model_copy(update={"args_schema": for_google(tool.args_schema)})
+
+
+def _quoted(message: AnyMessage) -> AnyMessage:
+    """Google's client parses a result as JSON, which would make the version 1.10 a number."""
+    if isinstance(message, ToolMessage) and isinstance(message.content, str):
+        return message.model_copy(update={"content": json.dumps(message.content)})
+    return message
 
 
 def _renamed(message: _Message, rename: Callable[[str], str]) -> _Message:

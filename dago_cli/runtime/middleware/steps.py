@@ -47,7 +47,7 @@ class Steps(AgentMiddleware):
         hooks = this_run().hooks
         call = ToolCall(request.tool_call["name"], request.tool_call["args"])
         await hooks.gate()
-        if any(pattern.fits(call) for pattern in hooks.never_calls):
+        if any(pattern.may_fit(call) for pattern in hooks.never_calls):
             raise DagoError(f"The call to {call.name} was not made, because a check forbids it.")
         return await handler(request)
 

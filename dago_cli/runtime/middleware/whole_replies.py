@@ -18,7 +18,7 @@ from langchain.agents.middleware import (
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AnyMessage, ToolCallChunk, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCallChunk, ToolMessage
 from langchain_core.messages.tool import tool_call
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool
@@ -28,14 +28,15 @@ from pydantic import ValidationError
 
 from dago_cli.core.errors import BrokenReplyError, UnfinishedReplyError
 from dago_cli.core.replies import ending_of, stated_reason, unfinished, whole_characters
+from dago_cli.core.runs import NOT_RUN
 from dago_cli.runtime.middleware.raw_calls import RawCall, is_cut, join_pieces, read_arguments
 
 # Keys in a reply's `response_metadata`. Each holds a text for some of its calls, by their id.
 FLAWS = "dago_flaws"  # why the call must not be made
 _EXACT = "dago_exact"  # its arguments as JSON, if a checkpoint cannot hold them as they are
 
-CUT_OFF = "Not run: the reply was cut off at the token limit. Ask again, with less in one reply."
-MALFORMED = "Not run: the reply held a call that cannot be read. Ask again, with valid arguments."
+CUT_OFF = f"{NOT_RUN} the reply was cut off at the token limit. Ask again, with less in one reply."
+MALFORMED = f"{NOT_RUN} the reply held a call that cannot be read. Ask again, with valid JSON."
 MAX_TRIES = 5  # replies in a row without a call that can be made
 
 _ALWAYS_GIVE_A_REASON = ("langchain_openai", "langchain_anthropic", "langchain_google_genai")
@@ -102,6 +103,9 @@ def _checked(reply: AIMessage, pieces: list[ToolCallChunk], request: ModelReques
         raise at_limit
     if stated_reason(reply.response_metadata).startswith("tool_") and not calls:
         raise BrokenReplyError("The reply announced a call, and held none.")
+    # After calls, saying nothing more can be right. Before any, the prompt has had no answer.
+    if not (calls or reply.text.strip()) and isinstance(request.messages[-1], HumanMessage):
+        raise UnfinishedReplyError("The model's reply was empty.", code="run_failed")
     # Routers report a reply that reached the limit as one that ended in calls.
     cut_off = bool(at_limit) or any(
         call.arguments and is_cut(call.arguments) for call in calls[-1:]
@@ -114,7 +118,7 @@ def _checked(reply: AIMessage, pieces: list[ToolCallChunk], request: ModelReques
         except ValueError as error:
             arguments = {}
             flaws[call.id] = (
-                f"Not run: the arguments {error}. Make the call again, with one JSON object. "
+                f"{NOT_RUN} the arguments {error}. Make the call again, with one JSON object. "
                 f"You sent: {whole_characters(call.arguments[:200]) or 'nothing'}"
             )
         if (stored := _storable(arguments)) != arguments:

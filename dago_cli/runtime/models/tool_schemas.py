@@ -15,6 +15,7 @@ from urllib.parse import unquote
 Schema = dict[str, Any]
 
 _TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
+_BOUNDS = ("format", "pattern", "minimum", "maximum", "default")  # lost on the way to Google
 _CHOICES = ("anyOf", "oneOf")
 _SUBSCHEMAS = ("items", "additionalProperties", "propertyNames", "contains", "not")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
@@ -73,8 +74,14 @@ def for_google(schema: Schema) -> Schema:
         fitted["enum"] = values
     elif values:
         fitted["description"] = f"{fitted['description']} One of {json.dumps(values)}.".strip()
+    if bounds := {key: found[key] for key in _BOUNDS if key in found}:
+        fitted["description"] = f"{fitted['description']} {json.dumps(bounds)}".strip()
     if kind == "array":
-        fitted["items"] = for_google(found.get("items") or {})
+        fitted["items"] = items = for_google(found.get("items") or {})
+        if forms := items.get("anyOf"):  # LangChain would keep only the last one's type
+            fitted["items"] = min(forms, key=lambda form: form["type"] != "string")
+            note = f"Each item has one of these forms: {json.dumps(forms)}"
+            fitted["description"] = f"{fitted['description']} {note}".strip()
     if kind == "object":
         required = [
             name for name in found.get("required", ()) if name in found.get("properties", ())

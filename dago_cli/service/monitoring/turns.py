@@ -42,11 +42,15 @@ def read_turn(db: Connection, run: RunRow) -> Turn:
     while start and so_far[start].id not in prompted and _can_go_on(so_far[start - 1]):
         start -= 1
     parts = {each.id: each for each in so_far[start:]}
+    own = [entry for entry in entries if entry.run_id in parts]
+    response = ending(db, run).response
+    replies = (entry.text for entry in own if entry.kind == "reply" and not entry.subagent)
     result = RunResult(
         thread_id=run.thread_id,
         status="completed",
-        response=ending(db, run).response,
-        tool_calls=_calls([entry for entry in entries if entry.run_id in parts]),
+        response=response,
+        said_before=tuple(text for text in replies if text != response),
+        tool_calls=_calls(own),
         usage=by_model(tokens for part in parts.values() for tokens in part.usage),
     )
     seconds = sum(map(seconds_of, parts.values()))

@@ -123,7 +123,8 @@ def table_lines(headers, *rows):
     return stream.getvalue().splitlines()
 
 
-def test_a_table_wraps_its_widest_column_and_no_other():
+def test_a_table_wraps_its_widest_column_and_no_other(monkeypatch):
+    monkeypatch.setattr("rich.console.detect_legacy_windows", lambda: False)  # one column fewer
     assert table_lines(["when", "why", "by"], ["2026-01-02 03:04", REASON, "key ci"]) == [
         "WHEN              WHY                                                     BY",
         "2026-01-02 03:04  Refunds have been looping since noon, and staging is    key ci",

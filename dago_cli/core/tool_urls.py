@@ -55,9 +55,27 @@ def with_whole_urls(files: Files, servers: Sequence[McpServer]) -> Files:
         server = server_at(servers, url) if is_masked(url) else None
         return server.url if server and not server.takes_public_url else url
 
+    return _with_urls(files, whole)
+
+
+def with_rotated_keys(earlier: Files, live: Files, servers: Sequence[McpServer]) -> Files:
+    """An earlier revision's files, with the key that the live one has in a server's URL.
+
+    Only a URL that is no longer registered changes, and only if no other could be meant.
+    """
+    old, new = secret_urls(earlier), secret_urls(live)
+
+    def current(url: str, _: str) -> str:
+        then, now = ([u for u in urls if shown_url(u) == shown_url(url)] for urls in (old, new))
+        return now[0] if len(then) == len(now) == 1 and not server_at(servers, url) else url
+
+    return _with_urls(earlier, current)
+
+
+def _with_urls(files: Files, rename: Rename) -> Files:
     filled = dict(files)
     for path in tools_by_file(files):
-        if document := renamed(files[path], whole):
+        if document := renamed(files[path], rename):
             filled[path] = (json.dumps(document, indent=2) + "\n").encode()
     return filled
 

@@ -17,6 +17,7 @@ from dago_cli.core.errors import (
 )
 from dago_cli.core.hints import suggest
 from dago_cli.core.rollouts import Rollout, running_refusal
+from dago_cli.core.tool_urls import secret_urls, with_rotated_keys
 from dago_cli.deploy.apply import apply_loop
 from dago_cli.deploy.context import DeployContext
 from dago_cli.deploy.plan import Plan
@@ -37,6 +38,9 @@ def plan_rollback(
     earlier = _find_earlier(context, agent, revision)
     if earlier.deploy and not overwrite:
         _refuse_failed(agent, earlier.deploy)
+    if secret_urls(earlier.spec.files) and not context.agents.capabilities.calls_unregistered:
+        files = with_rotated_keys(earlier.spec.files, agent.files, context.survey.servers())
+        earlier = earlier._replace(spec=replace(earlier.spec, files=files))
     require_usable_servers(context, earlier.spec.files)
     return _plan(context, agent, earlier, agent.latest_id, overwrite), earlier
 

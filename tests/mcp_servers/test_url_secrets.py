@@ -105,6 +105,21 @@ def test_a_read_key_plans_without_being_sent_the_secret(
     assert "api_key=***#zap" in sent and TOKEN not in sent
 
 
+@pytest.mark.slow
+def test_a_rollback_keeps_a_key_that_was_rotated_since(dago, served, tmp_path):
+    register(served, "zap", URL)
+    make_project(tmp_path, {"tools.json": tools_json(PUBLIC, "a"), "AGENTS.md": "Good.\n"})
+    dago("deploy", "--detach").ok()
+    rotated = URL.replace(TOKEN, TOKEN[::-1])
+    dago("mcp-servers", "update", "zap", "--url", rotated, "--force", "--yes").ok()
+    write_files(tmp_path, {"AGENTS.md": "Bad.\n"})
+    dago("deploy", "--detach", "--yes").ok()
+    dago("rollback", "--yes").ok()
+    files = served.agents[0].tree.files
+    assert files["AGENTS.md"] == b"Good.\n" and rotated.encode() in files["tools.json"]
+    assert dago("deploy", "--json").exits(4).json["error"]["code"] == "rolled_back"
+
+
 def test_a_pull_takes_an_edit_without_the_secret(dago, served, tmp_path):
     register(served, "zap", URL)
     make_project(tmp_path, {"tools.json": tools_json(PUBLIC, "a")}, name="helper")

@@ -51,8 +51,7 @@ def outer_env_files(folder: Path) -> list[Path]:
     """The .env files of the folder's repository that the nearest one hides."""
     chain = [folder.resolve(), *folder.resolve().parents]
     top = next((n for n, each in enumerate(chain) if os.path.lexists(each / ".git")), 0)
-    found = [each / ".env" for each in chain[: top + 1] if is_present(each / ".env")]
-    return [path for path in found[1:] if not path.is_symlink()]
+    return [each / ".env" for each in chain[: top + 1] if is_present(each / ".env")][1:]
 
 
 def is_present(path: Path) -> bool:

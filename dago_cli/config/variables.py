@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from pathlib import Path
 from dago_cli.config import envfile
 from dago_cli.config.envfile import Warn
 from dago_cli.config.values import Sourced, same_endpoint
-from dago_cli.core.errors import ConfigError
+from dago_cli.core.errors import ConfigError, DagoError
 from dago_cli.core.secret import api_key
 from dago_cli.core.vendors import MODEL_VENDORS, VENDORS, Vendor
 
@@ -84,10 +85,12 @@ class Variables:
     @cached_property
     def _outer(self) -> list[Layer]:
         """These supply nothing, but their owner may count on a destination in one."""
-        return [
-            Layer(str(path), envfile.read_project_file(path, warn=lambda message: None).values)
-            for path in envfile.outer_env_files(self._folder)
-        ]
+        layers = []
+        for path in envfile.outer_env_files(self._folder):
+            with suppress(DagoError):  # it may be another program's, such as a pipe of secrets
+                values = envfile.read_project_file(path, warn=lambda message: None).values
+                layers.append(Layer(str(path), values))
+        return layers
 
     @cached_property
     def user(self) -> Layer:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from dago_cli.core.runs import ToolCall
+
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class CallPattern:
 
     def may_fit(self, call: ToolCall) -> bool:
         """Whether it fits once a server has converted the values, as many take "9" for 9."""
-        return call.is_to(self.name) and _holds(_converted(call.args), _converted(self.args))
+        return call.is_to(self.name) and _holds(call.args, self.args, converting=True)
 
     def as_json(self) -> dict[str, Any]:
         return {"name": self.name, "args": dict(self.args)}
@@ -38,27 +40,27 @@ class CallPattern:
         return f"{self.name} with {args}" if self.args else self.name
 
 
-def _converted(value: Any) -> Any:
-    """The value with each number, boolean, list or object that a text spells, at any depth."""
-    if isinstance(value, str):
-        text = value.strip()
-        with suppress(ValueError, RecursionError):
-            return _converted(json.loads(text.lower() if text.isalpha() else text))
-        return int(text) if re.fullmatch(r"[+-]?\d{1,100}", text) else value
-    if isinstance(value, Mapping):
-        return {key: _converted(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_converted(each) for each in value]
-    return int(value) if isinstance(value, bool) else value
-
-
-def _holds(given: Any, wanted: Any) -> bool:
+def _holds(given: Any, wanted: Any, *, converting: bool = False) -> bool:
     """Whether the values are equal, except that an object at any depth may have more keys."""
+    if converting and isinstance(given, str) != isinstance(wanted, str):
+        given, wanted = _spelt_by(given), _spelt_by(wanted)
+    holds = partial(_holds, converting=converting)
     if isinstance(wanted, Mapping):
         return isinstance(given, Mapping) and all(
-            key in given and _holds(given[key], value) for key, value in wanted.items()
+            key in given and holds(given[key], value) for key, value in wanted.items()
         )
     if isinstance(wanted, list):
         same_length = isinstance(given, list) and len(given) == len(wanted)
-        return same_length and all(map(_holds, given, wanted))
-    return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
+        return same_length and all(map(holds, given, wanted))
+    same_kind = isinstance(given, bool) == isinstance(wanted, bool)
+    return bool(given == wanted) and (converting or same_kind)
+
+
+def _spelt_by(value: Any) -> Any:
+    """The number, boolean, list or object that a text spells. Anything else stays as it is."""
+    if not isinstance(value, str):
+        return value
+    for read in (json.loads, int, float):
+        with suppress(ValueError, RecursionError):
+            return read(value)
+    return _SWITCHES.get(value.strip().lower(), value)

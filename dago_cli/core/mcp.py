@@ -23,7 +23,7 @@ OAUTH = "oauth"
 
 FORWARDED_HEADERS = ("Dago-Thread", "Dago-App", "Dago-User")
 
-_PLAIN = re.compile(r"[A-Za-z_]{1,15}|\d{1,7}")
+_PLAIN = re.compile(r"[A-Z]?[a-z_]{1,12}|[A-Z_]{1,12}|\d{1,5}")
 
 
 @dataclass(frozen=True, kw_only=True)

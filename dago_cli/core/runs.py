@@ -24,7 +24,7 @@ DELEGATE = "task"  # the tool through which an agent calls a subagent
 # The codes of a run that failed for want of a whole reply, and of any that began and failed.
 NO_REPLY = (ModelUnavailableError.code, UnfinishedReplyError.CUT_OFF, UnfinishedReplyError.REFUSAL)
 FAILED = ("run_failed", *NO_REPLY)
-NOT_RUN = "Not run:"  # how dago begins its answer to a call that it does not make
+NOT_RUN = "Not run by the harness:"  # the start of its answer to a call that it does not make
 NOT_SENT_TO_A_PAUSE = "The prompt was not sent, because the thread is paused."
 
 

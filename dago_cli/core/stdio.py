@@ -25,7 +25,8 @@ WAY_ROUND = (
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # None of a shell's operators, which could hide code in the mask.
 _PASSWORD = re.compile(r"(://[^\s/:@]*:)([^\s/@;|&`(<>]+)(?=@)")
-_SWITCH_OR_COUNT = re.compile(r"(?i)true|false|yes|no|on|off|none|null|(en|dis)abled|\d{1,7}")
+_SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|none|null|(en|dis)abled|[01]")
+_NAMES_A_COUNT = re.compile(r"(?i)max|limit|tokens|ttl|timeout|size|length")
 _SETTING = re.compile(r"(?<![\w-])([\w-]+)(?:=|: )(?:Bearer )?([^\s&]+)")
 
 
@@ -129,8 +130,8 @@ def names_secret(name: str) -> bool:
 
 def holds_secret(name: str, value: str) -> bool:
     """Like `names_secret`, but not for a setting such as `--max-tokens 1000` or `AUTH=false`."""
-    is_setting = _SWITCH_OR_COUNT.fullmatch(value) and not re.search("(?i)pass|secret", name)
-    return names_secret(name) and not is_setting
+    is_count = value.isdigit() and _NAMES_A_COUNT.search(name)
+    return names_secret(name) and not (is_count or _SWITCH.fullmatch(value))
 
 
 def secrets_in_arguments(argv: tuple[str, ...]) -> set[str]:

@@ -48,6 +48,6 @@ def ask_about_shared(out: Output, found: SharedFiles, yes: bool) -> None:
 def note_brought_back(out: Output, written: Collection[str]) -> None:
     if DAGOIGNORE in written:
         out.note(
-            f"Commit {DAGOIGNORE} too. It names the files that a rule would have left out, and "
-            "git needs `git add -f` for those that it ignores."
+            f"Commit {DAGOIGNORE} too. It names the files that a rule would leave out, and git "
+            "needs `git add -f` for those that it ignores."
         )

@@ -47,13 +47,19 @@ def test_only_the_forbidden_arguments_in_the_forbidding_turn_are_held_back(draft
 
 @pytest.mark.parametrize(
     ("forbidden", "sent"),
-    [("9", "9"), ("9", "09"), ('"9"', 9), ("true", "True"), ("true", 1), ("[9]", '["9"]')],
+    [("9", "9"), ("9", "09"), ('"9"', 9), ("true", "Yes"), ("true", 1), ("[9]", '["9"]')],
 )
 def test_a_value_that_a_server_would_convert_is_held_back(draft, model, mcp, forbidden, sent):
     model.play(call("search", order=8), call("search", order=sent), "Done.")
     rule = f'never_calls = [{{name = "search", args = {{order = {forbidden}}}}}]'
     draft({"checks.toml": toml(a=rule)}).exits(5)
     assert mcp.calls == [("search", {"order": 8})]
+
+
+def test_texts_that_spell_one_number_are_still_two_values(draft, model):
+    model.play(call("search", version="1.1"), "Done.")
+    rule = 'never_calls = [{name = "search", args = {version = "1.10"}}]'
+    draft({"checks.toml": toml(a=rule)}).ok()
 
 
 def test_a_check_reads_all_that_was_said_and_counts_only_calls_that_were_made(draft, model):

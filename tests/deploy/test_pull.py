@@ -4,7 +4,7 @@ import pytest
 
 from dago_cli import load_project
 from dago_cli.core import fields
-from tests.support.projects import edit_agent, skill, write_files
+from tests.support.projects import edit_agent, git, skill, write_files
 
 FILES = {
     "AGENTS.md": "Made in the web page.\r\n",
@@ -157,3 +157,14 @@ def test_an_older_checkout_is_not_told_that_it_has_everything(dago, served, proj
     assert "Kept" not in dago("pull").ok().stdout
     write_files(project, {"AGENTS.md": "Be brief.\n"})
     assert "Kept the project's AGENTS.md" in dago("pull").ok().stdout
+
+
+def test_an_ignored_file_that_a_pull_brought_can_be_pulled_away(dago, served, project, agent_id):
+    git(write_files(project, {".gitignore": "dist/\n"}), "init")
+    built = "skills/built/dist/a.js"
+    served.edit(agent_id, {"skills/built/SKILL.md": skill("built"), built: "a\n"})
+    assert "git add -f" in dago("pull").ok().stderr
+    served.edit(agent_id, {built: None})
+    dago("pull").ok()
+    assert (project / ".dagoignore").read_text() == ""
+    dago("validate").ok()

@@ -25,14 +25,15 @@ def kinds(result):
     return [(action["action"], action["name"]) for action in result.json["actions"]]
 
 
-@pytest.mark.parametrize("place", ["agents", "agents/b"])
+@pytest.mark.parametrize("place", ["agents/team", "agents/team/b"])
 def test_a_destination_in_a_dotenv_over_the_file_stops_it(servers, served, tmp_path, place):
     git(tmp_path, "init")
     files = {".mcp.json": {"mcpServers": {"a": {"url": A, "headers": BEARER}}}}
-    write_files(tmp_path / "agents/b", files | {".env": "NOTES_KEY=a-key-of-the-notes\n"})
+    write_files(tmp_path / "agents/team/b", files | {".env": "NOTES_KEY=a-key-of-the-notes\n"})
+    (tmp_path / "agents/.env").write_bytes(b"OF_ANOTHER_PROGRAM=caf\xe9\n")
     with (tmp_path / place / ".env").open("a") as file:
         file.write("DAGO_WORKSPACE=local\n")
-    assert "names a destination" in servers("sync", "agents/b", "--yes").exits(1).stderr
+    assert "names a destination" in servers("sync", "agents/team/b", "--yes").exits(1).stderr
     assert served.writes == []
 
 

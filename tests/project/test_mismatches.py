@@ -65,8 +65,9 @@ def test_an_ignored_tools_file_is_an_error_even_if_git_does_not_track_it(a):
 
 def test_a_file_that_git_did_not_bring_is_not_taken_from_the_agent(a):
     lines = f"!/{UTIL}\n!/skills/pdf/lib/new.py\n!/skills/gone/lib/x.py\n!/skills/pdf/old.py\n"
+    lines += "!skills/pdf/lib/\\[id].js\n!/skills/pdf/lib/*.ts\n"
     write_files(a, {".gitignore": "lib/\n", ".dagoignore": lines})
-    assert list(problems(a)) == ["skills/pdf/lib/new.py"]
+    assert set(problems(a)) == {"skills/pdf/lib/new.py", "skills/pdf/lib/[id].js"}
 
 
 def test_the_rest_of_a_folder_is_named_when_one_file_is_brought_back(a):

@@ -13,6 +13,7 @@ import pytest
 
 from dago_cli.core.agent import AgentSpec
 from dago_cli.core.mcp import McpServer, McpTool
+from dago_cli.core.runs import NOT_RUN
 from dago_cli.ops.conversation import Conversation
 from dago_cli.providers.draft import DraftRuns
 from dago_cli.runtime.blueprint import make_blueprint
@@ -101,7 +102,7 @@ def try_case(model, mcp, api, monkeypatch):
             assert result.response == WHOLE_TEXT, case.name
         elif result.status == "completed":
             # Each call was either made, or the model was told that it was not.
-            refused = result.response.count("Not run: ")
+            refused = result.response.count(NOT_RUN)
             assert len(sent) + refused == 2 and not (case.intact and refused), case.name
         return result.status
 

@@ -318,6 +318,15 @@ def test_half_a_summary_does_not_replace_the_thread(talk, model, waits):
     assert "THE GIST \ufffd" in model.asks[-1].prompts[0]
 
 
+@slow
+def test_an_empty_summary_does_not_replace_the_thread(talk, model):
+    fill(talk, model)
+    model.script = lambda ask: "" if is_summary(ask) else OVERFLOW
+    assert "summary was empty" in talk.say("Again.").error.message
+    model.script = lambda ask: "Fine."
+    assert (talk.retry().response, model.asks[-1].prompts[0]) == ("Fine.", "Note this.")
+
+
 def thinker(script, refused):
     """Signs its thinking with all that came before, and refuses a block that no longer fits."""
 

@@ -149,3 +149,11 @@ def test_any_schema_is_fitted(inner):
         (tool,) = convert_to_genai_function_declarations([as_tool(for_google(fitted))])
         sent = tool.model_dump(mode="json", exclude_none=True)["function_declarations"][0]
         assert_taken_by_google(sent.get("parameters"))
+
+
+def test_google_is_told_in_words_what_its_schemas_cannot_hold():
+    day = {"type": "string", "format": "date"}
+    ids = {"type": "array", "items": {"type": ["integer", "string"]}}
+    fitted = for_google({"type": "object", "properties": {"day": day, "ids": ids}})["properties"]
+    assert '"format": "date"' in fitted["day"]["description"]
+    assert fitted["ids"]["items"]["type"] == "string" and "integer" in fitted["ids"]["description"]

@@ -135,12 +135,14 @@ def test_a_failure_shows_stderr_masked_and_the_next_call_starts_anew(dago, notes
 
 
 def test_a_setting_or_a_plain_word_is_not_masked_in_a_result(dago, notes, model):
-    notes("--max-tokens", "1000", "--primary-key", "order_id", AUTH_ENABLED="false")
+    args = ("--max-tokens", "1000", "--primary-key", "order_id", "--token", "4829138")
+    notes(*args, AUTH_ENABLED="false", DB_PASSWORD="XkQpzRwmTbvLcNa")
     assert "--max-tokens 1000" in dago("mcp-servers", "get", "notes", *LOCAL).ok().stdout
-    Path("order").write_text(f"order_id 7: 1000 EUR, refunded: false, {KEY}")
+    secrets = f"{KEY} 4829138 XkQpzRwmTbvLcNa"
+    Path("order").write_text(f"order_id 7: 1000 EUR, refunded: false, {secrets}")
     model.play(call("read", path="order"), said_by_tools)
     said = dago("run", "--draft", "--json", "Go.").ok().json["response"]
-    assert "order_id 7: 1000 EUR, refunded: false, ***" in said
+    assert "order_id 7: 1000 EUR, refunded: false, *** *** ***" in said
 
 
 def test_a_reworded_tool_stops_a_deploy(dago, notes):

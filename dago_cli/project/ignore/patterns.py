@@ -19,6 +19,7 @@ from typing import NamedTuple
 Parts = Sequence[str]
 
 MAX_RULES = 20_000
+_EXACT_NEGATION = re.compile(r"!/?((?:[^*?\[\\]|\\.)+)(?<!/)")  # of one file, with no wildcard
 
 _KEY_LENGTH = 12
 
@@ -111,8 +112,8 @@ class Patterns:
         self._wild_ways: list[Pattern] = []
         self.brought_back: list[str] = []  # the files that a `!` line names by their exact path
         for pattern in parse_patterns(text):
-            if re.fullmatch(r"!/[^*?\[\\]*[^*?\[\\/]", pattern.text):
-                self.brought_back.append(pattern.text.removeprefix("!/"))
+            if pattern.anchored and (exact := _EXACT_NEGATION.fullmatch(pattern.text)):
+                self.brought_back.append(re.sub(r"\\(.)", r"\1", exact[1]))
             self._filed.setdefault(self._rarest_key(pattern), []).append(pattern)
             if pattern.negated and pattern.anchored:
                 self._note_way(pattern)

@@ -121,23 +121,31 @@ class Editor:
         passed_over = self._journal.advance(batch)
         changed = {*batch.changed} - {*passed_over}
         with writing(DAGOIGNORE, HALF_DONE):
-            if self._bring_back(batch.kept):
+            if self._update_dagoignore(batch.kept, gone=changed - {*batch.kept}):
                 changed.add(DAGOIGNORE)
         self._journal.end()
         return sorted(changed), passed_over
 
-    def _bring_back(self, paths: Collection[str]) -> bool:
-        """Name in .dagoignore each of these that the loader would leave out."""
+    def _update_dagoignore(self, kept: Collection[str], gone: Collection[str]) -> bool:
+        """Name each kept file that the loader would leave out, and no longer one that is gone."""
         tree = scan(self.root, Findings())
-        missing = [p for p in paths if p not in tree.files and (self.root / as_native(p)).exists()]
-        if not missing or not tree.complete:  # validation reports a project that is over a limit
+        if not tree.complete:  # validation reports a project that is over a limit
             return False
+        missing = [p for p in kept if p not in tree.files and (self.root / as_native(p)).exists()]
         real = destination(self.root, DAGOIGNORE)
         old = real.read_bytes() if real.exists() else b""
-        gap = b"\n" if old and not old.endswith(b"\n") else b""
-        lines = "".join(f"!{exact_pattern(path)}\n" for path in missing)
-        self._journal.put(real, old + gap + lines.encode())
-        return True
+        stale = {_line_for(path) for path in gone}
+        new = b"".join(line for line in old.splitlines(True) if line.rstrip(b"\r\n") not in stale)
+        if missing and new and not new.endswith(b"\n"):
+            new += b"\n"
+        new += b"".join(_line_for(path) + b"\n" for path in missing)
+        if new != old:
+            self._journal.put(real, new)
+        return new != old
+
+
+def _line_for(path: str) -> bytes:
+    return f"!{exact_pattern(path)}".encode(errors="surrogateescape")
 
 
 def is_empty(folder: Path) -> bool:

@@ -86,6 +86,8 @@ def summary_writer(model: BaseChatModel) -> Runnable[Any, AIMessage]:
         with _naming_failures():
             reply = await model.ainvoke(prompt, config)
         _require_ending(reply, model)
+        if not reply.text.strip():  # it would replace the earlier turns with nothing
+            raise UnfinishedReplyError("The model's summary was empty.", code="run_failed")
         return reply.model_copy(update={"content": whole_characters(reply.text)})
 
     return RunnableLambda(write)

@@ -15,7 +15,6 @@ from urllib.parse import unquote
 Schema = dict[str, Any]
 
 _TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
-_BOUNDS = ("format", "pattern", "minimum", "maximum", "default")  # lost on the way to Google
 _CHOICES = ("anyOf", "oneOf")
 _SUBSCHEMAS = ("items", "additionalProperties", "propertyNames", "contains", "not")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
@@ -74,8 +73,8 @@ def for_google(schema: Schema) -> Schema:
         fitted["enum"] = values
     elif values:
         fitted["description"] = f"{fitted['description']} One of {json.dumps(values)}.".strip()
-    if bounds := {key: found[key] for key in _BOUNDS if key in found}:
-        fitted["description"] = f"{fitted['description']} {json.dumps(bounds)}".strip()
+    if lost := {k: found[k] for k in ("format", "pattern", "default", *_BOUNDS) if k in found}:
+        fitted["description"] = f"{fitted['description']} {json.dumps(lost)}".strip()
     if kind == "array":
         fitted["items"] = items = for_google(found.get("items") or {})
         if forms := items.get("anyOf"):  # LangChain would keep only the last one's type

@@ -19,7 +19,7 @@ from deepagents.middleware.filesystem import FilesystemState
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint import base
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.checkpoint.serde.types import ERROR, _DeltaSnapshot
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph import START, StateGraph
@@ -75,7 +75,8 @@ def written_files(database: Database, thread_id: str) -> dict[str, Any]:
 def _subagents_at_work(database: Database, thread_id: str) -> list[str]:
     """The namespaces that have gone on since the agent's last checkpoint. Ids sort by time."""
     query = (
-        "SELECT checkpoint_ns, max(checkpoint_id) FROM checkpoints WHERE thread_id = ? GROUP BY 1"
+        "SELECT checkpoint_ns, max(checkpoint_id) FROM checkpoints JOIN threads ON id = thread_id"
+        " WHERE thread_id = ? AND status <> 'idle' GROUP BY 1"
     )
     with database.read() as db:
         latest = dict(db.execute(query, (thread_id,)).fetchall())
@@ -146,6 +147,10 @@ class Checkpoints(_SavedCheckpoints):
         task_path: str = "",
     ) -> None:
         task, rows = (*self._writing_at(config), task_id), self._journal.batch.writes
+        # LangGraph takes a task with any output for finished, even one that failed half way. The
+        # run would then go on without it, and be completed with no reply.
+        if any(channel == ERROR for channel, _ in writes):
+            writes = [write for write in writes if write[0] in base.WRITES_IDX_MAP]
         for place, (channel, value) in enumerate(writes):
             index = base.WRITES_IDX_MAP.get(channel, place)
             if index < 0 or (task, index) not in rows:

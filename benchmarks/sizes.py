@@ -25,8 +25,14 @@ class Size(NamedTuple):
 
 def tool_results(server, model, mcp, count, length):
     """One run, in which the agent fetches this many results of this length."""
+
+    def script(ask):
+        if not ask.tools:
+            return "A summary."
+        return call("fetch", query=str(len(mcp.calls))) if len(mcp.calls) < count else "."
+
     mcp.set_tool("fetch", result=lambda arguments: _text(arguments["query"], length))
-    model.script = lambda ask: call("fetch", query=str(n)) if (n := len(mcp.calls)) < count else "."
+    model.script = script
     register(server.workspace, mcp)
     agent = add_agent(server.workspace, {"tools.json": tools_json(mcp, "fetch")})
     size = _measure(server, model, agent, ["Go."], count * length)

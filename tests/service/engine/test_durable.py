@@ -154,7 +154,10 @@ def test_runs_outlast_their_replica_and_the_database(
         gates["slow moved"].set()
         assert second.process.wait(60) == 0
         assert moved.reply() == moved.text == "did slow moved | did after"
-        (line,) = [e for e in third.events("run") if e["thread_id"] == moved.talk.thread_id]
+        # A run is logged only after its end is stored, so the reply can come first.
+        (line,) = until(
+            lambda: [e for e in third.events("run") if e["thread_id"] == moved.talk.thread_id]
+        )
         assert (line["attempt"], line["steps"], line["key"]) == (2, 3, "tester")
         assert queries(mcp)["slow moved"] == queries(mcp)["after"] == 1
 

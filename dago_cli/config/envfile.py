@@ -49,7 +49,8 @@ def nearest_env_file(folder: Path) -> Path | None:
 
 def outer_env_files(folder: Path) -> list[Path]:
     """The .env files of the folder's repository that the nearest one hides."""
-    chain = [folder.resolve(), *folder.resolve().parents]
+    folder = folder.resolve()
+    chain = [folder, *folder.parents]
     top = next((n for n, each in enumerate(chain) if os.path.lexists(each / ".git")), 0)
     return [each / ".env" for each in chain[: top + 1] if is_present(each / ".env")][1:]
 

@@ -22,7 +22,7 @@ WAY_ROUND = (
     "Map the stdio:// name to that URL under `mcp_urls` in dago.toml."
 )
 
-_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # None of a shell's operators, which could hide code in the mask.
 _PASSWORD = re.compile(r"(://[^\s/:@]*:)([^\s/@;|&`(<>]+)(?=@)")
 _SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|none|null|(en|dis)abled|[01]")
@@ -81,7 +81,7 @@ class StdioCommand:
             return f"is longer than {MAX_COMMAND:,} characters, with its variables"
         if any(re.search("[\0\ud800-\udfff]", text) for text in texts):
             return "holds a NUL, or bytes that are not text"
-        if not all(map(_VARIABLE_NAME.fullmatch, self.variables)):
+        if not all(map(VARIABLE_NAME.fullmatch, self.variables)):
             return "has a variable whose name is not letters, digits and underscores"
         return None
 

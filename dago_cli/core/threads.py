@@ -96,6 +96,11 @@ class Entry:
     at: datetime | None = None
     run_id: str | None = None
 
+    @property
+    def is_own_reply(self) -> bool:
+        """Whether the agent itself said this, and not one of its subagents."""
+        return self.kind == "reply" and not self.subagent
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunRecord:

@@ -42,7 +42,7 @@ def expand_commands(
     folder = path.absolute().parent
     if folder.name in (".vscode", ".cursor"):
         folder = folder.parent
-    names = {m[1] for entry in entries for text in entry.texts for m in VARIABLE.finditer(text)}
+    names = _names([text for entry in entries for text in entry.texts])
     values = {name: value for name, value in variables.read(names).items() if value.strip()}
     places = {"CLAUDE_PLUGIN_ROOT": folder, "workspaceFolder": folder, "userHome": Path.home()}
     values |= {name: str(place) for name, place in places.items()}

@@ -13,7 +13,7 @@ from langchain_core.tools import BaseTool, StructuredTool
 from dago_cli.core.errors import WorkspaceError, cannot_run
 from dago_cli.core.mcp import McpServer, McpTool, server_at
 from dago_cli.runtime.blueprint import Grant
-from dago_cli.runtime.hooks import McpCall
+from dago_cli.runtime.hooks import McpCall, ToolResult
 from dago_cli.runtime.mcp.sessions import Sessions
 from dago_cli.runtime.models.tool_schemas import fit_schema
 from dago_cli.runtime.run_context import call_key, this_run
@@ -51,9 +51,7 @@ def make_tool(grant: Grant, definition: McpTool) -> BaseTool:
             McpCall(call_key(call_id), grant, arguments, repeatable),
             lambda: run.sessions.at(grant.url).call(grant.name, arguments),
         )
-        content: Any = result.content
-        status = "error" if result.failed else "success"
-        return ToolMessage(content, name=grant.alias, tool_call_id=call_id, status=status)
+        return tool_message(result, grant, call_id)
 
     schema, note = fit_schema(definition.input_schema)
     return _VerbatimTool(
@@ -62,6 +60,13 @@ def make_tool(grant: Grant, definition: McpTool) -> BaseTool:
         args_schema=schema,
         coroutine=call,
     )
+
+
+def tool_message(result: ToolResult, grant: Grant, call_id: str | None) -> ToolMessage:
+    """A call's result as the model gets it."""
+    content: Any = result.content
+    status = "error" if result.failed else "success"
+    return ToolMessage(content, name=grant.alias, tool_call_id=call_id, status=status)
 
 
 def _placed(tool: McpTool, grant: Grant, servers: Sequence[McpServer]) -> McpTool:

@@ -64,7 +64,7 @@ def new_thread(
 ) -> ThreadRow:
     """Make a thread of the caller's. With a `candidate`, the thread is for a check of that."""
     if not _may_call(db, caller, agent_id):
-        raise NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
+        raise threads.no_such_agent(agent_id)
     require_room(db, caller)  # or each request that is turned away would leave an empty thread
     thread_id, owner = thread_id or str(uuid.uuid4()), caller.owner
     rollout, on_candidate = None, False

@@ -4,10 +4,8 @@ import asyncio
 import os
 import runpy
 import shutil
-import signal
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,7 +13,7 @@ import pytest
 
 from scripts import demo
 from scripts.demo import EXAMPLE
-from tests.docs.test_pages import ROOT, blocks, needs_sh
+from tests.docs.test_pages import ROOT, blocks, needs_sh, shell_with_servers
 from tests.support.model_server import ModelServer, call
 from tests.support.sandbox import needs_sandbox, scratch  # noqa: F401
 
@@ -38,20 +36,8 @@ def follow(script):
     for role in ("AUTHOR", "COMMITTER"):
         env |= {f"GIT_{role}_NAME": "test", f"GIT_{role}_EMAIL": "test@example.com"}
     log = Path.home() / "output"
-    with ModelServer(both_models) as model, log.open("w") as output:
-        shell = subprocess.Popen(
-            ["sh", "-ec", script],
-            env=env | model.env,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-        try:
-            code = shell.wait(800)
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(shell.pid, signal.SIGKILL)
+    with ModelServer(both_models) as model:
+        code = shell_with_servers(script, env | model.env, log, seconds=800)
     assert code == 0, log.read_text()
     return log.read_text()
 

@@ -3,8 +3,10 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -30,6 +32,24 @@ def shell(script, **env):
     done = subprocess.run(["sh", "-ec", script], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def shell_with_servers(script, env, log, seconds):
+    """Run commands that start servers, end what they leave running, and give their exit code."""
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            ["sh", "-ec", script],
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        try:
+            return process.wait(seconds)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 @needs_sh

@@ -3,15 +3,12 @@
 import json
 import os
 import shutil
-import signal
-import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from tests.docs.test_pages import blocks
+from tests.docs.test_pages import blocks, shell_with_servers
 from tests.support import postgres as support
 from tests.support.model_server import ModelServer
 
@@ -28,20 +25,8 @@ def test_the_commands_lead_from_nothing_to_two_replicas(postgres):
         "PGPASSWORD": support.PASSWORD,
     }
     script = "\n".join(blocks("docs/self-hosting.md", "sh"))
-    with ModelServer() as model, Path("output").open("w") as output:
-        shell = subprocess.Popen(
-            ["sh", "-ec", script],
-            env=env | model.env,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-        try:
-            code = shell.wait(600)
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(shell.pid, signal.SIGKILL)
+    with ModelServer() as model:
+        code = shell_with_servers(script, env | model.env, Path("output"), seconds=600)
     said, log = Path("output").read_text(), Path("two.log").read_text()
     assert code == 0, said + log
     expected = (

@@ -16,7 +16,7 @@ def headers_of(key, user=None):
     return {"authorization": f"Bearer {key}"} | ({"dago-user": user.encode()} if user else {})
 
 
-def openai_client(endpoint, key, user=None, **options):
+def openai_client(endpoint, key, user=None, *, timeout=300, **options):
     """It raises for a reply that is not exactly as OpenAI describes it."""
     import openai
 
@@ -25,7 +25,7 @@ def openai_client(endpoint, key, user=None, **options):
         api_key=key,
         default_headers={"Dago-User": user} if user else None,
         http_client=openai.DefaultHttpxClient(verify=trust(), trust_env=False),
-        timeout=300,
+        timeout=timeout,
         _strict_response_validation=True,
         **options,
     )

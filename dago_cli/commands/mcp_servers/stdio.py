@@ -14,7 +14,7 @@ from dago_cli.core.errors import ConfigError, DagoError, UsageError
 from dago_cli.core.mcp import McpServer, server_at
 from dago_cli.core.mcp_rules import name_fault
 from dago_cli.core.secret import Secret
-from dago_cli.core.stdio import Folders, StdioCommand
+from dago_cli.core.stdio import VARIABLE_NAME, Folders, StdioCommand
 from dago_cli.mcp_servers.lookup import stdio_url_for
 from dago_cli.ui.prompts import confirm
 from dago_cli.workspace.registry import CommandRegistry
@@ -47,7 +47,7 @@ def read_command(
     app: App, argv: Sequence[str], names: Sequence[str], sandbox: Folders | None = None
 ) -> StdioCommand:
     # What is not a name is not quoted, since the shell may have put a secret in its place.
-    if not all(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in names):
+    if not all(map(VARIABLE_NAME.fullmatch, names)):
         raise UsageError("--env-var takes the name of a variable, with no dollar sign or value.")
     values = read_variables(names, Path.cwd(), warn=app.out.warn)
     for name in (name for name in names if not values.get(name)):

@@ -26,6 +26,7 @@ from dago_cli.runtime.hooks import McpCall, ToolResult
 from dago_cli.runtime.run_context import call_key, this_run
 from dago_cli.runtime.sandbox.process import Finished
 from dago_cli.runtime.sandbox.shell import DEFAULT_SECONDS, MAX_SECONDS, Shell
+from dago_cli.runtime.tools import tool_message
 
 _ERRORS = {
     "No such file": "file_not_found",
@@ -131,9 +132,7 @@ async def _answer(call: ToolCall) -> ToolMessage:
     """A command goes through `around_call`, as a call to an MCP tool does."""
     made = McpCall(call_key(call["id"]), EXECUTE, call["args"], repeatable=False)
     result = await this_run().hooks.around_call(made, lambda: _execute(call["args"]))
-    content: Any = result.content
-    status = "error" if result.failed else "success"
-    return ToolMessage(content, name=EXECUTE.alias, tool_call_id=call["id"], status=status)
+    return tool_message(result, EXECUTE, call["id"])
 
 
 async def _execute(arguments: dict[str, Any]) -> ToolResult:

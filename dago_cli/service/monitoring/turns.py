@@ -44,7 +44,7 @@ def read_turn(db: Connection, run: RunRow) -> Turn:
     parts = {each.id: each for each in so_far[start:]}
     own = [entry for entry in entries if entry.run_id in parts]
     response = ending(db, run).response
-    replies = (entry.text for entry in own if entry.kind == "reply" and not entry.subagent)
+    replies = (entry.text for entry in own if entry.is_own_reply)
     result = RunResult(
         thread_id=run.thread_id,
         status="completed",
@@ -86,6 +86,6 @@ def _said(entries: Sequence[Entry]) -> list[str]:
     for entry in entries:
         if entry.kind == "prompt":
             said += [entry.text, ""]
-        elif said and entry.kind == "reply" and not entry.subagent:
+        elif said and entry.is_own_reply:
             said[-1] = entry.text
     return said[:-1]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
@@ -120,6 +120,11 @@ def timestamp(db: Connection) -> str:
         text = as_text(latest + timedelta(microseconds=1))
         db.execute("UPDATE clock SET latest = ?", (text,))
     return text
+
+
+def insert(db: Connection, table: str, row: Mapping[str, Any]) -> None:
+    marks = ", ".join("?" * len(row))
+    db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", list(row.values()))
 
 
 def as_text(moment: datetime | None = None) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from dago_cli.core.documents import Json
-from dago_cli.service.store.database import Connection, as_text
+from dago_cli.service.store.database import Connection, as_text, insert
 
 RETRY_WITHIN = timedelta(minutes=10)  # OpenAI's clients wait this long for a reply
 RETRY_AT_ONCE = timedelta(seconds=10)  # they wait up to 8 seconds after an attempt that failed
@@ -39,8 +39,7 @@ def add(db: Connection, request: RequestRow) -> None:
         "files": json.dumps(request.files),
         "echo": json.dumps(request.echo),
     }
-    marks = ", ".join("?" * len(row))
-    db.execute(f"INSERT INTO requests ({', '.join(row)}) VALUES ({marks})", list(row.values()))
+    insert(db, "requests", row)
 
 
 def with_key(db: Connection, key: str) -> RequestRow | None:

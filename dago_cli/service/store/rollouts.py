@@ -10,7 +10,7 @@ from dago_cli.core.deploys import Deploy
 from dago_cli.core.documents import Json
 from dago_cli.core.errors import NotFoundError
 from dago_cli.core.rollouts import Rollout
-from dago_cli.service.store.database import Connection, Row, as_time
+from dago_cli.service.store.database import Connection, Row, as_time, insert
 from dago_cli.wire.agents import AgentWrite
 from dago_cli.wire.values import dump, load
 
@@ -44,8 +44,7 @@ def add(db: Connection, row: RolloutRow, at: str) -> None:
     values = {name: getattr(row, name) for name in _PLAIN}
     values["parts"] = json.dumps(row.parts)
     values |= {"commit_hash": row.commit, "changes": _changes(row.write), "staged_at": at}
-    marks = ", ".join("?" * len(values))
-    db.execute(f"INSERT INTO rollouts ({', '.join(values)}) VALUES ({marks})", [*values.values()])
+    insert(db, "rollouts", values)
 
 
 def update(db: Connection, row: Rollout, **columns: Any) -> RolloutRow:

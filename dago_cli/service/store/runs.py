@@ -16,7 +16,7 @@ from dago_cli.core.limits import Spent
 from dago_cli.core.runs import pause_id
 from dago_cli.core.usage import Tokens
 from dago_cli.service.store import events, transcripts
-from dago_cli.service.store.database import Connection, Row, as_text
+from dago_cli.service.store.database import Connection, Row, as_text, insert
 from dago_cli.service.store.events import EventType
 from dago_cli.service.store.transcripts import Item
 from dago_cli.wire.messages import read_interrupts
@@ -72,8 +72,7 @@ class RunWrites:
 def add(db: Connection, run: RunRow, prompt: str) -> None:
     row = vars(run) | {"durable": int(run.durable), "usage": "[]", "input": json.dumps(run.input)}
     row["spent"] = json.dumps(astuple(run.spent))
-    marks = ", ".join("?" * len(row))
-    db.execute(f"INSERT INTO runs ({', '.join(row)}) VALUES ({marks})", list(row.values()))
+    insert(db, "runs", row)
     db.execute(
         "UPDATE threads SET status = 'running', updated_at = ?, prompt = coalesce(prompt, ?)"
         " WHERE id = ?",

@@ -173,7 +173,7 @@ def delete(db: Connection, column: str, value: str, *, by: str | None) -> None:
 def require_agent(db: Connection, agent_id: str, *, live: bool = True) -> None:
     query = "SELECT 1 FROM agents WHERE id = ? AND live >= ?"
     if not db.execute(query, (agent_id, int(live))).fetchone():
-        raise _no_such_agent(agent_id)
+        raise no_such_agent(agent_id)
 
 
 def require_runnable(db: Connection, agent_id: str, *, live: bool = True) -> None:
@@ -182,7 +182,7 @@ def require_runnable(db: Connection, agent_id: str, *, live: bool = True) -> Non
         "SELECT id IN (SELECT agent_id FROM paused_agents) FROM agents WHERE id = ? AND live >= ?"
     )
     if (row := db.execute(query, (agent_id, int(live))).fetchone()) is None:
-        raise _no_such_agent(agent_id)
+        raise no_such_agent(agent_id)
     if row[0]:
         raise conflict(
             f"Agent {agent_id} is paused, and takes no runs until it is resumed.",
@@ -200,7 +200,7 @@ def conflict(message: str, code: str, hint: str | None = None) -> WorkspaceError
     return WorkspaceError(message, code=code, hint=hint, status=409)
 
 
-def _no_such_agent(agent_id: str) -> NotFoundError:
+def no_such_agent(agent_id: str) -> NotFoundError:
     return NotFoundError(f"The workspace has no agent {agent_id}.", status=404)
 
 

@@ -1,8 +1,8 @@
-import ssl
 import threading
 
 import pytest
 
+from tests.support.applications import openai_client
 from tests.support.running import add_agent, gated_tools, register
 from tests.support.waiting import until
 
@@ -15,17 +15,7 @@ class Shop:
         self.key = server.add_key("app", "shop", agents=("helper",), may_approve=True)
 
     def client(self, key=None, *, user=None, **options):
-        import openai
-
-        trust = ssl.create_default_context(cafile=self.server.cert)
-        return openai.OpenAI(
-            base_url=f"{self.server.endpoint}/v1",
-            api_key=key or self.key,
-            default_headers={"Dago-User": user} if user else None,
-            http_client=openai.DefaultHttpxClient(verify=trust, trust_env=False),
-            _strict_response_validation=True,
-            **options,
-        )
+        return openai_client(self.server.endpoint, key or self.key, user, **options)
 
     def other(self, name="other", **rights):
         """The client of another application."""

@@ -1,9 +1,8 @@
 """A reply that breaks off and is made again, which only the runs of a real server do."""
 
-import ssl
-
 import pytest
 
+from tests.support.applications import openai_client
 from tests.support.cluster import Cluster
 from tests.support.model_server import Chunks, Edited
 from tests.support.running import add_agent
@@ -14,7 +13,7 @@ HI = [{"role": "user", "content": "Hi."}]
 CUT = Edited(Chunks(["One ", "two ", "three."]), lambda events: events[:2], dropped=True)
 
 
-def test_the_answer_holds_its_text_once(model, tmp_path):
+def test_the_answer_holds_its_text_once(model, tmp_path, monkeypatch):
     import openai
 
     replies = iter([CUT, "One two three.", CUT, "Else."] * 2)
@@ -22,13 +21,8 @@ def test_the_answer_holds_its_text_once(model, tmp_path):
     with Cluster(tmp_path, None) as cluster:
         add_agent(cluster.workspace)
         cluster.start()
-        trust = ssl.create_default_context(cafile=cluster.certificate)
-        client = openai.OpenAI(
-            base_url=f"{cluster.endpoint}/v1",
-            api_key=cluster.key.value,
-            http_client=openai.DefaultHttpxClient(verify=trust, trust_env=False),
-            _strict_response_validation=True,
-        )
+        monkeypatch.setenv("SSL_CERT_FILE", cluster.certificate)
+        client = openai_client(cluster.endpoint, cluster.key.value)
 
         def streamed():
             *events, last = client.responses.create(model="helper", input=HI, stream=True)

@@ -112,7 +112,7 @@ def _restarted(run_id: str) -> DagoError:
 
 
 def _text(run: Run) -> str:
-    replies = (entry for entry in run.entries if entry.kind == "reply" and not entry.subagent)
+    replies = (entry for entry in run.entries if entry.is_own_reply)
     return _BETWEEN_REPLIES.join(reply.text for reply in replies)
 
 

@@ -118,9 +118,9 @@ def response(outcome: Outcome) -> Json:
 
 def _output(outcome: Outcome) -> list[Json]:
     items, output = Items(outcome), []
-    replies = [e for e in outcome.run.entries if e.kind == "reply" and not e.subagent]
+    replies = [entry for entry in outcome.run.entries if entry.is_own_reply]
     for entry in outcome.run.entries:
-        if entry.kind == "reply" and not entry.subagent:
+        if entry.is_own_reply:
             part = text_part(entry.text, citations(outcome) if entry is replies[-1] else ())
             output.append(items.message([part], "completed"))
         elif entry.kind == "result" and entry.call:

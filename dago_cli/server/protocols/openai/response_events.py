@@ -87,7 +87,7 @@ class _Translation:
     def retell(self, outcome: Outcome) -> Iterator[Json]:
         """The items as the transcript has them."""
         for entry in outcome.run.entries:
-            if entry.kind == "reply" and not entry.subagent:
+            if entry.is_own_reply:
                 yield from self._text(Text(entry.text, first=True))
                 self._is_whole = True
             elif entry.kind == "result" and entry.call:
